@@ -1,0 +1,1 @@
+"""The only code that touches storage: append, sync, fence, ranged read, list and delete."""

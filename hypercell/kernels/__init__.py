@@ -1,0 +1,1 @@
+"""Cython kernels: buffers in, buffers out, with no sockets, files or clocks."""

@@ -1,0 +1,90 @@
+# Byte strings that the kernels borrow (Slice) or own (Buffer).
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcmp, memcpy
+
+
+cdef struct Slice:
+    const uint8_t* data
+    size_t size
+
+
+# All zeroes is an empty buffer, so a field of a cdef class needs only `release` in `__dealloc__`.
+cdef struct Buffer:
+    uint8_t* data
+    size_t size
+    size_t capacity
+
+
+cdef inline Slice slice_at(const void* data, size_t size) noexcept nogil:
+    cdef Slice result
+    result.data = <const uint8_t*>data
+    result.size = size
+    return result
+
+
+cdef inline Slice slice_of(bytes data) except *:
+    """The caller keeps `data` alive."""
+    if data is None:
+        raise TypeError("expected bytes, not None")
+    return slice_at(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline bytes bytes_of(Slice text):
+    return PyBytes_FromStringAndSize(<const char*>text.data, text.size)
+
+
+cdef inline int compare_slices(Slice a, Slice b) noexcept nogil:
+    cdef size_t shared = min(a.size, b.size)
+    cdef int order = memcmp(a.data, b.data, shared) if shared else 0
+    return order if order else (a.size > b.size) - (a.size < b.size)
+
+
+cdef inline bint starts_with(Slice text, Slice prefix) noexcept nogil:
+    return text.size >= prefix.size and (prefix.size == 0 or memcmp(text.data, prefix.data, prefix.size) == 0)
+
+
+cdef inline bint same(Slice a, Slice b) noexcept nogil:
+    return a.size == b.size and starts_with(a, b)
+
+
+cdef inline Slice contents(const Buffer* buffer) noexcept nogil:
+    return slice_at(buffer.data, buffer.size)
+
+
+cdef inline uint8_t* extend(Buffer* buffer, size_t size) except NULL nogil:
+    """Make the buffer `size` bytes longer, and return where they start. Earlier pointers into it die."""
+    cdef size_t capacity
+    cdef void* grown
+    if buffer.size + size >= buffer.capacity:
+        capacity = max(2 * buffer.capacity, buffer.size + size + 256)
+        grown = realloc(buffer.data, capacity)
+        if grown == NULL:
+            with gil:
+                raise MemoryError()
+        buffer.data, buffer.capacity = <uint8_t*>grown, capacity
+    buffer.size += size
+    return buffer.data + buffer.size - size
+
+
+cdef inline uint8_t* copy_to(uint8_t* out, Slice text) noexcept nogil:
+    if text.size:
+        memcpy(out, text.data, text.size)
+    return out + text.size
+
+
+cdef inline int append(Buffer* buffer, Slice text) except -1 nogil:
+    copy_to(extend(buffer, text.size), text)
+    return 0
+
+
+cdef inline int assign(Buffer* buffer, Slice text) except -1 nogil:
+    buffer.size = 0
+    return append(buffer, text)
+
+
+cdef inline void release(Buffer* buffer) noexcept nogil:
+    free(buffer.data)
+    buffer.data, buffer.size, buffer.capacity = NULL, 0, 0

@@ -1,0 +1,13 @@
+"""The limits on what users send."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+MAX_KEY_BYTES = 64 * KIB  # a row key, or a qualifier
+MAX_VALUE_BYTES = 64 * MIB
+MAX_FRAME_BYTES = 256 * MIB  # a Thrift frame, or one unpaged reply
+MAX_NESTING = 64  # of Thrift structs and containers
+MAX_STATEMENT_BYTES = 16 * MIB
+MAX_HANDLES = 100_000  # per client address
+MAX_FAMILIES = 255  # per table, counting dropped ones
+MAX_PREDICATES = 32

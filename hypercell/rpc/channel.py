@@ -1,0 +1,121 @@
+"""The calling side of an internal connection."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import Any, TypeVar
+
+from msgspec import DecodeError, msgpack
+
+from hypercell.errors import Code, Unavailable, error_for
+from hypercell.rpc.address import split_address
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, result_decoder
+from hypercell.rpc.frames import FrameProtocol
+from idl.call import Call
+
+R = TypeVar("R")
+
+SWEEP_SECONDS = 0.1  # one timer looks at all deadlines this often, which is cheaper than one per call
+
+
+class Channel:
+    """Calls to one address, any number at once. It connects when needed, and never retries."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._connection: _Connection | None = None
+
+    def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
+        """Send a call. It fails with `Unavailable` if the connection does, or after `timeout` seconds."""
+        if self._connection is None or self._connection.closed:
+            self._connection = _Connection(self.address)
+        return self._connection.call(call, timeout)
+
+    def close(self) -> None:
+        """Fail the calls under way. A later call connects again."""
+        if self._connection:
+            self._connection.fail(Code.COMM_BROKEN_CONNECTION, "the connection was closed")
+
+
+class _Connection(FrameProtocol):
+    def __init__(self, address: str) -> None:
+        super().__init__(MAX_MESSAGE_BYTES)
+        self.closed = False
+        self._address = address
+        self._loop = asyncio.get_running_loop()
+        self._last_id = 0
+        self._pending: dict[int, tuple[asyncio.Future[Any], msgpack.Decoder[Any], float]] = {}
+        self._unsent: list[bytearray] | None = []  # None once connected
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._heard = False  # whether any bytes came since a call last timed out
+        self._connecting = self._loop.create_task(self._connect(*split_address(address)))
+
+    def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
+        self._last_id += 1
+        request = frame((self._last_id, call))
+        reply: asyncio.Future[R] = self._loop.create_future()
+        self._pending[self._last_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
+        if self._unsent is not None:
+            self._unsent.append(request)
+        elif not self.transport.is_closing():
+            self.transport.write(request)
+        if self._sweeper is None:
+            self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
+        return reply
+
+    def fail(self, code: Code, why: str) -> None:
+        self.closed = True
+        self._connecting.cancel()
+        if self._unsent is None:
+            self.transport.abort()
+        pending, self._pending = self._pending, {}
+        for reply, _, _ in pending.values():
+            if not reply.done():
+                reply.set_exception(Unavailable(code, f"{self._address}: {why}"))
+
+    async def _connect(self, host: str, port: int) -> None:
+        try:
+            await self._loop.create_connection(lambda: self, host, port)
+        except OSError as error:
+            self.fail(Code.COMM_NOT_CONNECTED, error.strerror or str(error))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        unsent, self._unsent = self._unsent, None
+        if self.closed:
+            self.transport.abort()
+        elif unsent:
+            self.transport.writelines(unsent)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.fail(Code.COMM_BROKEN_CONNECTION, "the connection was lost")
+
+    def frame_received(self, body: memoryview) -> None:
+        self._heard = True
+        try:
+            call_id, code, payload = decode_reply(body)
+            waiting = self._pending.get(call_id)
+            if waiting and not waiting[0].done():
+                reply, decoder, _ = waiting
+                if code:
+                    reply.set_exception(error_for(code, msgpack.decode(payload, type=str)))
+                else:
+                    reply.set_result(decoder.decode(payload))
+            self._pending.pop(call_id, None)
+        except (DecodeError, UnicodeDecodeError) as error:
+            self.fail(Code.COMM_BROKEN_CONNECTION, f"bad reply: {error}")
+
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        late = [call_id for call_id, (_, _, deadline) in self._pending.items() if deadline < now]
+        for call_id in late:
+            reply, _, _ = self._pending.pop(call_id)
+            if not reply.done():
+                reply.set_exception(Unavailable(Code.COMM_NOT_CONNECTED, f"{self._address}: no reply in time"))
+        if late:
+            # After a partition, TCP backs off for far longer than a new connection takes.
+            if not self._heard and not self._pending:
+                self.fail(Code.COMM_NOT_CONNECTED, "no reply in time")
+            self._heard = False
+        self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep) if self._pending else None

@@ -1,0 +1,54 @@
+"""The bytes of an internal call. Each frame holds one MessagePack array:
+
+    request   [call id, [call name, field, ...]]
+    reply     [call id, 0, result]  or  [call id, error code, cause]
+
+Replies may come in any order.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import operator
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from msgspec import Raw, msgpack
+
+from hypercell.errors import Code, HypercellError
+from hypercell.limits import MIB
+from hypercell.rpc.frames import LENGTH
+from idl.call import Call
+
+MAX_MESSAGE_BYTES = 1024 * MIB
+
+logger = logging.getLogger(__name__)
+_encode_into = msgpack.Encoder().encode_into
+decode_reply = msgpack.Decoder(tuple[int, int, Raw]).decode
+
+
+def frame(message: object) -> bytearray:
+    data = bytearray(4)
+    _encode_into(message, data, 4)
+    LENGTH.pack_into(data, 0, len(data) - 4)
+    return data
+
+
+def error_frame(call_id: int, error: BaseException) -> bytearray:
+    """Return the reply to a failed call. A failure that is our own bug is also logged."""
+    if isinstance(error, HypercellError):
+        return frame((call_id, error.code.value, error.cause.encode(errors="backslashreplace").decode()))
+    logger.error("a call failed unexpectedly", exc_info=error)
+    return frame((call_id, Code.FAILED_EXPECTATION.value, f"internal error: {error!a}"))
+
+
+def request_decoder(calls: Iterable[type[Call[Any]]]) -> msgpack.Decoder[tuple[int, Call[Any]]]:
+    any_call: Any = functools.reduce(operator.or_, calls)  # type: ignore[arg-type]
+    return msgpack.Decoder(tuple[int, any_call])
+
+
+@functools.cache
+def result_decoder(call: Any) -> msgpack.Decoder[Any]:
+    (result,) = get_args(call.__orig_bases__[0])
+    return msgpack.Decoder(result)

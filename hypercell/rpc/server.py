@@ -1,0 +1,92 @@
+"""Serves internal calls on the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from msgspec import DecodeError
+
+from hypercell.errors import Code, Unavailable
+from hypercell.rpc.address import join_address, split_address
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, frame, request_decoder
+from hypercell.rpc.frames import FrameProtocol
+from hypercell.tasks import Tasks
+from idl.call import Call
+
+# A handler returns its result, a future of it, or a coroutine. Only the last costs a task.
+Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
+
+
+class RpcServer:
+    """A call runs to its end even if its caller goes away."""
+
+    address: str
+    _listener: asyncio.Server
+
+    def __init__(self, handlers: Handlers) -> None:
+        self.handlers = handlers
+        self.decode = request_decoder(handlers).decode
+        self.tasks = Tasks()
+        self.connections: set[_Connection] = set()
+
+    async def listen(self, address: str) -> None:
+        host, port = split_address(address)
+        loop = asyncio.get_running_loop()
+        self._listener = await loop.create_server(lambda: _Connection(self), host, port, backlog=1024)
+        self.address = join_address(host, self._listener.sockets[0].getsockname()[1])
+
+    async def close(self) -> None:
+        self._listener.close()
+        for connection in list(self.connections):
+            connection.transport.abort()
+        await self.tasks.close()
+
+
+class _Connection(FrameProtocol):
+    def __init__(self, server: RpcServer) -> None:
+        super().__init__(MAX_MESSAGE_BYTES)
+        self._server = server
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._server.connections.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
+
+    def pause_writing(self) -> None:
+        """Take no more calls from a peer that does not read its replies."""
+        self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.transport.resume_reading()
+
+    def frame_received(self, body: memoryview) -> None:
+        try:
+            call_id, call = self._server.decode(body)
+        except (DecodeError, UnicodeDecodeError, RecursionError):
+            self.transport.abort()
+            return
+        try:
+            result = self._server.handlers[type(call)](call)
+        except Exception as error:
+            self._send(error_frame(call_id, error))
+            return
+        if type(result) is CoroutineType:
+            result = self._server.tasks.start(result)
+        if isinstance(result, asyncio.Future):
+            result.add_done_callback(partial(self._finish, call_id))
+        else:
+            self._send(frame((call_id, 0, result)))
+
+    def _finish(self, call_id: int, outcome: asyncio.Future[object]) -> None:
+        error = Unavailable(Code.NOT_SERVING, "the server is stopping") if outcome.cancelled() else outcome.exception()
+        self._send(error_frame(call_id, error) if error else frame((call_id, 0, outcome.result())))
+
+    def _send(self, reply: bytearray) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(reply)

@@ -1,0 +1,93 @@
+"""What a scan asks for, in the user's terms: names, not ids. A limit of 0 means none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+MIN_TIME = -(2**63)
+MAX_TIME = 2**63 - 1
+
+
+class Match(Enum):
+    EXACT = "exact"
+    PREFIX = "prefix"
+    REGEX = "regex"
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    """A test of a qualifier or a value."""
+
+    match: Match
+    text: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column selector. With no qualifier pattern, it selects the whole family."""
+
+    family: str
+    qualifier: Pattern | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Predicate:
+    """A test of the cells of one family. A missing pattern matches anything."""
+
+    family: str
+    qualifier: Pattern | None = None
+    value: Pattern | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RowInterval:
+    """An empty start is the beginning of the table, and an empty end is its end."""
+
+    start: bytes = b""
+    start_inclusive: bool = True
+    end: bytes = b""
+    end_inclusive: bool = True
+
+    @classmethod
+    def prefix(cls, prefix: bytes) -> RowInterval:
+        """Return the interval of exactly the rows that start with `prefix`."""
+        stem = prefix.rstrip(b"\xff")
+        end = stem[:-1] + bytes([stem[-1] + 1]) if stem else b""
+        return cls(prefix, True, end, False)
+
+
+@dataclass(frozen=True, slots=True)
+class CellInterval:
+    """A column is `family` or `family:qualifier`, taken literally; an empty one takes the row whole."""
+
+    start_row: bytes = b""
+    start_column: bytes = b""
+    start_inclusive: bool = True
+    end_row: bytes = b""
+    end_column: bytes = b""
+    end_inclusive: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScanSpec:
+    """Intervals are scanned one after the other, and limits and offsets apply to each."""
+
+    row_intervals: tuple[RowInterval, ...] = ()
+    cell_intervals: tuple[CellInterval, ...] = ()
+    scan_and_filter_rows: bool = False  # read the single-row intervals last, as one sorted set
+    columns: tuple[Column, ...] = ()
+    predicates: tuple[Predicate, ...] = ()
+    and_predicates: bool = False  # has an effect only where an index is used
+    start_time: int = MIN_TIME
+    end_time: int = MAX_TIME  # exclusive
+    versions: int = 0
+    row_regexp: bytes = b""
+    value_regexp: bytes = b""
+    row_offset: int = 0
+    row_limit: int = 0
+    cell_offset: int = 0
+    cell_limit: int = 0
+    cell_limit_per_family: int = 0
+    keys_only: bool = False
+    return_deletes: bool = False

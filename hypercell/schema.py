@@ -1,0 +1,55 @@
+"""A table's schema. An option that is None was never set, and takes its default.
+
+Schemas are immutable, and are stored in the catalog as JSON. A family's id is never used
+again, and `counter` and `time_order_desc` never change, because stored cells depend on them.
+"""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+
+class FamilyOptions(Struct, frozen=True, omit_defaults=True):
+    max_versions: int | None = None  # 0 keeps all
+    ttl: int | None = None  # seconds; 0 never expires
+    time_order_desc: bool | None = None  # oldest first, despite its name
+    counter: bool | None = None
+
+
+class GroupOptions(Struct, frozen=True, omit_defaults=True):
+    replication: int | None = None
+    blocksize: int | None = None
+    compressor: str | None = None
+    bloom_filter: str | None = None
+    in_memory: bool | None = None
+
+
+class Family(Struct, frozen=True, omit_defaults=True):
+    name: str
+    options: FamilyOptions = FamilyOptions()  # with the defaults of its group and table copied in
+    id: int = 0  # 1 to 255, and the order of columns in a row; 0 until the master gives one
+    generation: int = 0
+    deleted: bool = False
+    value_index: bool = False
+    qualifier_index: bool = False
+
+
+class AccessGroup(Struct, frozen=True, omit_defaults=True):
+    name: str
+    families: tuple[Family, ...] = ()  # dropped ones too
+    options: GroupOptions = GroupOptions()  # with the table's defaults copied in
+    family_defaults: FamilyOptions = FamilyOptions()
+    generation: int = 0
+
+
+class Schema(Struct, frozen=True, omit_defaults=True):
+    groups: tuple[AccessGroup, ...]
+    group_defaults: GroupOptions = GroupOptions()
+    family_defaults: FamilyOptions = FamilyOptions()
+    group_commit_interval: int = 0  # milliseconds
+    generation: int = 0  # a clock reading that grows with each change
+
+    @property
+    def families(self) -> list[Family]:
+        """The live families, group by group."""
+        return [family for group in self.groups for family in group.families if not family.deleted]

@@ -1,0 +1,78 @@
+"""The storage interface. Every stored byte of a table goes through it.
+
+Storage holds two kinds of thing. A *file* is written once, front to back, and then only read.
+A *log* is a set of numbered segments with one writer, who can be fenced out for good.
+
+Paths are relative, with `/` between parts, and are made by Hypercell, never from a user's names.
+
+A call fails with FILE_NOT_FOUND, STORAGE_FULL or STORAGE_FAILED, or with `Unavailable` when the
+DFS broker cannot be reached. After any failure, a write may or may not have happened.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Protocol
+
+
+class FileWriter(Protocol):
+    async def append(self, data: bytes) -> None: ...
+
+    async def finish(self) -> None:
+        """Make the file and its name durable. Until then, a crash may leave any part of it."""
+
+    async def abort(self) -> None:
+        """Give the file up and, if storage allows, remove what was written. Never raises."""
+
+
+class FileReader(Protocol):
+    async def read(self, offset: int, size: int) -> bytes:
+        """Return `size` bytes, or fewer only where the file ends."""
+
+    def close(self) -> None: ...
+
+
+class Storage(Protocol):
+    @property
+    def is_remote(self) -> bool:
+        """Whether bytes cross a network, so that it pays to compress the log."""
+
+    async def create(self, path: str) -> FileWriter:
+        """Start a new file; ALREADY_EXISTS if the path is taken."""
+
+    async def open(self, path: str) -> FileReader: ...
+
+    async def list_files(self, folder: str) -> list[str]:
+        """Return the path of every file below a folder, finished or not; none for a missing folder."""
+
+    async def delete(self, paths: list[str]) -> None:
+        """Remove files. A missing one is no error."""
+
+    def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> Awaitable[None]:
+        """Add bytes, possibly none, to a segment that is `offset` long; offset 0 creates it.
+
+        The call is under way when this returns. With `sync`, success means that the segment's name
+        and all its bytes so far are durable. Success always means that they lie within the lengths
+        that `fence_log` will give; otherwise the call fails with `Fenced`. After any failure, the
+        writer leaves the segment for good.
+        """
+
+    async def fence_log(self, log: str) -> dict[int, int]:
+        """Shut a log's writer out for ever, sync what it wrote, and return each segment's length.
+
+        The log need not exist yet. Fencing again is harmless, but may give greater lengths.
+        """
+
+    async def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        """Return `size` bytes of a segment of a fenced log, or fewer only where it ends."""
+
+    async def trim_log(self, log: str, before: int | None) -> None:
+        """Remove the segments numbered below `before`, or all of them for None. A fence stays."""
+
+    async def list_logs(self) -> list[str]:
+        """Return the logs that still have a segment."""
+
+
+def segment_path(log: str, segment: int) -> str:
+    """Return where a segment lies below the storage root."""
+    return f"logs/{log}/{segment:08d}.log"

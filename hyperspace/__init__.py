@@ -1,0 +1,1 @@
+"""Locks, sessions and metadata: a durable, single-node server for the ZooKeeper protocol."""

@@ -1,0 +1,17 @@
+"""The base of every internal request."""
+
+from __future__ import annotations
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+Reply = TypeVar("Reply")
+
+
+class Call(Struct, Generic[Reply], tag=True, array_like=True, gc=False):
+    """A request, with the type of its reply: `class Ping(Call[None])`.
+
+    It travels as a MessagePack array: the class's name, then its fields in order. So that two
+    releases can talk, never rename a call or reorder its fields; add new ones last, with defaults.
+    """

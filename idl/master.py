@@ -1,0 +1,53 @@
+"""Calls to the master. Paths are absolute and clean (`/a/b`); a schema is the JSON that the catalog keeps.
+
+A change carries a `token` that is new for each request and the same in each retry of it, so
+that a retry after a lost reply succeeds and does not report its own work as a conflict.
+"""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from idl.call import Call
+
+
+class CreateNamespace(Call[None]):
+    token: str
+    path: str
+
+
+class DropNamespace(Call[None]):
+    token: str
+    path: str
+
+
+class CreateTable(Call[None]):
+    token: str
+    path: str
+    schema: bytes
+
+
+class AlterTable(Call[None]):
+    """Replace a schema; `schema.generation` must be the stored one. Returns once every range has the new one."""
+
+    token: str
+    path: str
+    schema: bytes
+
+
+class DropTable(Call[None]):
+    token: str
+    path: str
+
+
+class ClusterStatus(Struct):
+    master: str  # the active master's name
+    masters: list[str]  # the names of all that are registered
+    servers: list[str]  # the names of the live range servers
+    ranges: int
+    waiting: int  # ranges that are not served yet, other than those with a problem
+    problems: list[str]  # why a range cannot be opened, such as a damaged log
+
+
+class GetStatus(Call[ClusterStatus]):
+    pass

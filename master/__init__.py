@@ -1,0 +1,1 @@
+"""Schema changes, range assignment, failover and removal of unused files."""

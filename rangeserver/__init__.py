@@ -1,0 +1,1 @@
+"""Serves ranges: commit log, cell cache, cell stores, compaction and scans."""

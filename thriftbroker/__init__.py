@@ -1,0 +1,1 @@
+"""Hypertable's Thrift API, as a thin layer over the native client."""
