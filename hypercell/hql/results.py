@@ -1,0 +1,63 @@
+"""What a statement returns. The shell prints these, and the Thrift broker encodes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hypercell.client.mutator import Mutator
+    from hypercell.client.scanner import Scanner
+    from hypercell.client.table import Table
+
+
+@dataclass(frozen=True, slots=True)
+class Nothing:
+    """The statement is done, and has nothing to say."""
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceChanged:
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """Text. The shell ends each entry with a newline; a schema is one entry that already ends in one."""
+
+    lines: tuple[str, ...]
+    exit_status: int = 0  # STATUS gives 1 for a warning and 2 for a critical state
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    """How a SELECT asked for its cells to be written as text."""
+
+    timestamps: bool = False
+    revisions: bool = False
+    keys_only: bool = False
+    escape: bool = True
+    separator: bytes = b"\t"
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """A scan that no one has read yet. The receiver closes it."""
+
+    scanner: Scanner
+    display: Display
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """The outcome of INSERT, DELETE or LOAD DATA."""
+
+    table: Table
+    cells: int
+    key_bytes: int
+    value_bytes: int
+    unflushed: Mutator | None = None  # only with `flush=False`; the receiver flushes or closes it
+    loaded: bool = False  # by LOAD DATA
+
+
+Result = Nothing | NamespaceChanged | Lines | Scan | Written
