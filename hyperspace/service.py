@@ -1,0 +1,68 @@
+"""Puts the server together."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+from hypercell.clock import Clock
+from hypercell.errors import Code, HypercellError
+from hypercell.rpc.address import join_address, split_address
+from hypercell.service import ServiceOptions
+from hypercell.tasks import Tasks
+from hyperspace.connection import Connection
+from hyperspace.journal import Journal
+from hyperspace.protocol import Op, Request, Status
+from hyperspace.sessions import TICK_SECONDS, Sessions
+from hyperspace.store import Store
+
+logger = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    if not options.dir:
+        raise HypercellError(Code.BAD_CONFIGURATION, "hyperspace needs a directory for its state")
+    host, port = split_address(options.listen)
+    clock, tasks = Clock(), Tasks()
+    connections: set[Connection] = set()
+    with contextlib.closing(Journal(Path(options.dir).absolute())) as journal:
+        store = Store(journal, journal.recover(), clock)
+        sessions = Sessions(store.tree.sessions.values(), clock)
+        listener = await asyncio.get_running_loop().create_server(
+            lambda: Connection(store, sessions, connections), host, port, backlog=1024
+        )
+        committing = asyncio.create_task(store.run())
+        tasks.spawn(_expire(store, sessions))
+        try:
+            yield join_address(host, listener.sockets[0].getsockname()[1])
+        finally:
+            listener.close()
+            await tasks.close()
+            for connection in list(connections):
+                connection.hang_up()
+            store.stop()
+            await committing
+
+
+async def _expire(store: Store, sessions: Sessions) -> None:
+    closing: set[int] = set()  # sessions whose end is in the store's line
+
+    def settled(session: int, status: Status, result: bytes) -> None:
+        closing.remove(session)
+
+    while True:
+        await asyncio.sleep(TICK_SECONDS)
+        for lease in sessions.tick():
+            logger.info("session %#x expired", lease.session.id)
+            if lease.hang_up:
+                lease.hang_up()
+        # Going by the tree also finds the sessions whose end could not be recorded before.
+        for session in store.tree.sessions.values():
+            if session.id not in sessions and session.id not in closing:
+                closing.add(session.id)
+                store.submit(session, Request(Op.CLOSE), partial(settled, session.id))
