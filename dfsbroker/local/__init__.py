@@ -1,0 +1,1 @@
+"""Storage in a folder of a local disk."""

@@ -1,0 +1,46 @@
+"""The DFS broker as a service."""
+
+from __future__ import annotations
+
+import resource
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
+from fsspec.core import split_protocol
+
+from dfsbroker.backend import Backend
+from dfsbroker.local.backend import LocalBackend
+from dfsbroker.local.disk import RealDisk
+from dfsbroker.local.logs import MAX_OPEN_SEGMENTS
+from dfsbroker.server import MAX_CONNECTIONS, BrokerServer
+from hypercell.errors import Code, HypercellError
+from hypercell.service import ServiceOptions
+
+WANTED_DESCRIPTORS = 4 * MAX_CONNECTIONS + MAX_OPEN_SEGMENTS  # a socket, an unfinished file, and two for a call
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    _raise_descriptor_limit()
+    with closing(open_backend(options.dfs)) as backend, closing(BrokerServer(backend, options.listen)) as server:
+        yield server.address
+
+
+def open_backend(url: str) -> Backend:
+    scheme, path = split_protocol(url)
+    if scheme not in (None, "file"):
+        raise HypercellError(
+            Code.BAD_CONFIGURATION, f"{scheme}:// storage is not supported yet; give --dfs a folder or a file:// URL"
+        )
+    if not path or (scheme and not path.startswith("/")):
+        raise HypercellError(Code.BAD_CONFIGURATION, f"--dfs takes a folder or file:///absolute/path, not '{url}'")
+    try:
+        return LocalBackend(RealDisk(url))
+    except OSError as error:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"cannot use '{url}' as a storage folder: {error}") from error
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < WANTED_DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(WANTED_DESCRIPTORS, hard), hard))
