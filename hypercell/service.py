@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import contextlib
 import gc
+import ipaddress
 import logging
 import os
 import signal
+import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 import uvloop
 
 from hypercell.errors import Code, HypercellError
+from hypercell.roles import DEFAULT_PORTS, LOOPBACK, PURPOSES
+from hypercell.rpc.address import split_address
 from hypercell.settings import Settings
 
-DEFAULT_PORTS = {"hyperspace": 15861, "dfsbroker": 15863, "master": 15864, "rangeserver": 15865, "thriftbroker": 15867}
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 @dataclass(frozen=True)
@@ -38,36 +43,90 @@ Service = Callable[[ServiceOptions], AbstractAsyncContextManager[str]]
 
 
 def run_service(role: str, service: Service) -> None:
-    """Be the `main` of a service: run it until SIGTERM or SIGINT."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    """Be the `main` of a service: run it until SIGTERM or SIGINT.
+
+    It logs to stderr. Its one line on stdout says that it has started, and where it listens.
+    """
+    logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
     try:
-        uvloop.run(_serve(service, _parse(role)))
+        uvloop.run(_serve(service, _options(role)))
     except (HypercellError, OSError) as error:
         sys.exit(f"{role}: {error}")
 
 
-def _parse(role: str) -> ServiceOptions:
-    parser = argparse.ArgumentParser(prog=f"hypercell serve {role}")
-    parser.add_argument("--name", default=f"{role}-{os.getpid()}")
-    parser.add_argument("--listen", default=f"127.0.0.1:{DEFAULT_PORTS[role]}")
-    parser.add_argument("--hyperspace", default=f"127.0.0.1:{DEFAULT_PORTS['hyperspace']}")
-    parser.add_argument("--dfs-broker", default=f"127.0.0.1:{DEFAULT_PORTS['dfsbroker']}")
-    parser.add_argument("--dfs", default="")
-    parser.add_argument("--dir", default="")
-    parser.add_argument("--origin", default="")
-    parser.add_argument("--set", action="append", default=[])
-    arguments = vars(parser.parse_args())
-    pairs = [text.partition("=") for text in arguments.pop("set")]
-    if not all(sign for _, sign, _ in pairs):
-        raise HypercellError(Code.BAD_CONFIGURATION, "--set takes KEY=VALUE")
-    return ServiceOptions(settings=Settings.parse({key: value for key, _, value in pairs}), **arguments)
+def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """Turn the values of `--set` into keys and values. The last of a key wins."""
+    values = {}
+    for assignment in assignments:
+        key, sign, values[key] = assignment.partition("=")
+        if not sign:
+            raise HypercellError(Code.BAD_CONFIGURATION, f"--set takes KEY=VALUE, not '{assignment}'")
+    return values
+
+
+def _parser(role: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"hypercell serve {role}", description=PURPOSES[role], allow_abbrev=False)
+
+    def address(flag: str, of: str, meaning: str) -> None:
+        default = f"{LOOPBACK}:{DEFAULT_PORTS[of]}"
+        parser.add_argument(flag, metavar="HOST:PORT", default=default, help=f"{meaning} (default: {default})")
+
+    parser.add_argument(
+        "--name", default=f"{role}-{os.getpid()}", help=f"its name in the cluster (default: {role}-PID)"
+    )
+    address("--listen", role, "where to listen; port 0 picks a free one")
+    parser.add_argument("--insecure", action="store_true", help="allow --listen beyond loopback, open to anyone")
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="a setting; may be repeated")
+    if role == "hyperspace":
+        parser.add_argument("--dir", required=True, help="the directory for its state")
+    elif role == "dfsbroker":
+        parser.add_argument("--dfs", metavar="URL", required=True, help="the storage: a directory or a URL")
+    else:
+        address("--hyperspace", "hyperspace", "hyperspace, or ZooKeeper's hosts with commas between and any /chroot")
+    if role in ("master", "rangeserver"):
+        address("--dfs-broker", "dfsbroker", "the DFS broker")
+        parser.add_argument("--origin", default="", help="a label by which a supervisor can evict it once it is dead")
+    return parser
+
+
+def _options(role: str) -> ServiceOptions:
+    arguments = vars(_parser(role).parse_args())
+    settings = Settings.parse(split_assignments(arguments.pop("set")))
+    if not arguments.pop("insecure"):
+        _require_loopback(arguments["listen"])
+    return ServiceOptions(settings=settings, **arguments)
+
+
+def _require_loopback(listen: str) -> None:
+    try:
+        found = socket.getaddrinfo(*split_address(listen), type=socket.SOCK_STREAM)
+    except (socket.gaierror, UnicodeError) as error:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"cannot listen at {listen}: {error}") from None
+    if not all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found):
+        raise HypercellError(
+            Code.BAD_CONFIGURATION,
+            f"anyone who can reach {listen} could read and change the data; add --insecure to listen there anyway",
+        )
 
 
 async def _serve(service: Service, options: ServiceOptions) -> None:
+    running = asyncio.create_task(_run(service, options))
+    _on_signal(running.cancel)  # a service may wait for its peers for ever before it has started
+    with contextlib.suppress(asyncio.CancelledError):
+        await running
+
+
+async def _run(service: Service, options: ServiceOptions) -> None:
     stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with service(options) as address:
+        _on_signal(stop.set)
         gc.freeze()  # what start-up made lives for ever, so collections need not walk it
-        logging.info("%s listens at %s", options.name, address)
+        logging.info("%s has started", options.name)
+        print(f"{options.name} listens at {address}", flush=True)
         await stop.wait()
+        logging.info("%s is stopping", options.name)
+
+
+def _on_signal(action: Callable[[], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, action)

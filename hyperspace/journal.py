@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import logging
 import os
 import re
@@ -24,6 +23,7 @@ from pathlib import Path
 from msgspec import msgpack
 
 from hypercell.errors import Code, Corrupt, HypercellError, require_version
+from hypercell.folders import lock_directory
 from hypercell.limits import MIB
 from hyperspace.tree import EMPTY, Snapshot, Transaction, Tree
 
@@ -45,7 +45,9 @@ class Journal:
         self._file: int | None = None  # None unless the file has its name for good
         self._size = 0  # bytes that are synced
         self._snapshot_at = 0  # the size at which a snapshot is due
-        self._directory = _lock(directory)
+        if (locked := lock_directory(directory)) is None:
+            raise HypercellError(Code.BAD_CONFIGURATION, f"another process is using {directory}")
+        self._directory = locked
 
     def recover(self) -> Tree:
         if not self.path.exists():
@@ -109,25 +111,6 @@ class Journal:
         file, self._file = self._file, None
         if file is not None:
             os.close(file)
-
-
-def _lock(directory: Path) -> int:
-    """Create the directory durably, and return a descriptor that keeps other servers out of it."""
-    missing = [folder for folder in (directory, *directory.parents) if not folder.exists()]
-    directory.mkdir(parents=True, exist_ok=True)
-    for folder in missing:
-        parent = os.open(folder.parent, os.O_RDONLY)
-        try:
-            os.fsync(parent)
-        finally:
-            os.close(parent)
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise HypercellError(Code.BAD_CONFIGURATION, f"another hyperspace is using {directory}") from None
-    return descriptor
 
 
 def _write(file: int, content: bytes, offset: int) -> None:

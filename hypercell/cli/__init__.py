@@ -1,0 +1,105 @@
+"""The `hypercell` command. Each subcommand imports only what it needs, so that all of them start quickly."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from hypercell.errors import HypercellError
+from hypercell.roles import DEFAULT_PORTS, PURPOSES, command_for
+
+MAX_PROCESSES_PER_ROLE = 256
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    try:
+        arguments.run(arguments)
+    except HypercellError as error:
+        sys.exit(f"hypercell: {error.cause}")
+    except OSError as error:
+        sys.exit(f"hypercell: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hypercell", description="Runs a Hypercell cluster.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def on_directory(name: str, run: Callable[[argparse.Namespace], None], meaning: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=meaning, description=meaning)
+        command.add_argument("--dir", type=_directory, required=True, help="the cluster's directory")
+        command.set_defaults(run=run)
+        return command
+
+    _add_up_options(on_directory("up", _up, "start a cluster on this machine"))
+    status = on_directory("status", _status, "list a cluster's processes")
+    status.add_argument("--json", action="store_true", help="print JSON")
+    on_directory("down", _down, "stop a cluster")
+
+    serve = commands.add_parser("serve", help="run one process in the foreground")
+    serve.add_argument("role", choices=PURPOSES, metavar="ROLE", help=", ".join(PURPOSES))
+    serve.add_argument("options", nargs=argparse.REMAINDER, help="see `hypercell serve ROLE --help`")
+    serve.set_defaults(run=_serve)
+    return parser
+
+
+def _add_up_options(up: argparse.ArgumentParser) -> None:
+    count, port = _between(1, MAX_PROCESSES_PER_ROLE), _between(0, 65535)
+    up.add_argument("--range-servers", metavar="N", type=count, default=1, help="how many (default: 1)")
+    up.add_argument("--masters", metavar="N", type=count, default=1, help="how many; one is active (default: 1)")
+    up.add_argument(
+        "--thrift-port",
+        metavar="P",
+        type=port,
+        default=DEFAULT_PORTS["thriftbroker"],
+        help="0 picks a free one (default: %(default)s)",
+    )
+    up.add_argument("--monitor-port", metavar="P", type=port, help="accepted, but there is no monitor yet")
+    up.add_argument("--dfs", metavar="URL", help="the storage: a directory or a URL (default: DIR/storage)")
+    up.add_argument("--zookeeper", metavar="HOSTS", help="use this ZooKeeper ensemble in place of hyperspace")
+    up.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override DIR/hypercell.toml")
+    up.add_argument("--detach", action="store_true", help="return once the cluster is ready, and leave it running")
+    up.add_argument("--no-restart", action="store_true", help="leave a process that dies down")
+
+
+def _directory(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("must not be empty")
+    return Path(text).resolve()
+
+
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {least} to {most}, not '{text}'")
+        return int(text)
+
+    return number
+
+
+def _up(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.up import up
+
+    up(arguments)
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.status import print_status
+
+    print_status(arguments.dir, as_json=arguments.json)
+
+
+def _down(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.down import down
+
+    down(arguments.dir)
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    os.execv(sys.executable, [*command_for(arguments.role), *arguments.options])

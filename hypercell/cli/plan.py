@@ -1,0 +1,76 @@
+"""From the options of `up` to the processes of a cluster, with their ports and command lines."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import socket
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypercell.cli.ports import reserve
+from hypercell.cli.state import SUPERVISOR, VERSION, Process, State
+from hypercell.errors import Code, HypercellError
+from hypercell.roles import command_for
+
+REGISTERED_ROLES = ("master", "rangeserver")  # these have a node in the catalog while they live
+
+
+@dataclass(frozen=True)
+class Plan:
+    directory: Path
+    state: State
+    settings: dict[str, str]
+    dfs: str
+    restart: bool
+
+    @property
+    def origin(self) -> str:
+        """The prefix of every origin given out from this directory. A copy of the directory has another."""
+        identity = f"{socket.gethostname()}:{self.directory.stat().st_ino}:".encode() + bytes(self.directory)
+        return hashlib.sha256(identity).hexdigest()[:16] + "/"
+
+    def log_of(self, name: str) -> Path:
+        return self.directory / "logs" / f"{name}.log"
+
+    def command(self, process: Process, origin: str) -> list[str]:
+        options = {"name": process.name, "listen": process.address}
+        if process.role == "hyperspace":
+            options["dir"] = str(self.directory / "hyperspace")
+        elif process.role == "dfsbroker":
+            options["dfs"] = self.dfs
+        else:
+            options["hyperspace"] = self.state.hyperspace
+        if process.role in REGISTERED_ROLES:
+            options |= {"dfs-broker": self.state.address_of("dfsbroker"), "origin": origin}
+        return [
+            *command_for(process.role),
+            *(f"--{option}={value}" for option, value in options.items()),
+            *(f"--set={key}={value}" for key, value in self.settings.items()),
+        ]
+
+
+def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitStack) -> Plan:
+    """Lay out a cluster. Its ports stay reserved until `held` is closed."""
+    thrift = _reserve_thrift_port(options.thrift_port, held)
+    names = [] if options.zookeeper else [("hyperspace", "hyperspace")]
+    names += [("dfsbroker", "dfsbroker")]
+    names += [("master", f"master{number + 1}") for number in range(options.masters)]
+    names += [("rangeserver", f"rs{number + 1}") for number in range(options.range_servers)]
+    inner = [Process(role, name, held.enter_context(reserve())) for role, name in names]
+    processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, Process("thriftbroker", "thriftbroker", thrift)]
+    state = State(VERSION, options.zookeeper or str(inner[0].address), processes)
+    dfs = options.dfs or str(options.dir / "storage")
+    return Plan(options.dir, state, settings, dfs if "://" in dfs else os.path.abspath(dfs), not options.no_restart)
+
+
+def _reserve_thrift_port(port: int, held: ExitStack) -> str:
+    try:
+        return held.enter_context(reserve(port))
+    except OSError as error:
+        raise HypercellError(
+            Code.BAD_CONFIGURATION,
+            f"cannot use port {port} for Thrift: {error.strerror}; choose another with --thrift-port (0 picks one)",
+        ) from None

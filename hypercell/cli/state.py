@@ -1,0 +1,71 @@
+"""DIR/run/cluster.json: what the last `hypercell up` started, and where it listens.
+
+    {"version": 1, "hyperspace": HOSTS, "processes": [{"role": ..., "name": ..., "address": ...}, ...]}
+
+It is written before any service starts, and does not change while the cluster runs.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import msgspec
+
+from hypercell.cli.pidfile import living
+from hypercell.errors import Code, Corrupt, HypercellError, require_version
+
+VERSION = 1
+SUPERVISOR = "supervisor"  # both its role and its name
+
+
+class Process(msgspec.Struct, frozen=True):
+    role: str
+    name: str
+    address: str | None  # the supervisor has none
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    version: int
+
+
+class State(_Versioned, frozen=True):
+    hyperspace: str
+    processes: list[Process]
+
+    def having(self, *roles: str) -> list[Process]:
+        return [process for process in self.processes if process.role in roles]
+
+    def address_of(self, role: str) -> str:
+        return str(self.having(role)[0].address)
+
+
+def read_state(directory: Path) -> State:
+    path = _path(directory)
+    try:
+        content = path.read_bytes()
+        require_version(str(path), msgspec.json.decode(content, type=_Versioned).version, VERSION)
+        return msgspec.json.decode(content, type=State)
+    except FileNotFoundError:
+        raise HypercellError(Code.FILE_NOT_FOUND, f"no cluster has been started in {directory}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Corrupt(f"{path} is damaged: {error}") from None
+
+
+def write_state(directory: Path, state: State) -> None:
+    fresh = _path(directory).with_suffix(".new")
+    fresh.write_bytes(msgspec.json.format(msgspec.json.encode(state)) + b"\n")
+    fresh.replace(_path(directory))
+
+
+def hyperspace_of(dir: Path) -> str:
+    """Return the hosts at which a client finds the cluster that runs in a directory."""
+    if not living(dir):
+        raise HypercellError(
+            Code.CONNECT_ERROR_HYPERSPACE,
+            f"no cluster is running in {dir}; start one with `hypercell up --dir {dir} --detach`",
+        )
+    return read_state(dir).hyperspace
+
+
+def _path(directory: Path) -> Path:
+    return directory / "run" / "cluster.json"

@@ -1,0 +1,56 @@
+"""`hypercell status`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from hypercell.cli.pidfile import PidFile, living
+from hypercell.cli.state import read_state
+from hypercell.errors import HypercellError
+
+ASK_SECONDS = 2  # past it, no master is known to be a standby
+
+
+class _Row(NamedTuple):
+    role: str
+    name: str
+    pid: int | None
+    address: str | None
+    active: bool
+
+
+def print_status(directory: Path, *, as_json: bool) -> None:
+    state = read_state(directory)
+    leader = asyncio.run(_active_master(state.hyperspace)) if living(directory, "master") else None
+    rows = []
+    for process in state.processes:
+        pid = PidFile.of(directory, process.role, process.name).pid()
+        standby = process.role == "master" and pid is not None and leader not in (None, process.name)
+        rows.append(_Row(process.role, process.name, pid, process.address, not standby))
+    print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if as_json else _table(rows))
+
+
+async def _active_master(hyperspace: str) -> str | None:
+    from hypercell.client.client import Client
+
+    with contextlib.suppress(HypercellError, TimeoutError):
+        async with asyncio.timeout(ASK_SECONDS):
+            client = await Client.connect(hyperspace)
+            try:
+                return (await client.status()).master
+            finally:
+                await client.close()
+    return None
+
+
+def _table(rows: list[_Row]) -> str:
+    lines = [("NAME", "ROLE", "PID", "ADDRESS", "STATE")]
+    for row in rows:
+        condition = "down" if row.pid is None else "up" if row.active else "standby"
+        lines.append((row.name, row.role, str(row.pid or "-"), row.address or "-", condition))
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,0 +1,82 @@
+"""`hypercell up`: take a directory, and supervise a cluster in it, in the foreground or as a daemon."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import contextlib
+import logging
+import os
+import sys
+from pathlib import Path
+
+from hypercell.cli.config import chosen_settings
+from hypercell.cli.daemon import detach
+from hypercell.cli.pidfile import PidFile, living, sign
+from hypercell.cli.plan import Plan, make_plan
+from hypercell.cli.state import SUPERVISOR, read_state, write_state
+from hypercell.cli.supervisor import Audience, Supervisor
+from hypercell.errors import Code, HypercellError
+from hypercell.folders import lock_directory
+from hypercell.service import LOG_FORMAT
+
+
+class _Terminal:
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
+    def ready(self, text: str) -> None:
+        print(text, flush=True)
+
+
+def up(options: argparse.Namespace) -> None:
+    if options.dir.exists() and not options.dir.is_dir():
+        raise HypercellError(Code.BAD_CONFIGURATION, f"{options.dir} is not a directory")
+    settings = chosen_settings(options.dir, options.set)
+    with contextlib.ExitStack() as held:
+        _take(options.dir, held)
+        plan = make_plan(options, settings, held)
+        _reset(plan)
+        if options.detach:
+            detach(lambda audience: _supervise(plan, audience, held), plan.log_of(SUPERVISOR))
+        else:
+            _supervise(plan, _Terminal(), held, logging.StreamHandler())
+
+
+def _take(directory: Path, held: contextlib.ExitStack) -> None:
+    """Keep other supervisors out of a directory in which nothing runs."""
+    if (lock := lock_directory(directory)) is None:
+        raise _in_use(directory, "a running cluster")
+    held.callback(os.close, lock)
+    if orphans := living(directory):
+        raise _in_use(directory, f"a cluster whose supervisor died ({', '.join(file.name for file in orphans)})")
+
+
+def _in_use(directory: Path, user: str) -> HypercellError:
+    advice = f"stop it with `hypercell down --dir {directory}`"
+    return HypercellError(Code.BAD_CONFIGURATION, f"{directory} is in use by {user}; {advice}")
+
+
+def _reset(plan: Plan) -> None:
+    """Replace what the last run left, unless a newer release left it."""
+    try:
+        read_state(plan.directory)
+    except HypercellError as error:
+        if error.code is Code.SERIALIZATION_VERSION_MISMATCH:
+            raise
+    for folder in ("run", "logs"):
+        (plan.directory / folder).mkdir(exist_ok=True)
+    for stale in (plan.directory / "run").glob("*.pid"):
+        stale.unlink()
+    write_state(plan.directory, plan.state)
+
+
+def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:
+    for echo in echoes:
+        echo.setLevel(logging.WARNING)
+    log = logging.FileHandler(plan.log_of(SUPERVISOR))
+    logging.basicConfig(level=logging.INFO, format=LOG_FORMAT, handlers=[log, *echoes])
+    # Never closed: `down` waits for this lock, which must outlast the ports and the directory's.
+    sign(PidFile.of(plan.directory, SUPERVISOR, SUPERVISOR).claim())
+    with held:
+        asyncio.run(Supervisor(plan, audience).run())
