@@ -36,7 +36,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
         listener = await asyncio.get_running_loop().create_server(
             lambda: Connection(store, sessions, connections), host, port, backlog=1024
         )
-        committing = asyncio.create_task(store.run())
+        committing = asyncio.create_task(_commit(store, asyncio.current_task()))
         tasks.spawn(_expire(store, sessions))
         try:
             yield join_address(host, listener.sockets[0].getsockname()[1])
@@ -47,6 +47,16 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
                 connection.hang_up()
             store.stop()
             await committing
+
+
+async def _commit(store: Store, owner: asyncio.Task[object] | None) -> None:
+    """Run the store. A server that cannot commit must end, and not go on answering pings."""
+    try:
+        await store.run()
+    except Exception:
+        if owner:
+            owner.cancel()
+        raise
 
 
 async def _expire(store: Store, sessions: Sessions) -> None:
