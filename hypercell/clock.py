@@ -27,16 +27,13 @@ class HybridClock:
         self._latest = 0
 
     def observe(self, revision: int) -> None:
-        """Stay ahead of a revision that an earlier owner of a range gave out."""
+        """Note a revision that was given out, here or by an earlier owner of a range."""
         self._latest = max(self._latest, revision)
 
     def now(self) -> int:
-        """Return a time at or after every revision so far, and before every later one."""
+        """Return a time at or after every revision so far, and before every later one.
+
+        New revisions count up from `now() + 1`, and the last of them is observed at once.
+        """
         self._latest = max(self._latest, self._wall_ns())
         return self._latest
-
-    def reserve(self, count: int) -> int:
-        """Return the first of `count` new, consecutive revisions."""
-        first = self.now() + 1
-        self._latest += count
-        return first

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -39,3 +39,34 @@ class Tasks:
 def _log_failure(task: asyncio.Task[object]) -> None:
     if not task.cancelled() and task.exception():
         logger.error("a background task failed", exc_info=task.exception())
+
+
+class SharedRun:
+    """Runs a job for many callers, one run at a time. Each gets a run that began after it asked."""
+
+    def __init__(self, job: Callable[[], Awaitable[None]], tasks: Tasks) -> None:
+        self._job = job
+        self._tasks = tasks
+        self._turn = asyncio.Lock()
+        self._next: asyncio.Task[None] | None = None
+
+    def __call__(self) -> Awaitable[None]:
+        return asyncio.shield(self.request())
+
+    def request(self) -> asyncio.Task[None]:
+        """Ask for a run without waiting for it."""
+        if self._next is None:
+            self._next = self._tasks.start(self._run())
+            self._next.add_done_callback(dismiss)
+        return self._next
+
+    async def _run(self) -> None:
+        async with self._turn:
+            self._next = None
+            await self._job()
+
+
+def dismiss(outcome: asyncio.Future[Any]) -> None:
+    """A done callback for a future whose failure may be of interest to no one."""
+    if not outcome.cancelled():
+        outcome.exception()

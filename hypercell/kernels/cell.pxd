@@ -143,3 +143,14 @@ cdef inline int compare_cells(const Cell* a, const Cell* b) noexcept nogil:
 cdef inline bint ranks_before(int64_t a, int64_t b, uint8_t order) noexcept nogil:
     """Timestamps rank as unsigned, as they do in Hypertable: a negative one counts as the newest."""
     return <uint64_t>a > <uint64_t>b if order == NEWEST_FIRST else <uint64_t>a < <uint64_t>b
+
+
+cdef inline Cell position(Slice row, uint16_t family, Slice qualifier) noexcept nogil:
+    """The place just ahead of a column; with no qualifier, ahead of the family's deletes too.
+
+    Keys hold no NUL, so the place just after a row or a qualifier is that name with a NUL added.
+    """
+    cdef Cell key
+    key.row, key.family, key.qualifier, key.value = row, family, qualifier, slice_at(NULL, 0)
+    key.op, key.order, key.timestamp, key.revision = PUT if qualifier.size else DELETE_FAMILY, NEWEST_FIRST, 0, 0
+    return key

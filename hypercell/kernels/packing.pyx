@@ -7,7 +7,7 @@ from libc.string cimport memchr
 from hypercell.kernels.buffer cimport Slice, bytes_of, contents, release, same, slice_at, slice_of
 from hypercell.kernels.cell cimport (
     ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, NULL_TIMESTAMP, OLDEST_FIRST, PUT, SET,
-    Cell, append_cell, take_cell,
+    Cell, append_cell, packed_size, take_cell,
 )
 
 from hypercell import limits
@@ -15,6 +15,7 @@ from hypercell.errors import Code, HypercellError, quote
 
 cdef size_t MAX_KEY_BYTES = limits.MAX_KEY_BYTES
 cdef size_t MAX_VALUE_BYTES = limits.MAX_VALUE_BYTES
+cdef size_t MAX_BATCH_BYTES = limits.MAX_BATCH_BYTES
 
 
 class UnknownFamily(HypercellError):
@@ -105,6 +106,9 @@ cdef class Packer:
                 with gil:
                     raise HypercellError(Code.BAD_VALUE, f"a value has {value.size} bytes; the limit is 64 MiB")
             cell.value = value
+        if self.packed.size + packed_size(&cell) > MAX_BATCH_BYTES:
+            with gil:
+                raise HypercellError(Code.LIMIT_EXCEEDED, "one call holds over 768 MiB of cells; send fewer at a time")
         append_cell(&self.packed, &cell)
         self.count += 1
         return 0
@@ -184,7 +188,7 @@ def unpack(bytes packed, Families families not None):
     return cells
 
 
-def repack(bytes packed, Families old not None, Families new not None):
+def repack(bytes packed, Families old not None, Families new not None, bint skip_dropped=False):
     """Return cells that were packed for one schema as they would be packed for another."""
     cdef Packer out = Packer(new)
     cdef Slice rest = slice_of(packed)
@@ -194,6 +198,8 @@ def repack(bytes packed, Families old not None, Families new not None):
             name = bytes_of(old.names[cell.family])
             cell.family = new.ids.get(name, 0)
             if not cell.family or (cell.order == BY_REVISION) != (new.orders[cell.family] == BY_REVISION):
+                if skip_dropped:
+                    continue
                 raise UnknownFamily(Code.BAD_KEY, f"the column family {quote(name)} was dropped")
             cell.order = new.orders[cell.family]
         append_cell(&out.packed, &cell)

@@ -1,0 +1,1 @@
+"""The catalog: namespaces, schemas, ranges and live processes, kept in hyperspace or ZooKeeper."""

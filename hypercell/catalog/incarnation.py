@@ -1,0 +1,108 @@
+"""One life of a master or a range server, and the only way in which it changes the catalog."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from hypercell.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.catalog.connection import Change, Check, Conflict, Connection, Replace
+from hypercell.catalog.records import MemberRecord
+from hypercell.clock import Clock
+from hypercell.errors import Fenced, Unavailable
+from hypercell.tasks import Tasks
+
+HEARTBEATS_PER_TIMEOUT = 6
+LEASE_SHARE = 0.9  # of the session timeout; the rest allows for clocks that run at different rates
+
+logger = logging.getLogger(__name__)
+
+
+class Incarnation:
+    """It lives as long as its ephemeral node, and each of its transactions depends on that node."""
+
+    def __init__(self, catalog: Connection, node: str, member: MemberRecord, clock: Clock) -> None:
+        self.catalog = catalog
+        self.id = node.rpartition("/")[2]
+        self.ended = asyncio.Event()
+        self._node = node
+        self._member = member
+        self._clock = clock
+        self._lease_end = 0.0
+        self._commits = 0  # the version of the node
+        self._turn = asyncio.Lock()
+        self._tasks = Tasks()
+
+    @classmethod
+    async def begin(cls, catalog: Connection, parent: str, member: MemberRecord, clock: Clock) -> Incarnation:
+        """If this fails, close the connection: the node may exist all the same."""
+        sent = clock.monotonic()
+        self = cls(catalog, await catalog.create_member(f"{parent}/{member.name}-", member), member, clock)
+        self._renew(sent)
+        self._tasks.spawn(self._send_heartbeats())
+        return self
+
+    def holds_lease(self) -> bool:
+        """Whether it is certain that no one has taken over yet."""
+        return self._clock.monotonic() < self._lease_end
+
+    def end(self, why: str) -> None:
+        self._lease_end = 0.0
+        if not self.ended.is_set():
+            logger.warning("%s has ended: %s", self.id, why)
+            self.ended.set()
+
+    async def close(self) -> None:
+        self._lease_end = 0.0
+        self.ended.set()
+        await self._tasks.close()
+
+    async def commit(self, changes: Sequence[Change]) -> None:
+        """Make the changes exactly once, however long the catalog is away.
+
+        After `Conflict` they were not made. After `Fenced`, no one can tell.
+        """
+        await asyncio.shield(self._tasks.start(self._commit(changes)))
+
+    async def _commit(self, changes: Sequence[Change]) -> None:
+        # Each transaction also raises the version of our own node. So when a reply is lost,
+        # sending it again is safe, and a conflict on that version says that the first one worked.
+        async with self._turn:
+            signature = Replace(self._node, self._member, self._commits)
+            while not self.ended.is_set():
+                try:
+                    await self.catalog.commit([signature, *changes])
+                except Conflict as conflict:
+                    if conflict.change is not signature:
+                        raise
+                    if conflict.missing:
+                        self.end("its node is gone")
+                        break
+                except Unavailable:
+                    await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+                    continue
+                self._commits += 1
+                return
+        raise Fenced(f"{self.id} has ended")
+
+    def _renew(self, sent: float) -> None:
+        if not self.ended.is_set():
+            self._lease_end = sent + LEASE_SHARE * self.catalog.session_timeout
+
+    async def _send_heartbeats(self) -> None:
+        while not self.ended.is_set():
+            sent, pause = self._clock.monotonic(), self.catalog.session_timeout / HEARTBEATS_PER_TIMEOUT
+            try:
+                # A transaction goes through the ensemble's leader; a read could be answered by a stale follower.
+                await self.catalog.commit([Check(self._node)])
+                self._renew(sent)
+            except Conflict:
+                self.end("its node is gone")
+            except Unavailable:
+                pause = LONGEST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+
+
+def seniority(incarnation: str) -> int:
+    return int(incarnation.rpartition("-")[2])

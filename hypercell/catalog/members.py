@@ -1,0 +1,39 @@
+"""Who is alive, and how to call them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.incarnation import seniority
+from hypercell.catalog.records import MemberRecord
+from hypercell.rpc.channel import Channel
+
+
+class Member(NamedTuple):
+    name: str
+    channel: Channel
+
+
+class Members:
+    """The live incarnations below one node. The calls to one that has gone fail at the next `reload`."""
+
+    def __init__(self, catalog: Connection, parent: str, on_change: Callable[[], None]) -> None:
+        self.live: dict[str, Member] = {}  # oldest first
+        self._catalog = catalog
+        self._parent = parent
+        self._on_change = on_change
+
+    async def reload(self) -> None:
+        """Calls must not overlap."""
+        ids = await self._catalog.children(self._parent, self._on_change)
+        new = await self._catalog.get_each(self._parent, [id for id in ids if id not in self.live], MemberRecord)
+        known = self.live | {id: Member(record.name, Channel(record.address)) for id, (record, _) in new.items()}
+        self.live = {id: known.pop(id) for id in sorted(ids, key=seniority) if id in known}
+        for gone in known.values():
+            gone.channel.close()
+
+    def close(self) -> None:
+        for member in self.live.values():
+            member.channel.close()

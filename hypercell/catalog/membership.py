@@ -1,0 +1,85 @@
+"""Keeps a master or a range server in the cluster, as one incarnation after another."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+
+from hypercell.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.identity import join_cluster
+from hypercell.catalog.incarnation import Incarnation
+from hypercell.catalog.records import MemberRecord
+from hypercell.clock import Clock
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.failpoints import Failpoints
+from hypercell.settings import Settings
+from hypercell.storage import Storage
+from hypercell.tasks import Tasks
+
+CONNECT_SECONDS = 30  # between complaints that the catalog is away
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """All that a master or a range server takes from outside, and that a test may replace."""
+
+    hyperspace: str
+    storage: Storage
+    settings: Settings
+    clock: Clock = field(default_factory=Clock)
+    failpoints: Failpoints = field(default_factory=Failpoints)
+
+
+# What an incarnation does: entered when it begins, and left when it has ended or the process stops.
+Life = Callable[[Incarnation], AbstractAsyncContextManager[object]]
+
+
+@asynccontextmanager
+async def membership(env: Environment, parent: str, member: MemberRecord, life: Life) -> AsyncIterator[None]:
+    """Enters once the first incarnation is under way; fails if the catalog and the storage do not match."""
+    joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def live_on() -> None:
+        while True:
+            try:
+                async with _incarnation(env, parent, member) as incarnation, life(incarnation):
+                    logger.info("%s has joined", incarnation.id)
+                    if not joined.done():
+                        joined.set_result(None)
+                    await incarnation.ended.wait()
+            except HypercellError as error:
+                passing = isinstance(error, Unavailable) or error.code is Code.CONNECT_ERROR_HYPERSPACE
+                if not passing and not joined.done():
+                    raise
+                logger.warning("cannot join the cluster yet: %s", error)
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS if passing else CONNECT_SECONDS)
+
+    tasks = Tasks()
+    living = tasks.start(live_on())
+    try:
+        await asyncio.wait([joined, living], return_when=asyncio.FIRST_COMPLETED)
+        if living.done():
+            living.result()
+        yield
+    finally:
+        await tasks.close()
+
+
+@asynccontextmanager
+async def _incarnation(env: Environment, parent: str, member: MemberRecord) -> AsyncIterator[Incarnation]:
+    catalog = await Connection.open(env.hyperspace, env.settings.session_timeout, CONNECT_SECONDS)
+    try:
+        await join_cluster(catalog, env.storage)
+        incarnation = await Incarnation.begin(catalog, parent, member, env.clock)
+        try:
+            yield incarnation
+        finally:
+            await incarnation.close()
+    finally:
+        await catalog.close()

@@ -1,0 +1,170 @@
+"""The catalog's format. Each node holds one JSON record, with the version of its format.
+
+    /cluster                     ClusterRecord
+    /requests                    RequestsRecord
+    /names/<name>/<name>...      NameRecord: the tree of namespaces and tables, with names percent-encoded
+    /tables/<table>              TableRecord
+    /tables/<table>/<range>      RangeRecord
+    /masters/<incarnation>       MemberRecord, ephemeral; the oldest is the active master
+    /servers/<incarnation>       MemberRecord, ephemeral
+    /logs/<incarnation>          LogRecord
+    /garbage/<id>                GarbageRecord
+
+`<table>` and `<range>` are random ids that are never used again. An incarnation is one life of a
+process: its name and a sequence number, as in `rs1-0000000007`.
+"""
+
+from __future__ import annotations
+
+import secrets
+from typing import TypeVar
+from urllib.parse import quote
+
+from msgspec import DecodeError, Struct, json
+
+from hypercell.catalog.paths import parts_of
+from hypercell.errors import Corrupt, require_version
+from hypercell.schema import Schema
+
+FORMAT = 1
+END_ROW = b"\xff\xff"  # after every row
+
+CLUSTER = "/cluster"
+REQUESTS = "/requests"
+NAMES = "/names"
+TABLES = "/tables"
+MASTERS = "/masters"
+SERVERS = "/servers"
+LOGS = "/logs"
+GARBAGE = "/garbage"
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+
+
+class ClusterRecord(Record, frozen=True):
+    id: str
+    owns_storage: bool = False  # whether the storage root has been marked with this id
+
+
+class RequestsRecord(Record, frozen=True):
+    tokens: tuple[str, ...] = ()  # of the latest schema changes, so that a retry of one is recognised
+
+
+class NameRecord(Record, frozen=True):
+    number: str  # Hypertable's id: the numbers along its path, as in `2/7`
+    table: str = ""  # empty for a namespace
+    children_made: int = 0
+
+
+class TableRecord(Record, frozen=True):
+    schema: Schema
+    dropped: bool = False  # it has lost its name, and its ranges and files are on their way out
+
+
+class StoreFile(Struct, frozen=True):
+    path: str
+    size: int
+    index_offset: int
+    cell_bytes: int  # of this range's cells in it, uncompressed; an estimate if `shared`
+    first_revision: int  # the stretch of the range's history that it stands for
+    last_revision: int
+    least_timestamp: int
+    greatest_timestamp: int
+    shared: bool = False  # it was written before a split, and holds rows of other ranges too
+
+
+Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL in seconds
+
+
+class Retries(Struct, frozen=True):
+    """What a range knows of its writers, so that it applies a batch once."""
+
+    latest: dict[int, tuple[int, int]] = {}  # by writer: the number of its last batch, and when that was first sent
+    forgotten_until: int = 0  # the latest first-send time among the writers that were dropped
+
+
+class RangeRecord(Record, frozen=True):
+    """The rows in (start, end]. Its owner is its only writer; the master writes it when it has none alive."""
+
+    start: bytes
+    end: bytes
+    owner: str = ""  # the incarnation that is to serve it
+    log: str = ""  # the incarnation whose log has its unflushed writes; the owner, once that serves it
+    flushed_revision: int = 0  # writes up to this one are in the files
+    highest_revision: int = 0  # the next owner's clock must start past this
+    generation: int = 0  # of the schema that it follows
+    rules: dict[int, tuple[Rule, ...]] = {}  # by live family, oldest first
+    files: dict[str, tuple[StoreFile, ...]] = {}  # by access group, oldest first
+    retries: Retries = Retries()
+
+    @property
+    def paths(self) -> set[str]:
+        return {file.path for files in self.files.values() for file in files}
+
+    @property
+    def cell_bytes(self) -> int:
+        return sum(file.cell_bytes for files in self.files.values() for file in files)
+
+
+class MemberRecord(Record, frozen=True):
+    name: str
+    address: str
+    origin: str = ""  # who started it (see ServiceOptions)
+
+
+class LogRecord(Record, frozen=True):
+    first_segment: int = 1  # earlier ones hold nothing unflushed, and may be gone
+    ends: dict[int, int] | None = None  # once it is fenced: where every replay stops, in each segment
+
+
+class GarbageRecord(Record, frozen=True):
+    """Files that one range has let go of. Another may still refer to them."""
+
+    table: str
+    paths: tuple[str, ...]
+
+
+R = TypeVar("R", bound=Record)
+
+
+def encode(record: Record) -> bytes:
+    return json.encode(record)
+
+
+def decode(node: str, data: bytes, kind: type[R]) -> R:
+    try:
+        require_version(f"the catalog node {node}", json.decode(data, type=Record).format, FORMAT)
+        return json.decode(data, type=kind)
+    except DecodeError as error:
+        raise Corrupt(f"the catalog node {node} is damaged: {error}") from error
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def name_node(path: str) -> str:
+    return "/".join([NAMES, *(quote(part, safe="").replace(".", "%2E") for part in parts_of(path))])
+
+
+def table_node(table: str) -> str:
+    return f"{TABLES}/{table}"
+
+
+def range_node(table: str, range_id: str) -> str:
+    return f"{TABLES}/{table}/{range_id}"
+
+
+def log_node(incarnation: str) -> str:
+    return f"{LOGS}/{incarnation}"
+
+
+def store_path(table: str, incarnation: str, number: int) -> str:
+    """Where a cell store lies in storage. Its name tells who made it."""
+    return f"tables/{table}/{incarnation}.{number}.arrow"
+
+
+def creator_of(path: str) -> str:
+    return path.rpartition("/")[2].rsplit(".", 2)[0]

@@ -1,0 +1,1 @@
+"""The native client. It talks straight to the range servers, and hides splits, moves and failover."""

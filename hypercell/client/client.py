@@ -1,0 +1,130 @@
+"""Namespaces, schema changes, and the way to a table."""
+
+from __future__ import annotations
+
+import contextlib
+from urllib.parse import unquote
+
+from msgspec import json
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Conflict, Connection, Delete
+from hypercell.catalog.paths import resolve
+from hypercell.catalog.records import MemberRecord, NameRecord, new_id
+from hypercell.client.cluster import Cluster
+from hypercell.client.locator import Locator
+from hypercell.client.table import Table
+from hypercell.errors import Code, HypercellError
+from hypercell.limits import MAX_PATH_BYTES
+from hypercell.schema import Schema
+from hypercell.settings import Settings
+from idl import master
+
+CACHED_TABLES = 4096  # past this, the one that was opened longest ago is looked up anew when next used
+DEFAULT_SETTINGS = Settings()
+
+
+class Client:
+    """Belongs to one event loop. Each call retries until the request timeout, so a failover is only a pause."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._catalog = cluster.catalog
+        self._tables: dict[str, Table] = {}
+
+    @classmethod
+    async def connect(cls, hyperspace: str, settings: Settings = DEFAULT_SETTINGS, *, wait: float = 10) -> Client:
+        return cls(Cluster(await Connection.open(hyperspace, settings.session_timeout, wait), settings))
+
+    async def close(self) -> None:
+        await self._cluster.close()
+
+    async def create_namespace(self, path: str) -> None:
+        await self._cluster.call_master(master.CreateNamespace(new_id(), _clean(path)))
+
+    async def drop_namespace(self, path: str) -> None:
+        await self._cluster.call_master(master.DropNamespace(new_id(), _clean(path)))
+
+    async def namespace_exists(self, path: str) -> bool:
+        name = await self._look_up(path)
+        return name is not None and not name.table
+
+    async def table_exists(self, path: str) -> bool:
+        name = await self._look_up(path)
+        return name is not None and bool(name.table)
+
+    async def listing(self, path: str) -> list[tuple[str, bool]]:
+        """Return each name in a namespace, sorted, and whether it is a namespace itself."""
+        if not await self.namespace_exists(path):
+            raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {_clean(path)}")
+
+        async def read() -> list[tuple[str, bool]]:
+            node = records.name_node(path)
+            children = await self._catalog.get_each(node, await self._catalog.children(node), NameRecord)
+            return sorted((unquote(name), not child.record.table) for name, child in children.items())
+
+        return await self._cluster.retry(read)
+
+    async def create_table(self, path: str, schema: Schema) -> None:
+        await self._cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema)))
+        self._tables.pop(_clean(path), None)
+
+    async def alter_table(self, path: str, schema: Schema) -> None:
+        """Replace a table's schema with an edited copy of it."""
+        await self._cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema)))
+        if table := self.cached_table(_clean(path)):
+            await table.refresh()
+
+    async def drop_table(self, path: str) -> None:
+        self._tables.pop(_clean(path), None)
+        await self._cluster.call_master(master.DropTable(new_id(), _clean(path)))
+        self._tables.pop(_clean(path), None)
+
+    def cached_table(self, path: str) -> Table | None:
+        table = self._tables.get(path)
+        return table if table and table.exists else None
+
+    async def table(self, path: str) -> Table:
+        if table := self.cached_table(path := _clean(path)):
+            return table
+        locator = Locator(self._cluster, path)
+        await locator.refresh()
+        if len(self._tables) >= CACHED_TABLES:
+            del self._tables[next(iter(self._tables))]
+        self._tables[path] = self.cached_table(path) or Table(locator)
+        return self._tables[path]
+
+    async def status(self) -> master.ClusterStatus:
+        return await self._cluster.call_master(master.GetStatus())
+
+    async def evict(self, origin: str) -> None:
+        """End the incarnations whose origin starts with this, so that no one waits for their sessions to.
+
+        The caller must know that their processes are dead: a live one would go on answering reads.
+        """
+
+        async def attempt() -> None:
+            await self._catalog.sync()
+            for parent in (records.MASTERS, records.SERVERS):
+                members = await self._catalog.get_each(parent, await self._catalog.children(parent), MemberRecord)
+                for incarnation, member in members.items():
+                    if origin and member.record.origin.startswith(origin):
+                        with contextlib.suppress(Conflict):
+                            await self._catalog.commit([Delete(f"{parent}/{incarnation}")])
+
+        await self._cluster.retry(attempt)
+
+    async def _look_up(self, path: str) -> NameRecord | None:
+        async def read() -> NameRecord | None:
+            await self._catalog.sync()
+            name = await self._catalog.get(records.name_node(_clean(path)), NameRecord)
+            return name.record if name else None
+
+        return await self._cluster.retry(read)
+
+
+def _clean(path: str) -> str:
+    path = resolve("/", path)
+    if len(path.encode()) > MAX_PATH_BYTES:
+        raise HypercellError(Code.LIMIT_EXCEEDED, f"the path {path[:60]}... is longer than {MAX_PATH_BYTES} bytes")
+    return path

@@ -1,0 +1,58 @@
+"""A client's hold on the cluster: the catalog, and the processes that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from hypercell.backoff import Backoff
+from hypercell.catalog import records
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.members import Members
+from hypercell.errors import Code, Unavailable
+from hypercell.settings import Settings
+from hypercell.tasks import SharedRun, Tasks, dismiss
+from idl.call import Call
+
+T = TypeVar("T")
+
+
+class Cluster:
+    def __init__(self, catalog: Connection, settings: Settings) -> None:
+        self.catalog = catalog
+        self.timeout = settings.request_timeout
+        self.tasks = Tasks()
+        self.servers = Members(catalog, records.SERVERS, self._members_changed)
+        self.masters = Members(catalog, records.MASTERS, self._members_changed)
+        self.reload_members = SharedRun(self._reload_members, self.tasks)
+
+    async def close(self) -> None:
+        await self.catalog.close()
+        await self.tasks.close()
+        self.servers.close()
+        self.masters.close()
+
+    async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        backoff = Backoff(self.timeout)
+        while True:
+            try:
+                return await attempt()
+            except Unavailable as error:
+                await backoff.pause(error)
+
+    async def call_master(self, call: Call[T]) -> T:
+        async def attempt() -> T:
+            await self.reload_members()
+            for master in self.masters.live.values():
+                return await master.channel.call(call, self.timeout)
+            raise Unavailable(Code.COMM_NOT_CONNECTED, "no master is running")
+
+        return await self.retry(attempt)
+
+    async def _reload_members(self) -> None:
+        await self.servers.reload()
+        await self.masters.reload()
+
+    def _members_changed(self) -> None:
+        """Reload at once, so that calls to a process that hangs end when its session does."""
+        self.tasks.start(self.retry(self.reload_members)).add_done_callback(dismiss)

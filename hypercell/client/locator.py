@@ -1,0 +1,110 @@
+"""Where a table's ranges are. It is a cache: a range server that disagrees says so, and it is read again."""
+
+from __future__ import annotations
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from hypercell.backoff import Backoff
+from hypercell.catalog import records
+from hypercell.catalog.records import END_ROW, NameRecord, RangeRecord, TableRecord
+from hypercell.client.cluster import Cluster
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.packing import Families
+from hypercell.schema import Schema
+from hypercell.tasks import SharedRun
+from idl.call import Call
+
+T = TypeVar("T")
+
+
+class Location(NamedTuple):
+    range: str
+    start: bytes
+    end: bytes
+    owner: str
+
+
+@dataclass(frozen=True)
+class TableView:
+    """A table at one moment. `families` stays the same object for as long as the schema does."""
+
+    table: str
+    number: str
+    schema: Schema
+    families: Families
+    locations: list[Location]  # in row order, with no gap
+    ends: list[bytes]
+
+    def locate(self, row: bytes) -> Location:
+        return self.locations[bisect_left(self.ends, row, hi=len(self.ends) - 1)]
+
+
+class Locator:
+    """Follows a path, so a table that is dropped and made again is found again."""
+
+    view: TableView
+
+    def __init__(self, cluster: Cluster, path: str) -> None:
+        self.cluster = cluster
+        self.path = path
+        self.exists = False  # when last seen
+        self._doubted: set[str] = set()  # ranges whose owner is to be read again
+        self._reload = SharedRun(self._read, cluster.tasks)
+
+    def call(self, location: Location, call: Call[T], timeout: float) -> asyncio.Future[T]:
+        if server := self.cluster.servers.live.get(location.owner):
+            return server.channel.call(call, timeout)
+        failed: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        failed.set_exception(Unavailable(Code.NOT_SERVING, f"a range of {self.path} has no live server"))
+        return failed
+
+    async def refresh(self, doubted: Iterable[Location] = ()) -> None:
+        self._doubted.update(location.range for location in doubted)
+        await self.cluster.retry(self._reload)
+
+    async def recover(self, error: HypercellError, doubted: Iterable[Location], backoff: Backoff) -> None:
+        """Get ready to try again after a call was refused or slow."""
+        await backoff.pause(error)
+        self._doubted.update(location.range for location in doubted)
+        try:
+            # With the catalog away, the old locations are the best that there is.
+            async with asyncio.timeout(backoff.patience):
+                await self._reload()
+        except (Unavailable, TimeoutError):
+            pass
+
+    async def _read(self) -> None:
+        catalog = self.cluster.catalog
+        doubted, self._doubted = self._doubted, set()
+        await catalog.sync()
+        name = await catalog.get(records.name_node(self.path), NameRecord)
+        node = records.table_node(name.record.table) if name and name.record.table else None
+        table = await catalog.get(node, TableRecord) if node else None
+        if not (name and node and table):
+            self.exists = False
+            raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {self.path}")
+        old = self.view if self.exists and self.view.table == name.record.table else None
+        locations = await self._read_locations(node, old.locations if old else [], doubted)
+        schema = table.record.schema
+        families = old.families if old and old.schema.generation == schema.generation else Families(schema)
+        ends = [location.end for location in locations]
+        self.view = TableView(name.record.table, name.record.number, schema, families, locations, ends)
+        self.exists = True
+
+    async def _read_locations(self, node: str, old: list[Location], doubted: set[str]) -> list[Location]:
+        """A range's bounds never change, so only new ones, and those whose owner is in doubt, are read."""
+        catalog, servers = self.cluster.catalog, self.cluster.servers
+        known = {place.range: place for place in old if place.range not in doubted and place.owner in servers.live}
+        ids = await catalog.children(node)
+        for id, (record, _) in (await catalog.get_each(node, [i for i in ids if i not in known], RangeRecord)).items():
+            known[id] = Location(id, record.start, record.end, record.owner)
+        locations = sorted((known[id] for id in ids if id in known), key=lambda location: location.end)
+        if [b"", *(place.end for place in locations)] != [*(place.start for place in locations), END_ROW]:
+            raise Unavailable(Code.BUSY, f"the ranges of {self.path} changed while they were read")
+        if any(place.owner not in servers.live for place in locations):
+            await self.cluster.reload_members()
+        return locations

@@ -1,0 +1,74 @@
+"""Buffered writes, for loading."""
+
+from __future__ import annotations
+
+import asyncio
+
+from hypercell.backoff import Backoff
+from hypercell.cells import Cells
+from hypercell.client.cluster import Cluster
+from hypercell.client.writequeue import WriteQueue
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.tasks import dismiss
+from idl.rangeserver import SyncLog
+
+BUFFER_BYTES = 10_000_000
+
+
+class Mutator:
+    """Keeps the order of its cells, and never splits those of one call. One batch is sent while the next fills."""
+
+    def __init__(self, cluster: Cluster, queue: WriteQueue) -> None:
+        self._cluster = cluster
+        self._queue = queue
+        self._buffer: list[Cells] = []  # all packed for one schema
+        self._size = 0
+        self._sending: asyncio.Future[None] | None = None
+        self._unsynced: set[str] = set()
+        self._turn = asyncio.Lock()
+
+    async def add(self, cells: Cells) -> None:
+        """If this raises what an earlier batch met, these cells were not taken."""
+        async with self._turn:
+            if self._buffer and (self._size > BUFFER_BYTES or cells.families is not self._buffer[0].families):
+                await self._send()
+            self._buffer.append(cells)
+            self._size += len(cells.packed)
+
+    async def flush(self) -> None:
+        """Send everything, and make it durable unless it skips the log."""
+        async with self._turn:
+            if self._buffer:
+                await self._send()
+            await self._await_batch()
+            while self._unsynced:
+                await self._sync(self._unsynced.pop())
+
+    async def close(self) -> None:
+        """Drop what is buffered, and wait for the batch that is on its way."""
+        self._buffer, self._size = [], 0
+        if self._sending:
+            await asyncio.wait([self._sending])
+
+    async def _send(self) -> None:
+        await self._await_batch()
+        if self._buffer:
+            batch = Cells(b"".join(cells.packed for cells in self._buffer), self._buffer[0].families)
+            self._buffer, self._size = [], 0
+            self._sending = self._queue.submit(batch, self._unsynced)
+            self._sending.add_done_callback(dismiss)
+
+    async def _await_batch(self) -> None:
+        if sending := self._sending:
+            await asyncio.wait([sending])
+            self._sending = None
+            sending.result()
+
+    async def _sync(self, ticket: str) -> None:
+        backoff = Backoff(self._cluster.timeout)
+        while server := self._cluster.servers.live.get(ticket):
+            try:
+                return await server.channel.call(SyncLog(ticket), backoff.patience)
+            except Unavailable as error:
+                await backoff.pause(error)
+        raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {ticket} ended before it had synced its log")

@@ -1,0 +1,150 @@
+"""Turns a ScanSpec into what range servers understand: family ids and sorted positions."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hypercell.catalog.records import END_ROW
+from hypercell.errors import Code, HypercellError, quote
+from hypercell.kernels.packing import UnknownFamily
+from hypercell.limits import MAX_PREDICATES
+from hypercell.regexps import compile_regex
+from hypercell.scanspec import CellInterval, Match, Pattern, RowInterval, ScanSpec
+from hypercell.schema import Family, Schema
+from idl import rangeserver
+from idl.rangeserver import ColumnTest, Interval, Position, ScanFilter
+
+COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
+NO_QUALIFIER = ("exact", b"\0")  # matches nothing, since keys hold no NUL
+
+
+class Plan(NamedTuple):
+    filter: ScanFilter
+    passes: list[list[Interval]]  # each is sorted, and has limits and offsets of its own
+
+
+def before_row(row: bytes) -> Position:
+    return row, 0, b""
+
+
+def after_row(row: bytes) -> Position:
+    return row + b"\0", 0, b""
+
+
+def check_spec(spec: ScanSpec) -> None:
+    """Refuse what is wrong whatever the schema."""
+    if spec.row_intervals and spec.cell_intervals:
+        raise HypercellError(Code.BAD_SCAN_SPEC, "row intervals and cell intervals cannot be mixed")
+    if spec.row_offset and spec.cell_offset:
+        raise HypercellError(Code.BAD_SCAN_SPEC, "a row offset and a cell offset exclude each other")
+    for name in COUNTS:
+        if getattr(spec, name) < 0:
+            raise HypercellError(Code.BAD_SCAN_SPEC, f"{name} is negative")
+    if len(spec.predicates) > MAX_PREDICATES:
+        raise HypercellError(Code.FAILED_EXPECTATION, f"a scan may have at most {MAX_PREDICATES} column predicates")
+    tested = {predicate.family for predicate in spec.predicates}
+    for column in spec.columns if tested else ():
+        if column.family not in tested:
+            raise HypercellError(Code.HQL_PARSE_ERROR, f"the selected family '{column.family}' is in no predicate")
+
+
+def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
+    families = {family.name: family for family in schema.families}
+    for regexp in filter(None, (spec.row_regexp, spec.value_regexp)):
+        compile_regex(regexp)
+    scan_filter = ScanFilter(
+        _column_tests(spec, families),
+        start_time=spec.start_time,
+        end_time=spec.end_time,
+        row_regexp=spec.row_regexp,
+        value_regexp=spec.value_regexp,
+        keys_only=spec.keys_only,
+        return_deletes=spec.return_deletes,
+        **{name: getattr(spec, name) for name in COUNTS},
+    )
+    if spec.cell_intervals:
+        return Plan(scan_filter, [[_cell_interval(interval, families)] for interval in spec.cell_intervals])
+    intervals = spec.row_intervals or (RowInterval(),)
+    rows = {each.start for each in intervals if spec.scan_and_filter_rows and each.start and each.start == each.end}
+    passes = [[_row_interval(each)] for each in intervals if not (each.start == each.end and each.start in rows)]
+    if rows:
+        passes.append([(before_row(row), after_row(row)) for row in sorted(rows)])
+    return Plan(scan_filter, passes)
+
+
+def _column_tests(spec: ScanSpec, families: dict[str, Family]) -> dict[int, list[ColumnTest]]:
+    """Selectors and predicates on one family are all alternatives, and a bare family adds none."""
+    if not (spec.columns or spec.predicates):
+        return {family.id: [] for family in families.values()}
+    tests: dict[int, list[ColumnTest]] = {}
+    for column in spec.columns:
+        of_family = tests.setdefault(_family(families, column.family, Code.RANGESERVER_INVALID_COLUMNFAMILY).id, [])
+        if column.qualifier:
+            of_family.append((_qualifier_pattern(column.qualifier), None))
+    for predicate in spec.predicates:
+        family = _family(families, predicate.family, Code.RANGESERVER_INVALID_COLUMNFAMILY)
+        if family.options.counter:
+            raise HypercellError(Code.BAD_SCAN_SPEC, f"the counter '{family.name}' cannot have a column predicate")
+        tests.setdefault(family.id, []).append((_qualifier_pattern(predicate.qualifier), _pattern(predicate.value)))
+    return tests
+
+
+def _family(families: dict[str, Family], name: str, code: Code) -> Family:
+    if name not in families:
+        raise UnknownFamily(code, f"unknown column family '{name}'")
+    return families[name]
+
+
+def _pattern(pattern: Pattern | None) -> rangeserver.Pattern | None:
+    if pattern and pattern.match is Match.REGEX:
+        compile_regex(pattern.text)
+    return (pattern.match.value, pattern.text) if pattern else None
+
+
+def _qualifier_pattern(pattern: Pattern | None) -> rangeserver.Pattern | None:
+    try:
+        return _pattern(pattern)
+    except HypercellError:
+        return NO_QUALIFIER  # as in Hypertable, a bad pattern here is no error
+
+
+def _row_interval(interval: RowInterval) -> Interval:
+    end = interval.end or END_ROW
+    _check_order(interval.start, interval.end)
+    if interval.start == end and not (interval.start_inclusive or interval.end_inclusive):
+        raise HypercellError(Code.BAD_SCAN_SPEC, f"an interval starts and ends at {quote(end)}, both exclusive")
+    return (
+        before_row(interval.start) if interval.start_inclusive else after_row(interval.start),
+        after_row(end) if interval.end_inclusive else before_row(end),
+    )
+
+
+def _check_order(start: bytes, end: bytes) -> None:
+    if end and start > end:
+        raise HypercellError(Code.BAD_SCAN_SPEC, f"an interval starts at {quote(start)}, after its end {quote(end)}")
+
+
+def _cell_interval(interval: CellInterval, families: dict[str, Family]) -> Interval:
+    _check_order(interval.start_row, interval.end_row)
+    first = _column_bounds(interval.start_row, interval.start_column, families)
+    last = _column_bounds(interval.end_row or END_ROW, interval.end_column, families)
+    if interval.start_row == interval.end_row and first[0] >= last[1]:
+        columns = f"{quote(interval.start_column)}, after its end {quote(interval.end_column)}"
+        raise HypercellError(Code.RANGESERVER_BAD_SCAN_SPEC, f"a cell interval starts at {columns}")
+    if first == last and interval.start_column and not (interval.start_inclusive or interval.end_inclusive):
+        raise HypercellError(Code.BAD_SCAN_SPEC, "a cell interval starts and ends at one column, both exclusive")
+    return (
+        first[0] if interval.start_inclusive or not interval.start_column else first[1],
+        last[1] if interval.end_inclusive or not interval.end_column else last[0],
+    )
+
+
+def _column_bounds(row: bytes, column: bytes, families: dict[str, Family]) -> Interval:
+    """Return the positions around a column, a family or, for no column, the row."""
+    if not column:
+        return before_row(row), after_row(row)
+    name, colon, qualifier = column.partition(b":")
+    family = _family(families, name.decode(errors="replace"), Code.RANGESERVER_BAD_SCAN_SPEC).id
+    if colon:
+        return (row, family, qualifier), (row, family, qualifier + b"\0")
+    return (row, family, b""), (row, family + 1, b"")

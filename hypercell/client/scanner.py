@@ -1,0 +1,128 @@
+"""Walks a scan across intervals and ranges, a page at a time."""
+
+from __future__ import annotations
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import AsyncIterator
+
+from hypercell.backoff import Backoff
+from hypercell.catalog.records import END_ROW
+from hypercell.cells import Cells
+from hypercell.client.locator import Location, Locator, TableView
+from hypercell.client.plan import Plan, after_row, before_row, check_spec, make_plan
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.packing import UnknownFamily
+from hypercell.scanspec import ScanSpec
+from hypercell.tasks import dismiss
+from idl.rangeserver import Interval, Position, Progress, ScanPage
+
+INTERVALS_PER_CALL = 4096
+TABLE_START = before_row(b"")
+
+
+class Scanner:
+    """It holds all of the scan's state, so the scan goes on unharmed through a split, a move or a failover."""
+
+    def __init__(self, locator: Locator, spec: ScanSpec) -> None:
+        check_spec(spec)
+        self._locator = locator
+        self._spec = spec
+        self._planned: tuple[TableView, Plan] | None = None
+        self._pass = 0
+        self._position = TABLE_START  # all before it, in this pass, is done
+        self._progress = Progress()
+        self._has_read = False
+        self._finished = False
+        self._ahead: asyncio.Task[Cells | None] | None = None
+        self._turn = asyncio.Lock()
+
+    async def next_page(self) -> Cells | None:
+        """Return some cells, or None at the end. A page ends between rows, unless a row is huge."""
+        async with self._turn:
+            if ahead := self._ahead:
+                await asyncio.wait([ahead])
+                self._ahead = None
+            page = await self._fetch() if ahead is None else None if ahead.cancelled() else ahead.result()
+            if not self._finished:
+                self._ahead = self._locator.cluster.tasks.start(self._fetch())
+                self._ahead.add_done_callback(dismiss)
+            return page
+
+    async def __aiter__(self) -> AsyncIterator[Cells]:
+        try:
+            while page := await self.next_page():
+                yield page
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._finished = True
+        if self._ahead:
+            self._ahead.cancel()
+            self._ahead = None
+
+    async def _fetch(self) -> Cells | None:
+        try:
+            while not self._finished:
+                page = await self._step()
+                if page.packed:
+                    return page
+            return None
+        except HypercellError:
+            self._finished = True
+            raise
+
+    async def _step(self) -> Cells:
+        """Make one call, or end a pass."""
+        backoff = Backoff(self._locator.cluster.timeout)
+        while True:
+            view, plan = await self._plan()
+            located = _next_intervals(view, plan.passes[self._pass], self._position)
+            if located is None:
+                self._end_pass(plan)
+                return Cells(b"", view.families)
+            place, intervals = located
+            call = ScanPage(place.range, view.schema.generation, plan.filter, intervals, self._progress)
+            try:
+                page = await self._locator.call(place, call, backoff.patience)
+            except Unavailable as error:
+                await self._locator.recover(error, [place], backoff)
+                continue
+            self._position, self._progress, self._has_read = page.resume or intervals[-1][1], page.progress, True
+            if page.limit_reached or self._position >= plan.passes[self._pass][-1][1]:
+                self._end_pass(plan)
+            return Cells(page.cells, view.families)
+
+    def _end_pass(self, plan: Plan) -> None:
+        self._pass, self._position, self._progress = self._pass + 1, TABLE_START, Progress()
+        self._finished |= self._pass == len(plan.passes)
+
+    async def _plan(self) -> tuple[TableView, Plan]:
+        view = self._locator.view
+        if self._planned:
+            planned_for, plan = self._planned
+            if planned_for.families is view.families:
+                return view, plan
+            if self._has_read and planned_for.table != view.table:
+                raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._locator.path} was dropped under the scan")
+        try:
+            self._planned = view, make_plan(self._spec, view.schema)
+        except UnknownFamily:
+            await self._locator.refresh()
+            self._planned = self._locator.view, make_plan(self._spec, self._locator.view.schema)
+        return self._planned
+
+
+def _next_intervals(view: TableView, wanted: list[Interval], done: Position) -> tuple[Location, list[Interval]] | None:
+    """Return the next range to ask, and the parts of the intervals that lie in it."""
+    first = bisect_right(wanted, done, key=lambda interval: interval[1])
+    if first == len(wanted):
+        return None
+    start = max(done, wanted[first][0])
+    if start >= wanted[first][1] or start[0] >= END_ROW:
+        return None
+    place = view.locate(start[0])
+    edge = after_row(place.end)
+    parts = [(max(low, start), min(high, edge)) for low, high in wanted[first : first + INTERVALS_PER_CALL]]
+    return place, [(low, high) for low, high in parts if low < high]

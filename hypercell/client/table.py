@@ -1,0 +1,144 @@
+"""Reads and writes on one table."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hypercell.backoff import FIRST_PATIENCE_SECONDS, Backoff
+from hypercell.catalog.records import END_ROW
+from hypercell.cells import Cells
+from hypercell.client.locator import Locator
+from hypercell.client.mutator import Mutator
+from hypercell.client.scanner import Scanner
+from hypercell.client.writequeue import WriteQueue
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.packing import Families, Packer, UnknownFamily, repack
+from hypercell.limits import MAX_FRAME_BYTES
+from hypercell.rpc.address import split_address
+from hypercell.scanspec import RowInterval, ScanSpec
+from hypercell.schema import Schema
+from idl.rangeserver import Compact, Compaction, Durability, GetRow
+
+COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
+
+
+class Split(NamedTuple):
+    """The rows in (start, end]; the last has no end."""
+
+    start: bytes
+    end: bytes | None
+    server: str
+    host: str
+
+
+class Table:
+    """`schema` and `families` are cached, and catch up by themselves when the table is altered."""
+
+    def __init__(self, locator: Locator) -> None:
+        self.path = locator.path
+        self._locator = locator
+        self._loop = asyncio.get_running_loop()
+        self._queues = {durability: WriteQueue(locator, durability) for durability in Durability}
+        self._durable = self._queues[Durability.SYNC]
+
+    @property
+    def exists(self) -> bool:
+        """Whether it did when it was last looked up."""
+        return self._locator.exists
+
+    @property
+    def id(self) -> str:
+        return self._locator.view.number
+
+    @property
+    def schema(self) -> Schema:
+        return self._locator.view.schema
+
+    @property
+    def families(self) -> Families:
+        return self._locator.view.families
+
+    async def refresh(self) -> None:
+        await self._locator.refresh()
+
+    async def pack(self, fill: Callable[[Packer], object]) -> Cells:
+        """Let `fill` add cells to a packer; a second time, with the schema reloaded, if it meets an unknown family."""
+        packer = Packer(self.families)
+        try:
+            fill(packer)
+        except UnknownFamily:
+            await self.refresh()
+            packer = Packer(self.families)
+            fill(packer)
+        return Cells(packer.take(), packer.families)
+
+    def write(self, cells: Cells) -> asyncio.Future[None]:
+        """Apply cells once and durably. Those of one row become visible together."""
+        return self._durable.submit(cells)
+
+    def mutator(self, durability: Durability = Durability.SYNC) -> Mutator:
+        return Mutator(self._locator.cluster, self._queues[durability])
+
+    def scan(self, spec: ScanSpec) -> Scanner:
+        return Scanner(self._locator, spec)
+
+    def get_row(self, row: bytes) -> asyncio.Future[Cells]:
+        """Read the latest version of each cell of a row. It is one call and no task, unless that call fails."""
+        view = self._locator.view
+        place = view.locate(row)
+        result: asyncio.Future[Cells] = self._loop.create_future()
+
+        def finish(reply: asyncio.Future[bytes | None]) -> None:
+            packed = None if reply.exception() else reply.result()
+            if packed is None:
+                self._locator.cluster.tasks.start(self._scan_row(row, result))
+            elif not result.done():
+                result.set_result(Cells(packed, view.families))
+
+        call = GetRow(place.range, view.schema.generation, row)
+        self._locator.call(place, call, FIRST_PATIENCE_SECONDS).add_done_callback(finish)
+        return result
+
+    async def _scan_row(self, row: bytes, result: asyncio.Future[Cells]) -> None:
+        try:
+            pages, size = [], 0
+            async for page in self.scan(ScanSpec(row_intervals=(RowInterval(row, True, row, True),), versions=1)):
+                pages.append(page)
+                size += len(page.packed)
+                if size > MAX_FRAME_BYTES:
+                    raise HypercellError(Code.LIMIT_EXCEEDED, "the row is larger than 256 MiB; use a scanner")
+            families = self.families
+            packed = b"".join(repack(*page, families, skip_dropped=True) for page in pages)
+            if not result.done():
+                result.set_result(Cells(packed, families))
+        except HypercellError as error:
+            if not result.done():
+                result.set_exception(error)
+        finally:
+            result.cancel()
+
+    async def splits(self) -> list[Split]:
+        """Return the ranges in row order. One that waits for a server has no server and no host."""
+        await self._locator.refresh(self._locator.view.locations)
+        splits = []
+        for place in self._locator.view.locations:
+            server = self._locator.cluster.servers.live.get(place.owner)
+            name, host = (server.name, split_address(server.channel.address)[0]) if server else ("", "")
+            splits.append(Split(place.start, None if place.end == END_ROW else place.end, name, host))
+        return splits
+
+    async def compact(self, kind: Compaction, row: bytes | None = None) -> None:
+        """Compact the range that holds `row`, or each range in turn, and return when that is done."""
+        at, backoff = row or b"", Backoff(self._locator.cluster.timeout)
+        while True:
+            place = self._locator.view.locate(at)
+            try:
+                await self._locator.call(place, Compact(place.range, kind), COMPACTION_TIMEOUT_SECONDS)
+            except Unavailable as error:
+                await self._locator.recover(error, [place], backoff)
+                continue
+            if row is not None or place.end == END_ROW:
+                return
+            at, backoff = place.end + b"\0", Backoff(self._locator.cluster.timeout)

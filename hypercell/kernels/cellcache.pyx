@@ -1,0 +1,304 @@
+"""The cell cache: a range's recent operations, sorted, with one B+ tree for each access group.
+
+Records and nodes live in an arena that is freed whole, and a record never moves. Nothing is
+removed: a write that the log refused is only marked. One thread inserts, and cursors may live
+across its inserts; other threads may read a cache only once it takes no more.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memmove
+
+from hypercell.kernels.buffer cimport Slice, slice_of
+from hypercell.kernels.cell cimport (
+    DELETE_ROW, Cell, Header, compare_cells, compare_columns, packed_size, take_cell, view_cell,
+)
+from hypercell.kernels.merge cimport DONE, READY, Cursor
+
+
+cdef extern from *:
+    uint64_t __builtin_bswap64(uint64_t) nogil
+    void __builtin_prefetch(const void*) nogil
+
+
+cdef enum:
+    FANOUT = 32
+    LEAST_CHUNK_BYTES = 4096
+    MOST_CHUNK_BYTES = 1024 * 1024
+    PREFETCH_SLOTS = 6  # records lie in the order of arrival, so a scan asks for them ahead of time
+
+
+cdef struct Slot:
+    uint64_t high  # the first 16 bytes of the row, as numbers: most comparisons need no more
+    uint64_t low
+    const uint8_t* record
+
+
+cdef struct Node:
+    int count
+    Node* next  # the leaf after this one
+    Slot slots[FANOUT]
+
+
+cdef struct Branch:
+    Node node  # slots[i] is the first slot under children[i + 1]
+    Node* children[FANOUT + 1]
+
+
+cdef struct Tree:
+    Node* root
+    int depth  # levels of branches
+    uint64_t count
+
+
+cdef struct Target:
+    Slot slot
+    const Cell* cell
+    bint by_column  # whether `cell` is only a position
+
+
+@cython.final
+cdef class CellCache:
+    cdef readonly size_t memory  # bytes taken from the system
+    cdef readonly size_t size  # bytes of packed cells
+    cdef readonly int64_t first_revision, last_revision  # 0 while empty
+    cdef Tree* trees
+    cdef int group_count
+    cdef int group_of[256]  # by family id; -1 for none
+    cdef void** chunk  # the newest; each starts with a pointer to the one before
+    cdef uint8_t* room
+    cdef size_t room_size
+
+    def __cinit__(self, list groups not None):
+        """`groups` lists the family ids of each access group."""
+        self.group_count = len(groups)
+        self.trees = <Tree*>calloc(self.group_count + 1, sizeof(Tree))
+        if self.trees == NULL:
+            raise MemoryError()
+        self.group_of = [-1] * 256
+        for group, families in enumerate(groups):
+            for family in families:
+                self.group_of[<uint8_t>family] = group
+
+    def __dealloc__(self):
+        cdef void** earlier
+        while self.chunk:
+            earlier = <void**>self.chunk[0]
+            free(self.chunk)
+            self.chunk = earlier
+        free(self.trees)
+
+    def insert(self, bytes packed):
+        """Add stamped cells. A row delete goes to every group, and a cell of no group is ignored."""
+        cdef Slice rest = slice_of(packed)
+        cdef const uint8_t* source = rest.data
+        cdef uint8_t* record
+        cdef Cell cell
+        cdef int group
+        while take_cell(&rest, &cell):
+            record = <uint8_t*>self.allocate(packed_size(&cell))
+            memcpy(record, source, packed_size(&cell))
+            source = rest.data
+            if cell.op == DELETE_ROW:
+                for group in range(self.group_count):
+                    self.add(&self.trees[group], &cell, record)
+            elif self.group_of[cell.family] >= 0:
+                self.add(&self.trees[self.group_of[cell.family]], &cell, record)
+            self.first_revision = self.first_revision or cell.revision
+            self.last_revision = cell.revision
+        self.size += len(packed)
+
+    def retract(self, bytes packed):
+        """Hide cells that were inserted, for good."""
+        cdef Slice rest = slice_of(packed)
+        cdef Cell cell
+        cdef Target target
+        cdef Node* leaf
+        cdef int group, at = 0
+        while take_cell(&rest, &cell):
+            group = 0 if cell.op == DELETE_ROW else self.group_of[cell.family]
+            target = target_for(&cell, False)
+            leaf = find(&self.trees[group], &target, &at) if group >= 0 else NULL
+            if leaf and compare_slot(&leaf.slots[at], &target) == 0:
+                (<Header*>leaf.slots[at].record).retracted = 1
+
+    def cursor(self, int group):
+        """Return a cursor over one group, or None if that is empty."""
+        if not 0 <= group < self.group_count or self.trees[group].count == 0:
+            return None
+        cdef CacheCursor cursor = CacheCursor.__new__(CacheCursor)
+        cursor.cache, cursor.tree = self, &self.trees[group]
+        return cursor
+
+    cdef void* allocate(self, size_t size) except NULL:
+        cdef size_t chunk_size
+        cdef void** chunk
+        size = (size + 7) & ~<size_t>7
+        if size > self.room_size:
+            chunk_size = min(max(self.memory // 4, <size_t>LEAST_CHUNK_BYTES), <size_t>MOST_CHUNK_BYTES)
+            if size > chunk_size // 8:  # gets a chunk of its own, so that little room is ever wasted
+                chunk_size = size
+            chunk = <void**>malloc(sizeof(void*) + chunk_size)
+            if chunk == NULL:
+                raise MemoryError()
+            chunk[0], self.chunk = self.chunk, chunk
+            self.memory += chunk_size
+            if chunk_size == size:
+                return chunk + 1
+            self.room, self.room_size = <uint8_t*>(chunk + 1), chunk_size
+        self.room += size
+        self.room_size -= size
+        return self.room - size
+
+    cdef Node* new_node(self, bint is_branch) except NULL:
+        cdef Node* node = <Node*>self.allocate(sizeof(Branch) if is_branch else sizeof(Node))
+        node.count, node.next = 0, NULL
+        return node
+
+    cdef int add(self, Tree* tree, const Cell* cell, const uint8_t* record) except -1:
+        """Full nodes are split on the way down, so that a parent always has room."""
+        cdef Target target = target_for(cell, False)
+        cdef Branch* branch
+        cdef Node* node
+        cdef int depth, at
+        if tree.root == NULL:
+            tree.root = self.new_node(False)
+        if tree.root.count == FANOUT:
+            branch = <Branch*>self.new_node(True)
+            branch.children[0] = tree.root
+            tree.root, tree.depth = &branch.node, tree.depth + 1
+        node = tree.root
+        for depth in range(tree.depth, 0, -1):
+            branch, at = <Branch*>node, search(node, &target)
+            prefetch_node(branch.children[at])
+            if branch.children[at].count == FANOUT:
+                self.split(branch, at, depth > 1)
+                at += compare_slot(&node.slots[at], &target) < 0
+            node = branch.children[at]
+        target.slot.record = record
+        put_slot(node, search(node, &target), target.slot)
+        tree.count += 1
+        return 0
+
+    cdef int split(self, Branch* parent, int at, bint is_branch) except -1:
+        cdef Node* left = parent.children[at]
+        cdef Node* right = self.new_node(is_branch)
+        cdef int moved_from = FANOUT // 2 + is_branch  # a branch gives its middle slot up; a leaf keeps a copy
+        left.count, right.count = FANOUT // 2, FANOUT - moved_from
+        memcpy(right.slots, &left.slots[moved_from], right.count * sizeof(Slot))
+        if is_branch:
+            memcpy((<Branch*>right).children, &(<Branch*>left).children[moved_from], (right.count + 1) * sizeof(Node*))
+        else:
+            right.next, left.next = left.next, right
+        memmove(&parent.children[at + 2], &parent.children[at + 1], (parent.node.count - at) * sizeof(Node*))
+        parent.children[at + 1] = right
+        put_slot(&parent.node, at, left.slots[FANOUT // 2])
+        return 0
+
+
+@cython.final
+cdef class CacheCursor(Cursor):
+    cdef CellCache cache
+    cdef Tree* tree
+    cdef Node* leaf
+    cdef int at
+    cdef uint64_t count_seen  # if the tree has grown since, `leaf` and `at` are stale
+
+    cdef void advance(self) noexcept nogil:
+        cdef Target target
+        if self.count_seen != self.tree.count:
+            target = target_for(&self.cell, False)
+            self.leaf = find(self.tree, &target, &self.at)
+        self.at += 1
+        self.settle()
+
+    cdef void seek(self, const Cell* key) noexcept nogil:
+        cdef Target target = target_for(key, True)
+        self.leaf = find(self.tree, &target, &self.at)
+        self.settle()
+
+    cdef void settle(self) noexcept nogil:
+        self.count_seen = self.tree.count
+        while self.leaf:
+            if self.at == self.leaf.count:
+                self.leaf, self.at = self.leaf.next, 0
+            elif (<const Header*>self.leaf.slots[self.at].record).retracted:
+                self.at += 1
+            else:
+                prefetch_record(self.leaf, self.at + PREFETCH_SLOTS)
+                view_cell(self.leaf.slots[self.at].record, &self.cell)
+                self.state = READY
+                return
+        self.state = DONE
+
+
+cdef inline Target target_for(const Cell* cell, bint by_column) noexcept nogil:
+    cdef uint64_t prefix[2]
+    cdef Target target
+    prefix[0] = prefix[1] = 0
+    if cell.row.size >= sizeof(prefix):
+        memcpy(prefix, cell.row.data, sizeof(prefix))
+    elif cell.row.size:
+        memcpy(prefix, cell.row.data, cell.row.size)
+    target.slot.high, target.slot.low = __builtin_bswap64(prefix[0]), __builtin_bswap64(prefix[1])
+    target.slot.record, target.cell, target.by_column = NULL, cell, by_column
+    return target
+
+
+cdef inline int compare_slot(const Slot* slot, const Target* target) noexcept nogil:
+    cdef Cell cell
+    if slot.high != target.slot.high:
+        return -1 if slot.high < target.slot.high else 1
+    if slot.low != target.slot.low:
+        return -1 if slot.low < target.slot.low else 1
+    view_cell(slot.record, &cell)
+    return compare_columns(&cell, target.cell) if target.by_column else compare_cells(&cell, target.cell)
+
+
+cdef inline int search(const Node* node, const Target* target) noexcept nogil:
+    """Return how many slots sort before the target."""
+    cdef int low = 0, high = node.count, middle
+    while low < high:
+        middle = (low + high) >> 1
+        if compare_slot(&node.slots[middle], target) < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
+    """Return the leaf and index of the first slot at or after the target, or NULL."""
+    cdef Node* node = tree.root
+    if node == NULL:
+        return NULL
+    for _ in range(tree.depth):
+        node = (<Branch*>node).children[search(node, target)]
+        prefetch_node(node)
+    at[0] = search(node, target)
+    if at[0] < node.count:
+        return node
+    at[0] = 0
+    return node.next
+
+
+cdef inline void put_slot(Node* node, int at, Slot slot) noexcept nogil:
+    memmove(&node.slots[at + 1], &node.slots[at], (node.count - at) * sizeof(Slot))
+    node.slots[at] = slot
+    node.count += 1
+
+
+cdef inline void prefetch_node(const Node* node) noexcept nogil:
+    cdef size_t line
+    for line in range((sizeof(Node) + 63) // 64):
+        __builtin_prefetch(<const uint8_t*>node + 64 * line)
+
+
+cdef inline void prefetch_record(const Node* leaf, int at) noexcept nogil:
+    if at >= leaf.count:
+        leaf, at = leaf.next, at - leaf.count
+    if leaf and at < leaf.count:
+        __builtin_prefetch(leaf.slots[at].record)
+        __builtin_prefetch(leaf.slots[at].record + 64)
+        __builtin_prefetch(leaf.slots[at].record + 128)

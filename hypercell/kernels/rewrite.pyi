@@ -1,0 +1,21 @@
+from hypercell.kernels.blockbuilder import BlockBuilder
+from hypercell.kernels.blockreader import StoreCursor
+from hypercell.kernels.merge import Cursor
+from hypercell.kernels.retention import Retention
+
+class Rewrite:
+    def __init__(
+        self,
+        cursors: list[Cursor],
+        retention: Retention,
+        now: int,
+        complete: bool,
+        start: bytes,
+        end: bytes,
+        out: BlockBuilder,
+    ) -> None: ...
+    @property
+    def finished(self) -> bool: ...
+    @property
+    def has_block(self) -> bool: ...
+    def run(self) -> StoreCursor | None: ...

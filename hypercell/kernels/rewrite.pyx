@@ -1,0 +1,128 @@
+"""The merge of a flush or a compaction: sources that are adjacent in age go in, and blocks come out."""
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from hypercell.kernels.blockbuilder cimport BlockBuilder
+from hypercell.kernels.buffer cimport Slice, compare_slices, contents, slice_at, slice_of
+from hypercell.kernels.cell cimport ADD, BY_REVISION, DELETE_ROW, DELETE_VERSION, PUT, SET, Cell, position
+from hypercell.kernels.fold cimport NEW_ROW, SAME_COLUMN, Boundary, Fold
+from hypercell.kernels.merge cimport Merge
+from hypercell.kernels.retention cimport Retention
+
+
+cdef enum:
+    STEPS_PER_RUN = 200_000  # so that a long stretch of garbage can be interrupted
+
+
+@cython.final
+cdef class Rewrite:
+    """Rewrites the rows in (start, end], as of `now`, which no newer source may precede.
+
+    With the oldest source among them (`complete`), only the cells that are alive remain. Otherwise
+    an operation may matter to an older one, and all stay but two kinds that cannot: surplus puts of
+    a plain column, and increments that add up. `retention` then holds only the rules of these sources' time.
+    """
+
+    cdef readonly bint finished
+    cdef Merge merge
+    cdef Fold fold
+    cdef BlockBuilder out
+    cdef bint complete
+    cdef bytes end_row
+    cdef Slice end
+
+    # A run of changes to a counter becomes two: the first, which still tests for expiry at its own
+    # revision, and the sum of the rest, which come too soon after it for the counter to expire.
+    cdef bint in_run, has_sum
+    cdef int64_t run_timestamp
+    cdef Cell sum
+    cdef int64_t amount
+
+    def __cinit__(
+        self, list cursors, Retention retention, int64_t now, bint complete, bytes start, bytes end,
+        BlockBuilder out not None,
+    ):
+        self.merge, self.fold, self.complete, self.out = Merge(cursors), Fold(retention, now), complete, out
+        self.end_row, self.end = end, slice_of(end)
+        cdef bytes first_row = start + b"\0"
+        cdef Cell key = position(slice_of(first_row), 0, slice_at(NULL, 0))
+        self.merge.seek(&key)
+
+    def run(self):
+        """Work until the block is full, or for a while. Return a cursor that must be fed, or None."""
+        hungry = self.merge.wake()
+        if hungry is None:
+            with nogil:
+                self.steps()
+        return hungry
+
+    @property
+    def has_block(self):
+        return self.out.size >= self.out.block_size or (self.finished and self.out.count > 0)
+
+    cdef int steps(self) except -1 nogil:
+        cdef const Cell* cell
+        cdef Boundary boundary
+        for _ in range(STEPS_PER_RUN):
+            if self.finished or self.merge.waiting or self.out.size >= self.out.block_size:
+                break
+            cell = self.merge.top
+            boundary = self.fold.boundary(cell) if cell else NEW_ROW
+            if boundary != SAME_COLUMN:
+                self.end_column()
+                if cell == NULL or (boundary == NEW_ROW and compare_slices(cell.row, self.end) > 0):
+                    self.finished = True
+                    break
+                self.fold.enter(cell, boundary)
+            if self.fold.rules.count or cell.op == DELETE_ROW:
+                self.take(cell)
+            self.merge.advance()
+        return 0
+
+    cdef int take(self, const Cell* cell) except -1 nogil:
+        if self.complete or (cell.op == PUT and self.fold.is_plain()):
+            return self.out.add(cell) if self.fold.apply(cell) else 0
+        if cell.op == ADD or cell.op == SET:
+            return self.take_change(cell)
+        if cell.op <= DELETE_VERSION:
+            self.end_run()
+            self.fold.apply(cell)
+        return self.out.add(cell)
+
+    cdef int take_change(self, const Cell* cell) except -1 nogil:
+        cdef int64_t amount, ttl = self.fold.rules.first.ttl
+        cdef bint undisturbed = self.fold.rules.count == 1 and not (
+            self.fold.row_deletes.size or self.fold.family_deletes.size
+        )
+        if not (
+            self.in_run and undisturbed and cell.value.size == sizeof(amount)
+            and (ttl == 0 or self.run_timestamp >= cell.revision - ttl)
+        ):
+            self.end_run()
+            self.in_run, self.run_timestamp = True, cell.timestamp
+            return self.out.add(cell)
+        if not self.has_sum:
+            self.has_sum, self.amount, self.sum.op, self.sum.timestamp = True, 0, ADD, cell.timestamp
+        if cell.op == SET:
+            self.amount, self.sum.op = 0, SET
+        memcpy(&amount, cell.value.data, sizeof(amount))
+        self.amount = <int64_t>(<uint64_t>self.amount + <uint64_t>amount)
+        self.sum.timestamp, self.sum.revision = max(self.sum.timestamp, cell.timestamp), cell.revision
+        return 0
+
+    cdef int end_run(self) except -1 nogil:
+        if self.has_sum:
+            self.sum.row, self.sum.qualifier = contents(&self.fold.row), contents(&self.fold.qualifier)
+            self.sum.family, self.sum.order = self.fold.family, BY_REVISION
+            self.sum.value = slice_at(&self.amount, sizeof(self.amount))
+            self.out.add(&self.sum)
+        self.in_run = self.has_sum = False
+        return 0
+
+    cdef int end_column(self) except -1 nogil:
+        cdef Cell counter
+        if not self.complete:
+            return self.end_run()
+        return self.out.add(&counter) if self.fold.take_counter(&counter) else 0

@@ -1,0 +1,98 @@
+"""A scan's filter (idl.rangeserver.ScanFilter), in the form in which the scan kernel tests it."""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libc.stdint cimport INT64_MAX, INT64_MIN, uint16_t
+
+from hypercell.kernels.buffer cimport (
+    Slice, bytes_of, compare_slices, extend, release, same, slice_at, slice_of, starts_with,
+)
+
+cdef dict MATCHES = {"exact": EXACT, "prefix": PREFIX, "regex": REGEX}
+
+
+@cython.final
+cdef class Selection:
+    def __cinit__(self, source, compile_regex):
+        cdef Test* test = <Test*>extend(&self.storage, sum(map(len, source.families.values())) * sizeof(Test))
+        cdef Tests* tests
+        self.referents, self.families = [], sorted(source.families)
+        for family, pairs in source.families.items():
+            if not 1 <= family <= 255:
+                raise ValueError(f"{family} is not a family id")
+            tests = &self.tests[<int>family]
+            tests[0] = Tests(test, len(pairs), True, False)
+            for qualifier, value in pairs:
+                self.set_pattern(&test.qualifier, qualifier, compile_regex)
+                self.set_pattern(&test.value, value, compile_regex)
+                tests.any_on_values |= value is not None
+                test += 1
+        self.set_pattern(&self.row, ("regex", source.row_regexp) if source.row_regexp else None, compile_regex)
+        self.set_pattern(&self.value, ("regex", source.value_regexp) if source.value_regexp else None, compile_regex)
+        self.start_time, self.last_time = source.start_time, source.end_time
+        if self.last_time == INT64_MIN:
+            self.start_time = INT64_MAX
+        elif self.last_time != INT64_MAX:  # which stands for no end at all
+            self.last_time -= 1
+        self.versions, self.cell_limit_per_family = source.versions, source.cell_limit_per_family
+        self.row_offset, self.row_limit = source.row_offset, source.row_limit
+        self.cell_offset, self.cell_limit = source.cell_offset, source.cell_limit
+        self.keys_only, self.return_deletes = source.keys_only, source.return_deletes
+
+    def __dealloc__(self):
+        release(&self.storage)
+
+    cdef int set_pattern(self, Pattern* pattern, source, compile_regex) except -1:
+        pattern.match = ANYTHING
+        if source is not None:
+            match, text = source
+            pattern.match, pattern.text = MATCHES[match], slice_of(text)
+            search = compile_regex(text) if pattern.match == REGEX else None
+            pattern.search = <PyObject*>search
+            self.referents += [text, search]
+        return 0
+
+    cdef int wants_column(self, uint16_t family, Slice qualifier) except -1 nogil:
+        cdef const Tests* tests = &self.tests[family]
+        cdef int number
+        for number in range(tests.count):
+            if matches(&tests.first[number].qualifier, qualifier):
+                return True
+        return tests.count == 0
+
+    cdef int wants_value(self, uint16_t family, Slice qualifier, Slice value) except -1 nogil:
+        """For a column that is wanted."""
+        cdef const Tests* tests = &self.tests[family]
+        cdef int number
+        if not tests.any_on_values:
+            return matches(&self.value, value)
+        for number in range(tests.count):
+            if matches(&tests.first[number].qualifier, qualifier) and matches(&tests.first[number].value, value):
+                return matches(&self.value, value)
+        return False
+
+    cdef bint next_qualifier(self, uint16_t family, Slice qualifier, Slice* following) noexcept nogil:
+        """After one that is not wanted, find the least that could be; empty for none. False if there is no telling."""
+        cdef const Tests* tests = &self.tests[family]
+        cdef const Pattern* pattern
+        cdef int number
+        following[0] = slice_at(NULL, 0)
+        for number in range(tests.count):
+            pattern = &tests.first[number].qualifier
+            if pattern.match == REGEX:
+                return False
+            if compare_slices(pattern.text, qualifier) > 0:
+                if following.size == 0 or compare_slices(pattern.text, following[0]) < 0:
+                    following[0] = pattern.text
+        return True
+
+
+cdef int matches(const Pattern* pattern, Slice text) except -1 nogil:
+    if pattern.match == ANYTHING:
+        return True
+    if pattern.match == EXACT:
+        return same(text, pattern.text)
+    if pattern.match == PREFIX:
+        return starts_with(text, pattern.text)
+    with gil:
+        return bool((<object>pattern.search)(bytes_of(text)))

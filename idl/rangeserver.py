@@ -1,0 +1,124 @@
+"""Calls to a range server. Cells are packed (see hypercell/kernels/cell.pxd), and families go by id.
+
+A call names a range and the generation of the schema that its ids come from. A server that does
+not have that range answers NOT_SERVING, and one with another generation GENERATION_MISMATCH.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from idl.call import Call
+
+
+class Durability(IntEnum):
+    SYNC = 0
+    NO_SYNC = 1  # logged, and durable after the next sync
+    NO_LOG = 2  # durable only after the range's next flush
+
+
+class Write(Call[str]):
+    """Apply a batch once, however often it is sent. Unless it is synced, the reply is a ticket for `SyncLog`."""
+
+    range: str
+    generation: int
+    writer: int  # has one batch in flight at a time
+    number: int  # of the batch; grows with each one of this writer
+    first_sent: int  # by the writer's wall clock
+    durability: Durability
+    cells: bytes
+
+
+class SyncLog(Call[None]):
+    """Make the writes that got this ticket durable, or fail with WRITE_IN_DOUBT."""
+
+    ticket: str
+
+
+class GetRow(Call[bytes | None]):
+    """The latest version of each cell of a row; None if that is too large for one reply."""
+
+    range: str
+    generation: int
+    row: bytes
+
+
+# Row, family id, qualifier: the place just ahead of that column. Positions sort as tuples do.
+Position = tuple[bytes, int, bytes]
+Interval = tuple[Position, Position]  # from the first, up to but not including the second
+Pattern = tuple[str, bytes]  # "exact", "prefix" or "regex", and the text
+ColumnTest = tuple[Pattern | None, Pattern | None]  # of the qualifier and of the value; None matches all
+
+
+class ScanFilter(Struct, array_like=True, frozen=True):
+    """Which cells a scan returns. A limit of 0 means none."""
+
+    families: dict[int, list[ColumnTest]]  # a cell must pass one of its family's tests, if there are any
+    start_time: int = -(2**63)
+    end_time: int = 2**63 - 1
+    versions: int = 0
+    row_regexp: bytes = b""
+    value_regexp: bytes = b""
+    row_offset: int = 0
+    row_limit: int = 0
+    cell_offset: int = 0
+    cell_limit: int = 0
+    cell_limit_per_family: int = 0
+    keys_only: bool = False
+    return_deletes: bool = False
+
+
+class InsideRow(Struct, array_like=True, frozen=True):
+    """Where a page that cut a huge row stopped, within the column at which the scan resumes."""
+
+    timestamp: int  # of the last version returned
+    versions: int  # of that column, counted so far
+    family_cells: int
+
+
+class Progress(Struct, array_like=True, frozen=True):
+    """All that a scan remembers from one page to the next. The client carries it, so any server can go on."""
+
+    rows_skipped: int = 0
+    rows_returned: int = 0
+    cells_skipped: int = 0
+    cells_returned: int = 0
+    inside_row: InsideRow | None = None
+
+
+class Page(Struct, array_like=True):
+    cells: bytes
+    progress: Progress
+    resume: Position | None  # None: this range has nothing more in the intervals
+    limit_reached: bool
+
+
+class ScanPage(Call[Page]):
+    range: str
+    generation: int
+    filter: ScanFilter
+    intervals: list[Interval]  # sorted, disjoint, and within the range
+    progress: Progress
+
+
+class Compaction(IntEnum):
+    MINOR = 0  # flush the cell cache
+    MERGING = 1  # and merge the files that are worth merging
+    MAJOR = 2  # and rewrite each access group as one file
+
+
+class Compact(Call[None]):
+    range: str
+    kind: Compaction
+
+
+class Reconcile(Call[dict[str, str]]):
+    """From the master: open, alter or close these ranges of a table, as the catalog now says.
+
+    The reply gives the cause for each range where that failed.
+    """
+
+    table: str
+    ranges: list[str]
