@@ -1,10 +1,36 @@
 """Builds the Cython kernels; everything else is declared in pyproject.toml."""
 
-from Cython.Build import cythonize
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 # The kernels work on raw pointers and check each length themselves.
 DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False}
-KERNELS = Extension("*", ["hypercell/kernels/*.pyx"], extra_compile_args=["-O2", "-g0"])
+KERNELS = [
+    Extension(f"hypercell.kernels.{source.stem}", [source.as_posix()], extra_compile_args=["-O2", "-g0"])
+    for source in sorted(Path("hypercell/kernels").glob("*.pyx"))
+]
 
-setup(ext_modules=cythonize([KERNELS], compiler_directives=DIRECTIVES, build_dir="build"))
+
+class BuildKernels(build_ext):
+    """Translates and compiles on every core. Asking for metadata or an sdist does neither."""
+
+    def run(self):
+        from Cython.Build import cythonize
+
+        if subprocess.run([sys.executable, "scripts/check_prerequisites.py"]).returncode:
+            sys.exit(1)
+        self.parallel = self.parallel or os.cpu_count()
+        translated = cythonize(KERNELS, compiler_directives=DIRECTIVES, build_dir="build", nthreads=self.parallel)
+        sources = {kernel.name: kernel.sources for kernel in translated}
+        for kernel in self.extensions:
+            kernel.sources = sources[kernel.name]
+        super().run()
+
+
+if __name__ == "__main__":
+    setup(ext_modules=KERNELS, cmdclass={"build_ext": BuildKernels})

@@ -1,0 +1,59 @@
+# make run    start a cluster on ./data and open hsh, or read HQL from a pipe; the cluster stops with it
+# make test   run the tests; PYTEST_FLAGS chooses which and how
+# make lint   check style, types and imports
+# Each first sets up .venv, with the versions in constraints.txt.
+
+PYTHON ?= python3
+PYTEST_FLAGS ?= -n 2
+
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+KERNEL_SOURCES := $(wildcard hypercell/kernels/*.pyx hypercell/kernels/*.pxd)
+# Set-up leaves standard input and output to hsh.
+ASIDE := </dev/null >&2
+
+# Install the list of requirements that pyproject.toml has under the given keys.
+install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
+	>$@.txt && $(PIP_INSTALL) --requirement $@.txt $(ASIDE)
+
+.PHONY: run test lint setup
+.SILENT:
+.NOTPARALLEL:
+
+run: setup
+	exec $(BIN)/python scripts/run.py data
+
+test: setup .venv/extra-test
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: setup .venv/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(KERNEL_SOURCES)
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+setup: .venv/kernels
+
+.venv/installed: pyproject.toml constraints.txt
+	command -v $(PYTHON) >/dev/null || { \
+		echo "Hypercell needs Python 3.11 or later, but '$(PYTHON)' was not found." >&2; \
+		echo "    Debian, Ubuntu: sudo apt-get install python3 python3-dev python3-venv" >&2; exit 1; }
+	$(PYTHON) scripts/check_prerequisites.py --venv $(ASIDE)
+	echo "Setting up .venv and compiling the kernels. This takes a minute or two, once." >&2
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv $(ASIDE)
+	$(call install_listed,["build-system"]["requires"])
+	$(PIP_INSTALL) --no-build-isolation --editable . $(ASIDE)
+	touch $@ .venv/kernels
+
+# Make may have found the stamp missing before the install above built the kernels, so the recipe looks again.
+.venv/kernels: $(KERNEL_SOURCES) setup.py | .venv/installed
+	if [ -n "$$(find $^ -newer $@ 2>&1)" ]; then \
+		echo "Compiling the kernels that changed." >&2; \
+		$(BIN)/python setup.py --quiet build_ext --inplace $(ASIDE); \
+	fi
+	touch $@
+
+.venv/extra-%: .venv/installed
+	$(call install_listed,["project"]["optional-dependencies"]["$*"])
+	touch $@
