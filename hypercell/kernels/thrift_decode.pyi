@@ -1,0 +1,16 @@
+from enum import IntEnum
+
+from hypercell.kernels.packing import Packer
+
+class Form(IntEnum):
+    CELL = 0
+    CELL_LIST = 1
+    ARRAY = 2
+    ARRAY_LIST = 3
+    SERIALIZED = 4
+
+class SentCells:
+    def __init__(self, form: Form, encoded: bytes | memoryview) -> None: ...
+    @property
+    def asks_for_flush(self) -> bool: ...
+    def pack(self, packer: Packer) -> None: ...

@@ -1,0 +1,24 @@
+from enum import IntEnum
+
+from hypercell.kernels.packing import Families
+from hypercell.kernels.thrift_call import Call
+
+class Encoding(IntEnum):
+    STRUCTS = 0
+    ARRAYS = 1
+    SERIALIZED = 2
+
+class Extent(IntEnum):
+    BATCH = 0
+    ROW = 1
+    ALL = 2
+
+class Page:
+    def __init__(self, packed: bytes, families: Families) -> None: ...
+
+class CellsReply:
+    def __init__(self, encoding: Encoding, extent: Extent) -> None: ...
+    def fill(self, page: Page) -> bool: ...
+    def frame(self, call: Call, field: int = 0) -> bytes: ...
+
+def cells_frame(call: Call, encoding: Encoding, packed: bytes, families: Families) -> bytes: ...

@@ -1,0 +1,187 @@
+"""Writes packed cells straight into a Thrift reply, in any of their encodings, and cuts a scan into replies."""
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+
+from hypercell.kernels.buffer cimport Buffer, Slice, contents, copy_to, extend, release, same, slice_at, slice_of
+from hypercell.kernels.cell cimport Cell, take_cell
+from hypercell.kernels.packing cimport Families
+from hypercell.kernels.thrift_call cimport REPLY, Call
+from hypercell.kernels.thrift_serialized cimport END_OF_BUFFER, END_OF_SCAN, HAS_TIMESTAMP, SERIALIZED_VERSION
+from hypercell.kernels.thrift_wire cimport (
+    I32, I64, LIST, STOP, STRING, STRUCT, put_byte, put_field, put_i32, put_i64, put_string,
+)
+
+from hypercell import limits
+from hypercell.errors import Code, HypercellError
+
+cdef enum:
+    BATCH_BYTES = 512000
+    LISTED_CELL_BYTES = 32  # what a cell of a list counts towards a batch, beside its key and value
+    SERIALIZED_CELL_BYTES = 17  # what a serialized cell takes, beside its key and value
+    SERIALIZED_BUFFER_BYTES = 5  # the version and the terminator
+    MAX_CELL_OVERHEAD_BYTES = 64  # in any encoding
+    MAX_REPLY_OVERHEAD_BYTES = 512  # all of a frame but its cells
+
+cdef size_t MAX_CELLS_BYTES = limits.MAX_FRAME_BYTES - MAX_REPLY_OVERHEAD_BYTES
+
+
+cpdef enum Encoding:
+    STRUCTS  # list<Cell>
+    ARRAYS  # list<CellAsArray>
+    SERIALIZED  # CellsSerialized
+
+
+cpdef enum Extent:  # how much of a scan one reply takes
+    BATCH
+    ROW
+    ALL
+
+
+@cython.final
+cdef class Page:
+    """A page of a scan, and how far replies have got through it."""
+
+    cdef bytes packed
+    cdef Families families
+    cdef Slice rest
+
+    def __cinit__(self, bytes packed, Families families not None):
+        self.packed, self.families, self.rest = packed, families, slice_of(packed)
+
+
+@cython.final
+cdef class CellsReply:
+    """The cells of one reply. Fill it from page after page, until it is full or the scan ends."""
+
+    cdef Encoding encoding
+    cdef Extent extent
+    cdef Buffer encoded
+    cdef int32_t count
+    cdef size_t listed_bytes  # the measure of a batch, in the two list encodings
+    cdef size_t row_at, row_size  # the latest row key, within `encoded`
+    cdef bint full
+
+    def __cinit__(self, Encoding encoding, Extent extent):
+        self.encoding, self.extent = encoding, extent
+
+    def __dealloc__(self):
+        release(&self.encoded)
+
+    def fill(self, Page page not None):
+        """Take cells off the page. Return whether the reply is full; if it is not, the page is used up."""
+        with nogil:
+            self.take_cells(&page.rest, page.families.names)
+        return self.full
+
+    def frame(self, Call call not None, uint8_t field=0):
+        """Return the answer to a call whose result is these cells or, given `field`, a struct that has them there."""
+        cdef bint serialized = self.encoding == SERIALIZED
+        cdef size_t size = self.encoded.size + (4 + SERIALIZED_BUFFER_BYTES if serialized else 5)
+        cdef int32_t version = SERIALIZED_VERSION
+        cdef uint8_t* out
+        message = call.new_message(REPLY, size + (8 if field else 4), &out)
+        if field:
+            out = put_field(out, STRUCT, 0)
+        if serialized:
+            out = copy_to(put_i32(put_field(out, STRING, field), size - 4), slice_at(&version, 4))
+            out = copy_to(out, contents(&self.encoded))
+            out = put_byte(out, END_OF_BUFFER if self.full else END_OF_BUFFER | END_OF_SCAN)
+        else:
+            out = put_byte(put_field(out, LIST, field), STRUCT if self.encoding == STRUCTS else LIST)
+            out = copy_to(put_i32(out, self.count), contents(&self.encoded))
+        if field:
+            out = put_byte(out, STOP)
+        put_byte(out, STOP)
+        return message
+
+    cdef int take_cells(self, Slice* rest, const Slice* names) except -1 nogil:
+        cdef Slice after = rest[0]
+        cdef Cell cell
+        cdef bint same_row
+        while not self.full and take_cell(&after, &cell):
+            same_row = self.count and same(cell.row, slice_at(self.encoded.data + self.row_at, self.row_size))
+            if self.count and self.holds_back(&cell, names[cell.family], same_row):
+                self.full = True
+            else:
+                self.add(&cell, names[cell.family], same_row)
+                rest[0] = after
+                self.full = self.extent == BATCH and self.listed_bytes >= BATCH_BYTES
+        return 0
+
+    cdef inline bint holds_back(self, const Cell* cell, Slice family, bint same_row) noexcept nogil:
+        """A serialized batch stops short of its limit, but a list takes the cell that crosses it."""
+        cdef size_t size
+        if self.extent == BATCH and self.encoding == SERIALIZED:
+            size = SERIALIZED_CELL_BYTES + text_size(cell, family) - (cell.row.size if same_row else 0)
+            return SERIALIZED_BUFFER_BYTES + self.encoded.size + size > BATCH_BYTES
+        return self.extent == ROW and not same_row
+
+    cdef inline int add(self, const Cell* cell, Slice family, bint same_row) except -1 nogil:
+        cdef size_t start = self.encoded.size, size = text_size(cell, family)
+        cdef uint8_t* out
+        if start + size + MAX_CELL_OVERHEAD_BYTES > MAX_CELLS_BYTES:
+            too_large()
+        out = extend(&self.encoded, size + MAX_CELL_OVERHEAD_BYTES)
+        if self.encoding == SERIALIZED:
+            out = put_serialized(out, cell, family, same_row)
+        else:
+            out = put_struct(out, cell, family) if self.encoding == STRUCTS else put_array(out, cell, family)
+            self.listed_bytes += size + LISTED_CELL_BYTES
+        if not same_row:  # a row key starts 10 bytes into a struct, and 9 into the other encodings
+            self.row_at, self.row_size = start + (10 if self.encoding == STRUCTS else 9), cell.row.size
+        self.encoded.size = out - self.encoded.data
+        self.count += 1
+        return 0
+
+
+def cells_frame(Call call not None, encoding, bytes packed, Families families not None):
+    """Return the answer to a call whose result is all of these cells."""
+    cdef CellsReply reply = CellsReply.__new__(CellsReply, encoding, <int>ALL)
+    cdef Slice rest = slice_of(packed)
+    with nogil:
+        reply.take_cells(&rest, families.names)
+    return reply.frame(call)
+
+
+cdef int too_large() except -1 with gil:
+    raise HypercellError(Code.LIMIT_EXCEEDED, "the reply would pass 256 MiB; read it in batches, through a scanner")
+
+
+cdef inline size_t text_size(const Cell* cell, Slice family) noexcept nogil:
+    return cell.row.size + family.size + cell.qualifier.size + cell.value.size
+
+
+cdef inline uint8_t* put_struct(uint8_t* out, const Cell* cell, Slice family) noexcept nogil:
+    out = put_field(out, STRUCT, 1)
+    out = put_string(put_field(out, STRING, 1), cell.row)
+    out = put_string(put_field(out, STRING, 2), family)
+    out = put_string(put_field(out, STRING, 3), cell.qualifier)
+    out = put_i64(put_field(out, I64, 4), cell.timestamp)
+    out = put_i64(put_field(out, I64, 5), cell.revision)
+    out = put_byte(put_i32(put_field(out, I32, 6), cell.op), STOP)
+    if cell.value.size:
+        out = put_string(put_field(out, STRING, 2), cell.value)
+    return put_byte(out, STOP)
+
+
+cdef inline uint8_t* put_array(uint8_t* out, const Cell* cell, Slice family) noexcept nogil:
+    cdef uint8_t[20] digits
+    cdef uint64_t timestamp = cell.timestamp  # unsigned, as Hypertable prints it
+    cdef int first = sizeof(digits)
+    while timestamp or first == sizeof(digits):
+        first -= 1
+        digits[first] = c"0" + timestamp % 10
+        timestamp //= 10
+    out = put_string(put_i32(put_byte(out, STRING), 5), cell.row)
+    out = put_string(put_string(put_string(out, family), cell.qualifier), cell.value)
+    return put_string(out, slice_at(digits + first, sizeof(digits) - first))
+
+
+cdef inline uint8_t* put_serialized(uint8_t* out, const Cell* cell, Slice family, bint same_row) noexcept nogil:
+    cdef uint32_t value_size = cell.value.size
+    out = copy_to(put_byte(out, HAS_TIMESTAMP), slice_at(&cell.timestamp, 8))
+    out = put_byte(out if same_row else copy_to(out, cell.row), 0)
+    out = put_byte(copy_to(out, family), 0)
+    out = put_byte(copy_to(out, cell.qualifier), 0)
+    return put_byte(copy_to(copy_to(out, slice_at(&value_size, 4)), cell.value), cell.op)
