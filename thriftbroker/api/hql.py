@@ -1,0 +1,52 @@
+"""HQL: one statement in each call."""
+
+from __future__ import annotations
+
+from hypercell.client.mutator import Mutator
+from hypercell.client.scanner import Scanner
+from hypercell.client.table import Table
+from hypercell.errors import HypercellError
+from hypercell.hql.results import Lines, Scan, Written
+from hypercell.hql.session import Session
+from hypercell.kernels.thrift_encode import Encoding
+from idl.thrift import hql as idl
+from thriftbroker.api.mutators import MutatorHandle
+from thriftbroker.api.reads import read_all
+from thriftbroker.api.scanners import ScannerHandle
+from thriftbroker.caller import Caller, NamespaceHandle
+from thriftbroker.codec import StructOfCells
+
+CELLS_FIELD = 2
+
+
+async def execute(
+    caller: Caller, ns: int, command: bytes, noflush: bool = False, unbuffered: bool = False, *, encoding: Encoding
+) -> object:
+    """The IDL's three result structs differ only in their cells, so one of them serves for everything else."""
+    session = Session(caller.client, caller.get(NamespaceHandle, ns).path, caller.files, allow_use=False)
+    match await session.execute(command, flush=not noflush):
+        case Scan(scanner) if unbuffered:
+            return idl.HqlResult(scanner=_hand_over_scanner(caller, scanner))
+        case Scan(scanner):
+            return StructOfCells(CELLS_FIELD, await read_all(scanner, encoding))
+        case Written(table, unflushed=mutator) if mutator:
+            return idl.HqlResult(mutator=await _hand_over_mutator(caller, table, mutator))
+        case Lines(lines) if lines:
+            return idl.HqlResult(results=[line.encode(errors="surrogateescape") for line in lines])
+    return idl.HqlResult()
+
+
+def _hand_over_scanner(caller: Caller, scanner: Scanner) -> int:
+    try:
+        return caller.open(lambda: ScannerHandle(scanner, caller.clock))
+    except HypercellError:
+        scanner.close()
+        raise
+
+
+async def _hand_over_mutator(caller: Caller, table: Table, mutator: Mutator) -> int:
+    try:
+        return caller.open(lambda: MutatorHandle(table, mutator, caller.tasks))
+    except HypercellError:
+        await mutator.close()
+        raise

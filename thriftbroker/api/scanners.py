@@ -1,0 +1,105 @@
+"""Scanners: a scan that the client fetches batch by batch, or row by row."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any
+
+from hypercell.client.scanner import Scanner
+from hypercell.clock import Clock
+from hypercell.errors import Code, HypercellError
+from hypercell.kernels.thrift_encode import CellsReply, Encoding, Extent, Page
+from thriftbroker.caller import Caller, Handle
+from thriftbroker.scan_struct import scan_spec_of
+
+MAX_IDLE_SECONDS = 30 * 60  # after this, a scanner gives up the pages that it holds
+
+
+class ScannerHandle(Handle):
+    """Several connections may fetch at once; each reply is a run of consecutive cells."""
+
+    NOUN = "scanner"
+    BAD_ID = Code.THRIFTBROKER_BAD_SCANNER_ID
+
+    def __init__(self, scanner: Scanner, clock: Clock) -> None:
+        self._scanner: Scanner | None = scanner  # None once it has ended, failed or been abandoned
+        self._page: Page | None = None
+        self._abandoned = ""  # why cells were left unread; without this, the scan would seem complete
+        self._clock = clock
+        self._last_used = clock.monotonic()
+        self._turn = asyncio.Lock()
+        self._fetches = 0  # that hold the turn, or wait for it
+
+    def fetch(self, reply: CellsReply) -> CellsReply | Awaitable[CellsReply]:
+        """Fill the reply: at once, if the page at hand is enough."""
+        self._last_used = self._clock.monotonic()
+        if not self._fetches and self._fill(reply):
+            return reply
+        self._fetches += 1
+        return self._fetch_pages(reply)
+
+    def sweep(self) -> None:
+        if not self._fetches and self._clock.monotonic() - self._last_used > MAX_IDLE_SECONDS:
+            self.abandon(f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes")
+
+    def abandon(self, why: str) -> None:
+        if self._scanner:
+            self._abandoned = why
+            self._end()
+
+    async def release(self) -> None:
+        self.abandon("the scanner was closed")
+
+    def _fill(self, reply: CellsReply) -> bool:
+        """Return whether the reply is complete."""
+        if self._abandoned:
+            raise HypercellError(Code.RANGESERVER_INVALID_SCANNER_ID, self._abandoned)
+        try:
+            return self._scanner is None or (self._page is not None and reply.fill(self._page))
+        except HypercellError:
+            self._end()
+            raise
+
+    async def _fetch_pages(self, reply: CellsReply) -> CellsReply:
+        try:
+            async with self._turn:
+                while not self._fill(reply):
+                    await self._turn_page()
+            return reply
+        finally:
+            self._fetches -= 1
+
+    async def _turn_page(self) -> None:
+        assert self._scanner
+        try:
+            cells = await self._scanner.next_page()
+        except BaseException:
+            self._end()
+            raise
+        if cells is None:
+            self._end()
+        else:
+            self._page = Page(*cells)
+
+    def _end(self) -> None:
+        if self._scanner:
+            self._scanner.close()
+        self._scanner = self._page = None
+
+
+async def open_scanner(caller: Caller, ns: int, name: bytes, spec: Any) -> int:
+    table = await caller.table(ns, name)
+    return caller.open(lambda: ScannerHandle(table.scan(scan_spec_of(spec)), caller.clock))
+
+
+def close(caller: Caller, scanner: int) -> None:
+    caller.pop(ScannerHandle, scanner).abandon("the scanner was closed")
+
+
+def next_batch(caller: Caller, scanner: int, *, encoding: Encoding) -> CellsReply | Awaitable[CellsReply]:
+    return caller.get(ScannerHandle, scanner).fetch(CellsReply(encoding, Extent.BATCH))
+
+
+def next_row(caller: Caller, scanner: int, *, encoding: Encoding) -> CellsReply | Awaitable[CellsReply]:
+    return caller.get(ScannerHandle, scanner).fetch(CellsReply(encoding, Extent.ROW))

@@ -1,0 +1,26 @@
+"""Calls that need no cluster."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any
+
+from hypercell.errors import Code
+from idl.thrift import client as idl
+from thriftbroker.caller import Caller
+
+
+def generate_guid(caller: Caller) -> str:
+    return str(uuid.uuid4())
+
+
+def error_text(caller: Caller, number: int) -> str:
+    try:
+        return Code(number).text
+    except ValueError:
+        return "ERROR NOT REGISTERED"
+
+
+def status(caller: Caller) -> Any:
+    """This says only that the broker answers. HQL's STATUS looks at the cluster."""
+    return idl.Status(idl.StatusCode.OK, "")

@@ -1,0 +1,104 @@
+"""One client address, and the handles that all of its connections share."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
+
+from hypercell.client.client import Client
+from hypercell.client.table import Table
+from hypercell.clock import Clock
+from hypercell.errors import Code, HypercellError
+from hypercell.hql.files import FileAccess
+from hypercell.limits import MAX_HANDLES
+from hypercell.tasks import Tasks
+from thriftbroker.names import path_below
+
+logger = logging.getLogger(__name__)
+
+
+class Handle:
+    """Something that a client opens, and then names by a number."""
+
+    NOUN: ClassVar[str]
+    BAD_ID: ClassVar[Code]
+    ID_BITS: ClassVar[int] = 53  # the most that a JavaScript number holds
+
+    def sweep(self) -> None:
+        """Free what has lain idle for too long."""
+
+    async def release(self) -> None:
+        """The client went away without closing this."""
+
+
+class BadHandle(HypercellError):
+    def __init__(self, kind: type[Handle], number: int) -> None:
+        super().__init__(kind.BAD_ID, f"Invalid {kind.NOUN} id: {number}")
+
+
+class NamespaceHandle(Handle):
+    NOUN = "namespace"
+    BAD_ID = Code.THRIFTBROKER_BAD_NAMESPACE_ID
+    ID_BITS = 31
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+H = TypeVar("H", bound=Handle)
+
+
+class Caller:
+    """Handles are random, so that a stale one, or one from before a restart, does not name something else."""
+
+    def __init__(self, address: str, client: Client, files: FileAccess, clock: Clock, tasks: Tasks) -> None:
+        self.address = address
+        self.client = client
+        self.files = files
+        self.clock = clock
+        self.tasks = tasks
+        self.transports: set[asyncio.Transport] = set()
+        self._handles: dict[int, Handle] = {}
+
+    def open(self, make: Callable[[], Handle]) -> int:
+        """Return the number of a new handle. At the limit, `make` is not called."""
+        if len(self._handles) >= MAX_HANDLES:
+            raise HypercellError(Code.LIMIT_EXCEEDED, f"{self.address} has {MAX_HANDLES:,} handles open; close some")
+        handle, number = make(), 0
+        while not number or number in self._handles:
+            number = secrets.randbits(handle.ID_BITS)
+        self._handles[number] = handle
+        return number
+
+    def get(self, kind: type[H], number: int) -> H:
+        handle = self._handles.get(number)
+        if not isinstance(handle, kind):
+            raise BadHandle(kind, number)
+        return handle
+
+    def pop(self, kind: type[H], number: int) -> H:
+        handle = self.get(kind, number)
+        del self._handles[number]
+        return handle
+
+    def path(self, ns: int, name: bytes) -> str:
+        return path_below(self.get(NamespaceHandle, ns).path, name)
+
+    async def table(self, ns: int, name: bytes) -> Table:
+        return await self.client.table(self.path(ns, name))
+
+    def sweep(self) -> None:
+        for handle in self._handles.values():
+            handle.sweep()
+
+    async def release(self) -> None:
+        """Release every handle, oldest first. There is no one left to tell of a failure."""
+        handles, self._handles = self._handles, {}
+        for handle in handles.values():
+            try:
+                await handle.release()
+            except Exception:
+                logger.exception("%s left a %s open, and closing it failed", self.address, handle.NOUN)

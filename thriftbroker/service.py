@@ -1,0 +1,42 @@
+"""The Thrift broker as a process."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from hypercell.backoff import Backoff
+from hypercell.client.client import Client
+from hypercell.clock import Clock
+from hypercell.errors import Code, Unavailable
+from hypercell.hql.files import ConfinedFiles
+from hypercell.rpc.address import join_address, split_address
+from hypercell.service import ServiceOptions
+from thriftbroker.broker import Broker
+from thriftbroker.connection import Connection
+
+BACKLOG_CONNECTIONS = 1024
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    """Wait for hyperspace and the catalog, and only then listen."""
+    host, port = split_address(options.listen)
+    settings, loop = options.settings, asyncio.get_running_loop()
+    async with AsyncExitStack() as stack:
+        client = await Client.connect(options.hyperspace, settings, wait=settings.request_timeout)
+        stack.push_async_callback(client.close)
+        await _await_catalog(client, settings.request_timeout)
+        broker = Broker(client, ConfinedFiles(settings.thrift_files_dir), Clock())
+        stack.push_async_callback(broker.close)
+        listener = await loop.create_server(lambda: Connection(broker), host, port, backlog=BACKLOG_CONNECTIONS)
+        stack.callback(listener.close)
+        yield join_address(host, listener.sockets[0].getsockname()[1])
+
+
+async def _await_catalog(client: Client, seconds: float) -> None:
+    """In a new cluster, there is no root namespace until the first master has started."""
+    backoff = Backoff(seconds)
+    while not await client.namespace_exists("/"):
+        await backoff.pause(Unavailable(Code.NOT_SERVING, "no master has set up the catalog"))
