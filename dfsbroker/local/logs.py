@@ -56,7 +56,6 @@ class LocalLogs:
             if segment and segment.number != number:
                 segment.file.close()
                 segment = None
-            self._refuse_if_fenced(segment.fence if segment else paths.fence_path(log))
             segment = segment or self._open(log, number, offset)
             self._extend(segment, offset, data, sync)
             self._refuse_if_fenced(segment.fence)
@@ -111,14 +110,15 @@ class LocalLogs:
             raise Fenced(f"the commit log was fenced by {fence}")
 
     def _open(self, log: str, number: int, offset: int) -> _Segment:
-        path = paths.segment_file(log, number)
+        path, fence = paths.segment_file(log, number), paths.fence_path(log)
+        self._refuse_if_fenced(fence)
         if path in self._sync_failed:
             raise HypercellError(Code.STORAGE_FAILED, f"{path} takes no more appends, because a sync of it failed")
         try:
             file = self._disk.open(path, writable=True) if offset else steps.create(self._disk, path)
         except FileExistsError:
             file = self._disk.open(path, writable=True)  # it may be empty
-        return _Segment(number, path, paths.fence_path(log), file)
+        return _Segment(number, path, fence, file)
 
     def _extend(self, segment: _Segment, offset: int, data: memoryview, sync: bool) -> None:
         if (size := segment.file.size()) != offset:

@@ -1,11 +1,14 @@
 """A real DFS broker process, alone."""
 
 import re
+import select
 import subprocess
 import sys
 from contextlib import asynccontextmanager, closing
 
 from hypercell.dfs import DfsClient
+
+START_SECONDS = 30
 
 
 class BrokerProcess:
@@ -23,15 +26,18 @@ class BrokerProcess:
     def start(self):
         """Return once it listens, on the port that it had before."""
         command = [sys.executable, "-m", "dfsbroker", "--listen", self.address, "--dfs", str(self.root)]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        line = self.process.stderr.readline()
-        assert (listening := re.search(r"listens at (\S+)", line)), line + self.process.stderr.read()
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        ready, _, _ = select.select([self.process.stdout], [], [], START_SECONDS)
+        listening = re.search(r"listens at (\S+)", self.process.stdout.readline() if ready else "")
+        if not listening:
+            self.kill()
+            raise AssertionError("the DFS broker did not start; see its stderr")
         self.address = listening[1]
 
     def kill(self):
         self.process.kill()
         self.process.wait()
-        self.process.stderr.close()
+        self.process.stdout.close()
 
 
 @asynccontextmanager

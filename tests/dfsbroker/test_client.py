@@ -1,0 +1,238 @@
+"""What the client and the server add to the backend: retries, direct reads, bounds, and bad peers."""
+
+import asyncio
+import os
+import resource
+import socket
+import threading
+import time
+import tracemalloc
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+from msgspec.structs import replace
+
+from dfsbroker.local.backend import LocalBackend
+from dfsbroker.server import BrokerServer
+from dfsbroker.service import open_backend
+from hypercell import dfs_direct
+from hypercell.dfs import MAX_POOLED_CALLS, DfsClient
+from hypercell.errors import Code, Fenced, Unavailable
+from hypercell.rpc.address import split_address
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
+from hypercell.rpc.frames import LENGTH
+from hypercell.storage import segment_path
+from idl import dfsbroker as idl
+from tests.support.broker import BrokerProcess, connected
+from tests.support.crashfs import CrashFs
+from tests.support.storage import fails_with, read_file, write_file
+
+
+def wait_until(condition):
+    """Wait without letting the event loop run."""
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def dial(server):
+    return socket.create_connection(split_address(server.address), timeout=20)
+
+
+def open_below(root, pid="self"):
+    targets = []
+    for number in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(FileNotFoundError):
+            targets.append(os.readlink(f"/proc/{pid}/fd/{number}"))
+    return [target for target in targets if target.startswith(str(root))]
+
+
+@contextmanager
+def no_descriptors_left():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+async def test_a_restart_breaks_only_unfinished_files_and_appends_meanwhile(broker):
+    async with connected(broker) as storage:
+        await storage.append_log("log", 0, 0, b"a", True)
+        writer = await storage.create("unfinished")
+        broker.kill()
+        with pytest.raises(Unavailable):
+            await storage.append_log("other", 0, 0, b"a", True)
+        listing = asyncio.ensure_future(storage.list_logs())
+        await asyncio.to_thread(broker.start)
+        assert await listing == ["log"]
+        await storage.append_log("log", 0, 1, b"b", True)
+        with fails_with(Code.STORAGE_FAILED, "given up"):
+            await writer.finish()
+        await writer.abort()
+        assert await storage.list_files("") == [segment_path("log", 0)]
+
+
+async def test_retries_end(broker):
+    async with connected(broker, retry_seconds=0.05) as storage:
+        broker.kill()
+        with pytest.raises(Unavailable, match=broker.address):
+            await storage.list_logs()
+    with pytest.raises(Unavailable, match="DFS broker"):
+        await DfsClient.connect(broker.address, 0.05)
+
+
+async def test_a_closed_client_stays_closed(shared_broker):
+    async with connected(shared_broker) as storage:
+        await write_file(storage, "closed", b"data")
+        reader = await storage.open("closed")
+    for call in (storage.list_logs(), storage.append_log("closed", 0, 0, b"", False), reader.read(0, 1)):
+        with pytest.raises(Unavailable, match="closed"):
+            await call
+
+
+async def test_an_append_is_sent_before_the_loop_runs_again(shared_broker):
+    async with connected(shared_broker) as storage:
+        reply = storage.append_log("eager", 0, 0, b"a", True)
+        wait_until((shared_broker.root / segment_path("eager", 0)).exists)
+        await reply
+
+
+async def test_an_append_does_not_queue_behind_slow_calls():
+    fs, disk_answers = CrashFs(), threading.Event()
+    fs.before_step = lambda _, path: path == "slow" and disk_answers.wait(20)
+    with closing(BrokerServer(LocalBackend(fs.mount()))) as server:
+        async with connected(server) as storage:
+            slow = [asyncio.ensure_future(storage.list_files("slow")) for _ in range(2 * MAX_POOLED_CALLS)]
+            await asyncio.sleep(0)
+            await storage.append_log("log", 0, 0, b"a", True)
+            await write_file(storage, "file", b"a")
+            assert not any(call.done() for call in slow)
+            disk_answers.set()
+            assert await asyncio.gather(*slow) == [[]] * len(slow)
+
+
+async def test_a_second_broker_process_fences_a_busy_writer(broker):
+    async def write_until_fenced(storage, log, started):
+        acknowledged = 0
+        with suppress(Fenced):
+            while True:
+                await storage.append_log(log, acknowledged // 3, acknowledged % 3, b"x", False)
+                acknowledged += 1
+                started.set()
+        return acknowledged
+
+    with BrokerProcess(broker.root) as second:
+        async with connected(broker) as writer, connected(second) as recovery:
+            for log in map(str, range(30)):
+                writing = asyncio.ensure_future(write_until_fenced(writer, log, started := asyncio.Event()))
+                await started.wait()
+                measured = sum((await recovery.fence_log(log)).values())
+                assert measured - await writing in (0, 1)
+
+
+async def test_local_files_are_read_without_the_broker_on_few_descriptors(broker, monkeypatch):
+    monkeypatch.setattr(dfs_direct, "MAX_OPEN_FILES", 3)
+    async with connected(broker, retry_seconds=0) as storage:
+        for number in range(10):
+            await write_file(storage, f"f/{number}", b"%d" % number)
+        readers = [await storage.open(f"f/{number}") for number in range(10)]
+        broker.kill()
+        for _ in range(2):
+            assert b"".join([await reader.read(0, 5) for reader in readers]) == b"0123456789"
+        assert len(open_below(broker.root)) == 3
+        readers[-1].close()
+        assert len(open_below(broker.root)) == 2
+    assert open_below(broker.root) == []
+
+
+async def test_a_read_at_the_descriptor_limit_goes_through_the_broker(shared_broker):
+    async with connected(shared_broker) as storage:
+        await write_file(storage, "limit", b"data")
+        reader = await storage.open("limit")
+        with no_descriptors_left():
+            assert await reader.read(0, 9) == b"data"
+
+
+@pytest.mark.parametrize("difference", ["path", "boot_id", "inode"])
+async def test_a_namesake_is_never_read(tmp_path, monkeypatch, difference):
+    backend, decoy = open_backend(str(tmp_path / "dfs")), tmp_path / "decoy"
+    decoy.write_bytes(b"wrong")
+    with decoy.open() as file:
+        described = dfs_direct.identify(str(decoy), file.fileno())
+    described = replace(described, **{difference: getattr(described, difference) * 2})
+    monkeypatch.setattr(backend, "open", lambda path: described)
+    with closing(BrokerServer(backend)) as server:
+        async with connected(server) as storage:
+            await write_file(storage, "file", b"right")
+            assert await read_file(storage, "file") == b"right"
+
+
+async def test_a_read_longer_than_one_call_comes_in_pieces(monkeypatch):
+    monkeypatch.setattr(idl, "MAX_READ_BYTES", 4)
+    with closing(BrokerServer(LocalBackend(CrashFs().mount()))) as server:
+        async with connected(server) as storage:
+            await write_file(storage, "file", b"0123456789ab")
+            assert await read_file(storage, "file") == b"0123456789ab"
+            assert await (await storage.open("file")).read(1, 9) == b"123456789"
+
+
+async def test_the_broker_keeps_no_descriptor_for_what_is_over(broker):
+    async with connected(broker) as storage:
+        await storage.create("abandoned")
+        await write_file(storage, "a/b/c", b"data")
+        await storage.delete(["a/b/c"])
+        for segment in range(5):
+            await storage.append_log("log", segment, 0, b"a", True)
+        assert len(open_below(broker.root, broker.process.pid)) == 2
+        await storage.trim_log("log", None)
+    await asyncio.to_thread(wait_until, lambda: not open_below(broker.root, broker.process.pid))
+    assert sorted(path.name for path in broker.root.rglob("*")) == ["a", "abandoned", "fences", "logs"]
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\2\xc1\xc1", frame((1, ["Unknown"])), frame((1, ["OpenFile", 7]))],
+    ids=["too long", "empty", "not MessagePack", "unknown call", "wrong type"],
+)
+async def test_bad_bytes_cost_only_their_sender_its_connection(shared_broker, junk):
+    async with connected(shared_broker, retry_seconds=0) as storage:
+        with dial(shared_broker) as peer:
+            peer.sendall(junk)
+            assert peer.recv(1) == b""
+        assert await storage.list_files("nothing") == []
+
+
+def test_a_claimed_length_allocates_nothing():
+    with closing(BrokerServer(LocalBackend(CrashFs().mount()))) as server, dial(server) as peer:
+        tracemalloc.start()
+        try:
+            peer.sendall(LENGTH.pack(MAX_MESSAGE_BYTES) + bytes(100_000))
+            peer.shutdown(socket.SHUT_WR)
+            assert peer.recv(1) == b""
+            assert tracemalloc.get_traced_memory()[1] < 2_000_000
+        finally:
+            tracemalloc.stop()
+
+
+def test_connections_past_the_limit_are_closed():
+    server = BrokerServer(LocalBackend(CrashFs().mount()), max_connections=1)
+    with closing(server), dial(server) as first, dial(server) as second:
+        assert second.recv(1) == b""
+        first.sendall(frame((1, idl.ListLogs())))
+        assert first.recv(99) == frame((1, 0, []))
+
+
+def test_the_storage_url(tmp_path):
+    open_backend(f"file://{tmp_path}/new/root").create("file").finish()
+    assert open_backend(f"{tmp_path}/new/root").list_files("") == ["file"]
+    for url, cause in [
+        ("s3://bucket/prefix", "s3:// storage is not supported yet"),
+        ("", "takes a folder"),
+        ("file://host/path", "takes a folder"),
+        (f"{tmp_path}/new/root/file", "cannot use"),
+    ]:
+        with fails_with(Code.BAD_CONFIGURATION, cause):
+            open_backend(url)
