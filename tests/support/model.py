@@ -1,0 +1,200 @@
+"""What a table must answer, said as plainly as possible: the oracle for the engine.
+
+Each operation takes effect at once, on a dict of cells. There are no tombstones, files or ranges, so
+no answer can depend on them. `now` must never go back. Input is taken to be valid. Indexes and
+`return_deletes` are not modelled.
+"""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import re2
+
+from hypercell.cells import Flag
+from hypercell.clock import SECOND
+from hypercell.scanspec import Match, RowInterval
+
+
+class Found(NamedTuple):
+    row: bytes
+    family: str
+    qualifier: bytes
+    value: bytes
+    timestamp: int
+
+
+class Model:
+    def __init__(self, schema):
+        self.families = {family.id: family for family in schema.families}
+        # (row, family id, qualifier) -> {timestamp: value}. A counter has at most one version, an int.
+        self.cells = {}
+
+    def write(self, now, row, family, qualifier, value, timestamp, flag):
+        """Apply one operation, whose revision is `now`."""
+        timestamp = now if timestamp is None else timestamp
+        key = row, (0 if flag == Flag.DELETE_ROW else self._id(family)), qualifier
+        if flag == Flag.INSERT:
+            self._insert(now, key, value, timestamp)
+        else:
+            self._delete(key, timestamp, flag)
+
+    def alter(self, now, schema):
+        old, self.families = self.families, {family.id: family for family in schema.families}
+        self.cells = {
+            key: _retained(_unexpired(versions, old[key[1]].options, now), self.families[key[1]].options, now)
+            for key, versions in self.cells.items()
+            if key[1] in self.families
+        }
+
+    def scan(self, now, spec):
+        cells = [cell for key in sorted(self.cells) for cell in self._visible(now, key, spec) if _wanted(cell, spec)]
+        found = []
+        for contains in self._intervals(spec):
+            found += _limited([cell for cell in cells if contains(cell)], spec)
+        return [cell._replace(value=b"") for cell in found] if spec.keys_only else found
+
+    def _id(self, name):
+        (number,) = (family.id for family in self.families.values() if family.name == name)
+        return number
+
+    def _insert(self, now, key, value, timestamp):
+        options = self.families[key[1]].options
+        versions = _unexpired(self.cells.get(key, {}), options, now)
+        if options.counter:
+            versions = {max([timestamp, *versions]): _counted(sum(versions.values()), value)}
+        elif options.time_order_desc:
+            versions.setdefault(timestamp, value)
+        else:
+            versions[timestamp] = value
+        self.cells[key] = _retained(versions, options, now)
+
+    def _delete(self, target, bound, flag):
+        for key, versions in self.cells.items():
+            if flag == Flag.DELETE_ROW:
+                hit = key[0] == target[0]
+            elif flag == Flag.DELETE_FAMILY:
+                hit = key[:2] == target[:2] and key[2] >= target[2]  # a qualifier spares those before it
+            else:
+                hit = key == target
+            for timestamp in list(versions):
+                if hit and (timestamp == bound if flag == Flag.DELETE_VERSION else timestamp <= bound):
+                    del versions[timestamp]
+
+    def _visible(self, now, key, spec):
+        """Return a column's versions that pass the TTL, the time window, `versions` and `value_regexp`."""
+        row, number, qualifier = key
+        name, options = self.families[number].name, self.families[number].options
+        versions = _unexpired(self.cells[key], options, now)
+        times = [time for time in _ranked(versions, options) if spec.start_time <= time < spec.end_time]
+        if options.counter:
+            return [Found(row, name, qualifier, b"%d" % versions[time], time) for time in times]
+        cells = [Found(row, name, qualifier, versions[time], time) for time in times[: spec.versions or None]]
+        return [cell for cell in cells if _search(spec.value_regexp, cell.value)]
+
+    def _intervals(self, spec):
+        """Return a test of membership for each scan that the spec stands for, in order."""
+        if spec.cell_intervals:
+            return [self._cell_interval(interval) for interval in spec.cell_intervals]
+        intervals = spec.row_intervals or [RowInterval()]
+        singles = [i for i in intervals if spec.scan_and_filter_rows and i.start == i.end != b""]
+        tests = [_row_interval(interval) for interval in intervals if interval not in singles]
+        if singles:
+            tests.append(lambda cell: any(cell.row == interval.start for interval in singles))
+        return tests
+
+    def _cell_interval(self, interval):
+        start = self._bound(interval.start_row, interval.start_column)
+        end = self._bound(interval.end_row, interval.end_column)
+        start_inclusive = interval.start_inclusive or not interval.start_column
+        end_inclusive = interval.end_inclusive or not interval.end_column
+
+        def contains(cell):
+            key = cell.row, self._id(cell.family), cell.qualifier
+            return _before(start, key[: len(start)], start_inclusive) and (
+                not interval.end_row or _before(key[: len(end)], end, end_inclusive)
+            )
+
+        return contains
+
+    def _bound(self, row, column):
+        """Return as much of a key as a bound gives. It stands for every key that starts so."""
+        family, colon, qualifier = column.partition(b":")
+        if not column:
+            return (row,)
+        return (row, self._id(family.decode()), qualifier) if colon else (row, self._id(family.decode()))
+
+
+def _unexpired(versions, options, now):
+    return {time: value for time, value in versions.items() if not options.ttl or time >= now - options.ttl * SECOND}
+
+
+def _ranked(versions, options):
+    """Return the timestamps in the order of a scan. They rank as unsigned, so a negative one is the newest."""
+    return sorted(versions, key=lambda time: time % 2**64, reverse=not options.time_order_desc)
+
+
+def _retained(versions, options, now):
+    versions = _unexpired(versions, options, now)
+    return {time: versions[time] for time in _ranked(versions, options)[: options.max_versions or None]}
+
+
+def _counted(total, change):
+    """Apply `n`, `+n`, `-n` or `=n`. A number that is too large saturates, and a sum wraps."""
+    text = change.decode().strip().lower() or "0"
+    if text.startswith("="):
+        total, text = 0, text[1:]
+    amount = max(-(2**63), min(int(text, 16 if "x" in text else 10), 2**63 - 1))
+    return (total + amount + 2**63) % 2**64 - 2**63
+
+
+def _before(a, b, or_equal):
+    return a <= b if or_equal else a < b
+
+
+def _row_interval(interval):
+    return lambda cell: (
+        _before(interval.start, cell.row, interval.start_inclusive)
+        and (not interval.end or _before(cell.row, interval.end, interval.end_inclusive))
+    )
+
+
+def _wanted(cell, spec):
+    """Apply `row_regexp`, selectors and predicates. Those of a family are ORed, and a bare selector adds none."""
+    named = [item.family for item in (*spec.columns, *spec.predicates)]
+    verdicts = [_matches(c.qualifier, cell.qualifier) for c in spec.columns if c.family == cell.family and c.qualifier]
+    verdicts += [
+        _matches(p.qualifier, cell.qualifier) and _matches(p.value, cell.value)
+        for p in spec.predicates
+        if p.family == cell.family
+    ]
+    selected = not named or cell.family in named
+    return selected and (not verdicts or any(verdicts)) and _search(spec.row_regexp, cell.row)
+
+
+def _matches(pattern, text):
+    if pattern is None:
+        return True
+    if pattern.match is Match.REGEX:
+        return _search(pattern.text, text)
+    return text.startswith(pattern.text) if pattern.match is Match.PREFIX else text == pattern.text
+
+
+def _search(regexp, text):
+    try:
+        return not regexp or re2.search(regexp, text) is not None
+    except re2.error:
+        return False  # as in a selector, an invalid pattern matches nothing
+
+
+def _limited(cells, spec):
+    """Apply the offsets and limits to one interval's cells. `row_limit` counts from the first row returned."""
+    cells = _slice_rows(cells, spec.row_offset, None)
+    families = groupby(cells, lambda cell: (cell.row, cell.family))
+    cells = [cell for _, family in families for cell in list(family)[: spec.cell_limit_per_family or None]]
+    cells = _slice_rows(cells[spec.cell_offset :], 0, spec.row_limit or None)
+    return cells[: spec.cell_limit or None]
+
+
+def _slice_rows(cells, start, stop):
+    rows = set(sorted({cell.row for cell in cells})[start:stop])
+    return [cell for cell in cells if cell.row in rows]
