@@ -1,1 +1,1 @@
-"""HQL: `parser` turns bytes into `statements`, and a `session` runs them over the client and returns `results`."""
+"""HQL: `syntax` turns bytes into `statements`; a `session` runs them over the client and returns `results`."""

@@ -1,17 +1,20 @@
-"""The files that LOAD DATA and INTO FILE may reach. These calls block, so statements make them in a thread."""
+"""The files that LOAD DATA and INTO FILE may reach. Calls on them block, so statements use `in_thread`."""
 
 from __future__ import annotations
 
+import asyncio
 import io
 import os
 import stat
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from hypercell.errors import Code, HypercellError
+
+T = TypeVar("T")
 
 STANDARD_INPUT = "-"
 
@@ -35,6 +38,8 @@ class LocalFiles(FileAccess):
 
     def read(self, name: str) -> BinaryIO:
         if name == STANDARD_INPUT:
+            if self._standard_input.isatty():
+                raise HypercellError(Code.INVALID_OPERATION, "standard input is a terminal; pipe the data in")
             return io.BufferedReader(_Borrowed(self._standard_input))
         with file_errors(f"cannot read '{name}'"):
             return open(os.path.expanduser(_path_of(name)), "rb")
@@ -69,6 +74,16 @@ class ConfinedFiles(FileAccess):
         if os.path.commonpath([root, path]) != root:
             raise HypercellError(Code.INVALID_OPERATION, f"'{name}' lies outside the directory of thrift.files_dir")
         return path
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Run blocking work. A cancelled caller still waits for it, so that it never closes a file that is in use."""
+    running = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
 
 
 @contextmanager

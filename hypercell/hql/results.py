@@ -58,6 +58,7 @@ class Written:
     value_bytes: int
     unflushed: Mutator | None = None  # only with `flush=False`; the receiver flushes or closes it
     loaded: bool = False  # by LOAD DATA
+    warning: str = ""
 
 
 Result = Nothing | NamespaceChanged | Lines | Scan | Written

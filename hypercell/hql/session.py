@@ -2,23 +2,73 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
 
+from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
+from hypercell.hql import admin, load, namespaces, queries, statements, tables, writes
+from hypercell.hql.context import Context, Progress
 from hypercell.hql.files import FileAccess
-from hypercell.hql.results import Result
+from hypercell.hql.places import StatementError
+from hypercell.hql.results import NamespaceChanged, Result
+from hypercell.hql.syntax.parser import is_ready, parse
+from hypercell.limits import KIB
 
-if TYPE_CHECKING:
-    from hypercell.client.client import Client
+MAX_INLINE_BYTES = 4 * KIB  # a longer statement is parsed in a thread, so that the event loop goes on
+
+_RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result]]] = {
+    statements.Use: namespaces.use,
+    statements.CreateNamespace: namespaces.create,
+    statements.DropNamespace: namespaces.drop,
+    statements.Listing: namespaces.listing,
+    statements.CreateTable: tables.create,
+    statements.CreateTableLike: tables.create_like,
+    statements.AlterTable: tables.alter,
+    statements.DropTable: tables.drop,
+    statements.ExistsTable: tables.exists,
+    statements.ShowCreateTable: tables.show_create,
+    statements.DescribeTable: tables.describe,
+    statements.Write: writes.write,
+    statements.Select: queries.select,
+    statements.Load: load.load,
+    statements.Compact: admin.compact,
+    statements.Status: admin.status,
+    statements.Help: admin.help_on,
+}
 
 
 class Session:
     """A current namespace (an absolute path) and the means to run statements in it. It holds no resources."""
 
-    def __init__(self, client: Client, namespace: str, files: FileAccess, *, allow_use: bool = True) -> None:
-        """Without `allow_use`, USE fails with BAD_NAMESPACE."""
+    def __init__(
+        self, client: Client, namespace: str, files: FileAccess, *, allow_use: bool = True, nanoseconds: bool = False
+    ) -> None:
+        """Without `allow_use`, USE fails with BAD_NAMESPACE. With `nanoseconds`, INTO FILE writes times as integers."""
         self.namespace = namespace
+        self._client = client
+        self._files = files
+        self._allow_use = allow_use
+        self._nanoseconds = nanoseconds
 
-    async def execute(self, statement: bytes, *, flush: bool = True) -> Result:
+    async def execute(self, statement: bytes, *, flush: bool = True, progress: Progress | None = None) -> Result:
         """Run one statement, given without its `;`. Without `flush`, a write returns its mutator unflushed."""
-        raise HypercellError(Code.NOT_IMPLEMENTED, "HQL is not implemented yet")
+        try:
+            quick = is_ready() and len(statement) <= MAX_INLINE_BYTES
+            parsed = parse(statement) if quick else await asyncio.to_thread(parse, statement)
+            return await self.run(parsed, flush=flush, progress=progress)
+        except StatementError as error:
+            raise error.shown_in(statement) from None
+
+    async def run(
+        self, statement: statements.Statement, *, flush: bool = True, progress: Progress | None = None
+    ) -> Result:
+        """Run a statement that is already parsed."""
+        if isinstance(statement, statements.Use) and not self._allow_use:
+            raise HypercellError(Code.BAD_NAMESPACE, "USE has no meaning here; open the namespace instead")
+        context = Context(self._client, self.namespace, self._files, flush, self._nanoseconds, progress)
+        result = await _RUNNERS[type(statement)](context, statement)
+        if isinstance(result, NamespaceChanged):
+            self.namespace = result.path
+        return result

@@ -1,0 +1,42 @@
+"""What a statement has to work with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hypercell.catalog.paths import resolve
+from hypercell.client.client import Client
+from hypercell.client.table import Table
+from hypercell.errors import Code
+from hypercell.hql.files import FileAccess
+from hypercell.hql.places import pointing_at
+from hypercell.hql.statements import Name
+
+# Told how many bytes of its file a load has read, and the file's size if that is known. The first call has 0.
+Progress = Callable[[int, int | None], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    client: Client
+    namespace: str
+    files: FileAccess
+    flush: bool
+    nanoseconds: bool
+    progress: Progress | None
+
+    def table_path(self, name: Name) -> str:
+        """A table's name is relative even if it starts with a slash."""
+        return resolve(self.namespace, name.text)
+
+    def namespace_path(self, name: Name) -> str:
+        return resolve("/" if name.text.startswith("/") else self.namespace, name.text)
+
+    async def table(self, name: Name, *, fresh: bool = False) -> Table:
+        """Return a table; with `fresh`, one whose schema was read just now."""
+        with pointing_at(name.offset, Code.TABLE_NOT_FOUND):
+            table = await self.client.table(self.table_path(name))
+            if fresh:
+                await table.refresh()
+        return table

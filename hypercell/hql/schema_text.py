@@ -1,0 +1,55 @@
+"""A schema as the statement that SHOW CREATE TABLE prints."""
+
+from __future__ import annotations
+
+import re
+
+from hypercell.hql.reserved import RESERVED
+from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+
+
+def to_hql(name: str, schema: Schema) -> str:
+    definitions = ",\n".join(f"  {text}" for text in (*map(_family, schema.families), *map(_group, schema.groups)))
+    options = _options(GROUP_COMMIT_INTERVAL=schema.group_commit_interval or None)
+    options += _group_options(schema.group_defaults) + _family_options(schema.family_defaults)
+    return f"CREATE TABLE {_name(name)} (\n{definitions}\n){options};\n"
+
+
+def _family(family: Family) -> str:
+    name = _name(family.name)
+    value_index = f", INDEX {name}" if family.value_index else ""
+    qualifier_index = f", QUALIFIER INDEX {name}" if family.qualifier_index else ""
+    return name + _family_options(family.options) + value_index + qualifier_index
+
+
+def _group(group: AccessGroup) -> str:
+    families = ", ".join(_name(family.name) for family in group.families if not family.deleted)
+    options = _group_options(group.options) + _family_options(group.family_defaults)
+    return f"ACCESS GROUP {_name(group.name)} ({families}){options}"
+
+
+def _family_options(options: FamilyOptions) -> str:
+    order = {None: None, False: "asc", True: "desc"}[options.time_order_desc]
+    return _options(MAX_VERSIONS=options.max_versions, TTL=options.ttl, TIME_ORDER=order, COUNTER=options.counter)
+
+
+def _group_options(options: GroupOptions) -> str:
+    return _options(
+        REPLICATION=None if options.replication == -1 else options.replication,  # HQL has no negative numbers
+        BLOCKSIZE=options.blocksize,
+        COMPRESSOR=None if options.compressor is None else f'"{options.compressor}"',
+        BLOOMFILTER=None if options.bloom_filter is None else f'"{options.bloom_filter}"',
+        IN_MEMORY=options.in_memory,
+    )
+
+
+def _options(**values: str | int | None) -> str:
+    texts = {word: str(value).lower() if isinstance(value, bool) else value for word, value in values.items()}
+    return "".join(f" {word} {text}" for word, text in texts.items() if text is not None)
+
+
+def _name(name: str) -> str:
+    # Before an option, `Index` would read as the keyword.
+    if re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name) and name not in RESERVED and name.lower() != "index":
+        return name
+    return f'"{name}"' if "'" in name else f"'{name}'"

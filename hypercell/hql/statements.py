@@ -1,0 +1,226 @@
+"""Parsed statements. They hold all that can be known without a cluster. An `offset` is a place in the text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from hypercell.hql.results import Display
+from hypercell.scanspec import CellInterval, RowInterval, ScanSpec
+from hypercell.schema import FamilyOptions, GroupOptions
+
+
+@dataclass(frozen=True)
+class Name:
+    text: str
+    offset: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class Use:
+    namespace: Name
+
+
+@dataclass(frozen=True)
+class CreateNamespace:
+    namespace: Name
+    if_not_exists: bool
+
+
+@dataclass(frozen=True)
+class DropNamespace:
+    namespace: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class Listing:
+    with_namespaces: bool
+
+
+@dataclass(frozen=True)
+class FamilyDefinition:
+    name: Name
+    options: FamilyOptions
+
+
+@dataclass(frozen=True)
+class GroupDefinition:
+    name: Name
+    families: tuple[Name, ...]
+    options: GroupOptions
+    family_defaults: FamilyOptions
+
+
+@dataclass(frozen=True)
+class IndexDefinition:
+    family: Name
+    of_qualifiers: bool
+
+
+Definition = FamilyDefinition | GroupDefinition | IndexDefinition
+
+
+@dataclass(frozen=True)
+class Add:
+    definition: Definition
+
+
+@dataclass(frozen=True)
+class Modify:
+    definition: Definition
+
+
+@dataclass(frozen=True)
+class DropFamily:
+    family: Name
+
+
+@dataclass(frozen=True)
+class DropIndex:
+    index: IndexDefinition
+
+
+@dataclass(frozen=True)
+class RenameFamily:
+    old: Name
+    new: Name
+
+
+Change = Add | Modify | DropFamily | DropIndex | RenameFamily
+
+
+@dataclass(frozen=True)
+class CreateTable:
+    table: Name
+    definitions: tuple[Definition, ...]
+    group_defaults: GroupOptions
+    family_defaults: FamilyOptions
+    group_commit_interval: int
+
+
+@dataclass(frozen=True)
+class CreateTableLike:
+    table: Name
+    original: Name
+
+
+@dataclass(frozen=True)
+class AlterTable:
+    table: Name
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class DropTable:
+    table: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class ExistsTable:
+    table: Name
+
+
+@dataclass(frozen=True)
+class ShowCreateTable:
+    table: Name
+
+
+@dataclass(frozen=True)
+class DescribeTable:
+    table: Name
+    with_ids: bool
+
+
+class Mutation(NamedTuple):
+    row: bytes
+    family: bytes
+    qualifier: bytes
+    value: bytes
+    timestamp: int | None
+    flag: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Write:
+    """INSERT or DELETE."""
+
+    table: Name
+    mutations: list[Mutation]
+
+
+@dataclass(frozen=True)
+class Select:
+    table: Name
+    spec: ScanSpec  # without its intervals: the order of cells, which their intersection needs, is the schema's
+    row_conditions: tuple[tuple[RowInterval, ...], ...]  # each holds alternatives, and all must be met
+    cell_conditions: tuple[tuple[CellInterval, ...], ...]
+    families: tuple[Name, ...]  # each that a selector or a predicate names
+    display: Display
+    file: Name | None
+
+
+@dataclass(frozen=True)
+class KeyField:
+    """One part of a row key that is made of fields, padded to `width`."""
+
+    name: Name
+    width: int = 0
+    padding: bytes = b" "
+    pad_right: bool = False
+
+
+@dataclass(frozen=True)
+class Load:
+    file: Name
+    table: Name
+    row_key: tuple[KeyField, ...] = ()
+    timestamp_field: Name | None = None
+    header_file: Name | None = None
+    random_chars: int = 0
+    store_key_fields: bool = False
+    ignore_unknown_families: bool = False
+    single_cell_format: bool = False
+    unescape: bool = True
+    log: bool = True
+    separator: bytes = b"\t"
+
+
+@dataclass(frozen=True)
+class Compact:
+    table: Name
+    kind: Literal["MINOR", "MERGING", "MAJOR"]
+    row: bytes | None
+
+
+@dataclass(frozen=True)
+class Status:
+    pass
+
+
+@dataclass(frozen=True)
+class Help:
+    topic: str
+
+
+Statement = (
+    Use
+    | CreateNamespace
+    | DropNamespace
+    | Listing
+    | CreateTable
+    | CreateTableLike
+    | AlterTable
+    | DropTable
+    | ExistsTable
+    | ShowCreateTable
+    | DescribeTable
+    | Write
+    | Select
+    | Load
+    | Compact
+    | Status
+    | Help
+)

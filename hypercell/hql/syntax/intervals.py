@@ -1,0 +1,97 @@
+"""Builds the ROW, CELL and TIMESTAMP conditions of a query."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from lark import Token
+
+from hypercell.hql.syntax.literals import builds, offset_of, parse_error, timestamp, trimmed, unquoted
+from hypercell.scanspec import CellInterval, RowInterval
+
+T = TypeVar("T")
+CellTokens = tuple[Token, Token]
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
+
+
+@dataclass
+class Bounds(Generic[T]):
+    """The two ends that comparisons give to something. Each is a value and whether it is included."""
+
+    subject: str
+    lower: tuple[T, bool] | None = None
+    upper: tuple[T, bool] | None = None
+
+    def compare(self, relation: str, value: T, offset: int) -> None:
+        """Take in `subject relation value`."""
+        if relation not in _MIRRORED:
+            raise parse_error("=^ may stand only in a lone comparison of ROW or CELL", offset)
+        if (self.lower and relation[0] in "=>") or (self.upper and relation[0] in "=<"):
+            raise parse_error(f"this sets a bound of {self.subject} a second time", offset)
+        if relation[0] in "=>":
+            self.lower = value, "=" in relation
+        if relation[0] in "=<":
+            self.upper = value, "=" in relation
+
+
+@dataclass(frozen=True)
+class TimeComparison:
+    """`TIMESTAMP relation value`. All those of a query make one window."""
+
+    relation: str
+    value: int
+    offset: int
+
+
+@builds
+def relation(token: Token) -> Token:
+    return token
+
+
+@builds
+def row_interval(left: Token | None, before: Token | None, after: Token, right: Token) -> RowInterval:
+    if after == "=^" and not left:
+        return RowInterval.prefix(unquoted(right))
+    bounds = Bounds[bytes]("ROW")
+    if left and before:
+        bounds.compare(_mirrored(before), unquoted(left), offset_of(before))
+    bounds.compare(after, unquoted(right), offset_of(after))
+    return RowInterval(*bounds.lower or (b"", True), *bounds.upper or (b"", True))
+
+
+@builds
+def cell_interval(left: CellTokens | None, before: Token | None, after: Token, right: CellTokens) -> CellInterval:
+    if after == "=^" and not left:
+        return _cell_prefix(*_cell(right))
+    bounds = Bounds[tuple[bytes, bytes]]("CELL")
+    if left and before:
+        bounds.compare(_mirrored(before), _cell(left), offset_of(before))
+    bounds.compare(after, _cell(right), offset_of(after))
+    start, start_inclusive = bounds.lower or ((b"", b""), True)
+    end, end_inclusive = bounds.upper or ((b"", b""), True)
+    return CellInterval(*start, start_inclusive, *end, end_inclusive)
+
+
+@builds
+def time_window(left: Token | None, before: Token | None, after: Token, right: Token) -> tuple[TimeComparison, ...]:
+    def comparison(relation: str, literal: Token) -> TimeComparison:
+        return TimeComparison(relation, timestamp(unquoted(literal), offset_of(literal)), offset_of(literal))
+
+    first = (comparison(_mirrored(before), left),) if left and before else ()
+    return (*first, comparison(after, right))
+
+
+def _mirrored(relation: str) -> str:
+    return _MIRRORED.get(relation, relation)
+
+
+def _cell(tokens: CellTokens) -> tuple[bytes, bytes]:
+    return unquoted(tokens[0]), trimmed(tokens[1])
+
+
+def _cell_prefix(row: bytes, column: bytes) -> CellInterval:
+    family, _, prefix = column.partition(b":")
+    end = RowInterval.prefix(prefix).end
+    return CellInterval(row, column, True, row, family + b":" + end if end else family, not end)

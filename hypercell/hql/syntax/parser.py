@@ -1,0 +1,106 @@
+"""Turns the bytes of one statement into a statement object, or says where they go wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import resources
+from types import SimpleNamespace
+from typing import Any, cast
+
+from lark import Lark, UnexpectedInput, UnexpectedToken
+from lark.lexer import PatternRE, PatternStr, TerminalDef
+
+from hypercell.errors import Code, HypercellError, quote
+from hypercell.hql.places import StatementError
+from hypercell.hql.statements import Statement
+from hypercell.hql.syntax import commands, intervals, queries, schemas, writes  # noqa: F401 (they fill BUILDERS)
+from hypercell.hql.syntax.literals import BUILDERS, ENCODING, not_built, parse_error
+from hypercell.limits import MAX_STATEMENT_BYTES
+
+_NOT_BUILT = re.compile(rb"\s*(RENAME\s+TABLE|REBUILD|DUMP\s+TABLE|BALANCE|STOP|SET|CLOSE|SHUTDOWN)\b", re.IGNORECASE)
+_OF_OTHER_CONSOLES = re.compile(
+    rb"\s*((?:CREATE|DESTROY)\s+SCANNER|FETCH\s+SCANBLOCK|(?:LOAD|DROP)\s+RANGE|UPDATE|REPLAY|DUMP|HEAPCHECK"
+    rb"|WAIT\s+FOR\s+MAINTENANCE)\b",
+    re.IGNORECASE,
+)
+_DESCRIPTIONS = {
+    "WORD": "a name",
+    "STRING": "a quoted string",
+    "REGEX": "a /regex/",
+    "NUMBER": "a number",
+    "PLAIN_TUPLES": "'('",
+    "_INDEX": "INDEX",
+    "_CELLS": "CELLS",
+    "$END": "the end of the statement",
+}
+
+
+def parse(statement: bytes) -> Statement:
+    """Parse a statement without its `;`, in time linear in its size. Several threads may do so at once."""
+    if len(statement) > MAX_STATEMENT_BYTES:
+        raise HypercellError(Code.HQL_PARSE_ERROR, f"the statement has {len(statement)} bytes; the limit is 16 MiB")
+    if found := _NOT_BUILT.match(statement):
+        raise not_built(_words(found[1]), found.start(1))
+    if found := _OF_OTHER_CONSOLES.match(statement):
+        raise parse_error(f"unsupported command: {_words(found[1])}", found.start(1))
+    try:
+        return cast(Statement, _parser().parse(statement.decode(ENCODING)))
+    except UnexpectedInput as error:
+        raise _explain(error, statement) from None
+
+
+def is_ready() -> bool:
+    """Whether the parser's tables are built, which takes the first `parse` a moment."""
+    return _parser.cache_info().currsize > 0
+
+
+@cache
+def _parser() -> Lark:
+    grammar = resources.files(__package__).joinpath("grammar.lark").read_text()
+    builders: Any = SimpleNamespace(**{rule: _spread(build) for rule, build in BUILDERS.items()})
+    return Lark(grammar, start="statement", parser="lalr", transformer=builders, edit_terminals=_bound_keyword)
+
+
+def _spread(build: Callable[..., object]) -> Callable[[list[object]], object]:
+    return lambda parts: build(*parts)
+
+
+def _bound_keyword(terminal: TerminalDef) -> TerminalDef:
+    """Make a keyword a whole word that wins over a name. Before a colon it is a family's name, as in `row:a`."""
+    keyword = terminal.pattern.value
+    if isinstance(terminal.pattern, PatternStr) and keyword[0].isalpha():
+        pattern = keyword.replace(" (", r"\s*\(").replace(" ", r"\s+")
+        boundary = "(?![a-z0-9_:])" if keyword[-1].isalpha() else ""
+        terminal.pattern = PatternRE(pattern + boundary, flags=["i"], raw=keyword)
+        terminal.priority = 1
+    return terminal
+
+
+def _explain(error: UnexpectedInput, statement: bytes) -> StatementError:
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        offset = len(statement.rstrip())
+    else:
+        offset = len(statement) - len(statement[error.pos_in_stream :].lstrip())
+    accepted = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
+    found = re.match(rb"\w+|[\x80-\xff]+|'[^']+'|.", statement[offset:], re.DOTALL)
+    if found and "STRING" in accepted and found[0] in b"'\"":
+        return parse_error("this string has no closing quote", offset)
+    if found and "$END" in accepted and found[0] == b";":
+        return parse_error("send one statement at a time, without its ';'", offset)
+    expected = sorted({_describe(name) for name in accepted}, key=lambda text: (text[0].islower(), text))
+    choices = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
+    instead = "not " + quote(found[0].strip(b"'") or found[0]) if found else "but no more follows"
+    return parse_error(f"expected {choices}, {instead}", offset)
+
+
+def _describe(terminal: str) -> str:
+    if terminal in _DESCRIPTIONS:
+        return _DESCRIPTIONS[terminal]
+    pattern = _parser().get_terminal(terminal).pattern
+    return f"'{pattern.value}'" if isinstance(pattern, PatternStr) else str(pattern.raw).removesuffix(" (")
+
+
+def _words(text: bytes) -> str:
+    return " ".join(text.decode().upper().split())

@@ -1,0 +1,163 @@
+"""Builds SELECT."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeVar
+
+from lark import Token
+
+from hypercell.errors import Code
+from hypercell.hql.places import StatementError
+from hypercell.hql.results import Display
+from hypercell.hql.statements import Name, Select
+from hypercell.hql.syntax.intervals import Bounds, TimeComparison
+from hypercell.hql.syntax.literals import Option, builds, by_keyword, parse_error, trimmed, unquoted
+from hypercell.scanspec import (
+    MAX_TIME,
+    MIN_TIME,
+    CellInterval,
+    Column,
+    Match,
+    Pattern,
+    Predicate,
+    RowInterval,
+    ScanSpec,
+)
+
+T = TypeVar("T")
+
+
+class ColumnTest(NamedTuple):
+    """A selector, or with a value a predicate, whose family still knows its place."""
+
+    family: Name
+    qualifier: Pattern | None
+    value: Pattern | None = None
+
+
+@builds
+def select(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...] | None, *options: Option) -> Select:
+    conditions = where or ()
+    given = _given(options)
+    matches = _all_of(ColumnTest, conditions)
+    tests = [test for alternatives in matches for test in alternatives]
+    start_time, end_time = _window([part for parts in _all_of(TimeComparison, conditions) for part in parts])
+    regexps = _regexps([condition for condition in conditions if isinstance(condition, Option)])
+    spec = ScanSpec(
+        columns=tuple(Column(selector.family.text, selector.qualifier) for selector in selectors),
+        predicates=tuple(Predicate(test.family.text, test.qualifier, test.value) for test in tests),
+        and_predicates=len(tests) > 1 and len(matches[-1]) == 1,  # the word before the last one joins them all
+        start_time=start_time,
+        end_time=end_time,
+        row_regexp=regexps.get("ROW REGEXP", b""),
+        value_regexp=regexps.get("VALUE REGEXP", b""),
+        versions=given.get("MAX_VERSIONS", 0),
+        row_offset=given.get("OFFSET", 0),
+        row_limit=given.get("LIMIT", 0),
+        cell_offset=given.get("CELL_OFFSET", 0),
+        cell_limit=given.get("CELL_LIMIT", 0),
+        cell_limit_per_family=given.get("CELL_LIMIT_PER_FAMILY", 0),
+        keys_only="KEYS_ONLY" in given,
+        return_deletes="RETURN_DELETES" in given,
+        scan_and_filter_rows="SCAN_AND_FILTER_ROWS" in given,
+    )
+    rows, cells = _all_of(RowInterval, conditions), _all_of(CellInterval, conditions)
+    families = tuple(test.family for test in (*selectors, *tests))
+    return Select(table, spec, rows, cells, families, _display(given), given.get("INTO FILE"))
+
+
+@builds
+def column(family: Name, qualifier: Pattern | None) -> ColumnTest:
+    return ColumnTest(family, qualifier)
+
+
+@builds
+def prefix_column(family: Name, prefix: Token) -> ColumnTest:
+    return ColumnTest(family, Pattern(Match.PREFIX, unquoted(prefix)))
+
+
+@builds
+def exact_qualifier(token: Token) -> Pattern:
+    return Pattern(Match.EXACT, unquoted(token))
+
+
+@builds
+def regex_qualifier(token: Token) -> Pattern:
+    return _regex(token)
+
+
+@builds
+def any_qualifier() -> None:
+    return None
+
+
+@builds
+def exact_match(test: ColumnTest, value: Token) -> ColumnTest:
+    return test._replace(value=Pattern(Match.EXACT, unquoted(value)))
+
+
+@builds
+def prefix_match(test: ColumnTest, value: Token) -> ColumnTest:
+    return test._replace(value=Pattern(Match.PREFIX, unquoted(value)))
+
+
+@builds
+def regex_match(test: ColumnTest, regex: Token) -> ColumnTest:
+    return test._replace(value=_regex(regex))
+
+
+@builds
+def regexp_call(test: ColumnTest, pattern: Token) -> ColumnTest:
+    return test._replace(value=Pattern(Match.REGEX, unquoted(pattern)))
+
+
+@builds
+def exists_call(family: Name, qualifier: Pattern | None) -> ColumnTest:
+    return ColumnTest(family, qualifier or Pattern(Match.PREFIX, b""))
+
+
+def _regex(token: Token) -> Pattern:
+    return Pattern(Match.REGEX, unquoted(token).replace(b"\\/", b"/"))
+
+
+def _all_of(kind: type[T], conditions: tuple[Any, ...]) -> tuple[tuple[T, ...], ...]:
+    """Return the conditions of one kind, each as a tuple of its parts."""
+    groups = (condition if type(condition) is tuple else (condition,) for condition in conditions)
+    return tuple(group for group in groups if isinstance(group[0], kind))
+
+
+def _given(options: tuple[Option, ...]) -> dict[str, Any]:
+    offsets = [option for option in options if option.keyword in ("OFFSET", "CELL_OFFSET")]
+    if len({option.keyword for option in offsets}) > 1:
+        raise parse_error("OFFSET and CELL_OFFSET exclude each other", offsets[-1].offset)
+    return by_keyword(options, repeatable=lambda option: option.value is True or option.keyword == "FS")
+
+
+def _display(given: dict[str, Any]) -> Display:
+    return Display(
+        timestamps="DISPLAY_TIMESTAMPS" in given,
+        revisions="DISPLAY_REVISIONS" in given,
+        keys_only="KEYS_ONLY" in given,
+        escape="NO_ESCAPE" not in given,
+        separator=given.get("FS", b"\t"),
+    )
+
+
+def _regexps(filters: list[Option]) -> dict[str, bytes]:
+    patterns = {}
+    for keyword, token, offset in filters:
+        if keyword in patterns:
+            raise StatementError(Code.BAD_SCAN_SPEC, f"{keyword} is given twice", offset)
+        patterns[keyword] = trimmed(token)
+    return patterns
+
+
+def _window(comparisons: list[TimeComparison]) -> tuple[int, int]:
+    bounds = Bounds[int]("TIMESTAMP")
+    for comparison in comparisons:
+        bounds.compare(comparison.relation, comparison.value, comparison.offset)
+    start = bounds.lower[0] + (not bounds.lower[1]) if bounds.lower else MIN_TIME
+    end = bounds.upper[0] + bounds.upper[1] if bounds.upper else MAX_TIME
+    if start >= end:
+        raise parse_error("the TIMESTAMP window is empty", comparisons[-1].offset)
+    return start, end

@@ -1,0 +1,150 @@
+"""Builds CREATE TABLE and ALTER TABLE."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from itertools import chain
+from typing import Any, NoReturn
+
+from lark import Token
+
+from hypercell.hql.statements import (
+    Add,
+    AlterTable,
+    Change,
+    CreateTable,
+    CreateTableLike,
+    Definition,
+    DropFamily,
+    DropIndex,
+    FamilyDefinition,
+    GroupDefinition,
+    IndexDefinition,
+    Modify,
+    Name,
+    RenameFamily,
+)
+from hypercell.hql.syntax.literals import Option, builds, by_keyword, not_built, offset_of, parse_error
+from hypercell.schema import FamilyOptions, GroupOptions
+from hypercell.schema_rules import MAX_REPLICATION, MAX_TTL_SECONDS
+
+_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400, "WEEK": 7 * 86400, "MONTH": 30 * 86400}
+_GROUP_KEYWORDS = {"REPLICATION", "BLOCKSIZE", "COMPRESSOR", "BLOOMFILTER", "IN_MEMORY"}
+
+
+@builds
+def create_table(table: Name, definitions: tuple[Definition, ...], *options: Option) -> CreateTable:
+    given = _given(options)
+    interval = given.get("GROUP_COMMIT_INTERVAL", 0)
+    return CreateTable(table, definitions, _group_options(given), _family_options(given), interval)
+
+
+@builds
+def create_table_like(table: Name, original: Name) -> CreateTableLike:
+    return CreateTableLike(table, original)
+
+
+@builds
+def alter_table(table: Name, *changes: list[Change]) -> AlterTable:
+    return AlterTable(table, tuple(chain.from_iterable(changes)))
+
+
+@builds
+def schema_from_file(_table: Name, file: Token) -> NoReturn:
+    raise not_built("reading a schema from a file", offset_of(file))
+
+
+@builds
+def family_definition(name: Name, *options: Option) -> FamilyDefinition:
+    return FamilyDefinition(_checked(name), _family_options(_given(options)))
+
+
+@builds
+def group_definition(name: Name, families: tuple[Name, ...] | None, *options: Option) -> GroupDefinition:
+    given = _given(options)
+    return GroupDefinition(name, families or (), _group_options(given), _family_options(given))
+
+
+@builds
+def value_index(family: Name) -> IndexDefinition:
+    return IndexDefinition(family, of_qualifiers=False)
+
+
+@builds
+def qualifier_index(family: Name) -> IndexDefinition:
+    return IndexDefinition(family, of_qualifiers=True)
+
+
+@builds
+def add(definitions: tuple[Definition, ...]) -> list[Change]:
+    return [Add(definition) for definition in definitions]
+
+
+@builds
+def modify(definitions: tuple[Definition, ...]) -> list[Change]:
+    return [Modify(definition) for definition in definitions]
+
+
+@builds
+def drop_families(families: tuple[Name, ...]) -> list[Change]:
+    return [DropFamily(family) for family in families]
+
+
+@builds
+def drop_value_indexes(families: tuple[Name, ...]) -> list[Change]:
+    return [DropIndex(value_index(family)) for family in families]
+
+
+@builds
+def drop_qualifier_indexes(families: tuple[Name, ...]) -> list[Change]:
+    return [DropIndex(qualifier_index(family)) for family in families]
+
+
+@builds
+def rename_family(old: Name, new: Name) -> list[Change]:
+    return [RenameFamily(old, _checked(new))]
+
+
+@builds
+def unit(token: Token) -> int:
+    return _SECONDS[token.upper().removesuffix("S")]
+
+
+@builds
+def duration(amount: Token, unit_seconds: int | None) -> int:
+    if Decimal(amount) > MAX_TTL_SECONDS // (unit_seconds or 1):
+        raise parse_error(f"a TTL may be at most {MAX_TTL_SECONDS} seconds", offset_of(amount))
+    return int(Decimal(amount) * (unit_seconds or 1))
+
+
+@builds
+def time_order(token: Token) -> bool:
+    return token.upper() == "DESC"
+
+
+def _checked(family: Name) -> Name:
+    """As in Hypertable, a name that does not start with a letter may hold anything."""
+    if re.match(r"[A-Za-z][A-Za-z0-9_-]*+.", family.text, re.DOTALL):
+        cause = f"invalid column family name {family.text!r}; use only letters, digits, '_' and '-'"
+        raise parse_error(cause, family.offset)
+    return family
+
+
+def _given(options: Iterable[Option]) -> dict[str, Any]:
+    for option in options:
+        if option.keyword == "REPLICATION" and option.value > MAX_REPLICATION:
+            raise parse_error(f"REPLICATION may be at most {MAX_REPLICATION}", option.offset)
+    return by_keyword(options, repeatable=lambda option: option.keyword in _GROUP_KEYWORDS)
+
+
+def _family_options(given: dict[str, Any]) -> FamilyOptions:
+    return FamilyOptions(given.get("MAX_VERSIONS"), given.get("TTL"), given.get("TIME_ORDER"), given.get("COUNTER"))
+
+
+def _group_options(given: dict[str, Any]) -> GroupOptions:
+    compressor, bloom_filter = (given[key].text if key in given else None for key in ("COMPRESSOR", "BLOOMFILTER"))
+    return GroupOptions(
+        given.get("REPLICATION"), given.get("BLOCKSIZE"), compressor, bloom_filter, given.get("IN_MEMORY")
+    )

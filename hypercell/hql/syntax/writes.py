@@ -1,0 +1,124 @@
+"""Builds INSERT, DELETE and LOAD DATA."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from itertools import chain
+from typing import NoReturn
+
+from lark import Token
+
+from hypercell.cells import Flag
+from hypercell.hql.statements import KeyField, Load, Mutation, Name, Write
+from hypercell.hql.syntax.literals import (
+    ENCODING,
+    Option,
+    builds,
+    by_keyword,
+    not_built,
+    offset_of,
+    parse_error,
+    timestamp,
+    trimmed,
+    unquoted,
+)
+from hypercell.limits import MAX_KEY_BYTES
+
+_STRING = rb"""('[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+")"""
+_PLAIN_TUPLE = re.compile(rb"\(\s*%b\s*,\s*%b\s*,\s*%b\s*(?:,\s*%b\s*)?\)" % ((_STRING,) * 4), re.DOTALL)
+_PADDED_FIELD = re.compile(r"%([-0]?)([0-9]*)(.*)", re.DOTALL)
+
+
+@builds
+def insert(table: Name, *tuples: list[Mutation]) -> Write:
+    return Write(table, list(chain.from_iterable(tuples)))
+
+
+@builds
+def plain_tuples(token: Token) -> list[Mutation]:
+    start = offset_of(token)
+    matches = _PLAIN_TUPLE.finditer(token.encode(ENCODING))
+    return [_insertion(start + found.start(), *found.groups()) for found in matches]
+
+
+@builds
+def one_tuple(first: Token, second: Token, third: Token, fourth: Token | None = None) -> list[Mutation]:
+    column = third if fourth else second
+    if column.type != "STRING":
+        raise parse_error("GUID() may stand for a row or a value, not for a column", offset_of(column))
+    strings = (token.encode(ENCODING) for token in (first, second, third, fourth) if token)
+    return [_insertion(offset_of(first), *strings)]
+
+
+@builds
+def guid(keyword: Token, *_parentheses: Token) -> Token:
+    return Token("GUID", f"'{uuid.uuid4()}'", offset_of(keyword))
+
+
+def _insertion(offset: int, first: bytes, second: bytes, third: bytes, fourth: bytes | None = None) -> Mutation:
+    """Make a cell of three or four strings that still have their quotes."""
+    if fourth is None:
+        stamp, row, column, value = None, first, second, third
+    else:
+        stamp, row, column, value = timestamp(first[1:-1], offset), second, third, fourth
+    family, _, qualifier = column.strip(b"'\"").partition(b":")
+    return Mutation(row[1:-1], family, qualifier, value.strip(b"'\""), stamp, Flag.INSERT, offset)
+
+
+@builds
+def delete(columns: tuple[Token, ...], table: Name, row: Token, clause: tuple[Token, Token] | None) -> Write:
+    stamp = timestamp(unquoted(clause[1]), offset_of(clause[1])) if clause else None
+
+    def deletion(column: Token) -> Mutation:
+        family, colon, qualifier = trimmed(column).partition(b":")
+        if clause:  # as in Hypertable, a bare family then means its empty qualifier
+            flag = Flag.DELETE_VERSION if clause[0].upper() == "VERSION" else Flag.DELETE_CELL
+        else:
+            flag = Flag.DELETE_CELL if colon else Flag.DELETE_FAMILY
+        return Mutation(unquoted(row), family, qualifier, b"", stamp, flag, offset_of(column))
+
+    whole_row = Mutation(unquoted(row), b"", b"", b"", stamp, Flag.DELETE_ROW, offset_of(row))
+    return Write(table, [deletion(column) for column in columns] or [whole_row])
+
+
+@builds
+def load(options: tuple[Option, ...], file: Name, table: Name) -> Load:
+    for option in options:
+        if option.keyword == "ROW_UNIQUIFY_CHARS" and option.value > MAX_KEY_BYTES:
+            raise parse_error("ROW_UNIQUIFY_CHARS is longer than a row key may be", option.offset)
+    given = by_keyword(options, repeatable=lambda option: True)
+    return Load(
+        file,
+        table,
+        row_key=tuple(field for option in options if option.keyword == "ROW_KEY_COLUMN" for field in option.value),
+        timestamp_field=given.get("TIMESTAMP_COLUMN"),
+        header_file=given.get("HEADER_FILE"),
+        random_chars=given.get("ROW_UNIQUIFY_CHARS", 0),
+        store_key_fields=given.get("DUP_KEY_COLS", False),
+        ignore_unknown_families="IGNORE_UNKNOWN_COLUMNS" in given,
+        single_cell_format="SINGLE_CELL_FORMAT" in given,
+        unescape="NO_ESCAPE" not in given,
+        log="NO_LOG" not in given,
+        separator=given.get("FS", b"\t"),
+    )
+
+
+@builds
+def load_into_file(_options: tuple[Option, ...], _file: Name, target: Token) -> NoReturn:
+    raise not_built("LOAD DATA ... INTO FILE", offset_of(target))
+
+
+@builds
+def row_key(*fields: Name) -> list[KeyField]:
+    return [_key_field(field) for field in fields]
+
+
+def _key_field(field: Name) -> KeyField:
+    padded = _PADDED_FIELD.fullmatch(field.text)
+    if not padded:
+        return KeyField(Name(re.sub(r"^\\%", "%", field.text), field.offset))
+    style, digits, name = padded.groups()
+    if float(digits or 0) > MAX_KEY_BYTES:
+        raise parse_error("this padding is longer than a row key may be", field.offset)
+    return KeyField(Name(name, field.offset), int(float(digits or 0)), b"0" if style == "0" else b" ", style == "-")

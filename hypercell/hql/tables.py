@@ -1,0 +1,84 @@
+"""Runs the statements that make, change, drop and show tables."""
+
+from __future__ import annotations
+
+from hypercell.errors import Code, HypercellError
+from hypercell.hql.context import Context
+from hypercell.hql.drafts import edited
+from hypercell.hql.places import StatementError
+from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.schema_text import to_hql
+from hypercell.hql.statements import (
+    Add,
+    AlterTable,
+    CreateTable,
+    CreateTableLike,
+    DescribeTable,
+    DropTable,
+    ExistsTable,
+    Name,
+    ShowCreateTable,
+)
+from hypercell.schema import Schema
+from hypercell.schema_xml import to_xml
+
+MAX_ALTER_ATTEMPTS = 5  # each of which lost to another user's ALTER
+
+
+async def create(context: Context, statement: CreateTable) -> Nothing:
+    empty = Schema((), statement.group_defaults, statement.family_defaults, statement.group_commit_interval)
+    schema = edited(empty, [Add(definition) for definition in statement.definitions])
+    await context.client.create_table(_own_path(context, statement.table), schema)
+    return Nothing()
+
+
+async def create_like(context: Context, statement: CreateTableLike) -> Nothing:
+    original = await context.table(statement.original, fresh=True)
+    await context.client.create_table(_own_path(context, statement.table), original.schema)
+    return Nothing()
+
+
+async def alter(context: Context, statement: AlterTable) -> Nothing:
+    if "^." in statement.table.text:
+        raise StatementError(Code.UNSUPPORTED_OPERATION, "a pseudo table cannot be altered", statement.table.offset)
+    path = _own_path(context, statement.table)
+    for attempts_left in reversed(range(MAX_ALTER_ATTEMPTS)):
+        table = await context.table(statement.table, fresh=True)
+        try:
+            await context.client.alter_table(path, edited(table.schema, statement.changes))
+            break
+        except HypercellError as error:
+            if not (attempts_left and error.code is Code.MASTER_SCHEMA_GENERATION_MISMATCH):
+                raise
+    return Nothing()
+
+
+async def drop(context: Context, statement: DropTable) -> Nothing:
+    try:
+        await context.client.drop_table(_own_path(context, statement.table))
+    except HypercellError as error:
+        if not (statement.if_exists and error.code is Code.TABLE_NOT_FOUND):
+            raise
+    return Nothing()
+
+
+async def exists(context: Context, statement: ExistsTable) -> Lines:
+    return Lines(("true" if await context.client.table_exists(context.table_path(statement.table)) else "false",))
+
+
+async def show_create(context: Context, statement: ShowCreateTable) -> Lines:
+    table = await context.table(statement.table, fresh=True)
+    return Lines((to_hql(statement.table.text, table.schema),))
+
+
+async def describe(context: Context, statement: DescribeTable) -> Lines:
+    table = await context.table(statement.table, fresh=True)
+    return Lines((to_xml(table.schema, statement.with_ids),))
+
+
+def _own_path(context: Context, name: Name) -> str:
+    """Return the path of a table that users may create, alter or drop."""
+    path = context.table_path(name)
+    if path.rpartition("/")[2].startswith("^"):
+        raise StatementError(Code.SYNTAX_ERROR, "a table's name may not start with '^'", name.offset)
+    return path

@@ -1,0 +1,189 @@
+# Timestamps as text, in the local time zone. The C library is asked for a zone's offset about once for each day.
+
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+from libc.time cimport time_t, tzset
+
+from hypercell.kernels.buffer cimport Slice
+
+
+cdef extern from "<time.h>" nogil:  # Cython's own declaration lacks tm_gmtoff
+    struct tm:
+        long tm_gmtoff
+
+    tm* localtime_r(const time_t* instant, tm* fields)
+
+
+cdef enum:
+    CACHED_DAYS = 1024
+    DAY = 86400  # seconds
+    BILLION = 1000000000
+    MAX_TIME_TEXT = 29  # bytes of "YYYY-MM-DD HH:MM:SS.nnnnnnnnn"; an integer is shorter
+
+
+cdef struct Day:
+    int64_t number  # since the epoch, in UTC
+    int64_t offset  # seconds east of UTC, if the day is steady
+    bint known
+    bint steady  # the offset is the same all day
+
+
+cdef struct Zone:
+    Day days[CACHED_DAYS]
+
+
+cdef inline void open_zone(Zone* zone) noexcept nogil:
+    tzset()
+    memset(zone, 0, sizeof(Zone))
+
+
+cdef inline int64_t floor_div(int64_t a, int64_t b) noexcept nogil:
+    return a // b - (a % b < 0)
+
+
+cdef inline int64_t system_offset(time_t instant) noexcept nogil:
+    cdef tm fields
+    return fields.tm_gmtoff if localtime_r(&instant, &fields) else 0
+
+
+cdef inline int64_t offset_at(Zone* zone, int64_t instant) noexcept nogil:
+    cdef int64_t number = floor_div(instant, DAY)
+    cdef Day* day = &zone.days[<uint64_t>number % CACHED_DAYS]
+    if not day.known or day.number != number:
+        day.known, day.number, day.offset = True, number, system_offset(number * DAY)
+        day.steady = day.offset == system_offset(number * DAY + DAY - 1)
+    return day.offset if day.steady else system_offset(instant)
+
+
+cdef inline int64_t instant_of(Zone* zone, int64_t local) noexcept nogil:
+    """A local time that occurs twice is the first. One that the clocks skip is read by the offset before."""
+    cdef int64_t before = offset_at(zone, local - DAY), after = offset_at(zone, local + DAY)
+    if before != after and offset_at(zone, local - before) != before and offset_at(zone, local - after) == after:
+        return local - after
+    return local - before
+
+
+# The calendar is counted from 1 March of the year 0, which puts each leap day at the end of its year.
+
+cdef inline int64_t days_before_year(int64_t year) noexcept nogil:
+    return 365 * year + year // 4 - year // 100 + year // 400 - 719468
+
+
+cdef inline int64_t days_before_month(int64_t months_since_march) noexcept nogil:
+    return (153 * months_since_march + 2) // 5
+
+
+cdef inline bint is_digit(uint8_t character) noexcept nogil:
+    return c"0" <= character <= c"9"
+
+
+cdef inline int64_t read_digits(const uint8_t* at, int count) noexcept nogil:
+    cdef int64_t number = 0
+    cdef int i
+    for i in range(count):
+        number = 10 * number + at[i] - c"0"
+    return number
+
+
+cdef inline bint parse_integer(Slice text, int64_t* number) noexcept nogil:
+    cdef bint negative = text.size and text.data[0] == c"-"
+    cdef int64_t magnitude = 0, digit
+    cdef size_t i
+    for i in range(negative, text.size):
+        digit = text.data[i] - c"0"
+        if not is_digit(text.data[i]) or magnitude > (INT64_MAX - digit) // 10:
+            return False
+        magnitude = 10 * magnitude + digit
+    number[0] = -magnitude if negative else magnitude
+    return text.size > <size_t>negative
+
+
+cdef inline bint has_date_shape(Slice text) noexcept nogil:
+    cdef const char* shape = "0000-00-00 00:00:00"
+    cdef int i
+    if text.size < 19 or (text.size > 19 and is_digit(text.data[19])):
+        return False
+    for i in range(19):
+        if shape[i] == c"0":
+            if not is_digit(text.data[i]):
+                return False
+        elif text.data[i] != shape[i] and not (shape[i] == c" " and text.data[i] == c"T"):
+            return False
+    return True
+
+
+cdef inline int64_t parse_nanoseconds(const uint8_t* at, const uint8_t* end) noexcept nogil:
+    """Read `.fraction` or `:nanoseconds`, and ignore any other text. Return -1 for too many nanoseconds."""
+    cdef int count = 0, _
+    cdef int64_t number
+    if at == end or not (at[0] == c"." or at[0] == c":"):
+        return 0
+    while count < 10 and at + 1 + count < end and is_digit(at[1 + count]):
+        count += 1
+    number = read_digits(at + 1, min(count, 9))
+    if at[0] == c":":
+        return number if count <= 9 else -1
+    for _ in range(count, 9):
+        number *= 10
+    return number
+
+
+cdef inline bint parse_time(Zone* zone, Slice text, int64_t* nanoseconds) noexcept nogil:
+    """Read integer nanoseconds or `YYYY-MM-DD HH:MM:SS`, where 30 February rolls into March."""
+    cdef int64_t year, month, day, hour, minute, second, fraction, days, instant
+    cdef const uint8_t* at = text.data
+    if not has_date_shape(text):
+        return parse_integer(text, nanoseconds)
+    year, month, day = read_digits(at, 4), read_digits(at + 5, 2), read_digits(at + 8, 2)
+    hour, minute, second = read_digits(at + 11, 2), read_digits(at + 14, 2), read_digits(at + 17, 2)
+    fraction = parse_nanoseconds(at + 19, at + text.size)
+    if not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60 and second < 60 and fraction >= 0):
+        return False
+    days = days_before_year(year - (month < 3)) + days_before_month((month + 9) % 12) + day - 1
+    instant = instant_of(zone, days * DAY + 3600 * hour + 60 * minute + second)
+    if not -(INT64_MAX // BILLION) <= instant < INT64_MAX // BILLION:
+        return False
+    nanoseconds[0] = instant * BILLION + fraction
+    return True
+
+
+cdef inline uint8_t* write_digits(uint8_t* out, uint64_t number, int count) noexcept nogil:
+    cdef int i
+    for i in range(count - 1, -1, -1):
+        out[i] = c"0" + number % 10
+        number //= 10
+    return out + count
+
+
+cdef inline uint8_t* write_field(uint8_t* out, uint64_t number, int count, uint8_t after) noexcept nogil:
+    write_digits(out, number, count)[0] = after
+    return out + count + 1
+
+
+cdef inline uint8_t* write_integer(uint8_t* out, int64_t number) noexcept nogil:
+    cdef uint64_t magnitude = 0 - <uint64_t>number if number < 0 else <uint64_t>number
+    cdef uint64_t rest = magnitude // 10
+    cdef int count = 1
+    while rest:
+        rest, count = rest // 10, count + 1
+    out[0] = c"-"
+    return write_digits(out + (number < 0), magnitude, count)
+
+
+cdef inline uint8_t* write_time(Zone* zone, uint8_t* out, int64_t nanoseconds) noexcept nogil:
+    cdef int64_t instant = floor_div(nanoseconds, BILLION)
+    cdef int64_t local = instant + offset_at(zone, instant)
+    cdef int64_t days = floor_div(local, DAY), seconds = local - days * DAY
+    cdef int64_t year = (days + 719468) * 400 // 146097 + 1  # never too small
+    cdef int64_t month
+    while days_before_year(year) > days:
+        year -= 1
+    days -= days_before_year(year)
+    month = (5 * days + 2) // 153
+    out = write_field(out, year + (month >= 10), 4, c"-")
+    out = write_field(out, (month + 2) % 12 + 1, 2, c"-")
+    out = write_field(out, days - days_before_month(month) + 1, 2, c" ")
+    out = write_field(out, seconds // 3600, 2, c":")
+    out = write_field(out, seconds // 60 % 60, 2, c":")
+    out = write_field(out, seconds % 60, 2, c".")
+    return write_digits(out, (nanoseconds % BILLION + BILLION) % BILLION, 9)

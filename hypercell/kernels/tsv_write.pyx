@@ -1,0 +1,109 @@
+"""Writes packed cells as the lines that SELECT prints."""
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport strlen
+
+from hypercell.kernels.buffer cimport Buffer, Slice, bytes_of, contents, copy_to, extend, release, slice_at, slice_of
+from hypercell.kernels.cell cimport DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, Cell, take_cell
+from hypercell.kernels.packing cimport Families
+from hypercell.kernels.tsv_time cimport MAX_TIME_TEXT, Zone, open_zone, write_integer, write_time
+
+
+cdef enum:
+    LINE_OVERHEAD = 2 * MAX_TIME_TEXT + 32  # the most that times, separators and a label add to a line
+
+
+@cython.final
+cdef class LineWriter:
+    """One thread at a time may use a writer."""
+
+    cdef bint timestamps, revisions, keys_only, escape, nanoseconds
+    cdef uint8_t separator
+    cdef uint8_t escapes[256]  # the letter that stands for a byte after a backslash, or 0
+    cdef Zone zone
+    cdef Buffer text
+
+    def __cinit__(self, display, bint nanoseconds):
+        self.timestamps, self.revisions, self.keys_only = display.timestamps, display.revisions, display.keys_only
+        self.escape, self.nanoseconds, self.separator = display.escape, nanoseconds, ord(display.separator)
+        self.escapes[c"\n"], self.escapes[0], self.escapes[c"\\"] = c"n", c"0", c"\\"
+        self.escapes[c"\t"] = c"t" if self.separator == c"\t" else 0
+        open_zone(&self.zone)
+
+    def __dealloc__(self):
+        release(&self.text)
+
+    def lines(self, bytes packed, Families families not None):
+        cdef Slice rest = slice_of(packed), family
+        cdef Cell cell
+        cdef size_t most
+        cdef uint8_t* end
+        self.text.size = 0
+        with nogil:
+            while take_cell(&rest, &cell):
+                family = families.names[cell.family]
+                most = 2 * (cell.row.size + cell.qualifier.size + cell.value.size) + family.size + LINE_OVERHEAD
+                end = self.write_line(extend(&self.text, most), &cell, family)
+                self.text.size = end - self.text.data
+        return bytes_of(contents(&self.text))
+
+    cdef uint8_t* write_line(self, uint8_t* out, const Cell* cell, Slice family) noexcept nogil:
+        if self.revisions:
+            out = put(self.write_stamp(out, cell.revision), self.separator)
+        if self.timestamps:
+            out = put(self.write_stamp(out, cell.timestamp), self.separator)
+        out = self.write_text(out, cell.row)
+        if self.keys_only:
+            return put(out, c"\n")
+        out = put(out, self.separator)
+        if cell.op != DELETE_ROW:
+            out = copy_to(out, family)
+            if cell.qualifier.size:
+                out = self.write_text(put(out, c":"), cell.qualifier)
+            out = put(out, self.separator)
+        if cell.op <= DELETE_VERSION:
+            return put(copy_to(put(out, self.separator), label_of(cell.op)), c"\n")
+        return put(self.write_text(out, cell.value), c"\n")
+
+    cdef uint8_t* write_stamp(self, uint8_t* out, int64_t time) noexcept nogil:
+        return write_integer(out, time) if self.nanoseconds else write_time(&self.zone, out, time)
+
+    cdef uint8_t* write_text(self, uint8_t* out, Slice text) noexcept nogil:
+        cdef size_t i
+        cdef uint8_t letter
+        if not self.escape:
+            return copy_to(out, text)
+        for i in range(text.size):
+            letter = self.escapes[text.data[i]]
+            out = put(put(out, c"\\"), letter) if letter else put(out, text.data[i])
+        return out
+
+
+cdef inline uint8_t* put(uint8_t* out, uint8_t character) noexcept nogil:
+    out[0] = character
+    return out + 1
+
+
+cdef Slice label_of(uint8_t op) noexcept nogil:
+    cdef const char* label = "DELETE CELL VERSION"
+    if op == DELETE_ROW:
+        label = "DELETE ROW"
+    elif op == DELETE_FAMILY:
+        label = "DELETE COLUMN FAMILY"
+    elif op == DELETE_CELL:
+        label = "DELETE CELL"
+    return slice_at(label, strlen(label))
+
+
+def measure(bytes packed):
+    """Return the number of cells, the bytes of their rows and qualifiers, and the bytes of their values."""
+    cdef Slice rest = slice_of(packed)
+    cdef Cell cell
+    cdef size_t cells = 0, key_bytes = 0, value_bytes = 0
+    with nogil:
+        while take_cell(&rest, &cell):
+            cells += 1
+            key_bytes += cell.row.size + cell.qualifier.size
+            value_bytes += cell.value.size
+    return cells, key_bytes, value_bytes
