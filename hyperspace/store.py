@@ -67,14 +67,17 @@ class Store:
         outcomes = [draft.perform(write.session, write.request) for write in writes]
         transactions = [outcome.transaction for outcome in outcomes if outcome.transaction]
         if transactions and not await self._log(transactions):
-            # A write that changes nothing keeps its answer, unless that may rest on one that failed.
-            sound = next(index for index, outcome in enumerate(outcomes) if outcome.transaction)
-            outcomes[sound:] = [Outcome(Status.SYSTEM_ERROR)] * (len(outcomes) - sound)
+            outcomes = [self._without_disk(write) for write in writes]
         for write, (status, result, transaction) in zip(writes, outcomes, strict=True):
             if transaction:
                 self.tree.apply(transaction)
                 self.watches.fire(transaction)
             write.done(status, result)
+
+    def _without_disk(self, write: _Write) -> Outcome:
+        """Answer afresh, because the first answer may rest on a write that failed. What changes nothing still works."""
+        outcome = Draft(self.tree, 0).perform(write.session, write.request)
+        return Outcome(Status.SYSTEM_ERROR) if outcome.transaction else outcome
 
     async def _log(self, transactions: list[Transaction]) -> bool:
         """Return whether the transactions are durable. If they are not, they never will be."""

@@ -8,11 +8,15 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.incarnation import seniority
+from hypercell.catalog.records import MASTERS, MemberRecord
 from hypercell.cli.pidfile import PidFile, living
 from hypercell.cli.state import read_state
 from hypercell.errors import HypercellError
 
 ASK_SECONDS = 2  # past it, no master is known to be a standby
+SESSION_SECONDS = 1  # closing a session with a frozen hyperspace takes this long
 
 
 class _Row(NamedTuple):
@@ -35,15 +39,15 @@ def print_status(directory: Path, *, as_json: bool) -> None:
 
 
 async def _active_master(hyperspace: str) -> str | None:
-    from hypercell.client.client import Client
-
+    """Ask the catalog, which can name even a master that is frozen. The oldest is the active one."""
     with contextlib.suppress(HypercellError, TimeoutError):
         async with asyncio.timeout(ASK_SECONDS):
-            client = await Client.connect(hyperspace)
+            catalog = await Connection.open(hyperspace, SESSION_SECONDS, ASK_SECONDS)
             try:
-                return (await client.status()).master
+                masters = await catalog.get_each(MASTERS, await catalog.children(MASTERS), MemberRecord)
             finally:
-                await client.close()
+                await catalog.close()
+        return masters[min(masters, key=seniority)].record.name if masters else None
     return None
 
 

@@ -26,7 +26,7 @@ START_SECONDS = 600  # recovery may have long logs to replay
 PROGRESS_SECONDS = 10  # between notes on what a slow start is waiting for
 POLL_SECONDS = 0.03
 CALL_SECONDS = 5  # for one call to hyperspace or the master
-CLOSE_SECONDS = 1
+SESSION_SECONDS = 2  # the supervisor's own; closing it with a frozen hyperspace takes this long
 RETRY_SECONDS = 0.1
 MIN_BACKOFF_SECONDS = 0.1  # the first restart is immediate; the pause then doubles from this
 MAX_BACKOFF_SECONDS = 10  # a run that lasts longer than this resets the pause
@@ -103,12 +103,11 @@ class Supervisor:
 
         for process in self._plan.state.having("hyperspace"):
             await self._started[process.name].wait()
-        client = await Client.connect(self._plan.state.hyperspace, Settings.parse(self._plan.settings))
+        client = await Client.connect(self._plan.state.hyperspace, Settings(session_timeout=SESSION_SECONDS))
         try:
             yield client
         finally:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(client.close(), CLOSE_SECONDS)
+            await client.close()
 
     async def _launch(self, *roles: str) -> None:
         for process in self._plan.state.having(*roles):

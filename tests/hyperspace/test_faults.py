@@ -12,7 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kazoo.exceptions import KazooException, SystemZookeeperError
+from kazoo.exceptions import KazooException, NoNodeError, SystemZookeeperError
 from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.protocol.serialization import Create, Exists, GetData, Ping, SetData, Transaction
 from kazoo.security import OPEN_ACL_UNSAFE
@@ -209,6 +209,10 @@ def test_a_full_disk_refuses_writes_admits_readers_and_mends_itself(hosts, zk, d
         zk.create("/refused")
     with kazoo(hosts) as newcomer:
         assert set(newcomer.get_children("/")) == after_a_crash() == {"before", "passing"}
+        refused, synced, dependent = zk.create_async("/x"), zk.sync_async("/"), zk.delete_async("/x")
+        assert synced.get(PATIENCE) == "/"
+        dependent.wait(PATIENCE)
+        assert (type(refused.exception), type(dependent.exception)) == (SystemZookeeperError, NoNodeError)
         del disk.pwrite
         newcomer.create("/after", ephemeral=True)
         eventually(lambda: not zk.exists("/passing"))

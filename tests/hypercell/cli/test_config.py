@@ -1,0 +1,46 @@
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from hypercell.cli.config import chosen_settings
+from hypercell.errors import HypercellError
+from hypercell.settings import Settings, key_of
+
+MANUAL = Path(__file__).parents[3] / "docs" / "running.md"
+
+
+def settings_table():
+    rows = []
+    for setting in dataclasses.fields(Settings):
+        default, least = setting.default, setting.metadata["least"]
+        shown = "empty" if default == "" else default
+        rows.append(f"| `{key_of(setting.name)}` | {shown} | {least or ''} | {setting.metadata['meaning']} |")
+    return rows
+
+
+def test_the_manual_lists_every_setting():
+    _, _, table = MANUAL.read_text().partition("| Key | Default | Least | Meaning |\n|---|---|---|---|\n")
+    assert table.split("\n\n")[0].splitlines() == settings_table()
+
+
+def test_set_overrides_the_file_of_the_manual(tmp_path):
+    (tmp_path / "hypercell.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
+    chosen = chosen_settings(tmp_path, ["session.timeout=1", "session.timeout=2", "thrift.files_dir=a=b"])
+    assert chosen == {"session.timeout": "2", "memory.budget": "4000000000", "thrift.files_dir": "a=b"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"session.timeout = ", "not valid TOML"),
+        (b"\xff\xfe", "not valid TOML"),
+        (b"[range]\nsplit_sise = 5000", "did you mean 'range.split_size'"),
+        (b"session.timeout = true", "'session.timeout' must be a number"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, content, message):
+    (tmp_path / "hypercell.toml").write_bytes(content)
+    with pytest.raises(HypercellError, match=f"hypercell.toml.*{message}"):
+        chosen_settings(tmp_path, [])
