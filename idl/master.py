@@ -25,6 +25,7 @@ class CreateTable(Call[None]):
     token: str
     path: str
     schema: bytes
+    split_rows: tuple[bytes, ...] = ()  # each is the last row of a range
 
 
 class AlterTable(Call[None]):
@@ -38,6 +39,12 @@ class AlterTable(Call[None]):
 class DropTable(Call[None]):
     token: str
     path: str
+
+
+class Drain(Call[None]):
+    """Move every range off a range server, and give it no more until it restarts."""
+
+    server: str
 
 
 class ClusterStatus(Struct):

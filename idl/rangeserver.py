@@ -114,11 +114,21 @@ class Compact(Call[None]):
     kind: Compaction
 
 
-class Reconcile(Call[dict[str, str]]):
-    """From the master: open, alter or close these ranges of a table, as the catalog now says.
+class Reconcile(Call[dict[str, tuple[int, str]]]):
+    """From the master: open, alter or close these ranges, as the catalog now says.
 
-    The reply gives the cause for each range where that failed.
+    The reply gives an error code and a cause for each range where that was not done.
     """
 
-    table: str
-    ranges: list[str]
+    ranges: dict[str, str]  # the table of each
+
+
+class Move(Call[None]):
+    """From the master: flush a range, and make another incarnation its owner."""
+
+    range: str
+    target: str
+
+
+class TakeLoad(Call[dict[str, float]]):
+    """From the master: the work done for each range since this was last asked, in units of one small request."""

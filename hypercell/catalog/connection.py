@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple
 
 from kazoo import exceptions
@@ -17,6 +18,9 @@ from hypercell.errors import Code, HypercellError, Unavailable
 
 DEFAULT_ROOT = "/hypercell"
 CALL_TIMEOUT_SECONDS = 10
+TRANSACTION_BYTES = 512 * 1024  # ZooKeeper takes about twice this
+CHANGE_OVERHEAD_BYTES = 256  # its path, and its part of the reply
+CLOSE_SECONDS = 1  # for a server that does not answer; the session then expires by itself
 RECONNECT_SECONDS = (0.02, 0.25)  # the first pause, and the longest
 
 _CONFLICTS = (exceptions.BadVersionError, exceptions.NoNodeError, exceptions.NodeExistsError, exceptions.NotEmptyError)
@@ -55,6 +59,21 @@ class Check(NamedTuple):
 Change = Create | Replace | Delete | Check
 
 
+def in_transactions(changes: Sequence[Change]) -> Iterator[list[Change]]:
+    """Cut changes that need not happen together into transactions that are small enough."""
+    batch: list[Change] = []
+    size = 0
+    for change in changes:
+        weight = CHANGE_OVERHEAD_BYTES + (len(encode(change.record)) if isinstance(change, Create | Replace) else 0)
+        if batch and size + weight > TRANSACTION_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(change)
+        size += weight
+    if batch:
+        yield batch
+
+
 class Conflict(Unavailable):
     """A transaction did nothing, because a node was not as it expected."""
 
@@ -73,6 +92,7 @@ class Connection:
     def __init__(self, hosts: str, session_timeout: float) -> None:
         self.hosts, slash, chroot = hosts.partition("/")
         self.root = (slash + chroot).rstrip("/") or DEFAULT_ROOT
+        self.session_timeout = session_timeout  # seconds
         self._loop = asyncio.get_running_loop()
         self._connected = asyncio.Event()
         self._watches: dict[tuple[str, str], set[Watch]] = {}
@@ -83,6 +103,7 @@ class Connection:
         except ValueError as error:
             raise HypercellError(Code.BAD_CONFIGURATION, f"'{hosts}' is not a list of HOST:PORT: {error}") from error
         self._kazoo.add_listener(lambda state: self._on_loop(self._state_changed, state))
+        self._learn_granted_timeout()
 
     @classmethod
     async def open(cls, hosts: str, session_timeout: float, wait: float) -> Connection:
@@ -101,16 +122,25 @@ class Connection:
     async def close(self) -> None:
         """End the session, which removes its ephemeral nodes."""
         self._watches.clear()
-        await asyncio.to_thread(self._stop)
+        stopped = self._loop.create_future()
+        threading.Thread(target=self._stop, args=[stopped], daemon=True).start()
+        await asyncio.wait([stopped], timeout=CLOSE_SECONDS)
 
-    def _stop(self) -> None:
+    def _stop(self, stopped: asyncio.Future[None]) -> None:
         self._kazoo.stop()
         self._kazoo.close()
+        self._on_loop(_wake, stopped)
 
-    @property
-    def session_timeout(self) -> float:
-        """In seconds, as the server granted it, which may be less than was asked for."""
-        return float(self._kazoo._session_timeout) / 1000
+    def _learn_granted_timeout(self) -> None:
+        """A server may grant less than was asked for, and kazoo tells that only to its own connection loop."""
+        connect = self._kazoo._connection._connect
+
+        def connect_and_learn(*arguments: Any) -> Any:
+            read_timeout_ms, connect_timeout_ms = connect(*arguments)
+            self.session_timeout = read_timeout_ms * 3 / 2 / 1000
+            return read_timeout_ms, connect_timeout_ms
+
+        self._kazoo._connection._connect = connect_and_learn
 
     async def sync(self) -> None:
         """Let later reads see all that was committed before now, even through a server that lags."""
@@ -177,6 +207,8 @@ class Connection:
             return result.get_nowait()
         except exceptions.NoNodeError:
             raise
+        except exceptions.SystemZookeeperError as error:
+            raise Unavailable(Code.STORAGE_FAILED, f"hyperspace at {self.hosts} cannot write to its disk") from error
         except (exceptions.KazooException, TimeoutError) as error:
             raise Unavailable(Code.COMM_NOT_CONNECTED, f"hyperspace at {self.hosts}: {error!r}") from error
 

@@ -59,7 +59,7 @@ def _id_of(marker: str) -> str:
 
 
 async def _create_catalog(catalog: Connection) -> None:
-    folders = (records.TABLES, records.MASTERS, records.SERVERS, records.LOGS, records.GARBAGE)
+    folders = (records.TABLES, records.MASTERS, records.SERVERS, records.LOGS, records.DRAINING, records.GARBAGE)
     await catalog.create_root()
     await catalog.commit(
         [

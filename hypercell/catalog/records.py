@@ -8,6 +8,7 @@
     /masters/<incarnation>       MemberRecord, ephemeral; the oldest is the active master
     /servers/<incarnation>       MemberRecord, ephemeral
     /logs/<incarnation>          LogRecord
+    /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
 
 `<table>` and `<range>` are random ids that are never used again. An incarnation is one life of a
@@ -16,8 +17,9 @@ process: its name and a sequence number, as in `rs1-0000000007`.
 
 from __future__ import annotations
 
+import re
 import secrets
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 from msgspec import DecodeError, Struct, json
@@ -28,6 +30,7 @@ from hypercell.schema import Schema
 
 FORMAT = 1
 END_ROW = b"\xff\xff"  # after every row
+STORES = "tables"  # the folder of storage that holds the cell stores
 
 CLUSTER = "/cluster"
 REQUESTS = "/requests"
@@ -36,6 +39,7 @@ TABLES = "/tables"
 MASTERS = "/masters"
 SERVERS = "/servers"
 LOGS = "/logs"
+DRAINING = "/draining"
 GARBAGE = "/garbage"
 
 
@@ -161,10 +165,17 @@ def log_node(incarnation: str) -> str:
     return f"{LOGS}/{incarnation}"
 
 
+class StoreOrigin(NamedTuple):
+    table: str
+    incarnation: str
+
+
 def store_path(table: str, incarnation: str, number: int) -> str:
     """Where a cell store lies in storage. Its name tells who made it."""
-    return f"tables/{table}/{incarnation}.{number}.arrow"
+    return f"{STORES}/{table}/{incarnation}.{number}.arrow"
 
 
-def creator_of(path: str) -> str:
-    return path.rpartition("/")[2].rsplit(".", 2)[0]
+def origin_of(path: str) -> StoreOrigin | None:
+    """Return None for a file that is not one of ours."""
+    found = re.fullmatch(rf"{STORES}/([0-9a-f]{{16}})/([^/]+-\d{{10}})\.\d+\.arrow", path)
+    return StoreOrigin(*found.groups()) if found else None

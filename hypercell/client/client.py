@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from msgspec import json
@@ -65,8 +66,9 @@ class Client:
 
         return await self._cluster.retry(read)
 
-    async def create_table(self, path: str, schema: Schema) -> None:
-        await self._cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema)))
+    async def create_table(self, path: str, schema: Schema, split_rows: Iterable[bytes] = ()) -> None:
+        """Each of `split_rows` becomes the last row of a range."""
+        await self._cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema), (*split_rows,)))
         self._tables.pop(_clean(path), None)
 
     async def alter_table(self, path: str, schema: Schema) -> None:
@@ -96,6 +98,10 @@ class Client:
 
     async def status(self) -> master.ClusterStatus:
         return await self._cluster.call_master(master.GetStatus())
+
+    async def drain(self, server: str) -> None:
+        """Return once a range server has no ranges. It gets none until it restarts."""
+        await self._cluster.call_master(master.Drain(server))
 
     async def evict(self, origin: str) -> None:
         """End the incarnations whose origin starts with this, so that no one waits for their sessions to.

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 from hypercell.kernels.bloom cimport bloom_may_hold, hash_key
 from hypercell.kernels.buffer cimport Buffer, Slice, bytes_of, extend, release, slice_at, slice_of
-from hypercell.kernels.cell cimport Cell, compare_columns, position, take_cell, view_cell
+from hypercell.kernels.cell cimport Cell, compare_columns, packed_size, position, take_cell, view_cell
 from hypercell.kernels.merge cimport DONE, READY, UNPLACED, WAITING, Cursor
 
 
@@ -54,6 +54,17 @@ cdef class Block:
         self.revisions = <const int64_t*>array.children[5].buffers[1]
         self.ops = <const uint8_t*>array.children[6].buffers[1]
         self.orders = <const uint8_t*>array.children[7].buffers[1]
+
+    def row_sizes(self):
+        """Return the bytes of packed cells in each row."""
+        cdef Cell cell
+        cdef int at
+        sizes = {}
+        for at in range(self.count):
+            self.view(at, &cell)
+            row = bytes_of(cell.row)
+            sizes[row] = sizes.get(row, 0) + packed_size(&cell)
+        return sizes
 
     cdef inline void view_column(self, int at, Cell* cell) noexcept nogil:
         cell.row, cell.qualifier = string_at(self.rows, at), string_at(self.qualifiers, at)

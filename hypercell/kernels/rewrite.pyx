@@ -12,10 +12,6 @@ from hypercell.kernels.merge cimport Merge
 from hypercell.kernels.retention cimport Retention
 
 
-cdef enum:
-    STEPS_PER_RUN = 200_000  # so that a long stretch of garbage can be interrupted
-
-
 @cython.final
 cdef class Rewrite:
     """Rewrites the rows in (start, end], as of `now`, which no newer source may precede.
@@ -51,7 +47,7 @@ cdef class Rewrite:
         self.merge.seek(&key)
 
     def run(self):
-        """Work until the block is full, or for a while. Return a cursor that must be fed, or None."""
+        """Work until a block is full or one runs out. Return a cursor that must be fed, or None."""
         hungry = self.merge.wake()
         if hungry is None:
             with nogil:
@@ -65,9 +61,7 @@ cdef class Rewrite:
     cdef int steps(self) except -1 nogil:
         cdef const Cell* cell
         cdef Boundary boundary
-        for _ in range(STEPS_PER_RUN):
-            if self.finished or self.merge.waiting or self.out.size >= self.out.block_size:
-                break
+        while not (self.finished or self.merge.waiting or self.out.size >= self.out.block_size):
             cell = self.merge.top
             boundary = self.fold.boundary(cell) if cell else NEW_ROW
             if boundary != SAME_COLUMN:

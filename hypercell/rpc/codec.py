@@ -44,7 +44,7 @@ def error_frame(call_id: int, error: BaseException) -> bytearray:
 
 
 def request_decoder(calls: Iterable[type[Call[Any]]]) -> msgpack.Decoder[tuple[int, Call[Any]]]:
-    any_call: Any = functools.reduce(operator.or_, calls)  # type: ignore[arg-type]
+    any_call: Any = functools.reduce(operator.or_, calls)
     return msgpack.Decoder(tuple[int, any_call])
 
 

@@ -1,4 +1,4 @@
-"""The frame loop under every port but hyperspace's: a big-endian u32 length, then that many bytes."""
+"""The frame loop under every port: a big-endian u32 length, then that many bytes."""
 
 from __future__ import annotations
 

@@ -1,0 +1,88 @@
+"""Moves ranges: off a server that is draining, and from the servers that carry most to those that carry least."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from itertools import chain, islice
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Delete
+from hypercell.catalog.members import Member
+from hypercell.errors import HypercellError
+from idl.rangeserver import Move, TakeLoad
+from master.context import Context
+from master.placement import Candidate, Scale
+
+ROUND_SECONDS = 1.0
+MOVES_PER_ROUND = 32
+MOVE_SECONDS = 60
+REST_SECONDS = 30  # a range that has moved stays put this long, unless its server drains
+LOAD_HALF_LIFE_SECONDS = 5
+LEAST_RANGE_LOAD = 0.01  # requests a second; less is forgotten
+
+logger = logging.getLogger(__name__)
+
+
+class Balancer:
+    def __init__(self, context: Context) -> None:
+        self.wanted = asyncio.Event()
+        self._context = context
+        self._view = context.view
+        self._measured_at = time.monotonic()
+        self._moved_at: dict[str, float] = {}
+
+    async def step(self) -> None:
+        view, servers = self._view, self._view.open_servers()
+        for gone in view.draining.children.keys() - view.servers.live.keys():
+            await self._context.incarnation.commit([Delete(f"{records.DRAINING}/{gone}")])
+            view.draining.doubt()
+        if len(view.servers.live) < 2:
+            return
+        await self._measure()
+        now = time.monotonic()
+        self._moved_at = {id: moved for id, moved in self._moved_at.items() if now - moved < REST_SECONDS}
+        ranges = [
+            self._context.candidate(range, view.is_served(range) and range.id not in self._moved_at)
+            for range in view.live_ranges()
+        ]
+        if not ranges:
+            return
+        scale = Scale(ranges, servers)
+        leaving = [range for range in ranges if range.owner in view.draining.children and range.owner not in servers]
+        moves = list(islice(chain(scale.place(leaving), scale.improve()), MOVES_PER_ROUND))
+        if any(await asyncio.gather(*(self._move(range, target) for range, target in moves))):
+            await self._context.until(lambda: True)
+            self.wanted.set()
+
+    async def _measure(self) -> None:
+        async def ask(server: Member) -> dict[str, float]:
+            try:
+                return await server.channel.call(TakeLoad(), ROUND_SECONDS)
+            except HypercellError:
+                return {}
+
+        reports = await asyncio.gather(*map(ask, self._view.servers.live.values()))
+        elapsed, self._measured_at = time.monotonic() - self._measured_at, time.monotonic()
+        kept = 0.5 ** (elapsed / LOAD_HALF_LIFE_SECONDS)
+        loads = {id: kept * load for id, load in self._context.loads.items() if load > LEAST_RANGE_LOAD}
+        for id, work in chain.from_iterable(report.items() for report in reports):
+            loads[id] = loads.get(id, 0) + (1 - kept) * work / elapsed
+        self._context.loads = loads
+
+    async def _move(self, range: Candidate, target: str) -> bool:
+        """The owner flushes and hands over in one transaction; the rest is like any other assignment."""
+        source = self._view.servers.live.get(range.owner)
+        if source is None:
+            return False
+        self._moved_at[range.id] = time.monotonic()
+        try:
+            await source.channel.call(Move(range.id, target), MOVE_SECONDS)
+        except HypercellError as error:
+            logger.info("the range %s stays on %s: %s", range.id, range.owner, error)
+            return False
+        logger.info("moved the range %s from %s to %s", range.id, range.owner, target)
+        if range.table in self._view.ranges:
+            self._view.ranges[range.table].doubt(range.id)
+        return True

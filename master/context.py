@@ -1,0 +1,71 @@
+"""What the parts of an active master share."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from hypercell.catalog.incarnation import Incarnation
+from hypercell.catalog.membership import Environment
+from hypercell.errors import HypercellError, Unavailable
+from hypercell.tasks import Tasks
+from master.placement import Candidate
+from master.view import RangeState, View
+
+RETRY_SECONDS = 0.1
+PAUSE_PER_PASS = 0.5  # of the time that a pass took, so that a busy catalog cannot take all of the master's
+
+logger = logging.getLogger(__name__)
+
+
+class Context:
+    def __init__(self, env: Environment, incarnation: Incarnation) -> None:
+        self.incarnation = incarnation
+        self.catalog = incarnation.catalog
+        self.storage = env.storage
+        self.settings = env.settings
+        self.reach = env.failpoints.reach
+        self.tasks = Tasks()
+        self.changed = asyncio.Event()  # the view needs a refresh, and the cluster a look
+        self.looked = asyncio.Event()  # set, and cleared at once, after each such look
+        self.looks_begun = self.looks_ended = 0
+        self.view = View(self.catalog, self.changed.set)
+        self.loads: dict[str, float] = {}  # by range: requests a second, smoothed
+        self.problems: dict[str, HypercellError] = {}  # by range: why it cannot be opened or altered
+        self.unfinished: set[str] = set()  # tables that this master is still creating
+
+    def candidate(self, range: RangeState, movable: bool = True) -> Candidate:
+        record = range.record
+        return Candidate(range.id, range.table, record.owner, record.cell_bytes, self.loads.get(range.id, 0), movable)
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Wait for a condition on the view, from a refresh that begins after this call."""
+        fresh = self.looks_begun + 1
+        self.changed.set()
+        while self.looks_ended < fresh or not condition():
+            await self.looked.wait()
+
+
+async def repeat(what: str, step: Callable[[], Awaitable[None]], wanted: asyncio.Event, every: float) -> None:
+    """Take a step whenever it is wanted, soon after one has failed, and at least so often."""
+    complaint = ""
+    while True:
+        wanted.clear()
+        started = time.monotonic()
+        try:
+            await step()
+            complaint = ""
+        except Exception as error:
+            if str(error) != complaint:
+                level = logging.INFO if isinstance(error, Unavailable) else logging.ERROR
+                logger.log(level, "%s failed: %s", what, error, exc_info=not isinstance(error, HypercellError))
+            complaint = str(error)
+            await asyncio.sleep(RETRY_SECONDS)
+            continue
+        await asyncio.sleep(min(RETRY_SECONDS, PAUSE_PER_PASS * (time.monotonic() - started)))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(every):
+                await wanted.wait()

@@ -1,0 +1,196 @@
+"""Creates, alters and drops namespaces and tables."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from itertools import pairwise
+
+from msgspec import json
+from msgspec.structs import replace
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored, in_transactions
+from hypercell.catalog.identity import BUILT_IN_NAMESPACES
+from hypercell.catalog.paths import split_path
+from hypercell.catalog.records import END_ROW, NameRecord, RangeRecord, RequestsRecord, TableRecord, name_node
+from hypercell.clock import Clock, HybridClock
+from hypercell.errors import Code, HypercellError, quote
+from hypercell.limits import MAX_KEY_BYTES
+from hypercell.schema import Schema
+from hypercell.schema_rules import altered_schema, new_schema
+from idl import master as calls
+from master.context import Context
+from master.view import covers_table
+
+REMEMBERED_REQUESTS = 256
+OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
+
+
+class Schemas:
+    """Each change takes effect in one transaction. The ranges follow, and the call returns once they have."""
+
+    def __init__(self, context: Context, clock: Clock) -> None:
+        self._context = context
+        self._catalog = context.catalog
+        self._view = context.view
+        self._clock = HybridClock(clock)
+        self._turn = asyncio.Lock()
+
+    async def create_namespace(self, call: calls.CreateNamespace) -> None:
+        async def plan() -> list[Change]:
+            return await self._new_name(call.path, table="")
+
+        await self._once(call.token, plan)
+
+    async def drop_namespace(self, call: calls.DropNamespace) -> None:
+        async def plan() -> list[Change]:
+            name = await self._name(call.path)
+            if name is None:
+                raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {call.path}")
+            if name.record.table:
+                raise HypercellError(Code.BAD_NAMESPACE, f"{call.path} is a table, not a namespace")
+            if call.path in ("/", *BUILT_IN_NAMESPACES):
+                raise HypercellError(Code.INVALID_OPERATION, f"the namespace {call.path} cannot be dropped")
+            if await self._catalog.children(name_node(call.path)):
+                raise HypercellError(Code.HYPERSPACE_DIR_NOT_EMPTY, f"the namespace {call.path} is not empty")
+            return [Delete(name_node(call.path), name.version)]
+
+        await self._once(call.token, plan)
+
+    async def create_table(self, call: calls.CreateTable) -> None:
+        table = records.new_id()
+        node = records.table_node(table)
+
+        async def plan() -> list[Change]:
+            _require_ordinary(call.path)
+            schema = new_schema(json.decode(call.schema, type=Schema), self._next_generation())
+            naming = await self._new_name(call.path, table)
+            ranges = [Create(records.range_node(table, records.new_id()), r) for r in _empty_ranges(call.split_rows)]
+            # Many ranges need several transactions. Until the last, the table counts as dropped.
+            for batch in in_transactions([Create(node, TableRecord(schema, dropped=True)), *ranges]):
+                await self._context.incarnation.commit(batch)
+            self._context.reach("create.ranges_made")
+            return [*naming, Replace(node, TableRecord(schema), 0)]
+
+        self._context.unfinished.add(table)
+        try:
+            await self._once(call.token, plan)
+        finally:
+            self._context.unfinished.discard(table)
+            self._view.tables.doubt()
+            self._view.tables.doubt(table)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(OPENING_SECONDS):
+                await self._settle(call.path)
+
+    async def alter_table(self, call: calls.AlterTable) -> None:
+        async def plan() -> list[Change]:
+            _require_ordinary(call.path)
+            table, stored = await self._table(call.path, Code.INVALID_ARGUMENT)
+            old = stored.record.schema
+            self._clock.observe(old.generation)
+            new = altered_schema(old, json.decode(call.schema, type=Schema), self._next_generation())
+            return [Replace(records.table_node(table), TableRecord(new), stored.version)]
+
+        # A range must meet every schema in turn: one that lowers a limit hides cells for good.
+        await self._settle(call.path)
+        await self._once(call.token, plan)
+        await self._settle(call.path)
+
+    async def drop_table(self, call: calls.DropTable) -> None:
+        async def plan() -> list[Change]:
+            _require_ordinary(call.path)
+            table, stored = await self._table(call.path, Code.TABLE_NOT_FOUND)
+            dropped.append(table)
+            doomed = replace(stored.record, dropped=True)
+            return [Delete(name_node(call.path)), Replace(records.table_node(table), doomed, stored.version)]
+
+        dropped: list[str] = []
+        await self._once(call.token, plan)
+        # A retry does not know which table it was, and waits for all that are being dropped.
+        tables = self._view.tables
+        for table in dropped:
+            tables.doubt(table)
+        await self._context.until(
+            lambda: (
+                not any(
+                    record.dropped and (id in dropped or not dropped) for id, (record, _) in tables.children.items()
+                )
+            )
+        )
+
+    async def _once(self, token: str, plan: Callable[[], Awaitable[list[Change]]]) -> None:
+        async with self._turn:
+            requests = await self._catalog.get(records.REQUESTS, RequestsRecord)
+            assert requests, "the catalog is created with this node"
+            if token not in requests.record.tokens:
+                tokens = RequestsRecord((*requests.record.tokens, token)[-REMEMBERED_REQUESTS:])
+                changes = [*await plan(), Replace(records.REQUESTS, tokens, requests.version)]
+                await self._context.incarnation.commit(changes)
+                self._context.reach("schema.committed")
+
+    async def _settle(self, path: str) -> None:
+        """Wait until each range of a table is served under its current schema."""
+        name, view = await self._name(path), self._view
+        if name is None or not (table := name.record.table):
+            return
+
+        def is_settled() -> bool:
+            if table not in view.tables.children or view.table(table).dropped:
+                return True
+            ranges = view.ranges_of(table)
+            for range in ranges:
+                if problem := self._context.problems.get(range.id):
+                    raise HypercellError(problem.code, problem.cause)
+            return all(map(view.is_served, ranges)) and covers_table([range.record for range in ranges])
+
+        view.tables.doubt()
+        view.tables.doubt(table)
+        await self._context.until(is_settled)
+
+    async def _name(self, path: str) -> Stored[NameRecord] | None:
+        return await self._catalog.get(name_node(path), NameRecord)
+
+    async def _table(self, path: str, if_namespace: Code) -> tuple[str, Stored[TableRecord]]:
+        name = await self._name(path)
+        if name and not name.record.table:
+            raise HypercellError(if_namespace, f"{path} is a namespace, not a table")
+        stored = await self._catalog.get(records.table_node(name.record.table), TableRecord) if name else None
+        if name is None or stored is None:
+            raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {path}")
+        return name.record.table, stored
+
+    async def _new_name(self, path: str, table: str) -> list[Change]:
+        if taken := await self._name(path):
+            if bool(taken.record.table) != bool(table):
+                kind = "table" if taken.record.table else "namespace"
+                raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{path} is the name of a {kind}")
+            raise HypercellError(Code.MASTER_TABLE_EXISTS if table else Code.NAMESPACE_EXISTS, f"{path} already exists")
+        parent_path, _ = split_path(path)
+        parent = await self._name(parent_path)
+        if parent is None or parent.record.table:
+            raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent_path}")
+        made = parent.record.children_made
+        return [
+            Create(name_node(path), NameRecord(f"{parent.record.number}/{made}".lstrip("/"), table)),
+            Replace(name_node(parent_path), replace(parent.record, children_made=made + 1), parent.version),
+        ]
+
+    def _next_generation(self) -> int:
+        self._clock.observe(generation := self._clock.now() + 1)
+        return generation
+
+
+def _require_ordinary(path: str) -> None:
+    if split_path(path)[1].startswith("^"):
+        raise HypercellError(Code.SYNTAX_ERROR, f"a table's name may not start with '^', as {path} does")
+
+
+def _empty_ranges(split_rows: tuple[bytes, ...]) -> list[RangeRecord]:
+    for row in split_rows:
+        if not b"" < row < END_ROW or b"\0" in row or len(row) > MAX_KEY_BYTES:
+            raise HypercellError(Code.BAD_KEY, f"a table cannot be split at {quote(row)}, which is not a row key")
+    bounds = [b"", *sorted(set(split_rows)), END_ROW]
+    return [RangeRecord(start, end) for start, end in pairwise(bounds)]

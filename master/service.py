@@ -1,0 +1,41 @@
+"""The master's process."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from hypercell.catalog import records
+from hypercell.catalog.membership import Environment
+from hypercell.member_service import MemberService, environment
+from hypercell.service import ServiceOptions
+from idl import master as calls
+from master.server import Master
+
+Operation = Callable[[Master, Any], Coroutine[Any, Any, object]]
+
+OPERATIONS: dict[type, Operation] = {
+    calls.CreateNamespace: lambda master, call: master.schemas.create_namespace(call),
+    calls.DropNamespace: lambda master, call: master.schemas.drop_namespace(call),
+    calls.CreateTable: lambda master, call: master.schemas.create_table(call),
+    calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
+    calls.DropTable: lambda master, call: master.schemas.drop_table(call),
+    calls.Drain: Master.drain,
+    calls.GetStatus: Master.status,
+}
+
+
+def master(env: Environment) -> MemberService[Master]:
+    return MemberService(env, records.MASTERS, Master, dict.fromkeys(OPERATIONS, _carry_out))
+
+
+def _carry_out(master: Master, call: object) -> object:
+    master.require_active()
+    return master.context.tasks.start(OPERATIONS[type(call)](master, call))
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    async with environment(options) as env, master(env).serving(options) as address:
+        yield address

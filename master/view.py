@@ -1,0 +1,113 @@
+"""The master's copy of the catalog. Watches say which nodes to read again, so a quiet cluster costs nothing."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Generic, NamedTuple
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Connection, Stored
+from hypercell.catalog.members import Members
+from hypercell.catalog.records import END_ROW, LogRecord, R, RangeRecord, Record, TableRecord
+
+
+class Folder(Generic[R]):
+    """The children of one node."""
+
+    def __init__(self, catalog: Connection, node: str, kind: type[R], on_change: Callable[[], None]) -> None:
+        self.children: dict[str, Stored[R]] = {}
+        self._catalog = catalog
+        self._node = node
+        self._kind = kind
+        self._on_change = on_change
+        self._listed = False
+        self._stale: set[str] = set()
+
+    @property
+    def is_stale(self) -> bool:
+        return not self._listed or bool(self._stale)
+
+    def doubt(self, name: str | None = None) -> None:
+        """Read a child, or the list of them, again; our own changes must not wait for a watch."""
+        if name is None:
+            self._listed = False
+        else:
+            self._stale.add(name)
+        self._on_change()
+
+    async def refresh(self) -> None:
+        listed, stale, self._listed, self._stale = self._listed, self._stale, True, set()
+        try:
+            names = set(self.children if listed else await self._catalog.children(self._node, self.doubt))
+            wanted = [name for name in names if name in stale or name not in self.children]
+            found = await asyncio.gather(*map(self._get, wanted))
+        except BaseException:
+            self._listed = False
+            self._stale |= stale
+            raise
+        known = self.children | dict(zip(wanted, found, strict=True))
+        self.children = {name: stored for name, stored in known.items() if stored and name in names}
+
+    async def _get(self, name: str) -> Stored[R] | None:
+        return await self._catalog.get(f"{self._node}/{name}", self._kind, partial(self.doubt, name))
+
+
+class RangeState(NamedTuple):
+    table: str
+    id: str
+    record: RangeRecord
+    version: int
+
+
+class View:
+    """It may lag, and need not be of one moment. Transactions check versions, and so are safe all the same."""
+
+    def __init__(self, catalog: Connection, on_change: Callable[[], None]) -> None:
+        self.tables = Folder(catalog, records.TABLES, TableRecord, on_change)
+        self.ranges: dict[str, Folder[RangeRecord]] = {}  # by table
+        self.logs = Folder(catalog, records.LOGS, LogRecord, on_change)
+        self.draining = Folder(catalog, records.DRAINING, Record, on_change)
+        self.servers = Members(catalog, records.SERVERS, on_change)
+        self._catalog = catalog
+        self._on_change = on_change
+
+    async def refresh(self) -> None:
+        for folder in (self.tables, self.logs, self.draining):
+            if folder.is_stale:
+                await folder.refresh()
+        self.ranges = {table: self.ranges.get(table) or self._new_folder(table) for table in self.tables.children}
+        await asyncio.gather(*(ranges.refresh() for ranges in self.ranges.values() if ranges.is_stale))
+        # Last, so that a server that is named above and is missing here has really gone.
+        await self.servers.reload()
+
+    def table(self, table: str) -> TableRecord:
+        return self.tables.children[table].record
+
+    def ranges_of(self, table: str) -> list[RangeState]:
+        children = self.ranges[table].children if table in self.ranges else {}
+        return [RangeState(table, id, *stored) for id, stored in children.items()]
+
+    def live_ranges(self) -> Iterator[RangeState]:
+        for table, stored in self.tables.children.items():
+            if not stored.record.dropped:
+                yield from self.ranges_of(table)
+
+    def is_served(self, range: RangeState) -> bool:
+        """Whether a live server has opened it, under the table's current schema."""
+        record = range.record
+        current = record.generation == self.table(range.table).schema.generation
+        return current and record.log == record.owner and record.owner in self.servers.live
+
+    def open_servers(self) -> list[str]:
+        """Those that take ranges. If all are draining, a range is still better served than not."""
+        return [id for id in self.servers.live if id not in self.draining.children] or list(self.servers.live)
+
+    def _new_folder(self, table: str) -> Folder[RangeRecord]:
+        return Folder(self._catalog, records.table_node(table), RangeRecord, self._on_change)
+
+
+def covers_table(ranges: list[RangeRecord]) -> bool:
+    """Whether these are all of a table's ranges, with none missed through a split in the middle of the reading."""
+    return sorted([b"", *(range.end for range in ranges)]) == sorted([*(range.start for range in ranges), END_ROW])

@@ -1,0 +1,4 @@
+from hypercell.service import run_service
+from rangeserver.service import serve
+
+run_service("rangeserver", serve)

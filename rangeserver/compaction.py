@@ -1,0 +1,86 @@
+"""Merges an access group's files, and drops what has expired."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from hypercell.catalog.records import RangeRecord, StoreFile
+from hypercell.kernels.merge import Cursor
+from rangeserver.layout import Group, rules_from
+from rangeserver.range import Range
+from rangeserver.rewriting import Sources, new_files, rewrite
+from rangeserver.tiering import MAX_FILES_PER_MERGE, expired_files, files_to_merge
+
+
+def wants_compaction(range: Range, min_files: int) -> bool:
+    return any(
+        files_to_merge(_files(range, group), min_files)
+        or expired_files(_files(range, group), group.families, range.now)
+        for group in range.layout.groups
+    )
+
+
+async def compact(range: Range, min_files: int) -> None:
+    """Do one step in each group where it is worth it."""
+    async with range.compacting:
+        for group in range.layout.groups:
+            now = range.now
+            if expired := expired_files(_files(range, group), group.families, now):
+                await _replace(range, group, _files(range, group)[:expired], None, now, False)
+            if run := files_to_merge(_files(range, group), min_files):
+                await _merge(range, group, run)
+
+
+async def compact_fully(range: Range) -> None:
+    """Rewrite the files that each group has now as one, with nothing in it but live cells."""
+    async with range.compacting:
+        for group in range.layout.groups:
+            left = len(_files(range, group))
+            while left > MAX_FILES_PER_MERGE:
+                left += await _merge(range, group, slice(0, MAX_FILES_PER_MERGE)) - MAX_FILES_PER_MERGE
+            if left:
+                await _merge(range, group, slice(0, left))
+
+
+def _files(range: Range, group: Group) -> tuple[StoreFile, ...]:
+    return range.record.files.get(group.name, ())
+
+
+async def _merge(range: Range, group: Group, run: slice) -> int:
+    """Return how many files took the place of the run: one, or none."""
+    range.require_open()
+    files, stores = _files(range, group), range.stores[group.name][run]
+    inputs, newer = files[run], files[run.stop :]
+    # Expiry may be applied only up to the next operation, which has to find the cells as they were then.
+    next_revision = newer[0].first_revision if newer else range.oldest_unflushed
+    horizon = min(next_revision - 1, range.now) if next_revision else range.now
+    complete = run.start == 0
+    for store in stores:
+        await store.load()
+    cursors: list[Cursor] = [store.cursor() for store in stores]
+    sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
+    async with new_files(range) as written:
+        if output := await rewrite(range, group, sources, interruptible=True):
+            written.append(output)
+        range.host.reach("compaction.written")
+        await _replace(range, group, inputs, output, horizon, complete)
+    range.host.reach("compaction.committed")
+    return len(written)
+
+
+async def _replace(
+    range: Range, group: Group, inputs: tuple[StoreFile, ...], output: StoreFile | None, now: int, complete: bool
+) -> None:
+    def change(record: RangeRecord) -> RangeRecord:
+        files = record.files[group.name]
+        at = files.index(inputs[0])
+        files = (*files[:at], *filter(None, [output]), *files[at + len(inputs) :])
+        return replace(
+            record,
+            files=record.files | {group.name: files},
+            rules=rules_from(record.rules, group.ids, now) if complete else record.rules,
+            highest_revision=max(record.highest_revision, now),
+        )
+
+    await range.commit(change)
+    range.host.needs_upkeep.set()

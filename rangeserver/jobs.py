@@ -1,0 +1,59 @@
+"""Background jobs of one kind."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from hypercell.errors import HypercellError, Unavailable
+from rangeserver.host import Host
+
+Subject = TypeVar("Subject")
+
+RETRY_SECONDS = 0.1  # after a failure that should pass by itself
+
+logger = logging.getLogger(__name__)
+
+
+class Jobs(Generic[Subject]):
+    """At most `at_once` run, one for each subject. There is no queue: whoever wants one asks again."""
+
+    def __init__(
+        self, host: Host, kind: str, job: Callable[[Subject], Awaitable[None]], at_once: int, rest_seconds: float
+    ) -> None:
+        self.at_once = at_once
+        self.failure: HypercellError | None = None  # of the last job to end, unless it will pass by itself
+        self._host = host
+        self._kind = kind
+        self._job = job
+        self._rest_seconds = rest_seconds
+        self._running: set[Subject] = set()
+        self._resting: set[Subject] = set()
+
+    def start(self, subject: Subject) -> None:
+        if len(self._running) < self.at_once and subject not in self._running and subject not in self._resting:
+            self._running.add(subject)
+            self._host.tasks.spawn(self._run(subject))
+
+    async def _run(self, subject: Subject) -> None:
+        rest = self._rest_seconds
+        try:
+            await self._job(subject)
+            self.failure, rest = None, 0
+        except Unavailable as error:
+            logger.info("a %s has to wait: %s", self._kind, error)
+            self.failure, rest = None, RETRY_SECONDS
+        except HypercellError as error:
+            logger.error("a %s failed: %s", self._kind, error)
+            self.failure = error
+        except Exception:
+            logger.exception("a %s failed", self._kind)
+        self._running.discard(subject)
+        self._host.needs_upkeep.set()
+        if rest:
+            self._resting.add(subject)
+            await asyncio.sleep(rest)
+            self._resting.discard(subject)
+            self._host.needs_upkeep.set()

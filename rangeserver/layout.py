@@ -1,0 +1,71 @@
+"""What the engine takes from a schema, and the history of each family's TTL and MAX_VERSIONS."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from hypercell.catalog.records import Rule
+from hypercell.group_format import GroupFormat
+from hypercell.kernels.packing import Families
+from hypercell.kernels.selection import Selection
+from hypercell.regexps import compile_regex
+from hypercell.schema import Family, Schema
+from idl.rangeserver import ScanFilter
+
+CACHED_LAYOUTS = 1024
+
+Rules = dict[int, tuple[Rule, ...]]  # by family id, oldest first
+
+
+class Group(NamedTuple):
+    number: int  # its place in a cell cache
+    name: str
+    families: list[Family]
+    ids: frozenset[int]
+    format: GroupFormat
+
+
+class Layout:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.generation = schema.generation
+        self.families = Families(schema)
+        self.groups: list[Group] = []  # those that have a live family
+        for group in schema.groups:
+            if live := [family for family in group.families if not family.deleted]:
+                ids = frozenset(family.id for family in live)
+                self.groups.append(Group(len(self.groups), group.name, live, ids, GroupFormat.of(group.options)))
+        latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
+        self.latest_versions = Selection(latest, compile_regex)
+
+    @staticmethod
+    @functools.lru_cache(CACHED_LAYOUTS)
+    def of(schema: Schema) -> Layout:
+        return Layout(schema)
+
+
+def rules_after_alter(rules: Rules, schema: Schema, revision: int) -> Rules:
+    altered: Rules = {}
+    for family in schema.families:
+        history = rules.get(family.id, ())
+        limits = family.options.max_versions or 0, family.options.ttl or 0
+        altered[family.id] = history if history and history[-1][1:] == limits else (*history, (revision, *limits))
+    return altered
+
+
+def rules_from(rules: Rules, families: Iterable[int], revision: int) -> Rules:
+    """Forget the rules of these families that had been replaced by the time of `revision`."""
+    return rules | {family: _from(rules[family], revision) for family in families if family in rules}
+
+
+def rules_between(rules: Mapping[int, tuple[Rule, ...]], first: int, last: int) -> Rules:
+    """Return only the rules that held at some time from `first` to `last`."""
+    kept = {family: _from(history, first) for family, history in rules.items()}
+    return {family: (rules[0], *(rule for rule in rules[1:] if rule[0] <= last)) for family, rules in kept.items()}
+
+
+def _from(history: tuple[Rule, ...], revision: int) -> tuple[Rule, ...]:
+    replaced = sum(since <= revision for since, _, _ in history[1:])
+    return history[replaced:]

@@ -1,0 +1,1 @@
+"""The commit log: one for each incarnation of a range server."""

@@ -1,0 +1,29 @@
+"""One budget for a range server's memory. Cell caches and indexes take what they need; blocks get the rest."""
+
+from __future__ import annotations
+
+from rangeserver.store.blockcache import BlockCache
+
+FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
+STALL_SHARE = 0.75  # from here, writers wait
+
+
+class Memory:
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.cells = 0  # in cell caches, and on their way there
+        self.indexes = 0
+        self.blocks = BlockCache(budget)
+
+    @property
+    def wants_flush(self) -> bool:
+        return self.cells > FLUSH_SHARE * self.budget
+
+    @property
+    def is_full(self) -> bool:
+        return self.cells > STALL_SHARE * self.budget
+
+    def charge(self, cells: int = 0, indexes: int = 0) -> None:
+        self.cells += cells
+        self.indexes += indexes
+        self.blocks.resize(self.budget - self.cells - self.indexes)

@@ -1,0 +1,182 @@
+"""A range that is being served: its catalog record, its cell caches and its open stores."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Change, Conflict, Create, Replace, Stored
+from hypercell.catalog.records import GarbageRecord, RangeRecord
+from hypercell.errors import Code, Unavailable
+from hypercell.kernels.cellcache import CellCache
+from hypercell.kernels.retention import Retention
+from rangeserver.host import Host
+from rangeserver.layout import Layout
+from rangeserver.retries import RetryTable
+from rangeserver.store.cellstore import CellStore
+
+
+class Unsettled(Protocol):
+    """A write that has its revisions, and waits for the log."""
+
+    writer: int
+    number: int
+    first_revision: int
+    done: asyncio.Future[str]
+
+
+class Range:
+    """Between any two awaits, `stores` and `caches` together hold each operation of the range once.
+
+    Locks are taken in this order: `compacting`, `flushing`, `committing`.
+    """
+
+    def __init__(self, host: Host, table: str, id: str, stored: Stored[RangeRecord], layout: Layout) -> None:
+        self.host = host
+        self.table = table
+        self.id = id
+        self.record, self.version = stored
+        self.start, self.end = self.record.start, self.record.end
+        self.layout = layout
+        self.retention = Retention(self.record.rules)
+        self.retries = RetryTable(self.record.retries)
+        self.caches = [self._new_cache()]  # oldest first; only the last takes writes
+        self.stores: dict[str, list[CellStore]] = {}  # as `record.files` has them
+        self.unsettled: deque[Unsettled] = deque()
+        self.load = 0.0  # work since the master last asked
+        self.interruptions = 0  # tasks that want a compaction to give up
+        self.paused = False
+        self.closed = False
+        self.compacting = asyncio.Lock()
+        self.flushing = asyncio.Lock()
+        self.committing = asyncio.Lock()
+        host.clock.observe(self.record.highest_revision)
+        self._open_stores()
+
+    @property
+    def node(self) -> str:
+        return records.range_node(self.table, self.id)
+
+    @property
+    def now(self) -> int:
+        """The moment at which to read: each revision up to it is settled, and none will be given out."""
+        return self.unsettled[0].first_revision - 1 if self.unsettled else self.host.clock.now()
+
+    @property
+    def oldest_unflushed(self) -> int | None:
+        return next((cache.first_revision for cache in self.caches if cache.size), None)
+
+    @property
+    def cached_bytes(self) -> int:
+        return sum(cache.size for cache in self.caches)
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise Unavailable(Code.NOT_SERVING, f"the range {self.id} has left this server")
+
+    def require_serving(self, generation: int) -> None:
+        if self.paused:
+            raise Unavailable(Code.BUSY, f"the range {self.id} is being split, moved or altered")
+        if generation != self.layout.generation:
+            raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
+
+    def insert(self, cells: bytes) -> None:
+        host, cache = self.host, self.caches[-1]
+        before = cache.memory
+        cache.insert(cells)
+        host.memory.charge(cells=cache.memory - before)
+        if cache.size >= min(host.settings.cellcache_flush_size, host.settings.range_split_size) or host.wants_flush:
+            host.needs_upkeep.set()
+
+    def freeze(self) -> list[CellCache]:
+        """Send later writes to a new cache, and return the others. No write may be inserted but unsettled."""
+        if self.caches[-1].size:
+            self.caches.append(self._new_cache())
+        return self.caches[:-1]
+
+    def drop_caches(self, count: int) -> None:
+        if not self.closed:
+            self.host.memory.charge(cells=-sum(cache.memory for cache in self.caches[:count]))
+            del self.caches[:count]
+
+    def change_layout(self, layout: Layout) -> None:
+        assert not self.cached_bytes, "a cache is laid out for one schema"
+        self.layout = layout
+        self.caches = [self._new_cache()]
+        if not self.closed:
+            self._open_stores()
+
+    @asynccontextmanager
+    async def undisturbed(self) -> AsyncIterator[None]:
+        """Hold `compacting`, without waiting for a long compaction: that one gives up."""
+        self.interruptions += 1
+        try:
+            await self.compacting.acquire()
+        finally:
+            self.interruptions -= 1
+        try:
+            yield
+        finally:
+            self.compacting.release()
+
+    @asynccontextmanager
+    async def pause(self) -> AsyncIterator[None]:
+        """Turn reads and writes away, and enter once the writes under way are settled. Hold `flushing`."""
+        self.paused = True
+        try:
+            if self.unsettled:
+                await asyncio.wait([self.unsettled[-1].done])
+            yield
+        finally:
+            self.paused = self.closed
+
+    async def commit(self, change: Callable[[RangeRecord], RangeRecord]) -> None:
+        """Change the record, and follow it. The caller goes on before any other task can see the new state."""
+        async with self.committing:
+            self.require_open()
+            record = change(self.record)
+            changes: list[Change] = [Replace(self.node, record, self.version)]
+            if dropped := self.record.paths - record.paths:
+                changes.append(Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(self.table, (*dropped,))))
+            await self.transact(changes)
+            self.record, self.version = record, self.version + 1
+            self.retention = Retention(record.rules)
+            if not self.closed:
+                self._open_stores()
+
+    async def transact(self, changes: list[Change]) -> None:
+        try:
+            await self.host.incarnation.commit(changes)
+        except Conflict:
+            self.close()  # no one else writes the node of a live owner, so the table is gone
+            raise
+
+    def close(self) -> None:
+        """Let go of memory and files. Whatever was not flushed is left to the log."""
+        if not self.closed:
+            self.closed = self.paused = True
+            self.host.memory.charge(cells=-sum(cache.memory for cache in self.caches))
+            self.caches = [self._new_cache()]
+            self._release(self.stores)
+            self.stores = {}
+            self.host.needs_upkeep.set()
+
+    def _new_cache(self) -> CellCache:
+        return CellCache([list(group.ids) for group in self.layout.groups])
+
+    def _open_stores(self) -> None:
+        before, acquire = self.stores, self.host.stores.acquire
+        self.stores = {
+            group.name: [acquire(file, group.format.in_memory) for file in self.record.files.get(group.name, ())]
+            for group in self.layout.groups
+        }
+        self._release(before)
+
+    def _release(self, stores: dict[str, list[CellStore]]) -> None:
+        for of_group in stores.values():
+            for store in of_group:
+                self.host.stores.release(store)

@@ -1,0 +1,107 @@
+"""The read path: take a snapshot of a range, and keep the scan kernel fed with blocks."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from hypercell.errors import Code, Unavailable
+from hypercell.kernels.blockreader import Block, StoreCursor
+from hypercell.kernels.merge import Cursor
+from hypercell.kernels.scan import Scan
+from hypercell.kernels.selection import Selection
+from hypercell.limits import KIB, MIB
+from idl.rangeserver import Interval, Progress
+from rangeserver.layout import Group
+from rangeserver.range import Range
+from rangeserver.store.cellstore import CellStore
+from rangeserver.store.feeder import Feeder
+
+T = TypeVar("T")
+
+READ_AHEAD_BYTES = MIB  # for each store of a scan
+INLINE_DECODE_BYTES = 512 * KIB  # a larger block is decoded off the event loop
+BLOCKS_PER_TURN = 8  # then other requests go first
+
+
+def read(
+    range: Range,
+    selection: Selection,
+    intervals: list[Interval],
+    progress: Progress | None,
+    result: Callable[[Scan], T],
+) -> T | Coroutine[Any, Any, T]:
+    """Return the result of one page; at once, with no task, if all that it needs is in memory."""
+    if not range.host.incarnation.holds_lease():
+        raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
+    families = selection.families
+    groups = [group for group in range.layout.groups if not group.ids.isdisjoint(families)]
+    row = _only_row(intervals)
+    cursors: list[Cursor] = []
+    for group in groups:
+        for store in range.stores[group.name]:
+            if not store.loaded:
+                return _load_and_read(range, groups, lambda: read(range, selection, intervals, progress, result))
+            if row is None or store.index.may_hold(row, families):
+                cursors.append(store.cursor())
+        for cache in range.caches:
+            if cursor := cache.cursor(group.number):
+                cursors.append(cursor)
+    range.load += 1
+    scan = Scan(cursors, range.retention, selection, intervals, progress, range.now, range.host.settings.scan_page_size)
+    hungry = scan.run()
+    return result(scan) if scan.finished else _finish(range, scan, hungry, result)
+
+
+def _only_row(intervals: list[Interval]) -> bytes | None:
+    if len(intervals) != 1:
+        return None
+    (row, _, _), end = intervals[0]
+    return row if end <= (row + b"\0", 0, b"") else None
+
+
+async def _load_and_read(range: Range, groups: list[Group], again: Callable[[], T | Coroutine[Any, Any, T]]) -> T:
+    layout = range.layout
+    await asyncio.gather(*(store.load() for group in groups for store in range.stores.get(group.name, ())))
+    range.require_serving(layout.generation)
+    outcome = again()
+    return await outcome if isinstance(outcome, Coroutine) else outcome
+
+
+async def _finish(range: Range, scan: Scan, hungry: StoreCursor | None, result: Callable[[Scan], T]) -> T:
+    feeder, fed = Feeder(READ_AHEAD_BYTES), 0
+    while not scan.finished:
+        if hungry:
+            hungry.feed(await cached_block(feeder, hungry.store, hungry.needs))
+            fed += 1
+        if not hungry or fed % BLOCKS_PER_TURN == 0:
+            await asyncio.sleep(0)
+        range.load += 1
+        hungry = scan.run()
+    return result(scan)
+
+
+async def cached_block(feeder: Feeder, store: CellStore, number: int) -> Block:
+    """Return a block from the block cache, or read it into there."""
+    if block := store.blocks.get(number):
+        return block
+    await feeder.fetch(store, number)
+    if store.extent(number).cell_bytes <= INLINE_DECODE_BYTES:
+        block = feeder.decode(store, number)
+    else:
+        block = await asyncio.to_thread(feeder.decode, store, number)
+    store.keep(number, block)
+    return block
+
+
+async def warm(range: Range) -> None:
+    """Read the blocks of IN_MEMORY groups before anyone asks for them, as far as the budget allows."""
+    for store in [store for stores in range.stores.values() for store in stores if store.in_memory]:
+        await store.load()
+        feeder = Feeder(READ_AHEAD_BYTES)
+        for number in store.blocks_of(range.start, range.end):
+            if not range.host.memory.blocks.has_room_in_memory:
+                return
+            await cached_block(feeder, store, number)
+            await asyncio.sleep(0)

@@ -1,0 +1,41 @@
+"""Opens ranges: replays what their last owner logged, and flushes that before anything is served."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from hypercell.catalog import records
+from hypercell.catalog.records import LogRecord
+from hypercell.errors import Code, Unavailable
+from rangeserver.flush import flush
+from rangeserver.handover import under_layout
+from rangeserver.host import Host
+from rangeserver.log.reader import LogReader
+from rangeserver.range import Range
+
+
+async def replay(host: Host, log: str, ranges: list[Range]) -> None:
+    """Read one fenced log, once, for all the ranges that come from it."""
+    stored = await host.incarnation.catalog.get(records.log_node(log), LogRecord)
+    if stored is None or stored.record.ends is None:
+        raise Unavailable(Code.BUSY, f"the log of {log} is not fenced yet")
+    by_id = {range.id: range for range in ranges}
+    async for entry in LogReader(host.storage, log, stored.record.first_segment, stored.record.ends).entries():
+        range = by_id.get(entry.range)
+        if range is None or entry.last_revision <= range.record.flushed_revision:
+            continue
+        host.clock.observe(entry.last_revision)
+        range.insert(entry.cells)
+        range.retries.note(entry.writer, entry.number, entry.first_sent)
+        if host.memory.is_full:
+            # The record still names the old log, so after another crash the replay goes on from here.
+            await flush(max(ranges, key=lambda each: each.cached_bytes))
+    host.reach("recovery.replayed")
+
+
+async def take_over(range: Range) -> None:
+    """After this, the range needs no log but ours, and follows the table's current schema."""
+    await flush(range)
+    range.host.reach("recovery.flushed")
+    ours = range.host.incarnation.id
+    await range.commit(lambda record: replace(under_layout(range, record, range.layout), log=ours))

@@ -1,0 +1,93 @@
+"""Writes one new cell store from sources that are adjacent in age: the step that flushes and compactions share."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from hypercell.catalog.records import StoreFile
+from hypercell.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.kernels.blockreader import StoreCursor
+from hypercell.kernels.merge import Cursor
+from hypercell.kernels.retention import Retention
+from hypercell.kernels.rewrite import Rewrite
+from hypercell.limits import MIB
+from hypercell.storage import FileWriter
+from rangeserver.layout import Group, rules_between
+from rangeserver.range import Range
+from rangeserver.store.encoder import StoreEncoder
+from rangeserver.store.feeder import Feeder
+
+READ_AHEAD_BYTES = 2 * MIB  # for each source
+WRITE_BYTES = 4 * MIB  # in one append
+
+logger = logging.getLogger(__name__)
+
+
+class Sources(NamedTuple):
+    cursors: list[Cursor]
+    first_revision: int
+    last_revision: int
+    # If nothing in the group is older: a moment from `last_revision` on that is before anything newer.
+    complete_at: int | None
+
+
+async def rewrite(range: Range, group: Group, sources: Sources, interruptible: bool = False) -> StoreFile | None:
+    """Return the new file, durable but not yet in the catalog; None if nothing was left to keep."""
+    cursors, first, last, complete_at = sources
+    rules = range.record.rules if complete_at else rules_between(range.record.rules, first, last)
+    encoder, feeder = StoreEncoder(group.format), Feeder(READ_AHEAD_BYTES)
+    now, out = complete_at or last, encoder.builder
+    kernel = Rewrite(cursors, Retention(rules), now, complete_at is not None, range.start, range.end, out)
+
+    def work() -> StoreCursor | None:
+        """Go on, on another thread, until there is something to read or to write."""
+        while not kernel.finished and encoder.ready_bytes < WRITE_BYTES:
+            if (hungry := kernel.run()) and not feeder.try_feed(hungry):
+                return hungry
+            if kernel.has_block:
+                encoder.end_block()
+        if kernel.finished and encoder.cells:
+            encoder.finish()
+        return None
+
+    path = range.host.new_store_path(range.table)
+    file: FileWriter | None = None
+    try:
+        while not kernel.finished:
+            range.require_open()
+            if interruptible and range.interruptions:
+                raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
+            if hungry := await asyncio.to_thread(work):
+                await feeder.fetch(hungry.store, hungry.needs)
+            elif encoder.ready_bytes:
+                file = file or await range.host.storage.create(path)
+                await file.append(encoder.take())
+        if file is None:
+            return None
+        await file.finish()
+    except HypercellError:
+        if file:
+            await file.abort()
+        raise
+    times = out.least_timestamp, out.greatest_timestamp
+    return StoreFile(path, encoder.size, encoder.index_offset, encoder.cell_bytes, first, last, *times)
+
+
+@asynccontextmanager
+async def new_files(range: Range) -> AsyncIterator[list[StoreFile]]:
+    """Collects files on their way into the catalog, and removes them if they certainly did not get there."""
+    files: list[StoreFile] = []
+    try:
+        yield files
+    except Fenced:
+        raise  # the transaction may have worked; the master removes what a dead incarnation left over
+    except HypercellError:
+        try:
+            await range.host.storage.delete([file.path for file in files if file.path not in range.record.paths])
+        except HypercellError as error:
+            logger.warning("unused files stay until this incarnation ends: %s", error)
+        raise

@@ -1,0 +1,139 @@
+"""One incarnation of a range server: the calls of idl/rangeserver.py."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Create
+from hypercell.catalog.incarnation import Incarnation
+from hypercell.catalog.membership import Environment
+from hypercell.catalog.records import LogRecord
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.scan import Scan
+from hypercell.kernels.selection import Selection
+from hypercell.limits import MIB
+from hypercell.regexps import compile_regex
+from idl import rangeserver as calls
+from idl.rangeserver import Compaction
+from rangeserver.compaction import compact, compact_fully, wants_compaction
+from rangeserver.flush import flush
+from rangeserver.handover import move
+from rangeserver.holdings import Holdings
+from rangeserver.host import Host
+from rangeserver.reading import read
+from rangeserver.upkeep import Upkeep
+from rangeserver.writing import PendingWrite, earlier_outcome
+
+MAX_STALLED_BYTES = 32 * MIB  # of writes that wait here for a flush; further ones wait at their clients
+PARTING_SECONDS = 10  # for flushing at a clean stop; what is left is recovered from the log
+
+logger = logging.getLogger(__name__)
+
+
+class RangeServer:
+    def __init__(self, env: Environment, incarnation: Incarnation) -> None:
+        self.host = Host(env, incarnation)
+        self.holdings = Holdings(self.host)
+        self._upkeep = Upkeep(self.host, self.holdings)
+        self._stalled_bytes = 0
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        host = self.host
+        await host.incarnation.commit([Create(records.log_node(host.incarnation.id), LogRecord())])
+        host.tasks.spawn(host.log.run())
+        host.tasks.spawn(self._upkeep.run())
+        try:
+            yield
+        finally:
+            if host.incarnation.holds_lease():
+                await self._give_ranges_back()
+            await host.incarnation.close()
+            await host.tasks.close()
+            for range in self.holdings.all():
+                range.close()
+
+    def write(self, call: calls.Write) -> object:
+        range = self.holdings[call.range]
+        if (outcome := earlier_outcome(range, call)) is not None:
+            return outcome
+        range.require_serving(call.generation)
+        if self.host.is_full:
+            return self.host.tasks.start(self._write_when_there_is_room(call))
+        return PendingWrite(range, call).done
+
+    def sync_log(self, call: calls.SyncLog) -> object:
+        if call.ticket != self.host.incarnation.id:
+            raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {call.ticket} ended before it had synced its log")
+        return self.host.log.sync()
+
+    def get_row(self, call: calls.GetRow) -> object:
+        range = self.holdings[call.range]
+        range.require_serving(call.generation)
+        if not range.start < call.row <= range.end:
+            raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
+        whole_row = [((call.row, 0, b""), (call.row + b"\0", 0, b""))]
+        return read(range, range.layout.latest_versions, whole_row, None, Scan.whole_cells)
+
+    def scan_page(self, call: calls.ScanPage) -> object:
+        range = self.holdings[call.range]
+        range.require_serving(call.generation)
+        if any(start[0] <= range.start or end > (range.end + b"\0", 0, b"") for start, end in call.intervals):
+            raise Unavailable(Code.NOT_SERVING, "the interval is not in this range")
+        return read(range, Selection(call.filter, compile_regex), call.intervals, call.progress, Scan.page)
+
+    def compact(self, call: calls.Compact) -> object:
+        return self.host.tasks.start(self._compact(call))
+
+    def reconcile(self, call: calls.Reconcile) -> object:
+        return self.host.tasks.start(self._reconcile(call))
+
+    def move(self, call: calls.Move) -> object:
+        return self.host.tasks.start(move(self.holdings[call.range], call.target))
+
+    def take_load(self, call: calls.TakeLoad) -> dict[str, float]:
+        loads = {}
+        for range in self.holdings.all():
+            if range.load:
+                loads[range.id], range.load = range.load, 0
+        return loads
+
+    async def _write_when_there_is_room(self, call: calls.Write) -> object:
+        if self._stalled_bytes > MAX_STALLED_BYTES:
+            raise Unavailable(Code.BUSY, "the range server is flushing")
+        self._stalled_bytes += len(call.cells)
+        try:
+            while self.host.is_full:
+                if failure := self._upkeep.flushes.failure:
+                    raise HypercellError(failure.code, f"memory is full, and a flush failed: {failure.cause}")
+                self.host.needs_upkeep.set()
+                await self._upkeep.looked.wait()
+        finally:
+            self._stalled_bytes -= len(call.cells)
+        outcome = self.write(call)
+        return await asyncio.shield(outcome) if isinstance(outcome, asyncio.Future) else outcome
+
+    async def _compact(self, call: calls.Compact) -> None:
+        range = self.holdings[call.range]
+        await flush(range)
+        if call.kind is Compaction.MAJOR:
+            await compact_fully(range)
+        while call.kind is Compaction.MERGING and wants_compaction(range, min_files=2):
+            await compact(range, min_files=2)
+
+    async def _reconcile(self, call: calls.Reconcile) -> dict[str, tuple[int, str]]:
+        failures = await self.holdings.reconcile(call.ranges)
+        return {id: (failure.code.value, failure.cause) for id, failure in failures.items()}
+
+    async def _give_ranges_back(self) -> None:
+        try:
+            async with asyncio.timeout(PARTING_SECONDS):
+                for range in self.holdings.all():
+                    with contextlib.suppress(Unavailable):
+                        await move(range, "")
+        except (HypercellError, TimeoutError) as error:
+            logger.warning("stopping with writes that only the log holds: %r", error)

@@ -1,0 +1,34 @@
+"""The range server's process."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from hypercell.catalog import records
+from hypercell.catalog.membership import Environment
+from hypercell.member_service import MemberService, environment
+from hypercell.service import ServiceOptions
+from idl import rangeserver as calls
+from rangeserver.server import RangeServer
+
+
+def range_server(env: Environment) -> MemberService[RangeServer]:
+    methods: dict[type, Callable[[RangeServer, Any], object]] = {
+        calls.Write: RangeServer.write,
+        calls.SyncLog: RangeServer.sync_log,
+        calls.GetRow: RangeServer.get_row,
+        calls.ScanPage: RangeServer.scan_page,
+        calls.Compact: RangeServer.compact,
+        calls.Reconcile: RangeServer.reconcile,
+        calls.Move: RangeServer.move,
+        calls.TakeLoad: RangeServer.take_load,
+    }
+    return MemberService(env, records.SERVERS, RangeServer, methods)
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    async with environment(options) as env, range_server(env).serving(options) as address:
+        yield address

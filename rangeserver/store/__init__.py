@@ -1,0 +1,1 @@
+"""Cell stores: the sorted, immutable files of an access group."""

@@ -1,0 +1,105 @@
+"""An open cell store."""
+
+from __future__ import annotations
+
+import asyncio
+
+from hypercell.catalog.records import StoreFile
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.blockreader import Block, BlockIndex, StoreCursor
+from hypercell.storage import FileReader, Storage
+from rangeserver.memory import Memory
+from rangeserver.store import format
+from rangeserver.store.blockcache import Blocks
+from rangeserver.store.format import EXTENT, Extent
+
+
+class CellStore:
+    """Its index is read when it is first needed, so damage fails the reads that meet it and no others."""
+
+    index: BlockIndex  # once `loaded`
+
+    def __init__(self, file: StoreFile, in_memory: bool, storage: Storage, memory: Memory) -> None:
+        self.path = file.path
+        self.in_memory = in_memory
+        self.loaded = False
+        self.closed = False
+        self.blocks: Blocks = {}
+        self._tail = file.index_offset, file.size - file.index_offset
+        self._storage = storage
+        self._memory = memory
+        self._reader: FileReader | None = None
+        self._extents = b""
+        self._loading = asyncio.Lock()
+
+    async def load(self) -> None:
+        async with self._loading:
+            if not self.loaded:
+                index = format.decode_tail(self.path, await self.read(*self._tail))
+                self.index = BlockIndex(index.keys, index.bloom_probes, index.bloom_by_family)
+                self._extents, self.loaded = index.extents, True
+                self._memory.charge(indexes=self._tail[1])
+
+    def close(self) -> None:
+        self.closed = True
+        self._memory.blocks.remove_all(self.blocks, self.in_memory)
+        self._memory.charge(indexes=-self._tail[1] if self.loaded else 0)
+        if self._reader:
+            self._reader.close()
+
+    def cursor(self) -> StoreCursor:
+        return StoreCursor(self, self.index, self.blocks)
+
+    def extent(self, block: int) -> Extent:
+        return Extent(*EXTENT.unpack_from(self._extents, block * EXTENT.size))
+
+    def blocks_of(self, start: bytes, end: bytes) -> range:
+        """Return the blocks that may hold rows in (start, end]."""
+        return range(self.index.find(start + b"\0"), min(self.index.find(end + b"\0") + 1, self.index.count))
+
+    def keep(self, number: int, block: Block) -> None:
+        if not self.closed:
+            self._memory.blocks.add(self.blocks, number, block, self.in_memory)
+
+    async def read(self, offset: int, size: int) -> bytes:
+        """Once the store has been replaced, its file may go at any time, and the caller has to start again."""
+        try:
+            if not self.closed:
+                data = await (self._reader or await self._open()).read(offset, size)
+        except HypercellError as error:
+            if not self.closed:
+                raise (
+                    format.damage(self.path, "it is missing") if error.code is Code.FILE_NOT_FOUND else error
+                ) from None
+        if self.closed:
+            raise Unavailable(Code.BUSY, f"the cell store {self.path} was replaced")
+        return data
+
+    async def _open(self) -> FileReader:
+        reader = await self._storage.open(self.path)
+        if self.closed:
+            reader.close()
+            raise Unavailable(Code.BUSY, f"the cell store {self.path} was replaced")
+        self._reader = reader
+        return reader
+
+
+class OpenStores:
+    """The two halves of a split share their parent's stores, with their indexes and cached blocks."""
+
+    def __init__(self, storage: Storage, memory: Memory) -> None:
+        self._storage = storage
+        self._memory = memory
+        self._open: dict[str, tuple[CellStore, int]] = {}
+
+    def acquire(self, file: StoreFile, in_memory: bool) -> CellStore:
+        store, users = self._open.get(file.path) or (CellStore(file, in_memory, self._storage, self._memory), 0)
+        self._open[file.path] = store, users + 1
+        return store
+
+    def release(self, store: CellStore) -> None:
+        _, users = self._open.pop(store.path)
+        if users > 1:
+            self._open[store.path] = store, users - 1
+        else:
+            store.close()

@@ -1,0 +1,77 @@
+"""Turns blocks into the bytes of a cell store. It does no I/O, so it can run on any thread."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest as checksum
+
+from hypercell.group_format import BloomMode, GroupFormat
+from hypercell.kernels.blockbuilder import BlockBuilder
+from hypercell.limits import KIB
+from rangeserver.store.format import END_OF_STREAM_BYTES, EXTENT, FIRST_BLOCK_OFFSET, SCHEMA, Index, encode_tail
+
+SINK_BUFFER_BYTES = 256 * KIB  # Arrow writes each buffer apart, and each call into Python takes the GIL
+_TYPES = SCHEMA.types
+
+
+class StoreEncoder:
+    """Cells go into `builder`. Call `end_block` whenever it is full, and `take` the bytes as they come."""
+
+    def __init__(self, format: GroupFormat) -> None:
+        self._probes = 0 if format.bloom is BloomMode.NONE else format.bloom_hashes
+        self._by_family = format.bloom is BloomMode.ROWS_AND_FAMILIES
+        self.builder = BlockBuilder(format.block_size, format.bloom_bits_per_item, self._probes, self._by_family)
+        self.cells = self.cell_bytes = 0
+        self.size = self.index_offset = 0
+        self.ready_bytes = 0
+        self._ready: list[bytes] = []
+        self._extents, self._keys = bytearray(), bytearray()
+        self._written = io.BytesIO()
+        self._sink = pa.BufferedOutputStream(pa.PythonFile(self._written, mode="w"), SINK_BUFFER_BYTES)
+        codec: Any = pa.Codec(format.codec, format.level) if format.codec else None
+        options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+        self._writer = pa.ipc.new_file(self._sink, SCHEMA, options=options)
+
+    def end_block(self) -> None:
+        count, cell_bytes = self.builder.count, self.builder.size
+        columns, key = self.builder.take()
+        arrays = [
+            pa.Array.from_buffers(kind, count, [None, *map(pa.py_buffer, buffers)], 0)  # type: ignore[list-item]
+            for kind, buffers in zip(_TYPES, columns, strict=True)
+        ]
+        self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=SCHEMA))
+        data = self._drain()
+        block = memoryview(data)[0 if self.size else FIRST_BLOCK_OFFSET :]
+        self._add(data)
+        self._extents += EXTENT.pack(self.size - len(block), len(block), checksum(block), cell_bytes)
+        self._keys += key
+        self.cells += count
+        self.cell_bytes += cell_bytes
+
+    def finish(self) -> None:
+        self._writer.close()
+        ending = self._drain()
+        self._add(ending[:END_OF_STREAM_BYTES])
+        self.index_offset = self.size
+        times = self.builder.least_timestamp, self.builder.greatest_timestamp
+        index = Index(bytes(self._extents), bytes(self._keys), self._probes, self._by_family, self.cells, *times)
+        self._add(encode_tail(index, ending[END_OF_STREAM_BYTES:]))
+
+    def take(self) -> bytes:
+        data, self._ready, self.ready_bytes = b"".join(self._ready), [], 0
+        return data
+
+    def _drain(self) -> bytes:
+        self._sink.flush()
+        data = self._written.getvalue()
+        self._written.seek(0)
+        self._written.truncate()
+        return data
+
+    def _add(self, data: bytes) -> None:
+        self._ready.append(data)
+        self.ready_bytes += len(data)
+        self.size += len(data)

@@ -1,0 +1,103 @@
+"""The bytes of a cell store. It is an Arrow IPC file: `pyarrow.ipc.open_file` reads it as it is.
+
+    "ARROW1" | schema | block | block | ... | end of stream | index | Arrow's footer | "ARROW1"
+
+A block is a record batch with the columns of `SCHEMA`, in the order of kernels/cell.pxd. Arrow finds
+blocks through its footer, and so never looks at the index, which is ours:
+
+    "HCSTORE\\0" | u32 version | u64 size | u64 checksum | `Index`, in MessagePack, of that size
+
+Integers are little-endian, and checksums are XXH3-64. The index's covers all that follows it in
+the file. Each block has its own, which is tested before Arrow sees the block.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_intdigest as checksum
+
+from hypercell.errors import Corrupt, require_version
+from hypercell.kernels.blockreader import Block
+
+VERSION = 1
+MAGIC = b"HCSTORE\0"
+
+_COLUMNS: list[tuple[str, Any]] = [
+    ("row", pa.binary()),
+    ("family", pa.uint8()),
+    ("qualifier", pa.binary()),
+    ("timestamp", pa.int64()),
+    ("value", pa.binary()),
+    ("revision", pa.int64()),
+    ("op", pa.uint8()),
+    ("order", pa.uint8()),
+]
+SCHEMA = pa.schema([pa.field(name, kind, nullable=False) for name, kind in _COLUMNS])
+SCHEMA_MESSAGE = SCHEMA.serialize().to_pybytes()
+FIRST_BLOCK_OFFSET = len(b"ARROW1\0\0") + len(SCHEMA_MESSAGE)
+END_OF_STREAM_BYTES = 8
+
+_INDEX_HEADER = struct.Struct("<8sIQQ")
+EXTENT = struct.Struct("<QQQQ")
+_READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+
+# Arrow's own allocator holds on to what is freed, which no memory budget could account for.
+pa.set_memory_pool(pa.system_memory_pool())
+
+
+class Extent(NamedTuple):
+    """Where a block lies."""
+
+    offset: int
+    size: int
+    checksum: int
+    cell_bytes: int  # what its cells take when packed
+
+
+class Index(Struct):
+    extents: bytes  # one `EXTENT` for each block
+    keys: bytes  # the last key and the Bloom filter of each block (see BlockIndex)
+    bloom_probes: int
+    bloom_by_family: bool
+    cells: int
+    least_timestamp: int
+    greatest_timestamp: int
+
+
+def encode_tail(index: Index, arrow_footer: bytes) -> bytes:
+    body = msgpack.encode(index)
+    return _INDEX_HEADER.pack(MAGIC, VERSION, len(body), checksum(body + arrow_footer)) + body + arrow_footer
+
+
+def decode_tail(path: str, tail: bytes) -> Index:
+    if len(tail) < _INDEX_HEADER.size or not tail.startswith(MAGIC):
+        raise damage(path, "its index is missing")
+    _, version, size, expected = _INDEX_HEADER.unpack_from(tail)
+    require_version(path, version, VERSION)
+    rest = memoryview(tail)[_INDEX_HEADER.size :]
+    try:
+        if version and checksum(rest) == expected:
+            return msgpack.decode(rest[:size], type=Index)
+    except ValueError:
+        pass
+    raise damage(path, "its index fails its checksum")
+
+
+def decode_block(path: str, data: memoryview, extent: Extent) -> Block:
+    if len(data) != extent.size or checksum(data) != extent.checksum:
+        raise damage(path, f"the block at byte {extent.offset} fails its checksum")
+    try:
+        stream = pa.py_buffer(b"".join([SCHEMA_MESSAGE, data]))
+        batch = pa.ipc.open_stream(stream, options=_READ_OPTIONS).read_next_batch()
+        batch.validate(full=True)
+        return Block(batch)
+    except (pa.ArrowException, OSError, StopIteration, ValueError) as error:
+        raise damage(path, f"the block at byte {extent.offset} is not valid: {error}") from error
+
+
+def damage(path: str, what: str) -> Corrupt:
+    return Corrupt(f"the cell store {path} is damaged: {what}")

@@ -1,0 +1,119 @@
+"""Background work: flushes, splits, compactions, and trimming the log."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from weakref import WeakKeyDictionary
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Replace
+from hypercell.catalog.records import LogRecord, RangeRecord
+from hypercell.scanspec import MAX_TIME
+from rangeserver.compaction import compact, wants_compaction
+from rangeserver.flush import flush
+from rangeserver.holdings import Holdings
+from rangeserver.host import Host
+from rangeserver.jobs import Jobs
+from rangeserver.range import Range
+from rangeserver.reading import warm
+
+LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
+PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
+IDLE_SECONDS = 60  # after this long, look anyway: files expire
+REGROWTH = 1.25  # a range of one row is tried again once it is this much larger
+
+
+class Upkeep:
+    def __init__(self, host: Host, holdings: Holdings) -> None:
+        self.looked = asyncio.Event()  # set, and cleared at once, after each look
+        self.flushes = Jobs(host, "flush", flush, at_once=4, rest_seconds=0.5)
+        self._splits = Jobs(host, "split", self._split, at_once=2, rest_seconds=5)
+        self._compactions = Jobs(host, "compaction", self._compact, at_once=2, rest_seconds=5)
+        self._warmings = Jobs(host, "read of an IN_MEMORY group", self._warm, at_once=1, rest_seconds=5)
+        self._trims = Jobs(host, "trim of the log", self._trim_log, at_once=1, rest_seconds=1)
+        self._host = host
+        self._holdings = holdings
+        self._settled: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()  # its files needed nothing
+        self._warmed: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()
+        self._unsplittable: WeakKeyDictionary[Range, int] = WeakKeyDictionary()  # at this size
+        self._first_segment = 1
+
+    async def run(self) -> None:
+        needed, next_full_look = self._host.needs_upkeep, 0.0
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(IDLE_SECONDS):
+                    await needed.wait()
+            needed.clear()
+            started = time.monotonic()
+            if started > next_full_look:
+                self._settled.clear()
+                next_full_look = started + IDLE_SECONDS
+            self._look(self._holdings.all())
+            self.looked.set()
+            self.looked.clear()
+            await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_LOOK * (time.monotonic() - started)))
+
+    def _look(self, ranges: list[Range]) -> None:
+        host, settings = self._host, self._host.settings
+        dirty = sorted((range for range in ranges if range.cached_bytes), key=lambda range: -range.cached_bytes)
+        for range in self._to_flush(dirty):
+            self.flushes.start(range)
+        first_segment = host.log.segments.release(
+            min((r.oldest_unflushed or MAX_TIME for r in dirty), default=MAX_TIME)
+        )
+        if first_segment > self._first_segment:
+            self._trims.start(first_segment)
+        for range in ranges:
+            if self._settled.get(range) is range.record and not range.cached_bytes:
+                continue
+            if _size(range) > max(settings.range_split_size, REGROWTH * self._unsplittable.get(range, 0)):
+                self._splits.start(range)
+            elif self._settled.get(range) is range.record:
+                continue
+            elif wants_compaction(range, settings.compaction_min_files):
+                self._compactions.start(range)
+            elif self._warmed.get(range) is not range.record and _is_in_memory(range):
+                self._warmings.start(range)
+            else:
+                self._settled[range] = range.record
+
+    def _to_flush(self, dirty: list[Range]) -> list[Range]:
+        """`dirty` has the largest first."""
+        host = self._host
+        chosen = [r for r in dirty if r.caches[-1].size >= host.settings.cellcache_flush_size or len(r.caches) > 1]
+        if host.memory.wants_flush:
+            chosen += dirty[: self.flushes.at_once if host.memory.is_full else 1]
+        if host.log_is_long:
+            pinned_until = host.log.segments.oldest_last_revision
+            chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= pinned_until]
+        return [range for range in chosen if not range.flushing.locked()]
+
+    async def _split(self, range: Range) -> None:
+        if not await self._holdings.split(range):
+            self._unsplittable[range] = _size(range)
+
+    async def _compact(self, range: Range) -> None:
+        await compact(range, self._host.settings.compaction_min_files)
+
+    async def _warm(self, range: Range) -> None:
+        self._warmed[range] = range.record
+        await warm(range)
+
+    async def _trim_log(self, first_segment: int) -> None:
+        """The catalog learns first, so that a replay can tell a segment that was trimmed from one that was lost."""
+        host, log = self._host, self._host.incarnation.id
+        await host.incarnation.commit([Replace(records.log_node(log), LogRecord(first_segment), -1)])
+        host.reach("trim.recorded")
+        await host.storage.trim_log(log, first_segment)
+        self._first_segment = first_segment
+
+
+def _size(range: Range) -> int:
+    return range.record.cell_bytes + range.cached_bytes
+
+
+def _is_in_memory(range: Range) -> bool:
+    return any(group.format.in_memory for group in range.layout.groups)
