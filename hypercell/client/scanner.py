@@ -10,7 +10,7 @@ from hypercell.backoff import Backoff
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator, TableView
-from hypercell.client.plan import Plan, after_row, before_row, check_spec, make_plan
+from hypercell.client.plan import Plan, after_row, check_spec, make_plan
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import UnknownFamily
 from hypercell.scanspec import ScanSpec
@@ -18,7 +18,7 @@ from hypercell.tasks import dismiss
 from idl.rangeserver import Interval, Position, Progress, ScanPage
 
 INTERVALS_PER_CALL = 4096
-TABLE_START = before_row(b"")
+TABLE_START = after_row(b"")
 
 
 class Scanner:

@@ -31,7 +31,7 @@ class StoreEncoder:
         self._extents, self._keys = bytearray(), bytearray()
         self._written = io.BytesIO()
         self._sink = pa.BufferedOutputStream(pa.PythonFile(self._written, mode="w"), SINK_BUFFER_BYTES)
-        codec: Any = pa.Codec(format.codec, format.level) if format.codec else None
+        codec: Any = pa.Codec(format.codec, format.level) if format.codec else None  # type: ignore[arg-type]
         options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
         self._writer = pa.ipc.new_file(self._sink, SCHEMA, options=options)
 
@@ -39,7 +39,7 @@ class StoreEncoder:
         count, cell_bytes = self.builder.count, self.builder.size
         columns, key = self.builder.take()
         arrays = [
-            pa.Array.from_buffers(kind, count, [None, *map(pa.py_buffer, buffers)], 0)  # type: ignore[list-item]
+            pa.Array.from_buffers(kind, count, [None, *map(pa.py_buffer, buffers)], 0)
             for kind, buffers in zip(_TYPES, columns, strict=True)
         ]
         self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=SCHEMA))
