@@ -29,6 +29,8 @@ async def standstill(range: Range) -> AsyncIterator[None]:
 
 def under_layout(range: Range, record: RangeRecord, layout: Layout) -> RangeRecord:
     """An ALTER is an operation of the range like any other, with a revision of its own."""
+    if record.generation == layout.generation:
+        return record
     revision = range.host.clock.now() + 1
     range.host.clock.observe(revision)
     return replace(

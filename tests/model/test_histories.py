@@ -1,44 +1,113 @@
-"""A model test is worth only as much as its histories: they must be valid, repeatable, and not mostly empty."""
+"""Seeded histories give the model's answers, whenever flushes, compactions, splits, moves and restarts happen.
 
-import dataclasses
+Set HYPERCELL_SEEDS=FIRST:STOP to try other seeds.
+"""
+
+import os
 import random
+from itertools import groupby
 
-from hypercell.clock import SECOND
-from hypercell.kernels.packing import Families, Packer
-from hypercell.scanspec import ScanSpec
-from hypercell.schema_rules import altered_schema, new_schema
-from tests.support.histories import random_alter, random_schema, random_spec, random_writes
+import pytest
+
+from hypercell.scanspec import RowInterval, ScanSpec
+from idl.rangeserver import Compaction
+from tests.support.histories import ROWS, random_alter, random_schema, random_spec, random_writes
+from tests.support.local import LocalCluster, put, scan
 from tests.support.model import Model
 
-
-def play(seed):
-    """Return each scan with the model's answer. The real packer and schema rules vet every step."""
-    rng, now, scans = random.Random(seed), 1_700_000_000 * SECOND, []
-    schema = new_schema(random_schema(rng), now)
-    model = Model(schema)
-    for _ in range(30):
-        packer = Packer(Families(schema))
-        for write in random_writes(rng, schema, now, model.scan(now, ScanSpec())):
-            packer.add(write.row, write.family.encode(), *write[2:])
-            model.write(now := now + 1, *write)
-        now += rng.randrange(20 * SECOND)
-        if rng.random() < 0.3:
-            schema, old = altered_schema(schema, random_alter(rng, schema), now), schema
-            assert schema != old
-            model.alter(now, schema)
-        spec = random_spec(rng, schema, now)
-        scans.append((spec, model.scan(now, spec)))
-    return scans
+SEEDS = range(*map(int, os.environ.get("HYPERCELL_SEEDS", "0:24").split(":")))
+STEPS = 150
 
 
-def test_a_seed_repeats():
-    assert play(1) == play(1) != play(2)
+class History:
+    def __init__(self, cluster, table, rng):
+        self.cluster, self.table, self.rng = cluster, table, rng
+        self.clock = cluster.clock
+        self.model = Model(table.schema)
+        self.cells_compared = 0
+
+    async def write(self):
+        writes = random_writes(self.rng, self.table.schema, self.clock.now, self.model.scan(self.clock.now, ScanSpec()))
+        # A call for each row: then the revisions do not depend on where the ranges end.
+        for _, of_row in groupby(sorted(writes, key=lambda write: write.row), key=lambda write: write.row):
+            of_row = list(of_row)
+            for revision, write in enumerate(of_row, self.clock.advance() + 1):
+                self.model.write(revision, *write)
+            await put(self.table, *(write._replace(family=write.family.encode()) for write in of_row))
+
+    async def wait(self):
+        self.clock.advance(self.rng.choice([1, 3, 8, 25, 120]))
+
+    async def alter(self):
+        now = self.clock.advance()
+        await self.cluster.client.alter_table("/t", random_alter(self.rng, self.table.schema))
+        self.model.alter(now + 1, self.table.schema)
+
+    async def read(self):
+        for _ in range(4):
+            spec = random_spec(self.rng, self.table.schema, self.clock.advance())
+            self.compare(await scan(self.table, spec), spec)
+        row = self.rng.choice(ROWS)
+        latest = ScanSpec(row_intervals=(RowInterval(row, True, row, True),), versions=1)
+        self.compare((await self.table.get_row(row)).unpack(), latest)
+
+    async def read_all(self):
+        self.clock.advance()
+        self.compare(await scan(self.table), ScanSpec())
+
+    async def flush(self):
+        await self.table.compact(Compaction.MINOR)
+
+    async def compact(self):
+        await self.table.compact(self.rng.choice([Compaction.MERGING, Compaction.MAJOR]))
+
+    async def crash(self):
+        await self.cluster.crash_and_restart()
+
+    async def restart_a_server(self):
+        name = self.rng.choice([name for name in self.cluster.processes if name.startswith("rs")])
+        await self.rng.choice([self.cluster.kill, self.cluster.stop])(name)
+        await self.cluster.start(name)
+
+    def compare(self, cells, spec):
+        found = [(cell.row, cell.family.decode(), cell.qualifier, cell.value, cell.timestamp) for cell in cells]
+        assert found == [tuple(cell) for cell in self.model.scan(self.clock.now, spec)], spec
+        self.cells_compared += len(found)
 
 
-def test_every_scan_option_comes_up_in_scans_that_find_cells():
-    scans = [scan for seed in range(20) for scan in play(seed)]
-    fruitful = [spec for spec, found in scans if found]
-    assert len(fruitful) > len(scans) / 2
-    fields = dataclasses.fields(ScanSpec)
-    unused = [f.name for f in fields if all(getattr(spec, f.name) == f.default for spec in fruitful)]
-    assert unused == ["return_deletes"]
+async def run_history(seed, **shape):
+    rng = random.Random(seed)
+    settings = {
+        "cellcache_flush_size": rng.choice([500, 5000, 10**8]),
+        "compaction_min_files": rng.choice([2, 4, 10]),
+        "scan_page_size": rng.choice([1, 10, 300, 10**6]),
+        "log_segment_size": rng.choice([1, 2000, 10**8]),
+    }
+    async with LocalCluster(seed=seed, remote=rng.random() < 0.5, **settings, **shape) as cluster:
+        history = History(cluster, await cluster.create(random_schema(rng)), rng)
+        weights = {
+            history.write: 40,
+            history.wait: rng.choice([2, 12]),
+            history.read: 12,
+            history.read_all: 10,
+            history.alter: rng.choice([0, 2, 8]),
+            history.flush: rng.choice([1, 12]),
+            history.compact: rng.choice([1, 4]),
+            history.crash: 1,
+            history.restart_a_server: 1,
+        }
+        for step in rng.choices(list(weights), list(weights.values()), k=STEPS):
+            await step()
+        await history.read_all()
+        assert history.cells_compared > 0
+        return len(await history.table.splits())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_one_range_gives_the_models_answers(seed):
+    assert await run_history(seed) == 1
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+async def test_ranges_of_two_kilobytes_on_three_servers_give_the_models_answers(seed):
+    assert await run_history(10**6 + seed, servers=3, range_split_size=2000) > 1

@@ -1,0 +1,205 @@
+"""A whole cluster on the test's own event loop: real sockets and a real hyperspace, a fake clock and disk."""
+
+import asyncio
+import contextlib
+import random
+import tempfile
+import time
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.membership import Environment
+from hypercell.catalog.records import RangeRecord
+from hypercell.client.client import Client
+from hypercell.errors import Fenced
+from hypercell.failpoints import Failpoints
+from hypercell.scanspec import ScanSpec
+from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.service import ServiceOptions
+from hypercell.settings import Settings
+from hyperspace.service import serve as serve_hyperspace
+from master.service import master
+from rangeserver.service import range_server
+from tests.support.clock import FakeClock
+from tests.support.crashfs import CrashFs
+from tests.support.storage import DirectStorage
+
+PATIENCE = 60
+EVERYTHING = ScanSpec()
+
+
+async def until(condition, seconds=PATIENCE):
+    """Wait for a condition, which may be async, and return its value."""
+    deadline = time.monotonic() + seconds
+    while True:
+        outcome = condition()
+        if outcome := await outcome if asyncio.iscoroutine(outcome) else outcome:
+            return outcome
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.005)
+
+
+def schema_of(group=None, **families):
+    """One access group, with `name=dict(options)` for each family."""
+    members = tuple(Family(name, FamilyOptions(**options)) for name, options in families.items())
+    return Schema((AccessGroup("default", members, GroupOptions(**(group or {}))),))
+
+
+async def put(table, *cells):
+    """Write (row, family, qualifier, value[, timestamp[, flag]]) tuples in one call."""
+    await table.write(await pack(table, cells))
+
+
+async def pack(table, cells):
+    return await table.pack(lambda packer: [packer.add(*cell) for cell in cells])
+
+
+async def scan(table, spec=EVERYTHING):
+    return [cell async for page in table.scan(spec) for cell in page.unpack()]
+
+
+async def values(table, spec=EVERYTHING):
+    return [(cell.row, cell.value) for cell in await scan(table, spec)]
+
+
+class Process(Failpoints):
+    """A master or a range server."""
+
+    def __init__(self, cluster, name):
+        self.name = name
+        self.storage = DirectStorage.over(cluster.fs, cluster.remote)
+        self._cluster = cluster
+        env = Environment(cluster.hyperspace, self.storage, cluster.settings, cluster.clock, self)
+        self.service = master(env) if name.startswith("master") else range_server(env)
+        self._stack = contextlib.AsyncExitStack()
+
+    @property
+    def server(self):
+        return self.service.server
+
+    @property
+    def incarnation(self):
+        return (self.server.context if self.name.startswith("master") else self.server.host).incarnation
+
+    async def start(self):
+        options = ServiceOptions(self.name, "127.0.0.1:0", self._cluster.settings)
+        self.address = await self._stack.enter_async_context(self.service.serving(options))
+
+    def die(self):
+        """From this instant, it changes nothing in storage or in the catalog."""
+        self.storage.disconnect()
+        if self.server:
+            self.incarnation.end("the test killed it")
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    def reach(self, point):
+        self._cluster.reached.add(point)
+        if point == self._cluster.fail_at:
+            self._cluster.fail_at, self._cluster.failed = None, self
+            self._cluster.on_failure(self)
+            raise Fenced(f"failed at {point}")
+
+
+class LocalCluster:
+    def __init__(self, servers=1, masters=1, *, remote=False, seed=0, hyperspace=None, **settings):
+        self.fs = CrashFs()
+        self.clock = FakeClock()
+        self.rng = random.Random(seed)
+        self.remote = remote
+        self.hyperspace = hyperspace
+        self.settings = Settings(**{"request_timeout": PATIENCE, **settings})
+        self.processes = {}
+        self.reached = set()  # failpoints
+        self.fail_at = self.failed = None
+        self.on_failure = Process.die
+        self._names = [f"master{n + 1}" for n in range(masters)] + [f"rs{n + 1}" for n in range(servers)]
+        self._stack = contextlib.AsyncExitStack()
+
+    async def __aenter__(self):
+        if self.hyperspace is None:
+            directory = self._stack.enter_context(tempfile.TemporaryDirectory())
+            options = ServiceOptions("hyperspace", "127.0.0.1:0", self.settings, dir=directory)
+            self.hyperspace = await self._stack.enter_async_context(serve_hyperspace(options))
+        self._stack.push_async_callback(lambda: self.kill(*self.processes))
+        try:
+            await self.start(*self._names)
+            self.client = await self.connect()
+            self.catalog = await Connection.open(self.hyperspace, self.settings.session_timeout, PATIENCE)
+            self._stack.push_async_callback(self.catalog.close)
+        except BaseException:
+            await self._stack.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+
+    def __getitem__(self, name):
+        return self.processes[name]
+
+    async def connect(self):
+        client = await Client.connect(self.hyperspace, self.settings)
+        self._stack.push_async_callback(client.close)
+        return client
+
+    async def start(self, *names):
+        for name in names:
+            self.processes[name] = Process(self, name)
+            await self.processes[name].start()
+
+    async def kill(self, *names):
+        for name in names:
+            self.processes[name].die()
+        await self.stop(*names)
+
+    async def stop(self, *names):
+        await asyncio.gather(*(self.processes.pop(name).stop() for name in names))
+
+    def lose_power(self, *_):
+        for process in self.processes.values():
+            process.die()
+        self.fs.crash(self.rng)
+
+    async def restart(self):
+        names = list(self.processes)
+        await self.stop(*names)
+        await self.start(*names)
+
+    async def crash_and_restart(self):
+        self.lose_power()
+        await self.restart()
+
+    async def create(self, schema, path="/t", split_rows=()):
+        await self.client.create_table(path, schema, split_rows)
+        return await self.client.table(path)
+
+    async def settle(self):
+        async def all_served():
+            return (await self.client.status()).waiting == 0
+
+        await until(all_served)
+
+    def ranges(self):
+        """The ranges that are open, on all servers."""
+        servers = [process.server for name, process in self.processes.items() if name.startswith("rs")]
+        return [range for server in servers if server for range in server.holdings.all()]
+
+    async def range_records(self):
+        found = []
+        for table in await self.catalog.children(records.TABLES):
+            node = records.table_node(table)
+            stored = await self.catalog.get_each(node, await self.catalog.children(node), RangeRecord)
+            found += [record for record, _ in stored.values()]
+        return found
+
+    def files(self, folder):
+        return {path for path in self.fs.files() if path.startswith(folder + "/")}
+
+    async def has_no_leaks(self):
+        """Whether storage holds the files that ranges refer to and the logs of live servers, and nothing else."""
+        used = {path for record in await self.range_records() for path in record.paths}
+        live = set(await self.catalog.children(records.SERVERS))
+        logs = {path.split("/")[1] for path in self.files("logs")} | set(await self.catalog.children(records.LOGS))
+        return self.files(records.STORES) == used and logs <= live and not await self.catalog.children(records.GARBAGE)
