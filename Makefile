@@ -29,7 +29,7 @@ test: setup .venv/extra-test
 lint: setup .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(KERNEL_SOURCES)
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(KERNEL_SOURCES)
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
