@@ -1,7 +1,7 @@
 """Reads the cells of a Thrift call, in any of their encodings, straight into a Packer."""
 
 cimport cython
-from libc.errno cimport ERANGE, errno
+from libc cimport errno
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport strtoull
 from libc.string cimport memchr, memcpy, memset
@@ -162,16 +162,17 @@ cdef int take_array(Slice* rest, Write* cell) except -1 nogil:
 
 cdef int64_t parse_number(const char* what, Slice text) except? -1 nogil:
     """Read a number as C does, and "" as 0. From 2**63 up it wraps, because reads print timestamps unsigned."""
-    global errno  # no-cython-lint
     cdef char[64] digits
     cdef char* end
     cdef uint64_t number
     if text.size >= sizeof(digits):
         bad_number(what, text)
     copy_to(<uint8_t*>digits, text)[0] = 0
-    errno = 0
+    errno.errno = 0
     number = strtoull(digits, &end, 0)
-    if end != digits + text.size or errno == ERANGE or (<int64_t>number > 0 and memchr(digits, c"-", text.size)):
+    if end != digits + text.size or errno.errno == errno.ERANGE:
+        bad_number(what, text)
+    if <int64_t>number > 0 and memchr(digits, c"-", text.size):  # it lies below -2**63
         bad_number(what, text)
     return <int64_t>number
 

@@ -10,7 +10,7 @@ from idl.thrift import FOLDER, client, hql
 SERVICE = hql.HqlService
 PLAIN_TYPES = {name: getattr(TType, name.upper()) for name in ("bool", "i16", "i32", "i64", "string", "binary")}
 TYPEDEFS = dict.fromkeys(["Future", "Namespace", "Scanner", "ScannerAsync", "Mutator", "MutatorAsync"], "i64")
-TYPEDEFS |= {"Value": "binary", "CellsSerialized": "binary", "CellAsArray": "list<string>", "KeyFlag": "i32"}
+TYPEDEFS |= {"Value": "binary", "CellsSerialized": "binary", "CellAsArray": "list<string>"}
 
 
 def test_every_method_is_there():
@@ -39,6 +39,8 @@ def test_apache_thrift_compiles_it_without_a_warning(language, tmp_path):
 def described(name):
     """Return a type of the reference as thriftpy2 describes an element of that type."""
     name = TYPEDEFS.get(name, name)
+    if name == "KeyFlag":
+        return TType.I32, client.KeyFlag
     if inner := re.fullmatch(r"list<(.*)>", name):
         return TType.LIST, described(inner[1])
     if inner := re.fullmatch(r"map<(.*), (.*)>", name):
