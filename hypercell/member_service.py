@@ -45,7 +45,7 @@ class MemberService(Generic[Server]):
         rpc = RpcServer({call: partial(self._dispatch, method) for call, method in self._methods.items()})
         await rpc.listen(options.listen)
         try:
-            member = MemberRecord(options.name, rpc.address, options.origin)
+            member = MemberRecord(options.name, options.advertised(rpc.address), options.origin)
             async with membership(self._env, self._parent, member, self._life):
                 yield rpc.address
         finally:

@@ -9,6 +9,7 @@ import gc
 import ipaddress
 import logging
 import os
+import re
 import signal
 import socket
 import sys
@@ -20,7 +21,7 @@ import uvloop
 
 from hypercell.errors import Code, HypercellError
 from hypercell.roles import DEFAULT_PORTS, LOOPBACK, PURPOSES
-from hypercell.rpc.address import split_address
+from hypercell.rpc.address import join_address, split_address
 from hypercell.settings import Settings
 
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
@@ -36,6 +37,15 @@ class ServiceOptions:
     dfs: str = ""  # the DFS broker's storage: a folder or a URL
     dir: str = ""  # where hyperspace keeps its state
     origin: str = ""  # the supervisor's label for this process, by which it evicts a dead one from the catalog
+    advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
+
+    def advertised(self, listening: str) -> str:
+        """Return the address to give to others, for a service that listens at this one."""
+        if not self.advertise:
+            return listening
+        if re.fullmatch(r"[^:]+|\[.+\]|[^\[]*:.*:.*", self.advertise):  # no port
+            return join_address(self.advertise.strip("[]"), split_address(listening)[1])
+        return self.advertise
 
 
 # Entering starts the service, and gives the address at which it listens. Leaving stops it.
@@ -85,6 +95,9 @@ def _parser(role: str) -> argparse.ArgumentParser:
         address("--hyperspace", "hyperspace", "hyperspace, or ZooKeeper's hosts with commas between and any /chroot")
     if role in ("master", "rangeserver"):
         address("--dfs-broker", "dfsbroker", "the DFS broker")
+        parser.add_argument(
+            "--advertise", metavar="HOST[:PORT]", default="", help="where others reach it (default: as --listen)"
+        )
         parser.add_argument("--origin", default="", help="a label by which a supervisor can evict it once it is dead")
     return parser
 
@@ -94,7 +107,30 @@ def _options(role: str) -> ServiceOptions:
     settings = Settings.parse(split_assignments(arguments.pop("set")))
     if not arguments.pop("insecure"):
         _require_loopback(arguments["listen"])
-    return ServiceOptions(settings=settings, **arguments)
+    options = ServiceOptions(settings=settings, **arguments)
+    if "advertise" in arguments:
+        _require_reachable(options)
+    return options
+
+
+def _require_reachable(options: ServiceOptions) -> None:
+    """A name is left for its callers to resolve, since it may mean nothing on this machine."""
+    host, port = split_address(options.advertised(options.listen))
+    if _is_wildcard(host):
+        given = f"--advertise {options.advertise}" if options.advertise else f"--listen {options.listen}"
+        raise HypercellError(
+            Code.BAD_CONFIGURATION, f"{given} does not say where others reach this machine; give that in --advertise"
+        )
+    if port == 0 and options.advertise.endswith(":0"):
+        raise HypercellError(Code.BAD_CONFIGURATION, "no one can reach port 0; leave the port out of --advertise")
+
+
+def _is_wildcard(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host, 0, flags=socket.AI_NUMERICHOST)
+    except (socket.gaierror, UnicodeError):
+        return False
+    return ipaddress.ip_address(found[0][4][0]).is_unspecified
 
 
 def _require_loopback(listen: str) -> None:

@@ -42,6 +42,19 @@ def _parser() -> argparse.ArgumentParser:
     status.add_argument("--json", action="store_true", help="print JSON")
     on_directory("down", _down, "stop a cluster")
 
+    def on_cluster(name: str, run: Callable[[argparse.Namespace], None], meaning: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=meaning, description=meaning)
+        where = command.add_mutually_exclusive_group(required=True)
+        where.add_argument("--dir", type=_directory, help="the directory of a cluster on this machine")
+        where.add_argument("--hyperspace", metavar="HOSTS", help="hyperspace, or ZooKeeper's hosts and any /chroot")
+        command.set_defaults(run=run)
+        return command
+
+    drain = on_cluster("drain", _drain, "move every range off a range server, so that it can be stopped")
+    drain.add_argument("name", metavar="NAME", help="the range server's name")
+    evict = on_cluster("evict", _evict, "tell the cluster that a process is dead, without waiting for session.timeout")
+    evict.add_argument("origin", metavar="ORIGIN", help="its --origin, or the start of that; it must really be dead")
+
     serve = commands.add_parser("serve", help="run one process in the foreground")
     serve.add_argument("role", choices=PURPOSES, metavar="ROLE", help=", ".join(PURPOSES))
     serve.add_argument("options", nargs=argparse.REMAINDER, help="see `hypercell serve ROLE --help`")
@@ -99,6 +112,18 @@ def _down(arguments: argparse.Namespace) -> None:
     from hypercell.cli.down import down
 
     down(arguments.dir)
+
+
+def _drain(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.members import drain
+
+    drain(arguments)
+
+
+def _evict(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.members import evict
+
+    evict(arguments)
 
 
 def _serve(arguments: argparse.Namespace) -> None:
