@@ -11,8 +11,15 @@ _UP_TO_SEMICOLON = re.compile(rb"""((?:[^;'"]++|%b)*+);\s*""" % _STRING, re.DOTA
 _COMMENT = re.compile(rb"#[^;]*;?\s*")  # as in Hypertable, a semicolon ends a comment
 _LITERAL = re.compile(rb"%b|/[^/\\]*+(?:\\.[^/\\]*+)*+/" % _STRING, re.DOTALL)
 
-_ALIASES = {b"?": "help", b".": "source", b"\\h": "help", b"\\q": "quit", b"\\p": "print", b"\\c": "clear"}
-_ALIASES[b"\\!"] = "system"
+_ALIASES = {
+    b"?": "help",
+    b".": "source",
+    b"\\h": "help",
+    b"\\q": "quit",
+    b"\\p": "print",
+    b"\\c": "clear",
+    b"\\!": "system",
+}
 _COMMAND = re.compile(rb"((?:help|quit|exit|print|clear|source|system|\.|\\[hqpc])(?![^\s;])|\?|\\!)(.*)", re.I | re.S)
 _ANYWHERE = re.compile(rb"\\[hqpc!]")
 _ANYWHERE_WHEN_TYPED = re.compile(rb"(quit|exit|print|clear)$", re.IGNORECASE)
@@ -45,7 +52,8 @@ class Splitter:
     def feed(self, line: bytes) -> Iterator[bytes | Command]:
         """Yield what the line completes. A caller that stops early drops the rest of the line."""
         line = line.strip()
-        if command := self._command(line):
+        command = self._command(line)
+        if command and (self._pending or command.name == "system" or b";" not in line):
             yield command
             return
         at = 0

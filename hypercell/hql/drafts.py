@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from hypercell.errors import Code
+from hypercell.errors import Code, HypercellError
 from hypercell.hql.places import StatementError
 from hypercell.hql.statements import (
     Add,
@@ -28,10 +28,13 @@ from hypercell.schema import AccessGroup, Family, Schema
 from hypercell.schema_rules import dropped, inherit
 
 DEFAULT_GROUP = "default"
+MAX_CHANGES = 2048  # enough to drop and add every family, each with a group and both indexes
 
 
 def edited(schema: Schema, changes: Sequence[Change]) -> Schema:
     """Families come first, so that a group or an index may name one that is defined after it."""
+    if len(changes) > MAX_CHANGES:
+        raise HypercellError(Code.TOO_MANY_COLUMNS, f"a statement may have {MAX_CHANGES} definitions and changes")
     draft = _Draft(schema)
     for change in changes:
         draft.change_families(change)

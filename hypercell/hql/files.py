@@ -98,9 +98,7 @@ def file_errors(doing: str) -> Iterator[None]:
 
 def _path_of(name: str) -> str:
     if name.startswith(("fs://", "dfs://")):
-        raise HypercellError(
-            Code.NOT_IMPLEMENTED, f"files on the cluster's file system ('{name}'): not implemented yet"
-        )
+        raise HypercellError(Code.NOT_IMPLEMENTED, f"fs:// and dfs:// files, such as '{name}', are not implemented yet")
     if "\0" in name:
         raise HypercellError(Code.FILE_NOT_FOUND, "a file name may not contain a NUL")
     return name.removeprefix("file://")

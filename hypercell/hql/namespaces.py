@@ -12,7 +12,7 @@ from hypercell.hql.statements import CreateNamespace, DropNamespace, Listing, Us
 async def use(context: Context, statement: Use) -> NamespaceChanged:
     path = context.namespace_path(statement.namespace)
     if not await context.client.namespace_exists(path):
-        raise StatementError(Code.NAMESPACE_DOES_NOT_EXIST, f"no namespace '{path}'", statement.namespace.offset)
+        raise StatementError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}", statement.namespace.offset)
     return NamespaceChanged(path)
 
 

@@ -25,6 +25,7 @@ def split(text, typed=False):
             [Command("help", b"select"), Command("source", b"my file"), Command("system", b"ls; ls;")],
             b"",
         ),
+        (b"source a; quit; # done", [Command("source", b"a"), Command("quit")], b""),
         (b"helpful;", [b"helpful"], b""),
         (
             b"CREATE TABLE t (\nsource_ip,\nsource TTL 1,\nexit\n);",

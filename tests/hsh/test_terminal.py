@@ -1,0 +1,80 @@
+"""hsh as a person uses it, on a pseudo-terminal."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import termios
+from contextlib import contextmanager
+
+from tests.support.cluster import HSH, PATIENCE
+
+ENTER, UP, CTRL_C, CTRL_D = "\r", "\x1b[A", "\x03", "\x04"
+
+
+class Screen:
+    def __init__(self, descriptor):
+        self._descriptor = descriptor
+        self._unread = b""
+
+    def type(self, keys):
+        os.write(self._descriptor, keys.encode())
+
+    def expect(self, text):
+        """Read up to and including `text`."""
+        while text.encode() not in self._unread:
+            assert select.select([self._descriptor], [], [], PATIENCE)[0], f"no {text!r} in {self._unread!r}"
+            self._unread = re.sub(rb"\x1b\[[0-9;?]*[A-Za-z]", b"", self._unread + os.read(self._descriptor, 65536))
+        self._unread = self._unread.partition(text.encode())[2]
+
+    def answer(self, keys, reply):
+        self.expect("hypertable>")
+        self.type(keys)
+        self.expect(reply)
+
+
+@contextmanager
+def shell_on_terminal(cluster, namespace, home):
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 200))
+    environment = {**os.environ, "HOME": str(home), "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    command = [HSH, "--dir", cluster.dir, "--namespace", namespace]
+    shell = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment, cwd=home)
+    try:
+        yield shell, Screen(ours)
+    finally:
+        shell.kill()
+        shell.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+def test_a_conversation(cluster, namespace, tmp_path):
+    (tmp_path / "a.tsv").write_text("loaded\tf\tv\n")
+    os.mkfifo(tmp_path / "fifo")
+    with shell_on_terminal(cluster, namespace, tmp_path) as (shell, screen):
+        screen.answer(f"CREATE TABLE t{ENTER}", "->")
+        screen.type(f"(f); LOAD DATA INFILE 'a.tsv' INTO TABLE t;{ENTER}")
+        screen.expect("100%")
+        screen.expect("Total cells:  1")
+        screen.answer(f"SELECT * FORM t;{ENTER}", "expected FROM")
+        screen.answer(f"DROP TABLE t{CTRL_C}", "Cancelled.")
+        screen.answer(f"SELECT *{ENTER}FROM t;{ENTER}", "loaded\tf\tv")
+
+        # Ctrl-C during a statement ends only that statement.
+        screen.answer(f"LOAD DATA INFILE 'fifo' INTO TABLE t;{ENTER}", ";")
+        with open(tmp_path / "fifo", "wb", buffering=0) as feed:
+            feed.write(b"more\tf\tv\n")
+            screen.expect("bytes")
+            shell.send_signal(signal.SIGINT)
+        screen.expect("Cancelled.")
+        screen.answer(f"SELECT * FROM t;{ENTER}", "loaded\tf\tv")
+        screen.expect("hypertable>")
+        screen.type(CTRL_D)
+        assert shell.wait(PATIENCE) == 0
+
+    with shell_on_terminal(cluster, namespace, tmp_path) as (shell, screen):
+        screen.answer(UP, "FROM t;")
+        screen.type(ENTER)
+        screen.expect("loaded\tf\tv")

@@ -1,0 +1,183 @@
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from hypercell.errors import Code, HypercellError
+from hypercell.hql.drafts import edited
+from hypercell.hql.places import StatementError
+from hypercell.hql.schema_text import to_hql
+from hypercell.hql.statements import Add, Compact, Name
+from hypercell.hql.syntax.parser import parse
+from hypercell.limits import MAX_STATEMENT_BYTES
+from hypercell.scanspec import Column, Match, Pattern, Predicate
+from hypercell.schema import Schema
+from hypercell.schema_rules import new_schema
+from tests.support.zones import time_zone
+
+CASES = Path(__file__).parents[2] / "hql" / "cases"
+
+
+def error_of(statement):
+    with pytest.raises(StatementError) as raised:
+        parse(statement)
+    return raised.value.shown_in(statement)
+
+
+def schema_of(statement):
+    parsed = parse(statement)
+    empty = Schema((), parsed.group_defaults, parsed.family_defaults, parsed.group_commit_interval)
+    return new_schema(edited(empty, [Add(definition) for definition in parsed.definitions]), 1)
+
+
+def test_a_string_may_hold_any_bytes():
+    value = bytes(byte for byte in range(256) if byte not in b"'\\")
+    assert parse(b"INSERT INTO t VALUES ('r', 'f', '%b')" % value).mutations[0].value == value
+
+
+def test_tuples_mean_the_same_on_the_quick_and_the_slow_path():
+    tuples = b"""('r', 'f:q', "a'),('b"), ( '2020-01-01' , '\\'' , 'f' , '' )"""
+    quick = parse(b"INSERT INTO t VALUES " + b",".join([tuples] * 700)).mutations
+    slow = parse(b"""INSERT INTO t VALUES (GUID(), 'f:q', "a'),('b"), ('2020-01-01', GUID(), 'f', '')""").mutations
+    assert [cell[1:6] for cell in quick] == [cell[1:6] for cell in slow] * 700
+    assert [cell.row for cell in quick] == [b"r", b"\\'"] * 700
+    assert slow[0].row != slow[1].row
+
+
+def test_the_size_limit_is_exact():
+    statement = b"INSERT INTO t VALUES ('r', 'f', '%b')"
+    value = b"v" * (MAX_STATEMENT_BYTES - len(statement % b""))
+    assert parse(statement % value).mutations[0].value == value
+    with pytest.raises(HypercellError, match="16 MiB") as raised:
+        parse(statement % value + b" ")
+    assert raised.value.code is Code.HQL_PARSE_ERROR
+
+
+def test_a_keyword_is_a_whole_word_and_only_where_it_may_stand():
+    query = parse(b"select cellsize, row:limit, Cells FROM where WHERE row:a = 'x' OR exists = 'y' OR rows =^ 'z'")
+    assert query.table == Name("where")
+    assert query.spec.columns == (Column("cellsize"), Column("row", Pattern(Match.EXACT, b"limit")), Column("Cells"))
+    assert [predicate.family for predicate in query.spec.predicates] == ["row", "exists", "rows"]
+
+
+@pytest.mark.parametrize(
+    ("where", "conjunction"),
+    [
+        (b"a = '1' OR a = '2' AND a = '3'", True),
+        (b"a = '1' AND a = '2' OR a = '3'", False),
+        (b"ROW = 'r' AND a = ''", False),
+    ],
+)
+def test_the_last_word_between_predicates_joins_them_all(where, conjunction):
+    assert parse(b"SELECT * FROM t WHERE " + where).spec.and_predicates is conjunction
+
+
+def test_a_regex_decodes_only_its_slashes():
+    (predicate,) = parse(rb"SELECT * FROM t WHERE f:* =~ /a\/\d/").spec.predicates
+    assert predicate == Predicate("f", None, Pattern(Match.REGEX, rb"a/\d"))
+
+
+def test_compact():
+    assert parse(b"compact table t") == Compact(Name("t"), "MAJOR", None)
+    assert parse(b"COMPACT TYPE=minor TABLE t 'r'") == Compact(Name("t"), "MINOR", b"r")
+
+
+def test_times_are_local():
+    def seconds(text):
+        return parse(b"SELECT * FROM t WHERE TIMESTAMP >= '%b'" % text).spec.start_time // 10**9
+
+    with time_zone("America/New_York"):
+        assert seconds(b"1970-01-01") == 5 * 3600
+        assert seconds(b"2021-03-14 03:00") - seconds(b"2021-03-14 01:00") == 3600
+        assert seconds(b"2021-11-07 02:00") - seconds(b"2021-11-07 01:00") == 2 * 3600
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"2020",
+        b"2020-01-01T00:00:00",
+        b"2020-01-32",
+        b"2020-01-00",
+        b"2020-01-01 24:00",
+        b"2020-01-01 00:00:60",
+        b"0000-01-01",
+        b"2263-01-01",
+        b"9999-12-31",
+        b"2020-01-01 00:00:00:" + b"9" * 5000,
+    ],
+    ids=lambda text: text[:24].decode(),
+)
+def test_a_bad_timestamp_is_refused(text):
+    assert "bad timestamp" in error_of(b"DELETE * FROM t WHERE ROW = 'r' VERSION '%b'" % text).cause
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        b"DUMP TABLE t",
+        b"REBUILD INDICES t",
+        b"BALANCE",
+        b"STOP rs1",
+        b"SET READONLY = true",
+        b"CLOSE",
+        b"SHUTDOWN",
+        b"COMPACT RANGES USER | ROOT",
+        b"ALTER TABLE t WITH 'f'",
+        b"LOAD DATA INFILE 'a' INTO FILE 'b'",
+    ],
+)
+def test_a_statement_that_is_not_built_says_so(statement):
+    assert error_of(statement).code is Code.NOT_IMPLEMENTED
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        (b"SHOW TABLES;", "line 1, column 12: send one statement at a time, without its ';'"),
+        (b"USE 'a", "line 1, column 5: this string has no closing quote"),
+        (b"USE '\xff'", "line 1, column 5: the name '\\\\xff' is not UTF-8"),
+        (b"SELECT * FROM t FS = 'ab'", "line 1, column 22: FS takes one byte, other than a newline"),
+    ],
+)
+def test_causes(statement, cause):
+    assert error_of(statement).cause.splitlines()[0] == cause
+
+
+def test_the_caret_stands_under_the_place_in_a_long_line():
+    _, line, caret = error_of(
+        ("INSERT INTO t\nVALUES " + "('é', 'f', '\t'), " * 500 + "oops" + " x" * 500).encode()
+    ).cause.split("\n")
+    assert line[len(caret) - 1 :].startswith("oops")
+    assert len(line) < 140
+
+
+def test_show_create_table_reads_back_as_the_same_schema():
+    schema = schema_of(
+        b"""CREATE TABLE t ('table' TTL 3 WEEKS, 'Index' REVS 1, "1'", n COUNTER, INDEX 'table',
+        ACCESS GROUP 'group' (n) COMPRESSOR 'bmz --offset 1' TTL 4, ACCESS GROUP empty ()) IN_MEMORY false"""
+    )
+    assert schema_of(to_hql("t", schema).removesuffix(";\n").encode()) == schema
+
+
+def test_a_schema_statement_has_a_bound():
+    with pytest.raises(HypercellError, match="2048 definitions"):
+        schema_of(b"CREATE TABLE t (%b)" % b",".join(b"ACCESS GROUP g%d ()" % number for number in range(2049)))
+
+
+def test_a_mangled_statement_parses_or_fails_with_an_error_that_points():
+    seeded = random.Random(1)
+    text = b"".join(case.read_bytes() for case in sorted(CASES.glob("*.txt")))
+    statements = [re.findall(rb"\w+|'[^']*'|\S", line) for line in re.findall(rb"^([A-Z].*);$", text, re.MULTILINE)]
+    tokens = [token for statement in statements for token in statement] + [b"\0", b"\xff", b"'", b"9" * 5000, b"1e999"]
+    failures = 0
+    for _ in range(1500):
+        parts = list(seeded.choice(statements))
+        parts[seeded.randrange(len(parts))] = seeded.choice([*tokens, b""])
+        statement = b" ".join(parts)
+        try:
+            parse(statement)
+        except StatementError as error:
+            failures += error.shown_in(statement).cause.endswith("^")
+    assert 1000 < failures < 1500
