@@ -1,0 +1,81 @@
+"""Runs a cluster on test hosts under load and seeded faults, and checks what its clients saw. Needs root."""
+
+import argparse
+import logging
+import math
+import random
+import resource
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import uvloop
+
+from hypercell.service import LOG_FORMAT
+from tests.chaos import health
+from tests.chaos.disks import Disks
+from tests.chaos.history import Violation
+from tests.chaos.processes import HOSTS, lay_out
+from tests.chaos.trial import ROUND_SECONDS, SETTINGS, Trial
+from tests.support.netns import Network, obstacle
+
+SHOWN_PER_KIND = 5
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="fixes the faults, not their timing")
+    parser.add_argument("--seconds", type=float, default=300, help="of faults (default: %(default)s)")
+    parser.add_argument("--depose", action="store_true", help="only depose the range servers, and then write to one")
+    parser.add_argument("--without-fencing", action="store_true", help="break the DFS brokers, to test the checker")
+    options = parser.parse_args()
+    if not 0 < options.seconds < math.inf:
+        parser.error("--seconds must be above 0")
+    if why_not := obstacle():
+        sys.exit(f"chaos: {why_not}")
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # clean up for either
+    directory, began = Path(tempfile.mkdtemp(prefix="hypercell-chaos-")), time.monotonic()
+    print(f"seed {options.seed}; the logs are in {directory}, and stay there after a failure", flush=True)
+    logging.basicConfig(filename=directory / "chaos.log", level=logging.INFO, format=LOG_FORMAT)
+    with Network(*HOSTS) as network, Disks(directory) as disks:
+        network["clients"].move_in()
+        processes = lay_out(network, disks, directory, SETTINGS, fencing=not options.without_fencing)
+        trial = Trial(network, disks, processes, random.Random(options.seed))
+        uvloop.run(_run(trial, options, directory))
+    _report(trial, time.monotonic() - began)
+    if trial.violations:
+        sys.exit(f"FAILED with seed {options.seed}; the logs are in {directory}")
+    shutil.rmtree(directory)
+    print(f"PASSED with seed {options.seed}")
+
+
+async def _run(trial, options, logs):
+    rounds = 1 if options.depose else math.ceil(options.seconds / ROUND_SECONDS)
+    async with trial.running():
+        for number in range(1, rounds + 1):
+            await (trial.deposing_round() if options.depose else trial.seeded_round(options.seconds / rounds))
+            trial.violations += [Violation("traceback", line) for line in health.tracebacks(logs)]
+            faults, operations = trial.faults.counts.total(), trial.operations.total()
+            print(f"round {number} of {rounds}: {faults} faults and {operations} operations so far", flush=True)
+            if trial.violations:
+                return
+
+
+def _report(trial, seconds):
+    kinds = Counter(violation.kind for violation in trial.violations)
+    for title, counts in [("faults", trial.faults.counts), ("operations", trial.operations), ("violations", kinds)]:
+        print(f"{counts.total()} {title}", *(f"{counts[kind]:9} {kind}" for kind in sorted(counts)), sep="\n")
+    for kind in kinds:
+        for violation in [violation for violation in trial.violations if violation.kind == kind][:SHOWN_PER_KIND]:
+            print(f"{kind}: {violation.detail}")
+    usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    busy = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    print(f"{seconds:.0f} s, using {busy / seconds:.2f} cores", flush=True)
+
+
+main()

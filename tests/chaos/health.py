@@ -1,0 +1,61 @@
+"""What must hold once the faults have been mended. Each check returns what is wrong."""
+
+import asyncio
+import re
+import time
+
+from hypercell.catalog import records
+from hypercell.errors import HypercellError
+from tests.chaos.processes import MASTERS, SERVERS
+
+ASK_SECONDS = 5
+POLL_SECONDS = 0.25
+_CRASH = re.compile(r"Traceback \(most recent|never retrieved|never awaited|Fatal Python error")
+
+
+async def lasting(check, seconds):
+    """Return the faults that a check still finds after this long."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            found = await asyncio.wait_for(check(), ASK_SECONDS)
+        except (HypercellError, TimeoutError) as error:
+            found = [f"no answer: {error!r}"]
+        if not found or time.monotonic() > deadline:
+            return found
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def absences(client):
+    status = await client.status()
+    present = sorted(status.servers), sorted(status.masters)
+    whole = present == ([*SERVERS], [*MASTERS]) and not status.waiting and not status.problems
+    return [] if whole else [str(status)]
+
+
+async def leaks(catalog, disks):
+    """Storage is to hold the files that ranges refer to, the logs of live servers, and nothing more."""
+    used = set()
+    for table in await catalog.children(records.TABLES):
+        node = records.table_node(table)
+        for record, _ in (await catalog.get_each(node, await catalog.children(node), records.RangeRecord)).values():
+            used |= record.paths
+    live = set(await catalog.children(records.SERVERS))
+    files = disks.files("storage")
+    stores = {path for path in files if path.startswith(f"{records.STORES}/")}
+    logs = {path.split("/")[1] for path in files if path.startswith("logs/")}
+    return [
+        *(f"{path} is unused" for path in sorted(stores - used)),
+        *(f"{path} is in use, but gone" for path in sorted(used - stores)),
+        *(f"the log of {log} remains" for log in sorted(logs.union(await catalog.children(records.LOGS)) - live)),
+        *(f"the garbage record {name} remains" for name in await catalog.children(records.GARBAGE)),
+    ]
+
+
+def tracebacks(logs):
+    return [
+        f"{log}:{number}: {line}"
+        for log in sorted(logs.glob("*.log"))
+        for number, line in enumerate(log.read_text(errors="replace").splitlines(), 1)
+        if _CRASH.search(line)
+    ]

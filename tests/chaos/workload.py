@@ -1,0 +1,97 @@
+"""Paced writers and readers on one table, who record what they see."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import random
+from collections import Counter
+
+from hypercell.errors import Code, HypercellError
+from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from tests.chaos.history import Read, Violation, Write, cells_of
+
+ROWS = [b"row%03d" % number for number in range(200)]
+SCHEMA = Schema(
+    (
+        AccessGroup("first", (Family("a"),)),
+        AccessGroup("second", (Family("b"),)),
+        AccessGroup("counters", (Family("n", FamilyOptions(counter=True)),)),
+    )
+)
+WRITERS, READERS = 4, 3  # for each driver. Several, so that one that waits for a range does not stop all
+PAUSE_SECONDS = 0.1  # the mean, between the calls of each
+MOST_ROWS_WRITTEN, MOST_ROWS_SCANNED = 3, 30
+SCAN_SHARE = 0.15
+
+# What a fault may do to a call. Any other error is a violation.
+EXCUSED = {Code.REQUEST_TIMEOUT, Code.STORAGE_FULL, Code.WRITE_IN_DOUBT, Code.COMM_BROKEN_CONNECTION}
+
+logger = logging.getLogger("chaos")
+
+
+class Workload:
+    def __init__(self, drivers, clock):
+        self.drivers = drivers
+        self.writes, self.reads, self.violations = [], [], []
+        self.counts = Counter()
+        self._clock = clock
+        self._ids = (b"%06d" % number for number in itertools.count())
+        self._stopping = False
+
+    @contextlib.asynccontextmanager
+    async def running(self, rng):
+        """Leaving waits for the calls under way."""
+        steps = [self._write_any] * WRITERS + [self._read_any] * READERS
+        async with asyncio.TaskGroup() as tasks:
+            for driver, step in itertools.product(self.drivers, steps):
+                tasks.create_task(self._repeat(step, driver, random.Random(rng.random())))
+            yield
+            self._stopping = True
+
+    async def write(self, driver, rows):
+        """Return whether it was acknowledged."""
+        id, began, acknowledged = next(self._ids), self._clock(), None
+        with self._counting("write"):
+            await driver.write([cell for row in rows for cell in cells_of(id, row)])
+            acknowledged = self._clock()
+        self.writes.append(Write(id, tuple(rows), began, acknowledged))
+        return acknowledged is not None
+
+    async def read(self, driver, first, last):
+        """Return whether it was answered."""
+        began = self._clock()
+        with self._counting("get" if first == last else "scan"):
+            cells = await (driver.get_row(first) if first == last else driver.scan(first, last))
+            self.reads.append(Read(first, last, began, self._clock(), cells))
+            return True
+        return False
+
+    async def _repeat(self, step, driver, rng):
+        while not self._stopping:
+            await step(driver, rng)
+            await asyncio.sleep(rng.uniform(0, 2 * PAUSE_SECONDS))
+
+    def _write_any(self, driver, rng):
+        return self.write(driver, rng.sample(ROWS, rng.randint(1, MOST_ROWS_WRITTEN)))
+
+    def _read_any(self, driver, rng):
+        if rng.random() < SCAN_SHARE:
+            rows = ROWS[rng.randrange(len(ROWS)) :][: rng.randint(2, MOST_ROWS_SCANNED)]
+            return self.read(driver, rows[0], rows[-1])
+        # A stale server shows first in a row that has just been written.
+        row = rng.choice(self.writes[-1].rows if self.writes and rng.random() < 0.5 else ROWS)
+        return self.read(driver, row, row)
+
+    @contextlib.contextmanager
+    def _counting(self, operation):
+        try:
+            yield
+            self.counts[operation] += 1
+        except HypercellError as error:
+            self.counts[f"failed {operation} ({error.code.name})"] += 1
+            logger.info("a %s failed: %s", operation, error)
+            if error.code not in EXCUSED:
+                self.violations.append(
+                    Violation("wrong error", f"a {operation} failed at {self._clock():.3f}: {error}")
+                )
