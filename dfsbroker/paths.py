@@ -2,6 +2,8 @@
 
 logs/<log>/<segment>.log   a segment, with its number in eight or more digits
 fences/<log>               empty; while it exists, which is for ever, the log takes no appends
+appends/<log>/...          on S3, the bytes of the segments
+probes/<random>            for a moment, while a broker tries out remote storage
 anything else              files
 """
 
@@ -14,6 +16,8 @@ from hypercell.storage import segment_path
 
 LOGS = "logs"
 FENCES = "fences"
+APPENDS = "appends"
+PROBES = "probes"
 MAX_PATH_CHARACTERS = 1024  # as on S3
 
 _SEGMENT_NAME = re.compile(r"([0-9]{8,})\.log")
@@ -27,9 +31,23 @@ def check_path(path: str) -> str:
 
 def check_changeable(path: str) -> str:
     """Keep the calls on files away from logs and fences."""
-    if check_path(path).partition("/")[0] in (LOGS, FENCES):
+    if check_path(path).partition("/")[0] in (LOGS, FENCES, APPENDS):
         raise HypercellError(Code.INVALID_ARGUMENT, f"{path!r} is reserved for commit logs")
     return path
+
+
+def check_read(path: str, offset: int, size: int) -> None:
+    check_path(path)
+    if offset < 0 or size < 0:
+        raise HypercellError(Code.INVALID_ARGUMENT, f"cannot read {size} bytes at offset {offset} of {path}")
+
+
+def split_url(url: str, form: str) -> tuple[str, str]:
+    """Return the bucket or host of a URL, and the root's path there, which may be empty."""
+    place, _, root = url.partition("://")[2].rstrip("/").partition("/")
+    if not place or "@" in place:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"it must have the form {form}")
+    return place, check_path(root) if root else ""
 
 
 def log_folder(log: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import resource
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 
@@ -15,6 +16,7 @@ from dfsbroker.local.logs import MAX_OPEN_SEGMENTS
 from dfsbroker.server import MAX_CONNECTIONS, BrokerServer
 from hypercell.errors import Code, HypercellError
 from hypercell.service import ServiceOptions
+from hypercell.settings import Settings
 
 WANTED_DESCRIPTORS = 4 * MAX_CONNECTIONS + MAX_OPEN_SEGMENTS  # a socket, an unfinished file, and two for a call
 
@@ -22,15 +24,18 @@ WANTED_DESCRIPTORS = 4 * MAX_CONNECTIONS + MAX_OPEN_SEGMENTS  # a socket, an unf
 @asynccontextmanager
 async def serve(options: ServiceOptions) -> AsyncIterator[str]:
     _raise_descriptor_limit()
-    with closing(open_backend(options.dfs)) as backend, closing(BrokerServer(backend, options.listen)) as server:
+    backend = open_backend(options.dfs, options.settings)
+    with closing(backend), closing(BrokerServer(backend, options.listen)) as server:
         yield server.address
 
 
-def open_backend(url: str) -> Backend:
+def open_backend(url: str, settings: Settings) -> Backend:
     scheme, path = split_protocol(url)
+    if scheme in ("s3", "hdfs"):
+        return _open_remote(scheme, url, settings)
     if scheme not in (None, "file"):
         raise HypercellError(
-            Code.BAD_CONFIGURATION, f"{scheme}:// storage is not supported yet; give --dfs a folder or a file:// URL"
+            Code.BAD_CONFIGURATION, f"{scheme}:// storage is not supported; --dfs takes a folder, s3:// or hdfs://"
         )
     if not path or (scheme and not path.startswith("/")):
         raise HypercellError(Code.BAD_CONFIGURATION, f"--dfs takes a folder or file:///absolute/path, not '{url}'")
@@ -38,6 +43,26 @@ def open_backend(url: str) -> Backend:
         return LocalBackend(RealDisk(url))
     except OSError as error:
         raise HypercellError(Code.BAD_CONFIGURATION, f"cannot use '{url}' as a storage folder: {error}") from error
+
+
+def _open_remote(scheme: str, url: str, settings: Settings) -> Backend:
+    """Each scheme's libraries come with the extra of its name."""
+    try:
+        if scheme == "s3":
+            from dfsbroker.s3.backend import S3Backend
+
+            return S3Backend(url, settings)
+        from dfsbroker.hdfs.backend import HdfsBackend
+
+        return HdfsBackend(url)
+    except ModuleNotFoundError as error:
+        raise HypercellError(
+            Code.BAD_CONFIGURATION,
+            f"{scheme}:// storage needs the extra '{scheme}' ({error}); "
+            f"in Hypercell's source folder, run: {sys.executable} -m pip install '.[{scheme}]'",
+        ) from error
+    except HypercellError as error:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"cannot use '{url}' as storage: {error.cause}") from error
 
 
 def _raise_descriptor_limit() -> None:

@@ -30,7 +30,7 @@ class LocalBackend:
             return file.identify()
 
     def read(self, path: str, offset: int, size: int) -> bytes:
-        return steps.read(self._disk, paths.check_path(path), offset, size)
+        return steps.read(self._disk, path, offset, size)
 
     def list_files(self, folder: str) -> list[str]:
         files, folders = [], [paths.check_path(folder) if folder else ""]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from dfsbroker.local.disk import Disk, DiskFile
-from dfsbroker.paths import folders_above
+from dfsbroker.paths import check_read, folders_above
 from hypercell.errors import Code, HypercellError
 
 MAX_CREATE_ATTEMPTS = 16  # each is lost only to a removal that takes the folder away at that very moment
@@ -55,8 +55,7 @@ def write_all(file: DiskFile, offset: int, data: memoryview) -> None:
 
 
 def read(disk: Disk, path: str, offset: int, size: int) -> bytes:
-    if offset < 0 or size < 0:
-        raise HypercellError(Code.INVALID_ARGUMENT, f"cannot read {size} bytes at offset {offset} of {path}")
+    check_read(path, offset, size)
     with reporting(path), closing(disk.open(path)) as file:
         size, data = min(size, file.size() - offset), b""
         while len(data) < size and (more := file.read(offset + len(data), size - len(data))):

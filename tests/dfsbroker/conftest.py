@@ -1,6 +1,16 @@
+import re
+
 import pytest
 
 from tests.support.broker import BrokerProcess
+from tests.support.hdfs import Hdfs
+from tests.support.minio import Minio
+
+
+@pytest.fixture
+def name(request):
+    """A name for folders and logs that no other test uses."""
+    return re.sub(r"\W", "_", request.node.name)
 
 
 @pytest.fixture
@@ -12,4 +22,28 @@ def broker(tmp_path):
 @pytest.fixture(scope="session")
 def shared_broker(tmp_path_factory):
     with BrokerProcess(tmp_path_factory.mktemp("dfs")) as process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    with Hdfs(tmp_path_factory.mktemp("hdfs")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_broker(minio):
+    with BrokerProcess(f"{minio.url}/shared/root", minio.env) as process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def hdfs_broker(hdfs):
+    with BrokerProcess(f"{hdfs.url}/shared/root", hdfs.env) as process:
         yield process

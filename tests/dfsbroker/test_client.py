@@ -21,6 +21,7 @@ from hypercell.errors import Code, Fenced, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
 from hypercell.rpc.frames import LENGTH
+from hypercell.settings import Settings
 from hypercell.storage import segment_path
 from idl import dfsbroker as idl
 from tests.support.broker import BrokerProcess, connected
@@ -158,7 +159,7 @@ async def test_a_read_at_the_descriptor_limit_goes_through_the_broker(shared_bro
 
 @pytest.mark.parametrize("difference", ["path", "boot_id", "inode"])
 async def test_a_namesake_is_never_read(tmp_path, monkeypatch, difference):
-    backend, decoy = open_backend(str(tmp_path / "dfs")), tmp_path / "decoy"
+    backend, decoy = open_backend(str(tmp_path / "dfs"), Settings()), tmp_path / "decoy"
     decoy.write_bytes(b"wrong")
     with decoy.open() as file:
         described = dfs_direct.identify(str(decoy), file.fileno())
@@ -226,13 +227,13 @@ def test_connections_past_the_limit_are_closed():
 
 
 def test_the_storage_url(tmp_path):
-    open_backend(f"file://{tmp_path}/new/root").create("file").finish()
-    assert open_backend(f"{tmp_path}/new/root").list_files("") == ["file"]
+    open_backend(f"file://{tmp_path}/new/root", Settings()).create("file").finish()
+    assert open_backend(f"{tmp_path}/new/root", Settings()).list_files("") == ["file"]
     for url, cause in [
-        ("s3://bucket/prefix", "s3:// storage is not supported yet"),
+        ("gcs://bucket/prefix", "gcs:// storage is not supported"),
         ("", "takes a folder"),
         ("file://host/path", "takes a folder"),
         (f"{tmp_path}/new/root/file", "cannot use"),
     ]:
         with fails_with(Code.BAD_CONFIGURATION, cause):
-            open_backend(url)
+            open_backend(url, Settings())

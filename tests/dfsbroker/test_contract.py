@@ -1,8 +1,7 @@
-"""The promises of `Storage`, asked alike of the real broker and of the stand-in that other tests trust."""
+"""The promises of `Storage`, asked alike of a real broker on each kind of storage, and of the tests' stand-in."""
 
 import asyncio
 import random
-import re
 from contextlib import nullcontext
 
 import pytest
@@ -14,23 +13,22 @@ from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage, fails_with, read_file, write_file
 
 
-@pytest.fixture(params=["crashfs", "broker"])
-def opened(request):
-    if request.param == "crashfs":
-        return nullcontext(DirectStorage.over(CrashFs()))
-    return connected(request.getfixturevalue("shared_broker"))
+@pytest.fixture(params=["crashfs", "disk", "s3", "hdfs"])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture
-def name(request):
-    """A name for folders and logs that no other test uses."""
-    return re.sub(r"\W", "_", request.node.name)
+def opened(request, kind):
+    if kind == "crashfs":
+        return nullcontext(DirectStorage.over(CrashFs()))
+    return connected(request.getfixturevalue("shared_broker" if kind == "disk" else f"{kind}_broker"))
 
 
-async def test_a_file_reads_back(opened, name):
+async def test_a_file_reads_back(opened, name, kind):
     data = random.Random(1).randbytes(3_000_000)
     async with opened as storage:
-        assert storage.is_remote is False
+        assert storage.is_remote is (kind in ("s3", "hdfs"))
         writer = await storage.create(f"{name}/a/b")
         for piece in (data[:10], b"", data[10:]):
             await writer.append(piece)

@@ -1,5 +1,6 @@
 """A real DFS broker process, alone."""
 
+import os
 import re
 import select
 import subprocess
@@ -12,8 +13,9 @@ START_SECONDS = 30
 
 
 class BrokerProcess:
-    def __init__(self, root):
+    def __init__(self, root, env=None):
         self.root = root
+        self.env = {**os.environ, **(env or {})}
         self.address = "127.0.0.1:0"
 
     def __enter__(self):
@@ -26,7 +28,7 @@ class BrokerProcess:
     def start(self):
         """Return once it listens, on the port that it had before."""
         command = [sys.executable, "-m", "dfsbroker", "--listen", self.address, "--dfs", str(self.root)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True)
         ready, _, _ = select.select([self.process.stdout], [], [], START_SECONDS)
         listening = re.search(r"listens at (\S+)", self.process.stdout.readline() if ready else "")
         if not listening:

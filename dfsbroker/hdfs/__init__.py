@@ -1,0 +1,1 @@
+"""Storage in HDFS. It needs the extra `hdfs`."""

@@ -1,0 +1,1 @@
+"""Storage in an S3 bucket. It needs the extra `s3`."""

@@ -1,0 +1,30 @@
+"""Outside programs that tests run against. `.ci/install-storage` installs them."""
+
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+TOOLS = Path(os.environ.get("HYPERCELL_TOOLS") or Path(__file__).resolve().parents[2] / ".tools")
+
+
+def find_program(name):
+    """Return its path, or skip the test."""
+    return shutil.which(name) or shutil.which(name, path=TOOLS / name / "bin") or skip_without(name)
+
+
+def skip_without(what):
+    pytest.skip(f"{what} is not installed; run .ci/install-storage")
+
+
+def run_by_hand(server_class):
+    """Run a server on scratch data until it is interrupted, and print how to reach it."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with tempfile.TemporaryDirectory() as directory, server_class(directory) as server:
+        for name, value in {**server.env, "DFS": server.url}.items():
+            print(f"export {name}={value}", flush=True)
+        server.process.wait()
