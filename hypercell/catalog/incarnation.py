@@ -10,11 +10,13 @@ from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog.connection import Change, Check, Conflict, Connection, Replace
 from hypercell.catalog.records import MemberRecord
 from hypercell.clock import Clock
-from hypercell.errors import Fenced, Unavailable
+from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.tasks import Tasks
 
 HEARTBEATS_PER_TIMEOUT = 6
-LEASE_SHARE = 0.9  # of the session timeout; the rest allows for clocks that run at different rates
+# Of the session timeout. The rest allows for clocks that drift, and for an ensemble's follower, which may
+# answer heartbeats for half a tick (at most a quarter of the timeout) and die before it reports the session alive.
+LEASE_SHARE = 0.7
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,8 @@ class Incarnation:
     @classmethod
     async def begin(cls, catalog: Connection, parent: str, member: MemberRecord, clock: Clock) -> Incarnation:
         """If this fails, close the connection: the node may exist all the same."""
+        if "/" in member.name or not member.name.isprintable():
+            raise HypercellError(Code.BAD_CONFIGURATION, f"the name {member.name!r} has a '/' or a control character")
         sent = clock.monotonic()
         self = cls(catalog, await catalog.create_member(f"{parent}/{member.name}-", member), member, clock)
         self._renew(sent)
@@ -61,7 +65,7 @@ class Incarnation:
     async def commit(self, changes: Sequence[Change]) -> None:
         """Make the changes exactly once, however long the catalog is away.
 
-        After `Conflict` they were not made. After `Fenced`, no one can tell.
+        After `Conflict` or LIMIT_EXCEEDED they were not made. After `Fenced`, no one can tell.
         """
         await asyncio.shield(self._tasks.start(self._commit(changes)))
 
@@ -70,16 +74,18 @@ class Incarnation:
         # sending it again is safe, and a conflict on that version says that the first one worked.
         async with self._turn:
             signature = Replace(self._node, self._member, self._commits)
+            in_doubt = False
             while not self.ended.is_set():
                 try:
                     await self.catalog.commit([signature, *changes])
                 except Conflict as conflict:
                     if conflict.change is not signature:
                         raise
-                    if conflict.missing:
-                        self.end("its node is gone")
+                    if conflict.missing or not in_doubt:
+                        self.end("its node is gone" if conflict.missing else "its node has changed behind its back")
                         break
                 except Unavailable:
+                    in_doubt = True
                     await asyncio.sleep(LONGEST_PAUSE_SECONDS)
                     continue
                 self._commits += 1
@@ -101,6 +107,8 @@ class Incarnation:
                 self.end("its node is gone")
             except Unavailable:
                 pause = LONGEST_PAUSE_SECONDS
+            except HypercellError as error:
+                self.end(str(error))
             await asyncio.sleep(pause)
 
 

@@ -21,6 +21,7 @@ from hypercell.storage import Storage
 from hypercell.tasks import Tasks
 
 CONNECT_SECONDS = 30  # between complaints that the catalog is away
+REFUSED_SECONDS = 5  # between tries to rejoin, after a failure that will not pass by itself
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +54,12 @@ async def membership(env: Environment, parent: str, member: MemberRecord, life: 
                     if not joined.done():
                         joined.set_result(None)
                     await incarnation.ended.wait()
-            except HypercellError as error:
-                passing = isinstance(error, Unavailable) or error.code is Code.CONNECT_ERROR_HYPERSPACE
+            except Exception as error:
+                passing = _will_pass(error)
                 if not passing and not joined.done():
                     raise
-                logger.warning("cannot join the cluster yet: %s", error)
-                await asyncio.sleep(LONGEST_PAUSE_SECONDS if passing else CONNECT_SECONDS)
+                logger.warning("cannot join the cluster yet: %s", error, exc_info=not isinstance(error, HypercellError))
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS if passing else REFUSED_SECONDS)
 
     tasks = Tasks()
     living = tasks.start(live_on())
@@ -69,6 +70,11 @@ async def membership(env: Environment, parent: str, member: MemberRecord, life: 
         yield
     finally:
         await tasks.close()
+
+
+def _will_pass(error: Exception) -> bool:
+    no_answer = isinstance(error, HypercellError) and error.code is Code.CONNECT_ERROR_HYPERSPACE
+    return no_answer or isinstance(error, Unavailable)
 
 
 @asynccontextmanager

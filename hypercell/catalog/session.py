@@ -1,0 +1,146 @@
+"""A ZooKeeper session, for asyncio: kazoo's threads, queue and errors end here."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from kazoo import exceptions
+from kazoo.client import KazooClient, KazooState
+from kazoo.retry import KazooRetry
+
+from hypercell.errors import Code, HypercellError, Unavailable
+
+CALL_TIMEOUT_SECONDS = 10  # for a connection, and again for the reply
+CLOSE_SECONDS = 1  # for a server that does not answer; the session then expires by itself
+RECONNECT_SECONDS = (0.02, 0.25)  # the first pause, and the longest
+# Further calls wait their turn. With a few hundred in kazoo's queue, adding one blocks the event loop.
+MAX_CALLS_AT_ONCE = 64
+
+logging.getLogger("kazoo").setLevel(logging.ERROR)  # it warns of every try to reconnect
+
+Watch = Callable[[], None]
+
+
+class Session:
+    """It reconnects by itself, and is replaced by a new one when it has expired."""
+
+    def __init__(self, servers: str, timeout: float) -> None:
+        self.servers = servers
+        self.timeout = timeout  # seconds; once connected, what the server granted
+        self._loop = asyncio.get_running_loop()
+        self._connected = asyncio.Event()
+        self._closed = False
+        self._places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        first, longest = RECONNECT_SECONDS
+        retry = KazooRetry(max_tries=-1, delay=first, max_delay=longest, ignore_expire=True)
+        try:
+            self.kazoo = KazooClient(servers, timeout=timeout, connection_retry=retry)
+        except ValueError as error:
+            raise HypercellError(Code.BAD_CONFIGURATION, f"'{servers}' is not a list of HOST:PORT: {error}") from error
+        self._follow_connections()
+
+    async def start(self) -> None:
+        self.kazoo.start_async()
+        await self._connected.wait()
+
+    async def close(self) -> None:
+        self._closed = True
+        self._connected.set()  # so that calls fail at once
+        stopped = self._loop.create_future()
+        threading.Thread(target=self._stop, args=[stopped], daemon=True).start()
+        await asyncio.wait([stopped], timeout=CLOSE_SECONDS)
+
+    async def call(self, send: Callable[..., Any], *arguments: object, **options: object) -> Any:
+        """Make one of kazoo's `_async` calls. Of its errors, only NoNodeError is passed on as it is."""
+        try:
+            async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
+                await self._connected.wait()
+            async with self._places:
+                if self._closed or not self.kazoo.connected:
+                    raise exceptions.ConnectionLoss
+                return await self._reply(send(*arguments, **options))
+        except exceptions.NoNodeError:
+            raise
+        except (exceptions.KazooException, TimeoutError) as error:
+            raise self.translate(error) from error
+
+    def translate(self, error: Exception) -> HypercellError:
+        where = f"the catalog at {self.servers}"
+        match error:
+            case exceptions.NoAuthError():
+                return HypercellError(Code.BAD_CONFIGURATION, f"an ACL in {where} shuts Hypercell out")
+            case exceptions.BadArgumentsError() | exceptions.NoChildrenForEphemeralsError():
+                return HypercellError(Code.BAD_CONFIGURATION, f"{where} refuses a node's path: {error!r}")
+            case exceptions.SystemZookeeperError():
+                return Unavailable(Code.STORAGE_FAILED, f"{where} cannot write to its disk")
+        return Unavailable(Code.COMM_NOT_CONNECTED, f"{where}: {error!r}")
+
+    def watcher(self, watch: Watch | None) -> Callable[[object], None] | None:
+        return None if watch is None else _Watcher(self, watch)
+
+    async def _reply(self, result: Any) -> Any:
+        done, link = self._loop.create_future(), self.kazoo._connection._socket
+        result.rawlink(lambda _: self._on_loop(_wake, done))
+        try:
+            async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
+                await done
+        except TimeoutError:
+            # kazoo pings only when idle, so steady calls would keep it on a silent server for ever.
+            if link and not result.ready():
+                with contextlib.suppress(OSError):
+                    link.shutdown(socket.SHUT_RDWR)
+            raise
+        return result.get_nowait()
+
+    def _follow_connections(self) -> None:
+        """A server may grant another timeout than was asked for, which kazoo tells only to its connection loop."""
+        connect = self.kazoo._connection._connect
+
+        def connect_and_learn(*arguments: Any) -> Any:
+            read_timeout_ms, connect_timeout_ms = connect(*arguments)
+            self.timeout = read_timeout_ms * 3 / 2 / 1000
+            self._on_loop(self._connected.set)
+            return read_timeout_ms, connect_timeout_ms
+
+        self.kazoo._connection._connect = connect_and_learn
+        self.kazoo.add_listener(lambda state: self._on_loop(self._state_changed, state))
+
+    def _state_changed(self, state: str) -> None:
+        if state != KazooState.CONNECTED and not self._closed:
+            self._connected.clear()
+
+    def _stop(self, stopped: asyncio.Future[None]) -> None:
+        self.kazoo.stop()
+        self.kazoo.close()
+        self._on_loop(_wake, stopped)
+
+    def _fire(self, watch: Watch) -> None:
+        if not self._closed:
+            watch()
+
+    def _on_loop(self, callback: Callable[..., object], *arguments: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(callback, *arguments)
+
+
+@dataclass(frozen=True)
+class _Watcher:
+    """Equal for equal watches, so that kazoo keeps one however often a node is read."""
+
+    session: Session
+    watch: Watch
+
+    def __call__(self, event: object) -> None:
+        self.session._on_loop(self.session._fire, self.watch)
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
