@@ -19,6 +19,7 @@ from dataclasses import dataclass
 
 import uvloop
 
+from hypercell.catalog.hosts import ensemble_warning
 from hypercell.errors import Code, HypercellError
 from hypercell.roles import DEFAULT_PORTS, LOOPBACK, PURPOSES
 from hypercell.rpc.address import join_address, split_address
@@ -110,6 +111,8 @@ def _options(role: str) -> ServiceOptions:
     options = ServiceOptions(settings=settings, **arguments)
     if "advertise" in arguments:
         _require_reachable(options)
+    if warning := ensemble_warning(options.hyperspace):
+        logging.warning(warning)
     return options
 
 

@@ -10,6 +10,7 @@ import os
 import sys
 from pathlib import Path
 
+from hypercell.catalog.hosts import ensemble_warning
 from hypercell.cli.config import chosen_settings
 from hypercell.cli.daemon import detach
 from hypercell.cli.pidfile import PidFile, living, sign
@@ -33,6 +34,8 @@ def up(options: argparse.Namespace) -> None:
     if options.dir.exists() and not options.dir.is_dir():
         raise HypercellError(Code.BAD_CONFIGURATION, f"{options.dir} is not a directory")
     settings = chosen_settings(options.dir, options.set)
+    if options.zookeeper and (warning := ensemble_warning(options.zookeeper)):
+        print(f"warning: {warning}", file=sys.stderr)
     with contextlib.ExitStack() as held:
         _take(options.dir, held)
         plan = make_plan(options, settings, held)
