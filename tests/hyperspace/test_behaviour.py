@@ -1,9 +1,7 @@
-"""What hyperspace must do as ZooKeeper does. Set HYPERCELL_TEST_ZOOKEEPER=HOST:PORT to ask ZooKeeper itself."""
+"""What hyperspace must do as ZooKeeper does. Each test runs against both."""
 
-import os
 import queue
 import threading
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,24 +9,18 @@ from kazoo import exceptions as errors
 from kazoo.protocol.serialization import Create, GetData, SetData
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
-from tests.support.hyperspace import PATIENCE, RawClient, hyperspace_thread, kazoo
-
-
-@pytest.fixture(scope="module")
-def hosts(tmp_path_factory):
-    if real := os.environ.get("HYPERCELL_TEST_ZOOKEEPER"):
-        yield real
-    else:
-        with hyperspace_thread(tmp_path_factory.mktemp("hyperspace")) as address:
-            yield address
+from tests.support.hyperspace import PATIENCE, RawClient, kazoo
 
 
 @pytest.fixture
-def root(hosts):
+def hosts(coordinator):
+    return coordinator
+
+
+@pytest.fixture
+def root(hosts, chroot):
     with kazoo(hosts) as client:
-        path = client.create(f"/{uuid.uuid4()}")
-        yield path
-        client.delete(path, recursive=True)
+        return client.create(chroot)
 
 
 @pytest.fixture

@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from hypercell.catalog import records as r
+from hypercell.errors import Code
+from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from tests.support.storage import fails_with
+
+GOLDEN = json.loads(Path(__file__).with_name("records-v1.json").read_text())
+
+FAMILY = Family("f", FamilyOptions(2, 60, True, False), 1, 11, True, True, True)
+GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True), FamilyOptions(ttl=60), 12)
+FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True)
+EXAMPLES = [
+    r.Record(),
+    r.ClusterRecord("0123456789abcdef", True),
+    r.RequestsRecord(("a", "b")),
+    r.NameRecord("2/7", "0123456789abcdef", 3),
+    r.TableRecord(Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13), True),
+    r.RangeRecord(
+        start=b"a",
+        end=r.END_ROW,
+        owner="rs2-0000000008",
+        log="rs1-0000000007",
+        flushed_revision=2,
+        highest_revision=1_800_000_000_000_000_001,
+        generation=13,
+        rules={1: ((0, 2, 60),)},
+        files={"g": (FILE,)},
+        retries=r.Retries({77: (5, 6)}, 4),
+    ),
+    r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
+    r.LogRecord(2, {2: 100, 3: 0}),
+    r.GarbageRecord("0123456789abcdef", (FILE.path,)),
+]
+each_kind = pytest.mark.parametrize("record", EXAMPLES, ids=lambda record: type(record).__name__)
+
+
+def test_every_kind_of_record_is_pinned():
+    assert set(GOLDEN) == {name for name in vars(r) if name.endswith("Record")}
+
+
+@each_kind
+def test_golden_json(record):
+    golden = GOLDEN[type(record).__name__]
+    assert r.decode("/node", json.dumps(golden).encode(), type(record)) == record
+    assert json.loads(r.encode(record)) == golden
+
+
+@each_kind
+def test_a_newer_format_is_refused_by_name(record):
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"/node has format version {r.FORMAT + 1}"):
+        r.decode("/node", b'{"format": %d}' % (r.FORMAT + 1), type(record))
+
+
+@pytest.mark.parametrize("data", [b"", b"[]", b'{"format": 1}', b'{"format": 1, "id": 7}', b'{"id": "\xff"}'])
+def test_a_damaged_record_names_its_node(data):
+    with fails_with(Code.BAD_FORMAT, "/node is damaged"):
+        r.decode("/node", data, r.ClusterRecord)
+
+
+def test_any_name_makes_a_node_that_the_server_takes(zk):
+    zk.create(r.NAMES)
+    names = ["...", "a.b", "a%2Eb", "\x01", "é", "\U0001f600", "zookeeper"]
+    for name in names:
+        zk.create(r.name_node(f"/{name}"))
+    assert len(zk.get_children(r.NAMES)) == len(names)

@@ -1,0 +1,1 @@
+from tests.support.zookeeper import chroot, coordinator, zookeeper  # noqa: F401
