@@ -36,6 +36,14 @@ class AlterTable(Call[None]):
     schema: bytes
 
 
+class RenameTable(Call[None]):
+    """The table keeps its id. Returns once no range answers a client that knows it by its old path."""
+
+    token: str
+    path: str
+    new_path: str
+
+
 class DropTable(Call[None]):
     token: str
     path: str

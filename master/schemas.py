@@ -1,4 +1,4 @@
-"""Creates, alters and drops namespaces and tables."""
+"""Creates, alters, renames and drops namespaces and tables."""
 
 from __future__ import annotations
 
@@ -99,6 +99,29 @@ class Schemas:
         await self._once(call.token, plan)
         await self._settle(call.path)
 
+    async def rename_table(self, call: calls.RenameTable) -> None:
+        async def plan() -> list[Change]:
+            _require_ordinary(call.path)
+            _require_ordinary(call.new_path)
+            table, stored = await self._table(call.path, Code.TABLE_NOT_FOUND)
+            if await self._name(call.new_path):
+                raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{call.new_path} already exists")
+            await self._parent(call.new_path)
+            name = await self._name(call.path)
+            assert name, "names change only in our turn"
+            # Ranges go by id. Only a new generation makes a client that has the old path cached look it up again.
+            self._clock.observe(stored.record.schema.generation)
+            schema = replace(stored.record.schema, generation=self._next_generation())
+            return [
+                Delete(name_node(call.path), name.version),
+                Create(name_node(call.new_path), name.record),
+                Replace(records.table_node(table), TableRecord(schema), stored.version),
+            ]
+
+        await self._settle(call.path)
+        await self._once(call.token, plan)
+        await self._settle(call.new_path)
+
     async def drop_table(self, call: calls.DropTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
@@ -168,15 +191,19 @@ class Schemas:
                 kind = "table" if taken.record.table else "namespace"
                 raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{path} is the name of a {kind}")
             raise HypercellError(Code.MASTER_TABLE_EXISTS if table else Code.NAMESPACE_EXISTS, f"{path} already exists")
-        parent_path, _ = split_path(path)
-        parent = await self._name(parent_path)
-        if parent is None or parent.record.table:
-            raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent_path}")
+        parent_path, parent = await self._parent(path)
         made = parent.record.children_made
         return [
             Create(name_node(path), NameRecord(f"{parent.record.number}/{made}".lstrip("/"), table)),
             Replace(name_node(parent_path), replace(parent.record, children_made=made + 1), parent.version),
         ]
+
+    async def _parent(self, path: str) -> tuple[str, Stored[NameRecord]]:
+        parent_path, _ = split_path(path)
+        parent = await self._name(parent_path)
+        if parent is None or parent.record.table:
+            raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent_path}")
+        return parent_path, parent
 
     def _next_generation(self) -> int:
         self._clock.observe(generation := self._clock.now() + 1)

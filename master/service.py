@@ -20,6 +20,7 @@ OPERATIONS: dict[type, Operation] = {
     calls.DropNamespace: lambda master, call: master.schemas.drop_namespace(call),
     calls.CreateTable: lambda master, call: master.schemas.create_table(call),
     calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
+    calls.RenameTable: lambda master, call: master.schemas.rename_table(call),
     calls.DropTable: lambda master, call: master.schemas.drop_table(call),
     calls.Drain: Master.drain,
     calls.GetStatus: Master.status,

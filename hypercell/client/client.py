@@ -77,6 +77,13 @@ class Client:
         if table := self.cached_table(_clean(path)):
             await table.refresh()
 
+    async def rename_table(self, path: str, new_path: str) -> None:
+        """The table keeps its id and its data, and may go to another namespace."""
+        paths = _clean(path), _clean(new_path)
+        await self._cluster.call_master(master.RenameTable(new_id(), *paths))
+        for each in paths:
+            self._tables.pop(each, None)
+
     async def drop_table(self, path: str) -> None:
         self._tables.pop(_clean(path), None)
         await self._cluster.call_master(master.DropTable(new_id(), _clean(path)))

@@ -88,9 +88,14 @@ class Locator:
             self.exists = False
             raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {self.path}")
         old = self.view if self.exists and self.view.table == name.record.table else None
-        locations = await self._read_locations(node, old.locations if old else [], doubted)
         schema = table.record.schema
-        families = old.families if old and old.schema.generation == schema.generation else Families(schema)
+        if old and old.schema.generation == schema.generation:
+            families = old.families
+        elif await catalog.get(records.name_node(self.path), NameRecord) == name:
+            families = Families(schema)
+        else:  # the generation may be that of a rename, and would let this path reach the table for good
+            raise Unavailable(Code.BUSY, f"{self.path} was renamed or dropped while it was read")
+        locations = await self._read_locations(node, old.locations if old else [], doubted)
         ends = [location.end for location in locations]
         self.view = TableView(name.record.table, name.record.number, schema, families, locations, ends)
         self.exists = True
