@@ -71,6 +71,6 @@ class MemberService(Generic[Server]):
 async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
     storage = await DfsClient.connect(options.dfs_broker, wait=math.inf)
     try:
-        yield Environment(options.hyperspace, storage, options.settings)
+        yield Environment(options.hyperspace, storage, options.settings, dismissed=options.dismissed)
     finally:
         storage.close()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 LOOPBACK = "127.0.0.1"
+DISMISSED_STATUS = 3  # the exit status of a service that an operator stopped, and that is not to be restarted
 
 DEFAULT_PORTS = {"hyperspace": 15861, "dfsbroker": 15863, "master": 15864, "rangeserver": 15865, "thriftbroker": 15867}
 

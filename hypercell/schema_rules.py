@@ -53,19 +53,27 @@ def new_schema(schema: Schema, generation: int) -> Schema:
     return _stamp(_number(schema), Schema(()), generation)
 
 
-def altered_schema(old: Schema, new: Schema, generation: int) -> Schema:
-    """Return the schema to store in place of `old`, or `old` itself if no group or family differs."""
+def altered_schema(old: Schema, new: Schema, generation: int, *, table_options: bool = False) -> Schema:
+    """Return the schema to store in place of `old`, or `old` itself if no group or family differs.
+
+    As in Hypertable's `table_alter`, a difference in the table's own options alone counts only with `table_options`.
+    """
+
+    def is_unchanged(schema: Schema) -> bool:
+        same_options = replace(schema, groups=()) == replace(old, groups=())
+        return _content(schema) == _content(old) and (same_options or not table_options)
+
     if new.generation != old.generation:
         cause = f"the table has schema generation {old.generation}, not {new.generation}; fetch its schema again"
         raise HypercellError(Code.MASTER_SCHEMA_GENERATION_MISMATCH, cause)
     _require_unique("access group", (group.name for group in new.groups))
     new = _keep_left_out(old, new)
-    if _content(new) == _content(old):
+    if is_unchanged(new):
         return old
     new = with_defaults(new)
     _validate(new)
     _check_changes(old, new)
-    if _content(new) == _content(old):
+    if is_unchanged(new):
         return old
     return _stamp(_number(new), old, max(generation, old.generation + 1))
 

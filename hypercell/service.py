@@ -15,13 +15,13 @@ import socket
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import uvloop
 
 from hypercell.catalog.hosts import ensemble_warning
 from hypercell.errors import Code, HypercellError
-from hypercell.roles import DEFAULT_PORTS, LOOPBACK, PURPOSES
+from hypercell.roles import DEFAULT_PORTS, DISMISSED_STATUS, LOOPBACK, PURPOSES
 from hypercell.rpc.address import join_address, split_address
 from hypercell.settings import Settings
 
@@ -39,6 +39,7 @@ class ServiceOptions:
     dir: str = ""  # where hyperspace keeps its state
     origin: str = ""  # the supervisor's label for this process, by which it evicts a dead one from the catalog
     advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
+    dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # the service sets it to end, and stay ended
 
     def advertised(self, listening: str) -> str:
         """Return the address to give to others, for a service that listens at this one."""
@@ -54,15 +55,18 @@ Service = Callable[[ServiceOptions], AbstractAsyncContextManager[str]]
 
 
 def run_service(role: str, service: Service) -> None:
-    """Be the `main` of a service: run it until SIGTERM or SIGINT.
+    """Be the `main` of a service: run it until SIGTERM or SIGINT, or until it is dismissed.
 
     It logs to stderr. Its one line on stdout says that it has started, and where it listens.
     """
     logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
     try:
-        uvloop.run(_serve(service, _options(role)))
+        options = _options(role)
+        uvloop.run(_serve(service, options))
     except (HypercellError, OSError) as error:
         sys.exit(f"{role}: {error}")
+    if options.dismissed.is_set():
+        sys.exit(DISMISSED_STATUS)
 
 
 def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -162,7 +166,8 @@ async def _run(service: Service, options: ServiceOptions) -> None:
         gc.freeze()  # what start-up made lives for ever, so collections need not walk it
         logging.info("%s has started", options.name)
         print(f"{options.name} listens at {address}", flush=True)
-        await stop.wait()
+        reasons = [asyncio.create_task(event.wait()) for event in (stop, options.dismissed)]
+        await asyncio.wait(reasons, return_when=asyncio.FIRST_COMPLETED)
         logging.info("%s is stopping", options.name)
 
 

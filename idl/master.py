@@ -34,6 +34,7 @@ class AlterTable(Call[None]):
     token: str
     path: str
     schema: bytes
+    table_options: bool = False  # whether a change to nothing but the table's own options counts as one
 
 
 class RenameTable(Call[None]):
@@ -53,6 +54,29 @@ class Drain(Call[None]):
     """Move every range off a range server, and give it no more until it restarts."""
 
     server: str
+
+
+class Stop(Call[None]):
+    """End a range server's process, once its ranges have left. It is named by incarnation, so a retry hits no other."""
+
+    incarnation: str
+
+
+class Balance(Call[None]):
+    """Make every move that is worth making, even of ranges that have only just moved."""
+
+
+class MoveRange(Call[None]):
+    table: str  # its key in the catalog
+    start: bytes
+    end: bytes
+    target: str  # a server's name
+
+
+class SetReadOnly(Call[None]):
+    """Returns once every range server follows it, and no write that began before it is still under way."""
+
+    read_only: bool
 
 
 class ClusterStatus(Struct):

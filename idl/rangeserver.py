@@ -132,3 +132,11 @@ class Move(Call[None]):
 
 class TakeLoad(Call[dict[str, float]]):
     """From the master: the work done for each range since this was last asked, in units of one small request."""
+
+
+class ReloadReadOnly(Call[None]):
+    """From the master: follow the catalog's READONLY, and reply once the writes under way are settled."""
+
+
+class Stop(Call[None]):
+    """From the master: give the ranges back and end the process, for good."""

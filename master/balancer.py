@@ -10,13 +10,14 @@ from itertools import chain, islice
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete
 from hypercell.catalog.members import Member
-from hypercell.errors import HypercellError
+from hypercell.errors import Code, HypercellError, Unavailable
 from idl.rangeserver import Move, TakeLoad
 from master.context import Context
 from master.placement import Candidate, Scale
 
 ROUND_SECONDS = 1.0
 MOVES_PER_ROUND = 32
+MAX_ROUNDS_ON_REQUEST = 64  # for one BALANCE; the regular rounds do what is left
 MOVE_SECONDS = 60
 REST_SECONDS = 30  # a range that has moved stays put this long, unless its server drains
 LOAD_HALF_LIFE_SECONDS = 5
@@ -32,14 +33,39 @@ class Balancer:
         self._view = context.view
         self._measured_at = time.monotonic()
         self._moved_at: dict[str, float] = {}
+        self._turn = asyncio.Lock()
 
     async def step(self) -> None:
+        async with self._turn:
+            if await self._round():
+                self.wanted.set()
+
+    async def balance_now(self) -> None:
+        async with self._turn:
+            self._moved_at.clear()
+            for _ in range(MAX_ROUNDS_ON_REQUEST):
+                if not await self._round():
+                    break
+
+    async def move(self, range: Candidate, target: str) -> None:
+        """The owner flushes and hands over in one transaction; the rest is like any other assignment."""
+        source = self._view.servers.live.get(range.owner)
+        if source is None:
+            raise Unavailable(Code.NOT_SERVING, "that server has gone")
+        self._moved_at[range.id] = time.monotonic()
+        await source.channel.call(Move(range.id, target), MOVE_SECONDS)
+        logger.info("moved the range %s from %s to %s", range.id, range.owner, target)
+        if range.table in self._view.ranges:
+            self._view.ranges[range.table].doubt(range.id)
+
+    async def _round(self) -> bool:
+        """Return whether a range moved."""
         view, servers = self._view, self._view.open_servers()
         for gone in view.draining.children.keys() - view.servers.live.keys():
             await self._context.incarnation.commit([Delete(f"{records.DRAINING}/{gone}")])
             view.draining.doubt()
         if len(view.servers.live) < 2:
-            return
+            return False
         await self._measure()
         now = time.monotonic()
         self._moved_at = {id: moved for id, moved in self._moved_at.items() if now - moved < REST_SECONDS}
@@ -48,13 +74,13 @@ class Balancer:
             for range in view.live_ranges()
         ]
         if not ranges:
-            return
+            return False
         scale = Scale(ranges, servers)
         leaving = [range for range in ranges if range.owner in view.draining.children and range.owner not in servers]
         moves = list(islice(chain(scale.place(leaving), scale.improve()), MOVES_PER_ROUND))
-        if any(await asyncio.gather(*(self._move(range, target) for range, target in moves))):
+        if moved := any(await asyncio.gather(*(self._try_move(range, target) for range, target in moves))):
             await self._context.until(lambda: True)
-            self.wanted.set()
+        return moved
 
     async def _measure(self) -> None:
         async def ask(server: Member) -> dict[str, float]:
@@ -71,18 +97,10 @@ class Balancer:
             loads[id] = loads.get(id, 0) + (1 - kept) * work / elapsed
         self._context.loads = loads
 
-    async def _move(self, range: Candidate, target: str) -> bool:
-        """The owner flushes and hands over in one transaction; the rest is like any other assignment."""
-        source = self._view.servers.live.get(range.owner)
-        if source is None:
-            return False
-        self._moved_at[range.id] = time.monotonic()
+    async def _try_move(self, range: Candidate, target: str) -> bool:
         try:
-            await source.channel.call(Move(range.id, target), MOVE_SECONDS)
+            await self.move(range, target)
         except HypercellError as error:
             logger.info("the range %s stays on %s: %s", range.id, range.owner, error)
             return False
-        logger.info("moved the range %s from %s to %s", range.id, range.owner, target)
-        if range.table in self._view.ranges:
-            self._view.ranges[range.table].doubt(range.id)
         return True

@@ -18,7 +18,6 @@ from hypercell.catalog.records import GarbageRecord, RangeRecord, TableRecord
 from hypercell.errors import Code, HypercellError, Unavailable
 from master.assignment import reconcile
 from master.context import RETRY_SECONDS, Context
-from master.view import covers_table
 
 READING_TRIES = 5
 SWEEP_SECONDS = 300  # a server that wakes from a freeze may leave a file after its own sweep
@@ -124,7 +123,7 @@ class Removal:
             if stored is None or stored.record.dropped:
                 return []
             found = await self._catalog.get_each(node, await self._catalog.children(node), RangeRecord)
-            if covers_table(ranges := [record for record, _ in found.values()]):
+            if records.covers_table(ranges := [record for record, _ in found.values()]):
                 return ranges
         raise Unavailable(Code.BUSY, f"the ranges of the table {table} keep changing")
 

@@ -22,7 +22,6 @@ from hypercell.schema import Schema
 from hypercell.schema_rules import altered_schema, new_schema
 from idl import master as calls
 from master.context import Context
-from master.view import covers_table
 
 REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
@@ -91,7 +90,8 @@ class Schemas:
             table, stored = await self._table(call.path, Code.INVALID_ARGUMENT)
             old = stored.record.schema
             self._clock.observe(old.generation)
-            new = altered_schema(old, json.decode(call.schema, type=Schema), self._next_generation())
+            wanted = json.decode(call.schema, type=Schema)
+            new = altered_schema(old, wanted, self._next_generation(), table_options=call.table_options)
             return [Replace(records.table_node(table), TableRecord(new), stored.version)]
 
         # A range must meet every schema in turn: one that lowers a limit hides cells for good.
@@ -167,7 +167,7 @@ class Schemas:
             for range in ranges:
                 if problem := self._context.problems.get(range.id):
                     raise HypercellError(problem.code, problem.cause)
-            return all(map(view.is_served, ranges)) and covers_table([range.record for range in ranges])
+            return all(map(view.is_served, ranges)) and records.covers_table([range.record for range in ranges])
 
         view.tables.doubt()
         view.tables.doubt(table)
@@ -180,6 +180,8 @@ class Schemas:
         name = await self._name(path)
         if name and not name.record.table:
             raise HypercellError(if_namespace, f"{path} is a namespace, not a table")
+        if path == records.METADATA_PATH:
+            raise HypercellError(Code.INVALID_OPERATION, f"{path} is a view of the catalog, and cannot be changed")
         stored = await self._catalog.get(records.table_node(name.record.table), TableRecord) if name else None
         if name is None or stored is None:
             raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {path}")

@@ -7,13 +7,13 @@ import logging
 from collections.abc import AsyncIterator
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Conflict, Create
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.members import Members
 from hypercell.catalog.membership import Environment
-from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.errors import Code, Unavailable
 from idl import master as calls
 from master import balancer
+from master.admin import Admin
 from master.assignment import Assignment
 from master.balancer import Balancer
 from master.context import Context, repeat
@@ -33,6 +33,7 @@ class Master:
         self.active = False
         self._assignment = Assignment(context)
         self._balancer = Balancer(context)
+        self.admin = Admin(context, self._balancer)
         self._removal = Removal(context)
         self._masters = Members(context.catalog, records.MASTERS, context.changed.set)
 
@@ -40,12 +41,11 @@ class Master:
     async def running(self) -> AsyncIterator[None]:
         context = self.context
         context.tasks.spawn(repeat("looking after the ranges", self._look, context.changed, IDLE_SECONDS))
-        try:
+        async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
+            at_exit.callback(context.view.servers.close)
+            at_exit.push_async_callback(context.tasks.close)
+            at_exit.push_async_callback(context.incarnation.close)
             yield
-        finally:
-            await context.incarnation.close()
-            await context.tasks.close()
-            context.view.servers.close()
 
     def require_active(self) -> None:
         if not self.active:
@@ -64,31 +64,6 @@ class Master:
             waiting=sum(not view.is_served(range) and range.id not in context.problems for range in ranges),
             problems=sorted({str(problem) for problem in context.problems.values()}),
         )
-
-    async def drain(self, call: calls.Drain) -> None:
-        context, view = self.context, self.context.view
-        await context.until(lambda: True)
-        server = next((id for id, member in view.servers.live.items() if member.name == call.server), None)
-        if server is None:
-            names = ", ".join(member.name for member in view.servers.live.values())
-            raise HypercellError(
-                Code.RANGESERVER_NOT_FOUND, f"no range server is named '{call.server}'; there are {names}"
-            )
-
-        def is_empty() -> bool:
-            if not view.servers.live.keys() - view.draining.children.keys() - {server}:
-                raise HypercellError(
-                    Code.INVALID_OPERATION, f"no other range server can take the ranges of {call.server}"
-                )
-            return all(range.record.owner != server and range.record.log != server for range in view.live_ranges())
-
-        is_empty()
-        with contextlib.suppress(Conflict):
-            await context.incarnation.commit([Create(f"{records.DRAINING}/{server}")])
-        view.draining.doubt()
-        await context.until(lambda: True)
-        self._balancer.wanted.set()
-        await context.until(is_empty)
 
     async def _look(self) -> None:
         context = self.context

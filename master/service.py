@@ -22,7 +22,11 @@ OPERATIONS: dict[type, Operation] = {
     calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
     calls.RenameTable: lambda master, call: master.schemas.rename_table(call),
     calls.DropTable: lambda master, call: master.schemas.drop_table(call),
-    calls.Drain: Master.drain,
+    calls.Drain: lambda master, call: master.admin.drain(call),
+    calls.Stop: lambda master, call: master.admin.stop(call),
+    calls.Balance: lambda master, call: master.admin.balance(call),
+    calls.MoveRange: lambda master, call: master.admin.move_range(call),
+    calls.SetReadOnly: lambda master, call: master.admin.set_read_only(call),
     calls.GetStatus: Master.status,
 }
 

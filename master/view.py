@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
 from hypercell.catalog.members import Members
-from hypercell.catalog.records import END_ROW, LogRecord, R, RangeRecord, Record, TableRecord
+from hypercell.catalog.records import LogRecord, R, RangeRecord, Record, TableRecord
 
 
 class Folder(Generic[R]):
@@ -106,8 +106,3 @@ class View:
 
     def _new_folder(self, table: str) -> Folder[RangeRecord]:
         return Folder(self._catalog, records.table_node(table), RangeRecord, self._on_change)
-
-
-def covers_table(ranges: list[RangeRecord]) -> bool:
-    """Whether these are all of a table's ranges, with none missed through a split in the middle of the reading."""
-    return sorted([b"", *(range.end for range in ranges)]) == sorted([*(range.start for range in ranges), END_ROW])

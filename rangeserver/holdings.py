@@ -45,6 +45,10 @@ class Holdings:
         self._ranges = {id: range for id, range in self._ranges.items() if not range.closed}
         return list(self._ranges.values())
 
+    def close(self) -> None:
+        for range in self.all():
+            range.close()
+
     async def split(self, range: Range) -> bool:
         ids = records.new_id(), records.new_id()
         with self._handling(ids):

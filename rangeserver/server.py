@@ -25,6 +25,7 @@ from rangeserver.handover import move
 from rangeserver.holdings import Holdings
 from rangeserver.host import Host
 from rangeserver.reading import read
+from rangeserver.readonly import ReadOnly
 from rangeserver.upkeep import Upkeep
 from rangeserver.writing import PendingWrite, earlier_outcome
 
@@ -39,6 +40,8 @@ class RangeServer:
         self.host = Host(env, incarnation)
         self.holdings = Holdings(self.host)
         self._upkeep = Upkeep(self.host, self.holdings)
+        self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
+        self._dismissed = env.dismissed
         self._stalled_bytes = 0
 
     @contextlib.asynccontextmanager
@@ -47,21 +50,22 @@ class RangeServer:
         await host.incarnation.commit([Create(records.log_node(host.incarnation.id), LogRecord())])
         host.tasks.spawn(host.log.run())
         host.tasks.spawn(self._upkeep.run())
-        try:
+        async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
+            at_exit.callback(self.holdings.close)
+            at_exit.push_async_callback(host.tasks.close)
+            at_exit.push_async_callback(host.incarnation.close)
+            at_exit.push_async_callback(self._give_ranges_back)
+            await self._read_only.reload()
+            host.tasks.spawn(self._read_only.follow())
             yield
-        finally:
-            if host.incarnation.holds_lease():
-                await self._give_ranges_back()
-            await host.incarnation.close()
-            await host.tasks.close()
-            for range in self.holdings.all():
-                range.close()
 
     def write(self, call: calls.Write) -> object:
         range = self.holdings[call.range]
         if (outcome := earlier_outcome(range, call)) is not None:
             return outcome
         range.require_serving(call.generation)
+        if self._read_only.in_force:
+            raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
         if self.host.is_full:
             return self.host.tasks.start(self._write_when_there_is_room(call))
         return PendingWrite(range, call).done
@@ -102,6 +106,17 @@ class RangeServer:
                 loads[range.id], range.load = range.load, 0
         return loads
 
+    def reload_read_only(self, call: calls.ReloadReadOnly) -> object:
+        return self.host.tasks.start(self._reload_read_only())
+
+    def stop(self, call: calls.Stop) -> None:
+        self._dismissed.set()
+
+    async def _reload_read_only(self) -> None:
+        await self._read_only.reload()
+        if under_way := [range.unsettled[-1].done for range in self.holdings.all() if range.unsettled]:
+            await asyncio.wait(under_way)
+
     async def _write_when_there_is_room(self, call: calls.Write) -> object:
         if self._stalled_bytes > MAX_STALLED_BYTES:
             raise Unavailable(Code.BUSY, "the range server is flushing")
@@ -130,6 +145,8 @@ class RangeServer:
         return {id: (failure.code.value, failure.cause) for id, failure in failures.items()}
 
     async def _give_ranges_back(self) -> None:
+        if not self.host.incarnation.holds_lease():
+            return
         try:
             async with asyncio.timeout(PARTING_SECONDS):
                 for range in self.holdings.all():

@@ -24,6 +24,8 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.Reconcile: RangeServer.reconcile,
         calls.Move: RangeServer.move,
         calls.TakeLoad: RangeServer.take_load,
+        calls.ReloadReadOnly: RangeServer.reload_read_only,
+        calls.Stop: RangeServer.stop,
     }
     return MemberService(env, records.SERVERS, RangeServer, methods)
 

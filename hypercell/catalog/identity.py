@@ -87,7 +87,9 @@ async def _create_catalog(catalog: Connection) -> None:
         Create(records.CLUSTER, ClusterRecord(records.new_id())),
         Create(records.REQUESTS, RequestsRecord()),
         Create(records.NAMES, NameRecord("", children_made=len(BUILT_IN_NAMESPACES))),
-        *(Create(records.name_node(path), NameRecord(str(n))) for n, path in enumerate(BUILT_IN_NAMESPACES)),
+        Create(records.name_node("/sys"), NameRecord("0", children_made=1)),
+        Create(records.name_node(records.METADATA_PATH), records.METADATA_NAME),
+        Create(records.name_node("/tmp"), NameRecord("1")),
         *(Create(folder) for folder in folders),
     ]
     await catalog.create_root()

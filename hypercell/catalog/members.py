@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import seniority
 from hypercell.catalog.records import MemberRecord
+from hypercell.errors import Code, HypercellError
 from hypercell.rpc.channel import Channel
 
 
@@ -33,6 +34,14 @@ class Members:
         self.live = {id: known.pop(id) for id in sorted(ids, key=seniority) if id in known}
         for gone in known.values():
             gone.channel.close()
+
+    def named(self, name: str) -> str:
+        """Return the newest live incarnation of a range server."""
+        by_name = {member.name: id for id, member in self.live.items()}
+        if name not in by_name:
+            cause = f"no range server is named '{name}'; there are {', '.join(sorted(by_name)) or 'none'}"
+            raise HypercellError(Code.RANGESERVER_NOT_FOUND, cause)
+        return by_name[name]
 
     def close(self) -> None:
         for member in self.live.values():

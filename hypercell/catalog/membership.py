@@ -35,6 +35,7 @@ class Environment:
     settings: Settings
     clock: Clock = field(default_factory=Clock)
     failpoints: Failpoints = field(default_factory=Failpoints)
+    dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # setting it ends the process for good
 
 
 # What an incarnation does: entered when it begins, and left when it has ended or the process stops.

@@ -50,6 +50,7 @@ class Record(Struct, frozen=True, kw_only=True):
 class ClusterRecord(Record, frozen=True):
     id: str
     owns_storage: bool = False  # whether the storage root has been marked with this id
+    read_only: bool = False  # SET READONLY
 
 
 class RequestsRecord(Record, frozen=True):
@@ -60,6 +61,10 @@ class NameRecord(Record, frozen=True):
     number: str  # Hypertable's id: the numbers along its path, as in `2/7`
     table: str = ""  # empty for a namespace
     children_made: int = 0
+
+
+METADATA_PATH = "/sys/METADATA"
+METADATA_NAME = NameRecord("0/0", "metadata")  # a view that clients work out; it has no node below /tables
 
 
 class TableRecord(Record, frozen=True):
@@ -110,6 +115,11 @@ class RangeRecord(Record, frozen=True):
     @property
     def cell_bytes(self) -> int:
         return sum(file.cell_bytes for files in self.files.values() for file in files)
+
+
+def covers_table(ranges: list[RangeRecord]) -> bool:
+    """Whether these are all of a table's ranges, with none missed through a split in the middle of the reading."""
+    return sorted([b"", *(range.end for range in ranges)]) == sorted([*(range.start for range in ranges), END_ROW])
 
 
 class MemberRecord(Record, frozen=True):

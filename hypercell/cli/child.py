@@ -13,6 +13,7 @@ from hypercell.cli.pidfile import PidFile, sign
 from hypercell.cli.plan import Plan
 from hypercell.cli.state import Process
 from hypercell.limits import KIB
+from hypercell.roles import DISMISSED_STATUS
 
 MAX_LAST_WORDS_BYTES = 4 * KIB
 
@@ -51,7 +52,13 @@ class Child:
         while await self._running.stdout.read(KIB):
             started.set()
         status = await self._running.wait()
+        if self.was_dismissed:
+            return "was ended by STOP"
         return f"exited with status {status}" if status >= 0 else f"got signal {-status} ({signal.strsignal(-status)})"
+
+    @property
+    def was_dismissed(self) -> bool:
+        return self._running.returncode == DISMISSED_STATUS
 
     def last_words(self) -> str:
         """Return the error with which it ended, or failing that the last line that it logged."""

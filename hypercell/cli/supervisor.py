@@ -129,7 +129,7 @@ class Supervisor:
             if process.role in REGISTERED_ROLES:
                 self._dead_origins.append(child.origin)
                 self._death.set()
-            if not self._plan.restart:
+            if child.was_dismissed or not self._plan.restart:
                 return
             if time.monotonic() - began > MAX_BACKOFF_SECONDS:
                 pause = 0

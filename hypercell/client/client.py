@@ -10,10 +10,12 @@ from msgspec import json
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
+from hypercell.catalog.names import tables_below
 from hypercell.catalog.paths import resolve
 from hypercell.catalog.records import MemberRecord, NameRecord, new_id
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Locator
+from hypercell.client.metadata import MetadataLocator
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
 from hypercell.limits import MAX_PATH_BYTES
@@ -66,14 +68,23 @@ class Client:
 
         return await self._cluster.retry(read)
 
+    async def table_paths(self) -> dict[str, str]:
+        """Return the path of every table that holds data, by the table's id."""
+
+        async def read() -> dict[str, str]:
+            await self._catalog.sync()
+            return {name.number: path for path, name in (await tables_below(self._catalog, "/")).items()}
+
+        return await self._cluster.retry(read)
+
     async def create_table(self, path: str, schema: Schema, split_rows: Iterable[bytes] = ()) -> None:
         """Each of `split_rows` becomes the last row of a range."""
         await self._cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema), (*split_rows,)))
         self._tables.pop(_clean(path), None)
 
-    async def alter_table(self, path: str, schema: Schema) -> None:
-        """Replace a table's schema with an edited copy of it."""
-        await self._cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema)))
+    async def alter_table(self, path: str, schema: Schema, *, table_options: bool = False) -> None:
+        """Replace a table's schema with an edited copy. A change to only its own options needs `table_options`."""
+        await self._cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema), table_options))
         if table := self.cached_table(_clean(path)):
             await table.refresh()
 
@@ -96,7 +107,7 @@ class Client:
     async def table(self, path: str) -> Table:
         if table := self.cached_table(path := _clean(path)):
             return table
-        locator = Locator(self._cluster, path)
+        locator = MetadataLocator(self._cluster) if path == records.METADATA_PATH else Locator(self._cluster, path)
         await locator.refresh()
         if len(self._tables) >= CACHED_TABLES:
             del self._tables[next(iter(self._tables))]
@@ -109,6 +120,20 @@ class Client:
     async def drain(self, server: str) -> None:
         """Return once a range server has no ranges. It gets none until it restarts."""
         await self._cluster.call_master(master.Drain(server))
+
+    async def stop(self, server: str) -> None:
+        """Return once a range server has handed its ranges over and left. Its supervisor does not restart it."""
+        await self._cluster.retry(self._catalog.sync)
+        await self._cluster.retry(self._cluster.reload_members)
+        await self._cluster.call_master(master.Stop(self._cluster.servers.named(server)))
+
+    async def balance(self) -> None:
+        """Return once the balancer has made the moves that it finds worth making."""
+        await self._cluster.call_master(master.Balance())
+
+    async def set_read_only(self, read_only: bool) -> None:
+        """Have every range server refuse writes, or take them again. It lasts through restarts."""
+        await self._cluster.call_master(master.SetReadOnly(read_only))
 
     async def evict(self, origin: str) -> None:
         """End the incarnations whose origin starts with this, so that no one waits for their sessions to.

@@ -19,6 +19,7 @@ from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.rpc.address import split_address
 from hypercell.scanspec import RowInterval, ScanSpec
 from hypercell.schema import Schema
+from idl.master import MoveRange
 from idl.rangeserver import Compact, Compaction, Durability, GetRow
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
@@ -128,6 +129,11 @@ class Table:
             name, host = (server.name, split_address(server.channel.address)[0]) if server else ("", "")
             splits.append(Split(place.start, None if place.end == END_ROW else place.end, name, host))
         return splits
+
+    async def move(self, split: Split, server: str) -> None:
+        """Return once that server has the range. The balancer may move it again later."""
+        call = MoveRange(self._locator.view.table, split.start, split.end or END_ROW, server)
+        await self._locator.cluster.call_master(call)
 
     async def compact(self, kind: Compaction, row: bytes | None = None) -> None:
         """Compact the range that holds `row`, or each range in turn, and return when that is done."""
