@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from hypercell.catalog.records import StoreFile
+from hypercell.catalog import records
+from hypercell.catalog.connection import Create
+from hypercell.catalog.records import GarbageRecord, StoreFile
 from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.kernels.blockreader import StoreCursor
 from hypercell.kernels.merge import Cursor
@@ -23,8 +24,6 @@ from rangeserver.store.feeder import Feeder
 
 READ_AHEAD_BYTES = 2 * MIB  # for each source
 WRITE_BYTES = 4 * MIB  # in one append
-
-logger = logging.getLogger(__name__)
 
 
 class Sources(NamedTuple):
@@ -72,6 +71,7 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
     except HypercellError:
         if file:
             await file.abort()
+        await _discard(range, [path])  # a file may exist though the reply to `create` was lost
         raise
     times = out.least_timestamp, out.greatest_timestamp
     return StoreFile(path, encoder.size, encoder.index_offset, encoder.cell_bytes, first, last, *times)
@@ -86,8 +86,15 @@ async def new_files(range: Range) -> AsyncIterator[list[StoreFile]]:
     except Fenced:
         raise  # the transaction may have worked; the master removes what a dead incarnation left over
     except HypercellError:
-        try:
-            await range.host.storage.delete([file.path for file in files if file.path not in range.record.paths])
-        except HypercellError as error:
-            logger.warning("unused files stay until this incarnation ends: %s", error)
+        if unused := [file.path for file in files if file.path not in range.record.paths]:
+            await _discard(range, unused)
         raise
+
+
+async def _discard(range: Range, paths: list[str]) -> None:
+    """Remove files that never reached the catalog or, with storage away, leave them to the master."""
+    try:
+        await range.host.storage.delete(paths)
+    except HypercellError:
+        garbage = Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(range.table, (*paths,)))
+        await range.host.incarnation.commit([garbage])
