@@ -46,7 +46,10 @@ def main():
         network["clients"].move_in()
         processes = lay_out(network, disks, directory, SETTINGS, fencing=not options.without_fencing)
         trial = Trial(network, disks, processes, random.Random(options.seed))
-        uvloop.run(_run(trial, options, directory))
+        try:
+            uvloop.run(_run(trial, options, directory))
+        except KeyboardInterrupt:
+            sys.exit("chaos: interrupted")
     _report(trial, time.monotonic() - began)
     if trial.violations:
         sys.exit(f"FAILED with seed {options.seed}; the logs are in {directory}")

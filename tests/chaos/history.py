@@ -90,7 +90,7 @@ def _check_origins(read, by_row):
             continue
         elif write is None or write.began > read.ended:
             yield "invented", f"no one had written {id} to {row}"
-        elif (row, family, id, value) not in cells_of(id, row):
+        elif family not in HALVES or value != _value(row, family, id):
             yield "invented", f"{(row, family, id)} has the value {value}"
 
 

@@ -20,8 +20,8 @@ SCHEMA = Schema(
     )
 )
 WRITERS, READERS = 4, 3  # for each driver. Several, so that one that waits for a range does not stop all
-PAUSE_SECONDS = 0.1  # the mean, between the calls of each
-MOST_ROWS_WRITTEN, MOST_ROWS_SCANNED = 3, 30
+PAUSE_SECONDS = 0.15  # the mean, between the calls of each
+MOST_ROWS_WRITTEN, MOST_ROWS_SCANNED = 4, 20
 SCAN_SHARE = 0.15
 
 # What a fault may do to a call. Any other error is a violation.
@@ -52,10 +52,12 @@ class Workload:
     async def write(self, driver, rows):
         """Return whether it was acknowledged."""
         id, began, acknowledged = next(self._ids), self._clock(), None
-        with self._counting("write"):
-            await driver.write([cell for row in rows for cell in cells_of(id, row)])
-            acknowledged = self._clock()
-        self.writes.append(Write(id, tuple(rows), began, acknowledged))
+        try:
+            with self._counting("write"):
+                await driver.write([cell for row in rows for cell in cells_of(id, row)])
+                acknowledged = self._clock()
+        finally:  # one that is cancelled may land too
+            self.writes.append(Write(id, tuple(rows), began, acknowledged))
         return acknowledged is not None
 
     async def read(self, driver, first, last):
