@@ -15,7 +15,7 @@ GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True),
 FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True)
 EXAMPLES = [
     r.Record(),
-    r.ClusterRecord("0123456789abcdef", True),
+    r.ClusterRecord("0123456789abcdef", True, True),
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
     r.TableRecord(Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13), True),
