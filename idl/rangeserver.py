@@ -52,6 +52,21 @@ Pattern = tuple[str, bytes]  # "exact", "prefix" or "regex", and the text
 ColumnTest = tuple[Pattern | None, Pattern | None]  # of the qualifier and of the value; None matches all
 
 
+class IndexKind(IntEnum):
+    VALUE = 1
+    QUALIFIER = 2
+
+
+class RowTest(Struct, array_like=True, frozen=True):
+    """A row passes if any live cell of it passes `test`. An index has all such cells under `text`."""
+
+    family: int
+    test: ColumnTest
+    kind: IndexKind
+    text: bytes
+    exact: bool  # otherwise `text` is a prefix
+
+
 class ScanFilter(Struct, array_like=True, frozen=True):
     """Which cells a scan returns. A limit of 0 means none."""
 
@@ -68,6 +83,8 @@ class ScanFilter(Struct, array_like=True, frozen=True):
     cell_limit_per_family: int = 0
     keys_only: bool = False
     return_deletes: bool = False
+    row_tests: tuple[RowTest, ...] = ()  # only rows that pass one of these are scanned
+    all_row_tests: bool = False  # or all of them
 
 
 class InsideRow(Struct, array_like=True, frozen=True):

@@ -9,13 +9,12 @@ from hypercell.kernels.merge import Cursor
 from rangeserver.layout import Group, rules_from
 from rangeserver.range import Range
 from rangeserver.rewriting import Sources, new_files, rewrite
-from rangeserver.tiering import MAX_FILES_PER_MERGE, expired_files, files_to_merge
+from rangeserver.tiering import MAX_FILES_PER_MERGE, expired_files, file_to_index, files_to_merge
 
 
 def wants_compaction(range: Range, min_files: int) -> bool:
     return any(
-        files_to_merge(_files(range, group), min_files)
-        or expired_files(_files(range, group), group.families, range.now)
+        _next_run(range, group, min_files) or expired_files(_files(range, group), group.families, range.now)
         for group in range.layout.groups
     )
 
@@ -27,8 +26,8 @@ async def compact(range: Range, min_files: int) -> None:
             now = range.now
             if expired := expired_files(_files(range, group), group.families, now):
                 await _replace(range, group, _files(range, group)[:expired], None, now, False)
-            if run := files_to_merge(_files(range, group), min_files):
-                await _merge(range, group, run)
+            if run := _next_run(range, group, min_files):
+                await merge(range, group, run)
 
 
 async def compact_fully(range: Range) -> None:
@@ -37,16 +36,20 @@ async def compact_fully(range: Range) -> None:
         for group in range.layout.groups:
             left = len(_files(range, group))
             while left > MAX_FILES_PER_MERGE:
-                left += await _merge(range, group, slice(0, MAX_FILES_PER_MERGE)) - MAX_FILES_PER_MERGE
+                left += await merge(range, group, slice(0, MAX_FILES_PER_MERGE)) - MAX_FILES_PER_MERGE
             if left:
-                await _merge(range, group, slice(0, left))
+                await merge(range, group, slice(0, left))
 
 
 def _files(range: Range, group: Group) -> tuple[StoreFile, ...]:
     return range.record.files.get(group.name, ())
 
 
-async def _merge(range: Range, group: Group, run: slice) -> int:
+def _next_run(range: Range, group: Group, min_files: int) -> slice | None:
+    return files_to_merge(_files(range, group), min_files) or file_to_index(_files(range, group), group.indexes)
+
+
+async def merge(range: Range, group: Group, run: slice) -> int:
     """Return how many files took the place of the run: one, or none."""
     range.require_open()
     files, stores = _files(range, group), range.stores[group.name][run]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hypercell.catalog.records import Rule
@@ -12,7 +12,7 @@ from hypercell.kernels.packing import Families
 from hypercell.kernels.selection import Selection
 from hypercell.regexps import compile_regex
 from hypercell.schema import Family, Schema
-from idl.rangeserver import ScanFilter
+from idl.rangeserver import IndexKind, ScanFilter
 
 CACHED_LAYOUTS = 1024
 
@@ -25,6 +25,7 @@ class Group(NamedTuple):
     families: list[Family]
     ids: frozenset[int]
     format: GroupFormat
+    indexes: tuple[tuple[int, int], ...]  # family id and kind
 
 
 class Layout:
@@ -36,7 +37,9 @@ class Layout:
         for group in schema.groups:
             if live := [family for family in group.families if not family.deleted]:
                 ids = frozenset(family.id for family in live)
-                self.groups.append(Group(len(self.groups), group.name, live, ids, GroupFormat.of(group.options)))
+                format, indexes = GroupFormat.of(group.options), tuple(_indexes(live))
+                self.groups.append(Group(len(self.groups), group.name, live, ids, format, indexes))
+        self.indexes = [index for group in self.groups for index in group.indexes]
         latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
         self.latest_versions = Selection(latest, compile_regex)
 
@@ -44,6 +47,14 @@ class Layout:
     @functools.lru_cache(CACHED_LAYOUTS)
     def of(schema: Schema) -> Layout:
         return Layout(schema)
+
+
+def _indexes(families: list[Family]) -> Iterator[tuple[int, int]]:
+    for family in families:
+        if family.value_index:
+            yield family.id, IndexKind.VALUE.value
+        if family.qualifier_index:
+            yield family.id, IndexKind.QUALIFIER.value
 
 
 def rules_after_alter(rules: Rules, schema: Schema, revision: int) -> Rules:

@@ -166,7 +166,7 @@ class Range:
             self.host.needs_upkeep.set()
 
     def _new_cache(self) -> CellCache:
-        return CellCache([list(group.ids) for group in self.layout.groups])
+        return CellCache([list(group.ids) for group in self.layout.groups], self.layout.indexes)
 
     def _open_stores(self) -> None:
         before, acquire = self.stores, self.host.stores.acquire

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 from hypercell.errors import Code, Unavailable
@@ -12,8 +12,8 @@ from hypercell.kernels.merge import Cursor
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.limits import KIB, MIB
-from idl.rangeserver import Interval, Progress
-from rangeserver.layout import Group
+from hypercell.positions import after_row
+from idl.rangeserver import Interval, Page, Progress
 from rangeserver.range import Range
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
@@ -25,48 +25,65 @@ INLINE_DECODE_BYTES = 512 * KIB  # a larger block is decoded off the event loop
 BLOCKS_PER_TURN = 8  # then other requests go first
 
 
-def read(
-    range: Range,
-    selection: Selection,
-    intervals: list[Interval],
-    progress: Progress | None,
-    result: Callable[[Scan], T],
-) -> T | Coroutine[Any, Any, T]:
-    """Return the result of one page; at once, with no task, if all that it needs is in memory."""
-    if not range.host.incarnation.holds_lease():
-        raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
-    families = selection.families
-    groups = [group for group in range.layout.groups if not group.ids.isdisjoint(families)]
-    row = _only_row(intervals)
-    cursors: list[Cursor] = []
-    for group in groups:
-        for store in range.stores[group.name]:
-            if not store.loaded:
-                return _load_and_read(range, groups, lambda: read(range, selection, intervals, progress, result))
-            if row is None or store.index.may_hold(row, families):
-                cursors.append(store.cursor())
-        for cache in range.caches:
-            if cursor := cache.cursor(group.number):
-                cursors.append(cursor)
-    range.load += 1
-    scan = Scan(cursors, range.retention, selection, intervals, progress, range.now, range.host.settings.scan_page_size)
-    hungry = scan.run()
-    return result(scan) if scan.finished else _finish(range, scan, hungry, result)
+class Snapshot:
+    """A range at one moment. If a store is replaced under it, a read that needs that file fails, and is sent again."""
+
+    __slots__ = ("caches", "groups", "now", "range", "retention", "stores")
+
+    def __init__(self, range: Range) -> None:
+        if not range.host.incarnation.holds_lease():
+            raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
+        self.range, self.now, self.retention = range, range.now, range.retention
+        self.groups, self.stores, self.caches = range.layout.groups, range.stores, range.caches[:]
+        range.load += 1
+
+    def read(
+        self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
+    ) -> T | Coroutine[Any, Any, T]:
+        """Return the result of one page; at once, with no task, if all that it needs is in memory."""
+        families, row = selection.families, _only_row(intervals)
+        cursors: list[Cursor] = []
+        for group in self.groups:
+            if group.ids.isdisjoint(families):
+                continue
+            for store in self.stores[group.name]:
+                if not store.loaded:
+                    return self._load_and_read(selection, intervals, progress, result)
+                if row is None or store.index.may_hold(row, families):
+                    cursors.append(store.cursor())
+            for cache in self.caches:
+                if cursor := cache.cursor(group.number):
+                    cursors.append(cursor)
+        page_size = self.range.host.settings.scan_page_size
+        scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
+        hungry = scan.run()
+        return result(scan) if scan.finished else _finish(self.range, scan, hungry, result)
+
+    async def page(self, selection: Selection, intervals: list[Interval], progress: Progress | None = None) -> Page:
+        return await self._load_and_read(selection, intervals, progress, Scan.page)
+
+    async def load(self, families: Iterable[int]) -> list[CellStore]:
+        """Return the stores that have these families, with their indexes read."""
+        stores = [
+            store for group in self.groups if group.ids.intersection(families) for store in self.stores[group.name]
+        ]
+        if unread := [store.load() for store in stores if not store.loaded]:
+            await asyncio.gather(*unread)
+        return stores
+
+    async def _load_and_read(
+        self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
+    ) -> T:
+        await self.load(selection.families)
+        outcome = self.read(selection, intervals, progress, result)
+        return await outcome if isinstance(outcome, Coroutine) else outcome
 
 
 def _only_row(intervals: list[Interval]) -> bytes | None:
     if len(intervals) != 1:
         return None
     (row, _, _), end = intervals[0]
-    return row if end <= (row + b"\0", 0, b"") else None
-
-
-async def _load_and_read(range: Range, groups: list[Group], again: Callable[[], T | Coroutine[Any, Any, T]]) -> T:
-    layout = range.layout
-    await asyncio.gather(*(store.load() for group in groups for store in range.stores.get(group.name, ())))
-    range.require_serving(layout.generation)
-    outcome = again()
-    return await outcome if isinstance(outcome, Coroutine) else outcome
+    return row if end <= after_row(row) else None
 
 
 async def _finish(range: Range, scan: Scan, hungry: StoreCursor | None, result: Callable[[Scan], T]) -> T:

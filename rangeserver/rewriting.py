@@ -38,7 +38,7 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
     """Return the new file, durable but not yet in the catalog; None if nothing was left to keep."""
     cursors, first, last, complete_at = sources
     rules = range.record.rules if complete_at else rules_between(range.record.rules, first, last)
-    encoder, feeder = StoreEncoder(group.format), Feeder(READ_AHEAD_BYTES)
+    encoder, feeder = StoreEncoder(group.format, group.indexes), Feeder(READ_AHEAD_BYTES)
     now, out = complete_at or last, encoder.builder
     kernel = Rewrite(cursors, Retention(rules), now, complete_at is not None, range.start, range.end, out)
 
@@ -49,8 +49,6 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
                 return hungry
             if kernel.has_block:
                 encoder.end_block()
-        if kernel.finished and encoder.cells:
-            encoder.finish()
         return None
 
     path = range.host.new_store_path(range.table)
@@ -67,14 +65,21 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
                 await file.append(encoder.take())
         if file is None:
             return None
+        ending = encoder.finish()
+        while piece := await asyncio.to_thread(next, ending, b""):
+            await file.append(piece)
         await file.finish()
     except HypercellError:
         if file:
             await file.abort()
         await _discard(range, [path])  # a file may exist though the reply to `create` was lost
         raise
+    finally:
+        encoder.close()
     times = out.least_timestamp, out.greatest_timestamp
-    return StoreFile(path, encoder.size, encoder.index_offset, encoder.cell_bytes, first, last, *times)
+    return StoreFile(
+        path, encoder.size, encoder.index_offset, encoder.cell_bytes, first, last, *times, indexes=group.indexes
+    )
 
 
 @asynccontextmanager

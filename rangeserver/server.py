@@ -16,6 +16,7 @@ from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.limits import MIB
+from hypercell.positions import after_row, whole_row
 from hypercell.regexps import compile_regex
 from idl import rangeserver as calls
 from idl.rangeserver import Compaction
@@ -24,7 +25,8 @@ from rangeserver.flush import flush
 from rangeserver.handover import move
 from rangeserver.holdings import Holdings
 from rangeserver.host import Host
-from rangeserver.reading import read
+from rangeserver.lookup import Lookup
+from rangeserver.reading import Snapshot
 from rangeserver.readonly import ReadOnly
 from rangeserver.upkeep import Upkeep
 from rangeserver.writing import PendingWrite, earlier_outcome
@@ -80,15 +82,16 @@ class RangeServer:
         range.require_serving(call.generation)
         if not range.start < call.row <= range.end:
             raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
-        whole_row = [((call.row, 0, b""), (call.row + b"\0", 0, b""))]
-        return read(range, range.layout.latest_versions, whole_row, None, Scan.whole_cells)
+        return Snapshot(range).read(range.layout.latest_versions, [whole_row(call.row)], None, Scan.whole_cells)
 
     def scan_page(self, call: calls.ScanPage) -> object:
         range = self.holdings[call.range]
         range.require_serving(call.generation)
-        if any(start[0] <= range.start or end > (range.end + b"\0", 0, b"") for start, end in call.intervals):
+        if any(start[0] <= range.start or end > after_row(range.end) for start, end in call.intervals):
             raise Unavailable(Code.NOT_SERVING, "the interval is not in this range")
-        return read(range, Selection(call.filter, compile_regex), call.intervals, call.progress, Scan.page)
+        if call.filter.row_tests and call.intervals:
+            return Lookup(Snapshot(range), call).page()
+        return Snapshot(range).read(Selection(call.filter, compile_regex), call.intervals, call.progress, Scan.page)
 
     def compact(self, call: calls.Compact) -> object:
         return self.host.tasks.start(self._compact(call))
@@ -145,11 +148,11 @@ class RangeServer:
         return {id: (failure.code.value, failure.cause) for id, failure in failures.items()}
 
     async def _give_ranges_back(self) -> None:
-        if not self.host.incarnation.holds_lease():
-            return
         try:
             async with asyncio.timeout(PARTING_SECONDS):
                 for range in self.holdings.all():
+                    if not self.host.incarnation.holds_lease():
+                        return
                     with contextlib.suppress(Unavailable):
                         await move(range, "")
         except (HypercellError, TimeoutError) as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hypercell.catalog.records import StoreFile
 from hypercell.clock import SECOND
@@ -29,6 +29,11 @@ def files_to_merge(files: Sequence[StoreFile], min_files: int) -> slice | None:
         start = min(range(len(files) - min_files + 1), key=lambda at: sum(sizes[at : at + min_files]))
         return slice(start, start + min_files)
     return None
+
+
+def file_to_index(files: Sequence[StoreFile], indexes: Collection[tuple[int, int]]) -> slice | None:
+    """A file from before an index was added is rewritten. Until then, queries scan the range."""
+    return next((slice(at, at + 1) for at, file in enumerate(files) if not {*indexes} <= {*file.indexes}), None)
 
 
 def expired_files(files: Sequence[StoreFile], families: Sequence[Family], now: int) -> int:

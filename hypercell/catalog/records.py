@@ -82,6 +82,7 @@ class StoreFile(Struct, frozen=True):
     least_timestamp: int
     greatest_timestamp: int
     shared: bool = False  # it was written before a split, and holds rows of other ranges too
+    indexes: tuple[tuple[int, int], ...] = ()  # the family and the kind of each secondary index in it
 
 
 Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL in seconds

@@ -22,7 +22,6 @@ from hypercell.catalog.names import tables_below
 from hypercell.catalog.records import END_ROW, METADATA_NAME, METADATA_PATH, NameRecord, RangeRecord, TableRecord
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Location, Locator, TableView
-from hypercell.client.plan import after_row, before_row
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.batch import stamp
 from hypercell.kernels.cellcache import CellCache
@@ -31,6 +30,7 @@ from hypercell.kernels.retention import Retention
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.limits import MAX_KEY_BYTES, MIB
+from hypercell.positions import after_row, before_row
 from hypercell.regexps import compile_regex
 from hypercell.schema import AccessGroup, Family, Schema
 from idl.call import Call

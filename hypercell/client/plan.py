@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import NamedTuple
 
 from hypercell.catalog.records import END_ROW
+from hypercell.client.indexes import index_for, index_text
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.packing import UnknownFamily
 from hypercell.limits import MAX_PREDICATES
+from hypercell.positions import after_row, before_row, union, whole_row
 from hypercell.regexps import compile_regex
-from hypercell.scanspec import CellInterval, Match, Pattern, RowInterval, ScanSpec
+from hypercell.scanspec import CellInterval, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
 from hypercell.schema import Family, Schema
 from idl import rangeserver
-from idl.rangeserver import ColumnTest, Interval, Position, ScanFilter
+from idl.rangeserver import ColumnTest, IndexKind, Interval, RowTest, ScanFilter
 
 COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
 NO_QUALIFIER = ("exact", b"\0")  # matches nothing, since keys hold no NUL
@@ -23,16 +26,12 @@ class Plan(NamedTuple):
     passes: list[list[Interval]]  # each is sorted, and has limits and offsets of its own
 
 
-def before_row(row: bytes) -> Position:
-    return row, 0, b""
+class NeedsIndex(HypercellError):
+    """The schema that the caller has may be stale."""
 
 
-def after_row(row: bytes) -> Position:
-    return row + b"\0", 0, b""
-
-
-def check_spec(spec: ScanSpec) -> None:
-    """Refuse what is wrong whatever the schema."""
+def check_spec(spec: ScanSpec, schema: Schema) -> None:
+    """Refuse what Hypertable refuses when a scanner is opened. The rest waits for the first page."""
     if spec.row_intervals and spec.cell_intervals:
         raise HypercellError(Code.BAD_SCAN_SPEC, "row intervals and cell intervals cannot be mixed")
     if spec.row_offset and spec.cell_offset:
@@ -43,17 +42,22 @@ def check_spec(spec: ScanSpec) -> None:
     if len(spec.predicates) > MAX_PREDICATES:
         raise HypercellError(Code.FAILED_EXPECTATION, f"a scan may have at most {MAX_PREDICATES} column predicates")
     tested = {predicate.family for predicate in spec.predicates}
-    for column in spec.columns if tested else ():
-        if column.family not in tested:
-            raise HypercellError(Code.HQL_PARSE_ERROR, f"the selected family '{column.family}' is in no predicate")
+    untested = [column.family for column in spec.columns if tested and column.family not in tested]
+    if untested and not index_for(spec.predicates, {family.name: family for family in schema.families}):
+        cause = f"the selected family '{untested[0]}' is in no predicate, and the predicates use no index"
+        raise NeedsIndex(Code.HQL_PARSE_ERROR, cause)
 
 
 def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
     families = {family.name: family for family in schema.families}
     for regexp in filter(None, (spec.row_regexp, spec.value_regexp)):
         compile_regex(regexp)
+    check_spec(spec, schema)
+    kind = index_for(spec.predicates, families)
     scan_filter = ScanFilter(
-        _column_tests(spec, families),
+        _column_tests(spec.columns, () if kind else spec.predicates, families),
+        row_tests=tuple(_row_test(each, families[each.family], kind) for each in spec.predicates) if kind else (),
+        all_row_tests=spec.and_predicates,
         start_time=spec.start_time,
         end_time=spec.end_time,
         row_regexp=spec.row_regexp,
@@ -62,26 +66,39 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
         return_deletes=spec.return_deletes,
         **{name: getattr(spec, name) for name in COUNTS},
     )
+    passes = _passes(spec, families)
+    # With an index, intervals only filter the rows: they make one pass, in order and with no repeats.
+    return Plan(scan_filter, [union(chain(*passes)) or passes[0]] if kind else passes)
+
+
+def _passes(spec: ScanSpec, families: dict[str, Family]) -> list[list[Interval]]:
     if spec.cell_intervals:
-        return Plan(scan_filter, [[_cell_interval(interval, families)] for interval in spec.cell_intervals])
+        return [[_cell_interval(interval, families)] for interval in spec.cell_intervals]
     intervals = spec.row_intervals or (RowInterval(),)
     rows = {each.start for each in intervals if spec.scan_and_filter_rows and each.start and each.start == each.end}
     passes = [[_row_interval(each)] for each in intervals if not (each.start == each.end and each.start in rows)]
     if rows:
-        passes.append([(before_row(row), after_row(row)) for row in sorted(rows)])
-    return Plan(scan_filter, passes)
+        passes.append([whole_row(row) for row in sorted(rows)])
+    return passes
 
 
-def _column_tests(spec: ScanSpec, families: dict[str, Family]) -> dict[int, list[ColumnTest]]:
+def _row_test(predicate: Predicate, family: Family, kind: IndexKind) -> RowTest:
+    test = _qualifier_pattern(predicate.qualifier), _pattern(predicate.value)
+    return RowTest(family.id, test, kind, *index_text(predicate, kind))
+
+
+def _column_tests(
+    columns: tuple[Column, ...], predicates: tuple[Predicate, ...], families: dict[str, Family]
+) -> dict[int, list[ColumnTest]]:
     """Selectors and predicates on one family are all alternatives, and a bare family adds none."""
-    if not (spec.columns or spec.predicates):
+    if not (columns or predicates):
         return {family.id: [] for family in families.values()}
     tests: dict[int, list[ColumnTest]] = {}
-    for column in spec.columns:
+    for column in columns:
         of_family = tests.setdefault(_family(families, column.family, Code.RANGESERVER_INVALID_COLUMNFAMILY).id, [])
         if column.qualifier:
             of_family.append((_qualifier_pattern(column.qualifier), None))
-    for predicate in spec.predicates:
+    for predicate in predicates:
         family = _family(families, predicate.family, Code.RANGESERVER_INVALID_COLUMNFAMILY)
         if family.options.counter:
             raise HypercellError(Code.BAD_SCAN_SPEC, f"the counter '{family.name}' cannot have a column predicate")
@@ -142,7 +159,7 @@ def _cell_interval(interval: CellInterval, families: dict[str, Family]) -> Inter
 def _column_bounds(row: bytes, column: bytes, families: dict[str, Family]) -> Interval:
     """Return the positions around a column, a family or, for no column, the row."""
     if not column:
-        return before_row(row), after_row(row)
+        return whole_row(row)
     name, colon, qualifier = column.partition(b":")
     family = _family(families, name.decode(errors="replace"), Code.RANGESERVER_BAD_SCAN_SPEC).id
     if colon:

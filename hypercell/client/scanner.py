@@ -10,9 +10,10 @@ from hypercell.backoff import Backoff
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator, TableView
-from hypercell.client.plan import Plan, after_row, check_spec, make_plan
+from hypercell.client.plan import NeedsIndex, Plan, check_spec, make_plan
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import UnknownFamily
+from hypercell.positions import after_row, clip
 from hypercell.scanspec import ScanSpec
 from hypercell.tasks import dismiss
 from idl.rangeserver import Interval, Position, Progress, ScanPage
@@ -25,7 +26,7 @@ class Scanner:
     """It holds all of the scan's state, so the scan goes on unharmed through a split, a move or a failover."""
 
     def __init__(self, locator: Locator, spec: ScanSpec) -> None:
-        check_spec(spec)
+        check_spec(spec, locator.view.schema)
         self._locator = locator
         self._spec = spec
         self._planned: tuple[TableView, Plan] | None = None
@@ -108,7 +109,7 @@ class Scanner:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._locator.path} was dropped under the scan")
         try:
             self._planned = view, make_plan(self._spec, view.schema)
-        except UnknownFamily:
+        except (UnknownFamily, NeedsIndex):
             await self._locator.refresh()
             self._planned = self._locator.view, make_plan(self._spec, self._locator.view.schema)
         return self._planned
@@ -123,6 +124,4 @@ def _next_intervals(view: TableView, wanted: list[Interval], done: Position) -> 
     if start >= wanted[first][1] or start[0] >= END_ROW:
         return None
     place = view.locate(start[0])
-    edge = after_row(place.end)
-    parts = [(max(low, start), min(high, edge)) for low, high in wanted[first : first + INTERVALS_PER_CALL]]
-    return place, [(low, high) for low, high in parts if low < high]
+    return place, clip(wanted[first : first + INTERVALS_PER_CALL], start, after_row(place.end))

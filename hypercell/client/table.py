@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from hypercell.backoff import FIRST_PATIENCE_SECONDS, Backoff
@@ -11,11 +12,13 @@ from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
 from hypercell.client.locator import Locator
 from hypercell.client.mutator import Mutator
+from hypercell.client.plan import NeedsIndex, make_plan
 from hypercell.client.scanner import Scanner
 from hypercell.client.writequeue import WriteQueue
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import Families, Packer, UnknownFamily, repack
 from hypercell.limits import MAX_FRAME_BYTES
+from hypercell.positions import after_row, clip
 from hypercell.rpc.address import split_address
 from hypercell.scanspec import RowInterval, ScanSpec
 from hypercell.schema import Schema
@@ -32,6 +35,14 @@ class Split(NamedTuple):
     end: bytes | None
     server: str
     host: str
+
+
+class Explanation(NamedTuple):
+    """What a scan would use."""
+
+    ranges: list[Split]
+    groups: list[str]
+    indexes: list[tuple[str, str]]  # a family, and "value" or "qualifier"
 
 
 class Table:
@@ -84,6 +95,26 @@ class Table:
 
     def scan(self, spec: ScanSpec) -> Scanner:
         return Scanner(self._locator, spec)
+
+    async def open_scanner(self, spec: ScanSpec) -> Scanner:
+        """Like `scan`, but reloads the schema before it says that the scan needs an index."""
+        try:
+            return self.scan(spec)
+        except NeedsIndex:
+            await self.refresh()
+            return self.scan(spec)
+
+    async def explain(self, spec: ScanSpec) -> Explanation:
+        splits = await self.splits()
+        scan_filter, passes = make_plan(spec, self.schema)
+        intervals, tests = [*chain(*passes)], scan_filter.row_tests
+        names = {family.id: family.name for family in self.schema.families}
+        read = {*scan_filter.families, *(test.family for test in tests)}
+        return Explanation(
+            [split for split in splits if clip(intervals, after_row(split.start), after_row(split.end or END_ROW))],
+            [group.name for group in self.schema.groups if any(family.id in read for family in group.families)],
+            sorted({(names[test.family], test.kind.name.lower()) for test in tests}),
+        )
 
     def get_row(self, row: bytes) -> asyncio.Future[Cells]:
         """Read the latest version of each cell of a row. It is one call and no task, unless that call fails."""

@@ -4,7 +4,9 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
-from hypercell.kernels.buffer cimport Buffer, Slice, bytes_of, compare_slices, contents, copy_to, release, same, slice_of
+from hypercell.kernels.buffer cimport (
+    Buffer, Slice, bytes_of, compare_slices, contents, copy_to, release, same, slice_of,
+)
 from hypercell.kernels.cell cimport (
     ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, PUT, SET,
     Cell, Header, append_cell, take_cell,
@@ -45,6 +47,15 @@ cdef Py_ssize_t find_range(list ends, Slice row) except -1:
     if low == len(ends):
         raise ValueError("a row lies after the last range")
     return low
+
+
+def rows_of(bytes packed):
+    cdef Slice rest = slice_of(packed)
+    cdef Cell cell
+    rows = set()
+    while take_cell(&rest, &cell):
+        rows.add(bytes_of(cell.row))
+    return rows
 
 
 def stamp(bytes packed, Families families not None, bytes start, bytes end, int64_t after):

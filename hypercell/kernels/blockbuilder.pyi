@@ -1,5 +1,9 @@
+from hypercell.kernels.terms import Terms
+
+PLACE_SHIFT: int
+
 class BlockBuilder:
-    def __init__(self, block_size: int, bits_per_key: float, probes: int, by_family: bool) -> None: ...
+    def __init__(self, block_size: int, bits_per_key: float, probes: int, by_family: bool, terms: Terms) -> None: ...
     @property
     def count(self) -> int: ...
     @property

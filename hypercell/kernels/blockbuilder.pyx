@@ -6,17 +6,21 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64
 from hypercell.kernels.bloom cimport bloom_add, hash_key
 from hypercell.kernels.buffer cimport Buffer, Slice, append, bytes_of, contents, extend, release, same, slice_at
 from hypercell.kernels.cell cimport Cell, append_cell, packed_size
+from hypercell.kernels.terms cimport Terms
+
+PLACE_SHIFT = CELL_BITS
 
 
 cdef enum:
-    MAX_BLOCK_BYTES = 256 * 1024 * 1024  # with the largest cell, still far below Arrow's 2 GiB
+    MAX_BLOCK_BYTES = 256 * 1024 * 1024  # far below Arrow's 2 GiB, and too small for 2**CELL_BITS cells
     LEAST_FILTER_BYTES = 8
 
 
 @cython.final
 cdef class BlockBuilder:
-    def __cinit__(self, size_t block_size, double bits_per_key, int probes, bint by_family):
-        """With no `probes`, there is no Bloom filter."""
+    def __cinit__(self, size_t block_size, double bits_per_key, int probes, bint by_family, Terms terms not None):
+        """With no `probes`, there is no Bloom filter. Each cell is also given to `terms`."""
+        self.terms = terms
         self.block_size = max(<size_t>1, min(block_size, <size_t>MAX_BLOCK_BYTES))
         self.bits_per_key, self.probes, self.by_family = bits_per_key, probes, by_family
         self.least_timestamp, self.greatest_timestamp = INT64_MAX, INT64_MIN
@@ -47,6 +51,7 @@ cdef class BlockBuilder:
         (<int64_t*>extend(&self.revisions, 8))[0] = cell.revision
         self.least_timestamp = min(self.least_timestamp, cell.timestamp)
         self.greatest_timestamp = max(self.greatest_timestamp, cell.timestamp)
+        self.terms.add(cell, <uint64_t>self.block_number << CELL_BITS | self.count)
         self.count += 1
         self.size += packed_size(cell)
         return 0
@@ -67,6 +72,7 @@ cdef class BlockBuilder:
             [take_buffer(&self.orders)],
         ]
         self.count = self.size = self.key_hashes.size = 0
+        self.block_number += 1
         return columns, entry
 
     cdef bytes index_entry(self):

@@ -55,6 +55,11 @@ cdef class Block:
         self.ops = <const uint8_t*>array.children[6].buffers[1]
         self.orders = <const uint8_t*>array.children[7].buffers[1]
 
+    def row_at(self, int at):
+        if not 0 <= at < self.count:
+            raise IndexError(at)
+        return bytes_of(string_at(self.rows, at))
+
     def row_sizes(self):
         """Return the bytes of packed cells in each row."""
         cdef Cell cell

@@ -10,11 +10,12 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memmove
 
-from hypercell.kernels.buffer cimport Slice, slice_of
+from hypercell.kernels.buffer cimport Slice, bytes_of, slice_of
 from hypercell.kernels.cell cimport (
     DELETE_ROW, Cell, Header, compare_cells, compare_columns, packed_size, take_cell, view_cell,
 )
 from hypercell.kernels.merge cimport DONE, READY, Cursor
+from hypercell.kernels.terms cimport Terms
 
 
 cdef extern from *:
@@ -60,7 +61,8 @@ cdef struct Target:
 
 @cython.final
 cdef class CellCache:
-    cdef readonly size_t memory  # bytes taken from the system
+    cdef size_t arena_size
+    cdef Terms terms  # its secondary indexes, whose places are the addresses of records; None if it has none
     cdef readonly size_t size  # bytes of packed cells
     cdef readonly int64_t first_revision, last_revision  # 0 while empty
     cdef Tree* trees
@@ -70,8 +72,9 @@ cdef class CellCache:
     cdef uint8_t* room
     cdef size_t room_size
 
-    def __cinit__(self, list groups not None):
-        """`groups` lists the family ids of each access group."""
+    def __cinit__(self, list groups not None, indexes=()):
+        """`groups` lists the family ids of each access group, and `indexes` has a (family id, kind) for each."""
+        self.terms = Terms(indexes) if indexes else None
         self.group_count = len(groups)
         self.trees = <Tree*>calloc(self.group_count + 1, sizeof(Tree))
         if self.trees == NULL:
@@ -89,6 +92,11 @@ cdef class CellCache:
             self.chunk = earlier
         free(self.trees)
 
+    @property
+    def memory(self):
+        """Bytes taken from the system."""
+        return self.arena_size if self.terms is None else self.arena_size + self.terms.memory
+
     def insert(self, bytes packed):
         """Add stamped cells. A row delete goes to every group, and a cell of no group is ignored."""
         cdef Slice rest = slice_of(packed)
@@ -105,6 +113,8 @@ cdef class CellCache:
                     self.add(&self.trees[group], &cell, record)
             elif self.group_of[cell.family] >= 0:
                 self.add(&self.trees[self.group_of[cell.family]], &cell, record)
+            if self.terms is not None:
+                self.terms.add(&cell, <size_t>record)
             self.first_revision = self.first_revision or cell.revision
             self.last_revision = cell.revision
         self.size += len(packed)
@@ -123,6 +133,18 @@ cdef class CellCache:
             if leaf and compare_slot(&leaf.slots[at], &target) == 0:
                 (<Header*>leaf.slots[at].record).retracted = 1
 
+    def rows_with(self, bytes term, bint exact, size_t most):
+        """Return the rows that an index has for a term or a prefix; None if there are over `most` hits."""
+        cdef Cell cell
+        places = [] if self.terms is None else self.terms.find(term, exact, most)
+        if places is None:
+            return None
+        rows = set()
+        for place in places:
+            view_cell(<const uint8_t*><size_t>place, &cell)
+            rows.add(bytes_of(cell.row))
+        return rows
+
     def cursor(self, int group):
         """Return a cursor over one group, or None if that is empty."""
         if not 0 <= group < self.group_count or self.trees[group].count == 0:
@@ -136,14 +158,14 @@ cdef class CellCache:
         cdef void** chunk
         size = (size + 7) & ~<size_t>7
         if size > self.room_size:
-            chunk_size = min(max(self.memory // 4, <size_t>LEAST_CHUNK_BYTES), <size_t>MOST_CHUNK_BYTES)
+            chunk_size = min(max(self.arena_size // 4, <size_t>LEAST_CHUNK_BYTES), <size_t>MOST_CHUNK_BYTES)
             if size > chunk_size // 8:  # gets a chunk of its own, so that little room is ever wasted
                 chunk_size = size
             chunk = <void**>malloc(sizeof(void*) + chunk_size)
             if chunk == NULL:
                 raise MemoryError()
             chunk[0], self.chunk = self.chunk, chunk
-            self.memory += chunk_size
+            self.arena_size += chunk_size
             if chunk_size == size:
                 return chunk + 1
             self.room, self.room_size = <uint8_t*>(chunk + 1), chunk_size

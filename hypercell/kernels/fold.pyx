@@ -17,10 +17,12 @@ For each cell of a sorted stream, call `boundary`; at a boundary, `take_counter`
 """
 
 cimport cython
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from hypercell.kernels.buffer cimport Buffer, append, assign, compare_slices, contents, extend, release, same, slice_at
+from hypercell.kernels.buffer cimport (
+    Buffer, Slice, append, assign, compare_slices, contents, extend, release, same, slice_at,
+)
 from hypercell.kernels.cell cimport (
     ADD, BY_REVISION, DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, PUT, SET,
     Cell, is_heading, ranks_before,
@@ -173,6 +175,8 @@ cdef class Fold:
         """Return the revision of the first delete after `written` that covers `timestamp`. They sort by revision."""
         cdef const Tombstone* tombstones = <const Tombstone*>deletes.data
         cdef size_t count = deletes.size // sizeof(Tombstone), low = 0, high = count, at
+        cdef const uint8_t* qualifiers = self.family_delete_qualifiers.data
+        cdef Slice first
         while low < high:
             at = (low + high) // 2
             if tombstones[at].revision < written:
@@ -180,10 +184,8 @@ cdef class Fold:
             else:
                 high = at
         for at in range(low, count):
-            if tombstones[at].timestamp >= timestamp and compare_slices(
-                slice_at(self.family_delete_qualifiers.data + tombstones[at].qualifier_at, tombstones[at].qualifier_size),
-                contents(&self.qualifier),
-            ) <= 0:
+            first = slice_at(qualifiers + tombstones[at].qualifier_at, tombstones[at].qualifier_size)
+            if tombstones[at].timestamp >= timestamp and compare_slices(first, contents(&self.qualifier)) <= 0:
                 return tombstones[at].revision
         return INT64_MAX
 

@@ -4,7 +4,9 @@ cimport cython
 from libc.stdint cimport int64_t, uint16_t
 from libc.stdio cimport snprintf
 
-from hypercell.kernels.buffer cimport Buffer, Slice, append, assign, bytes_of, contents, release, same, slice_at, slice_of
+from hypercell.kernels.buffer cimport (
+    Buffer, Slice, append, assign, bytes_of, contents, release, same, slice_at, slice_of,
+)
 from hypercell.kernels.cell cimport (
     DELETE_ROW, DELETE_VERSION, PUT, Cell, append_cell, compare_columns, is_heading, position, ranks_before,
 )
@@ -149,7 +151,7 @@ cdef class Scan:
         if cell == NULL or compare_columns(cell, &self.end) >= 0:
             self.state, self.inside_row = BETWEEN_INTERVALS, False
             return False
-        if boundary == NEW_ROW and self.fold.in_row and (self.out.size >= self.page_size or self.steps > STEPS_PER_PAGE):
+        if boundary == NEW_ROW and self.fold.in_row and self.has_done_enough():
             self.state, self.inside_row = PAGE_FULL, False
             self.resume = position(cell.row, 0, slice_at(NULL, 0))
             return False
@@ -164,6 +166,9 @@ cdef class Scan:
         if self.before_start and not self.reach_start(cell):
             return False
         return cell.op == DELETE_ROW or self.select(cell)
+
+    cdef inline bint has_done_enough(self) noexcept nogil:
+        return self.out.size >= self.page_size or self.steps > STEPS_PER_PAGE
 
     cdef int reach_start(self, const Cell* cell) except -1 nogil:
         """Return whether a cell is in the interval, or is a delete that bears on it. Otherwise, move on."""
@@ -190,7 +195,9 @@ cdef class Scan:
         cdef Slice following
         if not (self.selection.tests[cell.family].selected and self.fold.rules.count):
             return self.skip(NEW_FAMILY)
-        if is_heading(cell) or self.selection.return_deletes or self.selection.wants_column(cell.family, cell.qualifier):
+        if is_heading(cell) or self.selection.return_deletes:
+            return True
+        if self.selection.wants_column(cell.family, cell.qualifier):
             return True
         if not self.selection.next_qualifier(cell.family, cell.qualifier, &following):
             return self.skip(NEW_COLUMN)

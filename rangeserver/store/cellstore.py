@@ -11,7 +11,7 @@ from hypercell.storage import FileReader, Storage
 from rangeserver.memory import Memory
 from rangeserver.store import format
 from rangeserver.store.blockcache import Blocks
-from rangeserver.store.format import EXTENT, Extent
+from rangeserver.store.format import EXTENT, Extent, TermPage
 
 
 class CellStore:
@@ -21,6 +21,7 @@ class CellStore:
 
     def __init__(self, file: StoreFile, in_memory: bool, storage: Storage, memory: Memory) -> None:
         self.path = file.path
+        self.indexes = file.indexes
         self.in_memory = in_memory
         self.loaded = False
         self.closed = False
@@ -30,6 +31,8 @@ class CellStore:
         self._memory = memory
         self._reader: FileReader | None = None
         self._extents = b""
+        self._terms_offset = 0
+        self._term_pages: tuple[TermPage, ...] = ()
         self._loading = asyncio.Lock()
 
     async def load(self) -> None:
@@ -37,6 +40,7 @@ class CellStore:
             if not self.loaded:
                 index = format.decode_tail(self.path, await self.read(*self._tail))
                 self.index = BlockIndex(index.keys, index.bloom_probes, index.bloom_by_family)
+                self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
                 self._extents, self.loaded = index.extents, True
                 self._memory.charge(indexes=self._tail[1])
 
@@ -56,6 +60,18 @@ class CellStore:
     def blocks_of(self, start: bytes, end: bytes) -> range:
         """Return the blocks that may hold rows in (start, end]."""
         return range(self.index.find(start + b"\0"), min(self.index.find(end + b"\0") + 1, self.index.count))
+
+    async def places_of(self, term: bytes, exact: bool, most_bytes: int) -> list[int] | None:
+        """Look a term or a prefix up in the secondary indexes. None if that would read over `most_bytes`."""
+        reach = None if exact else len(term)
+        pages = [page for page in self._term_pages if page.first[:reach] <= term <= page.last]
+        if sum(page.size for page in pages) > most_bytes:
+            return None
+        places: list[int] = []
+        for page in pages:
+            data = await self.read(self._terms_offset + page.offset, page.size)
+            places += format.places_in(self.path, data, page, term, exact)
+        return sorted(places)
 
     def keep(self, number: int, block: Block) -> None:
         if not self.closed:

@@ -1,14 +1,15 @@
 """The bytes of a cell store. It is an Arrow IPC file: `pyarrow.ipc.open_file` reads it as it is.
 
-    "ARROW1" | schema | block | block | ... | end of stream | index | Arrow's footer | "ARROW1"
+    "ARROW1" | schema | block | block | ... | end of stream | term pages | index | Arrow's footer | "ARROW1"
 
 A block is a record batch with the columns of `SCHEMA`, in the order of kernels/cell.pxd. Arrow finds
-blocks through its footer, and so never looks at the index, which is ours:
+blocks through its footer, and so never looks at what is ours. Term pages are the secondary
+indexes (see kernels/terms.pyx): one sorted run of pages for each stretch of blocks. The index is
 
     "HCSTORE\\0" | u32 version | u64 size | u64 checksum | `Index`, in MessagePack, of that size
 
 Integers are little-endian, and checksums are XXH3-64. The index's covers all that follows it in
-the file. Each block has its own, which is tested before Arrow sees the block.
+the file. Each block and each term page has its own, which is tested before anything reads it.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.errors import Corrupt, require_version
 from hypercell.kernels.blockreader import Block
+from hypercell.kernels.terms import find_in_page
 
 VERSION = 1
 MAGIC = b"HCSTORE\0"
@@ -58,7 +60,15 @@ class Extent(NamedTuple):
     cell_bytes: int  # what its cells take when packed
 
 
-class Index(Struct):
+class TermPage(Struct, array_like=True, frozen=True, gc=False):
+    first: bytes
+    last: bytes
+    offset: int  # from `Index.terms_offset`
+    size: int
+    checksum: int
+
+
+class Index(Struct, omit_defaults=True):
     extents: bytes  # one `EXTENT` for each block
     keys: bytes  # the last key and the Bloom filter of each block (see BlockIndex)
     bloom_probes: int
@@ -66,6 +76,8 @@ class Index(Struct):
     cells: int
     least_timestamp: int
     greatest_timestamp: int
+    terms_offset: int = 0
+    term_pages: tuple[TermPage, ...] = ()
 
 
 def encode_tail(index: Index, arrow_footer: bytes) -> bytes:
@@ -97,6 +109,12 @@ def decode_block(path: str, data: memoryview, extent: Extent) -> Block:
         return Block(batch)
     except (pa.ArrowException, OSError, StopIteration, ValueError) as error:
         raise damage(path, f"the block at byte {extent.offset} is not valid: {error}") from error
+
+
+def places_in(path: str, data: bytes, page: TermPage, term: bytes, exact: bool) -> list[int]:
+    if checksum(data) != page.checksum:
+        raise damage(path, "a page of a secondary index fails its checksum")
+    return find_in_page(data, term, exact)
 
 
 def damage(path: str, what: str) -> Corrupt:

@@ -47,7 +47,7 @@ async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: byt
 
 async def get_cells(caller: Caller, ns: int, name: bytes, spec: Any, *, encoding: Encoding) -> CellsReply:
     table = await caller.table(ns, name)
-    return await read_all(table.scan(scan_spec_of(spec)), encoding)
+    return await read_all(await table.open_scanner(scan_spec_of(spec)), encoding)
 
 
 async def read_all(scanner: Scanner, encoding: Encoding) -> CellsReply:

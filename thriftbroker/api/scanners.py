@@ -14,6 +14,7 @@ from thriftbroker.caller import Caller, Handle
 from thriftbroker.scan_struct import scan_spec_of
 
 MAX_IDLE_SECONDS = 30 * 60  # after this, a scanner gives up the pages that it holds
+EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
 
 
 class ScannerHandle(Handle):
@@ -41,7 +42,7 @@ class ScannerHandle(Handle):
 
     def sweep(self) -> None:
         if not self._fetches and self._clock.monotonic() - self._last_used > MAX_IDLE_SECONDS:
-            self.abandon(f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes")
+            self.abandon(EXPIRED)
 
     def abandon(self, why: str) -> None:
         if self._scanner:
@@ -90,7 +91,8 @@ class ScannerHandle(Handle):
 
 async def open_scanner(caller: Caller, ns: int, name: bytes, spec: Any) -> int:
     table = await caller.table(ns, name)
-    return caller.open(lambda: ScannerHandle(table.scan(scan_spec_of(spec)), caller.clock))
+    scanner = await table.open_scanner(scan_spec_of(spec))
+    return caller.open(lambda: ScannerHandle(scanner, caller.clock))
 
 
 def close(caller: Caller, scanner: int) -> None:

@@ -1,0 +1,45 @@
+"""When a scan's predicates use secondary indexes, and what they look up there."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from hypercell.scanspec import Match, Pattern, Predicate
+from hypercell.schema import Family
+from idl.rangeserver import IndexKind
+
+_STARTS_WITH_LITERAL = re.compile(rb"\^(?:[^][\\.^$|()?*+{}]|\\[^\w])")
+_CERTAIN_LITERAL = re.compile(rb"(?:([^][\\.^$|()?*+{}\x80-\xff])|\\([^\w\x80-\xff]))(?![?*{])")
+
+
+def index_for(predicates: tuple[Predicate, ...], families: Mapping[str, Family]) -> IndexKind | None:
+    """Return the kind of index that serves all of the predicates, if one does.
+
+    These are Hypertable's conditions. They matter beyond speed: with an index, predicates pick rows, not cells.
+    """
+    if not predicates or any(predicate.family not in families for predicate in predicates):
+        return None
+    if all(predicate.value and families[predicate.family].value_index for predicate in predicates):
+        kind = IndexKind.VALUE
+    elif all(not predicate.value and families[predicate.family].qualifier_index for predicate in predicates):
+        kind = IndexKind.QUALIFIER
+    else:
+        return None
+    patterns = (_indexed_pattern(predicate, kind) for predicate in predicates)
+    return kind if all(p.match is not Match.REGEX or _STARTS_WITH_LITERAL.match(p.text) for p in patterns) else None
+
+
+def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
+    """Return what every match starts with, and whether it is all of the match."""
+    pattern = _indexed_pattern(predicate, kind)
+    if pattern.match is not Match.REGEX:
+        return pattern.text, pattern.match is Match.EXACT
+    prefix, at = b"", len(b"^")
+    while b"|" not in pattern.text and (literal := _CERTAIN_LITERAL.match(pattern.text, at)):
+        prefix, at = prefix + (literal[1] or literal[2]), literal.end()
+    return prefix, False
+
+
+def _indexed_pattern(predicate: Predicate, kind: IndexKind) -> Pattern:
+    return (predicate.value if kind is IndexKind.VALUE else predicate.qualifier) or Pattern(Match.PREFIX, b"")
