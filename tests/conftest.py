@@ -1,3 +1,4 @@
+import asyncio
 import inspect
 import itertools
 import os
@@ -12,6 +13,7 @@ from tests.support.cluster import RealCluster
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+ASYNC_TEST_SECONDS = float(os.environ.get("HYPERCELL_TEST_SECONDS", 240))
 _namespace_numbers = itertools.count()
 
 
@@ -21,8 +23,26 @@ def pytest_pyfunc_call(pyfuncitem):
     test = pyfuncitem.obj
     if not inspect.iscoroutinefunction(test):
         return None
-    uvloop.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+    uvloop.run(_bounded(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters})))
     return True
+
+
+async def _bounded(test):
+    """pytest-timeout raises inside some callback, where the loop swallows it. So a test that hangs is ended here."""
+    running = asyncio.ensure_future(test)
+    await asyncio.wait([running], timeout=ASYNC_TEST_SECONDS)
+    if not running.done():
+        waits = "\n".join(sorted(" > ".join(_awaited(task.get_coro())) for task in asyncio.all_tasks()))
+        running.cancel()
+        await asyncio.wait([running], timeout=10)
+        pytest.fail(f"the test hangs; its tasks wait in:\n{waits}", pytrace=False)
+    running.result()
+
+
+def _awaited(coroutine):
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield f"{frame.f_code.co_qualname}:{frame.f_lineno}"
+        coroutine = coroutine.cr_await
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import tempfile
 import time
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Connection
+from hypercell.catalog.connection import Connection, Delete
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.records import RangeRecord
 from hypercell.client.client import Client
@@ -20,7 +20,7 @@ from hypercell.settings import Settings
 from hyperspace.service import serve as serve_hyperspace
 from master.service import master
 from rangeserver.service import range_server
-from tests.support.clock import FakeClock
+from tests.support.clock import FakeClock, ProcessClock
 from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage
 
@@ -68,37 +68,57 @@ class Process(Failpoints):
     def __init__(self, cluster, name):
         self.name = name
         self.storage = DirectStorage.over(cluster.fs, cluster.remote)
+        self.is_dead = False
+        self.incarnation = None  # the latest
+        self.clock = ProcessClock(cluster.clock)
         self._cluster = cluster
-        env = Environment(cluster.hyperspace, self.storage, cluster.settings, cluster.clock, self)
+        env = Environment(cluster.hyperspace, self.storage, cluster.settings, self.clock, self)
         self.service = master(env) if name.startswith("master") else range_server(env)
         self._stack = contextlib.AsyncExitStack()
+        make_server = self.service._make_server
+
+        def note_incarnation(env, incarnation):
+            self.incarnation = incarnation
+            return make_server(env, incarnation)
+
+        self.service._make_server = note_incarnation
 
     @property
     def server(self):
         return self.service.server
 
-    @property
-    def incarnation(self):
-        return (self.server.context if self.name.startswith("master") else self.server.host).incarnation
-
     async def start(self):
         options = ServiceOptions(self.name, "127.0.0.1:0", self._cluster.settings)
-        self.address = await self._stack.enter_async_context(self.service.serving(options))
+        self._starting = asyncio.ensure_future(self._stack.enter_async_context(self.service.serving(options)))
+        await asyncio.wait([self._starting])
+        self.address = None if self._starting.cancelled() else self._starting.result()
 
     def die(self):
         """From this instant, it changes nothing in storage or in the catalog."""
+        self.is_dead = True
+        self._starting.cancel()
         self.storage.disconnect()
-        if self.server:
+        if self.incarnation:
             self.incarnation.end("the test killed it")
+
+    async def freeze(self):
+        """Let its session and its lease run out without its noticing, as happens to a stopped process."""
+        await self.server.host.log.between_commits.acquire()
+        await self.incarnation._tasks.close()
+        self.clock.frozen_for += self._cluster.settings.session_timeout
+        await self._cluster.catalog.commit([Delete(f"{records.SERVERS}/{self.incarnation.id}")])
+
+    def thaw(self):
+        self.server.host.log.between_commits.release()
 
     async def stop(self):
         await self._stack.aclose()
 
     def reach(self, point):
-        self._cluster.reached.add(point)
         if point == self._cluster.fail_at:
             self._cluster.fail_at, self._cluster.failed = None, self
-            self._cluster.on_failure(self)
+            self.die()
+            self._cluster.on_failure()
             raise Fenced(f"failed at {point}")
 
 
@@ -111,9 +131,8 @@ class LocalCluster:
         self.hyperspace = hyperspace
         self.settings = Settings(**{"request_timeout": PATIENCE, **settings})
         self.processes = {}
-        self.reached = set()  # failpoints
         self.fail_at = self.failed = None
-        self.on_failure = Process.die
+        self.on_failure = lambda: None  # besides the death of the process that reached `fail_at`
         self._names = [f"master{n + 1}" for n in range(masters)] + [f"rs{n + 1}" for n in range(servers)]
         self._stack = contextlib.AsyncExitStack()
 
@@ -157,13 +176,13 @@ class LocalCluster:
     async def stop(self, *names):
         await asyncio.gather(*(self.processes.pop(name).stop() for name in names))
 
-    def lose_power(self, *_):
+    def lose_power(self):
         for process in self.processes.values():
             process.die()
         self.fs.crash(self.rng)
 
-    async def restart(self):
-        names = list(self.processes)
+    async def restart(self, *names):
+        names = names or list(self.processes)
         await self.stop(*names)
         await self.start(*names)
 

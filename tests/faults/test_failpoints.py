@@ -1,0 +1,97 @@
+"""A failure at each named point of each operation loses nothing that was acknowledged, and leaks no file."""
+
+import asyncio
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+import master
+import rangeserver
+from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from idl.rangeserver import Compaction
+from tests.support.local import LocalCluster, put, scan, until
+
+SOURCES = [path for package in (master, rangeserver) for path in Path(package.__path__[0]).rglob("*.py")]
+POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
+LEDGER = Schema(
+    (AccessGroup("events", (Family("event"),)), AccessGroup("counts", (Family("n", FamilyOptions(counter=True)),)))
+)
+SHAPE = {"servers": 3, "masters": 2, "range_split_size": 6000, "cellcache_flush_size": 1500, "log_segment_size": 1500}
+
+
+def test_each_kind_of_operation_has_points():
+    kinds = {point.split(".")[0] for point in POINTS}
+    assert kinds >= {"flush", "compaction", "split", "move", "recovery", "failover", "create", "drop", "removal"}
+
+
+class Scenario:
+    """Goes through every kind of operation, with writers at work and a supervisor that restarts the dead."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.acknowledged = []
+        self.writing = True
+        self.supervising = asyncio.Lock()
+
+    async def run(self):
+        supervisor = asyncio.create_task(self.supervise())
+        self.table = await self.cluster.create(LEDGER, split_rows=[b"row08"])
+        writers = [asyncio.create_task(self.write(number)) for number in range(3)]
+        while not supervisor.done():
+            await self.go_round()
+        self.writing = False
+        await asyncio.gather(supervisor, *writers)
+
+    async def go_round(self):
+        client, written = self.cluster.client, len(self.acknowledged)
+        await until(lambda: len(self.acknowledged) > written + 60)
+        await self.table.refresh()
+        events, counts = self.table.schema.groups
+        family = replace(events.families[0], options=FamilyOptions(max_versions=len(self.acknowledged)))
+        await client.alter_table("/t", replace(self.table.schema, groups=(replace(events, families=(family,)), counts)))
+        await self.table.compact(Compaction.MAJOR)
+        scratch = await self.cluster.create(LEDGER, "/scratch")
+        await put(scratch, (b"row", b"event", b"", b"value"))
+        await scratch.compact(Compaction.MINOR)
+        await client.drop_table("/scratch")
+        for leave in (self.cluster.kill, self.cluster.stop):
+            busiest = Counter(split.server for split in await self.table.splits() if split.server).most_common(1)
+            async with self.supervising:
+                if busiest and not self.cluster.failed:
+                    await leave(busiest[0][0])
+                    await self.cluster.start(busiest[0][0])
+
+    async def write(self, writer):
+        for number in range(10**6):
+            if not self.writing:
+                return
+            row, name = b"row%02d" % self.cluster.rng.randrange(16), b"%d-%d" % (writer, number)
+            await put(self.table, (row, b"event", name, name * 10), (row, b"n", b"", b"1"))
+            self.acknowledged.append((row, name))
+            await asyncio.sleep(0.002)
+
+    async def supervise(self):
+        await until(lambda: self.cluster.failed)
+        async with self.supervising:
+            await self.cluster.restart(*(name for name, each in self.cluster.processes.items() if each.is_dead))
+
+
+@pytest.mark.parametrize("power_loss", [False, True], ids=["process-dies", "power-fails"])
+@pytest.mark.parametrize("point", POINTS)
+async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, power_loss):
+    async with LocalCluster(seed=POINTS.index(point), **SHAPE) as cluster:
+        cluster.fail_at = point
+        if power_loss:
+            cluster.on_failure = cluster.lose_power
+        scenario = Scenario(cluster)
+        await scenario.run()
+
+        cells = await scan(scenario.table)
+        events = [(cell.row, cell.qualifier) for cell in cells if cell.family == b"event"]
+        assert events == sorted(scenario.acknowledged)
+        assert {cell.row: int(cell.value) for cell in cells if cell.family == b"n"} == Counter(row for row, _ in events)
+        assert await cluster.client.listing("/") == [("sys", True), ("t", False), ("tmp", True)]
+        await until(cluster.has_no_leaks)

@@ -1,0 +1,108 @@
+import struct
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from msgspec.structs import replace
+
+from hypercell.catalog.records import StoreFile
+from hypercell.errors import Code, HypercellError
+from idl.rangeserver import Compaction
+from rangeserver.memory import Memory
+from rangeserver.store import format
+from rangeserver.store.cellstore import CellStore
+from rangeserver.store.feeder import Feeder
+from tests.support.crashfs import CrashFs
+from tests.support.local import LocalCluster, put, schema_of, values
+from tests.support.storage import DirectStorage, fails_with, write_file
+
+GOLDEN = Path(__file__).parent / "golden" / "v1.arrow"
+CELLS = [(b"row%d" % number, b"f", b"q", b"value %d" % number, 1000 + number) for number in range(6)]
+
+
+async def stored(**group):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of({"blocksize": 100, **group}, f={}))
+        await put(table, *CELLS)
+        await table.compact(Compaction.MINOR)
+        (path,) = cluster.files("tables")
+        return bytes(cluster.fs.contents(path))
+
+
+async def open_store(data, index_offset):
+    storage = DirectStorage.over(CrashFs())
+    await write_file(storage, "tables/store", data)
+    store = CellStore(StoreFile("tables/store", len(data), index_offset, 0, 0, 0, 0, 0), False, storage, Memory(10**6))
+    await store.load()
+    return store
+
+
+async def rows_of(store):
+    feeder, rows = Feeder(0), []
+    for number in range(store.index.count):
+        await feeder.fetch(store, number)
+        rows += feeder.decode(store, number).row_sizes()
+    return rows
+
+
+@pytest.mark.parametrize("compressor", ["none", "snappy", "zstd", "zlib --best"])
+async def test_pyarrow_opens_a_cell_store_as_it_is(compressor):
+    reader = pa.ipc.open_file(await stored(compressor=compressor))
+    assert reader.num_record_batches == 2
+    cells = reader.read_all().select(["row", "family", "qualifier", "value", "timestamp"]).to_pylist()
+    assert [tuple(cell.values()) for cell in cells] == [(row, 1, *rest) for row, _, *rest in CELLS]
+
+
+async def test_the_format_is_pinned():
+    data = GOLDEN.read_bytes()
+    store = await open_store(data, data.index(format.MAGIC))
+    assert await rows_of(store) == [row for row, *_ in CELLS]
+    assert [store.index.may_hold(row, [1]) for row in (b"row0", b"row5", b"row", b"row30")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+    fresh = await stored()
+    ours, pinned = (format.decode_tail("", each[each.index(format.MAGIC) :]) for each in (fresh, data))
+    assert replace(ours, extents=b"") == replace(pinned, extents=b"")
+    assert pa.ipc.open_file(fresh).read_all() == pa.ipc.open_file(data).read_all()
+
+
+async def test_damage_to_any_byte_that_is_read_is_an_error_that_names_the_file():
+    data = GOLDEN.read_bytes()
+    index_offset = data.index(format.MAGIC)
+    for at in [
+        *range(format.FIRST_BLOCK_OFFSET, index_offset - format.END_OF_STREAM_BYTES),
+        *range(index_offset, len(data)),
+    ]:
+        with pytest.raises(HypercellError, match="tables/store"):
+            await rows_of(await open_store(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], index_offset))
+
+
+async def test_a_newer_version_is_refused_by_name():
+    data = GOLDEN.read_bytes().replace(format.MAGIC + struct.pack("<I", 1), format.MAGIC + struct.pack("<I", 2))
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "tables/store has format version 2"):
+        await open_store(data, data.index(format.MAGIC))
+
+
+@pytest.mark.parametrize("harm", ["block", "index", "missing"])
+async def test_a_damaged_store_fails_only_what_reads_it(harm):
+    async with LocalCluster() as cluster:
+        table, other = await cluster.create(schema_of(f={})), await cluster.create(schema_of(f={}), "/other")
+        await put(table, *CELLS)
+        await table.compact(Compaction.MINOR)
+        ((file,),) = (range.record.files["default"] for range in cluster.ranges() if range.record.paths)
+        if harm == "missing":
+            await cluster["rs1"].storage.delete([file.path])
+        else:
+            cluster.fs.damage(file.path, file.index_offset + (-50 if harm == "block" else 50))
+
+        for failing in (values(table), table.get_row(b"row1"), table.compact(Compaction.MAJOR)):
+            with fails_with(Code.BAD_FORMAT, file.path):
+                await failing
+        await put(table, (b"new", b"f"))
+        await put(other, (b"k", b"f"))
+        assert await values(other) == [(b"k", b"")]
+        assert any(file.path in record.paths for record in await cluster.range_records())

@@ -1,0 +1,200 @@
+import asyncio
+import random
+import struct
+from pathlib import Path
+
+import pytest
+from xxhash import xxh3_64_intdigest
+
+from hypercell.errors import Code
+from hypercell.settings import Settings
+from hypercell.storage import segment_path
+from idl.rangeserver import Durability
+from rangeserver.log import format
+from rangeserver.log.format import Entry
+from rangeserver.log.reader import LogReader
+from rangeserver.log.writer import LogWriter
+from tests.support.crashfs import CrashFs
+from tests.support.local import until
+from tests.support.storage import DirectStorage, fails_with
+
+GOLDEN = Path(__file__).parent / "golden" / "v1.log"
+FIRST = segment_path("log", 1)
+
+
+def entry(number, cells=b"cells"):
+    return Entry("range", 7, number, 1000 + number, number, cells)
+
+
+class Commit:
+    def __init__(self, entry, durability):
+        self.entry, self.durability = entry, durability
+        self.done = asyncio.get_running_loop().create_future()
+
+    def sent(self):
+        pass
+
+    def settle(self, error):
+        self.done.set_exception(error) if error else self.done.set_result(None)
+
+
+class Log:
+    def __init__(self, remote=False, **settings):
+        self.fs = CrashFs()
+        self.storage = DirectStorage.over(self.fs, remote)
+        self.fenced = []
+        self.writer = LogWriter(self.storage, "log", Settings(**settings), self.fenced.append)
+
+    async def __aenter__(self):
+        self._running = asyncio.create_task(self.writer.run())
+        return self
+
+    async def __aexit__(self, *_):
+        self._running.cancel()
+        await asyncio.wait([self._running])
+
+    def append(self, entry, durability=Durability.SYNC):
+        self.writer.append(commit := Commit(entry, durability))
+        return commit.done
+
+    async def replay(self, first_segment=1):
+        return await replay(DirectStorage.over(self.fs), first_segment)
+
+
+async def replay(storage, first_segment=1):
+    reader = LogReader(storage, "log", first_segment, await storage.fence_log("log"))
+    return [entry async for entry in reader.entries()]
+
+
+async def holding(data):
+    storage = DirectStorage.over(CrashFs())
+    await storage.append_log("log", 1, 0, data, True)
+    return storage
+
+
+def segment(*records):
+    data = format.segment_header(1, format.Link(0, 0))
+    for number, body in records:
+        data += format.record_header(number, len(data) if number > 1 else 0, body) + body.data
+    return data
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("segment_size", [1, 300, 10**6])
+async def test_entries_come_back_in_order(remote, segment_size):
+    entries = [entry(number, random.Random(number).randbytes(number * 3000)) for number in range(1, 30)]
+    async with Log(remote, log_segment_size=segment_size) as log:
+        for each in entries:
+            await log.append(each)
+    log.fs.crash(random.Random(0))
+    assert await log.replay() == entries
+
+
+async def test_writers_that_wait_together_share_one_sync():
+    async with Log() as log:
+        syncs = []
+        log.fs.before_step = lambda step, path: syncs.append(path) if step == "sync" and path.endswith(".log") else None
+        await asyncio.gather(*(log.append(entry(number)) for number in range(1, 101)))
+        assert len(syncs) == 1
+
+
+async def test_only_a_remote_log_is_compressed():
+    sizes = []
+    for remote in (False, True):
+        async with Log(remote) as log:
+            await log.append(entry(1, b"x" * 100_000))
+            sizes.append(log.fs.files()[FIRST])
+    assert sizes[0] > 100_000 > 1000 > sizes[1]
+
+
+async def test_an_append_of_unknown_outcome_is_sent_again_and_replayed_once():
+    async with Log() as log:
+        await log.append(entry(1))
+        await log.append(entry(2), Durability.NO_SYNC)
+        log.storage.lose_next_append_reply()
+        await log.append(entry(3))
+        await log.append(entry(4))
+    assert segment_path("log", 2) in log.fs.files()
+    assert await log.replay() == [entry(1), entry(2), entry(3), entry(4)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_a_failed_sync_fails_its_writes_and_keeps_the_unsynced_ones_before_it(seed):
+    async with Log() as log:
+        await log.append(entry(1))
+        await log.append(entry(2), Durability.NO_SYNC)
+        log.fs.fail_next_sync("logs/")
+        with fails_with(Code.STORAGE_FAILED):
+            await log.append(entry(3))
+        await log.writer.sync()
+    log.fs.crash(random.Random(seed))
+    assert await log.replay() == [entry(1), entry(2)]
+
+
+@pytest.mark.parametrize("seed", range(40))
+async def test_a_power_loss_among_unsynced_records_is_a_torn_tail_and_not_damage(seed):
+    entries = [entry(number, bytes(3000)) for number in range(1, 20)]
+    async with Log(log_segment_size=30_000) as log:
+        for each in entries:
+            await log.append(each, Durability.SYNC if each.number <= 5 else Durability.NO_SYNC)
+    log.fs.crash(random.Random(seed))
+    found = await log.replay()
+    assert found == entries[: max(5, len(found))]
+
+
+async def test_a_fence_ends_the_writer():
+    async with Log() as log:
+        await log.append(entry(1))
+        assert await log.replay() == [entry(1)]
+        with fails_with(Code.FENCED):
+            await log.append(entry(2))
+        assert log.fenced
+
+
+async def test_damage_to_any_acknowledged_byte_names_the_file_once_the_log_has_gone_quiet():
+    async with Log() as log:
+        await log.append(entry(1))
+        await log.append(entry(2))
+        acknowledged = log.fs.files()[FIRST]
+        await until(lambda: log.fs.files()[FIRST] > acknowledged)
+    whole = log.fs.contents(FIRST)
+    for at in range(acknowledged):
+        with fails_with(Code.BAD_FORMAT, FIRST):
+            await replay(await holding(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]))
+
+
+async def test_a_tail_cut_anywhere_gives_the_whole_records_before_it():
+    bodies = [(number, format.plain_body([entry(number)])) for number in (1, 2, 3)]
+    whole, ends = segment(*bodies), [len(segment(*bodies[:count])) for count in (1, 2, 3)]
+    for size in range(1, len(whole) + 1):
+        assert len(await replay(await holding(whole[:size]))) == sum(end <= size for end in ends)
+
+
+async def test_repeated_records_are_skipped_and_missing_ones_are_an_error():
+    one, two, four = ((number, format.plain_body([entry(number)])) for number in (1, 2, 4))
+    assert await replay(await holding(segment(one, two, two))) == [entry(1), entry(2)]
+    with fails_with(Code.BAD_FORMAT, "records are missing"):
+        await replay(await holding(segment(one, two, four)))
+
+
+async def test_a_lost_segment_is_an_error_but_a_trimmed_one_is_not():
+    async with Log(log_segment_size=1) as log:
+        for number in (1, 2, 3):
+            await log.append(entry(number))
+        assert log.writer.segments.release(oldest_unflushed=2) == 2
+        await log.storage.trim_log("log", 2)
+    assert await log.replay(first_segment=2) == [entry(2), entry(3)]
+    with fails_with(Code.BAD_FORMAT, f"{FIRST} is damaged: it is missing"):
+        await log.replay(first_segment=1)
+
+
+async def test_a_newer_version_is_refused_by_name():
+    fields = struct.pack("<4sIIIQ", b"HCLG", 2, 1, 0, 0)
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"{FIRST} has format version 2"):
+        await replay(await holding(fields + struct.pack("<Q", xxh3_64_intdigest(fields))))
+
+
+async def test_the_format_is_pinned():
+    plain = segment((1, format.plain_body([entry(1), entry(2)])))
+    assert GOLDEN.read_bytes().startswith(plain)
+    assert await replay(await holding(GOLDEN.read_bytes())) == [entry(1), entry(2), entry(3, b"z" * 500)]
