@@ -88,7 +88,7 @@ def _require_hsync(folder: Folder) -> None:
             with closing(folder.create(path)) as file:
                 try:
                     file.append(memoryview(b"probe"))
-                    file.finish()
+                    file.sync()
                 finally:
                     folder.remove(path)
             outcome.set_result(None)

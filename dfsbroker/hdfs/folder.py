@@ -10,9 +10,6 @@ from hdfs_native import Client, FileReader, WriteOptions
 
 from dfsbroker.paths import folders_above
 from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.limits import MIB
-
-BLOCK_BYTES = 128 * MIB
 
 _PASSING = re.compile("DataTransferError|BlocksNotFound|IOError|(SafeMode|Standby|Retriable|LeaseExpired)Exception")
 
@@ -91,16 +88,12 @@ class Writer:
         self.length = 0
         self._is_open = True
         with reporting(path):
-            self._file = client.create(root + path, WriteOptions(block_size=BLOCK_BYTES, create_parent=True))
+            self._file = client.create(root + path, WriteOptions(create_parent=True))
 
     def append(self, data: memoryview) -> None:
         with self._still_open():
-            while data:
-                step = data[: BLOCK_BYTES - self.length % BLOCK_BYTES]
-                self._file.write(step)
-                self.length, data = self.length + len(step), data[len(step) :]
-                if self.length % BLOCK_BYTES == 0:
-                    self._file.hsync()  # a later one would reach only the next block
+            self._file.write(data)
+            self.length += len(data)
 
     def sync(self) -> None:
         with self._still_open():
@@ -108,8 +101,7 @@ class Writer:
 
     def finish(self) -> None:
         with self._still_open():
-            self._file.hsync()  # closing does not reach the disks
-            self._file.close()
+            self._file.close()  # unlike Java's client, hdfs-native has the DataNodes sync each block that it closes
             self._is_open = False
 
     def close(self) -> None:

@@ -53,8 +53,7 @@ def test_a_bad_set_up_is_named(start, ours, hdfs, name, monkeypatch):
         start(f"hdfs://{silent}/path")
 
 
-def test_every_append_and_every_block_reaches_the_datanodes_disk(ours, theirs, hdfs, monkeypatch):
-    monkeypatch.setattr("dfsbroker.hdfs.folder.BLOCK_BYTES", MIB)
+def test_every_append_and_every_block_reaches_the_datanodes_disk(ours, theirs, hdfs):
     data = random.Random(1).randbytes(3 * MIB + 5)
     for offset in range(3):
         syncs = hdfs.disk_syncs()
@@ -64,14 +63,13 @@ def test_every_append_and_every_block_reaches_the_datanodes_disk(ours, theirs, h
     with closing(ours.create("file")) as file:
         file.append(memoryview(data))
         file.finish()
-    assert hdfs.disk_syncs() - syncs >= 4
+    assert hdfs.disk_syncs() - syncs >= 4  # blocks have 1 MiB here
     offsets = range(0, len(data), 100_000)
     with ThreadPoolExecutor(8) as pool:
         assert b"".join(pool.map(lambda offset: theirs.read("file", offset, 100_000), offsets)) == data
 
 
-def test_lease_recovery_shuts_out_a_writer_with_an_open_segment(ours, theirs, monkeypatch):
-    monkeypatch.setattr("dfsbroker.hdfs.folder.BLOCK_BYTES", MIB)
+def test_lease_recovery_shuts_out_a_writer_with_an_open_segment(ours, theirs):
     data = random.Random(1).randbytes(MIB + 700)
     append(ours, 1, 0, data)
     assert recover(theirs) == {1: data}

@@ -9,6 +9,7 @@ public class Hdfs {
         Configuration settings = new HdfsConfiguration();
         settings.set("hdfs.minidfs.basedir", arguments[0]);
         settings.set("dfs.heartbeat.interval", arguments[1]);
+        settings.set("dfs.blocksize", "1048576"); // so that small tests cross blocks
         MiniDFSCluster cluster = new MiniDFSCluster.Builder(settings).numDataNodes(1).build();
         System.out.println(cluster.getNameNodePort());
         var metrics = cluster.getDataNodes().get(0).getMetrics();
