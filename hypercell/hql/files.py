@@ -1,37 +1,43 @@
-"""The files that LOAD DATA and INTO FILE may reach. Calls on them block, so statements use `in_thread`."""
+"""The files that statements may reach. Calls on them block, so statements use `in_thread`."""
 
 from __future__ import annotations
 
 import asyncio
+import errno
 import io
 import os
+import re
 import stat
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar, cast
 
 from hypercell.errors import Code, HypercellError
+from hypercell.hql import urls
 
 T = TypeVar("T")
 
 STANDARD_INPUT = "-"
 
+_URL = re.compile(r"(?!file://)[A-Za-z][A-Za-z0-9+.:-]*://")
+
 
 class FileAccess(ABC):
-    """Opens files by the names that statements give. The caller closes them."""
+    """Opens files by the names that statements give."""
 
     @abstractmethod
-    def read(self, name: str) -> BinaryIO: ...
+    def read(self, name: str) -> BinaryIO:
+        """The caller closes the file. Unless it is seekable, its size is unknown."""
 
     @abstractmethod
-    def write(self, name: str) -> BinaryIO:
-        """Create the file, or empty it."""
+    def write(self, name: str) -> AbstractContextManager[BinaryIO]:
+        """What is written takes the name only when the block ends without an error."""
 
 
 class LocalFiles(FileAccess):
-    """Whatever the user of the shell may open, and standard input as `-`."""
+    """Whatever the user of the shell may open: paths, URLs, and standard input as `-`."""
 
     def __init__(self, standard_input: io.BufferedIOBase | None = None) -> None:
         self._standard_input = standard_input or cast(io.BufferedIOBase, sys.stdin.buffer)
@@ -41,12 +47,20 @@ class LocalFiles(FileAccess):
             if self._standard_input.isatty():
                 raise HypercellError(Code.INVALID_OPERATION, "standard input is a terminal; pipe the data in")
             return io.BufferedReader(_Borrowed(self._standard_input))
+        path = _path_of(name)
         with file_errors(f"cannot read '{name}'"):
-            return open(os.path.expanduser(_path_of(name)), "rb")
+            return urls.read(name) if _URL.match(name) else open(os.path.expanduser(path), "rb")
 
-    def write(self, name: str) -> BinaryIO:
+    @contextmanager
+    def write(self, name: str) -> Iterator[BinaryIO]:
+        path = os.path.expanduser(_path_of(name))
         with file_errors(f"cannot write '{name}'"):
-            return open(os.path.expanduser(_path_of(name)), "wb")
+            if _URL.match(name):
+                with urls.replacing(name) as file:
+                    yield file
+            else:
+                with open(path, "wb") if _is_stream(path) else _replacing(os.path.realpath(path)) as file:
+                    yield file
 
 
 class ConfinedFiles(FileAccess):
@@ -59,9 +73,10 @@ class ConfinedFiles(FileAccess):
         with file_errors(f"cannot read '{name}'"):
             return open(self._confine(name), "rb", opener=_open_regular)
 
-    def write(self, name: str) -> BinaryIO:
-        with file_errors(f"cannot write '{name}'"):
-            return open(self._confine(name), "wb", opener=_open_regular)
+    @contextmanager
+    def write(self, name: str) -> Iterator[BinaryIO]:
+        with file_errors(f"cannot write '{name}'"), _replacing(self._confine(name)) as file:
+            yield file
 
     def _confine(self, name: str) -> str:
         if not self._directory:
@@ -71,6 +86,9 @@ class ConfinedFiles(FileAccess):
             raise HypercellError(Code.INVALID_OPERATION, "there is no standard input over Thrift")
         root = os.path.realpath(self._directory)
         path = os.path.realpath(os.path.join(root, _path_of(name)))
+        if _URL.match(name):
+            cause = f"'{name}' is a URL, which only hsh may use; over Thrift, name a file below thrift.files_dir"
+            raise HypercellError(Code.INVALID_OPERATION, cause)
         if os.path.commonpath([root, path]) != root:
             raise HypercellError(Code.INVALID_OPERATION, f"'{name}' lies outside the directory of thrift.files_dir")
         return path
@@ -98,15 +116,52 @@ def file_errors(doing: str) -> Iterator[None]:
 
 def _path_of(name: str) -> str:
     if name.startswith(("fs://", "dfs://")):
-        raise HypercellError(Code.NOT_IMPLEMENTED, f"fs:// and dfs:// files, such as '{name}', are not implemented yet")
+        cause = (
+            f"'{name}' names the cluster's own storage, which holds only tables; "
+            "use a path, or in hsh a URL such as hdfs://host:port/path or s3://bucket/key"
+        )
+        raise HypercellError(Code.INVALID_OPERATION, cause)
     if "\0" in name:
         raise HypercellError(Code.FILE_NOT_FOUND, "a file name may not contain a NUL")
     return name.removeprefix("file://")
 
 
+def _is_stream(path: str) -> bool:
+    """Whether this is a pipe, a device or an open descriptor, which cannot be replaced."""
+    return path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[BinaryIO]:
+    """Write beside `path`, and rename once the bytes are on the disk. An earlier file passes on its permissions."""
+    earlier = os.lstat(path) if os.path.lexists(path) else None
+    if earlier and not stat.S_ISREG(earlier.st_mode):
+        raise OSError("not a regular file")
+    if earlier and not os.access(path, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    partial = urls.partial_name(path)
+    try:
+        with open(partial, "xb") as file:
+            if earlier:
+                os.fchmod(file.fileno(), earlier.st_mode & 0o777)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def _open_regular(path: str, flags: int) -> int:
     """Neither follow a link that appeared after the check, nor wait for the other end of a FIFO."""
-    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError("not a regular file")

@@ -16,7 +16,7 @@ from idl.rangeserver import Durability
 
 
 async def load(context: Context, statement: Load) -> Written:
-    table = await context.table(statement.table, fresh=True)
+    table = await context.table(statement.target, fresh=True)
     file = LoadFile(statement, context.files, table.families)
     mutator = table.mutator(Durability.SYNC if statement.log else Durability.NO_LOG)
     try:

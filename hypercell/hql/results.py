@@ -38,6 +38,13 @@ class Display:
     keys_only: bool = False
     escape: bool = True
     separator: bytes = b"\t"
+    nanoseconds: bool = False  # times are integers, whatever the session prefers
+    markers: bool = False  # a delete is written as LOAD DATA reads it
+
+    @property
+    def fields(self) -> list[str]:
+        times = ["revision"] * self.revisions + ["timestamp"] * self.timestamps
+        return [*times, "row"] if self.keys_only else [*times, "row", "column", "value"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from hypercell.hql.formats import Format
 from hypercell.hql.results import Display
 from hypercell.scanspec import CellInterval, RowInterval, ScanSpec
 from hypercell.schema import FamilyOptions, GroupOptions
@@ -97,12 +98,33 @@ class CreateTable:
     group_defaults: GroupOptions
     family_defaults: FamilyOptions
     group_commit_interval: int
+    split_rows: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True)
 class CreateTableLike:
     table: Name
     original: Name
+    split_rows: tuple[bytes, ...] = ()
+
+
+@dataclass(frozen=True)
+class CreateTableWith:
+    table: Name
+    file: Name
+    split_rows: tuple[bytes, ...] = ()
+
+
+@dataclass(frozen=True)
+class AlterTableWith:
+    table: Name
+    file: Name
+
+
+@dataclass(frozen=True)
+class RenameTable:
+    table: Name
+    new_name: Name
 
 
 @dataclass(frozen=True)
@@ -152,14 +174,25 @@ class Write:
 
 
 @dataclass(frozen=True)
+class Output:
+    """The target of INTO FILE."""
+
+    file: Name
+    format: Format
+
+
+@dataclass(frozen=True)
 class Select:
+    """SELECT or DUMP TABLE."""
+
     table: Name
     spec: ScanSpec  # without its intervals: the order of cells, which their intersection needs, is the schema's
     row_conditions: tuple[tuple[RowInterval, ...], ...]  # each holds alternatives, and all must be met
     cell_conditions: tuple[tuple[CellInterval, ...], ...]
     families: tuple[Name, ...]  # each that a selector or a predicate names
     display: Display
-    file: Name | None
+    output: Output | None
+    buckets: int = 0  # ranges that are read side by side
 
 
 @dataclass(frozen=True)
@@ -175,7 +208,7 @@ class KeyField:
 @dataclass(frozen=True)
 class Load:
     file: Name
-    table: Name
+    target: Name  # a table, unless `into_file`
     row_key: tuple[KeyField, ...] = ()
     timestamp_field: Name | None = None
     header_file: Name | None = None
@@ -186,13 +219,73 @@ class Load:
     unescape: bool = True
     log: bool = True
     separator: bytes = b"\t"
+    format: Format | None = None  # None: by the name and the content
+    encoding: str | None = None
+    strip_cr: bool = False
+    date_order: Literal["DMY", "MDY"] | None = None
+    into_file: bool = False
+
+
+@dataclass(frozen=True)
+class Explain:
+    select: Select
+
+
+CompactionKind = Literal["MINOR", "MERGING", "MAJOR"]
 
 
 @dataclass(frozen=True)
 class Compact:
     table: Name
-    kind: Literal["MINOR", "MERGING", "MAJOR"]
+    kind: CompactionKind
     row: bytes | None
+
+
+@dataclass(frozen=True)
+class CompactRanges:
+    kind: CompactionKind
+    of_users: bool
+    of_system: bool  # the tables below /sys
+
+
+@dataclass(frozen=True)
+class RebuildIndices:
+    table: Name
+    of_values: bool
+    of_qualifiers: bool
+
+
+@dataclass(frozen=True)
+class RangeMove:
+    table_id: Name
+    start: bytes
+    end: bytes | None  # None for a table's last range
+    source: Name
+    target: Name
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Makes the `moves` over so many `seconds`. With none it empties the servers in `offload`, or else balances."""
+
+    offload: tuple[Name, ...]
+    moves: tuple[RangeMove, ...]
+    seconds: int
+
+
+@dataclass(frozen=True)
+class Stop:
+    server: Name
+
+
+@dataclass(frozen=True)
+class SetReadOnly:
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Close:
+    pass
 
 
 @dataclass(frozen=True)
@@ -212,7 +305,10 @@ Statement = (
     | Listing
     | CreateTable
     | CreateTableLike
+    | CreateTableWith
     | AlterTable
+    | AlterTableWith
+    | RenameTable
     | DropTable
     | ExistsTable
     | ShowCreateTable
@@ -220,7 +316,14 @@ Statement = (
     | Write
     | Select
     | Load
+    | Explain
     | Compact
+    | CompactRanges
+    | RebuildIndices
+    | Balance
+    | Stop
+    | SetReadOnly
+    | Close
     | Status
     | Help
 )

@@ -1,38 +1,42 @@
-"""Writes packed cells as the lines that SELECT prints."""
+"""Writes packed cells as the lines that SELECT prints, or as CSV."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport strlen
 
-from hypercell.kernels.buffer cimport Buffer, Slice, bytes_of, contents, copy_to, extend, release, slice_at, slice_of
+from hypercell.kernels.buffer cimport (
+    Buffer, Slice, append, assign, bytes_of, contents, copy_to, extend, release, slice_at, slice_of,
+)
 from hypercell.kernels.cell cimport DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, Cell, take_cell
 from hypercell.kernels.packing cimport Families
 from hypercell.kernels.tsv_time cimport MAX_TIME_TEXT, Zone, open_zone, write_integer, write_time
 
 
 cdef enum:
-    LINE_OVERHEAD = 2 * MAX_TIME_TEXT + 32  # the most that times, separators and a label add to a line
+    LINE_OVERHEAD = 2 * MAX_TIME_TEXT + 32  # the most that times, separators, quotes and a label add to a line
 
 
 @cython.final
 cdef class LineWriter:
     """One thread at a time may use a writer."""
 
-    cdef bint timestamps, revisions, keys_only, escape, nanoseconds
+    cdef bint timestamps, revisions, keys_only, escape, nanoseconds, markers, quote
     cdef uint8_t separator
     cdef uint8_t escapes[256]  # the letter that stands for a byte after a backslash, or 0
     cdef Zone zone
-    cdef Buffer text
+    cdef Buffer text, column
 
-    def __cinit__(self, display, bint nanoseconds):
+    def __cinit__(self, display, bint nanoseconds, bint quote=False):
         self.timestamps, self.revisions, self.keys_only = display.timestamps, display.revisions, display.keys_only
-        self.escape, self.nanoseconds, self.separator = display.escape, nanoseconds, ord(display.separator)
+        self.escape, self.markers, self.separator = display.escape, display.markers, ord(display.separator)
+        self.nanoseconds, self.quote = nanoseconds or display.nanoseconds, quote
         self.escapes[c"\n"], self.escapes[0], self.escapes[c"\\"] = c"n", c"0", c"\\"
         self.escapes[c"\t"] = c"t" if self.separator == c"\t" else 0
         open_zone(&self.zone)
 
     def __dealloc__(self):
         release(&self.text)
+        release(&self.column)
 
     def lines(self, bytes packed, Families families not None):
         cdef Slice rest = slice_of(packed), family
@@ -43,12 +47,12 @@ cdef class LineWriter:
         with nogil:
             while take_cell(&rest, &cell):
                 family = families.names[cell.family]
-                most = 2 * (cell.row.size + cell.qualifier.size + cell.value.size) + family.size + LINE_OVERHEAD
+                most = 2 * (cell.row.size + cell.qualifier.size + cell.value.size + family.size) + LINE_OVERHEAD
                 end = self.write_line(extend(&self.text, most), &cell, family)
                 self.text.size = end - self.text.data
         return bytes_of(contents(&self.text))
 
-    cdef uint8_t* write_line(self, uint8_t* out, const Cell* cell, Slice family) noexcept nogil:
+    cdef uint8_t* write_line(self, uint8_t* out, const Cell* cell, Slice family) except NULL nogil:
         if self.revisions:
             out = put(self.write_stamp(out, cell.revision), self.separator)
         if self.timestamps:
@@ -57,14 +61,27 @@ cdef class LineWriter:
         if self.keys_only:
             return put(out, c"\n")
         out = put(out, self.separator)
-        if cell.op != DELETE_ROW:
-            out = copy_to(out, family)
-            if cell.qualifier.size:
-                out = self.write_text(put(out, c":"), cell.qualifier)
-            out = put(out, self.separator)
+        if cell.op != DELETE_ROW or self.markers:
+            out = put(self.write_column(out, family, cell.qualifier), self.separator)
         if cell.op <= DELETE_VERSION:
-            return put(copy_to(put(out, self.separator), label_of(cell.op)), c"\n")
+            return put(self.write_label(put(out, self.separator), cell.op), c"\n")
         return put(self.write_text(out, cell.value), c"\n")
+
+    cdef uint8_t* write_column(self, uint8_t* out, Slice family, Slice qualifier) except NULL nogil:
+        if self.quote:
+            assign(&self.column, family)
+            append(&self.column, slice_at(b":", qualifier.size > 0))
+            append(&self.column, qualifier)
+            return self.write_text(out, contents(&self.column))
+        out = copy_to(out, family)
+        return self.write_text(put(out, c":"), qualifier) if qualifier.size else out
+
+    cdef uint8_t* write_label(self, uint8_t* out, uint8_t op) noexcept nogil:
+        cdef Slice label = label_of(op)
+        cdef size_t i
+        for i in range(label.size):
+            out = put(out, c"_" if self.markers and label.data[i] == c" " else label.data[i])
+        return out
 
     cdef uint8_t* write_stamp(self, uint8_t* out, int64_t time) noexcept nogil:
         return write_integer(out, time) if self.nanoseconds else write_time(&self.zone, out, time)
@@ -72,12 +89,29 @@ cdef class LineWriter:
     cdef uint8_t* write_text(self, uint8_t* out, Slice text) noexcept nogil:
         cdef size_t i
         cdef uint8_t letter
+        if self.quote:
+            return write_quoted(out, text) if self.needs_quotes(text) else copy_to(out, text)
         if not self.escape:
             return copy_to(out, text)
         for i in range(text.size):
             letter = self.escapes[text.data[i]]
             out = put(put(out, c"\\"), letter) if letter else put(out, text.data[i])
         return out
+
+    cdef bint needs_quotes(self, Slice text) noexcept nogil:
+        cdef size_t i
+        for i in range(text.size):
+            if text.data[i] == self.separator or text.data[i] in b'"\r\n':
+                return True
+        return False
+
+
+cdef uint8_t* write_quoted(uint8_t* out, Slice text) noexcept nogil:
+    cdef size_t i
+    out = put(out, c'"')
+    for i in range(text.size):
+        out = put(put(out, c'"') if text.data[i] == c'"' else out, text.data[i])
+    return put(out, c'"')
 
 
 cdef inline uint8_t* put(uint8_t* out, uint8_t character) noexcept nogil:

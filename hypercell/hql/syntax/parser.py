@@ -15,13 +15,12 @@ from lark.lexer import PatternRE, PatternStr, TerminalDef
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql.places import StatementError
 from hypercell.hql.statements import Statement
-from hypercell.hql.syntax import commands, intervals, queries, schemas, writes  # noqa: F401 (they fill BUILDERS)
-from hypercell.hql.syntax.literals import BUILDERS, ENCODING, not_built, parse_error
+from hypercell.hql.syntax import admin, commands, intervals, queries, schemas, writes  # noqa: F401 (they fill BUILDERS)
+from hypercell.hql.syntax.literals import BUILDERS, ENCODING, parse_error
 from hypercell.limits import MAX_STATEMENT_BYTES
 
-_NOT_BUILT = re.compile(rb"\s*(RENAME\s+TABLE|REBUILD|DUMP\s+TABLE|BALANCE|STOP|SET|CLOSE|SHUTDOWN)\b", re.IGNORECASE)
 _OF_OTHER_CONSOLES = re.compile(
-    rb"\s*((?:CREATE|DESTROY)\s+SCANNER|FETCH\s+SCANBLOCK|(?:LOAD|DROP)\s+RANGE|UPDATE|REPLAY|DUMP|HEAPCHECK"
+    rb"\s*((?:CREATE|DESTROY)\s+SCANNER|FETCH\s+SCANBLOCK|(?:LOAD|DROP)\s+RANGE|UPDATE|REPLAY|DUMP(?!\s+TABLE)|HEAPCHECK"
     rb"|WAIT\s+FOR\s+MAINTENANCE)\b",
     re.IGNORECASE,
 )
@@ -41,14 +40,22 @@ def parse(statement: bytes) -> Statement:
     """Parse a statement without its `;`, in time linear in its size. Several threads may do so at once."""
     if len(statement) > MAX_STATEMENT_BYTES:
         raise HypercellError(Code.HQL_PARSE_ERROR, f"the statement has {len(statement)} bytes; the limit is 16 MiB")
-    if found := _NOT_BUILT.match(statement):
-        raise not_built(_words(found[1]), found.start(1))
     if found := _OF_OTHER_CONSOLES.match(statement):
         raise parse_error(f"unsupported command: {_words(found[1])}", found.start(1))
     try:
         return cast(Statement, _parser().parse(statement.decode(ENCODING)))
     except UnexpectedInput as error:
         raise _explain(error, statement) from None
+
+
+def what_may_follow(start: bytes) -> set[str]:
+    """Return the keywords that may come after the start of a statement, and the rest as an error describes them."""
+    parser = _parser().parse_interactive(start.decode(ENCODING))
+    try:
+        parser.exhaust_lexer()
+    except (UnexpectedInput, HypercellError):
+        return set()
+    return {_describe(name) for name in parser.accepts()}  # type: ignore[no-untyped-call]
 
 
 def is_ready() -> bool:

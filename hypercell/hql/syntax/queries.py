@@ -1,15 +1,17 @@
-"""Builds SELECT."""
+"""Builds SELECT and DUMP TABLE."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from lark import Token
 
 from hypercell.errors import Code
+from hypercell.hql.formats import Format, can_separate_csv, format_by_name
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Display
-from hypercell.hql.statements import Name, Select
+from hypercell.hql.statements import Name, Output, Select
 from hypercell.hql.syntax.intervals import Bounds, TimeComparison
 from hypercell.hql.syntax.literals import Option, builds, by_keyword, parse_error, trimmed, unquoted
 from hypercell.scanspec import (
@@ -63,7 +65,22 @@ def select(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...
     )
     rows, cells = _all_of(RowInterval, conditions), _all_of(CellInterval, conditions)
     families = tuple(test.family for test in (*selectors, *tests))
-    return Select(table, spec, rows, cells, families, _display(given), given.get("INTO FILE"))
+    output = _output(given, options)
+    return Select(table, spec, rows, cells, families, _display(given, output), output)
+
+
+@builds
+def dump(
+    table: Name, selectors: tuple[ColumnTest, ...] | None, where: tuple[Any, ...] | None, *options: Option
+) -> Select:
+    query, given = select(selectors or (), table, where, *options), _given(options)
+    display = replace(query.display, timestamps="NO_TIMESTAMPS" not in given, nanoseconds=True)
+    return replace(query, display=display, buckets=given.get("BUCKETS", 0))
+
+
+@builds
+def file_format(token: Token) -> Format:
+    return Format[token.upper()]
 
 
 @builds
@@ -133,13 +150,28 @@ def _given(options: tuple[Option, ...]) -> dict[str, Any]:
     return by_keyword(options, repeatable=lambda option: option.value is True or option.keyword == "FS")
 
 
-def _display(given: dict[str, Any]) -> Display:
+def _output(given: dict[str, Any], options: tuple[Option, ...]) -> Output | None:
+    offsets = {option.keyword: option.offset for option in options}
+    if "INTO FILE" not in given:
+        if "FORMAT" in given:
+            raise parse_error("FORMAT needs INTO FILE", offsets["FORMAT"])
+        return None
+    named = format_by_name(given["INTO FILE"].text)
+    format = given.get("FORMAT") or (Format.TSV if named is Format.CSV and "FS" in given else named)
+    if format is not Format.TSV and "RETURN_DELETES" in given:
+        raise parse_error(f"{format.value} has no place for deletes; use FORMAT = TSV", offsets["RETURN_DELETES"])
+    if format is Format.CSV and not can_separate_csv(given.get("FS", b",")):
+        raise parse_error("this FS cannot separate the fields of CSV", offsets["FS"])
+    return Output(given["INTO FILE"], format)
+
+
+def _display(given: dict[str, Any], output: Output | None) -> Display:
     return Display(
         timestamps="DISPLAY_TIMESTAMPS" in given,
         revisions="DISPLAY_REVISIONS" in given,
         keys_only="KEYS_ONLY" in given,
         escape="NO_ESCAPE" not in given,
-        separator=given.get("FS", b"\t"),
+        separator=given.get("FS", b"," if output and output.format is Format.CSV else b"\t"),
     )
 
 

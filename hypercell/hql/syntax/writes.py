@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import uuid
+from dataclasses import replace
 from itertools import chain
-from typing import NoReturn
 
 from lark import Token
 
 from hypercell.cells import Flag
+from hypercell.hql.formats import Format, can_separate_csv
 from hypercell.hql.statements import KeyField, Load, Mutation, Name, Write
 from hypercell.hql.syntax.literals import (
     ENCODING,
     Option,
     builds,
     by_keyword,
-    not_built,
     offset_of,
     parse_error,
     timestamp,
     trimmed,
+    trimmed_name,
     unquoted,
 )
 from hypercell.limits import MAX_KEY_BYTES
@@ -88,6 +90,8 @@ def load(options: tuple[Option, ...], file: Name, table: Name) -> Load:
         if option.keyword == "ROW_UNIQUIFY_CHARS" and option.value > MAX_KEY_BYTES:
             raise parse_error("ROW_UNIQUIFY_CHARS is longer than a row key may be", option.offset)
     given = by_keyword(options, repeatable=lambda option: True)
+    if given.get("FORMAT") is Format.CSV and not can_separate_csv(given.get("FS", b",")):
+        raise parse_error("this FS cannot separate the fields of CSV", file.offset)
     return Load(
         file,
         table,
@@ -101,12 +105,24 @@ def load(options: tuple[Option, ...], file: Name, table: Name) -> Load:
         unescape="NO_ESCAPE" not in given,
         log="NO_LOG" not in given,
         separator=given.get("FS", b"\t"),
+        format=given.get("FORMAT"),
+        encoding=_encoding(given["ENCODING"]) if "ENCODING" in given else None,
+        strip_cr="STRIP_CR" in given,
+        date_order=given["DATE_ORDER"].upper() if "DATE_ORDER" in given else None,
     )
 
 
+def _encoding(name: Name) -> str:
+    try:
+        "a".encode(name.text)  # which refuses codecs that are not for text, too
+        return codecs.lookup(name.text).name
+    except (LookupError, ValueError):
+        raise parse_error(f"unknown encoding '{name.text}'; try 'utf-16' or 'windows-1252'", name.offset) from None
+
+
 @builds
-def load_into_file(_options: tuple[Option, ...], _file: Name, target: Token) -> NoReturn:
-    raise not_built("LOAD DATA ... INTO FILE", offset_of(target))
+def load_into_file(options: tuple[Option, ...], file: Name, target: Token) -> Load:
+    return replace(load(options, file, trimmed_name(target)), into_file=True)
 
 
 @builds

@@ -20,7 +20,7 @@ def root(tmp_path):
 
 def code_of(open_file, name):
     with pytest.raises(HypercellError) as raised:
-        open_file(name)
+        open_file(name).__enter__()
     return raised.value.code
 
 

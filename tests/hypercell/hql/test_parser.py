@@ -114,25 +114,6 @@ def test_a_bad_timestamp_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "statement",
-    [
-        b"DUMP TABLE t",
-        b"REBUILD INDICES t",
-        b"BALANCE",
-        b"STOP rs1",
-        b"SET READONLY = true",
-        b"CLOSE",
-        b"SHUTDOWN",
-        b"COMPACT RANGES USER | ROOT",
-        b"ALTER TABLE t WITH 'f'",
-        b"LOAD DATA INFILE 'a' INTO FILE 'b'",
-    ],
-)
-def test_a_statement_that_is_not_built_says_so(statement):
-    assert error_of(statement).code is Code.NOT_IMPLEMENTED
-
-
-@pytest.mark.parametrize(
     ("statement", "cause"),
     [
         (b"SHOW TABLES;", "line 1, column 12: send one statement at a time, without its ';'"),

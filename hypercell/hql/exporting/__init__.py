@@ -1,0 +1,1 @@
+"""Cells on their way into a file."""

@@ -1,0 +1,35 @@
+"""The formats of files, and what a file's name says about them."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Format(Enum):
+    TSV = "TSV"  # Hypertable's text: backslash escapes, no quoting, any one-byte separator
+    CSV = "CSV"
+    PARQUET = "Parquet"
+    ARROW = "Arrow"
+
+
+_SUFFIXES = {
+    "csv": Format.CSV,
+    "parquet": Format.PARQUET,
+    "pq": Format.PARQUET,
+    "arrow": Format.ARROW,
+    "arrows": Format.ARROW,
+    "feather": Format.ARROW,
+}
+
+
+def format_by_name(name: str) -> Format:
+    _, dot, suffix = name.lower().removesuffix(".gz").rpartition(".")
+    return _SUFFIXES.get(suffix, Format.TSV) if dot else Format.TSV
+
+
+def is_gzip_name(name: str) -> bool:
+    return name.lower().endswith(".gz")
+
+
+def can_separate_csv(separator: bytes) -> bool:
+    return separator.isascii() and separator not in b'"\r\0'

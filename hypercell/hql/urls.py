@@ -1,0 +1,113 @@
+"""Files that fsspec reaches by a URL. Whatever a file system raises comes out as an OSError."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from hypercell.limits import MIB
+
+BLOCK_BYTES = 8 * MIB  # fetched or sent in one request
+
+
+def read(url: str) -> BinaryIO:
+    with _as_os_errors():
+        system, path = _locate(url)
+        streamed = url.startswith(("http://", "https://"))  # a web server need not serve parts of a file
+        file = system.open(path, "rb", block_size=0 if streamed else BLOCK_BYTES)
+        return io.BufferedReader(_RemoteFile(file, seekable=not streamed))
+
+
+@contextmanager
+def replacing(url: str) -> Iterator[BinaryIO]:
+    """Write under another name and then move, because fsspec publishes even a file that is abandoned."""
+    if url.startswith(("http://", "https://")):
+        raise OSError("a web address can only be read")
+    with _as_os_errors():
+        system, path = _locate(url)
+        if system.isdir(path):
+            raise OSError(os.strerror(errno.EISDIR))
+        partial = partial_name(path)
+        remote = system.open(partial, "wb", block_size=BLOCK_BYTES)
+    try:
+        with io.BufferedWriter(_RemoteFile(remote, seekable=False)) as file:
+            yield file
+        with _as_os_errors():
+            system.mv(partial, path)
+    except BaseException:
+        with suppress(Exception):
+            system.rm_file(partial)
+        raise
+
+
+def partial_name(path: str) -> str:
+    """Return the name under which a file is written until it is whole. It has no wildcard for fsspec to expand."""
+    folder, slash, _ = path.rpartition("/")
+    return f"{folder}{slash}.hypercell-{secrets.token_hex(8)}.partial"
+
+
+def _locate(url: str) -> tuple[Any, str]:
+    from fsspec.core import url_to_fs
+
+    system, path = url_to_fs(url)
+    system.invalidate_cache()  # the file may have changed since an earlier statement
+    return system, path
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        if isinstance(error.__cause__, ConnectionError | TimeoutError):
+            raise OSError(str(error.__cause__)) from error
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from error
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(str(error) or type(error).__name__) from error
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, file: Any, *, seekable: bool) -> None:
+        self._file = file
+        self._seekable = seekable
+
+    def readable(self) -> bool:
+        return True
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._seekable
+
+    def readinto(self, buffer: Any) -> int:
+        with _as_os_errors():
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def write(self, data: Any) -> int:
+        with _as_os_errors():
+            self._file.write(bytes(data))
+        return len(data)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with _as_os_errors():
+            self._file.seek(offset, whence)
+        return self.tell()
+
+    def tell(self) -> int:
+        return int(self._file.tell())
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with _as_os_errors():
+                self._file.close()
