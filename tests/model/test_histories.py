@@ -75,8 +75,11 @@ class History:
         self.cells_compared += len(found)
 
 
-async def run_history(seed, **shape):
+async def run_history(seed, monkeypatch, **shape):
     rng = random.Random(seed)
+    monkeypatch.setattr("rangeserver.lookup.BLOCKS_PER_PAGE", rng.choice([1, 256]))
+    monkeypatch.setattr("rangeserver.lookup.MOST_CACHE_HITS", rng.choice([3, 20_000]))
+    monkeypatch.setattr("rangeserver.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
     settings = {
         "cellcache_flush_size": rng.choice([500, 5000, 10**8]),
         "compaction_min_files": rng.choice([2, 4, 10]),
@@ -104,10 +107,10 @@ async def run_history(seed, **shape):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_one_range_gives_the_models_answers(seed):
-    assert await run_history(seed) == 1
+async def test_one_range_gives_the_models_answers(seed, monkeypatch):
+    assert await run_history(seed, monkeypatch) == 1
 
 
 @pytest.mark.parametrize("seed", SEEDS[::2])
-async def test_ranges_of_two_kilobytes_on_three_servers_give_the_models_answers(seed):
-    assert await run_history(10**6 + seed, servers=3, range_split_size=2000) > 1
+async def test_ranges_of_two_kilobytes_on_three_servers_give_the_models_answers(seed, monkeypatch):
+    assert await run_history(10**6 + seed, monkeypatch, servers=3, range_split_size=2000) > 1

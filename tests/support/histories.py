@@ -60,7 +60,7 @@ class Write(NamedTuple):
 def random_schema(rng):
     """Return a schema whose family ids interleave across its access groups."""
     kinds = rng.sample(KINDS, rng.randint(3, len(KINDS)))
-    families = [Family(f"f{number}", kind(rng), id=number) for number, kind in enumerate(kinds, 1)]
+    families = [_indexed(rng, Family(f"f{number}", kind(rng), id=number)) for number, kind in enumerate(kinds, 1)]
     step = rng.randint(1, 3)
     return Schema(tuple(AccessGroup(f"g{at}", tuple(families[at::step]), _group_options(rng)) for at in range(step)))
 
@@ -74,13 +74,17 @@ def random_alter(rng, schema):
     """Return `schema` with one change. A new family has id 0."""
     families = [family for group in schema.groups for family in group.families]
     family = rng.choice(schema.families)
-    action = rng.choice(["ttl", "ttl", "ttl", "versions", "versions", "versions", "add", "drop", "rename"])
+    action = rng.choice(
+        ["ttl", "ttl", "ttl", "versions", "versions", "versions", "add", "drop", "rename", "index", "index"]
+    )
     if action == "add" and len(schema.families) < MAX_LIVE_FAMILIES and len(families) < MAX_FAMILIES:
         host, new = rng.choice(schema.groups), Family(_free_name(schema), rng.choice(KINDS)(rng))
         groups = (replace(g, families=(*g.families, new)) if g is host else g for g in schema.groups)
         return replace(schema, groups=tuple(groups))
     if action == "drop" and len(schema.families) > 2:
         changed = replace(family, deleted=True)
+    elif action == "index":
+        changed = _indexed(rng, family)
     elif action == "rename":
         changed = replace(family, name=_free_name(schema))
     elif action == "versions" and not family.options.counter:
@@ -110,8 +114,13 @@ def random_spec(rng, schema, now):
         cell_limit=sometimes(0.2, 1, 3, 10),
         cell_limit_per_family=sometimes(0.2, 1, 2, 3),
         keys_only=sometimes(0.15, True),
-        and_predicates=sometimes(0.2, True),
+        and_predicates=sometimes(0.4, True),
     )
+
+
+def _indexed(rng, family):
+    chance = 0 if family.options.counter else 0.6
+    return replace(family, value_index=rng.random() < chance, qualifier_index=rng.random() < chance)
 
 
 def _group_options(rng):
@@ -212,7 +221,7 @@ def _selection(rng, schema):
     names = [family.name for family in schema.families]
     testable = [family.name for family in schema.families if not family.options.counter]
     predicates = ()
-    if testable and rng.random() < 0.25:
+    if testable and rng.random() < 0.4:
         predicates = tuple(_predicate(rng, rng.choice(testable)) for _ in range(rng.randint(1, 3)))
         names = [predicate.family for predicate in predicates]
     columns = tuple(
@@ -224,7 +233,7 @@ def _selection(rng, schema):
 
 def _predicate(rng, family):
     qualifier = _qualifier_pattern(rng)
-    value = _pattern(rng, WORDS, [b"", b"r", b"gre", b"\x00"], [b"e[dy]", b"[5-9]$", b"^long"])
+    value = _pattern(rng, WORDS, [b"", b"r", b"gre", b"\x00"], [b"e[dy]", b"[5-9]$", b"^long", b"^gre+n?", b"^red|y"])
     return Predicate(family, *rng.choice([(qualifier, None), (None, value), (None, value), (qualifier, value)]))
 
 

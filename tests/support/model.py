@@ -5,6 +5,7 @@ no answer can depend on them. `now` must never go back. Input is taken to be val
 `return_deletes` are not modelled.
 """
 
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import re2
 
 from hypercell.cells import Flag
 from hypercell.clock import SECOND
-from hypercell.scanspec import Match, RowInterval
+from hypercell.scanspec import Match, RowInterval, ScanSpec
 
 
 class Found(NamedTuple):
@@ -47,11 +48,30 @@ class Model:
         }
 
     def scan(self, now, spec):
+        intervals, found = self._intervals(spec), []
+        if self._uses_index(spec.predicates):
+            rows, spec, separate = self._picked_rows(now, spec), replace(spec, predicates=()), intervals
+            intervals = [lambda cell: cell.row in rows and any(contains(cell) for contains in separate)]
         cells = [cell for key in sorted(self.cells) for cell in self._visible(now, key, spec) if _wanted(cell, spec)]
-        found = []
-        for contains in self._intervals(spec):
+        for contains in intervals:
             found += _limited([cell for cell in cells if contains(cell)], spec)
         return [cell._replace(value=b"") for cell in found] if spec.keys_only else found
+
+    def _uses_index(self, predicates):
+        def serves(predicate, by_value):
+            family = self.families[self._id(predicate.family)]
+            pattern = predicate.value if by_value else predicate.qualifier
+            if pattern and pattern.match is Match.REGEX and not re2.match(rb"\^\w", pattern.text):
+                return False
+            return bool(predicate.value) == by_value and (family.value_index if by_value else family.qualifier_index)
+
+        return predicates and any(all(serves(each, by_value) for each in predicates) for by_value in (True, False))
+
+    def _picked_rows(self, now, spec):
+        """Any live version can pick its row, whatever the scan's window and limits."""
+        live = [cell for key in self.cells for cell in self._visible(now, key, ScanSpec())]
+        rows = [{cell.row for cell in live if _wanted(cell, ScanSpec(predicates=(each,)))} for each in spec.predicates]
+        return set.intersection(*rows) if spec.and_predicates else set.union(*rows)
 
     def _id(self, name):
         (number,) = (family.id for family in self.families.values() if family.name == name)

@@ -1,0 +1,101 @@
+import asyncio
+import contextlib
+import random
+
+import pytest
+
+from hypercell.errors import Code, Corrupt, Unavailable
+from hypercell.rpc.address import split_address
+from hypercell.rpc.channel import Channel
+from hypercell.rpc.frames import LENGTH, FrameProtocol
+from hypercell.rpc.server import RpcServer
+from idl.call import Call
+from tests.support.storage import fails_with
+
+
+class Echo(Call[bytes]):
+    data: bytes
+
+
+class Hang(Call[None]):
+    pass
+
+
+class Fail(Call[None]):
+    on_purpose: bool
+
+
+def fail(call):
+    raise Corrupt("on purpose") if call.on_purpose else KeyError("a bug")
+
+
+async def hang(call):
+    await asyncio.Event().wait()
+
+
+@contextlib.asynccontextmanager
+async def connected():
+    server = RpcServer({Echo: lambda call: call.data, Hang: hang, Fail: fail})
+    await server.listen("127.0.0.1:0")
+    channel = Channel(server.address)
+    try:
+        yield server, channel
+    finally:
+        channel.close()
+        await server.close()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_frames_come_out_whole_however_the_stream_is_cut(seed):
+    rng, received = random.Random(seed), []
+    frames = [rng.randbytes(rng.choice([0, 1, 5, 300])) for _ in range(100)]
+    stream = b"".join(LENGTH.pack(len(frame)) + frame for frame in frames)
+    protocol = FrameProtocol(1000)
+    protocol.frame_received = lambda body: received.append(bytes(body))
+    while stream:
+        size = rng.choice([1, 2, 7, 500])
+        protocol.data_received(stream[:size])
+        stream = stream[size:]
+    assert received == frames
+
+
+async def test_calls_overtake_one_that_hangs_and_that_one_times_out():
+    async with connected() as (_, channel):
+        hanging, large = channel.call(Hang(), 0.2), random.Random(0).randbytes(5_000_000)
+        assert await asyncio.gather(channel.call(Echo(large), 60), channel.call(Echo(b""), 60)) == [large, b""]
+        with pytest.raises(Unavailable, match="no reply in time"):
+            await hanging
+
+
+async def test_errors_keep_their_kind_and_a_bug_harms_only_its_call():
+    async with connected() as (_, channel):
+        with pytest.raises(Corrupt, match="on purpose"):
+            await channel.call(Fail(True), 60)
+        with fails_with(Code.FAILED_EXPECTATION, "a bug"):
+            await channel.call(Fail(False), 60)
+        assert await channel.call(Echo(b"x"), 60) == b"x"
+
+
+async def test_a_channel_fails_its_calls_when_the_server_goes_and_then_connects_again():
+    async with connected() as (server, channel):
+        hanging = channel.call(Hang(), 60)
+        await channel.call(Echo(b""), 60)
+        await server.close()
+        for call in (hanging, channel.call(Echo(b""), 60)):
+            with pytest.raises(Unavailable):
+                await call
+        await server.listen(server.address)
+        assert await channel.call(Echo(b"x"), 60) == b"x"
+
+
+@pytest.mark.parametrize(
+    "garbage", [b"\xff\xff\xff\xff", LENGTH.pack(3) + b"abc", LENGTH.pack(10**5) + b"\x91" * 10**5]
+)
+async def test_bad_bytes_cost_only_their_sender_its_connection(garbage):
+    async with connected() as (server, channel):
+        reader, writer = await asyncio.open_connection(*split_address(server.address))
+        writer.write(garbage)
+        with contextlib.suppress(ConnectionResetError):
+            assert await reader.read() == b""
+        writer.close()
+        assert await channel.call(Echo(b"x"), 60) == b"x"
