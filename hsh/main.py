@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import uvloop
 
+from hsh.names import ClusterNames
 from hsh.options import Options, parse_options, version
 from hsh.output import Output, OutputFailed
 from hsh.shell import FAILED, Leave, Shell, read_lines
@@ -56,7 +57,7 @@ def _connect_and_run(runner: asyncio.Runner, options: Options, output: Output) -
         if options.namespace:
             runner.run(session.run(Use(Name(options.namespace))))
         with suppress(Leave):
-            _run(shell, options, output)
+            _run(shell, options, output, ClusterNames(runner, client, session))
         return shell.status
     except HypercellError as error:
         output.error(error)
@@ -71,7 +72,7 @@ async def _connect(options: Options) -> Client:
     return await Client.connect(address, settings, wait=min(CONNECT_SECONDS, settings.request_timeout))
 
 
-def _run(shell: Shell, options: Options, output: Output) -> None:
+def _run(shell: Shell, options: Options, output: Output, names: ClusterNames) -> None:
     if options.execute is not None:
         shell.run_script(os.fsencode(options.execute).split(b"\n"), keep_going=options.test_mode)
     elif options.command_file is not None:
@@ -79,12 +80,12 @@ def _run(shell: Shell, options: Options, output: Output) -> None:
     elif options.batch or options.test_mode or not sys.stdin.isatty():
         shell.run_script(sys.stdin.buffer, echo=options.test_mode, keep_going=options.test_mode)
     else:
-        _converse(shell, options, output)
+        _converse(shell, options, output, names)
 
 
-def _converse(shell: Shell, options: Options, output: Output) -> None:
+def _converse(shell: Shell, options: Options, output: Output, names: ClusterNames) -> None:
     splitter = Splitter(typed=True)
-    read = _reader(splitter, options)
+    read = _reader(splitter, options, names)
     if not options.silent:
         output.line(f"Hypercell {version()}. End a statement with ';'. Type 'help' for help, and 'quit' to leave.")
     while True:
@@ -97,9 +98,9 @@ def _converse(shell: Shell, options: Options, output: Output) -> None:
             return
 
 
-def _reader(splitter: Splitter, options: Options) -> Callable[[], list[bytes]]:
+def _reader(splitter: Splitter, options: Options, names: ClusterNames) -> Callable[[], list[bytes]]:
     if options.no_prompt or options.silent or not sys.stdout.isatty():
         return lambda: [os.fsencode(input())]
     from hsh.terminal import line_editor  # prompt_toolkit is slow to import
 
-    return line_editor(splitter)
+    return line_editor(splitter, names)

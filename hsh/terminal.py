@@ -16,6 +16,7 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.shortcuts import CompleteStyle
 
+from hsh.completion import FileName, Names, suggest
 from hsh.splitter import Splitter
 
 PROMPT = "hypertable> "
@@ -24,7 +25,7 @@ HISTORY_FILE = ".hsh_history"
 MAX_HISTORY_ENTRIES = 1000  # that can be recalled
 
 
-def line_editor(splitter: Splitter) -> Callable[[], list[bytes]]:
+def line_editor(splitter: Splitter, names: Names) -> Callable[[], list[bytes]]:
     """Return a function that prompts for lines. It raises EOFError at Ctrl-D, and KeyboardInterrupt at Ctrl-C."""
     keys = KeyBindings()
 
@@ -40,7 +41,7 @@ def line_editor(splitter: Splitter) -> Callable[[], list[bytes]]:
         prompt_continuation=CONTINUATION,
         key_bindings=keys,
         history=_History(Path.home() / HISTORY_FILE),
-        completer=_FileNames(),
+        completer=_Completions(splitter, names),
         complete_while_typing=False,
         reserve_space_for_menu=0,
         complete_style=CompleteStyle.READLINE_LIKE,
@@ -66,8 +67,14 @@ class _History(FileHistory):
             super().store_string(string)
 
 
-class _FileNames(Completer):
+class _Completions(Completer):
+    def __init__(self, splitter: Splitter, names: Names) -> None:
+        self._splitter = splitter
+        self._names = names
+
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        start = max(map(document.text_before_cursor.rfind, "'\" \n")) + 1
-        name = Document(document.text_before_cursor[start:])
-        return PathCompleter(expanduser=True).get_completions(name, complete_event)
+        before = f"{os.fsdecode(self._splitter.pending)}\n{document.text_before_cursor}".lstrip()
+        found = suggest(before, document.text_after_cursor, self._names)
+        if isinstance(found, FileName):
+            return PathCompleter(expanduser=True).get_completions(Document(found.start), complete_event)
+        return [Completion(text, -replaces) for text, replaces in found]

@@ -1,23 +1,69 @@
-"""Runs COMPACT, STATUS and HELP."""
+"""Runs the statements that administer a cluster, and HELP."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 
-from hypercell.errors import HypercellError
+from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.help import help_text
+from hypercell.hql.places import StatementError, pointing_at
 from hypercell.hql.results import Lines, Nothing
-from hypercell.hql.statements import Compact, Help, Status
+from hypercell.hql.statements import Close, Compact, CompactRanges, Help, RebuildIndices, SetReadOnly, Status, Stop
 from idl.master import ClusterStatus
 from idl.rangeserver import Compaction
 
 STATUS_TIMEOUT_SECONDS = 10
 
+logger = logging.getLogger(__name__)
+
 
 async def compact(context: Context, statement: Compact) -> Nothing:
     table = await context.table(statement.table)
     await table.compact(Compaction[statement.kind], statement.row)
+    return Nothing()
+
+
+async def compact_ranges(context: Context, statement: CompactRanges) -> Nothing:
+    """A table is followed by its id, since it may be renamed while it waits for its turn."""
+    paths = await context.client.table_paths()
+    for id in [id for id, path in paths.items() if _is_chosen(path, statement)]:
+        while id in paths:
+            try:
+                await (await context.client.table(paths[id])).compact(Compaction[statement.kind])
+                break
+            except HypercellError as error:
+                before, paths = paths[id], await context.client.table_paths()
+                if error.code is not Code.TABLE_NOT_FOUND or paths.get(id) == before:
+                    raise
+    return Nothing()
+
+
+async def rebuild_indices(context: Context, statement: RebuildIndices) -> Nothing:
+    """An index is a part of each cell store, so writing the stores anew rebuilds it."""
+    table = await context.table(statement.table, fresh=True)
+    values, qualifiers = statement.of_values, statement.of_qualifiers
+    if not any((values and f.value_index) or (qualifiers and f.qualifier_index) for f in table.schema.families):
+        kind = "index" if values and qualifiers else "value index" if values else "qualifier index"
+        raise StatementError(Code.NOTHING_TO_DO, f"{table.path} has no {kind}", statement.table.offset)
+    await table.compact(Compaction.MAJOR)
+    return Nothing()
+
+
+async def stop(context: Context, statement: Stop) -> Nothing:
+    with pointing_at(statement.server.offset, Code.RANGESERVER_NOT_FOUND):
+        await context.client.stop(statement.server.text)
+    return Nothing()
+
+
+async def set_read_only(context: Context, statement: SetReadOnly) -> Nothing:
+    await context.client.set_read_only(statement.read_only)
+    return Nothing()
+
+
+async def close(context: Context, statement: Close) -> Nothing:
+    logger.warning("CLOSE does nothing")
     return Nothing()
 
 
@@ -42,6 +88,10 @@ def judge(cluster: ClusterStatus) -> Lines:
 
 async def help_on(context: Context, statement: Help) -> Lines:
     return Lines(tuple(help_text(statement.topic).splitlines()))
+
+
+def _is_chosen(path: str, statement: CompactRanges) -> bool:
+    return statement.of_system if path.startswith("/sys/") else statement.of_users
 
 
 def _critical(cause: str) -> Lines:

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-_TOPICS = {
+TOPICS = {
     "use": "USE name\n\nA name with a '/' needs quotes, and is absolute if it starts with one.",
     "create namespace": "CREATE NAMESPACE name [IF NOT EXISTS]",
     "drop table": "DROP TABLE [IF EXISTS] name",
     "drop namespace": "DROP NAMESPACE [IF EXISTS] name\n\nThe namespace must be empty.",
     "create table": """\
-CREATE TABLE name (definition, ...) [family option | group option | GROUP_COMMIT_INTERVAL ms]...
-CREATE TABLE name LIKE other
+CREATE TABLE name (definition, ...) [family option | group option | GROUP_COMMIT_INTERVAL ms]... [split]
+CREATE TABLE name LIKE other [split]
+CREATE TABLE name WITH 'schema.xml' [split]
 
 definition:     family [family option]...
                 ACCESS GROUP name (family, ...) [group option | family option]...
                 [QUALIFIER] INDEX family
 family option:  MAX_VERSIONS n | TTL n [MINUTES | HOURS | DAYS | WEEKS | MONTHS]
                 TIME_ORDER ASC | TIME_ORDER DESC | COUNTER
-group option:   IN_MEMORY | BLOCKSIZE bytes | REPLICATION n | COMPRESSOR 'spec' | BLOOMFILTER 'spec'""",
+group option:   IN_MEMORY | BLOCKSIZE bytes | REPLICATION n | COMPRESSOR 'spec' | BLOOMFILTER 'spec'
+split:          SPLIT AT ('last row of a range', ...)""",
     "alter table": """\
 ALTER TABLE name change...
+ALTER TABLE name WITH 'schema.xml'
 
 change:  ADD (definition, ...) | MODIFY (definition, ...) | DROP (family, ...)
          DROP [QUALIFIER] INDEX (family, ...) | RENAME COLUMN FAMILY (old, new)
 
-MODIFY replaces a family's options, so restate those that are to stay.""",
+MODIFY replaces a family's options, so restate those that are to stay.
+WITH takes what DESCRIBE TABLE prints, and drops the families that the file leaves out.""",
+    "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",
     "exists table": "EXISTS TABLE name",
     "describe table": "DESCRIBE TABLE [WITH IDS] name",
     "show create table": "SHOW CREATE TABLE name",
@@ -54,14 +59,50 @@ option:  ROW_KEY_COLUMN = field[+field]... | TIMESTAMP_COLUMN = field | HEADER_F
 
 The file has lines of '[timestamp] row column value', or a header such as '#key family:a family:b'
 and then one row on each line. Tabs separate the fields. '-' is standard input, and '.gz' means gzip.""",
-    "compact table": "COMPACT [TYPE = MINOR | MERGING | MAJOR] TABLE name ['row']\n\nReturns when it is done.",
+    "dump table": """\
+DUMP TABLE name [COLUMNS selector, ...] [WHERE condition [AND condition]...] [option]...
+
+condition:  ROW REGEXP 'regex' | VALUE REGEXP 'regex' | 'from' <= TIMESTAMP < 'to'
+option:     MAX_VERSIONS n | BUCKETS n | NO_TIMESTAMPS | INTO FILE 'path' | FS = 'c'
+
+Writes lines of 'timestamp row column value', which LOAD DATA brings back exactly.""",
+    "explain": "EXPLAIN SELECT ...\n\nLists the ranges, access groups and indexes that the query would use.",
+    "rebuild indices": """\
+REBUILD [VALUE | QUALIFIER] INDICES name
+
+Indexes always cover all of a table's cells, so this is a major compaction.""",
+    "compact table": """\
+COMPACT [TYPE = MINOR | MERGING | MAJOR | GC] TABLE name ['row']
+
+Returns when it is done. With a row, it takes only that row's range. See also HELP COMPACT RANGES.""",
+    "compact ranges": """\
+COMPACT [TYPE = MINOR | MERGING | MAJOR | GC] RANGES kind [| kind]...
+
+kind:  ALL | USER | SYSTEM (the tables below /sys) | METADATA | ROOT
+
+Returns when it is done. METADATA and ROOT have nothing to compact.""",
+    "balance": """\
+BALANCE [ALGORITHM = load | table_ranges]
+BALANCE ALGORITHM = 'offload server,...'
+BALANCE ('table id'['start row'..'end row'], 'from server', 'to server'), ... [DURATION = seconds]
+
+Returns once the ranges have moved. An offloaded server gets no range until it restarts.
+A table's first range has no start row, and its last ends at ??. /sys/METADATA lists ids, ranges and servers.""",
+    "set": """\
+SET READONLY = TRUE | FALSE
+
+While it is true, every write to a table fails. It lasts through restarts.""",
     "status": "STATUS\n\nChecks that there is a master, and that every range is served.",
+    "stop": "STOP server\n\nThat range server, such as rs2, hands its ranges over and exits. It is not restarted.",
+    "close": "CLOSE\n\nDoes nothing. It is accepted for old scripts.",
+    "shutdown": "SHUTDOWN\n\nIs refused. `hypercell down` stops a cluster, and STOP one range server.",
+    "help": "HELP [topic]\n\nWithout a topic, lists them.",
 }
 
 
 def help_text(topic: str) -> str:
     """Return help on the first topic that starts with the words of `topic`."""
     if topic in ("", "contents"):
-        return "\n".join(["", "Type HELP and one of:", "", *(f"  {name.upper()}" for name in _TOPICS), "", ""])
-    text = next((text for name, text in _TOPICS.items() if f"{name} ".startswith(f"{topic} ")), None)
+        return "\n".join(["", "Type HELP and one of:", "", *(f"  {name.upper()}" for name in TOPICS), "", ""])
+    text = next((text for name, text in TOPICS.items() if f"{name} ".startswith(f"{topic} ")), None)
     return f"\n{text}\n\n" if text else f"\nno help for '{topic}'\n"

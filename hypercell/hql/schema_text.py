@@ -12,20 +12,20 @@ def to_hql(name: str, schema: Schema) -> str:
     definitions = ",\n".join(f"  {text}" for text in (*map(_family, schema.families), *map(_group, schema.groups)))
     options = _options(GROUP_COMMIT_INTERVAL=schema.group_commit_interval or None)
     options += _group_options(schema.group_defaults) + _family_options(schema.family_defaults)
-    return f"CREATE TABLE {_name(name)} (\n{definitions}\n){options};\n"
+    return f"CREATE TABLE {quoted_if_needed(name)} (\n{definitions}\n){options};\n"
 
 
 def _family(family: Family) -> str:
-    name = _name(family.name)
+    name = quoted_if_needed(family.name)
     value_index = f", INDEX {name}" if family.value_index else ""
     qualifier_index = f", QUALIFIER INDEX {name}" if family.qualifier_index else ""
     return name + _family_options(family.options) + value_index + qualifier_index
 
 
 def _group(group: AccessGroup) -> str:
-    families = ", ".join(_name(family.name) for family in group.families if not family.deleted)
+    families = ", ".join(quoted_if_needed(family.name) for family in group.families if not family.deleted)
     options = _group_options(group.options) + _family_options(group.family_defaults)
-    return f"ACCESS GROUP {_name(group.name)} ({families}){options}"
+    return f"ACCESS GROUP {quoted_if_needed(group.name)} ({families}){options}"
 
 
 def _family_options(options: FamilyOptions) -> str:
@@ -48,7 +48,7 @@ def _options(**values: str | int | None) -> str:
     return "".join(f" {word} {text}" for word, text in texts.items() if text is not None)
 
 
-def _name(name: str) -> str:
+def quoted_if_needed(name: str) -> str:
     # Before an option, `Index` would read as the keyword.
     if re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name) and name not in RESERVED and name.lower() != "index":
         return name

@@ -8,9 +8,10 @@ from typing import Any
 
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
-from hypercell.hql import admin, load, namespaces, queries, statements, tables, writes
+from hypercell.hql import admin, balance, explain, namespaces, queries, statements, tables, writes
 from hypercell.hql.context import Context, Progress
 from hypercell.hql.files import FileAccess
+from hypercell.hql.loading.run import load
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import NamespaceChanged, Result
 from hypercell.hql.syntax.parser import is_ready, parse
@@ -25,15 +26,25 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result]]] = {
     statements.Listing: namespaces.listing,
     statements.CreateTable: tables.create,
     statements.CreateTableLike: tables.create_like,
+    statements.CreateTableWith: tables.create_with,
     statements.AlterTable: tables.alter,
+    statements.AlterTableWith: tables.alter_with,
+    statements.RenameTable: tables.rename,
     statements.DropTable: tables.drop,
     statements.ExistsTable: tables.exists,
     statements.ShowCreateTable: tables.show_create,
     statements.DescribeTable: tables.describe,
     statements.Write: writes.write,
     statements.Select: queries.select,
-    statements.Load: load.load,
+    statements.Load: load,
+    statements.Explain: explain.explain,
     statements.Compact: admin.compact,
+    statements.CompactRanges: admin.compact_ranges,
+    statements.RebuildIndices: admin.rebuild_indices,
+    statements.Balance: balance.balance,
+    statements.Stop: admin.stop,
+    statements.SetReadOnly: admin.set_read_only,
+    statements.Close: admin.close,
     statements.Status: admin.status,
     statements.Help: admin.help_on,
 }

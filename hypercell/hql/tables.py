@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.drafts import edited
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.schema_files import in_place_of, read_schema
 from hypercell.hql.schema_text import to_hql
 from hypercell.hql.statements import (
     Add,
     AlterTable,
+    AlterTableWith,
     CreateTable,
     CreateTableLike,
+    CreateTableWith,
     DescribeTable,
     DropTable,
     ExistsTable,
     Name,
+    RenameTable,
     ShowCreateTable,
 )
 from hypercell.schema import Schema
@@ -28,28 +34,35 @@ MAX_ALTER_ATTEMPTS = 5  # each of which lost to another user's ALTER
 async def create(context: Context, statement: CreateTable) -> Nothing:
     empty = Schema((), statement.group_defaults, statement.family_defaults, statement.group_commit_interval)
     schema = edited(empty, [Add(definition) for definition in statement.definitions])
-    await context.client.create_table(_own_path(context, statement.table), schema)
+    await context.client.create_table(_own_path(context, statement.table), schema, statement.split_rows)
     return Nothing()
 
 
 async def create_like(context: Context, statement: CreateTableLike) -> Nothing:
     original = await context.table(statement.original, fresh=True)
-    await context.client.create_table(_own_path(context, statement.table), original.schema)
+    await context.client.create_table(_own_path(context, statement.table), original.schema, statement.split_rows)
+    return Nothing()
+
+
+async def create_with(context: Context, statement: CreateTableWith) -> Nothing:
+    schema = await read_schema(context, statement.file)
+    await context.client.create_table(_own_path(context, statement.table), schema, statement.split_rows)
     return Nothing()
 
 
 async def alter(context: Context, statement: AlterTable) -> Nothing:
-    if "^." in statement.table.text:
-        raise StatementError(Code.UNSUPPORTED_OPERATION, "a pseudo table cannot be altered", statement.table.offset)
-    path = _own_path(context, statement.table)
-    for attempts_left in reversed(range(MAX_ALTER_ATTEMPTS)):
-        table = await context.table(statement.table, fresh=True)
-        try:
-            await context.client.alter_table(path, edited(table.schema, statement.changes))
-            break
-        except HypercellError as error:
-            if not (attempts_left and error.code is Code.MASTER_SCHEMA_GENERATION_MISMATCH):
-                raise
+    await _alter(context, statement.table, lambda old: edited(old, statement.changes))
+    return Nothing()
+
+
+async def alter_with(context: Context, statement: AlterTableWith) -> Nothing:
+    new = await read_schema(context, statement.file)
+    await _alter(context, statement.table, lambda old: in_place_of(old, new))
+    return Nothing()
+
+
+async def rename(context: Context, statement: RenameTable) -> Nothing:
+    await context.client.rename_table(_own_path(context, statement.table), _own_path(context, statement.new_name))
     return Nothing()
 
 
@@ -76,8 +89,21 @@ async def describe(context: Context, statement: DescribeTable) -> Lines:
     return Lines((to_xml(table.schema, statement.with_ids),))
 
 
+async def _alter(context: Context, name: Name, edit: Callable[[Schema], Schema]) -> None:
+    if "^." in name.text:
+        raise StatementError(Code.UNSUPPORTED_OPERATION, "a pseudo table cannot be altered", name.offset)
+    path = _own_path(context, name)
+    for attempts_left in reversed(range(MAX_ALTER_ATTEMPTS)):
+        table = await context.table(name, fresh=True)
+        try:
+            return await context.client.alter_table(path, edit(table.schema), table_options=True)
+        except HypercellError as error:
+            if not (attempts_left and error.code is Code.MASTER_SCHEMA_GENERATION_MISMATCH):
+                raise
+
+
 def _own_path(context: Context, name: Name) -> str:
-    """Return the path of a table that users may create, alter or drop."""
+    """Return the path of a table that users may create, alter, rename or drop."""
     path = context.table_path(name)
     if path.rpartition("/")[2].startswith("^"):
         raise StatementError(Code.SYNTAX_ERROR, "a table's name may not start with '^'", name.offset)

@@ -78,3 +78,17 @@ def test_a_conversation(cluster, namespace, tmp_path):
         screen.answer(UP, "FROM t;")
         screen.type(ENTER)
         screen.expect("loaded\tf\tv")
+
+
+def test_tab_completes_keywords_tables_families_and_files(cluster, namespace, tmp_path):
+    (tmp_path / "harvest.tsv").write_text("row\tweight\tfound\n")
+    assert cluster.hsh("CREATE TABLE orchard (weight, other);", "--namespace", namespace).returncode == 0
+    with shell_on_terminal(cluster, namespace, tmp_path) as (_, screen):
+        screen.expect("hypertable>")
+        for keys, completed in [("LOAD DATA INF", "ILE"), (" 'har", "vest.tsv"), ("' INTO TABLE or", "chard")]:
+            screen.type(f"{keys}\t")
+            screen.expect(completed)
+        screen.type("; SELECT * FROM orchard WHERE wei\t")
+        screen.expect("ght")
+        screen.type(f" = 'found';{ENTER}")
+        screen.expect("row\tweight\tfound")

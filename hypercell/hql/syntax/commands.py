@@ -1,19 +1,10 @@
-"""Builds the short statements: namespaces, inspection and administration."""
+"""Builds the short statements: namespaces and inspection."""
 
 from __future__ import annotations
 
-from typing import Literal, NoReturn
-
-from lark import Token
-
 from hypercell.hql import statements
 from hypercell.hql.statements import Name
-from hypercell.hql.syntax.literals import ENCODING, builds, not_built, offset_of, unquoted
-
-Kind = Literal["MINOR", "MERGING", "MAJOR"]
-
-# GC is a major compaction that Hypertable skips when it would free little.
-_COMPACTIONS: dict[str, Kind] = {"MINOR": "MINOR", "MERGING": "MERGING", "MAJOR": "MAJOR", "GC": "MAJOR"}
+from hypercell.hql.syntax.literals import builds
 
 
 @builds
@@ -62,25 +53,10 @@ def drop_table(if_exists: bool | None, table: Name) -> statements.DropTable:
 
 
 @builds
-def compaction(_type: Token, _equals: Token, kind: Token) -> Kind:
-    return _COMPACTIONS[kind.upper()]
+def rename_table(table: Name, new_name: Name) -> statements.RenameTable:
+    return statements.RenameTable(table, new_name)
 
 
 @builds
-def compact(kind: Kind | None, table: Name, row: Token | None) -> statements.Compact:
-    return statements.Compact(table, kind or "MAJOR", unquoted(row) or None if row else None)
-
-
-@builds
-def compact_ranges(_kind: Kind | None, *ranges: Token) -> NoReturn:
-    raise not_built("COMPACT RANGES", offset_of(ranges[0]))
-
-
-@builds
-def status() -> statements.Status:
-    return statements.Status()
-
-
-@builds
-def help_topic(topic: Token | None) -> statements.Help:
-    return statements.Help(" ".join((topic or "").encode(ENCODING).decode(errors="replace").lower().split()))
+def explain(select: statements.Select) -> statements.Explain:
+    return statements.Explain(select)

@@ -54,10 +54,6 @@ def parse_error(cause: str, offset: int) -> StatementError:
     return StatementError(Code.HQL_PARSE_ERROR, cause, offset)
 
 
-def not_built(what: str, offset: int) -> StatementError:
-    return StatementError(Code.NOT_IMPLEMENTED, f"{what} is not implemented yet", offset)
-
-
 def unquoted(token: Token) -> bytes:
     """Return a word, or a string less one pair of quotes. Backslashes stay."""
     if token.type != "WORD":

@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 from lark import Token
 
 from hypercell.hql.statements import (
     Add,
     AlterTable,
+    AlterTableWith,
     Change,
     CreateTable,
     CreateTableLike,
+    CreateTableWith,
     Definition,
     DropFamily,
     DropIndex,
@@ -26,24 +28,39 @@ from hypercell.hql.statements import (
     Name,
     RenameFamily,
 )
-from hypercell.hql.syntax.literals import Option, builds, by_keyword, not_built, offset_of, parse_error
+from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, unquoted
 from hypercell.schema import FamilyOptions, GroupOptions
 from hypercell.schema_rules import MAX_REPLICATION, MAX_TTL_SECONDS
+
+MAX_SPLIT_ROWS = 10_000
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400, "WEEK": 7 * 86400, "MONTH": 30 * 86400}
 _GROUP_KEYWORDS = {"REPLICATION", "BLOCKSIZE", "COMPRESSOR", "BLOOMFILTER", "IN_MEMORY"}
 
 
 @builds
-def create_table(table: Name, definitions: tuple[Definition, ...], *options: Option) -> CreateTable:
+def create_table(table: Name, definitions: tuple[Definition, ...], *rest: Any) -> CreateTable:
+    *options, split_rows = rest
     given = _given(options)
     interval = given.get("GROUP_COMMIT_INTERVAL", 0)
-    return CreateTable(table, definitions, _group_options(given), _family_options(given), interval)
+    return CreateTable(table, definitions, _group_options(given), _family_options(given), interval, split_rows or ())
 
 
 @builds
-def create_table_like(table: Name, original: Name) -> CreateTableLike:
-    return CreateTableLike(table, original)
+def create_table_like(table: Name, original: Name, split_rows: tuple[bytes, ...] | None) -> CreateTableLike:
+    return CreateTableLike(table, original, split_rows or ())
+
+
+@builds
+def create_table_with(table: Name, file: Name, split_rows: tuple[bytes, ...] | None) -> CreateTableWith:
+    return CreateTableWith(table, file, split_rows or ())
+
+
+@builds
+def split_at(*rows: Token) -> tuple[bytes, ...]:
+    if len(rows) > MAX_SPLIT_ROWS:
+        raise parse_error(f"SPLIT AT takes at most {MAX_SPLIT_ROWS} rows", offset_of(rows[MAX_SPLIT_ROWS]))
+    return tuple(map(unquoted, rows))
 
 
 @builds
@@ -52,8 +69,8 @@ def alter_table(table: Name, *changes: list[Change]) -> AlterTable:
 
 
 @builds
-def schema_from_file(_table: Name, file: Token) -> NoReturn:
-    raise not_built("reading a schema from a file", offset_of(file))
+def alter_table_with(table: Name, file: Name) -> AlterTableWith:
+    return AlterTableWith(table, file)
 
 
 @builds

@@ -1,0 +1,58 @@
+import pytest
+
+from hsh.completion import FileName, suggest
+
+
+class Names:
+    def listing(self, namespace):
+        here = [("items", False), ("inner", True), ("my-log", False), ("my_list", False)]
+        return {"": here, "inner/": [("deep", False)], "/": [("sys", True)]}.get(namespace, [])
+
+    def families(self, table):
+        return {"items": ["price", "pay-day", "info"], "inner/deep": ["down"]}.get(table, [])
+
+
+def offered(text):
+    before, _, after = text.partition("|")
+    found = suggest(before, after, Names())
+    return found if isinstance(found, FileName) else [before[: len(before) - n] + word for word, n in found]
+
+
+@pytest.mark.parametrize(
+    ("text", "endings"),
+    [
+        ("SEL", ["SELECT"]),
+        ("sh", ["show", "shutdown"]),
+        ("SHOW ", ["SHOW CREATE", "SHOW TABLES"]),
+        ("USE 'a;b'; SELECT * FR", ["* FROM"]),
+        ("SELECT * FROM items\nCELL_L", ["CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"]),
+        ("create namespace n if n", ["n if not exists"]),
+        ("HELP COMPACT R", ["HELP COMPACT RANGES"]),
+        ("SELECT * FROM i", ["FROM items"]),
+        ("SELECT * FROM m", ["FROM 'my-log'", "FROM my_list"]),
+        ("SELECT * FROM 'i", ["'inner/", "'items"]),
+        ("DROP TABLE IF EXISTS 'inner/", ["'inner/deep"]),
+        ("USE i", ["USE inner"]),
+        ("USE '/s", ["USE '/sys"]),
+        ("CREATE TABLE i", []),
+        ("SELECT info, p| FROM items", ["info, price"]),
+        ("SELECT * FROM 'inner/deep' WHERE d", ["WHERE down"]),
+        ("SELECT info:p| FROM items", []),
+        ("ALTER TABLE items DROP (p", ["('pay-day'", "(price"]),
+        ("INSERT INTO items VALUES ('r', 'pr", ["'price"]),
+        ("INSERT INTO items VALUES ('pr", []),
+        ("SELECT * FORM i", []),
+    ],
+)
+def test_what_is_offered(text, endings):
+    found = offered(text)
+    assert len(found) == len(endings), found
+    assert all(map(str.endswith, found, endings)), found
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["LOAD DATA INFILE NO_LOG 'a/b", "SELECT * FROM t INTO FILE 'a/b", 'CREATE TABLE t WITH "a/b', "source a/b"],
+)
+def test_a_file_name_is_left_to_the_file_system(text):
+    assert offered(text) == FileName("a/b")

@@ -1,0 +1,81 @@
+"""Whatever the input, the splitter and completion raise nothing, and the parsers nothing but HypercellError."""
+
+import random
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hsh.completion import suggest
+from hsh.splitter import Command, Splitter
+from hypercell.errors import HypercellError
+from hypercell.hql.places import StatementError
+from hypercell.hql.syntax.parser import parse
+from hypercell.schema_rules import new_schema
+from hypercell.schema_xml_reader import from_xml
+
+CASES = b"".join(case.read_bytes() for case in sorted((Path(__file__).parents[1] / "hql" / "cases").glob("*.txt")))
+STATEMENTS = [
+    *re.findall(rb"^[A-Z].*;$", CASES, re.MULTILINE),
+    b"BALANCE ('2/1'[..a], 'rs1', 'rs2'), ('3'['a'..??], 'rs1', 'rs2') DURATION = 1;",
+    b"BALANCE ALGORITHM = 'offload rs1,rs2'; STOP rs1; SET READONLY = true, READONLY = false;",
+]
+SCHEMAS = re.findall(rb"^<Schema.*?</Schema>$", CASES, re.MULTILINE | re.DOTALL)
+NASTY = [*(bytes([byte]) for byte in b"\0\xff\x85\n\r'\"\\/;#(),:?<&-"), b"9" * 5000, b"1e999", b".5", b"''", b"\\q"]
+
+
+def mangled(seeded, samples):
+    parts, others = (re.findall(rb"\w+|'[^']*'|.", seeded.choice(samples), re.DOTALL) for _ in range(2))
+    for _ in range(seeded.choice([1, 1, 2, 4])):
+        at = seeded.randrange(len(parts) + 1)
+        insertions = [[], [seeded.choice(NASTY)], [seeded.randbytes(1)], [seeded.choice(others)], others[at:]]
+        parts[at : at + seeded.randrange(3)] = seeded.choice(insertions)
+    return b"".join(parts)
+
+
+def outcome(read, text):
+    try:
+        read(text)
+    except StatementError as error:
+        assert error.shown_in(text).cause.endswith("^"), text
+    except HypercellError:
+        pass
+    except Exception as error:
+        pytest.fail(f"{error!r} for {text!r}")
+    else:
+        return "accepted"
+    return "refused"
+
+
+def test_the_splitter_and_the_parser():
+    seeded, outcomes = random.Random(1), Counter()
+    for _ in range(2000):
+        splitter = Splitter(typed=seeded.random() < 0.5)
+        items = [item for line in mangled(seeded, STATEMENTS).split(b"\n") for item in splitter.feed(line)]
+        outcomes.update(
+            outcome(parse, item) for item in [*items, splitter.take()] if item and type(item) is not Command
+        )
+    assert min(outcomes["accepted"], outcomes["refused"]) > 100
+
+
+def test_schema_files():
+    seeded = random.Random(2)
+    outcomes = Counter(outcome(lambda xml: new_schema(from_xml(xml), 1), mangled(seeded, SCHEMAS)) for _ in range(3000))
+    assert min(outcomes["accepted"], outcomes["refused"]) > 100
+
+
+def test_completion():
+    class Names:
+        def listing(self, namespace):
+            return [("t", False), ("n", True)]
+
+        def families(self, table):
+            return ["f"]
+
+    seeded, offers = random.Random(3), 0
+    for _ in range(200):
+        text = mangled(seeded, STATEMENTS).decode(errors="surrogateescape")
+        cursor = seeded.randrange(len(text) + 1)
+        offers += bool(suggest(text[:cursor], text[cursor:], Names()))
+    assert offers > 20
