@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from hypercell.catalog import records
 from hypercell.catalog.records import RangeRecord, TableRecord
@@ -23,6 +24,7 @@ RANGES_AT_ONCE = 8  # being opened or altered
 logger = logging.getLogger(__name__)
 
 Failures = dict[str, HypercellError]  # by range
+Steps = dict[str, Callable[[], Awaitable[None]]]  # by range; not yet coroutines, since some may never get their turn
 
 
 class Holdings:
@@ -78,12 +80,12 @@ class Holdings:
         self._host.needs_upkeep.set()
         return failures
 
-    async def _compare(self, wanted: dict[str, str]) -> tuple[list[Range], dict[str, Awaitable[None]]]:
+    async def _compare(self, wanted: dict[str, str]) -> tuple[list[Range], Steps]:
         """Close what is no longer ours. Return the ranges to open, and the ALTERs to carry out."""
         host, catalog = self._host, self._host.incarnation.catalog
         tables = await catalog.get_each(records.TABLES, [*{*wanted.values()}], TableRecord)
         nodes = (catalog.get(records.range_node(table, id), RangeRecord) for id, table in wanted.items())
-        opening, steps = [], dict[str, Awaitable[None]]()
+        opening, steps = [], Steps()
         for (id, table_id), stored in zip(wanted.items(), await asyncio.gather(*nodes), strict=True):
             table, held = tables.get(table_id), self._ranges.get(id)
             held = None if held is None or held.closed else held
@@ -93,7 +95,7 @@ class Holdings:
                     held.close()
             elif held:
                 if held.layout.generation < table.record.schema.generation:
-                    steps[id] = alter(held, Layout.of(table.record.schema))
+                    steps[id] = partial(alter, held, Layout.of(table.record.schema))
             elif stored and stored.record.owner == host.incarnation.id != stored.record.log:
                 opening.append(Range(host, table_id, id, stored, Layout.of(table.record.schema)))
         return opening, steps
@@ -106,7 +108,7 @@ class Holdings:
         try:
             if log:
                 await replay(self._host, log, ranges)
-            await self._each({range.id: serve(range) for range in ranges}, failures)
+            await self._each({range.id: partial(serve, range) for range in ranges}, failures)
         except HypercellError as error:
             failures |= dict.fromkeys((range.id for range in ranges), error)
         for range in ranges:
@@ -115,11 +117,11 @@ class Holdings:
                 logger.error("cannot open the range %s: %s", range.id, failure)
                 self._unopenable[range.id] = failure
 
-    async def _each(self, steps: dict[str, Awaitable[None]], failures: Failures) -> None:
-        async def attempt(id: str, step: Awaitable[None]) -> None:
+    async def _each(self, steps: Steps, failures: Failures) -> None:
+        async def attempt(id: str, step: Callable[[], Awaitable[None]]) -> None:
             async with self._slots:
                 try:
-                    await step
+                    await step()
                 except HypercellError as error:
                     failures[id] = error
 
