@@ -52,7 +52,7 @@ enum KeyFlag {
 
 enum MutatorFlag {
   NO_LOG_SYNC = 1, // only an explicit flush or close syncs the commit log
-  IGNORE_UNKNOWN_CFS = 2,
+  IGNORE_UNKNOWN_CFS = 2, // skip the cells of families that the table does not have
   NO_LOG = 4 // skip the commit log; a crash may lose the cells
 }
 
@@ -140,7 +140,7 @@ struct Cell {
   2: optional Value value
 }
 
-/** One entry of a future's queue. The id is the scanner or mutator that made it. */
+/** One entry of a future's queue. The id is its scanner or mutator. A failed batch comes back in cells. */
 struct Result {
   1: required bool is_empty
   2: required i64 id

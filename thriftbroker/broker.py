@@ -9,7 +9,9 @@ from hypercell.client.client import Client
 from hypercell.clock import Clock
 from hypercell.hql.files import FileAccess
 from hypercell.tasks import Tasks
+from thriftbroker.api.mutators import MutatorHandle
 from thriftbroker.caller import Caller
+from thriftbroker.shared import SharedHandles
 
 SWEEP_SECONDS = 60
 STOP_SECONDS = 4  # for calls to end and open mutators to flush; `hypercell down` waits a little longer
@@ -23,6 +25,7 @@ class Broker:
     def __init__(self, client: Client, files: FileAccess, clock: Clock) -> None:
         self.tasks = Tasks()
         self._client, self._files, self._clock = client, files, clock
+        self._shared: SharedHandles[MutatorHandle] = SharedHandles(self.tasks)
         self._callers: dict[str, Caller] = {}
         self._releases: set[asyncio.Task[None]] = set()
         self._deserted = asyncio.Event()
@@ -31,7 +34,7 @@ class Broker:
 
     def join(self, address: str, transport: asyncio.Transport) -> Caller:
         if address not in self._callers:
-            self._callers[address] = Caller(address, self._client, self._files, self._clock, self.tasks)
+            self._callers[address] = Caller(address, self._client, self._files, self._clock, self.tasks, self._shared)
             self._deserted.clear()
         caller = self._callers[address]
         caller.transports.add(transport)
@@ -55,7 +58,7 @@ class Broker:
         try:
             async with asyncio.timeout(STOP_SECONDS):
                 await self._deserted.wait()
-                await asyncio.gather(*self._releases)
+                await asyncio.gather(*self._releases, self._shared.release())
         except TimeoutError:
             logger.error("stopping with calls under way; the cells in open mutators may not have been stored")
         await self.tasks.close()

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from hypercell.client.client import Client
 from hypercell.client.table import Table
@@ -16,6 +16,10 @@ from hypercell.hql.files import FileAccess
 from hypercell.limits import MAX_HANDLES
 from hypercell.tasks import Tasks
 from thriftbroker.names import path_below
+from thriftbroker.shared import SharedHandles
+
+if TYPE_CHECKING:
+    from thriftbroker.api.mutators import MutatorHandle
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +31,8 @@ class Handle:
     BAD_ID: ClassVar[Code]
     ID_BITS: ClassVar[int] = 53  # the most that a JavaScript number holds
 
+    number = 0  # unless it is open
+
     def sweep(self) -> None:
         """Free what has lain idle for too long."""
 
@@ -34,7 +40,11 @@ class Handle:
         """The client went away without closing this."""
 
 
-class BadHandle(HypercellError):
+class BareError(HypercellError):
+    """Its message has Hypertable's fixed words in place of the call's arguments."""
+
+
+class BadHandle(BareError):
     def __init__(self, kind: type[Handle], number: int) -> None:
         super().__init__(kind.BAD_ID, f"Invalid {kind.NOUN} id: {number}")
 
@@ -54,12 +64,21 @@ H = TypeVar("H", bound=Handle)
 class Caller:
     """Handles are random, so that a stale one, or one from before a restart, does not name something else."""
 
-    def __init__(self, address: str, client: Client, files: FileAccess, clock: Clock, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        address: str,
+        client: Client,
+        files: FileAccess,
+        clock: Clock,
+        tasks: Tasks,
+        shared_mutators: SharedHandles[MutatorHandle],
+    ) -> None:
         self.address = address
         self.client = client
         self.files = files
         self.clock = clock
         self.tasks = tasks
+        self.shared_mutators = shared_mutators
         self.transports: set[asyncio.Transport] = set()
         self._handles: dict[int, Handle] = {}
 
@@ -70,7 +89,7 @@ class Caller:
         handle, number = make(), 0
         while not number or number in self._handles:
             number = secrets.randbits(handle.ID_BITS)
-        self._handles[number] = handle
+        self._handles[number], handle.number = handle, number
         return number
 
     def get(self, kind: type[H], number: int) -> H:
@@ -82,6 +101,7 @@ class Caller:
     def pop(self, kind: type[H], number: int) -> H:
         handle = self.get(kind, number)
         del self._handles[number]
+        handle.number = 0
         return handle
 
     def path(self, ns: int, name: bytes) -> str:

@@ -38,10 +38,11 @@ _ZEROS = {TType.BOOL: False, TType.I32: 0, TType.I64: 0, TType.STRING: b""}
 
 
 class StructOfCells(NamedTuple):
-    """A result that is a struct, of which only the field that holds cells is set."""
+    """A result that is a struct, one field of which holds cells."""
 
     field: int
     cells: CellsReply
+    other_fields: bytes = b""  # encoded
 
 
 class Method:
@@ -73,7 +74,7 @@ class Method:
         if type(result) is CellsReply:
             return result.frame(call)
         if type(result) is StructOfCells:
-            return result.cells.frame(call, result.field)
+            return result.cells.frame(call, result.field, result.other_fields)
         return call.reply(encode_struct(self.result_type(success=result)))
 
 

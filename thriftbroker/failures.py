@@ -11,7 +11,7 @@ from thriftpy2.thrift import TApplicationException
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.thrift_call import Call
 from idl import thrift
-from thriftbroker.caller import BadHandle
+from thriftbroker.caller import BareError
 from thriftbroker.codec import Method, encode_struct
 
 MAX_ECHO_BYTES = 200  # of each argument that a message repeats
@@ -24,13 +24,16 @@ logger = logging.getLogger(__name__)
 
 def failure_frame(method: Method, call: Call, arguments: list[Any], failure: BaseException) -> bytes:
     """Return a ClientException whose message is `<text> - <arguments>: <cause>`."""
-    error = _explain(call, failure)
-    context = "" if isinstance(error, BadHandle) else _context(method, arguments)
-    message = f"{error.code.text} - {context}{': ' if context else ''}{error.cause[:MAX_CAUSE_CHARACTERS]}"
-    message = message.encode(errors="backslashreplace").decode()
+    error = explain(call.name.decode(), failure)
+    message = error_message(error, "" if isinstance(error, BareError) else _context(method, arguments))
     if 1 not in method.result_type.thrift_spec:  # it declares no exception
         return _application_frame(call, TApplicationException.INTERNAL_ERROR, message)
     return call.reply(encode_struct(method.result_type(e=thrift.client.ClientException(error.code.value, message))))
+
+
+def error_message(error: HypercellError, context: str = "") -> str:
+    message = f"{error.code.text} - {context}{': ' if context else ''}{error.cause[:MAX_CAUSE_CHARACTERS]}"
+    return message.encode(errors="backslashreplace").decode()
 
 
 def unknown_method_frame(call: Call) -> bytes:
@@ -42,13 +45,13 @@ def _application_frame(call: Call, kind: int, message: str) -> bytes:
     return call.reply(encode_struct(TApplicationException(kind, message)), exception=True)
 
 
-def _explain(call: Call, failure: BaseException) -> HypercellError:
+def explain(work: str, failure: BaseException) -> HypercellError:
     """A failure that is our own bug is also logged."""
     if isinstance(failure, HypercellError):
         return failure
     if isinstance(failure, asyncio.CancelledError):
         return HypercellError(Code.CANCELLED, "the call was cut short, and may or may not have taken effect")
-    logger.error("%s failed unexpectedly", call.name.decode(), exc_info=failure)
+    logger.error("%s failed unexpectedly", work, exc_info=failure)
     return HypercellError(Code.FAILED_EXPECTATION, f"internal error: {failure!a}")
 
 

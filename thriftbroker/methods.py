@@ -4,9 +4,21 @@ from __future__ import annotations
 
 from functools import partial
 
-from hypercell.errors import Code, HypercellError
-from idl import thrift
-from thriftbroker.api import hql, mutators, namespaces, reads, scanners, tables, utilities, writes
+from thriftbroker.api import (
+    async_mutators,
+    async_scanners,
+    futures,
+    hql,
+    mutators,
+    namespaces,
+    reads,
+    scanners,
+    shared_mutators,
+    tables,
+    unique,
+    utilities,
+    writes,
+)
 from thriftbroker.codec import Handler, Method
 
 _HANDLERS: dict[str, Handler] = {
@@ -18,6 +30,8 @@ _HANDLERS: dict[str, Handler] = {
     "namespace_get_listing get_listing": namespaces.listing,
     "get_tables": namespaces.table_names,
     "table_create": tables.create,
+    "table_alter": tables.alter,
+    "table_rename rename_table": tables.rename,
     "table_drop drop_table": tables.drop,
     "table_exists exists_table": tables.exists,
     "table_get_id get_table_id": tables.table_id,
@@ -41,21 +55,36 @@ _HANDLERS: dict[str, Handler] = {
     "mutator_set_cells mutator_set_cells_as_arrays mutator_set_cells_serialized": mutators.set_cells,
     "mutator_flush flush_mutator": mutators.flush,
     "mutator_close close_mutator": mutators.close,
+    "shared_mutator_refresh refresh_shared_mutator": shared_mutators.refresh,
+    "shared_mutator_set_cell shared_mutator_set_cell_as_array": shared_mutators.set_cells,
+    "shared_mutator_set_cells shared_mutator_set_cells_as_arrays": shared_mutators.set_cells,
+    "offer_cell offer_cell_as_array offer_cells offer_cells_as_arrays": shared_mutators.set_cells,
+    "future_open open_future": futures.open_future,
+    "future_cancel cancel_future": futures.cancel,
+    "future_close close_future": futures.close,
+    "future_get_result future_get_result_as_arrays future_get_result_serialized": futures.next_result,
+    "get_future_result get_future_result_as_arrays get_future_result_serialized": futures.next_result,
+    "future_is_empty": partial(futures.state, name="is_empty"),
+    "future_is_full": partial(futures.state, name="is_full"),
+    "future_is_cancelled": partial(futures.state, name="cancelled"),
+    "future_has_outstanding": partial(futures.state, name="has_outstanding"),
+    "async_scanner_open open_scanner_async": async_scanners.open_scanner,
+    "async_scanner_cancel cancel_scanner_async": async_scanners.cancel,
+    "async_scanner_close close_scanner_async": async_scanners.close,
+    "async_mutator_open open_mutator_async": async_mutators.open_mutator,
+    "async_mutator_set_cell async_mutator_set_cell_as_array async_mutator_set_cells": async_mutators.set_cells,
+    "async_mutator_set_cells_as_arrays async_mutator_set_cells_serialized": async_mutators.set_cells,
+    "set_cell_async set_cell_as_array_async set_cells_async": async_mutators.set_cells,
+    "set_cells_as_arrays_async set_cells_serialized_async": async_mutators.set_cells,
+    "async_mutator_flush flush_mutator_async": async_mutators.flush,
+    "async_mutator_cancel cancel_mutator_async": async_mutators.cancel,
+    "async_mutator_close close_mutator_async": async_mutators.close,
+    "create_cell_unique": unique.create_cell,
     "hql_exec hql_exec2 hql_exec_as_arrays hql_query hql_query2 hql_query_as_arrays": hql.execute,
     "generate_guid": utilities.generate_guid,
     "error_get_text": utilities.error_text,
     "status": utilities.status,
+    "shutdown": utilities.shutdown,
 }
 
-
-def _refuse(name: str, *_: object) -> None:
-    raise HypercellError(Code.NOT_IMPLEMENTED, f"the method {name} is not implemented")
-
-
-def _methods() -> dict[bytes, Method]:
-    handlers: dict[str, Handler] = {name: partial(_refuse, name) for name in thrift.hql.HqlService.thrift_services}
-    handlers |= {name: handler for names, handler in _HANDLERS.items() for name in names.split()}
-    return {name.encode(): Method(name, handler) for name, handler in handlers.items()}
-
-
-METHODS = _methods()
+METHODS = {name.encode(): Method(name, handler) for names, handler in _HANDLERS.items() for name in names.split()}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from hypercell.errors import Code, HypercellError
 from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
@@ -13,6 +13,8 @@ from thriftbroker.names import text_of
 
 DEFAULT_GROUP = "default"
 MAX_I32 = 2**31 - 1
+
+Part = TypeVar("Part", Schema, AccessGroup, Family, FamilyOptions, GroupOptions)
 
 
 def schema_of(struct: Any) -> Schema:
@@ -46,6 +48,28 @@ def struct_of(schema: Schema) -> Any:
         access_group_defaults=_options_struct(idl.AccessGroupOptions, schema.group_defaults),
         column_family_defaults=_options_struct(idl.ColumnFamilyOptions, schema.family_defaults),
     )
+
+
+def with_exact_numbers(edited: Schema, stored: Schema) -> Schema:
+    """Put back each number that `struct_of` cut down and the client left alone, so that no TTL shrinks unasked."""
+    groups = {group.name: group for group in stored.groups}
+    families = {family.id: family for family in stored.families}
+
+    def exact_group(group: AccessGroup) -> AccessGroup:
+        members = tuple(_exact(family, families.get(family.id, family)) for family in group.families)
+        return replace(_exact(group, groups.get(group.name, group)), families=members)
+
+    return replace(_exact(edited, stored), groups=tuple(map(exact_group, edited.groups)))
+
+
+def _exact(edited: Part, stored: Part) -> Part:
+    fields = asdict(edited)
+    for name, before in asdict(stored).items():
+        if isinstance(before, FamilyOptions | GroupOptions):
+            fields[name] = _exact(fields[name], before)  # type: ignore[type-var]
+        elif name != "generation" and fields[name] == MAX_I32 == _fitted(before):
+            fields[name] = before
+    return replace(edited, **fields)
 
 
 def _in_key_order(entries: dict[bytes, Any] | None) -> list[Any]:

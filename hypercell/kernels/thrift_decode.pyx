@@ -7,7 +7,7 @@ from libc.stdlib cimport strtoull
 from libc.string cimport memchr, memcpy, memset
 
 from hypercell.kernels.buffer cimport Slice, bytes_of, copy_to, slice_at
-from hypercell.kernels.cell cimport AUTO_TIMESTAMP, NULL_TIMESTAMP, PUT
+from hypercell.kernels.cell cimport AUTO_TIMESTAMP, DELETE_ROW, NULL_TIMESTAMP, PUT
 from hypercell.kernels.packing cimport Packer
 from hypercell.kernels.thrift_serialized cimport (
     ASSIGN_TIMESTAMP, END_OF_BUFFER, FLUSH, HAS_REVISION, HAS_TIMESTAMP, REVISION_IS_TIMESTAMP, SERIALIZED_VERSION,
@@ -52,25 +52,27 @@ cdef class SentCells:
     def __cinit__(self, Form form, encoded):
         self.form, self.encoded = form, view_of(encoded)
 
-    def pack(self, Packer packer not None):
-        """Add the cells to `packer`, up to the first that is refused."""
+    def pack(self, Packer packer not None, bint skip_unknown=False):
+        """Add the cells to `packer`, up to the first that is refused. Those of unknown families may be skipped."""
         cdef Slice rest = slice_of_view(self.encoded)
         cdef Slice buffer
         if self.form != SERIALIZED:
             with nogil:
-                pack_thrift(&rest, self.form, packer)
+                pack_thrift(&rest, self.form, packer, skip_unknown)
             return
         take_string(&rest, &buffer)
         try:
             with nogil:
-                self.asks_for_flush = pack_serialized(buffer, packer)
+                self.asks_for_flush = pack_serialized(buffer, packer, skip_unknown)
         except HypercellError:
             with nogil:
-                pack_serialized(buffer, None)  # damage anywhere in the buffer outranks a bad cell
+                pack_serialized(buffer, None, False)  # damage anywhere in the buffer outranks a bad cell
             raise
 
 
-cdef inline int pack_write(Packer packer, const Write* cell) except -1 nogil:
+cdef inline int pack_write(Packer packer, const Write* cell, bint skip_unknown) except -1 nogil:
+    if skip_unknown and cell.flag != DELETE_ROW and not packer.families.find(cell.family):
+        return 0
     packer.pack(cell.row, cell.family, cell.qualifier, cell.value, cell.timestamp, cell.flag)
     if packer.packed.size > MAX_PACKED_BYTES:
         with gil:
@@ -78,7 +80,7 @@ cdef inline int pack_write(Packer packer, const Write* cell) except -1 nogil:
     return 0
 
 
-cdef int pack_thrift(Slice* rest, Form form, Packer packer) except -1 nogil:
+cdef int pack_thrift(Slice* rest, Form form, Packer packer, bint skip_unknown) except -1 nogil:
     cdef bint arrays = form == ARRAY or form == ARRAY_LIST
     cdef bint listed = form == CELL_LIST or form == ARRAY_LIST
     cdef int32_t count = take_list(rest, LIST if arrays else STRUCT) if listed else 1
@@ -90,7 +92,7 @@ cdef int pack_thrift(Slice* rest, Form form, Packer packer) except -1 nogil:
             take_array(rest, &cell)
         else:
             take_cell_struct(rest, &cell, 2 + listed)
-        pack_write(packer, &cell)
+        pack_write(packer, &cell, skip_unknown)
     return 0
 
 
@@ -181,7 +183,7 @@ cdef int bad_number(const char* what, Slice text) except -1 with gil:
     raise HypercellError(Code.BAD_KEY, f"{quote(bytes_of(text))} is not a valid {what.decode()}")
 
 
-cdef int pack_serialized(Slice rest, Packer packer) except -1 nogil:
+cdef int pack_serialized(Slice rest, Packer packer, bint skip_unknown) except -1 nogil:
     """Return whether the buffer asks for a flush. With no packer, only check that it is whole."""
     cdef int32_t version
     cdef int control
@@ -195,7 +197,7 @@ cdef int pack_serialized(Slice rest, Packer packer) except -1 nogil:
     while not control & END_OF_BUFFER:
         take_serialized_cell(&rest, control, &cell)
         if packer is not None:
-            pack_write(packer, &cell)
+            pack_write(packer, &cell, skip_unknown)
         control = take_raw(&rest, 1)[0]
     return control & FLUSH != 0
 

@@ -1,10 +1,12 @@
 """Writes packed cells straight into a Thrift reply, in any of their encodings, and cuts a scan into replies."""
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy
 
 from hypercell.kernels.buffer cimport Buffer, Slice, contents, copy_to, extend, release, same, slice_at, slice_of
-from hypercell.kernels.cell cimport Cell, take_cell
+from hypercell.kernels.cell cimport ADD, PUT, SET, Cell, take_cell
 from hypercell.kernels.packing cimport Families
 from hypercell.kernels.thrift_call cimport REPLY, Call
 from hypercell.kernels.thrift_serialized cimport END_OF_BUFFER, END_OF_SCAN, HAS_TIMESTAMP, SERIALIZED_VERSION
@@ -21,6 +23,7 @@ cdef enum:
     SERIALIZED_CELL_BYTES = 17  # what a serialized cell takes, beside its key and value
     SERIALIZED_BUFFER_BYTES = 5  # the version and the terminator
     MAX_CELL_OVERHEAD_BYTES = 64  # in any encoding
+    MAX_NUMBER_BYTES = 24  # a 64-bit number as text, with `=`, a sign and a NUL
     MAX_REPLY_OVERHEAD_BYTES = 512  # all of a frame but its cells
 
 cdef size_t MAX_CELLS_BYTES = limits.MAX_FRAME_BYTES - MAX_REPLY_OVERHEAD_BYTES
@@ -52,18 +55,22 @@ cdef class Page:
 
 @cython.final
 cdef class CellsReply:
-    """The cells of one reply. Fill it from page after page, until it is full or the scan ends."""
+    """The cells of one reply. Fill it from page after page, until it is full or the scan ends.
+
+    With `writes`, the pages hold cells that were to be written, and they come out in a form that can be sent again.
+    """
 
     cdef Encoding encoding
     cdef Extent extent
+    cdef bint writes
     cdef Buffer encoded
     cdef int32_t count
     cdef size_t listed_bytes  # the measure of a batch, in the two list encodings
     cdef size_t row_at, row_size  # the latest row key, within `encoded`
     cdef bint full
 
-    def __cinit__(self, Encoding encoding, Extent extent):
-        self.encoding, self.extent = encoding, extent
+    def __cinit__(self, Encoding encoding, Extent extent, bint writes=False):
+        self.encoding, self.extent, self.writes = encoding, extent, writes
 
     def __dealloc__(self):
         release(&self.encoded)
@@ -74,15 +81,18 @@ cdef class CellsReply:
             self.take_cells(&page.rest, page.families.names)
         return self.full
 
-    def frame(self, Call call not None, uint8_t field=0):
-        """Return the answer to a call whose result is these cells or, given `field`, a struct that has them there."""
+    def frame(self, Call call not None, uint8_t field=0, bytes other_fields=b""):
+        """Return the answer to a call whose result is these cells or, given `field`, a struct that has them there.
+
+        `other_fields` is the rest of that struct, encoded, without its STOP.
+        """
         cdef bint serialized = self.encoding == SERIALIZED
         cdef size_t size = self.encoded.size + (4 + SERIALIZED_BUFFER_BYTES if serialized else 5)
         cdef int32_t version = SERIALIZED_VERSION
         cdef uint8_t* out
-        message = call.new_message(REPLY, size + (8 if field else 4), &out)
+        message = call.new_message(REPLY, size + (8 + len(other_fields) if field else 4), &out)
         if field:
-            out = put_field(out, STRUCT, 0)
+            out = copy_to(put_field(out, STRUCT, 0), slice_of(other_fields))
         if serialized:
             out = copy_to(put_i32(put_field(out, STRING, field), size - 4), slice_at(&version, 4))
             out = copy_to(out, contents(&self.encoded))
@@ -99,7 +109,10 @@ cdef class CellsReply:
         cdef Slice after = rest[0]
         cdef Cell cell
         cdef bint same_row
+        cdef char[MAX_NUMBER_BYTES] amount
         while not self.full and take_cell(&after, &cell):
+            if self.writes and (cell.op == ADD or cell.op == SET):
+                spell_counter(&cell, amount)
             same_row = self.count and same(cell.row, slice_at(self.encoded.data + self.row_at, self.row_size))
             if self.count and self.holds_back(&cell, names[cell.family], same_row):
                 self.full = True
@@ -126,7 +139,10 @@ cdef class CellsReply:
         if self.encoding == SERIALIZED:
             out = put_serialized(out, cell, family, same_row)
         else:
-            out = put_struct(out, cell, family) if self.encoding == STRUCTS else put_array(out, cell, family)
+            if self.encoding == STRUCTS:
+                out = put_struct(out, cell, family)
+            else:
+                out = put_array(out, cell, family, self.writes)
             self.listed_bytes += size + LISTED_CELL_BYTES
         if not same_row:  # a row key starts 10 bytes into a struct, and 9 into the other encodings
             self.row_at, self.row_size = start + (10 if self.encoding == STRUCTS else 9), cell.row.size
@@ -152,6 +168,18 @@ cdef inline size_t text_size(const Cell* cell, Slice family) noexcept nogil:
     return cell.row.size + family.size + cell.qualifier.size + cell.value.size
 
 
+cdef void spell_counter(Cell* cell, char* text) noexcept nogil:
+    """Turn a change of a counter back into the insert that asked for it. Its value then lies in `text`."""
+    cdef int64_t amount
+    cdef int size
+    memcpy(&amount, cell.value.data, sizeof(amount))
+    if cell.op == SET:
+        size = snprintf(text, MAX_NUMBER_BYTES, "=%lld", <long long>amount)
+    else:
+        size = snprintf(text, MAX_NUMBER_BYTES, "%+lld", <long long>amount)
+    cell.op, cell.value = PUT, slice_at(text, size)
+
+
 cdef inline uint8_t* put_struct(uint8_t* out, const Cell* cell, Slice family) noexcept nogil:
     out = put_field(out, STRUCT, 1)
     out = put_string(put_field(out, STRING, 1), cell.row)
@@ -165,16 +193,20 @@ cdef inline uint8_t* put_struct(uint8_t* out, const Cell* cell, Slice family) no
     return put_byte(out, STOP)
 
 
-cdef inline uint8_t* put_array(uint8_t* out, const Cell* cell, Slice family) noexcept nogil:
-    cdef uint8_t[20] digits
-    cdef uint64_t timestamp = cell.timestamp  # unsigned, as Hypertable prints it
-    cdef int first = sizeof(digits)
-    while timestamp or first == sizeof(digits):
-        first -= 1
-        digits[first] = c"0" + timestamp % 10
-        timestamp //= 10
-    out = put_string(put_i32(put_byte(out, STRING), 5), cell.row)
+cdef inline uint8_t* put_array(uint8_t* out, const Cell* cell, Slice family, bint with_flag) noexcept nogil:
+    out = put_string(put_i32(put_byte(out, STRING), 7 if with_flag else 5), cell.row)
     out = put_string(put_string(put_string(out, family), cell.qualifier), cell.value)
+    out = put_decimal(out, cell.timestamp)  # unsigned, as Hypertable prints it
+    return put_decimal(put_decimal(out, 0), cell.op) if with_flag else out
+
+
+cdef inline uint8_t* put_decimal(uint8_t* out, uint64_t number) noexcept nogil:
+    cdef uint8_t[MAX_NUMBER_BYTES] digits
+    cdef int first = sizeof(digits)
+    while number or first == sizeof(digits):
+        first -= 1
+        digits[first] = c"0" + number % 10
+        number //= 10
     return put_string(out, slice_at(digits + first, sizeof(digits) - first))
 
 

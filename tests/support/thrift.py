@@ -56,6 +56,18 @@ def decoded(encoding, cells):
     ]
 
 
+def stored(client, ns, table="t", **spec):
+    return decoded("", client.get_cells(ns, table, idl.ScanSpec(**spec)))
+
+
+def results(client, future, encoding=""):
+    """Return all that a future has and will have."""
+    fetch, found = getattr(client, f"future_get_result{encoding}"), []
+    while not (result := fetch(future)).is_empty:
+        found.append(result)
+    return found
+
+
 def serialize(entries, terminator=END_OF_BUFFER):
     out, previous = bytearray(struct.pack("<i", 1)), None
     for row, family, qualifier, value, timestamp, flag in entries:

@@ -3,13 +3,20 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.thrift import Wire, client_on, idl
+from tests.support.thrift_broker import ThriftBroker
 
 
 @pytest.fixture
 def dial(cluster):
     """Open a socket to the broker, from a loopback address of the test's choice."""
     with ExitStack() as stack:
-        yield lambda source="127.0.0.1": stack.enter_context(closing(Wire(cluster.thrift_port, source)))
+        yield lambda source="127.0.0.1", port=cluster.thrift_port: stack.enter_context(closing(Wire(port, source)))
+
+
+@pytest.fixture
+def own_broker(cluster):
+    with ThriftBroker(cluster.hyperspace) as broker:
+        yield broker
 
 
 @pytest.fixture

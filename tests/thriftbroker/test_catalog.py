@@ -5,8 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support.thrift import SERVICE, Entry, decoded, encoded, fails, idl
-from thriftbroker.methods import METHODS
+from tests.support.thrift import Entry, decoded, encoded, fails, idl
 
 ONE_FAMILY = idl.Schema(column_families={"f": idl.ColumnFamilySpec("f")})
 
@@ -173,12 +172,3 @@ def test_utilities(client):
     assert client.error_get_text(9) == b"HYPERTABLE bad key"
     assert client.error_get_text(123456789) == b"ERROR NOT REGISTERED"
     assert client.status() == idl.Status(0, b"")
-
-
-def test_every_other_method_says_that_it_is_not_implemented(client):
-    pending = "future|async|shared_mutator|offer_|alter|rename|create_cell_unique|shutdown"
-    assert {name.decode() for name in METHODS} == set(SERVICE.thrift_services)
-    for name in SERVICE.thrift_services:
-        if re.search(pending, name):
-            with fails(31, "HYPERTABLE not implemented - ", f"the method {name} is not implemented"):
-                getattr(client, name)()

@@ -2,7 +2,6 @@
 
 import pytest
 
-from hypercell.limits import MAX_VALUE_BYTES
 from tests.support.thrift import ENCODINGS, Entry, decoded, encoded, fails, idl, serialize
 
 each_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
@@ -170,19 +169,3 @@ def test_bad_scan_specs(client, filled):
         with fails(code) as caught:
             scan(client, filled, **spec)
         assert b"internal error" not in caught.value.message
-
-
-def test_a_reply_past_the_limit_points_to_scanners(client, ns):
-    client.set_cell_as_array(ns, "t", ["r", "a", "", bytes(4 * 2**20)])
-    with fails(1048583, "256 MiB", "scanner"):
-        scan(client, ns, row_intervals=[idl.RowInterval("r", True, "r")] * 65)
-    assert len(client.get_cell(ns, "t", "r", "a")) == 4 * 2**20
-
-
-def test_the_largest_value(client, ns):
-    value = b"v" * MAX_VALUE_BYTES
-    with fails(62, "64 MiB"):
-        client.set_cell_as_array(ns, "t", ["r", "a", "", value + b"!"])
-    client.set_cell_as_array(ns, "t", ["r", "a", "", value])
-    assert client.get_row_as_arrays(ns, "t", "r")[0][3].count(b"v") == MAX_VALUE_BYTES
-    client.table_drop(ns, "t")

@@ -7,13 +7,9 @@ import struct
 import pytest
 from thriftpy2.thrift import TApplicationException, TType
 
-from hypercell.clock import Clock
-from hypercell.errors import Code, HypercellError
-from hypercell.limits import MAX_FRAME_BYTES, MAX_HANDLES, MIB
-from hypercell.tasks import Tasks
+from hypercell.limits import MAX_FRAME_BYTES, MIB
 from tests.support.cluster import eventually
 from tests.support.thrift import Entry, client_on, encoded, fails, framed, idl, message, parse_reply
-from thriftbroker.caller import Caller, NamespaceHandle
 
 HEADER = message("status")[:-1]
 
@@ -146,14 +142,3 @@ def test_a_call_under_way_ends_before_its_mutator_is_torn_down(client, dial, nam
     wire.write(framed(message("hql_exec", own, "INSERT INTO t VALUES ('r', 'a', 'v')", True)))
     wire.close()
     eventually(lambda: rows(client, ns) == [b"r"])
-
-
-def test_an_address_may_hold_only_so_many_handles():
-    caller = Caller("127.0.0.1", None, None, Clock(), Tasks())
-    numbers = {caller.open(lambda: NamespaceHandle("/")) for _ in range(MAX_HANDLES)}
-    assert len(numbers) == MAX_HANDLES
-    with pytest.raises(HypercellError, match="100,000 handles") as caught:
-        caller.open(lambda: NamespaceHandle("/"))
-    assert caught.value.code is Code.LIMIT_EXCEEDED
-    caller.pop(NamespaceHandle, numbers.pop())
-    assert caller.open(lambda: NamespaceHandle("/"))

@@ -1,13 +1,15 @@
-import pytest
+from contextlib import nullcontext
 
+import pytest
+import uvloop
+
+from hypercell.client.client import Client
+from hypercell.hql.files import ConfinedFiles
+from hypercell.hql.session import Session
 from tests.support.cluster import RealCluster, eventually
-from tests.support.thrift import ENCODINGS, FLUSH, Entry, Wire, client_on, decoded, encoded, fails, idl, serialize
+from tests.support.thrift import ENCODINGS, FLUSH, Entry, Wire, client_on, encoded, fails, idl, serialize, stored
 
 FIRST, SECOND, THIRD = ENTRIES = [Entry(b"r%d" % n, b"a", b"q", b"v%d" % n, n) for n in range(3)]
-
-
-def stored(client, ns, **spec):
-    return decoded("", client.get_cells(ns, "t", idl.ScanSpec(**spec)))
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -31,7 +33,7 @@ def test_single_cells_through_the_old_names_with_any_flags(client, ns, flags):
     client.flush_mutator(mutator)
     assert stored(client, ns) == [FIRST]
     client.mutator_set_cell_as_array(mutator, encoded("_as_arrays", [SECOND])[0])
-    with fails(9, "unknown column family"):
+    with nullcontext() if flags & idl.MutatorFlag.IGNORE_UNKNOWN_CFS else fails(9, "unknown column family"):
         client.mutator_set_cell_as_array(mutator, ["r", "nope"])
     client.close_mutator(mutator)
     assert stored(client, ns) == [FIRST, SECOND]
@@ -55,6 +57,27 @@ def test_cells_before_a_bad_one_stay_once_and_the_mutator_goes_on(client, ns, en
     put(mutator, encoded(encoding, [THIRD]))
     client.mutator_close(mutator)
     assert stored(client, ns) == [THIRD, count._replace(value=b"2")]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_only_families_that_are_really_unknown_are_ignored(cluster, client, namespace, ns, encoding):
+    client.set_cells(ns, "t", encoded("", [THIRD]))
+    mutator = client.mutator_open(ns, "t", idl.MutatorFlag.IGNORE_UNKNOWN_CFS)
+    uvloop.run(add_family(cluster, namespace, "late"))
+    late, delete = SECOND._replace(family=b"late"), Entry(THIRD.row, b"", flag=idl.KeyFlag.DELETE_ROW)
+    entries = [FIRST, SECOND._replace(family=b"nope"), late, delete]
+    getattr(client, f"mutator_set_cells{encoding}")(mutator, encoded(encoding, entries))
+    client.mutator_close(mutator)
+    assert stored(client, ns) == [FIRST, late]
+
+
+async def add_family(cluster, namespace, name):
+    """Alter the table behind the broker's back."""
+    native = await Client.connect(cluster.hyperspace)
+    try:
+        await Session(native, namespace, ConfinedFiles("")).execute(f"ALTER TABLE t ADD ({name})".encode())
+    finally:
+        await native.close()
 
 
 def test_a_damaged_buffer_leaves_nothing_behind(client, ns):

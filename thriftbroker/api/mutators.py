@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from hypercell.cells import Cells
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
-from hypercell.kernels.packing import Packer
+from hypercell.kernels.packing import Packer, UnknownFamily
 from hypercell.kernels.thrift_decode import SentCells
 from hypercell.tasks import Tasks
 from idl.rangeserver import Durability
@@ -19,6 +20,8 @@ from thriftbroker.caller import Caller, Handle
 
 _BAD_CELL = {Code.BAD_KEY, Code.BAD_VALUE}
 
+logger = logging.getLogger(__name__)
+
 
 class MutatorHandle(Handle):
     """Calls from several connections, and the timer, take turns."""
@@ -26,32 +29,24 @@ class MutatorHandle(Handle):
     NOUN = "mutator"
     BAD_ID = Code.THRIFTBROKER_BAD_MUTATOR_ID
 
-    def __init__(self, table: Table, mutator: Mutator, tasks: Tasks, flush_seconds: float = 0) -> None:
+    def __init__(self, table: Table, mutator: Mutator, tasks: Tasks, flags: int = 0, flush_seconds: float = 0) -> None:
         self._table = table
         self._mutator = mutator
         self._tasks = tasks
+        self._flags = flags
         self._flush_seconds = flush_seconds
         self._lock = asyncio.Lock()
         self._timer: asyncio.Task[None] | None = None  # runs only while cells wait for it
         self._timer_error: Exception | None = None  # which the next call raises
         self._closed = False
 
+    @classmethod
+    def of(cls, table: Table, flags: int, flush_millis: int, tasks: Tasks) -> MutatorHandle:
+        return cls(table, table.mutator(durability_of(flags)), tasks, flags, flush_millis / 1000)
+
     async def add(self, sent: SentCells) -> None:
-        """As in Hypertable, the cells before a bad one stay, and those after it are dropped."""
-        packers: list[Packer] = []
-
-        def fill(packer: Packer) -> None:
-            packers[:] = [packer]
-            sent.pack(packer)
-
         async with self._turn():
-            try:
-                cells = await self._table.pack(fill)
-            except HypercellError as error:
-                if error.code in _BAD_CELL and packers:
-                    await self._buffer(Cells(packers[0].take(), packers[0].families))
-                raise
-            await self._buffer(cells)
+            await pack_for_mutator(self._table, sent, self._flags, self._buffer)
 
     async def flush(self) -> None:
         async with self._turn():
@@ -83,10 +78,9 @@ class MutatorHandle(Handle):
             yield
 
     async def _buffer(self, cells: Cells) -> None:
-        if cells.packed:
-            await self._mutator.add(cells)
-            if self._flush_seconds > 0 and not self._timer:
-                self._timer = self._tasks.start(self._flush_later())
+        await self._mutator.add(cells)
+        if self._flush_seconds > 0 and not self._timer:
+            self._timer = self._tasks.start(self._flush_later())
 
     async def _flush_later(self) -> None:
         await asyncio.sleep(self._flush_seconds)
@@ -95,6 +89,7 @@ class MutatorHandle(Handle):
             try:
                 await self._mutator.flush()
             except Exception as error:
+                logger.warning("a timed flush to %s failed: %s", self._table.path, error)  # no call may follow
                 self._timer_error = error
 
     async def _stop(self) -> None:
@@ -104,6 +99,24 @@ class MutatorHandle(Handle):
         await self._mutator.close()
 
 
+async def pack_for_mutator(table: Table, sent: SentCells, flags: int, take: Callable[[Cells], Awaitable[None]]) -> None:
+    """Hand cells to `take`, if there are any. As in Hypertable, it gets those before a bad one, and not the rest."""
+    packer = Packer(table.families)
+    try:
+        try:
+            sent.pack(packer)
+        except UnknownFamily:  # perhaps only to the schema that we had
+            await table.refresh()
+            packer = Packer(table.families)
+            sent.pack(packer, skip_unknown=bool(flags & idl.MutatorFlag.IGNORE_UNKNOWN_CFS))
+    except HypercellError as error:
+        if error.code in _BAD_CELL and packer.count:
+            await take(Cells(packer.take(), packer.families))
+        raise
+    if packer.count:
+        await take(Cells(packer.take(), packer.families))
+
+
 def durability_of(flags: int) -> Durability:
     if flags & idl.MutatorFlag.NO_LOG:
         return Durability.NO_LOG
@@ -111,8 +124,8 @@ def durability_of(flags: int) -> Durability:
 
 
 async def open_mutator(caller: Caller, ns: int, name: bytes, flags: int, flush_interval: int) -> int:
-    table, durability = await caller.table(ns, name), durability_of(flags)
-    return caller.open(lambda: MutatorHandle(table, table.mutator(durability), caller.tasks, flush_interval / 1000))
+    table = await caller.table(ns, name)
+    return caller.open(lambda: MutatorHandle.of(table, flags, flush_interval, caller.tasks))
 
 
 async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False) -> None:

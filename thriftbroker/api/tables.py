@@ -10,11 +10,22 @@ from hypercell.errors import Code, HypercellError
 from hypercell.schema_xml import to_xml
 from idl.thrift import client as idl
 from thriftbroker.caller import Caller
-from thriftbroker.schema_struct import schema_of, struct_of
+from thriftbroker.schema_struct import schema_of, struct_of, with_exact_numbers
 
 
 async def create(caller: Caller, ns: int, name: bytes, schema: Any) -> None:
     await caller.client.create_table(caller.path(ns, name), schema_of(schema))
+
+
+async def alter(caller: Caller, ns: int, name: bytes, struct: Any) -> None:
+    path, edited = caller.path(ns, name), schema_of(struct)
+    if await caller.client.table_exists(path):  # if not, the master says what is wrong
+        edited = with_exact_numbers(edited, (await _reloaded(caller, ns, name)).schema)
+    await caller.client.alter_table(path, edited)
+
+
+async def rename(caller: Caller, ns: int, name: bytes, new_name: bytes) -> None:
+    await caller.client.rename_table(caller.path(ns, name), caller.path(ns, new_name))
 
 
 async def drop(caller: Caller, ns: int, name: bytes, if_exists: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import uuid
 from typing import Any
 
@@ -24,3 +25,10 @@ def error_text(caller: Caller, number: int) -> str:
 def status(caller: Caller) -> Any:
     """This says only that the broker answers. HQL's STATUS looks at the cluster."""
     return idl.Status(idl.StatusCode.OK, "")
+
+
+async def shutdown(caller: Caller) -> None:
+    """Stop this broker, with no reply. Being a coroutine, it ends only after its connection has."""
+    for transport in caller.transports:
+        transport.abort()
+    signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,82 @@
+"""table_alter and table_rename."""
+
+import pytest
+
+from tests.support.thrift import Entry, encoded, fails, idl, stored
+
+A, B = Entry(b"r", b"a", b"", b"of a", 1), Entry(b"r", b"b", b"", b"of b", 1)
+
+
+@pytest.fixture
+def schema(client, ns):
+    client.set_cells(ns, "t", encoded("", [A, B]))
+    return client.table_get_schema(ns, "t")
+
+
+def test_a_family_is_renamed_and_keeps_its_cells(client, ns, schema):
+    schema.column_families[b"a"].name = "z"
+    client.table_alter(ns, "t", schema)
+    assert stored(client, ns) == [A._replace(family=b"z"), B]
+    assert client.table_get_schema(ns, "t").generation > schema.generation
+    with fails(262152):
+        client.table_alter(ns, "t", schema)
+
+
+@pytest.mark.parametrize("how", ["marked", "left out"])
+def test_a_family_that_is_dropped_and_added_again_is_empty(client, ns, schema, how):
+    if how == "marked":
+        schema.column_families[b"a"].deleted = True
+    else:
+        del schema.column_families[b"a"]
+    client.table_alter(ns, "t", schema)
+    schema = client.table_get_schema(ns, "t")
+    schema.column_families[b"new"] = idl.ColumnFamilySpec("a")
+    client.table_alter(ns, "t", schema)
+    families = client.table_get_schema(ns, "t").column_families
+    assert {name: (f.id, f.deleted) for name, f in families.items() if f.id in (1, 4)} == {
+        b"!1": (1, True),
+        b"a": (4, False),
+    }
+    assert stored(client, ns) == [B]
+
+
+def test_no_change_or_one_to_the_defaults_alone_does_nothing(client, ns, schema):
+    before = client.table_get_schema_str_with_ids(ns, "t")
+    client.table_alter(ns, "t", schema)
+    schema.group_commit_interval, schema.column_family_defaults = 5, idl.ColumnFamilyOptions(ttl=5)
+    client.table_alter(ns, "t", schema)
+    assert client.table_get_schema_str_with_ids(ns, "t") == before
+
+
+def test_a_ttl_beyond_an_i32_survives_the_round_trip(client, ns):
+    client.hql_query(ns, "CREATE TABLE long (f TTL 3600 MONTHS, g TTL 3600 MONTHS)")
+    schema = client.table_get_schema(ns, "long")
+    schema.column_families[b"g"].options.ttl = 60
+    client.table_alter(ns, "long", schema)
+    xml = client.table_get_schema_str(ns, "long")
+    assert xml.index(b"<TTL>%d</TTL>" % (3600 * 30 * 86400)) < xml.index(b"<TTL>60</TTL>")
+
+
+def test_alterations_that_are_refused(client, namespace, ns, schema):
+    client.namespace_create(f"{namespace}/inner")
+    with fails(56):
+        client.table_alter(ns, "inner", schema)
+    with fails(22):
+        client.table_alter(ns, "missing", schema)
+    with fails(262152):
+        client.table_alter(ns, "t", idl.Schema(schema.access_groups, schema.column_families))
+    schema.column_families[b"a"].options = idl.ColumnFamilyOptions(counter=True)
+    with fails(57, "COUNTER"):
+        client.table_alter(ns, "t", schema)
+    assert stored(client, ns) == [A, B]
+
+
+def test_a_table_moves_with_its_cells_but_not_onto_another_name(client, namespace, ns, schema):
+    client.namespace_create(f"{namespace}/inner")
+    for code, names in [(39, ("t", "inner")), (22, ("missing", "u")), (35, ("t", "^t"))]:
+        with fails(code):
+            client.table_rename(ns, *names)
+    client.table_rename(ns, "t", "/inner/u")
+    assert stored(client, client.namespace_open(f"{namespace}/inner"), "u") == [A, B]
+    with fails(22):
+        client.get_row(ns, "t", "r")

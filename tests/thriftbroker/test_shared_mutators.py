@@ -1,0 +1,62 @@
+import asyncio
+
+from hypercell.tasks import Tasks
+from tests.support.cluster import eventually
+from tests.support.thrift import Entry, client_on, encoded, fails, idl, stored
+from thriftbroker.caller import Handle
+from thriftbroker.shared import MAX_SHARED_HANDLES, SharedHandles
+
+FIRST, SECOND, THIRD = ENTRIES = [Entry(b"r%d" % n, b"a", b"q", b"v%d" % n, n) for n in range(3)]
+
+
+def test_one_mutator_serves_every_client_that_names_it_and_outlives_them(client, dial, namespace, ns):
+    spec = idl.MutateSpec("app", 0, 0)
+    for source, entry in [("127.0.0.5", FIRST), ("127.0.0.6", SECOND)]:
+        visitor = client_on(dial(source))
+        visitor.offer_cells(visitor.namespace_open(namespace), "t", spec, encoded("", [entry]))
+        visitor.close()
+    for other in (idl.MutateSpec("other", 0, 0), idl.MutateSpec("app", 10**9, 0), idl.MutateSpec("app", 0, 1)):
+        client.offer_cells(ns, "t", other, encoded("", [THIRD]))
+    assert stored(client, ns) == []
+    client.shared_mutator_refresh(ns, "t", spec)
+    assert stored(client, ns) == [FIRST, SECOND]
+
+
+def test_the_timer_flushes_and_by_default_unknown_families_are_skipped(client, ns):
+    entries = encoded("", [FIRST, Entry(b"r", b"nope"), SECOND])
+    client.offer_cells(ns, "t", idl.MutateSpec(flush_interval=10), entries)
+    eventually(lambda: stored(client, ns) == [FIRST, SECOND])
+    with fails(9, "nope"):
+        client.offer_cells(ns, "t", idl.MutateSpec(flags=0), entries)
+
+
+def test_a_table_that_is_dropped_and_made_again(client, ns):
+    spec = idl.MutateSpec("app", 0)
+    client.offer_cells(ns, "t", spec, [])
+    client.table_drop(ns, "t")
+    with fails(22):
+        client.offer_cells(ns, "t", spec, encoded("", [FIRST]))
+    client.hql_query(ns, "CREATE TABLE t (fresh, a)")
+    entries = [SECOND, THIRD._replace(family=b"fresh")]
+    for entry in entries:
+        client.offer_cells(ns, "t", spec, encoded("", [entry]))
+    client.shared_mutator_refresh(ns, "t", spec)
+    assert stored(client, ns) == entries
+
+
+class Counted(Handle):
+    releases = 0
+
+    async def release(self):
+        self.releases += 1
+
+
+async def test_past_the_bound_the_least_recently_used_is_released():
+    shared = SharedHandles(Tasks())
+    handles = [shared.get(key, Counted) for key in range(MAX_SHARED_HANDLES)]
+    assert shared.get(0, Counted) is handles[0]
+    shared.get("one more", Counted)
+    await asyncio.sleep(0)
+    assert [key for key, handle in enumerate(handles) if handle.releases] == [1]
+    await shared.release()
+    assert {handle.releases for handle in handles} == {1}

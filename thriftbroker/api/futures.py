@@ -1,0 +1,197 @@
+"""Futures: queues that asynchronous scanners and mutators fill, and that the client empties."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hypercell.cells import Cells
+from hypercell.errors import Code, HypercellError
+from hypercell.kernels.thrift_encode import CellsReply, Encoding, Extent, Page
+from hypercell.limits import MIB
+from idl.thrift import client as idl
+from thriftbroker.caller import BareError, Caller, Handle
+from thriftbroker.codec import StructOfCells, encode_struct
+from thriftbroker.failures import error_message
+
+DEFAULT_CAPACITY_BYTES = 50_000_000
+# The results of writes never wait for room. Past either of these bounds, new writes are refused instead.
+MAX_UNREAD_RESULTS = 100_000
+MAX_OVERFILL_BYTES = 256 * MIB
+CELLS_FIELD = 7
+
+logger = logging.getLogger(__name__)
+
+
+class Producer(Handle):
+    """A scanner or mutator that reports to a future. It keeps that alive, so the two may be closed in any order."""
+
+    def __init__(self, future: FutureHandle) -> None:
+        if future.cancelled:
+            raise HypercellError(Code.CANCELLED, "the future was cancelled; open a new one")
+        self.future = future
+        self.cancelled = False
+        future.producers.add(self)
+
+    def cancel(self) -> None:
+        """Stop for good. Of its results, only the errors stay."""
+        self.cancelled = True
+        self.future.forget(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    producer: Producer
+    is_scan: bool
+    cells: Sequence[Cells] | None = None  # a block of a scan, or the batch that failed
+    error: HypercellError | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(len(cells.packed) for cells in self.cells or ())
+
+
+class FutureHandle(Handle):
+    """A producer queues its last result before its work ends, so with no work and no results, all is done."""
+
+    NOUN = "future"
+    BAD_ID = Code.THRIFTBROKER_BAD_FUTURE_ID
+
+    def __init__(self, capacity: int) -> None:
+        self.cancelled = False
+        self.producers: set[Producer] = set()
+        self._capacity = capacity
+        self._results: deque[Result] = deque()
+        self._bytes = 0
+        self._work: set[asyncio.Task[None]] = set()
+        self._released = False
+        self._line = asyncio.Lock()  # scanners get room in the order in which they asked for it
+        self._changed = asyncio.Event()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._results
+
+    @property
+    def is_full(self) -> bool:
+        return self._bytes >= self._capacity
+
+    @property
+    def has_outstanding(self) -> bool:
+        return not all(task.done() for task in self._work)
+
+    def expect(self, task: asyncio.Task[None]) -> None:
+        """Count a scan or a batch as outstanding until its task ends."""
+        self._work.add(task)
+        task.add_done_callback(self._work.discard)
+        task.add_done_callback(lambda _: self._changed.set())
+
+    def put(self, result: Result) -> None:
+        if self._released and not result.is_scan:
+            _log_failed_write(result)
+        elif not self.cancelled and (result.error or not result.producer.cancelled):
+            self._results.append(result)
+            self._bytes += result.size
+            self._changed.set()
+
+    async def put_when_there_is_room(self, result: Result) -> None:
+        async with self._line:
+            await self._until(lambda: not self.is_full)
+            self.put(result)
+
+    def refuse_backlog(self) -> None:
+        overfull = self._bytes >= self._capacity + MAX_OVERFILL_BYTES
+        if not self._released and (overfull or len(self._results) >= MAX_UNREAD_RESULTS):
+            raise HypercellError(Code.LIMIT_EXCEEDED, f"the future has {len(self._results):,} results; fetch them")
+
+    async def take(self) -> Result | None:
+        """Return the next result, or None if there will be none."""
+        await self._until(lambda: bool(self._results) or self.cancelled or not self.has_outstanding)
+        if not self._results:
+            return None
+        result = self._results.popleft()
+        self._bytes -= result.size
+        self._changed.set()
+        return result
+
+    def forget(self, producer: Producer) -> None:
+        self.producers.discard(producer)
+        self._keep(lambda result: result.producer is not producer or result.error is not None)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self._keep(lambda result: False)
+        for producer in list(self.producers):
+            producer.cancel()
+
+    async def release(self) -> None:
+        """Its producers go on, but no one will read what they report."""
+        self._released = True
+        for result in self._results:
+            _log_failed_write(result)
+        self._keep(lambda result: False)
+
+    def _keep(self, wanted: Callable[[Result], bool]) -> None:
+        self._results = deque(filter(wanted, self._results))
+        self._bytes = sum(result.size for result in self._results)
+        self._changed.set()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+
+def _log_failed_write(result: Result) -> None:
+    if result.error and not result.is_scan:
+        logger.error("an asynchronous write failed, and its future is closed: %s", result.error)
+
+
+def open_future(caller: Caller, capacity: int) -> int:
+    return caller.open(lambda: FutureHandle(capacity if capacity > 0 else DEFAULT_CAPACITY_BYTES))
+
+
+def cancel(caller: Caller, future: int) -> None:
+    caller.get(FutureHandle, future).cancel()
+
+
+async def close(caller: Caller, future: int) -> None:
+    await caller.pop(FutureHandle, future).release()
+
+
+def state(caller: Caller, future: int, *, name: str) -> object:
+    return getattr(caller.get(FutureHandle, future), name)
+
+
+async def next_result(caller: Caller, future: int, timeout_millis: int, *, encoding: Encoding) -> object:
+    """The IDL's three result structs differ only in their cells, so one of them serves for everything else."""
+    try:
+        async with asyncio.timeout(timeout_millis / 1000 if timeout_millis > 0 else None):
+            result = await caller.get(FutureHandle, future).take()
+    except TimeoutError:
+        raise BareError(Code.REQUEST_TIMEOUT, "Failed to fetch Future result") from None
+    if result is None:
+        return idl.Result(is_empty=True, id=0, is_scan=False, is_error=False)
+    struct = idl.Result(is_empty=False, id=result.producer.number, is_scan=result.is_scan, is_error=bool(result.error))
+    if result.error:
+        struct.error, struct.error_msg = result.error.code.value, error_message(result.error)
+    reply = _cells_of(result, encoding)
+    return struct if reply is None else StructOfCells(CELLS_FIELD, reply, encode_struct(struct)[:-1])
+
+
+def _cells_of(result: Result, encoding: Encoding) -> CellsReply | None:
+    """If a failed batch is too large for a reply, its error must still get through."""
+    if result.cells is None:
+        return None
+    reply = CellsReply(encoding, Extent.ALL, writes=not result.is_scan)
+    try:
+        for cells in result.cells:
+            reply.fill(Page(*cells))
+    except HypercellError:
+        if result.is_scan:
+            raise
+        return None
+    return reply
