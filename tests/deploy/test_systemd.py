@@ -17,18 +17,6 @@ from tests.support.netns import Network, obstacle
 UNITS = Path(__file__).resolve().parents[2] / "deploy" / "systemd"
 INSTALLED = "/opt/hypercell/bin/hypercell"
 ROWS = [f"row{number}" for number in range(10)]
-CREATE_SPLIT_TABLE = f"""
-import asyncio, sys
-from hypercell.client.client import Client
-from hypercell.schema import AccessGroup, Family, Schema
-
-async def main():
-    client = await Client.connect(sys.argv[1], wait={PATIENCE})
-    await client.create_table("/t", Schema((AccessGroup("default", (Family("f"),)),)), {[r.encode() for r in ROWS]})
-    await client.close()
-
-asyncio.run(main())
-"""
 SHOW_THROUGH_THRIFT = """
 import sys
 from thriftpy2.rpc import make_client
@@ -109,7 +97,7 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         start("c", "dfsbroker", "thriftbroker")
         for unit in units.values():
             unit.wait_until_started()
-        run("b", sys.executable, "-c", CREATE_SPLIT_TABLE, hyperspace)
+        hql("b", f"CREATE TABLE t (f) SPLIT AT {tuple(ROWS)};")
         eventually(lambda: holders() == servers("a", "b"))
         write_and_read("first")
 
