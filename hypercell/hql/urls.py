@@ -20,7 +20,7 @@ def read(url: str) -> BinaryIO:
         system, path = _locate(url)
         streamed = url.startswith(("http://", "https://"))  # a web server need not serve parts of a file
         file = system.open(path, "rb", block_size=0 if streamed else BLOCK_BYTES)
-        return io.BufferedReader(_RemoteFile(file, seekable=not streamed))
+        return io.BufferedReader(_RemoteFile(system, file, seekable=not streamed))
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def replacing(url: str) -> Iterator[BinaryIO]:
         partial = partial_name(path)
         remote = system.open(partial, "wb", block_size=BLOCK_BYTES)
     try:
-        with io.BufferedWriter(_RemoteFile(remote, seekable=False)) as file:
+        with io.BufferedWriter(_RemoteFile(system, remote, seekable=False)) as file:
             yield file
         with _as_os_errors():
             system.mv(partial, path)
@@ -74,7 +74,8 @@ def _as_os_errors() -> Iterator[None]:
 
 
 class _RemoteFile(io.RawIOBase):
-    def __init__(self, file: Any, *, seekable: bool) -> None:
+    def __init__(self, system: Any, file: Any, *, seekable: bool) -> None:
+        self._system = system  # an archive closes when its file system is collected
         self._file = file
         self._seekable = seekable
 

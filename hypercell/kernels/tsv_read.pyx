@@ -1,36 +1,53 @@
-"""Turns the lines of a load file into packed cells. A line is packed whole or not at all."""
+"""Turns the lines of a load file, or its records in Arrow arrays, into packed cells.
+
+A line is packed whole or not at all.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memset, strlen
 
+from hypercell.kernels.arrow_read cimport MAX_FIELDS, Records
 from hypercell.kernels.buffer cimport (
     Buffer, Slice, append, bytes_of, contents, extend, release, same, slice_at, slice_of,
 )
 from hypercell.kernels.cell cimport AUTO_TIMESTAMP, DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, PUT
-from hypercell.kernels.packing cimport Packer
-from hypercell.kernels.tsv_time cimport Zone, open_zone, parse_time
+from hypercell.kernels.packing cimport Families, Packer
+from hypercell.kernels.tsv_dates cimport (
+    DAY_FIRST, EITHER_FIRST, MONTH_FIRST, ONE_DATE, TWO_DATES, DateOrder, Reading, parse_date,
+)
+from hypercell.kernels.tsv_time cimport Zone, is_digit, open_zone, parse_integer, parse_time
 
 from hypercell.errors import Code, HypercellError, quote
 
 
-cdef enum:
-    MAX_FIELDS = 255
+cdef int64_t APRIL_1970 = 10_000_000_000_000_000  # a count of seconds or microseconds, or 20240131, is less
+
+
+cdef enum Remark:  # about a line that was loaded; `remarks` names them
+    CUT_VALUE
+    FINAL_CR
+    TIME_SUFFIX
+    SMALL_TIME
+    DELETE
+    REMARKS
 
 
 cdef class LineReader:
     """What both layouts share. One thread at a time may use a reader."""
 
-    cdef readonly Py_ssize_t lines  # taken so far, good or bad
-    cdef readonly Py_ssize_t cut_lines  # whose value ended at a separator that no delete marker followed
-    cdef readonly Py_ssize_t first_cut_line
+    cdef public Py_ssize_t lines  # the number of the last one taken, good or bad
+    cdef Py_ssize_t remark_counts[<int>REMARKS]
+    cdef Py_ssize_t first_remarks[<int>REMARKS]
     cdef Packer packer
     cdef bytes text  # keeps `rest` alive
     cdef Slice rest
+    cdef Records records  # or None, while it reads text
     cdef Slice fields[MAX_FIELDS]
     cdef size_t field_count  # may be more than were kept
     cdef uint8_t separator
-    cdef bint unescape, ignore_unknown_families
+    cdef bint unescape, strip_cr, ignore_unknown_families, any_family
+    cdef DateOrder date_order
     cdef size_t random_chars
     cdef uint64_t random_state
     cdef Buffer row, qualifier, value
@@ -38,7 +55,9 @@ cdef class LineReader:
 
     def __init__(self, Packer packer not None, options, uint64_t seed):
         self.packer, self.separator, self.unescape = packer, ord(options.separator), options.unescape
-        self.ignore_unknown_families = options.ignore_unknown_families
+        self.ignore_unknown_families, self.any_family = options.ignore_unknown_families, options.into_file
+        self.strip_cr = options.strip_cr
+        self.date_order = {None: EITHER_FIRST, "DMY": DAY_FIRST, "MDY": MONTH_FIRST}[options.date_order]
         self.random_chars, self.random_state = options.random_chars, seed
         open_zone(&self.zone)
 
@@ -47,9 +66,16 @@ cdef class LineReader:
         release(&self.qualifier)
         release(&self.value)
 
-    def feed(self, bytes text):
-        """Take whole lines, in place of any that are left. The last one may lack its newline."""
-        self.rest, self.text = slice_of(text), text
+    def feed(self, source not None):
+        """Take whole lines, of which the last may lack its newline, or `Records`, in place of any that are left."""
+        self.records, self.text = (source, b"") if isinstance(source, Records) else (None, source)
+        self.rest = slice_of(self.text)
+
+    def remarks(self):
+        """Return, for each kind of remark, on how many lines it was made and on which first."""
+        kinds = "cut value", "final CR", "time suffix", "small time", "delete"
+        made = {kind: (self.remark_counts[i], self.first_remarks[i]) for i, kind in enumerate(kinds)}
+        return {kind: lines for kind, lines in made.items() if lines[0]}
 
     def pack(self, size_t until):
         """Pack lines until the packer holds `until` bytes, and return whether any are left.
@@ -58,23 +84,38 @@ cdef class LineReader:
         """
         cdef size_t size = self.packer.packed.size
         cdef Py_ssize_t count = self.packer.count
-        cdef Slice line
         try:
             with nogil:
-                while self.rest.size and size < until:
-                    line = cut(&self.rest, c"\n")
-                    self.lines += 1
-                    if line.size:
-                        self.split(line)
+                while self.has_lines() and size < until:
+                    self.take_line()
+                    if not self.is_blank():
                         self.pack_line()
                         size, count = self.packer.packed.size, self.packer.count
         finally:
             self.packer.packed.size, self.packer.count = size, count
-        return self.rest.size > 0
+        return self.has_lines()
 
     cdef int pack_line(self) except -1 nogil:
         with gil:
             raise NotImplementedError
+
+    cdef inline bint has_lines(self) noexcept nogil:
+        return self.rest.size > 0 if self.records is None else self.records.taken < self.records.count
+
+    cdef inline int take_line(self) except -1 nogil:
+        cdef Slice line
+        if self.records is not None:
+            self.field_count = self.records.width
+            return self.records.take(self.fields, &self.lines)
+        line = cut(&self.rest, c"\n")
+        self.lines += 1
+        if line.size and line.data[line.size - 1] == c"\r":
+            if self.strip_cr:
+                line.size -= 1
+            elif line.size > 1:
+                self.remark(FINAL_CR)
+        self.split(line)
+        return 0
 
     cdef void split(self, Slice line) noexcept nogil:
         cdef size_t start = 0, i
@@ -86,11 +127,49 @@ cdef class LineReader:
                 self.field_count += 1
                 start = i + 1
 
-    cdef int read_time(self, Slice text, int64_t* timestamp) except -1 nogil:
-        if not parse_time(&self.zone, text, timestamp):
+    cdef inline bint is_blank(self) noexcept nogil:
+        """Whether the line is only white space, and has no row key made of that."""
+        cdef size_t i, j
+        if self.fields[0].size and self.field_count > 1:
+            return False
+        for i in range(min(self.field_count, <size_t>MAX_FIELDS)):
+            for j in range(self.fields[i].size):
+                if self.fields[i].data[j] not in b" \r":
+                    return False
+        return True
+
+    cdef inline bint is_null(self, Slice field) noexcept nogil:
+        if self.records is not None and self.records.typed:
+            return field.data == NULL
+        return field.size == 0 or spells(field, "NULL") or spells(field, "\\N")
+
+    cdef inline int wants(self, Slice family) except -1 nogil:
+        if self.any_family and not self.packer.families.find(family):
             with gil:
-                raise bad_line(f"bad timestamp {quote(bytes_of(text))}")
-        return 0
+                add_family(self.packer.families, bytes_of(family))
+        return not self.ignore_unknown_families or self.packer.families.find(family) != 0
+
+    cdef void remark(self, Remark kind) noexcept nogil:
+        if not self.remark_counts[<int>kind]:
+            self.first_remarks[<int>kind] = self.lines
+        self.remark_counts[<int>kind] += 1
+
+    cdef int read_time(self, Slice text, int64_t* timestamp) except -1 nogil:
+        """Return whether it is an integer. In Hypertable's own format, its reading of a date comes first."""
+        cdef int64_t meant = 0
+        cdef Reading reading
+        if parse_integer(text, timestamp):
+            return True
+        if self.records is None and parse_time(&self.zone, text, timestamp):
+            if has_suffix(text):
+                if parse_date(&self.zone, text, EITHER_FIRST, &meant) != ONE_DATE or meant != timestamp[0]:
+                    self.remark(TIME_SUFFIX)
+            return False
+        reading = parse_date(&self.zone, text, self.date_order, timestamp)
+        if reading != ONE_DATE:
+            with gil:
+                raise bad_time(bytes_of(text), reading)
+        return False
 
     cdef int decode(self, Slice* text, Buffer* scratch) except -1 nogil:
         """Undo the escapes of `text`. If it has any, it ends up in `scratch`."""
@@ -156,7 +235,7 @@ cdef class CellReader(LineReader):
         if row.size == 0 or (family.size == 0 and flag != DELETE_ROW):
             with gil:
                 raise bad_line("the column is empty" if row.size else "the row key is empty")
-        if self.ignore_unknown_families and flag != DELETE_ROW and not self.packer.families.find(family):
+        if value.data == NULL or (flag != DELETE_ROW and not self.wants(family)):
             return 0
         self.decode(&row, &self.value)
         self.row.size = 0
@@ -165,9 +244,8 @@ cdef class CellReader(LineReader):
         self.decode(&qualifier, &self.qualifier)
         self.decode(&value, &self.value)
         self.packer.pack(contents(&self.row), family, qualifier, value, timestamp, flag)
-        if flag == PUT and self.field_count > needed:
-            self.first_cut_line = self.first_cut_line if self.cut_lines else self.lines
-            self.cut_lines += 1
+        if self.field_count > needed:
+            self.remark(CUT_VALUE if flag == PUT else DELETE)
         return 0
 
     cdef int flag_of(self, Slice marker, Slice column) noexcept nogil:
@@ -231,12 +309,13 @@ cdef class RowReader(LineReader):
             with gil:
                 raise bad_line(f"it has {self.field_count} fields, and the header has {self.width}")
         if self.timestamp_field >= 0:
-            self.read_time(self.fields[self.timestamp_field], &timestamp)
+            if self.read_time(self.fields[self.timestamp_field], &timestamp) and 0 < timestamp < APRIL_1970:
+                self.remark(SMALL_TIME)
         self.build_row()
         for i in range(self.stored_count):
             stored = &self.stored[i]
             value = self.fields[stored.field]
-            if is_null(value) or (self.ignore_unknown_families and not self.packer.families.find(stored.family)):
+            if self.is_null(value) or not self.wants(stored.family):
                 continue
             self.decode(&value, &self.value)
             self.packer.pack(contents(&self.row), stored.family, stored.qualifier, value, timestamp, PUT)
@@ -250,7 +329,7 @@ cdef class RowReader(LineReader):
         for i in range(self.key_count):
             part = &self.key[i]
             text = self.fields[part.field]
-            if is_null(text):
+            if self.is_null(text):
                 with gil:
                     raise bad_line(f"field {part.field + 1}, which the row key needs, is null")
             self.decode(&text, &self.value)
@@ -280,8 +359,29 @@ cdef inline bint spells(Slice text, const char* word) noexcept nogil:
     return same(text, slice_at(word, strlen(word)))
 
 
-cdef inline bint is_null(Slice field) noexcept nogil:
-    return field.size == 0 or spells(field, "NULL") or spells(field, "\\N")
+cdef inline bint has_suffix(Slice time) noexcept nogil:
+    """Whether text follows the seconds and their fraction."""
+    cdef size_t i
+    for i in range(19, time.size):
+        if not (time.data[i] in b".:" if i == 19 else is_digit(time.data[i])):
+            return True
+    return False
+
+
+cdef add_family(Families families, bytes name):
+    if not name:
+        raise bad_line("a field that the header does not name has a value")
+    if families.last_id == MAX_FIELDS:
+        raise HypercellError(Code.TOO_MANY_COLUMNS, f"a table may have at most {MAX_FIELDS} column families")
+    families.last_id += 1
+    families.ids[name] = families.last_id
+    families.names[families.last_id], families.live[families.last_id] = slice_of(name), True
+
+
+cdef object bad_time(bytes text, Reading reading):
+    if reading == TWO_DATES:
+        return bad_line(f"the date {quote(text)} can be read in two ways; give DATE_ORDER = DMY or MDY")
+    return bad_line(f"bad timestamp {quote(text)}; write YYYY-MM-DD HH:MM:SS, or nanoseconds")
 
 
 cdef object bad_line(str cause):

@@ -73,6 +73,10 @@ cdef inline int64_t days_before_month(int64_t months_since_march) noexcept nogil
     return (153 * months_since_march + 2) // 5
 
 
+cdef inline int64_t days_of(int64_t year, int64_t month, int64_t day) noexcept nogil:
+    return days_before_year(year - (month < 3)) + days_before_month((month + 9) % 12) + day - 1
+
+
 cdef inline bint is_digit(uint8_t character) noexcept nogil:
     return c"0" <= character <= c"9"
 
@@ -87,14 +91,14 @@ cdef inline int64_t read_digits(const uint8_t* at, int count) noexcept nogil:
 
 cdef inline bint parse_integer(Slice text, int64_t* number) noexcept nogil:
     cdef bint negative = text.size and text.data[0] == c"-"
-    cdef int64_t magnitude = 0, digit
+    cdef uint64_t magnitude = 0, greatest = <uint64_t>INT64_MAX + negative, digit
     cdef size_t i
     for i in range(negative, text.size):
         digit = text.data[i] - c"0"
-        if not is_digit(text.data[i]) or magnitude > (INT64_MAX - digit) // 10:
+        if not is_digit(text.data[i]) or magnitude > (greatest - digit) // 10:
             return False
         magnitude = 10 * magnitude + digit
-    number[0] = -magnitude if negative else magnitude
+    number[0] = <int64_t>(0 - magnitude if negative else magnitude)
     return text.size > <size_t>negative
 
 
@@ -112,16 +116,14 @@ cdef inline bint has_date_shape(Slice text) noexcept nogil:
     return True
 
 
-cdef inline int64_t parse_nanoseconds(const uint8_t* at, const uint8_t* end) noexcept nogil:
-    """Read `.fraction` or `:nanoseconds`, and ignore any other text. Return -1 for too many nanoseconds."""
+cdef inline int64_t parse_nanoseconds(const uint8_t* at, const uint8_t* end, bint counted) noexcept nogil:
+    """Read the digits after the mark at `at`, as a fraction unless `counted`. Return -1 for too many nanoseconds."""
     cdef int count = 0, _
     cdef int64_t number
-    if at == end or not (at[0] == c"." or at[0] == c":"):
-        return 0
     while count < 10 and at + 1 + count < end and is_digit(at[1 + count]):
         count += 1
     number = read_digits(at + 1, min(count, 9))
-    if at[0] == c":":
+    if counted:
         return number if count <= 9 else -1
     for _ in range(count, 9):
         number *= 10
@@ -129,18 +131,18 @@ cdef inline int64_t parse_nanoseconds(const uint8_t* at, const uint8_t* end) noe
 
 
 cdef inline bint parse_time(Zone* zone, Slice text, int64_t* nanoseconds) noexcept nogil:
-    """Read integer nanoseconds or `YYYY-MM-DD HH:MM:SS`, where 30 February rolls into March."""
-    cdef int64_t year, month, day, hour, minute, second, fraction, days, instant
+    """Read `YYYY-MM-DD HH:MM:SS` as Hypertable does: 30 February rolls into March, and other text may follow."""
+    cdef int64_t year, month, day, hour, minute, second, fraction = 0, instant
     cdef const uint8_t* at = text.data
     if not has_date_shape(text):
-        return parse_integer(text, nanoseconds)
+        return False
     year, month, day = read_digits(at, 4), read_digits(at + 5, 2), read_digits(at + 8, 2)
     hour, minute, second = read_digits(at + 11, 2), read_digits(at + 14, 2), read_digits(at + 17, 2)
-    fraction = parse_nanoseconds(at + 19, at + text.size)
+    if text.size > 19 and at[19] in b".:":
+        fraction = parse_nanoseconds(at + 19, at + text.size, at[19] == c":")
     if not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60 and second < 60 and fraction >= 0):
         return False
-    days = days_before_year(year - (month < 3)) + days_before_month((month + 9) % 12) + day - 1
-    instant = instant_of(zone, days * DAY + 3600 * hour + 60 * minute + second)
+    instant = instant_of(zone, days_of(year, month, day) * DAY + 3600 * hour + 60 * minute + second)
     if not -(INT64_MAX // BILLION) <= instant < INT64_MAX // BILLION:
         return False
     nanoseconds[0] = instant * BILLION + fraction

@@ -17,7 +17,13 @@ from hypercell.limits import MIB
 GROUP_BYTES = 16 * MIB  # of packed cells; the page that passes this ends a row group or record batch
 
 _TIME = pa.timestamp("ns", "UTC")
-_TYPES = {"revision": _TIME, "timestamp": _TIME, "row": pa.binary(), "column": pa.binary(), "value": pa.binary()}
+_TYPES: dict[str, Any] = {
+    "revision": _TIME,
+    "timestamp": _TIME,
+    "row": pa.binary(),
+    "column": pa.binary(),
+    "value": pa.binary(),
+}
 
 
 @contextmanager
@@ -36,7 +42,7 @@ def column_writer(file: BinaryIO, format: Format, fields: list[str]) -> Iterator
             writer.write_batch(_take(columns, schema))
 
 
-def _open(file: BinaryIO, format: Format, schema: pa.Schema) -> Any:
+def _open(file: Any, format: Format, schema: pa.Schema) -> Any:
     if format is Format.PARQUET:
         return pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True)
     return pa.ipc.new_file(file, schema)

@@ -1,5 +1,6 @@
 import io
 import os
+import stat
 
 import pytest
 
@@ -34,7 +35,9 @@ def test_files_below_the_directory_are_reached_by_any_spelling(root):
     assert code_of(files.read, "absent") is Code.FILE_NOT_FOUND
 
 
-@pytest.mark.parametrize("name", ["../files-beside", "{root}-beside", "link", "up/files-beside", "dangling", "-"])
+@pytest.mark.parametrize(
+    "name", ["../files-beside", "{root}-beside", "link", "up/files-beside", "dangling", "-", "memory://a", "dfs://a"]
+)
 def test_nothing_outside_the_directory_is_reached(root, name):
     files = ConfinedFiles(str(root))
     assert code_of(files.read, name.format(root=root)) is Code.INVALID_OPERATION
@@ -65,3 +68,35 @@ def test_standard_input_is_read_from_where_it_stands_and_stays_open():
     with LocalFiles(stream).read("-") as file:
         assert file.read() == b"data\n"
     assert not stream.closed
+
+
+@pytest.mark.parametrize("confined", [False, True])
+def test_a_file_is_replaced_only_by_a_whole_one(tmp_path, confined):
+    files, path = ConfinedFiles(str(tmp_path)) if confined else LocalFiles(), tmp_path / "a"
+    path.write_bytes(b"good")
+    path.chmod(0o640)
+    (tmp_path / "link").symlink_to(path)
+
+    def write(fail):
+        with files.write(str(tmp_path / "link")) as file:
+            file.write(b"new")
+            file.flush()
+            assert path.read_bytes() == b"good"
+            if fail:
+                raise OSError("the disk is full")
+
+    with pytest.raises(HypercellError, match=r"cannot write .*: the disk is full"):
+        write(fail=True)
+    assert (path.read_bytes(), sorted(os.listdir(tmp_path))) == (b"good", ["a", "link"])
+    write(fail=False)
+    assert (path.read_bytes(), sorted(os.listdir(tmp_path))) == (b"new", ["a", "link"])
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_a_pipe_is_written_in_place(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    with open(os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK), "rb") as other_end:
+        with LocalFiles().write(str(tmp_path / "fifo")) as file:
+            file.write(b"text")
+        assert other_end.read() == b"text"
+    assert code_of(ConfinedFiles(str(tmp_path)).write, "fifo") is Code.EXTERNAL

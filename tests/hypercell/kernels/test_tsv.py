@@ -2,14 +2,14 @@
 
 import random
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hypercell.errors import HypercellError
-from hypercell.hql.layouts import RowLayout
+from hypercell.hql.loading.layouts import RowLayout
 from hypercell.hql.results import Display
 from hypercell.hql.statements import KeyField, Load, Name
 from hypercell.kernels.packing import Families, Packer, unpack
@@ -117,6 +117,8 @@ def plain_outcome(table, cells_of):
     """Return the packed cells of the good lines, and the numbers of the bad ones."""
     good, bad = b"", []
     for number, parts in enumerate(table, 1):
+        if not parts[0] and not b"".join(parts).strip(b"\r"):
+            continue
         try:
             good += packed(cells_of(parts))
         except (ValueError, HypercellError):
@@ -138,9 +140,9 @@ def outcome(reader, packer, text):
             return cells, bad
 
 
-def read_times(texts):
+def read_times(texts, **chosen):
     packer = Packer(FAMILIES)
-    reader = CellReader(packer, options(), 0, timestamps=True)
+    reader = CellReader(packer, options(**chosen), 0, timestamps=True)
     cells, bad = outcome(reader, packer, "".join(f"{text}\tr\ta\tv\n" for text in texts).encode())
     stamps = iter(cell[4] for cell in unpack(cells, FAMILIES))
     return [BAD if number in bad else next(stamps) for number in range(1, len(texts) + 1)]
@@ -265,9 +267,46 @@ def test_spellings_of_a_time():
         "1970-01-01 00:00:00:25": 25,
         "1970-02-30 00:00:00": 60 * 86400 * 10**9,
         "-5": -5,
+        "-9223372036854775808": -(2**63),
         "9223372036854775807": 2**63 - 1,
     }
-    refused = ["", "-", "1970-01-01", "1970-1-1 00:00:00", "1970-13-01 00:00:00", "1970-01-01 24:00:00", "1e9"]
+    refused = ["", "-", "-9223372036854775809", "1970-13-01 00:00:00", "1970-01-01 24:00:00", "1e9"]
     refused += ["1970-01-01 00:00:001", "9223372036854775808", "2263-01-01 00:00:00", "0000-01-01 00:00:00"]
     with time_zone("UTC"):
         assert read_times([*spellings, *refused]) == [*spellings.values(), *[BAD] * len(refused)]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%Y-%m-%d", "%Y/%-m/%-d", "%Y.%m.%d %H:%M", "%Y-%-m-%-dT%-H:%M:%S", "%d.%m.%Y %H:%M:%S", "%-d %b %Y"),
+        *("%d-%b-%Y %H:%M", "%B %-d, %Y %-I:%M %p", "%a, %d %b %Y %H:%M:%S %z", "%A %d %B %Y", "%Y/%m/%d %H:%M%z"),
+    ],
+)
+def test_dates_as_people_spell_them_agree_with_strptime(spelling):
+    zones = [timezone(timedelta(minutes=minutes)) for minutes in (0, 330, -480)]
+    texts = [
+        moment.replace(tzinfo=zones[n % 3]).strftime(spelling) for n, moment in enumerate(moments()) if n % 13 == 0
+    ]
+    with time_zone("America/New_York"):
+        expected = [int(datetime.strptime(text, spelling.replace("%-", "%")).timestamp()) * 10**9 for text in texts]
+        assert read_times(texts) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "either", "day_first", "month_first"),
+    [
+        ("2/1/1970", BAD, 1, 31),
+        ("02-01-1970", BAD, 1, 31),
+        ("02.01.1970", 1, 1, 31),
+        ("2/2/1970", 32, 32, 32),
+        ("13/1/1970", 12, 12, BAD),
+        ("1/13/1970", 12, BAD, 12),
+        *[(text, BAD, BAD, BAD) for text in ("1/1/70", "29/2/1970", "1970/2/29")],
+        *[(text, BAD, BAD, BAD) for text in ("1 Ju 1970", "Jan 1970", "1970/1/1 9:00 EST", "1970/1/1 13:00 PM")],
+    ],
+)
+def test_the_order_of_day_and_month_is_never_guessed(text, either, day_first, month_first):
+    with time_zone("UTC"):
+        found = [read_times([text], date_order=order)[0] for order in (None, "DMY", "MDY")]
+    assert found == [days if days is BAD else days * 86400 * 10**9 for days in (either, day_first, month_first)]

@@ -1,8 +1,9 @@
-"""Decides, from the first line of a load file and the statement's options, how to read the lines."""
+"""Decides, from the names in a header and the statement's options, what each field of a line is."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from hypercell.errors import Code, HypercellError, quote
@@ -11,6 +12,7 @@ from hypercell.hql.statements import KeyField, Load, Name
 
 MAX_FIELDS = 255
 
+_SYNONYMS = {b"rowkey": b"row", b"columnkey": b"column"}
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"0": b"\0", b"\\": b"\\"}
 
 
@@ -19,6 +21,16 @@ class CellLayout:
     """One cell on each line."""
 
     timestamps: bool
+    places: tuple[int, ...] = ()  # of the fields in the file, if they are not in the usual order
+
+    @property
+    def timestamp(self) -> int | None:
+        return 0 if self.timestamps else None
+
+    @property
+    def order(self) -> Sequence[int]:
+        """For each field that a reader takes, its place in the file."""
+        return self.places or range(3 + self.timestamps)
 
 
 @dataclass(frozen=True)
@@ -30,39 +42,38 @@ class RowLayout:
     timestamp: int | None
     stored: tuple[tuple[int, bytes, bytes], ...]  # each with its family and qualifier
 
-
-def choose_layout(load: Load, first_line: bytes, header: bytes | None) -> tuple[CellLayout | RowLayout, bool]:
-    """Return the layout, and whether the first line is a header. `header` is the line of the HEADER_FILE, if any."""
-    names = (first_line if header is None else header).removeprefix(b"#").lstrip().split(load.separator)
-    standard = _standard(names)
-    if header is None and not (first_line.startswith(b"#") or (load.single_cell_format and standard)):
-        return _guess(load, first_line), False
-    if standard:
-        return standard, header is None
-    if load.single_cell_format:
-        return _guess(load, first_line), False
-    return _row_layout(load, names), header is None
+    @property
+    def order(self) -> Sequence[int]:
+        return range(self.width)
 
 
-def _standard(names: list[bytes]) -> CellLayout | None:
-    found = re.fullmatch(rb"(timestamp\n)?row(key)?\ncolumn(key)?\nvalue", b"\n".join(names))
-    return CellLayout(bool(found[1])) if found else None
+Layout = CellLayout | RowLayout
 
 
-def _guess(load: Load, line: bytes) -> CellLayout:
-    fields = line.count(load.separator) + 1
-    if fields not in (3, 4):
-        cause = (
-            f"the first line is neither a header, which starts with '#', nor '[timestamp] row column value': "
-            f"{quote(line)} has {fields} field{'s' * (fields != 1)}"
-        )
-        raise HypercellError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause)
-    return CellLayout(timestamps=fields == 4)
+def layout_of(load: Load, names: list[bytes], *, any_order: bool = False) -> Layout:
+    return standard_layout(names, any_order=any_order) or _row_layout(load, names)
+
+
+def standard_layout(names: list[bytes], *, any_order: bool = False) -> CellLayout | None:
+    """Recognise the header of a file that has one cell on each line."""
+    found = [_SYNONYMS.get(name, name) for name in names]
+    usual = [b"timestamp"] * (len(names) == 4) + [b"row", b"column", b"value"]
+    if found == usual or (any_order and sorted(found) == sorted(usual)):
+        return CellLayout(len(names) == 4, tuple(found.index(name) for name in usual))
+    return None
+
+
+def used_fields(layout: Layout, families: Collection[bytes] | None) -> set[int]:
+    """Return the places of the fields that make a difference, if only `families` are stored."""
+    if isinstance(layout, CellLayout):
+        return set(layout.order)
+    stored = {index for index, family, _ in layout.stored if families is None or family in families}
+    return stored | {index for index, _ in layout.key} | ({layout.timestamp} if layout.timestamp is not None else set())
 
 
 def _row_layout(load: Load, names: list[bytes]) -> RowLayout:
     if len(names) < 2:
-        cause = f"the header {quote(names[0])} has one field; are its fields separated by {quote(load.separator)}?"
+        cause = f"the header {quote(b''.join(names))} needs a row key and a column; FS gives its separator"
         raise HypercellError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause)
     if max(len(names), len(load.row_key)) > MAX_FIELDS:
         raise HypercellError(Code.TOO_MANY_COLUMNS, f"a header, or a row key, may have at most {MAX_FIELDS} fields")

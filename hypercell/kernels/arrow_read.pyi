@@ -1,0 +1,6 @@
+from typing import Any
+
+class Records:
+    def __init__(self, arrays: list[Any], count: int, lines: bytes | None = None) -> None: ...
+    @property
+    def typed(self) -> bool: ...

@@ -1,0 +1,56 @@
+"""Loads bytes as LOAD DATA would, with no cluster."""
+
+import io
+from contextlib import closing
+from typing import NamedTuple
+
+from hypercell.errors import HypercellError
+from hypercell.hql.files import FileAccess
+from hypercell.hql.loading.load_file import LoadFile
+from hypercell.hql.syntax.parser import parse
+from hypercell.kernels.packing import Families
+from hypercell.schema import AccessGroup, Family, Schema
+
+AUTO_TIMESTAMP = -(2**63) + 2
+
+
+class MemoryFiles(FileAccess):
+    def __init__(self, contents):
+        self.contents = contents
+
+    def read(self, name):
+        return io.BytesIO(self.contents[name])
+
+    def write(self, name):
+        raise AssertionError("a load writes no file")
+
+
+class Loaded(NamedTuple):
+    cells: list  # (row, column, value), and then the timestamp if it has one
+    message: str  # the error's cause, or else the warning
+    failed: bool
+
+
+def families_of(*names):
+    members = tuple(Family(name, id=number) for number, name in enumerate(names, 1))
+    return Families(Schema((AccessGroup("default", members),)))
+
+
+def load_file(content, options="", name="data", *, families=("f", "g"), header=None, files=None):
+    statement = parse(f"LOAD DATA INFILE {options} '{name}' INTO TABLE t".encode())
+    return LoadFile(statement, files or MemoryFiles({name: content, "header": header}), families_of(*families))
+
+
+def load(*arguments, **options):
+    with closing(load_file(*arguments, **options)) as file:
+        try:
+            cells = [_short(cell) for batch in file.open() for cell in batch.unpack()]
+        except HypercellError as error:
+            return Loaded([], error.cause, True)
+    findings = file.findings
+    return Loaded(cells, findings.failure("").cause if findings.failed else findings.warning, findings.failed)
+
+
+def _short(cell):
+    short = cell.row, cell.family + (b":" + cell.qualifier if cell.qualifier else b""), cell.value
+    return short if cell.timestamp == AUTO_TIMESTAMP else (*short, cell.timestamp)
