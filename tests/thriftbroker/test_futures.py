@@ -27,6 +27,7 @@ from tests.support.thrift import (
     serialize,
     stored,
 )
+from thriftbroker.api.async_mutators import MAX_FLUSHED_BATCHES
 from thriftbroker.api.async_scanners import AsyncScannerHandle
 from thriftbroker.api.futures import MAX_UNREAD_RESULTS, FutureHandle, Producer, Result
 from thriftbroker.api.scanners import MAX_IDLE_SECONDS
@@ -156,6 +157,22 @@ def test_a_cancel_wakes_a_fetch_and_drops_the_batches_that_were_not_sent(client,
         assert waiter._recv("future_get_result") == THE_END
     client.async_mutator_close(mutator)
     assert stored(client, ns) == [FIRST]
+
+
+def test_cells_wait_while_too_many_batches_do(client, dial, ns, future, stalled):
+    mutator, writer = client.async_mutator_open(ns, "t", future), client_on(dial())
+    change = serialize([Entry(b"sum", b"n", value=b"1")])
+    with stalled():
+        for _ in range(1 + MAX_FLUSHED_BATCHES):  # the first is on its way
+            writer.async_mutator_set_cells_serialized(mutator, change, True)
+        writer._send("async_mutator_set_cells_serialized", mutator=mutator, cells=change)
+        with fails(4):
+            client.future_get_result(future, 50)
+        client.async_mutator_cancel(mutator)
+        with fails(33):  # had it not waited, it would have succeeded
+            writer._recv("async_mutator_set_cells_serialized")
+    assert results(client, future) == []
+    assert client.get_cell(ns, "t", "sum", "n") == b"1"
 
 
 @each_encoding

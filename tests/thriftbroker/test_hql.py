@@ -52,6 +52,18 @@ def test_unbuffered_returns_a_scanner(client, ns):
     client.scanner_close(result.scanner)
 
 
+def test_the_flags_with_load_data_and_dump_table(cluster, client, ns):
+    (cluster.dir / "files" / f"{ns}.tsv").write_text("#row\tcolumn\tvalue\nr\ta\tloaded\n")
+    result = client.hql_exec(ns, f"LOAD DATA INFILE '{ns}.tsv' INTO TABLE t", True, True)
+    assert list(set_fields(result)) == ["mutator"]
+    client.mutator_close(result.mutator)
+    assert [cell.value for cell in client.hql_exec(ns, "DUMP TABLE t", True, False).cells] == [b"loaded"]
+    scanner = client.hql_exec(ns, "DUMP TABLE t", False, True).scanner
+    assert [cell.value for cell in client.next_cells(scanner)] == [b"loaded"]
+    assert set_fields(client.hql_exec(ns, f"SELECT * FROM t INTO FILE '{ns}.out'", True, True)) == {}
+    assert (cluster.dir / "files" / f"{ns}.out").read_text().endswith("r\ta\tloaded\n")
+
+
 def test_errors_echo_the_call_and_give_the_cause(client, ns):
     with fails(11, f"HYPERTABLE HQL parse error - namespace={ns} hql=SELEKT 1 noflush=0 unbuffered=0: "):
         client.hql_exec(ns, "SELEKT 1")

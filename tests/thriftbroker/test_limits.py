@@ -6,6 +6,7 @@ import pytest
 from thriftpy2.thrift import TType
 
 from hypercell.limits import MAX_FRAME_BYTES, MAX_HANDLES, MAX_KEY_BYTES, MAX_NESTING, MAX_VALUE_BYTES, MIB
+from tests.support.cluster import eventually
 from tests.support.thrift import ENCODINGS, Entry, client_on, encoded, fails, framed, idl, message, parse_reply, stored
 
 STATUS = message("status")[:-1]  # a call that is still open for arguments, which the broker will skip
@@ -42,18 +43,21 @@ def test_a_frame(dial):
     assert wire.was_closed()
 
 
-def test_a_reply(dial, client, ns):
+def test_a_reply(dial, own_broker, namespace, ns):
+    wire = dial(port=own_broker.port)
+    client = client_on(wire)
+    ns = client.namespace_open(namespace)
     each = 4 * MIB - len(b"ra") - 17  # so that a serialized cell takes 4 MiB
     values = {"r": each, "s": each, "y": each - REPLY_RESERVE_BYTES, "z": each}
     client.set_cells_as_arrays(ns, "t", [[row, "a", "", bytes(size)] for row, size in values.items()])
     fits, too_large = (idl.ScanSpec([idl.RowInterval(row, True, row) for row in "rs" * 31 + "r" + end]) for end in "yz")
-    wire = dial()
     wire.write(framed(message("get_cells_serialized", ns, "t", fits)))
     size = int.from_bytes(wire.read(4))
     assert MAX_FRAME_BYTES - REPLY_RESERVE_BYTES < size <= MAX_FRAME_BYTES
     assert wire.read(size).endswith(b"\xff\3\0")  # the last cell's flag, the end of the scan, and that of the result
     with fails(1048583, "256 MiB", "scanner"):
         client.get_cells_serialized(ns, "t", too_large)
+    eventually(lambda: own_broker.memory() < MAX_FRAME_BYTES)
     client.table_drop(ns, "t")
 
 
