@@ -103,6 +103,7 @@ class Admin:
     async def _tell(self, incarnation: str, call: Call[None]) -> None:
         while server := self._view.servers.live.get(incarnation):
             try:
-                return await server.channel.call(call, CALL_SECONDS)
+                await server.channel.call(call, CALL_SECONDS)
+                break
             except Unavailable:
                 await asyncio.sleep(RETRY_SECONDS)

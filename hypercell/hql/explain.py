@@ -25,5 +25,5 @@ async def explain(context: Context, statement: Explain) -> Lines:
 
 
 def _bounds(split: Split) -> str:
-    """As BALANCE takes them."""
+    """In the notation of BALANCE."""
     return f"[{quote(split.start) if split.start else ''}..{'??' if split.end is None else quote(split.end)}]"

@@ -49,21 +49,24 @@ condition:  ROW = 'r' | ROW =^ 'prefix' | 'a' <= ROW < 'b' | (ROW = 'a' OR ROW =
             column = 'value' | column =^ 'prefix' | column =~ /regex/ | EXISTS(column)
 option:     LIMIT n | OFFSET n | CELL_LIMIT n | CELL_OFFSET n | CELL_LIMIT_PER_FAMILY n | MAX_VERSIONS n
             DISPLAY_TIMESTAMPS | DISPLAY_REVISIONS | KEYS_ONLY | RETURN_DELETES | NO_ESCAPE
-            SCAN_AND_FILTER_ROWS | INTO FILE 'path' | FS = 'c'""",
+            SCAN_AND_FILTER_ROWS | INTO FILE 'path' | FS = 'c' | FORMAT = TSV | CSV | PARQUET | ARROW""",
     "load data infile": """\
 LOAD DATA INFILE [option]... 'path' INTO TABLE name
+LOAD DATA INFILE [option]... 'path' INTO FILE 'path'
 
 option:  ROW_KEY_COLUMN = field[+field]... | TIMESTAMP_COLUMN = field | HEADER_FILE = 'path'
          ROW_UNIQUIFY_CHARS = n | DUPLICATE_KEY_COLUMNS | IGNORE_UNKNOWN_COLUMNS
-         SINGLE_CELL_FORMAT | NO_ESCAPE | NO_LOG | FS = 'c'
+         SINGLE_CELL_FORMAT | NO_ESCAPE | NO_LOG | FS = 'c' | STRIP_CR
+         FORMAT = TSV | CSV | PARQUET | ARROW | ENCODING = 'name' | DATE_ORDER = DMY | MDY
 
-The file has lines of '[timestamp] row column value', or a header such as '#key family:a family:b'
+A TSV file has lines of '[timestamp] row column value', or a header such as '#key family:a family:b'
 and then one row on each line. Tabs separate the fields. '-' is standard input, and '.gz' means gzip.""",
     "dump table": """\
 DUMP TABLE name [COLUMNS selector, ...] [WHERE condition [AND condition]...] [option]...
 
 condition:  ROW REGEXP 'regex' | VALUE REGEXP 'regex' | 'from' <= TIMESTAMP < 'to'
-option:     MAX_VERSIONS n | BUCKETS n | NO_TIMESTAMPS | INTO FILE 'path' | FS = 'c'
+option:     MAX_VERSIONS n | BUCKETS n | NO_TIMESTAMPS
+            INTO FILE 'path' | FS = 'c' | FORMAT = TSV | CSV | PARQUET | ARROW
 
 Writes lines of 'timestamp row column value', which LOAD DATA brings back exactly.""",
     "explain": "EXPLAIN SELECT ...\n\nLists the ranges, access groups and indexes that the query would use.",

@@ -96,7 +96,8 @@ async def _alter(context: Context, name: Name, edit: Callable[[Schema], Schema])
     for attempts_left in reversed(range(MAX_ALTER_ATTEMPTS)):
         table = await context.table(name, fresh=True)
         try:
-            return await context.client.alter_table(path, edit(table.schema), table_options=True)
+            await context.client.alter_table(path, edit(table.schema), table_options=True)
+            break
         except HypercellError as error:
             if not (attempts_left and error.code is Code.MASTER_SCHEMA_GENERATION_MISMATCH):
                 raise

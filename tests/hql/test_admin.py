@@ -74,6 +74,8 @@ async def test_balance_makes_the_moves_that_it_is_given_or_none(no_regular_round
         assert await servers(cluster) == ["rs1"] * 6
         await hql(cluster, first + "('2'['f'..'i'], 'rs1', 'rs2'), ('2'[o..??], 'rs1', 'rs2') DURATION = 1")
         assert await servers(cluster) == ["rs2", "rs1", "rs2", "rs1", "rs1", "rs2"]
+        plan = await hql(cluster, "EXPLAIN SELECT * FROM t WHERE 'd' < ROW < 'g'")
+        assert plan[:2] == ["range\t['c'..'f']\trs1", "range\t['f'..'i']\trs2"]
         assert len(await hql(cluster, "SELECT * FROM t")) == 6
 
 
@@ -95,17 +97,15 @@ async def test_read_only_holds_on_every_server_at_once_and_through_a_crash():
         table, acknowledged = await cluster.client.table("/t"), Counter()
 
         async def count(row):
-            with pytest.raises(HypercellError) as raised:
-                while True:
-                    await put(table, (row, b"n", b"", b"+1"))
-                    acknowledged[row] += 1
-            assert raised.value.code is Code.RANGESERVER_SERVER_IN_READONLY_MODE
+            while True:
+                await put(table, (row, b"n", b"", b"+1"))
+                acknowledged[row] += 1
 
-        counting = asyncio.gather(*(count(bytes([row])) for row in b"adgjmp"))
+        counting = asyncio.gather(*(count(bytes([row])) for row in b"adgjmp"), return_exceptions=True)
         await until(lambda: len(acknowledged) == 6)
         await hql(cluster, "SET READONLY = true")
         frozen = await values(table)
-        await counting
+        assert {error.code for error in await counting} == {Code.RANGESERVER_SERVER_IN_READONLY_MODE}
         assert await values(table) == frozen
         assert {row: int(n) for row, _, _, n in await hql(cluster, "SELECT n FROM t")} == acknowledged
 

@@ -55,7 +55,7 @@ async def test_the_examples_of_the_manual(cluster, tmp_path):
     for kind, name, body in re.findall(r"^```(\w*) ?(\S*)\n(.*?)\n```$", MANUAL.read_text(), re.MULTILINE | re.DOTALL):
         if kind == "sql":
             steps.append(Step(body.split("\n")))
-        elif kind == "tsv":
+        elif kind in ("tsv", "xml"):
             steps.append(Step([f"file {name}", *shown(body)]))
         elif kind == "text":
             steps[-1].output = shown(body)

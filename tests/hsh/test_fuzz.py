@@ -38,7 +38,8 @@ def outcome(read, text):
     try:
         read(text)
     except StatementError as error:
-        assert error.shown_in(text).cause.endswith("^"), text
+        if not 0 <= error.offset <= len(text):
+            pytest.fail(f"{error.shown_in(text)} points outside {text!r}")
     except HypercellError:
         pass
     except Exception as error:

@@ -16,8 +16,9 @@
     file a.tsv                                  writes the lines below it; `cat a.tsv` prints a file
     r | f | v
 
-Each case has a namespace and a directory of its own, and runs in UTC. With REWRITE_CASES=1 a case takes what
-happened as what is expected; read the difference before committing it.
+Each case has a namespace and a directory of its own, and runs in UTC. EXPLAIN shows every server as rs1, since
+ranges may be anywhere. With REWRITE_CASES=1 a case takes what happened as what is expected; read the difference before
+committing it.
 """
 
 import gzip
@@ -90,6 +91,7 @@ class CaseRunner:
         while lines and lines[0].startswith("#"):
             lines = lines[1:]
         text = await self._perform(lines) if lines else ""
+        text = re.sub(r"(?m)^(range\t.*\t)rs\d+$", r"\1rs1", text)
         return Step(step.lines, shown(text.replace(self.home, "~")))
 
     async def _perform(self, lines):
