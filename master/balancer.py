@@ -21,7 +21,7 @@ MAX_ROUNDS_ON_REQUEST = 64  # for one BALANCE; the regular rounds do what is lef
 MOVE_SECONDS = 60
 REST_SECONDS = 30  # a range that has moved stays put this long, unless its server drains
 LOAD_HALF_LIFE_SECONDS = 5
-LEAST_RANGE_LOAD = 0.01  # requests a second; less is forgotten
+LEAST_RANGE_LOAD = 0.1  # requests a second; less is forgotten
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class Balancer:
         self._measured_at = time.monotonic()
         self._moved_at: dict[str, float] = {}
         self._turn = asyncio.Lock()
+        self._at_rest_since = -1  # the look at the catalog after which an idle cluster needed no move
 
     async def step(self) -> None:
         async with self._turn:
@@ -69,6 +70,9 @@ class Balancer:
         await self._measure()
         now = time.monotonic()
         self._moved_at = {id: moved for id, moved in self._moved_at.items() if now - moved < REST_SECONDS}
+        is_idle, look = not (self._context.loads or self._moved_at), self._context.looks_ended
+        if is_idle and look == self._at_rest_since:
+            return False
         ranges = [
             self._context.candidate(range, view.is_served(range) and range.id not in self._moved_at)
             for range in view.live_ranges()
@@ -78,6 +82,7 @@ class Balancer:
         scale = Scale(ranges, servers)
         leaving = [range for range in ranges if range.owner in view.draining.children and range.owner not in servers]
         moves = list(islice(chain(scale.place(leaving), scale.improve()), MOVES_PER_ROUND))
+        self._at_rest_since = look if is_idle and not moves else -1
         if moved := any(await asyncio.gather(*(self._try_move(range, target) for range, target in moves))):
             await self._context.until(lambda: True)
         return moved

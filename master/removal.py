@@ -84,7 +84,7 @@ class Removal:
         """Remove the fenced logs that no range needs."""
         view = self._view
         fenced = {log for log, stored in view.logs.children.items() if stored.record.ends is not None}
-        if fenced - {range.record.log for range in view.live_ranges()}:
+        if fenced and fenced - {range.record.log for range in view.live_ranges()}:
             await self._catalog.sync()
             for table in await self._catalog.children(records.TABLES):
                 fenced -= {range.log for range in await self._read_ranges(table)}
