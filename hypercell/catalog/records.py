@@ -1,6 +1,7 @@
 """The catalog's format. Each node holds one JSON record, with the version of its format.
 
     /cluster                     ClusterRecord
+    /cluster/<marker>            Record: names the file in storage that the first start made
     /requests                    RequestsRecord
     /names/<name>/<name>...      NameRecord: the tree of namespaces and tables, with names percent-encoded
     /tables/<table>              TableRecord

@@ -12,7 +12,7 @@ GOLDEN = json.loads(Path(__file__).with_name("records-v1.json").read_text())
 
 FAMILY = Family("f", FamilyOptions(2, 60, True, False), 1, 11, True, True, True)
 GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True), FamilyOptions(ttl=60), 12)
-FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True)
+FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True, ((1, 2),))
 EXAMPLES = [
     r.Record(),
     r.ClusterRecord("0123456789abcdef", True, True),

@@ -1,0 +1,1 @@
+"""Benchmarks on real processes. Each checks its answers. Run one from the checkout: `python -m benchmarks.NAME`."""

@@ -1,0 +1,67 @@
+"""Start-up, LOAD DATA and an indexed query, on the file that examples/fetch_flights.py writes."""
+
+import argparse
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.common import Times, check, client_of, scratch_cluster
+from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
+from tests.support import flights
+from tests.support.cluster import RealCluster
+
+VARIANTS = {"no index": "", "index": ", INDEX plan"}
+PLANES = 11
+
+
+async def query_planes(cluster: RealCluster, planes: dict[bytes, list[bytes]], times: Times) -> None:
+    async with client_of(cluster) as client:
+        table, tail = await client.table("/flights"), Pattern(Match.EXACT, b"tailnum")
+        for plane, rows in planes.items():
+            # With an index the predicate picks rows, and with none it picks cells; the selector evens that out.
+            selected = (Column("plan", tail),) if table.schema.families[-1].value_index else ()
+            spec = ScanSpec(columns=selected, predicates=(Predicate("plan", tail, Pattern(Match.EXACT, plane)),))
+            with times.measure():
+                pages = [page async for page in table.scan(spec)]
+            check([cell.row for page in pages for cell in page.unpack()] == rows, f"the flights of {plane!r}")
+
+
+def first_planes(path: Path) -> dict[bytes, list[bytes]]:
+    header, *lines = (line.split(b"\t") for line in path.read_bytes().splitlines())
+    at = header.index(b"plan:tailnum")
+    return {first[at]: sorted(line[0] for line in lines if line[at] == first[at]) for first in lines[:PLANES]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    expected, planes = flights.expected_digest(arguments.file), first_planes(arguments.file)
+    starts, restarts, selects = Times(), Times(), Times()
+    loads, cold, warm = ({name: Times() for name in VARIANTS} for _ in range(3))
+    for run in range(arguments.runs):
+        for name, index in VARIANTS.items():
+            with scratch_cluster() as cluster:
+                cluster.down()
+                with starts.measure():
+                    cluster.up()
+                cluster.hsh(flights.CREATE.format("flights", index))
+                with loads[name].measure():
+                    cluster.hsh(f"LOAD DATA INFILE '{arguments.file}' INTO TABLE flights;")
+                cluster.kill_all()
+                with restarts.measure():
+                    cluster.up()
+                uvloop.run(query_planes(cluster, planes, cold[name]))
+                uvloop.run(query_planes(cluster, planes, warm[name]))
+                if run == 0:
+                    with selects.measure():
+                        check(flights.stored_digest(cluster, "flights") == expected, "SELECT * after kill -9")
+    print(f"start: {starts}\nstart after kill -9: {restarts}\nSELECT * of {expected[0]:,} cells: {selects}")
+    for what, times in (("LOAD DATA", loads), ("one plane, first time", cold), ("one plane, again", warm)):
+        ratio = times["no index"].median / times["index"].median
+        print(f"{what}: no index {times['no index']}; index {times['index']}; ratio {ratio:.2f}")
+
+
+if __name__ == "__main__":
+    main()
