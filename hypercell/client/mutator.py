@@ -41,8 +41,14 @@ class Mutator:
             if self._buffer:
                 await self._send()
             await self._await_batch()
-            while self._unsynced:
-                await self._sync(self._unsynced.pop())
+            for ticket in sorted(self._unsynced):
+                try:
+                    await self._sync(ticket)
+                except HypercellError as error:
+                    if error.code is Code.WRITE_IN_DOUBT:  # after any other failure, the next flush has to try again
+                        self._unsynced.remove(ticket)
+                    raise
+                self._unsynced.remove(ticket)
 
     async def close(self) -> None:
         """Drop what is buffered, and wait for the batch that is on its way."""

@@ -44,6 +44,9 @@ class Scanner:
             if ahead := self._ahead:
                 await asyncio.wait([ahead])
                 self._ahead = None
+                if ahead.cancelled() and not self._finished:
+                    self._finished = True
+                    raise HypercellError(Code.CANCELLED, "the client was closed")
             page = await self._fetch() if ahead is None else None if ahead.cancelled() else ahead.result()
             if not self._finished:
                 self._ahead = self._locator.cluster.tasks.start(self._fetch())
@@ -108,10 +111,14 @@ class Scanner:
             if self._has_read and planned_for.table != view.table:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._locator.path} was dropped under the scan")
         try:
-            self._planned = view, make_plan(self._spec, view.schema)
+            plan = make_plan(self._spec, view.schema)
         except (UnknownFamily, NeedsIndex):
             await self._locator.refresh()
-            self._planned = self._locator.view, make_plan(self._spec, self._locator.view.schema)
+            view = self._locator.view
+            plan = make_plan(self._spec, view.schema)
+        if self._planned and self._has_read:  # an index that comes or goes cuts the passes differently
+            plan = plan._replace(passes=self._planned[1].passes)
+        self._planned = view, plan
         return self._planned
 
 
