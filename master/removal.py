@@ -15,7 +15,7 @@ from collections import defaultdict
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete, in_transactions
 from hypercell.catalog.records import GarbageRecord, RangeRecord, TableRecord
-from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from master.assignment import reconcile
 from master.context import RETRY_SECONDS, Context
 
@@ -88,6 +88,7 @@ class Removal:
             await self._catalog.sync()
             for table in await self._catalog.children(records.TABLES):
                 fenced -= {range.log for range in await self._read_ranges(table)}
+            await self._require_own_catalog()
             for log in fenced:
                 await self._context.storage.trim_log(log, None)
                 self._context.reach("removal.log_trimmed")
@@ -101,7 +102,9 @@ class Removal:
         paths, logs = await storage.list_files(records.STORES), await storage.list_logs()
         await self._catalog.sync()
         live = set(await self._catalog.children(records.SERVERS))
-        for log in set(logs) - live - set(await self._catalog.children(records.LOGS)):
+        unknown = set(logs) - live - set(await self._catalog.children(records.LOGS))
+        await self._require_own_catalog()
+        for log in unknown:
             await storage.trim_log(log, None)
         by_table = defaultdict[str, set[str]](set)
         for path in paths:
@@ -112,8 +115,14 @@ class Removal:
     async def _remove_unused(self, paths_by_table: dict[str, set[str]]) -> None:
         for table, paths in paths_by_table.items():
             used = {path for range in await self._read_ranges(table) for path in range.paths}
+            await self._require_own_catalog()
             await self._context.storage.delete(sorted(paths - used))
             self._context.reach("removal.files_deleted")
+
+    async def _require_own_catalog(self) -> None:
+        """Call between reading and deleting. A catalog that was lost or replaced lacks every file, and this master."""
+        if self._context.incarnation.id not in await self._catalog.children(records.MASTERS):
+            raise Fenced(f"{self._context.incarnation.id} is no longer in the catalog")
 
     async def _read_ranges(self, table: str) -> list[RangeRecord]:
         """Read all of a table's ranges from the catalog itself; none if the table was dropped."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Generic, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
@@ -51,7 +51,18 @@ class Folder(Generic[R]):
         self.children = {name: stored for name, stored in known.items() if stored and name in names}
 
     async def _get(self, name: str) -> Stored[R] | None:
-        return await self._catalog.get(f"{self._node}/{name}", self._kind, partial(self.doubt, name))
+        return await self._catalog.get(f"{self._node}/{name}", self._kind, _Doubt(self, name))
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    """A watch on one child. Unlike two partials, two of these are equal, so reading a node again adds none."""
+
+    folder: Folder[Any]
+    name: str
+
+    def __call__(self) -> None:
+        self.folder.doubt(self.name)
 
 
 class RangeState(NamedTuple):
