@@ -19,7 +19,8 @@ class RetryTable:
         if latest := self._latest.get(writer):
             return number <= latest[0]
         if first_sent <= self._forgotten_until:
-            raise HypercellError(Code.WRITE_IN_DOUBT, "a write came too late to tell whether it is a repeat")
+            cause = "a write came too late to tell whether it is a repeat, or its client's clock is far behind"
+            raise HypercellError(Code.WRITE_IN_DOUBT, cause)
         return False
 
     def note(self, writer: int, number: int, first_sent: int) -> None:

@@ -84,7 +84,10 @@ class _Connection(FrameProtocol):
             self._send(frame((call_id, 0, result)))
 
     def _finish(self, call_id: int, outcome: asyncio.Future[object]) -> None:
-        error = Unavailable(Code.NOT_SERVING, "the server is stopping") if outcome.cancelled() else outcome.exception()
+        if outcome.cancelled():  # not NOT_SERVING, which promises that nothing was done
+            error: BaseException | None = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping")
+        else:
+            error = outcome.exception()
         self._send(error_frame(call_id, error) if error else frame((call_id, 0, outcome.result())))
 
     def _send(self, reply: bytearray) -> None:

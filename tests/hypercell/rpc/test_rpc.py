@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from hypercell.client.writer import REFUSALS
 from hypercell.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
@@ -99,3 +100,13 @@ async def test_bad_bytes_cost_only_their_sender_its_connection(garbage):
             assert await reader.read() == b""
         writer.close()
         assert await channel.call(Echo(b"x"), 60) == b"x"
+
+
+async def test_a_call_that_was_cut_short_does_not_pass_for_one_that_was_refused():
+    async with connected() as (server, channel):
+        hanging = channel.call(Hang(), 60)
+        await channel.call(Echo(b""), 60)
+        await server.tasks.close()
+        with pytest.raises(Unavailable, match="stopping") as caught:
+            await hanging
+        assert caught.value.code not in REFUSALS
