@@ -75,14 +75,18 @@ class WriteQueue:
                 except UnknownFamily as error:
                     _fail([call], error)
             try:
-                unsynced = await writer.write(Cells(b"".join(parts), families), self._durability)
+                outcome = await writer.write(Cells(b"".join(parts), families), self._durability)
                 break
             except SchemaChanged:
                 continue
-        for _, done, tickets in calls:
+        for cells, done, tickets in calls:
             if tickets is not None:
-                tickets.update(unsynced)
-            if not done.done():
+                tickets.update(outcome.tickets)
+            if done.done():
+                continue
+            if outcome.failures and (failure := outcome.failure_of(cells.packed)):
+                done.set_exception(failure)
+            else:
                 done.set_result(None)
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import secrets
 import time
+from typing import NamedTuple
 
 from hypercell.backoff import Backoff
+from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator, TableView
 from hypercell.errors import Code, HypercellError, Unavailable
@@ -21,6 +23,18 @@ class SchemaChanged(Exception):
     """No part of the batch was applied, and it must be packed again."""
 
 
+class Outcome(NamedTuple):
+    tickets: set[str]  # of the logs that have not synced the batch
+    failures: list[tuple[Location, HypercellError]]  # every other range has applied its part
+
+    def failure_of(self, packed: bytes) -> HypercellError | None:
+        """Return what some of the batch's cells met, so that no caller is told of the failure of another's."""
+        for place, error in self.failures:
+            if 1 in partition(packed, [place.start, place.end, END_ROW]):
+                return error
+        return None
+
+
 class Writer:
     """A batch keeps its number however it is cut up, so a range can tell a repeat even after a split."""
 
@@ -29,11 +43,11 @@ class Writer:
         self._id = secrets.randbits(63)
         self._number = 0
 
-    async def write(self, cells: Cells, durability: Durability) -> set[str]:
-        """Return the tickets of the logs that have not synced it."""
+    async def write(self, cells: Cells, durability: Durability) -> Outcome:
         self._number += 1
         locator, first_sent, backoff = self._locator, time.time_ns(), Backoff(self._locator.cluster.timeout)
         tickets: set[str] = set()
+        failures: list[tuple[Location, HypercellError]] = []
         untouched = True
         while True:
             view = locator.view
@@ -46,21 +60,24 @@ class Writer:
             for place, part in _parts(view, cells.packed):
                 call = Write(place.range, view.schema.generation, self._id, self._number, first_sent, durability, part)
                 sent.append((place, part, locator.call(place, call, backoff.patience)))
-            failed: list[tuple[Location, bytes, HypercellError]] = []
+            again: dict[Location, bytes] = {}
             for place, part, reply in sent:
                 try:
                     tickets.add(await reply)
                     untouched = False
-                except HypercellError as error:
-                    failed.append((place, part, error))
+                except Unavailable as error:
+                    again[place], why = part, error
                     untouched &= error.code in REFUSALS
-            if not failed:
-                return tickets - {""}
-            for _, _, failure in failed:
-                if not isinstance(failure, Unavailable):
-                    raise failure
-            cells = Cells(b"".join(part for _, part, _ in failed), cells.families)
-            await locator.recover(failure, [place for place, _, _ in failed], backoff)
+                except HypercellError as error:
+                    failures.append((place, error))
+                    untouched = False
+            if not again:
+                return Outcome(tickets - {""}, failures)
+            cells = Cells(b"".join(again.values()), cells.families)
+            try:
+                await locator.recover(why, again, backoff)
+            except HypercellError as error:
+                return Outcome(tickets - {""}, [*failures, *((place, error) for place in again)])
 
 
 def _parts(view: TableView, packed: bytes) -> list[tuple[Location, bytes]]:

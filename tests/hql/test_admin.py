@@ -118,6 +118,18 @@ async def test_read_only_holds_on_every_server_at_once_and_through_a_crash():
         assert len(await values(table)) == len(frozen) + 6
 
 
+async def test_writes_that_share_a_batch_each_get_the_answer_of_their_own_server(no_regular_rounds):
+    async with LocalCluster(servers=2) as cluster:
+        await hql(cluster, SPLIT_TABLE)
+        table, rows = await cluster.client.table("/t"), [b"c", b"f", b"i", b"l", b"o", b"z"]
+        cluster["rs1"].server._read_only.in_force = True
+        writes = (put(table, (row, b"f", b"", b"v")) for row in rows)
+        refused = [bool(error) for error in await asyncio.gather(*writes, return_exceptions=True)]
+        assert refused == [server == "rs1" for server in await servers(cluster)]
+        assert [row for row, _ in await values(table)] == [row for row, no in zip(rows, refused, strict=True) if not no]
+        assert 0 < sum(refused) < 6
+
+
 async def test_servers_follow_read_only_even_if_no_master_tells_them():
     async with LocalCluster() as cluster:
         for wanted in (True, False):
