@@ -87,7 +87,9 @@ def test_load_takes_any_bytes_from_standard_input(hsh):
     script = "CREATE TABLE t (f); LOAD DATA INFILE '-' INTO TABLE t; SELECT * FROM t DISPLAY_TIMESTAMPS"
     done = hsh(line, "-e", script, "--timestamp-format", "nanoseconds")
     assert (done.returncode, done.stdout) == (0, line)
-    assert done.stderr.startswith(b"Load complete.\n\n  Elapsed time:")
+    warning, _, statistics = done.stderr.partition(b"\n")
+    assert b"a CR before the newline was kept" in warning
+    assert statistics.startswith(b"Load complete.\n\n  Elapsed time:")
 
 
 def test_silent_leaves_only_the_exit_status(hsh):
