@@ -66,7 +66,7 @@ class Writer:
                     tickets.add(await reply)
                     untouched = False
                 except Unavailable as error:
-                    again[place], why = part, error
+                    again[place], why = part, error.with_traceback(None)  # or a cycle would keep the cells alive
                     untouched &= error.code in REFUSALS
                 except HypercellError as error:
                     failures.append((place, error))
