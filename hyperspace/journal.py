@@ -55,10 +55,7 @@ class Journal:
             return Tree(EMPTY)
         content = self.path.read_bytes()
         (snapshot, *batches), self._size = _read(content, str(self.path))
-        tree = Tree(msgpack.decode(snapshot, type=Snapshot))
-        for batch in batches:
-            for transaction in msgpack.decode(batch, type=list[Transaction]):
-                tree.apply(transaction)
+        tree = _replay(snapshot, batches, str(self.path))
         if self._size < len(content):
             logger.warning("dropping a torn write of %d bytes from the end of %s", len(content) - self._size, self.path)
         self._snapshot_at = len(snapshot) + max(len(snapshot), MIN_LOG_BYTES)
@@ -153,6 +150,17 @@ def _read(content: bytes, name: str) -> tuple[list[bytes], int]:
     if not bodies or not _is_last(content, offset):
         raise Corrupt(f"{name} is damaged: the record at byte {offset} fails its checksum")
     return bodies, offset
+
+
+def _replay(snapshot: bytes, batches: list[bytes], name: str) -> Tree:
+    try:
+        tree = Tree(msgpack.decode(snapshot, type=Snapshot))
+        for batch in batches:
+            for transaction in msgpack.decode(batch, type=list[Transaction]):
+                tree.apply(transaction)
+    except (ValueError, KeyError, RecursionError) as error:
+        raise Corrupt(f"{name} is damaged: a record passes its checksum, but cannot be replayed: {error!r}") from error
+    return tree
 
 
 def _is_last(content: bytes, offset: int) -> bool:

@@ -7,10 +7,15 @@ not have that range answers NOT_SERVING, and one with another generation GENERAT
 from __future__ import annotations
 
 from enum import IntEnum
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from idl.call import Call
+
+# What the kernels can hold. A frame with anything else is not a call.
+I64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+FamilyId = Annotated[int, Meta(ge=1, le=255)]
 
 
 class Durability(IntEnum):
@@ -46,9 +51,9 @@ class GetRow(Call[bytes | None]):
 
 
 # Row, family id, qualifier: the place just ahead of that column. Positions sort as tuples do.
-Position = tuple[bytes, int, bytes]
+Position = tuple[bytes, Annotated[int, Meta(ge=0, le=256)], bytes]
 Interval = tuple[Position, Position]  # from the first, up to but not including the second
-Pattern = tuple[str, bytes]  # "exact", "prefix" or "regex", and the text
+Pattern = tuple[Literal["exact", "prefix", "regex"], bytes]
 ColumnTest = tuple[Pattern | None, Pattern | None]  # of the qualifier and of the value; None matches all
 
 
@@ -60,7 +65,7 @@ class IndexKind(IntEnum):
 class RowTest(Struct, array_like=True, frozen=True):
     """A row passes if any live cell of it passes `test`. An index has all such cells under `text`."""
 
-    family: int
+    family: FamilyId
     test: ColumnTest
     kind: IndexKind
     text: bytes
@@ -70,17 +75,17 @@ class RowTest(Struct, array_like=True, frozen=True):
 class ScanFilter(Struct, array_like=True, frozen=True):
     """Which cells a scan returns. A limit of 0 means none."""
 
-    families: dict[int, list[ColumnTest]]  # a cell must pass one of its family's tests, if there are any
-    start_time: int = -(2**63)
-    end_time: int = 2**63 - 1
-    versions: int = 0
+    families: dict[FamilyId, list[ColumnTest]]  # a cell must pass one of its family's tests, if there are any
+    start_time: I64 = -(2**63)
+    end_time: I64 = 2**63 - 1
+    versions: I64 = 0
     row_regexp: bytes = b""
     value_regexp: bytes = b""
-    row_offset: int = 0
-    row_limit: int = 0
-    cell_offset: int = 0
-    cell_limit: int = 0
-    cell_limit_per_family: int = 0
+    row_offset: I64 = 0
+    row_limit: I64 = 0
+    cell_offset: I64 = 0
+    cell_limit: I64 = 0
+    cell_limit_per_family: I64 = 0
     keys_only: bool = False
     return_deletes: bool = False
     row_tests: tuple[RowTest, ...] = ()  # only rows that pass one of these are scanned
@@ -90,18 +95,18 @@ class ScanFilter(Struct, array_like=True, frozen=True):
 class InsideRow(Struct, array_like=True, frozen=True):
     """Where a page that cut a huge row stopped, within the column at which the scan resumes."""
 
-    timestamp: int  # of the last version returned
-    versions: int  # of that column, counted so far
-    family_cells: int
+    timestamp: I64  # of the last version returned
+    versions: I64  # of that column, counted so far
+    family_cells: I64
 
 
 class Progress(Struct, array_like=True, frozen=True):
     """All that a scan remembers from one page to the next. The client carries it, so any server can go on."""
 
-    rows_skipped: int = 0
-    rows_returned: int = 0
-    cells_skipped: int = 0
-    cells_returned: int = 0
+    rows_skipped: I64 = 0
+    rows_returned: I64 = 0
+    cells_skipped: I64 = 0
+    cells_returned: I64 = 0
     inside_row: InsideRow | None = None
 
 

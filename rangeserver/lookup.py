@@ -14,6 +14,7 @@ from itertools import groupby, islice
 
 from msgspec.structs import replace
 
+from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import rows_of
 from hypercell.kernels.blockbuilder import PLACE_SHIFT
 from hypercell.kernels.selection import Selection
@@ -25,6 +26,7 @@ from idl.rangeserver import ColumnTest, Interval, Page, Position, RowTest, ScanF
 from rangeserver.reading import Snapshot, cached_block
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
+from rangeserver.store.format import damage
 
 MOST_CACHE_HITS = 20_000
 MOST_INDEX_BYTES = 256 * KIB  # of one store's term pages
@@ -38,6 +40,8 @@ class Lookup:
         self._snapshot = snapshot
         self._call = call
         self._rows = union(map(whole_rows, call.intervals))
+        if not self._rows:
+            raise HypercellError(Code.BAD_SCAN_SPEC, "an interval ends before it starts")
         self._start, self._end = self._rows[0][0], self._rows[-1][1]
 
     async def page(self) -> Page:
@@ -83,7 +87,10 @@ class Lookup:
         blocks = groupby(places, key=lambda place: place >> PLACE_SHIFT)
         for number, in_block in islice(blocks, BLOCKS_PER_PAGE):
             block = await cached_block(feeder, store, number)
-            rows.update(block.row_at(place - (number << PLACE_SHIFT)) for place in in_block)
+            try:
+                rows.update(block.row_at(place - (number << PLACE_SHIFT)) for place in in_block)
+            except (IndexError, OverflowError) as error:
+                raise damage(store.path, "a secondary index points past the end of a block") from error
         if next(blocks, None):
             edge = store.index.last_row(number)
             rows.add(edge)  # its hit may lie in the next block

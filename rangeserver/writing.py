@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from hypercell.errors import HypercellError
+from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import stamp
 from hypercell.limits import KIB
 from idl.rangeserver import Durability, Write
@@ -30,7 +30,10 @@ class PendingWrite:
     def __init__(self, range: Range, call: Write) -> None:
         host = range.host
         after = host.clock.now()
-        cells, last = stamp(call.cells, range.layout.families, range.start, range.end, after)
+        try:
+            cells, last = stamp(call.cells, range.layout.families, range.start, range.end, after)
+        except ValueError as error:
+            raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
         host.clock.observe(last)
         self.writer, self.number, self.durability = call.writer, call.number, call.durability
         self.first_revision = after + 1

@@ -18,7 +18,7 @@ from idl import rangeserver
 from idl.rangeserver import ColumnTest, IndexKind, Interval, RowTest, ScanFilter
 
 COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
-NO_QUALIFIER = ("exact", b"\0")  # matches nothing, since keys hold no NUL
+NO_QUALIFIER: rangeserver.Pattern = ("exact", b"\0")  # matches nothing, since keys hold no NUL
 
 
 class Plan(NamedTuple):

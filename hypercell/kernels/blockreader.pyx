@@ -9,6 +9,8 @@ from hypercell.kernels.buffer cimport Buffer, Slice, bytes_of, extend, release, 
 from hypercell.kernels.cell cimport Cell, compare_columns, packed_size, position, take_cell, view_cell
 from hypercell.kernels.merge cimport DONE, READY, UNPLACED, WAITING, Cursor
 
+from hypercell.errors import Corrupt
+
 
 cdef struct ArrowArray:  # the leading fields of Arrow's C data interface
     int64_t length
@@ -220,7 +222,7 @@ cdef class StoreCursor(Cursor):
         self.block, self.fed = block, None
         self.at = block.search(0, self.key) if self.key else 0
         if self.at == block.count:
-            raise ValueError("a block ends before its index entry")
+            raise Corrupt(f"the cell store {self.store.path} is damaged: a block ends before its index entry")
         block.view(self.at, &self.cell)
         self.state = READY
         return True

@@ -103,7 +103,7 @@ class _Connection(FrameProtocol):
                 else:
                     reply.set_result(decoder.decode(payload))
             self._pending.pop(call_id, None)
-        except (DecodeError, UnicodeDecodeError) as error:
+        except (DecodeError, UnicodeDecodeError, RecursionError) as error:
             self.fail(Code.COMM_BROKEN_CONNECTION, f"bad reply: {error}")
 
     def _sweep(self) -> None:

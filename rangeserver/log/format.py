@@ -30,6 +30,7 @@ VERSION = 1
 SEGMENT_MAGIC = b"HCLG"
 RECORD_MAGIC = b"HCLR"
 PLAIN, ZSTD = 0, 1
+MAX_ZSTD_RATIO = 2**15  # a block holds at most 128 KiB, and takes at least 4 bytes
 
 _SEGMENT = struct.Struct("<4sIIIQ")
 _RECORD = struct.Struct("<4sIQQQQ")
@@ -103,11 +104,20 @@ def read_record_header(data: bytes, at: int) -> RecordHeader | None:
 
 
 def read_body(data: bytes, at: int, header: RecordHeader) -> list[Entry] | None:
-    """Return the entries of the body at `at`, or None if it is not whole."""
+    """Return the entries of the body at `at`, or None if it is not whole. Raise ValueError if it is nonsense."""
     body = memoryview(data)[at : at + header.size]
     if len(body) < header.size or checksum(body) != header.body_checksum:
         return None
-    return _decode(zstandard.decompress(body) if header.codec == ZSTD else body)
+    return _decode(_decompressed(body) if header.codec == ZSTD else body)
+
+
+def _decompressed(frame: memoryview) -> bytes:
+    try:
+        if zstandard.frame_content_size(frame) > len(frame) * MAX_ZSTD_RATIO:  # which would be allocated at once
+            raise ValueError("its frame claims more than it could hold")
+        return zstandard.decompress(frame)
+    except zstandard.ZstdError as error:
+        raise ValueError(error) from error
 
 
 def _sealed(fields: bytes) -> bytes:

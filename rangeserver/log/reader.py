@@ -64,7 +64,10 @@ class LogReader:
         entries, at = [], SEGMENT_HEADER_BYTES
         while at < len(data):
             header = format.read_record_header(data, at)
-            body = format.read_body(data, at + RECORD_HEADER_BYTES, header) if header else None
+            try:
+                body = format.read_body(data, at + RECORD_HEADER_BYTES, header) if header else None
+            except (ValueError, RecursionError) as error:
+                raise self._damage(segment, f"the record at byte {at} is not valid: {error}") from error
             if header is None or body is None:
                 if is_last and not _was_synced(data, at):
                     break

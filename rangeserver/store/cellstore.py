@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hypercell.catalog.records import StoreFile
-from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.kernels.blockbuilder import PLACE_SHIFT
 from hypercell.kernels.blockreader import Block, BlockIndex, StoreCursor
 from hypercell.storage import FileReader, Storage
 from rangeserver.memory import Memory
@@ -25,6 +28,7 @@ class CellStore:
         self.in_memory = in_memory
         self.loaded = False
         self.closed = False
+        self.damaged = False  # whether a read has met damage
         self.blocks: Blocks = {}
         self._tail = file.index_offset, file.size - file.index_offset
         self._storage = storage
@@ -38,11 +42,20 @@ class CellStore:
     async def load(self) -> None:
         async with self._loading:
             if not self.loaded:
-                index = format.decode_tail(self.path, await self.read(*self._tail))
-                self.index = BlockIndex(index.keys, index.bloom_probes, index.bloom_by_family)
+                with self.noting_damage():
+                    index = format.decode_tail(self.path, await self.read(*self._tail))
+                    self.index = format.block_index(self.path, index, self._tail[0])
                 self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
                 self._extents, self.loaded = index.extents, True
                 self._memory.charge(indexes=self._tail[1])
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except Corrupt:
+            self.damaged = True
+            raise
 
     def close(self) -> None:
         self.closed = True
@@ -71,6 +84,8 @@ class CellStore:
         for page in pages:
             data = await self.read(self._terms_offset + page.offset, page.size)
             places += format.places_in(self.path, data, page, term, exact)
+        if places and max(places) >> PLACE_SHIFT >= self.index.count:
+            raise format.damage(self.path, "a secondary index points past its last block")
         return sorted(places)
 
     def keep(self, number: int, block: Block) -> None:

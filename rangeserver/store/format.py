@@ -22,7 +22,8 @@ from msgspec import Struct, msgpack
 from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.errors import Corrupt, require_version
-from hypercell.kernels.blockreader import Block
+from hypercell.group_format import MAX_BLOOM_HASHES
+from hypercell.kernels.blockreader import Block, BlockIndex
 from hypercell.kernels.terms import find_in_page
 
 VERSION = 1
@@ -99,6 +100,22 @@ def decode_tail(path: str, tail: bytes) -> Index:
     raise damage(path, "its index fails its checksum")
 
 
+def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:
+    """Also make sure that the index can lead to no read outside the file."""
+    try:
+        blocks = BlockIndex(index.keys, index.bloom_probes, index.bloom_by_family)
+    except (ValueError, OverflowError) as error:
+        raise damage(path, f"its index is not valid: {error}") from error
+    if len(index.extents) != blocks.count * EXTENT.size or index.bloom_probes > MAX_BLOOM_HASHES:
+        raise damage(path, "its index contradicts itself")
+    pages = ((index.terms_offset + page.offset, page.size) for page in index.term_pages)
+    if any(offset + size > index_offset for offset, size, _, _ in EXTENT.iter_unpack(index.extents)) or any(
+        not 0 <= offset <= offset + size <= index_offset for offset, size in pages
+    ):
+        raise damage(path, "its index points outside it")
+    return blocks
+
+
 def decode_block(path: str, data: memoryview, extent: Extent) -> Block:
     if len(data) != extent.size or checksum(data) != extent.checksum:
         raise damage(path, f"the block at byte {extent.offset} fails its checksum")
@@ -114,7 +131,10 @@ def decode_block(path: str, data: memoryview, extent: Extent) -> Block:
 def places_in(path: str, data: bytes, page: TermPage, term: bytes, exact: bool) -> list[int]:
     if checksum(data) != page.checksum:
         raise damage(path, "a page of a secondary index fails its checksum")
-    return find_in_page(data, term, exact)
+    try:
+        return find_in_page(data, term, exact)
+    except ValueError as error:
+        raise damage(path, str(error)) from error
 
 
 def damage(path: str, what: str) -> Corrupt:
