@@ -1,12 +1,14 @@
 # make run    start a cluster on ./data and open hsh, or read HQL from a pipe; the cluster stops with it
 # make test   run the tests; PYTEST_FLAGS chooses which and how
 # make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats the faults of a run
+# make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
 # make lint   check style, types and imports
 # Each first sets up .venv, with the versions in constraints.txt.
 
 PYTHON ?= python3
 PYTEST_FLAGS ?= -n 2
 CHAOS_SECONDS ?= 300
+FUZZ_SECONDS ?= 60
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -18,7 +20,7 @@ ASIDE := </dev/null >&2
 install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	>$@.txt && $(PIP_INSTALL) --requirement $@.txt $(ASIDE)
 
-.PHONY: run test chaos lint setup
+.PHONY: run test chaos fuzz lint setup
 .SILENT:
 .NOTPARALLEL:
 
@@ -30,6 +32,9 @@ test: setup .venv/extra-test
 
 chaos: setup
 	exec $(BIN)/python -m tests.chaos --seconds $(CHAOS_SECONDS) $(if $(CHAOS_SEED),--seed $(CHAOS_SEED))
+
+fuzz: setup .venv/extra-test
+	exec $(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(if $(FUZZ_SEED),--seed $(FUZZ_SEED))
 
 lint: setup .venv/extra-lint
 	$(BIN)/ruff check .

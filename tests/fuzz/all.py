@@ -1,0 +1,9 @@
+"""Every fuzzer, by name."""
+
+from tests.fuzz import calls, cells, cellstore, hql, loading, logs, thrift, zookeeper
+
+FUZZERS = {
+    name: fuzzer
+    for module in (thrift, calls, cells, cellstore, logs, zookeeper, loading, hql)
+    for name, fuzzer in module.FUZZERS.items()
+}
