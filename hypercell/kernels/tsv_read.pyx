@@ -42,6 +42,8 @@ cdef class LineReader:
     cdef Packer packer
     cdef bytes text  # keeps `rest` alive
     cdef Slice rest
+    cdef bint has_escapes  # anywhere in `text`
+    cdef bint typed  # as its records are
     cdef Records records  # or None, while it reads text
     cdef Slice fields[MAX_FIELDS]
     cdef size_t field_count  # may be more than were kept
@@ -69,7 +71,8 @@ cdef class LineReader:
     def feed(self, source not None):
         """Take whole lines, of which the last may lack its newline, or `Records`, in place of any that are left."""
         self.records, self.text = (source, b"") if isinstance(source, Records) else (None, source)
-        self.rest = slice_of(self.text)
+        self.rest, self.typed = slice_of(self.text), self.records is not None and self.records.typed
+        self.has_escapes = self.unescape and b"\\" in self.text
 
     def remarks(self):
         """Return, for each kind of remark, on how many lines it was made and on which first."""
@@ -118,14 +121,16 @@ cdef class LineReader:
         return 0
 
     cdef void split(self, Slice line) noexcept nogil:
-        cdef size_t start = 0, i
-        self.field_count = 0
-        for i in range(line.size + 1):
-            if i == line.size or line.data[i] == self.separator:
-                if self.field_count < MAX_FIELDS:
-                    self.fields[self.field_count] = slice_at(line.data + start, i - start)
-                self.field_count += 1
-                start = i + 1
+        cdef size_t ends[MAX_FIELDS + 1]
+        cdef size_t start = 0, count = 0, i
+        cdef uint8_t separator = self.separator
+        for i in range(line.size):  # without a branch, which short fields would make unpredictable
+            ends[min(count, <size_t>MAX_FIELDS)] = i
+            count += line.data[i] == separator
+        ends[min(count, <size_t>MAX_FIELDS)] = line.size
+        self.field_count = count + 1
+        for i in range(min(self.field_count, <size_t>MAX_FIELDS)):
+            self.fields[i], start = slice_at(line.data + start, ends[i] - start), ends[i] + 1
 
     cdef inline bint is_blank(self) noexcept nogil:
         """Whether the line is only white space, and has no row key made of that."""
@@ -139,15 +144,26 @@ cdef class LineReader:
         return True
 
     cdef inline bint is_null(self, Slice field) noexcept nogil:
-        if self.records is not None and self.records.typed:
+        if self.typed:
             return field.data == NULL
         return field.size == 0 or spells(field, "NULL") or spells(field, "\\N")
 
+    cdef int add_family(self, Slice family) except -1 with gil:
+        cdef Families families = self.packer.families
+        cdef bytes name = bytes_of(family)
+        if not name:
+            raise bad_line("a field that the header does not name has a value")
+        if families.last_id == MAX_FIELDS:
+            raise HypercellError(Code.TOO_MANY_COLUMNS, f"a table may have at most {MAX_FIELDS} column families")
+        families.last_id += 1
+        families.ids[name] = families.last_id
+        families.names[families.last_id], families.live[families.last_id] = slice_of(name), True
+        return True
+
     cdef inline int wants(self, Slice family) except -1 nogil:
-        if self.any_family and not self.packer.families.find(family):
-            with gil:
-                add_family(self.packer.families, bytes_of(family))
-        return not self.ignore_unknown_families or self.packer.families.find(family) != 0
+        if not (self.any_family or self.ignore_unknown_families) or self.packer.families.find(family):
+            return True
+        return self.add_family(family) if self.any_family else 0
 
     cdef void remark(self, Remark kind) noexcept nogil:
         if not self.remark_counts[<int>kind]:
@@ -171,13 +187,10 @@ cdef class LineReader:
                 raise bad_time(bytes_of(text), reading)
         return False
 
-    cdef int decode(self, Slice* text, Buffer* scratch) except -1 nogil:
-        """Undo the escapes of `text`. If it has any, it ends up in `scratch`."""
+    cdef int undo_escapes(self, Slice* text, Buffer* scratch) except -1 nogil:
         cdef uint8_t* out
         cdef size_t i = 0
         cdef int meant
-        if not (self.unescape and text.size and memchr(text.data, c"\\", text.size)):
-            return 0
         scratch.size = 0
         out = extend(scratch, text.size)
         while i < text.size:
@@ -186,6 +199,12 @@ cdef class LineReader:
             out += 1
             i += 1 if meant < 0 else 2
         text[0] = slice_at(scratch.data, out - scratch.data)
+        return 0
+
+    cdef inline int decode(self, Slice* text, Buffer* scratch) except -1 nogil:
+        """Undo the escapes of `text`. If it has any, it ends up in `scratch`."""
+        if self.has_escapes and text.size and memchr(text.data, c"\\", text.size):
+            self.undo_escapes(text, scratch)
         return 0
 
     cdef int meaning(self, uint8_t letter) noexcept nogil:
@@ -366,16 +385,6 @@ cdef inline bint has_suffix(Slice time) noexcept nogil:
         if not (time.data[i] in b".:" if i == 19 else is_digit(time.data[i])):
             return True
     return False
-
-
-cdef add_family(Families families, bytes name):
-    if not name:
-        raise bad_line("a field that the header does not name has a value")
-    if families.last_id == MAX_FIELDS:
-        raise HypercellError(Code.TOO_MANY_COLUMNS, f"a table may have at most {MAX_FIELDS} column families")
-    families.last_id += 1
-    families.ids[name] = families.last_id
-    families.names[families.last_id], families.live[families.last_id] = slice_of(name), True
 
 
 cdef object bad_time(bytes text, Reading reading):

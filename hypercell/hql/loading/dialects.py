@@ -15,11 +15,12 @@ from typing import NamedTuple
 
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql.formats import Format, can_separate_csv, format_by_name
-from hypercell.hql.loading.layouts import CellLayout, Layout, RowLayout, layout_of, standard_layout
+from hypercell.hql.loading.layouts import CellLayout, Layout, RowLayout, case_hint, layout_of, standard_layout
 from hypercell.hql.statements import Load
 
 MAX_TITLE_LINES = 30  # above a header
 SAMPLE_LINES = 100
+HINT_BYTES = 4096  # of a line, searched for a misspelt name
 CSV_SEPARATORS = b",", b";", b"|"
 
 
@@ -176,7 +177,7 @@ class Detector:
         cause = (
             f"line {number} is neither a header, which names column families{families}, "
             f"nor '[timestamp] row column value': {quote(line)} has {fields} field{'s' * (fields != 1)}"
-        )
+        ) + case_hint(re.findall(rb"[\w.-]+", line[:HINT_BYTES]), self._families or ())
         raise HypercellError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause)
 
     def _doubt(self, style: Style, lines: list[bytes]) -> tuple[str, ...]:

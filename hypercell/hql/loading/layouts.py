@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from hypercell.errors import Code, HypercellError, quote
@@ -55,8 +55,8 @@ def layout_of(load: Load, names: list[bytes], *, any_order: bool = False) -> Lay
 
 
 def standard_layout(names: list[bytes], *, any_order: bool = False) -> CellLayout | None:
-    """Recognise the header of a file that has one cell on each line."""
-    found = [_SYNONYMS.get(name, name) for name in names]
+    """Recognise the header of a file that has one cell on each line. `any_order` allows any letter case too."""
+    found = [_SYNONYMS.get(name, name) for name in (map(bytes.lower, names) if any_order else names)]
     usual = [b"timestamp"] * (len(names) == 4) + [b"row", b"column", b"value"]
     if found == usual or (any_order and sorted(found) == sorted(usual)):
         return CellLayout(len(names) == 4, tuple(found.index(name) for name in usual))
@@ -69,6 +69,13 @@ def used_fields(layout: Layout, families: Collection[bytes] | None) -> set[int]:
         return set(layout.order)
     stored = {index for index, family, _ in layout.stored if families is None or family in families}
     return stored | {index for index, _ in layout.key} | ({layout.timestamp} if layout.timestamp is not None else set())
+
+
+def case_hint(names: Iterable[bytes], known: Collection[bytes]) -> str:
+    """Return the end of a message, if a name would be known in another letter case."""
+    by_lower = {name.lower(): name for name in known}
+    near = next((name for name in names if name not in known and name.lower() in by_lower), None)
+    return f"; letter case counts, so {quote(near)} is not {quote(by_lower[near.lower()])}" if near else ""
 
 
 def _row_layout(load: Load, names: list[bytes]) -> RowLayout:
@@ -90,6 +97,7 @@ def _find(wanted: Name, names: list[bytes]) -> int:
         if wanted.text.encode() in candidates:
             return candidates.index(wanted.text.encode())
     cause = f"the header has no field '{wanted.text}'; it is {quote(b' '.join(names), 200)}"
+    cause += case_hint([wanted.text.encode()], names)
     raise StatementError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause, wanted.offset)
 
 

@@ -16,7 +16,7 @@ from hypercell.hql.files import FileAccess
 from hypercell.hql.formats import Format, format_by_content, format_by_name
 from hypercell.hql.loading.dialects import SAMPLE_LINES, Detector, Style
 from hypercell.hql.loading.findings import Findings
-from hypercell.hql.loading.layouts import CellLayout, Layout, layout_of, used_fields
+from hypercell.hql.loading.layouts import CellLayout, Layout, RowLayout, case_hint, layout_of, used_fields
 from hypercell.hql.loading.source import HEAD_BYTES, Source
 from hypercell.hql.loading.text import read_lines
 from hypercell.hql.statements import Load
@@ -94,11 +94,12 @@ class LoadFile:
         dialect = self._detector.dialect(start, header)
         start = start.removeprefix(BOM_UTF8) if dialect.strip_bom else start
         body = b"".join(start.split(b"\n", dialect.skipped)[dialect.skipped :])
-        feeds: Feeds = chain([body] if body else [], lines)
+        lines = chain([body] if body else [], lines)
+        feeds: Feeds = lines
         if dialect.style.quoted:
             from hypercell.hql.loading.arrow_input import csv_records
 
-            feeds = csv_records(chain([body] if body else [], lines), dialect, self.findings.malformed)
+            feeds = csv_records(lines, dialect, self.findings.malformed)
         self.findings.remarks += dialect.remarks
         self.findings.expects_cr = isinstance(dialect.layout, CellLayout) and dialect.skipped > 0  # a dump
         options = replace(
@@ -131,6 +132,9 @@ class LoadFile:
 
     def _reader(self, layout: Layout, options: Load) -> LineReader:
         self.has_timestamps = layout.timestamp is not None
+        stored = layout.stored if isinstance(layout, RowLayout) else ()
+        if hint := case_hint([family for _, family, _ in stored], self._known or ()):
+            self.findings.remarks.append(f"the header names a column family that the table lacks{hint}")
         shared = self._packer, options, secrets.randbits(64)
         return CellReader(*shared, layout.timestamps) if isinstance(layout, CellLayout) else RowReader(*shared, layout)
 

@@ -68,12 +68,12 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     started: list[bytes] = []
     size = 0
     for chunk in chunks:
-        lines, newline, rest = chunk.rpartition(b"\n")
-        if newline:
-            yield b"".join([*started, lines, newline])
+        end = chunk.rfind(b"\n") + 1
+        if end:
+            yield b"".join([*started, memoryview(chunk)[:end]])
             started, size = [], 0
-        started.append(rest)
-        size += len(rest)
+        started.append(chunk[end:])
+        size += len(chunk) - end
         if size > MAX_LINE_BYTES:
             raise too_long("a line")
     if size:

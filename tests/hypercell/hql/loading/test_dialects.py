@@ -116,7 +116,7 @@ def test_a_table_may_have_a_family_named_column():
         (b'k,f,\nr,5" disk,\n,,\n', "", [(b"r", b"f", b'5" disk')]),
         (b"k , f \nr,\xeb\n", "ENCODING = 'windows-1252'", [(b"r", b"f", "ë".encode())]),
         (b"k,f\n" + BOM + b"r,\xeb\0\n", "", [(BOM + b"r", b"f", b"\xeb\0")]),
-        (b"value,row,column\nNULL,r,f\n", "", [(b"r", b"f", b"NULL")]),
+        (b"Value,Row,Column\nNULL,r,f\n", "", [(b"r", b"f", b"NULL")]),
         (b'r,f,"a,b"\ns,g,c\n', "", [(b"r", b"f", b"a,b"), (b"s", b"g", b"c")]),
         (b"r,f,g\ns,g,c\n", "SINGLE_CELL_FORMAT", [(b"r", b"f", b"g"), (b"s", b"g", b"c")]),
         (b'#k:f\nr:"a:b"\n', "FORMAT = CSV FS = ':'", [(b"r", b"f", b"a:b")]),
@@ -150,6 +150,9 @@ def test_a_header_file_is_read_like_any_other(header, content, value):
     [
         (b"k\tf\tg\nr\tf\t1\ns\tx\t2\n", "", b"", "line 1, 'k\\tf\\tg', could be a header or a cell"),
         (b"id,name\n1,Ada\n", "", b"", "line 1 is neither a header, which names column families (f g)"),
+        (b"ID,F:NAME\n1,Ada\n", "", b"", "letter case counts, so 'F' is not 'f'"),
+        (b"#id\tF:name\n1\tAda\n", "", b"", "letter case counts, so 'F' is not 'f'"),
+        (b"ID,f\n1,Ada\n", "ROW_KEY_COLUMN = id", b"", "letter case counts, so 'id' is not 'ID'"),
         (b"Title\nr\tf\tv\n", "", b"", "line 1 is neither a header"),
         (b"k,f\nr,v\n", "FORMAT = TSV", b"", "line 1 is neither a header"),
         (b"k,t,f\nr,1/2/2024,v\n", "TIMESTAMP_COLUMN = t", b"", "line 2: the date '1/2/2024' can be read in two ways"),
