@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from hypercell.catalog import records
 from hypercell.catalog.connection import Replace
 from hypercell.catalog.records import LogRecord, RangeRecord
+from hypercell.errors import Code, HypercellError
 from hypercell.scanspec import MAX_TIME
 from rangeserver.compaction import compact, wants_compaction
 from rangeserver.flush import flush
@@ -22,7 +23,8 @@ from rangeserver.reading import warm
 LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
 PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
 IDLE_SECONDS = 60  # after this long, look anyway: files expire
-REGROWTH = 1.25  # a range of one row is tried again once it is this much larger
+REGROWTH = 1.25  # a range that cannot split is tried again once it is this much larger
+LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage, and too many files for one transaction
 
 
 class Upkeep:
@@ -92,8 +94,13 @@ class Upkeep:
         return [range for range in chosen if not range.flushing.locked()]
 
     async def _split(self, range: Range) -> None:
-        if not await self._holdings.split(range):
-            self._unsplittable[range] = _size(range)
+        try:
+            if not await self._holdings.split(range):
+                self._unsplittable[range] = _size(range)
+        except HypercellError as error:
+            if error.code in LASTING_FAILURES:  # a range that is due to split does not compact
+                self._unsplittable[range] = _size(range)
+            raise
 
     async def _compact(self, range: Range) -> None:
         await compact(range, self._host.settings.compaction_min_files)

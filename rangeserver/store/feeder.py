@@ -44,7 +44,8 @@ class Feeder:
         """Decode a block that it `holds`. This may run on any thread."""
         run, extent = self._runs[store], store.extent(number)
         at = extent.offset - run.offset
-        return format.decode_block(store.path, run.data[at : at + extent.size], extent)
+        with store.noting_damage():
+            return format.decode_block(store.path, run.data[at : at + extent.size], extent)
 
     def try_feed(self, cursor: StoreCursor) -> bool:
         if held := self.holds(cursor.store, cursor.needs):
