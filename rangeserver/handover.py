@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from msgspec.structs import replace
 
 from hypercell.catalog.records import RangeRecord
+from hypercell.errors import HypercellError, Unavailable
 from hypercell.limits import KIB
 from rangeserver.flush import flush_locked
 from rangeserver.layout import Layout, rules_after_alter
@@ -43,11 +44,16 @@ def under_layout(range: Range, record: RangeRecord, layout: Layout) -> RangeReco
 
 
 async def alter(range: Range, layout: Layout) -> None:
-    async with range.undisturbed(), standstill(range):
-        if layout.generation > range.layout.generation:
-            range.host.reach("alter.flushed")
-            await range.commit(lambda record: under_layout(range, record, layout))
-            range.change_layout(layout)
+    try:
+        async with range.undisturbed(), standstill(range):
+            if layout.generation > range.layout.generation:
+                range.host.reach("alter.flushed")
+                await range.commit(lambda record: under_layout(range, record, layout))
+                range.change_layout(layout)
+    except HypercellError as error:
+        range.alter_failure = None if isinstance(error, Unavailable) else error
+        raise
+    range.alter_failure = None
 
 
 async def move(range: Range, target: str) -> None:

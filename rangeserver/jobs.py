@@ -7,7 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from hypercell.errors import HypercellError, Unavailable
+from hypercell.errors import Code, HypercellError, Unavailable
 from rangeserver.host import Host
 
 Subject = TypeVar("Subject")
@@ -48,8 +48,9 @@ class Jobs(Generic[Subject]):
         except HypercellError as error:
             logger.error("a %s failed: %s", self._kind, error)
             self.failure = error
-        except Exception:
+        except Exception as error:
             logger.exception("a %s failed", self._kind)
+            self.failure = HypercellError(Code.FAILED_EXPECTATION, f"internal error: {error!a}")
         self._running.discard(subject)
         self._host.needs_upkeep.set()
         if rest:

@@ -11,7 +11,7 @@ from typing import Protocol
 from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Conflict, Create, Replace, Stored
 from hypercell.catalog.records import GarbageRecord, RangeRecord
-from hypercell.errors import Code, Unavailable
+from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.retention import Retention
 from rangeserver.host import Host
@@ -49,6 +49,7 @@ class Range:
         self.unsettled: deque[Unsettled] = deque()
         self.load = 0.0  # work since the master last asked
         self.interruptions = 0  # tasks that want a compaction to give up
+        self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
         self.paused = False
         self.closed = False
         self.compacting = asyncio.Lock()
@@ -82,6 +83,8 @@ class Range:
         if self.paused:
             raise Unavailable(Code.BUSY, f"the range {self.id} is being split, moved or altered")
         if generation != self.layout.generation:
+            if generation > self.layout.generation and (failure := self.alter_failure):
+                raise HypercellError(failure.code, f"an ALTER of this table cannot be finished: {failure.cause}")
             raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
 
     def insert(self, cells: bytes) -> None:

@@ -69,7 +69,7 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
         while piece := await asyncio.to_thread(next, ending, b""):
             await file.append(piece)
         await file.finish()
-    except HypercellError:
+    except Exception:
         if file:
             await file.abort()
         await _discard(range, [path])  # a file may exist though the reply to `create` was lost
