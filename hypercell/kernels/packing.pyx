@@ -81,7 +81,7 @@ cdef class Packer:
         cdef Cell cell
         cdef int64_t amount = 0
         cdef Slice nothing = slice_at(NULL, 0)
-        if not (flag == PUT or DELETE_ROW <= flag <= DELETE_VERSION):
+        if not (flag == PUT or 0 <= flag <= DELETE_VERSION):  # against DELETE_ROW, `flag` would count as unsigned
             with gil:
                 raise HypercellError(Code.BAD_KEY, f"unknown key flag {flag}")
         check_row(row)

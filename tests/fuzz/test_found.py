@@ -10,10 +10,17 @@ from hyperspace import tree
 from idl.rangeserver import InsideRow, Progress, ScanFilter
 from rangeserver.log.format import PLAIN, ZSTD, Body
 from rangeserver.store.format import EXTENT
-from tests.fuzz import calls, cellstore, engine, logs
+from tests.fuzz import calls, cellstore, engine, logs, thrift
 from tests.fuzz.cellstore import CELLS, INDEX
 from tests.fuzz.fuzzer import Refused, framed
 from tests.support.storage import fails_with
+from tests.support.thrift import Entry, encoded, message
+
+
+@pytest.mark.parametrize("flag", [-1, -255, -16776961])
+def test_a_negative_key_flag_is_not_taken_for_its_last_byte(flag):
+    with fails_with(Code.BAD_KEY, f"unknown key flag {flag}"):
+        thrift.check_call(message("set_cells", 1, b"t", encoded("", [Entry(b"r", b"a", flag=flag)])))
 
 
 async def test_a_deeply_nested_reply_fails_its_call():
