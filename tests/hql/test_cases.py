@@ -10,7 +10,7 @@ from tests.support.cluster import RealCluster
 from tests.support.textcases import Step, case_runner, read_steps, shown, write_steps
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.txt"))
-MANUAL = Path(__file__).parents[2] / "docs" / "hql.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def contains(case, pattern):
@@ -50,14 +50,15 @@ async def test_case_with_a_flush_after_each_write(case, cluster, tmp_path):
     assert await outcome(read_steps(case.read_text()), cluster, tmp_path, flush_each_write=True) == case.read_text()
 
 
-async def test_the_examples_of_the_manual(cluster, tmp_path):
-    steps = []
-    for kind, name, body in re.findall(r"^```(\w*) ?(\S*)\n(.*?)\n```$", MANUAL.read_text(), re.MULTILINE | re.DOTALL):
+@pytest.mark.parametrize(("page", "outputs"), [("hql.md", 5), ("files.md", 3), ("migrating.md", 1)])
+async def test_the_examples_of_the_manual(page, outputs, cluster, tmp_path):
+    steps, text = [], (DOCS / page).read_text()
+    for kind, name, body in re.findall(r"^```(\w*) ?(\S*)\n(.*?)\n```$", text, re.MULTILINE | re.DOTALL):
         if kind == "sql":
             steps.append(Step(body.split("\n")))
-        elif kind in ("tsv", "xml"):
+        elif kind in ("tsv", "csv", "xml"):
             steps.append(Step([f"file {name}", *shown(body)]))
         elif kind == "text":
             steps[-1].output = shown(body)
-    assert sum(bool(step.output) for step in steps) >= 5
+    assert sum(bool(step.output) for step in steps) >= outputs
     assert await outcome(steps, cluster, tmp_path) == write_steps(steps)

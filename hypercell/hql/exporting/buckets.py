@@ -10,6 +10,7 @@ from dataclasses import replace
 from hypercell.cells import Cells
 from hypercell.client.scanner import Scanner
 from hypercell.client.table import Table
+from hypercell.errors import HypercellError
 from hypercell.scanspec import RowInterval, ScanSpec
 
 MAX_BUCKETS = 64  # each holds a page that was fetched ahead; more are read as this many
@@ -35,7 +36,7 @@ class _Interleaved(Scanner):
             while self._reading:
                 try:
                     page = await self._reading[0].next_page()
-                except BaseException:
+                except HypercellError:
                     self.close()
                     raise
                 if page:

@@ -89,8 +89,8 @@ class LoadFile:
         is_data = self._detector.is_data if header is None else self._is_data_under_header
         lines = read_lines(self._source, self._load.encoding, is_data)
         start = next(lines, b"")
-        if len(start) < HEAD_BYTES // 8 and start.count(b"\n") < SAMPLE_LINES and len(self._source.head) == HEAD_BYTES:
-            start += next(lines, b"")
+        if len(self._source.head) == HEAD_BYTES and start.count(b"\n") < SAMPLE_LINES:
+            start += next(lines, b"")  # a long line must not hide what follows a header
         dialect = self._detector.dialect(start, header)
         start = start.removeprefix(BOM_UTF8) if dialect.strip_bom else start
         body = b"".join(start.split(b"\n", dialect.skipped)[dialect.skipped :])

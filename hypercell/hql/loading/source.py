@@ -17,7 +17,7 @@ from hypercell.hql.files import FileAccess, file_errors
 from hypercell.hql.formats import is_gzip_name
 from hypercell.limits import KIB
 
-HEAD_BYTES = 64 * KIB
+HEAD_BYTES = 320 * KIB  # holds the longest row key and qualifier, with every byte escaped
 
 
 class Source:

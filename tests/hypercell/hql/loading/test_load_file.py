@@ -53,9 +53,15 @@ def test_an_empty_file_has_no_cells(content, name):
     assert load(content, name=name) == ([], "", False)
 
 
+def test_the_longest_keys_and_a_long_second_line_mislead_nothing():
+    key, value = b"\r\\\\" * 2**15, b"v" * 400_000
+    assert load(b"%b\tf:%b\t%b\n" % (key, key, value)).cells == [(b"\r\\" * 2**15, b"f:" + b"\r\\" * 2**15, value)]
+    assert load(b"key\tf\tg\nr\t\t%b\n" % value).cells == [(b"r", b"g", value)]
+
+
 def test_truncated_gzip_data_ends_the_load_at_the_first_line_that_is_missing(monkeypatch):
     monkeypatch.setattr(text, "READ_BYTES", 1000)
-    whole = gzip.compress(b"".join(b"%d\tf\tv\n" % number for number in range(1, 20_000)))
+    whole = gzip.compress(b"".join(b"%d\tf\tv\n" % number for number in range(1, 80_000)))
     file, batches = batches_of(whole[: len(whole) // 2], name="data.gz")
     count = len(rows(batches))
     assert count > 1000
