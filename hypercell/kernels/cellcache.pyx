@@ -7,9 +7,10 @@ across its inserts; other threads may read a cache only once it takes no more.
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
 
+from hypercell.kernels.arena cimport Arena, allocate, free_arena
 from hypercell.kernels.buffer cimport Slice, bytes_of, slice_of
 from hypercell.kernels.cell cimport (
     DELETE_ROW, Cell, Header, compare_cells, compare_columns, packed_size, take_cell, view_cell,
@@ -19,15 +20,17 @@ from hypercell.kernels.terms cimport Terms
 
 
 cdef extern from *:
+    """
+    /* GCC takes a function that only prefetches for one without effect, and drops the calls to it. */
+    #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
+    """
     uint64_t __builtin_bswap64(uint64_t) nogil
-    void __builtin_prefetch(const void*) nogil
+    void prefetch(const void*) nogil
 
 
 cdef enum:
     FANOUT = 32
-    LEAST_CHUNK_BYTES = 4096
-    MOST_CHUNK_BYTES = 1024 * 1024
-    PREFETCH_SLOTS = 6  # records lie in the order of arrival, so a scan asks for them ahead of time
+    PREFETCH_SLOTS = 8  # records lie in the order of arrival, so a scan asks for them ahead of time
 
 
 cdef struct Slot:
@@ -61,16 +64,13 @@ cdef struct Target:
 
 @cython.final
 cdef class CellCache:
-    cdef size_t arena_size
+    cdef Arena arena
     cdef Terms terms  # its secondary indexes, whose places are the addresses of records; None if it has none
     cdef readonly size_t size  # bytes of packed cells
     cdef readonly int64_t first_revision, last_revision  # 0 while empty
     cdef Tree* trees
     cdef int group_count
     cdef int group_of[256]  # by family id; -1 for none
-    cdef void** chunk  # the newest; each starts with a pointer to the one before
-    cdef uint8_t* room
-    cdef size_t room_size
 
     def __cinit__(self, list groups not None, indexes=()):
         """`groups` lists the family ids of each access group, and `indexes` has a (family id, kind) for each."""
@@ -85,17 +85,13 @@ cdef class CellCache:
                 self.group_of[<uint8_t>family] = group
 
     def __dealloc__(self):
-        cdef void** earlier
-        while self.chunk:
-            earlier = <void**>self.chunk[0]
-            free(self.chunk)
-            self.chunk = earlier
+        free_arena(&self.arena)
         free(self.trees)
 
     @property
     def memory(self):
         """Bytes taken from the system."""
-        return self.arena_size if self.terms is None else self.arena_size + self.terms.memory
+        return self.arena.size if self.terms is None else self.arena.size + self.terms.memory
 
     def insert(self, bytes packed):
         """Add stamped cells. A row delete goes to every group, and a cell of no group is ignored."""
@@ -105,7 +101,7 @@ cdef class CellCache:
         cdef Cell cell
         cdef int group
         while take_cell(&rest, &cell):
-            record = <uint8_t*>self.allocate(packed_size(&cell))
+            record = <uint8_t*>allocate(&self.arena, packed_size(&cell))
             memcpy(record, source, packed_size(&cell))
             source = rest.data
             if cell.op == DELETE_ROW:
@@ -153,28 +149,8 @@ cdef class CellCache:
         cursor.cache, cursor.tree = self, &self.trees[group]
         return cursor
 
-    cdef void* allocate(self, size_t size) except NULL:
-        cdef size_t chunk_size
-        cdef void** chunk
-        size = (size + 7) & ~<size_t>7
-        if size > self.room_size:
-            chunk_size = min(max(self.arena_size // 4, <size_t>LEAST_CHUNK_BYTES), <size_t>MOST_CHUNK_BYTES)
-            if size > chunk_size // 8:  # gets a chunk of its own, so that little room is ever wasted
-                chunk_size = size
-            chunk = <void**>malloc(sizeof(void*) + chunk_size)
-            if chunk == NULL:
-                raise MemoryError()
-            chunk[0], self.chunk = self.chunk, chunk
-            self.arena_size += chunk_size
-            if chunk_size == size:
-                return chunk + 1
-            self.room, self.room_size = <uint8_t*>(chunk + 1), chunk_size
-        self.room += size
-        self.room_size -= size
-        return self.room - size
-
     cdef Node* new_node(self, bint is_branch) except NULL:
-        cdef Node* node = <Node*>self.allocate(sizeof(Branch) if is_branch else sizeof(Node))
+        cdef Node* node = <Node*>allocate(&self.arena, sizeof(Branch) if is_branch else sizeof(Node))
         node.count, node.next = 0, NULL
         return node
 
@@ -245,6 +221,8 @@ cdef class CacheCursor(Cursor):
         while self.leaf:
             if self.at == self.leaf.count:
                 self.leaf, self.at = self.leaf.next, 0
+                if self.leaf and self.leaf.next:
+                    prefetch_node(self.leaf.next)
             elif (<const Header*>self.leaf.slots[self.at].record).retracted:
                 self.at += 1
             else:
@@ -314,13 +292,13 @@ cdef inline void put_slot(Node* node, int at, Slot slot) noexcept nogil:
 cdef inline void prefetch_node(const Node* node) noexcept nogil:
     cdef size_t line
     for line in range((sizeof(Node) + 63) // 64):
-        __builtin_prefetch(<const uint8_t*>node + 64 * line)
+        prefetch(<const uint8_t*>node + 64 * line)
 
 
 cdef inline void prefetch_record(const Node* leaf, int at) noexcept nogil:
     if at >= leaf.count:
         leaf, at = leaf.next, at - leaf.count
     if leaf and at < leaf.count:
-        __builtin_prefetch(leaf.slots[at].record)
-        __builtin_prefetch(leaf.slots[at].record + 64)
-        __builtin_prefetch(leaf.slots[at].record + 128)
+        prefetch(leaf.slots[at].record)
+        prefetch(leaf.slots[at].record + 64)
+        prefetch(leaf.slots[at].record + 128)
