@@ -32,10 +32,9 @@ class Style(NamedTuple):
         line = line.removesuffix(b"\r")
         if not self.quoted:
             return line.split(self.separator)
+        reader = csv.reader([line.decode("latin-1")], delimiter=self.separator.decode(), skipinitialspace=True)
         try:
-            fields = next(
-                csv.reader([line.decode("latin-1")], delimiter=self.separator.decode(), skipinitialspace=True)
-            )
+            fields = next(reader)
         except csv.Error:
             return line.split(self.separator)
         return [field.encode("latin-1") for field in fields] or [b""]
@@ -59,6 +58,8 @@ class Detector:
         self._load = load
         self._families = families
         self._plain = Style(load.separator, quoted=False)
+        named = [*(field.name for field in load.row_key), load.timestamp_field]
+        self._named_fields = {name.text.encode() for name in named if name}
 
     def is_data(self, line: bytes) -> bool:
         """Whether Hypertable would load this as the first line of a file without a header."""
@@ -105,8 +106,8 @@ class Detector:
             index = self._header_index(style, rows)
             if index is not None:
                 found.append((index, -len(rows[index]), len(found), style))
-            elif not style.quoted and self.is_data(lines[0]):
-                return None
+            elif not style.quoted and any(map(self._is_cell, rows)):
+                return None  # commas in its values must not pass for separators
         if not found:
             return None
         index, _, _, style = min(found)
@@ -129,20 +130,22 @@ class Detector:
         return None
 
     def _is_header(self, style: Style, index: int, row: list[bytes], below: list[list[bytes]]) -> bool:
+        """A header names columns. One that would be a good cell too is told apart by the lines below it."""
         names = [name.strip() for name in [row[0].removeprefix(b"#"), *row[1:]]]
         marked, is_cell = row[0].startswith(b"#"), self._is_cell(row)
         if standard_layout(names, any_order=style.quoted):
             return marked or style.quoted or self._load.single_cell_format or not is_cell
-        asked = [field.name for field in self._load.row_key] + [self._load.timestamp_field]
-        is_asked = [any(name and name.text.encode() == field for name in asked) for field in names]
-        fits = [wanted or self._is_column(name) for wanted, name in zip(is_asked, names, strict=True) if name]
-        fits = fits if self._load.row_key or not names[0] else fits[1:]
+        stored = [name for name in names[0 if self._load.row_key else 1 :] if name]
+        fits = [name in self._named_fields or self._is_column(name) for name in stored]
         if self._load.single_cell_format or not any(fits):
             return False
-        cells = [self._is_cell(other) for other in below if len(other) == len(row) and _filled(other)]
-        if marked or not any(cells):
-            return marked or not is_cell or (bool(cells) and (style.quoted or all(fits) or any(is_asked)))
-        if all(fits) and (style.quoted or not (all(cells) or self._load.ignore_unknown_families)):
+        cells_below = [self._is_cell(other) for other in below if len(other) == len(row) and _filled(other)]
+        if marked or not (is_cell or any(cells_below)):
+            return True
+        if not any(cells_below):
+            return bool(cells_below) and (style.quoted or all(fits) or not self._named_fields.isdisjoint(names))
+        hypertable_loads_all = not style.quoted and (all(cells_below) or self._load.ignore_unknown_families)
+        if all(fits) and not hypertable_loads_all:
             cause = (
                 f"line {index + 1}, {quote(style.separator.join(row))}, could be a header or a cell; "
                 "start a header with '#', or give SINGLE_CELL_FORMAT"
@@ -197,9 +200,8 @@ class Detector:
             return [*others, Style(load.separator, True)]
         is_csv = format_by_name(load.file.text) is Format.CSV or lines[0].startswith(b'"')
         first, *rest = (self._plain.split(line) for line in lines)
-        is_plain = (self._is_cell(first) or self._is_ignored_cell(first)) and not self._is_header(
-            self._plain, 0, first, rest
-        )
+        is_cell = self._is_cell(first) or self._is_ignored_cell(first)
+        is_plain = is_cell and not self._is_header(self._plain, 0, first, rest)
         return [Style(load.separator, is_csv and not is_plain), *others]
 
     def _is_ignored_cell(self, row: list[bytes]) -> bool:

@@ -90,6 +90,7 @@ def test_a_variant_gives_the_cells_of_the_clean_file(variant, mark, name):
         (b"r\tf\tg\ns\tg\tv\n", "", [(b"r", b"f", b"g"), (b"s", b"g", b"v")], ""),
         (b"#k\tf:q \nr\tv\n", "", [(b"r", b"f:q ", b"v")], "ends in a space"),
         (b"r\tx\t\ns\tf\tg\n", "IGNORE_UNKNOWN_COLUMNS", [(b"s", b"f", b"g")], ""),
+        (b"r\tx\tv\ns\tf\ta,g\n", "IGNORE_UNKNOWN_COLUMNS", [(b"s", b"f", b"a,g")], ""),
         (b"k\tf\tx\nr\t1\t2\n", "IGNORE_UNKNOWN_COLUMNS", [(b"k", b"f", b"x")], "if it is a header"),
         (b"1970-01-01T00:00:01+02:00\tr\tf\tv\n", "", [(b"r", b"f", b"v", 10**9)], "such as a zone, was ignored"),
         (b"1970-01-01T00:00:01Z\tr\tf\tv\n", "", [(b"r", b"f", b"v", 10**9)], ""),
