@@ -7,6 +7,7 @@ import asyncio
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import stamp
 from hypercell.limits import KIB
+from hypercell.prompt import Prompt
 from idl.rangeserver import Durability, Write
 from rangeserver.log.format import Entry
 from rangeserver.range import Range
@@ -37,7 +38,7 @@ class PendingWrite:
         host.clock.observe(last)
         self.writer, self.number, self.durability = call.writer, call.number, call.durability
         self.first_revision = after + 1
-        self.done: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.done: asyncio.Future[str] = Prompt(loop=asyncio.get_running_loop())
         self._entry = Entry(range.id, call.writer, call.number, call.first_sent, last, cells)
         self.entry: Entry | None = self._entry
         self._range = range

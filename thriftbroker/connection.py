@@ -12,6 +12,7 @@ from typing import Any
 from hypercell.errors import HypercellError
 from hypercell.kernels.thrift_call import Call
 from hypercell.limits import MAX_FRAME_BYTES
+from hypercell.prompt import when_done
 from hypercell.rpc.frames import FrameProtocol
 from thriftbroker.broker import Broker
 from thriftbroker.caller import Caller
@@ -109,7 +110,7 @@ class Connection(FrameProtocol):
                 result = self._broker.tasks.start(result)
             if isinstance(result, asyncio.Future):
                 self._running = method, call, arguments
-                result.add_done_callback(self._finish)
+                when_done(result, self._finish)
                 return
             reply = method.reply(call, result)
         except Exception as error:

@@ -19,6 +19,7 @@ from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import Families, Packer, UnknownFamily, repack
 from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.positions import after_row, clip
+from hypercell.prompt import Prompt, when_done
 from hypercell.rpc.address import split_address
 from hypercell.scanspec import RowInterval, ScanSpec
 from hypercell.schema import Schema
@@ -120,7 +121,7 @@ class Table:
         """Read the latest version of each cell of a row. It is one call and no task, unless that call fails."""
         view = self._locator.view
         place = view.locate(row)
-        result: asyncio.Future[Cells] = self._loop.create_future()
+        result: asyncio.Future[Cells] = Prompt(loop=self._loop)
 
         def finish(reply: asyncio.Future[bytes | None]) -> None:
             packed = None if reply.exception() else reply.result()
@@ -130,7 +131,7 @@ class Table:
                 result.set_result(Cells(packed, view.families))
 
         call = GetRow(place.range, view.schema.generation, row)
-        self._locator.call(place, call, FIRST_PATIENCE_SECONDS).add_done_callback(finish)
+        when_done(self._locator.call(place, call, FIRST_PATIENCE_SECONDS), finish)
         return result
 
     async def _scan_row(self, row: bytes, result: asyncio.Future[Cells]) -> None:

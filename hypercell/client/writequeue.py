@@ -11,6 +11,7 @@ from hypercell.client.writer import SchemaChanged, Writer
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.packing import UnknownFamily, repack
 from hypercell.limits import MIB
+from hypercell.prompt import Prompt
 from idl.rangeserver import Durability
 
 MAX_WRITERS = 16  # batches in flight; further writes wait, and make the next batches larger
@@ -32,7 +33,7 @@ class WriteQueue:
         self._starting = False  # whether a task is about to look at the queue
 
     def submit(self, cells: Cells, tickets: set[str] | None = None) -> asyncio.Future[None]:
-        done = self._loop.create_future()
+        done: asyncio.Future[None] = Prompt(loop=self._loop)
         self._queue.append((cells, done, tickets))
         self._start_writer()
         return done

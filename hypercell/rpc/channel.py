@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec import DecodeError, msgpack
 
 from hypercell.errors import Code, Unavailable, error_for
+from hypercell.prompt import Prompt
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, result_decoder
 from hypercell.rpc.frames import FrameProtocol
@@ -54,7 +55,7 @@ class _Connection(FrameProtocol):
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         self._last_id += 1
         request = frame((self._last_id, call))
-        reply: asyncio.Future[R] = self._loop.create_future()
+        reply: asyncio.Future[R] = Prompt(loop=self._loop)
         self._pending[self._last_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
         if self._unsent is not None:
             self._unsent.append(request)

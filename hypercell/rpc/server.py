@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import DecodeError
 
 from hypercell.errors import Code, Unavailable
+from hypercell.prompt import when_done
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, frame, request_decoder
 from hypercell.rpc.frames import FrameProtocol
@@ -79,7 +80,7 @@ class _Connection(FrameProtocol):
         if type(result) is CoroutineType:
             result = self._server.tasks.start(result)
         if isinstance(result, asyncio.Future):
-            result.add_done_callback(partial(self._finish, call_id))
+            when_done(result, partial(self._finish, call_id))
         else:
             self._send(frame((call_id, 0, result)))
 
