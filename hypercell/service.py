@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 import asyncio
-import ctypes
 import contextlib
+import ctypes
 import gc
 import ipaddress
 import logging
