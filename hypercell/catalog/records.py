@@ -14,12 +14,15 @@
 
 `<table>` and `<range>` are random ids that are never used again. An incarnation is one life of a
 process: its name and a sequence number, as in `rs1-0000000007`.
+
+A RangeRecord of over 32 KiB is stored as a zlib stream, so that one with 255 access groups still fits a node.
 """
 
 from __future__ import annotations
 
 import re
 import secrets
+import zlib
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -30,6 +33,9 @@ from hypercell.errors import Corrupt, require_version
 from hypercell.schema import Schema
 
 FORMAT = 1
+PLAIN_RANGE_BYTES = 32 * 1024
+MAX_RANGE_BYTES = 64 * 1024 * 1024  # far more than a node can hold, even compressed
+ZLIB_MAGIC = b"\x78"
 END_ROW = b"\xff\xff"  # after every row
 STORES = "tables"  # the folder of storage that holds the cell stores
 
@@ -146,14 +152,17 @@ R = TypeVar("R", bound=Record)
 
 
 def encode(record: Record) -> bytes:
-    return json.encode(record)
+    data = json.encode(record)
+    return zlib.compress(data) if isinstance(record, RangeRecord) and len(data) > PLAIN_RANGE_BYTES else data
 
 
 def decode(node: str, data: bytes, kind: type[R]) -> R:
     try:
+        if data.startswith(ZLIB_MAGIC):
+            data = zlib.decompressobj().decompress(data, MAX_RANGE_BYTES)
         require_version(f"the catalog node {node}", json.decode(data, type=Record).format, FORMAT)
         return json.decode(data, type=kind)
-    except DecodeError as error:
+    except (DecodeError, zlib.error) as error:
         raise Corrupt(f"the catalog node {node} is damaged: {error}") from error
 
 

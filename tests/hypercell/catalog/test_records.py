@@ -1,9 +1,11 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
 
 from hypercell.catalog import records as r
+from hypercell.catalog.connection import MAX_TRANSACTION_BYTES
 from hypercell.errors import Code
 from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 from tests.support.storage import fails_with
@@ -67,3 +69,19 @@ def test_any_name_makes_a_node_that_the_server_takes(zk):
     for name in names:
         zk.create(r.name_node(f"/{name}"))
     assert len(zk.get_children(r.NAMES)) == len(names)
+
+
+def test_a_range_with_255_access_groups_and_many_files_in_each_can_still_be_split():
+    rng, revisions = random.Random(0), range(1_800_000_000 * 10**9, 1_800_001_000 * 10**9, 999_983)
+    flushes = [sorted(rng.sample(revisions, 2)) for _ in range(16)]
+
+    def file(span):
+        path = r.store_path("0123456789abcdef", "rs1-0000000007", rng.randrange(10**5))
+        return r.StoreFile(path, *rng.sample(range(10**6), 3), *span, *sorted(rng.sample(revisions, 2)))
+
+    record = r.RangeRecord(b"", r.END_ROW, files={f"group{n}": tuple(map(file, flushes)) for n in range(255)})
+    data = r.encode(record)
+    assert 2 * len(data) < MAX_TRANSACTION_BYTES
+    assert r.decode("/node", data, r.RangeRecord) == record
+    with fails_with(Code.BAD_FORMAT, "/node is damaged"):
+        r.decode("/node", data[:-9], r.RangeRecord)
