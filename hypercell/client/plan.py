@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hypercell.catalog.records import END_ROW
 from hypercell.client.indexes import index_for, index_text
 from hypercell.errors import Code, HypercellError, quote
-from hypercell.kernels.packing import UnknownFamily
+from hypercell.kernels.packing import SchemaMismatch, UnknownFamily
 from hypercell.limits import MAX_PREDICATES
 from hypercell.positions import after_row, before_row, union, whole_row
 from hypercell.regexps import compile_regex
@@ -26,8 +26,8 @@ class Plan(NamedTuple):
     passes: list[list[Interval]]  # each is sorted, and has limits and offsets of its own
 
 
-class NeedsIndex(HypercellError):
-    """The schema that the caller has may be stale."""
+class NeedsIndex(SchemaMismatch):
+    pass
 
 
 def check_spec(spec: ScanSpec, schema: Schema) -> None:
@@ -101,7 +101,7 @@ def _column_tests(
     for predicate in predicates:
         family = _family(families, predicate.family, Code.RANGESERVER_INVALID_COLUMNFAMILY)
         if family.options.counter:
-            raise HypercellError(Code.BAD_SCAN_SPEC, f"the counter '{family.name}' cannot have a column predicate")
+            raise SchemaMismatch(Code.BAD_SCAN_SPEC, f"the counter '{family.name}' cannot have a column predicate")
         tests.setdefault(family.id, []).append((_qualifier_pattern(predicate.qualifier), _pattern(predicate.value)))
     return tests
 

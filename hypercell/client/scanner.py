@@ -10,9 +10,9 @@ from hypercell.backoff import Backoff
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator, TableView
-from hypercell.client.plan import NeedsIndex, Plan, check_spec, make_plan
+from hypercell.client.plan import Plan, check_spec, make_plan
 from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.packing import UnknownFamily
+from hypercell.kernels.packing import SchemaMismatch
 from hypercell.positions import after_row, clip
 from hypercell.scanspec import ScanSpec
 from hypercell.tasks import dismiss
@@ -112,7 +112,7 @@ class Scanner:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._locator.path} was dropped under the scan")
         try:
             plan = make_plan(self._spec, view.schema)
-        except (UnknownFamily, NeedsIndex):
+        except SchemaMismatch:
             await self._locator.refresh()
             view = self._locator.view
             plan = make_plan(self._spec, view.schema)

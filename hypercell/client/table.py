@@ -16,7 +16,7 @@ from hypercell.client.plan import NeedsIndex, make_plan
 from hypercell.client.scanner import Scanner
 from hypercell.client.writequeue import WriteQueue
 from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.packing import Families, Packer, UnknownFamily, repack
+from hypercell.kernels.packing import Families, Packer, SchemaMismatch, repack
 from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.positions import after_row, clip
 from hypercell.prompt import Prompt, when_done
@@ -77,11 +77,11 @@ class Table:
         await self._locator.refresh()
 
     async def pack(self, fill: Callable[[Packer], object]) -> Cells:
-        """Let `fill` add cells to a packer; a second time, with the schema reloaded, if it meets an unknown family."""
+        """Let `fill` add cells to a packer; a second time, with the schema reloaded, if they do not fit it."""
         packer = Packer(self.families)
         try:
             fill(packer)
-        except UnknownFamily:
+        except SchemaMismatch:
             await self.refresh()
             packer = Packer(self.families)
             fill(packer)

@@ -11,13 +11,13 @@ from hypercell.hql.context import Context
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Written
 from hypercell.hql.statements import Mutation, Write
-from hypercell.kernels.packing import Packer, UnknownFamily
+from hypercell.kernels.packing import Packer, SchemaMismatch
 from hypercell.kernels.tsv_write import measure
 
 MAX_INLINE_CELLS = 2000  # more are packed in a thread, so that the event loop goes on
 
 
-class _UnknownFamilyAt(StatementError):
+class _SchemaMismatchAt(StatementError):
     pass
 
 
@@ -25,7 +25,7 @@ async def write(context: Context, statement: Write) -> Written:
     table = await context.table(statement.table)
     try:
         cells = await _packed(table, statement.mutations)
-    except _UnknownFamilyAt:  # perhaps only to the schema that we had
+    except _SchemaMismatchAt:  # perhaps only with the schema that we had
         await table.refresh()
         cells = await _packed(table, statement.mutations)
     if context.flush:
@@ -48,6 +48,6 @@ def _fill(packer: Packer, mutations: list[Mutation]) -> Cells:
         try:
             packer.add(row, family, qualifier, value, timestamp, flag)
         except HypercellError as error:
-            kind = _UnknownFamilyAt if isinstance(error, UnknownFamily) else StatementError
+            kind = _SchemaMismatchAt if isinstance(error, SchemaMismatch) else StatementError
             raise kind(error.code, error.cause, offset) from error
     return Cells(packer.take(), packer.families)

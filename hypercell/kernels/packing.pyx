@@ -18,8 +18,12 @@ cdef size_t MAX_VALUE_BYTES = limits.MAX_VALUE_BYTES
 cdef size_t MAX_BATCH_BYTES = limits.MAX_BATCH_BYTES
 
 
-class UnknownFamily(HypercellError):
-    """The schema that the caller has may be stale."""
+class SchemaMismatch(HypercellError):
+    """The request does not fit the schema that the caller has, which may be stale."""
+
+
+class UnknownFamily(SchemaMismatch):
+    pass
 
 
 @cython.final
@@ -160,7 +164,7 @@ cdef int parse_counter(Slice text, int64_t* amount) except -1 nogil:
         at += 1
     if not valid:
         with gil:
-            raise HypercellError(Code.BAD_KEY, f"a counter takes n, +n, -n or =n, not {quote(bytes_of(text))}")
+            raise SchemaMismatch(Code.BAD_KEY, f"a counter takes n, +n, -n or =n, not {quote(bytes_of(text))}")
     amount[0] = <int64_t>(0 - magnitude if negative else magnitude)
     return op
 
@@ -200,7 +204,8 @@ def repack(bytes packed, Families old not None, Families new not None, bint skip
             if not cell.family or (cell.order == BY_REVISION) != (new.orders[cell.family] == BY_REVISION):
                 if skip_dropped:
                     continue
-                raise UnknownFamily(Code.BAD_KEY, f"the column family {quote(name)} was dropped")
+                fate = "was dropped, and added again with another COUNTER option" if cell.family else "was dropped"
+                raise UnknownFamily(Code.BAD_KEY, f"the column family {quote(name)} {fate}")
             cell.order = new.orders[cell.family]
         append_cell(&out.packed, &cell)
     return out.take()

@@ -80,3 +80,20 @@ def test_a_table_moves_with_its_cells_but_not_onto_another_name(client, namespac
     assert stored(client, client.namespace_open(f"{namespace}/inner"), "u") == [A, B]
     with fails(22):
         client.get_row(ns, "t", "r")
+
+
+@pytest.mark.parametrize("way", ["set_cells", "mutator", "INSERT", "predicate"])
+def test_a_counter_that_another_client_replaced_with_a_plain_family_takes_text(cluster, client, namespace, ns, way):
+    assert stored(client, ns) == []  # the broker now has the schema
+    assert cluster.hsh("ALTER TABLE t DROP (n) ADD (n);", "--namespace", namespace).returncode == 0
+    text = [Entry(b"r", b"n", b"", b"text", 1)]
+    if way == "set_cells":
+        client.set_cells(ns, "t", encoded("", text))
+    elif way == "mutator":
+        mutator = client.mutator_open(ns, "t")
+        client.mutator_set_cells(mutator, encoded("", text))
+        client.mutator_close(mutator)
+    elif way == "INSERT":
+        client.hql_query(ns, "INSERT INTO t VALUES ('r', 'n', 'text')")
+    found = client.hql_query(ns, "SELECT n FROM t WHERE n = 'text'").cells
+    assert [cell.value for cell in found] == [b"text"] * (way != "predicate")

@@ -11,7 +11,7 @@ from hypercell.cells import Cells
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
-from hypercell.kernels.packing import Packer, UnknownFamily
+from hypercell.kernels.packing import Packer, SchemaMismatch
 from hypercell.kernels.thrift_decode import SentCells
 from hypercell.tasks import Tasks
 from idl.rangeserver import Durability
@@ -105,7 +105,7 @@ async def pack_for_mutator(table: Table, sent: SentCells, flags: int, take: Call
     try:
         try:
             sent.pack(packer)
-        except UnknownFamily:  # perhaps only to the schema that we had
+        except SchemaMismatch:  # perhaps only with the schema that we had
             await table.refresh()
             packer = Packer(table.families)
             sent.pack(packer, skip_unknown=bool(flags & idl.MutatorFlag.IGNORE_UNKNOWN_CFS))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable
 
 from hypercell.cells import Cells
-from hypercell.kernels.packing import Packer, UnknownFamily
+from hypercell.kernels.packing import Packer, SchemaMismatch
 from hypercell.kernels.thrift_decode import SentCells
 from thriftbroker.caller import Caller
 
@@ -20,7 +20,7 @@ def set_cells(caller: Caller, ns: int, name: bytes, sent: SentCells) -> Awaitabl
     packer = Packer(families)
     try:
         sent.pack(packer)
-    except UnknownFamily:
+    except SchemaMismatch:
         return _set_cells(caller, path, sent)
     return table.write(Cells(packer.take(), families))
 
