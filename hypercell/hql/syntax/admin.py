@@ -8,7 +8,9 @@ from typing import NoReturn
 from lark import Token
 
 from hypercell.catalog.records import END_ROW
+from hypercell.errors import Code
 from hypercell.hql import statements
+from hypercell.hql.places import StatementError
 from hypercell.hql.statements import CompactionKind, Name
 from hypercell.hql.syntax.literals import ENCODING, builds, offset_of, parse_error, unquoted
 
@@ -62,7 +64,8 @@ def _offloaded(algorithm: Name) -> tuple[Name, ...]:
     """There is one balancer, and it weighs both load and each table's ranges."""
     name, *servers = re.findall(r"[^\s,]+", algorithm.text) or [""]
     if name.lower() not in (("offload",) if servers else ("load", "table_ranges")):
-        raise parse_error("an algorithm is load, table_ranges or 'offload SERVER,...'", algorithm.offset)
+        cause = "an algorithm is load, table_ranges or 'offload SERVER,...'"
+        raise StatementError(Code.MASTER_BALANCE_PREVENTED, cause, algorithm.offset)
     return tuple(Name(server, algorithm.offset) for server in servers)
 
 

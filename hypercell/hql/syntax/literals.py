@@ -81,6 +81,8 @@ def timestamp(text: bytes, offset: int) -> int:
         nanoseconds = seconds * SECOND + int(fraction[:9].ljust(9, b"0")) + int(count)
     except (ValueError, OverflowError):
         nanoseconds = MAX_TIME
+    if not 1677 < year < 2262 and not MIN_TIME + 2 < nanoseconds < MAX_TIME:
+        raise parse_error(f"bad timestamp {quote(text)}; times run from 1677-09-22 to 2262-04-11", offset)
     if not (1 <= day <= 31 and MIN_TIME + 2 < nanoseconds < MAX_TIME):
         raise parse_error(f"bad timestamp {quote(text)}; a field is out of range", offset)
     return nanoseconds

@@ -26,6 +26,7 @@ _OF_OTHER_CONSOLES = re.compile(
 )
 _DESCRIPTIONS = {
     "WORD": "a name",
+    "TESTED_FAMILY": "a name",
     "STRING": "a quoted string",
     "REGEX": "a /regex/",
     "NUMBER": "a number",

@@ -13,7 +13,7 @@ from hypercell.hql.places import StatementError
 from hypercell.hql.results import Display
 from hypercell.hql.statements import Name, Output, Select
 from hypercell.hql.syntax.intervals import Bounds, TimeComparison
-from hypercell.hql.syntax.literals import Option, builds, by_keyword, parse_error, trimmed, unquoted
+from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, trimmed, unquoted
 from hypercell.scanspec import (
     MAX_TIME,
     MIN_TIME,
@@ -81,6 +81,11 @@ def dump(
 @builds
 def file_format(token: Token) -> Format:
     return Format[token.upper()]
+
+
+@builds
+def tested_family(token: Token) -> Name:
+    return Name(str(token), offset_of(token))
 
 
 @builds
