@@ -48,14 +48,15 @@ class Writer:
         locator, first_sent, backoff = self._locator, time.time_ns(), Backoff(self._locator.cluster.timeout)
         tickets: set[str] = set()
         failures: list[tuple[Location, HypercellError]] = []
-        untouched = True
+        untouched, table = True, locator.view.table
         while True:
             view = locator.view
             if view.families is not cells.families:
                 if untouched:
                     raise SchemaChanged
                 # The write overlaps the ALTER, so it may count as the earlier of the two.
-                cells = Cells(repack(cells.packed, cells.families, view.families, skip_dropped=True), view.families)
+                packed = repack(*cells, view.families, skip_dropped=True, same_ids=view.table == table)
+                cells, table = Cells(packed, view.families), view.table
             sent = []
             for place, part in _parts(view, cells.packed):
                 call = Write(place.range, view.schema.generation, self._id, self._number, first_sent, durability, part)

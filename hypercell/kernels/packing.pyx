@@ -192,19 +192,22 @@ def unpack(bytes packed, Families families not None):
     return cells
 
 
-def repack(bytes packed, Families old not None, Families new not None, bint skip_dropped=False):
-    """Return cells that were packed for one schema as they would be packed for another."""
+def repack(bytes packed, Families old not None, Families new not None, bint skip_dropped=False, bint same_ids=False):
+    """Return cells that were packed for one schema as they would be packed for another.
+
+    With `same_ids`, both are schemas of one table, and the cells of a renamed family stay in it.
+    """
     cdef Packer out = Packer(new)
     cdef Slice rest = slice_of(packed)
     cdef Cell cell
     while take_cell(&rest, &cell):
         if cell.op != DELETE_ROW:
             name = bytes_of(old.names[cell.family])
-            cell.family = new.ids.get(name, 0)
+            cell.family = new.ids.get(name, cell.family if same_ids and new.live[cell.family] else 0)
             if not cell.family or (cell.order == BY_REVISION) != (new.orders[cell.family] == BY_REVISION):
                 if skip_dropped:
                     continue
-                fate = "was dropped, and added again with another COUNTER option" if cell.family else "was dropped"
+                fate = "was added again with another COUNTER option" if cell.family else "was dropped or renamed"
                 raise UnknownFamily(Code.BAD_KEY, f"the column family {quote(name)} {fate}")
             cell.order = new.orders[cell.family]
         append_cell(&out.packed, &cell)

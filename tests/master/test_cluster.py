@@ -178,3 +178,25 @@ async def test_files_that_are_not_ours_are_never_removed(path):
         await cluster.restart()
         await until(lambda: orphan not in cluster.fs.files())
         assert path in cluster.fs.files()
+
+
+async def test_a_write_that_overlaps_the_renaming_of_its_family_is_stored_whole(monkeypatch):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(PLAIN, split_rows=[b"m"])
+        writing = await (await cluster.connect()).table("/t")
+        send, renamed = writing._locator.call, asyncio.Event()
+
+        async def send_late(*call):
+            await renamed.wait()
+            return await send(*call)
+
+        def hold_the_second_range(place, *rest):
+            return asyncio.ensure_future(send_late(place, *rest)) if place.start else send(place, *rest)
+
+        monkeypatch.setattr(writing._locator, "call", hold_the_second_range)
+        write = asyncio.ensure_future(put(writing, (b"a", b"f", b"", b"1"), (b"z", b"f", b"", b"2")))
+        await until(lambda: values(table))
+        await alter(cluster, table, replace(table.schema.families[0], name="g"))
+        renamed.set()
+        await write
+        assert await values(table) == [(b"a", b"1"), (b"z", b"2")]
