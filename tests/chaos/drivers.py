@@ -77,6 +77,10 @@ class Thrift:
             raise error_for(error.code, error.message.decode()) from error
         except (TTransportException, OSError, EOFError) as error:
             raise Unavailable(Code.COMM_BROKEN_CONNECTION, repr(error)) from error
+        except RuntimeError as error:
+            if "the handler is closed" not in str(error):  # uvloop's word for a write after a reset
+                raise
+            raise Unavailable(Code.COMM_BROKEN_CONNECTION, repr(error)) from error
 
 
 def _plain(cells):
