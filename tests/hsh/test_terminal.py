@@ -64,8 +64,10 @@ def test_a_conversation(cluster, namespace, tmp_path):
 
         # Ctrl-C during a statement ends only that statement.
         screen.answer(f"LOAD DATA INFILE 'fifo' INTO TABLE t;{ENTER}", ";")
-        with open(tmp_path / "fifo", "wb", buffering=0) as feed:
-            feed.write(b"more\tf\tv\n")
+        with open(tmp_path / "fifo", "wb") as feed:
+            # A load begins once it has read enough to tell the format.
+            feed.write((b"more\tf\t" + b"v" * 1000 + b"\n") * 3000)
+            feed.flush()
             screen.expect("bytes")
             shell.send_signal(signal.SIGINT)
         screen.expect("Cancelled.")

@@ -14,7 +14,6 @@ from rangeserver.retries import RetryTable
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 from tests.support.storage import fails_with
 
-FIRST_SENT = time.time_ns()
 SCHEMA = schema_of(n={"counter": True}, f={})
 
 
@@ -26,7 +25,7 @@ async def send(cluster, table, row, number=1):
     channel = Channel(cluster[range.host.incarnation.id.rpartition("-")[0]].address)
     try:
         await channel.call(
-            Write(range.id, table.schema.generation, 7, number, FIRST_SENT, Durability.SYNC, cells.packed), 30
+            Write(range.id, table.schema.generation, 7, number, time.time_ns(), Durability.SYNC, cells.packed), 30
         )
     finally:
         channel.close()

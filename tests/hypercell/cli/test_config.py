@@ -15,8 +15,8 @@ def settings_table():
     rows = []
     for setting in dataclasses.fields(Settings):
         default, least = setting.default, setting.metadata["least"]
-        shown = "empty" if default == "" else default
-        rows.append(f"| `{key_of(setting.name)}` | {shown} | {least or ''} | {setting.metadata['meaning']} |")
+        shown, least = "empty" if default == "" else default, "" if least is None else least
+        rows.append(f"| `{key_of(setting.name)}` | {shown} | {least} | {setting.metadata['meaning']} |")
     return rows
 
 
