@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import asyncio
 import contextlib
-import ctypes
 import gc
 import ipaddress
 import logging
@@ -20,15 +19,13 @@ from dataclasses import dataclass, field
 
 import uvloop
 
+from hypercell.allocator import tune_allocator
 from hypercell.catalog.hosts import ensemble_warning
 from hypercell.errors import Code, HypercellError
 from hypercell.roles import DEFAULT_PORTS, DISMISSED_STATUS, LOOPBACK, PURPOSES
 from hypercell.rpc.address import join_address, split_address
 from hypercell.settings import Settings
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-HEAP_BUFFER_BYTES = 4 * 1024 * 1024
-KEPT_FREE_BYTES = 16 * 1024 * 1024
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
@@ -63,7 +60,7 @@ def run_service(role: str, service: Service) -> None:
 
     It logs to stderr. Its one line on stdout says that it has started, and where it listens.
     """
-    _keep_freed_buffers()
+    tune_allocator()
     logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
     try:
         options = _options(role)
@@ -72,13 +69,6 @@ def run_service(role: str, service: Service) -> None:
         sys.exit(f"{role}: {error}")
     if options.dismissed.is_set():
         sys.exit(DISMISSED_STATUS)
-
-
-def _keep_freed_buffers() -> None:
-    """By default glibc gives each freed batch or page back to the system, and faults the next one in again."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_MMAP_THRESHOLD, HEAP_BUFFER_BYTES)
-        mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
 
 
 def split_assignments(assignments: Iterable[str]) -> dict[str, str]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from hypercell.allocator import return_free_memory
+from hypercell.limits import MIB
 from rangeserver.store.blockcache import BlockCache
 
 FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
 STALL_SHARE = 0.75  # from here, writers wait
+DISPLACED_BYTES = 16 * MIB  # of evicted blocks, after which their pages go back to the system
 
 
 class Memory:
@@ -14,6 +17,7 @@ class Memory:
         self.cells = 0  # in cell caches, and on their way there
         self.indexes = 0
         self.blocks = BlockCache(budget)
+        self._displaced = 0
 
     @property
     def wants_flush(self) -> bool:
@@ -26,4 +30,9 @@ class Memory:
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells
         self.indexes += indexes
+        cached = self.blocks.size
         self.blocks.resize(self.budget - self.cells - self.indexes)
+        self._displaced += cached - self.blocks.size
+        if self._displaced > DISPLACED_BYTES:  # cell caches are mapped apart, and cannot use the room that blocks left
+            self._displaced = 0
+            return_free_memory()

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
+from hypercell.allocator import return_free_memory
 from hypercell.catalog import records
 from hypercell.catalog.connection import Create
 from hypercell.catalog.records import GarbageRecord, StoreFile
@@ -22,7 +23,7 @@ from rangeserver.range import Range
 from rangeserver.store.encoder import StoreEncoder
 from rangeserver.store.feeder import Feeder
 
-READ_AHEAD_BYTES = 2 * MIB  # for each source
+READ_AHEAD_BYTES = MIB  # for each source
 WRITE_BYTES = 4 * MIB  # in one append
 
 
@@ -76,6 +77,8 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
         raise
     finally:
         encoder.close()
+    if encoder.size > WRITE_BYTES:
+        await asyncio.to_thread(return_free_memory)
     times = out.least_timestamp, out.greatest_timestamp
     return StoreFile(
         path, encoder.size, encoder.index_offset, encoder.cell_bytes, first, last, *times, indexes=group.indexes

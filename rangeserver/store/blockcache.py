@@ -6,7 +6,8 @@ from collections import OrderedDict
 
 from hypercell.kernels.blockreader import Block
 
-BLOCK_OVERHEAD_BYTES = 4096  # Arrow's objects for the eight columns of a block
+BLOCK_OVERHEAD_BYTES = 12 * 1024  # Arrow's objects for the eight columns of a block, as measured
+HEAP_WASTE = 1.3  # blocks outlive the buffers around them, and leave holes that the system counts as ours
 
 Blocks = dict[int, Block]  # one store's cached blocks, by number; its cursors look here without calling Python
 
@@ -56,6 +57,6 @@ class BlockCache:
                 self._account(block, queue is self._in_memory, -1)
 
     def _account(self, block: Block, in_memory: bool, sign: int) -> None:
-        size = sign * (block.memory + BLOCK_OVERHEAD_BYTES)
+        size = sign * (int(HEAP_WASTE * block.memory) + BLOCK_OVERHEAD_BYTES)
         self.size += size
         self._in_memory_size += size if in_memory else 0
