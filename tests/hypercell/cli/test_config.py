@@ -1,28 +1,14 @@
-import dataclasses
 import re
-from pathlib import Path
 
 import pytest
 
 from hypercell.cli.config import chosen_settings
 from hypercell.errors import HypercellError
-from hypercell.settings import Settings, key_of
-
-MANUAL = Path(__file__).parents[3] / "docs" / "running.md"
-
-
-def settings_table():
-    rows = []
-    for setting in dataclasses.fields(Settings):
-        default, least = setting.default, setting.metadata["least"]
-        shown, least = "empty" if default == "" else default, "" if least is None else least
-        rows.append(f"| `{key_of(setting.name)}` | {shown} | {least} | {setting.metadata['meaning']} |")
-    return rows
+from scripts.settings_table import MANUAL, up_to_date
 
 
 def test_the_manual_lists_every_setting():
-    _, _, table = MANUAL.read_text().partition("| Key | Default | Least | Meaning |\n|---|---|---|---|\n")
-    assert table.split("\n\n")[0].splitlines() == settings_table()
+    assert MANUAL.read_text() == up_to_date(MANUAL.read_text()), "run `python scripts/settings_table.py`"
 
 
 def test_set_overrides_the_file_of_the_manual(tmp_path):
