@@ -152,6 +152,14 @@ class Move(Call[None]):
     target: str
 
 
+class Pin(Call[dict[str, tuple[int, str]]]):
+    """From the master: have these ranges put what they hold now into a snapshot. The reply is like `Reconcile`'s."""
+
+    snapshot: str
+    generation: int
+    ranges: list[str]
+
+
 class TakeLoad(Call[dict[str, float]]):
     """From the master: the work done for each range since this was last asked, in units of one small request."""
 

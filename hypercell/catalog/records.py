@@ -6,13 +6,15 @@
     /names/<name>/<name>...      NameRecord: the tree of namespaces and tables, with names percent-encoded
     /tables/<table>              TableRecord
     /tables/<table>/<range>      RangeRecord
+    /snapshots/<snapshot>        SnapshotRecord; the first snapshot makes /snapshots
+    /snapshots/<snapshot>/<id>   RangeRecord: a *part*, which is one range as the snapshot has it
     /masters/<incarnation>       MemberRecord, ephemeral; the oldest is the active master
     /servers/<incarnation>       MemberRecord, ephemeral
     /logs/<incarnation>          LogRecord
     /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
 
-`<table>` and `<range>` are random ids that are never used again. An incarnation is one life of a
+`<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one life of a
 process: its name and a sequence number, as in `rs1-0000000007`.
 
 A RangeRecord of over 32 KiB is stored as a zlib stream, so that one with 255 access groups still fits a node.
@@ -23,7 +25,7 @@ from __future__ import annotations
 import re
 import secrets
 import zlib
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from msgspec import DecodeError, Struct, json
@@ -43,6 +45,7 @@ CLUSTER = "/cluster"
 REQUESTS = "/requests"
 NAMES = "/names"
 TABLES = "/tables"
+SNAPSHOTS = "/snapshots"
 MASTERS = "/masters"
 SERVERS = "/servers"
 LOGS = "/logs"
@@ -77,6 +80,20 @@ METADATA_NAME = NameRecord("0/0", "metadata")  # a view that clients work out; i
 class TableRecord(Record, frozen=True):
     schema: Schema
     dropped: bool = False  # it has lost its name, and its ranges and files are on their way out
+    borrows: tuple[str, ...] = ()  # the other tables in whose folders it may have files; never changes
+
+
+class SnapshotRecord(Record, frozen=True):
+    """Once it is taken, each row is in one of its parts, or in a range that has a pin for it."""
+
+    schema: Schema
+    state: Literal["taking", "taken", "dropped"]
+    borrows: tuple[str, ...]  # the tables in whose folders it may have files; never changes
+    table: str = ""  # whose ranges make its parts
+    table_path: str = ""
+    taken_at: int = 0
+    path: str = ""  # its namespace and name; empty for a hold
+    holder: str = ""  # of a hold (see idl/backup.py)
 
 
 class StoreFile(Struct, frozen=True):
@@ -115,6 +132,7 @@ class RangeRecord(Record, frozen=True):
     rules: dict[int, tuple[Rule, ...]] = {}  # by live family, oldest first
     files: dict[str, tuple[StoreFile, ...]] = {}  # by access group, oldest first
     retries: Retries = Retries()
+    pins: dict[str, int] = {}  # by snapshot: the last revision that it shows, which is not flushed yet
 
     @property
     def paths(self) -> set[str]:
@@ -142,7 +160,7 @@ class LogRecord(Record, frozen=True):
 
 
 class GarbageRecord(Record, frozen=True):
-    """Files that one range has let go of. Another may still refer to them."""
+    """Files that one range of `table` has let go of. Another, or a snapshot, may still refer to them."""
 
     table: str
     paths: tuple[str, ...]
@@ -180,6 +198,10 @@ def table_node(table: str) -> str:
 
 def range_node(table: str, range_id: str) -> str:
     return f"{TABLES}/{table}/{range_id}"
+
+
+def snapshot_node(snapshot: str) -> str:
+    return f"{SNAPSHOTS}/{snapshot}"
 
 
 def log_node(incarnation: str) -> str:

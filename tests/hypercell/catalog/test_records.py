@@ -20,7 +20,8 @@ EXAMPLES = [
     r.ClusterRecord("0123456789abcdef", True, True),
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
-    r.TableRecord(Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13), True),
+    r.TableRecord(Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13), True, ("a",)),
+    r.SnapshotRecord(Schema((), generation=13), "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c"),
     r.RangeRecord(
         start=b"a",
         end=r.END_ROW,
@@ -32,6 +33,7 @@ EXAMPLES = [
         rules={1: ((0, 2, 60),)},
         files={"g": (FILE,)},
         retries=r.Retries({77: (5, 6)}, 4),
+        pins={"d": 3},
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
     r.LogRecord(2, {2: 100, 3: 0}),
@@ -49,6 +51,12 @@ def test_golden_json(record):
     golden = GOLDEN[type(record).__name__]
     assert r.decode("/node", json.dumps(golden).encode(), type(record)) == record
     assert json.loads(r.encode(record)) == golden
+
+
+@pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (r.RangeRecord, "pins")])
+def test_a_record_from_before_snapshots_opens(kind, field):
+    older = {key: value for key, value in GOLDEN[kind.__name__].items() if key != field}
+    assert not getattr(r.decode("/node", json.dumps(older).encode(), kind), field)
 
 
 @each_kind
