@@ -1,6 +1,48 @@
 """Hypercell: a Bigtable-style database that speaks Hypertable's Thrift API and HQL.
 
-The public Python API is what `__all__` names. Every submodule is internal and may change.
+The public Python API is what `__all__` names, and `hypercell.testing`. Every other submodule is internal and may
+change. The names are imported when first used, because every service and command imports this package too.
 """
 
-__all__: list[str] = []
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hypercell.api.batch import AsyncBatch, Batch
+    from hypercell.api.database import AsyncDatabase, Database, connect, connect_async
+    from hypercell.api.options import Column, ScanOptions, Where
+    from hypercell.api.table import AsyncTable, Table
+    from hypercell.api.values import Cell, Result
+    from hypercell.errors import Code, HypercellError
+
+__all__ = [
+    "AsyncBatch",
+    "AsyncDatabase",
+    "AsyncTable",
+    "Batch",
+    "Cell",
+    "Code",
+    "Column",
+    "Database",
+    "HypercellError",
+    "Result",
+    "ScanOptions",
+    "Table",
+    "Where",
+    "connect",
+    "connect_async",
+]
+
+_HOMES = ("errors", "api.values", "api.options", "api.batch", "api.table", "api.database")  # the lightest first
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        if name in __all__:
+            for home in _HOMES:
+                if found := getattr(import_module(f"{__name__}.{home}"), name, None):
+                    return globals().setdefault(name, found)
+        raise AttributeError(f"module 'hypercell' has no attribute '{name}'")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

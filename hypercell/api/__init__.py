@@ -1,0 +1,1 @@
+"""The public Python API. The asyncio classes do the work, and the blocking ones run them on a thread of their own."""

@@ -1,0 +1,164 @@
+"""Buffered writes, for loading."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from typing import Self
+
+from hypercell.api.link import BlockingLink, Link
+from hypercell.api.values import Text, Time, Values
+from hypercell.api.writes import Fill, deleting, incrementing, putting
+from hypercell.cells import Cells
+from hypercell.client import table as native
+from hypercell.errors import Code, HypercellError
+from hypercell.kernels.packing import Packer, SchemaMismatch
+from hypercell.limits import MIB
+
+HAND_OVER_BYTES = MIB  # are packed by the caller alone, before the mutator takes them
+
+
+class AsyncBatch:
+    """Like `Batch`, for `async with`."""
+
+    def __init__(self, link: Link, table: native.Table) -> None:
+        self._link = link
+        self._table = table
+        self._packer = Packer(table.families)
+        self._mutator = table.mutator()
+        self._open = False
+        self._failure: BaseException | None = None
+
+    async def __aenter__(self) -> Self:
+        self._link.client()
+        self._open = True
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                await self.flush()
+        finally:
+            self._abandon()
+        await self._mutator.close()
+
+    async def put(self, row: Text, cells: Values, *, timestamp: Time | None = None) -> None:
+        await self._add(putting(row, cells, timestamp))
+
+    async def delete(
+        self,
+        row: Text,
+        columns: Text | Iterable[Text] | None = None,
+        *,
+        until: Time | None = None,
+        timestamp: Time | None = None,
+    ) -> None:
+        await self._add(deleting(row, columns, until, timestamp))
+
+    async def increment(self, row: Text, column: Text, amount: int = 1) -> None:
+        await self._add(incrementing(row, column, amount))
+
+    async def flush(self) -> None:
+        self._check()
+        await self._hand_over(flush=True)
+
+    async def _add(self, fill: Fill) -> None:
+        self._link.client()
+        if not self._add_at_once(fill):
+            await self._add_slowly(fill)
+
+    def _add_at_once(self, fill: Fill) -> bool:
+        """Pack a write, unless that takes the event loop: to make room, or to reload the schema."""
+        self._check()
+        if self._packer.size >= HAND_OVER_BYTES:
+            return False
+        try:
+            fill(self._packer)
+        except SchemaMismatch:
+            return False
+        return True
+
+    async def _add_slowly(self, fill: Fill) -> None:
+        while True:
+            await self._hand_over()
+            if self._add_at_once(fill):
+                return
+            if self._packer.size < HAND_OVER_BYTES:  # or other tasks have filled it meanwhile
+                await self._hand_over(await self._table.pack(fill))
+                return
+
+    async def _hand_over(self, more: Cells | None = None, *, flush: bool = False) -> None:
+        self._link.client()
+        packed, self._packer = Cells(self._packer.take(), self._packer.families), Packer(self._table.families)
+        try:
+            for cells in (packed, more):
+                if cells and cells.packed:
+                    await self._mutator.add(cells)
+            if flush:
+                await self._mutator.flush()
+        except BaseException as error:
+            self._failure = error  # some writes are lost, so no later flush may report success
+            raise
+
+    def _check(self) -> None:
+        if not self._open:
+            raise HypercellError(Code.INVALID_OPERATION, "a batch can be used only inside its `with` block")
+        if self._failure:
+            raise HypercellError(Code.WRITE_IN_DOUBT, f"the batch has failed: {self._failure!r}") from self._failure
+
+    def _abandon(self) -> None:
+        self._open, self._packer = False, Packer(self._table.families)
+
+
+class Batch:
+    """Writes that are sent in bulk and in order. They are all durable when the `with` block ends.
+
+    It is no transaction. If the block raises, what is still buffered is dropped, and what was sent stays.
+    """
+
+    def __init__(self, link: BlockingLink, batch: AsyncBatch) -> None:
+        self._link = link
+        self._batch = batch
+        self._turn = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._link.run(self._batch.__aenter__())
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._turn:
+            if kind is None:
+                self._link.run(self._batch.__aexit__(None))
+            else:
+                self._batch._abandon()
+
+    def put(self, row: Text, cells: Values, *, timestamp: Time | None = None) -> None:
+        """As `Table.put`."""
+        self._add(putting(row, cells, timestamp))
+
+    def delete(
+        self,
+        row: Text,
+        columns: Text | Iterable[Text] | None = None,
+        *,
+        until: Time | None = None,
+        timestamp: Time | None = None,
+    ) -> None:
+        """As `Table.delete`."""
+        self._add(deleting(row, columns, until, timestamp))
+
+    def increment(self, row: Text, column: Text, amount: int = 1) -> None:
+        """As `Table.increment`, but without learning the total."""
+        self._add(incrementing(row, column, amount))
+
+    def flush(self) -> None:
+        """Return once every write so far is durable."""
+        self._link.check()
+        with self._turn:
+            self._link.run(self._batch.flush())
+
+    def _add(self, fill: Fill) -> None:
+        self._link.check()
+        with self._turn:
+            if not self._batch._add_at_once(fill):
+                self._link.run(self._batch._add_slowly(fill))

@@ -1,0 +1,189 @@
+"""Connecting, namespaces and HQL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Coroutine, Generator
+from pathlib import Path
+from typing import Any, Self
+
+from hypercell.api.link import BlockingLink, Link
+from hypercell.api.loopthread import LoopThread
+from hypercell.api.table import AsyncTable, Table
+from hypercell.api.values import Result, Text
+from hypercell.catalog.paths import resolve
+from hypercell.cli.state import hyperspace_of
+from hypercell.client.client import Client
+from hypercell.errors import Code, HypercellError
+from hypercell.kernels.rows import as_bytes
+from hypercell.settings import Settings
+
+CONNECT_SECONDS = 10
+
+
+def connect(
+    *,
+    dir: str | os.PathLike[str] | None = None,
+    hyperspace: str | None = None,
+    namespace: str = "/",
+    timeout: float = Settings.request_timeout,
+) -> Database:
+    """Connect to the cluster that `hypercell up` runs in `dir`, or to the one whose catalog is at `hyperspace`.
+
+    A call is retried for `timeout` seconds, so that a failover is only a pause.
+    """
+    thread = LoopThread()
+    try:
+        database = thread.run(_open(dir, hyperspace, namespace, timeout))
+    except BaseException:
+        thread.stop()
+        raise
+    return Database(BlockingLink(thread, database._link), database)
+
+
+def connect_async(
+    *,
+    dir: str | os.PathLike[str] | None = None,
+    hyperspace: str | None = None,
+    namespace: str = "/",
+    timeout: float = Settings.request_timeout,
+) -> _Opening:
+    """Like `connect`, for `await` or `async with`. The connection belongs to the running event loop."""
+    return _Opening(_open(dir, hyperspace, namespace, timeout))
+
+
+class AsyncDatabase:
+    """Like `Database`, with coroutines."""
+
+    def __init__(self, link: Link, path: str) -> None:
+        self._link = link
+        self._path = path
+
+    def __repr__(self) -> str:
+        return f"<hypercell.AsyncDatabase {self._path}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def path(self) -> str:
+        return self._path
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def execute(self, statement: Text) -> Result:
+        from hypercell.api.statements import execute  # the parser is slow to import
+
+        return await execute(self._link.client(), self._path, as_bytes(statement, "a statement"))
+
+    async def table(self, name: str) -> AsyncTable:
+        return AsyncTable(self._link, await self._link.client().table(self._resolve(name)))
+
+    async def namespace(self, name: str, *, create: bool = False) -> AsyncDatabase:
+        client, path = self._link.client(), self._resolve(name)
+        if not await client.namespace_exists(path):
+            if not create:
+                raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}")
+            try:
+                await client.create_namespace(path)
+            except HypercellError as error:
+                if error.code is not Code.NAMESPACE_EXISTS:
+                    raise
+        return AsyncDatabase(self._link, path)
+
+    async def tables(self) -> list[str]:
+        return [name for name, is_namespace in await self._link.client().listing(self._path) if not is_namespace]
+
+    async def namespaces(self) -> list[str]:
+        return [name for name, is_namespace in await self._link.client().listing(self._path) if is_namespace]
+
+    def _resolve(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise TypeError(f"a name must be str, not {type(name).__name__}")
+        return resolve(self._path, name)
+
+
+class Database:
+    """A connection, seen from one namespace. Any number of threads may use it at once.
+
+    Names are always taken to lie below that namespace, so that no name can lead out of it.
+    """
+
+    def __init__(self, link: BlockingLink, database: AsyncDatabase) -> None:
+        self._link = link
+        self._database = database
+
+    def __repr__(self) -> str:
+        return f"<hypercell.Database {self.path}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def path(self) -> str:
+        """That of the namespace."""
+        return self._database.path
+
+    def close(self) -> None:
+        """End the connection, for every namespace and table that came from it. Calls that are under way fail."""
+        self._link.close()
+
+    def execute(self, statement: Text) -> Result:
+        """Run one HQL statement."""
+        return self._link.run(self._database.execute(statement))
+
+    def table(self, name: str) -> Table:
+        """Return a table, which must exist."""
+        return Table(self._link, self._link.run(self._database.table(name)))
+
+    def namespace(self, name: str, *, create: bool = False) -> Database:
+        """Return the same connection, seen from a namespace below this one. With `create`, make it if need be."""
+        return Database(self._link, self._link.run(self._database.namespace(name, create=create)))
+
+    def tables(self) -> list[str]:
+        """Return the names of the tables in this namespace, sorted."""
+        return self._link.run(self._database.tables())
+
+    def namespaces(self) -> list[str]:
+        """Return the names of the namespaces in this one, sorted."""
+        return self._link.run(self._database.namespaces())
+
+
+class _Opening:
+    def __init__(self, opening: Coroutine[Any, Any, AsyncDatabase]) -> None:
+        self._opening = opening
+
+    def __await__(self) -> Generator[Any, None, AsyncDatabase]:
+        return self._opening.__await__()
+
+    async def __aenter__(self) -> AsyncDatabase:
+        self._database = await self._opening
+        return self._database
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._database.close()
+
+
+async def _open(
+    dir: str | os.PathLike[str] | None, hyperspace: str | None, namespace: str, timeout: float
+) -> AsyncDatabase:
+    if (dir is None) == (hyperspace is None):
+        raise TypeError("connect needs either dir or hyperspace")
+    hosts = hyperspace if dir is None else hyperspace_of(Path(dir))
+    if not isinstance(hosts, str):
+        raise TypeError(f"hyperspace must be a str such as 'host:15861', not {type(hosts).__name__}")
+    settings = Settings.parse({"request.timeout": timeout})
+    link = Link(await Client.connect(hosts, settings, wait=min(CONNECT_SECONDS, settings.request_timeout)))
+    try:
+        root = AsyncDatabase(link, "/")
+        return root if namespace == "/" else await root.namespace(namespace)
+    except BaseException:
+        await link.close()
+        raise

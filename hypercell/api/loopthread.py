@@ -1,0 +1,135 @@
+"""An event loop on a thread of its own, on which any other thread can run a coroutine and wait for it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+import uvloop
+
+from hypercell.errors import Code, HypercellError
+
+T = TypeVar("T")
+
+STOP_SECONDS = 5  # for the thread to end; past that it is left behind, as the daemon that it is
+
+_running: set[LoopThread] = set()
+
+
+def closed_error() -> HypercellError:
+    return HypercellError(Code.INVALID_OPERATION, "the connection is closed")
+
+
+def forked_error() -> HypercellError:
+    return HypercellError(
+        Code.INVALID_OPERATION, "a connection cannot be used after a fork; connect again in the child"
+    )
+
+
+class _Call(Generic[T]):
+    """A bare lock hands the outcome over. It costs a fraction of what a concurrent.futures.Future does."""
+
+    __slots__ = ("done", "task", "work")
+
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        self.work = work
+        self.done = threading.Lock()
+        self.done.acquire()
+
+    def start(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.task = loop.create_task(self.work)
+        self.task.add_done_callback(self._finish)
+
+    def cancel(self) -> None:
+        if hasattr(self, "task"):
+            self.task.cancel()
+
+    def _finish(self, task: asyncio.Task[T]) -> None:
+        if not task.cancelled():
+            task.exception()  # its caller may have been interrupted
+        self.done.release()
+
+
+class LoopThread:
+    """Every call that `run` accepts is scheduled ahead of the stop, and so ends: no caller waits for ever."""
+
+    def __init__(self) -> None:
+        self._loop = uvloop.new_event_loop()
+        self._gate = threading.RLock()  # re-entrant, because a finalizer or a signal handler may run at any point
+        self._refusal: Callable[[], HypercellError] | None = None
+        self._stopping: asyncio.Future[Callable[[], Coroutine[Any, Any, None]] | None] = self._loop.create_future()
+        self._thread = threading.Thread(target=self._serve, name="hypercell", daemon=True)
+        _running.add(self)
+        self._thread.start()
+
+    def check(self) -> None:
+        if self._refusal:
+            raise self._refusal()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Return the outcome of `work`. An interruption, such as Ctrl-C, cancels it."""
+        call = _Call(work)
+        try:
+            if not self._submit(call):
+                work.close()
+                self.check()
+                raise RuntimeError("a blocking call cannot be made from the connection's own thread")
+            call.done.acquire()
+        except BaseException:
+            self.post(call.cancel)
+            raise
+        if call.task.cancelled():
+            raise closed_error()
+        return call.task.result()
+
+    def post(self, callback: Callable[[], object]) -> None:
+        """Have the loop call this, unless it has stopped."""
+        with self._gate:
+            if not self._refusal:
+                self._loop.call_soon_threadsafe(callback)
+
+    def stop(self, last: Callable[[], Coroutine[Any, Any, None]] | None = None) -> None:
+        """Cancel what is under way, run `last`, and end the thread. It does not wait for that."""
+        with self._gate:
+            if not self._refusal:
+                self._refusal = closed_error
+                self._loop.call_soon_threadsafe(self._stopping.set_result, last)
+
+    def join(self) -> None:
+        if self._thread is not threading.current_thread() and not sys.is_finalizing():
+            self._thread.join(STOP_SECONDS)
+
+    def _submit(self, call: _Call[T]) -> bool:
+        with self._gate:
+            if self._refusal or threading.get_ident() == self._thread.ident:
+                return False
+            self._loop.call_soon_threadsafe(call.start, self._loop)
+            return True
+
+    def _serve(self) -> None:
+        with contextlib.closing(self._loop):
+            self._loop.run_until_complete(self._until_stopped())
+        _running.discard(self)
+
+    async def _until_stopped(self) -> None:
+        last = await self._stopping
+        try:
+            if last:
+                await last()
+        finally:
+            while others := asyncio.all_tasks() - {asyncio.current_task()}:
+                for task in others:
+                    task.cancel()
+                await asyncio.wait(others)
+
+    def _disown(self) -> None:
+        """The child of a fork has no thread, and shares the parent's sockets: it must not so much as free the loop."""
+        self._gate, self._refusal = threading.RLock(), forked_error
+
+
+os.register_at_fork(after_in_child=lambda: [each._disown() for each in _running])

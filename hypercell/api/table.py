@@ -1,0 +1,206 @@
+"""Reads and writes on one table."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from typing import Unpack
+
+from hypercell.api.batch import AsyncBatch, Batch
+from hypercell.api.link import BlockingLink, Link
+from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec
+from hypercell.api.values import Cell, Row, Text, Time, Values, int64
+from hypercell.api.writes import Fill, deleting, putting
+from hypercell.cells import Cells
+from hypercell.client import table as native
+from hypercell.client.indexes import index_for
+from hypercell.errors import Code, HypercellError
+from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
+from hypercell.scanspec import ScanSpec
+
+
+class AsyncTable:
+    """Like `Table`, with coroutines and asynchronous iterators."""
+
+    def __init__(self, link: Link, table: native.Table) -> None:
+        self._link = link
+        self._table = table
+
+    def __repr__(self) -> str:
+        return f"<hypercell.AsyncTable {self.path}>"
+
+    @property
+    def path(self) -> str:
+        return self._table.path
+
+    async def put(self, row: Text, cells: Values, *, timestamp: Time | None = None) -> None:
+        await self._write(putting(row, cells, timestamp))
+
+    async def delete(
+        self,
+        row: Text,
+        columns: Text | Iterable[Text] | None = None,
+        *,
+        until: Time | None = None,
+        timestamp: Time | None = None,
+    ) -> None:
+        await self._write(deleting(row, columns, until, timestamp))
+
+    async def increment(self, row: Text, column: Text, amount: int = 1) -> int:
+        return await self._native().increment(row_key(row), *_split(column), int64(amount, "amount"))
+
+    async def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
+        return await self._check_and_write(row, column, expected, putting(row, cells, None))
+
+    def batch(self) -> AsyncBatch:
+        return AsyncBatch(self._link, self._table)
+
+    async def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
+        if columns is None and until is None:
+            return columns_of(*await self._native().get_row(row_key(row)))
+        return (await self._get_many(*_lookup([row], columns, until)))[0]
+
+    async def get_many(
+        self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None
+    ) -> list[dict[str, bytes]]:
+        return await self._get_many(*_lookup(rows, columns, until))
+
+    def scan(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Row]:
+        return self._rows(_row_spec(options))
+
+    def cells(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Cell]:
+        return (cell async for page in self._pages(scan_spec(options)) for cell in cells_of(*page))
+
+    def _native(self) -> native.Table:
+        self._link.client()
+        return self._table
+
+    async def _write(self, fill: Fill) -> None:
+        table = self._native()
+        await table.write(await table.pack(fill))
+
+    async def _check_and_write(self, row: Text, column: Text, expected: Text | None, fill: Fill) -> bool:
+        table, value = self._native(), None if expected is None else as_bytes(expected, "expected")
+        return await table.check_and_put(row_key(row), *_split(column), value, await table.pack(fill))
+
+    async def _get_many(self, rows: list[bytes], spec: ScanSpec) -> list[dict[str, bytes]]:
+        found = {row: cells async for row, cells in self._rows(spec)}
+        return [dict(found.get(row, ())) for row in rows]
+
+    async def _rows(self, spec: ScanSpec) -> AsyncIterator[Row]:
+        builder = RowBuilder()
+        async for page in self._pages(spec):
+            for row in builder.feed(*page):
+                yield row
+        for row in builder.finish():
+            yield row
+
+    async def _pages(self, spec: ScanSpec) -> AsyncIterator[Cells]:
+        table = self._native()
+        if spec.and_predicates and len(spec.predicates) > 1:
+            await _require_index(table, spec)
+        with closing(await table.open_scanner(spec)) as scanner:
+            while page := await scanner.next_page():
+                yield page
+                self._link.client()
+
+
+class Table:
+    """A table, from `Database.table`. Any number of threads may use it at once.
+
+    A column is `family:qualifier`, or just `family` if it has no qualifier. A write is durable when it returns, is
+    applied exactly once, and shows all at once.
+    """
+
+    def __init__(self, link: BlockingLink, table: AsyncTable) -> None:
+        self._link = link
+        self._table = table
+
+    def __repr__(self) -> str:
+        return f"<hypercell.Table {self.path}>"
+
+    @property
+    def path(self) -> str:
+        return self._table.path
+
+    def put(self, row: Text, cells: Values, *, timestamp: Time | None = None) -> None:
+        """Write a value to each of some columns of a row. A counter is set to the decimal number given."""
+        self._link.run(self._table._write(putting(row, cells, timestamp)))
+
+    def delete(
+        self,
+        row: Text,
+        columns: Text | Iterable[Text] | None = None,
+        *,
+        until: Time | None = None,
+        timestamp: Time | None = None,
+    ) -> None:
+        """Delete a row, or some of its columns and families: the versions before `until`, or the one at `timestamp`."""
+        self._link.run(self._table._write(deleting(row, columns, until, timestamp)))
+
+    def increment(self, row: Text, column: Text, amount: int = 1) -> int:
+        """Add to a counter, and return its new total."""
+        return self._link.run(self._table.increment(row, column, amount))
+
+    def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
+        """Put `cells` only if `column` holds `expected`, or for None has no value. Return whether it did."""
+        return self._link.run(self._table._check_and_write(row, column, expected, putting(row, cells, None)))
+
+    def batch(self) -> Batch:
+        """Return a context manager that sends many writes together."""
+        return Batch(self._link, self._table.batch())
+
+    def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
+        """Return the latest value of each column of a row; {} if there is no such row."""
+        if columns is None and until is None:
+            return self._link.run(self._table.get(row))
+        return self.get_many([row], columns, until=until)[0]
+
+    def get_many(
+        self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None
+    ) -> list[dict[str, bytes]]:
+        """Return what `get` would for each row, in the order given, with one call to each range."""
+        return self._link.run(self._table._get_many(*_lookup(rows, columns, until)))
+
+    def scan(self, **options: Unpack[ScanOptions]) -> Iterator[Row]:
+        """Yield the key of each row, and the latest value of each of its columns."""
+        return self._rows(_row_spec(options))
+
+    def cells(self, **options: Unpack[ScanOptions]) -> Iterator[Cell]:
+        """Yield every version of every cell, with its timestamp."""
+        return chain.from_iterable(cells_of(*page) for page in self._pages(scan_spec(options)))
+
+    def _rows(self, spec: ScanSpec) -> Iterator[Row]:
+        builder = RowBuilder()
+        for page in self._pages(spec):
+            yield from builder.feed(*page)
+        yield from builder.finish()
+
+    def _pages(self, spec: ScanSpec) -> Iterator[Cells]:
+        return self._link.iterate(self._table._pages(spec))
+
+
+def _split(column: Text) -> tuple[bytes, bytes]:
+    family, _, qualifier = as_bytes(column, "a column").partition(b":")
+    return family, qualifier
+
+
+def _row_spec(options: ScanOptions) -> ScanSpec:
+    spec = scan_spec(options)
+    if spec.versions > 1 or spec.return_deletes:
+        raise ValueError("scan gives one value for each column; use cells for more versions, or for tombstones")
+    return replace(spec, versions=1)
+
+
+def _lookup(rows: Iterable[Text], columns: Columns | None, until: Time | None) -> tuple[list[bytes], ScanSpec]:
+    keys = row_keys(rows)
+    return keys, scan_spec({"rows": keys, "columns": columns, "until": until, "versions": 1})
+
+
+async def _require_index(table: native.Table, spec: ScanSpec) -> None:
+    """HQL would quietly take AND for OR."""
+    await table.refresh()
+    if not index_for(spec.predicates, {family.name: family for family in table.schema.families}):
+        raise HypercellError(Code.BAD_SCAN_SPEC, "match_all needs an index that serves every test in `where`")

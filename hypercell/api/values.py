@@ -1,0 +1,64 @@
+"""What the Python API takes and returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from hypercell.scanspec import MAX_TIME, MIN_TIME
+
+Text = str | bytes  # a str stands for its UTF-8
+Time = int | datetime  # an int is nanoseconds since 1970
+Values = Mapping[Any, Text]  # by column; `Any`, because a dict[str, ...] is no Mapping[str | bytes, ...]
+Row = tuple[bytes, dict[str, bytes]]
+
+EARLIEST = MIN_TIME + 4  # the few below stand for "none" and "now"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Cell(Struct, frozen=True, gc=False, repr_omit_defaults=True):
+    """One version of one column of a row. Its timestamp is in nanoseconds since 1970."""
+
+    row: bytes
+    column: str
+    value: bytes
+    timestamp: int
+    tombstone: Literal["row", "family", "column", "version"] | None = None  # what it deletes, if it is a delete
+
+
+class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
+    """What a statement gave. Iterating over it gives its cells."""
+
+    cells: list[Cell] = []  # of SELECT and DUMP TABLE
+    lines: list[str] = []  # of SHOW, DESCRIBE, EXPLAIN, STATUS and the like
+    written: int = 0  # cells, by INSERT, DELETE and LOAD DATA
+
+    def __iter__(self) -> Iterator[Cell]:
+        return iter(self.cells)
+
+
+def nanoseconds(time: Time, what: str) -> int:
+    if isinstance(time, datetime):
+        if time.utcoffset() is None:
+            raise ValueError(f"{what} is a datetime with no time zone")
+        time = (time - _EPOCH) // timedelta(microseconds=1) * 1000
+    number = integer(time, what, "an int of nanoseconds or a datetime")
+    if not EARLIEST <= number <= MAX_TIME:
+        raise ValueError(f"{what} is outside the years 1677 to 2262")
+    return number
+
+
+def integer(number: Any, what: str, expected: str = "an int") -> int:
+    """Take NumPy's integers too, but no bool."""
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise TypeError(f"{what} must be {expected}, not {type(number).__name__}")
+    return int(number.__index__())
+
+
+def int64(number: int, what: str) -> int:
+    if not -(2**63) <= (number := integer(number, what)) < 2**63:
+        raise ValueError(f"{what} does not fit in 64 bits")
+    return number
