@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from itertools import groupby, product
+
 from msgspec.structs import replace
 
 from hypercell.catalog.records import RangeRecord, StoreFile
 from hypercell.clock import SECOND
+from hypercell.kernels.cellcache import CellCache
 from rangeserver.range import Range
 from rangeserver.rewriting import Sources, new_files, rewrite
 
@@ -32,22 +36,30 @@ async def flush_locked(range: Range) -> None:
         retries = range.retries.snapshot(
             host.wall_ns(), int(RETRY_MEMORY_FACTOR * host.settings.request_timeout * SECOND)
         )
-    first, last = caches[0].first_revision, caches[-1].last_revision
-    added: dict[str, StoreFile] = {}
+    stretches, last = _between_pins(range, caches), caches[-1].last_revision
+    added: dict[str, list[StoreFile]] = {}
 
     def with_files(record: RangeRecord) -> RangeRecord:
-        files = record.files | {group: (*record.files.get(group, ()), file) for group, file in added.items()}
+        files = record.files | {group: (*record.files.get(group, ()), *new) for group, new in added.items()}
         highest = max(record.highest_revision, now)
         return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries)
 
     async with new_files(range) as written:
-        for group in range.layout.groups:
-            cursors = [cursor for cache in caches if (cursor := cache.cursor(group.number))]
-            complete_at = None if range.record.files.get(group.name) else last
-            if cursors and (file := await rewrite(range, group, Sources(cursors, first, last, complete_at))):
-                written.append(added.setdefault(group.name, file))
+        for group, stretch in product(range.layout.groups, stretches):
+            cursors = [cursor for cache in stretch if (cursor := cache.cursor(group.number))]
+            start, end = stretch[0].first_revision, stretch[-1].last_revision
+            complete_at = None if range.record.files.get(group.name) or group.name in added else end
+            if cursors and (file := await rewrite(range, group, Sources(cursors, start, end, complete_at))):
+                written.append(file)
+                added.setdefault(group.name, []).append(file)
         host.reach("flush.written")
         await range.commit(with_files)
     range.drop_caches(len(caches))
     host.needs_upkeep.set()
     host.reach("flush.committed")
+
+
+def _between_pins(range: Range, caches: list[CellCache]) -> list[list[CellCache]]:
+    """No file may hold revisions from both sides of a pin."""
+    pins = sorted(range.pins.values())
+    return [list(stretch) for _, stretch in groupby(caches, lambda cache: bisect_left(pins, cache.first_revision))]

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Conflict, Create, Replace, Stored
 from hypercell.catalog.records import GarbageRecord, RangeRecord
@@ -47,6 +49,8 @@ class Range:
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
         self.stores: dict[str, list[CellStore]] = {}  # as `record.files` has them
         self.unsettled: deque[Unsettled] = deque()
+        self.pins = dict(self.record.pins)  # with those that the next commit will record
+        self.last_unlogged = 0  # the latest revision that is in no log
         self.load = 0.0  # work since the master last asked
         self.interruptions = 0  # tasks that want a compaction to give up
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
@@ -142,10 +146,10 @@ class Range:
         async with self.committing:
             self.require_open()
             record = change(self.record)
-            changes: list[Change] = [Replace(self.node, record, self.version)]
+            changes: list[Change] = []
             if dropped := self.record.paths - record.paths:
                 changes.append(Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(self.table, (*dropped,))))
-            await self.transact(changes)
+            record = await self._commit_with_pins(record, changes)
             self.record, self.version = record, self.version + 1
             self.retention = Retention(record.rules)
             if not self.closed:
@@ -154,9 +158,33 @@ class Range:
     async def transact(self, changes: list[Change]) -> None:
         try:
             await self.host.incarnation.commit(changes)
-        except Conflict:
-            self.close()  # no one else writes the node of a live owner, so the table is gone
+        except Conflict as conflict:
+            if conflict.change.node == self.node:
+                self.close()  # no one else writes the node of a live owner, so the table is gone
             raise
+
+    def part(self, snapshot: str, record: RangeRecord) -> Create:
+        """Put the files of a record into a snapshot, but for those after its pin."""
+        last = self.pins.get(snapshot, record.flushed_revision)
+        files = {group: tuple(f for f in files if f.first_revision <= last) for group, files in record.files.items()}
+        part = replace(record, owner="", log="", flushed_revision=last, files=files, pins={})
+        return Create(f"{records.snapshot_node(snapshot)}/{self.id}", part)
+
+    async def _commit_with_pins(self, record: RangeRecord, changes: list[Change]) -> RangeRecord:
+        """Each pin that the files have reached becomes a part, and the record keeps the others."""
+        while True:
+            parts = {id: self.part(id, record) for id, last in self.pins.items() if last <= record.flushed_revision}
+            record = replace(record, pins={id: last for id, last in self.pins.items() if id not in parts})
+            try:
+                await self.transact([Replace(self.node, record, self.version), *changes, *parts.values()])
+            except Conflict as conflict:
+                refused = next((id for id, part in parts.items() if part is conflict.change), None)
+                if refused is None:
+                    raise
+                del self.pins[refused]  # the snapshot was dropped, or has this part already
+            else:
+                self.pins = {id: last for id, last in self.pins.items() if id not in parts}
+                return record
 
     def close(self) -> None:
         """Let go of memory and files. Whatever was not flushed is left to the log."""

@@ -25,6 +25,8 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
         if range is None or entry.last_revision <= range.record.flushed_revision:
             continue
         host.clock.observe(entry.last_revision)
+        if any(range.caches[-1].last_revision <= pin < entry.last_revision for pin in range.pins.values()):
+            range.freeze()
         range.insert(entry.cells)
         range.retries.note(entry.writer, entry.number, entry.first_sent)
         if host.memory.is_full:
@@ -35,6 +37,9 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
 
 async def take_over(range: Range) -> None:
     """After this, the range needs no log but ours, and follows the table's current schema."""
+    # A pin may lie past all that the log held: at a write that failed, or that was never synced.
+    last = max(range.record.flushed_revision, *(cache.last_revision for cache in range.caches))
+    range.pins = {snapshot: min(pin, last) for snapshot, pin in range.pins.items()}
     await flush(range)
     range.host.reach("recovery.flushed")
     ours = range.host.incarnation.id

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Create
@@ -23,9 +23,11 @@ from idl.rangeserver import Compaction
 from rangeserver.compaction import compact, compact_fully, wants_compaction
 from rangeserver.flush import flush
 from rangeserver.handover import move
-from rangeserver.holdings import Holdings
+from rangeserver.holdings import Failures, Holdings
 from rangeserver.host import Host
+from rangeserver.inspection import Inspection
 from rangeserver.lookup import Lookup
+from rangeserver.pinning import pin
 from rangeserver.reading import Snapshot
 from rangeserver.readonly import ReadOnly
 from rangeserver.upkeep import Upkeep
@@ -41,6 +43,7 @@ class RangeServer:
     def __init__(self, env: Environment, incarnation: Incarnation) -> None:
         self.host = Host(env, incarnation)
         self.holdings = Holdings(self.host)
+        self.inspection = Inspection(self.host, self.holdings)
         self._upkeep = Upkeep(self.host, self.holdings)
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
         self._dismissed = env.dismissed
@@ -97,7 +100,10 @@ class RangeServer:
         return self.host.tasks.start(self._compact(call))
 
     def reconcile(self, call: calls.Reconcile) -> object:
-        return self.host.tasks.start(self._reconcile(call))
+        return self.host.tasks.start(_as_reply(self.holdings.reconcile(call.ranges)))
+
+    def pin(self, call: calls.Pin) -> object:
+        return self.host.tasks.start(_as_reply(pin(self.host, self.holdings, call)))
 
     def move(self, call: calls.Move) -> object:
         return self.host.tasks.start(move(self.holdings[call.range], call.target))
@@ -143,10 +149,6 @@ class RangeServer:
         while call.kind is Compaction.MERGING and wants_compaction(range, min_files=2):
             await compact(range, min_files=2)
 
-    async def _reconcile(self, call: calls.Reconcile) -> dict[str, tuple[int, str]]:
-        failures = await self.holdings.reconcile(call.ranges)
-        return {id: (failure.code.value, failure.cause) for id, failure in failures.items()}
-
     async def _give_ranges_back(self) -> None:
         try:
             async with asyncio.timeout(PARTING_SECONDS):
@@ -157,3 +159,7 @@ class RangeServer:
                         await move(range, "")
         except (HypercellError, TimeoutError) as error:
             logger.warning("stopping with writes that only the log holds: %r", error)
+
+
+async def _as_reply(work: Awaitable[Failures]) -> dict[str, tuple[int, str]]:
+    return {id: (failure.code.value, failure.cause) for id, failure in (await work).items()}

@@ -10,6 +10,7 @@ from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
 from hypercell.member_service import MemberService, environment
 from hypercell.service import ServiceOptions
+from idl import backup
 from idl import rangeserver as calls
 from rangeserver.server import RangeServer
 
@@ -23,6 +24,11 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.Compact: RangeServer.compact,
         calls.Reconcile: RangeServer.reconcile,
         calls.Move: RangeServer.move,
+        calls.Pin: RangeServer.pin,
+        backup.VerifyStore: lambda server, call: server.host.tasks.start(server.inspection.verify_store(call)),
+        backup.VerifyLog: lambda server, call: server.host.tasks.start(server.inspection.verify_log(call)),
+        backup.ReopenStore: lambda server, call: server.host.tasks.start(server.inspection.reopen_store(call)),
+        backup.DiscardStore: lambda server, call: server.host.tasks.start(server.inspection.discard_store(call)),
         calls.TakeLoad: RangeServer.take_load,
         calls.ReloadReadOnly: RangeServer.reload_read_only,
         calls.Stop: RangeServer.stop,

@@ -43,6 +43,8 @@ class PendingWrite:
         self.entry: Entry | None = self._entry
         self._range = range
         self._inserted = False
+        if call.durability is Durability.NO_LOG:
+            range.last_unlogged = last
         range.unsettled.append(self)
         range.load += 1 + len(cells) / BYTES_PER_LOAD
         host.memory.charge(cells=len(cells))

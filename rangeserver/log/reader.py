@@ -11,6 +11,13 @@ from rangeserver.log import format
 from rangeserver.log.format import RECORD_HEADER_BYTES, RECORD_MAGIC, SEGMENT_HEADER_BYTES, Entry, Link
 
 
+class LogDamage(Corrupt):
+    def __init__(self, log: str, segment: int, what: str, sound_bytes: int) -> None:
+        super().__init__(f"the commit log {segment_path(log, segment)} is damaged: {what}")
+        self.segment = segment
+        self.sound_bytes = sound_bytes  # of the segment, before the flaw
+
+
 class LogReader:
     def __init__(self, storage: Storage, log: str, first_segment: int, ends: dict[int, int]) -> None:
         self._storage = storage
@@ -25,7 +32,7 @@ class LogReader:
         for link in chain:
             data = await self._read(*link)
             if len(data) < link.length:
-                raise self._damage(link.segment, f"it has {len(data)} of its {link.length} bytes")
+                raise self._damage(link.segment, f"it has {len(data)} of its {link.length} bytes", len(data))
             for entry in await asyncio.to_thread(self._parse, link.segment, data, link is chain[-1]):
                 yield entry
 
@@ -67,21 +74,21 @@ class LogReader:
             try:
                 body = format.read_body(data, at + RECORD_HEADER_BYTES, header) if header else None
             except (ValueError, RecursionError) as error:
-                raise self._damage(segment, f"the record at byte {at} is not valid: {error}") from error
+                raise self._damage(segment, f"the record at byte {at} is not valid: {error}", at) from error
             if header is None or body is None:
                 if is_last and not _was_synced(data, at):
                     break
-                raise self._damage(segment, f"the record at byte {at} fails its checksum")
+                raise self._damage(segment, f"the record at byte {at} fails its checksum", at)
             if self._last_number is not None and header.number > self._last_number + 1:
-                raise self._damage(segment, f"records are missing before byte {at}")
+                raise self._damage(segment, f"records are missing before byte {at}", at)
             if self._last_number is None or header.number > self._last_number:
                 entries += body
                 self._last_number = header.number
             at += RECORD_HEADER_BYTES + header.size
         return entries
 
-    def _damage(self, segment: int, what: str) -> Corrupt:
-        return Corrupt(f"the commit log {segment_path(self._log, segment)} is damaged: {what}")
+    def _damage(self, segment: int, what: str, sound_bytes: int = 0) -> LogDamage:
+        return LogDamage(self._log, segment, what, sound_bytes)
 
 
 def _was_synced(data: bytes, flaw: int) -> bool:

@@ -43,6 +43,11 @@ class Segments:
         """Once all up to this revision is flushed, the log can shrink."""
         return next((segment.last_revision for segment in self._kept.values()), 0)
 
+    @property
+    def lengths(self) -> dict[int, int]:
+        """Of the segments that are kept. That of the last includes an append that is under way."""
+        return {number: segment.size for number, segment in self._kept.items()}
+
     def send(self, body: Body, last_revision: int, sync: bool) -> Awaitable[None]:
         sync |= self._unsynced_bytes + len(body.data) > MAX_UNSYNCED_BYTES
         if self._open and self._open.size < self._segment_size:

@@ -64,6 +64,12 @@ class CellStore:
         if self._reader:
             self._reader.close()
 
+    def reopen(self) -> None:
+        """Read from the file that has the path now."""
+        reader, self._reader, self.damaged = self._reader, None, False
+        if reader:
+            reader.close()
+
     def cursor(self) -> StoreCursor:
         return StoreCursor(self, self.index, self.blocks)
 
@@ -127,6 +133,10 @@ class OpenStores:
         store, users = self._open.get(file.path) or (CellStore(file, in_memory, self._storage, self._memory), 0)
         self._open[file.path] = store, users + 1
         return store
+
+    def reopen(self, path: str) -> None:
+        if path in self._open:
+            self._open[path][0].reopen()
 
     def release(self, store: CellStore) -> None:
         _, users = self._open.pop(store.path)

@@ -1,0 +1,89 @@
+"""A range server's share of a snapshot, which waits for no flush.
+
+A range with nothing in its cell cache makes its part at once. Any other gets a *pin*: the last revision that the
+snapshot shows. That is durable once the log is synced and the range's record has it. The next flush, here or after a
+recovery, ends a file at the pin, and the transaction that commits that file also makes the part (`Range.commit`).
+"""
+
+from __future__ import annotations
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Change, Check, Conflict, Create, in_transactions
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.limits import KIB
+from idl.rangeserver import Pin
+from rangeserver.flush import flush
+from rangeserver.holdings import Failures, Holdings
+from rangeserver.host import Host
+from rangeserver.range import Range
+
+# A flush commits a range's record, and a copy of it for each pin, in one transaction. Further pins wait for it.
+MAX_PINS = 4
+MAX_COPIES_BYTES = 384 * KIB
+
+
+async def pin(host: Host, holdings: Holdings, call: Pin) -> Failures:
+    failures: Failures = {}
+    pinned: list[Range] = []
+    parts: dict[str, tuple[Check, Create]] = {}  # by range
+    async with host.log.between_commits:
+        for id in call.ranges:
+            try:
+                range = holdings[id]
+                range.require_serving(call.generation)
+                if range.cached_bytes:
+                    _add_pin(range, call.snapshot)
+                    pinned.append(range)
+                else:
+                    parts[id] = Check(range.node, range.version), range.part(call.snapshot, range.record)
+            except HypercellError as error:
+                failures[id] = error
+    try:
+        if pinned:
+            await host.log.sync()
+        for range in pinned:
+            try:
+                await _record_pin(range)
+            except HypercellError as error:
+                failures[range.id] = error
+    finally:
+        host.needs_upkeep.set()
+    return failures | await _commit_parts(host, parts)
+
+
+def _add_pin(range: Range, snapshot: str) -> None:
+    if snapshot in range.pins:
+        return
+    room = min(MAX_PINS, MAX_COPIES_BYTES // len(records.encode(range.record)))
+    if not room:
+        raise HypercellError(Code.LIMIT_EXCEEDED, f"the range {range.id} has too many files; COMPACT its table first")
+    if len(range.pins) >= room:
+        raise Unavailable(Code.BUSY, f"the range {range.id} is flushing for earlier snapshots")
+    range.pins[snapshot] = range.freeze()[-1].last_revision
+
+
+async def _record_pin(range: Range) -> None:
+    if range.last_unlogged > range.record.flushed_revision:
+        await flush(range)  # no recovery would bring these cells back
+    await range.commit(lambda record: record)
+
+
+async def _commit_parts(host: Host, parts: dict[str, tuple[Check, Create]]) -> Failures:
+    """Many go in one transaction, each only if its range still refers to the same files."""
+    failures: Failures = {}
+    for batch in in_transactions([create for _, create in parts.values()]):
+        ids = {_range_of(create) for create in batch}
+        while ids:
+            try:
+                await host.incarnation.commit([change for id in ids for change in parts[id]])
+                break
+            except Conflict as conflict:
+                if conflict.missing and isinstance(conflict.change, Create):
+                    raise  # the snapshot was given up
+                failures[_range_of(conflict.change)] = conflict
+                ids -= failures.keys()
+    return failures
+
+
+def _range_of(change: Change) -> str:
+    return change.node.rpartition("/")[2]
