@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
 from idl.rangeserver import Interval, Position
@@ -20,15 +21,27 @@ def whole_row(row: bytes) -> Interval:
     return before_row(row), after_row(row)
 
 
+def row_bound(end: Position) -> bytes:
+    """Return the least row that has no place before `end`."""
+    return end[0] if end == before_row(end[0]) else after_row(end[0])[0]
+
+
 def whole_rows(interval: Interval) -> Interval:
     """Widen an interval to the edges of the rows that it touches."""
     start, end = interval
-    return before_row(start[0]), end if end == before_row(end[0]) else after_row(end[0])
+    return before_row(start[0]), before_row(row_bound(end))
 
 
 def clip(intervals: Iterable[Interval], start: Position, end: Position) -> list[Interval]:
     parts = ((max(low, start), min(high, end)) for low, high in intervals)
     return [(low, high) for low, high in parts if low < high]
+
+
+def last_parts(intervals: list[Interval], start: Position, end: Position, most: int = 0) -> list[Interval]:
+    """Clip sorted, disjoint intervals without looking at the others. Keep only the last `most`, if that is given."""
+    low = bisect_right(intervals, start, key=lambda interval: interval[1])
+    high = bisect_left(intervals, end, key=lambda interval: interval[0])
+    return clip(intervals[max(low, high - most) if most else low : high], start, end)
 
 
 def union(intervals: Iterable[Interval]) -> list[Interval]:

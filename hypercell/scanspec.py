@@ -91,3 +91,4 @@ class ScanSpec:
     cell_limit_per_family: int = 0
     keys_only: bool = False
     return_deletes: bool = False
+    reverse: bool = False  # the last interval first, and its last row first; a row's cells keep their order

@@ -36,6 +36,35 @@ class Write(Call[str]):
     cells: bytes
 
 
+class _RowChange(Call[int]):
+    """A write that depends on one column of its row. It is always synced, and every copy gets the same answer."""
+
+    range: str
+    generation: int
+    writer: int  # these three are as in `Write`
+    number: int
+    first_sent: int
+    row: bytes
+    family: FamilyId
+    qualifier: bytes
+
+
+class CheckAndPut(_RowChange):
+    """Apply cells of the row, and answer 1, if the column's latest value is as expected. Otherwise answer 0."""
+
+    expected: bytes | None  # None: the column has no cell
+    cells: bytes
+
+
+class Increment(_RowChange):
+    """Add to a counter, and answer with its new total."""
+
+    amount: I64
+
+
+RowChange = CheckAndPut | Increment
+
+
 class SyncLog(Call[None]):
     """Make the writes that got this ticket durable, or fail with WRITE_IN_DOUBT."""
 
@@ -90,6 +119,7 @@ class ScanFilter(Struct, array_like=True, frozen=True):
     return_deletes: bool = False
     row_tests: tuple[RowTest, ...] = ()  # only rows that pass one of these are scanned
     all_row_tests: bool = False  # or all of them
+    reverse: bool = False  # rows descend; the cells of a row keep their order
 
 
 class InsideRow(Struct, array_like=True, frozen=True):
@@ -108,9 +138,12 @@ class Progress(Struct, array_like=True, frozen=True):
     cells_skipped: I64 = 0
     cells_returned: I64 = 0
     inside_row: InsideRow | None = None
+    stride: I64 = 1  # of a reverse scan (see rangeserver/reverse.py)
 
 
 class Page(Struct, array_like=True):
+    """A reverse scan goes on with the rows before that of `resume`; if `inside_row`, first with the rest of it."""
+
     cells: bytes
     progress: Progress
     resume: Position | None  # None: this range has nothing more in the intervals

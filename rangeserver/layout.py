@@ -40,6 +40,7 @@ class Layout:
                 format, indexes = GroupFormat.of(group.options), tuple(_indexes(live))
                 self.groups.append(Group(len(self.groups), group.name, live, ids, format, indexes))
         self.indexes = [index for group in self.groups for index in group.indexes]
+        self.counters = frozenset(family.id for family in schema.families if family.options.counter)
         latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
         self.latest_versions = Selection(latest, compile_regex)
 

@@ -10,13 +10,16 @@ Where an index is missing, or has so many hits that a scan is quicker, every row
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Coroutine
 from itertools import groupby, islice
+from typing import Any
 
 from msgspec.structs import replace
 
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import rows_of
 from hypercell.kernels.blockbuilder import PLACE_SHIFT
+from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.kernels.terms import term_of
 from hypercell.limits import KIB
@@ -31,6 +34,13 @@ from rangeserver.store.format import damage
 MOST_CACHE_HITS = 20_000
 MOST_INDEX_BYTES = 256 * KIB  # of one store's term pages
 BLOCKS_PER_PAGE = 256  # of one store; the scan then resumes after the last of them
+
+
+def read_page(snapshot: Snapshot, call: ScanPage) -> Page | Coroutine[Any, Any, Page]:
+    """Read forward, by index if the filter asks for that."""
+    if call.filter.row_tests and call.intervals:
+        return Lookup(snapshot, call).page()
+    return snapshot.read(Selection(call.filter, compile_regex), call.intervals, call.progress, Scan.page)
 
 
 class Lookup:

@@ -18,6 +18,7 @@ from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.retention import Retention
 from rangeserver.host import Host
 from rangeserver.layout import Layout
+from rangeserver.log.format import Entry
 from rangeserver.retries import RetryTable
 from rangeserver.store.cellstore import CellStore
 
@@ -28,7 +29,12 @@ class Unsettled(Protocol):
     writer: int
     number: int
     first_revision: int
-    done: asyncio.Future[str]
+    done: asyncio.Future[str | int]
+    entry: Entry | None  # None once it is withdrawn
+    inserted: bool  # in the cell cache
+
+    def doubt(self) -> None:
+        """Called when the log has refused an earlier write to the range."""
 
 
 class Range:

@@ -41,23 +41,29 @@ class Snapshot:
         self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
     ) -> T | Coroutine[Any, Any, T]:
         """Return the result of one page; at once, with no task, if all that it needs is in memory."""
-        families, row = selection.families, _only_row(intervals)
+        cursors = self.cursors(selection.families, _only_row(intervals))
+        if cursors is None:
+            return self._load_and_read(selection, intervals, progress, result)
+        page_size = self.range.host.settings.scan_page_size
+        scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
+        hungry = scan.run()
+        return result(scan) if scan.finished else _finish(self.range, scan, hungry, result)
+
+    def cursors(self, families: list[int], row: bytes | None) -> list[Cursor] | None:
+        """Open the sources that may hold these families, of one row if it is given. None until they are `load`ed."""
         cursors: list[Cursor] = []
         for group in self.groups:
             if group.ids.isdisjoint(families):
                 continue
             for store in self.stores[group.name]:
                 if not store.loaded:
-                    return self._load_and_read(selection, intervals, progress, result)
+                    return None
                 if row is None or store.index.may_hold(row, families):
                     cursors.append(store.cursor())
             for cache in self.caches:
                 if cursor := cache.cursor(group.number):
                     cursors.append(cursor)
-        page_size = self.range.host.settings.scan_page_size
-        scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
-        hungry = scan.run()
-        return result(scan) if scan.finished else _finish(self.range, scan, hungry, result)
+        return cursors
 
     async def page(self, selection: Selection, intervals: list[Interval], progress: Progress | None = None) -> Page:
         return await self._load_and_read(selection, intervals, progress, Scan.page)

@@ -28,7 +28,7 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
         if any(range.caches[-1].last_revision <= pin < entry.last_revision for pin in range.pins.values()):
             range.freeze()
         range.insert(entry.cells)
-        range.retries.note(entry.writer, entry.number, entry.first_sent)
+        range.retries.note(entry.writer, entry.number, entry.first_sent, entry.answer)
         if host.memory.is_full:
             # The record still names the old log, so after another crash the replay goes on from here.
             await flush(max(ranges, key=lambda each: each.cached_bytes))

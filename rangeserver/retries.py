@@ -1,4 +1,4 @@
-"""How a range applies each batch exactly once: it remembers the last one from each writer."""
+"""How a range applies each batch exactly once: it remembers the last one from each writer, and its answer."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ class RetryTable:
 
     def __init__(self, stored: Retries) -> None:
         self._latest = dict(stored.latest)
+        self._answers = dict(stored.answers)
         self._forgotten_until = stored.forgotten_until
 
     def has_applied(self, writer: int, number: int, first_sent: int) -> bool:
@@ -23,8 +24,15 @@ class RetryTable:
             raise HypercellError(Code.WRITE_IN_DOUBT, cause)
         return False
 
-    def note(self, writer: int, number: int, first_sent: int) -> None:
-        self._latest[writer] = max(self._latest.get(writer, (0, 0)), (number, first_sent))
+    def answer(self, writer: int) -> int:
+        """Return the answer to a writer's last change. It no longer waits for that of any earlier one."""
+        return self._answers.get(writer, 0)
+
+    def note(self, writer: int, number: int, first_sent: int, answer: int | None = None) -> None:
+        if (number, first_sent) > self._latest.get(writer, (0, 0)):
+            self._latest[writer] = number, first_sent
+            if answer is not None:
+                self._answers[writer] = answer
 
     def snapshot(self, now: int, keep_ns: int) -> Retries:
         """Forget the writers that have been silent for long, and return the rest."""
@@ -34,5 +42,6 @@ class RetryTable:
         for place, (writer, (_, first_sent)) in enumerate(by_age):
             if place >= MAX_WRITERS or first_sent < horizon:
                 del self._latest[writer]
+                self._answers.pop(writer, None)
                 self._forgotten_until = max(self._forgotten_until, first_sent)
-        return Retries(dict(self._latest), self._forgotten_until)
+        return Retries(dict(self._latest), self._forgotten_until, dict(self._answers))

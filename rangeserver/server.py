@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Create
@@ -14,24 +15,25 @@ from hypercell.catalog.membership import Environment
 from hypercell.catalog.records import LogRecord
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.scan import Scan
-from hypercell.kernels.selection import Selection
 from hypercell.limits import MIB
 from hypercell.positions import after_row, whole_row
-from hypercell.regexps import compile_regex
 from idl import rangeserver as calls
 from idl.rangeserver import Compaction
+from rangeserver.atomic import Held, change_row
 from rangeserver.compaction import compact, compact_fully, wants_compaction
 from rangeserver.flush import flush
 from rangeserver.handover import move
 from rangeserver.holdings import Failures, Holdings
 from rangeserver.host import Host
 from rangeserver.inspection import Inspection
-from rangeserver.lookup import Lookup
+from rangeserver.lookup import read_page
 from rangeserver.pinning import pin
+from rangeserver.range import Range
 from rangeserver.reading import Snapshot
 from rangeserver.readonly import ReadOnly
+from rangeserver.reverse import ReverseScan
 from rangeserver.upkeep import Upkeep
-from rangeserver.writing import PendingWrite, earlier_outcome
+from rangeserver.writing import begin_write, earlier_outcome, outcome_of
 
 MAX_STALLED_BYTES = 32 * MIB  # of writes that wait here for a flush; further ones wait at their clients
 PARTING_SECONDS = 10  # for flushing at a clean stop; what is left is recovered from the log
@@ -68,12 +70,21 @@ class RangeServer:
         range = self.holdings[call.range]
         if (outcome := earlier_outcome(range, call)) is not None:
             return outcome
-        range.require_serving(call.generation)
-        if self._read_only.in_force:
-            raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
+        self._require_writable(range, call.generation)
         if self.host.is_full:
-            return self.host.tasks.start(self._write_when_there_is_room(call))
-        return PendingWrite(range, call).done
+            return self.host.tasks.start(self._when_there_is_room(len(call.cells), partial(self.write, call)))
+        return begin_write(range, call).done
+
+    def change_row(self, call: calls.RowChange, held: Held | None = None) -> object:
+        range, held = self.holdings[call.range], held or {}
+        if (outcome := earlier_outcome(range, call)) is not None:
+            return outcome
+        self._require_writable(range, call.generation)
+        start_over = partial(self.change_row, call, held)
+        if self.host.is_full:
+            size = len(call.cells) + len(call.expected or b"") if isinstance(call, calls.CheckAndPut) else 0
+            return self.host.tasks.start(self._when_there_is_room(size, start_over))
+        return change_row(range, call, held, start_over)
 
     def sync_log(self, call: calls.SyncLog) -> object:
         if call.ticket != self.host.incarnation.id:
@@ -92,9 +103,9 @@ class RangeServer:
         range.require_serving(call.generation)
         if any(start[0] <= range.start or end > after_row(range.end) for start, end in call.intervals):
             raise Unavailable(Code.NOT_SERVING, "the interval is not in this range")
-        if call.filter.row_tests and call.intervals:
-            return Lookup(Snapshot(range), call).page()
-        return Snapshot(range).read(Selection(call.filter, compile_regex), call.intervals, call.progress, Scan.page)
+        if call.filter.reverse and call.intervals:
+            return ReverseScan(Snapshot(range), call).page()
+        return read_page(Snapshot(range), call)
 
     def compact(self, call: calls.Compact) -> object:
         return self.host.tasks.start(self._compact(call))
@@ -121,15 +132,20 @@ class RangeServer:
     def stop(self, call: calls.Stop) -> None:
         self._dismissed.set()
 
+    def _require_writable(self, range: Range, generation: int) -> None:
+        range.require_serving(generation)
+        if self._read_only.in_force:
+            raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
+
     async def _reload_read_only(self) -> None:
         await self._read_only.reload()
         if under_way := [range.unsettled[-1].done for range in self.holdings.all() if range.unsettled]:
             await asyncio.wait(under_way)
 
-    async def _write_when_there_is_room(self, call: calls.Write) -> object:
+    async def _when_there_is_room(self, size: int, write: Callable[[], object]) -> object:
         if self._stalled_bytes > MAX_STALLED_BYTES:
             raise Unavailable(Code.BUSY, "the range server is flushing")
-        self._stalled_bytes += len(call.cells)
+        self._stalled_bytes += size
         try:
             while self.host.is_full:
                 if failure := self._upkeep.flushes.failure:
@@ -137,9 +153,8 @@ class RangeServer:
                 self.host.needs_upkeep.set()
                 await self._upkeep.looked.wait()
         finally:
-            self._stalled_bytes -= len(call.cells)
-        outcome = self.write(call)
-        return await asyncio.shield(outcome) if isinstance(outcome, asyncio.Future) else outcome
+            self._stalled_bytes -= size
+        return await outcome_of(write())
 
     async def _compact(self, call: calls.Compact) -> None:
         range = self.holdings[call.range]

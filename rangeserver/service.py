@@ -18,6 +18,8 @@ from rangeserver.server import RangeServer
 def range_server(env: Environment) -> MemberService[RangeServer]:
     methods: dict[type, Callable[[RangeServer, Any], object]] = {
         calls.Write: RangeServer.write,
+        calls.CheckAndPut: RangeServer.change_row,
+        calls.Increment: RangeServer.change_row,
         calls.SyncLog: RangeServer.sync_log,
         calls.GetRow: RangeServer.get_row,
         calls.ScanPage: RangeServer.scan_page,

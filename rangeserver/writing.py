@@ -8,43 +8,57 @@ from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import stamp
 from hypercell.limits import KIB
 from hypercell.prompt import Prompt
-from idl.rangeserver import Durability, Write
+from idl.rangeserver import Durability, RowChange, Write
 from rangeserver.log.format import Entry
 from rangeserver.range import Range
 
 BYTES_PER_LOAD = 4 * KIB  # moving this much costs about as much as one small request
 
 
-def earlier_outcome(range: Range, call: Write) -> asyncio.Future[str] | str | None:
+def earlier_outcome(range: Range, call: Write | RowChange) -> asyncio.Future[str | int] | str | int | None:
     """If this batch has come before, return what the first copy got or will get."""
     if range.retries.has_applied(call.writer, call.number, call.first_sent):
-        return _ticket(range, call.durability)
+        return _ticket(range, call.durability) if isinstance(call, Write) else range.retries.answer(call.writer)
     for write in range.unsettled:
         if write.writer == call.writer and write.number >= call.number:
             return write.done
     return None
 
 
+async def outcome_of(result: object) -> object:
+    """Wait for what a handler has returned. The write goes on even if the wait is cancelled."""
+    return await asyncio.shield(result) if isinstance(result, asyncio.Future) else result
+
+
+def begin_write(range: Range, call: Write) -> PendingWrite:
+    after = range.host.clock.now()
+    cells, last = stamped(range, call.cells, after)
+    entry = Entry(range.id, call.writer, call.number, call.first_sent, last, cells)
+    return PendingWrite(range, entry, after + 1, call.durability)
+
+
+def stamped(range: Range, cells: bytes, after: int) -> tuple[bytes, int]:
+    try:
+        return stamp(cells, range.layout.families, range.start, range.end, after)
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+
+
 class PendingWrite:
     """Reads do not see it until it is settled, because it holds the range's `now` back."""
 
-    def __init__(self, range: Range, call: Write) -> None:
-        host = range.host
-        after = host.clock.now()
-        try:
-            cells, last = stamp(call.cells, range.layout.families, range.start, range.end, after)
-        except ValueError as error:
-            raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
-        host.clock.observe(last)
-        self.writer, self.number, self.durability = call.writer, call.number, call.durability
-        self.first_revision = after + 1
-        self.done: asyncio.Future[str] = Prompt(loop=asyncio.get_running_loop())
-        self._entry = Entry(range.id, call.writer, call.number, call.first_sent, last, cells)
-        self.entry: Entry | None = self._entry
+    def __init__(self, range: Range, entry: Entry, first_revision: int, durability: Durability) -> None:
+        host, cells = range.host, entry.cells
+        host.clock.observe(entry.last_revision)
+        self.writer, self.number, self.durability = entry.writer, entry.number, durability
+        self.first_revision = first_revision
+        self.done: asyncio.Future[str | int] = Prompt(loop=asyncio.get_running_loop())
+        self.entry: Entry | None = entry
+        self.inserted = False
+        self._entry = entry
         self._range = range
-        self._inserted = False
-        if call.durability is Durability.NO_LOG:
-            range.last_unlogged = last
+        if durability is Durability.NO_LOG:
+            range.last_unlogged = entry.last_revision
         range.unsettled.append(self)
         range.load += 1 + len(cells) / BYTES_PER_LOAD
         host.memory.charge(cells=len(cells))
@@ -53,18 +67,24 @@ class PendingWrite:
     def sent(self) -> None:
         if not self._range.closed:
             self._range.insert(self._entry.cells)
-            self._inserted = True
+            self.inserted = True
+
+    def doubt(self) -> None:
+        """A plain write depends on no other."""
 
     def settle(self, error: HypercellError | None) -> None:
-        range = self._range
+        range, entry = self._range, self._entry
         range.unsettled.popleft()
-        range.host.memory.charge(cells=-len(self._entry.cells))
+        range.host.memory.charge(cells=-len(entry.cells))
         if error is None:
-            range.retries.note(self.writer, self.number, self._entry.first_sent)
-            self.done.set_result(_ticket(range, self.durability))
+            range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
+            self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
             return
-        if self._inserted:
-            range.caches[-1].retract(self._entry.cells)
+        if self.inserted:
+            range.caches[-1].retract(entry.cells)
+        if self.entry:
+            for later in range.unsettled:
+                later.doubt()
         self.done.set_exception(error)
 
 

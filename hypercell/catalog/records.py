@@ -117,6 +117,7 @@ class Retries(Struct, frozen=True):
 
     latest: dict[int, tuple[int, int]] = {}  # by writer: the number of its last batch, and when that was first sent
     forgotten_until: int = 0  # the latest first-send time among the writers that were dropped
+    answers: dict[int, int] = {}  # by writer: what its last check-and-put or increment returned
 
 
 class RangeRecord(Record, frozen=True):

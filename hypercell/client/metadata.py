@@ -27,9 +27,10 @@ from hypercell.kernels.batch import stamp
 from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.packing import Families, Packer
 from hypercell.kernels.retention import Retention
+from hypercell.kernels.reversal import Reversal, without_counts
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
-from hypercell.limits import MAX_KEY_BYTES, MIB
+from hypercell.limits import MAX_BATCH_BYTES, MAX_KEY_BYTES, MIB
 from hypercell.positions import after_row, before_row
 from hypercell.regexps import compile_regex
 from hypercell.schema import AccessGroup, Family, Schema
@@ -62,6 +63,13 @@ class MetadataLocator(Locator):
 
     async def _answer(self, call: Call[Any]) -> Any:
         match call:
+            case ScanPage() if call.filter.reverse:
+                whole = await self._scan(without_counts(call.filter), call.intervals, page_bytes=MAX_BATCH_BYTES)
+                if (cells := whole.whole_cells()) is None:
+                    raise HypercellError(Code.LIMIT_EXCEEDED, f"{METADATA_PATH} is too large to scan in reverse")
+                reversal = Reversal(call.filter, call.progress)
+                reversal.add_stretch(cells)
+                return reversal.page(None)
             case ScanPage():
                 return (await self._scan(call.filter, call.intervals, call.progress)).page()
             case GetRow():
@@ -70,13 +78,19 @@ class MetadataLocator(Locator):
                 return None
         raise HypercellError(Code.INVALID_OPERATION, f"{METADATA_PATH} is a view of the catalog, and takes no writes")
 
-    async def _scan(self, wanted: ScanFilter, intervals: list[Interval], progress: Progress | None = None) -> Scan:
+    async def _scan(
+        self,
+        wanted: ScanFilter,
+        intervals: list[Interval],
+        progress: Progress | None = None,
+        page_bytes: int = PAGE_BYTES,
+    ) -> Scan:
         packed, now = stamp(await self._cells(intervals), self.view.families, b"", END_ROW, 0)
         cache = CellCache([list(_IDS.values())])
         cache.insert(packed)
         cursors = [cursor] if (cursor := cache.cursor(0)) else []
         keep_all = Retention(dict.fromkeys(_IDS.values(), ((0, 0, 0),)))
-        scan = Scan(cursors, keep_all, Selection(wanted, compile_regex), intervals, progress, now, PAGE_BYTES)
+        scan = Scan(cursors, keep_all, Selection(wanted, compile_regex), intervals, progress, now, page_bytes)
         while not scan.finished:
             scan.run()
             await asyncio.sleep(0)

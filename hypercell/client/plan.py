@@ -64,9 +64,10 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
         value_regexp=spec.value_regexp,
         keys_only=spec.keys_only,
         return_deletes=spec.return_deletes,
+        reverse=spec.reverse,
         **{name: getattr(spec, name) for name in COUNTS},
     )
-    passes = _passes(spec, families)
+    passes = _passes(spec, families)[:: -1 if spec.reverse else 1]
     # With an index, intervals only filter the rows: they make one pass, in order and with no repeats.
     return Plan(scan_filter, [union(chain(*passes)) or passes[0]] if kind else passes)
 

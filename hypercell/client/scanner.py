@@ -13,13 +13,14 @@ from hypercell.client.locator import Location, Locator, TableView
 from hypercell.client.plan import Plan, check_spec, make_plan
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import SchemaMismatch
-from hypercell.positions import after_row, clip
+from hypercell.positions import after_row, before_row, clip, last_parts, row_bound
 from hypercell.scanspec import ScanSpec
 from hypercell.tasks import dismiss
 from idl.rangeserver import Interval, Position, Progress, ScanPage
 
 INTERVALS_PER_CALL = 4096
 TABLE_START = after_row(b"")
+TABLE_END = after_row(END_ROW)
 
 
 class Scanner:
@@ -31,7 +32,8 @@ class Scanner:
         self._spec = spec
         self._planned: tuple[TableView, Plan] | None = None
         self._pass = 0
-        self._position = TABLE_START  # all before it, in this pass, is done
+        self._origin = TABLE_END if spec.reverse else TABLE_START
+        self._position = self._origin  # all between the two, in this pass, is done
         self._progress = Progress()
         self._has_read = False
         self._finished = False
@@ -82,7 +84,11 @@ class Scanner:
         backoff = Backoff(self._locator.cluster.timeout)
         while True:
             view, plan = await self._plan()
-            located = _next_intervals(view, plan.passes[self._pass], self._position)
+            wanted = plan.passes[self._pass]
+            if self._spec.reverse:
+                located = _previous_intervals(view, wanted, self._position, self._progress)
+            else:
+                located = _next_intervals(view, wanted, self._position)
             if located is None:
                 self._end_pass(plan)
                 return Cells(b"", view.families)
@@ -93,13 +99,19 @@ class Scanner:
             except Unavailable as error:
                 await self._locator.recover(error, [place], backoff)
                 continue
-            self._position, self._progress, self._has_read = page.resume or intervals[-1][1], page.progress, True
-            if page.limit_reached or self._position >= plan.passes[self._pass][-1][1]:
+            self._progress, self._has_read = page.progress, True
+            if self._spec.reverse:
+                self._position = page.resume or before_row(intervals[0][0][0])
+                at_end = self._position <= wanted[0][0] and not page.progress.inside_row
+            else:
+                self._position = page.resume or intervals[-1][1]
+                at_end = self._position >= wanted[-1][1]
+            if page.limit_reached or at_end:
                 self._end_pass(plan)
             return Cells(page.cells, view.families)
 
     def _end_pass(self, plan: Plan) -> None:
-        self._pass, self._position, self._progress = self._pass + 1, TABLE_START, Progress()
+        self._pass, self._position, self._progress = self._pass + 1, self._origin, Progress()
         self._finished |= self._pass == len(plan.passes)
 
     async def _plan(self) -> tuple[TableView, Plan]:
@@ -132,3 +144,18 @@ def _next_intervals(view: TableView, wanted: list[Interval], done: Position) -> 
         return None
     place = view.locate(start[0])
     return place, clip(wanted[first : first + INTERVALS_PER_CALL], start, after_row(place.end))
+
+
+def _previous_intervals(
+    view: TableView, wanted: list[Interval], done: Position, progress: Progress
+) -> tuple[Location, list[Interval]] | None:
+    """The same for a reverse scan. The parts of one row always go together."""
+    top = before_row(done[0])
+    rest_of_row = last_parts(wanted, done, after_row(done[0])) if progress.inside_row else []
+    last = rest_of_row or last_parts(wanted, TABLE_START, top, 1)
+    if not last:
+        return None
+    place = view.locate(row_bound(last[-1][1]).removesuffix(b"\0"))
+    if parts := last_parts(wanted, after_row(place.start), top, INTERVALS_PER_CALL):
+        parts = last_parts(wanted, before_row(parts[0][0][0]), top)
+    return place, parts + rest_of_row

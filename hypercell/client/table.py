@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hypercell.backoff import FIRST_PATIENCE_SECONDS, Backoff
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
+from hypercell.client.atomic import RowChanger
 from hypercell.client.locator import Locator
 from hypercell.client.mutator import Mutator
 from hypercell.client.plan import NeedsIndex, make_plan
@@ -55,6 +56,7 @@ class Table:
         self._loop = asyncio.get_running_loop()
         self._queues = {durability: WriteQueue(locator, durability) for durability in Durability}
         self._durable = self._queues[Durability.SYNC]
+        self._changer = RowChanger(locator)
 
     @property
     def exists(self) -> bool:
@@ -90,6 +92,16 @@ class Table:
     def write(self, cells: Cells) -> asyncio.Future[None]:
         """Apply cells once and durably. Those of one row become visible together."""
         return self._durable.submit(cells)
+
+    async def check_and_put(
+        self, row: bytes, family: bytes, qualifier: bytes, expected: bytes | None, cells: Cells
+    ) -> bool:
+        """Apply cells of `row` if a column's latest value is `expected`, or if that is None and it has no cell."""
+        return await self._changer.check_and_put(row, family, qualifier, expected, cells)
+
+    async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int = 1) -> int:
+        """Add to a counter once and durably, and return its new total."""
+        return await self._changer.increment(row, family, qualifier, amount)
 
     def mutator(self, durability: Durability = Durability.SYNC) -> Mutator:
         return Mutator(self._locator.cluster, self._queues[durability])

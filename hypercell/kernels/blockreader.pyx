@@ -34,7 +34,7 @@ cdef class Block:
     cdef readonly size_t memory
     cdef public bint used  # set by each read, and cleared by the block cache
     cdef object owner
-    cdef int count
+    cdef readonly int count
     cdef Strings rows, qualifiers, values
     cdef const uint8_t* families
     cdef const int64_t* timestamps
@@ -61,6 +61,11 @@ cdef class Block:
         if not 0 <= at < self.count:
             raise IndexError(at)
         return bytes_of(string_at(self.rows, at))
+
+    def find(self, bytes row):
+        """Return how many cells lie before `row`."""
+        cdef Cell key = position(slice_of(row), 0, slice_at(NULL, 0))
+        return self.search(0, &key)
 
     def row_sizes(self):
         """Return the bytes of packed cells in each row."""

@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memmove
 from hypercell.kernels.arena cimport Arena, allocate, free_arena
 from hypercell.kernels.buffer cimport Slice, bytes_of, slice_of
 from hypercell.kernels.cell cimport (
-    DELETE_ROW, Cell, Header, compare_cells, compare_columns, packed_size, take_cell, view_cell,
+    DELETE_ROW, Cell, Header, compare_cells, compare_columns, packed_size, position, take_cell, view_cell,
 )
 from hypercell.kernels.merge cimport DONE, READY, Cursor
 from hypercell.kernels.terms cimport Terms
@@ -140,6 +140,18 @@ cdef class CellCache:
             view_cell(<const uint8_t*><size_t>place, &cell)
             rows.add(bytes_of(cell.row))
         return rows
+
+    def row_before(self, int group, bytes row, int64_t count):
+        """Return the row of the `count`-th operation before `row` in a group, or None if there are fewer."""
+        cdef Cell cell = position(slice_of(row), 0, slice_of(b""))
+        cdef Target target = target_for(&cell, True)
+        cdef const Slot* slot = NULL
+        if 0 <= group < self.group_count and self.trees[group].count and count > 0:
+            slot = count_back(self.trees[group].root, self.trees[group].depth, &target, &count)
+        if slot == NULL:
+            return None
+        view_cell(slot.record, &cell)
+        return bytes_of(cell.row)
 
     def cursor(self, int group):
         """Return a cursor over one group, or None if that is empty."""
@@ -281,6 +293,20 @@ cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
         return node
     at[0] = 0
     return node.next
+
+
+cdef const Slot* count_back(Node* node, int depth, const Target* target, int64_t* count) noexcept nogil:
+    """Go back from the target or, with none, from the node's end. If the node runs out, leave what remains to go."""
+    cdef int at = search(node, target) if target else node.count, child
+    cdef const Slot* slot
+    if depth == 0:
+        count[0] -= at
+        return &node.slots[-count[0]] if count[0] <= 0 else NULL
+    for child in range(at, -1, -1):
+        slot = count_back((<Branch*>node).children[child], depth - 1, target if child == at else NULL, count)
+        if slot:
+            return slot
+    return NULL
 
 
 cdef inline void put_slot(Node* node, int at, Slot slot) noexcept nogil:

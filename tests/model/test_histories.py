@@ -11,12 +11,20 @@ import pytest
 
 from hypercell.scanspec import RowInterval, ScanSpec
 from idl.rangeserver import Compaction
-from tests.support.histories import ROWS, random_alter, random_schema, random_spec, random_writes
-from tests.support.local import LocalCluster, put, scan
+from tests.support.histories import (
+    QUALIFIERS,
+    ROWS,
+    random_alter,
+    random_check,
+    random_schema,
+    random_spec,
+    random_writes,
+)
+from tests.support.local import LocalCluster, pack, put, scan
 from tests.support.model import Model
 
 SEEDS = range(*map(int, os.environ.get("HYPERCELL_SEEDS", "0:24").split(":")))
-STEPS = 150
+STEPS = 175
 
 
 class History:
@@ -34,6 +42,20 @@ class History:
             for revision, write in enumerate(of_row, self.clock.advance() + 1):
                 self.model.write(revision, *write)
             await put(self.table, *(write._replace(family=write.family.encode()) for write in of_row))
+
+    async def check_and_put(self):
+        now = self.clock.advance()
+        check = random_check(self.rng, self.table.schema, now, self.model.scan(now, ScanSpec()))
+        row, family, qualifier, expected, writes = check
+        cells = await pack(self.table, [write._replace(family=write.family.encode()) for write in writes])
+        answer = await self.table.check_and_put(row, family.encode(), qualifier, expected, cells)
+        assert answer is self.model.check_and_put(now + 1, *check), check
+
+    async def increment(self):
+        for family in (family.name for family in self.table.schema.families if family.options.counter):
+            row, qualifier, amount = (self.rng.choice(each) for each in (ROWS[:3], QUALIFIERS[:2], [1, 0, -7, 2**62]))
+            total = self.model.increment(self.clock.advance() + 1, row, family, qualifier, amount)
+            assert await self.table.increment(row, family.encode(), qualifier, amount) == total
 
     async def wait(self):
         self.clock.advance(self.rng.choice([1, 3, 8, 25, 120]))
@@ -80,6 +102,7 @@ async def run_history(seed, monkeypatch, **shape):
     monkeypatch.setattr("rangeserver.lookup.BLOCKS_PER_PAGE", rng.choice([1, 256]))
     monkeypatch.setattr("rangeserver.lookup.MOST_CACHE_HITS", rng.choice([3, 20_000]))
     monkeypatch.setattr("rangeserver.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
+    monkeypatch.setattr("hypercell.client.scanner.INTERVALS_PER_CALL", rng.choice([1, 4096]))
     settings = {
         "cellcache_flush_size": rng.choice([500, 5000, 10**8]),
         "compaction_min_files": rng.choice([2, 4, 10]),
@@ -90,6 +113,8 @@ async def run_history(seed, monkeypatch, **shape):
         history = History(cluster, await cluster.create(random_schema(rng)), rng)
         weights = {
             history.write: 40,
+            history.check_and_put: 10,
+            history.increment: 4,
             history.wait: rng.choice([2, 12]),
             history.read: 12,
             history.read_all: 10,

@@ -22,8 +22,8 @@ GOLDEN = Path(__file__).parent / "golden" / "v1.log"
 FIRST = segment_path("log", 1)
 
 
-def entry(number, cells=b"cells"):
-    return Entry("range", 7, number, 1000 + number, number, cells)
+def entry(number, cells=b"cells", answer=None):
+    return Entry("range", 7, number, 1000 + number, number, cells, answer)
 
 
 class Commit:
@@ -195,6 +195,6 @@ async def test_a_newer_version_is_refused_by_name():
 
 
 async def test_the_format_is_pinned():
-    plain = segment((1, format.plain_body([entry(1), entry(2)])))
+    plain = segment((1, format.plain_body([entry(1), entry(2, answer=-9)])))
     assert GOLDEN.read_bytes().startswith(plain)
-    assert await replay(await holding(GOLDEN.read_bytes())) == [entry(1), entry(2), entry(3, b"z" * 500)]
+    assert await replay(await holding(GOLDEN.read_bytes())) == [entry(1), entry(2, answer=-9), entry(3, b"z" * 500)]

@@ -70,6 +70,16 @@ def random_writes(rng, schema, now, existing=()):
     return [_write(rng, schema, now, existing) for _ in range(rng.choice([1, 2, 5, 10, 30]))]
 
 
+def random_check(rng, schema, now, existing):
+    """Return the arguments of `Model.check_and_put`, after `now`. About half of the checks pass."""
+    row, family, qualifier, *_ = _write(rng, schema, now, existing)
+    family = family or rng.choice(schema.families).name
+    held = [cell.value for cell in existing if cell[:3] == (row, family, qualifier)]
+    writes = [_write(rng, schema, now, existing)._replace(row=row) for _ in range(rng.choice([0, 1, 1, 3, 8]))]
+    writes = [write._replace(timestamp=None) if write.flag == Flag.INSERT else write for write in writes]
+    return row, family, qualifier, rng.choice([None, b"", *held[:1] * 3, *held[1:2]]), writes
+
+
 def random_alter(rng, schema):
     """Return `schema` with one change. A new family has id 0."""
     families = [family for group in schema.groups for family in group.families]
@@ -115,6 +125,7 @@ def random_spec(rng, schema, now):
         cell_limit_per_family=sometimes(0.2, 1, 2, 3),
         keys_only=sometimes(0.15, True),
         and_predicates=sometimes(0.4, True),
+        reverse=sometimes(0.4, True),
     )
 
 

@@ -13,7 +13,7 @@ import re2
 
 from hypercell.cells import Flag
 from hypercell.clock import SECOND
-from hypercell.scanspec import Match, RowInterval, ScanSpec
+from hypercell.scanspec import MAX_TIME, Match, RowInterval, ScanSpec
 
 
 class Found(NamedTuple):
@@ -39,6 +39,29 @@ class Model:
         else:
             self._delete(key, timestamp, flag)
 
+    def check_and_put(self, now, row, family, qualifier, expected, writes):
+        """Apply writes to `row` from revision `now` on, each so that it wins over all that the row holds."""
+        if self._latest(now, row, family, qualifier) != expected:
+            return False
+        before = {key: self._visible(now, key, ScanSpec())[:1] for key in self.cells}
+        for _, name, column, value, timestamp, flag in writes:
+            options = self.families[self._id(name)].options if flag == Flag.INSERT else None
+            if not options:
+                timestamp = MAX_TIME if timestamp is None else timestamp
+            elif options.time_order_desc and not options.counter:
+                self.write(now, row, name, column, b"", MAX_TIME, Flag.DELETE_CELL)
+                now += 1
+            elif not options.counter:
+                for best in before.get((row, self._id(name), column), ()):
+                    timestamp = best.timestamp if best.timestamp < 0 else max(now, best.timestamp + 1)
+            self.write(now, row, name, column, value, timestamp, flag)
+            now += 1
+        return True
+
+    def increment(self, now, row, family, qualifier, amount):
+        self.write(now, row, family, qualifier, b"%d" % amount, None, Flag.INSERT)
+        return int(self._latest(now, row, family, qualifier))
+
     def alter(self, now, schema):
         old, self.families = self.families, {family.id: family for family in schema.families}
         self.cells = {
@@ -53,9 +76,16 @@ class Model:
             rows, spec, separate = self._picked_rows(now, spec), replace(spec, predicates=()), intervals
             intervals = [lambda cell: cell.row in rows and any(contains(cell) for contains in separate)]
         cells = [cell for key in sorted(self.cells) for cell in self._visible(now, key, spec) if _wanted(cell, spec)]
+        if spec.reverse:
+            intervals, cells = intervals[::-1], sorted(cells, key=lambda cell: cell.row, reverse=True)
         for contains in intervals:
             found += _limited([cell for cell in cells if contains(cell)], spec)
         return [cell._replace(value=b"") for cell in found] if spec.keys_only else found
+
+    def _latest(self, now, row, family, qualifier):
+        key = row, self._id(family), qualifier
+        versions = self._visible(now, key, ScanSpec()) if key in self.cells else []
+        return versions[0].value if versions else None
 
     def _uses_index(self, predicates):
         def serves(predicate, by_value):
@@ -216,5 +246,5 @@ def _limited(cells, spec):
 
 
 def _slice_rows(cells, start, stop):
-    rows = set(sorted({cell.row for cell in cells})[start:stop])
+    rows = set(list(dict.fromkeys(cell.row for cell in cells))[start:stop])
     return [cell for cell in cells if cell.row in rows]

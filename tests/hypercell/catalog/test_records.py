@@ -32,7 +32,7 @@ EXAMPLES = [
         generation=13,
         rules={1: ((0, 2, 60),)},
         files={"g": (FILE,)},
-        retries=r.Retries({77: (5, 6)}, 4),
+        retries=r.Retries({77: (5, 6)}, 4, {77: -9}),
         pins={"d": 3},
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
