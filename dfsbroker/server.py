@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import logging
 import socket
+import ssl
 import threading
 from contextlib import suppress
 
 from dfsbroker.backend import Backend
 from dfsbroker.session import Session
 from hypercell.rpc.address import join_address, split_address
+from hypercell.security.credentials import HANDSHAKE_SECONDS, Credentials, peer_of
 
 MAX_CONNECTIONS = 2048  # past it, a new one is closed at once, and its client retries
 ACCEPT_PAUSE_SECONDS = 0.1  # after running out of descriptors or threads
@@ -24,12 +26,19 @@ logger = logging.getLogger(__name__)
 class BrokerServer:
     """Listens, at `address`, from its creation until `close`. The backend stays the caller's to close."""
 
-    def __init__(self, backend: Backend, listen: str = "127.0.0.1:0", max_connections: int = MAX_CONNECTIONS) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        listen: str = "127.0.0.1:0",
+        max_connections: int = MAX_CONNECTIONS,
+        credentials: Credentials | None = None,
+    ) -> None:
         host, port = split_address(listen)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, port), family=family, backlog=1024)
         self.address = join_address(host, self._listener.getsockname()[1])
         self._backend = backend
+        self._credentials = credentials
         self._max_connections = max_connections
         self._closing = threading.Event()
         self._lock = threading.Lock()  # a connection in `_threads` is open while this is held
@@ -59,6 +68,12 @@ class BrokerServer:
                     logger.warning("cannot take a connection: %s", error)
 
     def _admit(self, connection: socket.socket) -> None:
+        if self._credentials:  # the handshake is left to the connection's own thread
+            with suppress(OSError), connection:  # the peer may have gone already
+                wrap = self._credentials.server.wrap_socket
+                connection = wrap(connection, server_side=True, do_handshake_on_connect=False)
+            if not isinstance(connection, ssl.SSLSocket):
+                return
         thread = threading.Thread(target=self._serve, args=(connection,), name="dfs-session", daemon=True)
         with self._lock:
             try:
@@ -74,13 +89,25 @@ class BrokerServer:
 
     def _serve(self, connection: socket.socket) -> None:
         try:
-            Session(self._backend).serve(connection)
+            if not isinstance(connection, ssl.SSLSocket) or _proves_service(connection):
+                Session(self._backend).serve(connection)
         finally:
             with self._lock:
                 del self._threads[connection]
                 connection.close()
 
 
+def _proves_service(connection: ssl.SSLSocket) -> bool:
+    """Storage knows nothing of namespaces, so no user may reach it."""
+    try:
+        connection.settimeout(HANDSHAKE_SECONDS)
+        connection.do_handshake()
+        connection.settimeout(None)
+    except OSError:
+        return False
+    return peer_of(connection).user is None
+
+
 def _wake(blocked: socket.socket) -> None:
     with suppress(OSError):
-        blocked.shutdown(socket.SHUT_RDWR)
+        socket.socket.shutdown(blocked, socket.SHUT_RDWR)  # SSLSocket's own would drop TLS under its reader

@@ -25,7 +25,7 @@ WANTED_DESCRIPTORS = 4 * MAX_CONNECTIONS + MAX_OPEN_SEGMENTS  # a socket, an unf
 async def serve(options: ServiceOptions) -> AsyncIterator[str]:
     _raise_descriptor_limit()
     backend = open_backend(options.dfs, options.settings)
-    with closing(backend), closing(BrokerServer(backend, options.listen)) as server:
+    with closing(backend), closing(BrokerServer(backend, options.listen, credentials=options.credentials)) as server:
         yield server.address
 
 

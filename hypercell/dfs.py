@@ -17,6 +17,7 @@ from typing import TypeVar
 from hypercell.dfs_direct import DirectFile, OpenFiles
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.channel import Channel
+from hypercell.security.credentials import Credentials
 from hypercell.storage import FileReader, FileWriter
 from idl import dfsbroker as idl
 from idl.call import Call
@@ -35,8 +36,9 @@ class DfsClient:
 
     is_remote: bool
 
-    def __init__(self, address: str, retry_seconds: float) -> None:
+    def __init__(self, address: str, retry_seconds: float, credentials: Credentials | None = None) -> None:
         self._address = address
+        self._credentials = credentials
         self._retry_seconds = retry_seconds
         self._closed = False
         self._channels: set[Channel] = set()
@@ -46,9 +48,13 @@ class DfsClient:
         self._open_files = OpenFiles()
 
     @classmethod
-    async def connect(cls, address: str, wait: float, *, retry_seconds: float = RETRY_SECONDS) -> DfsClient:
+    async def connect(
+        cls, address: str, wait: float, *, retry_seconds: float = RETRY_SECONDS, credentials: Credentials | None = None
+    ) -> DfsClient:
         """Wait up to `wait` seconds for the broker to answer."""
-        client = cls(address, retry_seconds)
+        if credentials and credentials.user is not None:  # the broker would just hang up
+            raise HypercellError(Code.ACCESS_DENIED, f"storage is for services only, and {credentials.user} is a user")
+        client = cls(address, retry_seconds, credentials)
         try:
             info = await client._retry(partial(client._send, client._log_channel, idl.Describe(), max(wait, 1)), wait)
         except BaseException:
@@ -128,7 +134,7 @@ class DfsClient:
         return refusal
 
     def _new_channel(self) -> Channel:
-        channel = Channel(self._address)
+        channel = Channel(self._address, self._credentials)
         self._channels.add(channel)
         return channel
 

@@ -77,6 +77,7 @@ class Code(IntEnum):
     WRITE_IN_DOUBT = 1048582, "HYPERCELL write may not have been stored"
     LIMIT_EXCEEDED = 1048583, "HYPERCELL limit exceeded"
     BAD_CONFIGURATION = 1048584, "HYPERCELL bad configuration"
+    ACCESS_DENIED = 1048585, "HYPERCELL access denied"
 
 
 class HypercellError(Exception):

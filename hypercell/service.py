@@ -16,17 +16,18 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import uvloop
 
 from hypercell.allocator import tune_allocator
 from hypercell.catalog.hosts import ensemble_warning
 from hypercell.errors import Code, HypercellError
+from hypercell.logs import RotatingLog, start_logging
 from hypercell.roles import DEFAULT_PORTS, DISMISSED_STATUS, LOOPBACK, PURPOSES
 from hypercell.rpc.address import join_address, split_address
+from hypercell.security.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 from hypercell.settings import Settings
-
-LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class ServiceOptions:
     dir: str = ""  # where hyperspace keeps its state
     origin: str = ""  # the supervisor's label for this process, by which it evicts a dead one from the catalog
     advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
+    credentials: Credentials | None = None  # with them, it listens and calls by TLS only
+    take_over: bool = False  # whether a Thrift broker takes the port from the one that has it
     dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # the service sets it to end, and stay ended
 
     def advertised(self, listening: str) -> str:
@@ -58,10 +61,9 @@ Service = Callable[[ServiceOptions], AbstractAsyncContextManager[str]]
 def run_service(role: str, service: Service) -> None:
     """Be the `main` of a service: run it until SIGTERM or SIGINT, or until it is dismissed.
 
-    It logs to stderr. Its one line on stdout says that it has started, and where it listens.
+    Its one line on stdout says that it has started, and where it listens.
     """
     tune_allocator()
-    logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
     try:
         options = _options(role)
         uvloop.run(_serve(service, options))
@@ -92,7 +94,14 @@ def _parser(role: str) -> argparse.ArgumentParser:
         "--name", default=f"{role}-{os.getpid()}", help=f"its name in the cluster (default: {role}-PID)"
     )
     address("--listen", role, "where to listen; port 0 picks a free one")
-    parser.add_argument("--insecure", action="store_true", help="allow --listen beyond loopback, open to anyone")
+    parser.add_argument(
+        "--cert",
+        metavar="FILE",
+        default=os.environ.get(CERT_VARIABLE),
+        help=f"turn TLS on, with {SERVICE_NAME}.pem from `hypercell certs` (default: ${CERT_VARIABLE})",
+    )
+    parser.add_argument("--insecure", action="store_true", help="allow --listen beyond loopback without TLS")
+    parser.add_argument("--log", metavar="FILE", type=Path, help="log to this file, which rotates (default: stderr)")
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="a setting; may be repeated")
     if role == "hyperspace":
         parser.add_argument("--dir", required=True, help="the directory for its state")
@@ -111,15 +120,26 @@ def _parser(role: str) -> argparse.ArgumentParser:
 
 def _options(role: str) -> ServiceOptions:
     arguments = vars(_parser(role).parse_args())
+    log, cert = arguments.pop("log"), arguments.pop("cert")
+    start_logging(RotatingLog(log, takes_stderr=True) if log else logging.StreamHandler())
     settings = Settings.parse(split_assignments(arguments.pop("set")))
-    if not arguments.pop("insecure"):
+    credentials = _service_credentials(Path(cert)) if cert else None
+    if not arguments.pop("insecure") and not credentials:
         _require_loopback(arguments["listen"])
-    options = ServiceOptions(settings=settings, **arguments)
+    options = ServiceOptions(settings=settings, credentials=credentials, **arguments)
     if "advertise" in arguments:
         _require_reachable(options)
     if warning := ensemble_warning(options.hyperspace):
         logging.warning(warning)
     return options
+
+
+def _service_credentials(path: Path) -> Credentials:
+    credentials = Credentials(path)
+    if not credentials.is_service:
+        cause = f"{path} is the certificate of the user {credentials.user}; a service needs {SERVICE_NAME}.pem"
+        raise HypercellError(Code.BAD_CONFIGURATION, cause)
+    return credentials
 
 
 def _require_reachable(options: ServiceOptions) -> None:
@@ -150,7 +170,8 @@ def _require_loopback(listen: str) -> None:
     if not all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found):
         raise HypercellError(
             Code.BAD_CONFIGURATION,
-            f"anyone who can reach {listen} could read and change the data; add --insecure to listen there anyway",
+            f"anyone who can reach {listen} could read and change the data; "
+            "turn TLS on with --cert, or add --insecure to listen there anyway",
         )
 
 

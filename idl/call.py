@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Struct
+
+from idl.access import Need
 
 Reply = TypeVar("Reply")
 
@@ -15,3 +17,5 @@ class Call(Struct, Generic[Reply], tag=True, array_like=True, gc=False):
     It travels as a MessagePack array: the class's name, then its fields in order. So that two
     releases can talk, never rename a call or reorder its fields; add new ones last, with defaults.
     """
+
+    needs: ClassVar[Need | None] = None  # of a user, under TLS

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple
 
 from kazoo import exceptions
 
+from hypercell.catalog.acls import Acl, acl_of
 from hypercell.catalog.hosts import MAX_ROOT_BYTES, split_hosts
 from hypercell.catalog.records import R, Record, decode, encode
 from hypercell.catalog.session import Session, Watch
 from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.security.credentials import Credentials
 
 MAX_TRANSACTION_BYTES = 1_000_000  # a server hangs up at 1 MiB, which looks like a failure that will pass
 BATCH_BYTES = 512 * 1024
-CHANGE_OVERHEAD_BYTES = MAX_ROOT_BYTES + 56  # with its header and ACL
+CHANGE_OVERHEAD_BYTES = MAX_ROOT_BYTES + 72  # with its header and ACL
 
 _CONFLICTS = (exceptions.BadVersionError, exceptions.NoNodeError, exceptions.NodeExistsError, exceptions.NotEmptyError)
 _BYSTANDERS = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)  # the parts before and after a failed one
@@ -81,24 +85,36 @@ class Connection:
     node changes or the connection breaks.
     """
 
-    def __init__(self, hosts: str, session_timeout: float) -> None:
+    def __init__(self, hosts: str, session_timeout: float, credentials: Credentials | None = None) -> None:
         self.hosts, self.root = split_hosts(hosts)
-        self._session = Session(self.hosts, session_timeout)
+        self.credentials = credentials  # also for the calls to the processes that the catalog names
+        self._session = Session(self.hosts, session_timeout, credentials)
+        self._owns_session = True
         self._kazoo = self._session.kazoo
         self._call = self._session.call
 
     @classmethod
-    async def open(cls, hosts: str, session_timeout: float, wait: float) -> Connection:
-        connection = cls(hosts, session_timeout)
+    async def open(
+        cls, hosts: str, session_timeout: float, wait: float, credentials: Credentials | None = None
+    ) -> Connection:
+        connection = cls(hosts, session_timeout, credentials)
         try:
             async with asyncio.timeout(wait):
                 await connection._session.start()
         except BaseException as error:
             await connection.close()
             if isinstance(error, TimeoutError):
-                raise HypercellError(Code.CONNECT_ERROR_HYPERSPACE, f"no answer from {hosts} in {wait:g} s") from None
+                cause = f"no answer from {hosts} in {wait:g} s{connection._session.link.hint}"
+                raise HypercellError(Code.CONNECT_ERROR_HYPERSPACE, cause) from None
             raise
         return connection
+
+    def acting_for(self, user: str) -> Connection:
+        """Lend this session to a service's client that is to have only the rights of a user."""
+        assert self.credentials, "only TLS tells users apart"
+        lent = copy.copy(self)
+        lent.credentials, lent._owns_session = self.credentials.acting_for(user), False
+        return lent
 
     @property
     def session_timeout(self) -> float:
@@ -107,18 +123,24 @@ class Connection:
 
     async def close(self) -> None:
         """End the session, which removes its ephemeral nodes."""
-        await self._session.close()
+        if self._owns_session:
+            await self._session.close()
 
     async def sync(self) -> None:
         """Let later reads see all that was committed before now, even through a server that lags."""
         await self._call(self._kazoo.sync_async, self.root)
 
     async def get(self, node: str, kind: type[R], watch: Watch | None = None) -> Stored[R] | None:
+        found = await self.read(node, watch)
+        return Stored(decode(node, found[0], kind), found[1]) if found else None
+
+    async def read(self, node: str, watch: Watch | None = None) -> tuple[bytes, int] | None:
+        """Return a node's data as it is stored, and its version."""
         try:
             data, stat = await self._call(self._kazoo.get_async, self.root + node, self._session.watcher(watch))
         except exceptions.NoNodeError:
             return None
-        return Stored(decode(node, data or b"", kind), stat.version)
+        return data or b"", stat.version
 
     async def get_each(self, parent: str, names: Sequence[str], kind: type[R]) -> dict[str, Stored[R]]:
         """Read children all at once, leaving out those that are gone."""
@@ -141,7 +163,7 @@ class Connection:
             path = self.root + change.node
             match change:
                 case Create():
-                    transaction.create(path, data)
+                    transaction.create(path, data, self._acl_of(change.node))
                 case Replace():
                     transaction.set_data(path, data, change.version)
                 case Delete():
@@ -157,13 +179,25 @@ class Connection:
             raise self._session.translate(error)
 
     async def create_root(self) -> None:
-        await self._call(self._kazoo.ensure_path_async, self.root)
+        await self._call(self._kazoo.ensure_path_async, self.root, self._acl_of(""))
 
     async def create_member(self, prefix: str, record: Record) -> str:
         """Make an ephemeral node whose name is `prefix` and a sequence number, and return it."""
-        create = self._kazoo.create_async
-        made = await self._call(create, self.root + prefix, encode(record), ephemeral=True, sequence=True)
+        create, acl = self._kazoo.create_async, self._acl_of(prefix)
+        made = await self._call(create, self.root + prefix, encode(record), acl, ephemeral=True, sequence=True)
         return str(made).removeprefix(self.root)
+
+    async def get_acl(self, node: str) -> Acl:
+        acl: Acl = (await self._call(self._kazoo.get_acls_async, self.root + node))[0]
+        return acl
+
+    async def renew_acl(self, node: str) -> None:
+        """Give a node, if it still exists, the ACL with which this connection would create it."""
+        with contextlib.suppress(exceptions.NoNodeError):
+            await self._call(self._kazoo.set_acls_async, self.root + node, self._acl_of(node))
+
+    def _acl_of(self, node: str) -> Acl:
+        return acl_of(node, secure=self.credentials is not None)
 
 
 def _data(change: Change) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
@@ -30,7 +31,8 @@ class Members:
         """Calls must not overlap."""
         ids = await self._catalog.children(self._parent, self._on_change)
         new = await self._catalog.get_each(self._parent, [id for id in ids if id not in self.live], MemberRecord)
-        known = self.live | {id: Member(record.name, Channel(record.address)) for id, (record, _) in new.items()}
+        channel = partial(Channel, credentials=self._catalog.credentials)
+        known = self.live | {id: Member(record.name, channel(record.address)) for id, (record, _) in new.items()}
         self.live = {id: known.pop(id) for id in sorted(ids, key=seniority) if id in known}
         for gone in known.values():
             gone.channel.close()

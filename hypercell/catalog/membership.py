@@ -12,10 +12,12 @@ from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.identity import join_cluster
 from hypercell.catalog.incarnation import Incarnation
+from hypercell.catalog.locking import settle_acls
 from hypercell.catalog.records import MemberRecord
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.failpoints import Failpoints
+from hypercell.security.credentials import Credentials
 from hypercell.settings import Settings
 from hypercell.storage import Storage
 from hypercell.tasks import Tasks
@@ -36,6 +38,7 @@ class Environment:
     clock: Clock = field(default_factory=Clock)
     failpoints: Failpoints = field(default_factory=Failpoints)
     dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # setting it ends the process for good
+    credentials: Credentials | None = None
 
 
 # What an incarnation does: entered when it begins, and left when it has ended or the process stops.
@@ -80,9 +83,10 @@ def _will_pass(error: Exception) -> bool:
 
 @asynccontextmanager
 async def _incarnation(env: Environment, parent: str, member: MemberRecord) -> AsyncIterator[Incarnation]:
-    catalog = await Connection.open(env.hyperspace, env.settings.session_timeout, CONNECT_SECONDS)
+    catalog = await Connection.open(env.hyperspace, env.settings.session_timeout, CONNECT_SECONDS, env.credentials)
     try:
         await join_cluster(catalog, env.storage)
+        await settle_acls(catalog)
         incarnation = await Incarnation.begin(catalog, parent, member, env.clock)
         try:
             yield incarnation

@@ -15,7 +15,9 @@ from kazoo import exceptions
 from kazoo.client import KazooClient, KazooState
 from kazoo.retry import KazooRetry
 
+from hypercell.catalog.link import Link
 from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.security.credentials import Credentials
 
 CALL_TIMEOUT_SECONDS = 10  # for a connection, and again for the reply
 CLOSE_SECONDS = 1  # for a server that does not answer; the session then expires by itself
@@ -31,17 +33,21 @@ Watch = Callable[[], None]
 class Session:
     """It reconnects by itself, and is replaced by a new one when it has expired."""
 
-    def __init__(self, servers: str, timeout: float) -> None:
+    def __init__(self, servers: str, timeout: float, credentials: Credentials | None) -> None:
         self.servers = servers
         self.timeout = timeout  # seconds; once connected, what the server granted
         self._loop = asyncio.get_running_loop()
         self._connected = asyncio.Event()
         self._closed = False
+        self._refusal: HypercellError | None = None  # why the handshake fails, if that will not pass
+        self._started = False  # whether it has ever been connected
+        self._credentials = credentials
+        self.link = Link(credentials, lambda error: self._on_loop(self._refuse, error))
         self._places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         first, longest = RECONNECT_SECONDS
         retry = KazooRetry(max_tries=-1, delay=first, max_delay=longest, ignore_expire=True)
         try:
-            self.kazoo = KazooClient(servers, timeout=timeout, connection_retry=retry)
+            self.kazoo = KazooClient(servers, timeout=timeout, handler=self.link, connection_retry=retry)
         except ValueError as error:
             raise HypercellError(Code.BAD_CONFIGURATION, f"'{servers}' is not a list of HOST:PORT: {error}") from error
         self._follow_connections()
@@ -49,6 +55,8 @@ class Session:
     async def start(self) -> None:
         self.kazoo.start_async()
         await self._connected.wait()
+        if self._refusal:
+            raise self._refusal
 
     async def close(self) -> None:
         self._closed = True
@@ -74,6 +82,8 @@ class Session:
     def translate(self, error: Exception) -> HypercellError:
         where = f"the catalog at {self.servers}"
         match error:
+            case exceptions.NoAuthError() if self._credentials and not self._credentials.is_service:
+                return HypercellError(Code.ACCESS_DENIED, f"{where} keeps that for services")
             case exceptions.NoAuthError():
                 return HypercellError(Code.BAD_CONFIGURATION, f"an ACL in {where} shuts Hypercell out")
             case exceptions.BadArgumentsError() | exceptions.NoChildrenForEphemeralsError():
@@ -95,7 +105,7 @@ class Session:
             # kazoo pings only when idle, so steady calls would keep it on a silent server for ever.
             if link and not result.ready():
                 with contextlib.suppress(OSError):
-                    link.shutdown(socket.SHUT_RDWR)
+                    socket.socket.shutdown(link, socket.SHUT_RDWR)  # SSLSocket's own is not for another thread
             raise
         return result.get_nowait()
 
@@ -103,14 +113,25 @@ class Session:
         """A server may grant another timeout than was asked for, which kazoo tells only to its connection loop."""
         connect = self.kazoo._connection._connect
 
-        def connect_and_learn(*arguments: Any) -> Any:
-            read_timeout_ms, connect_timeout_ms = connect(*arguments)
+        def connect_and_learn(host: str, address: str, port: int) -> Any:
+            try:
+                read_timeout_ms, connect_timeout_ms = connect(host, address, port)
+            except exceptions.ConnectionDropped:
+                if self.kazoo._connection._socket and not self._started:
+                    self.link.explain_hang_up((address, port))
+                raise
+            self._started = True
             self.timeout = read_timeout_ms * 3 / 2 / 1000
             self._on_loop(self._connected.set)
             return read_timeout_ms, connect_timeout_ms
 
         self.kazoo._connection._connect = connect_and_learn
         self.kazoo.add_listener(lambda state: self._on_loop(self._state_changed, state))
+
+    def _refuse(self, error: HypercellError) -> None:
+        if not self._started:
+            self._refusal = error
+            self._connected.set()
 
     def _state_changed(self, state: str) -> None:
         if state != KazooState.CONNECTED and not self._closed:

@@ -19,7 +19,7 @@ from hypercell.cli.state import SUPERVISOR, read_state, write_state
 from hypercell.cli.supervisor import Audience, Supervisor
 from hypercell.errors import Code, HypercellError
 from hypercell.folders import lock_directory
-from hypercell.service import LOG_FORMAT
+from hypercell.logs import RotatingLog, start_logging
 
 
 class _Terminal:
@@ -77,8 +77,7 @@ def _reset(plan: Plan) -> None:
 def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:
     for echo in echoes:
         echo.setLevel(logging.WARNING)
-    log = logging.FileHandler(plan.log_of(SUPERVISOR))
-    logging.basicConfig(level=logging.INFO, format=LOG_FORMAT, handlers=[log, *echoes])
+    start_logging(RotatingLog(plan.log_of(SUPERVISOR), takes_stderr=not echoes), *echoes)
     # Never closed: `down` waits for this lock, which must outlast the ports and the directory's.
     sign(PidFile.of(plan.directory, SUPERVISOR, SUPERVISOR).claim())
     with held:

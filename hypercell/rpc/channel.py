@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import ssl
 import time
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, msgpack
 
-from hypercell.errors import Code, Unavailable, error_for
+from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.prompt import Prompt
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, result_decoder
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.security.credentials import Credentials, calling_with
 from idl.call import Call
+from idl.member import ActFor
 
 R = TypeVar("R")
 
@@ -23,14 +26,15 @@ SWEEP_SECONDS = 0.1  # one timer looks at all deadlines this often, which is che
 class Channel:
     """Calls to one address, any number at once. It connects when needed, and never retries."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, credentials: Credentials | None = None) -> None:
         self.address = address
+        self._credentials = credentials
         self._connection: _Connection | None = None
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         """Send a call. It fails with `Unavailable` if the connection does, or after `timeout` seconds."""
         if self._connection is None or self._connection.closed:
-            self._connection = _Connection(self.address)
+            self._connection = _Connection(self.address, self._credentials)
         return self._connection.call(call, timeout)
 
     def close(self) -> None:
@@ -40,7 +44,7 @@ class Channel:
 
 
 class _Connection(FrameProtocol):
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, credentials: Credentials | None) -> None:
         super().__init__(MAX_MESSAGE_BYTES)
         self.closed = False
         self._address = address
@@ -50,7 +54,9 @@ class _Connection(FrameProtocol):
         self._unsent: list[bytearray] | None = []  # None once connected
         self._sweeper: asyncio.TimerHandle | None = None
         self._heard = False  # whether any bytes came since a call last timed out
-        self._connecting = self._loop.create_task(self._connect(*split_address(address)))
+        self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
+        if credentials and credentials.is_service and credentials.user is not None:
+            self._unsent = [frame((0, ActFor(credentials.user)))]
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         self._last_id += 1
@@ -66,6 +72,9 @@ class _Connection(FrameProtocol):
         return reply
 
     def fail(self, code: Code, why: str) -> None:
+        self._end(code, f"{self._address}: {why}")
+
+    def _end(self, code: Code, cause: str) -> None:
         self.closed = True
         self._connecting.cancel()
         if self._unsent is None:
@@ -73,13 +82,18 @@ class _Connection(FrameProtocol):
         pending, self._pending = self._pending, {}
         for reply, _, _ in pending.values():
             if not reply.done():
-                reply.set_exception(Unavailable(code, f"{self._address}: {why}"))
+                reply.set_exception(error_for(code, cause))
 
-    async def _connect(self, host: str, port: int) -> None:
+    async def _connect(self, host: str, port: int, credentials: Credentials | None) -> None:
         try:
-            await self._loop.create_connection(lambda: self, host, port)
+            await self._loop.create_connection(lambda: self, host, port, **calling_with(credentials))
+        except HypercellError as error:
+            self._end(error.code, error.cause)
+        except ssl.SSLCertVerificationError as error:
+            assert credentials
+            self._end(Code.ACCESS_DENIED, credentials.distrust(self._address, error).cause)
         except OSError as error:
-            self.fail(Code.COMM_NOT_CONNECTED, error.strerror or str(error))
+            self.fail(Code.COMM_NOT_CONNECTED, error.strerror or str(error) or repr(error))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)

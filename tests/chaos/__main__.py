@@ -16,7 +16,7 @@ from pathlib import Path
 
 import uvloop
 
-from hypercell.service import LOG_FORMAT
+from hypercell.logs import LOG_FORMAT
 from tests.chaos import health
 from tests.chaos.disks import Disks
 from tests.chaos.history import Violation
