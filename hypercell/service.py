@@ -26,6 +26,7 @@ from hypercell.errors import Code, HypercellError
 from hypercell.logs import RotatingLog, start_logging
 from hypercell.roles import DEFAULT_PORTS, DISMISSED_STATUS, LOOPBACK, PURPOSES
 from hypercell.rpc.address import join_address, split_address
+from hypercell.rpc.polling import POLLER
 from hypercell.security.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 from hypercell.settings import Settings
 
@@ -186,6 +187,7 @@ async def _run(service: Service, options: ServiceOptions) -> None:
     stop = asyncio.Event()
     async with service(options) as address:
         _on_signal(stop.set)
+        POLLER.enable(options.settings.poll_time)
         gc.freeze()  # what start-up made lives for ever, so collections need not walk it
         logging.info("%s has started", options.name)
         print(f"{options.name} listens at {address}", flush=True)

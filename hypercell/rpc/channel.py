@@ -14,6 +14,7 @@ from hypercell.prompt import Prompt
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, result_decoder
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.rpc.polling import POLLER
 from hypercell.security.credentials import Credentials, calling_with
 from idl.call import Call
 from idl.member import ActFor
@@ -67,6 +68,7 @@ class _Connection(FrameProtocol):
             self._unsent.append(request)
         elif not self.transport.is_closing():
             self.transport.write(request)
+        POLLER.called()
         if self._sweeper is None:
             self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
         return reply

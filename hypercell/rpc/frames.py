@@ -6,6 +6,8 @@ import asyncio
 import struct
 from typing import cast
 
+from hypercell.rpc.polling import POLLER
+
 LENGTH = struct.Struct(">I")
 
 
@@ -26,6 +28,7 @@ class FrameProtocol(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        POLLER.heard()
         if self._pieces:
             self._pieces.append(data)
             self._missing -= len(data)
