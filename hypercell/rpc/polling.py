@@ -59,12 +59,13 @@ class Poller:
         if self._renewal:  # and no yield yet, since what that work wrote is sent at the end of this turn
             self._deadline, self._renewal = now + self._renewal, 0.0
         elif now > self._deadline:
-            return self._stop(FRUITLESS_COST)
+            self._stop(FRUITLESS_COST)
         else:
             os.sched_yield()  # the process that is to answer may be waiting for this very core
             if monotonic() - now > CROWDED_SECONDS:
-                return self._stop(CROWDED_COST)
-        self._loop.call_soon(self._poll)
+                self._stop(CROWDED_COST)
+        if self._polling:
+            self._loop.call_soon(self._poll)
 
     def _stop(self, cost: int) -> None:
         self._polling = False
