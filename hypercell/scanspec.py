@@ -76,6 +76,7 @@ class ScanSpec:
     row_intervals: tuple[RowInterval, ...] = ()
     cell_intervals: tuple[CellInterval, ...] = ()
     scan_and_filter_rows: bool = False  # read the single-row intervals last, as one sorted set
+    within: tuple[bytes, bytes] | None = None  # cut every interval to the rows in (start, end]
     columns: tuple[Column, ...] = ()
     predicates: tuple[Predicate, ...] = ()
     and_predicates: bool = False  # has an effect only where an index is used

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
-from typing import Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
+from hypercell.api.analytics import ArrowOptions, LoadOptions, arrow_scan, packed, write_all, write_all_async
 from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.link import BlockingLink, Link
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec
@@ -19,6 +21,9 @@ from hypercell.client.indexes import index_for
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.scanspec import ScanSpec
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class AsyncTable:
@@ -72,6 +77,18 @@ class AsyncTable:
 
     def cells(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Cell]:
         return (cell async for page in self._pages(scan_spec(options)) for cell in cells_of(*page))
+
+    async def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
+        return await arrow_scan(self._native(), options).whole()
+
+    def scan_arrow(self, **options: Unpack[ArrowOptions]) -> AsyncIterator[pa.RecordBatch]:
+        return arrow_scan(self._native(), options).batches()
+
+    async def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
+        await (table := self._native()).refresh()
+        loader, batches = await asyncio.to_thread(packed, table, data, options)
+        await write_all_async(table.mutator(), batches)
+        return loader.cells
 
     def _native(self) -> native.Table:
         self._link.client()
@@ -171,6 +188,25 @@ class Table:
     def cells(self, **options: Unpack[ScanOptions]) -> Iterator[Cell]:
         """Yield every version of every cell, with its timestamp."""
         return chain.from_iterable(cells_of(*page) for page in self._pages(scan_spec(options)))
+
+    def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
+        """Return a record (row, column, value, timestamp) for each cell; or with `wide`, a record for each row."""
+        return self._link.run(arrow_scan(self._table._table, options).whole())
+
+    def scan_arrow(self, **options: Unpack[ArrowOptions]) -> pa.RecordBatchReader:
+        """Like `to_arrow`, but a stream, in bounded memory. Unless `parallel` is 1, the ranges' batches are mixed."""
+        import pyarrow as pa
+
+        scan = arrow_scan(self._table._table, options)
+        schema = self._link.run(scan.schema())
+        return pa.RecordBatchReader.from_batches(schema, self._link.iterate(scan.batches(schema)))
+
+    def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
+        """Store an Arrow table or reader, or a data frame, in either form of `to_arrow`. Return the number of cells."""
+        self._link.run((table := self._table._table).refresh())
+        loader, batches = packed(table, data, options)
+        write_all(self._link, table.mutator(), batches)
+        return loader.cells
 
     def _rows(self, spec: ScanSpec) -> Iterator[Row]:
         builder = RowBuilder()

@@ -10,7 +10,7 @@ from hypercell.client.indexes import index_for, index_text
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.packing import SchemaMismatch, UnknownFamily
 from hypercell.limits import MAX_PREDICATES
-from hypercell.positions import after_row, before_row, union, whole_row
+from hypercell.positions import after_row, before_row, clip, union, whole_row
 from hypercell.regexps import compile_regex
 from hypercell.scanspec import CellInterval, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
 from hypercell.schema import Family, Schema
@@ -68,6 +68,8 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
         **{name: getattr(spec, name) for name in COUNTS},
     )
     passes = _passes(spec, families)[:: -1 if spec.reverse else 1]
+    if spec.within:
+        passes = [*filter(None, (clip(each, *map(after_row, spec.within)) for each in passes))] or [[]]
     # With an index, intervals only filter the rows: they make one pass, in order and with no repeats.
     return Plan(scan_filter, [union(chain(*passes)) or passes[0]] if kind else passes)
 

@@ -1,7 +1,7 @@
 """Packed cells: all that the engine and the output kernels do with a batch that `stamp` lets in."""
 
 from hypercell.hql.results import Display
-from hypercell.kernels.arrow_write import ColumnWriter
+from hypercell.kernels.arrow_write import RowWriter, cell_columns
 from hypercell.kernels.batch import partition
 from hypercell.kernels.packing import repack, unpack
 from hypercell.kernels.thrift_call import Call
@@ -45,9 +45,11 @@ def write_out(cells):
         cells_frame(CALL, encoding, cells, FAMILIES)
     for quoted in (False, True):
         LineWriter(Display(timestamps=True, revisions=True, escape=not quoted), quoted, quoted).lines(cells, FAMILIES)
-    columns = ColumnWriter()
-    columns.add(cells, FAMILIES)
-    columns.take()
+    cell_columns(cells, FAMILIES, bytearray)
+    rows = RowWriter(bytearray, 1000)
+    rows.add(cells, FAMILIES)
+    rows.add(cells, FAMILIES)
+    rows.take()
 
 
 FUZZERS = {"packed-cells": Fuzzer(mutated_batch, check_batch, 600)}

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from hypercell.arrow.text import as_text, has_text, records_in_slice, slices
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.formats import Format
 from hypercell.hql.loading import text
@@ -20,10 +21,8 @@ from hypercell.hql.loading.layouts import Layout
 from hypercell.hql.loading.source import Source
 from hypercell.kernels.arrow_read import Records
 from hypercell.kernels.csv_frame import Framer
-from hypercell.limits import KIB, MIB
+from hypercell.limits import KIB
 
-SLICE_BYTES = 2 * MIB  # about this much of a file is turned into text at a time
-MAX_SLICE_RECORDS = 8192
 PARQUET_BUFFER_BYTES = 256 * KIB  # for each column
 
 
@@ -48,10 +47,8 @@ class ColumnFile:
         with self._reading():
             for batch in self._batches:
                 batch.validate(full=True)  # pyarrow trusts what it reads, and so would its casts
-                step = _records_in_slice(batch.num_rows, batch.get_total_buffer_size())
-                for start in range(0, batch.num_rows, step):
-                    part = batch.slice(start, step)
-                    arrays = [_as_text(part.column(i), i == times) if i in used else None for i in layout.order]
+                for part in slices(batch):
+                    arrays = [as_text(part.column(i), i == times) if i in used else None for i in layout.order]
                     yield Records(arrays, part.num_rows)
 
     def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
@@ -63,7 +60,7 @@ class ColumnFile:
             taken = 0
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
-                step = _records_in_slice(group.num_rows, group.total_byte_size)
+                step = records_in_slice(group.num_rows, group.total_byte_size)
                 for batch in file.iter_batches(step, [number], use_threads=False):
                     taken += batch.num_rows
                     self.done = taken / max(file.metadata.num_rows, taken, 1)
@@ -86,11 +83,9 @@ class ColumnFile:
         return file.schema, batches()
 
     def _check(self, field: pa.Field[Any]) -> None:
-        try:
-            _as_text(pa.nulls(1, field.type), is_timestamp=False)
-        except pa.ArrowException as error:
+        if not has_text(field.type):
             cause = f"the field '{field.name}' of '{self._source.name}' is a {field.type}, which a cell cannot hold"
-            raise HypercellError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause) from error
+            raise HypercellError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -136,20 +131,3 @@ def _parse_csv(records: bytes, separator: bytes, width: int) -> pa.Table:
         pyarrow.csv.ParseOptions(delimiter=separator.decode(), newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_binary())),
     )
-
-
-def _records_in_slice(records: int, size: int) -> int:
-    return max(1, min(MAX_SLICE_RECORDS, records * SLICE_BYTES // max(size, 1)))
-
-
-def _as_text(array: Any, is_timestamp: bool) -> Any:
-    """Return bytes as they are, and other values as Arrow prints them. A time with a zone is an exact instant."""
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    kind = array.type
-    if pa.types.is_timestamp(kind) and kind.tz and is_timestamp:
-        array = array.cast(pa.timestamp("ns", "UTC")).cast(pa.int64())
-    is_bytes = "binary" in str(kind) and not pa.types.is_nested(kind)
-    return (array if is_bytes else array.cast(pa.large_string())).cast(pa.large_binary())

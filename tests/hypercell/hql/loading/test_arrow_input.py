@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hypercell.arrow import text as arrow_text
 from hypercell.hql.files import LocalFiles
-from hypercell.hql.loading import arrow_input
 from tests.support.loading import load
 from tests.support.zones import time_zone
 
@@ -66,7 +66,7 @@ def test_a_time_without_a_zone_is_local(written, time, hour):
 @each_format
 @pytest.mark.parametrize("wrap", [bytes, gzip.compress])
 def test_records_keep_their_numbers_across_slices_of_a_pipe(written, wrap, monkeypatch):
-    monkeypatch.setattr(arrow_input, "MAX_SLICE_RECORDS", 7)
+    monkeypatch.setattr(arrow_text, "MAX_SLICE_RECORDS", 7)
     table = pa.table(
         {"f": [n if n % 3 else None for n in range(250)], "k": [n if n != 200 else None for n in range(250)]}
     )

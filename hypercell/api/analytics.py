@@ -1,0 +1,86 @@
+"""The options of a table's Arrow methods, and what stands behind those. pyarrow is imported only when they are used."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, cast
+
+from hypercell.api.link import BlockingLink
+from hypercell.api.options import ScanOptions, one_or_many, scan_spec
+from hypercell.api.values import integer
+from hypercell.cells import Cells
+from hypercell.client.mutator import Mutator
+from hypercell.client.table import Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from hypercell.arrow.loading import Loader
+    from hypercell.arrow.reading import ArrowScan
+
+PARALLEL_RANGES = 8
+
+
+class ArrowOptions(ScanOptions, total=False):
+    """A scan's options, and the form of its records."""
+
+    wide: bool  # a record for each row and a field for each column, in place of a record for each cell
+    text: bool  # strings in place of bytes
+    types: Mapping[str, pa.DataType | str] | None  # by field
+    parallel: int | None  # ranges that are read at once
+
+
+class LoadOptions(TypedDict, total=False):
+    """What the fields of some data stand for."""
+
+    key: str  # the field that holds the row key; "row" unless given
+    timestamp: str | None  # the field that holds the time of a record's cells
+    family: str | None  # of the fields whose names have no colon
+    increment: bool  # add to counters, which are otherwise set
+
+
+def arrow_scan(table: Table, options: ArrowOptions) -> ArrowScan:
+    from hypercell.arrow.reading import ArrowScan, Form
+
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    wide, text, types = given.pop("wide", False), given.pop("text", False), given.pop("types", {})
+    parallel = integer(given.pop("parallel", PARALLEL_RANGES), "parallel")
+    if "columns" in given:
+        given["columns"] = one_or_many(given["columns"], "columns")
+    # An empty scan forgets its columns, and the result still needs their fields.
+    columns = scan_spec({"columns": given.get("columns")}).columns
+    return ArrowScan(table, scan_spec(cast(ScanOptions, given)), Form(wide, text, dict(types), columns), parallel)
+
+
+def packed(table: Table, data: Any, options: LoadOptions) -> tuple[Loader, Iterator[Cells]]:
+    """This blocks, as does each step of the iterator."""
+    from hypercell.arrow.loading import Loader, Roles, reader_of
+
+    if unknown := options.keys() - LoadOptions.__annotations__.keys():
+        raise TypeError(f"unknown option '{min(unknown)}'; there are {', '.join(LoadOptions.__annotations__)}")
+    reader = reader_of(data)
+    loader = Loader(table.schema, table.families, reader.schema, Roles(**options))
+    return loader, loader.pack(reader)
+
+
+def write_all(link: BlockingLink, mutator: Mutator, batches: Iterable[Cells]) -> None:
+    """Make each batch while those before it are sent. If making one fails, those before it are still stored."""
+    try:
+        for batch in batches:
+            link.run(mutator.add(batch))
+    except Exception:
+        link.run(mutator.flush())
+        raise
+    link.run(mutator.flush())
+
+
+async def write_all_async(mutator: Mutator, batches: Iterator[Cells]) -> None:
+    """The same, with the batches made on a thread."""
+    try:
+        while batch := await asyncio.to_thread(next, batches, None):
+            await mutator.add(batch)
+    except Exception:
+        await mutator.flush()
+        raise
+    await mutator.flush()

@@ -1,0 +1,54 @@
+"""Cuts a scan at the edges of ranges, and reads the parts side by side."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TypeVar
+
+from hypercell.catalog.records import END_ROW
+from hypercell.client.table import Table
+from hypercell.scanspec import ScanSpec
+
+T = TypeVar("T")
+
+
+async def parts_of(table: Table, spec: ScanSpec) -> list[ScanSpec]:
+    """Return a scan for each range that `spec` touches, in its direction.
+
+    Parts are bounded by rows, so together they give each cell once, whatever splits or moves later.
+    """
+    if spec.within or spec.row_limit or spec.row_offset or spec.cell_limit or spec.cell_offset:
+        return [spec]  # it is a part already, or its counts run on from one range to the next
+    parts = [replace(spec, within=(split.start, split.end or END_ROW)) for split in (await table.explain(spec)).ranges]
+    return parts[::-1] if spec.reverse else parts
+
+
+async def side_by_side(sources: Iterable[AsyncGenerator[T]], width: int) -> AsyncGenerator[tuple[int, T]]:
+    """Yield each item with the number of its source, from `width` sources at a time. At most 2 * `width` items wait."""
+    waiting = enumerate(sources)
+    ready: asyncio.Queue[tuple[int, T] | Exception | None] = asyncio.Queue(width)
+
+    async def work() -> None:
+        try:
+            for number, source in waiting:
+                async with aclosing(source):
+                    async for item in source:
+                        await ready.put((number, item))
+        except Exception as error:
+            await ready.put(error)
+        else:
+            await ready.put(None)
+
+    workers = [asyncio.create_task(work()) for _ in range(width)]
+    try:
+        for _ in workers:
+            while outcome := await ready.get():
+                if isinstance(outcome, Exception):
+                    raise outcome
+                yield outcome
+    finally:
+        for worker in workers:
+            worker.cancel()
