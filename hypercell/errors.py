@@ -78,6 +78,7 @@ class Code(IntEnum):
     LIMIT_EXCEEDED = 1048583, "HYPERCELL limit exceeded"
     BAD_CONFIGURATION = 1048584, "HYPERCELL bad configuration"
     ACCESS_DENIED = 1048585, "HYPERCELL access denied"
+    SNAPSHOT_NOT_FOUND = 1048586, "HYPERCELL snapshot does not exist"
 
 
 class HypercellError(Exception):

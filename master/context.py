@@ -10,7 +10,8 @@ from collections.abc import Awaitable, Callable
 
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
-from hypercell.errors import HypercellError, Unavailable
+from hypercell.catalog.records import SnapshotRecord
+from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.tasks import Tasks
 from master.placement import Candidate
 from master.view import RangeState, View
@@ -35,11 +36,20 @@ class Context:
         self.view = View(self.catalog, self.changed.set)
         self.loads: dict[str, float] = {}  # by range: requests a second, smoothed
         self.problems: dict[str, HypercellError] = {}  # by range: why it cannot be opened or altered
-        self.unfinished: set[str] = set()  # tables that this master is still creating
+        self.unfinished: set[str] = set()  # tables and snapshots that this master is still creating
+        self.clones = 0  # how many it has finished (see master/references.py)
 
     def candidate(self, range: RangeState, movable: bool = True) -> Candidate:
         record = range.record
         return Candidate(range.id, range.table, record.owner, record.cell_bytes, self.loads.get(range.id, 0), movable)
+
+    def flush_is_pending(self, id: str, snapshot: SnapshotRecord) -> HypercellError:
+        """Return the error for a call that needs all of a snapshot's parts. Unless a range is stuck, it will pass."""
+        waits = f"the snapshot {snapshot.path or id} waits for a flush of {snapshot.table_path}"
+        for range in self.view.ranges_of(snapshot.table):
+            if id in range.record.pins and (problem := self.problems.get(range.id)):
+                return HypercellError(problem.code, f"{waits}, and {problem.cause}")
+        return Unavailable(Code.BUSY, waits)
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Wait for a condition on the view, from a refresh that begins after this call."""

@@ -1,8 +1,8 @@
-"""Removes what nothing refers to any more: dropped tables, replaced files, and what dead servers left behind.
+"""Removes what nothing refers to any more: dropped tables and snapshots, replaced files, and what the dead left.
 
-A file can gain a reference in two ways only: its creator commits it, or a range that refers to it splits.
-So it is safe to delete once its creator has committed it or is dead, and a reading of all the
-table's ranges, begun after that, lacks it.
+master/references.py tells whether a file may go. None is forgotten, because whatever lets go of a file leaves a trace
+in the catalog until that question has been asked: a range makes a garbage record, and a dropped table or snapshot keeps
+its nodes. So it is asked after the last reference has gone. The sweep finds the files that were never committed.
 """
 
 from __future__ import annotations
@@ -10,16 +10,20 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete, in_transactions
-from hypercell.catalog.records import GarbageRecord, RangeRecord, TableRecord
-from hypercell.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.catalog.contents import paths_of, ranges_below, read_ranges
+from hypercell.catalog.records import GarbageRecord, SnapshotRecord, TableRecord
+from hypercell.errors import HypercellError
 from master.assignment import reconcile
 from master.context import RETRY_SECONDS, Context
+from master.references import References
+from master.snapshots import dropping
+from master.view import Folder
 
-READING_TRIES = 5
 SWEEP_SECONDS = 300  # a server that wakes from a freeze may leave a file after its own sweep
 
 logger = logging.getLogger(__name__)
@@ -31,14 +35,18 @@ class Removal:
         self._context = context
         self._catalog = context.catalog
         self._view = context.view
+        self._references = References(context)
         self._sweep_at = 0.0
         self._dropping: set[str] = set()
 
     def finish_drops(self) -> None:
-        for table, stored in self._view.tables.children.items():
-            if stored.record.dropped and table not in self._context.unfinished and table not in self._dropping:
-                self._dropping.add(table)
-                self._context.tasks.spawn(self._drop_table(table))
+        tables, snapshots = self._view.tables, self._view.snapshots
+        for table, stored in tables.children.items():
+            if stored.record.dropped:
+                self._start_drop(tables, table, self._drop_table)
+        for id, snapshot in snapshots.children.items():
+            if snapshot.record.state != "taken":
+                self._start_drop(snapshots, id, self._drop_snapshot)
 
     async def step(self) -> None:
         await self._remove_garbage()
@@ -47,37 +55,58 @@ class Removal:
             await self._sweep()
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
 
+    def _start_drop(self, folder: Folder[Any], id: str, drop: Callable[[str], Awaitable[None]]) -> None:
+        async def attempt() -> None:
+            try:
+                await drop(id)
+            except HypercellError as error:
+                logger.info("the table or snapshot %s is not quite gone yet: %s", id, error)
+                await asyncio.sleep(RETRY_SECONDS)
+            finally:
+                self._dropping.discard(id)
+                folder.doubt()
+                folder.doubt(id)
+
+        if id not in self._context.unfinished and id not in self._dropping:
+            self._dropping.add(id)
+            self._context.tasks.spawn(attempt())
+
     async def _drop_table(self, table: str) -> None:
-        context, node = self._context, records.table_node(table)
-        try:
-            # The view may be from the time when the table was being created.
-            stored = await self._catalog.get(node, TableRecord)
-            if stored is None or not stored.record.dropped:
-                return
-            ranges = await self._catalog.get_each(node, await self._catalog.children(node), RangeRecord)
-            for owner in {record.owner for record, _ in ranges.values()}:
-                ids = [id for id, (record, _) in ranges.items() if record.owner == owner]
-                for failure in (await reconcile(context, owner, dict.fromkeys(ids, table))).values():
-                    raise failure
-            context.reach("drop.closed")
-            await self._delete([Delete(f"{node}/{id}", version) for id, (_, version) in ranges.items()])
-            await context.storage.delete(await context.storage.list_files(f"{records.STORES}/{table}"))
-            context.reach("drop.emptied")
-            await self._delete([Delete(node)])
-        except HypercellError as error:
-            logger.info("the table %s is not quite gone yet: %s", table, error)
-            await asyncio.sleep(RETRY_SECONDS)
-        finally:
-            self._dropping.discard(table)
-            self._view.tables.doubt()
-            self._view.tables.doubt(table)
+        context, node, folder = self._context, records.table_node(table), f"{records.STORES}/{table}"
+        # The view may be from the time when the table was being created.
+        stored = await self._catalog.get(node, TableRecord)
+        if stored is None or not stored.record.dropped:
+            return
+        ranges = await ranges_below(self._catalog, node)
+        for owner in {record.owner for record, _ in ranges.values()}:
+            ids = [id for id, (record, _) in ranges.items() if record.owner == owner]
+            for failure in (await reconcile(context, owner, dict.fromkeys(ids, table))).values():
+                raise failure
+        context.reach("drop.closed")
+        paths = paths_of(record for record, _ in ranges.values())
+        await self._remove_unused({path for path in paths if not path.startswith(folder)})
+        await self._delete([Delete(f"{node}/{id}", version) for id, (_, version) in ranges.items()])
+        await self._remove_unused(set(await context.storage.list_files(folder)))  # none can be committed now
+        context.reach("drop.emptied")
+        await self._delete([Delete(node)])
+
+    async def _drop_snapshot(self, id: str) -> None:
+        """If a range makes a part meanwhile, the last step fails, and all are taken again."""
+        node = records.snapshot_node(id)
+        stored = await self._catalog.get(node, SnapshotRecord)
+        if stored is None or stored.record.state == "taken":
+            return
+        if stored.record.state == "taking":
+            await self._context.incarnation.commit([dropping(id, stored)])
+        parts = await ranges_below(self._catalog, node)
+        await self._remove_unused(paths_of(record for record, _ in parts.values()))
+        self._context.reach("snapshot.emptied")
+        await self._delete([*(Delete(f"{node}/{part}") for part in parts), Delete(node)])
 
     async def _remove_garbage(self) -> None:
         names = await self._catalog.children(records.GARBAGE, self.wanted.set)
-        by_table = defaultdict[str, set[str]](set)
-        for record, _ in (await self._catalog.get_each(records.GARBAGE, names, GarbageRecord)).values():
-            by_table[record.table].update(record.paths)
-        await self._remove_unused(by_table)
+        garbage = await self._catalog.get_each(records.GARBAGE, names, GarbageRecord)
+        await self._remove_unused({path for record, _ in garbage.values() for path in record.paths})
         await self._delete([Delete(f"{records.GARBAGE}/{name}") for name in names])
 
     async def _remove_logs(self) -> None:
@@ -87,8 +116,8 @@ class Removal:
         if fenced and fenced - {range.record.log for range in view.live_ranges()}:
             await self._catalog.sync()
             for table in await self._catalog.children(records.TABLES):
-                fenced -= {range.log for range in await self._read_ranges(table)}
-            await self._require_own_catalog()
+                fenced -= {range.log for range in await read_ranges(self._catalog, table)}
+            await self._references.require_own_catalog()
             for log in fenced:
                 await self._context.storage.trim_log(log, None)
                 self._context.reach("removal.log_trimmed")
@@ -103,38 +132,16 @@ class Removal:
         await self._catalog.sync()
         live = set(await self._catalog.children(records.SERVERS))
         unknown = set(logs) - live - set(await self._catalog.children(records.LOGS))
-        await self._require_own_catalog()
+        await self._references.require_own_catalog()
         for log in unknown:
             await storage.trim_log(log, None)
-        by_table = defaultdict[str, set[str]](set)
-        for path in paths:
-            if (made := records.origin_of(path)) and made.incarnation not in live:
-                by_table[made.table].add(path)
-        await self._remove_unused(by_table)
+        made = {path: origin for path in paths if (origin := records.origin_of(path))}
+        await self._remove_unused({path for path, origin in made.items() if origin.incarnation not in live})
 
-    async def _remove_unused(self, paths_by_table: dict[str, set[str]]) -> None:
-        for table, paths in paths_by_table.items():
-            used = {path for range in await self._read_ranges(table) for path in range.paths}
-            await self._require_own_catalog()
-            await self._context.storage.delete(sorted(paths - used))
+    async def _remove_unused(self, paths: set[str]) -> None:
+        if paths:
+            await self._context.storage.delete(sorted(await self._references.unused(paths)))
             self._context.reach("removal.files_deleted")
-
-    async def _require_own_catalog(self) -> None:
-        """Call between reading and deleting. A catalog that was lost or replaced lacks every file, and this master."""
-        if self._context.incarnation.id not in await self._catalog.children(records.MASTERS):
-            raise Fenced(f"{self._context.incarnation.id} is no longer in the catalog")
-
-    async def _read_ranges(self, table: str) -> list[RangeRecord]:
-        """Read all of a table's ranges from the catalog itself; none if the table was dropped."""
-        node = records.table_node(table)
-        for _ in range(READING_TRIES):
-            stored = await self._catalog.get(node, TableRecord)
-            if stored is None or stored.record.dropped:
-                return []
-            found = await self._catalog.get_each(node, await self._catalog.children(node), RangeRecord)
-            if records.covers_table(ranges := [record for record, _ in found.values()]):
-                return ranges
-        raise Unavailable(Code.BUSY, f"the ranges of the table {table} keep changing")
 
     async def _delete(self, nodes: list[Delete]) -> None:
         for batch in in_transactions(nodes):

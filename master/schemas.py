@@ -12,9 +12,18 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored, in_transactions
+from hypercell.catalog.contents import named_snapshots, read_ranges
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.paths import split_path
-from hypercell.catalog.records import END_ROW, NameRecord, RangeRecord, RequestsRecord, TableRecord, name_node
+from hypercell.catalog.records import (
+    END_ROW,
+    NameRecord,
+    RangeRecord,
+    RequestsRecord,
+    SnapshotRecord,
+    TableRecord,
+    name_node,
+)
 from hypercell.clock import Clock, HybridClock
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.limits import MAX_KEY_BYTES
@@ -26,6 +35,8 @@ from master.context import Context
 REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
 
+Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called in the turn
+
 
 class Schemas:
     """Each change takes effect in one transaction. The ranges follow, and the call returns once they have."""
@@ -35,13 +46,13 @@ class Schemas:
         self._catalog = context.catalog
         self._view = context.view
         self._clock = HybridClock(clock)
-        self._turn = asyncio.Lock()
+        self.turn = asyncio.Lock()  # names, tables and snapshots come and go only while it is held
 
     async def create_namespace(self, call: calls.CreateNamespace) -> None:
         async def plan() -> list[Change]:
             return await self._new_name(call.path, table="")
 
-        await self._once(call.token, plan)
+        await self.once(call.token, plan)
 
     async def drop_namespace(self, call: calls.DropNamespace) -> None:
         async def plan() -> list[Change]:
@@ -54,85 +65,118 @@ class Schemas:
                 raise HypercellError(Code.INVALID_OPERATION, f"the namespace {call.path} cannot be dropped")
             if await self._catalog.children(name_node(call.path)):
                 raise HypercellError(Code.HYPERSPACE_DIR_NOT_EMPTY, f"the namespace {call.path} is not empty")
+            if held := [path for path in await named_snapshots(self._catalog) if split_path(path)[0] == call.path]:
+                raise HypercellError(Code.HYPERSPACE_DIR_NOT_EMPTY, f"the namespace has the snapshot {min(held)}")
             return [Delete(name_node(call.path), name.version)]
 
-        await self._once(call.token, plan)
+        await self.once(call.token, plan)
 
     async def create_table(self, call: calls.CreateTable) -> None:
-        table = records.new_id()
+        async def contents() -> tuple[TableRecord, list[RangeRecord]]:
+            schema = new_schema(json.decode(call.schema, type=Schema), self.next_generation())
+            return TableRecord(schema), _empty_ranges(call.split_rows)
+
+        await self.install(call.token, call.path, contents)
+
+    async def install(self, token: str, path: str, contents: Contents, *, may_replace: bool = False) -> None:
+        """Make a table. One that it replaces is dropped in the same transaction, and hands on its name's number."""
+        context, table = self._context, records.new_id()
         node = records.table_node(table)
+        dropped: list[str] = []
+        borrows = False
 
         async def plan() -> list[Change]:
-            _require_ordinary(call.path)
-            schema = new_schema(json.decode(call.schema, type=Schema), self._next_generation())
-            naming = await self._new_name(call.path, table)
-            ranges = [Create(records.range_node(table, records.new_id()), r) for r in _empty_ranges(call.split_rows)]
+            nonlocal borrows
+            _require_ordinary(path)
+            record, ranges = await contents()
+            borrows = bool(record.borrows)
+            naming: list[Change]
+            if may_replace and (name := await self._name(path)):
+                old, stored = await self.table(path, Code.NAME_ALREADY_IN_USE)
+                naming = [Replace(name_node(path), replace(name.record, table=table), name.version)]
+                naming.append(await self._dropping(old, stored))
+                dropped.append(old)
+            else:
+                naming = await self._new_name(path, table)
+            made = [Create(records.range_node(table, records.new_id()), range) for range in ranges]
             # Many ranges need several transactions. Until the last, the table counts as dropped.
-            for batch in in_transactions([Create(node, TableRecord(schema, dropped=True)), *ranges]):
-                await self._context.incarnation.commit(batch)
-            self._context.reach("create.ranges_made")
-            return [*naming, Replace(node, TableRecord(schema), 0)]
+            for batch in in_transactions([Create(node, replace(record, dropped=True)), *made]):
+                await context.incarnation.commit(batch)
+            context.reach("create.ranges_made")
+            return [*naming, Replace(node, record, 0)]
 
-        self._context.unfinished.add(table)
+        context.unfinished.add(table)
         try:
-            await self._once(call.token, plan)
+            await self.once(token, plan)
         finally:
-            self._context.unfinished.discard(table)
+            context.clones += borrows
+            context.unfinished.discard(table)
             self._view.tables.doubt()
             self._view.tables.doubt(table)
+        if may_replace:
+            await self._until_gone(dropped)  # until then, a client that has the old table cached may still reach it
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(OPENING_SECONDS):
-                await self._settle(call.path)
+                await self._settle(path)
 
     async def alter_table(self, call: calls.AlterTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
-            table, stored = await self._table(call.path, Code.INVALID_ARGUMENT)
+            table, stored = await self.table(call.path, Code.INVALID_ARGUMENT)
             old = stored.record.schema
-            self._clock.observe(old.generation)
             wanted = json.decode(call.schema, type=Schema)
-            new = altered_schema(old, wanted, self._next_generation(), table_options=call.table_options)
-            return [Replace(records.table_node(table), TableRecord(new), stored.version)]
+            new = altered_schema(old, wanted, self.next_generation(old.generation), table_options=call.table_options)
+            return [Replace(records.table_node(table), replace(stored.record, schema=new), stored.version)]
 
         # A range must meet every schema in turn: one that lowers a limit hides cells for good.
         await self._settle(call.path)
-        await self._once(call.token, plan)
+        await self.once(call.token, plan)
         await self._settle(call.path)
 
     async def rename_table(self, call: calls.RenameTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
             _require_ordinary(call.new_path)
-            table, stored = await self._table(call.path, Code.TABLE_NOT_FOUND)
+            table, stored = await self.table(call.path, Code.TABLE_NOT_FOUND)
             if await self._name(call.new_path):
                 raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{call.new_path} already exists")
-            await self._parent(call.new_path)
+            await self.namespace(split_path(call.new_path)[0])
             name = await self._name(call.path)
             assert name, "names change only in our turn"
             # Ranges go by id. Only a new generation makes a client that has the old path cached look it up again.
-            self._clock.observe(stored.record.schema.generation)
-            schema = replace(stored.record.schema, generation=self._next_generation())
+            schema = replace(stored.record.schema, generation=self.next_generation(stored.record.schema.generation))
             return [
                 Delete(name_node(call.path), name.version),
                 Create(name_node(call.new_path), name.record),
-                Replace(records.table_node(table), TableRecord(schema), stored.version),
+                Replace(records.table_node(table), replace(stored.record, schema=schema), stored.version),
             ]
 
         await self._settle(call.path)
-        await self._once(call.token, plan)
+        await self.once(call.token, plan)
         await self._settle(call.new_path)
 
     async def drop_table(self, call: calls.DropTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
-            table, stored = await self._table(call.path, Code.TABLE_NOT_FOUND)
+            table, stored = await self.table(call.path, Code.TABLE_NOT_FOUND)
             dropped.append(table)
-            doomed = replace(stored.record, dropped=True)
-            return [Delete(name_node(call.path)), Replace(records.table_node(table), doomed, stored.version)]
+            return [Delete(name_node(call.path)), await self._dropping(table, stored)]
 
         dropped: list[str] = []
-        await self._once(call.token, plan)
-        # A retry does not know which table it was, and waits for all that are being dropped.
+        await self.once(call.token, plan)
+        await self._until_gone(dropped)
+
+    async def _dropping(self, table: str, stored: Stored[TableRecord]) -> Change:
+        """A table stays for as long as a snapshot needs its cell caches or its logs."""
+        node = records.table_node(table)
+        pins = {id for range in await read_ranges(self._catalog, table) for id in range.pins}
+        for id, (snapshot, _) in (await self._catalog.get_each(records.SNAPSHOTS, [*pins], SnapshotRecord)).items():
+            if snapshot.state == "taken":
+                raise self._context.flush_is_pending(id, snapshot)
+        return Replace(node, replace(stored.record, dropped=True), stored.version)
+
+    async def _until_gone(self, dropped: list[str]) -> None:
+        """A retry does not know which table it was, and waits for all that are being dropped."""
         tables = self._view.tables
         for table in dropped:
             tables.doubt(table)
@@ -144,10 +188,17 @@ class Schemas:
             )
         )
 
-    async def _once(self, token: str, plan: Callable[[], Awaitable[list[Change]]]) -> None:
-        async with self._turn:
-            requests = await self._catalog.get(records.REQUESTS, RequestsRecord)
-            assert requests, "the catalog is created with this node"
+    async def is_done(self, token: str) -> bool:
+        return token in (await self._requests()).record.tokens
+
+    async def _requests(self) -> Stored[RequestsRecord]:
+        requests = await self._catalog.get(records.REQUESTS, RequestsRecord)
+        assert requests, "the catalog is created with this node"
+        return requests
+
+    async def once(self, token: str, plan: Callable[[], Awaitable[list[Change]]]) -> None:
+        async with self.turn:
+            requests = await self._requests()
             if token not in requests.record.tokens:
                 tokens = RequestsRecord((*requests.record.tokens, token)[-REMEMBERED_REQUESTS:])
                 changes = [*await plan(), Replace(records.REQUESTS, tokens, requests.version)]
@@ -176,7 +227,7 @@ class Schemas:
     async def _name(self, path: str) -> Stored[NameRecord] | None:
         return await self._catalog.get(name_node(path), NameRecord)
 
-    async def _table(self, path: str, if_namespace: Code) -> tuple[str, Stored[TableRecord]]:
+    async def table(self, path: str, if_namespace: Code) -> tuple[str, Stored[TableRecord]]:
         name = await self._name(path)
         if name and not name.record.table:
             raise HypercellError(if_namespace, f"{path} is a namespace, not a table")
@@ -193,21 +244,21 @@ class Schemas:
                 kind = "table" if taken.record.table else "namespace"
                 raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{path} is the name of a {kind}")
             raise HypercellError(Code.MASTER_TABLE_EXISTS if table else Code.NAMESPACE_EXISTS, f"{path} already exists")
-        parent_path, parent = await self._parent(path)
+        parent = await self.namespace(parent_path := split_path(path)[0])
         made = parent.record.children_made
         return [
             Create(name_node(path), NameRecord(f"{parent.record.number}/{made}".lstrip("/"), table)),
             Replace(name_node(parent_path), replace(parent.record, children_made=made + 1), parent.version),
         ]
 
-    async def _parent(self, path: str) -> tuple[str, Stored[NameRecord]]:
-        parent_path, _ = split_path(path)
-        parent = await self._name(parent_path)
-        if parent is None or parent.record.table:
-            raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent_path}")
-        return parent_path, parent
+    async def namespace(self, path: str) -> Stored[NameRecord]:
+        name = await self._name(path)
+        if name is None or name.record.table:
+            raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}")
+        return name
 
-    def _next_generation(self) -> int:
+    def next_generation(self, after: int = 0) -> int:
+        self._clock.observe(after)
         self._clock.observe(generation := self._clock.now() + 1)
         return generation
 

@@ -17,8 +17,11 @@ from master.admin import Admin
 from master.assignment import Assignment
 from master.balancer import Balancer
 from master.context import Context, repeat
+from master.files import Files
+from master.holds import Holds
 from master.removal import Removal
 from master.schemas import Schemas
+from master.snapshots import Snapshots
 
 IDLE_SECONDS = 30  # watches tell of every change, so this is only a second line
 REMOVAL_SECONDS = 1
@@ -30,6 +33,9 @@ class Master:
     def __init__(self, env: Environment, incarnation: Incarnation) -> None:
         self.context = context = Context(env, incarnation)
         self.schemas = Schemas(context, env.clock)
+        self.snapshots = Snapshots(context, self.schemas, env.clock)
+        self.holds = Holds(context, self.schemas, self.snapshots, env.clock)
+        self.files = Files(context)
         self.active = False
         self._assignment = Assignment(context)
         self._balancer = Balancer(context)
@@ -85,3 +91,4 @@ class Master:
         self.active, spawn = True, self.context.tasks.spawn
         spawn(repeat("balancing", self._balancer.step, self._balancer.wanted, balancer.ROUND_SECONDS))
         spawn(repeat("removing unused files", self._removal.step, self._removal.wanted, REMOVAL_SECONDS))
+        spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, REMOVAL_SECONDS))

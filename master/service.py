@@ -10,6 +10,7 @@ from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
 from hypercell.member_service import MemberService, environment
 from hypercell.service import ServiceOptions
+from idl import backup, snapshots
 from idl import master as calls
 from master.server import Master
 
@@ -27,6 +28,21 @@ OPERATIONS: dict[type, Operation] = {
     calls.Balance: lambda master, call: master.admin.balance(call),
     calls.MoveRange: lambda master, call: master.admin.move_range(call),
     calls.SetReadOnly: lambda master, call: master.admin.set_read_only(call),
+    snapshots.CreateSnapshot: lambda master, call: master.snapshots.create(call),
+    snapshots.DropSnapshot: lambda master, call: master.snapshots.drop(call),
+    snapshots.CloneSnapshot: lambda master, call: master.snapshots.clone(call),
+    snapshots.ListSnapshots: lambda master, call: master.snapshots.listing(call),
+    backup.ListNames: lambda master, call: master.holds.names(call),
+    backup.HoldTable: lambda master, call: master.holds.hold_table(call),
+    backup.HoldImport: lambda master, call: master.holds.hold_import(call),
+    backup.ReadHold: lambda master, call: master.holds.read(call),
+    backup.CloneHold: lambda master, call: master.holds.clone(call),
+    backup.RenewHolds: lambda master, call: master.holds.renew(call),
+    backup.ReleaseHolds: lambda master, call: master.holds.release(call),
+    backup.ListStores: lambda master, call: master.files.listing(call),
+    backup.ReadStore: lambda master, call: master.files.read(call),
+    backup.WriteStore: lambda master, call: master.files.write(call),
+    backup.ShortenLog: lambda master, call: master.files.shorten_log(call),
     calls.GetStatus: Master.status,
 }
 

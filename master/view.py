@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
 from hypercell.catalog.members import Members
-from hypercell.catalog.records import LogRecord, R, RangeRecord, Record, TableRecord
+from hypercell.catalog.records import LogRecord, R, RangeRecord, Record, SnapshotRecord, TableRecord
 
 
 class Folder(Generic[R]):
@@ -78,6 +78,7 @@ class View:
     def __init__(self, catalog: Connection, on_change: Callable[[], None]) -> None:
         self.tables = Folder(catalog, records.TABLES, TableRecord, on_change)
         self.ranges: dict[str, Folder[RangeRecord]] = {}  # by table
+        self.snapshots = Folder(catalog, records.SNAPSHOTS, SnapshotRecord, on_change)
         self.logs = Folder(catalog, records.LOGS, LogRecord, on_change)
         self.draining = Folder(catalog, records.DRAINING, Record, on_change)
         self.servers = Members(catalog, records.SERVERS, on_change)
@@ -85,7 +86,7 @@ class View:
         self._on_change = on_change
 
     async def refresh(self) -> None:
-        for folder in (self.tables, self.logs, self.draining):
+        for folder in (self.tables, self.snapshots, self.logs, self.draining):
             if folder.is_stale:
                 await folder.refresh()
         self.ranges = {table: self.ranges.get(table) or self._new_folder(table) for table in self.tables.children}

@@ -10,12 +10,16 @@ from hypercell.catalog.paths import resolve
 from hypercell.catalog.records import METADATA_PATH, NameRecord, name_node
 
 
-async def tables_below(catalog: Connection, namespace: str) -> dict[str, NameRecord]:
-    """Return the tables that have ranges, at any depth, by path."""
+async def names_below(catalog: Connection, namespace: str) -> dict[str, NameRecord]:
+    """Return the namespaces and the tables that have ranges, at any depth, by path."""
     node = name_node(namespace)
     children = await catalog.get_each(node, await catalog.children(node), NameRecord)
     names = {resolve(namespace, unquote(name)): child.record for name, child in children.items()}
-    tables = {path: name for path, name in names.items() if name.table and path != METADATA_PATH}
-    for deeper in await asyncio.gather(*(tables_below(catalog, path) for path in names if not names[path].table)):
-        tables |= deeper
-    return tables
+    names.pop(METADATA_PATH, None)
+    for deeper in await asyncio.gather(*(names_below(catalog, path) for path in names if not names[path].table)):
+        names |= deeper
+    return names
+
+
+async def tables_below(catalog: Connection, namespace: str) -> dict[str, NameRecord]:
+    return {path: name for path, name in (await names_below(catalog, namespace)).items() if name.table}

@@ -1,0 +1,62 @@
+"""Tells which files are unused for good.
+
+Ranges of live tables refer to files, and so do the parts of snapshots that are not dropped. A table's files lie in its
+own folder or in one that it `borrows`; a snapshot's lie in one that it borrows. A file gains a reference in four ways:
+
+1. Its creator commits it. An imported file has its reference before it is written.
+2. A range that refers to it splits.
+3. A range that refers to it makes a part, in a transaction that depends on the range's record.
+4. The active master makes a table from a snapshot that refers to it, and drops no snapshot meanwhile.
+
+Once (1) is over, because the creator has committed the file or is dead, every new reference comes from an old one. So
+a file that has none at some moment never gets one. The catalog cannot be read at one moment, but no reference can slip
+through a reading like the following, by moving from what is yet to be read to what has been:
+
+- A table's ranges count only if they cover it. So a split (2) cannot hide both the range and its halves.
+- Snapshots are listed and read after the tables. If a range had let a file go by the time it was read, the parts
+  that it made before (3) are there to be found.
+- The reading is void if this master finished a clone (4) during it. One that is still under way has its snapshot.
+- The reading is void if this master's node is gone at its end. Until then, no other master has cloned anything.
+
+A dropped table may still make a part for a snapshot that is being taken. That snapshot fails, since its last
+transaction depends on the table's record. And a table is not dropped while it owes a part to one that was taken.
+"""
+
+from __future__ import annotations
+
+from hypercell.catalog import records
+from hypercell.catalog.contents import folders_of, paths_of, read_parts, read_ranges
+from hypercell.catalog.records import SnapshotRecord, TableRecord
+from hypercell.errors import Code, Fenced, Unavailable
+from master.context import Context
+
+
+class References:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._catalog = context.catalog
+        self._borrows: dict[str, dict[str, tuple[str, ...]]] = {}  # by parent node and child; they never change
+
+    async def unused(self, paths: set[str]) -> set[str]:
+        """Return those that may be deleted. Each must be committed already, or never can be."""
+        folders, clones, unused = set(folders_of(paths)), self._context.clones, set(paths)
+        for table in folders | await self._borrowers(records.TABLES, TableRecord, folders):
+            unused -= paths_of(await read_ranges(self._catalog, table))
+        for snapshot in await self._borrowers(records.SNAPSHOTS, SnapshotRecord, folders):
+            unused -= paths_of(await read_parts(self._catalog, snapshot))
+        await self.require_own_catalog()
+        if self._context.clones != clones:
+            raise Unavailable(Code.BUSY, "a snapshot was cloned while the catalog was read")
+        return unused
+
+    async def require_own_catalog(self) -> None:
+        """Call between reading and deleting. A catalog that was lost or replaced lacks every file, and this master."""
+        if self._context.incarnation.id not in await self._catalog.children(records.MASTERS):
+            raise Fenced(f"{self._context.incarnation.id} is no longer in the catalog")
+
+    async def _borrowers(self, parent: str, kind: type[TableRecord | SnapshotRecord], folders: set[str]) -> set[str]:
+        ids, known = await self._catalog.children(parent), self._borrows.get(parent, {})
+        new = await self._catalog.get_each(parent, [id for id in ids if id not in known], kind)
+        borrows = {id: known[id] for id in ids if id in known} | {id: each.record.borrows for id, each in new.items()}
+        self._borrows[parent] = borrows
+        return {id for id, borrowed in borrows.items() if folders.intersection(borrowed)}
