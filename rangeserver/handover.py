@@ -63,4 +63,5 @@ async def move(range: Range, target: str) -> None:
         now = range.host.clock.now
         await range.commit(lambda record: replace(record, owner=target, log="", highest_revision=now()))
         range.close()
+    range.host.meters.note_event("move", range.table, [range.start, range.end], target)
     range.host.reach("move.committed")

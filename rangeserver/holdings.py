@@ -57,6 +57,7 @@ class Holdings:
             halves = await split(range, ids)
             self._ranges |= {half.id: half for half in halves}
         if halves:
+            self._host.meters.note_event("split", range.table, [halves[0].end])
             self._host.reach("split.committed")
         return bool(halves)
 
@@ -111,6 +112,8 @@ class Holdings:
             await self._each({range.id: partial(serve, range) for range in ranges}, failures)
         except HypercellError as error:
             failures |= dict.fromkeys((range.id for range in ranges), error)
+        if log and (recovered := sum(range.id not in failures for range in ranges)):
+            self._host.meters.note_event("recovery", "", [], log, recovered)
         for range in ranges:
             self._unopenable.pop(range.id, None)
             if (failure := failures.get(range.id)) and not isinstance(failure, Unavailable):

@@ -12,6 +12,7 @@ from hypercell.clock import HybridClock
 from hypercell.tasks import Tasks
 from rangeserver.log.writer import LogWriter
 from rangeserver.memory import Memory
+from rangeserver.meters import Meters
 from rangeserver.store.cellstore import OpenStores
 
 
@@ -26,6 +27,7 @@ class Host:
         self.memory = Memory(env.settings.memory_budget)
         self.stores = OpenStores(env.storage, self.memory)
         self.log = LogWriter(env.storage, incarnation.id, env.settings, incarnation.end)
+        self.meters = Meters(self.wall_ns)
         self.tasks = Tasks()
         self.needs_upkeep = asyncio.Event()
         self._file_numbers = itertools.count(1)

@@ -18,6 +18,7 @@ from hypercell.kernels.retention import Retention
 from hypercell.kernels.rewrite import Rewrite
 from hypercell.limits import MIB
 from hypercell.storage import FileWriter
+from idl.figures import Contents
 from rangeserver.layout import Group, rules_between
 from rangeserver.range import Range
 from rangeserver.store.encoder import StoreEncoder
@@ -80,9 +81,9 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
     if encoder.size > WRITE_BYTES:
         await asyncio.to_thread(return_free_memory)
     times = out.least_timestamp, out.greatest_timestamp
-    return StoreFile(
-        path, encoder.size, encoder.index_offset, encoder.cell_bytes, first, last, *times, indexes=group.indexes
-    )
+    sizes = encoder.size, encoder.index_offset, encoder.cell_bytes
+    contents = Contents(encoder.cells, encoder.key_bytes, encoder.value_bytes)
+    return StoreFile(path, *sizes, first, last, *times, indexes=group.indexes, contents=contents)
 
 
 @asynccontextmanager

@@ -33,6 +33,7 @@ from msgspec import DecodeError, Struct, json
 from hypercell.catalog.paths import parts_of
 from hypercell.errors import Corrupt, require_version
 from hypercell.schema import Schema
+from idl.figures import Contents
 
 FORMAT = 1
 PLAIN_RANGE_BYTES = 32 * 1024
@@ -96,7 +97,7 @@ class SnapshotRecord(Record, frozen=True):
     holder: str = ""  # of a hold (see idl/backup.py)
 
 
-class StoreFile(Struct, frozen=True):
+class StoreFile(Struct, frozen=True, omit_defaults=True):
     path: str
     size: int
     index_offset: int
@@ -107,6 +108,7 @@ class StoreFile(Struct, frozen=True):
     greatest_timestamp: int
     shared: bool = False  # it was written before a split, and holds rows of other ranges too
     indexes: tuple[tuple[int, int], ...] = ()  # the family and the kind of each secondary index in it
+    contents: Contents | None = None  # of the whole file, even if `shared`; early releases did not note them
 
 
 Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL in seconds

@@ -113,6 +113,7 @@ cdef class BlockIndex:
     """For each block, its last cell, packed, with the block's Bloom filter in place of the value."""
 
     cdef readonly Py_ssize_t count
+    cdef readonly size_t block_hits, block_misses, bloom_checks, bloom_skips  # as idl.figures.Lookups has them
     cdef bytes packed
     cdef Buffer records  # a pointer to each entry
     cdef int probes
@@ -145,12 +146,14 @@ cdef class BlockIndex:
 
     def may_hold(self, bytes row, families):
         """Return False if there is certainly nothing, row deletes included, in these families of a row."""
+        self.bloom_checks += self.probes > 0
         if self.may_hold_key(slice_of(row), 0):
             return True
         if self.by_family:
             for family in families:
                 if self.may_hold_key(slice_of(row), family):
                     return True
+        self.bloom_skips += self.probes > 0
         return False
 
     cdef bint may_hold_key(self, Slice row, uint16_t family) noexcept:
@@ -187,11 +190,12 @@ cdef class StoreCursor(Cursor):
     cdef BlockIndex index
     cdef dict cached
     cdef Block block, fed
+    cdef bint counted  # among the hits and misses of the block cache
     cdef int at
     cdef const Cell* key  # to find in the block that it waits for; NULL for that block's first cell
 
-    def __cinit__(self, store, BlockIndex index not None, dict cached not None):
-        self.store, self.index, self.cached = store, index, cached
+    def __cinit__(self, store, BlockIndex index not None, dict cached not None, bint counted=True):
+        self.store, self.index, self.cached, self.counted = store, index, cached, counted
 
     def feed(self, Block block not None):
         self.fed = block
@@ -224,6 +228,9 @@ cdef class StoreCursor(Cursor):
             if block is None:
                 return False
             block.used = True
+            self.index.block_hits += self.counted
+        else:
+            self.index.block_misses += self.counted
         self.block, self.fed = block, None
         self.at = block.search(0, self.key) if self.key else 0
         if self.at == block.count:

@@ -43,7 +43,7 @@ class StoreEncoder:
         self.builder = BlockBuilder(
             format.block_size, format.bloom_bits_per_item, self._probes, self._by_family, self._terms
         )
-        self.cells = self.cell_bytes = 0
+        self.cells = self.cell_bytes = self.key_bytes = self.value_bytes = 0
         self.size = self.index_offset = 0
         self.ready_bytes = 0
         self._ready: list[bytes] = []
@@ -69,6 +69,9 @@ class StoreEncoder:
         self._keys += key
         self.cells += count
         self.cell_bytes += cell_bytes
+        rows, _, qualifiers, _, values, *_ = (len(buffers[-1]) for buffers in columns)
+        self.key_bytes += rows + qualifiers
+        self.value_bytes += values
         if self._terms.memory > TERM_RUN_BYTES:
             self._end_run_of_terms()
 

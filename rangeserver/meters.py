@@ -1,0 +1,55 @@
+"""What an incarnation remembers of its work: totals, the slowest requests, and what happened to its ranges."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import Literal
+
+from hypercell.clock import SECOND
+from hypercell.kernels.meter import RangeMeter, TableMeter, Tally
+from idl.figures import RangeEvent, SlowRequest
+
+MAX_EVENTS = 256  # the oldest is dropped
+MAX_ABSENT_TABLES = 256  # whose totals are kept though they have no range here; the oldest is dropped
+SLOW_MINUTES = 15
+SLOW_PER_MINUTE = 10
+
+
+class Meters:
+    def __init__(self, wall_ns: Callable[[], int]) -> None:
+        self.began = time.monotonic()
+        self.tally = Tally()
+        self.tables: dict[str, TableMeter] = {}
+        self.events: deque[RangeEvent] = deque(maxlen=MAX_EVENTS)
+        self._wall_ns = wall_ns
+        self._slow: deque[tuple[int, list[SlowRequest]]] = deque(maxlen=SLOW_MINUTES)  # by minute, slowest first
+
+    def for_range(self, table: str) -> RangeMeter:
+        meter = self.tables[table] = self.tables.pop(table, None) or TableMeter()
+        return RangeMeter(meter, self.tally)
+
+    def forget_absent(self, present: Collection[str]) -> None:
+        for table in [table for table in self.tables if table not in present][:-MAX_ABSENT_TABLES]:
+            del self.tables[table]
+
+    def note_event(
+        self, kind: Literal["split", "move", "recovery"], table: str, rows: list[bytes], peer: str = "", ranges: int = 1
+    ) -> None:
+        number = self.events[-1].number + 1 if self.events else 1
+        self.events.append(RangeEvent(number, self._wall_ns() / SECOND, kind, table, rows, peer, ranges))
+
+    def note_slow(self, table: str, nanoseconds: int, describe: Callable[[], str]) -> None:
+        now, seconds = self._wall_ns() / SECOND, nanoseconds / SECOND
+        if not self._slow or self._slow[-1][0] != now // 60:
+            self._slow.append((int(now // 60), []))
+        slowest = self._slow[-1][1]
+        if len(slowest) < SLOW_PER_MINUTE or seconds > slowest[-1].seconds:
+            slowest.append(SlowRequest(now, seconds, table, describe()))
+            slowest.sort(key=lambda request: -request.seconds)
+            del slowest[SLOW_PER_MINUTE:]
+
+    def slowest(self) -> list[SlowRequest]:
+        since = self._wall_ns() / SECOND - 60 * SLOW_MINUTES
+        return [request for _, slowest in self._slow for request in slowest if request.time > since]
