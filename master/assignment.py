@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from hypercell.catalog import records
 from hypercell.catalog.connection import Replace, in_transactions
 from hypercell.catalog.records import LogRecord
+from hypercell.catalog.view import RangeState
 from hypercell.errors import HypercellError, Unavailable, error_for
 from idl.rangeserver import Reconcile
 from master.context import RETRY_SECONDS, Context
 from master.placement import Scale
-from master.view import RangeState
 
 RECONCILE_SECONDS = 60  # then the call is made again; the server goes on with the first
 PROBLEM_RETRY_SECONDS = 2

@@ -11,10 +11,10 @@ from collections.abc import Awaitable, Callable
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.records import SnapshotRecord
+from hypercell.catalog.view import RangeState, View
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.tasks import Tasks
 from master.placement import Candidate
-from master.view import RangeState, View
 
 RETRY_SECONDS = 0.1
 PAUSE_PER_PASS = 0.5  # of the time that a pass took, so that a busy catalog cannot take all of the master's

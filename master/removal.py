@@ -17,12 +17,12 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Delete, in_transactions
 from hypercell.catalog.contents import paths_of, ranges_below, read_ranges
 from hypercell.catalog.records import GarbageRecord, SnapshotRecord, TableRecord
+from hypercell.catalog.view import Folder
 from hypercell.errors import HypercellError
 from master.assignment import reconcile
 from master.context import RETRY_SECONDS, Context
 from master.references import References
 from master.snapshots import dropping
-from master.view import Folder
 
 SWEEP_SECONDS = 300  # a server that wakes from a freeze may leave a file after its own sweep
 

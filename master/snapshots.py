@@ -18,13 +18,13 @@ from hypercell.catalog.connection import Change, Check, Conflict, Create, Replac
 from hypercell.catalog.contents import folders_of, named_snapshots, paths_of, ranges_below, read_parts
 from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import RangeRecord, SnapshotRecord, TableRecord
+from hypercell.catalog.view import RangeState
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from idl import snapshots as calls
 from idl.rangeserver import Pin
 from master.context import RETRY_SECONDS, Context
 from master.schemas import Schemas
-from master.view import RangeState
 
 PIN_SECONDS = 60  # then the call is made again
 

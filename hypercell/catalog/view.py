@@ -1,4 +1,4 @@
-"""The master's copy of the catalog. Watches say which nodes to read again, so a quiet cluster costs nothing."""
+"""A copy of the catalog. Watches say which nodes to read again, so a quiet cluster costs nothing."""
 
 from __future__ import annotations
 
