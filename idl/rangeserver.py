@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from idl.access import Right, on_range
 from idl.call import Call
 
 # What the kernels can hold. A frame with anything else is not a call.
@@ -156,6 +157,17 @@ class ScanPage(Call[Page]):
     filter: ScanFilter
     intervals: list[Interval]  # sorted, disjoint, and within the range
     progress: Progress
+
+
+class MiddleRow(Call[bytes | None]):
+    """A row that about halves these families' cells in the rows (start, end]. None if they fill only a page or two."""
+
+    needs = on_range(Right.READ)
+
+    range: str
+    families: list[int]
+    start: bytes
+    end: bytes
 
 
 class Compaction(IntEnum):

@@ -27,6 +27,7 @@ from rangeserver.holdings import Failures, Holdings
 from rangeserver.host import Host
 from rangeserver.inspection import Inspection
 from rangeserver.lookup import read_page
+from rangeserver.middle import middle_row
 from rangeserver.pinning import pin
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot
@@ -106,6 +107,9 @@ class RangeServer:
         if call.filter.reverse and call.intervals:
             return ReverseScan(Snapshot(range), call).page()
         return read_page(Snapshot(range), call)
+
+    def middle_row(self, call: calls.MiddleRow) -> object:
+        return self.host.tasks.start(middle_row(Snapshot(self.holdings[call.range]), call))
 
     def compact(self, call: calls.Compact) -> object:
         return self.host.tasks.start(self._compact(call))

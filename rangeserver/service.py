@@ -23,6 +23,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.SyncLog: RangeServer.sync_log,
         calls.GetRow: RangeServer.get_row,
         calls.ScanPage: RangeServer.scan_page,
+        calls.MiddleRow: RangeServer.middle_row,
         calls.Compact: RangeServer.compact,
         calls.Reconcile: RangeServer.reconcile,
         calls.Move: RangeServer.move,

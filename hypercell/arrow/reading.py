@@ -13,6 +13,7 @@ import pyarrow as pa
 from hypercell.arrow import shapes
 from hypercell.arrow.shapes import CELL_FIELDS, LongShape, WideShape, cell_schema, check_type, conformed, field_name
 from hypercell.client.parallel import parts_of, side_by_side
+from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.arrow_write import too_wide
@@ -99,7 +100,7 @@ class ArrowScan:
     async def schema(self) -> pa.Schema:
         """Return that of a stream. If the wide form's columns are not all named, this reads the keys to find them."""
         await self._table.refresh()
-        (await self._table.open_scanner(self._spec)).close()  # a bad scan is refused now, and not in some consumer
+        make_plan(self._spec, self._table.schema)  # a bad scan is refused now, and not in some consumer
         schema, found = self._form.schema(self._table.schema), set[str]()
         if self._form.known_columns is None:
             async with aclosing(self._numbered(replace(self._spec, keys_only=True))) as numbered:
@@ -110,14 +111,14 @@ class ArrowScan:
         return schema
 
     async def batches(self, schema: pa.Schema | None = None) -> AsyncGenerator[pa.RecordBatch]:
-        """Yield batches as they come. Those of one range are in order."""
+        """Yield batches as they come, which is in the scan's order only if `parallel` is 1."""
         schema = await self.schema() if schema is None else schema
         async with aclosing(self._numbered(self._spec)) as numbered:
             async for _, batch in numbered:
                 yield conformed(batch, schema)
 
     async def _numbered(self, spec: ScanSpec) -> AsyncGenerator[tuple[int, pa.RecordBatch]]:
-        parts, number = await parts_of(self._table, spec), self._table.id
+        parts, number = await parts_of(self._table, spec, self._parallel), self._table.id
         async with aclosing(side_by_side(map(self._part, parts), self._parallel)) as numbered:
             async for part, batch in numbered:
                 yield part, batch

@@ -6,24 +6,39 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import replace
+from itertools import chain, starmap
 from typing import TypeVar
 
 from hypercell.catalog.records import END_ROW
+from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
+from hypercell.positions import after_row, clip, union
 from hypercell.scanspec import ScanSpec
 
 T = TypeVar("T")
 
 
-async def parts_of(table: Table, spec: ScanSpec) -> list[ScanSpec]:
+async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSpec]:
     """Return a scan for each range that `spec` touches, in its direction.
 
-    Parts are bounded by rows, so together they give each cell once, whatever splits or moves later.
+    Parts are bounded by rows, so together they give each cell once, whatever splits or moves later. If they are fewer
+    than `wanted`, large ones are halved: a server then makes a page of one half while a page of the other travels.
     """
+    splits = await table.splits()
+    scan_filter, passes = make_plan(spec, table.schema)
     if spec.within or spec.row_limit or spec.row_offset or spec.cell_limit or spec.cell_offset:
         return [spec]  # it is a part already, or its counts run on from one range to the next
-    parts = [replace(spec, within=(split.start, split.end or END_ROW)) for split in (await table.explain(spec)).ranges]
-    return parts[::-1] if spec.reverse else parts
+    intervals = union(chain(*passes))
+    ranges = [(split.start, split.end or END_ROW) for split in splits]
+    touched = {rows: inside for rows in ranges if (inside := clip(intervals, *map(after_row, rows)))}
+
+    async def halved(start: bytes, end: bytes) -> Iterable[tuple[bytes, bytes]]:
+        (first, _, _), (last, _, _) = touched[start, end][0][0], touched[start, end][-1][1]
+        middle = await table.middle_row([*scan_filter.families], first, min(last, end))
+        return [(start, middle), (middle, end)] if middle and start < middle < end else [(start, end)]
+
+    bounds = chain(*await asyncio.gather(*starmap(halved, touched))) if len(touched) < wanted else touched
+    return [replace(spec, within=rows) for rows in bounds][:: -1 if spec.reverse else 1]
 
 
 async def side_by_side(sources: Iterable[AsyncGenerator[T]], width: int) -> AsyncGenerator[tuple[int, T]]:

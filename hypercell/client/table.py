@@ -25,7 +25,7 @@ from hypercell.rpc.address import split_address
 from hypercell.scanspec import RowInterval, ScanSpec
 from hypercell.schema import Schema
 from idl.master import MoveRange
-from idl.rangeserver import Compact, Compaction, Durability, GetRow
+from idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
 
@@ -173,6 +173,14 @@ class Table:
             name, host = (server.name, split_address(server.channel.address)[0]) if server else ("", "")
             splits.append(Split(place.start, None if place.end == END_ROW else place.end, name, host))
         return splits
+
+    async def middle_row(self, families: list[int], start: bytes, end: bytes) -> bytes | None:
+        """Return a row that about halves the rows (start, end] of one range; None if they are few, or on a failure."""
+        place = self._locator.view.locate(end)
+        try:
+            return await self._locator.call(place, MiddleRow(place.range, families, start, end), FIRST_PATIENCE_SECONDS)
+        except HypercellError:
+            return None
 
     async def move(self, split: Split, server: str) -> None:
         """Return once that server has the range. The balancer may move it again later."""

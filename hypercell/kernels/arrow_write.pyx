@@ -197,10 +197,10 @@ cdef class RowWriter:
 
     cdef list buffers_of(self, Growing* array, size_t count):
         cdef list buffers = []
-        cdef Slice part
         pad(array, count)
-        for part in (contents(&array.validity), contents(&array.offsets), contents(&array.data)):
-            copy_to(new_buffer(buffers, self.allocate, part.size), part)
+        copy_to(new_buffer(buffers, self.allocate, array.validity.size), contents(&array.validity))
+        copy_to(new_buffer(buffers, self.allocate, array.offsets.size), contents(&array.offsets))
+        copy_to(new_buffer(buffers, self.allocate, array.data.size), contents(&array.data))
         return buffers
 
     cdef void clear(self) noexcept:
