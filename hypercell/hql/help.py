@@ -8,9 +8,10 @@ TOPICS = {
     "drop table": "DROP TABLE [IF EXISTS] name",
     "drop namespace": "DROP NAMESPACE [IF EXISTS] name\n\nThe namespace must be empty.",
     "create table": """\
-CREATE TABLE name (definition, ...) [family option | group option | GROUP_COMMIT_INTERVAL ms]... [split]
-CREATE TABLE name LIKE other [split]
-CREATE TABLE name WITH 'schema.xml' [split]
+CREATE TABLE [IF NOT EXISTS] name (definition, ...)
+    [family option | group option | GROUP_COMMIT_INTERVAL ms]... [split]
+CREATE TABLE [IF NOT EXISTS] name LIKE other [split]
+CREATE TABLE [IF NOT EXISTS] name WITH 'schema.xml' [split]
 
 definition:     family [family option]...
                 ACCESS GROUP name (family, ...) [group option | family option]...

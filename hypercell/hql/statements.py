@@ -99,6 +99,7 @@ class CreateTable:
     family_defaults: FamilyOptions
     group_commit_interval: int
     split_rows: tuple[bytes, ...] = ()
+    if_not_exists: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class CreateTableLike:
     table: Name
     original: Name
     split_rows: tuple[bytes, ...] = ()
+    if_not_exists: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class CreateTableWith:
     table: Name
     file: Name
     split_rows: tuple[bytes, ...] = ()
+    if_not_exists: bool = False
 
 
 @dataclass(frozen=True)

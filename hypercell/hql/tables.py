@@ -34,19 +34,27 @@ MAX_ALTER_ATTEMPTS = 5  # each of which lost to another user's ALTER
 async def create(context: Context, statement: CreateTable) -> Nothing:
     empty = Schema((), statement.group_defaults, statement.family_defaults, statement.group_commit_interval)
     schema = edited(empty, [Add(definition) for definition in statement.definitions])
-    await context.client.create_table(_own_path(context, statement.table), schema, statement.split_rows)
-    return Nothing()
+    return await _create(context, statement, schema)
 
 
 async def create_like(context: Context, statement: CreateTableLike) -> Nothing:
     original = await context.table(statement.original, fresh=True)
-    await context.client.create_table(_own_path(context, statement.table), original.schema, statement.split_rows)
-    return Nothing()
+    return await _create(context, statement, original.schema)
 
 
 async def create_with(context: Context, statement: CreateTableWith) -> Nothing:
     schema = await read_schema(context, statement.file)
-    await context.client.create_table(_own_path(context, statement.table), schema, statement.split_rows)
+    return await _create(context, statement, schema)
+
+
+async def _create(
+    context: Context, statement: CreateTable | CreateTableLike | CreateTableWith, schema: Schema
+) -> Nothing:
+    try:
+        await context.client.create_table(_own_path(context, statement.table), schema, statement.split_rows)
+    except HypercellError as error:
+        if not (statement.if_not_exists and error.code is Code.MASTER_TABLE_EXISTS):
+            raise
     return Nothing()
 
 

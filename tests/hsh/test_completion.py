@@ -34,7 +34,7 @@ def offered(text):
         ("DROP TABLE IF EXISTS 'inner/", ["'inner/deep"]),
         ("USE i", ["USE inner"]),
         ("USE '/s", ["USE '/sys"]),
-        ("CREATE TABLE i", []),
+        ("CREATE TABLE i", ["TABLE if not exists"]),
         ("SELECT info, p| FROM items", ["info, price"]),
         ("SELECT * FROM 'inner/deep' WHERE d", ["WHERE down"]),
         ("SELECT info:p| FROM items", []),

@@ -39,21 +39,28 @@ _GROUP_KEYWORDS = {"REPLICATION", "BLOCKSIZE", "COMPRESSOR", "BLOOMFILTER", "IN_
 
 
 @builds
-def create_table(table: Name, definitions: tuple[Definition, ...], *rest: Any) -> CreateTable:
+def create_table(
+    if_not_exists: bool | None, table: Name, definitions: tuple[Definition, ...], *rest: Any
+) -> CreateTable:
     *options, split_rows = rest
     given = _given(options)
     interval = given.get("GROUP_COMMIT_INTERVAL", 0)
-    return CreateTable(table, definitions, _group_options(given), _family_options(given), interval, split_rows or ())
+    defaults = _group_options(given), _family_options(given)
+    return CreateTable(table, definitions, *defaults, interval, split_rows or (), bool(if_not_exists))
 
 
 @builds
-def create_table_like(table: Name, original: Name, split_rows: tuple[bytes, ...] | None) -> CreateTableLike:
-    return CreateTableLike(table, original, split_rows or ())
+def create_table_like(
+    if_not_exists: bool | None, table: Name, original: Name, split_rows: tuple[bytes, ...] | None
+) -> CreateTableLike:
+    return CreateTableLike(table, original, split_rows or (), bool(if_not_exists))
 
 
 @builds
-def create_table_with(table: Name, file: Name, split_rows: tuple[bytes, ...] | None) -> CreateTableWith:
-    return CreateTableWith(table, file, split_rows or ())
+def create_table_with(
+    if_not_exists: bool | None, table: Name, file: Name, split_rows: tuple[bytes, ...] | None
+) -> CreateTableWith:
+    return CreateTableWith(table, file, split_rows or (), bool(if_not_exists))
 
 
 @builds
