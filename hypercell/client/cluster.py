@@ -22,11 +22,13 @@ class Cluster:
         self.catalog = catalog
         self.timeout = settings.request_timeout
         self.tasks = Tasks()
+        self._closed = False
         self.servers = Members(catalog, records.SERVERS, self._members_changed)
         self.masters = Members(catalog, records.MASTERS, self._members_changed)
         self.reload_members = SharedRun(self._reload_members, self.tasks)
 
     async def close(self) -> None:
+        self._closed = True
         await self.catalog.close()
         await self.tasks.close()
         self.servers.close()
@@ -38,7 +40,13 @@ class Cluster:
             try:
                 return await attempt()
             except Unavailable as error:
-                await backoff.pause(error)
+                await self.pause(backoff, error)
+
+    async def pause(self, backoff: Backoff, error: HypercellError) -> None:
+        """Wait before the next try. Once the client is closed, no try could succeed."""
+        if self._closed:
+            raise HypercellError(Code.CANCELLED, "the client was closed") from error
+        await backoff.pause(error)
 
     async def call_master(self, call: Call[T]) -> T:
         async def attempt() -> T:

@@ -68,7 +68,7 @@ class Locator:
 
     async def recover(self, error: HypercellError, doubted: Iterable[Location], backoff: Backoff) -> None:
         """Get ready to try again after a call was refused or slow."""
-        await backoff.pause(error)
+        await self.cluster.pause(backoff, error)
         self._doubted.update(location.range for location in doubted)
         try:
             # With the catalog away, the old locations are the best that there is.
