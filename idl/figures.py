@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from idl.access import CLUSTER_ADMIN
 from idl.call import Call
 
 # The upper ends of the buckets of a `Latency`, in seconds: 2.5 µs, 5 µs, 10 µs, 25 µs ... 10 s. One more has the rest.
@@ -119,4 +120,6 @@ class ServerFigures(Struct, array_like=True, frozen=True):
 
 
 class GetFigures(Call[ServerFigures]):
+    needs = CLUSTER_ADMIN
+
     take_heat: bool = False  # hand over the rows that were sampled since this was last asked for

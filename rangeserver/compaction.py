@@ -19,6 +19,12 @@ def wants_compaction(range: Range, min_files: int) -> bool:
     )
 
 
+def backlog(range: Range, min_files: int) -> list[StoreFile]:
+    """Return the files that the next compaction would merge."""
+    runs = ((group, _next_run(range, group, min_files)) for group in range.layout.groups)
+    return [file for group, run in runs if run for file in _files(range, group)[run]]
+
+
 async def compact(range: Range, min_files: int) -> None:
     """Do one step in each group where it is worth it."""
     async with range.compacting:
@@ -65,7 +71,7 @@ async def merge(range: Range, group: Group, run: slice) -> int:
     complete = run.start == 0
     for store in stores:
         await store.load()
-    cursors: list[Cursor] = [store.cursor() for store in stores]
+    cursors: list[Cursor] = [store.cursor(counted=False) for store in stores]
     sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
     async with new_files(range) as written:
         if output := await rewrite(range, group, sources, interruptible=True):

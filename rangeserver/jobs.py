@@ -26,7 +26,7 @@ class Jobs(Generic[Subject]):
         self.at_once = at_once
         self.failure: HypercellError | None = None  # of the last job to end, unless it will pass by itself
         self._host = host
-        self._kind = kind
+        self.kind = kind
         self._job = job
         self._rest_seconds = rest_seconds
         self._running: set[Subject] = set()
@@ -43,13 +43,13 @@ class Jobs(Generic[Subject]):
             await self._job(subject)
             self.failure, rest = None, 0
         except Unavailable as error:
-            logger.info("a %s has to wait: %s", self._kind, error)
+            logger.info("a %s has to wait: %s", self.kind, error)
             self.failure, rest = None, RETRY_SECONDS
         except HypercellError as error:
-            logger.error("a %s failed: %s", self._kind, error)
+            logger.error("a %s failed: %s", self.kind, error)
             self.failure = error
         except Exception as error:
-            logger.exception("a %s failed", self._kind)
+            logger.exception("a %s failed", self.kind)
             self.failure = HypercellError(Code.FAILED_EXPECTATION, f"internal error: {error!a}")
         self._running.discard(subject)
         self._host.needs_upkeep.set()

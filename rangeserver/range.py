@@ -57,6 +57,7 @@ class Range:
         self.unsettled: deque[Unsettled] = deque()
         self.pins = dict(self.record.pins)  # with those that the next commit will record
         self.last_unlogged = 0  # the latest revision that is in no log
+        self.meter = host.meters.for_range(table)
         self.load = 0.0  # work since the master last asked
         self.interruptions = 0  # tasks that want a compaction to give up
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema

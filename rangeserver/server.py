@@ -7,6 +7,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
+from time import perf_counter_ns
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Create
@@ -18,9 +19,11 @@ from hypercell.kernels.scan import Scan
 from hypercell.limits import MIB
 from hypercell.positions import after_row, whole_row
 from idl import rangeserver as calls
+from idl.figures import GetFigures, ServerFigures
 from idl.rangeserver import Compaction
 from rangeserver.atomic import Held, change_row
 from rangeserver.compaction import compact, compact_fully, wants_compaction
+from rangeserver.figures import figures_of
 from rangeserver.flush import flush
 from rangeserver.handover import move
 from rangeserver.holdings import Failures, Holdings
@@ -28,6 +31,7 @@ from rangeserver.host import Host
 from rangeserver.inspection import Inspection
 from rangeserver.lookup import read_page
 from rangeserver.middle import middle_row
+from rangeserver.metering import page_read, row_read
 from rangeserver.pinning import pin
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot
@@ -93,20 +97,21 @@ class RangeServer:
         return self.host.log.sync()
 
     def get_row(self, call: calls.GetRow) -> object:
-        range = self.holdings[call.range]
+        range, began = self.holdings[call.range], perf_counter_ns()
         range.require_serving(call.generation)
         if not range.start < call.row <= range.end:
             raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
-        return Snapshot(range).read(range.layout.latest_versions, [whole_row(call.row)], None, Scan.whole_cells)
+        cells = Snapshot(range).read(range.layout.latest_versions, [whole_row(call.row)], None, Scan.whole_cells)
+        return row_read(range, call.row, began, cells)
 
     def scan_page(self, call: calls.ScanPage) -> object:
-        range = self.holdings[call.range]
+        range, began = self.holdings[call.range], perf_counter_ns()
         range.require_serving(call.generation)
         if any(start[0] <= range.start or end > after_row(range.end) for start, end in call.intervals):
             raise Unavailable(Code.NOT_SERVING, "the interval is not in this range")
         if call.filter.reverse and call.intervals:
-            return ReverseScan(Snapshot(range), call).page()
-        return read_page(Snapshot(range), call)
+            return page_read(range, call, began, ReverseScan(Snapshot(range), call).page())
+        return page_read(range, call, began, read_page(Snapshot(range), call))
 
     def middle_row(self, call: calls.MiddleRow) -> object:
         return self.host.tasks.start(middle_row(Snapshot(self.holdings[call.range]), call))
@@ -129,6 +134,9 @@ class RangeServer:
             if range.load:
                 loads[range.id], range.load = range.load, 0
         return loads
+
+    def get_figures(self, call: GetFigures) -> ServerFigures:
+        return figures_of(self.host, self.holdings.all(), self._upkeep.troubles(), call.take_heat)
 
     def reload_read_only(self, call: calls.ReloadReadOnly) -> object:
         return self.host.tasks.start(self._reload_read_only())

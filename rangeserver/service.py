@@ -12,6 +12,7 @@ from hypercell.member_service import MemberService, environment
 from hypercell.service import ServiceOptions
 from idl import backup
 from idl import rangeserver as calls
+from idl.figures import GetFigures
 from rangeserver.server import RangeServer
 
 
@@ -32,6 +33,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         backup.VerifyLog: lambda server, call: server.host.tasks.start(server.inspection.verify_log(call)),
         backup.ReopenStore: lambda server, call: server.host.tasks.start(server.inspection.reopen_store(call)),
         backup.DiscardStore: lambda server, call: server.host.tasks.start(server.inspection.discard_store(call)),
+        GetFigures: RangeServer.get_figures,
         calls.TakeLoad: RangeServer.take_load,
         calls.ReloadReadOnly: RangeServer.reload_read_only,
         calls.Stop: RangeServer.stop,

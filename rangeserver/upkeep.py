@@ -58,6 +58,11 @@ class Upkeep:
             self.looked.clear()
             await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_LOOK * (time.monotonic() - started)))
 
+    def troubles(self) -> list[str]:
+        failing = (jobs for jobs in (self.flushes, self._splits, self._compactions, self._trims) if jobs.failure)
+        found = [f"its last {jobs.kind} failed: {jobs.failure}" for jobs in failing]
+        return found + ["writes wait for a flush"] * self._host.is_full
+
     def _look(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
         dirty = sorted((range for range in ranges if range.cached_bytes), key=lambda range: -range.cached_bytes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from time import perf_counter_ns
 
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import stamp
@@ -10,6 +11,7 @@ from hypercell.limits import KIB
 from hypercell.prompt import Prompt
 from idl.rangeserver import Durability, RowChange, Write
 from rangeserver.log.format import Entry
+from rangeserver.metering import written
 from rangeserver.range import Range
 
 BYTES_PER_LOAD = 4 * KIB  # moving this much costs about as much as one small request
@@ -57,6 +59,7 @@ class PendingWrite:
         self.inserted = False
         self._entry = entry
         self._range = range
+        self._began = perf_counter_ns()
         if durability is Durability.NO_LOG:
             range.last_unlogged = entry.last_revision
         range.unsettled.append(self)
@@ -77,6 +80,7 @@ class PendingWrite:
         range.unsettled.popleft()
         range.host.memory.charge(cells=-len(entry.cells))
         if error is None:
+            written(range, entry.cells, self._began)
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
             self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
             return

@@ -67,6 +67,7 @@ cdef class CellCache:
     cdef Arena arena
     cdef Terms terms  # its secondary indexes, whose places are the addresses of records; None if it has none
     cdef readonly size_t size  # bytes of packed cells
+    cdef readonly size_t cells, key_bytes, value_bytes
     cdef readonly int64_t first_revision, last_revision  # 0 while empty
     cdef Tree* trees
     cdef int group_count
@@ -113,6 +114,9 @@ cdef class CellCache:
                 self.terms.add(&cell, <size_t>record)
             self.first_revision = self.first_revision or cell.revision
             self.last_revision = cell.revision
+            self.cells += 1
+            self.key_bytes += cell.row.size + cell.qualifier.size
+            self.value_bytes += cell.value.size
         self.size += len(packed)
 
     def retract(self, bytes packed):

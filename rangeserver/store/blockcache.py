@@ -12,6 +12,10 @@ HEAP_WASTE = 1.3  # blocks outlive the buffers around them, and leave holes that
 Blocks = dict[int, Block]  # one store's cached blocks, by number; its cursors look here without calling Python
 
 
+def weight(block: Block) -> int:
+    return int(HEAP_WASTE * block.memory) + BLOCK_OVERHEAD_BYTES
+
+
 class BlockCache:
     """Evicts by second chance: a block that was read again since it was last considered stays a round longer.
 
@@ -57,6 +61,6 @@ class BlockCache:
                 self._account(block, queue is self._in_memory, -1)
 
     def _account(self, block: Block, in_memory: bool, sign: int) -> None:
-        size = sign * (int(HEAP_WASTE * block.memory) + BLOCK_OVERHEAD_BYTES)
+        size = sign * weight(block)
         self.size += size
         self._in_memory_size += size if in_memory else 0

@@ -11,9 +11,11 @@ from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
 from hypercell.kernels.blockbuilder import PLACE_SHIFT
 from hypercell.kernels.blockreader import Block, BlockIndex, StoreCursor
 from hypercell.storage import FileReader, Storage
+from hypercell.totals import total
+from idl.figures import Lookups
 from rangeserver.memory import Memory
 from rangeserver.store import format
-from rangeserver.store.blockcache import Blocks
+from rangeserver.store.blockcache import Blocks, weight
 from rangeserver.store.format import EXTENT, Extent, TermPage
 
 
@@ -70,8 +72,18 @@ class CellStore:
         if reader:
             reader.close()
 
-    def cursor(self) -> StoreCursor:
-        return StoreCursor(self, self.index, self.blocks)
+    @property
+    def memory(self) -> int:
+        return self._tail[1] + sum(map(weight, self.blocks.values())) if self.loaded else 0
+
+    @property
+    def lookups(self) -> Lookups:
+        if not self.loaded:
+            return Lookups()
+        return Lookups(self.index.block_hits, self.index.block_misses, self.index.bloom_checks, self.index.bloom_skips)
+
+    def cursor(self, counted: bool = True) -> StoreCursor:
+        return StoreCursor(self, self.index, self.blocks, counted)
 
     def extent(self, block: int) -> Extent:
         return Extent(*EXTENT.unpack_from(self._extents, block * EXTENT.size))
@@ -128,6 +140,10 @@ class OpenStores:
         self._storage = storage
         self._memory = memory
         self._open: dict[str, tuple[CellStore, int]] = {}
+        self._past_lookups = Lookups()
+
+    def lookups(self) -> Lookups:
+        return total(Lookups, [self._past_lookups, *(store.lookups for store, _ in self._open.values())])
 
     def acquire(self, file: StoreFile, in_memory: bool) -> CellStore:
         store, users = self._open.get(file.path) or (CellStore(file, in_memory, self._storage, self._memory), 0)
@@ -143,4 +159,5 @@ class OpenStores:
         if users > 1:
             self._open[store.path] = store, users - 1
         else:
+            self._past_lookups = total(Lookups, [self._past_lookups, store.lookups])
             store.close()
