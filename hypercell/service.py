@@ -110,6 +110,8 @@ def _parser(role: str) -> argparse.ArgumentParser:
         parser.add_argument("--dfs", metavar="URL", required=True, help="the storage: a directory or a URL")
     else:
         address("--hyperspace", "hyperspace", "hyperspace, or ZooKeeper's hosts with commas between and any /chroot")
+    if role == "thriftbroker":
+        parser.add_argument("--take-over", action="store_true", help="take the port from a broker that has it")
     if role in ("master", "rangeserver"):
         address("--dfs-broker", "dfsbroker", "the DFS broker")
         parser.add_argument(

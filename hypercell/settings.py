@@ -32,6 +32,7 @@ class Settings:
     poll_time: float = _setting(0.001, "Seconds for which a busy service may poll before it sleeps; 0 saves CPU.", 0)
     dfs_cache_size: int = _setting(1024 * MIB, "Bytes of local disk that a DFS broker uses to cache S3.", 0)
     dfs_cache_dir: str = _setting("", "The directory for that cache; empty means the system's temporary one.")
+    thrift_retire_timeout: float = _setting(86400.0, "Seconds for which a replaced Thrift broker serves on.", 0)
     thrift_files_dir: str = _setting("", "The one directory whose files HQL may use over Thrift; empty allows none.")
 
     @classmethod

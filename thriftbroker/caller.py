@@ -1,4 +1,4 @@
-"""One client address, and the handles that all of its connections share."""
+"""One client address with one certificate name, and the handles that all of its connections share."""
 
 from __future__ import annotations
 
@@ -6,20 +6,16 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
-from hypercell.client.client import Client
 from hypercell.client.table import Table
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
-from hypercell.hql.files import FileAccess
 from hypercell.limits import MAX_HANDLES
+from hypercell.security.grants import Grants
 from hypercell.tasks import Tasks
 from thriftbroker.names import path_below
-from thriftbroker.shared import SharedHandles
-
-if TYPE_CHECKING:
-    from thriftbroker.api.mutators import MutatorHandle
+from thriftbroker.principal import Principal
 
 logger = logging.getLogger(__name__)
 
@@ -64,21 +60,12 @@ H = TypeVar("H", bound=Handle)
 class Caller:
     """Handles are random, so that a stale one, or one from before a restart, does not name something else."""
 
-    def __init__(
-        self,
-        address: str,
-        client: Client,
-        files: FileAccess,
-        clock: Clock,
-        tasks: Tasks,
-        shared_mutators: SharedHandles[MutatorHandle],
-    ) -> None:
+    def __init__(self, address: str, principal: Principal, grants: Grants, clock: Clock, tasks: Tasks) -> None:
         self.address = address
-        self.client = client
-        self.files = files
+        self.user, self.client, self.files, self.shared_mutators = principal
+        self.grants = grants
         self.clock = clock
         self.tasks = tasks
-        self.shared_mutators = shared_mutators
         self.transports: set[asyncio.Transport] = set()
         self._handles: dict[int, Handle] = {}
 
@@ -109,6 +96,15 @@ class Caller:
 
     async def table(self, ns: int, name: bytes) -> Table:
         return await self.client.table(self.path(ns, name))
+
+    def namespaces(self) -> dict[int, str]:
+        return {number: handle.path for number, handle in self._handles.items() if isinstance(handle, NamespaceHandle)}
+
+    def inherit(self, namespaces: dict[int, str]) -> None:
+        """Take on handles that this caller opened with the broker before this one."""
+        for number, path in namespaces.items():
+            self._handles[number] = NamespaceHandle(path)
+            self._handles[number].number = number
 
     def sweep(self) -> None:
         for handle in self._handles.values():

@@ -14,11 +14,13 @@ from hypercell.kernels.thrift_call import Call
 from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.prompt import when_done
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.security.credentials import peer_of
 from thriftbroker.broker import Broker
 from thriftbroker.caller import Caller
 from thriftbroker.codec import Method
 from thriftbroker.failures import failure_frame, unknown_method_frame
 from thriftbroker.methods import METHODS
+from thriftbroker.rights import USER_METHODS
 
 logger = logging.getLogger(__name__)
 
@@ -44,14 +46,16 @@ class Connection(FrameProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         peer = transport.get_extra_info("peername")  # None if it has already reset the connection
-        self._caller = self._broker.join(peer[0] if peer else "", self.transport)
+        user = peer_of(transport.get_extra_info("ssl_object")).user
+        self._caller = self._broker.join(peer[0] if peer else "", user, self.transport)
+        self._methods = METHODS if user is None else USER_METHODS
         if peer:  # the handles of a client that vanishes must go in the end
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def eof_received(self) -> bool:
         """Stay open for the replies that are owed."""
         self._input_ended = True
-        return bool(self._running or self._waiting)
+        return bool(self._running or self._waiting) and self.transport.can_write_eof()  # TLS has no half-open state
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lost = True
@@ -88,7 +92,7 @@ class Connection(FrameProtocol):
     def _start(self, body: memoryview) -> None:
         try:
             call = Call(body)
-            method = METHODS.get(call.name)
+            method = self._methods.get(call.name)
             if method is None:
                 self.transport.write(unknown_method_frame(call))
                 return

@@ -3,39 +3,87 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import resource
+import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from hypercell.backoff import Backoff
 from hypercell.client.client import Client
 from hypercell.clock import Clock
 from hypercell.errors import Code, Unavailable
-from hypercell.hql.files import ConfinedFiles
 from hypercell.rpc.address import join_address, split_address
+from hypercell.security.credentials import HANDSHAKE_SECONDS, serving_with
 from hypercell.service import ServiceOptions
+from thriftbroker import succession
 from thriftbroker.broker import Broker
 from thriftbroker.connection import Connection
 
 BACKLOG_CONNECTIONS = 4096
 MAX_OPEN_FILES = 2**20  # where the system sets no limit
+ACCEPT_SECONDS = 0.1  # for a connection that was just accepted to reach the broker
+
+logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
 async def serve(options: ServiceOptions) -> AsyncIterator[str]:
     """Wait for hyperspace and the catalog, and only then listen."""
     _allow_many_connections()
-    host, port = split_address(options.listen)
-    settings, loop = options.settings, asyncio.get_running_loop()
+    host, _ = split_address(options.listen)
+    settings, credentials = options.settings, options.credentials
     async with AsyncExitStack() as stack:
-        client = await Client.connect(options.hyperspace, settings, wait=settings.request_timeout)
+        client = await Client.connect(
+            options.hyperspace, settings, wait=settings.request_timeout, credentials=credentials
+        )
         stack.push_async_callback(client.close)
         await _await_catalog(client, settings.request_timeout)
-        broker = Broker(client, ConfinedFiles(settings.thrift_files_dir), Clock())
+        broker = Broker(client, settings.thrift_files_dir, Clock())
         stack.push_async_callback(broker.close)
-        listener = await loop.create_server(lambda: Connection(broker), host, port, backlog=BACKLOG_CONNECTIONS)
-        stack.callback(listener.close)
-        yield join_address(host, listener.sockets[0].getsockname()[1])
+        listeners = await _listen(broker, options)
+        for listener in listeners:
+            stack.callback(listener.close)
+        address = join_address(host, listeners[0].sockets[0].getsockname()[1])
+        if place := succession.open_meeting_place(address):
+            broker.tasks.spawn(_retire_in_time(broker, place, listeners, options))
+        yield address
+
+
+async def _listen(broker: Broker, options: ServiceOptions) -> list[asyncio.Server]:
+    loop, tls = asyncio.get_running_loop(), serving_with(options.credentials)
+    listen = partial(loop.create_server, lambda: Connection(broker), backlog=BACKLOG_CONNECTIONS, **tls)
+    estate = await asyncio.to_thread(succession.claim, options.listen) if options.take_over else None
+    if estate is None:
+        return [await listen(*split_address(options.listen))]
+    broker.inherited = dict(estate.namespaces)
+    listeners = [await listen(sock=listener) for listener in estate.listeners]
+    await asyncio.to_thread(succession.confirm, estate)
+    broker.tasks.spawn(_outlive_predecessor(broker, estate.link))
+    return listeners
+
+
+async def _outlive_predecessor(broker: Broker, link: socket.socket) -> None:
+    with link, suppress(OSError):
+        await asyncio.get_running_loop().sock_recv(link, 1)
+    broker.inherited = {}
+
+
+async def _retire_in_time(
+    broker: Broker, place: socket.socket, listeners: list[asyncio.Server], options: ServiceOptions
+) -> None:
+    with place:
+        link = await succession.await_successor(place, listeners, broker.open_namespaces)
+    logger.info("a new broker has the port; this one ends with its last connection")
+    with link:
+        try:
+            async with asyncio.timeout(options.settings.thrift_retire_timeout):
+                await asyncio.sleep(HANDSHAKE_SECONDS if options.credentials else ACCEPT_SECONDS)
+                await broker.until_deserted()
+        except TimeoutError:
+            logger.warning("thrift.retire_timeout has passed; closing the connections that are left")
+    options.dismissed.set()
 
 
 def _allow_many_connections() -> None:

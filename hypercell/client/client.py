@@ -20,8 +20,11 @@ from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
 from hypercell.limits import MAX_PATH_BYTES
 from hypercell.schema import Schema
+from hypercell.security.credentials import Credentials
+from hypercell.security.grants import RIGHTS, Grant, Grants, RightsRecord
 from hypercell.settings import Settings
 from idl import master
+from idl.access import Right
 
 CACHED_TABLES = 4096  # past this, the one that was opened longest ago is looked up anew when next used
 DEFAULT_SETTINGS = Settings()
@@ -36,8 +39,23 @@ class Client:
         self._tables: dict[str, Table] = {}
 
     @classmethod
-    async def connect(cls, hyperspace: str, settings: Settings = DEFAULT_SETTINGS, *, wait: float = 10) -> Client:
-        return cls(Cluster(await Connection.open(hyperspace, settings.session_timeout, wait), settings))
+    async def connect(
+        cls,
+        hyperspace: str,
+        settings: Settings = DEFAULT_SETTINGS,
+        *,
+        wait: float = 10,
+        credentials: Credentials | None = None,
+    ) -> Client:
+        return cls(Cluster(await Connection.open(hyperspace, settings.session_timeout, wait, credentials), settings))
+
+    def acting_for(self, user: str) -> Client:
+        """Return a client, on this service's session, whose calls the cluster treats as that user's. Close it first."""
+        return Client(Cluster(self._catalog.acting_for(user), Settings(request_timeout=self._cluster.timeout)))
+
+    def follow_grants(self) -> Grants:
+        """For a service that decides on users' requests."""
+        return Grants(self._catalog, self._cluster.tasks)
 
     async def close(self) -> None:
         await self._cluster.close()
@@ -134,6 +152,20 @@ class Client:
     async def set_read_only(self, read_only: bool) -> None:
         """Have every range server refuse writes, or take them again. It lasts through restarts."""
         await self._cluster.call_master(master.SetReadOnly(read_only))
+
+    async def set_right(self, user: str, namespace: str, right: Right | None) -> None:
+        """Replace or remove what a user was granted on this very namespace. It is in force everywhere on return."""
+        await self._cluster.call_master(master.SetRight(user, _clean(namespace), right))
+
+    async def grants(self) -> list[Grant]:
+        """A user gets its own, and those on the namespaces of which it is an admin."""
+
+        async def read() -> list[Grant]:
+            await self._catalog.sync()
+            stored = await self._catalog.get(RIGHTS, RightsRecord)
+            return stored.record.listed() if stored else []
+
+        return await self._cluster.retry(read)
 
     async def evict(self, origin: str) -> None:
         """End the incarnations whose origin starts with this, so that no one waits for their sessions to.

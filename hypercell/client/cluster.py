@@ -9,6 +9,7 @@ from hypercell.backoff import Backoff
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
+from hypercell.client.user_catalog import UserCatalog
 from hypercell.errors import Code, Unavailable
 from hypercell.settings import Settings
 from hypercell.tasks import SharedRun, Tasks, dismiss
@@ -26,6 +27,8 @@ class Cluster:
         self.servers = Members(catalog, records.SERVERS, self._members_changed)
         self.masters = Members(catalog, records.MASTERS, self._members_changed)
         self.reload_members = SharedRun(self._reload_members, self.tasks)
+        if catalog.credentials and catalog.credentials.user is not None:
+            self.catalog = UserCatalog(catalog, (self.servers, self.masters), self.reload_members)
 
     async def close(self) -> None:
         self._closed = True

@@ -1,0 +1,60 @@
+"""The catalog of a client that has a user's rights.
+
+Its ACLs show users nothing but where the masters and range servers are. Any of those reads the rest for them, and
+leaves out what they may not know. Only the nodes of members can be watched.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from hypercell.catalog.acls import is_public
+from hypercell.catalog.connection import Change, Connection, Stored
+from hypercell.catalog.members import Members
+from hypercell.catalog.records import R, decode
+from hypercell.catalog.session import CALL_TIMEOUT_SECONDS, Watch
+from hypercell.errors import Code, Unavailable
+from hypercell.security.rights import Denied
+from idl.call import Call
+from idl.member import ListNodes, ReadNodes
+
+T = TypeVar("T")
+
+
+class UserCatalog(Connection):
+    def __init__(
+        self, direct: Connection, members: Sequence[Members], reload_members: Callable[[], Awaitable[None]]
+    ) -> None:
+        vars(self).update(vars(direct))  # it takes that connection's place, with its session
+        self._members = members
+        self._reload_members = reload_members
+        self._choice = random.getrandbits(16)  # of whom to ask; it stays until that one fails
+
+    async def read(self, node: str, watch: Watch | None = None) -> tuple[bytes, int] | None:
+        return await super().read(node, watch) if is_public(node) else (await self._ask(ReadNodes([node])))[0]
+
+    async def get_each(self, parent: str, names: Sequence[str], kind: type[R]) -> dict[str, Stored[R]]:
+        if is_public(parent) or not names:
+            return await super().get_each(parent, names, kind)
+        found = zip(names, await self._ask(ReadNodes([f"{parent}/{name}" for name in names])), strict=True)
+        return {name: Stored(decode(f"{parent}/{name}", node[0], kind), node[1]) for name, node in found if node}
+
+    async def children(self, node: str, watch: Watch | None = None) -> list[str]:
+        return await super().children(node, watch) if is_public(node) else await self._ask(ListNodes(node))
+
+    async def commit(self, changes: Sequence[Change]) -> None:
+        raise Denied("only services may change the catalog")
+
+    async def _ask(self, call: Call[T]) -> T:
+        if not any(members.live for members in self._members):
+            await self._reload_members()
+        if not (live := [member for members in self._members for member in members.live.values()]):
+            raise Unavailable(Code.COMM_NOT_CONNECTED, "no master or range server is running")
+        choice = self._choice
+        try:
+            return await live[choice % len(live)].channel.call(call, CALL_TIMEOUT_SECONDS)
+        except Unavailable:
+            self._choice = choice + 1
+            raise

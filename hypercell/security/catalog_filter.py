@@ -1,0 +1,94 @@
+"""The part of the catalog that one user may see.
+
+That is the names, schemas and ranges of the namespaces that it may read, the namespaces on the way to those, and the
+grants that are its own or that it may change. An admin of `/` sees everything.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from urllib.parse import unquote
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.paths import parts_of, resolve
+from hypercell.catalog.records import NameRecord, decode, encode
+from hypercell.errors import Code, HypercellError
+from hypercell.security.grants import RIGHTS, RightsRecord
+from hypercell.security.rights import Rights
+from hypercell.security.table_paths import TablePaths
+from idl.access import Right
+
+Found = tuple[bytes, int] | None
+
+
+class CatalogFilter:
+    """It serves one call. A name that is out of reach is refused, whether or not it exists."""
+
+    def __init__(self, catalog: Connection, paths: TablePaths, rights: Rights) -> None:
+        self._catalog = catalog
+        self._paths = paths
+        self._rights = rights
+        self._sees_all = rights.allows(Right.ADMIN, "/")
+
+    async def read(self, nodes: list[str]) -> list[Found]:
+        hidden = {table for table in {*map(_table_of, nodes)} if table and await self._hides(table)}
+
+        async def one(node: str) -> Found:
+            return None if _table_of(node) in hidden else await self._read(node)
+
+        return await asyncio.gather(*map(one, nodes))
+
+    async def children(self, node: str) -> list[str]:
+        if table := _table_of(node):
+            return [] if await self._hides(table) else await self._catalog.children(node)
+        if self._sees_all:
+            return await self._catalog.children(node)
+        namespace = self._path_of(node)
+        if not self._rights.may_know(namespace):
+            self._rights.require(Right.READ, namespace)
+        names = await self._catalog.children(node)
+        return [name for name in names if self._may_ask_for(resolve(namespace, unquote(name)))]
+
+    async def _read(self, node: str) -> Found:
+        if self._sees_all or _table_of(node):
+            return await self._catalog.read(node)
+        if node == RIGHTS:
+            return await self._read_grants()
+        path = self._path_of(node)
+        if not self._may_ask_for(path):
+            raise self._rights.denial(Right.READ, path)
+        found = await self._catalog.read(node)
+        if found and decode(node, found[0], NameRecord).table and not self._rights.allows_table(Right.READ, path):
+            return None  # a table of the namespace above has the name of the namespace that was granted
+        return found
+
+    async def _read_grants(self) -> Found:
+        if (stored := await self._catalog.get(RIGHTS, RightsRecord)) is None:
+            return None
+        rights, grants = self._rights, stored.record.listed()
+        shown = [each for each in grants if each.user == rights.user or rights.allows(Right.ADMIN, each.namespace)]
+        return encode(RightsRecord.of(shown)), stored.version
+
+    async def _hides(self, table: str) -> bool:
+        if self._sees_all:
+            return False
+        path = await self._paths.of(table)
+        return path is None or not self._rights.allows_table(Right.READ, path)
+
+    def _may_ask_for(self, path: str) -> bool:
+        return self._rights.may_know(path) or self._rights.allows_table(Right.READ, path)
+
+    def _path_of(self, node: str) -> str:
+        path = resolve("/", unquote(node.removeprefix(records.NAMES)))
+        if records.name_node(path) != node:
+            raise self._rights.denial(Right.ADMIN, f"the namespace /, which it takes to read the catalog node {node}")
+        return path
+
+
+def _table_of(node: str) -> str:
+    """Return the table whose record, or whose range's, the node holds; nothing for another node."""
+    parts = parts_of(node)
+    if node != resolve("/", node) or {".", ".."} & {*parts}:
+        raise HypercellError(Code.INVALID_ARGUMENT, f"{node!r} is not the path of a catalog node")
+    return parts[1] if node.startswith(f"{records.TABLES}/") else ""

@@ -1,0 +1,93 @@
+"""Where a master or a range server decides on a user's call, by what the call's class declares (idl/access.py)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.paths import resolve, split_path
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.security.catalog_filter import CatalogFilter
+from hypercell.security.grants import Grants
+from hypercell.security.rights import Denied, Rights
+from hypercell.security.table_paths import TablePaths
+from hypercell.tasks import Tasks
+from idl.access import SERVICE, Need, Right, Scope
+from idl.call import Call
+from idl.member import ListNodes, ReadNodes
+
+CACHED_NAMESPACES = 100_000  # of tables; past it, all are looked up anew
+
+# A range's table, and the generation of the schema that it follows. It raises if the range is not here.
+TableVersion = tuple[str, int]
+Locate = Callable[[str], TableVersion]
+
+
+class Gate:
+    """It belongs to one incarnation.
+
+    Calls on ranges go by cached answers, which cannot outlive their truth: the master has the rights reloaded before
+    it confirms a change, and a RENAME gives the table a new generation before it returns.
+    """
+
+    def __init__(self, catalog: Connection, tasks: Tasks, locate: Locate) -> None:
+        self.grants = Grants(catalog, tasks)
+        self._catalog = catalog
+        self._locate = locate
+        self._paths = TablePaths(catalog, tasks)
+        self._namespaces: dict[TableVersion, str] = {}
+
+    def admit(self, user: str, call: Call[Any], proceed: Callable[[], object]) -> object:
+        """Return what `proceed` does, or a coroutine of that if the decision takes a look at the catalog."""
+        need = call.needs or SERVICE
+        if need.scope is Scope.NOWHERE:
+            raise Denied(f"{type(call).__name__} is for services only, and {user} is a user")
+        if need.scope is Scope.RANGES:
+            return self._admit_to_range(user, need, call, proceed)
+        if isinstance(call, ReadNodes | ListNodes):
+            proceed = partial(self._look, user, call)
+        elif need.scope is Scope.ANYWHERE:
+            return self.grants.admit(user, Rights.require_any, proceed)
+        return self.grants.admit_afresh(user, partial(_check_paths, need, call), proceed)
+
+    def _admit_to_range(self, user: str, need: Need, call: Any, proceed: Callable[[], object]) -> object:
+        check = partial(self._check_range, need.right, call)
+        if (version := self._locate(call.range)) in self._namespaces:
+            return self.grants.admit(user, check, proceed)
+
+        async def look_up_first() -> object:
+            if (path := await self._paths.of(version[0])) is None:
+                raise Unavailable(Code.NOT_SERVING, "the table is being renamed or dropped")
+            if len(self._namespaces) >= CACHED_NAMESPACES:
+                self._namespaces.clear()
+            self._namespaces[version] = split_path(path)[0]
+            return await self.grants.admit_afresh(user, check, proceed)
+
+        return look_up_first()
+
+    def _check_range(self, right: Right, call: Any, rights: Rights) -> None:
+        _, generation = version = self._locate(call.range)
+        namespace = self._namespaces.get(version)
+        if namespace is not None and rights.allows(right, namespace):
+            return
+        if namespace is None or getattr(call, "generation", generation) != generation:
+            # After a RENAME, the caller's path may mean another table, or none.
+            raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
+        known = rights.allows(Right.READ, namespace)
+        raise rights.denial(right, f"the namespace {namespace}" if known else "the namespace of this table")
+
+    async def _look(self, user: str, call: ReadNodes | ListNodes) -> object:
+        visible = CatalogFilter(self._catalog, self._paths, self.grants.of(user))
+        return await (visible.read(call.nodes) if isinstance(call, ReadNodes) else visible.children(call.node))
+
+
+def _check_paths(need: Need, call: Call[Any], rights: Rights) -> None:
+    rights.require_any()
+    if need.scope is Scope.ROOT:
+        rights.require(need.right, "/")
+    for path in (getattr(call, field) for field in need.fields):
+        if path != resolve("/", path):
+            raise HypercellError(Code.INVALID_ARGUMENT, f"{path!r} is not a clean, absolute path")
+        (rights.require_table if need.scope is Scope.TABLES else rights.require)(need.right, path)

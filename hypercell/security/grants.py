@@ -1,0 +1,89 @@
+"""Who has which right. The catalog keeps it in one node, which appears with the first grant:
+
+/rights   {"format": 1, "grants": {USER: {NAMESPACE: 1 for read, 2 for write or 3 for admin}}}
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hypercell.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.records import Record
+from hypercell.errors import Unavailable
+from hypercell.security.rights import Denied, Rights
+from hypercell.tasks import SharedRun, Tasks
+from idl.access import Right
+
+RIGHTS = "/rights"
+
+
+class Grant(NamedTuple):
+    user: str
+    right: Right
+    namespace: str
+
+
+class RightsRecord(Record, frozen=True):
+    grants: dict[str, dict[str, Right]] = {}
+
+    @classmethod
+    def of(cls, grants: list[Grant]) -> RightsRecord:
+        by_user: dict[str, dict[str, Right]] = {}
+        for user, right, namespace in grants:
+            by_user.setdefault(user, {})[namespace] = right
+        return cls(by_user)
+
+    def listed(self) -> list[Grant]:
+        return [
+            Grant(user, right, namespace)
+            for user, held in sorted(self.grants.items())
+            for namespace, right in sorted(held.items())
+        ]
+
+
+class Grants:
+    """A copy that follows the catalog. It is empty until it is first reloaded."""
+
+    def __init__(self, catalog: Connection, tasks: Tasks) -> None:
+        self.reload = SharedRun(self._read, tasks)
+        self._catalog = catalog
+        self._tasks = tasks
+        self._rights: dict[str, Rights] = {}
+
+    def of(self, user: str) -> Rights:
+        return self._rights.get(user) or Rights(user, {})
+
+    def admit(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
+        """Proceed at once if the copy allows it. No one is refused by a copy, so a grant holds as soon as it is made."""
+        try:
+            check(self.of(user))
+        except Denied:
+            return self.admit_afresh(user, check, proceed)
+        return proceed()
+
+    async def admit_afresh(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
+        await self.reload()
+        check(self.of(user))
+        outcome = proceed()
+        if isinstance(outcome, asyncio.Future):
+            return await asyncio.shield(outcome)  # other callers may wait for it too
+        return await outcome if asyncio.iscoroutine(outcome) else outcome
+
+    async def _read(self) -> None:
+        await self._catalog.sync()
+        exists = RIGHTS[1:] in await self._catalog.children("", self._changed)
+        stored = await self._catalog.get(RIGHTS, RightsRecord, self._changed) if exists else None
+        self._rights = {user: Rights(user, held) for user, held in stored.record.grants.items()} if stored else {}
+
+    def _changed(self) -> None:
+        self._tasks.spawn(self._catch_up())
+
+    async def _catch_up(self) -> None:
+        while True:
+            try:
+                return await self.reload()
+            except Unavailable:
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
