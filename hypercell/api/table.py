@@ -17,8 +17,7 @@ from hypercell.api.values import Cell, Row, Text, Time, Values, int64
 from hypercell.api.writes import Fill, deleting, putting
 from hypercell.cells import Cells
 from hypercell.client import table as native
-from hypercell.client.indexes import index_for
-from hypercell.errors import Code, HypercellError
+from hypercell.client.indexes import require_index_for_all
 from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.scanspec import ScanSpec
 
@@ -117,7 +116,8 @@ class AsyncTable:
     async def _pages(self, spec: ScanSpec) -> AsyncIterator[Cells]:
         table = self._native()
         if spec.and_predicates and len(spec.predicates) > 1:
-            await _require_index(table, spec)
+            await table.refresh()
+            require_index_for_all(spec, table.schema)
         with closing(await table.open_scanner(spec)) as scanner:
             while page := await scanner.next_page():
                 yield page
@@ -194,7 +194,7 @@ class Table:
         return self._link.run(arrow_scan(self._table._table, options).whole())
 
     def scan_arrow(self, **options: Unpack[ArrowOptions]) -> pa.RecordBatchReader:
-        """Like `to_arrow`, but a stream, in bounded memory. Unless `parallel` is 1, the ranges' batches are mixed."""
+        """Like `to_arrow`, but a stream, in bounded memory. Its batches are in order only if `parallel` is 1."""
         import pyarrow as pa
 
         scan = arrow_scan(self._table._table, options)
@@ -233,10 +233,3 @@ def _row_spec(options: ScanOptions) -> ScanSpec:
 def _lookup(rows: Iterable[Text], columns: Columns | None, until: Time | None) -> tuple[list[bytes], ScanSpec]:
     keys = row_keys(rows)
     return keys, scan_spec({"rows": keys, "columns": columns, "until": until, "versions": 1})
-
-
-async def _require_index(table: native.Table, spec: ScanSpec) -> None:
-    """HQL would quietly take AND for OR."""
-    await table.refresh()
-    if not index_for(spec.predicates, {family.name: family for family in table.schema.families}):
-        raise HypercellError(Code.BAD_SCAN_SPEC, "match_all needs an index that serves every test in `where`")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from hypercell.arrow import shapes
 from hypercell.arrow.shapes import CELL_FIELDS, LongShape, WideShape, cell_schema, check_type, conformed, field_name
+from hypercell.client.indexes import require_index_for_all
 from hypercell.client.parallel import parts_of, side_by_side
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
@@ -84,8 +85,7 @@ class ArrowScan:
 
     async def whole(self) -> pa.Table:
         """Return all of it, in the scan's order."""
-        await self._table.refresh()
-        schema = self._form.schema(self._table.schema)
+        schema = await self._checked()
         is_known, found = self._form.known_columns is not None, set[str]()
         batches = []
         async with aclosing(self._numbered(self._spec)) as numbered:
@@ -99,9 +99,7 @@ class ArrowScan:
 
     async def schema(self) -> pa.Schema:
         """Return that of a stream. If the wide form's columns are not all named, this reads the keys to find them."""
-        await self._table.refresh()
-        make_plan(self._spec, self._table.schema)  # a bad scan is refused now, and not in some consumer
-        schema, found = self._form.schema(self._table.schema), set[str]()
+        schema, found = await self._checked(), set[str]()
         if self._form.known_columns is None:
             async with aclosing(self._numbered(replace(self._spec, keys_only=True))) as numbered:
                 async for _, batch in numbered:
@@ -116,6 +114,13 @@ class ArrowScan:
         async with aclosing(self._numbered(self._spec)) as numbered:
             async for _, batch in numbered:
                 yield conformed(batch, schema)
+
+    async def _checked(self) -> pa.Schema:
+        """Refuse a bad scan now, and not in some consumer. Return the fields that are known without reading."""
+        await self._table.refresh()
+        require_index_for_all(self._spec, self._table.schema)
+        make_plan(self._spec, self._table.schema)
+        return self._form.schema(self._table.schema)
 
     async def _numbered(self, spec: ScanSpec) -> AsyncGenerator[tuple[int, pa.RecordBatch]]:
         parts, number = await parts_of(self._table, spec, self._parallel), self._table.id

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from hypercell.scanspec import Match, Pattern, Predicate
-from hypercell.schema import Family
+from hypercell.errors import Code, HypercellError
+from hypercell.scanspec import Match, Pattern, Predicate, ScanSpec
+from hypercell.schema import Family, Schema
 from idl.rangeserver import IndexKind
 
 _STARTS_WITH_LITERAL = re.compile(rb"\^(?:[^][\\.^$|()?*+{}]|\\[^\w])")
@@ -28,6 +29,13 @@ def index_for(predicates: tuple[Predicate, ...], families: Mapping[str, Family])
         return None
     patterns = (_indexed_pattern(predicate, kind) for predicate in predicates)
     return kind if all(p.match is not Match.REGEX or _STARTS_WITH_LITERAL.match(p.text) for p in patterns) else None
+
+
+def require_index_for_all(spec: ScanSpec, schema: Schema) -> None:
+    """For the Python API. With no index, HQL quietly takes AND for OR."""
+    families = {family.name: family for family in schema.families}
+    if spec.and_predicates and len(spec.predicates) > 1 and not index_for(spec.predicates, families):
+        raise HypercellError(Code.BAD_SCAN_SPEC, "match_all needs an index that serves every test in `where`")
 
 
 def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
