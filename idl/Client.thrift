@@ -115,6 +115,14 @@ struct ScanSpec {
   17: optional list<ColumnPredicate> column_predicates
   18: optional bool do_not_cache = false
   19: optional bool and_column_predicates = false
+  100: optional bool reverse = false // only in Hypercell: rows descend, and the last interval comes first
+}
+
+/** Only in Hypercell. Expects the latest value of a column, `family` or `family:qualifier`; with no value, no cell. */
+struct CellCheck {
+  1: string row
+  2: string column
+  3: optional binary value
 }
 
 /** The server assigns the revision, and the timestamp too if it is unset. */
@@ -362,6 +370,16 @@ service ClientService {
     throws (1: ClientException e)
 
   void set_cells_serialized(1: Namespace ns, 2: string table_name, 3: CellsSerialized cells)
+    throws (1: ClientException e)
+
+  // Only in Hypercell: writes that are atomic against all others to their row.
+
+  /** Applies the cells, which must be in the checked row, if the check holds. Inserts take no timestamp. */
+  bool check_and_put(1: Namespace ns, 2: string table_name, 3: CellCheck check, 4: list<Cell> cells)
+    throws (1: ClientException e)
+
+  /** Adds to a counter, and returns its new total. */
+  i64 increment(1: Namespace ns, 2: string table_name, 3: string row, 4: string column, 5: i64 amount = 1)
     throws (1: ClientException e)
 
   // Mutators, which buffer writes in the broker.

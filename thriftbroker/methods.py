@@ -7,6 +7,7 @@ from functools import partial
 from thriftbroker.api import (
     async_mutators,
     async_scanners,
+    atomic,
     futures,
     hql,
     mutators,
@@ -50,6 +51,8 @@ _HANDLERS: dict[str, Handler] = {
     "get_cell": reads.get_cell,
     "get_cells get_cells_as_arrays get_cells_serialized": reads.get_cells,
     "set_cell set_cell_as_array set_cells set_cells_as_arrays set_cells_serialized": writes.set_cells,
+    "check_and_put": atomic.check_and_put,
+    "increment": atomic.increment,
     "mutator_open open_mutator": mutators.open_mutator,
     "mutator_set_cell mutator_set_cell_as_array": mutators.set_cells,
     "mutator_set_cells mutator_set_cells_as_arrays mutator_set_cells_serialized": mutators.set_cells,

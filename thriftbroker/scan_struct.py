@@ -43,6 +43,7 @@ def scan_spec_of(struct: Any) -> ScanSpec:
         cell_limit_per_family=struct.cell_limit_per_family,
         keys_only=bool(struct.keys_only),
         return_deletes=bool(struct.return_deletes),
+        reverse=bool(struct.reverse),
     )
 
 

@@ -11,10 +11,12 @@ SERVICE = hql.HqlService
 PLAIN_TYPES = {name: getattr(TType, name.upper()) for name in ("bool", "i16", "i32", "i64", "string", "binary")}
 TYPEDEFS = dict.fromkeys(["Future", "Namespace", "Scanner", "ScannerAsync", "Mutator", "MutatorAsync"], "i64")
 TYPEDEFS |= {"Value": "binary", "CellsSerialized": "binary", "CellAsArray": "list<string>"}
+ADDED_METHODS = {"check_and_put", "increment"}
+ADDED_FIELDS = {"ScanSpec": [(100, TType.BOOL, "reverse", False)]}  # last and optional, so that old clients are right
 
 
 def test_every_method_is_there():
-    assert len(set(SERVICE.thrift_services)) == 132
+    assert len(set(SERVICE.thrift_services) - ADDED_METHODS) == 132
 
 
 def test_only_two_methods_declare_no_exception():
@@ -23,7 +25,7 @@ def test_only_two_methods_declare_no_exception():
 
 
 def test_positional_fields_of_a_scan_spec_keep_their_order():
-    assert list(client.ScanSpec.thrift_spec) == [*range(1, 10), 14, *range(10, 14), *range(15, 20)]
+    assert list(client.ScanSpec.thrift_spec) == [*range(1, 10), 14, *range(10, 14), *range(15, 20), 100]
 
 
 @pytest.mark.parametrize("language", ["cpp", "go", "java", "js:node", "perl", "php", "py", "rb"])
@@ -77,7 +79,7 @@ def test_methods_match_the_reference(shared):
             assert [default for _, default in declared.default_spec] == defaults
             assert (type_of(result[0]) if 0 in result else None) == (None if returns == "void" else described(returns))
             checked.add(name)
-    assert checked == set(SERVICE.thrift_services)
+    assert checked | ADDED_METHODS == set(SERVICE.thrift_services)
 
 
 def test_structs_match_the_reference(shared):
@@ -90,5 +92,5 @@ def test_structs_match_the_reference(shared):
             expected.setdefault(name, []).append((int(number), described(own), field.split()[0], need == "req"))
     assert len(expected) == 22
     for name, fields in expected.items():
-        declared = described(name)[1].thrift_spec
+        declared, fields = described(name)[1].thrift_spec, fields + ADDED_FIELDS.get(name, [])
         assert [(number, type_of(field), field[1], field[-1]) for number, field in declared.items()] == fields

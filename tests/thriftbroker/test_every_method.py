@@ -222,6 +222,23 @@ def hql(client, ns, path):
     assert client.get_cell(ns, "t", "r", "n") == b"2"
 
 
+@story("check_and_put increment get_cells")
+def atomic_changes_and_reverse_scans(client, ns, path):
+    def swap(expected, new):
+        return client.check_and_put(
+            ns, "t", idl.CellCheck("r", "a:q", expected), encoded("", [Entry(b"r", b"a", b"q", new)])
+        )
+
+    assert [swap(b"", b"x"), swap(None, b""), swap(None, b"x"), swap(b"", b"\0\xff")] == [False, True, False, True]
+    assert [client.increment(ns, "t", "s", "n:x"), client.increment(ns, "t", "s", "n:x", -(2**40))] == [1, 1 - 2**40]
+    cells = client.get_cells(ns, "t", idl.ScanSpec(versions=1, reverse=True))
+    assert [(cell.key.row, cell.value) for cell in cells] == [(b"s", b"%d" % (1 - 2**40)), (b"r", b"\0\xff")]
+    with fails(9):
+        client.increment(ns, "t", "r", "a:q")
+    with fails(9):
+        client.check_and_put(ns, "t", idl.CellCheck(), [])
+
+
 @story("generate_guid create_cell_unique error_get_text status")
 def utilities(client, ns, path):
     assert uuid.UUID(client.generate_guid().decode()).version == 4
@@ -257,4 +274,4 @@ def test_shutdown_stops_only_that_broker_and_loses_no_cell(client, dial, own_bro
 def test_no_method_is_missed():
     checked = {spell(name) for names in STORIES.values() for name in names for spell in (str, older)}
     assert checked | {"shutdown"} == set(SERVICE.thrift_services)
-    assert len(set(SERVICE.thrift_services)) == 132
+    assert len(set(SERVICE.thrift_services)) == 134

@@ -1,0 +1,20 @@
+"""Writes that depend on their row, and answer. Hypertable has neither."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hypercell.kernels.thrift_decode import SentCells
+from thriftbroker.caller import Caller
+
+
+async def check_and_put(caller: Caller, ns: int, name: bytes, check: Any, sent: SentCells) -> bool:
+    table = await caller.table(ns, name)
+    family, _, qualifier = (check.column or b"").partition(b":")
+    return await table.check_and_put(check.row or b"", family, qualifier, check.value, await table.pack(sent.pack))
+
+
+async def increment(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes, amount: int) -> int:
+    table = await caller.table(ns, name)
+    family, _, qualifier = column.partition(b":")
+    return await table.increment(row, family, qualifier, amount)
