@@ -10,7 +10,7 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
 from hypercell.client.user_catalog import UserCatalog
-from hypercell.errors import Code, Unavailable
+from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.settings import Settings
 from hypercell.tasks import SharedRun, Tasks, dismiss
 from idl.call import Call
