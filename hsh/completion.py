@@ -16,7 +16,7 @@ MAX_KEYWORD_WORDS = 3  # as in IF NOT EXISTS
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STATEMENT = re.compile(rf"""(?:[^;'"]++|{_STRING})*+""", re.DOTALL)  # stops at a `;`, or at a quote left open
-_TABLE = re.compile(rf"\b(?:FROM|INTO(?:\s+TABLE)?|TABLE)\s+({_STRING}|\w+)", re.IGNORECASE | re.DOTALL)
+_TABLE = re.compile(rf"\b(?:FROM|IN|INTO(?:\s+TABLE)?|TABLE)\s+({_STRING}|\w+)", re.IGNORECASE | re.DOTALL)
 
 
 def _ending_in(pattern: str) -> re.Pattern[str]:
@@ -25,10 +25,12 @@ def _ending_in(pattern: str) -> re.Pattern[str]:
 
 _BEFORE_TOPIC = _ending_in(r"\A\s*(?:HELP\s|\\h\s|\?)")
 _BEFORE_NAMESPACE = _ending_in(r"\b(?:USE|DROP\s+(?:NAMESPACE|DATABASE)(?:\s+IF\s+EXISTS)?)")
-_BEFORE_TABLE = _ending_in(r"\b(?:FROM|INTO|TABLE|LIKE|INDICES|IF\s+EXISTS|WITH\s+IDS)")
+_BEFORE_TABLE = _ending_in(r"\b(?:FROM|IN|INTO|TABLE|LIKE|INDICES|IF\s+EXISTS|WITH\s+IDS)")
 _BEFORE_NEW_NAME = _ending_in(r"\A\s*CREATE\s+\w+|\bTO|\bACCESS\s+GROUP|\bADD\s*\(")
 _BEFORE_FILE = _ending_in(r"\b(?:FILE|WITH|HEADER_FILE\s*=)|\bINFILE\b(?!.*\bINTO\b).*")
-_BEFORE_COLUMN = _ending_in(rf"\(\s*(?:(?:{_STRING}|GUID\(\))\s*,\s*){{1,2}}|\ADELETE\b(?!.*\bFROM\b).*")
+_BEFORE_COLUMN = _ending_in(
+    rf"\(\s*(?:(?:{_STRING}|GUID\(\))\s*,\s*){{1,2}}|\ADELETE\b(?!.*\bFROM\b).*|\AINCREMENT|\bIF(?:\s+NOT\s+EXISTS)?"
+)
 _FILE_COMMAND = re.compile(r"(?:source|system|\.|\\!)\s(?:.*\s)?", re.IGNORECASE)
 
 

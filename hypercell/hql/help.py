@@ -36,10 +36,17 @@ WITH takes what DESCRIBE TABLE prints, and drops the families that the file leav
     "show tables": "SHOW TABLES",
     "get listing": "GET LISTING\n\nLists the tables and namespaces in the current namespace.",
     "insert": """\
-INSERT INTO name VALUES (['timestamp',] 'row', 'family[:qualifier]', 'value'), ...
+INSERT INTO name VALUES (['timestamp',] 'row', 'family[:qualifier]', 'value'), ... [check]
 
+check:  IF column = 'value' | IF NOT EXISTS column
+
+With a check, all cells go to one row, without timestamps, and only if it holds. That prints true or false.
 A timestamp is 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]' in local time. A counter takes '+n', '-n' or '=n'.""",
-    "delete": "DELETE * | column, ... FROM name WHERE ROW = 'row' [TIMESTAMP 'up to' | VERSION 'exactly']",
+    "delete": """\
+DELETE * | column, ... FROM name WHERE ROW = 'row' [TIMESTAMP 'up to' | VERSION 'exactly'] [check]
+
+check:  IF column = 'value' | IF NOT EXISTS column""",
+    "increment": "INCREMENT column [BY n] IN name WHERE ROW = 'row'\n\nAdds n, or 1, to a counter. Prints the total.",
     "select": """\
 SELECT * | selector, ... FROM name [WHERE condition [AND condition]...] [option]...
 
@@ -50,7 +57,7 @@ condition:  ROW = 'r' | ROW =^ 'prefix' | 'a' <= ROW < 'b' | (ROW = 'a' OR ROW =
             column = 'value' | column =^ 'prefix' | column =~ /regex/ | EXISTS(column)
 option:     LIMIT n | OFFSET n | CELL_LIMIT n | CELL_OFFSET n | CELL_LIMIT_PER_FAMILY n | MAX_VERSIONS n
             DISPLAY_TIMESTAMPS | DISPLAY_REVISIONS | KEYS_ONLY | RETURN_DELETES | NO_ESCAPE
-            SCAN_AND_FILTER_ROWS | INTO FILE 'path' | FS = 'c' | FORMAT = TSV | CSV | PARQUET | ARROW""",
+            REVERSE | SCAN_AND_FILTER_ROWS | INTO FILE 'path' | FS = 'c' | FORMAT = TSV | CSV | PARQUET | ARROW""",
     "load data infile": """\
 LOAD DATA INFILE [option]... 'path' INTO TABLE name
 LOAD DATA INFILE [option]... 'path' INTO FILE 'path'

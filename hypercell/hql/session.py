@@ -35,6 +35,7 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result]]] = {
     statements.ShowCreateTable: tables.show_create,
     statements.DescribeTable: tables.describe,
     statements.Write: writes.write,
+    statements.Increment: writes.increment,
     statements.Select: queries.select,
     statements.Load: load,
     statements.Explain: explain.explain,

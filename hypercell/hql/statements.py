@@ -168,12 +168,34 @@ class Mutation(NamedTuple):
     offset: int
 
 
+class OneColumn(NamedTuple):
+    family: bytes
+    qualifier: bytes
+    offset: int
+
+
+class Check(NamedTuple):
+    """IF: a test of the row that a write goes to."""
+
+    column: OneColumn
+    expected: bytes | None  # None: it has no cell
+
+
 @dataclass(frozen=True)
 class Write:
     """INSERT or DELETE."""
 
     table: Name
     mutations: list[Mutation]
+    check: Check | None = None
+
+
+@dataclass(frozen=True)
+class Increment:
+    table: Name
+    row: bytes
+    column: OneColumn
+    amount: int
 
 
 @dataclass(frozen=True)
@@ -317,6 +339,7 @@ Statement = (
     | ShowCreateTable
     | DescribeTable
     | Write
+    | Increment
     | Select
     | Load
     | Explain

@@ -41,6 +41,10 @@ def offered(text):
         ("ALTER TABLE items DROP (p", ["('pay-day'", "(price"]),
         ("INSERT INTO items VALUES ('r', 'pr", ["'price"]),
         ("INSERT INTO items VALUES ('pr", []),
+        ("SELECT * FROM items REVE", ["items REVERSE"]),
+        ("INCREMENT pr| IN items", ["INCREMENT price"]),
+        ("INCREMENT price BY 2 IN i", ["IN items"]),
+        ("INSERT INTO items VALUES ('r', 'info', 'v') IF NOT EXISTS 'pa", ["EXISTS 'pay-day"]),
         ("SELECT * FORM i", []),
     ],
 )

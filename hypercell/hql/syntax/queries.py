@@ -62,6 +62,7 @@ def select(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...
         keys_only="KEYS_ONLY" in given,
         return_deletes="RETURN_DELETES" in given,
         scan_and_filter_rows="SCAN_AND_FILTER_ROWS" in given,
+        reverse="REVERSE" in given,
     )
     rows, cells = _all_of(RowInterval, conditions), _all_of(CellInterval, conditions)
     families = tuple(test.family for test in (*selectors, *tests))

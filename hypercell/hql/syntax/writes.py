@@ -1,4 +1,4 @@
-"""Builds INSERT, DELETE and LOAD DATA."""
+"""Builds INSERT, DELETE, INCREMENT and LOAD DATA."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import re
 import uuid
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 from lark import Token
 
 from hypercell.cells import Flag
 from hypercell.hql.formats import Format, can_separate_csv
-from hypercell.hql.statements import KeyField, Load, Mutation, Name, Write
+from hypercell.hql.statements import Check, Increment, KeyField, Load, Mutation, Name, OneColumn, Write
 from hypercell.hql.syntax.literals import (
     ENCODING,
     Option,
@@ -33,8 +34,9 @@ _PADDED_FIELD = re.compile(r"%([-0]?)([0-9]*)(.*)", re.DOTALL)
 
 
 @builds
-def insert(table: Name, *tuples: list[Mutation]) -> Write:
-    return Write(table, list(chain.from_iterable(tuples)))
+def insert(table: Name, *tuples_and_check: Any) -> Write:
+    *tuples, condition = tuples_and_check
+    return Write(table, list(chain.from_iterable(tuples)), condition)
 
 
 @builds
@@ -69,7 +71,9 @@ def _insertion(offset: int, first: bytes, second: bytes, third: bytes, fourth: b
 
 
 @builds
-def delete(columns: tuple[Token, ...], table: Name, row: Token, clause: tuple[Token, Token] | None) -> Write:
+def delete(
+    columns: tuple[Token, ...], table: Name, row: Token, clause: tuple[Token, Token] | None, condition: Check | None
+) -> Write:
     stamp = timestamp(unquoted(clause[1]), offset_of(clause[1])) if clause else None
 
     def deletion(column: Token) -> Mutation:
@@ -81,7 +85,31 @@ def delete(columns: tuple[Token, ...], table: Name, row: Token, clause: tuple[To
         return Mutation(unquoted(row), family, qualifier, b"", stamp, flag, offset_of(column))
 
     whole_row = Mutation(unquoted(row), b"", b"", b"", stamp, Flag.DELETE_ROW, offset_of(row))
-    return Write(table, [deletion(column) for column in columns] or [whole_row])
+    return Write(table, [deletion(column) for column in columns] or [whole_row], condition)
+
+
+@builds
+def check(column: OneColumn, expected: Token | None = None) -> Check:
+    return Check(column, None if expected is None else trimmed(expected))
+
+
+@builds
+def increment(column: OneColumn, by: int | None, table: Name, row: Token) -> Increment:
+    return Increment(table, unquoted(row), column, 1 if by is None else by)
+
+
+@builds
+def one_column(first: Token, second: Token | None = None) -> OneColumn:
+    family, _, qualifier = (trimmed(first) + (b":" + unquoted(second) if second else b"")).partition(b":")
+    return OneColumn(family, qualifier, offset_of(first))
+
+
+@builds
+def amount(sign: Token | None, digits: Token) -> int:
+    text = (sign or "") + (digits.lstrip("0") or "0")
+    if not (digits.isdigit() and len(text) <= len(str(-(2**63))) and -(2**63) <= int(text) < 2**63):
+        raise parse_error("expected a whole number that fits in 64 bits", offset_of(digits))
+    return int(text)
 
 
 @builds
