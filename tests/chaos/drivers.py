@@ -12,6 +12,7 @@ from hypercell.errors import Code, Unavailable, error_for
 from hypercell.rpc.address import split_address
 from hypercell.scanspec import RowInterval, ScanSpec
 from idl.thrift import client as idl
+from tests.support.local import pack
 
 THRIFT_PATIENCE_SECONDS = 10
 
@@ -23,15 +24,23 @@ class Native:
 
     async def write(self, cells):
         table = await self._client.table(self._path)
-        await table.write(await table.pack(lambda packer: [packer.add(*cell) for cell in cells]))
+        await table.write(await pack(table, cells))
+
+    async def check_and_put(self, row, family, expected, cells):
+        table = await self._client.table(self._path)
+        return await table.check_and_put(row, family, b"", expected, await pack(table, cells))
+
+    async def increment(self, row, family, amount):
+        table = await self._client.table(self._path)
+        return await table.increment(row, family, b"", amount)
 
     async def get_row(self, row):
         table = await self._client.table(self._path)
         return [cell[:4] for cell in (await table.get_row(row)).unpack()]
 
-    async def scan(self, first, last):
+    async def scan(self, first, last, reverse):
         table = await self._client.table(self._path)
-        pages = table.scan(ScanSpec(row_intervals=(RowInterval(first, True, last, True),)))
+        pages = table.scan(ScanSpec(row_intervals=(RowInterval(first, True, last, True),), reverse=reverse))
         return [cell[:4] async for page in pages for cell in page.unpack()]
 
 
@@ -44,14 +53,23 @@ class Thrift:
 
     async def write(self, cells):
         async with self._connect() as (broker, root):
-            await broker.set_cells(root, self._table, [idl.Cell(idl.Key(*cell[:3]), cell[3]) for cell in cells])
+            await broker.set_cells(root, self._table, [_struct(*cell) for cell in cells])
+
+    async def check_and_put(self, row, family, expected, cells):
+        check = idl.CellCheck(row, family, expected)
+        async with self._connect() as (broker, root):
+            return await broker.check_and_put(root, self._table, check, [_struct(*cell) for cell in cells])
+
+    async def increment(self, row, family, amount):
+        async with self._connect() as (broker, root):
+            return await broker.increment(root, self._table, row, family, amount)
 
     async def get_row(self, row):
         async with self._connect() as (broker, root):
             return _plain(await broker.get_row(root, self._table, row))
 
-    async def scan(self, first, last):
-        spec = idl.ScanSpec(row_intervals=[idl.RowInterval(first, True, last, True)])
+    async def scan(self, first, last, reverse):
+        spec = idl.ScanSpec(row_intervals=[idl.RowInterval(first, True, last, True)], reverse=reverse)
         async with self._connect() as (broker, root):
             scanner, cells = await broker.scanner_open(root, self._table, spec), []
             while batch := await broker.scanner_get_cells(scanner):
@@ -81,6 +99,10 @@ class Thrift:
             if "the handler is closed" not in str(error):  # uvloop's word for a write after a reset
                 raise
             raise Unavailable(Code.COMM_BROKEN_CONNECTION, repr(error)) from error
+
+
+def _struct(row, family, qualifier, value, timestamp=None, flag=idl.KeyFlag.INSERT):
+    return idl.Cell(idl.Key(row, family, qualifier, timestamp, flag=flag), value)
 
 
 def _plain(cells):

@@ -38,7 +38,8 @@ def test_a_cluster_keeps_its_promises_under_seeded_faults(chaos):
     status, counts = chaos("--seed=1", "--seconds=45")
     assert (status, counts["violations"]) == (0, 0)
     assert counts["faults"] >= 4
-    assert min(counts["write"], counts["get"], counts["scan"]) >= 10
+    assert min(counts[kind] for kind in ("write", "get", "scan", "swap", "increment")) >= 10
+    assert counts["reverse scan"] > 0
 
 
 def test_a_fence_stops_a_write_to_a_deposed_server(chaos):

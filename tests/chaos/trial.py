@@ -108,6 +108,7 @@ class Trial:
         self._note("leak", await self._leaks())
         self._note("death", [surprise for process in self._processes.values() for surprise in process.surprises])
         self.violations += workload.violations + await asyncio.to_thread(check, workload.writes, workload.reads)
+        self.violations += await asyncio.to_thread(workload.contested.check)
         self.operations += workload.counts
 
     async def _visit_rows(self, workload, rows):

@@ -9,6 +9,7 @@ from collections import Counter
 
 from hypercell.errors import Code, HypercellError
 from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from tests.chaos.contested import ContestedRows
 from tests.chaos.history import Read, Violation, Write, cells_of
 
 ROWS = [b"row%03d" % number for number in range(200)]
@@ -17,12 +18,16 @@ SCHEMA = Schema(
         AccessGroup("first", (Family("a"),)),
         AccessGroup("second", (Family("b"),)),
         AccessGroup("counters", (Family("n", FamilyOptions(counter=True)),)),
+        AccessGroup(
+            "contested", (Family("v", FamilyOptions(max_versions=1)), Family("t", FamilyOptions(counter=True)))
+        ),
     )
 )
-WRITERS, READERS = 4, 3  # for each driver. Several, so that one that waits for a range does not stop all
+CONTESTED_ROWS = ROWS[20::50]
+WRITERS, READERS, CHANGERS = 4, 3, 3  # for each driver. Several, so that one that waits for a range does not stop all
 PAUSE_SECONDS = 0.15  # the mean, between the calls of each
 MOST_ROWS_WRITTEN, MOST_ROWS_SCANNED = 4, 20
-SCAN_SHARE = 0.15
+SCAN_SHARE = 0.25
 
 # What a fault may do to a call. Any other error is a violation.
 EXCUSED = {Code.REQUEST_TIMEOUT, Code.STORAGE_FULL, Code.WRITE_IN_DOUBT, Code.COMM_BROKEN_CONNECTION}
@@ -34,6 +39,7 @@ class Workload:
     def __init__(self, drivers, clock):
         self.drivers = drivers
         self.writes, self.reads, self.violations = [], [], []
+        self.contested = ContestedRows(CONTESTED_ROWS, clock)
         self.counts = Counter()
         self._clock = clock
         self._ids = (b"%06d" % number for number in itertools.count())
@@ -42,7 +48,7 @@ class Workload:
     @contextlib.asynccontextmanager
     async def running(self, rng):
         """Leaving waits for the calls under way."""
-        steps = [self._write_any] * WRITERS + [self._read_any] * READERS
+        steps = [self._write_any] * WRITERS + [self._read_any] * READERS + [self._change_any] * CHANGERS
         async with asyncio.TaskGroup() as tasks:
             for driver, step in itertools.product(self.drivers, steps):
                 tasks.create_task(self._repeat(step, driver, random.Random(rng.random())))
@@ -60,12 +66,15 @@ class Workload:
             self.writes.append(Write(id, tuple(rows), began, acknowledged))
         return acknowledged is not None
 
-    async def read(self, driver, first, last):
+    async def read(self, driver, first, last, reverse=False):
         """Return whether it was answered."""
         began = self._clock()
-        with self._counting("get" if first == last else "scan"):
-            cells = await (driver.get_row(first) if first == last else driver.scan(first, last))
-            self.reads.append(Read(first, last, began, self._clock(), cells))
+        with self._counting("get" if first == last else "reverse scan" if reverse else "scan"):
+            cells = await (driver.get_row(first) if first == last else driver.scan(first, last, reverse))
+            if reverse:
+                rows = [list(of_row) for _, of_row in itertools.groupby(cells, lambda cell: cell[0])]
+                cells = [cell for of_row in reversed(rows) for cell in of_row]
+            self.reads.append(self.contested.take_from(Read(first, last, began, self._clock(), cells)))
             return True
         return False
 
@@ -80,10 +89,18 @@ class Workload:
     def _read_any(self, driver, rng):
         if rng.random() < SCAN_SHARE:
             rows = ROWS[rng.randrange(len(ROWS)) :][: rng.randint(2, MOST_ROWS_SCANNED)]
-            return self.read(driver, rows[0], rows[-1])
+            return self.read(driver, rows[0], rows[-1], reverse=rng.random() < 0.5)
         # A stale server shows first in a row that has just been written.
         row = rng.choice(self.writes[-1].rows if self.writes and rng.random() < 0.5 else ROWS)
         return self.read(driver, row, row)
+
+    async def _change_any(self, driver, rng):
+        row = rng.choice(CONTESTED_ROWS)
+        if rng.random() < 0.3:
+            await self.read(driver, row, row)
+        kind, arguments = self.contested.choose(rng, row, next(self._ids))
+        with self._counting(kind):
+            await self.contested.change(driver, row, kind, arguments)
 
     @contextlib.contextmanager
     def _counting(self, operation):
