@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from hypercell.cli.streaming_options import add_streaming_commands
 from hypercell.errors import HypercellError
 from hypercell.roles import DEFAULT_PORTS, PURPOSES, command_for
 
@@ -54,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     drain.add_argument("name", metavar="NAME", help="the range server's name")
     evict = on_cluster("evict", _evict, "tell the cluster that a process is dead, without waiting for session.timeout")
     evict.add_argument("origin", metavar="ORIGIN", help="its --origin, or the start of that; it must really be dead")
+
+    add_streaming_commands(on_cluster)
 
     serve = commands.add_parser("serve", help="run one process in the foreground")
     serve.add_argument("role", choices=PURPOSES, metavar="ROLE", help=", ".join(PURPOSES))

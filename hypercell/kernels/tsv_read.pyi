@@ -14,3 +14,6 @@ class CellReader(LineReader):
 
 class RowReader(LineReader):
     def __init__(self, packer: Packer, options: Load, seed: int, layout: RowLayout) -> None: ...
+
+class StreamingReader(CellReader):
+    def __init__(self, packer: Packer, options: Load) -> None: ...

@@ -45,6 +45,7 @@ cdef class LineReader:
     cdef bint has_escapes  # anywhere in `text`
     cdef bint typed  # as its records are
     cdef Records records  # or None, while it reads text
+    cdef Slice line  # if it is text
     cdef Slice fields[MAX_FIELDS]
     cdef size_t field_count  # may be more than were kept
     cdef uint8_t separator
@@ -117,6 +118,7 @@ cdef class LineReader:
                 line.size -= 1
             elif line.size > 1:
                 self.remark(FINAL_CR)
+        self.line = line
         self.split(line)
         return 0
 
@@ -227,7 +229,6 @@ cdef class LineReader:
         return 0
 
 
-@cython.final
 cdef class CellReader(LineReader):
     """Reads `[timestamp] row column value [marker]`."""
 
@@ -277,6 +278,24 @@ cdef class CellReader(LineReader):
         if spells(marker, "DELETE_CELL"):
             return DELETE_CELL
         return DELETE_VERSION if spells(marker, "DELETE_CELL_VERSION") else PUT
+
+
+@cython.final
+cdef class StreamingReader(CellReader):
+    """Reads the lines of Hadoop streaming. Each has a timestamp if it has a fourth field, which runs to its end."""
+
+    def __init__(self, packer, options):
+        super().__init__(packer, options, 0, False)
+
+    cdef int pack_line(self) except -1 nogil:
+        self.timestamps = self.field_count > 3
+        if self.timestamps:
+            self.fields[3].size, self.field_count = self.line.data + self.line.size - self.fields[3].data, 4
+        return CellReader.pack_line(self)
+
+    cdef int meaning(self, uint8_t letter) noexcept nogil:
+        """Hadoop ends a line at a CR too, so that needs an escape."""
+        return c"\r" if letter == c"r" else CellReader.meaning(self, letter)
 
 
 cdef struct KeyPart:

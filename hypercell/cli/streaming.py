@@ -1,0 +1,166 @@
+"""`hypercell splits`, `export` and `import`, for pipes and Hadoop streaming.
+
+A cell is the line `[timestamp TAB] row TAB column TAB value`, with SELECT's escapes and integer nanoseconds.
+A split is the word `START..END`, for the rows in (START, END]. Both are percent-encoded, and empty at a table's edge.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from urllib.parse import unquote_to_bytes
+
+import hypercell
+from hypercell.api.analytics import write_all
+from hypercell.api.database import Database
+from hypercell.catalog.records import END_ROW
+from hypercell.cells import Cells
+from hypercell.client.parallel import parts_of
+from hypercell.client.table import Table
+from hypercell.errors import Code, HypercellError, quote
+from hypercell.hql import queries
+from hypercell.hql.context import Context
+from hypercell.hql.files import LocalFiles
+from hypercell.hql.loading.findings import Findings
+from hypercell.hql.loading.source import Source
+from hypercell.hql.loading.text import read_lines
+from hypercell.hql.places import StatementError
+from hypercell.hql.results import Display
+from hypercell.hql.statements import Load, Name, Select
+from hypercell.kernels.increments import split_increments
+from hypercell.kernels.packing import Packer
+from hypercell.kernels.tsv_read import StreamingReader
+from hypercell.kernels.tsv_write import LineWriter
+from hypercell.limits import MIB
+from hypercell.scanspec import ScanSpec
+
+HADOOP_ATTEMPT = "mapreduce_task_attempt_id"  # streaming sets this variable; it ends in _0 for a task's first attempt
+BATCH_BYTES = 2 * MIB
+
+_BOUND = rb"((?:\w|%[0-9A-Fa-f]{2})*)"
+_SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
+
+
+def print_splits(options: argparse.Namespace) -> None:
+    with _connect(options) as db:
+        table, spec, _ = db._link.run(_prepare(db, options.query))
+        # Counts apply to each split, so they do not keep the scan in one piece.
+        uncounted = replace(spec, row_limit=0, row_offset=0, cell_limit=0, cell_offset=0)
+        parts = db._link.run(parts_of(table, uncounted))
+        _write(b"".join(split_name(*part.within) + b"\n" for part in parts if part.within))
+
+
+def export(options: argparse.Namespace) -> None:
+    with _connect(options) as db:
+        table, spec, display = db._link.run(_prepare(db, options.query))
+        display = replace(display, timestamps=display.timestamps or options.timestamps, keys_only=False)
+        writer = LineWriter(display, nanoseconds=True)
+        escape_cr = display.escape and (options.escape_cr or HADOOP_ATTEMPT in os.environ)
+        for within in _chosen_splits(options.split):
+            for page in db._link.iterate(aiter(table.scan(replace(spec, within=within)))):
+                lines = writer.lines(*page)
+                _write(lines.replace(b"\r", rb"\r") if escape_cr else lines)
+
+
+def import_lines(options: argparse.Namespace) -> None:
+    with _connect(options) as db, ExitStack() as opened:
+        table = db.table(options.table)._table._table
+        lines = read_lines(Source(LocalFiles(), options.file, opened), None, lambda line: True)
+        importer = _Importer(table, unescape=not options.no_escape)
+        write_all(db._link, table.mutator(), importer.pack(lines))
+    if importer.findings.failed:
+        raise importer.findings.failure(f"cells loaded: {importer.cells}")
+
+
+def split_name(start: bytes, end: bytes) -> bytes:
+    bounds = start, b"" if end == END_ROW else end
+    return b"..".join(re.sub(rb"\W", lambda found: b"%%%02X" % ord(found[0]), bound) for bound in bounds)
+
+
+def parse_split(name: bytes) -> tuple[bytes, bytes]:
+    if found := _SPLIT.fullmatch(name):
+        start, end = unquote_to_bytes(found[1]), unquote_to_bytes(found[2]) or END_ROW
+        if start < end:
+            return start, end
+    raise HypercellError(Code.INVALID_ARGUMENT, f"{quote(name)} is not a line of `hypercell splits`")
+
+
+def _connect(options: argparse.Namespace) -> Database:
+    return hypercell.connect(dir=options.dir, hyperspace=options.hyperspace, namespace=options.namespace)
+
+
+async def _prepare(db: Database, query: str) -> tuple[Table, ScanSpec, Display]:
+    """`query` is a SELECT, or the name of a table."""
+    if not re.match(r"\s*select[\s*]", query, re.IGNORECASE):
+        return (await db._database.table(query))._table, ScanSpec(), Display()
+    from hypercell.hql.syntax.parser import parse  # it is slow to import
+
+    text = os.fsencode(query).rstrip().removesuffix(b";")
+    try:
+        select = parse(text)
+        assert isinstance(select, Select)
+        if select.output or select.display.revisions or select.display.separator != b"\t":
+            raise HypercellError(Code.INVALID_ARGUMENT, "INTO FILE, FS and DISPLAY_REVISIONS have no meaning here")
+        context = Context(db._database._link.client(), db.path, LocalFiles(), True, True, None)
+        return *await queries.prepare(context, select), select.display
+    except StatementError as error:
+        raise error.shown_in(text) from None
+
+
+def _chosen_splits(option: str | None) -> Iterable[tuple[bytes, bytes] | None]:
+    if option != "-":
+        return [None if option is None else parse_split(os.fsencode(option))]
+    # Hadoop's NLineInputFormat puts each line's offset before it.
+    return (parse_split(line.split()[-1]) for line in sys.stdin.buffer if line.strip())
+
+
+def _write(text: bytes) -> None:
+    """If the reader has gone, end as quietly as a program that SIGPIPE kills. Sockets need that signal ignored."""
+    rest = memoryview(text)
+    try:
+        while rest:
+            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+    except BrokenPipeError:
+        sys.exit(128 + signal.SIGPIPE)
+
+
+class _Importer:
+    """Bad lines are passed over and noted, as LOAD DATA does."""
+
+    def __init__(self, table: Table, unescape: bool) -> None:
+        self.cells = 0
+        self.findings = Findings()
+        self._packer = Packer(table.families)
+        self._reader = StreamingReader(self._packer, Load(Name(""), Name(""), unescape=unescape))
+        self._is_repeat = not os.environ.get(HADOOP_ATTEMPT, "_0").endswith("_0")
+
+    def pack(self, runs: Iterator[bytes]) -> Iterator[Cells]:
+        try:
+            for run in runs:
+                self._reader.feed(run)
+                while self._fill():
+                    yield self._take()
+                yield self._take()
+        except HypercellError as error:
+            self.findings.stopped(self._reader.lines, error)
+
+    def _fill(self) -> bool:
+        while True:
+            try:
+                return self._reader.pack(BATCH_BYTES)
+            except HypercellError as error:
+                self.findings.bad_line(self._reader.lines, error)
+
+    def _take(self) -> Cells:
+        count, packed = self._packer.count, self._packer.take()
+        if self._is_repeat and split_increments(packed)[1]:
+            cause = "Hadoop runs this task again, and its increments could count twice; write totals, as =n"
+            raise HypercellError(Code.INVALID_OPERATION, cause)
+        self.cells += count
+        return Cells(packed, self._packer.families)

@@ -1,0 +1,42 @@
+"""The options of `hypercell splits`, `export` and `import`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+Run = Callable[[argparse.Namespace], None]
+
+
+def add_streaming_commands(on_cluster: Callable[[str, Run, str], argparse.ArgumentParser]) -> None:
+    splits = on_cluster("splits", _splits, "list a table's splits, one for each range")
+    export = on_cluster("export", _export, "print the cells of a table, or of one split, as tab-separated lines")
+    load = on_cluster("import", _import, "store the cells of tab-separated lines")
+    for command in (splits, export, load):
+        command.add_argument("--namespace", metavar="PATH", default="/", help="where the table is (default: /)")
+    for command in (splits, export):
+        command.add_argument("query", metavar="TABLE|SELECT", help="a table's name, or a SELECT statement")
+    export.add_argument("--split", help="a line of `hypercell splits`; - reads such lines from standard input")
+    export.add_argument("--timestamps", action="store_true", help="start each line with the cell's, in nanoseconds")
+    export.add_argument("--escape-cr", action="store_true", help=r"write CR as \r; always so in a Hadoop task")
+    load.add_argument("table", metavar="TABLE")
+    load.add_argument("file", metavar="FILE", nargs="?", default="-", help="a path or a URL (default: standard input)")
+    load.add_argument("--no-escape", action="store_true", help="take backslashes as they are")
+
+
+def _splits(options: argparse.Namespace) -> None:
+    from hypercell.cli.streaming import print_splits
+
+    print_splits(options)
+
+
+def _export(options: argparse.Namespace) -> None:
+    from hypercell.cli.streaming import export
+
+    export(options)
+
+
+def _import(options: argparse.Namespace) -> None:
+    from hypercell.cli.streaming import import_lines
+
+    import_lines(options)
