@@ -7,13 +7,9 @@ from collections.abc import Iterable
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
 from hypercell.catalog.records import RangeRecord, SnapshotRecord, TableRecord
-from hypercell.errors import Code, Unavailable
+from hypercell.errors import Code, Corrupt, Unavailable
 
 READING_TRIES = 5
-
-
-class Gaps(Unavailable):
-    """A table's ranges did not fit together, as happens when one splits while they are read."""
 
 
 async def ranges_below(catalog: Connection, node: str) -> dict[str, Stored[RangeRecord]]:
@@ -23,13 +19,19 @@ async def ranges_below(catalog: Connection, node: str) -> dict[str, Stored[Range
 async def read_ranges(catalog: Connection, table: str) -> list[RangeRecord]:
     """Return all of a table's ranges; none if the table was dropped."""
     node = records.table_node(table)
+    gaps = 0
     for _ in range(READING_TRIES):
         stored = await catalog.get(node, TableRecord)
         if stored is None or stored.record.dropped:
             return []
-        if records.covers_table(ranges := [record for record, _ in (await ranges_below(catalog, node)).values()]):
+        ids = await catalog.children(node)
+        ranges = [record for record, _ in (await catalog.get_each(node, ids, RangeRecord)).values()]
+        if records.covers_table(ranges):
             return ranges
-    raise Gaps(Code.BUSY, f"the ranges of the table {table} keep changing")
+        gaps += len(ranges) == len(ids)  # so no split came in between
+    if gaps == READING_TRIES:
+        raise Corrupt(f"the ranges below the catalog node {node} do not cover their table exactly")
+    raise Unavailable(Code.BUSY, f"the ranges of the table {table} keep changing")
 
 
 async def read_parts(catalog: Connection, snapshot: str) -> list[RangeRecord]:

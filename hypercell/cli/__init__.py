@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from hypercell.cli.backup_options import add_backup_commands
 from hypercell.cli.streaming_options import add_streaming_commands
 from hypercell.errors import HypercellError
 from hypercell.roles import DEFAULT_PORTS, PURPOSES, command_for
@@ -56,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     evict = on_cluster("evict", _evict, "tell the cluster that a process is dead, without waiting for session.timeout")
     evict.add_argument("origin", metavar="ORIGIN", help="its --origin, or the start of that; it must really be dead")
 
+    add_backup_commands(on_cluster, commands.add_parser("backups", help="list, verify or prune the backups at a URL"))
     add_streaming_commands(on_cluster)
 
     serve = commands.add_parser("serve", help="run one process in the foreground")

@@ -5,17 +5,20 @@ from __future__ import annotations
 import argparse
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from hypercell.cli.state import hyperspace_of
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.settings import Settings
 
+T = TypeVar("T")
+
 EVICT_SECONDS = 3  # to connect, and again to evict; a restart waits for this, and the session expires anyway
 
 
 def drain(options: argparse.Namespace) -> None:
-    asyncio.run(_call(options, lambda client: client.drain(options.name)))
+    asyncio.run(call_cluster(options, lambda client: client.drain(options.name)))
     print(f"{options.name} has no ranges, and gets none until it restarts")
 
 
@@ -23,16 +26,17 @@ def evict(options: argparse.Namespace) -> None:
     if not options.origin:
         raise HypercellError(Code.INVALID_ARGUMENT, "the origin is empty")
     settings = Settings(request_timeout=EVICT_SECONDS)
-    asyncio.run(_call(options, lambda client: client.evict(options.origin), settings))
+    asyncio.run(call_cluster(options, lambda client: client.evict(options.origin), settings))
 
 
-async def _call(
-    options: argparse.Namespace, call: Callable[[Client], Awaitable[None]], settings: Settings | None = None
-) -> None:
+async def call_cluster(
+    options: argparse.Namespace, call: Callable[[Client], Awaitable[T]], settings: Settings | None = None
+) -> T:
+    """Connect to the cluster that --dir or --hyperspace names, for one call."""
     hyperspace = hyperspace_of(options.dir) if options.dir else options.hyperspace
     settings = settings or Settings()
     client = await Client.connect(hyperspace, settings, wait=min(settings.session_timeout, settings.request_timeout))
     try:
-        await call(client)
+        return await call(client)
     finally:
         await client.close()

@@ -23,7 +23,7 @@ from hypercell.schema import Schema
 from hypercell.security.credentials import Credentials
 from hypercell.security.grants import RIGHTS, Grant, Grants, RightsRecord
 from hypercell.settings import Settings
-from idl import master
+from idl import master, snapshots
 from idl.access import Right
 
 CACHED_TABLES = 4096  # past this, the one that was opened longest ago is looked up anew when next used
@@ -56,6 +56,11 @@ class Client:
     def follow_grants(self) -> Grants:
         """For a service that decides on users' requests."""
         return Grants(self._catalog, self._cluster.tasks)
+
+    @property
+    def cluster(self) -> Cluster:
+        """For the tools that make internal calls of their own."""
+        return self._cluster
 
     async def close(self) -> None:
         await self._cluster.close()
@@ -117,6 +122,22 @@ class Client:
         self._tables.pop(_clean(path), None)
         await self._cluster.call_master(master.DropTable(new_id(), _clean(path)))
         self._tables.pop(_clean(path), None)
+
+    async def create_snapshot(self, path: str, table_path: str) -> None:
+        """A snapshot's path is its namespace and its name."""
+        await self._cluster.call_master(snapshots.CreateSnapshot(new_id(), _clean(path), _clean(table_path)))
+
+    async def clone_snapshot(self, path: str, table_path: str, *, replace: bool = False) -> None:
+        """Make a table from a snapshot; with `replace`, in the place of any that has that path."""
+        await self._cluster.call_master(snapshots.CloneSnapshot(new_id(), _clean(path), _clean(table_path), replace))
+        if table := self.cached_table(_clean(table_path)):
+            await table.refresh()
+
+    async def drop_snapshot(self, path: str) -> None:
+        await self._cluster.call_master(snapshots.DropSnapshot(new_id(), _clean(path)))
+
+    async def snapshots(self, namespace: str) -> list[snapshots.SnapshotInfo]:
+        return await self._cluster.call_master(snapshots.ListSnapshots(_clean(namespace)))
 
     def cached_table(self, path: str) -> Table | None:
         table = self._tables.get(path)

@@ -16,8 +16,8 @@ BLOCK_BYTES = 8 * MIB  # fetched or sent in one request
 
 
 def read(url: str) -> BinaryIO:
-    with _as_os_errors():
-        system, path = _locate(url)
+    with as_os_errors():
+        system, path = locate(url)
         streamed = url.startswith(("http://", "https://"))  # a web server need not serve parts of a file
         file = system.open(path, "rb", block_size=0 if streamed else BLOCK_BYTES)
         return io.BufferedReader(_RemoteFile(system, file, seekable=not streamed))
@@ -28,8 +28,8 @@ def replacing(url: str) -> Iterator[BinaryIO]:
     """Write under another name and then move, because fsspec publishes even a file that is abandoned."""
     if url.startswith(("http://", "https://")):
         raise OSError("a web address can only be read")
-    with _as_os_errors():
-        system, path = _locate(url)
+    with as_os_errors():
+        system, path = locate(url)
         if system.isdir(path):
             raise OSError(os.strerror(errno.EISDIR))
         partial = partial_name(path)
@@ -37,7 +37,7 @@ def replacing(url: str) -> Iterator[BinaryIO]:
     try:
         with io.BufferedWriter(_RemoteFile(system, remote, seekable=False)) as file:
             yield file
-        with _as_os_errors():
+        with as_os_errors():
             system.mv(partial, path)
     except BaseException:
         with suppress(Exception):
@@ -51,7 +51,7 @@ def partial_name(path: str) -> str:
     return f"{folder}{slash}.hypercell-{secrets.token_hex(8)}.partial"
 
 
-def _locate(url: str) -> tuple[Any, str]:
+def locate(url: str) -> tuple[Any, str]:
     from fsspec.core import url_to_fs
 
     system, path = url_to_fs(url)
@@ -60,7 +60,7 @@ def _locate(url: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def _as_os_errors() -> Iterator[None]:
+def as_os_errors() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
@@ -89,18 +89,18 @@ class _RemoteFile(io.RawIOBase):
         return self._seekable
 
     def readinto(self, buffer: Any) -> int:
-        with _as_os_errors():
+        with as_os_errors():
             data = self._file.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
     def write(self, data: Any) -> int:
-        with _as_os_errors():
+        with as_os_errors():
             self._file.write(bytes(data))
         return len(data)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with _as_os_errors():
+        with as_os_errors():
             self._file.seek(offset, whence)
         return self.tell()
 
@@ -110,5 +110,5 @@ class _RemoteFile(io.RawIOBase):
     def close(self) -> None:
         if not self.closed:
             super().close()
-            with _as_os_errors():
+            with as_os_errors():
                 self._file.close()

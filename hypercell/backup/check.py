@@ -1,0 +1,78 @@
+"""Verifies a running cluster's storage against its catalog.
+
+Files come and go meanwhile, so a fault counts only if the catalog still needs that file after it was found. Nothing
+that the catalog has let go of is ever needed again, so the file was needed all the while.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hypercell.backup.stores import Stores
+from hypercell.backup.survey import Rows, Survey, take_survey
+from hypercell.backup.work import each
+from hypercell.catalog import records
+from hypercell.catalog.contents import paths_of, read_parts
+from hypercell.catalog.records import GarbageRecord, StoreFile
+from hypercell.client.cluster import Cluster
+from hypercell.errors import Code, HypercellError
+from idl.backup import ListStores
+
+FAULTS_OF_A_FILE = (Code.BAD_FORMAT, Code.STORAGE_FAILED, Code.SERIALIZATION_VERSION_MISMATCH)
+
+
+class Fault(NamedTuple):
+    cause: str
+    rows: list[Rows]  # that it affects
+
+
+class Report(NamedTuple):
+    checked: Survey
+    faults: list[Fault]
+    unused: list[str]  # files that nothing needs, and that no live server is about to commit
+
+
+async def check(cluster: Cluster) -> Report:
+    stores, listed = Stores(cluster), await cluster.call_master(ListStores())
+    before = await take_survey(cluster)
+
+    async def flaws_of_log(log: str) -> list[str]:
+        try:
+            return [flaw.cause for flaw in await stores.verify_log(log)]
+        except HypercellError as error:
+            return [_as_fault(error)]
+
+    causes = await each(sorted(before.logs), flaws_of_log)
+    causes |= await each(sorted(before.stores), lambda path: _flaws_of_store(stores, before.stores[path]))
+    after = await take_survey(cluster)
+    faults = [Fault(cause, []) for cause in sorted(before.faults & after.faults)]
+    faults += [Fault(cause, after.users[name]) for name in causes if name in after.users for cause in causes[name]]
+    unused = await cluster.retry(lambda: _strays(cluster, set(listed) - before.stores.keys() - after.stores.keys()))
+    return Report(before, faults, unused)
+
+
+async def _flaws_of_store(stores: Stores, file: StoreFile) -> list[str]:
+    try:
+        await stores.verify(file)
+    except HypercellError as error:
+        return [_as_fault(error)]
+    return []
+
+
+def _as_fault(error: HypercellError) -> str:
+    if error.code not in FAULTS_OF_A_FILE:
+        raise error
+    return error.cause
+
+
+async def _strays(cluster: Cluster, paths: set[str]) -> list[str]:
+    catalog = cluster.catalog
+    live = set(await catalog.children(records.SERVERS))
+    paths = {path for path in paths if not (made := records.origin_of(path)) or made.incarnation not in live}
+    if not paths:
+        return []
+    for snapshot in await catalog.children(records.SNAPSHOTS):  # for the holds of backups and restores
+        paths -= paths_of(await read_parts(catalog, snapshot))
+    garbage = await catalog.get_each(records.GARBAGE, await catalog.children(records.GARBAGE), GarbageRecord)
+    paths -= {path for record, _ in garbage.values() for path in record.paths}
+    return sorted(paths.intersection(await cluster.call_master(ListStores())))

@@ -1,0 +1,77 @@
+"""A backup's manifest: all that a restore needs besides the cell stores.
+
+    "hypercell-backup" | " " | version | " " | checksum | newline | `Manifest`, in JSON
+
+The version is decimal. The checksum is the XXH3-128, in hex, of all that follows the newline. Schemas and ranges are
+as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in the cluster.
+"""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import DecodeError, Struct, json
+from xxhash import xxh3_128_hexdigest as checksum
+
+from hypercell.catalog import records
+from hypercell.catalog.records import RangeRecord, StoreFile
+from hypercell.errors import Corrupt, require_version
+from hypercell.schema import Schema
+
+VERSION = 1
+
+
+class Copy(Struct, frozen=True):
+    """A cell store in a backup."""
+
+    key: str  # see `key_of`
+    size: int
+    digest: str  # the XXH3-128 of its bytes, in hex
+
+
+class TableCopy(Struct, frozen=True):
+    schema: Schema
+    ranges: list[RangeRecord]
+
+    @property
+    def files(self) -> dict[str, StoreFile]:
+        return {file.path: file for range in self.ranges for files in range.files.values() for file in files}
+
+
+class Manifest(Struct, frozen=True):
+    cluster: str  # the id of the one that it was taken from
+    namespaces: list[str]  # parents first
+    tables: dict[str, TableCopy]  # by path
+    stores: dict[str, Copy]  # by the path in the cluster's storage
+
+    @property
+    def size(self) -> int:
+        return sum(copy.size for copy in self.stores.values())
+
+
+def key_of(file: StoreFile) -> str:
+    """Name a cell store's contents. Its path is not enough: two copies of a cluster's directory give out the same."""
+    return f"{file.path.removeprefix(records.STORES + '/').removesuffix('.arrow')}.{file.last_revision}"
+
+
+def encode(manifest: Manifest) -> bytes:
+    body = json.encode(manifest)
+    return f"hypercell-backup {VERSION} {checksum(body)}\n".encode() + body
+
+
+def decode(name: str, data: bytes) -> Manifest:
+    if not (header := re.match(rb"hypercell-backup (\d{1,9}) (.*)\n", data)):
+        raise Corrupt(f"the manifest {name} is damaged: its first line is bad")
+    require_version(f"the manifest {name}", int(header[1]), VERSION)
+    body = data[header.end() :]
+    if checksum(body).encode() != header[2] or not int(header[1]):
+        raise Corrupt(f"the manifest {name} is damaged: it fails its checksum")
+    try:
+        manifest = json.decode(body, type=Manifest)
+    except DecodeError as error:
+        raise Corrupt(f"the manifest {name} is damaged: {error}") from error
+    for path, table in manifest.tables.items():
+        if not records.covers_table(table.ranges) or table.files.keys() - manifest.stores.keys():
+            raise Corrupt(f"the manifest {name} is damaged: it lacks a part of {path}")
+        require_version(f"a range in the manifest {name}", max(range.format for range in table.ranges), records.FORMAT)
+    return manifest

@@ -1,0 +1,73 @@
+"""Deals with one damaged file: puts its copy from a backup in its place, or gives it up. A sound file is left alone."""
+
+from __future__ import annotations
+
+import re
+
+from hypercell.backup.manifest import key_of
+from hypercell.backup.stores import Stores
+from hypercell.backup.survey import Rows, Survey, take_survey
+from hypercell.backup.vault import Vault
+from hypercell.catalog.records import StoreFile
+from hypercell.client.cluster import Cluster
+from hypercell.errors import Code, HypercellError, Unavailable
+from idl.backup import DiscardStore, ReopenStore, ShortenLog
+
+_SEGMENT = re.compile(r"logs/([^/]+)/(\d+)\.log")
+
+
+async def replace_store(cluster: Cluster, path: str, vault: Vault) -> None:
+    if _SEGMENT.fullmatch(path):
+        raise HypercellError(Code.INVALID_ARGUMENT, "a backup holds no commit logs; see --discard")
+    stores = Stores(cluster)
+    file = await _damaged(stores, await take_survey(cluster), path)
+    copy = next((copy for copy in await vault.copies() if (copy.key, copy.size) == (key_of(file), file.size)), None)
+    if copy is None:
+        raise HypercellError(Code.FILE_NOT_FOUND, f"no backup in {vault.url} has {path}")
+    await vault.verify_copy(copy)  # before the original goes, which may be sound in part
+    await stores.bring_in(file, vault, copy)
+    await stores.tell_all(ReopenStore(path))
+
+
+async def discard(cluster: Cluster, path: str) -> list[Rows]:
+    """Return the rows that needed the file. Those of snapshots still do."""
+    stores, survey = Stores(cluster), await take_survey(cluster)
+    if segment := _SEGMENT.fullmatch(path):
+        await _shorten_log(cluster, stores, survey, segment[1], int(segment[2]))
+        return survey.users[segment[1]]
+    await _damaged(stores, survey, path)
+
+    async def attempt() -> None:
+        await stores.tell_all(DiscardStore(path))
+        for rows in (await take_survey(cluster)).users[path]:
+            if rows.kind == "table":
+                raise Unavailable(Code.NOT_SERVING, f"{rows}: the range is not served")
+
+    await cluster.retry(attempt)
+    return survey.users[path]
+
+
+async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile:
+    if (file := survey.stores.get(path)) is None:
+        raise HypercellError(Code.FILE_NOT_FOUND, f"nothing needs {path}; give a path as `hypercell check` prints it")
+    try:
+        await stores.verify(file)
+    except HypercellError as error:
+        if error.code in (Code.BAD_FORMAT, Code.STORAGE_FAILED):
+            return file
+        raise
+    await stores.tell_all(ReopenStore(path))  # it may have been put back by hand
+    raise HypercellError(Code.NOTHING_TO_DO, f"{path} is sound")
+
+
+async def _shorten_log(cluster: Cluster, stores: Stores, survey: Survey, log: str, segment: int) -> None:
+    if log not in survey.logs:
+        raise HypercellError(Code.FILE_NOT_FOUND, f"no range needs the log {log}")
+    await cluster.retry(cluster.reload_members)
+    if server := cluster.servers.live.get(log):
+        advice = f"nothing is lost if you `hypercell drain {server.name}` and then restart it"
+        raise HypercellError(Code.INVALID_OPERATION, f"the server of the log {log} is running, so {advice}")
+    flaws = [flaw for flaw in await stores.verify_log(log) if flaw.segment == segment]
+    if not flaws:
+        raise HypercellError(Code.NOTHING_TO_DO, f"segment {segment} of the log {log} is sound, or is not needed")
+    await cluster.call_master(ShortenLog(log, flaws[0]))

@@ -1,0 +1,81 @@
+"""Restores a backup. No name appears in the cluster until every file is in its storage and verified.
+
+The files get new paths, in folders of their own. So they can meet neither the files that this cluster's servers write,
+nor the removal of what an earlier restore left behind.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from msgspec import json
+from msgspec.structs import replace
+
+from hypercell.backup.manifest import Manifest, TableCopy
+from hypercell.backup.stores import Stores
+from hypercell.backup.vault import Vault
+from hypercell.backup.work import each
+from hypercell.catalog import records
+from hypercell.catalog.contents import folders_of, named_snapshots
+from hypercell.catalog.identity import BUILT_IN_NAMESPACES
+from hypercell.catalog.paths import split_path
+from hypercell.catalog.records import new_id
+from hypercell.client.cluster import Cluster
+from hypercell.errors import Code, HypercellError
+from idl.backup import CloneHold, Contents, HoldImport, ListNames
+from idl.master import CreateNamespace
+
+CREATOR = "restore-0000000000"  # stands where a path names an incarnation
+
+
+async def restore_all(cluster: Cluster, vault: Vault, id: str) -> Manifest:
+    manifest = await vault.read_manifest(id)
+    names = await cluster.call_master(ListNames())
+    snapshots = await cluster.retry(lambda: named_snapshots(cluster.catalog))
+    for kind, paths in (("table", names.tables), ("namespace", names.namespaces), ("snapshot", snapshots)):
+        if paths:
+            cause = f"the cluster is not empty: it has the {kind} {min(paths)}"
+            raise HypercellError(Code.INVALID_OPERATION, f"{cause}; start a new one, or restore one table with --table")
+    await _restore(cluster, vault, manifest)
+    return manifest
+
+
+async def restore_table(cluster: Cluster, vault: Vault, id: str, path: str, new_path: str) -> Manifest:
+    """The cluster may be in use. Return the part of the manifest that was restored."""
+    whole = await vault.read_manifest(id)
+    if (table := whole.tables.get(path)) is None:
+        raise HypercellError(Code.TABLE_NOT_FOUND, f"the backup {id} has no table {path}")
+    names = await cluster.call_master(ListNames())
+    namespaces = ("/", *BUILT_IN_NAMESPACES, *names.namespaces)
+    if new_path in names.tables or new_path in namespaces:
+        raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{new_path} already exists; give another path in --as")
+    if (parent := split_path(new_path)[0]) not in namespaces:
+        raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent}")
+    manifest = Manifest(whole.cluster, [], {new_path: table}, {path: whole.stores[path] for path in table.files})
+    await _restore(cluster, vault, manifest)
+    return manifest
+
+
+async def _restore(cluster: Cluster, vault: Vault, manifest: Manifest) -> None:
+    await vault.require(set(manifest.stores.values()))
+    stores, folders = Stores(cluster), defaultdict[tuple[str, ...], str](new_id)
+    paths = {old: records.store_path(folders[folders_of([old])], CREATOR, n) for n, old in enumerate(manifest.stores)}
+    files = {old: replace(f, path=paths[old]) for table in manifest.tables.values() for old, f in table.files.items()}
+    async with stores.holding() as holder:
+
+        async def hold(path: str) -> str:
+            return await cluster.call_master(HoldImport(holder, _contents(manifest.tables[path], paths)))
+
+        holds = await each(manifest.tables, hold)
+        await each(files, lambda old: stores.bring_in(files[old], vault, manifest.stores[old]))
+        for namespace in manifest.namespaces:
+            await cluster.call_master(CreateNamespace(new_id(), namespace))
+        await each(holds, lambda path: cluster.call_master(CloneHold(new_id(), holds[path], path)))
+
+
+def _contents(table: TableCopy, paths: dict[str, str]) -> Contents:
+    ranges = []
+    for range in table.ranges:
+        files = {group: tuple(replace(f, path=paths[f.path]) for f in files) for group, files in range.files.items()}
+        ranges.append(records.encode(replace(range, files=files)))
+    return Contents(json.encode(table.schema), ranges)

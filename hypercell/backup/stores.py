@@ -1,0 +1,92 @@
+"""A cluster's cell stores and logs, as a command reaches them: bytes through the master, checks on the range servers."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from hypercell.backup.manifest import Copy
+from hypercell.backup.vault import Vault
+from hypercell.backup.work import renewing
+from hypercell.catalog.records import StoreFile, new_id
+from hypercell.client.cluster import Cluster
+from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.limits import MIB
+from idl import backup as calls
+from idl.call import Call
+
+T = TypeVar("T")
+
+READ_BYTES = 8 * MIB
+WRITE_TRIES = 5  # each of which the loss of a master cut short
+RELEASE_SECONDS = 10  # after that, the holds are left to lapse
+
+
+class Stores:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._turns = itertools.count()
+
+    @asynccontextmanager
+    async def holding(self) -> AsyncIterator[str]:
+        """Enter with a holder's id. Its holds last until the end of the block."""
+        holder, call_master = new_id(), self._cluster.call_master
+        try:
+            async with renewing(lambda: call_master(calls.RenewHolds(holder))):
+                yield holder
+        finally:
+            with suppress(HypercellError, TimeoutError):
+                await asyncio.wait_for(call_master(calls.ReleaseHolds(holder)), RELEASE_SECONDS)
+
+    async def verify(self, file: StoreFile) -> str:
+        """Return the digest of a sound file, or raise `Corrupt`."""
+        return await self._ask(calls.VerifyStore(file.path, file.size, file.index_offset))
+
+    async def verify_log(self, log: str) -> list[calls.LogFlaw]:
+        return await self._ask(calls.VerifyLog(log), preferred=log)
+
+    async def read(self, file: StoreFile) -> AsyncIterator[bytes]:
+        for offset in range(0, file.size, READ_BYTES):
+            yield await self._cluster.call_master(calls.ReadStore(file.path, offset, READ_BYTES))
+
+    async def bring_in(self, file: StoreFile, vault: Vault, copy: Copy) -> None:
+        """Write a file from its copy, and read it back."""
+        for _ in range(WRITE_TRIES):
+            if await self._write(file, vault.read_copy(copy)):
+                if await self.verify(file) != copy.digest:
+                    raise Corrupt(f"the cell store {file.path} does not read as it was written")
+                return
+        raise HypercellError(Code.STORAGE_FAILED, f"writing {file.path} was cut short {WRITE_TRIES} times")
+
+    async def tell_all(self, call: Call[None]) -> None:
+        async def attempt() -> None:
+            await self._cluster.catalog.sync()
+            await self._cluster.reload_members()
+            for server in [*self._cluster.servers.live.values()]:
+                await server.channel.call(call, self._cluster.timeout)
+
+        await self._cluster.retry(attempt)
+
+    async def _write(self, file: StoreFile, pieces: AsyncIterator[bytes]) -> bool:
+        offset = 0
+        async for piece in pieces:
+            call = calls.WriteStore(file.path, offset, piece, offset + len(piece) == file.size)
+            if not await self._cluster.call_master(call):
+                return False
+            offset += len(piece)
+        return True
+
+    async def _ask(self, call: Call[T], preferred: str = "") -> T:
+        """The range servers take turns."""
+
+        async def attempt() -> T:
+            await self._cluster.reload_members()
+            if not (live := self._cluster.servers.live):
+                raise Unavailable(Code.COMM_NOT_CONNECTED, "no range server is running")
+            server = live.get(preferred) or [*live.values()][next(self._turns) % len(live)]
+            return await server.channel.call(call, self._cluster.timeout)
+
+        return await self._cluster.retry(attempt)

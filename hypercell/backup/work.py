@@ -1,0 +1,53 @@
+"""Running several things at once, where the first failure ends all and is raised as it is."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+AT_ONCE = 4  # files or tables
+RENEWALS_PER_LEASE = 6
+
+
+async def each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> dict[T, R]:
+    """Return the results in the order of the items."""
+    wanted = list(items)
+    waiting, results = iter(wanted), {}
+
+    async def worker() -> None:
+        for item in waiting:
+            results[item] = await work(item)
+
+    async with _group() as group:
+        for _ in range(AT_ONCE):
+            group.create_task(worker())
+    return {item: results[item] for item in wanted}
+
+
+@asynccontextmanager
+async def renewing(renew: Callable[[], Awaitable[float]]) -> AsyncIterator[None]:
+    """Keep a lease. `renew` returns the seconds for which it lasts."""
+
+    async def keep(seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds / RENEWALS_PER_LEASE)
+            seconds = await renew()
+
+    async with _group() as group:
+        keeper = group.create_task(keep(await renew()))
+        yield
+        keeper.cancel()
+
+
+@asynccontextmanager
+async def _group() -> AsyncIterator[asyncio.TaskGroup]:
+    try:
+        async with asyncio.TaskGroup() as group:
+            yield group
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,59 @@
+"""The options of the commands in backups.py, which is imported only when one of them runs."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+Run = Callable[[argparse.Namespace], None]
+AddCommand = Callable[[str, Run, str], argparse.ArgumentParser]  # from its name, what it runs, and its meaning
+
+URL = "where the backups are: a folder, or any URL that fsspec knows"
+
+
+def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser) -> None:
+    backup = on_cluster("backup", _runs("backup"), "copy every namespace and table to a URL, while writes go on")
+    backup.add_argument("url", metavar="URL", help=URL)
+
+    restore = on_cluster("restore", _runs("restore"), "bring a backup into an empty cluster, or one table into any")
+    restore.add_argument("url", metavar="URL", help=URL)
+    restore.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
+    restore.add_argument("--table", metavar="PATH", help="restore only this table")
+    restore.add_argument("--as", dest="new_path", metavar="PATH", help="give that table another path")
+
+    on_cluster("check", _runs("check"), "verify every checksum, and the catalog against storage")
+
+    repair = on_cluster("repair", _runs("repair"), "replace or give up a file that `check` found damaged")
+    repair.add_argument("path", metavar="FILE", help="its path, as `check` prints it")
+    how = repair.add_mutually_exclusive_group(required=True)
+    how.add_argument("--from", dest="url", metavar="URL", help="replace it with its copy in a backup")
+    how.add_argument("--discard", action="store_true", help="lose a cell store's cells, or a log from its flaw on")
+
+    actions = backups.add_subparsers(required=True, metavar="ACTION")
+
+    def on_url(name: str, meaning: str, run: Run) -> argparse.ArgumentParser:
+        action = actions.add_parser(name, help=meaning, description=meaning)
+        action.add_argument("url", metavar="URL", help=URL)
+        action.set_defaults(run=run)
+        return action
+
+    on_url("list", "list the backups, oldest first", _runs("list_backups"))
+    verify = on_url("verify", "read all of a backup and test its checksums", _runs("verify_backup"))
+    verify.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
+    prune = on_url("prune", "remove old backups, and the files that no other needs", _runs("prune_backups"))
+    prune.add_argument("--keep", metavar="N", type=_at_least_one, required=True, help="how many of the latest")
+
+
+def _at_least_one(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not '{text}'")
+    return int(text)
+
+
+def _runs(function: str) -> Run:
+    def run(arguments: argparse.Namespace) -> None:
+        from hypercell.cli import backups
+
+        getattr(backups, function)(arguments)
+
+    return run

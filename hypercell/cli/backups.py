@@ -1,0 +1,120 @@
+"""`hypercell backup`, `backups`, `restore`, `check` and `repair`."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Collection
+from typing import TypeVar
+
+from rich.filesize import decimal
+
+from hypercell.backup import repair as repairs
+from hypercell.backup import upkeep
+from hypercell.backup.check import check as check_cluster
+from hypercell.backup.manifest import Copy, Manifest
+from hypercell.backup.restore import restore_all, restore_table
+from hypercell.backup.take import take_backup
+from hypercell.backup.vault import Vault
+from hypercell.catalog.paths import resolve
+from hypercell.cli.members import call_cluster
+from hypercell.client.cluster import Cluster
+from hypercell.errors import Code, HypercellError
+
+T = TypeVar("T")
+
+
+def backup(options: argparse.Namespace) -> None:
+    vault = Vault(options.url)
+    taken = _run(options, lambda cluster: take_backup(cluster, vault))
+    print(f"backup {taken.id} is whole: {_contents(taken.manifest)}; copied {_files(taken.new)}")
+
+
+def restore(options: argparse.Namespace) -> None:
+    if options.new_path is not None and options.table is None:
+        raise HypercellError(Code.INVALID_ARGUMENT, "--as needs --table")
+    vault = Vault(options.url)
+    id = asyncio.run(vault.choose(options.backup))
+    if options.table is None:
+        restored = _run(options, lambda cluster: restore_all(cluster, vault, id))
+    else:
+        paths = resolve("/", options.table), resolve("/", options.new_path or options.table)
+        restored = _run(options, lambda cluster: restore_table(cluster, vault, id, *paths))
+    print(f"restored {_contents(restored)} from backup {id}")
+
+
+def check(options: argparse.Namespace) -> None:
+    checked, faults, unused = _run(options, check_cluster)
+    for fault in faults:
+        print(fault.cause, *fault.rows, sep="\n    ")
+    for path in unused:
+        print(f"note: nothing needs {path}")
+    size = decimal(sum(file.size for file in checked.stores.values()))
+    print(
+        f"checked {_count(checked.tables, 'table')}, {_count(checked.snapshots, 'snapshot')},"
+        f" {_count(len(checked.stores), 'cell store')} ({size}) and {_count(len(checked.logs), 'commit log')}:",
+        _count(len(faults), "fault") if faults else "no faults",
+    )
+    if faults:
+        sys.exit(1)
+
+
+def repair(options: argparse.Namespace) -> None:
+    if not options.discard:
+        vault = Vault(options.url)
+        _run(options, lambda cluster: repairs.replace_store(cluster, options.path, vault))
+        print(f"{options.path} is sound again")
+        return
+    for rows in _run(options, lambda cluster: repairs.discard(cluster, options.path)):
+        print(f"{rows}: {'may have lost cells' if rows.kind == 'table' else 'is still damaged; drop it'}")
+
+
+def list_backups(options: argparse.Namespace) -> None:
+    async def run(vault: Vault) -> bool:
+        sound = True
+        for id in await vault.ids():
+            try:
+                manifest = await vault.read_manifest(id)
+                print(f"{id}\tcluster {manifest.cluster}\t{_contents(manifest)}")
+            except HypercellError as error:
+                print(f"{id}\t{error.cause}")
+                sound = False
+        return sound
+
+    if not asyncio.run(run(Vault(options.url))):
+        sys.exit(1)
+
+
+def verify_backup(options: argparse.Namespace) -> None:
+    async def run(vault: Vault) -> bool:
+        manifest = await vault.read_manifest(id := await vault.choose(options.backup))
+        if complaints := await upkeep.verify_backup(vault, manifest):
+            print(*complaints, f"backup {id} has {_count(len(complaints), 'fault')}", sep="\n")
+        else:
+            print(f"backup {id} is sound: {_contents(manifest)}")
+        return not complaints
+
+    if not asyncio.run(run(Vault(options.url))):
+        sys.exit(1)
+
+
+def prune_backups(options: argparse.Namespace) -> None:
+    ids, copies = asyncio.run(upkeep.prune(Vault(options.url), options.keep))
+    print(f"removed {_count(len(ids), 'backup')} and {_files(copies)}")
+
+
+def _run(options: argparse.Namespace, work: Callable[[Cluster], Awaitable[T]]) -> T:
+    return asyncio.run(call_cluster(options, lambda client: work(client.cluster)))
+
+
+def _contents(manifest: Manifest) -> str:
+    return f"{_count(len(manifest.tables), 'table')} in {_files(manifest.stores.values())}"
+
+
+def _files(copies: Collection[Copy]) -> str:
+    return f"{_count(len(copies), 'file')} ({decimal(sum(copy.size for copy in copies))})"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
