@@ -5,15 +5,14 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, NamedTuple, TypedDict
 
 from hypercell import scanspec
 from hypercell.api.values import Text, Time, int64, nanoseconds
 from hypercell.kernels.rows import as_bytes, row_key
+from hypercell.limits import MAX_KEY_BYTES
 from hypercell.regexps import compile_regex
 from hypercell.scanspec import CellInterval, Match, Pattern, Predicate, RowInterval, ScanSpec
-
-T = TypeVar("T")
 
 NOTHING = ScanSpec(row_intervals=(RowInterval(b"\x01", True, b"\x01", False),))
 
@@ -83,7 +82,10 @@ _LIMITS = {
 
 
 def scan_spec(options: ScanOptions) -> ScanSpec:
-    """Check a user's options. An empty list, an empty interval or a limit of 0 selects nothing, never everything."""
+    """Check a user's options. No rows, no columns, an empty interval or a limit of 0 selects nothing."""
+    for name in options.keys() - ScanOptions.__annotations__.keys():
+        nearest = difflib.get_close_matches(name, ScanOptions.__annotations__, n=1, cutoff=0)[0]
+        raise TypeError(f"unknown scan option '{name}'; did you mean '{nearest}'?")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     fields: dict[str, Any] = {}
     for name, value in given.items():
@@ -96,19 +98,16 @@ def scan_spec(options: ScanOptions) -> ScanSpec:
         elif field := _LIMITS.get(name) or _OFFSETS.get(name):
             fields[field] = _count(value, name)
         elif name == "columns":
-            fields["columns"] = tuple(map(_selector, one_or_many(value, name)))
+            fields["columns"] = _selectors(value)
         elif name == "where":
             fields["predicates"] = tuple(map(_predicate, one_or_many(value, name)))
-        elif name not in ScanOptions.__annotations__:
-            nearest = difflib.get_close_matches(name, ScanOptions.__annotations__, n=1, cutoff=0)[0]
-            raise TypeError(f"unknown scan option '{name}'; did you mean '{nearest}'?")
     intervals = _intervals(given)
     if not intervals or any(field in fields and not fields[field] for field in ("columns", *_LIMITS.values())):
         return NOTHING
     return ScanSpec(**intervals, **fields)
 
 
-def one_or_many(items: T | Iterable[T], what: str) -> list[Any]:
+def one_or_many(items: object, what: str) -> list[Any]:
     if isinstance(items, str | bytes | Column | Where):
         return [items]
     if not isinstance(items, Iterable):
@@ -126,6 +125,13 @@ def _count(number: int, what: str) -> int:
     if (number := int64(number, what)) < 0:
         raise ValueError(f"{what} is negative")
     return number
+
+
+def _selectors(columns: Columns) -> tuple[scanspec.Column, ...]:
+    """In a ScanSpec, naming one column of a family would narrow the whole family down to it."""
+    selectors = [*map(_selector, one_or_many(columns, "columns"))]
+    whole = {each.family for each in selectors if not each.qualifier}
+    return tuple(each for each in selectors if not (each.qualifier and each.family in whole))
 
 
 def _selector(column: Text | Column) -> scanspec.Column:
@@ -172,7 +178,7 @@ def _intervals(given: dict[str, Any]) -> dict[str, Any] | None:
         return _cell_interval(low or _Edge(b"", False), high)
     within = RowInterval.prefix(as_bytes(given.get("prefix", b""), "prefix"))
     first = max(low or _Edge(b"", False), _Edge(within.start, False))
-    last = min(filter(None, [high, within.end and _Edge(within.end, False)]), default=None)
+    last = min(filter(None, [high, _Edge(within.end, False) if within.end else None]), default=None)
     if "rows" in given:
         starts = (_Edge(row, False) for row in row_keys(given["rows"]))
         rows = [start.row for start in starts if first <= start and (last is None or start < last)]
@@ -190,8 +196,14 @@ def _cell_interval(low: _Edge, high: _Edge | None) -> dict[str, Any] | None:
         high = _Edge(b"", True)
     elif not high.row or low.row > high.row or (low.row == high.row and _is_empty_within_row(low, high)):
         return None
+    # A CellInterval takes in the whole of a row that comes with no column.
     start = low.row + b"\0" if low.past and not low.column else low.row
-    return {"cell_intervals": (CellInterval(start, low.column, not low.past, high.row, high.column, high.past),)}
+    end = high.row if high.past or high.column else _greatest_key_below(high.row)
+    return {"cell_intervals": (CellInterval(start, low.column, not low.past, end, high.column, high.past),)}
+
+
+def _greatest_key_below(row: bytes) -> bytes:
+    return row[:-1] + (bytes([row[-1] - 1]) + b"\xff" * MAX_KEY_BYTES if row[-1] else b"")
 
 
 def _is_empty_within_row(low: _Edge, high: _Edge) -> bool:

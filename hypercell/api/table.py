@@ -18,6 +18,7 @@ from hypercell.api.writes import Fill, deleting, putting
 from hypercell.cells import Cells
 from hypercell.client import table as native
 from hypercell.client.indexes import require_index_for_all
+from hypercell.kernels.packing import SchemaMismatch
 from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.scanspec import ScanSpec
 
@@ -115,7 +116,9 @@ class AsyncTable:
 
     async def _pages(self, spec: ScanSpec) -> AsyncIterator[Cells]:
         table = self._native()
-        if spec.and_predicates and len(spec.predicates) > 1:
+        try:
+            require_index_for_all(spec, table.schema)
+        except SchemaMismatch:
             await table.refresh()
             require_index_for_all(spec, table.schema)
         with closing(await table.open_scanner(spec)) as scanner:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from hypercell.errors import Code, HypercellError
+from hypercell.errors import Code
+from hypercell.kernels.packing import SchemaMismatch
 from hypercell.scanspec import Match, Pattern, Predicate, ScanSpec
 from hypercell.schema import Family, Schema
 from idl.rangeserver import IndexKind
@@ -32,10 +33,17 @@ def index_for(predicates: tuple[Predicate, ...], families: Mapping[str, Family])
 
 
 def require_index_for_all(spec: ScanSpec, schema: Schema) -> None:
-    """For the Python API. With no index, HQL quietly takes AND for OR."""
-    families = {family.name: family for family in schema.families}
-    if spec.and_predicates and len(spec.predicates) > 1 and not index_for(spec.predicates, families):
-        raise HypercellError(Code.BAD_SCAN_SPEC, "match_all needs an index that serves every test in `where`")
+    """Refuse a scan that expects all of its conditions to hold, unless an index sees to that.
+
+    Without one, a scan returns each cell that any selector or predicate names. HQL lets that pass.
+    """
+    if not spec.predicates or index_for(spec.predicates, {family.name: family for family in schema.families}):
+        return
+    if spec.and_predicates and len(spec.predicates) > 1:
+        raise SchemaMismatch(Code.BAD_SCAN_SPEC, "match_all needs an index that serves every test in `where`")
+    if any(column.qualifier for column in spec.columns):
+        cause = "no index serves `where`, so its tests pick the cells themselves; leave out `columns`"
+        raise SchemaMismatch(Code.BAD_SCAN_SPEC, cause)
 
 
 def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
