@@ -13,8 +13,11 @@ from hypercell.catalog.membership import Environment, membership
 from hypercell.catalog.records import MemberRecord
 from hypercell.dfs import DfsClient
 from hypercell.errors import Code, Unavailable
-from hypercell.rpc.server import RpcServer
+from hypercell.rpc.server import Handlers, RpcServer
+from hypercell.security.gate import Gate, TableVersion
 from hypercell.service import ServiceOptions
+from hypercell.tasks import Tasks
+from idl.member import ListNodes, ReadNodes, ReloadRights
 
 
 class Runnable(Protocol):
@@ -24,8 +27,14 @@ class Runnable(Protocol):
 Server = TypeVar("Server", bound=Runnable)
 
 
+def _has_no_ranges(server: object, range: str) -> TableVersion:
+    raise Unavailable(Code.NOT_SERVING, "this process serves no ranges")
+
+
 class MemberService(Generic[Server]):
     """Each incarnation gets a new `Server`, so nothing that a deposed one knew can reach the next."""
+
+    _gate: Gate  # of the incarnation that `server` belongs to
 
     def __init__(
         self,
@@ -33,16 +42,23 @@ class MemberService(Generic[Server]):
         parent: str,
         make_server: Callable[[Environment, Incarnation], Server],
         methods: Mapping[Any, Callable[[Server, Any], object]],  # by the class of the call
+        table_of: Callable[[Server, str], TableVersion] = _has_no_ranges,  # a range
     ) -> None:
         self.server: Server | None = None
         self._env = env
         self._parent = parent
         self._make_server = make_server
-        self._methods = methods
+        self._table_of = table_of
+        self._methods: Mapping[Any, Callable[[Server, Any], object]] = {
+            **methods,
+            **dict.fromkeys((ReadNodes, ListNodes), lambda server, call: self._gate.look(None, call)),
+            ReloadRights: lambda server, call: self._gate.grants.reload(),
+        }
 
     @asynccontextmanager
     async def serving(self, options: ServiceOptions) -> AsyncIterator[str]:
-        rpc = RpcServer({call: partial(self._dispatch, method) for call, method in self._methods.items()})
+        handlers = {call: partial(self._dispatch, method) for call, method in self._methods.items()}
+        rpc = RpcServer(handlers, options.credentials, self._handlers_for)
         await rpc.listen(options.listen)
         try:
             member = MemberRecord(options.name, options.advertised(rpc.address), options.origin)
@@ -56,21 +72,31 @@ class MemberService(Generic[Server]):
             raise Unavailable(Code.NOT_SERVING, "the process is not part of the cluster just now")
         return method(self.server, call)
 
+    def _handlers_for(self, user: str) -> Handlers:
+        def admit(server: Server, call: Any) -> object:
+            return self._gate.admit(user, call, partial(self._dispatch, self._methods[type(call)], call))
+
+        return dict.fromkeys(self._methods, partial(self._dispatch, admit))
+
     @asynccontextmanager
     async def _life(self, incarnation: Incarnation) -> AsyncIterator[None]:
         server = self._make_server(self._env, incarnation)
         async with server.running():
-            self.server = server
+            tasks = Tasks()
+            self.server, self._gate = server, Gate(incarnation.catalog, tasks, partial(self._table_of, server))
             try:
                 yield
             finally:
                 self.server = None
+                await tasks.close()
 
 
 @asynccontextmanager
 async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
-    storage = await DfsClient.connect(options.dfs_broker, wait=math.inf)
+    storage = await DfsClient.connect(options.dfs_broker, wait=math.inf, credentials=options.credentials)
     try:
-        yield Environment(options.hyperspace, storage, options.settings, dismissed=options.dismissed)
+        yield Environment(
+            options.hyperspace, storage, options.settings, dismissed=options.dismissed, credentials=options.credentials
+        )
     finally:
         storage.close()

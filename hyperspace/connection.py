@@ -9,7 +9,9 @@ from functools import partial
 
 from hypercell.limits import KIB, MIB
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.security.credentials import peer_of
 from hyperspace import protocol
+from hyperspace.access import Permission, may_read
 from hyperspace.protocol import READS, WRITES, Hello, Malformed, Op, Request, Status
 from hyperspace.sessions import Lease, Sessions
 from hyperspace.store import Store
@@ -43,6 +45,7 @@ class Connection(FrameProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
+        self._peer = peer_of(transport.get_extra_info("ssl_object"))
         self._connections.add(self)
         self._hello_timer = self._loop.call_later(HELLO_SECONDS, self.hang_up)
 
@@ -169,10 +172,14 @@ class Connection(FrameProtocol):
         if request.op == Op.CLOSE:
             self._finish()
             self._sessions.end(lease.session.id)
-        self._store.submit(lease.session, request, done)
+        self._store.submit(lease.session, request, done, self._peer)
 
     def _read(self, request: Request) -> tuple[Status, bytes]:
         tree, op, path = self._store.tree, request.op, request.path
+        permissions = Permission.READ | Permission.ADMIN if op == Op.GET_ACL else Permission.READ
+        # ZooKeeper tells anyone whether a node exists. Here that is left to services.
+        if (op != Op.EXISTS or self._peer.user is not None) and not may_read(tree, path, self._peer, permissions):
+            return Status.NO_AUTH, b""
         node = tree.nodes.get(path)
         if request.watch and (node or op == Op.EXISTS):
             self._store.watches.add(self, On.DATA if op in (Op.EXISTS, Op.GET_DATA) else On.CHILDREN, path)

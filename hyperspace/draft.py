@@ -6,7 +6,9 @@ import re
 from collections import ChainMap
 from typing import NamedTuple
 
+from hypercell.security.credentials import Peer
 from hyperspace import protocol
+from hyperspace.access import Permission, permits
 from hyperspace.protocol import EPHEMERAL, SEQUENTIAL, Op, Request, Status
 from hyperspace.tree import (
     AclSet,
@@ -42,6 +44,7 @@ class Draft:
     """An overlay on the tree: each write sees the ones before it, and no reader sees any."""
 
     _transaction: Transaction  # of the request in hand
+    _peer: Peer  # who sent it
 
     def __init__(self, tree: Tree, time_ms: int) -> None:
         self._tree = tree
@@ -50,8 +53,11 @@ class Draft:
         self._nodes: ChainMap[str, Node | None] = ChainMap({}, {})  # changed by this request; by earlier ones
         self._open: dict[int, bool] = {}  # sessions that the batch opens or closes
 
-    def perform(self, session: Session, request: Request) -> Outcome:
+    def perform(self, session: Session, request: Request, peer: Peer) -> Outcome:
         """Carry out a request whole or not at all."""
+        if peer.user is not None and request.op not in (Op.HELLO, Op.SYNC, Op.CLOSE):
+            return Outcome(Status.NO_AUTH)
+        self._peer = peer
         self._transaction = Transaction(self._zxid + 1, self._time_ms, [])
         changes, pending = self._transaction.changes, self._nodes.maps[0]
         try:
@@ -85,13 +91,16 @@ class Draft:
             case Op.DELETE:
                 self._delete(request)
             case Op.CHECK:
+                self._permit(path, Permission.READ)
                 self._check(request)
             case Op.SET_DATA:
+                self._permit(path, Permission.WRITE)
                 self._check(request)
                 self._change(DataSet(path, request.data))
                 return protocol.stat(self._node(path))
             case Op.SET_ACL:
                 _require(bool(request.acl), Status.INVALID_ACL)
+                self._permit(path, Permission.ADMIN)
                 _require(protocol.is_version(request.version, self._node(path).acl_version), Status.BAD_VERSION)
                 self._change(AclSet(path, request.acl))
                 return protocol.stat(self._node(path))
@@ -108,7 +117,7 @@ class Draft:
         _require(0 <= request.flags <= EPHEMERAL | SEQUENTIAL, Status.UNIMPLEMENTED)
         _require(bool(_PATH.fullmatch(request.path + ("0" if sequential else ""))), Status.BAD_ARGUMENTS)
         _require(bool(request.acl), Status.INVALID_ACL)
-        parent = self._node(split(request.path)[0])
+        parent = self._permit(split(request.path)[0], Permission.CREATE)
         path = f"{request.path}{parent.children_ever:010d}" if sequential else request.path
         _require(self._find(path) is None, Status.NODE_EXISTS)
         _require(not parent.owner, Status.NO_CHILDREN_FOR_EPHEMERALS)
@@ -117,12 +126,17 @@ class Draft:
 
     def _delete(self, request: Request) -> None:
         _require(request.path != "/", Status.BAD_ARGUMENTS)
+        self._permit(split(request.path)[0], Permission.DELETE)
         self._check(request)
         _require(not self._node(request.path).children, Status.NOT_EMPTY)
         self._change(Deleted(request.path))
 
     def _check(self, request: Request) -> None:
         _require(protocol.is_version(request.version, self._node(request.path).version), Status.BAD_VERSION)
+
+    def _permit(self, path: str, permission: Permission) -> Node:
+        _require(permits(node := self._node(path), self._peer, permission), Status.NO_AUTH)
+        return node
 
     def _multi(self, session: int, parts: tuple[Request, ...]) -> bytes:
         results: list[tuple[int, bytes]] = []

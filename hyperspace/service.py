@@ -12,6 +12,7 @@ from pathlib import Path
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
 from hypercell.rpc.address import join_address, split_address
+from hypercell.security.credentials import serving_with
 from hypercell.service import ServiceOptions
 from hypercell.tasks import Tasks
 from hyperspace.connection import Connection
@@ -34,7 +35,11 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
         store = Store(journal, journal.recover(), clock)
         sessions = Sessions(store.tree.sessions.values(), clock)
         listener = await asyncio.get_running_loop().create_server(
-            lambda: Connection(store, sessions, connections), host, port, backlog=1024
+            lambda: Connection(store, sessions, connections),
+            host,
+            port,
+            backlog=1024,
+            **serving_with(options.credentials),
         )
         committing = asyncio.create_task(_commit(store, asyncio.current_task()))
         tasks.spawn(_expire(store, sessions))

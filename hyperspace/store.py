@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hypercell.clock import Clock
+from hypercell.security.credentials import SERVICE_PEER, Peer
 from hyperspace.draft import Draft, Outcome
 from hyperspace.journal import Journal
 from hyperspace.protocol import Request, Status
@@ -25,6 +26,7 @@ class _Write(NamedTuple):
     session: Session
     request: Request
     done: Callable[[Status, bytes], None]
+    peer: Peer
 
 
 class Store:
@@ -40,9 +42,11 @@ class Store:
         self._stopping = False
         self._failing = False
 
-    def submit(self, session: Session, request: Request, done: Callable[[Status, bytes], None]) -> None:
+    def submit(
+        self, session: Session, request: Request, done: Callable[[Status, bytes], None], peer: Peer = SERVICE_PEER
+    ) -> None:
         """Queue a write. `done` gets the status and the encoded result, in the order of submission."""
-        self._line.append(_Write(session, request, done))
+        self._line.append(_Write(session, request, done, peer))
         self._wake.set()
 
     def stop(self) -> None:
@@ -64,7 +68,7 @@ class Store:
 
     async def _commit(self, writes: list[_Write]) -> None:
         draft = Draft(self.tree, self._clock.wall_ns() // 1_000_000)
-        outcomes = [draft.perform(write.session, write.request) for write in writes]
+        outcomes = [draft.perform(write.session, write.request, write.peer) for write in writes]
         transactions = [outcome.transaction for outcome in outcomes if outcome.transaction]
         if transactions and not await self._log(transactions):
             outcomes = [self._without_disk(write) for write in writes]
@@ -76,7 +80,7 @@ class Store:
 
     def _without_disk(self, write: _Write) -> Outcome:
         """Answer afresh, because the first answer may rest on a write that failed. What changes nothing still works."""
-        outcome = Draft(self.tree, 0).perform(write.session, write.request)
+        outcome = Draft(self.tree, 0).perform(write.session, write.request, write.peer)
         return Outcome(Status.SYSTEM_ERROR) if outcome.transaction else outcome
 
     async def _log(self, transactions: list[Transaction]) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-Acl = tuple[tuple[int, str, str], ...]  # (permissions, scheme, id); stored, but not enforced
+Acl = tuple[tuple[int, str, str], ...]  # (permissions, scheme, id)
 OPEN_ACL: Acl = ((31, "world", "anyone"),)
 
 

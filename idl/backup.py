@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from idl.access import CLUSTER_ADMIN
 from idl.call import Call
 
 # To the master
@@ -21,9 +22,13 @@ class Names(Struct):
 class ListNames(Call[Names]):
     """All that users have made, at one moment."""
 
+    needs = CLUSTER_ADMIN
+
 
 class HoldTable(Call[str | None]):
     """Return the id of a new hold on this table or, if it is gone, on the one at its path now; None if neither is."""
+
+    needs = CLUSTER_ADMIN
 
     holder: str
     table: str
@@ -38,15 +43,21 @@ class Contents(Struct):
 class HoldImport(Call[str]):
     """Return the id of a new hold on files that are yet to be written, under names that were never used."""
 
+    needs = CLUSTER_ADMIN
+
     holder: str
     contents: Contents
 
 
 class ReadHold(Call[Contents]):
+    needs = CLUSTER_ADMIN
+
     hold: str
 
 
 class CloneHold(Call[None]):
+    needs = CLUSTER_ADMIN
+
     token: str
     hold: str
     table_path: str
@@ -55,18 +66,24 @@ class CloneHold(Call[None]):
 class RenewHolds(Call[float]):
     """Return the seconds after which they lapse."""
 
+    needs = CLUSTER_ADMIN
+
     holder: str
 
 
 class ReleaseHolds(Call[None]):
+    needs = CLUSTER_ADMIN
+
     holder: str
 
 
 class ListStores(Call[list[str]]):
-    pass
+    needs = CLUSTER_ADMIN
 
 
 class ReadStore(Call[bytes]):
+    needs = CLUSTER_ADMIN
+
     path: str
     offset: int
     size: int
@@ -74,6 +91,8 @@ class ReadStore(Call[bytes]):
 
 class WriteStore(Call[bool]):
     """Add to a cell store; offset 0 replaces it. False means that this is not where it ends: start again."""
+
+    needs = CLUSTER_ADMIN
 
     path: str
     offset: int
@@ -90,6 +109,8 @@ class LogFlaw(Struct, frozen=True):
 class ShortenLog(Call[None]):
     """Give up all that a fenced log holds from a flaw on."""
 
+    needs = CLUSTER_ADMIN
+
     log: str
     flaw: LogFlaw
 
@@ -100,6 +121,8 @@ class ShortenLog(Call[None]):
 class VerifyStore(Call[str]):
     """Read a whole cell store and test its size and each checksum. Return the XXH3-128 of its bytes, in hex."""
 
+    needs = CLUSTER_ADMIN
+
     path: str
     size: int
     index_offset: int
@@ -108,16 +131,22 @@ class VerifyStore(Call[str]):
 class VerifyLog(Call[list[LogFlaw]]):
     """Read a log that is fenced, or is this server's own, as a recovery would."""
 
+    needs = CLUSTER_ADMIN
+
     log: str
 
 
 class ReopenStore(Call[None]):
     """A cell store was written anew, as it was before it was damaged."""
 
+    needs = CLUSTER_ADMIN
+
     path: str
 
 
 class DiscardStore(Call[None]):
     """Take a cell store out of this server's ranges, and so lose its cells."""
+
+    needs = CLUSTER_ADMIN
 
     path: str

@@ -8,20 +8,27 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from idl.access import ANY_USER, CLUSTER_ADMIN, Right, on_namespace, on_tables
 from idl.call import Call
 
 
 class CreateNamespace(Call[None]):
+    needs = on_namespace(Right.ADMIN, "path")
+
     token: str
     path: str
 
 
 class DropNamespace(Call[None]):
+    needs = on_namespace(Right.ADMIN, "path")
+
     token: str
     path: str
 
 
 class CreateTable(Call[None]):
+    needs = on_tables(Right.ADMIN, "path")
+
     token: str
     path: str
     schema: bytes
@@ -30,6 +37,8 @@ class CreateTable(Call[None]):
 
 class AlterTable(Call[None]):
     """Replace a schema; `schema.generation` must be the stored one. Returns once every range has the new one."""
+
+    needs = on_tables(Right.ADMIN, "path")
 
     token: str
     path: str
@@ -40,12 +49,16 @@ class AlterTable(Call[None]):
 class RenameTable(Call[None]):
     """The table keeps its id. Returns once no range answers a client that knows it by its old path."""
 
+    needs = on_tables(Right.ADMIN, "path", "new_path")
+
     token: str
     path: str
     new_path: str
 
 
 class DropTable(Call[None]):
+    needs = on_tables(Right.ADMIN, "path")
+
     token: str
     path: str
 
@@ -53,11 +66,15 @@ class DropTable(Call[None]):
 class Drain(Call[None]):
     """Move every range off a range server, and give it no more until it restarts."""
 
+    needs = CLUSTER_ADMIN
+
     server: str
 
 
 class Stop(Call[None]):
     """End a range server's process, once its ranges have left. It is named by incarnation, so a retry hits no other."""
+
+    needs = CLUSTER_ADMIN
 
     incarnation: str
 
@@ -65,8 +82,12 @@ class Stop(Call[None]):
 class Balance(Call[None]):
     """Make every move that is worth making, even of ranges that have only just moved."""
 
+    needs = CLUSTER_ADMIN
+
 
 class MoveRange(Call[None]):
+    needs = CLUSTER_ADMIN
+
     table: str  # its key in the catalog
     start: bytes
     end: bytes
@@ -76,7 +97,19 @@ class MoveRange(Call[None]):
 class SetReadOnly(Call[None]):
     """Returns once every range server follows it, and no write that began before it is still under way."""
 
+    needs = CLUSTER_ADMIN
+
     read_only: bool
+
+
+class SetRight(Call[None]):
+    """Grant a right on a namespace in place of any other, or revoke it. Returns once every range server follows."""
+
+    needs = on_namespace(Right.ADMIN, "namespace")
+
+    user: str
+    namespace: str
+    right: Right | None
 
 
 class ClusterStatus(Struct):
@@ -89,4 +122,4 @@ class ClusterStatus(Struct):
 
 
 class GetStatus(Call[ClusterStatus]):
-    pass
+    needs = ANY_USER

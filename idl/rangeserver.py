@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from idl.access import Right, on_range
+from idl.access import ANY_USER, SERVICE, Right, on_range
 from idl.call import Call
 
 # What the kernels can hold. A frame with anything else is not a call.
@@ -28,6 +28,8 @@ class Durability(IntEnum):
 class Write(Call[str]):
     """Apply a batch once, however often it is sent. Unless it is synced, the reply is a ticket for `SyncLog`."""
 
+    needs = on_range(Right.WRITE)
+
     range: str
     generation: int
     writer: int  # has one batch in flight at a time
@@ -39,6 +41,8 @@ class Write(Call[str]):
 
 class _RowChange(Call[int]):
     """A write that depends on one column of its row. It is always synced, and every copy gets the same answer."""
+
+    needs = on_range(Right.WRITE)
 
     range: str
     generation: int
@@ -69,11 +73,15 @@ RowChange = CheckAndPut | Increment
 class SyncLog(Call[None]):
     """Make the writes that got this ticket durable, or fail with WRITE_IN_DOUBT."""
 
+    needs = ANY_USER
+
     ticket: str
 
 
 class GetRow(Call[bytes | None]):
     """The latest version of each cell of a row; None if that is too large for one reply."""
+
+    needs = on_range(Right.READ)
 
     range: str
     generation: int
@@ -152,6 +160,8 @@ class Page(Struct, array_like=True):
 
 
 class ScanPage(Call[Page]):
+    needs = on_range(Right.READ)
+
     range: str
     generation: int
     filter: ScanFilter
@@ -177,6 +187,8 @@ class Compaction(IntEnum):
 
 
 class Compact(Call[None]):
+    needs = on_range(Right.ADMIN)
+
     range: str
     kind: Compaction
 
@@ -187,11 +199,15 @@ class Reconcile(Call[dict[str, tuple[int, str]]]):
     The reply gives an error code and a cause for each range where that was not done.
     """
 
+    needs = SERVICE
+
     ranges: dict[str, str]  # the table of each
 
 
 class Move(Call[None]):
     """From the master: flush a range, and make another incarnation its owner."""
+
+    needs = SERVICE
 
     range: str
     target: str
@@ -199,6 +215,8 @@ class Move(Call[None]):
 
 class Pin(Call[dict[str, tuple[int, str]]]):
     """From the master: have these ranges put what they hold now into a snapshot. The reply is like `Reconcile`'s."""
+
+    needs = SERVICE
 
     snapshot: str
     generation: int
@@ -208,10 +226,16 @@ class Pin(Call[dict[str, tuple[int, str]]]):
 class TakeLoad(Call[dict[str, float]]):
     """From the master: the work done for each range since this was last asked, in units of one small request."""
 
+    needs = SERVICE
+
 
 class ReloadReadOnly(Call[None]):
     """From the master: follow the catalog's READONLY, and reply once the writes under way are settled."""
 
+    needs = SERVICE
+
 
 class Stop(Call[None]):
     """From the master: give the ranges back and end the process, for good."""
+
+    needs = SERVICE

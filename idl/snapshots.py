@@ -7,11 +7,14 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from idl.access import Right, on_namespace, on_tables
 from idl.call import Call
 
 
 class CreateSnapshot(Call[None]):
     """Returns once the snapshot is durable, which may be before all of its cells are in files."""
+
+    needs = on_tables(Right.ADMIN, "path", "table_path")
 
     token: str
     path: str
@@ -19,12 +22,16 @@ class CreateSnapshot(Call[None]):
 
 
 class DropSnapshot(Call[None]):
+    needs = on_tables(Right.ADMIN, "path")
+
     token: str
     path: str
 
 
 class CloneSnapshot(Call[None]):
     """Make a table with a snapshot's schema and cells."""
+
+    needs = on_tables(Right.ADMIN, "path", "table_path")
 
     token: str
     path: str
@@ -39,4 +46,6 @@ class SnapshotInfo(Struct, frozen=True):
 
 
 class ListSnapshots(Call[list[SnapshotInfo]]):
+    needs = on_namespace(Right.READ, "namespace")
+
     namespace: str

@@ -1,4 +1,4 @@
-"""What an operator asks of the cluster: drain or stop a server, move ranges, refuse writes."""
+"""What an operator asks of the cluster: drain or stop a server, move ranges, refuse writes, grant rights."""
 
 from __future__ import annotations
 
@@ -11,9 +11,13 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Create, Replace
 from hypercell.catalog.records import ClusterRecord
 from hypercell.errors import Code, HypercellError, Unavailable, quote
+from hypercell.security.credentials import SERVICE_NAME
+from hypercell.security.grants import RIGHTS, Grant, RightsRecord
+from hypercell.security.rights import require_user_name
 from idl import master as calls
 from idl import rangeserver
 from idl.call import Call
+from idl.member import ReloadRights
 from master.balancer import Balancer
 from master.context import RETRY_SECONDS, Context
 
@@ -69,9 +73,24 @@ class Admin:
         assert cluster, "the catalog is created with this node"
         changed = replace(cluster.record, read_only=call.read_only)
         await context.incarnation.commit([Replace(records.CLUSTER, changed, cluster.version)])
+        await self._tell_all(rangeserver.ReloadReadOnly())
+
+    async def set_right(self, call: calls.SetRight) -> None:
+        require_user_name(call.user)
+        if call.user == SERVICE_NAME:
+            raise HypercellError(Code.INVALID_ARGUMENT, f"{SERVICE_NAME} is no user, and always has every right")
+        stored = await self._context.catalog.get(RIGHTS, RightsRecord)
+        earlier = stored.record.listed() if stored else []
+        grants = [each for each in earlier if (each.user, each.namespace) != (call.user, call.namespace)]
+        record = RightsRecord.of([*grants, Grant(call.user, call.right, call.namespace)] if call.right else grants)
+        change = Replace(RIGHTS, record, stored.version) if stored else Create(RIGHTS, record)
+        await self._context.incarnation.commit([change])
+        await self._tell_all(ReloadRights())
+
+    async def _tell_all(self, reload: Call[None]) -> None:
         # A server that is missing from this look joins after the commit, and reads the record before it serves.
-        await context.until(lambda: True)
-        await asyncio.gather(*(self._tell(server, rangeserver.ReloadReadOnly()) for server in self._view.servers.live))
+        await self._context.until(lambda: True)
+        await asyncio.gather(*(self._tell(server, reload) for server in self._view.servers.live))
 
     async def _drain(self, server: str, name: str) -> None:
         context, view = self._context, self._view

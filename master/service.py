@@ -43,6 +43,7 @@ OPERATIONS: dict[type, Operation] = {
     backup.ReadStore: lambda master, call: master.files.read(call),
     backup.WriteStore: lambda master, call: master.files.write(call),
     backup.ShortenLog: lambda master, call: master.files.shorten_log(call),
+    calls.SetRight: lambda master, call: master.admin.set_right(call),
     calls.GetStatus: Master.status,
 }
 

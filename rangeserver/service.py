@@ -38,7 +38,12 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.ReloadReadOnly: RangeServer.reload_read_only,
         calls.Stop: RangeServer.stop,
     }
-    return MemberService(env, records.SERVERS, RangeServer, methods)
+    return MemberService(env, records.SERVERS, RangeServer, methods, _table_of)
+
+
+def _table_of(server: RangeServer, id: str) -> tuple[str, int]:
+    range = server.holdings[id]
+    return range.table, range.layout.generation
 
 
 @asynccontextmanager

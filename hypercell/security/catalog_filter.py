@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
+from hypercell.catalog.partings import PARTED
 from hypercell.catalog.paths import parts_of, resolve
 from hypercell.catalog.records import NameRecord, decode, encode
 from hypercell.errors import Code, HypercellError
@@ -51,7 +52,7 @@ class CatalogFilter:
         return [name for name in names if self._may_ask_for(resolve(namespace, unquote(name)))]
 
     async def _read(self, node: str) -> Found:
-        if self._sees_all or _table_of(node):
+        if self._sees_all or _table_of(node) or node == PARTED:
             return await self._catalog.read(node)
         if node == RIGHTS:
             return await self._read_grants()

@@ -10,6 +10,7 @@ from hypercell.catalog.connection import Connection
 from hypercell.catalog.paths import resolve, split_path
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.security.catalog_filter import CatalogFilter
+from hypercell.security.credentials import SERVICE_NAME
 from hypercell.security.grants import Grants
 from hypercell.security.rights import Denied, Rights
 from hypercell.security.table_paths import TablePaths
@@ -47,7 +48,7 @@ class Gate:
         if need.scope is Scope.RANGES:
             return self._admit_to_range(user, need, call, proceed)
         if isinstance(call, ReadNodes | ListNodes):
-            proceed = partial(self._look, user, call)
+            proceed = partial(self.look, user, call)
         elif need.scope is Scope.ANYWHERE:
             return self.grants.admit(user, Rights.require_any, proceed)
         return self.grants.admit_afresh(user, partial(_check_paths, need, call), proceed)
@@ -78,8 +79,12 @@ class Gate:
         known = rights.allows(Right.READ, namespace)
         raise rights.denial(right, f"the namespace {namespace}" if known else "the namespace of this table")
 
-    async def _look(self, user: str, call: ReadNodes | ListNodes) -> object:
-        visible = CatalogFilter(self._catalog, self._paths, self.grants.of(user))
+    async def look(self, user: str | None, call: ReadNodes | ListNodes) -> object:
+        """Read the catalog for a user, whose rights were reloaded just now, or for a service."""
+        if user is None:
+            await self._catalog.sync()
+        rights = Rights(SERVICE_NAME, {"/": Right.ADMIN}) if user is None else self.grants.of(user)
+        visible = CatalogFilter(self._catalog, self._paths, rights)
         return await (visible.read(call.nodes) if isinstance(call, ReadNodes) else visible.children(call.node))
 
 
