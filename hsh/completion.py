@@ -25,6 +25,7 @@ def _ending_in(pattern: str) -> re.Pattern[str]:
 
 _BEFORE_TOPIC = _ending_in(r"\A\s*(?:HELP\s|\\h\s|\?)")
 _BEFORE_NAMESPACE = _ending_in(r"\b(?:USE|DROP\s+(?:NAMESPACE|DATABASE)(?:\s+IF\s+EXISTS)?)")
+_BEFORE_SNAPSHOT = _ending_in(r"\A\s*(?:DROP|(?:CREATE|RESTORE)\s+TABLE\b.*\bFROM)\s+SNAPSHOT(?:\s+IF\s+EXISTS)?")
 _BEFORE_TABLE = _ending_in(r"\b(?:FROM|IN|INTO|TABLE|LIKE|INDICES|IF\s+EXISTS|WITH\s+IDS)")
 _BEFORE_NEW_NAME = _ending_in(r"\A\s*CREATE\s+\w+|\bTO|\bACCESS\s+GROUP|\bADD\s*\(")
 _BEFORE_FILE = _ending_in(r"\b(?:FILE|WITH|HEADER_FILE\s*=)|\bINFILE\b(?!.*\bINTO\b).*")
@@ -40,6 +41,8 @@ class Names(Protocol):
     def listing(self, namespace: str) -> list[tuple[str, bool]]: ...
 
     def families(self, table: str) -> list[str]: ...
+
+    def snapshots(self, namespace: str) -> list[str]: ...
 
 
 class Suggestion(NamedTuple):
@@ -114,11 +117,13 @@ class _Completer(NamedTuple):
         return (Suggestion(name, len(typed)) for name in candidates if name.startswith(typed))
 
     def _paths(self, head: str, folder: str, *, to_descend: bool = False) -> list[str] | None:
-        """Return the namespaces or the tables in `folder`; None if neither can come after `head`."""
+        """Return the namespaces, tables or snapshots in `folder`; None if none of those can come after `head`."""
         if _BEFORE_NEW_NAME.search(head):
             return []
         if _BEFORE_NAMESPACE.search(head):
             return [folder + name for name, is_namespace in self.names.listing(folder) if is_namespace]
+        if _BEFORE_SNAPSHOT.search(head):
+            return [folder + name for name in self.names.snapshots(folder.lstrip("/"))]
         if not _BEFORE_TABLE.search(head):
             return None
         entries = self.names.listing(folder.lstrip("/"))  # a table's name is always relative

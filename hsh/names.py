@@ -32,6 +32,9 @@ class ClusterNames:
     def families(self, table: str) -> list[str]:
         return self._ask(self._families(resolve(self._session.namespace, table)))
 
+    def snapshots(self, namespace: str) -> list[str]:
+        return [each.name for each in self._ask(self._client.snapshots(resolve(self._session.namespace, namespace)))]
+
     async def _families(self, path: str) -> list[str]:
         table = await self._client.table(path)
         await table.refresh()

@@ -1,4 +1,4 @@
-"""A cluster's cell stores and logs, as a command reaches them: bytes through the master, checks on the range servers."""
+"""A cluster's storage, as a command reaches it: bytes go through the master, and range servers verify them."""
 
 from __future__ import annotations
 

@@ -101,7 +101,7 @@ class Vault:
 
     @asynccontextmanager
     async def locked(self, kind: Literal["backup", "prune"]) -> AsyncIterator[None]:
-        """Keep backups and prunes apart. Each writes its lock before it looks for the other's, so one sees the other."""
+        """Keep backups and prunes apart. Each writes its lock before it looks, so at least one sees the other."""
         ours: list[str] = []
 
         async def renew() -> float:

@@ -12,6 +12,7 @@ CREATE TABLE [IF NOT EXISTS] name (definition, ...)
     [family option | group option | GROUP_COMMIT_INTERVAL ms]... [split]
 CREATE TABLE [IF NOT EXISTS] name LIKE other [split]
 CREATE TABLE [IF NOT EXISTS] name WITH 'schema.xml' [split]
+CREATE TABLE [IF NOT EXISTS] name FROM SNAPSHOT snapshot
 
 definition:     family [family option]...
                 ACCESS GROUP name (family, ...) [group option | family option]...
@@ -77,6 +78,17 @@ option:     MAX_VERSIONS n | BUCKETS n | NO_TIMESTAMPS
             INTO FILE 'path' | FS = 'c' | FORMAT = TSV | CSV | PARQUET | ARROW
 
 Writes lines of 'timestamp row column value', which LOAD DATA brings back exactly.""",
+    "create snapshot": """\
+CREATE SNAPSHOT name FROM TABLE table
+
+Keeps the table's schema and cells as they are now, and copies nothing. It outlives the table.
+CREATE TABLE new FROM SNAPSHOT name makes a table of it. See also HELP RESTORE.""",
+    "restore table": """\
+RESTORE TABLE name FROM SNAPSHOT snapshot
+
+Replaces the table's schema and all its cells with the snapshot's, or makes the table if it is gone.""",
+    "drop snapshot": "DROP SNAPSHOT [IF EXISTS] name\n\nThe tables that were made from it stay.",
+    "show snapshots": "SHOW SNAPSHOTS\n\nLists those in the current namespace, with each one's table and time.",
     "explain": "EXPLAIN SELECT ...\n\nLists the ranges, access groups and indexes that the query would use.",
     "rebuild indices": """\
 REBUILD [VALUE | QUALIFIER] INDICES name

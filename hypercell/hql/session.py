@@ -8,7 +8,7 @@ from typing import Any
 
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
-from hypercell.hql import admin, balance, explain, namespaces, queries, statements, tables, writes
+from hypercell.hql import admin, balance, explain, namespaces, queries, snapshots, statements, tables, writes
 from hypercell.hql.context import Context, Progress
 from hypercell.hql.files import FileAccess
 from hypercell.hql.loading.run import load
@@ -34,6 +34,10 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result]]] = {
     statements.ExistsTable: tables.exists,
     statements.ShowCreateTable: tables.show_create,
     statements.DescribeTable: tables.describe,
+    statements.CreateSnapshot: snapshots.create,
+    statements.CloneSnapshot: snapshots.clone,
+    statements.DropSnapshot: snapshots.drop,
+    statements.ShowSnapshots: snapshots.show,
     statements.Write: writes.write,
     statements.Increment: writes.increment,
     statements.Select: queries.select,

@@ -143,6 +143,31 @@ class DropTable:
 
 
 @dataclass(frozen=True)
+class CreateSnapshot:
+    snapshot: Name
+    table: Name
+
+
+@dataclass(frozen=True)
+class CloneSnapshot:
+    snapshot: Name
+    table: Name
+    replace: bool = False  # RESTORE TABLE
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True)
+class DropSnapshot:
+    snapshot: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class ShowSnapshots:
+    pass
+
+
+@dataclass(frozen=True)
 class ExistsTable:
     table: Name
 
@@ -335,6 +360,10 @@ Statement = (
     | AlterTableWith
     | RenameTable
     | DropTable
+    | CreateSnapshot
+    | CloneSnapshot
+    | DropSnapshot
+    | ShowSnapshots
     | ExistsTable
     | ShowCreateTable
     | DescribeTable

@@ -11,6 +11,9 @@ class Names:
     def families(self, table):
         return {"items": ["price", "pay-day", "info"], "inner/deep": ["down"]}.get(table, [])
 
+    def snapshots(self, namespace):
+        return ["monday"]
+
 
 def offered(text):
     before, _, after = text.partition("|")
@@ -23,7 +26,7 @@ def offered(text):
     [
         ("SEL", ["SELECT"]),
         ("sh", ["show", "shutdown"]),
-        ("SHOW ", ["SHOW CREATE", "SHOW TABLES"]),
+        ("SHOW ", ["SHOW CREATE", "SHOW SNAPSHOTS", "SHOW TABLES"]),
         ("USE 'a;b'; SELECT * FR", ["* FROM"]),
         ("SELECT * FROM items\nCELL_L", ["CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"]),
         ("create namespace n if n", ["n if not exists"]),
@@ -32,6 +35,9 @@ def offered(text):
         ("SELECT * FROM m", ["FROM 'my-log'", "FROM my_list"]),
         ("SELECT * FROM 'i", ["'inner/", "'items"]),
         ("DROP TABLE IF EXISTS 'inner/", ["'inner/deep"]),
+        ("RESTORE TABLE items FROM SNAPSHOT m", ["SNAPSHOT monday"]),
+        ("DROP SNAPSHOT IF EXISTS m", ["EXISTS monday"]),
+        ("CREATE SNAPSHOT s FROM TABLE it", ["TABLE items"]),
         ("USE i", ["USE inner"]),
         ("USE '/s", ["USE '/sys"]),
         ("CREATE TABLE i", ["TABLE if not exists"]),

@@ -1,4 +1,4 @@
-"""Builds the short statements: namespaces and inspection."""
+"""Builds the short statements: namespaces, snapshots and inspection."""
 
 from __future__ import annotations
 
@@ -55,6 +55,31 @@ def drop_table(if_exists: bool | None, table: Name) -> statements.DropTable:
 @builds
 def rename_table(table: Name, new_name: Name) -> statements.RenameTable:
     return statements.RenameTable(table, new_name)
+
+
+@builds
+def create_snapshot(snapshot: Name, table: Name) -> statements.CreateSnapshot:
+    return statements.CreateSnapshot(snapshot, table)
+
+
+@builds
+def clone_snapshot(if_not_exists: bool | None, table: Name, snapshot: Name) -> statements.CloneSnapshot:
+    return statements.CloneSnapshot(snapshot, table, if_not_exists=bool(if_not_exists))
+
+
+@builds
+def restore_snapshot(table: Name, snapshot: Name) -> statements.CloneSnapshot:
+    return statements.CloneSnapshot(snapshot, table, replace=True)
+
+
+@builds
+def drop_snapshot(if_exists: bool | None, snapshot: Name) -> statements.DropSnapshot:
+    return statements.DropSnapshot(snapshot, bool(if_exists))
+
+
+@builds
+def show_snapshots() -> statements.ShowSnapshots:
+    return statements.ShowSnapshots()
 
 
 @builds

@@ -1,0 +1,56 @@
+"""Runs the statements about snapshots."""
+
+from __future__ import annotations
+
+import time
+
+from hypercell.catalog.paths import parts_of
+from hypercell.clock import SECOND
+from hypercell.errors import Code, HypercellError
+from hypercell.hql.context import Context
+from hypercell.hql.places import StatementError, pointing_at
+from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.statements import CloneSnapshot, CreateSnapshot, DropSnapshot, Name, ShowSnapshots
+
+
+async def create(context: Context, statement: CreateSnapshot) -> Nothing:
+    path = _path(context, statement.snapshot)
+    with pointing_at(statement.table.offset, Code.TABLE_NOT_FOUND):
+        await context.client.create_snapshot(path, context.table_path(statement.table))
+    return Nothing()
+
+
+async def clone(context: Context, statement: CloneSnapshot) -> Nothing:
+    path, table_path = _path(context, statement.snapshot), context.table_path(statement.table)
+    try:
+        with pointing_at(statement.snapshot.offset, Code.SNAPSHOT_NOT_FOUND):
+            await context.client.clone_snapshot(path, table_path, replace=statement.replace)
+    except HypercellError as error:
+        if not (statement.if_not_exists and error.code is Code.MASTER_TABLE_EXISTS):
+            raise
+    return Nothing()
+
+
+async def drop(context: Context, statement: DropSnapshot) -> Nothing:
+    try:
+        await context.client.drop_snapshot(_path(context, statement.snapshot))
+    except HypercellError as error:
+        if not (statement.if_exists and error.code is Code.SNAPSHOT_NOT_FOUND):
+            raise
+    return Nothing()
+
+
+async def show(context: Context, statement: ShowSnapshots) -> Lines:
+    snapshots = await context.client.snapshots(context.namespace)
+    return Lines(tuple(f"{each.name}\t{each.table_path}\t{_local_time(each.taken_at)}" for each in snapshots))
+
+
+def _path(context: Context, name: Name) -> str:
+    """Like a table's name, a snapshot's is always relative."""
+    if not parts_of(name.text):
+        raise StatementError(Code.INVALID_ARGUMENT, "a snapshot needs a name", name.offset)
+    return context.table_path(name)
+
+
+def _local_time(nanoseconds: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(nanoseconds // SECOND))
