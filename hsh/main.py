@@ -17,7 +17,7 @@ from hsh.options import Options, parse_options, version
 from hsh.output import Output, OutputFailed
 from hsh.shell import FAILED, Leave, Shell, read_lines
 from hsh.splitter import Splitter
-from hypercell.cli.state import hyperspace_of
+from hypercell.cli.state import locate
 from hypercell.client.client import Client
 from hypercell.errors import HypercellError
 from hypercell.hql.files import LocalFiles
@@ -67,9 +67,10 @@ def _connect_and_run(runner: asyncio.Runner, options: Options, output: Output) -
 
 
 async def _connect(options: Options) -> Client:
-    address = hyperspace_of(options.dir) if options.dir else str(options.hyperspace)
+    address, credentials = locate(options.dir, options.hyperspace, options.cert)
     settings = Settings(request_timeout=options.timeout / 1000) if options.timeout else Settings()
-    return await Client.connect(address, settings, wait=min(CONNECT_SECONDS, settings.request_timeout))
+    wait = min(CONNECT_SECONDS, settings.request_timeout)
+    return await Client.connect(address, settings, wait=wait, credentials=credentials)
 
 
 def _run(shell: Shell, options: Options, output: Output, names: ClusterNames) -> None:

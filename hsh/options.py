@@ -22,6 +22,7 @@ _LOGGING_LEVELS = {
 class Options:
     dir: Path | None = None
     hyperspace: str | None = None
+    cert: Path | None = None
     batch: bool = False
     test_mode: bool = False
     execute: str | None = None
@@ -58,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     cluster = parser.add_mutually_exclusive_group(required=True)
     cluster.add_argument("--dir", type=Path, help="the directory of a cluster that `hypercell up` started")
     cluster.add_argument("--hyperspace", metavar="HOST:PORT", help="the address of a cluster's hyperspace")
+    parser.add_argument("--cert", type=Path, metavar="FILE", help="your certificate (default: $HYPERCELL_CERT)")
 
     def flag(name: str, meaning: str) -> None:
         parser.add_argument(*name.split(), action="store_true", help=meaning)

@@ -13,6 +13,7 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Create
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
+from hypercell.catalog.partings import record_parting
 from hypercell.catalog.records import LogRecord
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.scan import Scan
@@ -184,6 +185,9 @@ class RangeServer:
                         return
                     with contextlib.suppress(Unavailable):
                         await move(range, "")
+                if self.host.incarnation.holds_lease() and not self.holdings.all():
+                    await self.host.log.sync()
+                    await record_parting(self.host.incarnation)
         except (HypercellError, TimeoutError) as error:
             logger.warning("stopping with writes that only the log holds: %r", error)
 

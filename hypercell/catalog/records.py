@@ -13,6 +13,8 @@
     /logs/<incarnation>          LogRecord
     /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
+    /parted                      PartedRecord (partings.py)
+    /rights                      RightsRecord (hypercell/security/grants.py)
 
 `<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one life of a
 process: its name and a sequence number, as in `rs1-0000000007`.

@@ -43,12 +43,15 @@ def _parser() -> argparse.ArgumentParser:
     status = on_directory("status", _status, "list a cluster's processes")
     status.add_argument("--json", action="store_true", help="print JSON")
     on_directory("down", _down, "stop a cluster")
+    on_directory("restart", _restart, "restart a cluster's processes one at a time, while clients carry on")
+    _add_certs_options(on_directory("certs", _certs, "make a CA and certificates in DIR/certs, which turns TLS on"))
 
     def on_cluster(name: str, run: Callable[[argparse.Namespace], None], meaning: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=meaning, description=meaning)
         where = command.add_mutually_exclusive_group(required=True)
         where.add_argument("--dir", type=_directory, help="the directory of a cluster on this machine")
         where.add_argument("--hyperspace", metavar="HOSTS", help="hyperspace, or ZooKeeper's hosts and any /chroot")
+        command.add_argument("--cert", metavar="FILE", help="your certificate (default: $HYPERCELL_CERT, or DIR's own)")
         command.set_defaults(run=run)
         return command
 
@@ -59,6 +62,15 @@ def _parser() -> argparse.ArgumentParser:
 
     add_backup_commands(on_cluster, commands.add_parser("backups", help="list, verify or prune the backups at a URL"))
     add_streaming_commands(on_cluster)
+
+    grant = on_cluster("grant", _grant, "give a user a right on a namespace and all below it")
+    grant.add_argument("user", metavar="USER", help="the name in its certificate")
+    grant.add_argument("right", metavar="RIGHT", choices=("read", "write", "admin"), help="read, write or admin")
+    grant.add_argument("namespace", metavar="NAMESPACE")
+    revoke = on_cluster("revoke", _revoke, "take back what a user was granted on a namespace")
+    revoke.add_argument("user", metavar="USER")
+    revoke.add_argument("namespace", metavar="NAMESPACE")
+    on_cluster("rights", _rights, "list the grants")
 
     serve = commands.add_parser("serve", help="run one process in the foreground")
     serve.add_argument("role", choices=PURPOSES, metavar="ROLE", help=", ".join(PURPOSES))
@@ -84,6 +96,16 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
     up.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override DIR/hypercell.toml")
     up.add_argument("--detach", action="store_true", help="return once the cluster is ready, and leave it running")
     up.add_argument("--no-restart", action="store_true", help="leave a process that dies down")
+
+
+def _add_certs_options(certs: argparse.ArgumentParser) -> None:
+    certs.add_argument("users", metavar="USER", nargs="*", help="make a certificate for each of these too")
+    certs.add_argument(
+        "--host", action="append", default=[], help="a name by which browsers or Thrift clients reach a service"
+    )
+    certs.add_argument(
+        "--days", metavar="N", type=_between(1, 3650), default=825, help="how long they last (default: %(default)s)"
+    )
 
 
 def _directory(text: str) -> Path:
@@ -117,6 +139,36 @@ def _down(arguments: argparse.Namespace) -> None:
     from hypercell.cli.down import down
 
     down(arguments.dir)
+
+
+def _restart(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.restart import restart
+
+    restart(arguments.dir)
+
+
+def _certs(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.certs import make_certs
+
+    make_certs(arguments)
+
+
+def _grant(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.rights import grant
+
+    grant(arguments)
+
+
+def _revoke(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.rights import revoke
+
+    revoke(arguments)
+
+
+def _rights(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.rights import list_rights
+
+    list_rights(arguments)
 
 
 def _drain(arguments: argparse.Namespace) -> None:

@@ -29,7 +29,7 @@ def down(directory: Path) -> None:
     if not names:
         print(f"no cluster is running in {directory}")
         return
-    _stop(living(directory, SUPERVISOR), SUPERVISOR_GRACE_SECONDS)
+    stop_processes(living(directory, SUPERVISOR), SUPERVISOR_GRACE_SECONDS)
     stop_services(directory)
     with contextlib.suppress(HypercellError):  # the processes can be stopped without the state file
         processes = read_state(directory).processes
@@ -44,7 +44,7 @@ def stop_services(directory: Path) -> None:
         file.signal(signal.SIGCONT)
     for role, seconds in GRACE_SECONDS.items():
         hopeless = role in ("master", "rangeserver") and _lacks_foundation(directory)
-        _stop(living(directory, role), HOPELESS_GRACE_SECONDS if hopeless else seconds)
+        stop_processes(living(directory, role), HOPELESS_GRACE_SECONDS if hopeless else seconds)
 
 
 def _lacks_foundation(directory: Path) -> bool:
@@ -52,7 +52,7 @@ def _lacks_foundation(directory: Path) -> bool:
     return any(file.path.exists() and not file.is_held() for file in files)
 
 
-def _stop(files: list[PidFile], grace_seconds: float) -> None:
+def stop_processes(files: list[PidFile], grace_seconds: float) -> None:
     for number, seconds in ((signal.SIGTERM, grace_seconds), (signal.SIGKILL, KILL_SECONDS)):
         if _signal_and_wait(files, number, seconds):
             return

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from hypercell.cli.state import hyperspace_of
+from hypercell.cli.state import locate
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.settings import Settings
@@ -33,9 +33,10 @@ async def call_cluster(
     options: argparse.Namespace, call: Callable[[Client], Awaitable[T]], settings: Settings | None = None
 ) -> T:
     """Connect to the cluster that --dir or --hyperspace names, for one call."""
-    hyperspace = hyperspace_of(options.dir) if options.dir else options.hyperspace
+    hyperspace, credentials = locate(options.dir, options.hyperspace, options.cert)
     settings = settings or Settings()
-    client = await Client.connect(hyperspace, settings, wait=min(settings.session_timeout, settings.request_timeout))
+    wait = min(settings.session_timeout, settings.request_timeout)
+    client = await Client.connect(hyperspace, settings, wait=wait, credentials=credentials)
     try:
         return await call(client)
     finally:

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypercell.cli.ports import reserve
-from hypercell.cli.state import SUPERVISOR, VERSION, Process, State
+from hypercell.cli.state import SUPERVISOR, VERSION, Process, State, service_cert
 from hypercell.errors import Code, HypercellError
 from hypercell.roles import command_for
+from hypercell.security.credentials import Credentials
 
 REGISTERED_ROLES = ("master", "rangeserver")  # these have a node in the catalog while they live
 
@@ -25,6 +26,7 @@ class Plan:
     settings: dict[str, str]
     dfs: str
     restart: bool
+    assignments: list[str]  # the values of `--set`, which also override the file when it is read again
 
     @property
     def origin(self) -> str:
@@ -36,7 +38,8 @@ class Plan:
         return self.directory / "logs" / f"{name}.log"
 
     def command(self, process: Process, origin: str) -> list[str]:
-        options = {"name": process.name, "listen": process.address}
+        options = {"name": process.name, "listen": process.address, "log": str(self.log_of(process.name))}
+        options["cert"] = self.state.cert  # even if empty, so that the environment has no say
         if process.role == "hyperspace":
             options["dir"] = str(self.directory / "hyperspace")
         elif process.role == "dfsbroker":
@@ -61,9 +64,16 @@ def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitS
     names += [("rangeserver", f"rs{number + 1}") for number in range(options.range_servers)]
     inner = [Process(role, name, held.enter_context(reserve())) for role, name in names]
     processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, Process("thriftbroker", "thriftbroker", thrift)]
-    state = State(VERSION, options.zookeeper or str(inner[0].address), processes)
+    state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
     dfs = options.dfs or str(options.dir / "storage")
-    return Plan(options.dir, state, settings, dfs if "://" in dfs else os.path.abspath(dfs), not options.no_restart)
+    dfs = dfs if "://" in dfs else os.path.abspath(dfs)
+    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set)
+
+
+def _cert_in(directory: Path) -> str:
+    """The folder alone turns TLS on, so that a missing file cannot turn it off."""
+    cert = service_cert(directory)
+    return str(Credentials(cert).path) if cert.parent.exists() else ""
 
 
 def _reserve_thrift_port(port: int, held: ExitStack) -> str:

@@ -1,18 +1,21 @@
 """DIR/run/cluster.json: what the last `hypercell up` started, and where it listens.
 
-    {"version": 1, "hyperspace": HOSTS, "processes": [{"role": ..., "name": ..., "address": ...}, ...]}
+    {"version": 1, "hyperspace": HOSTS, "processes": [{"role": ..., "name": ..., "address": ...}, ...],
+     "cert": the file with the services' certificate, or "" without TLS}
 
 It is written before any service starts, and does not change while the cluster runs.
 """
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import msgspec
 
 from hypercell.cli.pidfile import living
 from hypercell.errors import Code, Corrupt, HypercellError, require_version
+from hypercell.security.credentials import SERVICE_NAME, Credentials, find_credentials
 
 VERSION = 1
 SUPERVISOR = "supervisor"  # both its role and its name
@@ -31,9 +34,13 @@ class _Versioned(msgspec.Struct, frozen=True):
 class State(_Versioned, frozen=True):
     hyperspace: str
     processes: list[Process]
+    cert: str = ""
 
     def having(self, *roles: str) -> list[Process]:
         return [process for process in self.processes if process.role in roles]
+
+    def credentials(self) -> Credentials | None:
+        return Credentials(Path(self.cert)) if self.cert else None
 
     def address_of(self, role: str) -> str:
         return str(self.having(role)[0].address)
@@ -65,6 +72,24 @@ def hyperspace_of(dir: Path) -> str:
             f"no cluster is running in {dir}; start one with `hypercell up --dir {dir} --detach`",
         )
     return read_state(dir).hyperspace
+
+
+def locate(
+    dir: Path | None, hyperspace: str | None, cert: str | os.PathLike[str] | None
+) -> tuple[str, Credentials | None]:
+    """Return a client's way into a cluster. Whoever can read its directory may use the services' certificate."""
+    if dir is None:
+        return str(hyperspace), find_credentials(cert)
+    hosts, state = hyperspace_of(dir), read_state(dir)
+    if state.cert:
+        return hosts, find_credentials(cert) or state.credentials()
+    if cert:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"the cluster in {dir} runs without TLS, and takes no certificate")
+    return hosts, None
+
+
+def service_cert(directory: Path) -> Path:
+    return directory / "certs" / f"{SERVICE_NAME}.pem"
 
 
 def _path(directory: Path) -> Path:

@@ -12,7 +12,7 @@ from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import seniority
 from hypercell.catalog.records import MASTERS, MemberRecord
 from hypercell.cli.pidfile import PidFile, living
-from hypercell.cli.state import read_state
+from hypercell.cli.state import State, read_state
 from hypercell.errors import HypercellError
 
 ASK_SECONDS = 2  # past it, no master is known to be a standby
@@ -29,7 +29,7 @@ class _Row(NamedTuple):
 
 def print_status(directory: Path, *, as_json: bool) -> None:
     state = read_state(directory)
-    leader = asyncio.run(_active_master(state.hyperspace)) if living(directory, "master") else None
+    leader = asyncio.run(_active_master(state)) if living(directory, "master") else None
     rows = []
     for process in state.processes:
         pid = PidFile.of(directory, process.role, process.name).pid()
@@ -38,11 +38,11 @@ def print_status(directory: Path, *, as_json: bool) -> None:
     print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if as_json else _table(rows))
 
 
-async def _active_master(hyperspace: str) -> str | None:
+async def _active_master(state: State) -> str | None:
     """Ask the catalog, which can name even a master that is frozen. The oldest is the active one."""
     with contextlib.suppress(HypercellError, TimeoutError):
         async with asyncio.timeout(ASK_SECONDS):
-            catalog = await Connection.open(hyperspace, SESSION_SECONDS, ASK_SECONDS)
+            catalog = await Connection.open(state.hyperspace, SESSION_SECONDS, ASK_SECONDS, state.credentials())
             try:
                 masters = await catalog.get_each(MASTERS, await catalog.children(MASTERS), MemberRecord)
             finally:

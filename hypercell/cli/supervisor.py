@@ -1,4 +1,4 @@
-"""Starts a cluster's services, says when it is ready, restarts those that die, and stops them all."""
+"""Starts a cluster's services, says when it is ready, restarts those that die or all in turn, and stops them all."""
 
 from __future__ import annotations
 
@@ -9,11 +9,15 @@ import signal
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Coroutine
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from hypercell.cli.child import Child
+from hypercell.cli.config import chosen_settings
 from hypercell.cli.down import stop_services
 from hypercell.cli.plan import REGISTERED_ROLES, Plan
+from hypercell.cli.restart import report
+from hypercell.cli.rolling import Rolling
 from hypercell.cli.state import Process
 from hypercell.errors import Code, HypercellError
 from hypercell.settings import Settings
@@ -51,7 +55,8 @@ class Supervisor:
         self._audience = audience
         self._work = Tasks()  # ends before the services do
         self._keepers = Tasks()  # one for each service, which ends with it
-        self._started: dict[str, asyncio.Event] = {}
+        self.children: dict[str, Child] = {}  # the latest run of each service
+        self._roll_wanted = asyncio.Event()
         self._ready = False
         self._awaited = "hyperspace"  # what start-up is waiting for
         self._dead_origins: deque[str] = deque(maxlen=MAX_PENDING_EVICTIONS)
@@ -64,6 +69,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 loop.add_signal_handler(number, self._end, None)
+        loop.add_signal_handler(signal.SIGUSR1, self._roll_wanted.set)
         self._work.start(self._vital(self._lead()))
         self._work.start(self._vital(self._report_slow_start()))
         try:
@@ -95,6 +101,7 @@ class Supervisor:
             await client.evict(self._plan.origin)
             await self._launch(*REGISTERED_ROLES)
             await self._until_ready(client)
+            self._work.spawn(self._roll_when_wanted(client))
             await self._evict_the_dead(client)
 
     @contextlib.asynccontextmanager
@@ -102,8 +109,9 @@ class Supervisor:
         from hypercell.client.client import Client  # only now, so that it loads while the first services do
 
         for process in self._plan.state.having("hyperspace"):
-            await self._started[process.name].wait()
-        client = await Client.connect(self._plan.state.hyperspace, Settings(session_timeout=SESSION_SECONDS))
+            await self.children[process.name].started.wait()
+        state, settings = self._plan.state, Settings(session_timeout=SESSION_SECONDS)
+        client = await Client.connect(state.hyperspace, settings, credentials=state.credentials())
         try:
             yield client
         finally:
@@ -111,25 +119,28 @@ class Supervisor:
 
     async def _launch(self, *roles: str) -> None:
         for process in self._plan.state.having(*roles):
-            self._started[process.name] = asyncio.Event()
-            child = Child(self._plan, process)
-            await child.spawn()
-            self._keepers.start(self._vital(self._keep(process, child)))
+            await self.adopt(Child(self._plan, process))
+
+    async def adopt(self, child: Child) -> None:
+        await child.spawn()
+        self.children[child.process.name] = child
+        self._keepers.start(self._vital(self._keep(child.process, child)))
 
     async def _keep(self, process: Process, child: Child) -> None:
         pause = 0.0
         while True:
             began = time.monotonic()
-            how = await child.wait(self._started[process.name])
+            how = await child.wait()
             if self._outcome.done():
                 return
             if not self._ready:
                 raise HypercellError(Code.EXTERNAL, f"{process.name} {how} while starting: {child.last_words()}")
-            logger.warning("%s %s", process.name, how)
+            logger.log(logging.INFO if child.is_replaced else logging.WARNING, "%s %s", process.name, how)
             if process.role in REGISTERED_ROLES:
                 self._dead_origins.append(child.origin)
                 self._death.set()
-            if child.was_dismissed or not self._plan.restart:
+            if child.is_replaced or child.was_dismissed or not self._plan.restart:
+                child.forget()
                 return
             if time.monotonic() - began > MAX_BACKOFF_SECONDS:
                 pause = 0
@@ -147,12 +158,13 @@ class Supervisor:
                 pause = _longer(pause)
             else:
                 logger.info("restarted %s", process.name)
+                self.children[process.name] = child
                 return child
 
     async def _until_ready(self, client: Client) -> None:
-        for name, started in self._started.items():
+        for name, child in self.children.items():
             self._awaited = f"{name} to start"
-            await started.wait()
+            await child.started.wait()
         expected = {process.name for process in self._plan.state.having(*REGISTERED_ROLES)}
         self._awaited = "an active master"
         while True:
@@ -177,6 +189,20 @@ class Supervisor:
                 return
             self._audience.note(f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
         raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up waiting for {self._awaited} after {START_SECONDS} s")
+
+    async def _roll_when_wanted(self, client: Client) -> None:
+        directory = self._plan.directory
+        while await self._roll_wanted.wait():
+            try:
+                self._plan = replace(self._plan, settings=chosen_settings(directory, self._plan.assignments))
+                self._plan.state.credentials()  # a bad file must not cost a process
+                outcome = "done", await Rolling(self._plan, self, client).run()
+            except (HypercellError, OSError) as error:
+                logger.error("the rolling restart failed: %s", error)
+                outcome = "failed", error.cause if isinstance(error, HypercellError) else str(error)
+            self._roll_wanted.clear()
+            with contextlib.suppress(OSError):
+                report(directory, *outcome)
 
     async def _evict_the_dead(self, client: Client) -> None:
         """Delete their nodes from the catalog, so that no one waits for their sessions to time out."""

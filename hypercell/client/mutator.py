@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 
 from hypercell.backoff import Backoff
+from hypercell.catalog.partings import has_parted
 from hypercell.cells import Cells
 from hypercell.client.cluster import Cluster
 from hypercell.client.writequeue import WriteQueue
@@ -74,7 +76,13 @@ class Mutator:
         backoff = Backoff(self._cluster.timeout)
         while server := self._cluster.servers.live.get(ticket):
             try:
-                return await server.channel.call(SyncLog(ticket), backoff.patience)
+                await server.channel.call(SyncLog(ticket), backoff.patience)
+                return
             except Unavailable as error:
                 await backoff.pause(error)
-        raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {ticket} ended before it had synced its log")
+            except HypercellError as error:
+                if error.code is not Code.WRITE_IN_DOUBT:
+                    raise
+                break  # its successor has its port
+        if not await self._cluster.retry(partial(has_parted, self._cluster.catalog, ticket)):
+            raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {ticket} ended before it had synced its log")

@@ -27,7 +27,7 @@ class Grant(NamedTuple):
 
 
 class RightsRecord(Record, frozen=True):
-    grants: dict[str, dict[str, Right]] = {}
+    grants: dict[str, dict[str, Right]]
 
     @classmethod
     def of(cls, grants: list[Grant]) -> RightsRecord:
@@ -50,14 +50,15 @@ class Grants:
     def __init__(self, catalog: Connection, tasks: Tasks) -> None:
         self.reload = SharedRun(self._read, tasks)
         self._catalog = catalog
-        self._tasks = tasks
+        self._changed = asyncio.Event()
         self._rights: dict[str, Rights] = {}
+        tasks.spawn(self._follow())
 
     def of(self, user: str) -> Rights:
         return self._rights.get(user) or Rights(user, {})
 
     def admit(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
-        """Proceed at once if the copy allows it. No one is refused by a copy, so a grant holds as soon as it is made."""
+        """Proceed at once if the copy allows it. No one is refused by a copy, so a new grant holds at once."""
         try:
             check(self.of(user))
         except Denied:
@@ -74,16 +75,15 @@ class Grants:
 
     async def _read(self) -> None:
         await self._catalog.sync()
-        exists = RIGHTS[1:] in await self._catalog.children("", self._changed)
-        stored = await self._catalog.get(RIGHTS, RightsRecord, self._changed) if exists else None
+        exists = RIGHTS[1:] in await self._catalog.children("", self._changed.set)
+        stored = await self._catalog.get(RIGHTS, RightsRecord, self._changed.set) if exists else None
         self._rights = {user: Rights(user, held) for user, held in stored.record.grants.items()} if stored else {}
 
-    def _changed(self) -> None:
-        self._tasks.spawn(self._catch_up())
-
-    async def _catch_up(self) -> None:
-        while True:
+    async def _follow(self) -> None:
+        while await self._changed.wait():
+            self._changed.clear()
             try:
-                return await self.reload()
+                await self.reload()
             except Unavailable:
+                self._changed.set()
                 await asyncio.sleep(LONGEST_PAUSE_SECONDS)

@@ -1,0 +1,66 @@
+"""`hypercell certs`: a CA, the services' certificate, and one for each user, all in DIR/certs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from hypercell.cli.state import service_cert
+from hypercell.errors import Code, HypercellError
+from hypercell.security.certificates import Authority
+from hypercell.security.credentials import SERVICE_NAME
+from hypercell.security.rights import require_user_name
+
+AUTHORITY = "ca"
+SECRET, PUBLIC = 0o600, 0o644
+
+
+def make_certs(options: argparse.Namespace) -> None:
+    """Make what is missing. No file is ever replaced."""
+    service = service_cert(options.dir)
+    folder = service.parent
+    for name in options.users:
+        require_user_name(name)
+        if name.lower() in (AUTHORITY, SERVICE_NAME):
+            raise HypercellError(Code.INVALID_ARGUMENT, f"the name '{name}' is reserved")
+    for host in options.host:
+        if not host.isascii() or host.split() != [host]:
+            raise HypercellError(Code.INVALID_ARGUMENT, f"{host!r} is not a host name in ASCII, or an IP address")
+    if options.host and service.exists():
+        cause = f"{service} exists, and --host is only for a new one; delete it to have it issued again"
+        raise HypercellError(Code.ALREADY_EXISTS, cause)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    authority = _authority(folder)
+    for name in dict.fromkeys([SERVICE_NAME, *options.users]):
+        path = folder / f"{name}.pem"
+        if not path.exists():
+            _create(path, authority.issue(name, options.days, options.host), SECRET)
+        elif name != SERVICE_NAME or not options.users:
+            print(f"kept {path}; delete it to have it issued again")
+
+
+def _authority(folder: Path) -> Authority:
+    key, certificate = folder / f"{AUTHORITY}.key", folder / f"{AUTHORITY}.pem"
+    if key.exists() and certificate.exists():
+        return Authority.load(key, certificate)
+    if found := next(iter([*folder.glob("*.pem"), *folder.glob("*.key")]), None):
+        missing = certificate if key.exists() else key
+        cause = f"{folder} has {found.name} but no {missing.name}; put that back, or empty the folder for a new CA"
+        raise HypercellError(Code.FILE_NOT_FOUND, cause)
+    authority = Authority.new()
+    _create(key, authority.key_pem, SECRET)
+    _create(certificate, authority.certificate_pem, PUBLIC)
+    return authority
+
+
+def _create(path: Path, content: bytes, mode: int) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        try:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        except OSError:
+            path.unlink()
+            raise
+    print(f"made {path}")

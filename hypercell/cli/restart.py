@@ -1,0 +1,52 @@
+"""`hypercell restart`: asks the supervisor, by SIGUSR1, to replace each process in turn, and relays what it says.
+
+The supervisor appends to DIR/run/restart.log. Each line is a JSON pair: "note", "done" or "failed", and a text.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import signal
+import time
+from pathlib import Path
+
+from hypercell.cli.pidfile import PidFile
+from hypercell.cli.state import SUPERVISOR, hyperspace_of
+from hypercell.errors import Code, HypercellError
+
+POLL_SECONDS = 0.05
+
+
+def restart(directory: Path) -> None:
+    """If this is interrupted the restart goes on, and running it again follows that one."""
+    hyperspace_of(directory)
+    supervisor = PidFile.of(directory, SUPERVISOR, SUPERVISOR)
+    with _progress_file(directory).open("a+b") as progress:
+        try:
+            fcntl.flock(progress, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HypercellError(Code.BUSY, f"another `hypercell restart` is at work on {directory}") from None
+        progress.truncate(0)
+        progress.seek(0)
+        supervisor.signal(signal.SIGUSR1)
+        while True:
+            alive = supervisor.is_held()
+            for kind, text in map(json.loads, progress.readlines()):
+                if kind == "failed":
+                    raise HypercellError(Code.EXTERNAL, text)
+                print(text, flush=True)
+                if kind == "done":
+                    return
+            if not alive:
+                raise HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")
+            time.sleep(POLL_SECONDS)
+
+
+def report(directory: Path, kind: str, text: str) -> None:
+    with _progress_file(directory).open("ab", buffering=0) as progress:
+        progress.write(json.dumps([kind, text]).encode() + b"\n")
+
+
+def _progress_file(directory: Path) -> Path:
+    return directory / "run" / "restart.log"

@@ -1,0 +1,60 @@
+"""`hypercell grant`, `hypercell revoke` and `hypercell rights`."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+
+from hypercell.catalog.paths import resolve
+from hypercell.cli.members import call_cluster
+from hypercell.client.client import Client
+from hypercell.errors import Code, HypercellError
+from hypercell.security.rights import Rights
+from idl.access import Right
+
+
+def grant(options: argparse.Namespace) -> None:
+    user, namespace = options.user, resolve("/", options.namespace)
+
+    async def work(client: Client) -> None:
+        await client.set_right(user, namespace, Right[options.right.upper()])
+        await _tell_outcome(client, user, namespace)
+        if not await client.namespace_exists(namespace):
+            print(f"there is no namespace {namespace} yet")
+
+    asyncio.run(call_cluster(options, work))
+
+
+def revoke(options: argparse.Namespace) -> None:
+    user, namespace = options.user, resolve("/", options.namespace)
+
+    async def work(client: Client) -> None:
+        granted = [each.namespace for each in await client.grants() if each.user == user]
+        await client.set_right(user, namespace, None)  # even so, since an earlier try may have been cut short
+        if namespace not in granted:
+            cause = f"{user} was granted nothing on {namespace}; its grants are on {', '.join(granted) or 'nothing'}"
+            raise HypercellError(Code.NOTHING_TO_DO, cause)
+        await _tell_outcome(client, user, namespace)
+
+    asyncio.run(call_cluster(options, work))
+
+
+def list_rights(options: argparse.Namespace) -> None:
+    async def work(client: Client) -> None:
+        for user, right, namespace in await client.grants():
+            print(user, right.name.lower(), namespace, sep="\t")
+
+    asyncio.run(call_cluster(options, work))
+
+
+async def _tell_outcome(client: Client, user: str, namespace: str) -> None:
+    """A grant on a namespace above may still give more than was meant."""
+    try:
+        granted = {each.namespace: each.right for each in await client.grants() if each.user == user}
+    except HypercellError as error:
+        if error.code is not Code.ACCESS_DENIED:  # as when an admin has given up its own last right
+            raise
+        granted = {}
+    held = max((right for right in Right if Rights(user, granted).allows(right, namespace)), default=None)
+    inherited = ", from a namespace above" if held and held != granted.get(namespace) else ""
+    print(f"{user} has {f'the {held.name.lower()} right' if held else 'no right'} on {namespace}{inherited}")
