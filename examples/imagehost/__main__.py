@@ -1,0 +1,78 @@
+"""Start a Hypercell cluster and the image host, and stop both on Ctrl-C."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import waitress
+
+from examples.imagehost.app import DAY, create_app
+from examples.imagehost.uploads import MAX_UPLOAD_BYTES
+
+HYPERCELL = Path(sys.executable).with_name("hypercell")
+THREADS = 8
+
+
+def main() -> None:
+    options = _parser().parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with contextlib.ExitStack() as held:
+        host, _, port = (options.thrift or held.enter_context(_cluster(options.dir))).rpartition(":")
+        app = create_app(host, int(port), lifetime=options.lifetime, link_lifetime=options.link_lifetime)
+        # Up to twice the limit, it is the application that refuses an upload, and says why.
+        server = waitress.create_server(
+            app, host="127.0.0.1", port=options.port, threads=THREADS, max_request_body_size=2 * MAX_UPLOAD_BYTES
+        )
+        print(f"The image host is at http://127.0.0.1:{server.effective_port}", flush=True)
+        server.run()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m examples.imagehost", description=__doc__)
+    parser.add_argument("--port", type=int, default=8000, help="0 picks a free one (default: %(default)s)")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--dir", default="data/imagehost", help="the cluster's directory (default: %(default)s)")
+    where.add_argument("--thrift", metavar="HOST:PORT", help="use this broker, and start no cluster")
+    seconds = {"metavar": "SECONDS", "type": _seconds}
+    parser.add_argument(
+        "--lifetime", default=DAY, help="of a new account's temporary images (default: a day)", **seconds
+    )
+    parser.add_argument("--link-lifetime", default=7 * DAY, help="of short links (default: a week)", **seconds)
+    return parser
+
+
+def _seconds(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) <= 3650 * DAY):
+        raise argparse.ArgumentTypeError(f"must be from 1 second to 10 years, not '{text}'")
+    return int(text)
+
+
+@contextlib.contextmanager
+def _cluster(directory: str) -> Iterator[str]:
+    """Give the address of its Thrift broker."""
+    up = [HYPERCELL, "up", "--dir", directory, "--thrift-port", "0", "--monitor-port", "0"]
+    with subprocess.Popen(up, stdout=subprocess.PIPE, text=True, start_new_session=True) as supervisor:
+        try:
+            assert supervisor.stdout
+            print(ready := supervisor.stdout.readline(), end="")
+            if not ready:
+                sys.exit(1)  # it has said why
+            yield ready.removeprefix("ready: Thrift at ").partition(",")[0]
+        finally:
+            supervisor.terminate()
+            supervisor.wait()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:
+        sys.exit(f"imagehost: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,49 @@
+"""Decides whether some bytes are an image, and makes its thumbnail. What a browser says of them is ignored."""
+
+from __future__ import annotations
+
+import io
+import threading
+from dataclasses import dataclass
+
+from PIL import Image, ImageOps
+
+from examples.imagehost.refusal import Refusal
+
+FORMATS = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}  # SVG can hold scripts
+MAX_UPLOAD_BYTES = 16 * 2**20
+MAX_PIXELS = 30_000_000  # a small file can claim a huge picture
+THUMBNAIL_SIZE = (480, 480)
+
+_decoders = threading.BoundedSemaphore(2)  # each may take a few hundred megabytes
+
+
+@dataclass(frozen=True)
+class Upload:
+    original: bytes
+    thumbnail: bytes  # a JPEG
+    media_type: str
+    width: int
+    height: int
+
+
+def examine(data: bytes) -> Upload:
+    try:
+        with _decoders, Image.open(io.BytesIO(data), formats=[*FORMATS]) as picture:
+            width, height = picture.size
+            if width * height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            media_type = FORMATS.get(str(picture.format), FORMATS["JPEG"])  # a camera's MPO is a JPEG and more
+            return Upload(data, _thumbnail(picture), media_type, width, height)
+    except Image.DecompressionBombError:
+        raise Refusal(f"An image may have at most {MAX_PIXELS // 10**6} megapixels.") from None
+    except Exception as error:  # a decoder that is given hostile bytes can raise nearly anything
+        raise Refusal("That is not a JPEG, PNG, GIF or WebP image, or it is damaged.") from error
+
+
+def _thumbnail(picture: Image.Image) -> bytes:
+    picture.thumbnail(THUMBNAIL_SIZE)
+    small = ImageOps.exif_transpose(picture).convert("RGBA")
+    flat = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small).convert("RGB")
+    flat.save(encoded := io.BytesIO(), "JPEG", quality=80)
+    return encoded.getvalue()
