@@ -71,7 +71,7 @@ async def merge(range: Range, group: Group, run: slice) -> int:
     complete = run.start == 0
     for store in stores:
         await store.load()
-    cursors: list[Cursor] = [store.cursor(counted=False) for store in stores]
+    cursors: list[Cursor] = [store.cursor(counted=False, is_bulk=True) for store in stores]
     sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
     async with new_files(range) as written:
         if output := await rewrite(range, group, sources, interruptible=True):

@@ -30,9 +30,7 @@ class Memory:
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells
         self.indexes += indexes
-        cached = self.blocks.size
-        self.blocks.resize(self.budget - self.cells - self.indexes)
-        self._displaced += cached - self.blocks.size
+        self._displaced += self.blocks.resize(self.budget - self.cells - self.indexes)
         if self._displaced > DISPLACED_BYTES:  # cell caches are mapped apart, and cannot use the room that blocks left
             self._displaced = 0
             return_free_memory()

@@ -11,7 +11,7 @@ from hypercell.kernels.blockreader import Block, StoreCursor
 from hypercell.kernels.merge import Cursor
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
-from hypercell.limits import KIB, MIB
+from hypercell.limits import MIB
 from hypercell.positions import after_row
 from idl.rangeserver import Interval, Page, Progress
 from rangeserver.range import Range
@@ -20,9 +20,9 @@ from rangeserver.store.feeder import Feeder
 
 T = TypeVar("T")
 
-READ_AHEAD_BYTES = MIB  # for each store of a scan
-INLINE_DECODE_BYTES = 512 * KIB  # a larger block is decoded off the event loop
-BLOCKS_PER_TURN = 8  # then other requests go first
+READ_AHEAD_BYTES = MIB  # of cells, for each store of a scan; a larger block is decoded off the event loop
+BLOCKS_PER_TURN = 8
+BULK_CELLS = 1000  # a scan that asks for more after this many is taken to go on for long
 
 
 class Snapshot:
@@ -41,15 +41,18 @@ class Snapshot:
         self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
     ) -> T | Coroutine[Any, Any, T]:
         """Return the result of one page; at once, with no task, if all that it needs is in memory."""
-        cursors = self.cursors(selection.families, _only_row(intervals))
+        is_bulk = progress is not None and progress.cells_returned >= BULK_CELLS and len(intervals) == 1
+        cursors = self.cursors(selection.families, _only_row(intervals), is_bulk)
         if cursors is None:
             return self._load_and_read(selection, intervals, progress, result)
         page_size = self.range.host.settings.scan_page_size
         scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
         hungry = scan.run()
-        return result(scan) if scan.finished else _finish(self.range, scan, hungry, result)
+        if scan.finished:
+            return result(scan)
+        return _finish(self.range, scan, hungry, Feeder(READ_AHEAD_BYTES, is_bulk), result)
 
-    def cursors(self, families: list[int], row: bytes | None) -> list[Cursor] | None:
+    def cursors(self, families: list[int], row: bytes | None, is_bulk: bool = False) -> list[Cursor] | None:
         """Open the sources that may hold these families, of one row if it is given. None until they are `load`ed."""
         cursors: list[Cursor] = []
         for group in self.groups:
@@ -59,7 +62,7 @@ class Snapshot:
                 if not store.loaded:
                     return None
                 if row is None or store.index.may_hold(row, families):
-                    cursors.append(store.cursor())
+                    cursors.append(store.cursor(is_bulk=is_bulk))
             for cache in self.caches:
                 if cursor := cache.cursor(group.number):
                     cursors.append(cursor)
@@ -92,13 +95,18 @@ def _only_row(intervals: list[Interval]) -> bytes | None:
     return row if end <= after_row(row) else None
 
 
-async def _finish(range: Range, scan: Scan, hungry: StoreCursor | None, result: Callable[[Scan], T]) -> T:
-    feeder, fed = Feeder(READ_AHEAD_BYTES), 0
+async def _finish(
+    range: Range, scan: Scan, hungry: StoreCursor | None, feeder: Feeder, result: Callable[[Scan], T]
+) -> T:
+    """Other requests go first after each millisecond or so: a run of the kernel, or the decoding of a few blocks."""
+    fed = 0
     while not scan.finished:
         if hungry:
-            hungry.feed(await cached_block(feeder, hungry.store, hungry.needs))
-            fed += 1
-        if not hungry or fed % BLOCKS_PER_TURN == 0:
+            blocks = await _blocks_from(feeder, hungry.store, hungry.needs)
+            hungry.feed(*blocks)
+            fed += len(blocks)
+        if not hungry or fed >= BLOCKS_PER_TURN:
+            fed = 0
             await asyncio.sleep(0)
         range.load += 1
         hungry = scan.run()
@@ -107,15 +115,17 @@ async def _finish(range: Range, scan: Scan, hungry: StoreCursor | None, result: 
 
 async def cached_block(feeder: Feeder, store: CellStore, number: int) -> Block:
     """Return a block from the block cache, or read it into there."""
-    if block := store.blocks.get(number):
-        return block
-    await feeder.fetch(store, number)
-    if store.extent(number).cell_bytes <= INLINE_DECODE_BYTES:
-        block = feeder.decode(store, number)
-    else:
-        block = await asyncio.to_thread(feeder.decode, store, number)
-    store.keep(number, block)
-    return block
+    return (await _blocks_from(feeder, store, number))[0]
+
+
+async def _blocks_from(feeder: Feeder, store: CellStore, first: int) -> list[Block]:
+    if block := store.blocks.get(first):
+        return [block]
+    run = await feeder.fetch(store, first)
+    blocks = run.decode() if run.cell_bytes <= READ_AHEAD_BYTES else await asyncio.to_thread(run.decode)
+    for number, block in enumerate(blocks, first):
+        store.keep(number, block, feeder.is_bulk or len(blocks) > 1)
+    return blocks
 
 
 async def warm(range: Range) -> None:

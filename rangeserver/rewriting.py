@@ -22,10 +22,12 @@ from idl.figures import Contents
 from rangeserver.layout import Group, rules_between
 from rangeserver.range import Range
 from rangeserver.store.encoder import StoreEncoder
-from rangeserver.store.feeder import Feeder
+from rangeserver.store.feeder import Feeder, Run
 
-READ_AHEAD_BYTES = MIB  # for each source
-WRITE_BYTES = 4 * MIB  # in one append
+READ_AHEAD_BYTES = 8 * MIB  # of cells, for all sources together
+STEP_BYTES = 2 * MIB  # of cells, for which the kernel works at a stretch; and the most to read of one source
+WRITE_BYTES = MIB  # an append holds the event loop while it is copied, so it is sent once it has this much
+TRIM_BYTES = 4 * MIB  # after writing a larger file, free memory goes back to the system
 
 
 class Sources(NamedTuple):
@@ -40,29 +42,32 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
     """Return the new file, durable but not yet in the catalog; None if nothing was left to keep."""
     cursors, first, last, complete_at = sources
     rules = range.record.rules if complete_at else rules_between(range.record.rules, first, last)
-    encoder, feeder = StoreEncoder(group.format, group.indexes), Feeder(READ_AHEAD_BYTES)
+    encoder = StoreEncoder(group.format, group.indexes)
+    feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // len(cursors)), is_bulk=True)
     now, out = complete_at or last, encoder.builder
     kernel = Rewrite(cursors, Retention(rules), now, complete_at is not None, range.start, range.end, out)
 
-    def work() -> StoreCursor | None:
+    def work(hungry: StoreCursor | None, run: Run | None) -> StoreCursor | None:
         """Go on, on another thread, until there is something to read or to write."""
-        while not kernel.finished and encoder.ready_bytes < WRITE_BYTES:
-            if (hungry := kernel.run()) and not feeder.try_feed(hungry):
+        if hungry and run:
+            hungry.feed(*run.decode())
+        while True:
+            hungry = kernel.run(STEP_BYTES)
+            encoder.collect()
+            if hungry or kernel.finished or encoder.ready_bytes >= WRITE_BYTES:
                 return hungry
-            if kernel.has_block:
-                encoder.end_block()
-        return None
 
     path = range.host.new_store_path(range.table)
     file: FileWriter | None = None
+    hungry: StoreCursor | None = None
     try:
         while not kernel.finished:
             range.require_open()
             if interruptible and range.interruptions:
                 raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
-            if hungry := await asyncio.to_thread(work):
-                await feeder.fetch(hungry.store, hungry.needs)
-            elif encoder.ready_bytes:
+            run = await feeder.fetch(hungry.store, hungry.needs) if hungry else None
+            hungry = await asyncio.to_thread(work, hungry, run)
+            if encoder.ready_bytes >= (1 if kernel.finished else WRITE_BYTES):
                 file = file or await range.host.storage.create(path)
                 await file.append(encoder.take())
         if file is None:
@@ -78,11 +83,11 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
         raise
     finally:
         encoder.close()
-    if encoder.size > WRITE_BYTES:
+    if encoder.size > TRIM_BYTES:
         await asyncio.to_thread(return_free_memory)
     times = out.least_timestamp, out.greatest_timestamp
-    sizes = encoder.size, encoder.index_offset, encoder.cell_bytes
-    contents = Contents(encoder.cells, encoder.key_bytes, encoder.value_bytes)
+    sizes = encoder.size, encoder.index_offset, out.cell_bytes
+    contents = Contents(out.cells, out.key_bytes, out.value_bytes)
     return StoreFile(path, *sizes, first, last, *times, indexes=group.indexes, contents=contents)
 
 

@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from hypercell.kernels.buffer cimport Buffer
+from hypercell.kernels.blockmessage cimport PARTS, Message
+from hypercell.kernels.buffer cimport Buffer, Slice
 from hypercell.kernels.cell cimport Cell
 from hypercell.kernels.terms cimport Terms
 
@@ -10,24 +11,27 @@ cdef enum:
     CELL_BITS = 24  # a place in a cell store is the number of a block, then this many bits for a cell in it
 
 
-cdef struct Strings:
-    Buffer offsets
-    Buffer data
-
-
 @cython.final
 cdef class BlockBuilder:
-    cdef readonly size_t count, size  # of the block so far; the size is that of its cells, packed
-    cdef readonly int64_t least_timestamp, greatest_timestamp  # of all blocks so far
+    cdef readonly size_t cells, cell_bytes  # of all blocks so far; the bytes are those of the cells when packed
+    cdef readonly size_t key_bytes, value_bytes
+    cdef readonly int64_t least_timestamp, greatest_timestamp
     cdef size_t block_size, block_number
+    cdef size_t count, size  # of the block so far
     cdef Terms terms
     cdef double bits_per_key
     cdef int probes
     cdef bint by_family
-    cdef Strings rows, qualifiers, values
-    cdef Buffer families, timestamps, revisions, ops, orders
-    cdef Buffer key_hashes
-    cdef Cell last  # points into the columns
+    cdef bytes model
+    cdef Slice head  # the metadata of `model`
+    cdef Message places  # in it
+    cdef Buffer parts[PARTS]
+    cdef Buffer key_hashes, filter
+    cdef Cell last  # points into the parts
+    cdef Buffer blocks, entries, sizes  # ready to be taken
 
     cdef int add(self, const Cell* cell) except -1 nogil
-    cdef bytes index_entry(self)
+    cdef int end_block(self) except -1 nogil
+    cdef int write_entry(self) except -1 nogil
+    cdef int write_message(self) except -1 nogil
+    cdef size_t write_part(self, Slice part) except? 0 nogil

@@ -1,9 +1,12 @@
 """Reads a cell store: its block index, its decoded blocks, and a cursor over them."""
 
 cimport cython
-from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint8_t, uint16_t
+from libc.stdlib cimport free
 
+from hypercell.kernels.block cimport Columns, decode_columns, search_block, string_at, view_at
+from hypercell.kernels.blockmessage cimport ZSTD, Message, parse_message
 from hypercell.kernels.bloom cimport bloom_may_hold, hash_key
 from hypercell.kernels.buffer cimport Buffer, Slice, bytes_of, extend, release, slice_at, slice_of
 from hypercell.kernels.cell cimport Cell, compare_columns, packed_size, position, take_cell, view_cell
@@ -12,100 +15,91 @@ from hypercell.kernels.merge cimport DONE, READY, UNPLACED, WAITING, Cursor
 from hypercell.errors import Corrupt
 
 
-cdef struct ArrowArray:  # the leading fields of Arrow's C data interface
-    int64_t length
-    int64_t null_count
-    int64_t offset
-    int64_t n_buffers
-    int64_t n_children
-    const void** buffers
-    ArrowArray** children
+cdef enum:
+    BULK_BLOCKS = 16  # a bulk reader takes up to this many from the cache at once, and so takes the GIL less often
 
 
-cdef struct Strings:
-    const int32_t* offsets
-    const uint8_t* data
+cdef extern from "Python.h":  # a list that no one changes may be read without the GIL
+    PyObject* item_of "PyList_GET_ITEM"(PyObject*, Py_ssize_t) nogil
 
 
 @cython.final
 cdef class Block:
-    """A view of a record batch that has the cell store's schema and has been validated."""
+    """One block, decoded and known to be valid."""
 
-    cdef readonly size_t memory
-    cdef public bint used  # set by each read, and cleared by the block cache
-    cdef object owner
-    cdef readonly int count
-    cdef Strings rows, qualifiers, values
-    cdef const uint8_t* families
-    cdef const int64_t* timestamps
-    cdef const int64_t* revisions
-    cdef const uint8_t* ops
-    cdef const uint8_t* orders
+    cdef public bint used  # set by a read that may well come again, and cleared by the block cache
+    cdef Columns columns
 
-    def __cinit__(self, batch):
-        _, self.owner = batch.__arrow_c_array__()
-        cdef ArrowArray* array = <ArrowArray*>PyCapsule_GetPointer(self.owner, "arrow_array")
-        if array.n_children != 8 or array.length < 1 or any(array.children[i].offset for i in range(8)):
-            raise ValueError("the record batch is not a block of cells")
-        self.count, self.memory = array.length, batch.get_total_buffer_size()
-        self.rows = strings_of(array.children[0])
-        self.families = <const uint8_t*>array.children[1].buffers[1]
-        self.qualifiers = strings_of(array.children[2])
-        self.timestamps = <const int64_t*>array.children[3].buffers[1]
-        self.values = strings_of(array.children[4])
-        self.revisions = <const int64_t*>array.children[5].buffers[1]
-        self.ops = <const uint8_t*>array.children[6].buffers[1]
-        self.orders = <const uint8_t*>array.children[7].buffers[1]
+    def __dealloc__(self):
+        free(self.columns.memory)
+
+    @property
+    def memory(self):
+        return self.columns.memory_size
+
+    @property
+    def count(self):
+        return self.columns.count
 
     def row_at(self, int at):
-        if not 0 <= at < self.count:
+        if not 0 <= at < self.columns.count:
             raise IndexError(at)
-        return bytes_of(string_at(self.rows, at))
+        return bytes_of(string_at(self.columns.rows, at))
 
     def find(self, bytes row):
         """Return how many cells lie before `row`."""
         cdef Cell key = position(slice_of(row), 0, slice_at(NULL, 0))
-        return self.search(0, &key)
+        return search_block(&self.columns, 0, &key)
 
     def row_sizes(self):
         """Return the bytes of packed cells in each row."""
         cdef Cell cell
         cdef int at
         sizes = {}
-        for at in range(self.count):
-            self.view(at, &cell)
+        for at in range(self.columns.count):
+            view_at(&self.columns, at, &cell)
             row = bytes_of(cell.row)
             sizes[row] = sizes.get(row, 0) + packed_size(&cell)
         return sizes
 
-    cdef inline void view_column(self, int at, Cell* cell) noexcept nogil:
-        cell.row, cell.qualifier = string_at(self.rows, at), string_at(self.qualifiers, at)
-        cell.family, cell.op = self.families[at], self.ops[at]
 
-    cdef inline void view(self, int at, Cell* cell) noexcept nogil:
-        self.view_column(at, cell)
-        cell.value, cell.order = string_at(self.values, at), self.orders[at]
-        cell.timestamp, cell.revision = self.timestamps[at], self.revisions[at]
-
-    cdef int search(self, int low, const Cell* key) noexcept nogil:
-        cdef int high = self.count, middle
-        cdef Cell cell
-        while low < high:
-            middle = low + (high - low) // 2
-            self.view_column(middle, &cell)
-            if compare_columns(&cell, key) < 0:
-                low = middle + 1
-            else:
-                high = middle
-        return low
-
-
-cdef inline Strings strings_of(const ArrowArray* array) noexcept:
-    return Strings(<const int32_t*>array.buffers[1], <const uint8_t*>array.buffers[2])
+def decode_blocks(const uint8_t[::1] data, list sizes not None):
+    """Decode neighbouring blocks, without the GIL. Return those before the first that is not valid."""
+    cdef list blocks = [Block.__new__(Block) for _ in sizes]
+    cdef PyObject* listed = <PyObject*>blocks
+    cdef Slice rest = slice_at(&data[0], len(data)) if len(data) else slice_at(NULL, 0)
+    cdef Buffer storage = Buffer(NULL, 0, 0)
+    cdef Py_ssize_t done = 0, count = len(sizes)
+    cdef size_t* size = <size_t*>extend(&storage, count * sizeof(size_t))
+    try:
+        for number in range(count):
+            size[number] = sizes[number]
+        with nogil:
+            while done < count and size[done] <= rest.size:
+                if not decode_columns(slice_at(rest.data, size[done]), &(<Block>item_of(listed, done)).columns):
+                    break
+                rest = slice_at(rest.data + size[done], rest.size - size[done])
+                done += 1
+    finally:
+        release(&storage)
+    return blocks[:done]
 
 
-cdef inline Slice string_at(Strings strings, int at) noexcept nogil:
-    return slice_at(strings.data + strings.offsets[at], strings.offsets[at + 1] - strings.offsets[at])
+def is_zstd(const uint8_t[::1] data):
+    """Whether this starts with a block that `decode_blocks` cannot take as it is."""
+    cdef Message message
+    return len(data) and parse_message(slice_at(&data[0], len(data)), &message) and message.codec == ZSTD
+
+
+def block_sizes(const uint8_t[::1] data):
+    """Return the size of each block of a stream, up to the first thing that is not one."""
+    cdef Py_ssize_t at = 0
+    cdef Message message
+    sizes = []
+    while at < len(data) and parse_message(slice_at(&data[at], len(data) - at), &message):
+        sizes.append(message.body.data + message.body.size - &data[at])
+        at += sizes[-1]
+    return sizes
 
 
 @cython.final
@@ -183,58 +177,74 @@ cdef class BlockIndex:
 
 @cython.final
 cdef class StoreCursor(Cursor):
-    """Takes its blocks from `cached`. When the one that it `needs` is not there, it must be fed."""
+    """Takes its blocks from those that it was fed last, or from `cached`. Failing both, it `needs` to be fed."""
 
     cdef readonly object store  # for whoever feeds it
     cdef readonly Py_ssize_t needs
     cdef BlockIndex index
     cdef dict cached
-    cdef Block block, fed
     cdef bint counted  # among the hits and misses of the block cache
+    cdef bint is_bulk  # then its reads are no reason to keep a block
+    cdef list blocks  # neighbours, from `first` up to `stop`
+    cdef Py_ssize_t first, stop
+    cdef const Columns* columns  # of the one that it is in
     cdef int at
     cdef const Cell* key  # to find in the block that it waits for; NULL for that block's first cell
 
-    def __cinit__(self, store, BlockIndex index not None, dict cached not None, bint counted=True):
-        self.store, self.index, self.cached, self.counted = store, index, cached, counted
+    def __cinit__(self, store, BlockIndex index not None, dict cached not None, bint counted=True, bint is_bulk=False):
+        self.store, self.index, self.cached, self.counted, self.is_bulk = store, index, cached, counted, is_bulk
 
-    def feed(self, Block block not None):
-        self.fed = block
+    def feed(self, *blocks):
+        """Give it the block that it needs, and any that follow."""
+        if self.state != WAITING:
+            raise ValueError("the cursor needs no block")
+        self.blocks = [<Block?>block for block in blocks]
+        self.first, self.stop = self.needs, min(self.needs + len(blocks), self.index.count)
+        self.index.block_misses += self.counted * len(blocks)
 
     cdef void advance(self) noexcept nogil:
         self.at += 1
-        if self.at < self.block.count:
-            self.block.view(self.at, &self.cell)
+        if self.at < self.columns.count:
+            view_at(self.columns, self.at, &self.cell)
         else:
-            self.wait_for(self.needs + 1, NULL)
+            self.go_to(self.needs + 1, NULL)
 
     cdef void seek(self, const Cell* key) noexcept nogil:
         if self.state == UNPLACED:
-            self.wait_for(self.index.search(0, key), key)
+            self.go_to(self.index.search(0, key), key)
             return
-        self.at = self.block.search(self.at, key)
-        if self.at < self.block.count:
-            self.block.view(self.at, &self.cell)
+        self.at = search_block(self.columns, self.at, key)
+        if self.at < self.columns.count:
+            view_at(self.columns, self.at, &self.cell)
         else:
-            self.wait_for(self.index.search(self.needs + 1, key), key)
+            self.go_to(self.index.search(self.needs + 1, key), key)
 
-    cdef void wait_for(self, Py_ssize_t block, const Cell* key) noexcept nogil:
+    cdef void go_to(self, Py_ssize_t block, const Cell* key) noexcept nogil:
         self.needs, self.key = block, key
         self.state = WAITING if block < self.index.count else DONE
+        if block < self.stop:
+            self.columns = &(<Block>item_of(<PyObject*>self.blocks, block - self.first)).columns
+            self.at = search_block(self.columns, 0, key) if key else 0
+            if self.at < self.columns.count:
+                view_at(self.columns, self.at, &self.cell)
+                self.state = READY
 
     cdef bint wake(self) except -1:
-        cdef Block block = self.fed
-        if block is None:
-            block = self.cached.get(self.needs)
-            if block is None:
-                return False
-            block.used = True
-            self.index.block_hits += self.counted
-        else:
-            self.index.block_misses += self.counted
-        self.block, self.fed = block, None
-        self.at = block.search(0, self.key) if self.key else 0
-        if self.at == block.count:
+        if self.needs >= self.stop and not self.take_cached():
+            return False
+        self.go_to(self.needs, self.key)
+        if self.state != READY:
             raise Corrupt(f"the cell store {self.store.path} is damaged: a block ends before its index entry")
-        block.view(self.at, &self.cell)
-        self.state = READY
+        return True
+
+    cdef bint take_cached(self) except -1:
+        cdef Block block = self.cached.get(self.needs)
+        if block is None:
+            return False
+        block.used |= not self.is_bulk
+        self.blocks, self.first, self.stop = [block], self.needs, self.needs + 1
+        while self.is_bulk and len(self.blocks) < BULK_BLOCKS and (block := self.cached.get(self.stop)) is not None:
+            self.blocks.append(block)
+            self.stop += 1
+        self.index.block_hits += self.counted * len(self.blocks)
         return True

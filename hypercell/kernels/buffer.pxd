@@ -1,7 +1,7 @@
 # Byte strings that the kernels borrow (Slice) or own (Buffer).
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy
 
@@ -34,6 +34,24 @@ cdef inline Slice slice_of(bytes data) except *:
 
 cdef inline bytes bytes_of(Slice text):
     return PyBytes_FromStringAndSize(<const char*>text.data, text.size)
+
+
+cdef inline uint16_t load16(const uint8_t* data) noexcept nogil:
+    cdef uint16_t word
+    memcpy(&word, data, sizeof(word))
+    return word
+
+
+cdef inline uint32_t load32(const uint8_t* data) noexcept nogil:
+    cdef uint32_t word
+    memcpy(&word, data, sizeof(word))
+    return word
+
+
+cdef inline uint64_t load64(const uint8_t* data) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, data, sizeof(word))
+    return word
 
 
 cdef inline int compare_slices(Slice a, Slice b) noexcept nogil:

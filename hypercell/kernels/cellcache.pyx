@@ -13,9 +13,11 @@ from libc.string cimport memcpy, memmove
 from hypercell.kernels.arena cimport Arena, allocate, free_arena
 from hypercell.kernels.buffer cimport Slice, bytes_of, slice_of
 from hypercell.kernels.cell cimport (
-    DELETE_ROW, Cell, Header, compare_cells, compare_columns, packed_size, position, take_cell, view_cell,
+    DELETE_ROW, DELETE_VERSION, Cell, Header, compare_cells, compare_columns, packed_size, position, take_cell,
+    view_cell,
 )
 from hypercell.kernels.merge cimport DONE, READY, Cursor
+from hypercell.kernels.tally cimport Tally, has_tally, start_tally, sum_since, tally_of
 from hypercell.kernels.terms cimport Terms
 
 
@@ -24,6 +26,7 @@ cdef extern from *:
     /* GCC takes a function that only prefetches for one without effect, and drops the calls to it. */
     #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
     """
+    ctypedef unsigned long long uint128_t "unsigned __int128"
     uint64_t __builtin_bswap64(uint64_t) nogil
     void prefetch(const void*) nogil
 
@@ -31,6 +34,7 @@ cdef extern from *:
 cdef enum:
     FANOUT = 32
     PREFETCH_SLOTS = 8  # records lie in the order of arrival, so a scan asks for them ahead of time
+    WINDOW = 16  # cells whose leaves are looked up together, so that their cache misses overlap
 
 
 cdef struct Slot:
@@ -42,6 +46,7 @@ cdef struct Slot:
 cdef struct Node:
     int count
     Node* next  # the leaf after this one
+    uint64_t split_at  # the tree's count when it last gave slots away
     Slot slots[FANOUT]
 
 
@@ -62,12 +67,20 @@ cdef struct Target:
     bint by_column  # whether `cell` is only a position
 
 
+cdef struct Arrival:  # a cell on its way in
+    Cell cell
+    Target target
+    Tree* tree  # NULL for a cell of no group, and for a row delete
+    Node* leaf  # where it belonged when the tree had `count_seen` slots, or NULL
+    uint64_t count_seen
+
+
 @cython.final
 cdef class CellCache:
     cdef Arena arena
     cdef Terms terms  # its secondary indexes, whose places are the addresses of records; None if it has none
     cdef readonly size_t size  # bytes of packed cells
-    cdef readonly size_t cells, key_bytes, value_bytes
+    cdef readonly size_t cells, deletes, key_bytes, value_bytes
     cdef readonly int64_t first_revision, last_revision  # 0 while empty
     cdef Tree* trees
     cdef int group_count
@@ -97,26 +110,15 @@ cdef class CellCache:
     def insert(self, bytes packed):
         """Add stamped cells. A row delete goes to every group, and a cell of no group is ignored."""
         cdef Slice rest = slice_of(packed)
-        cdef const uint8_t* source = rest.data
-        cdef uint8_t* record
-        cdef Cell cell
-        cdef int group
-        while take_cell(&rest, &cell):
-            record = <uint8_t*>allocate(&self.arena, packed_size(&cell))
-            memcpy(record, source, packed_size(&cell))
-            source = rest.data
-            if cell.op == DELETE_ROW:
-                for group in range(self.group_count):
-                    self.add(&self.trees[group], &cell, record)
-            elif self.group_of[cell.family] >= 0:
-                self.add(&self.trees[self.group_of[cell.family]], &cell, record)
-            if self.terms is not None:
-                self.terms.add(&cell, <size_t>record)
-            self.first_revision = self.first_revision or cell.revision
-            self.last_revision = cell.revision
-            self.cells += 1
-            self.key_bytes += cell.row.size + cell.qualifier.size
-            self.value_bytes += cell.value.size
+        cdef Arrival arrivals[WINDOW]
+        cdef int count, number
+        while rest.size:
+            count = 0
+            while count < WINDOW and take_cell(&rest, &arrivals[count].cell):
+                self.look_up(&arrivals[count])
+                count += 1
+            for number in range(count):
+                self.admit(&arrivals[number])
         self.size += len(packed)
 
     def retract(self, bytes packed):
@@ -132,6 +134,9 @@ cdef class CellCache:
             leaf = find(&self.trees[group], &target, &at) if group >= 0 else NULL
             if leaf and compare_slot(&leaf.slots[at], &target) == 0:
                 (<Header*>leaf.slots[at].record).retracted = 1
+                if has_tally(&cell):
+                    first = tally_of(leaf.slots[at].record).first
+                    first.last_revision = min(first.last_revision, cell.revision - 1)
 
     def rows_with(self, bytes term, bint exact, size_t most):
         """Return the rows that an index has for a term or a prefix; None if there are over `most` hits."""
@@ -165,14 +170,44 @@ cdef class CellCache:
         cursor.cache, cursor.tree = self, &self.trees[group]
         return cursor
 
+    cdef void look_up(self, Arrival* arrival) noexcept:
+        cdef int group = -1 if arrival.cell.op == DELETE_ROW else self.group_of[arrival.cell.family]
+        arrival.target, arrival.tree, arrival.leaf = target_for(&arrival.cell, False), NULL, NULL
+        if group >= 0:
+            arrival.tree = &self.trees[group]
+            arrival.leaf, arrival.count_seen = leaf_for(arrival.tree, &arrival.target), arrival.tree.count
+
+    cdef int admit(self, Arrival* arrival) except -1:
+        cdef const Cell* cell = &arrival.cell
+        cdef size_t lead = sizeof(Tally) if has_tally(cell) else 0
+        cdef uint8_t* record = <uint8_t*>allocate(&self.arena, lead + packed_size(cell)) + lead
+        cdef Node* leaf = arrival.leaf
+        cdef int group
+        memcpy(record, cell.row.data - sizeof(Header), packed_size(cell))
+        arrival.target.slot.record = record
+        if cell.op == DELETE_ROW:
+            for group in range(self.group_count):
+                add(&self.trees[group], self.leaf_with_room(&self.trees[group], &arrival.target), &arrival.target)
+        elif arrival.tree:
+            if leaf == NULL or leaf.count == FANOUT or leaf.split_at >= arrival.count_seen:
+                leaf = self.leaf_with_room(arrival.tree, &arrival.target)
+            add(arrival.tree, leaf, &arrival.target)
+        if self.terms is not None:
+            self.terms.add(cell, <size_t>record)
+        self.cells, self.deletes = self.cells + 1, self.deletes + (cell.op <= DELETE_VERSION)
+        self.key_bytes += cell.row.size + cell.qualifier.size
+        self.value_bytes += cell.value.size
+        self.first_revision = self.first_revision or cell.revision
+        self.last_revision = cell.revision
+        return 0
+
     cdef Node* new_node(self, bint is_branch) except NULL:
         cdef Node* node = <Node*>allocate(&self.arena, sizeof(Branch) if is_branch else sizeof(Node))
-        node.count, node.next = 0, NULL
+        node.count, node.next, node.split_at = 0, NULL, 0
         return node
 
-    cdef int add(self, Tree* tree, const Cell* cell, const uint8_t* record) except -1:
+    cdef Node* leaf_with_room(self, Tree* tree, const Target* target) except NULL:
         """Full nodes are split on the way down, so that a parent always has room."""
-        cdef Target target = target_for(cell, False)
         cdef Branch* branch
         cdef Node* node
         cdef int depth, at
@@ -184,16 +219,13 @@ cdef class CellCache:
             tree.root, tree.depth = &branch.node, tree.depth + 1
         node = tree.root
         for depth in range(tree.depth, 0, -1):
-            branch, at = <Branch*>node, search(node, &target)
-            prefetch_node(branch.children[at])
+            branch, at = <Branch*>node, search(node, target)
             if branch.children[at].count == FANOUT:
+                branch.children[at].split_at = tree.count
                 self.split(branch, at, depth > 1)
-                at += compare_slot(&node.slots[at], &target) < 0
+                at += compare_slot(&node.slots[at], target) < 0
             node = branch.children[at]
-        target.slot.record = record
-        put_slot(node, search(node, &target), target.slot)
-        tree.count += 1
-        return 0
+        return node
 
     cdef int split(self, Branch* parent, int at, bint is_branch) except -1:
         cdef Node* left = parent.children[at]
@@ -218,6 +250,8 @@ cdef class CacheCursor(Cursor):
     cdef Node* leaf
     cdef int at
     cdef uint64_t count_seen  # if the tree has grown since, `leaf` and `at` are stale
+    cdef const uint8_t* record  # of `cell`
+    cdef uint64_t amount  # the value of `cell` after a leap
 
     cdef void advance(self) noexcept nogil:
         cdef Target target
@@ -232,6 +266,26 @@ cdef class CacheCursor(Cursor):
         self.leaf = find(self.tree, &target, &self.at)
         self.settle()
 
+    cdef bint leap(self, int64_t until, int64_t timestamp) noexcept nogil:
+        if not has_tally(&self.cell):
+            return False
+        cdef const Tally* earlier = tally_of(self.record)
+        cdef Cell cell = self.cell
+        cell.revision = min(until, earlier.first.last_revision)
+        if cell.revision <= self.cell.revision or earlier.greatest_timestamp > timestamp:
+            return False
+        cell.revision += 1
+        cdef Target target = target_for(&cell, False)
+        cdef Node* leaf = leaf_for(self.tree, &target)
+        cdef int at = max(search(leaf, &target) - 1, 0)
+        cdef const uint8_t* record = leaf.slots[at].record
+        view_cell(record, &cell)
+        if cell.revision <= self.cell.revision or not has_tally(&cell):
+            return False
+        sum_since(&cell, tally_of(record), earlier, &self.amount)
+        self.cell, self.record, self.leaf, self.at, self.count_seen = cell, record, leaf, at, self.tree.count
+        return True
+
     cdef void settle(self) noexcept nogil:
         self.count_seen = self.tree.count
         while self.leaf:
@@ -243,7 +297,8 @@ cdef class CacheCursor(Cursor):
                 self.at += 1
             else:
                 prefetch_record(self.leaf, self.at + PREFETCH_SLOTS)
-                view_cell(self.leaf.slots[self.at].record, &self.cell)
+                self.record = self.leaf.slots[self.at].record
+                view_cell(self.record, &self.cell)
                 self.state = READY
                 return
         self.state = DONE
@@ -272,9 +327,22 @@ cdef inline int compare_slot(const Slot* slot, const Target* target) noexcept no
     return compare_columns(&cell, target.cell) if target.by_column else compare_cells(&cell, target.cell)
 
 
+cdef inline uint128_t prefix_of(const Slot* slot) noexcept nogil:
+    return <uint128_t>slot.high << 64 | slot.low
+
+
 cdef inline int search(const Node* node, const Target* target) noexcept nogil:
     """Return how many slots sort before the target."""
-    cdef int low = 0, high = node.count, middle
+    cdef uint128_t prefix = prefix_of(&target.slot)
+    cdef int low = 0, high = node.count, middle, left = node.count
+    while left > 1:  # by prefix alone, in a form that needs no branch: half of them would be mispredicted
+        middle = left >> 1
+        low += middle & -<int>(prefix_of(&node.slots[low + middle - 1]) < prefix)
+        left -= middle
+    if left:
+        low += prefix_of(&node.slots[low]) < prefix
+    if low == high or prefix_of(&node.slots[low]) != prefix:
+        return low
     while low < high:
         middle = (low + high) >> 1
         if compare_slot(&node.slots[middle], target) < 0:
@@ -284,14 +352,20 @@ cdef inline int search(const Node* node, const Target* target) noexcept nogil:
     return low
 
 
-cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
-    """Return the leaf and index of the first slot at or after the target, or NULL."""
+cdef Node* leaf_for(const Tree* tree, const Target* target) noexcept nogil:
+    """Return the last leaf that starts before the target, or else the first; NULL if there is none."""
     cdef Node* node = tree.root
-    if node == NULL:
-        return NULL
     for _ in range(tree.depth):
         node = (<Branch*>node).children[search(node, target)]
         prefetch_node(node)
+    return node
+
+
+cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
+    """Return the leaf and index of the first slot at or after the target, or NULL."""
+    cdef Node* node = leaf_for(tree, target)
+    if node == NULL:
+        return NULL
     at[0] = search(node, target)
     if at[0] < node.count:
         return node
@@ -311,6 +385,23 @@ cdef const Slot* count_back(Node* node, int depth, const Target* target, int64_t
         if slot:
             return slot
     return NULL
+
+
+cdef inline void add(Tree* tree, Node* leaf, const Target* target) noexcept nogil:
+    cdef int at = search(leaf, target)
+    if has_tally(target.cell):
+        start_tally(tally_of(target.slot.record), target.cell, streak_at(&leaf.slots[at - 1], target) if at else NULL)
+    put_slot(leaf, at, target.slot)
+    tree.count += 1
+
+
+cdef inline const Tally* streak_at(const Slot* slot, const Target* target) noexcept nogil:
+    """Return the tally of a slot, if it ends a streak on the target's column."""
+    cdef Cell cell
+    view_cell(slot.record, &cell)
+    if not has_tally(&cell) or compare_columns(&cell, target.cell):
+        return NULL
+    return tally_of(slot.record) if tally_of(slot.record).first.last_revision == cell.revision else NULL
 
 
 cdef inline void put_slot(Node* node, int at, Slot slot) noexcept nogil:

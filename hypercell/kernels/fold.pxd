@@ -46,6 +46,7 @@ cdef class Fold:
     cdef bint is_plain(self) noexcept nogil
     cdef bint is_full(self) noexcept nogil
     cdef bint take_counter(self, Cell* counter) noexcept nogil
+    cdef int64_t end_of_counter(self) noexcept nogil
     cdef int note_delete(self, const Cell* cell) except -1 nogil
     cdef int apply_put(self, const Cell* cell) except -1 nogil
     cdef int apply_to_counter(self, const Cell* cell) except -1 nogil

@@ -140,7 +140,7 @@ cdef class Fold:
 
     cdef int apply_to_counter(self, const Cell* cell) except -1 nogil:
         cdef int64_t amount
-        if self.has_version and self.end_of_life(self.timestamp, self.written) <= cell.revision:
+        if self.has_version and self.end_of_counter() <= cell.revision:
             self.has_version = False
         if cell.op == DELETE_CELL:
             self.has_version &= self.timestamp > cell.timestamp
@@ -162,7 +162,11 @@ cdef class Fold:
         counter.row, counter.family, counter.qualifier = contents(&self.row), self.family, contents(&self.qualifier)
         counter.op, counter.order, counter.value = SET, BY_REVISION, slice_at(&self.total, sizeof(self.total))
         counter.timestamp, counter.revision = self.timestamp, self.written
-        return self.end_of_life(self.timestamp, self.written) > self.now
+        return self.end_of_counter() > self.now
+
+    cdef int64_t end_of_counter(self) noexcept nogil:
+        """Return when the counter goes if it is left alone. A further change can only put that off."""
+        return self.end_of_life(self.timestamp, self.written)
 
     cdef int64_t end_of_life(self, int64_t timestamp, int64_t written) noexcept nogil:
         """Return when a version expires or falls to a row, family or cell delete."""

@@ -1,5 +1,6 @@
 cimport cython
 from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
 
 from hypercell.kernels.buffer cimport Buffer
 from hypercell.kernels.cell cimport Cell
@@ -18,6 +19,7 @@ cdef class Cursor:
 
     cdef void advance(self) noexcept nogil
     cdef void seek(self, const Cell* key) noexcept nogil
+    cdef bint leap(self, int64_t until, int64_t timestamp) noexcept nogil
     cdef bint wake(self) except -1
 
 
@@ -32,6 +34,7 @@ cdef class Merge:
     cdef Buffer key_bytes
 
     cdef void advance(self) noexcept nogil
+    cdef void leap(self, int64_t until, int64_t timestamp) noexcept nogil
     cdef int seek(self, const Cell* key) except -1 nogil
     cdef Cursor wake(self)
     cdef void rebuild(self) noexcept nogil

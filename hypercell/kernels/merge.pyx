@@ -7,6 +7,7 @@ user hands that cursor out to be fed.
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
 
 from hypercell.kernels.buffer cimport append, assign, release, slice_at
 from hypercell.kernels.cell cimport Cell, compare_cells, compare_columns
@@ -21,6 +22,13 @@ cdef class Cursor:
     cdef void seek(self, const Cell* key) noexcept nogil:
         """Move on to the first cell at or after `key`, which stays valid while the cursor waits."""
         self.state = DONE
+
+    cdef bint leap(self, int64_t until, int64_t timestamp) noexcept nogil:
+        """From a change to a counter, move to one that stands for several of the next; or stay, and return False.
+
+        None of them has a revision after `until`. The sum may bear any timestamp up to `timestamp` in place of theirs.
+        """
+        return False
 
     cdef bint wake(self) except -1:
         """Stop waiting, if the block is at hand now."""
@@ -50,6 +58,14 @@ cdef class Merge:
         elif self.size > 1:
             self.sink(0)
             self.top = &(<Cursor>self.heap[0]).cell
+
+    cdef void leap(self, int64_t until, int64_t timestamp) noexcept nogil:
+        """Move past `top`, which changes a counter, and as many more as its cursor can sum (see `Cursor.leap`).
+
+        Each source has a stretch of revisions to itself, so the sum is still the least cell.
+        """
+        if not (<Cursor>self.heap[0]).leap(until, timestamp):
+            self.advance()
 
     cdef int seek(self, const Cell* key) except -1 nogil:
         """Move on to the first cell at or after `key`. The merge must not be waiting."""

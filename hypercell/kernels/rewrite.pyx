@@ -30,9 +30,9 @@ cdef class Rewrite:
     cdef Slice end
 
     # A run of changes to a counter becomes two: the first, which still tests for expiry at its own
-    # revision, and the sum of the rest, which come too soon after it for the counter to expire.
+    # revision, and the sum of the rest, which come before the counter can expire or be deleted.
     cdef bint in_run, has_sum
-    cdef int64_t run_timestamp
+    cdef int64_t run_until
     cdef Cell sum
     cdef int64_t amount
 
@@ -46,29 +46,25 @@ cdef class Rewrite:
         cdef Cell key = position(slice_of(first_row), 0, slice_at(NULL, 0))
         self.merge.seek(&key)
 
-    def run(self):
-        """Work until a block is full or one runs out. Return a cursor that must be fed, or None."""
+    def run(self, size_t cell_bytes):
+        """Work until the new blocks hold that much, or a source runs out. Return a cursor that must be fed, or None."""
         hungry = self.merge.wake()
         if hungry is None:
             with nogil:
-                self.steps()
+                self.steps(self.out.cell_bytes + cell_bytes)
         return hungry
 
-    @property
-    def has_block(self):
-        return self.out.size >= self.out.block_size or (self.finished and self.out.count > 0)
-
-    cdef int steps(self) except -1 nogil:
+    cdef int steps(self, size_t pause_at) except -1 nogil:
         cdef const Cell* cell
         cdef Boundary boundary
-        while not (self.finished or self.merge.waiting or self.out.size >= self.out.block_size):
+        while not (self.finished or self.merge.waiting or self.out.cell_bytes >= pause_at):
             cell = self.merge.top
             boundary = self.fold.boundary(cell) if cell else NEW_ROW
             if boundary != SAME_COLUMN:
                 self.end_column()
                 if cell == NULL or (boundary == NEW_ROW and compare_slices(cell.row, self.end) > 0):
                     self.finished = True
-                    break
+                    return self.out.end_block()
                 self.fold.enter(cell, boundary)
             if self.fold.rules.count or cell.op == DELETE_ROW:
                 self.take(cell)
@@ -86,16 +82,10 @@ cdef class Rewrite:
         return self.out.add(cell)
 
     cdef int take_change(self, const Cell* cell) except -1 nogil:
-        cdef int64_t amount, ttl = self.fold.rules.first.ttl
-        cdef bint undisturbed = self.fold.rules.count == 1 and not (
-            self.fold.row_deletes.size or self.fold.family_deletes.size
-        )
-        if not (
-            self.in_run and undisturbed and cell.value.size == sizeof(amount)
-            and (ttl == 0 or self.run_timestamp >= cell.revision - ttl)
-        ):
+        cdef int64_t amount
+        if not (self.in_run and cell.revision < self.run_until and cell.value.size == sizeof(amount)):
             self.end_run()
-            self.in_run, self.run_timestamp = True, cell.timestamp
+            self.in_run, self.run_until = True, self.fold.end_of_life(cell.timestamp, cell.revision)
             return self.out.add(cell)
         if not self.has_sum:
             self.has_sum, self.amount, self.sum.op, self.sum.timestamp = True, 0, ADD, cell.timestamp

@@ -5,14 +5,15 @@ from libc.stdint cimport int64_t, uint16_t
 from libc.stdio cimport snprintf
 
 from hypercell.kernels.buffer cimport (
-    Buffer, Slice, append, assign, bytes_of, contents, release, same, slice_at, slice_of,
+    Buffer, Slice, append, assign, bytes_of, compare_slices, contents, release, same, slice_at, slice_of,
 )
 from hypercell.kernels.cell cimport (
-    DELETE_ROW, DELETE_VERSION, PUT, Cell, append_cell, compare_columns, is_heading, position, ranks_before,
+    BY_REVISION, DELETE_ROW, DELETE_VERSION, PUT, Cell, append_cell, compare_columns, is_heading, position,
+    ranks_before, view_cell,
 )
 from hypercell.kernels.fold cimport NEW_COLUMN, NEW_FAMILY, NEW_ROW, SAME_COLUMN, Boundary, Fold
 from hypercell.kernels.merge cimport Merge
-from hypercell.kernels.retention cimport Retention
+from hypercell.kernels.retention cimport Retention, Rules, expiry
 from hypercell.kernels.selection cimport Selection, matches
 
 from idl.rangeserver import InsideRow, Page, Progress
@@ -22,7 +23,7 @@ cdef enum:
     STEPS_WITH_GIL = 200  # a point read is over before giving the GIL away would pay
     STEPS_PER_RUN = 20_000  # about a millisecond, after which the caller lets others go first
     STEPS_PER_PAGE = 1_000_000  # then the page ends with the row, even if the filter has let nothing through
-    STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted cells is cheaper than a seek
+    STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted cells is cheaper than a seek, or a leap
     HUGE_ROW_PAGES = 16  # a page cuts into a row only when that alone has grown this many pages long
 
 
@@ -50,7 +51,8 @@ cdef class Scan:
     cdef int skipped
     cdef Buffer out, scratch
     cdef size_t page_size, row_offset_in_page
-    cdef int64_t steps
+    cdef readonly int64_t steps
+    cdef readonly int64_t dead_steps  # those spent on deletes and on what is gone, which a compaction would spare
     cdef int64_t rows_skipped, rows_returned, cells_skipped, cells_returned
     cdef int64_t versions, family_cells
     cdef bint row_returned
@@ -134,8 +136,7 @@ cdef class Scan:
             if boundary < self.skipping:
                 self.step_over()
             elif boundary == SAME_COLUMN or self.cross(cell, boundary):
-                self.take(cell)
-                self.merge.advance()
+                self.take(cell, pause_at)
         return 0
 
     cdef int cross(self, const Cell* cell, Boundary boundary) except -1 nogil:
@@ -203,15 +204,87 @@ cdef class Scan:
             return self.skip(NEW_COLUMN)
         return self.seek(cell.row, cell.family, following) if following.size else self.skip(NEW_FAMILY)
 
-    cdef int take(self, const Cell* cell) except -1 nogil:
+    cdef int take(self, const Cell* cell, int64_t pause_at) except -1 nogil:
+        """Take the top cell, and move on."""
+        cdef size_t size = self.out.size
         if self.fold.apply(cell):
             self.take_version(cell)
+            self.merge.advance()
+            if self.out.size > size and self.can_copy():
+                self.copy_columns(size, pause_at)
             if self.fold.is_full() or 0 < self.selection.versions <= self.versions:
                 self.skip(NEW_COLUMN)
-        elif cell.op <= DELETE_VERSION and self.selection.return_deletes:
-            if cell.timestamp >= self.selection.start_time and not (self.inside_row or self.in_edge_column):
-                self.emit(cell)
+        elif cell.order == BY_REVISION and cell.op > DELETE_VERSION:
+            if self.steps % STEPS_BEFORE_SEEK == 0 and self.fold.has_version:
+                self.merge.leap(min(self.fold.now, self.fold.end_of_counter() - 1), self.fold.timestamp)
+            else:
+                self.merge.advance()
+        else:
+            self.dead_steps += 1
+            if cell.op <= DELETE_VERSION and self.selection.return_deletes:
+                if cell.timestamp >= self.selection.start_time and not (self.inside_row or self.in_edge_column):
+                    self.emit(cell)
+            self.merge.advance()
         return 0
+
+    cdef inline bint can_copy(self) noexcept nogil:
+        """After a cell was returned, which shows that the offsets are behind."""
+        return self.selection.is_plain and self.state == IN_INTERVAL and not (
+            self.in_edge_column or self.fold.row_deletes.size or self.fold.family_deletes.size
+        )
+
+    cdef int copy_columns(self, size_t last_at, int64_t pause_at) except -1 nogil:
+        """The common case, at a fraction of the cost: the best put of a column that no delete reaches is simply there.
+
+        It goes on from the cell at `last_at` in the page, stops ahead of anything else, and then catches the fold up.
+        """
+        cdef int64_t count = 0, most = pause_at - self.steps
+        cdef bint near_end = compare_slices(contents(&self.fold.row), self.end.row) >= 0
+        cdef const Cell* cell = self.merge.top
+        cdef Cell last
+        if self.selection.cell_limit:
+            most = min(most, self.selection.cell_limit - self.cells_returned - 1)
+        view_cell(self.out.data + last_at, &last)
+        while cell and count < most and not near_end and self.is_plain_put(cell):
+            if not same(cell.row, last.row):
+                if self.has_done_enough() or 0 < self.selection.row_limit <= self.rows_returned:
+                    break
+                if compare_slices(cell.row, self.end.row) >= 0:
+                    break
+                self.rows_returned, self.row_offset_in_page = self.rows_returned + 1, self.out.size
+            elif (cell.family == last.family and same(cell.qualifier, last.qualifier)) or self.row_is_huge():
+                break
+            last_at = self.out.size
+            self.put_out(cell)
+            view_cell(self.out.data + last_at, &last)
+            count += 1
+            self.merge.advance()
+            cell = self.merge.top
+        if count:
+            self.steps, self.cells_returned, self.versions = self.steps + count, self.cells_returned + count, 1
+            self.fold.enter(&last, NEW_ROW)
+            self.fold.apply(&last)
+        return 0
+
+    cdef inline bint is_plain_put(self, const Cell* cell) noexcept nogil:
+        cdef Rules rules = self.fold.retention.families[cell.family]
+        return (
+            cell.op == PUT and cell.revision <= self.fold.now and self.selection.tests[cell.family].selected
+            and self.selection.start_time <= cell.timestamp <= self.selection.last_time
+            and rules.count == 1
+            and (rules.first.ttl == 0 or expiry(rules, cell.timestamp, cell.revision) > self.fold.now)
+        )
+
+    cdef inline bint row_is_huge(self) noexcept nogil:
+        return self.out.size - self.row_offset_in_page >= HUGE_ROW_PAGES * self.page_size
+
+    cdef inline int put_out(self, const Cell* cell) except -1 nogil:
+        cdef Cell key
+        if not self.selection.keys_only:
+            return append_cell(&self.out, cell)
+        key = cell[0]
+        key.value.size = 0
+        return append_cell(&self.out, &key)
 
     cdef int take_version(self, const Cell* cell) except -1 nogil:
         if self.in_edge_column and not ranks_before(self.edge_timestamp, cell.timestamp, cell.order):
@@ -240,7 +313,6 @@ cdef class Scan:
 
     cdef int emit(self, const Cell* cell) except -1 nogil:
         """Apply the offsets and limits to a cell that passed the filters."""
-        cdef Cell result = cell[0]
         if self.skipping > NEW_COLUMN:
             return 0
         if self.rows_skipped < self.selection.row_offset:
@@ -252,15 +324,13 @@ cdef class Scan:
         if self.cells_skipped < self.selection.cell_offset:
             self.cells_skipped += 1
             return 0
-        if self.selection.keys_only:
-            result.value.size = 0
-        append_cell(&self.out, &result)
+        self.put_out(cell)
         self.rows_returned += not self.row_returned
         self.cells_returned += 1
         self.row_returned = True
         if self.cells_returned == self.selection.cell_limit:
             self.state = LIMIT_REACHED
-        elif cell.op == PUT and self.out.size - self.row_offset_in_page >= HUGE_ROW_PAGES * self.page_size:
+        elif cell.op == PUT and self.row_is_huge():
             self.state, self.inside_row, self.edge_timestamp = PAGE_FULL, True, cell.timestamp
             self.resume = position(contents(&self.fold.row), cell.family, contents(&self.fold.qualifier))
         return 0

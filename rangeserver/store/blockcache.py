@@ -6,61 +6,81 @@ from collections import OrderedDict
 
 from hypercell.kernels.blockreader import Block
 
-BLOCK_OVERHEAD_BYTES = 12 * 1024  # Arrow's objects for the eight columns of a block, as measured
+BLOCK_OVERHEAD_BYTES = 512  # its object, and its entries here
 HEAP_WASTE = 1.3  # blocks outlive the buffers around them, and leave holes that the system counts as ours
+BULK_SHARE = 0.2  # of the capacity: as much as long scans can take from other reads
 
 Blocks = dict[int, Block]  # one store's cached blocks, by number; its cursors look here without calling Python
 
 
-def weight(block: Block) -> int:
-    return int(HEAP_WASTE * block.memory) + BLOCK_OVERHEAD_BYTES
+class _Queue(OrderedDict[tuple[int, int], Blocks]):
+    """Blocks by the id of their store's `Blocks` and their number, the next to go first."""
+
+    size = 0
+
+    def push(self, blocks: Blocks, number: int) -> None:
+        self[id(blocks), number] = blocks
+        self.size += weight(blocks[number])
+
+    def remove(self, blocks: Blocks, number: int) -> None:
+        if self.pop((id(blocks), number), None) is not None:
+            self.size -= weight(blocks[number])
 
 
 class BlockCache:
     """Evicts by second chance: a block that was read again since it was last considered stays a round longer.
 
-    The blocks of IN_MEMORY groups go only when no others are left.
+    The blocks of long scans queue apart and go first, unless another kind of read has used them. Those of
+    IN_MEMORY groups go only when no others are left.
     """
 
     def __init__(self, capacity: int) -> None:
-        self.size = 0
         self._capacity = capacity
-        self._ordinary: OrderedDict[tuple[int, int], Blocks] = OrderedDict()
-        self._in_memory: OrderedDict[tuple[int, int], Blocks] = OrderedDict()
-        self._in_memory_size = 0
+        self._bulk, self._ordinary, self._in_memory = _Queue(), _Queue(), _Queue()
+
+    @property
+    def size(self) -> int:
+        return self._bulk.size + self._ordinary.size + self._in_memory.size
 
     @property
     def has_room_in_memory(self) -> bool:
         """Whether to load more IN_MEMORY blocks before they are asked for."""
-        return self._in_memory_size < self._capacity // 2
+        return self._in_memory.size < self._capacity // 2
 
-    def add(self, blocks: Blocks, number: int, block: Block, in_memory: bool) -> None:
+    def add(self, blocks: Blocks, number: int, block: Block, in_memory: bool, is_bulk: bool) -> None:
         if number not in blocks:
             blocks[number] = block
-            (self._in_memory if in_memory else self._ordinary)[id(blocks), number] = blocks
-            self._account(block, in_memory, 1)
+            (self._in_memory if in_memory else self._bulk if is_bulk else self._ordinary).push(blocks, number)
             self.resize(self._capacity)
 
-    def remove_all(self, blocks: Blocks, in_memory: bool) -> None:
-        for number, block in blocks.items():
-            del (self._in_memory if in_memory else self._ordinary)[id(blocks), number]
-            self._account(block, in_memory, -1)
+    def remove_all(self, blocks: Blocks) -> None:
+        for queue in (self._bulk, self._ordinary, self._in_memory):
+            for number in blocks if queue else ():
+                queue.remove(blocks, number)
         blocks.clear()
 
-    def resize(self, capacity: int) -> None:
-        self._capacity = capacity
-        while self.size > max(capacity, 0):
-            queue = self._ordinary or self._in_memory
-            key, blocks = queue.popitem(last=False)
-            block = blocks[key[1]]
-            if block.used:
-                block.used = False
-                queue[key] = blocks
+    def resize(self, capacity: int) -> int:
+        """Return how many bytes that evicted."""
+        self._capacity, before = capacity, self.size
+        excess = before - max(capacity, 0)
+        if excess <= 0:
+            return 0
+        while excess > 0:
+            queue = self._next_to_lose()
+            (_, number), blocks = next(iter(queue.items()))
+            queue.remove(blocks, number)
+            if blocks[number].used:
+                blocks[number].used = False
+                (self._ordinary if queue is self._bulk else queue).push(blocks, number)
             else:
-                del blocks[key[1]]
-                self._account(block, queue is self._in_memory, -1)
+                excess -= weight(blocks.pop(number))
+        return before - self.size
 
-    def _account(self, block: Block, in_memory: bool, sign: int) -> None:
-        size = sign * weight(block)
-        self.size += size
-        self._in_memory_size += size if in_memory else 0
+    def _next_to_lose(self) -> _Queue:
+        if self._bulk and self._bulk.size > BULK_SHARE * self._capacity:
+            return self._bulk
+        return self._ordinary or self._bulk or self._in_memory
+
+
+def weight(block: Block) -> int:
+    return int(HEAP_WASTE * block.memory) + BLOCK_OVERHEAD_BYTES

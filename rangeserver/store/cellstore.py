@@ -61,7 +61,7 @@ class CellStore:
 
     def close(self) -> None:
         self.closed = True
-        self._memory.blocks.remove_all(self.blocks, self.in_memory)
+        self._memory.blocks.remove_all(self.blocks)
         self._memory.charge(indexes=-self._tail[1] if self.loaded else 0)
         if self._reader:
             self._reader.close()
@@ -82,8 +82,8 @@ class CellStore:
             return Lookups()
         return Lookups(self.index.block_hits, self.index.block_misses, self.index.bloom_checks, self.index.bloom_skips)
 
-    def cursor(self, counted: bool = True) -> StoreCursor:
-        return StoreCursor(self, self.index, self.blocks, counted)
+    def cursor(self, counted: bool = True, is_bulk: bool = False) -> StoreCursor:
+        return StoreCursor(self, self.index, self.blocks, counted, is_bulk)
 
     def extent(self, block: int) -> Extent:
         return Extent(*EXTENT.unpack_from(self._extents, block * EXTENT.size))
@@ -106,9 +106,9 @@ class CellStore:
             raise format.damage(self.path, "a secondary index points past its last block")
         return sorted(places)
 
-    def keep(self, number: int, block: Block) -> None:
+    def keep(self, number: int, block: Block, is_bulk: bool) -> None:
         if not self.closed:
-            self._memory.blocks.add(self.blocks, number, block, self.in_memory)
+            self._memory.blocks.add(self.blocks, number, block, self.in_memory, is_bulk)
 
     async def read(self, offset: int, size: int) -> bytes:
         """Once the store has been replaced, its file may go at any time, and the caller has to start again."""

@@ -2,37 +2,26 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Collection, Iterator
 from tempfile import SpooledTemporaryFile
-from typing import Any
 
-import pyarrow as pa
 from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.errors import Code, HypercellError
 from hypercell.group_format import BloomMode, GroupFormat
 from hypercell.kernels.blockbuilder import BlockBuilder
+from hypercell.kernels.blockreader import block_sizes
 from hypercell.kernels.terms import Terms
-from hypercell.limits import KIB, MIB
-from rangeserver.store.format import (
-    END_OF_STREAM_BYTES,
-    EXTENT,
-    FIRST_BLOCK_OFFSET,
-    SCHEMA,
-    Index,
-    TermPage,
-    encode_tail,
-)
+from hypercell.limits import MIB
+from rangeserver.store import arrow
+from rangeserver.store.format import EXTENT, Index, TermPage, encode_tail
 
-SINK_BUFFER_BYTES = 256 * KIB  # Arrow writes each buffer apart, and each call into Python takes the GIL
 TERM_RUN_BYTES = 24 * MIB  # of terms in memory; then they are sorted into pages, and a new run begins
 SPOOL_BYTES = 8 * MIB  # term pages come after the last block; past this, they wait in a temporary file
-_TYPES = SCHEMA.types
 
 
 class StoreEncoder:
-    """Cells go into `builder`. Call `end_block` whenever it is full, and `take` the bytes as they come."""
+    """Cells go into `builder`. Call `collect` now and then and at the end, and `take` the bytes as they come."""
 
     def __init__(self, format: GroupFormat, indexes: Collection[tuple[int, int]]) -> None:
         self._terms = Terms(indexes)
@@ -40,47 +29,38 @@ class StoreEncoder:
         self._spool = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115 - until `close`
         self._probes = 0 if format.bloom is BloomMode.NONE else format.bloom_hashes
         self._by_family = format.bloom is BloomMode.ROWS_AND_FAMILIES
+        self._zstd, self._level = format.codec == "zstd", format.level
+        model = arrow.model_block(None if self._zstd else format.codec)
         self.builder = BlockBuilder(
-            format.block_size, format.bloom_bits_per_item, self._probes, self._by_family, self._terms
+            model, format.block_size, format.bloom_bits_per_item, self._probes, self._by_family, self._terms
         )
-        self.cells = self.cell_bytes = self.key_bytes = self.value_bytes = 0
         self.size = self.index_offset = 0
         self.ready_bytes = 0
-        self._ready: list[bytes] = []
-        self._extents, self._keys = bytearray(), bytearray()
-        self._written = io.BytesIO()
-        self._sink = pa.BufferedOutputStream(pa.PythonFile(self._written, mode="w"), SINK_BUFFER_BYTES)
-        codec: Any = pa.Codec(format.codec, format.level) if format.codec else None  # type: ignore[arg-type]
-        options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
-        self._writer = pa.ipc.new_file(self._sink, SCHEMA, options=options)
+        self._ready: list[bytes | memoryview] = []
+        self._extents, self._keys, self._footer_entries = bytearray(), bytearray(), bytearray()
 
-    def end_block(self) -> None:
-        count, cell_bytes = self.builder.count, self.builder.size
-        columns, key = self.builder.take()
-        arrays = [
-            pa.Array.from_buffers(kind, count, [None, *map(pa.py_buffer, buffers)], 0)
-            for kind, buffers in zip(_TYPES, columns, strict=True)
-        ]
-        self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=SCHEMA))
-        data = self._drain()
-        block = memoryview(data)[0 if self.size else FIRST_BLOCK_OFFSET :]
-        self._add(data)
-        self._extents += EXTENT.pack(self.size - len(block), len(block), checksum(block), cell_bytes)
-        self._keys += key
-        self.cells += count
-        self.cell_bytes += cell_bytes
-        rows, _, qualifiers, _, values, *_ = (len(buffers[-1]) for buffers in columns)
-        self.key_bytes += rows + qualifiers
-        self.value_bytes += values
+    def collect(self) -> None:
+        """Add the blocks that the builder has ended to the file."""
+        built, keys, cell_bytes = self.builder.take()
+        if not built:
+            return
+        if not self.size:
+            self._add(arrow.FILE_START)
+        data, at = arrow.recoded(built, "zstd", self._level) if self._zstd else memoryview(built), 0
+        for size, packed_size in zip(block_sizes(data), cell_bytes, strict=True):
+            block = data[at : at + size]
+            self._extents += EXTENT.pack(self.size + at, size, checksum(block), packed_size)
+            self._footer_entries += arrow.footer_entry(self.size + at, block)
+            at += size
+        self._keys += keys
+        self._add(data if self._zstd else built)
         if self._terms.memory > TERM_RUN_BYTES:
             self._end_run_of_terms()
 
     def finish(self) -> Iterator[bytes]:
         """Give the rest of the file, in pieces."""
         self._end_run_of_terms()
-        self._writer.close()
-        ending = self._drain()
-        self._add(ending[:END_OF_STREAM_BYTES])
+        self._add(arrow.END_OF_STREAM if self.size else arrow.FILE_START + arrow.END_OF_STREAM)
         terms_offset = self.size if self._term_pages else 0
         self._spool.seek(0)
         while pages := self._spool.read(SPOOL_BYTES):
@@ -89,8 +69,8 @@ class StoreEncoder:
         self.index_offset = self.size
         bloom, times = (self._probes, self._by_family), (self.builder.least_timestamp, self.builder.greatest_timestamp)
         terms = terms_offset, tuple(self._term_pages)
-        index = Index(bytes(self._extents), bytes(self._keys), *bloom, self.cells, *times, *terms)
-        self._add(encode_tail(index, ending[END_OF_STREAM_BYTES:]))
+        index = Index(bytes(self._extents), bytes(self._keys), *bloom, self.builder.cells, *times, *terms)
+        self._add(encode_tail(index, arrow.file_end(bytes(self._footer_entries))))
         yield self.take()
 
     def close(self) -> None:
@@ -108,14 +88,7 @@ class StoreEncoder:
         data, self._ready, self.ready_bytes = b"".join(self._ready), [], 0
         return data
 
-    def _drain(self) -> bytes:
-        self._sink.flush()
-        data = self._written.getvalue()
-        self._written.seek(0)
-        self._written.truncate()
-        return data
-
-    def _add(self, data: bytes) -> None:
+    def _add(self, data: bytes | memoryview) -> None:
         self._ready.append(data)
         self.ready_bytes += len(data)
         self.size += len(data)

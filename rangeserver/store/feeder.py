@@ -2,52 +2,49 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from hypercell.kernels.blockreader import Block, StoreCursor
+from hypercell.kernels.blockreader import Block
 from rangeserver.store import format
 from rangeserver.store.cellstore import CellStore
+from rangeserver.store.format import Extent
 
 
-@dataclass(slots=True)
-class _Run:
+class Run(NamedTuple):
     """Neighbouring blocks of one store, as they are in the file."""
 
-    blocks: range
-    offset: int
-    data: memoryview
+    store: CellStore
+    extents: list[Extent]
+    data: bytes
+    cell_bytes: int
+
+    def decode(self) -> list[Block]:
+        """This may run on any thread."""
+        with self.store.noting_damage():
+            return format.decode_run(self.store.path, self.data, self.extents)
 
 
 class Feeder:
-    """Holds at most `read_ahead` bytes, or one block, for each store."""
+    """A run has at most `read_ahead` bytes of cells, or is one block.
 
-    def __init__(self, read_ahead: int) -> None:
+    Unless the reader `is_bulk`, it is no longer than what has been read straight before it.
+    """
+
+    def __init__(self, read_ahead: int, is_bulk: bool = False) -> None:
+        self.is_bulk = is_bulk
         self._read_ahead = read_ahead
-        self._runs: dict[CellStore, _Run] = {}
+        self._straight: dict[CellStore, tuple[int, int]] = {}  # the block after the last run, and the bytes up to it
 
-    def holds(self, store: CellStore, number: int) -> bool:
-        return store in self._runs and number in self._runs[store].blocks
-
-    async def fetch(self, store: CellStore, number: int) -> None:
-        if self.holds(store, number):
-            return
-        before = self._runs.get(store)
-        goal = min(4 * len(before.data), self._read_ahead) if before and before.blocks.stop == number else 0
-        first, end = store.extent(number), number + 1
-        size = first.size
-        while end < store.index.count and end not in store.blocks and size + store.extent(end).size <= goal:
-            size += store.extent(end).size
-            end += 1
-        self._runs[store] = _Run(range(number, end), first.offset, memoryview(await store.read(first.offset, size)))
-
-    def decode(self, store: CellStore, number: int) -> Block:
-        """Decode a block that it `holds`. This may run on any thread."""
-        run, extent = self._runs[store], store.extent(number)
-        at = extent.offset - run.offset
-        with store.noting_damage():
-            return format.decode_block(store.path, run.data[at : at + extent.size], extent)
-
-    def try_feed(self, cursor: StoreCursor) -> bool:
-        if held := self.holds(cursor.store, cursor.needs):
-            cursor.feed(self.decode(cursor.store, cursor.needs))
-        return held
+    async def fetch(self, store: CellStore, number: int) -> Run:
+        following, straight = self._straight.get(store, (number, self._read_ahead if self.is_bulk else 0))
+        straight = straight if following == number else 0
+        extents, goal = [store.extent(number)], min(straight, self._read_ahead)
+        size, cell_bytes = extents[0].size, extents[0].cell_bytes
+        while cell_bytes < goal and (after := number + len(extents)) < store.index.count and after not in store.blocks:
+            extent = store.extent(after)
+            if cell_bytes + extent.cell_bytes > goal:
+                break
+            extents.append(extent)
+            size, cell_bytes = size + extent.size, cell_bytes + extent.cell_bytes
+        self._straight[store] = number + len(extents), straight + cell_bytes
+        return Run(store, extents, await store.read(extents[0].offset, size), cell_bytes)

@@ -2,8 +2,8 @@
 
     "ARROW1" | schema | block | block | ... | end of stream | term pages | index | Arrow's footer | "ARROW1"
 
-A block is a record batch with the columns of `SCHEMA`, in the order of kernels/cell.pxd. Arrow finds
-blocks through its footer, and so never looks at what is ours. Term pages are the secondary
+A block is a record batch with the columns of `arrow.SCHEMA`, in the order of kernels/cell.pxd. Arrow
+finds blocks through its footer, and so never looks at what is ours. Term pages are the secondary
 indexes (see kernels/terms.pyx): one sorted run of pages for each stretch of blocks. The index is
 
     "HCSTORE\\0" | u32 version | u64 size | u64 checksum | `Index`, in MessagePack, of that size
@@ -15,41 +15,23 @@ the file. Each block and each term page has its own, which is tested before anyt
 from __future__ import annotations
 
 import struct
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
-import pyarrow as pa
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.errors import Corrupt, require_version
 from hypercell.group_format import MAX_BLOOM_HASHES
-from hypercell.kernels.blockreader import Block, BlockIndex
+from hypercell.kernels.blockreader import Block, BlockIndex, block_sizes, decode_blocks, is_zstd
 from hypercell.kernels.terms import find_in_page
+from rangeserver.store import arrow
 
 VERSION = 1
 MAGIC = b"HCSTORE\0"
 
-_COLUMNS: list[tuple[str, Any]] = [
-    ("row", pa.binary()),
-    ("family", pa.uint8()),
-    ("qualifier", pa.binary()),
-    ("timestamp", pa.int64()),
-    ("value", pa.binary()),
-    ("revision", pa.int64()),
-    ("op", pa.uint8()),
-    ("order", pa.uint8()),
-]
-SCHEMA = pa.schema([pa.field(name, kind, nullable=False) for name, kind in _COLUMNS])
-SCHEMA_MESSAGE = SCHEMA.serialize().to_pybytes()
-FIRST_BLOCK_OFFSET = len(b"ARROW1\0\0") + len(SCHEMA_MESSAGE)
-END_OF_STREAM_BYTES = 8
-
 _INDEX_HEADER = struct.Struct("<8sIQQ")
 EXTENT = struct.Struct("<QQQQ")
-_READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
-
-# Arrow's own allocator holds on to what is freed, which no memory budget could account for.
-pa.set_memory_pool(pa.system_memory_pool())
 
 
 class Extent(NamedTuple):
@@ -116,16 +98,21 @@ def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:
     return blocks
 
 
-def decode_block(path: str, data: memoryview, extent: Extent) -> Block:
-    if len(data) != extent.size or checksum(data) != extent.checksum:
-        raise damage(path, f"the block at byte {extent.offset} fails its checksum")
-    try:
-        stream = pa.py_buffer(b"".join([SCHEMA_MESSAGE, data]))
-        batch = pa.ipc.open_stream(stream, options=_READ_OPTIONS).read_next_batch()
-        batch.validate(full=True)
-        return Block(batch)
-    except (pa.ArrowException, OSError, StopIteration, ValueError) as error:
-        raise damage(path, f"the block at byte {extent.offset} is not valid: {error}") from error
+def decode_run(path: str, data: bytes | memoryview, extents: list[Extent]) -> list[Block]:
+    """Decode neighbouring blocks, holding the GIL only for their checksums."""
+    view, sizes, at = memoryview(data), [extent.size for extent in extents], 0
+    for offset, size, expected, _ in extents:
+        if at + size > len(view) or checksum(view[at : at + size]) != expected:
+            raise damage(path, f"the block at byte {offset} fails its checksum")
+        at += size
+    blocks = decode_blocks(view, sizes)
+    if not blocks and is_zstd(view):
+        with suppress(ValueError):
+            plain = arrow.recoded(view, None)
+            blocks = decode_blocks(plain, block_sizes(plain)[: len(extents)])
+    if len(blocks) < len(extents):
+        raise damage(path, f"the block at byte {extents[len(blocks)].offset} is not valid")
+    return blocks
 
 
 def places_in(path: str, data: bytes, page: TermPage, term: bytes, exact: bool) -> list[int]:

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest as checksum
 from idl.rangeserver import ScanPage
 from rangeserver.lookup import Lookup
 from rangeserver.reading import cached_block
-from rangeserver.store import format
+from rangeserver.store import arrow, format
 from rangeserver.store.feeder import Feeder
 from rangeserver.store.format import EXTENT, Extent
 from tests.fuzz import engine
@@ -44,7 +44,7 @@ def mutated_part(rng):
 
 def _mutated_cells(rng, columns):
     """The block is valid Arrow, but need not be in order, or hold what an operation should."""
-    field = rng.choice(list(format.SCHEMA))
+    field = rng.choice(list(arrow.SCHEMA))
     values = list(columns[field.name])
     at = rng.randrange(len(values))
     values[at] = mutated_value(rng, values[at])
@@ -58,8 +58,8 @@ def sealed(kind, which, content):
     if kind == "file":
         return content, INDEX_OFFSET
     if kind == "cells":
-        kind, content = "block", pa.record_batch(content, schema=format.SCHEMA).serialize().to_pybytes()
-    data, extents, changes = GOOD[: format.FIRST_BLOCK_OFFSET], b"", {which: content} if kind == "index" else {}
+        kind, content = "block", pa.record_batch(content, schema=arrow.SCHEMA).serialize().to_pybytes()
+    data, extents, changes = arrow.FILE_START, b"", {which: content} if kind == "index" else {}
     for number, block in enumerate(BLOCKS):
         block = content if (kind, which) == ("block", number) else block
         extents += EXTENT.pack(len(data), len(block), checksum(block), EXTENTS[number].cell_bytes)

@@ -78,14 +78,13 @@ def cursors(*sources):
     return [cursor for cursor in found if cursor]
 
 
-async def finish(kernel, after_turn=lambda: None):
+async def finish(kernel, *arguments):
     feeder = Feeder(4096)
     for _ in range(MAX_TURNS):
         if kernel.finished:
             return
-        if hungry := kernel.run():
+        if hungry := kernel.run(*arguments):
             hungry.feed(await cached_block(feeder, hungry.store, hungry.needs))
-        after_turn()
     raise AssertionError("the kernel does not finish")
 
 
@@ -107,7 +106,8 @@ async def rewritten(source, complete):
     encoder = StoreEncoder(GroupFormat.of(OPTIONS), INDEXES)
     kernel = Rewrite(cursors(source), RETENTION, NOW, complete, b"", END, encoder.builder)
     try:
-        await finish(kernel, lambda: kernel.has_block and encoder.end_block())
+        await finish(kernel, MAX_READ_BYTES)
+        encoder.collect()
         return b"".join(encoder.finish()), encoder.index_offset
     finally:
         encoder.close()

@@ -103,6 +103,7 @@ async def run_history(seed, monkeypatch, **shape):
     monkeypatch.setattr("rangeserver.lookup.MOST_CACHE_HITS", rng.choice([3, 20_000]))
     monkeypatch.setattr("rangeserver.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
     monkeypatch.setattr("hypercell.client.scanner.INTERVALS_PER_CALL", rng.choice([1, 4096]))
+    monkeypatch.setattr("rangeserver.rewriting.STEP_BYTES", [1, 500, 10**6][seed % 3])
     settings = {
         "cellcache_flush_size": rng.choice([500, 5000, 10**8]),
         "compaction_min_files": rng.choice([2, 4, 10]),

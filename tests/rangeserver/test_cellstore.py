@@ -9,7 +9,7 @@ from hypercell.catalog.records import StoreFile
 from hypercell.errors import Code, HypercellError
 from idl.rangeserver import Compaction
 from rangeserver.memory import Memory
-from rangeserver.store import format
+from rangeserver.store import arrow, format
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
 from tests.support.crashfs import CrashFs
@@ -40,8 +40,8 @@ async def open_store(data, index_offset):
 async def rows_of(store):
     feeder, rows = Feeder(0), []
     for number in range(store.index.count):
-        await feeder.fetch(store, number)
-        rows += feeder.decode(store, number).row_sizes()
+        (block,) = (await feeder.fetch(store, number)).decode()
+        rows += block.row_sizes()
     return rows
 
 
@@ -74,7 +74,7 @@ async def test_damage_to_any_byte_that_is_read_is_an_error_that_names_the_file()
     data = GOLDEN.read_bytes()
     index_offset = data.index(format.MAGIC)
     for at in [
-        *range(format.FIRST_BLOCK_OFFSET, index_offset - format.END_OF_STREAM_BYTES),
+        *range(len(arrow.FILE_START), index_offset - len(arrow.END_OF_STREAM)),
         *range(index_offset, len(data)),
     ]:
         with pytest.raises(HypercellError, match="tables/store"):

@@ -7,7 +7,7 @@ import pytest
 
 from hypercell.schema import AccessGroup, Family, Schema
 from idl.rangeserver import Compaction
-from rangeserver.store.format import FIRST_BLOCK_OFFSET
+from rangeserver.store.arrow import FILE_START
 from tests.support.local import LocalCluster, put, until
 
 TWO_GROUPS = Schema((AccessGroup("a", (Family("f"),)), AccessGroup("b", (Family("g"),))))
@@ -21,7 +21,7 @@ async def test_files_do_not_pile_up_behind_a_damaged_one(split_size):
         await table.compact(Compaction.MINOR)
         (range_,) = cluster.ranges()
         (damaged,) = range_.record.files["a"]
-        cluster.fs.damage(damaged.path, FIRST_BLOCK_OFFSET + 10)
+        cluster.fs.damage(damaged.path, len(FILE_START) + 10)
         async with range_.compacting:
             for number in range(12):
                 await put(table, *((b"%d" % number, family, b"", bytes(1000)) for family in (b"f", b"g")))
