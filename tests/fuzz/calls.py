@@ -7,6 +7,8 @@ import random
 
 from msgspec import DecodeError, msgpack
 
+from hypercell.cells import Flag
+from hypercell.kernels.packing import Packer
 from hypercell.rpc import channel, server
 from hypercell.rpc.codec import request_decoder
 from idl import dfsbroker, master, rangeserver
@@ -23,6 +25,8 @@ FILTERS = [
     ScanFilter({1: [], 2: [], 3: []}, return_deletes=True),
     ScanFilter({1: _TESTS, 2: _TESTS[:1], 3: []}, 0, 8, 2, b"r", b".", 1, 3, cell_limit_per_family=2),
     ScanFilter({1: [], 3: []}, row_tests=_ROW_TESTS),
+    ScanFilter({1: [], 2: [], 3: []}, cell_offset=2, cell_limit=50, reverse=True),
+    ScanFilter({1: [], 3: []}, row_offset=1, row_tests=_ROW_TESTS, reverse=True),
 ]
 INTERVALS = [((b"a", 0, b""), (b"r", 2, b"q")), ((b"r1", 1, b"q"), (b"z", 0, b""))]
 PROGRESS = [Progress(), Progress(0, 1, 0, 2, InsideRow(5, 1, 1))]
@@ -37,6 +41,7 @@ CALLS = [
 REPLIES = [(1, 0, Page(b"cells", PROGRESS[1], (b"r", 1, b"q"), False)), (1, 7, "a cause")]
 NESTED = b"\x91" * 5000
 _decode_scan = request_decoder([ScanPage]).decode
+_decode_change = request_decoder([rangeserver.CheckAndPut, rangeserver.Increment]).decode
 _batch_numbers = itertools.count(1)
 
 
@@ -126,9 +131,30 @@ async def check_write(setting, batch):
     await range_server.write(rangeserver.Write(*where, 1, next(_batch_numbers), now, Durability.NO_SYNC, batch))
 
 
+def mutated_change(rng):
+    packer = Packer(engine.FAMILIES)
+    for _, family, qualifier, value, _, flag in engine.some_cells(rng, 3):
+        packer.add(b"r", family, qualifier, value, 5 if flag == Flag.DELETE_VERSION else None, flag)
+    cells = packer.take()
+    check = ["CheckAndPut", b"r", 1, b"never", None, rng.choice([cells, mutated(rng, cells, [cells])])]
+    fields = rng.choice([check, check, ["Increment", b"r", 3, b"q", 1]])
+    return [fields[0], *(mutated_value(rng, field) if rng.random() < 0.2 else field for field in fields[1:])]
+
+
+async def check_change(setting, fields):
+    range_server, *where = setting
+    head = [*where, 2, next(_batch_numbers), range_server.host.clock.now()]
+    try:
+        _, call = _decode_change(msgpack.encode((1, [fields[0], *head, *fields[1:]])))
+    except DecodeError:
+        raise Refused from None
+    await range_server.change_row(call)
+
+
 FUZZERS = {
     "requests": Fuzzer(mutated_requests, check_requests, 2000, an_rpc_server),
     "replies": Fuzzer(mutated_replies, check_replies, 1000),
     "scan-calls": Fuzzer(mutated_scan, check_scan, 2000, a_range),
     "write-calls": Fuzzer(mutated_batch, check_write, 300, a_range),
+    "change-calls": Fuzzer(mutated_change, check_change, 300, a_range),
 }
