@@ -12,7 +12,7 @@ from hypercell.api.loopthread import LoopThread
 from hypercell.api.table import AsyncTable, Table
 from hypercell.api.values import Result, Text
 from hypercell.catalog.paths import resolve
-from hypercell.cli.state import hyperspace_of
+from hypercell.cli.state import locate
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.rows import as_bytes
@@ -27,14 +27,16 @@ def connect(
     hyperspace: str | None = None,
     namespace: str = "/",
     timeout: float = Settings.request_timeout,
+    cert: str | os.PathLike[str] | None = None,
 ) -> Database:
     """Connect to the cluster that `hypercell up` runs in `dir`, or to the one whose catalog is at `hyperspace`.
 
-    A call is retried for `timeout` seconds, so that a failover is only a pause.
+    A call is retried for `timeout` seconds, so that a failover is only a pause. Where the cluster uses TLS, `cert` is
+    the file with your certificate. It defaults to $HYPERCELL_CERT, and then to the services' one in `dir`.
     """
     thread = LoopThread()
     try:
-        database = thread.run(_open(dir, hyperspace, namespace, timeout))
+        database = thread.run(_open(dir, hyperspace, namespace, timeout, cert))
     except BaseException:
         thread.stop()
         raise
@@ -47,9 +49,10 @@ def connect_async(
     hyperspace: str | None = None,
     namespace: str = "/",
     timeout: float = Settings.request_timeout,
+    cert: str | os.PathLike[str] | None = None,
 ) -> _Opening:
     """Like `connect`, for `await` or `async with`. The connection belongs to the running event loop."""
-    return _Opening(_open(dir, hyperspace, namespace, timeout))
+    return _Opening(_open(dir, hyperspace, namespace, timeout, cert))
 
 
 class AsyncDatabase:
@@ -172,15 +175,20 @@ class _Opening:
 
 
 async def _open(
-    dir: str | os.PathLike[str] | None, hyperspace: str | None, namespace: str, timeout: float
+    dir: str | os.PathLike[str] | None,
+    hyperspace: str | None,
+    namespace: str,
+    timeout: float,
+    cert: str | os.PathLike[str] | None,
 ) -> AsyncDatabase:
     if (dir is None) == (hyperspace is None):
         raise TypeError("connect needs either dir or hyperspace")
-    hosts = hyperspace if dir is None else hyperspace_of(Path(dir))
-    if not isinstance(hosts, str):
-        raise TypeError(f"hyperspace must be a str such as 'host:15861', not {type(hosts).__name__}")
+    if dir is None and not isinstance(hyperspace, str):
+        raise TypeError(f"hyperspace must be a str such as 'host:15861', not {type(hyperspace).__name__}")
+    hosts, credentials = locate(None if dir is None else Path(dir), hyperspace, cert)
     settings = Settings.parse({"request.timeout": timeout})
-    link = Link(await Client.connect(hosts, settings, wait=min(CONNECT_SECONDS, settings.request_timeout)))
+    wait = min(CONNECT_SECONDS, settings.request_timeout)
+    link = Link(await Client.connect(hosts, settings, wait=wait, credentials=credentials))
     try:
         root = AsyncDatabase(link, "/")
         return root if namespace == "/" else await root.namespace(namespace)

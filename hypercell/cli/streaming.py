@@ -92,7 +92,9 @@ def parse_split(name: bytes) -> tuple[bytes, bytes]:
 
 
 def _connect(options: argparse.Namespace) -> Database:
-    return hypercell.connect(dir=options.dir, hyperspace=options.hyperspace, namespace=options.namespace)
+    return hypercell.connect(
+        dir=options.dir, hyperspace=options.hyperspace, namespace=options.namespace, cert=options.cert
+    )
 
 
 async def _prepare(db: Database, query: str) -> tuple[Table, ScanSpec, Display]:
