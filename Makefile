@@ -2,6 +2,7 @@
 # make test   run the tests; PYTEST_FLAGS chooses which and how
 # make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats the faults of a run
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
+# make imagehost  start the example web application, with a cluster of its own
 # make lint   check style, types and imports
 # Each first sets up .venv, with the versions in constraints.txt.
 
@@ -20,12 +21,15 @@ ASIDE := </dev/null >&2
 install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	>$@.txt && $(PIP_INSTALL) --requirement $@.txt $(ASIDE)
 
-.PHONY: run test chaos fuzz lint setup
+.PHONY: imagehost run test chaos fuzz lint setup
 .SILENT:
 .NOTPARALLEL:
 
 run: setup
 	exec $(BIN)/python scripts/run.py data
+
+imagehost: setup .venv/extra-imagehost
+	exec $(BIN)/python -m examples.imagehost
 
 test: setup .venv/extra-test
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
