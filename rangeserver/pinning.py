@@ -66,6 +66,7 @@ async def _record_pin(range: Range) -> None:
     if range.last_unlogged > range.record.flushed_revision:
         await flush(range)  # no recovery would bring these cells back
     await range.commit(lambda record: record)
+    range.host.reach("snapshot.pin_recorded")
 
 
 async def _commit_parts(host: Host, parts: dict[str, tuple[Check, Create]]) -> Failures:

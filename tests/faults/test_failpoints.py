@@ -12,7 +12,7 @@ import master
 import rangeserver
 from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
 from idl.rangeserver import Compaction
-from tests.support.local import LocalCluster, put, scan, until
+from tests.support.local import LocalCluster, has_no_snapshots, put, scan, until
 
 SOURCES = [path for package in (master, rangeserver) for path in Path(package.__path__[0]).rglob("*.py")]
 POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
@@ -25,6 +25,15 @@ SHAPE = {"servers": 3, "masters": 2, "range_split_size": 6000, "cellcache_flush_
 def test_each_kind_of_operation_has_points():
     kinds = {point.split(".")[0] for point in POINTS}
     assert kinds >= {"flush", "compaction", "split", "move", "recovery", "failover", "create", "drop", "removal"}
+    assert "snapshot" in kinds
+
+
+async def events_of(table):
+    """Each row's counter must agree with them."""
+    cells = await scan(table)
+    events = [(cell.row, cell.qualifier) for cell in cells if cell.family == b"event"]
+    assert {cell.row: int(cell.value) for cell in cells if cell.family == b"n"} == Counter(row for row, _ in events)
+    return events
 
 
 class Scenario:
@@ -32,7 +41,7 @@ class Scenario:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        self.acknowledged = []
+        self.begun, self.acknowledged = [], []
         self.writing = True
         self.supervising = asyncio.Lock()
 
@@ -52,10 +61,16 @@ class Scenario:
         events, counts = self.table.schema.groups
         family = replace(events.families[0], options=FamilyOptions(max_versions=len(self.acknowledged)))
         await client.alter_table("/t", replace(self.table.schema, groups=(replace(events, families=(family,)), counts)))
+        before = {*self.acknowledged}
+        await client.create_snapshot("/s", "/t")
+        begun = {*self.begun}
         await self.table.compact(Compaction.MAJOR)
         scratch = await self.cluster.create(LEDGER, "/scratch")
         await put(scratch, (b"row", b"event", b"", b"value"))
         await scratch.compact(Compaction.MINOR)
+        await client.clone_snapshot("/s", "/scratch", replace=True)
+        await client.drop_snapshot("/s")
+        assert before <= {*await events_of(scratch)} <= begun
         await client.drop_table("/scratch")
         for leave in (self.cluster.kill, self.cluster.stop):
             busiest = Counter(split.server for split in await self.table.splits() if split.server).most_common(1)
@@ -69,6 +84,7 @@ class Scenario:
             if not self.writing:
                 return
             row, name = b"row%02d" % self.cluster.rng.randrange(16), b"%d-%d" % (writer, number)
+            self.begun.append((row, name))
             await put(self.table, (row, b"event", name, name * 10), (row, b"n", b"", b"1"))
             self.acknowledged.append((row, name))
             await asyncio.sleep(0.002)
@@ -89,9 +105,7 @@ async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, power
         scenario = Scenario(cluster)
         await scenario.run()
 
-        cells = await scan(scenario.table)
-        events = [(cell.row, cell.qualifier) for cell in cells if cell.family == b"event"]
-        assert events == sorted(scenario.acknowledged)
-        assert {cell.row: int(cell.value) for cell in cells if cell.family == b"n"} == Counter(row for row, _ in events)
+        assert await events_of(scenario.table) == sorted(scenario.acknowledged)
         assert await cluster.client.listing("/") == [("sys", True), ("t", False), ("tmp", True)]
+        await until(lambda: has_no_snapshots(cluster))
         await until(cluster.has_no_leaks)

@@ -62,6 +62,11 @@ async def values(table, spec=EVERYTHING):
     return [(cell.row, cell.value) for cell in await scan(table, spec)]
 
 
+async def has_no_snapshots(cluster):
+    """Nor holds, nor what is left of either."""
+    return not await cluster.catalog.children(records.SNAPSHOTS)
+
+
 class Process(Failpoints):
     """A master or a range server."""
 
@@ -205,10 +210,10 @@ class LocalCluster:
         servers = [process.server for name, process in self.processes.items() if name.startswith("rs")]
         return [range for server in servers if server for range in server.holdings.all()]
 
-    async def range_records(self):
+    async def range_records(self, parent=records.TABLES):
         found = []
-        for table in await self.catalog.children(records.TABLES):
-            node = records.table_node(table)
+        for child in await self.catalog.children(parent):
+            node = f"{parent}/{child}"
             stored = await self.catalog.get_each(node, await self.catalog.children(node), RangeRecord)
             found += [record for record, _ in stored.values()]
         return found
@@ -217,8 +222,9 @@ class LocalCluster:
         return {path for path in self.fs.files() if path.startswith(folder + "/")}
 
     async def has_no_leaks(self):
-        """Whether storage holds the files that ranges refer to and the logs of live servers, and nothing else."""
-        used = {path for record in await self.range_records() for path in record.paths}
+        """Whether storage holds the files that ranges and snapshots refer to, live servers' logs, and no more."""
+        holders = await self.range_records() + await self.range_records(records.SNAPSHOTS)
+        used = {path for record in holders for path in record.paths}
         live = set(await self.catalog.children(records.SERVERS))
         logs = {path.split("/")[1] for path in self.files("logs")} | set(await self.catalog.children(records.LOGS))
         return self.files(records.STORES) == used and logs <= live and not await self.catalog.children(records.GARBAGE)
