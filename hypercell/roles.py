@@ -7,7 +7,14 @@ import sys
 LOOPBACK = "127.0.0.1"
 DISMISSED_STATUS = 3  # the exit status of a service that an operator stopped, and that is not to be restarted
 
-DEFAULT_PORTS = {"hyperspace": 15861, "dfsbroker": 15863, "master": 15864, "rangeserver": 15865, "thriftbroker": 15867}
+DEFAULT_PORTS = {
+    "monitor": 15860,
+    "hyperspace": 15861,
+    "dfsbroker": 15863,
+    "master": 15864,
+    "rangeserver": 15865,
+    "thriftbroker": 15867,
+}
 
 PURPOSES = {
     "hyperspace": "Keeps the catalog and the sessions, as a single ZooKeeper node would.",
@@ -15,6 +22,7 @@ PURPOSES = {
     "master": "Changes schemas and assigns ranges. One is active, and the others stand by.",
     "rangeserver": "Serves reads and writes for the ranges assigned to it.",
     "thriftbroker": "Serves Hypertable's Thrift API.",
+    "monitor": "Serves the dashboard, and the status and metrics of the cluster.",
 }
 
 

@@ -13,7 +13,7 @@ import re
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +39,8 @@ class ServiceOptions:
     hyperspace: str = ""  # ZooKeeper's form: HOST:PORT[,HOST:PORT...][/chroot]
     dfs_broker: str = ""
     dfs: str = ""  # the DFS broker's storage: a folder or a URL
-    dir: str = ""  # where hyperspace keeps its state
+    dir: str = ""  # where hyperspace keeps its state, or the monitor its history
+    expect: Sequence[str] = ()  # the processes that the monitor is to look for
     origin: str = ""  # the supervisor's label for this process, by which it evicts a dead one from the catalog
     advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
     credentials: Credentials | None = None  # with them, it listens and calls by TLS only
@@ -110,6 +111,10 @@ def _parser(role: str) -> argparse.ArgumentParser:
         parser.add_argument("--dfs", metavar="URL", required=True, help="the storage: a directory or a URL")
     else:
         address("--hyperspace", "hyperspace", "hyperspace, or ZooKeeper's hosts with commas between and any /chroot")
+    if role == "monitor":
+        parser.add_argument("--dir", default="", help="the directory for its history (default: kept in memory)")
+        meaning = "a process to show, and to report if it is down; may be repeated"
+        parser.add_argument("--expect", metavar="ROLE/NAME[@HOST:PORT]", action="append", default=[], help=meaning)
     if role == "thriftbroker":
         parser.add_argument("--take-over", action="store_true", help="take the port from a broker that has it")
     if role in ("master", "rangeserver"):

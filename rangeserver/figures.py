@@ -8,8 +8,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from hypercell.figures.totals import total
 from hypercell.kernels.meter import TableMeter
-from hypercell.totals import total
 from idl.figures import Contents, Gauges, Heat, RangeFigures, ServerFigures, TableFigures
 from rangeserver.compaction import backlog
 from rangeserver.host import Host

@@ -51,7 +51,9 @@ def written(range: Range, cells: bytes, began: int) -> None:
         _note_write(range, cells, took)
 
 
-async def _later(meter: Callable[..., object], range: Range, what: object, began: int, result: Awaitable[Any]) -> object:
+async def _later(
+    meter: Callable[..., object], range: Range, what: object, began: int, result: Awaitable[Any]
+) -> object:
     return meter(range, what, began, await result)
 
 

@@ -21,7 +21,7 @@ class Member(NamedTuple):
 class Members:
     """The live incarnations below one node. The calls to one that has gone fail at the next `reload`."""
 
-    def __init__(self, catalog: Connection, parent: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, catalog: Connection, parent: str, on_change: Callable[[], None] | None) -> None:
         self.live: dict[str, Member] = {}  # oldest first
         self._catalog = catalog
         self._parent = parent

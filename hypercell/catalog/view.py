@@ -14,9 +14,9 @@ from hypercell.catalog.records import LogRecord, R, RangeRecord, Record, Snapsho
 
 
 class Folder(Generic[R]):
-    """The children of one node."""
+    """The children of one node. With no `on_change` it sets no watches, and so is good for one refresh."""
 
-    def __init__(self, catalog: Connection, node: str, kind: type[R], on_change: Callable[[], None]) -> None:
+    def __init__(self, catalog: Connection, node: str, kind: type[R], on_change: Callable[[], None] | None) -> None:
         self.children: dict[str, Stored[R]] = {}
         self._catalog = catalog
         self._node = node
@@ -35,12 +35,14 @@ class Folder(Generic[R]):
             self._listed = False
         else:
             self._stale.add(name)
-        self._on_change()
+        if self._on_change:
+            self._on_change()
 
     async def refresh(self) -> None:
         listed, stale, self._listed, self._stale = self._listed, self._stale, True, set()
         try:
-            names = set(self.children if listed else await self._catalog.children(self._node, self.doubt))
+            watch = self.doubt if self._on_change else None
+            names = set(self.children if listed else await self._catalog.children(self._node, watch))
             wanted = [name for name in names if name in stale or name not in self.children]
             found = await asyncio.gather(*map(self._get, wanted))
         except BaseException:
@@ -51,7 +53,9 @@ class Folder(Generic[R]):
         self.children = {name: stored for name, stored in known.items() if stored and name in names}
 
     async def _get(self, name: str) -> Stored[R] | None:
-        return await self._catalog.get(f"{self._node}/{name}", self._kind, _Doubt(self, name))
+        return await self._catalog.get(
+            f"{self._node}/{name}", self._kind, _Doubt(self, name) if self._on_change else None
+        )
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class RangeState(NamedTuple):
 class View:
     """It may lag, and need not be of one moment. Transactions check versions, and so are safe all the same."""
 
-    def __init__(self, catalog: Connection, on_change: Callable[[], None]) -> None:
+    def __init__(self, catalog: Connection, on_change: Callable[[], None] | None) -> None:
         self.tables = Folder(catalog, records.TABLES, TableRecord, on_change)
         self.ranges: dict[str, Folder[RangeRecord]] = {}  # by table
         self.snapshots = Folder(catalog, records.SNAPSHOTS, SnapshotRecord, on_change)

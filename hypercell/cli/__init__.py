@@ -90,7 +90,8 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
         default=DEFAULT_PORTS["thriftbroker"],
         help="0 picks a free one (default: %(default)s)",
     )
-    up.add_argument("--monitor-port", metavar="P", type=port, help="accepted, but there is no monitor yet")
+    meaning = f"0 picks a free one (default: {DEFAULT_PORTS['monitor']}, or a free one if that is taken)"
+    up.add_argument("--monitor-port", metavar="P", type=port, help=meaning)
     up.add_argument("--dfs", metavar="URL", help="the storage: a directory or a URL (default: DIR/storage)")
     up.add_argument("--zookeeper", metavar="HOSTS", help="use this ZooKeeper ensemble in place of hyperspace")
     up.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override DIR/hypercell.toml")

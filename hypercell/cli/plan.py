@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from hypercell.cli.ports import reserve
+from hypercell.cli.ports import reserve, reserve_preferably
 from hypercell.cli.state import SUPERVISOR, VERSION, Process, State, service_cert
 from hypercell.errors import Code, HypercellError
-from hypercell.roles import command_for
+from hypercell.roles import DEFAULT_PORTS, command_for
 from hypercell.security.credentials import Credentials
 
 REGISTERED_ROLES = ("master", "rangeserver")  # these have a node in the catalog while they live
@@ -46,24 +46,33 @@ class Plan:
             options["dfs"] = self.dfs
         else:
             options["hyperspace"] = self.state.hyperspace
+        if process.role == "monitor":
+            options["dir"] = str(self.directory / "monitor")
         if process.role in REGISTERED_ROLES:
             options |= {"dfs-broker": self.state.address_of("dfsbroker"), "origin": origin}
         return [
             *command_for(process.role),
             *(f"--{option}={value}" for option, value in options.items()),
             *(f"--set={key}={value}" for key, value in self.settings.items()),
+            *(self._expectations() if process.role == "monitor" else ()),
         ]
+
+    def _expectations(self) -> list[str]:
+        others = (process for process in self.state.processes if process.role not in (SUPERVISOR, "monitor"))
+        return [f"--expect={process.role}/{process.name}@{process.address}" for process in others]
 
 
 def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitStack) -> Plan:
     """Lay out a cluster. Its ports stay reserved until `held` is closed."""
-    thrift = _reserve_thrift_port(options.thrift_port, held)
+    thrift = _reserve_port(options.thrift_port, "Thrift", "--thrift-port", held)
+    monitor = _reserve_monitor_port(options, held)
     names = [] if options.zookeeper else [("hyperspace", "hyperspace")]
     names += [("dfsbroker", "dfsbroker")]
     names += [("master", f"master{number + 1}") for number in range(options.masters)]
     names += [("rangeserver", f"rs{number + 1}") for number in range(options.range_servers)]
     inner = [Process(role, name, held.enter_context(reserve())) for role, name in names]
-    processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, Process("thriftbroker", "thriftbroker", thrift)]
+    outer = [Process("thriftbroker", "thriftbroker", thrift), Process("monitor", "monitor", monitor)]
+    processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, *outer]
     state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
     dfs = options.dfs or str(options.dir / "storage")
     dfs = dfs if "://" in dfs else os.path.abspath(dfs)
@@ -76,11 +85,20 @@ def _cert_in(directory: Path) -> str:
     return str(Credentials(cert).path) if cert.parent.exists() else ""
 
 
-def _reserve_thrift_port(port: int, held: ExitStack) -> str:
+def _reserve_monitor_port(options: argparse.Namespace, held: ExitStack) -> str:
+    if (port := options.monitor_port) is None:
+        usual = DEFAULT_PORTS["monitor"]
+        return held.enter_context(reserve() if options.thrift_port == usual else reserve_preferably(usual))
+    if port and port == options.thrift_port:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"Thrift and the monitor cannot both use port {port}")
+    return _reserve_port(port, "the monitor", "--monitor-port", held)
+
+
+def _reserve_port(port: int, user: str, flag: str, held: ExitStack) -> str:
     try:
         return held.enter_context(reserve(port))
     except OSError as error:
         raise HypercellError(
             Code.BAD_CONFIGURATION,
-            f"cannot use port {port} for Thrift: {error.strerror}; choose another with --thrift-port (0 picks one)",
+            f"cannot use port {port} for {user}: {error.strerror}; choose another with {flag} (0 picks one)",
         ) from None

@@ -27,6 +27,20 @@ def reserve(port: int = 0) -> Iterator[str]:
         yield address
 
 
+@contextlib.contextmanager
+def reserve_preferably(port: int) -> Iterator[str]:
+    """Give this port, or any other if it is in use or another cluster has reserved it in this way."""
+    with contextlib.ExitStack() as held:
+        try:
+            if sys.platform == "linux":  # two that start together could both reserve it, but only one gets this name
+                held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0hypercell-port-{port}")
+            address = held.enter_context(reserve(port))
+        except OSError:
+            held.close()
+            address = held.enter_context(reserve())
+        yield address
+
+
 def is_free(port: int) -> bool:
     try:
         with reserve(port):

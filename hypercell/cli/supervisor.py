@@ -95,7 +95,7 @@ class Supervisor:
             self._end(error)
 
     async def _lead(self) -> None:
-        await self._launch("hyperspace", "dfsbroker", "thriftbroker")
+        await self._launch("hyperspace", "dfsbroker", "thriftbroker", "monitor")
         async with self._connect() as client:
             # After a crash, hyperspace restores the sessions of the last run, whose processes are all dead.
             await client.evict(self._plan.origin)
@@ -179,7 +179,9 @@ class Supervisor:
             self._audience.note(f"warning: {problem}")
         state = self._plan.state
         self._ready = True
-        self._audience.ready(f"ready: Thrift at {state.address_of('thriftbroker')}, hyperspace at {state.hyperspace}")
+        thrift, monitor = state.address_of("thriftbroker"), state.address_of("monitor")
+        dashboard = f"{'https' if state.cert else 'http'}://{monitor}/"
+        self._audience.ready(f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
         logger.info("the cluster is ready")
 
     async def _report_slow_start(self) -> None:

@@ -18,6 +18,7 @@ from hypercell.client.locator import Locator
 from hypercell.client.metadata import MetadataLocator
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
+from hypercell.figures.survey import Survey, survey
 from hypercell.limits import MAX_PATH_BYTES
 from hypercell.schema import Schema
 from hypercell.security.credentials import Credentials
@@ -155,6 +156,10 @@ class Client:
 
     async def status(self) -> master.ClusterStatus:
         return await self._cluster.call_master(master.GetStatus())
+
+    async def survey(self) -> Survey:
+        """Return the figures of every table and range server."""
+        return await self._cluster.retry(lambda: survey(self._catalog))
 
     async def drain(self, server: str) -> None:
         """Return once a range server has no ranges. It gets none until it restarts."""

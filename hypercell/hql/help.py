@@ -116,6 +116,11 @@ SET READONLY = TRUE | FALSE
 
 While it is true, every write to a table fails. It lasts through restarts.""",
     "status": "STATUS\n\nChecks that there is a master, and that every range is served.",
+    "show table stats": """\
+SHOW TABLE STATS [name]
+
+Sizes, cells and request counts of one table, or of all in and below the current namespace.""",
+    "show server stats": "SHOW SERVER STATS\n\nMemory, hit rates, log, backlog and requests of each range server.",
     "stop": "STOP server\n\nThat range server, such as rs2, hands its ranges over and exits. It is not restarted.",
     "close": "CLOSE\n\nDoes nothing. It is accepted for old scripts.",
     "shutdown": "SHUTDOWN\n\nIs refused. `hypercell down` stops a cluster, and STOP one range server.",

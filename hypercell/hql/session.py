@@ -8,7 +8,7 @@ from typing import Any
 
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
-from hypercell.hql import admin, balance, explain, namespaces, queries, snapshots, statements, tables, writes
+from hypercell.hql import admin, balance, explain, namespaces, queries, snapshots, statements, stats, tables, writes
 from hypercell.hql.context import Context, Progress
 from hypercell.hql.files import FileAccess
 from hypercell.hql.loading.run import load
@@ -51,6 +51,8 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result]]] = {
     statements.SetReadOnly: admin.set_read_only,
     statements.Close: admin.close,
     statements.Status: admin.status,
+    statements.TableStats: stats.table_stats,
+    statements.ServerStats: stats.server_stats,
     statements.Help: admin.help_on,
 }
 

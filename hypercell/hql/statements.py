@@ -344,6 +344,16 @@ class Status:
 
 
 @dataclass(frozen=True)
+class TableStats:
+    table: Name | None  # None: all in and below the current namespace
+
+
+@dataclass(frozen=True)
+class ServerStats:
+    pass
+
+
+@dataclass(frozen=True)
 class Help:
     topic: str
 
@@ -380,5 +390,7 @@ Statement = (
     | SetReadOnly
     | Close
     | Status
+    | TableStats
+    | ServerStats
     | Help
 )

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from hypercell.catalog.records import StoreFile
 from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.figures.totals import total
 from hypercell.kernels.blockbuilder import PLACE_SHIFT
 from hypercell.kernels.blockreader import Block, BlockIndex, StoreCursor
 from hypercell.storage import FileReader, Storage
-from hypercell.totals import total
 from idl.figures import Lookups
 from rangeserver.memory import Memory
 from rangeserver.store import format

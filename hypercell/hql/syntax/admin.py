@@ -85,6 +85,16 @@ def status() -> statements.Status:
 
 
 @builds
+def table_stats(table: Name | None) -> statements.TableStats:
+    return statements.TableStats(table)
+
+
+@builds
+def server_stats() -> statements.ServerStats:
+    return statements.ServerStats()
+
+
+@builds
 def close() -> statements.Close:
     return statements.Close()
 

@@ -1,0 +1,4 @@
+from hypercell.service import run_service
+from monitor.service import serve
+
+run_service("monitor", serve)

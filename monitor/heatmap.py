@@ -1,0 +1,77 @@
+"""A table's load over its key space and time.
+
+The key space is cut into bands that each hold about as many rows, by the table's landmarks. So an even load
+looks even, however the keys are spelt, and a band stands out by as much as its rows are busier than others.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hypercell.figures.reports import TableReport
+from hypercell.keytext import printable
+from idl.figures import RowSample
+from monitor.points import Point
+
+BANDS = 48
+LABEL_BYTES = 256
+HOT_FACTOR = 4  # the scale ends at no less than this many times a band's even share, so that an even load is not hot
+HOTTEST = 5
+LEAST_HOT_SHARE = 0.01  # of one row; less may be the luck of the sample
+LEAST_HOT_SIGHTINGS = 3
+LOADS = {"all": ("read", "written"), "reads": ("read",), "writes": ("written",)}
+
+
+class HotBand(NamedTuple):
+    start: str  # empty for the first
+    end: str  # the start of the next; empty for the last
+    share: float
+    factor: float  # of an even share
+
+
+class HeatMap:
+    def __init__(self, table: TableReport, landmarks: list[bytes], points: list[Point | None], load: str) -> None:
+        picked = {landmarks[len(landmarks) * band // BANDS] for band in range(BANDS)} if landmarks else set()
+        self._starts = [b"", *sorted(picked)[1:]]
+        self._table = table
+        self._by_band, self._by_row, self._sightings = Counter[int](), Counter[bytes](), Counter[bytes]()
+        self._columns = [point and self._column(point, load) for point in points]
+        self.cells = round(self._by_band.total())
+
+    def data(self, times: list[int], step: int) -> dict[str, object]:
+        columns = [column for column in self._columns if column]
+        top = max((max(*column, HOT_FACTOR * sum(column) / len(column)) for column in columns), default=0)
+        return {
+            "times": times,
+            "step": step,
+            "starts": [printable(start, LABEL_BYTES) for start in self._starts],
+            "columns": self._columns,
+            "top": top,
+            "splits": sorted({bisect_right(self._starts, range.record.end) for range in self._table.ranges[:-1]}),
+        }
+
+    def hottest_bands(self) -> list[HotBand]:
+        labels = [printable(start) for start in (*self._starts, b"")]
+        shares = ((band, cells / self.cells) for band, cells in self._by_band.most_common(HOTTEST))
+        return [HotBand(labels[band], labels[band + 1], share, share * len(self._starts)) for band, share in shares]
+
+    def hottest_rows(self) -> Iterator[tuple[str, float]]:
+        for row, cells in self._by_row.most_common(HOTTEST):
+            if cells / self.cells >= LEAST_HOT_SHARE and self._sightings[row] >= LEAST_HOT_SIGHTINGS:
+                yield printable(row), cells / self.cells
+
+    def _column(self, point: Point, load: str) -> list[float]:
+        """Return the cells per second in each band."""
+        cells = [0.0] * len(self._starts)
+        samples: list[RowSample] = [getattr(point, name) for name in LOADS[load]]
+        for sample in samples:
+            for row, times in Counter(sample.rows).items():
+                band, weight = bisect_right(self._starts, row) - 1, times * sample.cells / len(sample.rows)
+                cells[band] += weight
+                self._by_band[band] += weight
+                self._by_row[row] += weight
+                self._sightings[row] += times
+        return [float(f"{point.per_second(count):.3g}") for count in cells]

@@ -1,0 +1,85 @@
+"""Turns one picture after another into history: the differences of their totals, and events."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+
+from hypercell.figures.totals import difference, total
+from hypercell.kernels.meter import Landmarks
+from idl.figures import Counts, Heat, ServerFigures
+from monitor.events import MEMBERS_NOTE, note_members, note_range_events
+from monitor.history import CLUSTER, History
+from monitor.picture import Picture
+from monitor.points import Point, add_latencies, merge_samples, negated
+
+TRIM_SECONDS = 60
+
+
+def landmarks_note(table: str) -> str:
+    return f"landmarks:{table}"
+
+
+class Recorder:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._began = self._recorded_at = time.monotonic()
+        self._trimmed_at = -float(TRIM_SECONDS)
+        self._last: dict[str, ServerFigures] = {}  # by incarnation, so a restart cannot make a total fall
+
+    def record(self, picture: Picture) -> None:
+        now, history = time.monotonic(), self._history
+        seconds, self._recorded_at = now - self._recorded_at, now
+        with history.changing():
+            if not picture.catalog_error:
+                note_members(history, picture)
+            note_range_events(history, picture, self._last)
+            for subject, point in self._points(picture, seconds).items():
+                history.add(subject, picture.time - seconds / 2, point)
+            if now - self._trimmed_at > TRIM_SECONDS and not picture.catalog_error:
+                self._trimmed_at = now
+                history.trim(picture.time, {MEMBERS_NOTE, *(landmarks_note(table.key) for table in picture.tables)})
+        known = (
+            (server.incarnation, server.figures or self._last.get(server.incarnation)) for server in picture.servers
+        )
+        self._last = {incarnation: figures for incarnation, figures in known if figures}
+
+    def _points(self, picture: Picture, seconds: float) -> dict[str, Point]:
+        servers: dict[str, Point] = {}
+        counts, heat = defaultdict[str, list[Counts]](list), defaultdict[str, list[Heat]](list)
+        for name, incarnation, _, _, _, figures in picture.servers:
+            if figures is None:
+                continue
+            last = self._last.get(incarnation)
+            if last is None and figures.uptime > time.monotonic() - self._began:
+                last = figures  # no one knows when it did the work that it has done so far
+            servers[f"server:{name}"] = _growth(figures, last, seconds)
+            for table, now in figures.tables.items():
+                before = last.tables.get(table) if last else None
+                counts[table].append(difference(now.counts, before.counts) if before else now.counts)
+            for table, each in figures.heat.items():
+                self._note_landmarks(table, each)
+                heat[table] += [each] * (last is not figures)
+        points = {f"table:{table}": Point(seconds, total(Counts, parts)) for table, parts in counts.items()}
+        points = {subject: point for subject, point in points.items() if point.counts != Counts()}
+        for table, parts in heat.items():
+            read, written = merge_samples(each.read for each in parts), merge_samples(each.written for each in parts)
+            points[f"heat:{table}"] = Point(seconds, read=read, written=written)
+        everything = total(Counts, (point.counts for point in servers.values()))
+        points[CLUSTER] = Point(seconds, everything, add_latencies(point.latencies for point in servers.values()))
+        return points | servers
+
+    def _note_landmarks(self, table: str, heat: Heat) -> None:
+        landmarks, before = Landmarks(), self._history.note(landmarks_note(table), list[bytes]) or []
+        landmarks.add([*before, *heat.landmarks, *heat.read.rows, *heat.written.rows])
+        if (rows := landmarks.rows()) != before:
+            self._history.set_note(landmarks_note(table), rows)
+
+
+def _growth(now: ServerFigures, last: ServerFigures | None, seconds: float) -> Point:
+    if last is None:
+        return Point(seconds, now.counts, now.latencies, now.lookups, now.gauges)
+    latencies = add_latencies([now.latencies, negated(last.latencies)])
+    return Point(
+        seconds, difference(now.counts, last.counts), latencies, difference(now.lookups, last.lookups), now.gauges
+    )

@@ -1,0 +1,35 @@
+"""The monitor's process."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from hypercell.rpc.address import join_address, split_address
+from hypercell.service import ServiceOptions
+from monitor.history import History
+from monitor.observer import Observer
+from monitor.web import Site, open_to_all
+
+PARTING_SECONDS = 0.1  # for the requests that are under way at a stop
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    host, port = split_address(options.listen)
+    async with AsyncExitStack() as stack:
+        history = History(Path(options.dir) if options.dir else None)
+        stack.callback(history.close)
+        observer = Observer(options, history)
+        await stack.enter_async_context(observer.running())
+        application = Site(observer, history, open_to_all).application()
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=PARTING_SECONDS)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        tls = options.credentials.server if options.credentials else None
+        await web.TCPSite(runner, host, port, ssl_context=tls).start()
+        observer.address = join_address(host, runner.addresses[0][1])
+        yield observer.address
