@@ -15,7 +15,6 @@ that failed too, or a late copy of it could succeed. It logs a blank cell, which
 from __future__ import annotations
 
 import asyncio
-import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -34,6 +33,7 @@ from rangeserver.store.feeder import Feeder
 from rangeserver.writing import PendingWrite, outcome_of, stamped
 
 MAX_HELD_BYTES = 512 * MIB  # of blocks, for one change
+ONE_PAGE_BYTES = 2**48  # no read reaches this, so none is cut into pages
 
 Column = tuple[int, bytes]  # family id and qualifier
 Held = dict[tuple[CellStore, int], Block]  # blocks that the block cache cannot take away between two tries
@@ -76,7 +76,7 @@ def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[
         return range.host.tasks.start(_once_fetched(missing.fetch, start_over))
     except ValueError as error:
         raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
-    cells, last = stamped(range, cells, after) if cells else (blank(after + 1), after + 1)
+    cells, last = stamped(range, cells, after) if cells else (blank(call.row, after + 1), after + 1)
     entry = Entry(range.id, call.writer, call.number, call.first_sent, last, cells, answer)
     return PendingChange(range, entry, after + 1, Durability.SYNC).done
 
@@ -103,15 +103,14 @@ def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: H
     cursors = snapshot.cursors(families, row)
     if cursors is None:
         raise _NotInMemory(snapshot.load(families))
-    if queued := cells_in_row(
-        [write.entry.cells for write in range.unsettled if write.entry and not write.inserted], row
-    ):
+    batches = [write.entry.cells for write in range.unsettled if write.entry and not write.inserted]
+    if queued := cells_in_row(batches, row):
         cache = CellCache([families])
         cache.insert(queued)
         if cursor := cache.cursor(0):
             cursors.append(cursor)
     intervals: list[Interval] = [((row, family, name), (row, family, name + b"\0")) for family, name in sorted(columns)]
-    scan = Scan(cursors, snapshot.retention, range.layout.latest_versions, intervals, None, moment, sys.maxsize >> 8)
+    scan = Scan(cursors, snapshot.retention, range.layout.latest_versions, intervals, None, moment, ONE_PAGE_BYTES)
     while not scan.finished:
         if hungry := scan.run():
             if (block := held.get((hungry.store, hungry.needs))) is None:

@@ -95,9 +95,9 @@ def addition(bytes row, uint8_t family, bytes qualifier, int64_t amount):
     return alone(&cell)
 
 
-def blank(int64_t revision):
+def blank(bytes row, int64_t revision):
     """Return a stamped cell of no family. A cell cache counts it, and no read or flush ever meets it."""
-    cdef Cell cell = position(slice_at(NULL, 0), 0, slice_at(NULL, 0))
+    cdef Cell cell = position(slice_of(row), 0, slice_at(NULL, 0))
     cell.op, cell.timestamp, cell.revision = PUT, revision, revision
     return alone(&cell)
 
