@@ -4,6 +4,7 @@ The public Python API is what `__all__` names, and `hypercell.testing`. Every ot
 change. The names are imported when first used, because every service and command imports this package too.
 """
 
+import concurrent.futures.thread  # noqa: F401 - uvloop needs it, and it cannot load once the main thread has ended
 from importlib import import_module
 from typing import TYPE_CHECKING
 

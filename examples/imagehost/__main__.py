@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import waitress
+import waitress  # type: ignore[import-untyped]
 
 from examples.imagehost.app import DAY, create_app
 from examples.imagehost.uploads import MAX_UPLOAD_BYTES
 
-HYPERCELL = Path(sys.executable).with_name("hypercell")
+HYPERCELL = str(Path(sys.executable).with_name("hypercell"))
 THREADS = 8
 
 
@@ -39,11 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--dir", default="data/imagehost", help="the cluster's directory (default: %(default)s)")
     where.add_argument("--thrift", metavar="HOST:PORT", help="use this broker, and start no cluster")
-    seconds = {"metavar": "SECONDS", "type": _seconds}
-    parser.add_argument(
-        "--lifetime", default=DAY, help="of a new account's temporary images (default: a day)", **seconds
-    )
-    parser.add_argument("--link-lifetime", default=7 * DAY, help="of short links (default: a week)", **seconds)
+    lifetime = functools.partial(parser.add_argument, metavar="SECONDS", type=_seconds)
+    lifetime("--lifetime", default=DAY, help="of a new account's temporary images (default: a day)")
+    lifetime("--link-lifetime", default=7 * DAY, help="of short links (default: a week)")
     return parser
 
 

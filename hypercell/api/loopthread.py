@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import uvloop
@@ -55,11 +56,31 @@ class _Call(Generic[T]):
         self.done.release()
 
 
+class _Workers(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. Python's pool refuses work once the main thread has ended, though others may go on."""
+
+    def submit(self, job: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
+        with contextlib.suppress(RuntimeError):
+            return super().submit(job, *arguments, **options)
+        outcome: Future[T] = Future()
+
+        def work() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(job(*arguments, **options))
+                except BaseException as error:
+                    outcome.set_exception(error)
+
+        threading.Thread(target=work).start()
+        return outcome
+
+
 class LoopThread:
     """Every call that `run` accepts is scheduled ahead of the stop, and so ends: no caller waits for ever."""
 
     def __init__(self) -> None:
         self._loop = uvloop.new_event_loop()
+        self._loop.set_default_executor(_Workers())
         self._gate = threading.RLock()  # re-entrant, because a finalizer or a signal handler may run at any point
         self._refusal: Callable[[], HypercellError] | None = None
         self._stopping: asyncio.Future[Callable[[], Coroutine[Any, Any, None]] | None] = self._loop.create_future()
@@ -132,4 +153,9 @@ class LoopThread:
         self._gate, self._refusal = threading.RLock(), forked_error
 
 
-os.register_at_fork(after_in_child=lambda: [each._disown() for each in _running])
+def _after_fork() -> None:
+    for thread in _running:
+        thread._disown()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -153,6 +153,19 @@ def test_fork_and_exit_with_everything_left_open(own):
     ]
 
 
+def test_a_thread_may_go_on_after_the_main_one_has_ended(own):
+    program = """
+        import sys, threading, hypercell
+
+        def work():
+            threading.main_thread().join()
+            print(hypercell.connect(dir=sys.argv[1]).execute("EXISTS TABLE t").lines)
+
+        threading.Thread(target=work).start()
+    """
+    assert python(program, own.dir).communicate(timeout=PATIENCE) == ("['true']\n", "")
+
+
 def test_ctrl_c_interrupts_a_call_and_leaves_the_connection_usable(own):
     program = """
         import signal, sys, hypercell
