@@ -2,6 +2,7 @@
 # make test   run the tests; PYTEST_FLAGS chooses which and how
 # make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats the faults of a run
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
+# make bench  measure Hypercell beside HBase, and rewrite docs/performance.md; BENCH_FLAGS chooses parts and sizes
 # make imagehost  start the example web application, with a cluster of its own
 # make lint   check style, types and imports
 # Each first sets up .venv, with the versions in constraints.txt.
@@ -21,7 +22,7 @@ ASIDE := </dev/null >&2
 install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	>$@.txt && $(PIP_INSTALL) --requirement $@.txt $(ASIDE)
 
-.PHONY: imagehost run test chaos fuzz lint setup
+.PHONY: imagehost run test chaos fuzz bench lint setup
 .SILENT:
 .NOTPARALLEL:
 
@@ -39,6 +40,10 @@ chaos: setup
 
 fuzz: setup .venv/extra-test
 	exec $(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(if $(FUZZ_SEED),--seed $(FUZZ_SEED))
+
+bench: setup .venv/extra-bench
+	.ci/install-bench
+	exec $(BIN)/python -m benchmarks.suite $(BENCH_FLAGS)
 
 lint: setup .venv/extra-lint
 	$(BIN)/ruff check .

@@ -1,0 +1,96 @@
+"""Hypercell: a default `hypercell up`, on a local disk or on MinIO."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from unittest import mock
+
+from kazoo.client import KazooClient
+
+import hypercell
+from benchmarks.suite.programs import RunFailed
+from hypercell.catalog import records
+from hypercell.catalog.hosts import split_hosts
+from tests.support.cluster import RealCluster, eventually
+from tests.support.minio import Minio
+
+
+class Hypercell:
+    dialect = "hypercell"
+
+    def __init__(self, cluster: RealCluster, database: hypercell.Database, catalog: KazooClient) -> None:
+        self.dir = cluster.dir
+        self.port = cluster.thrift_port
+        self.pids = [process["pid"] for process in cluster.processes()]
+        self._database = database
+        self._catalog = catalog
+
+    def create(self, table: str, *, counters: bool = False) -> None:
+        self._database.execute(f"CREATE TABLE {table} (f {'COUNTER' if counters else 'MAX_VERSIONS 1'})")
+
+    def drop(self, table: str) -> None:
+        self._database.execute(f"DROP TABLE {table}")
+
+    def flush(self, table: str) -> None:
+        self._database.execute(f"COMPACT TYPE = MINOR TABLE {table}")
+
+    def compact(self, table: str) -> None:
+        self._database.execute(f"COMPACT TYPE = MAJOR TABLE {table}")
+
+    def stored_bytes(self, table: str) -> int:
+        return sum({file.path: file.size for files in self.files_by_range(table) for file in files}.values())
+
+    def files_by_range(self, table: str) -> list[list[records.StoreFile]]:
+        table_id = self._read(records.name_node(f"/{table}"), records.NameRecord).table
+
+        def read_ranges() -> list[records.RangeRecord] | None:
+            names = self._catalog.get_children(records.table_node(table_id))
+            ranges = [self._read(records.range_node(table_id, name), records.RangeRecord) for name in names]
+            return ranges if records.covers_table(ranges) else None
+
+        return [[file for files in range.files.values() for file in files] for range in eventually(read_ranges)]
+
+    def _read(self, node: str, kind: type[records.R]) -> records.R:
+        return records.decode(node, self._catalog.get(node)[0], kind)
+
+
+@contextmanager
+def on_disk(dir: Path, memory: int, *options: str) -> Iterator[Hypercell]:
+    with (
+        RealCluster(dir / "cluster", "--set", f"memory.budget={memory}", "--no-restart", *options) as cluster,
+        hypercell.connect(dir=cluster.dir) as database,
+        closing(KazooClient("".join(split_hosts(cluster.hyperspace)))) as catalog,
+    ):
+        catalog.start()
+        try:
+            yield Hypercell(cluster, database, catalog)
+        finally:
+            catalog.stop()
+
+
+@contextmanager
+def without_syncs(dir: Path, memory: int) -> Iterator[Hypercell]:
+    """With what a standalone HBase promises: an acknowledged write has reached the kernel, but maybe not the disk."""
+    try:
+        preload = subprocess.check_output(["eatmydata", "printenv", "LD_PRELOAD"], text=True).strip()
+    except FileNotFoundError:
+        raise RunFailed("eatmydata is not installed; run .ci/install-bench") from None
+    with mock.patch.dict(os.environ, LD_PRELOAD=preload), on_disk(dir, memory) as system:
+        yield system
+
+
+def without_polling(dir: Path, memory: int) -> AbstractContextManager[Hypercell]:
+    return on_disk(dir, memory, "--set", "poll.time=0")
+
+
+@contextmanager
+def on_minio(dir: Path, memory: int) -> Iterator[Hypercell]:
+    with (
+        Minio(dir / "minio") as minio,
+        mock.patch.dict(os.environ, minio.env),
+        on_disk(dir, memory, "--dfs", minio.url, "--set", f"dfs.cache_dir={dir}") as system,
+    ):
+        system.pids.append(minio.process.pid)
+        yield system

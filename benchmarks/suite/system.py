@@ -1,0 +1,21 @@
+"""What the workloads need of a database."""
+
+from typing import Protocol
+
+
+class System(Protocol):
+    """One that is running. A table has one family, `f`, which keeps one version and is compressed with LZ4."""
+
+    dialect: str  # of the load generator
+    port: int
+    pids: list[int]  # of all its processes
+
+    def create(self, table: str, *, counters: bool = False) -> None: ...
+
+    def drop(self, table: str) -> None: ...
+
+    def flush(self, table: str) -> None:
+        """Return once all its cells are in files."""
+
+    def stored_bytes(self, table: str) -> int:
+        """The size of those files, without the log."""
