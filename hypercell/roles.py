@@ -6,6 +6,7 @@ import sys
 
 LOOPBACK = "127.0.0.1"
 DISMISSED_STATUS = 3  # the exit status of a service that an operator stopped, and that is not to be restarted
+REGISTERED_ROLES = ("master", "rangeserver")  # these have a node in the catalog while they live
 
 DEFAULT_PORTS = {
     "monitor": 15860,

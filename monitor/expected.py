@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from hypercell.errors import Code, HypercellError
-from hypercell.roles import PURPOSES
+from hypercell.roles import PURPOSES, REGISTERED_ROLES
 from hypercell.rpc.address import split_address
 from monitor.picture import Process
 
@@ -15,8 +15,7 @@ CONNECT_SECONDS = 2
 def parse_expected(text: str) -> Process:
     role, _, rest = text.partition("/")
     name, _, address = rest.partition("@")
-    registers = role in ("master", "rangeserver")
-    if role not in PURPOSES or not name or not (address or registers):
+    if role not in PURPOSES or not name or not (address or role in REGISTERED_ROLES):
         cause = f"--expect takes ROLE/NAME@HOST:PORT (for a master or rangeserver, ROLE/NAME will do), not '{text}'"
         raise HypercellError(Code.BAD_CONFIGURATION, cause)
     if address:
@@ -26,7 +25,7 @@ def parse_expected(text: str) -> Process:
 
 async def probe(process: Process) -> Process:
     """A master or a range server counts as down until the catalog says otherwise."""
-    if process.role in ("master", "rangeserver"):
+    if process.role in REGISTERED_ROLES:
         return process
     try:
         async with asyncio.timeout(CONNECT_SECONDS):

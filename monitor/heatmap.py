@@ -19,6 +19,7 @@ from monitor.points import Point
 BANDS = 48
 LABEL_BYTES = 256
 HOT_FACTOR = 4  # the scale ends at no less than this many times a band's even share, so that an even load is not hot
+TOP_QUANTILE = 0.8  # of the columns' peaks, at which the scale ends, so that one burst does not pale all the rest
 HOTTEST = 5
 LEAST_HOT_SHARE = 0.01  # of one row; less may be the luck of the sample
 LEAST_HOT_SIGHTINGS = 3
@@ -42,14 +43,14 @@ class HeatMap:
         self.cells = round(self._by_band.total())
 
     def data(self, times: list[int], step: int) -> dict[str, object]:
-        columns = [column for column in self._columns if column]
-        top = max((max(*column, HOT_FACTOR * sum(column) / len(column)) for column in columns), default=0)
+        busy = (column for column in self._columns if column and any(column))
+        peaks = sorted(max(*column, HOT_FACTOR * sum(column) / len(column)) for column in busy)
         return {
             "times": times,
             "step": step,
             "starts": [printable(start, LABEL_BYTES) for start in self._starts],
             "columns": self._columns,
-            "top": top,
+            "top": peaks[int(TOP_QUANTILE * (len(peaks) - 1))] if peaks else 0,
             "splits": sorted({bisect_right(self._starts, range.record.end) for range in self._table.ranges[:-1]}),
         }
 

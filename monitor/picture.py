@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hypercell.figures.reports import ServerReport, TableReport
 from hypercell.figures.units import counted
-from hypercell.roles import PURPOSES
+from hypercell.roles import PURPOSES, REGISTERED_ROLES
 
 OK, WARNING, CRITICAL = LEVELS = "ok", "warning", "critical"
 FAULTS_PER_SENTENCE = 3
@@ -69,7 +69,9 @@ class Picture:
         states = ["active" if self.master_answers else "silent", *[standby] * len(self.masters)]
         known = [Process("master", m.name, m.address, state) for m, state in zip(self.masters, states, strict=False)]
         known += [Process("rangeserver", server.name, server.address, server.state) for server in self.servers]
-        found = {(process.role, process.name): process for process in self.expected + known}
+        unsure = REGISTERED_ROLES if self.catalog_error else ()
+        expected = [each._replace(state="unknown") if each.role in unsure else each for each in self.expected]
+        found = {(process.role, process.name): process for process in expected + known}
         return sorted(found.values(), key=lambda each: (list(PURPOSES).index(each.role), len(each.name), each.name))
 
     @cached_property

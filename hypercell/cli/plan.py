@@ -13,10 +13,8 @@ from pathlib import Path
 from hypercell.cli.ports import reserve, reserve_preferably
 from hypercell.cli.state import SUPERVISOR, VERSION, Process, State, service_cert
 from hypercell.errors import Code, HypercellError
-from hypercell.roles import DEFAULT_PORTS, command_for
+from hypercell.roles import DEFAULT_PORTS, REGISTERED_ROLES, command_for
 from hypercell.security.credentials import Credentials
-
-REGISTERED_ROLES = ("master", "rangeserver")  # these have a node in the catalog while they live
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 from hypercell.cli.child import Child
 from hypercell.cli.config import chosen_settings
 from hypercell.cli.down import stop_services
-from hypercell.cli.plan import REGISTERED_ROLES, Plan
+from hypercell.cli.plan import Plan
 from hypercell.cli.restart import report
 from hypercell.cli.rolling import Rolling
 from hypercell.cli.state import Process
 from hypercell.errors import Code, HypercellError
+from hypercell.roles import REGISTERED_ROLES
 from hypercell.settings import Settings
 from hypercell.tasks import Tasks
 

@@ -8,7 +8,7 @@ const BINARY_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 // Durations are drawn on a log scale, between whole powers of ten.
 function scaleOf(unit) {
   if (unit === "percent") return { range: [0, 1] };
-  if (unit !== "duration") return { range: (_, __, most) => [0, Math.max(1.1 * most, 4)] };
+  if (unit !== "duration") return { range: (_, __, most) => [0, Math.max(1.1 * most, unit === "size" ? 4096 : 4)] };
   const power = (round, value) => 10 ** round(Math.log10(value));
   return { distr: 3, range: (_, least, most) => (most ? [power(Math.floor, least), power(Math.ceil, 1.01 * most)] : [1e-4, 1e-1]) };
 }
@@ -43,13 +43,13 @@ export function drawChart(element) {
   const options = {
     width: element.clientWidth,
     height: HEIGHT,
-    padding: [12, 14, 0, 0],
+    padding: [12, 24, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: { key: "time" } },
     legend: { markers: { width: 0, fill: (_, number) => series[number - 1]?.stroke } },
     scales: { y: scaleOf(unit) },
     series: [{ value: (_, time) => (time == null ? "" : moment(time)) }, ...series],
     axes: [
-      { ...axis, size: 24, space: 66, grid: { show: false }, values: (_, at, __, ___, spacing) => at.map((time) => tick(time, spacing)) },
+      { ...axis, size: 24, space: 72, grid: { show: false }, values: (_, at, __, ___, spacing) => at.map((time) => tick(time, spacing)) },
       { ...axis, size: 54, space: 26, grid: { stroke: style("--line"), width: 1 }, values: (_, at) => at.map(format), ...ticksOf(unit) },
     ],
   };

@@ -26,6 +26,12 @@ from idl.thrift import client
 broker = make_client(client.ClientService, sys.argv[1], 15867, trans_factory=TFramedTransportFactory(), timeout=0)
 print(*sorted({f"{s.location}@{s.ip_address}" for s in broker.table_get_splits(broker.namespace_open("/"), "t")}))
 """
+SHOW_MASTER = """
+import json, sys, urllib.request
+
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+print(json.load(direct.open(f"http://{sys.argv[1]}:15860/api/status"))["master"])
+"""
 
 
 class Unit:
@@ -94,7 +100,7 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         units, written = {}, []
         start("a", "hyperspace", "dfsbroker", "master", "rangeserver@")
         start("b", "dfsbroker", "rangeserver@")
-        start("c", "dfsbroker", "thriftbroker")
+        start("c", "dfsbroker", "thriftbroker", "monitor")
         for unit in units.values():
             unit.wait_until_started()
         hql("b", f"CREATE TABLE t (f) SPLIT AT {tuple(ROWS)};")
@@ -109,6 +115,7 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         units["a", "rangeserver@"].crash()
         write_and_read("crashed")
         assert holders() == servers("b", "c")
+        eventually(lambda: run("b", sys.executable, "-c", SHOW_MASTER, network["c"].address).startswith("c"))
 
         run("a", HYPERCELL, "drain", "--hyperspace", hyperspace, "b-15865")
         eventually(lambda: holders() == servers("c"))
@@ -123,5 +130,5 @@ def test_systemd_accepts_the_units(tmp_path):
         (tmp_path / unit.name).write_text(unit.read_text().replace(INSTALLED, HYPERCELL))
     names = [name.replace("@", "@15865") for name in os.listdir(tmp_path)]
     result = subprocess.run(["systemd-analyze", "verify", *names], cwd=tmp_path, capture_output=True, text=True)
-    assert len(names) == 5
+    assert len(names) == 6
     assert (result.returncode, [line for line in result.stderr.splitlines() if "hypercell" in line]) == (0, [])

@@ -1,4 +1,4 @@
-"""Outside programs that tests run against. `.ci/install-storage` installs them."""
+"""Outside programs that tests run against. The scripts `.ci/install-*` install them."""
 
 import os
 import shutil
@@ -12,13 +12,13 @@ import pytest
 TOOLS = Path(os.environ.get("HYPERCELL_TOOLS") or Path(__file__).resolve().parents[2] / ".tools")
 
 
-def find_program(name):
+def find_program(name, installer="storage"):
     """Return its path, or skip the test."""
-    return shutil.which(name) or shutil.which(name, path=TOOLS / name / "bin") or skip_without(name)
+    return shutil.which(name) or shutil.which(name, path=TOOLS / name / "bin") or skip_without(name, installer)
 
 
-def skip_without(what):
-    pytest.skip(f"{what} is not installed; run .ci/install-storage")
+def skip_without(what, installer="storage"):
+    pytest.skip(f"{what} is not installed; run .ci/install-{installer}")
 
 
 def run_by_hand(server_class):

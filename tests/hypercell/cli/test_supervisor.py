@@ -53,6 +53,7 @@ def test_up_status_and_down(tmp_path):
     with RealCluster(tmp_path / "new", "--range-servers", "2", "--masters", "2", "--monitor-port", "0") as cluster:
         processes = cluster.processes()
         names = ["supervisor", "hyperspace", "dfsbroker", "master1", "master2", "rs1", "rs2", "thriftbroker"]
+        names.append("monitor")
         assert [process["name"] for process in processes] == names
         assert len({process["pid"] for process in processes} - {None}) == len(names)
         standbys = {process["name"] for process in processes if not process["active"]}
@@ -69,7 +70,7 @@ def test_up_status_and_down(tmp_path):
 def test_a_dead_process_comes_back_on_its_port(tmp_path):
     with RealCluster(tmp_path, *LONG_SESSIONS) as cluster:
         write(cluster)
-        for name in ["rs1", "master1", "dfsbroker", "hyperspace", "thriftbroker"]:
+        for name in ["rs1", "master1", "dfsbroker", "hyperspace", "thriftbroker", "monitor"]:
             old = kill(cluster, name)
             assert restarted(cluster, old)["address"] == old["address"]
             assert read(cluster) == b"k\tf:q\tv\n"
