@@ -1,4 +1,10 @@
-from hypercell.service import run_service
-from rangeserver.service import serve
+import sys
+
+# pyarrow imports these if they are installed. They would take 50 MB and half a second, and a range server has no use
+# for them. None in `sys.modules` makes an import fail.
+sys.modules.update(dict.fromkeys(["numpy", "pandas"]))  # type: ignore[arg-type]
+
+from hypercell.service import run_service  # noqa: E402
+from rangeserver.service import serve  # noqa: E402
 
 run_service("rangeserver", serve)
