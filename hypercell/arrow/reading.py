@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing, closing
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -58,7 +58,7 @@ class Form:
 
     def _type_of(self, plain: pa.Field[Any], counters: set[str]) -> Any:
         if (wanted := self.types.get(plain.name)) is not None:
-            wanted = pa.type_for_alias(wanted) if isinstance(wanted, str) else wanted
+            wanted = pa.type_for_alias(cast(Any, wanted)) if isinstance(wanted, str) else wanted
             if not isinstance(wanted, pa.DataType):
                 raise TypeError(f"the type of '{plain.name}' must be a pyarrow type or its name, not {wanted!r}")
             check_type(plain.name, plain.type, wanted)

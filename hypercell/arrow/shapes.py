@@ -80,7 +80,7 @@ def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(fitted, schema=schema)
 
 
-def check_type(name: str, source: pa.DataType, wanted: pa.DataType) -> None:
+def check_type(name: str, source: Any, wanted: pa.DataType) -> None:
     try:
         _cast(pa.nulls(1, source), wanted)
     except pa.ArrowException:

@@ -22,7 +22,7 @@ def slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     return (batch.slice(start, step) for start in range(0, batch.num_rows, step))
 
 
-def has_text(kind: pa.DataType) -> bool:
+def has_text(kind: Any) -> bool:
     try:
         as_text(pa.nulls(1, kind), is_timestamp=False)
     except pa.ArrowException:

@@ -1,0 +1,63 @@
+"""The options of the data source. Spark gives each as text."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import hypercell
+from hypercell.api.link import BlockingLink
+from hypercell.client.table import Table
+
+Parsers = Mapping[str, Callable[[str], Any]]
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError("expected true or false")
+    return text.lower() == "true"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+# An executor has another working directory.
+CONNECT: Parsers = {"dir": os.path.abspath, "hyperspace": str, "namespace": str, "timeout": float, "cert": str}
+SCAN: Parsers = {
+    **dict.fromkeys(("prefix", "start", "after", "stop", "through", "row_regex", "value_regex"), str),
+    **dict.fromkeys(("since", "until", "versions"), int),
+    "columns": _names,
+}
+FORM: Parsers = {"wide": _flag, "text": _flag, "pushdown": _flag}
+WRITE: Parsers = {"key": str, "timestamp": str, "family": str, "increment": _flag}
+
+
+class Options:
+    """It holds no connection, so Spark can send it to the executors."""
+
+    def __init__(self, given: Mapping[str, str], *allowed: Parsers) -> None:
+        parsers = {"path": str, "table": str, **CONNECT} | {name: f for group in allowed for name, f in group.items()}
+        self._values: dict[str, Any] = {}
+        for name, text in ((name.lower(), text) for name, text in given.items()):
+            if name not in parsers:
+                nearest = difflib.get_close_matches(name, parsers, n=1, cutoff=0)[0]
+                raise ValueError(f"unknown option '{name}'; did you mean '{nearest}'?")
+            try:
+                self._values[name] = parsers[name](text)
+            except ValueError as error:
+                raise ValueError(f"the option '{name}' cannot be '{text}': {error}") from None
+        self._table: str = self._values.get("table") or self._values.get("path", "")
+        if not self._table:
+            raise ValueError("name a table, in load() or save() or as the option 'table'")
+
+    def of(self, group: Parsers) -> dict[str, Any]:
+        return {name: value for name, value in self._values.items() if name in group}
+
+    @contextmanager
+    def connected(self) -> Iterator[tuple[BlockingLink, Table]]:
+        with hypercell.connect(**self.of(CONNECT)) as db:
+            yield db._link, db.table(self._table)._table._table

@@ -1,0 +1,46 @@
+"""The types that both Spark and a cell have a use for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import types
+
+_ARROW_TYPES: dict[types.DataType, Any] = {
+    types.BinaryType(): pa.binary(),
+    types.StringType(): pa.string(),
+    types.BooleanType(): pa.bool_(),
+    types.ByteType(): pa.int8(),
+    types.ShortType(): pa.int16(),
+    types.IntegerType(): pa.int32(),
+    types.LongType(): pa.int64(),
+    types.FloatType(): pa.float32(),
+    types.DoubleType(): pa.float64(),
+    types.DateType(): pa.date32(),
+    types.TimestampType(): pa.timestamp("us", "UTC"),
+    types.TimestampNTZType(): pa.timestamp("us"),
+    types.NullType(): pa.null(),
+}
+
+
+def arrow_schema(schema: types.StructType) -> pa.Schema:
+    return pa.schema([pa.field(field.name, _arrow_type(field), field.nullable) for field in schema.fields])
+
+
+def spark_schema(schema: pa.Schema) -> types.StructType:
+    spark_types = {arrow: spark for spark, arrow in _ARROW_TYPES.items()}
+    return types.StructType(
+        [types.StructField(field.name, spark_types[field.type], field.nullable) for field in schema]
+    )
+
+
+def _arrow_type(field: types.StructField) -> Any:
+    kind = field.dataType
+    if isinstance(kind, types.DecimalType):
+        return pa.decimal128(kind.precision, kind.scale)
+    if isinstance(kind, types.StringType):  # of any collation
+        return pa.string()
+    if kind not in _ARROW_TYPES:
+        raise TypeError(f"the field '{field.name}' is a {kind.simpleString()}, which a cell cannot hold")
+    return _ARROW_TYPES[kind]

@@ -1,0 +1,108 @@
+import datetime
+import decimal
+import random
+
+import duckdb
+import pandas
+import polars
+import pyarrow as pa
+import pytest
+
+from hypercell import HypercellError
+
+
+def test_a_stream_copies_a_table_with_its_versions_and_counters(create):
+    source, copy, rng = create("source"), create("copied"), random.Random(2)
+    with source.batch() as batch:
+        for _ in range(2000):
+            row, qualifier = (bytes(rng.choices(b"az \\\t\n:\xfe", k=k)) for k in (2, rng.randint(0, 1)))
+            value = rng.choice([b"", b"NULL", b" ", b"\\n", rng.randbytes(9)])
+            batch.put(row, {b"f:" + qualifier: value}, timestamp=rng.randint(-5, 5))
+            batch.increment(row, "n:hits", rng.randint(-9, 9))
+    for _ in range(2):  # a counter is set, so a repeat changes nothing
+        assert copy.load_arrow(source.scan_arrow()) == len(source.to_arrow())
+        assert copy.to_arrow() == source.to_arrow()
+
+
+def test_increments(table):
+    for _ in range(2):
+        table.load_arrow({"row": ["a", "a"], "n:hits": [2, 3], "f": ["x", "y"]}, increment=True)
+    assert table.get("a") == {"f": b"y", "n:hits": b"10"}
+
+
+FRAMES = {
+    "pandas": lambda data: pandas.DataFrame(data, index=[5, 3]),
+    "pandas index": lambda data: pandas.DataFrame(data).set_index("id"),
+    "polars": lambda data: polars.DataFrame(data, schema_overrides={"city": polars.Categorical}),
+    "duckdb": lambda data: duckdb.from_arrow(pa.table(data)),
+    "batch": pa.record_batch,
+}
+
+
+@pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+def test_data_frames(table, frame):
+    data = {"city": ["Oslo", None], "id": ["a", "z"], "age": [None, 40], "g:note": ["", "NULL"]}
+    assert table.load_arrow(frame(data), key="id", family="f") == 4
+    assert dict(table.scan()) == {b"a": {"f:city": b"Oslo", "g:note": b""}, b"z": {"f:age": b"40", "g:note": b"NULL"}}
+
+
+def test_values_become_text(table):
+    day = datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC)
+    data = {"row": [7], "at": [day], "yes": [True], "day": [day.date()], "sum": [decimal.Decimal("1.50")], "x": [0.1]}
+    table.load_arrow(data, family="f", timestamp="at")
+    assert table.get("7") == {"f:yes": b"true", "f:day": b"2024-01-31", "f:sum": b"1.50", "f:x": b"0.1"}
+    assert {cell.timestamp for cell in table.cells()} == {int(day.timestamp()) * 10**9}
+
+
+def test_the_long_form_in_any_order_skips_null_values(table):
+    assert table.load_arrow({"value": ["v", None], "column": ["f:a", "f:b"], "row": ["r", "r"]}) == 1
+    assert table.load_arrow(table.to_arrow(prefix="none")) == 0
+    assert table.get("r") == {"f:a": b"v"}
+
+
+def test_hundreds_of_columns(table):
+    data = pa.table({"row": [b"a", b"z"], **{f"f:{n:03}": [b"%d" % n, None if n % 2 else b""] for n in range(600)}})
+    assert table.load_arrow(data) == 900
+    assert table.to_arrow(wide=True).to_pydict() == data.to_pydict()
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ((None, "f", "v"), "the row key is empty"),
+        (("a\0", "f", "v"), "contains a NUL"),
+        (("a", None, "v"), "the column is empty"),
+        (("a", "x:q", "v"), "unknown column family 'x'"),
+        (("a", "n", "many"), "a counter takes"),
+    ],
+)
+def test_a_bad_record_is_named_and_so_is_what_was_loaded(table, bad, message):
+    def batch(*records):
+        return pa.record_batch([pa.array(each, pa.string()) for each in zip(*records, strict=True)], NAMES)
+
+    data = pa.Table.from_batches([batch(("a", "f", "1"), ("b", "f", "2")), batch(("c", "f", "3"), bad)])
+    with pytest.raises(HypercellError, match=f"record 4: .*{message}.*only the first 2 records were loaded"):
+        table.load_arrow(data)
+    assert [row for row, _ in table.scan()] == [b"a", b"b"]
+
+
+NAMES = ["row", "column", "value"]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "error", "message"),
+    [
+        ([1], {}, TypeError, "not list"),
+        ({"id": ["a"], "f": [1]}, {}, ValueError, "no field 'row'; give `key` as one of id, f"),
+        ({"row": ["a"], "f": [1]}, {"timestamp": "at"}, ValueError, "no field 'at'"),
+        ({"row": ["a"]}, {}, ValueError, "no field to store"),
+        ({"row": ["a"], "age": [1]}, {}, HypercellError, "unknown column family 'age'.*give `family`"),
+        ({"row": ["a"], "f": [[1]]}, {}, TypeError, "'f' is a list"),
+        (pa.table([["a"], [1], [2]], ["row", "f", "f"]), {}, ValueError, "2 fields named 'f'"),
+        ({"row": ["a"], "f": [1]}, {"keys": "row"}, TypeError, "unknown option 'keys'"),
+    ],
+)
+def test_data_that_does_not_fit(table, data, options, error, message):
+    with pytest.raises(error, match=message):
+        table.load_arrow(data, **options)
+    assert not list(table.scan())

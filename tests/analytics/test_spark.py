@@ -1,0 +1,117 @@
+"""Jobs on real executors. Each takes seconds, so test_spark_reader.py has the cases that need no JVM."""
+
+import os
+import re
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from pyspark import TaskContext
+from pyspark.sql import functions
+
+import hypercell
+from hypercell.spark import read, register
+from tests.support import analytics
+from tests.support.cluster import hypercell as command
+from tests.support.tools import TOOLS, find_program
+
+MANUAL = Path(__file__).parents[2] / "docs" / "analytics.md"
+
+pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore:PySpark does not yet fully support")]
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    find_program("java")
+    with analytics.spark_session(tmp_path_factory.mktemp("spark")) as session:
+        register(session)
+        yield session
+
+
+@pytest.fixture
+def place(small_cluster, db):
+    return {"hyperspace": small_cluster.hyperspace, "namespace": db.path}
+
+
+def split_count(place):
+    return len(command("splits", *(f"--{name}={value}" for name, value in place.items()), "t").stdout.split())
+
+
+def test_spark_and_duckdb_give_the_delays_of_the_source_file(spark, create, place, tmp_path):
+    if not (TOOLS / "flights.tsv").exists():
+        pytest.skip("flights.tsv is not there; run examples/fetch_flights.py")
+    sample = tmp_path / "flights.tsv"
+    sample.write_bytes(b"".join((TOOLS / "flights.tsv").read_bytes().splitlines(keepends=True)[::100]))
+    table = create("flights", "plan, actual", "SPLIT AT ('E')")
+    table.load_arrow(analytics.read_flights(sample), key="#flight")
+    expected = analytics.mean_delays(sample)
+    assert sorted(expected) == ["EWR", "JFK", "LGA"]
+    assert analytics.duckdb_delays(table) == pytest.approx(expected, rel=1e-12)
+    assert analytics.spark_delays(spark, "flights", **place) == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_job_in_the_manual(spark, create, place):
+    flights, airports = create("flights", "plan, actual"), create("airports", "delay")
+    data = {"row": ["AA 1", "UA 1", "UA 2", "UA 3"], "plan:dest": [*"XXXY"], "actual:arr_delay": [50, 1, 2, -4]}
+    flights.load_arrow(data)
+    (job,) = re.findall(r"```python spark_job.py\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    job, replaced = re.subn(r"(?m)^cluster = .*$", f"cluster = {place!r}", job)
+    assert replaced == 1
+    exec(job, {})
+    assert dict(airports.scan()) == {b"X": {"delay:mean": b"1.5"}, b"Y": {"delay:mean": b"-4"}}
+
+
+def test_pushed_filters_stay_right_when_a_frame_is_used_again(spark, table, place):
+    """Spark itself would give every scan of a load the filters of the last one that it planned."""
+    table.load_arrow({"row": [*"aijkz"], "f:x": [*"12345"], "g": [*"vwxyz"]})
+    frame = read(spark, "t", where="row > 'h' AND row <= 'k' AND column = 'f:x'", text=True, **place)
+    plan = frame._jdf.queryExecution().executedPlan()
+    assert plan.collectLeaves().head().inputPartitions().size() == 1  # of the table's three ranges
+    both = frame.filter("row > 'j'").union(frame.filter("row < 'j'"))
+    assert sorted(record.value for record in both.collect()) == ["2", "4"]
+    assert sorted(record.value for record in frame.collect()) == ["2", "3", "4"]
+
+
+def test_each_cell_comes_once_while_ranges_split(spark, table, place):
+    keys = [f"{'aiq'[n % 3]}{n:05}" for n in range(60_000)]
+    table.load_arrow({"row": keys, "f": keys})
+    before, driver = split_count(place), os.getpid()
+
+    def split_ranges_midway(batches):
+        assert os.getpid() != driver
+        yield next(batches)
+        if TaskContext.get().partitionId() == 0:
+            with hypercell.connect(**place) as db:
+                db.table("t").load_arrow({"row": keys, "g": [b"x" * 200] * len(keys)})
+                deadline = time.monotonic() + 100
+                while len(db._link.run(db.table("t")._table._table.splits())) < 2 * before:
+                    assert time.monotonic() < deadline
+                    time.sleep(0.05)
+        yield from batches
+
+    frame = spark.read.format("hypercell").options(**place, columns="f", text=True).load("t")
+    found = frame.mapInArrow(split_ranges_midway, frame.schema).withColumn("part", functions.spark_partition_id())
+    found = found.toArrow()
+    assert sorted(found["value"].to_pylist()) == sorted(keys)
+    assert len(found["part"].unique()) == before < split_count(place)
+
+
+def test_a_task_that_is_retried_after_it_has_written_counts_once(spark, table, place):
+    count = 30_000
+
+    def fail_once(_):
+        filler = [b"x" * 700] * count  # enough that the writer sends some before its input ends
+        yield pa.record_batch({"row": [f"r{n % 100}" for n in range(count)], "n:hits": [1] * count, "f": filler})
+        if TaskContext.get().attemptNumber() == 0:
+            with hypercell.connect(**place) as db:
+                deadline = time.monotonic() + 100
+                while not db.table("t").get("r0", "f") and time.monotonic() < deadline:
+                    time.sleep(0.05)
+                db.table("t").put("failed", {"g": str(bool(db.table("t").get("r0", "f")))})
+            raise RuntimeError("the first attempt fails")
+
+    frame = spark.range(1, numPartitions=1).mapInArrow(fail_once, "row string, `n:hits` long, f binary")
+    frame.write.format("hypercell").options(**place, increment=True).mode("append").save("t")
+    assert table.get("failed") == {"g": b"True"}
+    assert table.to_arrow(wide=True, columns="n")["n:hits"].to_pylist() == [count // 100] * 100
