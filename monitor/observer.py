@@ -14,6 +14,7 @@ from hypercell.catalog.members import Members
 from hypercell.catalog.records import ClusterRecord
 from hypercell.errors import HypercellError
 from hypercell.figures.survey import ANSWER_SECONDS, Surveyor
+from hypercell.security.grants import Grants
 from hypercell.service import ServiceOptions
 from hypercell.tasks import SharedRun, Tasks
 from idl.master import ClusterStatus, GetStatus
@@ -32,6 +33,7 @@ logger = logging.getLogger(__name__)
 class Observer:
     def __init__(self, options: ServiceOptions, history: History) -> None:
         self.address = ""  # the monitor's own
+        self.grants: Grants | None = None  # once the catalog has been reached
         self._options = options
         self._expected = [parse_expected(text) for text in options.expect]
         self._recorder = Recorder(history)
@@ -76,6 +78,7 @@ class Observer:
                 self._refusal = error.cause
                 await asyncio.sleep(REFUSED_SECONDS)
             else:
+                self.grants = Grants(self.catalog, self._tasks)
                 self._surveyor = Surveyor(self.catalog, watching=True)
                 self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
                 self._refusal = ""

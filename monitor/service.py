@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 
 from hypercell.rpc.address import join_address, split_address
 from hypercell.service import ServiceOptions
+from monitor.access import admit
 from monitor.history import History
 from monitor.observer import Observer
-from monitor.web import Site, open_to_all
+from monitor.web import Site
 
 PARTING_SECONDS = 0.1  # for the requests that are under way at a stop
 
@@ -25,7 +27,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
         stack.callback(history.close)
         observer = Observer(options, history)
         await stack.enter_async_context(observer.running())
-        application = Site(observer, history, open_to_all).application()
+        application = Site(observer, history, partial(admit, observer)).application()
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=PARTING_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

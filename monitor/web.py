@@ -55,10 +55,6 @@ _STATUSES = {
 }
 
 
-async def open_to_all(request: web.Request) -> Callable[[str], bool]:
-    return lambda path: True
-
-
 class Site:
     """Jinja and the Prometheus client are loaded when first needed, so that a cluster starts sooner."""
 

@@ -80,12 +80,12 @@ def mutated_replies(rng):
 
 
 class _Caller(channel._Connection):
-    async def _connect(self, host, port):
+    async def _connect(self, host, port, credentials):
         """Its transport is a Wire."""
 
 
 async def check_replies(pieces):
-    connection = _Caller("127.0.0.1:1")
+    connection = _Caller("127.0.0.1:1", None)
     await connection._connecting
     wire = Wire(connection)
     reply = connection.call(CALLS[0], 60)

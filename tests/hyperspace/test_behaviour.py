@@ -242,6 +242,27 @@ def test_acls_are_stored_and_credentials_accepted(zk):
     assert zk.get_acls("/a")[0] == acl
 
 
+@pytest.mark.parametrize("withheld", ["read", "write", "create", "delete", "admin"])
+def test_each_permission_of_an_acl_is_enforced(zk, withheld):
+    attempts = {
+        "read": [lambda: zk.get("/a"), lambda: zk.get_children("/a")],
+        "write": [lambda: zk.set("/a", b"x")],
+        "create": [lambda: zk.create("/a/new")],
+        "delete": [lambda: zk.delete("/a/old")],
+        "admin": [lambda: zk.set_acls("/a", acl)],
+    }
+    granted = make_acl("world", "anyone", **{permission: permission != withheld for permission in attempts})
+    acl = [granted, make_acl("ip", "192.0.2.1", all=True)]
+    zk.create("/a/old", makepath=True)
+    zk.set_acls("/a", acl)
+    for attempt in attempts.pop(withheld):
+        with pytest.raises(errors.NoAuthError):
+            attempt()
+    for allowed in attempts.values():
+        for attempt in allowed:
+            attempt()
+
+
 def test_sync_returns_its_path(zk):
     assert zk.sync("/") == "/"
 

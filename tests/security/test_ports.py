@@ -26,6 +26,7 @@ GREETINGS = {
     "dfsbroker": frame((1, dfsbroker.Describe())),
     "master": frame((1, master.GetStatus())),
     "rangeserver": frame((1, rangeserver.SyncLog(""))),
+    "monitor": b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
     "thriftbroker": framed(message("status")),
 }
 

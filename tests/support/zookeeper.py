@@ -16,7 +16,7 @@ from tests.support.cluster import eventually
 from tests.support.hyperspace import hyperspace_thread
 
 JAR = Path("/usr/share/java/zookeeper.jar")
-CLASS_PATH = f"{JAR}:{JAR.with_name('slf4j-simple.jar')}"
+CLASS_PATH = ":".join(str(JAR.with_stem(name)) for name in ("zookeeper", "slf4j-simple", "netty-codec"))
 JAVA_OPTIONS = [
     *("-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),
     *("-Djava.net.preferIPv4Stack=true", "-Dzookeeper.jmx.log4j.disable=true"),
@@ -39,12 +39,12 @@ _STANDALONE = pytest.StashKey()
 
 
 class Node:
-    def __init__(self, directory, number, address, peers):
+    def __init__(self, directory, number, address, more_settings):
         self.address = address
         self._log = directory / "log"
         directory.mkdir()
         (directory / "myid").write_text(f"{number}\n")
-        settings = {**SETTINGS, **peers, "dataDir": directory, "clientPort": split_address(address)[1]}
+        settings = {**SETTINGS, **more_settings, "dataDir": directory, "clientPort": split_address(address)[1]}
         (directory / "zoo.cfg").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
         with self._log.open("wb") as log:
@@ -68,9 +68,10 @@ class Node:
 class ZooKeeper:
     """A context manager: one standalone node, or an ensemble. It skips the test if ZooKeeper is absent."""
 
-    def __init__(self, size=1):
+    def __init__(self, size=1, **settings):
         self.nodes = []  # those that live
         self._size = size
+        self._settings = settings
 
     def __enter__(self):
         if not (JAR.exists() and shutil.which("java")):
@@ -100,7 +101,7 @@ class ZooKeeper:
         numbers = range(1, self._size + 1)
         peers = {f"server.{n}": f"{address()}:{split_address(address())[1]}" for n in numbers if self._size > 1}
         for number in numbers:
-            self.nodes.append(Node(directory / str(number), number, address(), peers))
+            self.nodes.append(Node(directory / str(number), number, address(), peers | self._settings))
             stack.callback(self.nodes[-1].kill)
 
 
