@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
-from hypercell.api.link import BlockingLink
+from hypercell.api.link import BlockingLink, Link
 from hypercell.api.options import ScanOptions, one_or_many, scan_spec
 from hypercell.api.values import integer
 from hypercell.cells import Cells
@@ -51,6 +52,14 @@ def arrow_scan(table: Table, options: ArrowOptions) -> ArrowScan:
     # An empty scan forgets its columns, and the result still needs their fields.
     columns = scan_spec({"columns": given.get("columns")}).columns
     return ArrowScan(table, scan_spec(cast(ScanOptions, given)), Form(wide, text, dict(types), columns), parallel)
+
+
+async def while_open(link: Link, batches: AsyncGenerator[pa.RecordBatch]) -> AsyncGenerator[pa.RecordBatch]:
+    """Fail once the connection is closed, in place of reading on through new sockets."""
+    async with aclosing(batches):
+        async for batch in batches:
+            yield batch
+            link.client()
 
 
 def packed(table: Table, data: Any, options: LoadOptions) -> tuple[Loader, Iterator[Cells]]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Unpack
 
-from hypercell.api.analytics import ArrowOptions, LoadOptions, arrow_scan, packed, write_all, write_all_async
+from hypercell.api.analytics import ArrowOptions, LoadOptions, arrow_scan, packed, while_open, write_all, write_all_async
 from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.link import BlockingLink, Link
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec
@@ -82,7 +82,7 @@ class AsyncTable:
         return await arrow_scan(self._native(), options).whole()
 
     def scan_arrow(self, **options: Unpack[ArrowOptions]) -> AsyncIterator[pa.RecordBatch]:
-        return arrow_scan(self._native(), options).batches()
+        return while_open(self._link, arrow_scan(self._native(), options).batches())
 
     async def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
         await (table := self._native()).refresh()

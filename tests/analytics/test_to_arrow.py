@@ -204,6 +204,9 @@ async def test_the_asyncio_twin(small_cluster, db, table):
         assert await same.to_arrow() == table.to_arrow()
         batches = [batch async for batch in same.scan_arrow(wide=True, parallel=1)]
         assert pa.Table.from_batches(batches).to_pydict() == {"row": [b"a", b"z"], "f:x": [b"1", b"2"]}
+        await anext(unfinished := same.scan_arrow())
+    with pytest.raises(HypercellError, match="the connection is closed"):
+        await anext(unfinished)
 
 
 async def test_sources_run_side_by_side_and_only_a_little_ahead():
