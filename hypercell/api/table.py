@@ -9,7 +9,15 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Unpack
 
-from hypercell.api.analytics import ArrowOptions, LoadOptions, arrow_scan, packed, while_open, write_all, write_all_async
+from hypercell.api.analytics import (
+    ArrowOptions,
+    LoadOptions,
+    arrow_scan,
+    packed,
+    while_open,
+    write_all,
+    write_all_async,
+)
 from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.link import BlockingLink, Link
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec
