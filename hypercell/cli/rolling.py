@@ -75,7 +75,9 @@ class Rolling:
         try:
             await self._keeper.adopt(new)
             await new.require_start()
-        except (HypercellError, OSError):
+        except BaseException:
+            if self._keeper.children[process.name] is new:
+                await new.stop()
             old.put_back()
             self._keeper.children[process.name] = old
             raise

@@ -102,7 +102,7 @@ class Supervisor:
             await client.evict(self._plan.origin)
             await self._launch(*REGISTERED_ROLES)
             await self._until_ready(client)
-            self._work.spawn(self._roll_when_wanted(client))
+            self._work.spawn(self._roll_when_wanted())
             await self._evict_the_dead(client)
 
     @contextlib.asynccontextmanager
@@ -193,13 +193,13 @@ class Supervisor:
             self._audience.note(f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
         raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up waiting for {self._awaited} after {START_SECONDS} s")
 
-    async def _roll_when_wanted(self, client: Client) -> None:
+    async def _roll_when_wanted(self) -> None:
         directory = self._plan.directory
         while await self._roll_wanted.wait():
             try:
                 self._plan = replace(self._plan, settings=chosen_settings(directory, self._plan.assignments))
-                self._plan.state.credentials()  # a bad file must not cost a process
-                outcome = "done", await Rolling(self._plan, self, client).run()
+                async with self._connect() as client:  # anew, so that a bad certificate costs no process
+                    outcome = "done", await Rolling(self._plan, self, client).run()
             except (HypercellError, OSError) as error:
                 logger.error("the rolling restart failed: %s", error)
                 outcome = "failed", error.cause if isinstance(error, HypercellError) else str(error)

@@ -5,15 +5,20 @@ import subprocess
 
 import hypercell as api
 from hypercell.catalog import records
+from hypercell.catalog.connection import Connection, Create
+from hypercell.catalog.locking import settle_acls
 from hypercell.errors import Code
 from hypercell.rpc.channel import Channel
 from hypercell.security.grants import Grant
+from hypercell.service import ServiceOptions
+from hypercell.settings import Settings
+from hyperspace.service import serve as serve_hyperspace
 from idl import master, rangeserver
 from idl.access import Right
 from idl.member import ListNodes, ReadNodes
 from tests.support.cluster import HSH, PATIENCE, hypercell
 from tests.support.local import put, scan, schema_of, values
-from tests.support.secure import denied
+from tests.support.secure import Certs, denied
 
 SCHEMA = schema_of(c={})
 
@@ -151,3 +156,24 @@ def test_the_commands_and_the_python_api(secure, monkeypatch):
         db.namespace("/ab")
     with api.connect(hyperspace=secure.hyperspace, namespace="/ab", cert=secure.certs["other"].path) as db:
         assert [cell.value for cell in db.execute("SELECT c FROM t").cells] == [b"in /ab"]
+
+
+async def test_what_was_made_while_tls_was_off_is_locked_when_it_is_back(tmp_path):
+    certs = Certs(tmp_path / "certs")
+
+    @contextlib.asynccontextmanager
+    async def catalog_with(credentials):
+        options = ServiceOptions("hyperspace", "127.0.0.1:0", Settings(), dir=str(tmp_path), credentials=credentials)
+        async with serve_hyperspace(options) as address:
+            catalog = await Connection.open(address, 10, 60, credentials)
+            await catalog.create_root()
+            await settle_acls(catalog)
+            yield catalog
+            await catalog.close()
+
+    async with catalog_with(certs.service) as catalog:
+        await catalog.commit([Create("/first")])
+    async with catalog_with(None) as catalog:
+        await catalog.commit([Create("/first/second")])
+    async with catalog_with(certs.service) as catalog:
+        assert [str(each.id.id) for each in await catalog.get_acl("/first/second")] == ["CN=hypercell-service"]
