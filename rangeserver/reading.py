@@ -62,7 +62,7 @@ class Snapshot:
                 if not store.loaded:
                     return None
                 if row is None or store.index.may_hold(row, families):
-                    cursors.append(store.cursor(is_bulk=is_bulk))
+                    cursors.append(store.cursor(True, is_bulk, row or b""))
             for cache in self.caches:
                 if cursor := cache.cursor(group.number):
                     cursors.append(cursor)

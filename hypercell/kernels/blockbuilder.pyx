@@ -22,6 +22,7 @@ PLACE_SHIFT = CELL_BITS
 cdef enum:
     MAX_BLOCK_BYTES = 256 * 1024 * 1024  # far below Arrow's 2 GiB, and too small for 2**CELL_BITS cells
     LEAST_FILTER_BYTES = 8
+    LARGE_VALUE_BYTES = 64 * 1024  # one that also fills a block has it to itself, so its neighbours stay cheap to read
     LEAST_SAVING = 8  # a buffer stays as it is unless it shrinks by one part in this many
 
 
@@ -59,6 +60,8 @@ cdef class BlockBuilder:
         return take_buffer(&self.blocks), take_buffer(&self.entries), cell_bytes
 
     cdef int add(self, const Cell* cell) except -1 nogil:
+        if cell.value.size >= max(<size_t>LARGE_VALUE_BYTES, self.block_size):
+            self.end_block()
         cdef bint repeats = self.count and same(cell.row, self.last.row)
         if self.probes and not (repeats and (cell.family == self.last.family or not self.by_family)):
             (<uint64_t*>extend(&self.key_hashes, 8))[0] = hash_key(cell.row, cell.family if self.by_family else 0)

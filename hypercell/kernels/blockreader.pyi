@@ -31,7 +31,13 @@ class BlockIndex:
 
 class StoreCursor(Cursor):
     def __init__(
-        self, store: object, index: BlockIndex, cached: dict[int, Block], counted: bool = True, is_bulk: bool = False
+        self,
+        store: object,
+        index: BlockIndex,
+        cached: dict[int, Block],
+        counted: bool = True,
+        is_bulk: bool = False,
+        only_row: bytes = b"",
     ) -> None: ...
     @property
     def store(self) -> Any: ...

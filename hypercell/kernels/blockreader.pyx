@@ -159,6 +159,11 @@ cdef class BlockIndex:
         self.view(block, &entry)
         return bloom_may_hold(entry.value, hash_key(row, family), self.probes)
 
+    cdef bint lacks_row(self, Py_ssize_t block, Slice row) noexcept nogil:
+        cdef Cell entry
+        self.view(block, &entry)
+        return not (self.by_family or bloom_may_hold(entry.value, hash_key(row, 0), self.probes))
+
     cdef inline void view(self, Py_ssize_t block, Cell* entry) noexcept nogil:
         view_cell((<const uint8_t**>self.records.data)[block], entry)
 
@@ -185,13 +190,19 @@ cdef class StoreCursor(Cursor):
     cdef dict cached
     cdef bint counted  # among the hits and misses of the block cache
     cdef bint is_bulk  # then its reads are no reason to keep a block
+    cdef bytes only_row  # if not empty, no other is wanted, and the cursor ends at a block that lacks it
+    cdef Slice row
     cdef list blocks  # neighbours, from `first` up to `stop`
     cdef Py_ssize_t first, stop
     cdef const Columns* columns  # of the one that it is in
     cdef int at
     cdef const Cell* key  # to find in the block that it waits for; NULL for that block's first cell
 
-    def __cinit__(self, store, BlockIndex index not None, dict cached not None, bint counted=True, bint is_bulk=False):
+    def __cinit__(
+        self, store, BlockIndex index not None, dict cached not None, bint counted=True, bint is_bulk=False,
+        bytes only_row=b"",
+    ):
+        self.only_row, self.row = only_row, slice_of(only_row)
         self.store, self.index, self.cached, self.counted, self.is_bulk = store, index, cached, counted, is_bulk
 
     def feed(self, *blocks):
@@ -220,6 +231,9 @@ cdef class StoreCursor(Cursor):
             self.go_to(self.index.search(self.needs + 1, key), key)
 
     cdef void go_to(self, Py_ssize_t block, const Cell* key) noexcept nogil:
+        # To see that a row has ended would take the next block, which may be megabytes of some other row's value.
+        if self.row.size and 0 < self.stop <= block < self.index.count and self.index.lacks_row(block, self.row):
+            block = self.index.count
         self.needs, self.key = block, key
         self.state = WAITING if block < self.index.count else DONE
         if block < self.stop:

@@ -82,8 +82,8 @@ class CellStore:
             return Lookups()
         return Lookups(self.index.block_hits, self.index.block_misses, self.index.bloom_checks, self.index.bloom_skips)
 
-    def cursor(self, counted: bool = True, is_bulk: bool = False) -> StoreCursor:
-        return StoreCursor(self, self.index, self.blocks, counted, is_bulk)
+    def cursor(self, counted: bool = True, is_bulk: bool = False, only_row: bytes = b"") -> StoreCursor:
+        return StoreCursor(self, self.index, self.blocks, counted, is_bulk, only_row)
 
     def extent(self, block: int) -> Extent:
         return Extent(*EXTENT.unpack_from(self._extents, block * EXTENT.size))
