@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import logging
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
@@ -81,6 +82,7 @@ class Embedded:
 @asynccontextmanager
 async def embedded(**settings: int) -> AsyncIterator[Embedded]:
     tune_allocator()
+    logging.getLogger("hypercell.catalog.incarnation").setLevel(logging.ERROR)  # it would tell of its own end
     with tempfile.TemporaryDirectory() as directory:
         cluster = LocalCluster(range_split_size=NO_SPLITS, session_timeout=60, **settings)
         cluster.fs = SimpleNamespace(mount=lambda: RealDisk(directory))

@@ -45,6 +45,7 @@ async def compact_fully(range: Range) -> None:
                 left += await merge(range, group, slice(0, MAX_FILES_PER_MERGE)) - MAX_FILES_PER_MERGE
             if left:
                 await merge(range, group, slice(0, left))
+        range.dead_steps = 0
 
 
 def _files(range: Range, group: Group) -> tuple[StoreFile, ...]:

@@ -59,6 +59,7 @@ class Range:
         self.last_unlogged = 0  # the latest revision that is in no log
         self.meter = host.meters.for_range(table)
         self.load = 0.0  # work since the master last asked
+        self.dead_steps = 0  # of reads over deleted and expired cells, since it was last compacted in full
         self.interruptions = 0  # tasks that want a compaction to give up
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
         self.paused = False
@@ -85,6 +86,10 @@ class Range:
     @property
     def cached_bytes(self) -> int:
         return sum(cache.size for cache in self.caches)
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.record.cell_bytes + self.cached_bytes
 
     def require_open(self) -> None:
         if self.closed:

@@ -15,6 +15,7 @@ from hypercell.limits import MIB
 from hypercell.positions import after_row
 from idl.rangeserver import Interval, Page, Progress
 from rangeserver.range import Range
+from rangeserver.reclaiming import note_dead_steps
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
 
@@ -49,6 +50,8 @@ class Snapshot:
         scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
         hungry = scan.run()
         if scan.finished:
+            if scan.dead_steps:
+                note_dead_steps(self.range, scan.dead_steps)
             return result(scan)
         return _finish(self.range, scan, hungry, Feeder(READ_AHEAD_BYTES, is_bulk), result)
 
@@ -110,6 +113,7 @@ async def _finish(
             await asyncio.sleep(0)
         range.load += 1
         hungry = scan.run()
+    note_dead_steps(range, scan.dead_steps)
     return result(scan)
 
 

@@ -88,7 +88,8 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
     times = out.least_timestamp, out.greatest_timestamp
     sizes = encoder.size, encoder.index_offset, out.cell_bytes
     contents = Contents(out.cells, out.key_bytes, out.value_bytes)
-    return StoreFile(path, *sizes, first, last, *times, indexes=group.indexes, contents=contents)
+    decay = kernel.deletes, kernel.half_expired_at
+    return StoreFile(path, *sizes, first, last, *times, False, group.indexes, contents, *decay)
 
 
 @asynccontextmanager

@@ -19,11 +19,13 @@ from rangeserver.host import Host
 from rangeserver.jobs import Jobs
 from rangeserver.range import Range
 from rangeserver.reading import warm
+from rangeserver.reclaiming import reclaim, slows_reads, wants_reclaiming
 
 LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
 PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
 IDLE_SECONDS = 60  # after this long, look anyway: files expire
 REGROWTH = 1.25  # a range that cannot split is tried again once it is this much larger
+CROWDED = 4  # times `compaction.min_files`: with this many files in a group, flushes wait for compaction
 LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage, and too many files for one transaction
 
 
@@ -67,20 +69,25 @@ class Upkeep:
         host, settings = self._host, self._host.settings
         dirty = sorted((range for range in ranges if range.cached_bytes), key=lambda range: -range.cached_bytes)
         for range in self._to_flush(dirty):
-            self.flushes.start(range)
+            if self._is_crowded(range):
+                self._compactions.start(range)  # ahead of the others; if memory fills meanwhile, writers wait
+            else:
+                self.flushes.start(range)
         first_segment = host.log.segments.release(
             min((r.oldest_unflushed or MAX_TIME for r in dirty), default=MAX_TIME)
         )
         if first_segment > self._first_segment:
             self._trims.start(first_segment)
         for range in ranges:
+            if slows_reads(range):
+                self._settled.pop(range, None)
             if self._settled.get(range) is range.record and not range.cached_bytes:
                 continue
-            if _size(range) > max(settings.range_split_size, REGROWTH * self._unsplittable.get(range, 0)):
+            if range.cell_bytes > max(settings.range_split_size, REGROWTH * self._unsplittable.get(range, 0)):
                 self._splits.start(range)
             elif self._settled.get(range) is range.record:
                 continue
-            elif wants_compaction(range, settings.compaction_min_files):
+            elif wants_compaction(range, settings.compaction_min_files) or wants_reclaiming(range):
                 self._compactions.start(range)
             elif self._warmed.get(range) is not range.record and _is_in_memory(range):
                 self._warmings.start(range)
@@ -98,17 +105,27 @@ class Upkeep:
             chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= pinned_until]
         return [range for range in chosen if not range.flushing.locked()]
 
+    def _is_crowded(self, range: Range) -> bool:
+        """Whether it has too many files for another flush, and a compaction can be counted on to mend that."""
+        min_files = self._host.settings.compaction_min_files
+        if max(map(len, range.stores.values()), default=0) < CROWDED * min_files or self._compactions.failure:
+            return False
+        return wants_compaction(range, min_files)
+
     async def _split(self, range: Range) -> None:
         try:
             if not await self._holdings.split(range):
-                self._unsplittable[range] = _size(range)
+                self._unsplittable[range] = range.cell_bytes
         except HypercellError as error:
             if error.code in LASTING_FAILURES:  # a range that is due to split does not compact
-                self._unsplittable[range] = _size(range)
+                self._unsplittable[range] = range.cell_bytes
             raise
 
     async def _compact(self, range: Range) -> None:
-        await compact(range, self._host.settings.compaction_min_files)
+        if wants_reclaiming(range):
+            await reclaim(range)
+        else:
+            await compact(range, self._host.settings.compaction_min_files)
 
     async def _warm(self, range: Range) -> None:
         self._warmed[range] = range.record
@@ -121,10 +138,6 @@ class Upkeep:
         host.reach("trim.recorded")
         await host.storage.trim_log(log, first_segment)
         self._first_segment = first_segment
-
-
-def _size(range: Range) -> int:
-    return range.record.cell_bytes + range.cached_bytes
 
 
 def _is_in_memory(range: Range) -> bool:

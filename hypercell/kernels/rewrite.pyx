@@ -1,7 +1,7 @@
 """The merge of a flush or a compaction: sources that are adjacent in age go in, and blocks come out."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from hypercell.kernels.blockbuilder cimport BlockBuilder
@@ -9,7 +9,7 @@ from hypercell.kernels.buffer cimport Slice, compare_slices, contents, slice_at,
 from hypercell.kernels.cell cimport ADD, BY_REVISION, DELETE_ROW, DELETE_VERSION, PUT, SET, Cell, position
 from hypercell.kernels.fold cimport NEW_ROW, SAME_COLUMN, Boundary, Fold
 from hypercell.kernels.merge cimport Merge
-from hypercell.kernels.retention cimport Retention
+from hypercell.kernels.retention cimport Retention, Rules, expiry
 
 
 @cython.final
@@ -22,6 +22,9 @@ cdef class Rewrite:
     """
 
     cdef readonly bint finished
+    cdef readonly size_t deletes  # among what it has kept
+    cdef size_t expiring
+    cdef int64_t first_expiry, last_expiry
     cdef Merge merge
     cdef Fold fold
     cdef BlockBuilder out
@@ -41,7 +44,7 @@ cdef class Rewrite:
         BlockBuilder out not None,
     ):
         self.merge, self.fold, self.complete, self.out = Merge(cursors), Fold(retention, now), complete, out
-        self.end_row, self.end = end, slice_of(end)
+        self.end_row, self.end, self.first_expiry = end, slice_of(end), INT64_MAX
         cdef bytes first_row = start + b"\0"
         cdef Cell key = position(slice_of(first_row), 0, slice_at(NULL, 0))
         self.merge.seek(&key)
@@ -53,6 +56,14 @@ cdef class Rewrite:
             with nogil:
                 self.steps(self.out.cell_bytes + cell_bytes)
         return hungry
+
+    @property
+    def half_expired_at(self):
+        """When half of what it has kept will have expired, if those that do are evenly spread; 0 for never."""
+        if not self.expiring or 2 * self.expiring < self.out.cells:
+            return 0
+        first, last, cells = <object>self.first_expiry, <object>self.last_expiry, <object>self.out.cells
+        return max(first + (last - first) * cells // (2 * self.expiring), 1)
 
     cdef int steps(self, size_t pause_at) except -1 nogil:
         cdef const Cell* cell
@@ -71,22 +82,32 @@ cdef class Rewrite:
             self.merge.advance()
         return 0
 
+    cdef inline int keep(self, const Cell* cell) except -1 nogil:
+        cdef Rules rules = self.fold.rules
+        cdef int64_t gone
+        if cell.op <= DELETE_VERSION:
+            self.deletes += 1
+        elif rules.first[rules.count - 1].ttl and (gone := expiry(rules, cell.timestamp, cell.revision)) < INT64_MAX:
+            self.expiring += 1
+            self.first_expiry, self.last_expiry = min(self.first_expiry, gone), max(self.last_expiry, gone)
+        return self.out.add(cell)
+
     cdef int take(self, const Cell* cell) except -1 nogil:
         if self.complete or (cell.op == PUT and self.fold.is_plain()):
-            return self.out.add(cell) if self.fold.apply(cell) else 0
+            return self.keep(cell) if self.fold.apply(cell) else 0
         if cell.op == ADD or cell.op == SET:
             return self.take_change(cell)
         if cell.op <= DELETE_VERSION:
             self.end_run()
             self.fold.apply(cell)
-        return self.out.add(cell)
+        return self.keep(cell)
 
     cdef int take_change(self, const Cell* cell) except -1 nogil:
         cdef int64_t amount
         if not (self.in_run and cell.revision < self.run_until and cell.value.size == sizeof(amount)):
             self.end_run()
             self.in_run, self.run_until = True, self.fold.end_of_life(cell.timestamp, cell.revision)
-            return self.out.add(cell)
+            return self.keep(cell)
         if not self.has_sum:
             self.has_sum, self.amount, self.sum.op, self.sum.timestamp = True, 0, ADD, cell.timestamp
         if cell.op == SET:
@@ -101,7 +122,7 @@ cdef class Rewrite:
             self.sum.row, self.sum.qualifier = contents(&self.fold.row), contents(&self.fold.qualifier)
             self.sum.family, self.sum.order = self.fold.family, BY_REVISION
             self.sum.value = slice_at(&self.amount, sizeof(self.amount))
-            self.out.add(&self.sum)
+            self.keep(&self.sum)
         self.in_run = self.has_sum = False
         return 0
 
@@ -109,4 +130,4 @@ cdef class Rewrite:
         cdef Cell counter
         if not self.complete:
             return self.end_run()
-        return self.out.add(&counter) if self.fold.take_counter(&counter) else 0
+        return self.keep(&counter) if self.fold.take_counter(&counter) else 0

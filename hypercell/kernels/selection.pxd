@@ -14,8 +14,9 @@ cdef enum Match:
 
 cdef struct Pattern:
     Match match
-    Slice text
-    PyObject* search  # for REGEX: takes bytes, and returns something true on a match
+    Slice text  # for REGEX: what every match holds (see hypercell/literals.py)
+    bint at_start
+    PyObject* search  # for REGEX: takes bytes, and returns something true on a match; NULL if `text` decides
 
 
 cdef struct Test:

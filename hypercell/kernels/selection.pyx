@@ -8,6 +8,13 @@ from hypercell.kernels.buffer cimport (
     Slice, bytes_of, compare_slices, extend, release, same, slice_at, slice_of, starts_with,
 )
 
+from hypercell.literals import required_literal
+
+
+cdef extern from "<string.h>":
+    void* memmem(const void* text, size_t size, const void* wanted, size_t wanted_size) nogil
+
+
 cdef dict MATCHES = {"exact": EXACT, "prefix": PREFIX, "regex": REGEX}
 
 
@@ -50,10 +57,14 @@ cdef class Selection:
         pattern.match = ANYTHING
         if source is not None:
             match, text = source
-            pattern.match, pattern.text = MATCHES[match], slice_of(text)
-            search = compile_regex(text) if pattern.match == REGEX else None
-            pattern.search = <PyObject*>search
-            self.referents += [text, search]
+            pattern.match, pattern.search = MATCHES[match], NULL
+            if pattern.match == REGEX:
+                search = compile_regex(text)
+                text, pattern.at_start, is_enough = required_literal(text)
+                pattern.search = NULL if is_enough else <PyObject*>search
+                self.referents.append(search)
+            pattern.text = slice_of(text)
+            self.referents.append(text)
         return 0
 
     cdef int wants_column(self, uint16_t family, Slice qualifier) except -1 nogil:
@@ -91,6 +102,10 @@ cdef class Selection:
         return True
 
 
+cdef inline bint holds(Slice text, Slice part) noexcept nogil:
+    return part.size == 0 or (text.size >= part.size and memmem(text.data, text.size, part.data, part.size) != NULL)
+
+
 cdef int matches(const Pattern* pattern, Slice text) except -1 nogil:
     if pattern.match == ANYTHING:
         return True
@@ -98,5 +113,9 @@ cdef int matches(const Pattern* pattern, Slice text) except -1 nogil:
         return same(text, pattern.text)
     if pattern.match == PREFIX:
         return starts_with(text, pattern.text)
+    if not (starts_with(text, pattern.text) if pattern.at_start else holds(text, pattern.text)):
+        return False
+    if pattern.search == NULL:
+        return True
     with gil:
         return bool((<object>pattern.search)(bytes_of(text)))

@@ -71,6 +71,23 @@ async def test_writers_wait_while_flushes_are_behind_and_memory_keeps_to_its_bud
         assert 0 < host.memory.blocks.size <= 2 * MIB - host.memory.cells
 
 
+async def test_flushes_wait_while_compaction_is_behind_so_that_files_stay_few():
+    async with LocalCluster(memory_budget=2 * MIB, cellcache_flush_size=10 * KIB, compaction_min_files=2) as cluster:
+        table, (range_,) = await cluster.create(PLAIN), cluster.ranges()
+
+        async def write():
+            for number in range(150):
+                await put(table, *batch(number))
+                await until(lambda: not range_.cached_bytes or len(range_.record.paths) >= 8 or number > 8)
+
+        async with range_.compacting:
+            writing = asyncio.create_task(write())
+            await until(lambda: cluster["rs1"].server._stalled_bytes)
+            assert len(range_.record.paths) == 8
+        await writing
+        assert len(await values(table)) == 3000
+
+
 async def test_writers_are_told_when_memory_is_full_and_flushes_fail():
     async with LocalCluster(memory_budget=MIB) as cluster:
         table = await cluster.create(PLAIN)

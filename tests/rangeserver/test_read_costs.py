@@ -1,0 +1,173 @@
+"""A read costs about what it returns. Cost is counted, as steps of the scan kernel and bytes read from files."""
+
+import asyncio
+from typing import NamedTuple
+
+import pytest
+from msgspec.structs import replace
+
+from hypercell.cells import Flag
+from hypercell.kernels.scan import Scan
+from hypercell.limits import KIB, MIB
+from hypercell.scanspec import Column, Match, Pattern, ScanSpec
+from hypercell.schema import FamilyOptions
+from idl.rangeserver import Compaction
+from rangeserver.store.cellstore import CellStore
+from tests.support.local import LocalCluster, put, scan, schema_of, until, values
+
+MANY = 20_000
+BLOCK = 4 * KIB
+SMALL_BLOCKS = {"blocksize": BLOCK, "compressor": "none"}
+FEW_STEPS = 40
+RUN = [b"m%05d" % number for number in range(MANY)]
+
+
+class Cost(NamedTuple):
+    steps: int
+    blocks: int
+
+
+@pytest.fixture
+def cost(monkeypatch):
+    """Gives the cost of the reads since it was last called."""
+    scans, sizes, read = [], [], CellStore.read
+
+    def counted_scan(*arguments):
+        scans.append(Scan(*arguments))
+        return scans[-1]
+
+    def counted_read(store, offset, size):
+        sizes.append(size if store.loaded else 0)
+        return read(store, offset, size)
+
+    def take():
+        taken = Cost(sum(each.steps for each in scans), round(sum(sizes) / BLOCK))
+        del scans[:], sizes[:]
+        return taken
+
+    monkeypatch.setattr("rangeserver.reading.Scan", counted_scan)
+    monkeypatch.setattr(CellStore, "read", counted_read)
+    return take
+
+
+def is_slight(cost, blocks=2):
+    return 0 < cost.steps < FEW_STEPS and cost.blocks <= blocks
+
+
+async def table_with_a_dead_run(cluster, how, flushed=False):
+    """Only its first and last rows are left."""
+    table = await cluster.create(schema_of(SMALL_BLOCKS, f={"ttl": 100} if how == "expired" else {}, g={}))
+    await put(table, (b"a", b"g"), (b"z", b"g"), *((row, b"f") for row in RUN))
+    if how == "deleted":
+        await table.compact(Compaction.MINOR)
+        await put(table, *((row, b"", b"", b"", None, Flag.DELETE_ROW) for row in RUN))
+    elif how == "altered":
+        (group,) = table.schema.groups
+        families = replace(group.families[0], options=FamilyOptions(ttl=1)), group.families[1]
+        await cluster.client.alter_table("/t", replace(table.schema, groups=(replace(group, families=families),)))
+    if flushed:
+        await table.compact(Compaction.MINOR)
+    cluster.clock.advance(101 if how == "expired" else 2)
+    return table
+
+
+@pytest.mark.parametrize("how", ["deleted", "expired"])
+async def test_a_dead_run_costs_nothing_once_compacted(cost, how):
+    async with LocalCluster() as cluster:
+        table = await table_with_a_dead_run(cluster, how)
+        assert len(await values(table)) == 2
+        assert cost().steps > MANY
+        await table.compact(Compaction.MAJOR)
+        cost()
+        assert len(await values(table)) == 2
+        assert is_slight(cost())
+
+
+@pytest.mark.parametrize("flushed", [False, True])
+@pytest.mark.parametrize("how", ["deleted", "expired", "altered"])
+async def test_a_quiet_table_drops_a_dead_run_by_itself(monkeypatch, how, flushed):
+    monkeypatch.setattr("rangeserver.upkeep.IDLE_SECONDS", 0.01)
+    async with LocalCluster() as cluster:
+        table = await table_with_a_dead_run(cluster, how, flushed)
+        (range_,) = cluster.ranges()
+        cluster.clock.advance(700)
+        await until(lambda: range_.cell_bytes < 100)
+        assert len(await values(table)) == 2
+
+
+async def test_reads_that_keep_stepping_over_a_dead_run_get_it_compacted(monkeypatch):
+    monkeypatch.setattr("rangeserver.reclaiming.LEAST_DEAD_STEPS", 5 * MANY)
+    async with LocalCluster() as cluster:
+        table = await table_with_a_dead_run(cluster, "deleted")
+        (range_,) = cluster.ranges()
+        for _ in range(3):
+            assert range_.cell_bytes > MANY
+            assert len(await values(table)) == 2
+        await until(lambda: range_.cell_bytes < 100 and not range_.dead_steps)
+
+
+@pytest.mark.parametrize("limit", ["row_limit", "cell_limit"])
+async def test_a_limit_of_one_reads_one_block(cost, limit):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(SMALL_BLOCKS, f={}))
+        await put(table, *((row, b"f") for row in RUN))
+        await table.compact(Compaction.MINOR)
+        assert await values(table, ScanSpec(**{limit: 1})) == [(RUN[0], b"")]
+        assert is_slight(cost(), blocks=1)
+
+
+@pytest.mark.parametrize("flushed", [False, True])
+async def test_a_wide_row_is_sought_in_and_not_walked(cost, flushed):
+    def columns(*names):
+        return ScanSpec(columns=tuple(Column("f", Pattern(Match.EXACT, name)) for name in names))
+
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(SMALL_BLOCKS, f={}, g={}))
+        await put(table, *((b"row", b"f", name) for name in RUN), (b"row", b"g", b"q"))
+        if flushed:
+            await table.compact(Compaction.MINOR)
+        for spec, found in [
+            (columns(RUN[15_000]), [RUN[15_000]]),
+            (columns(*RUN[4000::6000]), RUN[4000::6000]),
+            (ScanSpec(columns=(Column("g"),)), [b"q"]),
+            (ScanSpec(cell_limit=3), RUN[:3]),
+            (ScanSpec(cell_limit_per_family=2), [*RUN[:2], b"q"]),
+        ]:
+            assert [cell.qualifier for cell in await scan(table, spec)] == found
+            assert is_slight(cost(), blocks=len(found) + 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"ttl": 1000}])
+async def test_a_counter_is_read_in_a_few_steps_before_and_after_a_flush(cost, options):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(SMALL_BLOCKS, n={"counter": True, **options}))
+        await put(table, (b"other", b"n", b"", b"1"))
+        await table.compact(Compaction.MINOR)
+        await put(table, (b"k", b"n", b"", b"7"), (b"k", b"", b"", b"", None, Flag.DELETE_ROW))
+        await put(table, *[(b"k", b"n", b"", b"2")] * MANY, (b"k", b"n", b"", b"=5"), *[(b"k", b"n", b"", b"3")] * MANY)
+        for _ in range(2):
+            assert [cell.value for cell in (await table.get_row(b"k")).unpack()] == [b"%d" % (5 + 3 * MANY)]
+            assert is_slight(cost())
+            await table.compact(Compaction.MINOR)
+
+
+async def test_a_cell_that_was_overwritten_is_read_in_a_few_steps(cost):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={"max_versions": 1}))
+        await put(table, (b"a", b"f"), *((b"k", b"f", b"", value) for value in RUN), (b"z", b"f"))
+        assert await values(table) == [(b"a", b""), (b"k", RUN[-1]), (b"z", b"")]
+        assert is_slight(cost())
+
+
+async def test_a_long_scan_leaves_the_blocks_of_other_reads_in_the_cache(cost):
+    async with LocalCluster(memory_budget=MIB, scan_page_size=64 * KIB) as cluster:
+        table = await cluster.create(schema_of(SMALL_BLOCKS, f={}))
+        await put(table, *((row, b"f", b"", bytes(200)) for row in RUN))
+        await table.compact(Compaction.MAJOR)
+        cost()
+        await asyncio.gather(*map(table.get_row, RUN[::500]))
+        assert cost().blocks >= 40
+        assert len(await values(table)) == MANY
+        assert cost().blocks > 1000
+        await asyncio.gather(*map(table.get_row, RUN[::500]))
+        assert cost().blocks == 0
