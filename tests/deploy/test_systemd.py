@@ -11,26 +11,32 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import HSH, HYPERCELL, PATIENCE, eventually
+from tests.support.cluster import HSH, HYPERCELL, PATIENCE, eventually, hypercell
 from tests.support.netns import Network, obstacle
 
 UNITS = Path(__file__).resolve().parents[2] / "deploy" / "systemd"
 INSTALLED = "/opt/hypercell/bin/hypercell"
 ROWS = [f"row{number}" for number in range(10)]
+TLS = """
+import os, ssl, sys
+
+context = ssl.create_default_context(cafile=os.environ["HYPERCELL_CERT"])
+context.load_cert_chain(os.environ["HYPERCELL_CERT"])
+"""
 SHOW_THROUGH_THRIFT = """
-import sys
 from thriftpy2.rpc import make_client
 from thriftpy2.transport import TFramedTransportFactory
 from idl.thrift import client
 
-broker = make_client(client.ClientService, sys.argv[1], 15867, trans_factory=TFramedTransportFactory(), timeout=0)
+framed = TFramedTransportFactory()
+broker = make_client(client.ClientService, sys.argv[1], 15867, trans_factory=framed, timeout=0, ssl_context=context)
 print(*sorted({f"{s.location}@{s.ip_address}" for s in broker.table_get_splits(broker.namespace_open("/"), "t")}))
 """
 SHOW_MASTER = """
-import json, sys, urllib.request
+import json, urllib.request
 
-direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-print(json.load(direct.open(f"http://{sys.argv[1]}:15860/api/status"))["master"])
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+print(json.load(direct.open(f"https://{sys.argv[1]}:15860/api/status"))["master"])
 """
 
 
@@ -42,14 +48,15 @@ class Unit:
         self._text = (UNITS / file).read_text().replace("\\\n", " ")
         self._variables = variables | {"INVOCATION_ID": secrets.token_hex(16)}
         self._specifiers = specifiers
-        self.process = subprocess.Popen(self._command("ExecStart"), stdout=subprocess.PIPE)
+        self._env = os.environ | self._variables
+        self.process = subprocess.Popen(self._command("ExecStart"), stdout=subprocess.PIPE, env=self._env)
 
     def wait_until_started(self):
         assert b"listens at" in self.process.stdout.readline()
 
     def crash(self):
         self.end()
-        subprocess.run(self._command("ExecStopPost"), check=True, timeout=PATIENCE)
+        subprocess.run(self._command("ExecStopPost"), check=True, env=self._env, timeout=PATIENCE)
 
     def end(self):
         self.process.kill()
@@ -70,6 +77,8 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         variables = dict(re.findall(r"(?m)^(\w+)=(.*)", (UNITS / "hypercell.env").read_text()))
         # So long a timeout that only an eviction can end a session while the test runs.
         variables |= {"HYPERSPACE": hyperspace, "DFS": f"{tmp_path}/storage", "SETTINGS": "--set session.timeout=600"}
+        assert hypercell("certs", "--dir", tmp_path, "--host", network["c"].address, "alice").returncode == 0
+        variables["HYPERCELL_CERT"] = f"{tmp_path}/certs/hypercell-service.pem"
 
         def start(machine, *names):
             host, specifiers = network[machine], {"l": machine, "i": "15865", "S": str(tmp_path)}
@@ -79,12 +88,14 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
                 units[machine, name] = unit
 
         def run(machine, *command):
-            done = subprocess.run(network[machine].command(*command), capture_output=True, text=True, timeout=PATIENCE)
+            as_alice = os.environ | {"HYPERCELL_CERT": f"{tmp_path}/certs/alice.pem"}
+            command = network[machine].command(*command)
+            done = subprocess.run(command, capture_output=True, text=True, env=as_alice, timeout=PATIENCE)
             assert done.returncode == 0, done.stderr
             return done.stdout
 
         def holders():
-            return run("a", sys.executable, "-c", SHOW_THROUGH_THRIFT, network["c"].address).split()
+            return run("a", sys.executable, "-c", TLS + SHOW_THROUGH_THRIFT, network["c"].address).split()
 
         def servers(*machines):
             return [f"{machine}-15865@{network[machine].address}" for machine in machines]
@@ -100,9 +111,11 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         units, written = {}, []
         start("a", "hyperspace", "dfsbroker", "master", "rangeserver@")
         start("b", "dfsbroker", "rangeserver@")
-        start("c", "dfsbroker", "thriftbroker", "monitor")
+        start("c", "dfsbroker", "thriftbroker@", "monitor")
         for unit in units.values():
             unit.wait_until_started()
+        as_service = ["--hyperspace", hyperspace, "--cert", variables["HYPERCELL_CERT"]]
+        run("b", HYPERCELL, "grant", *as_service, "alice", "admin", "/")
         hql("b", f"CREATE TABLE t (f) SPLIT AT {tuple(ROWS)};")
         eventually(lambda: holders() == servers("a", "b"))
         write_and_read("first")
@@ -115,7 +128,7 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         units["a", "rangeserver@"].crash()
         write_and_read("crashed")
         assert holders() == servers("b", "c")
-        eventually(lambda: run("b", sys.executable, "-c", SHOW_MASTER, network["c"].address).startswith("c"))
+        eventually(lambda: run("b", sys.executable, "-c", TLS + SHOW_MASTER, network["c"].address).startswith("c"))
 
         run("a", HYPERCELL, "drain", "--hyperspace", hyperspace, "b-15865")
         eventually(lambda: holders() == servers("c"))
