@@ -57,6 +57,9 @@ class RowInterval:
         return cls(prefix, True, end, False)
 
 
+NO_ROWS = RowInterval(b"\x01", True, b"\x01", False)
+
+
 @dataclass(frozen=True, slots=True)
 class CellInterval:
     """A column is `family` or `family:qualifier`, taken literally; an empty one takes the row whole."""

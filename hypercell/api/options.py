@@ -12,9 +12,9 @@ from hypercell.api.values import Text, Time, int64, nanoseconds
 from hypercell.kernels.rows import as_bytes, row_key
 from hypercell.limits import MAX_KEY_BYTES
 from hypercell.regexps import compile_regex
-from hypercell.scanspec import CellInterval, Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell.scanspec import NO_ROWS, CellInterval, Match, Pattern, Predicate, RowInterval, ScanSpec
 
-NOTHING = ScanSpec(row_intervals=(RowInterval(b"\x01", True, b"\x01", False),))
+NOTHING = ScanSpec(row_intervals=(NO_ROWS,))
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,7 @@ from hypercell.hql.intersections import common_cells, common_rows
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Nothing, Scan
 from hypercell.hql.statements import Name, Select
-from hypercell.scanspec import RowInterval, ScanSpec
-
-NO_ROWS = RowInterval(b"\x01", True, b"\x01", False)
+from hypercell.scanspec import NO_ROWS, ScanSpec
 
 
 async def select(context: Context, statement: Select) -> Scan | Nothing:
