@@ -30,6 +30,7 @@ class Settings:
     session_timeout: float = _setting(10.0, "Seconds of silence after which a process counts as dead.", 0.5)
     request_timeout: float = _setting(600.0, "Seconds for which a client retries a request.", 0.1)
     poll_time: float = _setting(0.001, "Seconds for which a busy service may poll before it sleeps; 0 saves CPU.", 0)
+    hyperspace_reserve_size: int = _setting(4 * MIB, "Bytes of disk that hyperspace keeps for when it is full.", 0)
     dfs_cache_size: int = _setting(1024 * MIB, "Bytes of local disk that a DFS broker uses to cache S3.", 0)
     dfs_cache_dir: str = _setting("", "The directory for that cache; empty means the system's temporary one.")
     thrift_retire_timeout: float = _setting(86400.0, "Seconds for which a replaced Thrift broker serves on.", 0)

@@ -12,6 +12,7 @@ A new snapshot starts a new file, which is synced before it is renamed over the 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import logging
 import os
@@ -30,6 +31,9 @@ from hyperspace.tree import EMPTY, Snapshot, Transaction, Tree
 VERSION = 1
 MIN_LOG_BYTES = 4 * MIB  # a snapshot is due once the log passes both this and the size of the last snapshot
 
+FALLOC_FL_KEEP_SIZE = 1  # from linux/falloc.h
+
+_fallocate = getattr(ctypes.CDLL(None), "fallocate64", None)
 _MAGIC, _MARK = b"HYPERSPC", b"HREC"
 _FILE = struct.Struct(">8sI")
 _RECORD = struct.Struct(">4sIII")
@@ -40,11 +44,13 @@ logger = logging.getLogger(__name__)
 class Journal:
     """Owns its directory from construction to `close`. Methods block, and run one at a time."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, reserve_bytes: int = 0) -> None:
         self.path = directory / "journal"
         self._file: int | None = None  # None unless the file has its name for good
         self._size = 0  # bytes that are synced
         self._snapshot_at = 0  # the size at which a snapshot is due
+        self._reserve_bytes = reserve_bytes
+        self._reserved_until = 0
         if (locked := lock_directory(directory)) is None:
             raise HypercellError(Code.BAD_CONFIGURATION, f"another process is using {directory}")
         self._directory = locked
@@ -72,12 +78,15 @@ class Journal:
         record = _record(self._size, msgpack.encode(transactions))
         _write(self._file, record, self._size)
         self._size += len(record)
+        if self._reserved_until - self._size < self._reserve_bytes // 2:
+            self._reserve()
 
     def roll_back(self) -> None:
         """Make sure that no part of a failed append can come back after a restart."""
         if self._file is not None:
             os.ftruncate(self._file, self._size)
             os.fsync(self._file)
+            self._reserve()
 
     @property
     def wants_snapshot(self) -> bool:
@@ -99,10 +108,18 @@ class Journal:
             undo.pop_all()
         self._file, self._size = file, len(content)
         self._snapshot_at = self._size + max(self._size, MIN_LOG_BYTES)
+        self._reserve()
 
     def close(self) -> None:
         self._close_file()
         os.close(self._directory)
+
+    def _reserve(self) -> None:
+        """Claim room past the end of the file, where the system can. Freeing a full disk takes a write: a DROP."""
+        self._reserved_until = 0
+        span = ctypes.c_int64(self._size), ctypes.c_int64(self._reserve_bytes)
+        if self._reserve_bytes and _fallocate and _fallocate(self._file, FALLOC_FL_KEEP_SIZE, *span) == 0:
+            self._reserved_until = self._size + self._reserve_bytes
 
     def _close_file(self) -> None:
         file, self._file = self._file, None

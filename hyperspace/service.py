@@ -31,7 +31,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
     host, port = split_address(options.listen)
     clock, tasks = Clock(), Tasks()
     connections: set[Connection] = set()
-    with contextlib.closing(Journal(Path(options.dir).absolute())) as journal:
+    with contextlib.closing(Journal(Path(options.dir).absolute(), options.settings.hyperspace_reserve_size)) as journal:
         store = Store(journal, journal.recover(), clock)
         sessions = Sessions(store.tree.sessions.values(), clock)
         listener = await asyncio.get_running_loop().create_server(

@@ -80,7 +80,8 @@ def lay_out(network, disks, logs, settings, fencing):
 
     hyperspace = f"--hyperspace={address_of(network, 'hyperspace')}"
     broker = command_for("dfsbroker") if fencing else [sys.executable, "-m", "tests.chaos.unfenced"]
-    add_reachable("hyperspace", "hyperspace", f"--dir={disks.data('hyperspace')}")
+    no_reserve = "--set=hyperspace.reserve_size=0"  # or a full disk would never refuse its writes
+    add_reachable("hyperspace", "hyperspace", f"--dir={disks.data('hyperspace')}", no_reserve)
     add_reachable("thriftbroker", "thriftbroker", hyperspace)
     for name in SERVERS + MASTERS:
         add(f"{name}-dfs", name, *broker, f"--dfs={disks.data('storage')}")
