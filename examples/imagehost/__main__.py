@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import waitress  # type: ignore[import-untyped]
+from thriftpy2.transport import TTransportException
 
 from examples.imagehost.app import DAY, create_app
 from examples.imagehost.uploads import MAX_UPLOAD_BYTES
@@ -24,8 +25,8 @@ def main() -> None:
     options = _parser().parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with contextlib.ExitStack() as held:
-        host, _, port = (options.thrift or held.enter_context(_cluster(options.dir))).rpartition(":")
-        app = create_app(host, int(port), lifetime=options.lifetime, link_lifetime=options.link_lifetime)
+        host, port = options.thrift or _address(held.enter_context(_cluster(options.dir)))
+        app = create_app(host, port, lifetime=options.lifetime, link_lifetime=options.link_lifetime)
         # Up to twice the limit, it is the application that refuses an upload, and says why.
         server = waitress.create_server(
             app, host="127.0.0.1", port=options.port, threads=THREADS, max_request_body_size=2 * MAX_UPLOAD_BYTES
@@ -39,11 +40,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--port", type=int, default=8000, help="0 picks a free one (default: %(default)s)")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--dir", default="data/imagehost", help="the cluster's directory (default: %(default)s)")
-    where.add_argument("--thrift", metavar="HOST:PORT", help="use this broker, and start no cluster")
+    where.add_argument("--thrift", metavar="HOST:PORT", type=_address, help="use this broker, and start no cluster")
     lifetime = functools.partial(parser.add_argument, metavar="SECONDS", type=_seconds)
     lifetime("--lifetime", default=DAY, help="of a new account's temporary images (default: a day)")
     lifetime("--link-lifetime", default=7 * DAY, help="of short links (default: a week)")
     return parser
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal()):
+        raise argparse.ArgumentTypeError(f"must be HOST:PORT, not '{text}'")
+    return host, int(port)
 
 
 def _seconds(text: str) -> int:
@@ -71,6 +79,8 @@ def _cluster(directory: str) -> Iterator[str]:
 if __name__ == "__main__":
     try:
         main()
+    except TTransportException as error:
+        sys.exit(f"imagehost: the Thrift broker does not answer: {error.message}")
     except OSError as error:
         sys.exit(f"imagehost: {error}")
     except KeyboardInterrupt:

@@ -175,6 +175,16 @@ def test_only_the_owner_changes_anything_and_only_from_our_own_forms(host, ada):
     assert ada.http.get(path).status_code == 200
 
 
+def test_a_database_that_refuses_writes_gets_an_apology(ada, stored):
+    stored.execute("SET READONLY = true")
+    try:
+        reply = ada.upload(noise(5, 5))
+    finally:
+        stored.execute("SET READONLY = false")
+    assert (reply.status_code, "Try again" in reply.text) == (503, True)
+    assert ada.upload(noise(5, 5)).status_code == 303
+
+
 def test_one_command_starts_and_stops_everything(tmp_path):
     data = noise(1850, 1850)
     with running("--dir", tmp_path) as (_, url):
