@@ -25,7 +25,7 @@ def cell_schema(names: Iterable[str] = CELL_FIELDS) -> pa.Schema:
 
 def cell_batch(page: Cells, schema: pa.Schema) -> pa.RecordBatch:
     """`schema` is from `cell_schema`."""
-    count, buffers = cell_columns(*page, pa.allocate_buffer)
+    count, buffers = cell_columns(*page, _allocate)
     arrays = [pa.Array.from_buffers(field.type, count, [None, *buffers[field.name]]) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
@@ -45,7 +45,7 @@ class WideShape:
     """Takes the pages of one scan. Each batch has the field `row`, and only the columns that its rows have."""
 
     def __init__(self) -> None:
-        self._writer = RowWriter(pa.allocate_buffer, MAX_WIDE_COLUMNS)
+        self._writer = RowWriter(_allocate, MAX_WIDE_COLUMNS)
 
     def add(self, page: Cells) -> pa.RecordBatch | None:
         rows = self._writer.add(*page)
@@ -85,6 +85,11 @@ def check_type(name: str, source: Any, wanted: pa.DataType) -> None:
         _cast(pa.nulls(1, source), wanted)
     except pa.ArrowException:
         raise TypeError(f"'{name}' cannot be read as {wanted}") from None
+
+
+def _allocate(size: int) -> pa.Buffer:
+    """Arrow's default pool asks for huge pages, whose first use can cost a virtual machine more than the whole scan."""
+    return pa.allocate_buffer(size, pa.system_memory_pool())
 
 
 def _row_batch(count: int, keys: list[Any], columns: Mapping[tuple[bytes, bytes], list[Any]]) -> pa.RecordBatch:

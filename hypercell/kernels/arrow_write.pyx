@@ -1,6 +1,6 @@
 """Turns packed cells into the buffers of Arrow arrays: a record for each cell, or a record for each row.
 
-`allocate` takes a size and returns a writable buffer, so that the arrays live in Arrow's own memory.
+`allocate` takes a size and returns a writable buffer, so that the arrays are made in place, in memory that Arrow owns.
 """
 
 cimport cython
