@@ -23,7 +23,7 @@ idl = thriftpy2.load(str(Path(__file__).with_suffix(".thrift")))
 JARS = TOOLS / "hbase"
 ROW_BLOOM_FILTER, LZ4, ROW_INDEX_V1 = 1, 4, 7
 SPLIT_KEYS = [b"useri"]
-THRIFT_SERVER_TYPE = "threadpool"
+THRIFT_SERVER_TYPE = "threadpool"  # its default, which took less CPU for a call than hsha or threadedselector
 THRIFT_HEAP = 256 * MIB
 LEAST_HEAP = 640 * MIB  # for the master, ZooKeeper and the calls under way, however small the caches are
 CACHE_SHARE = 0.4  # of the heap: what HBase gives the memstores by default, and again the block cache
@@ -32,6 +32,7 @@ CACHE_SHARE = 0.4  # of the heap: what HBase gives the memstores by default, and
 OPENED = "java.io java.lang java.lang.reflect java.nio java.util jdk.internal.misc jdk.internal.ref sun.nio.ch"
 JVM_FLAGS = [
     "-XX:+UseG1GC",
+    "-XX:G1HeapRegionSize=4m",  # or in so small a heap, each memstore chunk and large value is a humongous object
     "-XX:-UseDynamicNumberOfCompilerThreads",  # so that none ends, and takes the count of its CPU time with it
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",

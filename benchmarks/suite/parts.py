@@ -61,14 +61,16 @@ def _parts(system: str, *runs: Callable[..., Runs]) -> list[Part]:
     return [Part(system, run.__name__, run) for run in runs]
 
 
-_COMPARED = workloads.scans, workloads.ycsb, workloads.paced, workloads.counters, workloads.bulk, workloads.large
+_COMPARED = workloads.scans, workloads.ycsb, workloads.paced, workloads.counters, workloads.large
 _zipfian_a_and_c = partial(workloads.ycsb, letters="AC", skews=(True,))
 
 PARTS = [
     Part("machine", "limits", _limits),
-    *_parts("hbase", *_COMPARED, workloads.syncs),
+    *_parts("hbase", *_COMPARED, workloads.bulk, workloads.syncs),
     Part("hbase", "cold", workloads.cold, start="cold"),
-    *_parts("hypercell", *_COMPARED, workloads.busy, native, workloads.syncs),
+    *_parts("hypercell", *_COMPARED),
+    Part("hypercell", "bulk", partial(workloads.bulk, also_without_sync=True)),
+    *_parts("hypercell", workloads.busy, native, workloads.syncs),
     Part("hypercell", "cold", workloads.cold, start="cold"),
     Part("unsynced", "ycsb", partial(workloads.ycsb, letters="ABDEF")),
     *_parts("unsynced", workloads.counters, workloads.syncs),
@@ -76,8 +78,7 @@ PARTS = [
     *_parts("minio", workloads.scans),
     Part("minio", "ycsb", _zipfian_a_and_c),
     *_parts("minio", workloads.counters, workloads.bulk, native),
-    Part("machine", "engine", partial(_script, "benchmarks.engine")),
-    Part("machine", "pathological", partial(_script, "benchmarks.pathological")),
+    *(Part("machine", name, partial(_script, f"benchmarks.{name}")) for name in ("engine", "pathological", "atomic")),
     Part("hypercell", "steady", workloads.steady, start="steady"),
 ]
 

@@ -10,7 +10,7 @@ def _size(default: float, meaning: str):
 @dataclass(frozen=True)
 class Scale:
     runs: int = _size(3, "runs of each workload")
-    seconds: float = _size(1.5, "length of one run")
+    seconds: float = _size(1.0, "length of one run")
     rows: int = _size(100_000, "rows of 1 KB in the table that is read and scanned")
     bulk_rows: int = _size(300_000, "rows of 1 KB in a bulk load")
     large_values: int = _size(200, "values of 1 MB in a run")
@@ -18,7 +18,7 @@ class Scale:
     cold_memory_mib: int = _size(128, "the same, under a table ten times as large")
     warm_seconds: float = _size(150.0, "longest warm-up; it ends sooner once no JIT compiler is busy")
     offered_rate: int = _size(1000, "operations a second, where the rate is fixed")
-    paced_seconds: float = _size(5.0, "length of one run at that rate")
+    paced_seconds: float = _size(4.0, "length of one run at that rate")
     steady_seconds: float = _size(600.0, "length of the steady writes, which is cut into 60 windows")
     steady_rows: int = _size(2_000_000, "rows of 1 KB that the steady writes go round")
 

@@ -196,14 +196,15 @@ def engine(results: Results) -> str:
     return _table(["Workload", "Hypercell", "RocksDB's `db_bench`", "Ratio"], rows)
 
 
-def pathological(results: Results) -> str:
-    workloads = results.of("machine", "pathological")
-    return _spreads("Read", workloads, {column: column for runs in workloads.values() for column in runs})
+def _of_script(name: str, results: Results) -> str:
+    workloads = results.of("machine", name)
+    return _spreads("", workloads, {column: column for runs in workloads.values() for column in runs})
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
     **{table.__name__: table for table in (machine, headline, throughput, costs, syncs, storage, paced, busy, steady)},
-    **{table.__name__: table for table in (clients, polling, limits, engine, pathological)},
+    **{table.__name__: table for table in (clients, polling, limits, engine)},
+    **{name: partial(_of_script, name) for name in ("pathological", "atomic")},
     "thrift-costs": partial(_on_disk_and_minio, THROUGH_THRIFT),
     "native-costs": partial(_on_disk_and_minio, ["native"]),
 }

@@ -53,7 +53,7 @@ def warm_up(session: Session) -> None:
     def take_every_path() -> None:
         for clients in CLIENTS:
             mix = {"read": 55, "update": 35, "insert": 3, "short_scan": 7, "distribution": "zipfian"}
-            session.generate(table, **mix, clients=clients, seconds=seconds)
+            session.generate(table, **mix, clients=clients, seconds=2 * seconds)
         session.generate(session.counters, increment=1, clients=8, seconds=seconds / 4)
         session.generate(loaded, **loading(session.scale.rows // 10))
         for scan in SCANS.values():
@@ -73,10 +73,10 @@ def _repeat_until_compiled(session: Session, work: Callable[[], object]) -> None
             return
 
 
-def bulk(session: Session) -> Runs:
+def bulk(session: Session, also_without_sync: bool = False) -> Runs:
     for _ in range(session.scale.runs):
         yield LOAD, _load(session)
-        if session.system.dialect == "hypercell":
+        if also_without_sync:
             yield LOAD_WITHOUT_SYNC, _load(session, no_log_sync=1)
 
 

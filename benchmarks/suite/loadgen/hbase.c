@@ -18,6 +18,13 @@ static Buffer *call_on_scanner(Connection *connection, const char *method) {
 
 static int page_rows(void) { return 1 + PAGE_BYTES / (options.fields * options.value_bytes); }
 
+// So that the server has accepted the connection, and given it a thread, before the clock starts.
+static void greet(Connection *connection) {
+    begin_call(&connection->call, "getThriftServerType");
+    send_call(connection);
+    await_result(connection);
+}
+
 static void do_nothing(Connection *connection) { (void)connection; }
 
 static void read_row(Connection *connection, uint64_t row) {
@@ -114,6 +121,6 @@ static void visit_rows(Bytes *in, Visitor *visit, void *context) {
 static int64_t counter_value(Bytes value) { return get_number(&value, 8); }
 
 const Dialect HBASE = {
-    do_nothing, do_nothing, read_row, write_rows, increment, short_scan, open_scanner, next_page, close_scanner,
+    greet, do_nothing, read_row, write_rows, increment, short_scan, open_scanner, next_page, close_scanner,
     4, visit_row, visit_rows, counter_value,
 };
