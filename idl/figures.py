@@ -83,6 +83,7 @@ class RowSample(Struct, array_like=True, frozen=True):
 class Heat(Struct, array_like=True, frozen=True):
     read: RowSample
     written: RowSample
+    stretches: dict[tuple[bytes, bytes], int]  # cells that are not in `read`, by their first row and the row after
     landmarks: list[bytes]  # a sample of the distinct rows written; none if it is as before
 
 

@@ -83,6 +83,7 @@ class Observer:
                 self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
                 self._refusal = ""
                 self._connected.set()
+                self._look.request()
 
     def _masters_changed(self) -> None:
         self._look.request()

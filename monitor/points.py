@@ -66,7 +66,7 @@ def negated(latencies: list[Latency]) -> list[Latency]:
 
 def merge_samples(samples: Iterable[RowSample]) -> RowSample:
     """Pick rows at even steps through the load, in key order, so that each part of the table keeps its share."""
-    parts = [sample for sample in samples if sample.rows]
+    parts = [sample for sample in samples if sample.rows and sample.cells > 0]
     cells = sum(sample.cells for sample in parts)
     weighted = sorted((row, sample.cells / len(sample.rows)) for sample in parts for row in sample.rows)
     if not weighted:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import time
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 
 from hypercell.figures.totals import difference, total
 from hypercell.kernels.meter import Landmarks
-from idl.figures import Counts, Heat, ServerFigures
+from idl.figures import Counts, Heat, RowSample, ServerFigures
 from monitor.events import MEMBERS_NOTE, note_members, note_range_events
 from monitor.history import CLUSTER, History
 from monitor.picture import Picture
 from monitor.points import Point, add_latencies, merge_samples, negated
 
 TRIM_SECONDS = 60
+STRETCH_ROWS = 128  # that stand for one page of a scan, at most
 
 
 def landmarks_note(table: str) -> str:
@@ -46,7 +49,8 @@ class Recorder:
 
     def _points(self, picture: Picture, seconds: float) -> dict[str, Point]:
         servers: dict[str, Point] = {}
-        counts, heat = defaultdict[str, list[Counts]](list), defaultdict[str, list[Heat]](list)
+        counts = defaultdict[str, list[Counts]](list)
+        read, written = defaultdict[str, list[RowSample]](list), defaultdict[str, list[RowSample]](list)
         for name, incarnation, _, _, _, figures in picture.servers:
             if figures is None:
                 continue
@@ -58,22 +62,34 @@ class Recorder:
                 before = last.tables.get(table) if last else None
                 counts[table].append(difference(now.counts, before.counts) if before else now.counts)
             for table, each in figures.heat.items():
-                self._note_landmarks(table, each)
-                heat[table] += [each] * (last is not figures)
+                landmarks = self._note_landmarks(table, each)
+                if last is not figures:
+                    read[table] += [each.read, *_spread(each.stretches, landmarks)]
+                    written[table].append(each.written)
         points = {f"table:{table}": Point(seconds, total(Counts, parts)) for table, parts in counts.items()}
         points = {subject: point for subject, point in points.items() if point.counts != Counts()}
-        for table, parts in heat.items():
-            read, written = merge_samples(each.read for each in parts), merge_samples(each.written for each in parts)
-            points[f"heat:{table}"] = Point(seconds, read=read, written=written)
+        for table in read:
+            points[f"heat:{table}"] = Point(
+                seconds, read=merge_samples(read[table]), written=merge_samples(written[table])
+            )
         everything = total(Counts, (point.counts for point in servers.values()))
         points[CLUSTER] = Point(seconds, everything, add_latencies(point.latencies for point in servers.values()))
         return points | servers
 
-    def _note_landmarks(self, table: str, heat: Heat) -> None:
+    def _note_landmarks(self, table: str, heat: Heat) -> list[bytes]:
         landmarks, before = Landmarks(), self._history.note(landmarks_note(table), list[bytes]) or []
-        landmarks.add([*before, *heat.landmarks, *heat.read.rows, *heat.written.rows])
+        landmarks.add(
+            [*before, *heat.landmarks, *heat.read.rows, *heat.written.rows, *(first for first, _ in heat.stretches)]
+        )
         if (rows := landmarks.rows()) != before:
             self._history.set_note(landmarks_note(table), rows)
+        return rows
+
+
+def _spread(stretches: dict[tuple[bytes, bytes], int], landmarks: list[bytes]) -> Iterator[RowSample]:
+    for (first, after), cells in stretches.items():
+        rows = landmarks[bisect_left(landmarks, first) : bisect_left(landmarks, after)] or [first]
+        yield RowSample(rows[:: 1 + len(rows) // STRETCH_ROWS], cells)
 
 
 def _growth(now: ServerFigures, last: ServerFigures | None, seconds: float) -> Point:

@@ -95,7 +95,7 @@ class Timeline:
         self._now = now
         last = int(now // window.step)
         self._watched = history.points(CLUSTER, window, last - window.slots + 1)
-        last -= last not in self._watched  # it has only just begun
+        last -= self._watched.get(last, Point()).seconds < 1  # it has only just begun
         self.slots = range(min([*self._watched, last - LEAST_SLOTS + 1]), last + 1)
         self.times = [slot * window.step for slot in self.slots]
 

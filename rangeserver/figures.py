@@ -40,7 +40,7 @@ def figures_of(host: Host, ranges: list[Range], troubles: list[str], take_heat: 
         slow=meters.slowest(),
         events=list(meters.events),
         troubles=troubles + [f"the cell store {path} is damaged" for path in sorted(damaged)],
-        heat={table: each for table, each in heat.items() if each.read.cells or each.written.cells},
+        heat={table: each for table, each in heat.items() if each.read.cells or each.written.cells or each.stretches},
     )
 
 
@@ -66,7 +66,8 @@ def _gauges(host: Host, ranges: list[Range]) -> Gauges:
 
 def _take_heat(meter: TableMeter) -> Heat:
     changed, meter.landmarks.changed = meter.landmarks.changed, False
-    return Heat(meter.read.take(), meter.written.take(), meter.landmarks.rows() if changed else [])
+    stretches, meter.stretches = meter.stretches, {}
+    return Heat(meter.read.take(), meter.written.take(), stretches, meter.landmarks.rows() if changed else [])
 
 
 def _resident_bytes() -> int:

@@ -38,7 +38,13 @@ def page_read(range: Range, call: ScanPage, began: int, page: Any) -> object:
         return _later(page_read, range, call, began, page)
     if intervals := call.intervals:
         row, took = intervals[0][0][0], perf_counter_ns() - began
-        range.meter.count(READ if intervals[-1][1] <= after_row(row) else SCAN, row, page.cells, took)
+        if intervals[-1][1] <= after_row(row):
+            range.meter.count(READ, row, page.cells, took)
+        elif page.resume and len(intervals) == 1 and not call.filter.reverse:
+            cells = page.progress.cells_returned - call.progress.cells_returned
+            range.meter.count_stretch(row, page.resume[0], page.cells, cells, took)
+        else:
+            range.meter.count(SCAN, row, page.cells, took)
         if took > SLOW_READ_NANOSECONDS:
             _note_scan(range, call, page, took)
     return page

@@ -80,9 +80,9 @@ class PendingWrite:
         range.unsettled.popleft()
         range.host.memory.charge(cells=-len(entry.cells))
         if error is None:
-            written(range, entry.cells, self._began)
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
             self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
+            written(range, entry.cells, self._began)  # last, since the reply is on its way by now
             return
         if self.inserted:
             range.caches[-1].retract(entry.cells)

@@ -1,13 +1,18 @@
 """Counts requests, and samples the rows that they touch, in one call and one pass over their cells."""
 
 cimport cython
-from libc.stdint cimport UINT64_MAX, int64_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
-from hypercell.kernels.bloom cimport hash_key, scramble
+from hypercell.kernels.bloom cimport scramble
 from hypercell.kernels.buffer cimport Slice, bytes_of, slice_at, slice_of
-from hypercell.kernels.cell cimport Cell, take_cell
+from hypercell.kernels.cell cimport Header
 
 from idl.figures import LATENCY_BOUNDS, Counts, Latency, RowSample
+
+
+cdef extern from *:
+    void __builtin_prefetch(const void*) nogil
 
 
 cdef enum:
@@ -19,6 +24,8 @@ cdef enum:
     ROW_BYTES = 256  # of a row key; the rest is cut off
     SAMPLE_ROWS = 1024  # at this many, half are dropped
     LANDMARKS = 1024
+    MOST_STRETCHES = 1024
+    PREFETCH_BYTES = 2048  # each header tells where the next is, so without this the pass waits for each in turn
 
 
 cdef int64_t bounds[MOST_BUCKETS]  # in nanoseconds; the last is past every duration
@@ -28,6 +35,23 @@ for _bucket, _seconds in enumerate([*LATENCY_BOUNDS, 9e9]):
 
 cdef inline Slice shortened(Slice row) noexcept:
     return slice_at(row.data, min(row.size, <size_t>ROW_BYTES))
+
+
+cdef inline uint64_t quick_hash(Slice row) noexcept:
+    """It takes a fraction of the time of a Bloom filter's, and nothing stored depends on it."""
+    cdef uint64_t result = row.size, word = 0
+    cdef size_t at = 0
+    if row.size < 8:
+        for at in range(row.size):
+            result = result << 8 | row.data[at]
+        return scramble(result)
+    while at + 8 < row.size:
+        memcpy(&word, row.data + at, 8)
+        result = (result ^ word) * 0x9e3779b97f4a7c15ULL
+        result ^= result >> 32
+        at += 8
+    memcpy(&word, row.data + row.size - 8, 8)
+    return scramble(result ^ word)
 
 
 @cython.final
@@ -71,7 +95,7 @@ cdef class Sampler:
     """The rows of a fair sample of the cells that it was shown. It gets sparser, and so cheaper, until it is taken."""
 
     cdef list rows
-    cdef int64_t seen, next  # the number of the cell that is due
+    cdef int64_t seen, next  # cells so far, and the number, from 0, of the next to keep
     cdef uint64_t stride, draws
 
     def __cinit__(self):
@@ -82,19 +106,15 @@ cdef class Sampler:
         self.rows, self.stride, self.seen, self.next = [], 1, 0, 0
         return taken
 
-    cdef inline int show(self, Slice row) except -1:
-        self.seen += 1
-        return self.keep(row) if self.seen > self.next else 0
-
-    cdef int keep(self, Slice row) except -1:
-        """The gaps are random, so that they cannot fall into step with a periodic load."""
+    cdef int64_t keep(self, Slice row) except -1:
+        """Take the cell that is due. The gaps are random, so that they cannot fall into step with a periodic load."""
         cdef Py_ssize_t pair
         self.rows.append(bytes_of(shortened(row)))
         if len(self.rows) == SAMPLE_ROWS:
             self.rows = [self.rows[2 * pair + self.draw() % 2] for pair in range(SAMPLE_ROWS // 2)]
             self.stride *= 2
-        self.next = self.seen + self.draw() % (2 * self.stride - 1)
-        return 0
+        self.next += 1 + self.draw() % (2 * self.stride - 1)
+        return self.next
 
     cdef inline uint64_t draw(self) noexcept:
         self.draws += 1
@@ -123,7 +143,7 @@ cdef class Landmarks:
         return sorted(self.by_slot.values())
 
     cdef inline int show(self, Slice row) except -1:
-        cdef uint64_t hashed = hash_key(shortened(row), 0)
+        cdef uint64_t hashed = quick_hash(shortened(row))
         if hashed < self.hashes[hashed % LANDMARKS]:
             self.hashes[hashed % LANDMARKS] = hashed
             self.by_slot[hashed % LANDMARKS] = bytes_of(shortened(row))
@@ -138,9 +158,11 @@ cdef class TableMeter:
     cdef readonly Tally tally
     cdef readonly Sampler read, written
     cdef readonly Landmarks landmarks
+    cdef public dict stretches  # as idl.figures.Heat has them
 
     def __cinit__(self):
         self.tally, self.read, self.written, self.landmarks = Tally(), Sampler(), Sampler(), Landmarks()
+        self.stretches = {}
 
 
 @cython.final
@@ -157,18 +179,44 @@ cdef class RangeMeter:
         if not 0 <= kind < KINDS:
             raise ValueError(f"{kind} is no kind of request")
         cdef Sampler sampler = self.table.written if kind == WRITE else self.table.read
-        cdef Slice rest = slice_of(packed or b"")
-        cdef int64_t cells = 0, size = 0
-        cdef int bucket = 0
-        cdef Cell cell
-        while take_cell(&rest, &cell):
-            cells += 1
-            size += cell.row.size + cell.qualifier.size + cell.value.size
-            sampler.show(cell.row)
+        cdef Landmarks landmarks = self.table.landmarks
+        cdef Slice whole = slice_of(packed or b""), key
+        cdef const Header* header
+        cdef const uint8_t* start = whole.data
+        cdef uint64_t at = 0, length = whole.size
+        cdef int64_t cells = 0, due = sampler.next - sampler.seen
+        while at + sizeof(Header) <= length:
+            header = <const Header*>(start + at)
+            __builtin_prefetch(<const void*>(<size_t>header + PREFETCH_BYTES))
+            at += sizeof(Header) + <uint64_t>header.row_size + header.qualifier_size + header.value_size
+            if at > length:
+                break
+            key = slice_at(<const uint8_t*>(header + 1), header.row_size)
+            if cells == due:
+                due = sampler.keep(key) - sampler.seen
             if kind == WRITE:
-                self.table.landmarks.show(cell.row)
-        if not cells:
-            sampler.show(slice_of(row))
+                landmarks.show(key)
+            cells += 1
+        if not cells and not due:
+            sampler.keep(slice_of(row))
+        sampler.seen += max(cells, 1)
+        if at != length:
+            raise ValueError("packed cells end in the middle of a cell")
+        self.add(kind, cells, length, nanoseconds)
+
+    def count_stretch(self, bytes first, bytes after, bytes packed, int64_t cells, int64_t nanoseconds):
+        """Note a page of a scan by the rows at its ends, since even one pass over it would slow the scan down."""
+        cdef dict stretches = self.table.stretches
+        ends = first[:ROW_BYTES], after[:ROW_BYTES]
+        if len(stretches) < MOST_STRETCHES or ends in stretches:
+            stretches[ends] = stretches.get(ends, 0) + cells
+            self.add(SCAN, cells, len(packed), nanoseconds)
+        else:
+            self.count(SCAN, first, packed, nanoseconds)
+
+    cdef inline void add(self, int kind, int64_t cells, int64_t packed_size, int64_t nanoseconds) noexcept:
+        cdef int64_t size = packed_size - cells * sizeof(Header)
+        cdef int bucket = 0
         while nanoseconds > bounds[bucket]:
             bucket += 1
         self.tally.add(kind, cells, size, nanoseconds, bucket)

@@ -1,0 +1,56 @@
+"""Skewed load shows at the right keys, inside a single range."""
+
+import asyncio
+import random
+
+from hypercell.scanspec import ScanSpec
+from monitor.heatmap import BANDS
+from tests.support.local import LocalCluster, put, scan, schema_of, until
+from tests.support.monitor import monitor_of
+
+ROWS = [b"user%05d" % number for number in range(10_000)]
+
+
+async def shares(monitor, load):
+    """Return each band's first row, with its share of what is drawn."""
+
+    async def drawn():
+        found = (await monitor.page("/heat", table="/t", load=load)).data["heat"]
+        return found and found[0]
+
+    heat = await until(drawn)
+    sums = [sum(band) for band in zip(*filter(None, heat["columns"]), strict=True)]
+    return {start: each / sum(sums) for start, each in zip(heat["starts"], sums, strict=True)}
+
+
+async def test_hot_keys_stand_out_and_an_even_load_does_not():
+    rng = random.Random(1)
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace) as monitor:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *((row, b"f", b"", b"v") for row in ROWS))
+        wanted = rng.choices(ROWS[7000:7200], k=1500) + rng.choices(ROWS, k=1000) + [ROWS[1234]] * 500
+        rng.shuffle(wanted)
+        await asyncio.gather(*map(table.get_row, wanted))
+
+        written = await shares(monitor, "writes")
+        assert (len(written), max(written.values()) < 2.5 / BANDS) == (BANDS, True)
+        read = await shares(monitor, "reads")
+        assert sum(share for start, share in read.items() if "user06600" < start < "user07200") > 0.45
+        assert sum(share for start, share in read.items() if "user00800" < start <= "user01234") > 0.13
+        assert all(share < 0.03 for start, share in read.items() if "user01234" < start <= "user06600")
+
+        page = await monitor.page("/heat", table="/t", load="reads")
+        hottest = page.rows("bands")[0]
+        assert (hottest["From row"] < "user07200", hottest["Before row"] > "user07000") == (True, True)
+        hottest = page.rows("rows")[0]
+        assert (hottest["Row"], 12 < float(hottest["Share"].rstrip("%")) < 22) == ("user01234", True)
+
+
+async def test_a_scan_warms_all_the_rows_that_it_passes():
+    async with LocalCluster(scan_page_size=100_000) as cluster, monitor_of(cluster.hyperspace) as monitor:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *((row, b"f", b"", b"v") for row in ROWS))
+        assert len(await scan(table, ScanSpec(row_limit=5000))) == 5000
+        read = await shares(monitor, "reads")
+        assert all(0.01 < share < 0.1 for start, share in read.items() if start < "user04600")
+        assert not any(share for start, share in read.items() if start >= "user05000")
