@@ -3,8 +3,8 @@
 Each writes 2,000,000 distinct 16-byte keys in random order from one thread, in batches of 1,000, with 100-byte values
 that compress to half. Each has its log on, 64 MiB of memory table, LZ4, 64 KiB blocks, a Bloom filter of 10 bits a key
 and 1 GiB of memory, and flushes and compacts in the background as it goes. After a major compaction each scans
-everything twice: from the system's page cache, then from its own block cache. Hypercell's scan copies each cell into
-a page, while db_bench only steps over it.
+everything three times. The first scan reads the files from the system's page cache, and the last finds all in its own
+block cache. Hypercell's scan copies each cell into a page, while db_bench only steps over it.
 """
 
 import argparse
@@ -52,9 +52,10 @@ async def run_hypercell(batches: list[bytes], keys: int, sync: bool) -> dict[str
         for batch in batches:
             await table.write(batch, Durability.SYNC if sync else Durability.NO_SYNC)
         rates = {WRITES[sync]: keys / (time.perf_counter() - started)}
-        await table.compact(Compaction.MAJOR)
-        scans = {name: await scan_rate(table, keys) for name in SCANS}
-        return rates if sync else rates | scans
+        await table.compact(Compaction.MAJOR)  # which also lets the background work end
+        if not sync:
+            rates |= zip(SCANS, [await scan_rate(table, keys) for _ in range(3)][::2], strict=True)
+        return rates
 
 
 async def scan_rate(table: EmbeddedTable, keys: int) -> float:
@@ -73,7 +74,7 @@ async def scan_rate(table: EmbeddedTable, keys: int) -> float:
 
 def run_db_bench(keys: int, sync: bool) -> dict[str, float]:
     options = {
-        "benchmarks": "filluniquerandom" if sync else "filluniquerandom,flush,compact,readseq,readseq",
+        "benchmarks": "filluniquerandom" if sync else "filluniquerandom,flush,compact,readseq,readseq,readseq",
         "num": keys,
         "batch_size": BATCH,
         "key_size": 16,
@@ -92,7 +93,7 @@ def run_db_bench(keys: int, sync: bool) -> dict[str, float]:
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found = re.findall(r"^(?:filluniquerandom|readseq) +:.* (\d+) ops/sec .* (\d+) operations", output, re.MULTILINE)
     check(found and all(int(done) == keys for _, done in found), f"db_bench said {output}")
-    return dict(zip([WRITES[sync], *SCANS], (float(rate) for rate, _ in found), strict=False))
+    return dict(zip([WRITES[sync], *SCANS], (float(rate) for rate, _ in found[:2] + found[3:]), strict=False))
 
 
 def measure(runs: int, keys: int = KEYS) -> dict[str, dict[str, list[float]]]:

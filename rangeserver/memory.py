@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from hypercell.allocator import return_free_memory
+from hypercell.kernels.cellcache import prepare_memory
 from hypercell.limits import MIB
 from rangeserver.store.blockcache import BlockCache
 
 FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
 STALL_SHARE = 0.75  # from here, writers wait
 DISPLACED_BYTES = 16 * MIB  # of evicted blocks, after which their pages go back to the system
+PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
 
 
 class Memory:
@@ -18,6 +22,7 @@ class Memory:
         self.indexes = 0
         self.blocks = BlockCache(budget)
         self._displaced = 0
+        self._preparing: asyncio.Future[None] | None = None
 
     @property
     def wants_flush(self) -> bool:
@@ -26,6 +31,12 @@ class Memory:
     @property
     def is_full(self) -> bool:
         return self.cells > STALL_SHARE * self.budget
+
+    def grow_cells(self, size: int) -> None:
+        """Charge what a cell cache has just taken, and have another thread get the next pages ready."""
+        self.charge(cells=size)
+        if self.cells > PREPARED_BYTES and size >= MIB and (self._preparing is None or self._preparing.done()):
+            self._preparing = asyncio.get_running_loop().run_in_executor(None, prepare_memory, PREPARED_BYTES)
 
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells

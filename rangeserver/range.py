@@ -107,7 +107,8 @@ class Range:
         host, cache = self.host, self.caches[-1]
         before = cache.memory
         cache.insert(cells)
-        host.memory.charge(cells=cache.memory - before)
+        if grown := cache.memory - before:
+            host.memory.grow_cells(grown)
         if cache.size >= min(host.settings.cellcache_flush_size, host.settings.range_split_size) or host.wants_flush:
             host.needs_upkeep.set()
 

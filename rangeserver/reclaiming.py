@@ -52,10 +52,8 @@ async def reclaim(range: Range) -> None:
 
 def _last_alter(range: Range) -> int:
     """Return when the rules last changed for cells that have not been rewritten since; 0 if there are none."""
-    rules, files = range.record.rules, range.record.files
-    histories = [
-        rules.get(family, ()) for group in range.layout.groups if files.get(group.name) for family in group.ids
-    ]
+    families = [family for group in range.layout.groups if range.stores.get(group.name) for family in group.ids]
+    histories = [range.record.rules.get(family, ()) for family in families]
     return max((history[-1][0] for history in histories if len(history) > 1), default=0)
 
 

@@ -1,5 +1,5 @@
 # Memory that is handed out in small pieces, never moves, and is freed all at once.
-# All zeroes is an empty arena.
+# An empty arena is all zeroes, but for its `spares`.
 
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
@@ -18,7 +18,13 @@ cdef struct Chunk:
     size_t is_huge_page
 
 
+cdef struct Spares:  # huge pages that have been touched: the first touch can take milliseconds in a virtual machine
+    Chunk* newest
+    size_t count
+
+
 cdef struct Arena:
+    Spares* spares
     Chunk* newest
     uint8_t* room
     size_t room_size
@@ -39,7 +45,7 @@ cdef inline void* allocate(Arena* arena, size_t size) except NULL:
 
 
 cdef inline uint8_t* add_chunk(Arena* arena, size_t size) except NULL:
-    cdef Chunk* chunk = <Chunk*>(map_huge_page() if size == HUGE_PAGE_BYTES else malloc(size))
+    cdef Chunk* chunk = <Chunk*>(huge_page(arena.spares) if size == HUGE_PAGE_BYTES else malloc(size))
     if chunk == NULL:
         raise MemoryError()
     chunk.earlier, chunk.is_huge_page = arena.newest, size == HUGE_PAGE_BYTES
@@ -48,7 +54,28 @@ cdef inline uint8_t* add_chunk(Arena* arena, size_t size) except NULL:
     return <uint8_t*>(chunk + 1)
 
 
-cdef inline void* map_huge_page() noexcept:
+cdef inline void* huge_page(Spares* spares) noexcept:
+    cdef Chunk* page = spares.newest
+    if page == NULL:
+        return map_huge_page()
+    spares.newest, spares.count = page.earlier, spares.count - 1
+    return page
+
+
+cdef inline void add_spare(Spares* spares, void* page) noexcept:
+    (<Chunk*>page).earlier = spares.newest
+    spares.newest, spares.count = <Chunk*>page, spares.count + 1
+
+
+cdef inline void* touched_page() noexcept nogil:
+    cdef uint8_t* page = <uint8_t*>map_huge_page()
+    cdef size_t small_page
+    for small_page in range(HUGE_PAGE_BYTES // LEAST_CHUNK_BYTES if page else 0):
+        page[small_page * LEAST_CHUNK_BYTES] = 0
+    return page
+
+
+cdef inline void* map_huge_page() noexcept nogil:
     """A huge page must be aligned, so map two and give the edges back."""
     cdef void* mapped = mmap(NULL, 2 * HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     if mapped == MAP_FAILED:

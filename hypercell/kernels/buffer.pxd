@@ -6,6 +6,14 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy
 
 
+cdef extern from *:
+    uint64_t __builtin_bswap64(uint64_t) nogil
+
+
+cdef enum:
+    SHORT_BYTES = 48
+
+
 cdef struct Slice:
     const uint8_t* data
     size_t size
@@ -55,8 +63,21 @@ cdef inline uint64_t load64(const uint8_t* data) noexcept nogil:
 
 
 cdef inline int compare_slices(Slice a, Slice b) noexcept nogil:
-    cdef size_t shared = min(a.size, b.size)
-    cdef int order = memcmp(a.data, b.data, shared) if shared else 0
+    """Most keys are short, and for them a call of `memcmp` costs more than the comparing."""
+    cdef size_t shared = min(a.size, b.size), at = 0
+    cdef uint64_t x, y
+    cdef int order = 0
+    if shared > SHORT_BYTES:
+        order = memcmp(a.data, b.data, shared)
+    elif shared >= 8:
+        while at + 8 < shared and load64(a.data + at) == load64(b.data + at):
+            at += 8
+        at = min(at, shared - 8)
+        x, y = __builtin_bswap64(load64(a.data + at)), __builtin_bswap64(load64(b.data + at))
+        order = (x > y) - (x < y)
+    else:
+        while at < shared and not order:
+            order, at = <int>a.data[at] - b.data[at], at + 1
     return order if order else (a.size > b.size) - (a.size < b.size)
 
 
@@ -65,7 +86,7 @@ cdef inline bint starts_with(Slice text, Slice prefix) noexcept nogil:
 
 
 cdef inline bint same(Slice a, Slice b) noexcept nogil:
-    return a.size == b.size and starts_with(a, b)
+    return a.size == b.size and compare_slices(a, b) == 0
 
 
 cdef inline Slice contents(const Buffer* buffer) noexcept nogil:

@@ -2,6 +2,8 @@ from collections.abc import Collection
 
 from hypercell.kernels.merge import Cursor
 
+def prepare_memory(size: int) -> None: ...
+
 class CellCache:
     def __init__(self, groups: list[list[int]], indexes: Collection[tuple[int, int]] = ()) -> None: ...
     @property

@@ -10,8 +10,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
 
-from hypercell.kernels.arena cimport Arena, allocate, free_arena
-from hypercell.kernels.buffer cimport Slice, bytes_of, slice_of
+from hypercell.kernels.arena cimport HUGE_PAGE_BYTES, Arena, Spares, add_spare, allocate, free_arena, touched_page
+from hypercell.kernels.buffer cimport Slice, __builtin_bswap64, bytes_of, slice_of
 from hypercell.kernels.cell cimport (
     DELETE_ROW, DELETE_VERSION, Cell, Header, compare_cells, compare_columns, packed_size, position, take_cell,
     view_cell,
@@ -27,7 +27,6 @@ cdef extern from *:
     #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
     """
     ctypedef unsigned long long uint128_t "unsigned __int128"
-    uint64_t __builtin_bswap64(uint64_t) nogil
     void prefetch(const void*) nogil
 
 
@@ -59,6 +58,7 @@ cdef struct Tree:
     Node* root
     int depth  # levels of branches
     uint64_t count
+    Node* last_leaf  # that took a slot
 
 
 cdef struct Target:
@@ -75,6 +75,20 @@ cdef struct Arrival:  # a cell on its way in
     uint64_t count_seen
 
 
+cdef Spares spares  # for all the caches of the process; the GIL guards it
+
+
+def prepare_memory(size_t size):
+    """Keep `size` bytes ready for large caches to grow into. This is slow, and may run on any thread."""
+    cdef void* page
+    while spares.count * HUGE_PAGE_BYTES < size:
+        with nogil:
+            page = touched_page()
+        if page == NULL:
+            return
+        add_spare(&spares, page)
+
+
 @cython.final
 cdef class CellCache:
     cdef Arena arena
@@ -89,7 +103,7 @@ cdef class CellCache:
     def __cinit__(self, list groups not None, indexes=()):
         """`groups` lists the family ids of each access group, and `indexes` has a (family id, kind) for each."""
         self.terms = Terms(indexes) if indexes else None
-        self.group_count = len(groups)
+        self.arena.spares, self.group_count = &spares, len(groups)
         self.trees = <Tree*>calloc(self.group_count + 1, sizeof(Tree))
         if self.trees == NULL:
             raise MemoryError()
@@ -115,7 +129,7 @@ cdef class CellCache:
         while rest.size:
             count = 0
             while count < WINDOW and take_cell(&rest, &arrivals[count].cell):
-                self.look_up(&arrivals[count])
+                self.look_up(&arrivals[count], &arrivals[count - 1] if count else NULL)
                 count += 1
             for number in range(count):
                 self.admit(&arrivals[number])
@@ -170,12 +184,14 @@ cdef class CellCache:
         cursor.cache, cursor.tree = self, &self.trees[group]
         return cursor
 
-    cdef void look_up(self, Arrival* arrival) noexcept:
+    cdef void look_up(self, Arrival* arrival, const Arrival* before) noexcept:
+        """The cells of a row tend to come together, so after the first, the leaf that took the last is the best bet."""
         cdef int group = -1 if arrival.cell.op == DELETE_ROW else self.group_of[arrival.cell.family]
         arrival.target, arrival.tree, arrival.leaf = target_for(&arrival.cell, False), NULL, NULL
         if group >= 0:
             arrival.tree = &self.trees[group]
-            arrival.leaf, arrival.count_seen = leaf_for(arrival.tree, &arrival.target), arrival.tree.count
+            if before == NULL or prefix_of(&before.target.slot) != prefix_of(&arrival.target.slot):
+                arrival.leaf, arrival.count_seen = leaf_for(arrival.tree, &arrival.target), arrival.tree.count
 
     cdef int admit(self, Arrival* arrival) except -1:
         cdef const Cell* cell = &arrival.cell
@@ -189,7 +205,9 @@ cdef class CellCache:
             for group in range(self.group_count):
                 add(&self.trees[group], self.leaf_with_room(&self.trees[group], &arrival.target), &arrival.target)
         elif arrival.tree:
-            if leaf == NULL or leaf.count == FANOUT or leaf.split_at >= arrival.count_seen:
+            if leaf == NULL or leaf.split_at >= arrival.count_seen:
+                leaf = arrival.tree.last_leaf if is_leaf_for(arrival.tree.last_leaf, &arrival.target) else NULL
+            if leaf == NULL or leaf.count == FANOUT:
                 leaf = self.leaf_with_room(arrival.tree, &arrival.target)
             add(arrival.tree, leaf, &arrival.target)
         if self.terms is not None:
@@ -361,6 +379,12 @@ cdef Node* leaf_for(const Tree* tree, const Target* target) noexcept nogil:
     return node
 
 
+cdef inline bint is_leaf_for(const Node* leaf, const Target* target) noexcept nogil:
+    if leaf == NULL or compare_slot(&leaf.slots[0], target) >= 0:
+        return False
+    return leaf.next == NULL or compare_slot(&leaf.next.slots[0], target) >= 0
+
+
 cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
     """Return the leaf and index of the first slot at or after the target, or NULL."""
     cdef Node* node = leaf_for(tree, target)
@@ -392,7 +416,7 @@ cdef inline void add(Tree* tree, Node* leaf, const Target* target) noexcept nogi
     if has_tally(target.cell):
         start_tally(tally_of(target.slot.record), target.cell, streak_at(&leaf.slots[at - 1], target) if at else NULL)
     put_slot(leaf, at, target.slot)
-    tree.count += 1
+    tree.count, tree.last_leaf = tree.count + 1, leaf
 
 
 cdef inline const Tally* streak_at(const Slot* slot, const Target* target) noexcept nogil:

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from enum import Enum, auto
 
 from hypercell.kernels.blockreader import Block
+from hypercell.limits import MIB
 
 BLOCK_OVERHEAD_BYTES = 512  # its object, and its entries here
 HEAP_WASTE = 1.3  # blocks outlive the buffers around them, and leave holes that the system counts as ours
 BULK_SHARE = 0.2  # of the capacity: as much as long scans can take from other reads
+PASSING_BYTES = 32 * MIB
 
 Blocks = dict[int, Block]  # one store's cached blocks, by number; its cursors look here without calling Python
+
+
+class Use(Enum):
+    """Why a block was read, from the least claim on the cache to the greatest."""
+
+    PASSING = auto()  # by a long scan, for the first time
+    BULK = auto()  # by a long scan, again
+    ORDINARY = auto()
+    IN_MEMORY = auto()
 
 
 class _Queue(OrderedDict[tuple[int, int], Blocks]):
@@ -30,56 +42,61 @@ class _Queue(OrderedDict[tuple[int, int], Blocks]):
 class BlockCache:
     """Evicts by second chance: a block that was read again since it was last considered stays a round longer.
 
-    The blocks of long scans queue apart and go first, unless another kind of read has used them. Those of
-    IN_MEMORY groups go only when no others are left.
+    The blocks of long scans queue apart and go first, unless another kind of read has used them. A first scan keeps
+    only its latest, because to touch fresh memory costs more than to read a block again. The blocks of IN_MEMORY
+    groups go only when no others are left.
     """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._bulk, self._ordinary, self._in_memory = _Queue(), _Queue(), _Queue()
+        self._queues = {use: _Queue() for use in Use}
+        self._passing, self._bulk, self._ordinary, self._in_memory = self._queues.values()
 
     @property
     def size(self) -> int:
-        return self._bulk.size + self._ordinary.size + self._in_memory.size
+        return self._passing.size + self._bulk.size + self._ordinary.size + self._in_memory.size
 
     @property
     def has_room_in_memory(self) -> bool:
         """Whether to load more IN_MEMORY blocks before they are asked for."""
         return self._in_memory.size < self._capacity // 2
 
-    def add(self, blocks: Blocks, number: int, block: Block, in_memory: bool, is_bulk: bool) -> None:
+    def add(self, blocks: Blocks, number: int, block: Block, use: Use) -> None:
         if number not in blocks:
             blocks[number] = block
-            (self._in_memory if in_memory else self._bulk if is_bulk else self._ordinary).push(blocks, number)
+            self._queues[use].push(blocks, number)
+            while self._passing.size > PASSING_BYTES:
+                self._consider_first(self._passing)
             self.resize(self._capacity)
 
     def remove_all(self, blocks: Blocks) -> None:
-        for queue in (self._bulk, self._ordinary, self._in_memory):
+        for queue in self._queues.values():
             for number in blocks if queue else ():
                 queue.remove(blocks, number)
         blocks.clear()
 
     def resize(self, capacity: int) -> int:
         """Return how many bytes that evicted."""
-        self._capacity, before = capacity, self.size
-        excess = before - max(capacity, 0)
-        if excess <= 0:
+        self._capacity, before = max(capacity, 0), self.size
+        if before <= self._capacity:
             return 0
-        while excess > 0:
-            queue = self._next_to_lose()
-            (_, number), blocks = next(iter(queue.items()))
-            queue.remove(blocks, number)
-            if blocks[number].used:
-                blocks[number].used = False
-                (self._ordinary if queue is self._bulk else queue).push(blocks, number)
-            else:
-                excess -= weight(blocks.pop(number))
+        while self.size > self._capacity:
+            self._consider_first(self._next_to_lose())
         return before - self.size
 
     def _next_to_lose(self) -> _Queue:
-        if self._bulk and self._bulk.size > BULK_SHARE * self._capacity:
-            return self._bulk
-        return self._ordinary or self._bulk or self._in_memory
+        if self._passing.size + self._bulk.size > BULK_SHARE * self._capacity:
+            return self._bulk or self._passing
+        return self._ordinary or self._bulk or self._passing or self._in_memory
+
+    def _consider_first(self, queue: _Queue) -> None:
+        (_, number), blocks = next(iter(queue.items()))
+        queue.remove(blocks, number)
+        if blocks[number].used:
+            blocks[number].used = False
+            (queue if queue is self._in_memory else self._ordinary).push(blocks, number)
+        else:
+            del blocks[number]
 
 
 def weight(block: Block) -> int:

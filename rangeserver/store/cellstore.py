@@ -15,7 +15,7 @@ from hypercell.storage import FileReader, Storage
 from idl.figures import Lookups
 from rangeserver.memory import Memory
 from rangeserver.store import format
-from rangeserver.store.blockcache import Blocks, weight
+from rangeserver.store.blockcache import Blocks, Use, weight
 from rangeserver.store.format import EXTENT, Extent, TermPage
 
 
@@ -37,6 +37,7 @@ class CellStore:
         self._memory = memory
         self._reader: FileReader | None = None
         self._extents = b""
+        self._scanned = bytearray()  # for each block, whether a long scan has read it
         self._terms_offset = 0
         self._term_pages: tuple[TermPage, ...] = ()
         self._loading = asyncio.Lock()
@@ -48,7 +49,7 @@ class CellStore:
                     index = format.decode_tail(self.path, await self.read(*self._tail))
                     self.index = format.block_index(self.path, index, self._tail[0])
                 self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
-                self._extents, self.loaded = index.extents, True
+                self._extents, self._scanned, self.loaded = index.extents, bytearray(self.index.count), True
                 self._memory.charge(indexes=self._tail[1])
 
     @contextmanager
@@ -107,8 +108,12 @@ class CellStore:
         return sorted(places)
 
     def keep(self, number: int, block: Block, is_bulk: bool) -> None:
+        use = Use.IN_MEMORY if self.in_memory else Use.ORDINARY
+        if is_bulk and not self.in_memory:
+            use = Use.BULK if self._scanned[number] else Use.PASSING
+            self._scanned[number] = True
         if not self.closed:
-            self._memory.blocks.add(self.blocks, number, block, self.in_memory, is_bulk)
+            self._memory.blocks.add(self.blocks, number, block, use)
 
     async def read(self, offset: int, size: int) -> bytes:
         """Once the store has been replaced, its file may go at any time, and the caller has to start again."""

@@ -25,8 +25,8 @@ def test_what_is_found(pattern, literal):
 
 def test_it_never_contradicts_re2():
     rng, decided = random.Random(1), 0
-    syntax = r"^ $ . * + ? | ( ) (?: (?i) [ ] [^ [ab] [[:alpha:]] {0} {1,2} { } \ \. \b \d \Q \E \x61 \pL é - ,".split()
-    pieces, letters = [*syntax, *"aaaaabbbbbA1"], [*"aaabbbA1.]{\né", "ab"]
+    syntax = r"^ $ . * + ? | ( ) (?: (?i) [ ] [^ [ab] [[:alpha:]] {0} {1,2} { } \ \. \b \d \Q \E \x61 \pL é - ,"
+    pieces, letters = [*syntax.split(), *"aaaaabbbbbA1"], [*"aaabbbA1.]{\né", "ab"]
     for _ in range(6000):
         pattern = "".join(rng.choices(pieces, k=rng.randint(1, 6))).encode()
         try:

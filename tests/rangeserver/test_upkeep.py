@@ -78,7 +78,8 @@ async def test_flushes_wait_while_compaction_is_behind_so_that_files_stay_few():
         async def write():
             for number in range(150):
                 await put(table, *batch(number))
-                await until(lambda: not range_.cached_bytes or len(range_.record.paths) >= 8 or number > 8)
+                if number < 8:
+                    await until(lambda: not range_.cached_bytes)
 
         async with range_.compacting:
             writing = asyncio.create_task(write())
