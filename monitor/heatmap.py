@@ -7,8 +7,10 @@ looks even, however the keys are spelt, and a band stands out by as much as its 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from heapq import nlargest
+from operator import itemgetter
 from typing import NamedTuple
 
 from hypercell.figures.reports import TableReport
@@ -38,9 +40,10 @@ class HeatMap:
         picked = {landmarks[len(landmarks) * band // BANDS] for band in range(BANDS)} if landmarks else set()
         self._starts = [b"", *sorted(picked)[1:]]
         self._table = table
-        self._by_band, self._by_row, self._sightings = Counter[int](), Counter[bytes](), Counter[bytes]()
+        self._by_band, self._by_row = defaultdict[int, float](float), defaultdict[bytes, float](float)
+        self._sightings = Counter[bytes]()
         self._columns = [point and self._column(point, load) for point in points]
-        self.cells = round(self._by_band.total())
+        self.cells = round(sum(self._by_band.values()))
 
     def data(self, times: list[int], step: int) -> dict[str, object]:
         busy = (column for column in self._columns if column and any(column))
@@ -56,11 +59,11 @@ class HeatMap:
 
     def hottest_bands(self) -> list[HotBand]:
         labels = [printable(start) for start in (*self._starts, b"")]
-        shares = ((band, cells / self.cells) for band, cells in self._by_band.most_common(HOTTEST))
+        shares = ((band, cells / self.cells) for band, cells in nlargest(HOTTEST, self._by_band.items(), itemgetter(1)))
         return [HotBand(labels[band], labels[band + 1], share, share * len(self._starts)) for band, share in shares]
 
     def hottest_rows(self) -> Iterator[tuple[str, float]]:
-        for row, cells in self._by_row.most_common(HOTTEST):
+        for row, cells in nlargest(HOTTEST, self._by_row.items(), itemgetter(1)):
             if cells / self.cells >= LEAST_HOT_SHARE and self._sightings[row] >= LEAST_HOT_SIGHTINGS:
                 yield printable(row), cells / self.cells
 

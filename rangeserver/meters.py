@@ -27,7 +27,7 @@ class Meters:
         self._slow: deque[tuple[int, list[SlowRequest]]] = deque(maxlen=SLOW_MINUTES)  # by minute, slowest first
 
     def for_range(self, table: str) -> RangeMeter:
-        meter = self.tables[table] = self.tables.pop(table, None) or TableMeter()
+        meter = self.tables[table] = self.tables.pop(table) if table in self.tables else TableMeter()
         return RangeMeter(meter, self.tally)
 
     def forget_absent(self, present: Collection[str]) -> None:
