@@ -1,6 +1,7 @@
 """Rights, as a Thrift client meets them."""
 
 import contextlib
+import random
 
 import pytest
 import uvloop
@@ -132,3 +133,13 @@ def test_each_user_has_a_folder_of_its_own_for_files(secure, connect):
         other.hql_query(theirs, "LOAD DATA INFILE 'out.tsv' INTO TABLE t")
     with fails(Code.INVALID_OPERATION, "lies outside"):
         other.hql_query(theirs, "LOAD DATA INFILE '../reader/out.tsv' INTO TABLE t")
+
+
+def test_large_frames_cross_every_tls_connection(connect):
+    owner = connect("owner")
+    ns, value = owner.namespace_open("/a"), random.Random(0).randbytes(5_000_000)
+    owner.hql_query(ns, "CREATE TABLE large (c)")
+    owner.set_cells(ns, "large", encoded("", [Entry(row, b"c", b"", value) for row in (b"1", b"2")]))
+    owner.hql_query(ns, "COMPACT TABLE large")
+    assert [cell.value == value for cell in stored(owner, ns, "large")] == [True, True]
+    owner.table_drop(ns, "large", False)
