@@ -17,8 +17,11 @@ RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this many request time
 
 
 async def flush(range: Range) -> None:
-    async with range.flushing:
-        await flush_locked(range)
+    try:
+        async with range.flushing:
+            await flush_locked(range)
+    finally:
+        range.host.needs_upkeep.set()  # which passes over a range that is flushing, and a pin may be waiting
 
 
 async def flush_locked(range: Range) -> None:

@@ -43,7 +43,7 @@ async def check(cluster: Cluster) -> Report:
             return [_as_fault(error)]
 
     causes = await each(sorted(before.logs), flaws_of_log)
-    causes |= await each(sorted(before.stores), lambda path: _flaws_of_store(stores, before.stores[path]))
+    causes |= await each(sorted(before.stores), lambda path: flaws_of_store(stores, before.stores[path]))
     after = await take_survey(cluster)
     faults = [Fault(cause, []) for cause in sorted(before.faults & after.faults)]
     faults += [Fault(cause, after.users[name]) for name in causes if name in after.users for cause in causes[name]]
@@ -51,7 +51,7 @@ async def check(cluster: Cluster) -> Report:
     return Report(before, faults, unused)
 
 
-async def _flaws_of_store(stores: Stores, file: StoreFile) -> list[str]:
+async def flaws_of_store(stores: Stores, file: StoreFile) -> list[str]:
     try:
         await stores.verify(file)
     except HypercellError as error:

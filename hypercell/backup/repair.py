@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from hypercell.backup.check import flaws_of_store
 from hypercell.backup.manifest import key_of
 from hypercell.backup.stores import Stores
 from hypercell.backup.survey import Rows, Survey, take_survey
@@ -50,12 +51,8 @@ async def discard(cluster: Cluster, path: str) -> list[Rows]:
 async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile:
     if (file := survey.stores.get(path)) is None:
         raise HypercellError(Code.FILE_NOT_FOUND, f"nothing needs {path}; give a path as `hypercell check` prints it")
-    try:
-        await stores.verify(file)
-    except HypercellError as error:
-        if error.code in (Code.BAD_FORMAT, Code.STORAGE_FAILED):
-            return file
-        raise
+    if await flaws_of_store(stores, file):
+        return file
     await stores.tell_all(ReopenStore(path))  # it may have been put back by hand
     raise HypercellError(Code.NOTHING_TO_DO, f"{path} is sound")
 

@@ -1,0 +1,263 @@
+"""Backups and restores, between clusters on the test's event loop and a folder."""
+
+import asyncio
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hypercell.backup import manifest, stores, upkeep
+from hypercell.backup.restore import restore_all, restore_table
+from hypercell.backup.take import take_backup
+from hypercell.backup.vault import Vault
+from hypercell.catalog import records
+from hypercell.errors import Code, HypercellError
+from idl.backup import HoldTable, ListNames, ReadHold, WriteStore
+from idl.rangeserver import Compaction
+from tests.support.local import LocalCluster, has_no_snapshots, put, scan, schema_of, until, values
+from tests.support.storage import fails_with
+
+GOLDEN = Path(__file__).with_name("backup-v1")
+PLAIN = schema_of(f={})
+
+
+@pytest.fixture
+def vault(tmp_path):
+    return Vault(str(tmp_path))
+
+
+async def add_files(cluster, *rows, path="/t"):
+    """One for each row."""
+    table = await (
+        cluster.client.table(path) if await cluster.client.table_exists(path) else cluster.create(PLAIN, path)
+    )
+    for row in rows:
+        await put(table, (row, b"f", b"", row * 50))
+        await table.compact(Compaction.MINOR)
+    return table
+
+
+async def rows_of(cluster, path="/t"):
+    return [row for row, _ in await values(await cluster.client.table(path))]
+
+
+async def is_untouched(cluster):
+    listing = await cluster.client.listing("/")
+    return listing == [("sys", True), ("tmp", True)] and not cluster.files(records.STORES)
+
+
+def stored(folder):
+    return sorted(folder.glob("stores/*/*"))
+
+
+async def test_a_backup_under_load_holds_every_write_acknowledged_before_it_began(vault):
+    shape = {"servers": 2, "masters": 2, "range_split_size": 6000, "cellcache_flush_size": 1500}
+    async with LocalCluster(**shape) as cluster:
+        await cluster.client.create_namespace("/a")
+        await cluster.client.create_namespace("/a/empty")
+        table = await cluster.create(schema_of(event={}, n={"counter": True}), "/a/t")
+        await cluster.create(PLAIN, "/tmp/bare")
+        acknowledged, stop = [], asyncio.Event()
+
+        async def write(writer):
+            while not stop.is_set():
+                row, name = b"row%02d" % cluster.rng.randrange(50), b"%d-%d" % (writer, len(acknowledged))
+                await put(table, (row, b"event", name, name * 10), (row, b"n", b"", b"1"))
+                acknowledged.append((row, name))
+
+        async def copy_slowly(copy, pieces, write_copy=vault.write_copy):
+            if "master1" in cluster.processes:
+                await cluster.kill("master1", "rs1")
+                await table.compact(Compaction.MAJOR)
+            await write_copy(copy, pieces)
+
+        writers = asyncio.gather(*map(write, range(3)))
+        await until(lambda: len(acknowledged) > 120)
+        before, vault.write_copy = {*acknowledged}, copy_slowly
+        taken = await take_backup(cluster.client.cluster, vault)
+        stop.set()
+        await writers
+        await until(lambda: has_no_snapshots(cluster))
+        await until(cluster.has_no_leaks)
+    async with LocalCluster() as elsewhere:
+        await restore_all(elsewhere.client.cluster, vault, taken.id)
+        cells = await scan(await elsewhere.client.table("/a/t"))
+        events = {(cell.row, cell.qualifier) for cell in cells if cell.family == b"event"}
+        assert before <= events <= {*acknowledged}
+        assert {cell.row: int(cell.value) for cell in cells if cell.family == b"n"} == Counter(row for row, _ in events)
+        assert await elsewhere.client.listing("/a") == [("empty", True), ("t", False)]
+        assert await rows_of(elsewhere, "/tmp/bare") == []
+        await elsewhere.client.drop_table("/a/t")
+        await until(lambda: not elsewhere.files(records.STORES))
+
+
+async def test_backups_share_files_and_a_prune_keeps_those_of_the_latest(vault, tmp_path):
+    async with LocalCluster() as cluster:
+        table = await add_files(cluster, b"a", b"b")
+        first = await take_backup(cluster.client.cluster, vault)
+        await add_files(cluster, b"c")
+        second = await take_backup(cluster.client.cluster, vault)
+        await table.compact(Compaction.MAJOR)
+        third = await take_backup(cluster.client.cluster, vault)
+        assert [len(each.new) for each in (first, second, third)] == [2, 1, 1]
+
+        await restore_table(cluster.client.cluster, vault, first.id, "/t", "/tmp/old")
+        assert await rows_of(cluster, "/tmp/old") == [b"a", b"b"]
+        for path, new_path, code in [
+            ("/t", "/t", Code.NAME_ALREADY_IN_USE),
+            ("/t", "/no/t", Code.NAMESPACE_DOES_NOT_EXIST),
+            ("/u", "/u", Code.TABLE_NOT_FOUND),
+        ]:
+            with fails_with(code):
+                await restore_table(cluster.client.cluster, vault, first.id, path, new_path)
+        with fails_with(Code.INVALID_OPERATION, "not empty: it has the table /t"):
+            await restore_all(cluster.client.cluster, vault, first.id)
+
+    (stranger := tmp_path / "stores" / "notes.txt").write_text("not ours")
+    assert await upkeep.prune(vault, keep=2) == ([first.id], set())
+    assert await upkeep.prune(vault, keep=1) == ([second.id], set(second.manifest.stores.values()))
+    assert (await vault.ids(), await upkeep.verify_backup(vault, third.manifest)) == ([third.id], [])
+    assert (len(stored(tmp_path)), stranger.exists()) == (1, True)
+
+
+async def test_an_interrupted_backup_is_no_backup_and_the_next_copies_only_the_rest(vault, tmp_path, monkeypatch):
+    async with LocalCluster() as cluster:
+        await add_files(cluster, b"a", b"b", b"c")
+        last, read = max(cluster.files(records.STORES)), stores.Stores.read
+
+        async def read_until_cut_off(self, file):
+            async for piece in read(self, file):
+                yield piece
+                if file.path == last:
+                    await until(lambda: len(stored(tmp_path)) == 2)
+                    raise HypercellError(Code.STORAGE_FAILED, "cut off")
+
+        monkeypatch.setattr(stores, "READ_BYTES", 200)
+        with monkeypatch.context() as patch:
+            patch.setattr(stores.Stores, "read", read_until_cut_off)
+            with fails_with(Code.STORAGE_FAILED, "cut off"):
+                await take_backup(cluster.client.cluster, vault)
+        with fails_with(Code.FILE_NOT_FOUND, "there is no backup"):
+            await vault.ids()
+        assert sorted(path for path in tmp_path.rglob("*") if path.is_file()) == stored(tmp_path)
+        taken = await take_backup(cluster.client.cluster, vault)
+        assert (len(taken.new), len(taken.manifest.stores)) == (1, 3)
+
+
+async def test_a_damaged_cell_store_is_not_backed_up(vault):
+    async with LocalCluster() as cluster:
+        await add_files(cluster, b"a")
+        (path,) = cluster.files(records.STORES)
+        cluster.fs.damage(path, -1)
+        with fails_with(Code.BAD_FORMAT, f"cannot back up /t: the cell store {path} is damaged"):
+            await take_backup(cluster.client.cluster, vault)
+        assert await vault.copies() == set()
+
+
+async def test_a_bad_copy_stops_a_restore_that_then_leaves_nothing_and_can_be_run_again(vault, tmp_path):
+    async with LocalCluster() as cluster:
+        await cluster.client.create_namespace("/n")
+        await add_files(cluster, b"a", b"b", b"c", path="/n/t")
+        taken = await take_backup(cluster.client.cluster, vault)
+    victim = stored(tmp_path)[-1]
+    sound = victim.read_bytes()
+    async with LocalCluster() as elsewhere:
+        for content, cause in [(b"B" + sound[1:], "is damaged"), (sound[:-1], "is missing or has the wrong size")]:
+            victim.write_bytes(content)
+            with fails_with(Code.BAD_FORMAT, f"{victim} {cause}"):
+                await restore_all(elsewhere.client.cluster, vault, taken.id)
+            assert await upkeep.verify_backup(vault, taken.manifest) == [
+                f"{victim} is damaged: it fails its checksum (of /n/t)"
+            ]
+            await until(lambda: has_no_snapshots(elsewhere))
+            await elsewhere["master1"].server._removal._sweep()
+            assert await is_untouched(elsewhere)
+        victim.write_bytes(sound)
+        await restore_all(elsewhere.client.cluster, vault, taken.id)
+        assert await rows_of(elsewhere, "/n/t") == [b"a", b"b", b"c"]
+
+
+async def test_a_restore_outlasts_its_master_and_the_next_ones_sweep(vault, monkeypatch):
+    async with LocalCluster() as cluster:
+        await add_files(cluster, b"a")
+        taken = await take_backup(cluster.client.cluster, vault)
+    monkeypatch.setattr("hypercell.backup.folder.BLOCK_BYTES", 300)
+    async with LocalCluster(masters=2) as elsewhere:
+        call_master = elsewhere.client.cluster.call_master
+
+        async def call_with_mishaps(call):
+            if isinstance(call, WriteStore) and call.offset and "master1" in elsewhere.processes:
+                await elsewhere.kill("master1")
+            reply = await call_master(call)
+            if isinstance(call, WriteStore) and call.is_last:
+                await elsewhere["master2"].server._removal._sweep()
+            return reply
+
+        elsewhere.client.cluster.call_master = call_with_mishaps
+        await restore_all(elsewhere.client.cluster, vault, taken.id)
+        assert ("master1" in elsewhere.processes, await rows_of(elsewhere)) == (False, [b"a"])
+
+
+async def test_the_hold_of_a_backup_that_was_killed_lapses():
+    async with LocalCluster() as cluster:
+        await add_files(cluster, b"a")
+        call_master = cluster.client.cluster.call_master
+        hold = await call_master(HoldTable("killed", (await call_master(ListNames())).tables["/t"], "/t"))
+        await cluster.client.drop_table("/t")
+        await cluster["master1"].server.holds.step()
+        assert cluster.files(records.STORES)
+        assert await cluster.client.snapshots("/") == []
+        cluster["master1"].clock.frozen_for += 61
+        await until(lambda: not cluster.files(records.STORES))
+        with fails_with(Code.SNAPSHOT_NOT_FOUND, "lapsed"):
+            await call_master(ReadHold(hold))
+
+
+async def test_a_table_that_is_renamed_replaced_or_dropped_as_a_backup_begins(vault):
+    async with LocalCluster() as cluster:
+        client, call_master = cluster.client, cluster.client.cluster.call_master
+        for path in ("/renamed", "/replaced", "/dropped"):
+            await add_files(cluster, b"a", path=path)
+        await client.create_snapshot("/s", "/replaced")
+
+        async def call_and_meddle(call):
+            reply = await call_master(call)
+            if isinstance(call, ListNames):
+                await client.rename_table("/renamed", "/new")
+                await client.clone_snapshot("/s", "/replaced", replace=True)
+                await client.drop_table("/dropped")
+            return reply
+
+        client.cluster.call_master = call_and_meddle
+        tables = (await take_backup(client.cluster, vault)).manifest.tables
+        assert {path: len(table.files) for path, table in tables.items()} == {"/renamed": 1, "/replaced": 1}
+
+
+async def test_a_backup_and_a_prune_keep_apart(vault, tmp_path):
+    for first, second in (("backup", "prune"), ("prune", "backup")):
+        async with vault.locked(first):
+            with fails_with(Code.INVALID_OPERATION, f"a {first} is under way"):
+                async with vault.locked(second):
+                    pass
+    (tmp_path / "locks" / "backup.1000.ab").touch()  # long expired
+    async with vault.locked("prune"):
+        await vault.remove_leftovers()
+    assert not [*(tmp_path / "locks").iterdir()]
+
+
+async def test_the_golden_backup_restores():
+    vault = Vault(str(GOLDEN))
+    async with LocalCluster() as cluster:
+        await restore_all(cluster.client.cluster, vault, await vault.choose(None))
+        assert await values(await cluster.client.table("/n/t")) == [(b"a", b"first"), (b"z", b"last")]
+
+
+def test_any_change_to_a_manifest_is_refused():
+    (data,) = (path.read_bytes() for path in GOLDEN.glob("backups/*"))
+    assert manifest.decode("m", manifest.encode(golden := manifest.decode("m", data))) == golden
+    for at in range(len(data)):
+        for changed in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]):
+            with fails_with(Code.BAD_FORMAT, "the manifest m is damaged"):
+                manifest.decode("m", changed)
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "the manifest m has format version 2"):
+        manifest.decode("m", data.replace(b"backup 1 ", b"backup 2 "))
