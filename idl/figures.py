@@ -91,6 +91,7 @@ class SlowRequest(Struct, array_like=True, frozen=True):
     time: float  # seconds since the epoch
     seconds: float
     table: str
+    is_write: bool
     text: str
 
 

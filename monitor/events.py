@@ -26,8 +26,9 @@ def note_members(history: History, picture: Picture) -> None:
     now = Members(live, picture.masters[0].incarnation if picture.masters else before.active)
     if now != before:
         history.set_note(MEMBERS_NOTE, now)
+        ages = {server.incarnation: server.figures.uptime for server in picture.servers if server.figures}
         for incarnation, kind, text in _changes(before, now):
-            history.add_event(f"{incarnation}/{kind}", Event(picture.time, kind, text))
+            history.add_event(f"{incarnation}/{kind}", Event(picture.time - ages.get(incarnation, 0), kind, text))
 
 
 def note_range_events(history: History, picture: Picture, last: dict[str, ServerFigures]) -> None:

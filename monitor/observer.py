@@ -104,7 +104,8 @@ class Observer:
         error = await self._read_catalog()
         own = Process("monitor", self._options.name, self.address, "up")
         if self._connected.is_set():
-            answers, status = await asyncio.gather(self._surveyor.ask_servers(take_heat=True), self._ask_master())
+            asking = self._surveyor.ask_servers(take_heat=True), self._ask_master(worth_it=not error)
+            answers, status = await asyncio.gather(*asking)
             if not error and self._surveyor.is_behind(answers):
                 error = await self._read_catalog()
             servers, tables = self._surveyor.add_up(answers)
@@ -133,10 +134,8 @@ class Observer:
         self._read_only = bool(cluster and cluster.record.read_only)
         return ""
 
-    async def _ask_master(self) -> ClusterStatus | None:
-        for master in self._masters.live.values():
-            try:
-                return await master.channel.call(GetStatus(), ANSWER_SECONDS)
-            except HypercellError:
-                break
+    async def _ask_master(self, *, worth_it: bool) -> ClusterStatus | None:
+        if worth_it and (active := next(iter(self._masters.live.values()), None)):
+            with contextlib.suppress(HypercellError):
+                return await active.channel.call(GetStatus(), ANSWER_SECONDS)
         return None

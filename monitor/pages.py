@@ -154,7 +154,9 @@ def heat(visit: Visit) -> Values:
 
 
 def queries(visit: Visit) -> Values:
-    return {"slowest": visit.slowest()[:SLOWEST]}
+    load = visit.choice("load", LOADS)
+    slowest = [each for each in visit.slowest() if load == "all" or each[0].is_write == (load == "writes")]
+    return {"slowest": slowest[:SLOWEST], "load": load, "loads": LOADS}
 
 
 def events(visit: Visit) -> Values:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from hypercell.figures.reports import ServerReport, TableReport
@@ -52,8 +53,8 @@ class Picture:
 
     @property
     def master(self) -> str | None:
-        """Without the catalog, only its own answer shows that a master is still the active one."""
-        return self.masters[0].name if self.masters and (self.master_answers or not self.catalog_error) else None
+        """Without the catalog, no master can act."""
+        return self.masters[0].name if self.masters and not self.catalog_error else None
 
     @cached_property
     def ranges(self) -> int:
@@ -65,8 +66,8 @@ class Picture:
 
     @cached_property
     def processes(self) -> list[Process]:
-        standby = "unknown" if self.catalog_error else "standby"
-        states = ["active" if self.master_answers else "silent", *[standby] * len(self.masters)]
+        first = "active" if self.master_answers else "silent"
+        states = repeat("unknown") if self.catalog_error else chain([first], repeat("standby"))
         known = [Process("master", m.name, m.address, state) for m, state in zip(self.masters, states, strict=False)]
         known += [Process("rangeserver", server.name, server.address, server.state) for server in self.servers]
         unsure = REGISTERED_ROLES if self.catalog_error else ()

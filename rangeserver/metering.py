@@ -85,7 +85,7 @@ def _note_write(range: Range, cells: bytes, took: int) -> None:
         where = f"row '{first}'" if len(rows) == 1 else f"{len(rows):,} rows from '{first}' to '{last}'"
         return f"write {len(cells):,} bytes to {where}"
 
-    range.host.meters.note_slow(range.table, took, describe)
+    range.host.meters.note_slow(range.table, took, describe, is_write=True)
 
 
 def _parts_of_scan(range: Range, call: ScanPage) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Collection
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hypercell.clock import SECOND
 from hypercell.kernels.meter import RangeMeter, TableMeter, Tally
@@ -14,7 +14,13 @@ from idl.figures import RangeEvent, SlowRequest
 MAX_EVENTS = 256  # the oldest is dropped
 MAX_ABSENT_TABLES = 256  # whose totals are kept though they have no range here; the oldest is dropped
 SLOW_MINUTES = 15
-SLOW_PER_MINUTE = 10
+SLOW_PER_MINUTE = 10  # of reads, and as many of writes, so that slow storage cannot hide a slow query
+
+
+class _Minute(NamedTuple):
+    number: float
+    reads: list[SlowRequest]  # slowest first
+    writes: list[SlowRequest]
 
 
 class Meters:
@@ -24,7 +30,7 @@ class Meters:
         self.tables: dict[str, TableMeter] = {}
         self.events: deque[RangeEvent] = deque(maxlen=MAX_EVENTS)
         self._wall_ns = wall_ns
-        self._slow: deque[tuple[int, list[SlowRequest]]] = deque(maxlen=SLOW_MINUTES)  # by minute, slowest first
+        self._slow: deque[_Minute] = deque(maxlen=SLOW_MINUTES)
 
     def for_range(self, table: str) -> RangeMeter:
         meter = self.tables[table] = self.tables.pop(table) if table in self.tables else TableMeter()
@@ -40,16 +46,16 @@ class Meters:
         number = self.events[-1].number + 1 if self.events else 1
         self.events.append(RangeEvent(number, self._wall_ns() / SECOND, kind, table, rows, peer, ranges))
 
-    def note_slow(self, table: str, nanoseconds: int, describe: Callable[[], str]) -> None:
+    def note_slow(self, table: str, nanoseconds: int, describe: Callable[[], str], is_write: bool = False) -> None:
         now, seconds = self._wall_ns() / SECOND, nanoseconds / SECOND
-        if not self._slow or self._slow[-1][0] != now // 60:
-            self._slow.append((int(now // 60), []))
-        slowest = self._slow[-1][1]
+        if not self._slow or self._slow[-1].number != now // 60:
+            self._slow.append(_Minute(now // 60, [], []))
+        slowest = self._slow[-1].writes if is_write else self._slow[-1].reads
         if len(slowest) < SLOW_PER_MINUTE or seconds > slowest[-1].seconds:
-            slowest.append(SlowRequest(now, seconds, table, describe()))
+            slowest.append(SlowRequest(now, seconds, table, is_write, describe()))
             slowest.sort(key=lambda request: -request.seconds)
             del slowest[SLOW_PER_MINUTE:]
 
     def slowest(self) -> list[SlowRequest]:
         since = self._wall_ns() / SECOND - 60 * SLOW_MINUTES
-        return [request for _, slowest in self._slow for request in slowest if request.time > since]
+        return [request for _, reads, writes in self._slow for request in reads + writes if request.time > since]

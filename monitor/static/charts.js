@@ -1,8 +1,10 @@
 // Line charts, drawn by uPlot from an element's `data-chart` (see Timeline.charts).
 
-import { moment, style, tick, units } from "./format.js";
+import { moment, style, ticks, units } from "./format.js";
 
 const HEIGHT = 140;
+const AXIS_WIDTH = 54;
+const RIGHT_PADDING = 24;
 const BINARY_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
 // Durations are drawn on a log scale, between whole powers of ten.
@@ -40,17 +42,18 @@ export function drawChart(element) {
       value: (_, value, __, at) => format(at == null ? values.at(-1) : value),
     };
   });
+  const labels = ticks(times[0], times.at(-1), element.clientWidth - AXIS_WIDTH - RIGHT_PADDING);
   const options = {
     width: element.clientWidth,
     height: HEIGHT,
-    padding: [12, 24, 0, 0],
+    padding: [12, RIGHT_PADDING, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: { key: "time" } },
     legend: { markers: { width: 0, fill: (_, number) => series[number - 1]?.stroke } },
     scales: { y: scaleOf(unit) },
     series: [{ value: (_, time) => (time == null ? "" : moment(time)) }, ...series],
     axes: [
-      { ...axis, size: 24, space: 72, grid: { show: false }, values: (_, at, __, ___, spacing) => at.map((time) => tick(time, spacing)) },
-      { ...axis, size: 54, space: 26, grid: { stroke: style("--line"), width: 1 }, values: (_, at) => at.map(format), ...ticksOf(unit) },
+      { ...axis, size: 24, grid: { show: false }, splits: () => [...labels.keys()], values: () => [...labels.values()] },
+      { ...axis, size: AXIS_WIDTH, space: 26, grid: { stroke: style("--line"), width: 1 }, values: (_, at) => at.map(format), ...ticksOf(unit) },
     ],
   };
   const chart = new uPlot(options, [times, ...lines.map(([, values]) => values)], element);

@@ -27,9 +27,18 @@ export function moment(seconds) {
   return date.toLocaleString([], date.toDateString() === new Date().toDateString() ? SECOND : { ...DAY, ...SECOND });
 }
 
-// The label of an axis whose ticks lie `spacing` seconds apart.
-export function tick(seconds, spacing) {
-  return new Date(seconds * 1000).toLocaleString([], spacing < 60 ? SECOND : spacing < 86400 ? MINUTE : DAY);
+const TICK_SECONDS = [15, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 2 * 86400];
+
+// Return a Map from round times to their labels, for an axis of `width` pixels.
+export function ticks(start, end, width) {
+  const fits = (seconds) => (seconds / (end - start)) * width >= (seconds < 60 ? 72 : 52);
+  const spacing = TICK_SECONDS.find(fits) ?? TICK_SECONDS.at(-1);
+  const form = spacing < 60 ? SECOND : spacing < 86400 ? MINUTE : DAY;
+  const [zone, found] = [60 * new Date().getTimezoneOffset(), new Map()];
+  for (let time = Math.ceil((start - zone) / spacing) * spacing + zone; time <= end; time += spacing) {
+    found.set(time, new Date(time * 1000).toLocaleString([], form));
+  }
+  return found;
 }
 
 export function style(name) {

@@ -1,12 +1,10 @@
 // The heat map, drawn from an element's `data-heat` (see HeatMap.data).
 
-import { moment, style, tick, units } from "./format.js";
+import { moment, style, ticks, units } from "./format.js";
 
 const AXIS_HEIGHT = 22;
 const MARK_WIDTH = 8;
 const LABEL_SPACING = 19;
-const TICK_SPACING = 80;
-const TICK_SECONDS = [15, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 2 * 86400];
 
 // Return a function from a share of the scale to its colour.
 function palette() {
@@ -46,13 +44,11 @@ function drawKeys(pen, starts, width, height) {
 
 function drawTimes(pen, { times, step }, area) {
   const [start, span] = [times[0], times.length * step];
-  const spacing = TICK_SECONDS.find((seconds) => (seconds / span) * area.width >= TICK_SPACING) ?? TICK_SECONDS.at(-1);
-  const zone = 60 * new Date().getTimezoneOffset();
   Object.assign(pen, { font: `11px ${style("font-family")}`, textAlign: "center", fillStyle: style("--faint") });
-  for (let time = Math.ceil((start - zone) / spacing) * spacing + zone; time < start + span; time += spacing) {
+  for (const [time, label] of ticks(start, start + span, area.width)) {
     const x = Math.round(area.left + ((time - start) / span) * area.width);
     pen.fillRect(x, area.height, 1, 4);
-    if (x < area.left + area.width - 16) pen.fillText(tick(time, spacing), x, area.height + 8);
+    if (x < area.left + area.width - 16) pen.fillText(label, x, area.height + 8);
   }
 }
 

@@ -168,6 +168,7 @@ async def test_slow_requests_are_described_and_hostile_text_stays_text(monkeypat
             f"read row '{shown}'",
             f"scan from the start to '{shown}', VALUE REGEXP '<marquee>', LIMIT 7; 0 bytes returned",
         } <= {each["Request"] for each in slowest}
+        assert len((await monitor.page("/queries", load="writes")).rows("slowest")) == 1
 
         assert (await monitor.page("/table", name=path)).rows("ranges")[0]["Up to row"] == shown
         for route, name in [("/", ""), ("/tables", ""), ("/table", path), ("/server", "rs1"), ("/heat", "")]:
@@ -194,3 +195,13 @@ async def test_a_table_is_shown_at_once_under_its_name_of_the_moment():
         assert await listed() == [("/tmp/u", 5)]
         await cluster.client.drop_table("/tmp/u")
         assert await listed() == []
+
+
+async def test_a_long_list_of_ranges_comes_in_pages(monkeypatch):
+    monkeypatch.setattr("monitor.pages.RANGES_PER_PAGE", 2)
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace) as monitor:
+        await cluster.create(schema_of(f={}), split_rows=[b"a", b"b"])
+        assert 'href="/table?name=/t&amp;page=2"' in await monitor.get("/table", name="/t")
+        (last,) = (await monitor.page("/table", name="/t", page="2")).rows("ranges")
+        assert (last["After row"], last["Up to row"]) == ("b", "end")
+        await monitor.get("/table", 400, name="/t", page="3")
