@@ -14,7 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.errors import Code, HypercellError
 from hypercell.folders import sync_folder
-from hypercell.hql.urls import BLOCK_BYTES, as_os_errors, locate
+from hypercell.hql.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
 
 T = TypeVar("T")
 
@@ -41,7 +41,8 @@ class Folder:
         return await self._call(folder, find)
 
     async def read(self, name: str) -> AsyncIterator[bytes]:
-        file = await self._call(name, lambda: self._system.open(self._path(name), "rb", block_size=BLOCK_BYTES))
+        ahead = read_ahead_bytes(self._system)
+        file = await self._call(name, lambda: self._system.open(self._path(name), "rb", block_size=ahead))
         try:
             while piece := await self._call(name, file.read, BLOCK_BYTES):
                 yield piece

@@ -19,7 +19,7 @@ def read(url: str) -> BinaryIO:
     with as_os_errors():
         system, path = locate(url)
         streamed = url.startswith(("http://", "https://"))  # a web server need not serve parts of a file
-        file = system.open(path, "rb", block_size=0 if streamed else BLOCK_BYTES)
+        file = system.open(path, "rb", block_size=0 if streamed else read_ahead_bytes(system))
         return io.BufferedReader(_RemoteFile(system, file, seekable=not streamed))
 
 
@@ -43,6 +43,11 @@ def replacing(url: str) -> Iterator[BinaryIO]:
         with suppress(Exception):
             system.rm_file(partial)
         raise
+
+
+def read_ahead_bytes(system: Any) -> int:
+    """Return a `block_size` for reading. With any but 0, hdfs-native returns a file that cannot be read."""
+    return 0 if "hdfs" in system.protocol else BLOCK_BYTES
 
 
 def partial_name(path: str) -> str:

@@ -7,8 +7,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from dfsbroker.service import open_backend
+from hypercell.backup.folder import Folder
 from hypercell.cli.ports import reserve
 from hypercell.errors import Code, Fenced, Unavailable
+from hypercell.hql import urls
 from hypercell.limits import MIB
 from hypercell.settings import Settings
 from tests.support.storage import fails_with
@@ -100,3 +102,16 @@ def test_a_restarted_broker_sends_the_writer_to_a_new_segment(start, ours):
         append(restarted, 1, 3, b"d")
     append(restarted, 2, 0, b"d")
     assert recover(restarted) == {1: b"abc", 2: b"d"}
+
+
+@pytest.mark.usefixtures("start")
+async def test_backups_and_loads_can_read_a_url_there(hdfs, name):
+    async def pieces():
+        yield data
+
+    folder, data = Folder(f"{hdfs.url}/{name}"), random.Random(0).randbytes(9 * MIB)
+    await folder.write("a/b", pieces())
+    assert await folder.sizes("a") == {"a/b": len(data)}
+    assert b"".join([piece async for piece in folder.read("a/b")]) == data
+    with urls.read(f"{folder.url}/a/b") as file:
+        assert file.read() == data
