@@ -124,6 +124,8 @@ class Observer:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._connected.wait()
                 cluster = await self.catalog.get(records.CLUSTER, ClusterRecord)
+            if cluster is None:  # a view would find no folders to watch, and stay empty
+                return "no master has set it up yet"
             async with asyncio.timeout(CONNECT_SECONDS):
                 await self._surveyor.read_catalog()
                 await self._masters.reload()
@@ -131,7 +133,7 @@ class Observer:
             return self._refusal or f"no answer from {self._options.hyperspace}"
         except HypercellError as error:
             return error.cause
-        self._read_only = bool(cluster and cluster.record.read_only)
+        self._read_only = cluster.record.read_only
         return ""
 
     async def _ask_master(self, *, worth_it: bool) -> ClusterStatus | None:

@@ -90,3 +90,11 @@ async def test_it_serves_without_a_catalog(monkeypatch):
 def test_a_bad_expectation_is_refused(text):
     with fails_with(Code.BAD_CONFIGURATION):
         parse_expected(text)
+
+
+async def test_it_may_start_before_the_catalog_is_set_up():
+    async with LocalCluster(servers=0, masters=0) as cluster, monitor_of(cluster.hyperspace) as monitor:
+        assert (await monitor.status())["health"] == "critical"
+        await cluster.start("master1", "rs1")
+        await cluster.create(schema_of(f={}))
+        assert [table["path"] for table in (await monitor.status())["tables"]] == ["/t"]
