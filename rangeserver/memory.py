@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 
 from hypercell.allocator import return_free_memory
+from hypercell.kernels.blockreader import Block
 from hypercell.kernels.cellcache import prepare_memory
 from hypercell.limits import MIB
-from rangeserver.store.blockcache import BlockCache
+from rangeserver.store.blockcache import BlockCache, Blocks
 
 FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
 STALL_SHARE = 0.75  # from here, writers wait
-DISPLACED_BYTES = 16 * MIB  # of evicted blocks, after which their pages go back to the system
+DISPLACED_BYTES = 8 * MIB  # of evicted blocks, after which their pages go back, locking the heap for 1 or 2 ms
 PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
 
 
@@ -38,6 +39,13 @@ class Memory:
         if self.cells > PREPARED_BYTES and size >= MIB and (self._preparing is None or self._preparing.done()):
             self._preparing = asyncio.get_running_loop().run_in_executor(None, prepare_memory, PREPARED_BYTES)
 
+    def drop_blocks(self, blocks: Blocks) -> None:
+        """Take a store's blocks out of the cache."""
+        before = self.blocks.size
+        removed = self.blocks.remove_all(blocks)
+        if before - self.blocks.size > DISPLACED_BYTES:
+            asyncio.get_running_loop().run_in_executor(None, _free_by_degrees, removed)
+
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells
         self.indexes += indexes
@@ -45,3 +53,12 @@ class Memory:
         if self._displaced > DISPLACED_BYTES:  # cell caches are mapped apart, and cannot use the room that blocks left
             self._displaced = 0
             return_free_memory()
+
+
+def _free_by_degrees(blocks: list[Block]) -> None:
+    """To give all their pages back at once would lock every thread out of the heap for a tenth of a second."""
+    while blocks:
+        freed = 0
+        while blocks and freed < DISPLACED_BYTES:
+            freed += blocks.pop().memory
+        return_free_memory()

@@ -34,7 +34,7 @@ def wants_reclaiming(range: Range) -> bool:
         return False
     if slows_reads(range):
         return True
-    files = [file for of_group in range.record.files.values() for file in of_group]
+    files = [file for group in range.layout.groups for file in range.record.files.get(group.name, ())]
     now, altered_at = range.now, _last_alter(range)
     quiet = now - max(altered_at, range.record.flushed_revision, *(cache.last_revision for cache in range.caches))
     if quiet < QUIET or not range.cell_bytes:

@@ -69,11 +69,13 @@ class BlockCache:
                 self._consider_first(self._passing)
             self.resize(self._capacity)
 
-    def remove_all(self, blocks: Blocks) -> None:
+    def remove_all(self, blocks: Blocks) -> list[Block]:
         for queue in self._queues.values():
             for number in blocks if queue else ():
                 queue.remove(blocks, number)
+        removed = list(blocks.values())
         blocks.clear()
+        return removed
 
     def resize(self, capacity: int) -> int:
         """Return how many bytes that evicted."""

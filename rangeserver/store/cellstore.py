@@ -62,7 +62,7 @@ class CellStore:
 
     def close(self) -> None:
         self.closed = True
-        self._memory.blocks.remove_all(self.blocks)
+        self._memory.drop_blocks(self.blocks)
         self._memory.charge(indexes=-self._tail[1] if self.loaded else 0)
         if self._reader:
             self._reader.close()

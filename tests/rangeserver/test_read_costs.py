@@ -159,6 +159,23 @@ async def test_a_cell_that_was_overwritten_is_read_in_a_few_steps(cost):
         assert is_slight(cost())
 
 
+async def test_a_long_scan_fills_the_cache_only_the_second_time(cost, monkeypatch):
+    monkeypatch.setattr("rangeserver.store.blockcache.PASSING_BYTES", 2 * MIB)
+    monkeypatch.setattr("rangeserver.memory.DISPLACED_BYTES", MIB)
+    async with LocalCluster() as cluster:
+        table, blocks = await cluster.create(schema_of(SMALL_BLOCKS, f={})), cluster["rs1"].server.host.memory.blocks
+        await put(table, *((row, b"f", b"", bytes(200)) for row in RUN))
+        await table.compact(Compaction.MAJOR)
+        for least, most in [(MIB, 2.5 * MIB), (4 * MIB, 10 * MIB)]:
+            assert len(await values(table)) == MANY
+            assert least < blocks.size < most
+        cost()
+        assert len(await values(table)) == MANY
+        assert cost().blocks == 0
+        await table.compact(Compaction.MAJOR)
+        assert blocks.size == 0
+
+
 async def test_a_long_scan_leaves_the_blocks_of_other_reads_in_the_cache(cost):
     async with LocalCluster(memory_budget=MIB, scan_page_size=64 * KIB) as cluster:
         table = await cluster.create(schema_of(SMALL_BLOCKS, f={}))

@@ -5,31 +5,9 @@ import random
 import pyarrow as pa
 import pytest
 
-from hypercell.kernels.blockbuilder import BlockBuilder
 from hypercell.kernels.blockreader import block_sizes, decode_blocks
-from hypercell.kernels.rewrite import Rewrite
-from hypercell.kernels.terms import Terms
 from rangeserver.store import arrow
-from tests.fuzz import engine
-from tests.fuzz.mutation import mutated
-
-
-def some_text(rng, size):
-    """Noise and copies of what came before, of every length and distance that LZ4 treats differently."""
-    text = bytearray(b"x")
-    noise = rng.choice([0.05, 0.5, 0.95])
-    while len(text) < size:
-        length = rng.choice([1, 3, 4, 7, 8, 9, 14, 15, 16, 18, 19, 32, 33, 269, 270, 274, 5000])
-        distance = min(len(text), rng.choice([1, 2, 7, 8, 9, 31, 32, 33, 1000, 65535, 65536]))
-        text += rng.randbytes(length) if rng.random() < noise else (text[-distance:][:length] * length)[:length]
-    return bytes(text[:size])
-
-
-def built(values, codec):
-    cache = engine.cache_of(engine.packed((b"%05d" % number, b"a", b"", value) for number, value in enumerate(values)))
-    builder = BlockBuilder(arrow.model_block(codec), 1, 10, 7, False, Terms(()))
-    Rewrite([cache.cursor(0)], engine.RETENTION, engine.NOW, True, b"", engine.END, builder).run(2**40)
-    return builder.take()[0]
+from tests.fuzz.blocks import built, some_text
 
 
 def arrow_blocks(rows, codec):
@@ -65,13 +43,6 @@ def test_what_repeats_shrinks_about_as_under_arrow_and_noise_is_left_as_it_is():
     assert noise in built([noise], "lz4")
 
 
-def test_a_damaged_block_is_refused_or_read_within_its_bounds():
-    rng = random.Random(1)
-    good, refused = built([some_text(rng, 3000)], "lz4"), 0
-    for _ in range(3000):
-        data = mutated(rng, good)
-        blocks = decode_blocks(data, [len(data)])
-        refused += not blocks
-        assert all(sum(block.row_sizes().values()) <= block.memory + 32 * block.count for block in blocks)
-    assert refused > 1000
-    assert not any(decode_blocks(good[:size], [size]) for size in range(len(good)))
+def test_a_block_that_is_cut_short_is_refused():
+    good = built([some_text(random.Random(1), 3000)], "lz4")
+    assert [size for size in range(len(good) + 1) if decode_blocks(good[:size], [size])] == [len(good)]
