@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import socket
 import ssl
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from hypercell.rpc.address import join_address
 from hypercell.security.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 
 PROBE_SECONDS = 1
+# Asks to resume a session that no server has given out, which is answered and leaves nothing behind.
+_PLAIN_GREETING = struct.pack(">iiqiqi16x", 44, 0, 0, 1000, 1, 16)
 
 
 class Link(SequentialThreadingHandler):  # type: ignore[misc]
@@ -36,7 +39,11 @@ class Link(SequentialThreadingHandler):  # type: ignore[misc]
             self._refused(self._credentials.distrust(join_address(*address), error))
             raise
         except OSError:
-            self.hint = f"; it broke off the TLS handshake, so it may not use TLS and need no {self._credentials.path}"
+            self.hint = "; it broke off the TLS handshake"
+            if _speaks_plainly(address):
+                cause = f"{join_address(*address)} runs without TLS, and takes no certificate"
+                advice = f"leave {self._credentials.path} out of --cert and {CERT_VARIABLE}"
+                self._refused(HypercellError(Code.BAD_CONFIGURATION, f"{cause}; {advice}"))
             raise
 
     def explain_hang_up(self, address: tuple[str, int]) -> None:
@@ -56,6 +63,14 @@ class Link(SequentialThreadingHandler):  # type: ignore[misc]
 
 def _has_pending(reader: object) -> bool:
     return isinstance(reader, ssl.SSLSocket) and reader.pending() > 0
+
+
+def _speaks_plainly(address: tuple[str, int]) -> bool:
+    """ZooKeeper's answer starts with a small length, and so with 0. No TLS record does."""
+    with contextlib.suppress(OSError), socket.create_connection(address, PROBE_SECONDS) as plain:
+        plain.sendall(_PLAIN_GREETING)
+        return plain.recv(1) == b"\0"
+    return False
 
 
 def _speaks_tls(address: tuple[str, int]) -> bool:

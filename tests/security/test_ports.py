@@ -69,8 +69,8 @@ async def test_a_failed_handshake_is_explained_and_not_retried(secure, foreign):
 
 
 async def test_a_certificate_for_a_cluster_without_tls_is_explained(cluster, foreign):
-    with denied("may not use TLS", Code.CONNECT_ERROR_HYPERSPACE):
-        await Connection.open(cluster.hyperspace, 10, 1, foreign["root"])
+    with denied("runs without TLS, and takes no certificate", Code.BAD_CONFIGURATION):
+        await Connection.open(cluster.hyperspace, 10, 600, foreign["root"])
 
 
 async def test_a_user_does_not_pass_for_a_server(foreign):

@@ -71,6 +71,8 @@ def test_turning_tls_on_locks_the_catalog(ports, certs, tmp_path):
             await catalog.close()
         with denied("demands a certificate"):
             await Connection.open(secure, 10, 60)
+        with denied("runs without TLS", Code.BAD_CONFIGURATION):
+            await Connection.open(plain, 10, 60, certs.service)
         with denied("is not a service of the cluster"):
             await Connection.open(secure, 10, 60, Certs(tmp_path / "foreign").service)
 
