@@ -3,7 +3,8 @@
     "hypercell-backup" | " " | version | " " | checksum | newline | `Manifest`, in JSON
 
 The version is decimal. The checksum is the XXH3-128, in hex, of all that follows the newline. Schemas and ranges are
-as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in the cluster.
+as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in the cluster. A grant
+is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE].
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from hypercell.catalog import records
 from hypercell.catalog.records import RangeRecord, StoreFile
 from hypercell.errors import Corrupt, require_version
 from hypercell.schema import Schema
+from hypercell.security.grants import Grant
 
 VERSION = 1
 
@@ -43,6 +45,7 @@ class Manifest(Struct, frozen=True):
     namespaces: list[str]  # parents first
     tables: dict[str, TableCopy]  # by path
     stores: dict[str, Copy]  # by the path in the cluster's storage
+    grants: tuple[Grant, ...] = ()
 
     @property
     def size(self) -> int:

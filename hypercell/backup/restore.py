@@ -22,13 +22,15 @@ from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import new_id
 from hypercell.client.cluster import Cluster
 from hypercell.errors import Code, HypercellError
+from hypercell.security.grants import read_grants
 from idl.backup import CloneHold, Contents, HoldImport, ListNames
-from idl.master import CreateNamespace
+from idl.master import CreateNamespace, SetRight
 
 CREATOR = "restore-0000000000"  # stands where a path names an incarnation
 
 
-async def restore_all(cluster: Cluster, vault: Vault, id: str) -> Manifest:
+async def restore_all(cluster: Cluster, vault: Vault, id: str, *, with_grants: bool = True) -> Manifest:
+    """Return what was restored. A grant that the cluster already has stays, so its admin cannot be shut out."""
     manifest = await vault.read_manifest(id)
     names = await cluster.call_master(ListNames())
     snapshots = await cluster.retry(lambda: named_snapshots(cluster.catalog))
@@ -36,6 +38,9 @@ async def restore_all(cluster: Cluster, vault: Vault, id: str) -> Manifest:
         if paths:
             cause = f"the cluster is not empty: it has the {kind} {min(paths)}"
             raise HypercellError(Code.INVALID_OPERATION, f"{cause}; start a new one, or restore one table with --table")
+    kept = {(each.user, each.namespace) for each in await cluster.retry(lambda: read_grants(cluster.catalog))}
+    grants = [each for each in manifest.grants if with_grants and (each.user, each.namespace) not in kept]
+    manifest = replace(manifest, grants=tuple(grants))
     await _restore(cluster, vault, manifest)
     return manifest
 
@@ -68,6 +73,8 @@ async def _restore(cluster: Cluster, vault: Vault, manifest: Manifest) -> None:
 
         holds = await each(manifest.tables, hold)
         await each(files, lambda old: stores.bring_in(files[old], vault, manifest.stores[old]))
+        for user, right, namespace in manifest.grants:  # before any name, while the command can still be run again
+            await cluster.call_master(SetRight(user, namespace, right))
         for namespace in manifest.namespaces:
             await cluster.call_master(CreateNamespace(new_id(), namespace))
         await each(holds, lambda path: cluster.call_master(CloneHold(new_id(), holds[path], path)))

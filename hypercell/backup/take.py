@@ -15,6 +15,7 @@ from hypercell.catalog.records import ClusterRecord, RangeRecord
 from hypercell.client.cluster import Cluster
 from hypercell.errors import Corrupt, HypercellError
 from hypercell.schema import Schema
+from hypercell.security.grants import read_grants
 from idl.backup import HoldTable, ListNames, ReadHold
 
 
@@ -48,7 +49,9 @@ async def take_backup(cluster: Cluster, vault: Vault) -> Taken:
                 raise
             return copy
 
-        manifest = Manifest(await _cluster_id(cluster), names.namespaces, tables, await each(files, copy_out))
+        copied = await each(files, copy_out)
+        grants = await cluster.retry(lambda: read_grants(cluster.catalog))  # last, so that a late revocation counts
+        manifest = Manifest(await _cluster_id(cluster), names.namespaces, tables, copied, tuple(grants))
         copies = set(manifest.stores.values())
         await vault.require(copies)
         await vault.write_manifest(id, manifest)

@@ -12,7 +12,7 @@ URL = "where the backups are: a folder, or any URL that fsspec knows"
 
 
 def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser) -> None:
-    backup = on_cluster("backup", _runs("backup"), "copy every namespace and table to a URL, while writes go on")
+    backup = on_cluster("backup", _runs("backup"), "copy every namespace, table and grant to a URL, while writes go on")
     backup.add_argument("url", metavar="URL", help=URL)
 
     restore = on_cluster("restore", _runs("restore"), "bring a backup into an empty cluster, or one table into any")
@@ -20,6 +20,7 @@ def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser
     restore.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
     restore.add_argument("--table", metavar="PATH", help="restore only this table")
     restore.add_argument("--as", dest="new_path", metavar="PATH", help="give that table another path")
+    restore.add_argument("--no-grants", action="store_true", help="give no user the rights that it had")
 
     on_cluster("check", _runs("check"), "verify every checksum, and the catalog against storage")
 

@@ -37,10 +37,12 @@ def restore(options: argparse.Namespace) -> None:
     vault = Vault(options.url)
     id = asyncio.run(vault.choose(options.backup))
     if options.table is None:
-        restored = _run(options, lambda cluster: restore_all(cluster, vault, id))
+        restored = _run(options, lambda cluster: restore_all(cluster, vault, id, with_grants=not options.no_grants))
     else:
         paths = resolve("/", options.table), resolve("/", options.new_path or options.table)
         restored = _run(options, lambda cluster: restore_table(cluster, vault, id, *paths))
+    for user, right, namespace in restored.grants:
+        print(f"granted {user} the {right.name.lower()} right on {namespace}")
     print(f"restored {_contents(restored)} from backup {id}")
 
 

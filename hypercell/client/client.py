@@ -22,7 +22,7 @@ from hypercell.figures.survey import Survey, survey
 from hypercell.limits import MAX_PATH_BYTES
 from hypercell.schema import Schema
 from hypercell.security.credentials import Credentials
-from hypercell.security.grants import RIGHTS, Grant, Grants, RightsRecord
+from hypercell.security.grants import Grant, Grants, read_grants
 from hypercell.settings import Settings
 from idl import master, snapshots
 from idl.access import Right
@@ -185,13 +185,7 @@ class Client:
 
     async def grants(self) -> list[Grant]:
         """A user gets its own, and those on the namespaces of which it is an admin."""
-
-        async def read() -> list[Grant]:
-            await self._catalog.sync()
-            stored = await self._catalog.get(RIGHTS, RightsRecord)
-            return stored.record.listed() if stored else []
-
-        return await self._cluster.retry(read)
+        return await self._cluster.retry(lambda: read_grants(self._catalog))
 
     async def evict(self, origin: str) -> None:
         """End the incarnations whose origin starts with this, so that no one waits for their sessions to.

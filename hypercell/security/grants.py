@@ -44,6 +44,12 @@ class RightsRecord(Record, frozen=True):
         ]
 
 
+async def read_grants(catalog: Connection) -> list[Grant]:
+    await catalog.sync()
+    stored = await catalog.get(RIGHTS, RightsRecord)
+    return stored.record.listed() if stored else []
+
+
 class Grants:
     """A copy that follows the catalog. It is empty until it is first reloaded."""
 

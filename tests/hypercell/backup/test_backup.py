@@ -12,6 +12,7 @@ from hypercell.backup.take import take_backup
 from hypercell.backup.vault import Vault
 from hypercell.catalog import records
 from hypercell.errors import Code, HypercellError
+from idl.access import Right
 from idl.backup import HoldTable, ListNames, ReadHold, WriteStore
 from idl.rangeserver import Compaction
 from tests.support.local import LocalCluster, has_no_snapshots, put, scan, schema_of, until, values
@@ -243,6 +244,27 @@ async def test_a_backup_and_a_prune_keep_apart(vault, tmp_path):
     async with vault.locked("prune"):
         await vault.remove_leftovers()
     assert not [*(tmp_path / "locks").iterdir()]
+
+
+async def test_grants_come_back_with_a_whole_restore_and_replace_none(vault):
+    async with LocalCluster() as cluster:
+        await add_files(cluster, b"a")
+        await cluster.client.set_right("app", "/a", Right.WRITE)
+        await cluster.client.set_right("boss", "/", Right.READ)
+        taken = await take_backup(cluster.client.cluster, vault)
+    async with LocalCluster() as elsewhere:
+        client = elsewhere.client
+        await client.set_right("boss", "/", Right.ADMIN)
+        for restore in (
+            lambda: restore_table(client.cluster, vault, taken.id, "/t", "/t"),
+            lambda: restore_all(client.cluster, vault, taken.id, with_grants=False),
+        ):
+            assert (await restore()).grants == ()
+            assert await client.grants() == [("boss", Right.ADMIN, "/")]
+            await client.drop_table("/t")
+        assert (await restore_all(client.cluster, vault, taken.id)).grants == (("app", Right.WRITE, "/a"),)
+        assert await client.grants() == [("app", Right.WRITE, "/a"), ("boss", Right.ADMIN, "/")]
+    assert b'"grants":[["app",2,"/a"],["boss",1,"/"]]' in manifest.encode(taken.manifest)
 
 
 async def test_the_golden_backup_restores():
