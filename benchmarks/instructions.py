@@ -28,6 +28,7 @@ BASELINE = Path(__file__).with_name("instructions.json")
 GREATEST_RISE = 0.10
 CELLS = 20_000
 COUNTED = re.compile(r"/hypercell/kernels/\w+\.[\w-]+\.so$|/libc\.so")
+STEADY_HEAP = "glibc.malloc.mmap_threshold=8192"  # or whether a buffer is copied as it grows is a matter of luck
 PLAIN_CPU = "AVX512F AVX2 AVX SSE4_2 SSE4_1 SSSE3 BMI1 BMI2 ERMS FSRM AVX_Fast_Unaligned_Load Fast_Unaligned_Copy"
 
 
@@ -46,7 +47,8 @@ def fixed_input(cells: int = CELLS) -> kernel_work.Input:
 
 def count_all() -> dict[str, int]:
     masks = ",".join(f"-{feature}" for feature in PLAIN_CPU.split())
-    environment = os.environ | {"PYTHONHASHSEED": "0", "GLIBC_TUNABLES": f"glibc.cpu.hwcaps={masks}"}
+    tunables = f"glibc.cpu.hwcaps={masks}:{STEADY_HEAP}"
+    environment = os.environ | {"PYTHONHASHSEED": "0", "GLIBC_TUNABLES": tunables}
     with tempfile.TemporaryDirectory() as directory:
         given, out = Path(directory, "input"), Path(directory, "counts")
         given.write_bytes(msgpack.encode(fixed_input()))

@@ -69,7 +69,7 @@ cdef inline void add_spare(Spares* spares, void* page) noexcept:
 
 cdef inline void* touched_page() noexcept nogil:
     cdef uint8_t* page = <uint8_t*>map_huge_page()
-    cdef size_t small_page
+    cdef int small_page
     for small_page in range(HUGE_PAGE_BYTES // LEAST_CHUNK_BYTES if page else 0):
         page[small_page * LEAST_CHUNK_BYTES] = 0
     return page

@@ -40,7 +40,8 @@ cdef inline int decode_columns(Slice data, Columns* columns) except -1 nogil:
     cdef Message message
     cdef Stored stored[PARTS]
     cdef Slice parts[PARTS]
-    cdef size_t part, total = OVERRUN_BYTES
+    cdef size_t total = OVERRUN_BYTES
+    cdef int part
     if not parse_message(data, &message) or message.codec not in (NO_CODEC, LZ4):
         return False
     for part in range(PARTS):
@@ -70,7 +71,7 @@ cdef inline bint find_part(const Message* message, const uint8_t* entry, Stored*
     cdef uint64_t offset = load64(entry), size = load64(entry + 8)
     if offset > message.body.size or size > message.body.size - offset:
         return False
-    stored[0] = Stored(slice_at(message.body.data + offset, size), size, False)
+    stored.data, stored.size, stored.is_compressed = slice_at(message.body.data + offset, size), size, False
     if message.codec == NO_CODEC or size == 0:
         return True
     if size < 8:

@@ -104,7 +104,8 @@ cdef class BlockBuilder:
         return append_cell(&self.entries, &self.last)
 
     cdef int write_message(self) except -1 nogil:
-        cdef size_t start = self.blocks.size, body = start + self.head.size, number, padding
+        cdef size_t start = self.blocks.size, body = start + self.head.size, padding
+        cdef int number
         cdef uint64_t buffers[PARTS][2]
         append(&self.blocks, self.head)
         for number in range(PARTS):

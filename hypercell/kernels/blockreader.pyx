@@ -63,11 +63,15 @@ cdef class Block:
         return sizes
 
 
+cdef Slice slice_in(const uint8_t[::1] data) except *:
+    return slice_at(&data[0] if len(data) else NULL, len(data))
+
+
 def decode_blocks(const uint8_t[::1] data, list sizes not None):
     """Decode neighbouring blocks, without the GIL. Return those before the first that is not valid."""
     cdef list blocks = [Block.__new__(Block) for _ in sizes]
     cdef PyObject* listed = <PyObject*>blocks
-    cdef Slice rest = slice_at(&data[0], len(data)) if len(data) else slice_at(NULL, 0)
+    cdef Slice rest = slice_in(data)
     cdef Buffer storage = Buffer(NULL, 0, 0)
     cdef Py_ssize_t done = 0, count = len(sizes)
     cdef size_t* size = <size_t*>extend(&storage, count * sizeof(size_t))
@@ -88,7 +92,7 @@ def decode_blocks(const uint8_t[::1] data, list sizes not None):
 def is_zstd(const uint8_t[::1] data):
     """Whether this starts with a block that `decode_blocks` cannot take as it is."""
     cdef Message message
-    return len(data) and parse_message(slice_at(&data[0], len(data)), &message) and message.codec == ZSTD
+    return parse_message(slice_in(data), &message) and message.codec == ZSTD
 
 
 def block_sizes(const uint8_t[::1] data):
@@ -202,7 +206,8 @@ cdef class StoreCursor(Cursor):
         self, store, BlockIndex index not None, dict cached not None, bint counted=True, bint is_bulk=False,
         bytes only_row=b"",
     ):
-        self.only_row, self.row = only_row, slice_of(only_row)
+        self.only_row = only_row
+        self.row = slice_of(only_row)
         self.store, self.index, self.cached, self.counted, self.is_bulk = store, index, cached, counted, is_bulk
 
     def feed(self, *blocks):
