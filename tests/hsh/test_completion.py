@@ -26,7 +26,7 @@ def offered(text):
     [
         ("SEL", ["SELECT"]),
         ("sh", ["show", "shutdown"]),
-        ("SHOW ", ["SHOW CREATE", "SHOW SNAPSHOTS", "SHOW TABLES"]),
+        ("SHOW ", ["SHOW CREATE", "SHOW SERVER", "SHOW SNAPSHOTS", "SHOW TABLE", "SHOW TABLES"]),
         ("USE 'a;b'; SELECT * FR", ["* FROM"]),
         ("SELECT * FROM items\nCELL_L", ["CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"]),
         ("create namespace n if n", ["n if not exists"]),

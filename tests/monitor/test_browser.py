@@ -19,11 +19,12 @@ CHARTS = {"/": 4, "/tables": 0, "/table?name=/t": 3, "/servers": 0, "/server?nam
 CHARTS |= {"/queries": 0, "/events": 0}
 ROWS = [b"user%04d" % number for number in range(2000)]
 BINARY_ROW = b"\xfe<img src=x onerror=alert(1)>" + b"\x01" * 300
-# The height, as a share of the map's, of its darkest place in the light theme, near its right edge.
+# The height, as a share of the map's, of the darkest line in its right third, in the light theme.
 DARKEST = """canvas => {
-    const height = canvas.height - 22;
-    const pixels = canvas.getContext("2d").getImageData(canvas.width - 15, 2, 1, height - 4).data;
-    const greens = [...pixels].filter((_, at) => at % 4 === 1);
+    const [height, width] = [canvas.height - 22, Math.round(canvas.width / 3)];
+    const pixels = canvas.getContext("2d").getImageData(canvas.width - 15 - width, 2, width, height - 4).data;
+    const greens = new Array(height - 4).fill(0);
+    for (let at = 1; at < pixels.length; at += 4) greens[Math.floor(at / 4 / width)] += pixels[at];
     return greens.indexOf(Math.min(...greens)) / height;
 }"""
 
