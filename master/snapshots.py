@@ -112,11 +112,12 @@ class Snapshots:
     async def as_table(self, id: str) -> tuple[TableRecord, list[RangeRecord]]:
         """Parts keep their rules, revisions and retry tables, so a range goes on from one as if it had been moved."""
         await self._catalog.sync()
-        parts = await read_parts(self._catalog, id)
         stored = await self._catalog.get(records.snapshot_node(id), SnapshotRecord)
         if stored is None or stored.record.state != "taken":
             raise HypercellError(Code.SNAPSHOT_NOT_FOUND, "the snapshot was dropped, or the hold on it has lapsed")
-        if not records.covers_table(parts):
+        # Callers ask again and again, so the view spares them the reading of thousands of parts.
+        is_pinned = any(id in range.record.pins for range in self._view.ranges_of(stored.record.table))
+        if is_pinned or not records.covers_table(parts := await read_parts(self._catalog, id)):
             raise self._context.flush_is_pending(id, stored.record)
         schema = stored.record.schema
         schema = replace(schema, generation=self._schemas.next_generation(schema.generation))

@@ -7,8 +7,12 @@ recovery, ends a file at the pin, and the transaction that commits that file als
 
 from __future__ import annotations
 
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
 from hypercell.catalog import records
-from hypercell.catalog.connection import Change, Check, Conflict, Create, in_transactions
+from hypercell.catalog.connection import Change, Check, Conflict, Create, Replace, in_transactions
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.limits import KIB
 from idl.rangeserver import Pin
@@ -41,9 +45,9 @@ async def pin(host: Host, holdings: Holdings, call: Pin) -> Failures:
     try:
         if pinned:
             await host.log.sync()
-        for range in pinned:
+        for range in await _record_together(host, pinned):
             try:
-                await _record_pin(range)
+                await _record_alone(range)
             except HypercellError as error:
                 failures[range.id] = error
     finally:
@@ -62,11 +66,33 @@ def _add_pin(range: Range, snapshot: str) -> None:
     range.pins[snapshot] = range.freeze()[-1].last_revision
 
 
-async def _record_pin(range: Range) -> None:
+async def _record_together(host: Host, ranges: list[Range]) -> list[Range]:
+    """Add the pins to many records in one transaction. Return the ranges that need more than that."""
+    async with AsyncExitStack() as locks:
+        for range in sorted(ranges, key=lambda range: range.id):
+            await locks.enter_async_context(range.committing)
+        simple = {range.node: range for range in ranges if _only_lacks_pins(range)}
+        wanted = {node: replace(range.record, pins=dict(range.pins)) for node, range in simple.items()}
+        for batch in in_transactions([Replace(node, wanted[node], range.version) for node, range in simple.items()]):
+            await host.incarnation.commit(batch)
+            for change in batch:
+                range = simple[change.node]
+                range.record, range.version = wanted[change.node], range.version + 1
+            host.reach("snapshot.pins_recorded")
+    return [range for range in ranges if range.node not in simple]
+
+
+def _only_lacks_pins(range: Range) -> bool:
+    """Whether the log has all its cells, and no pin is due to become a part."""
+    return not range.closed and range.last_unlogged <= range.record.flushed_revision < min(
+        range.pins.values(), default=0
+    )
+
+
+async def _record_alone(range: Range) -> None:
     if range.last_unlogged > range.record.flushed_revision:
         await flush(range)  # no recovery would bring these cells back
     await range.commit(lambda record: record)
-    range.host.reach("snapshot.pin_recorded")
 
 
 async def _commit_parts(host: Host, parts: dict[str, tuple[Check, Create]]) -> Failures:
