@@ -31,8 +31,8 @@ from rangeserver.holdings import Failures, Holdings
 from rangeserver.host import Host
 from rangeserver.inspection import Inspection
 from rangeserver.lookup import read_page
-from rangeserver.middle import middle_row
 from rangeserver.metering import page_read, row_read
+from rangeserver.middle import middle_row
 from rangeserver.pinning import pin
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot

@@ -159,5 +159,5 @@ def test_the_catalog_and_the_storage_can_be_elsewhere(tmp_path):
             write(cluster)
             assert cluster.hyperspace == hosts
             assert "hyperspace" not in [process["role"] for process in cluster.processes()]
-        assert sorted(os.listdir(tmp_path / "data")) == ["logs", "run"]
+        assert sorted(os.listdir(tmp_path / "data")) == ["logs", "monitor", "run"]
         assert os.listdir(tmp_path / "disk")
