@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from idl.access import CLUSTER_ADMIN
+from idl.access import ANY_USER
 from idl.call import Call
 
 # The upper ends of the buckets of a `Latency`, in seconds: 2.5 µs, 5 µs, 10 µs, 25 µs ... 10 s. One more has the rest.
@@ -122,6 +122,8 @@ class ServerFigures(Struct, array_like=True, frozen=True):
 
 
 class GetFigures(Call[ServerFigures]):
-    needs = CLUSTER_ADMIN
+    """A user gets the totals, and the tables and ranges that it may read."""
 
-    take_heat: bool = False  # hand over the rows that were sampled since this was last asked for
+    needs = ANY_USER
+
+    take_heat: bool = False  # hand over the rows that were sampled since this was last asked for; services only

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
@@ -89,9 +89,9 @@ class View:
         self._catalog = catalog
         self._on_change = on_change
 
-    async def refresh(self) -> None:
+    async def refresh(self, *, without: Container[Folder[Any]] = ()) -> None:
         for folder in (self.tables, self.snapshots, self.logs, self.draining):
-            if folder.is_stale:
+            if folder.is_stale and folder not in without:
                 await folder.refresh()
         self.ranges = {table: self.ranges.get(table) or self._new_folder(table) for table in self.tables.children}
         await asyncio.gather(*(ranges.refresh() for ranges in self.ranges.values() if ranges.is_stale))

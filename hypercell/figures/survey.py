@@ -49,7 +49,7 @@ class Surveyor:
 
     async def read_catalog(self) -> None:
         await self._catalog.sync()
-        await self.view.refresh()
+        await self.view.refresh(without=(self.view.snapshots, self.view.logs))
         if (tables := self.view.tables.children) != self._named:  # a rename changes the table's record too
             self._paths = {name.table: path for path, name in (await tables_below(self._catalog, "/")).items()}
             unnamed = any(not stored.record.dropped and key not in self._paths for key, stored in tables.items())

@@ -1,12 +1,13 @@
 """The part of the catalog that one user may see.
 
-That is the names, schemas and ranges of the namespaces that it may read, the namespaces on the way to those, and the
-grants that are its own or that it may change. An admin of `/` sees everything.
+That is the names, schemas and ranges of the namespaces that it may read, the namespaces on the way to those, the
+grants that are its own or that it may change, and which servers drain or have parted. An admin of `/` sees everything.
 """
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Collection
 from urllib.parse import unquote
 
 from hypercell.catalog import records
@@ -33,7 +34,8 @@ class CatalogFilter:
         self._sees_all = rights.allows(Right.ADMIN, "/")
 
     async def read(self, nodes: list[str]) -> list[Found]:
-        hidden = {table for table in {*map(_table_of, nodes)} if table and await self._hides(table)}
+        tables = {*map(_table_of, nodes)} - {""}
+        hidden = tables - await self.shown(tables)
 
         async def one(node: str) -> Found:
             return None if _table_of(node) in hidden else await self._read(node)
@@ -43,16 +45,22 @@ class CatalogFilter:
     async def children(self, node: str) -> list[str]:
         if table := _table_of(node):
             return [] if await self._hides(table) else await self._catalog.children(node)
-        if self._sees_all:
+        if self._sees_all or node == records.DRAINING:
             return await self._catalog.children(node)
+        if node == records.TABLES:
+            return sorted(await self.shown(await self._catalog.children(node)))
         namespace = self._path_of(node)
         if not self._rights.may_know(namespace):
             self._rights.require(Right.READ, namespace)
         names = await self._catalog.children(node)
         return [name for name in names if self._may_ask_for(resolve(namespace, unquote(name)))]
 
+    async def shown(self, tables: Collection[str]) -> set[str]:
+        hidden = await asyncio.gather(*map(self._hides, tables))
+        return {table for table, is_hidden in zip(tables, hidden, strict=True) if not is_hidden}
+
     async def _read(self, node: str) -> Found:
-        if self._sees_all or _table_of(node) or node == PARTED:
+        if self._sees_all or _table_of(node) or node == PARTED or node.startswith(f"{records.DRAINING}/"):
             return await self._catalog.read(node)
         if node == RIGHTS:
             return await self._read_grants()

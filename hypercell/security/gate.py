@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.paths import resolve, split_path
 from hypercell.errors import Code, HypercellError, Unavailable
@@ -17,6 +19,7 @@ from hypercell.security.table_paths import TablePaths
 from hypercell.tasks import Tasks
 from idl.access import SERVICE, Need, Right, Scope
 from idl.call import Call
+from idl.figures import GetFigures, ServerFigures
 from idl.member import ListNodes, ReadNodes
 
 CACHED_NAMESPACES = 100_000  # of tables; past it, all are looked up anew
@@ -49,6 +52,8 @@ class Gate:
             return self._admit_to_range(user, need, call, proceed)
         if isinstance(call, ReadNodes | ListNodes):
             proceed = partial(self.look, user, call)
+        elif isinstance(call, GetFigures):
+            proceed = partial(self._figures, user, call, proceed)
         elif need.scope is Scope.ANYWHERE:
             return self.grants.admit(user, Rights.require_any, proceed)
         return self.grants.admit_afresh(user, partial(_check_paths, need, call), proceed)
@@ -86,6 +91,17 @@ class Gate:
         rights = Rights(SERVICE_NAME, {"/": Right.ADMIN}) if user is None else self.grants.of(user)
         visible = CatalogFilter(self._catalog, self._paths, rights)
         return await (visible.read(call.nodes) if isinstance(call, ReadNodes) else visible.children(call.node))
+
+    async def _figures(self, user: str, call: GetFigures, measure: Callable[[], Any]) -> ServerFigures:
+        if call.take_heat:
+            raise Denied(f"the samples of the heat map are for services only, and {user} is a user")
+        whole: ServerFigures = measure()
+        table_of = {range: self._locate(range)[0] for range in whole.ranges}
+        visible = CatalogFilter(self._catalog, self._paths, self.grants.of(user))
+        shown = await visible.shown({*whole.tables, *table_of.values()})
+        tables = {table: figures for table, figures in whole.tables.items() if table in shown}
+        ranges = {range: figures for range, figures in whole.ranges.items() if table_of[range] in shown}
+        return replace(whole, tables=tables, ranges=ranges, slow=[], events=[])
 
 
 def _check_paths(need: Need, call: Call[Any], rights: Rights) -> None:
