@@ -103,6 +103,7 @@ class Observer:
         probes = asyncio.gather(*map(probe, self._expected))
         error = await self._read_catalog()
         own = Process("monitor", self._options.name, self.address, "up")
+        reminder = credentials.reminder(time.time()) if (credentials := self._options.credentials) else ""
         if self._connected.is_set():
             asking = self._surveyor.ask_servers(take_heat=True), self._ask_master(worth_it=not error)
             answers, status = await asyncio.gather(*asking)
@@ -112,7 +113,7 @@ class Observer:
             masters = [Master(name, id, channel.address) for id, (name, channel) in self._masters.live.items()]
             problems = status.problems if status else []
             found = error, self._read_only, masters, status is not None, problems, servers, tables
-            self._picture = Picture(time.time(), *found, [*await probes, own])
+            self._picture = Picture(time.time(), *found, [*await probes, own], reminder)
         else:
             self._picture = Picture(time.time(), error, expected=[*await probes, own])
         self._recorder.record(self._picture)

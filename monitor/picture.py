@@ -50,6 +50,7 @@ class Picture:
     servers: list[ServerReport] = field(default_factory=list)
     tables: list[TableReport] = field(default_factory=list)
     expected: list[Process] = field(default_factory=list)  # each as its port tells
+    reminder: str = ""  # to renew the services' certificate
 
     @property
     def master(self) -> str | None:
@@ -112,3 +113,5 @@ class Picture:
             yield from (f"{server.name}: {trouble}" for trouble in (server.figures.troubles if server.figures else ()))
         if self.read_only:
             yield "writes are refused (SET READONLY)"
+        if self.reminder:
+            yield self.reminder

@@ -97,6 +97,8 @@ class Supervisor:
 
     async def _lead(self) -> None:
         await self._launch("hyperspace", "dfsbroker", "thriftbroker", "monitor")
+        for process in self._plan.state.having("hyperspace"):
+            await self.children[process.name].started.wait()
         async with self._connect() as client:
             # After a crash, hyperspace restores the sessions of the last run, whose processes are all dead.
             await client.evict(self._plan.origin)
@@ -104,13 +106,16 @@ class Supervisor:
             await self._until_ready(client)
             self._work.spawn(self._roll_when_wanted())
             await self._evict_the_dead(client)
+        while True:  # a new client reads the certificate anew, which may have been renewed since the last one's ran out
+            await asyncio.sleep(RETRY_SECONDS)
+            with contextlib.suppress(HypercellError):
+                async with self._connect() as client:
+                    await self._evict_the_dead(client)
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client]:
         from hypercell.client.client import Client  # only now, so that it loads while the first services do
 
-        for process in self._plan.state.having("hyperspace"):
-            await self.children[process.name].started.wait()
         state, settings = self._plan.state, Settings(session_timeout=SESSION_SECONDS)
         client = await Client.connect(state.hyperspace, settings, credentials=state.credentials())
         try:
@@ -208,16 +213,17 @@ class Supervisor:
                 report(directory, *outcome)
 
     async def _evict_the_dead(self, client: Client) -> None:
-        """Delete their nodes from the catalog, so that no one waits for their sessions to time out."""
-        while await self._death.wait():
-            self._death.clear()
+        """Delete their nodes from the catalog, so that no one waits for their sessions. Return once that fails."""
+        while True:
             while self._dead_origins:
                 origin = self._dead_origins.popleft()
                 try:
                     await asyncio.wait_for(client.evict(origin), CALL_SECONDS)
                 except (TimeoutError, HypercellError):
                     self._dead_origins.append(origin)
-                    await asyncio.sleep(RETRY_SECONDS)
+                    return
+            self._death.clear()
+            await self._death.wait()
 
 
 def _longer(pause: float) -> float:

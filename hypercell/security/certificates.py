@@ -27,6 +27,7 @@ PEM = serialization.Encoding.PEM
 class Holder(NamedTuple):
     name: str
     subject: str
+    start: datetime
     expiry: datetime
     authorities: str  # their certificates, in PEM
 
@@ -43,7 +44,8 @@ def read_holder(path: Path) -> Holder:
         raise HypercellError(Code.BAD_CONFIGURATION, cause)
     subject, names = own.subject.rfc4514_string(), own.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
     trusted = b"".join(authority.public_bytes(PEM) for authority in authorities).decode()
-    return Holder(str(names[0].value) if len(names) == 1 else subject, subject, own.not_valid_after_utc, trusted)
+    name = str(names[0].value) if len(names) == 1 else subject
+    return Holder(name, subject, own.not_valid_before_utc, own.not_valid_after_utc, trusted)
 
 
 class Authority:

@@ -11,6 +11,7 @@ import copy
 import os
 import ssl
 import time
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from hypercell.errors import Code, HypercellError
 SERVICE_NAME = "hypercell-service"
 CERT_VARIABLE = "HYPERCELL_CERT"
 HANDSHAKE_SECONDS = 10.0
+LONGEST_NOTICE = timedelta(days=30)  # of an expiry; a short-lived certificate gets a quarter of its life
 
 
 class Peer(NamedTuple):
@@ -67,6 +69,7 @@ class Credentials:
         self.is_service = holder.subject == SERVICE_PEER.subject
         self.user = None if self.is_service else holder.name  # whose rights its calls have
         self._expiry = holder.expiry
+        self._renewal = holder.expiry - min(LONGEST_NOTICE, (holder.expiry - holder.start) / 4)
         self.require_unexpired()
         try:
             self.server = self._context(ssl.PROTOCOL_TLS_SERVER, holder.authorities)
@@ -87,6 +90,11 @@ class Credentials:
         if time.time() > self._expiry.timestamp():
             cause = f"the certificate in {self.path} expired at {self._expiry:%Y-%m-%d %H:%M} UTC"
             raise HypercellError(Code.ACCESS_DENIED, cause)
+
+    def reminder(self, now: float) -> str:
+        """Return a warning if the certificate is near its end."""
+        due = now > self._renewal.timestamp()
+        return f"the certificate in {self.path.name} expires at {self._expiry:%Y-%m-%d %H:%M} UTC" if due else ""
 
     def distrust(self, address: str, error: ssl.SSLCertVerificationError) -> HypercellError:
         why = error.verify_message.rstrip(".")

@@ -1,9 +1,12 @@
 """`hypercell certs`."""
 
+import time
+
 import pytest
 
 from hypercell import cli
 from hypercell.security.credentials import Credentials
+from monitor.picture import Picture
 
 
 @pytest.fixture
@@ -25,6 +28,15 @@ def test_users_are_added_and_nothing_is_replaced(certs, tmp_path):
     folder = tmp_path / "certs"
     assert [path.name for path in folder.iterdir() if path.stat().st_mode & 0o077] in (["ca.pem"], [])
     assert [Credentials(folder / f"{name}.pem").user for name in ("bob", "hypercell-service")] == ["bob", None]
+
+
+@pytest.mark.parametrize(("days", "last_quiet_day"), [(825, 794), (8, 5)])
+def test_the_end_of_a_certificate_is_announced(certs, tmp_path, days, last_quiet_day):
+    certs("--days", str(days))
+    service = Credentials(tmp_path / "certs/hypercell-service.pem")
+    quiet, due = (service.reminder(time.time() + 86400 * day) for day in (last_quiet_day, last_quiet_day + 1.1))
+    assert (quiet, due.startswith("the certificate in hypercell-service.pem expires at")) == ("", True)
+    assert due in Picture(0, reminder=due).health.faults
 
 
 def test_a_ca_without_its_key_is_not_replaced(certs, tmp_path):
