@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
@@ -18,6 +18,10 @@ from hypercell.security.gate import Gate, TableVersion
 from hypercell.service import ServiceOptions
 from hypercell.tasks import Tasks
 from idl.member import ListNodes, ReadNodes, ReloadRights
+
+COMPLAINT_SECONDS = 10  # between log lines on a DFS broker that does not answer
+
+logger = logging.getLogger(__name__)
 
 
 class Runnable(Protocol):
@@ -93,10 +97,19 @@ class MemberService(Generic[Server]):
 
 @asynccontextmanager
 async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
-    storage = await DfsClient.connect(options.dfs_broker, wait=math.inf, credentials=options.credentials)
+    storage = await _await_storage(options)
     try:
         yield Environment(
             options.hyperspace, storage, options.settings, dismissed=options.dismissed, credentials=options.credentials
         )
     finally:
         storage.close()
+
+
+async def _await_storage(options: ServiceOptions) -> DfsClient:
+    while True:
+        try:
+            return await DfsClient.connect(options.dfs_broker, COMPLAINT_SECONDS, credentials=options.credentials)
+        except Unavailable as error:
+            tls = "with" if options.credentials else "without"
+            logger.warning("still waiting for the DFS broker, which must run %s TLS: %s", tls, error.__cause__)

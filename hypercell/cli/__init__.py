@@ -69,7 +69,9 @@ def _parser() -> argparse.ArgumentParser:
     grant.add_argument("namespace", metavar="NAMESPACE")
     revoke = on_cluster("revoke", _revoke, "take back what a user was granted on a namespace")
     revoke.add_argument("user", metavar="USER")
-    revoke.add_argument("namespace", metavar="NAMESPACE")
+    where = revoke.add_mutually_exclusive_group(required=True)
+    where.add_argument("namespace", metavar="NAMESPACE", nargs="?")
+    where.add_argument("--all", action="store_true", help="on every namespace, as when its certificate has leaked")
     on_cluster("rights", _rights, "list the grants")
 
     serve = commands.add_parser("serve", help="run one process in the foreground")

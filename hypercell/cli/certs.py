@@ -6,7 +6,7 @@ import argparse
 import os
 from pathlib import Path
 
-from hypercell.cli.state import service_cert
+from hypercell.cli.state import service_cert, warn_if_tls_awaits
 from hypercell.errors import Code, HypercellError
 from hypercell.security.certificates import Authority
 from hypercell.security.credentials import SERVICE_NAME
@@ -38,6 +38,7 @@ def make_certs(options: argparse.Namespace) -> None:
             _create(path, authority.issue(name, options.days, options.host), SECRET)
         elif name != SERVICE_NAME or not options.users:
             print(f"kept {path}; delete it to have it issued again")
+    warn_if_tls_awaits(options.dir)
 
 
 def _authority(folder: Path) -> Authority:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from hypercell.cli.pidfile import PidFile
-from hypercell.cli.state import SUPERVISOR, hyperspace_of
+from hypercell.cli.state import SUPERVISOR, hyperspace_of, warn_if_tls_awaits
 from hypercell.errors import Code, HypercellError
 
 POLL_SECONDS = 0.05
@@ -21,6 +21,7 @@ POLL_SECONDS = 0.05
 def restart(directory: Path) -> None:
     """If this is interrupted the restart goes on, and running it again follows that one."""
     hyperspace_of(directory)
+    warn_if_tls_awaits(directory)
     supervisor = PidFile.of(directory, SUPERVISOR, SUPERVISOR)
     with _progress_file(directory).open("a+b") as progress:
         try:

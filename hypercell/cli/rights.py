@@ -26,15 +26,18 @@ def grant(options: argparse.Namespace) -> None:
 
 
 def revoke(options: argparse.Namespace) -> None:
-    user, namespace = options.user, resolve("/", options.namespace)
+    user = options.user
 
     async def work(client: Client) -> None:
         granted = [each.namespace for each in await client.grants() if each.user == user]
-        await client.set_right(user, namespace, None)  # even so, since an earlier try may have been cut short
-        if namespace not in granted:
-            cause = f"{user} was granted nothing on {namespace}; its grants are on {', '.join(granted) or 'nothing'}"
-            raise HypercellError(Code.NOTHING_TO_DO, cause)
-        await _tell_outcome(client, user, namespace)
+        chosen = granted if options.all else [resolve("/", options.namespace)]
+        for namespace in reversed(chosen):  # from below, since an admin may be giving up its own
+            await client.set_right(user, namespace, None)  # even if not granted: an earlier try may have been cut short
+        if not {*chosen} & {*granted}:
+            others = f" on {chosen[0]}; its grants are on {', '.join(granted)}" if granted else ""
+            raise HypercellError(Code.NOTHING_TO_DO, f"{user} was granted nothing{others}")
+        for namespace in chosen:
+            await _tell_outcome(client, user, namespace)
 
     asyncio.run(call_cluster(options, work))
 

@@ -9,6 +9,7 @@ It is written before any service starts, and does not change while the cluster r
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 
 import msgspec
@@ -86,6 +87,13 @@ def locate(
     if cert:
         raise HypercellError(Code.BAD_CONFIGURATION, f"the cluster in {dir} runs without TLS, and takes no certificate")
     return hosts, None
+
+
+def warn_if_tls_awaits(directory: Path) -> None:
+    """No one must take a cluster for closed because it has certificates."""
+    if service_cert(directory).parent.exists() and living(directory) and not read_state(directory).cert:
+        advice = "it takes `hypercell down` and `hypercell up` to turn that on"
+        print(f"warning: the cluster in {directory} still runs without TLS; {advice}", file=sys.stderr)
 
 
 def service_cert(directory: Path) -> Path:

@@ -15,6 +15,7 @@ from hypercell.settings import Settings
 from hyperspace.service import serve as serve_hyperspace
 from idl import master, rangeserver
 from idl.access import Right
+from idl.figures import GetFigures
 from idl.member import ListNodes, ReadNodes
 from tests.support.cluster import HSH, PATIENCE, hypercell
 from tests.support.local import put, scan, schema_of, values
@@ -83,7 +84,8 @@ async def test_knowing_the_ids_of_another_namespace_does_not_help(secure):
         with contextlib.closing(Channel(secure.address(role), secure.certs["other"])) as channel:
             assert await channel.call(ReadNodes([table, range]), 60) == [None, None]
             assert await channel.call(ListNodes(table), 60) == []
-            for node in [records.TABLES, records.GARBAGE, "", "/names/a", "/names/ab%2F..%2Fa", "/namesab"]:
+            assert view.table not in await channel.call(ListNodes(records.TABLES), 60)
+            for node in [records.SNAPSHOTS, records.GARBAGE, "", "/names/a", "/names/ab%2F..%2Fa", "/namesab"]:
                 for call in (ReadNodes([node]), ListNodes(node)):
                     with denied(code=Code.ACCESS_DENIED if node else Code.INVALID_ARGUMENT):
                         await channel.call(call, 60)
@@ -98,6 +100,37 @@ async def test_knowing_the_ids_of_another_namespace_does_not_help(secure):
             ]:
                 with denied("right on the namespace of this table"):
                     await channel.call(call, 60)
+
+
+async def test_a_user_gets_the_figures_of_its_own_tables(secure):
+    async with secure.native() as service, secure.native("deep") as deep, secure.native("nobody") as nobody:
+        (whole,) = [table for table in (await service.survey()).tables if table.path == "/a/sub/t"]
+        (server,), (table,) = await deep.survey()
+        assert (table.path, table.contents, len(table.ranges)) == (whole.path, whole.contents, 2)
+        figures = server.figures
+        assert ([*figures.tables], len(figures.ranges), figures.slow, figures.events) == ([table.key], 2, [], [])
+        with denied("nobody has no right"):
+            await nobody.survey()
+    with contextlib.closing(Channel(server.address, secure.certs["root"])) as channel, denied("for services only"):
+        await channel.call(GetFigures(take_heat=True), 60)
+
+
+async def test_a_snapshot_does_not_carry_cells_out_of_a_namespace(secure):
+    async with secure.native("owner") as owner, secure.native("other") as other, secure.native("reader") as reader:
+        await owner.create_snapshot("/a/s", "/a/t")
+        for attempt in [
+            owner.clone_snapshot("/a/s", "/ab/copy"),
+            owner.clone_snapshot("/a/s", "/ab/t", replace=True),
+            other.clone_snapshot("/a/s", "/ab/copy"),
+            other.clone_snapshot("/a/s", "/ab/t", replace=True),
+            other.drop_snapshot("/a/s"),
+            other.snapshots("/a"),
+            reader.clone_snapshot("/a/s", "/a/t", replace=True),
+        ]:
+            with denied("right on the namespace /a"):
+                await attempt
+        assert [each.name for each in await reader.snapshots("/a")] == ["s"]
+        await owner.drop_snapshot("/a/s")
 
 
 async def test_rights_follow_a_table_that_is_renamed(secure):
@@ -144,6 +177,10 @@ def test_the_commands_and_the_python_api(secure, monkeypatch):
     assert run("rights", "--cert", secure.certs["deep"].path) == "deep\twrite\t/a/sub\ndeep\tread\t/a/sub/new\n"
     assert run("revoke", "deep", "/a/sub/new").startswith("deep has the write right")
     assert run("revoke", "deep", "/a") == "hypercell: deep was granted nothing on /a; its grants are on /a/sub\n"
+    for namespace in ("/", "/a"):
+        run("grant", "lost", "admin", namespace)
+    assert run("revoke", "lost", "--all", "--cert", secure.certs["lost"].path).count("lost has no right on /") == 2
+    assert run("revoke", "lost", "--all") == "hypercell: lost was granted nothing\n"
 
     monkeypatch.setenv("HYPERCELL_CERT", str(secure.certs["reader"].path))
     script = "USE a; SELECT c FROM t; USE '/ab';"

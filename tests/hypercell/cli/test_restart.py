@@ -88,11 +88,13 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
             table.put(row, {"c": b"v"})
             table.increment(b"total", "n", 1)
 
+        if not tls:
+            assert "still runs without TLS" in hypercell("certs", "--dir", tmp_path).stderr
         before = pids(cluster)
         with load(kept_connection, new_connection, python_api) as written:
             eventually(lambda: len(written) > 10)
             done = hypercell("restart", "--dir", tmp_path)
-            assert done.returncode == 0, done.stderr
+            assert (done.returncode, "still runs without TLS" in done.stderr) == (0, not tls), done.stderr
             so_far = len(written)
             eventually(lambda: len(written) > so_far + 10)
 
