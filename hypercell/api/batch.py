@@ -31,6 +31,8 @@ class AsyncBatch:
 
     async def __aenter__(self) -> Self:
         self._link.client()
+        if not self._open:
+            await self._mutator.close()  # or what an earlier block has dropped would be sent
         self._open = True
         return self
 

@@ -18,16 +18,18 @@ def test_writes_keep_their_order_across_sends(table):
 
 def test_a_block_that_raises_keeps_only_what_was_flushed(table):
     def load():
-        with table.batch() as batch:
+        with batch:
             batch.put("flushed", {"f": ""})
             batch.flush()
             batch.put("buffered", {"f": "x" * 2**21})
             batch.put("packed", {"f": ""})
             raise KeyError
 
+    batch = table.batch()
     with pytest.raises(KeyError):
         load()
-    table.put("later", {"f": ""})
+    with batch:
+        batch.put("later", {"f": ""})
     assert [row for row, _ in table.scan()] == [b"flushed", b"later"]
 
 
