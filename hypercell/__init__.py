@@ -39,6 +39,8 @@ _HOMES = ("errors", "api.values", "api.options", "api.batch", "api.table", "api.
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name):
+        if name == "testing":
+            return import_module(f"{__name__}.testing")
         if name in __all__:
             for home in _HOMES:
                 if found := getattr(import_module(f"{__name__}.{home}"), name, None):

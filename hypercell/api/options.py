@@ -84,8 +84,9 @@ _LIMITS = {
 def scan_spec(options: ScanOptions) -> ScanSpec:
     """Check a user's options. No rows, no columns, an empty interval or a limit of 0 selects nothing."""
     for name in options.keys() - ScanOptions.__annotations__.keys():
-        nearest = difflib.get_close_matches(name, ScanOptions.__annotations__, n=1, cutoff=0)[0]
-        raise TypeError(f"unknown scan option '{name}'; did you mean '{nearest}'?")
+        near = difflib.get_close_matches(name, ScanOptions.__annotations__, n=1)
+        hint = f"did you mean '{near[0]}'?" if near else f"the options are {', '.join(ScanOptions.__annotations__)}"
+        raise TypeError(f"unknown scan option '{name}'; {hint}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     fields: dict[str, Any] = {}
     for name, value in given.items():
@@ -98,7 +99,7 @@ def scan_spec(options: ScanOptions) -> ScanSpec:
         elif field := _LIMITS.get(name) or _OFFSETS.get(name):
             fields[field] = _count(value, name)
         elif name == "columns":
-            fields["columns"] = _selectors(value)
+            fields["columns"] = selectors(value)
         elif name == "where":
             fields["predicates"] = tuple(map(_predicate, one_or_many(value, name)))
     intervals = _intervals(given)
@@ -127,11 +128,11 @@ def _count(number: int, what: str) -> int:
     return number
 
 
-def _selectors(columns: Columns) -> tuple[scanspec.Column, ...]:
+def selectors(columns: Columns) -> tuple[scanspec.Column, ...]:
     """In a ScanSpec, naming one column of a family would narrow the whole family down to it."""
-    selectors = [*map(_selector, one_or_many(columns, "columns"))]
-    whole = {each.family for each in selectors if not each.qualifier}
-    return tuple(each for each in selectors if not (each.qualifier and each.family in whole))
+    named = [*map(_selector, one_or_many(columns, "columns"))]
+    whole = {each.family for each in named if not each.qualifier}
+    return tuple(each for each in named if not (each.qualifier and each.family in whole))
 
 
 def _selector(column: Text | Column) -> scanspec.Column:
@@ -172,6 +173,8 @@ class _Edge(NamedTuple):
 def _intervals(given: dict[str, Any]) -> dict[str, Any] | None:
     """Return the fields of a ScanSpec for what lies within all the bounds; None if nothing does."""
     low, high = _edge(given, "start", "after"), _edge(given, "stop", "through")
+    if given.get("reverse") and low and high and low.row > high.row:  # as HBase has them, so no rows would mislead
+        raise ValueError("start or after is the lower bound even in reverse, and stop or through the upper")
     if (low and low.column) or (high and high.column):
         if "prefix" in given or "rows" in given:
             raise ValueError("a bound with a column cannot be combined with prefix or rows")

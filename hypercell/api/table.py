@@ -20,7 +20,7 @@ from hypercell.api.analytics import (
 )
 from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.link import BlockingLink, Link
-from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec
+from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec, selectors
 from hypercell.api.values import Cell, Row, Text, Time, Values, int64
 from hypercell.api.writes import Fill, deleting, putting
 from hypercell.cells import Cells
@@ -28,7 +28,7 @@ from hypercell.client import table as native
 from hypercell.client.indexes import require_index_for_all
 from hypercell.kernels.packing import SchemaMismatch
 from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
-from hypercell.scanspec import ScanSpec
+from hypercell.scanspec import Column, ScanSpec
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -67,13 +67,18 @@ class AsyncTable:
     async def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
         return await self._check_and_write(row, column, expected, putting(row, cells, None))
 
+    async def check_and_delete(
+        self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
+    ) -> bool:
+        return await self._check_and_write(row, column, expected, deleting(row, columns, None, None))
+
     def batch(self) -> AsyncBatch:
         return AsyncBatch(self._link, self._table)
 
     async def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
-        if columns is None and until is None:
-            return columns_of(*await self._native().get_row(row_key(row)))
-        return (await self._get_many(*_lookup([row], columns, until)))[0]
+        if until is not None:
+            return (await self.get_many([row], columns, until=until))[0]
+        return await self._get(row_key(row), None if columns is None else selectors(columns))
 
     async def get_many(
         self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None
@@ -110,6 +115,17 @@ class AsyncTable:
         table, value = self._native(), None if expected is None else as_bytes(expected, "expected")
         return await table.check_and_put(row_key(row), *_split(column), value, await table.pack(fill))
 
+    async def _get(self, row: bytes, columns: tuple[Column, ...] | None) -> dict[str, bytes]:
+        table = self._native()
+        if columns is None:
+            return columns_of(*await table.get_row(row))
+        if not columns:
+            return {}
+        if cells := await table.try_get_columns(row, columns):
+            return columns_of(*cells)
+        rows, spec = _lookup([row], None, None)
+        return (await self._get_many(rows, replace(spec, columns=columns)))[0]
+
     async def _get_many(self, rows: list[bytes], spec: ScanSpec) -> list[dict[str, bytes]]:
         found = {row: cells async for row, cells in self._rows(spec)}
         return [dict(found.get(row, ())) for row in rows]
@@ -131,6 +147,7 @@ class AsyncTable:
             require_index_for_all(spec, table.schema)
         with closing(await table.open_scanner(spec)) as scanner:
             while page := await scanner.next_page():
+                require_index_for_all(spec, table.schema)  # the scan may have met a newer schema
                 yield page
                 self._link.client()
 
@@ -176,15 +193,21 @@ class Table:
         """Put `cells` only if `column` holds `expected`, or for None has no value. Return whether it did."""
         return self._link.run(self._table._check_and_write(row, column, expected, putting(row, cells, None)))
 
+    def check_and_delete(
+        self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
+    ) -> bool:
+        """Delete the row, or some of its columns and families, on the same condition. Return whether it held."""
+        return self._link.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None, None)))
+
     def batch(self) -> Batch:
         """Return a context manager that sends many writes together."""
         return Batch(self._link, self._table.batch())
 
     def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
         """Return the latest value of each column of a row; {} if there is no such row."""
-        if columns is None and until is None:
-            return self._link.run(self._table.get(row))
-        return self.get_many([row], columns, until=until)[0]
+        if until is not None:
+            return self.get_many([row], columns, until=until)[0]
+        return self._link.run(self._table._get(row_key(row), None if columns is None else selectors(columns)))
 
     def get_many(
         self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None

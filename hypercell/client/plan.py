@@ -55,7 +55,7 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
     check_spec(spec, schema)
     kind = index_for(spec.predicates, families)
     scan_filter = ScanFilter(
-        _column_tests(spec.columns, () if kind else spec.predicates, families),
+        column_tests(spec.columns, () if kind else spec.predicates, families),
         row_tests=tuple(_row_test(each, families[each.family], kind) for each in spec.predicates) if kind else (),
         all_row_tests=spec.and_predicates,
         start_time=spec.start_time,
@@ -90,7 +90,7 @@ def _row_test(predicate: Predicate, family: Family, kind: IndexKind) -> RowTest:
     return RowTest(family.id, test, kind, *index_text(predicate, kind))
 
 
-def _column_tests(
+def column_tests(
     columns: tuple[Column, ...], predicates: tuple[Predicate, ...], families: dict[str, Family]
 ) -> dict[int, list[ColumnTest]]:
     """Selectors and predicates on one family are all alternatives, and a bare family adds none."""

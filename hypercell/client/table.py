@@ -13,19 +13,19 @@ from hypercell.cells import Cells
 from hypercell.client.atomic import RowChanger
 from hypercell.client.locator import Locator
 from hypercell.client.mutator import Mutator
-from hypercell.client.plan import NeedsIndex, make_plan
+from hypercell.client.plan import NeedsIndex, column_tests, make_plan
 from hypercell.client.scanner import Scanner
 from hypercell.client.writequeue import WriteQueue
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import Families, Packer, SchemaMismatch, repack
 from hypercell.limits import MAX_FRAME_BYTES
-from hypercell.positions import after_row, clip
+from hypercell.positions import after_row, clip, whole_row
 from hypercell.prompt import Prompt, when_done
 from hypercell.rpc.address import split_address
-from hypercell.scanspec import RowInterval, ScanSpec
+from hypercell.scanspec import Column, RowInterval, ScanSpec
 from hypercell.schema import Schema
 from idl.master import MoveRange
-from idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow
+from idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow, Progress, ScanFilter, ScanPage
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
 
@@ -145,6 +145,18 @@ class Table:
         call = GetRow(place.range, view.schema.generation, row)
         when_done(self._locator.call(place, call, FIRST_PATIENCE_SECONDS), finish)
         return result
+
+    async def try_get_columns(self, row: bytes, columns: tuple[Column, ...]) -> Cells | None:
+        """Like `get_row` for some columns, at half the cost of a scan. None if one call does not do it."""
+        view = self._locator.view
+        place, families = view.locate(row), {family.name: family for family in view.schema.families}
+        try:
+            wanted = ScanFilter(column_tests(columns, (), families), versions=1)
+            call = ScanPage(place.range, view.schema.generation, wanted, [whole_row(row)], Progress())
+            page = await self._locator.call(place, call, FIRST_PATIENCE_SECONDS)
+        except (SchemaMismatch, Unavailable):
+            return None
+        return None if page.resume else Cells(page.cells, view.families)
 
     async def _scan_row(self, row: bytes, result: asyncio.Future[Cells]) -> None:
         try:

@@ -42,6 +42,8 @@ def test_any_mix_of_row_bounds_gives_the_rows_within_all(tables):
             options["rows"] = rng.choices(KEYS, k=rng.randrange(8))
         expected = [key for key in KEYS if all(holds[name](key, bound) for name, bound in options.items())]
         options |= {"reverse": rng.random() < 0.5, "limit": rng.choice([None, None, 0, 2])}
+        low, high = (options.get(name) for name in names[:2])
+        options["reverse"] &= low is None or high is None or low <= high
         expected = expected[:: -1 if options["reverse"] else 1][: options["limit"]]
         assert [row for row, _ in tables[0].scan(**options)] == expected, options
 
@@ -105,6 +107,8 @@ def test_keys_only(tables):
     [
         ({"prefx": "a"}, TypeError, "unknown scan option 'prefx'; did you mean 'prefix'"),
         ({"prefx": None}, TypeError, "unknown scan option"),
+        ({"end": "a"}, TypeError, "unknown scan option 'end'; the options are prefix, start, after, stop, "),
+        ({"start": "z", "stop": "a", "reverse": True}, ValueError, "lower bound even in reverse"),
         ({"prefix": 1}, TypeError, "prefix must be str or bytes"),
         ({"limit": -1}, ValueError, "limit is negative"),
         ({"limit": "1"}, TypeError, "limit must be an int"),

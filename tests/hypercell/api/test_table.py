@@ -5,7 +5,7 @@ from types import MappingProxyType
 import pytest
 
 import hypercell
-from hypercell import Cell, Code, HypercellError
+from hypercell import Cell, Code, HypercellError, Where
 from hypercell.client.locator import Locator
 
 
@@ -79,6 +79,27 @@ def test_deletes(table, arguments, left, tombstones):
     assert {cell.tombstone for cell in table.cells(tombstones=True)} - {None} == tombstones
 
 
+def test_a_conditional_delete(table):
+    table.put("r", {"f:lock": "mine", "f:other": "", "g": ""})
+    assert table.check_and_delete("r", "f:lock", "theirs") is False
+    assert table.check_and_delete("r", "f:lock", "mine", "f:lock") is True
+    assert table.get("r") == {"f:other": b"", "g": b""}
+    assert table.check_and_delete("r", "f:lock", None) is True
+    assert table.get("r") == {}
+
+
+def test_where_is_refused_once_another_client_has_dropped_its_index(cluster, db):
+    db.execute("CREATE TABLE t (f, INDEX f)")
+    table = db.table("t")
+    table.put("r", {"f:a": "1", "f:b": "2"})
+    with hypercell.connect(dir=cluster.dir, namespace=db.path) as other:
+        other.execute("DROP TABLE t")
+        other.execute("CREATE TABLE t (f)")
+        other.table("t").put("r", {"f:a": "1", "f:b": "2"})
+    with pytest.raises(HypercellError, match="needs an index"):
+        list(table.scan(where=[Where("f:a", equals="1"), Where("f:b", equals="3")], match_all=True))
+
+
 def test_many_rows_take_one_call_to_each_range(table, monkeypatch):
     keys = [f"{letter}{n}" for n in range(200) for letter in "za"]
     with table.batch() as batch:
@@ -99,7 +120,7 @@ def test_a_row_that_spans_pages_comes_as_one(table):
     table.put("c", {"g": "last"})
     assert list(table.scan()) == [(b"b", wide), (b"c", {"g": b"last"})]
     assert list(table.scan(reverse=True)) == [(b"c", {"g": b"last"}), (b"b", wide)]
-    assert table.get("b") == wide
+    assert table.get("b") == table.get("b", "f") == wide
 
 
 def test_threads_share_a_table_and_a_batch(table):
@@ -125,6 +146,10 @@ def test_a_table_follows_its_schema_and_its_name(cluster, db, table):
         other.execute("ALTER TABLE t ADD (h)")
         table.put("r", {"h": "new"})
         assert table.get("r") == {"h": b"new"}
+        other.execute("ALTER TABLE t ADD (i)")
+        assert table.get("r", iter(["h", "i"])) == {"h": b"new"}
+        other.execute("ALTER TABLE t DROP (i)")
+        assert (table.get("r", "h"), table.get("r", [])) == ({"h": b"new"}, {})
         other.execute("DROP TABLE t")
         with pytest.raises(HypercellError, match="there is no table"):
             table.get("r")
