@@ -28,6 +28,7 @@ from idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowCha
 from rangeserver.log.format import Entry
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot, cached_block
+from rangeserver.reclaiming import note_dead_steps
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
 from rangeserver.writing import PendingWrite, outcome_of, stamped
@@ -116,6 +117,7 @@ def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: H
             if (block := held.get((hungry.store, hungry.needs))) is None:
                 raise _NotInMemory(_gather_blocks(scan, hungry, held))
             hungry.feed(block)
+    note_dead_steps(range, scan.dead_steps)
     return scan.page().cells
 
 

@@ -158,7 +158,7 @@ async def send(cluster, table, kind, writer, *fields):
         channel.close()
 
 
-@pytest.mark.parametrize("between", ["nothing", "flush", "crash", "two crashes", "move", "split"])
+@pytest.mark.parametrize("between", ["nothing", "flush", "crash", "two crashes", "move", "split", "alter", "restore"])
 async def test_a_repeat_gets_the_first_answer(between):
     async with LocalCluster(servers=2 if between == "move" else 1, range_split_size=10_000) as cluster:
         table = await cluster.create(SCHEMA)
@@ -179,6 +179,11 @@ async def test_a_repeat_gets_the_first_answer(between):
         elif between == "split":
             await put(table, (b"x", b"f", b"", bytes(6000)), (b"y", b"f", b"", bytes(6000)))
             await until(lambda: len(cluster.ranges()) == 2)
+        elif between == "alter":
+            await cluster.client.alter_table("/t", table.schema)
+        elif between == "restore":
+            await cluster.client.create_snapshot("/s", "/t")
+            await cluster.client.clone_snapshot("/s", "/t", replace=True)
         for _ in range({"crash": 1, "two crashes": 2}.get(between, 0)):
             await cluster.crash_and_restart()
             await cluster.settle()
@@ -201,6 +206,15 @@ async def test_each_total_is_returned_once_through_power_failures():
             await cluster.crash_and_restart()
         await counting
         assert sorted(totals) == list(range(1, 1001))
+
+
+async def test_checks_that_keep_stepping_over_deletes_get_them_compacted(monkeypatch):
+    monkeypatch.setattr("rangeserver.reclaiming.LEAST_DEAD_STEPS", 5000)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(SCHEMA)
+        await put(table, *[(b"k", b"f", b"", b"held"), (b"k", b"f", b"", b"", None, Flag.DELETE_CELL)] * 1000)
+        assert not any([await swap(table, b"held", b"mine") for _ in range(10)])
+        await until(lambda: cluster.ranges()[0].cell_bytes < 1000)
 
 
 async def test_bad_changes_are_refused_by_name():
