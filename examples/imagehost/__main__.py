@@ -23,7 +23,9 @@ THREADS = 8
 
 def main() -> None:
     options = _parser().parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # or a closed terminal would leave the cluster running
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, lambda *_: sys.exit())
     with contextlib.ExitStack() as held:
         host, port = options.thrift or _address(held.enter_context(_cluster(options.dir)))
         app = create_app(host, port, lifetime=options.lifetime, link_lifetime=options.link_lifetime)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import signal
 import struct
 import zlib
 
@@ -187,7 +188,10 @@ def test_a_database_that_refuses_writes_gets_an_apology(ada, stored):
 
 def test_one_command_starts_and_stops_everything(tmp_path):
     data = noise(1850, 1850)
-    with running("--dir", tmp_path) as (_, url):
+    with running("--dir", tmp_path) as (process, url):
         member = Member(url, "ada")
         assert member.get(member.upload(data) + "/file") == data
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+            process.send_signal(signal.SIGHUP)
+            process.wait()
     assert not living(tmp_path)
