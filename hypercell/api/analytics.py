@@ -77,7 +77,7 @@ def write_all(link: BlockingLink, mutator: Mutator, batches: Iterable[Cells]) ->
     """Make each batch while those before it are sent. If making one fails, those before it are still stored."""
     try:
         for batch in batches:
-            link.run(mutator.add(batch))
+            link.run(mutator.load(batch))
     except Exception:
         link.run(mutator.flush())
         raise
@@ -88,7 +88,7 @@ async def write_all_async(mutator: Mutator, batches: Iterator[Cells]) -> None:
     """The same, with the batches made on a thread."""
     try:
         while batch := await asyncio.to_thread(next, batches, None):
-            await mutator.add(batch)
+            await mutator.load(batch)
     except Exception:
         await mutator.flush()
         raise

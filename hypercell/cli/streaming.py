@@ -21,6 +21,7 @@ from hypercell.api.analytics import write_all
 from hypercell.api.database import Database
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
+from hypercell.client.mutator import LOAD_BYTES
 from hypercell.client.parallel import parts_of
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError, quote
@@ -37,11 +38,9 @@ from hypercell.kernels.increments import split_increments
 from hypercell.kernels.packing import Packer
 from hypercell.kernels.tsv_read import StreamingReader
 from hypercell.kernels.tsv_write import LineWriter
-from hypercell.limits import MIB
 from hypercell.scanspec import ScanSpec
 
 HADOOP_ATTEMPT = "mapreduce_task_attempt_id"  # streaming sets this variable; it ends in _0 for a task's first attempt
-BATCH_BYTES = 2 * MIB
 
 _BOUND = rb"((?:\w|%[0-9A-Fa-f]{2})*)"
 _SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
@@ -155,7 +154,7 @@ class _Importer:
     def _fill(self) -> bool:
         while True:
             try:
-                return self._reader.pack(BATCH_BYTES)
+                return self._reader.pack(LOAD_BYTES)
             except HypercellError as error:
                 self.findings.bad_line(self._reader.lines, error)
 

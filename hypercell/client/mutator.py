@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from functools import partial
 
 from hypercell.backoff import Backoff
@@ -11,10 +12,13 @@ from hypercell.cells import Cells
 from hypercell.client.cluster import Cluster
 from hypercell.client.writequeue import WriteQueue
 from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.limits import MIB
 from hypercell.tasks import dismiss
 from idl.rangeserver import SyncLog
 
 BUFFER_BYTES = 10_000_000
+LOAD_BYTES = MIB  # what a loader packs at a time; a server's copies of much more would each fault in fresh pages
+LOAD_BYTES_PER_SECOND = 100 * MIB  # a load's batches are larger if the log is too far away to take this much
 
 
 class Mutator:
@@ -26,16 +30,17 @@ class Mutator:
         self._buffer: list[Cells] = []  # all packed for one schema
         self._size = 0
         self._sending: asyncio.Future[None] | None = None
+        self._quickest: float | None = None  # of its batches, in seconds
         self._unsynced: set[str] = set()
         self._turn = asyncio.Lock()
 
     async def add(self, cells: Cells) -> None:
         """If this raises what an earlier batch met, these cells were not taken."""
-        async with self._turn:
-            if self._buffer and (self._size > BUFFER_BYTES or cells.families is not self._buffer[0].families):
-                await self._send()
-            self._buffer.append(cells)
-            self._size += len(cells.packed)
+        await self._add(cells, BUFFER_BYTES)
+
+    async def load(self, cells: Cells) -> None:
+        """Like `add`, but in batches no larger than it takes to hide the time of a round trip."""
+        await self._add(cells, min(BUFFER_BYTES, int((self._quickest or 0) * LOAD_BYTES_PER_SECOND)))
 
     async def flush(self) -> None:
         """Send everything, and make it durable unless it skips the log."""
@@ -58,13 +63,25 @@ class Mutator:
         if self._sending:
             await asyncio.wait([self._sending])
 
+    async def _add(self, cells: Cells, most_bytes: int) -> None:
+        async with self._turn:
+            if self._buffer and (self._size > most_bytes or cells.families is not self._buffer[0].families):
+                await self._send()
+            self._buffer.append(cells)
+            self._size += len(cells.packed)
+
     async def _send(self) -> None:
         await self._await_batch()
         if self._buffer:
             batch = Cells(b"".join(cells.packed for cells in self._buffer), self._buffer[0].families)
             self._buffer, self._size = [], 0
             self._sending = self._queue.submit(batch, self._unsynced)
-            self._sending.add_done_callback(dismiss)
+            self._sending.add_done_callback(partial(self._sent, time.monotonic()))
+
+    def _sent(self, began: float, sending: asyncio.Future[None]) -> None:
+        dismiss(sending)
+        seconds = time.monotonic() - began
+        self._quickest = min(seconds, self._quickest or seconds)
 
     async def _await_batch(self) -> None:
         if sending := self._sending:

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from hypercell.cells import Cells
+from hypercell.client.mutator import LOAD_BYTES
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.files import FileAccess
 from hypercell.hql.formats import Format, format_by_content, format_by_name
@@ -22,15 +23,12 @@ from hypercell.hql.loading.text import read_lines
 from hypercell.hql.statements import Load
 from hypercell.kernels.packing import Families, Packer, UnknownFamily
 from hypercell.kernels.tsv_read import CellReader, LineReader, RowReader
-from hypercell.limits import MIB
 
 if TYPE_CHECKING:
     from hypercell.hql.loading.arrow_input import ColumnFile
     from hypercell.kernels.arrow_read import Records
 
     Feeds = Iterator[bytes | Records | int]  # an integer says that the lines up to it are done
-
-BATCH_BYTES = 2 * MIB  # a batch ends with the line that takes it past this
 
 
 class LoadFile:
@@ -157,7 +155,7 @@ class LoadFile:
         """Fill a batch, and return whether the reader has lines left."""
         while True:
             try:
-                return reader.pack(BATCH_BYTES)
+                return reader.pack(LOAD_BYTES)
             except UnknownFamily:
                 raise
             except HypercellError as error:

@@ -32,7 +32,7 @@ async def _into_table(context: Context, statement: Load) -> Written:
     mutator = table.mutator(Durability.SYNC if statement.log else Durability.NO_LOG)
     try:
         with closing(file):
-            sizes = await _send(context, file, await in_thread(file.open), mutator.add)
+            sizes = await _send(context, file, await in_thread(file.open), mutator.load)
         written = Written(table, *sizes, loaded=True, warning=file.findings.warning)
         if not (context.flush or file.findings.failed):
             return replace(written, unflushed=mutator)
