@@ -1,4 +1,4 @@
-"""Arrow data, long or wide, as packed cells. It uses the readers of LOAD DATA, so values get the same text."""
+"""Arrow data, long or wide, as packed cells. It uses the readers of LOAD DATA."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hypercell.arrow.text import as_text, has_text, slices
+from hypercell.arrow.text import as_text, has_text, slices, whole_numbers_in_full
 from hypercell.cells import Cells
+from hypercell.client.mutator import LOAD_BYTES
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql.loading.layouts import MAX_FIELDS, RowLayout
 from hypercell.hql.statements import KeyField, Load, Name
@@ -19,10 +20,8 @@ from hypercell.kernels.arrow_read import Records
 from hypercell.kernels.increments import split_increments
 from hypercell.kernels.packing import Families, Packer, UnknownFamily
 from hypercell.kernels.tsv_read import CellReader, LineReader, RowReader
-from hypercell.limits import MIB
 from hypercell.schema import Schema
 
-BATCH_BYTES = 2 * MIB  # a batch ends with the record that takes it past this
 UNNAMED_INDEX = "__index_level_"  # how Arrow names a data frame's index that has no name
 
 _LITERALLY = Load(Name(""), Name(""), unescape=False)
@@ -48,6 +47,8 @@ def reader_of(data: Any) -> pa.RecordBatchReader:
         return data
     if isinstance(data, Mapping):
         data = pa.table(dict(data))
+    elif (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+        data = pa.Table.from_pandas(data, preserve_index=any(data.index.names))  # its own stream leaves out a range
     if not hasattr(data, "__arrow_c_stream__"):
         raise TypeError(f"expected an Arrow table or reader, a data frame or a dict, not {type(data).__name__}")
     return pa.RecordBatchReader.from_stream(data)
@@ -75,7 +76,7 @@ class Loader:
     def pack(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Cells]:
         """Yield the cells. The first bad record ends them, with an error that says how many records came before."""
         # A record's cells stay together, so with several readers a batch can only end where a slice does.
-        until = BATCH_BYTES if len(self._groups) == 1 else sys.maxsize
+        until = LOAD_BYTES if len(self._groups) == 1 else sys.maxsize
         for part in (part for batch in batches for part in slices(batch)):
             for reader, fields in self._groups:
                 reader.feed(Records([self._text(part, name) for name in fields], part.num_rows))
@@ -85,13 +86,15 @@ class Loader:
 
     def _row_groups(self, names: list[str], roles: Roles) -> list[_Group]:
         shared = [roles.key, *filter(None, [roles.timestamp])]
-        stored = [name for name in names if name not in shared]
-        if not stored:
+        targets = {name: self._column(name, roles) for name in names if name not in shared}
+        if not targets:
             raise ValueError("the data has no field to store")
+        # A server takes the cells of a row fastest in the order in which it keeps them.
+        stored = sorted(targets, key=lambda name: (self._packer.families.ids[targets[name][0]], targets[name][1]))
         groups, step = [], MAX_FIELDS - len(shared)
         for start in range(0, len(stored), step):
             fields = [*shared, *stored[start : start + step]]
-            columns = tuple((at, *self._column(name, roles)) for at, name in enumerate(fields) if at >= len(shared))
+            columns = tuple((at, *targets[name]) for at, name in enumerate(fields) if at >= len(shared))
             layout = RowLayout(len(fields), ((0, KeyField(Name(""))),), 1 if roles.timestamp else None, columns)
             groups.append(_Group(RowReader(self._packer, _LITERALLY, 0, layout), fields))
         return groups
@@ -105,8 +108,9 @@ class Loader:
         return family, qualifier
 
     def _text(self, part: pa.RecordBatch, name: str) -> Any:
+        values = part.column(name)
         try:
-            return as_text(part.column(name), name == self._time)
+            return as_text(whole_numbers_in_full(values) if values.type == pa.float64() else values, name == self._time)
         except pa.ArrowInvalid as error:
             raise self._stopped(Code.BAD_VALUE, f"the field '{name}' cannot be stored: {error}") from None
 

@@ -30,6 +30,7 @@ class Form:
     text: bool = False  # strings in place of bytes
     types: Mapping[str, Any] = field(default_factory=dict)  # by field: a pyarrow type, or its name
     columns: tuple[Column, ...] = ()  # as they were asked for
+    keys_only: bool = False  # every value is empty, even a counter's
 
     @property
     def known_columns(self) -> list[str] | None:
@@ -47,7 +48,8 @@ class Form:
         for name in self.types:
             if name not in plain.names or not (name in CELL_FIELDS or name.partition(":")[0] in families):
                 raise ValueError(f"types names '{name}', which the scan does not give")
-        counters = {name for name, family in families.items() if family.options.counter and self.wide}
+        has_numbers = self.wide and not self.keys_only
+        counters = {name for name, family in families.items() if family.options.counter and has_numbers}
         return pa.schema([each.with_type(self._type_of(each, counters)) for each in plain])
 
     def _wide_schema(self, found: Iterable[str]) -> pa.Schema:
@@ -80,7 +82,7 @@ class ArrowScan:
             raise ValueError("parallel must be at least 1")
         self._table = table
         self._spec = replace(spec, versions=1) if form.wide else spec
-        self._form = form
+        self._form = replace(form, keys_only=spec.keys_only)
         self._parallel = parallel
 
     async def whole(self) -> pa.Table:

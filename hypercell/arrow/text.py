@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hypercell.limits import MIB
 
@@ -28,6 +29,12 @@ def has_text(kind: Any) -> bool:
     except pa.ArrowException:
         return False
     return True
+
+
+def whole_numbers_in_full(floats: Any) -> Any:
+    """pandas turns integers into floats once one is missing, and Arrow would print 1700000000000 as 1.7e+12."""
+    whole = pc.and_(pc.equal(pc.trunc(floats), floats), pc.less_equal(pc.abs(floats), pa.scalar(2.0**53)))
+    return pc.if_else(whole, floats.cast(pa.int64(), safe=False).cast(pa.string()), floats.cast(pa.string()))
 
 
 def as_text(array: Any, is_timestamp: bool) -> Any:

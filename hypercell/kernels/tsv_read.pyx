@@ -135,11 +135,13 @@ cdef class LineReader:
             self.fields[i], start = slice_at(line.data + start, ends[i] - start), ends[i] + 1
 
     cdef inline bint is_blank(self) noexcept nogil:
-        """Whether the line is only white space, and has no row key made of that."""
+        """Whether the line is only white space, and has no row key made of that. Typed, only nulls are blank."""
         cdef size_t i, j
         if self.fields[0].size and self.field_count > 1:
             return False
         for i in range(min(self.field_count, <size_t>MAX_FIELDS)):
+            if self.typed and self.fields[i].data != NULL:
+                return False
             for j in range(self.fields[i].size):
                 if self.fields[i].data[j] not in b" \r":
                     return False

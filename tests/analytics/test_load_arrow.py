@@ -46,6 +46,16 @@ def test_data_frames(table, frame):
     assert dict(table.scan()) == {b"a": {"f:city": b"Oslo", "g:note": b""}, b"z": {"f:age": b"40", "g:note": b"NULL"}}
 
 
+def test_a_frame_with_a_range_for_its_index_and_gaps_in_its_integers(table):
+    numbers = {"f": [1_700_000_000_000, None, -3], "n": [None, 12_345_678_901_234, 1], "g": [0.5, 1e21, float("inf")]}
+    table.load_arrow(pandas.DataFrame(numbers).rename_axis("row"))
+    assert dict(table.scan()) == {
+        b"0": {"f": b"1700000000000", "g": b"0.5"},
+        b"1": {"g": b"1e+21", "n": b"12345678901234"},
+        b"2": {"f": b"-3", "g": b"inf", "n": b"1"},
+    }
+
+
 def test_values_become_text(table):
     day = datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC)
     data = {"row": [7], "at": [day], "yes": [True], "day": [day.date()], "sum": [decimal.Decimal("1.50")], "x": [0.1]}
@@ -95,6 +105,7 @@ NAMES = ["row", "column", "value"]
         ([1], {}, TypeError, "not list"),
         ({"id": ["a"], "f": [1]}, {}, ValueError, "no field 'row'; give `key` as one of id, f"),
         ({"row": ["a"], "f": [1]}, {"timestamp": "at"}, ValueError, "no field 'at'"),
+        ({"row": [""], "f": [" "]}, {}, HypercellError, "record 1: the row key is empty"),
         ({"row": ["a"]}, {}, ValueError, "no field to store"),
         ({"row": ["a"], "age": [1]}, {}, HypercellError, "unknown column family 'age'.*give `family`"),
         ({"row": ["a"], "f": [[1]]}, {}, TypeError, "'f' is a list"),

@@ -228,3 +228,8 @@ async def test_sources_run_side_by_side_and_only_a_little_ahead():
         assert len(made) <= 1 + 2 * 3
     await asyncio.sleep(0)
     assert sorted(closed) == [0, 1, 2]
+
+
+def test_the_keys_of_counters_in_the_wide_form(table):
+    table.increment("a", "n:hits")
+    assert table.to_arrow(wide=True, keys_only=True).to_pylist() == [{"row": b"a", "n:hits": b""}]
