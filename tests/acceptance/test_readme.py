@@ -27,7 +27,7 @@ def test_the_tour_works_and_its_cells_outlast_kill_9(tmp_path):
             if language == "sql":
                 done = cluster.hsh(code, "--silent", cwd=TOOLS)
             else:
-                script = code.replace("15867", str(cluster.thrift_port))
+                script = code.replace("15867", str(cluster.thrift_port)).replace('"data"', repr(str(cluster.dir)))
                 done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, timeout=120)
             assert (done.returncode, done.stdout.decode()) == (0, output), done.stderr
 
