@@ -106,14 +106,18 @@ def headline(results: Results) -> str:
         for name, group in groups.items()
         if group
     )
-    ours, hbase = peak_memory(compared)
     behind = sum(each.ratio.middle < 1 for each in compared)
     still_behind = sum((each.unsynced_ratio or each.ratio).middle < 1 for each in compared)
-    return (
-        f"{_table(['Throughput, against HBase', 'Every write synced', 'Unsynced, as HBase is'], rows)}\n\n"
-        f"Hypercell is behind in {behind} of {len(compared)} workloads, and in {still_behind} when unsynced. Its "
-        f"resident memory peaked at {number(ours)} MiB,\nwhich is {ours / hbase:.0%} of HBase's {number(hbase)} MiB."
-    )
+    lines = [
+        _table(["Throughput, against HBase", "Every write synced", "Unsynced, as HBase is"], rows),
+        f"\nHypercell is behind in {behind} of {len(compared)} workloads, and in {still_behind} when unsynced.",
+    ]
+    for where, group in ("all workloads", compared), ("YCSB", named("YCSB")):
+        if group:
+            ours, hbase = peak_memory(group)
+            share = f"{number(ours)} MiB, or {ours / hbase:.0%} of HBase's {number(hbase)} MiB"
+            lines.append(f"Its peak resident memory in {where} is {share}.")
+    return "\n".join(lines)
 
 
 def throughput(results: Results) -> str:

@@ -35,6 +35,9 @@ class Loaded:
 def database(cluster):
     with hypercell.connect(dir=cluster.dir) as database:
         yield database
+        for name in database.tables():
+            if name.startswith("loadgen"):
+                database.execute(f"DROP TABLE {name}")
 
 
 @pytest.fixture
