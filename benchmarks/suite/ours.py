@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from kazoo.client import KazooClient
+from kazoo.exceptions import NoNodeError
 
 import hypercell
 from benchmarks.suite.programs import RunFailed
@@ -47,7 +48,10 @@ class Hypercell:
 
         def read_ranges() -> list[records.RangeRecord] | None:
             names = self._catalog.get_children(records.table_node(table_id))
-            ranges = [self._read(records.range_node(table_id, name), records.RangeRecord) for name in names]
+            try:
+                ranges = [self._read(records.range_node(table_id, name), records.RangeRecord) for name in names]
+            except NoNodeError:  # one has just split
+                return None
             return ranges if records.covers_table(ranges) else None
 
         return [[file for files in range.files.values() for file in files] for range in eventually(read_ranges)]
