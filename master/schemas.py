@@ -126,6 +126,7 @@ class Schemas:
             old = stored.record.schema
             wanted = json.decode(call.schema, type=Schema)
             new = altered_schema(old, wanted, self.next_generation(old.generation), table_options=call.table_options)
+            await self._require_no_pins(table)
             return [Replace(records.table_node(table), replace(stored.record, schema=new), stored.version)]
 
         # A range must meet every schema in turn: one that lowers a limit hides cells for good.
@@ -167,13 +168,18 @@ class Schemas:
         await self._until_gone(dropped)
 
     async def _dropping(self, table: str, stored: Stored[TableRecord]) -> Change:
-        """A table stays for as long as a snapshot needs its cell caches or its logs."""
-        node = records.table_node(table)
+        await self._require_no_pins(table)
+        return Replace(records.table_node(table), replace(stored.record, dropped=True), stored.version)
+
+    async def _require_no_pins(self, table: str) -> None:
+        """While a snapshot needs a table's cell caches or logs, the table stays, and so does its schema.
+
+        A recovery replays under the latest schema, and so would leave a dropped family out of the snapshot.
+        """
         pins = {id for range in await read_ranges(self._catalog, table) for id in range.pins}
         for id, (snapshot, _) in (await self._catalog.get_each(records.SNAPSHOTS, [*pins], SnapshotRecord)).items():
             if snapshot.state == "taken":
                 raise self._context.flush_is_pending(id, snapshot)
-        return Replace(node, replace(stored.record, dropped=True), stored.version)
 
     async def _until_gone(self, dropped: list[str]) -> None:
         """A retry does not know which table it was, and waits for all that are being dropped."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Generic, TypeVar
 
 from hypercell.errors import Code, HypercellError, Unavailable
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 class Jobs(Generic[Subject]):
-    """At most `at_once` run, one for each subject. There is no queue: whoever wants one asks again."""
+    """At most `at_once` run, one for each subject. Whoever is turned away asks again."""
 
     def __init__(
         self, host: Host, kind: str, job: Callable[[Subject], Awaitable[None]], at_once: int, rest_seconds: float
@@ -31,11 +32,21 @@ class Jobs(Generic[Subject]):
         self._rest_seconds = rest_seconds
         self._running: set[Subject] = set()
         self._resting: set[Subject] = set()
+        self._waiting: deque[Subject] = deque()
 
     def start(self, subject: Subject) -> None:
         if len(self._running) < self.at_once and subject not in self._running and subject not in self._resting:
             self._running.add(subject)
             self._host.tasks.spawn(self._run(subject))
+
+    def start_in_turn(self, subjects: Iterable[Subject]) -> None:
+        """Start each as soon as there is room. They take the place of those that were waiting."""
+        self._waiting = deque(subject for subject in dict.fromkeys(subjects) if subject not in self._running)
+        self._start_waiting()
+
+    def _start_waiting(self) -> None:
+        while self._waiting and len(self._running) < self.at_once:
+            self.start(self._waiting.popleft())
 
     async def _run(self, subject: Subject) -> None:
         rest = self._rest_seconds
@@ -52,6 +63,7 @@ class Jobs(Generic[Subject]):
             logger.exception("a %s failed", self.kind)
             self.failure = HypercellError(Code.FAILED_EXPECTATION, f"internal error: {error!a}")
         self._running.discard(subject)
+        self._start_waiting()
         self._host.needs_upkeep.set()
         if rest:
             self._resting.add(subject)

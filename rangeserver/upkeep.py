@@ -68,11 +68,13 @@ class Upkeep:
     def _look(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
         dirty = sorted((range for range in ranges if range.cached_bytes), key=lambda range: -range.cached_bytes)
+        flushable = []
         for range in self._to_flush(dirty):
             if self._is_crowded(range):
                 self._compactions.start(range)  # ahead of the others; if memory fills meanwhile, writers wait
             else:
-                self.flushes.start(range)
+                flushable.append(range)
+        self.flushes.start_in_turn(flushable)  # looks are rare among many ranges, and a snapshot flushes them all
         first_segment = host.log.segments.release(
             min((r.oldest_unflushed or MAX_TIME for r in dirty), default=MAX_TIME)
         )

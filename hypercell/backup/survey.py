@@ -84,7 +84,8 @@ async def _add_snapshot(catalog: Connection, survey: Survey, id: str, snapshot: 
     parts = await read_parts(catalog, id)
     if not records.covers_table(parts):
         pinned = [range for range in await read_ranges(catalog, snapshot.table) if id in range.pins]
-        parts = await read_parts(catalog, id)  # with those whose pins had gone by then
-        if not records.covers_table([*{range.end: range for range in pinned + parts}.values()]):
+        made = await read_parts(catalog, id)  # with those whose pins had gone by then
+        parts = [*{range.end: range for range in pinned + made}.values()]  # it needs the files and logs of both
+        if not records.covers_table(parts):
             survey.faults.add(f"snapshot {snapshot.path}: the catalog lacks some of its ranges ({id})")
     survey.add("snapshot", snapshot.path, parts)

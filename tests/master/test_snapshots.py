@@ -126,6 +126,36 @@ async def test_a_table_is_not_dropped_while_it_owes_a_snapshot_its_cells():
         assert await values(await clone(cluster, "/s")) == [(b"k", b"v")]
 
 
+async def test_an_alter_and_a_crash_take_no_column_from_a_snapshot_that_waits_for_a_flush():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}, g={}))
+        await without_flushes(cluster)
+        await put(table, (b"k", b"f", b"", b"kept"), (b"k", b"g", b"", b"dropped"))
+        await cluster.client.create_snapshot("/s", "/t")
+        (group,), turn = table.schema.groups, cluster["master1"].server.schemas.turn
+        narrower = replace(table.schema, groups=(replace(group, families=group.families[:1]),))
+        alter = asyncio.create_task(cluster.client.alter_table("/t", narrower))
+        while not turn.locked():
+            await asyncio.sleep(0)
+        async with turn:
+            await cluster.kill("rs1")
+        await cluster.start("rs1")
+        await alter
+        assert await values(table) == [(b"k", b"kept")]
+        assert await values(await clone(cluster, "/s")) == [(b"k", b"kept"), (b"k", b"dropped")]
+
+
+async def test_the_flushes_of_many_ranges_do_not_each_wait_for_a_look_at_them_all():
+    async with LocalCluster() as cluster:
+        rows = [b"%02d" % number for number in range(20)]
+        table, upkeep = await cluster.create(LATEST, split_rows=rows), cluster["rs1"].server._upkeep
+        await put(table, *((row, b"f", b"", b"v") for row in rows))
+        look, upkeep._look = upkeep._look, lambda ranges: None
+        await cluster.client.create_snapshot("/s", "/t")
+        look(cluster.ranges())
+        await until(lambda: not any(range.pins for range in cluster.ranges()), 10)
+
+
 async def test_a_range_goes_on_when_the_snapshot_of_its_pin_is_dropped():
     async with LocalCluster() as cluster:
         table = await cluster.create(LATEST)

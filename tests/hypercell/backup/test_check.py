@@ -177,6 +177,20 @@ async def test_damage_to_a_live_log_costs_nothing_once_its_server_is_drained_and
         assert (len(await scan(table)), await faults(cluster)) == (9, {})
 
 
+async def test_a_snapshot_that_waits_for_a_flush_is_named_with_the_log_that_has_its_cells():
+    async with LocalCluster(log_segment_size=1000) as cluster:
+        _, places = await write_segments(cluster)
+        await cluster.ranges()[0].flushing.acquire()
+        await cluster.client.create_snapshot("/s", "/t")
+        await cluster.kill("rs1")
+        cluster.fs.damage(*places[4])
+        await cluster.start("rs1")
+        await cluster.settle()
+        both = ["table /t, all rows", "snapshot /s, all rows"]
+        assert [*(await faults(cluster)).values()] == [both]
+        assert [*map(str, await discard(cluster.client.cluster, places[4][0]))] == both
+
+
 @pytest.mark.parametrize("missing", [False, True], ids=["damaged", "missing"])
 async def test_a_dead_servers_log_is_given_up_from_its_flaw_on(missing):
     async with LocalCluster(log_segment_size=1000) as cluster:
