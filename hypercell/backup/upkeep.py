@@ -30,7 +30,9 @@ async def prune(vault: Vault, keep: int) -> tuple[list[str], set[Copy]]:
     await vault.ids()  # a misspelt URL gets no lock
     async with vault.locked("prune"):
         ids = await vault.ids()
-        needed = {copy for id in ids[-keep:] for copy in (await vault.read_manifest(id)).stores.values()}
+        kept = [set((await vault.read_manifest(id)).stores.values()) for id in ids[-keep:]]
+        await vault.require(kept[-1])  # or an older backup may be the only whole one
+        needed = set[Copy]().union(*kept)
         await each(ids[:-keep], vault.remove_manifest)
         names = {(copy.key, copy.digest) for copy in needed}
         unused = {copy for copy in await vault.copies() if (copy.key, copy.digest) not in names}

@@ -78,6 +78,15 @@ def file_end(entries: bytes) -> bytes:
     return bytes(footer) + struct.pack("<I", len(footer)) + FILE_MAGIC
 
 
+def is_file_start(data: bytes) -> bool:
+    """Another build of Arrow may have laid the same schema out in other bytes."""
+    magic = FILE_START.removesuffix(SCHEMA_MESSAGE)
+    try:
+        return data.startswith(magic) and bool(pa.ipc.read_schema(pa.py_buffer(data[len(magic) :])).equals(SCHEMA))
+    except (pa.ArrowException, OSError):
+        return False
+
+
 @functools.cache
 def _empty_footer() -> bytes:
     sink = pa.BufferOutputStream()

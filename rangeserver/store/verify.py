@@ -14,7 +14,7 @@ from hypercell.errors import Code, HypercellError
 from hypercell.limits import MIB
 from hypercell.storage import FileReader, Storage
 from idl.backup import VerifyStore
-from rangeserver.store import format
+from rangeserver.store import arrow, format
 
 READ_BYTES = 4 * MIB  # at a time, or one block if that is larger
 
@@ -50,6 +50,8 @@ async def _verify(reader: FileReader, file: VerifyStore) -> str:
         for span in spans:
             if checksum(memoryview(data)[span.offset - start : span.end - start]) != span.checksum:
                 raise format.damage(file.path, f"the {span.kind} at byte {span.offset} fails its checksum")
+        if not start and not arrow.is_file_start(data[: spans[0].offset]):
+            raise format.damage(file.path, "its Arrow header is bad; its cells are not in that, so COMPACT mends it")
         digest.update(data)
 
     for spans in _in_reads(sorted(_spans(index))):
@@ -61,8 +63,11 @@ async def _verify(reader: FileReader, file: VerifyStore) -> str:
 
 
 def _spans(index: format.Index) -> Iterator[_Span]:
+    end = 0
     for offset, size, expected, _ in format.EXTENT.iter_unpack(index.extents):
-        yield _Span(offset, offset + size, expected, "block")
+        yield _Span(offset, end := offset + size, expected, "block")
+    if end:
+        yield _Span(end, end + len(arrow.END_OF_STREAM), checksum(arrow.END_OF_STREAM), "end of the blocks")
     for page in index.term_pages:
         offset = index.terms_offset + page.offset
         yield _Span(offset, offset + page.size, page.checksum, "page of a secondary index")

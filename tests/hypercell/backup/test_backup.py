@@ -115,6 +115,12 @@ async def test_backups_share_files_and_a_prune_keeps_those_of_the_latest(vault, 
             await restore_all(cluster.client.cluster, vault, first.id)
 
     (stranger := tmp_path / "stores" / "notes.txt").write_text("not ours")
+    (copy,) = third.new
+    (latest,) = tmp_path.glob(f"stores/{copy.key}.*")
+    latest.rename(tmp_path / "mislaid")
+    with fails_with(Code.BAD_FORMAT, "is missing"):
+        await upkeep.prune(vault, keep=1)
+    (tmp_path / "mislaid").rename(latest)
     assert await upkeep.prune(vault, keep=2) == ([first.id], set())
     assert await upkeep.prune(vault, keep=1) == ([second.id], set(second.manifest.stores.values()))
     assert (await vault.ids(), await upkeep.verify_backup(vault, third.manifest)) == ([third.id], [])

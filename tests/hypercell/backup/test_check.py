@@ -72,7 +72,7 @@ async def test_each_damaged_or_missing_file_is_named_with_its_rows():
         }
 
 
-async def test_damage_anywhere_after_a_cell_stores_schema_is_found(monkeypatch):
+async def test_damage_anywhere_that_matters_in_a_cell_store_is_found(monkeypatch):
     monkeypatch.setattr(verify, "READ_BYTES", 1000)
     async with LocalCluster() as cluster:
         group = replace(schema_of({"blocksize": 100}).groups[0], families=(Family("f", value_index=True),))
@@ -80,12 +80,12 @@ async def test_damage_anywhere_after_a_cell_stores_schema_is_found(monkeypatch):
         await put(table, *((b"row%d" % number, b"f", b"", b"v" * 60) for number in range(6)))
         await table.compact(Compaction.MINOR)
         ((file,),) = cluster.ranges()[0].record.files.values()
-        missed = 0
-        for offset in range(FIRST_BLOCK, file.size, len(arrow.END_OF_STREAM)):
+        in_header = 0, 8, 11, arrow.FILE_START.index(b"revision")
+        for offset in (*in_header, *range(FIRST_BLOCK, file.size, len(arrow.END_OF_STREAM))):
             cluster.fs.damage(file.path, offset)
-            missed += not await flaws_of_store(Stores(cluster.client.cluster), file)
+            assert await flaws_of_store(Stores(cluster.client.cluster), file), offset
             cluster.fs.damage(file.path, offset)
-        assert missed == 1  # Arrow's end of stream, which nothing reads
+        assert not await flaws_of_store(Stores(cluster.client.cluster), file)
 
 
 async def test_faults_in_the_catalog_are_named():
