@@ -41,5 +41,5 @@ def read(
         return reader.load(table)
     # Spark keeps one plan for each load of a Python source, and uses it for every scan of that load, whichever filters
     # it was made for. No filter may pass an observation, so all scans of this load have the same ones.
-    filtered = reader.option("pushdown", "true").load(table).filter(where)
+    filtered = reader.option("single_query", "true").load(table).filter(where)
     return filtered.observe(f"hypercell-{uuid.uuid4().hex}", functions.count(functions.lit(1)))

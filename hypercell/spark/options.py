@@ -32,7 +32,7 @@ SCAN: Parsers = {
     **dict.fromkeys(("since", "until", "versions"), int),
     "columns": _names,
 }
-FORM: Parsers = {"wide": _flag, "text": _flag, "pushdown": _flag}
+FORM: Parsers = {"wide": _flag, "text": _flag, "single_query": _flag}
 WRITE: Parsers = {"key": str, "timestamp": str, "family": str, "increment": _flag}
 
 

@@ -20,7 +20,7 @@ class HypercellSource(DataSource):
 
     def reader(self, schema: StructType) -> DataSourceReader:
         options = Options(self.options, SCAN, FORM)
-        return (FilteringReader if options.of(FORM).get("pushdown") else Reader)(options, schema)
+        return (FilteringReader if options.of(FORM).get("single_query") else Reader)(options, schema)
 
     def writer(self, schema: StructType, overwrite: bool) -> DataSourceArrowWriter:
         if overwrite:

@@ -73,6 +73,16 @@ def test_pushed_filters_stay_right_when_a_frame_is_used_again(spark, table, plac
     assert sorted(record.value for record in frame.collect()) == ["2", "3", "4"]
 
 
+def test_spark_still_gives_a_second_query_the_filters_of_the_first(spark, table, place):
+    """Once this fails with every Spark that we allow, a plain `load().filter()` can be pushed down."""
+    table.load_arrow({"row": [*"abc"], "f": [*"123"]})
+    reader = spark.read.format("hypercell").schema("row string").options(**place)
+    for single_query, second_answer in (("false", ["a", "b", "c"]), ("true", ["b"])):
+        frame = reader.option("single_query", single_query).load("t")
+        frame.filter("row = 'b'")._jdf.queryExecution().optimizedPlan()
+        assert [record.row for record in frame.collect()] == second_answer
+
+
 def test_each_cell_comes_once_while_ranges_split(spark, table, place):
     keys = [f"{'aiq'[n % 3]}{n:05}" for n in range(60_000)]
     table.load_arrow({"row": keys, "f": keys})

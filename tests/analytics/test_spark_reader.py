@@ -116,8 +116,8 @@ def test_options_and_the_schema_choose_what_is_read(table, source):
     assert read_all(source(start="i"), struct(f_x=types.DoubleType())) == [[], [(3.0,)]]
     assert read_all(source(until="2000", stop="b"), struct(column=text)) == [[("f:x",), ("g",)]]
     pushed = [spark.EqualTo(("column",), "f:x"), spark.EqualTo(("value",), "3")]
-    assert read_all(source(pushdown="true"), struct(column=text, value=text), pushed) == [[], [], [("f:x", "3")]]
-    assert read_all(source(pushdown="true"), None, [spark.LessThan(("row",), b"")]) == []
+    assert read_all(source(single_query="true"), struct(column=text, value=text), pushed) == [[], [], [("f:x", "3")]]
+    assert read_all(source(single_query="true"), None, [spark.LessThan(("row",), b"")]) == []
 
 
 @pytest.mark.parametrize(
