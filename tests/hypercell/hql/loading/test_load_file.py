@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hypercell.client.mutator import LOAD_BYTES
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.loading import source, text
 from hypercell.hql.loading.findings import MAX_NAMED_LINES
-from hypercell.hql.loading.load_file import BATCH_BYTES
 from tests.support.loading import load, load_file
 
 
@@ -44,7 +44,7 @@ def test_lines_keep_their_numbers_and_stay_whole_across_reads(small_reads, separ
 def test_batches_stay_small_however_much_the_lines_grow():
     _, batches = batches_of(b"r\tf\tv\n" * 200, "ROW_UNIQUIFY_CHARS = 60000")
     assert len(rows(batches)) == 200
-    assert max(len(batch.packed) for batch in batches) < BATCH_BYTES + 70_000
+    assert max(len(batch.packed) for batch in batches) < LOAD_BYTES + 70_000
 
 
 @pytest.mark.parametrize("content", [b"", b"\n\r\n", b"\xef\xbb\xbf", b"#key\tf"])
