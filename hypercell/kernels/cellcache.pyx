@@ -59,6 +59,7 @@ cdef struct Tree:
     int depth  # levels of branches
     uint64_t count
     Node* last_leaf  # that took a slot
+    int last_at  # where
 
 
 cdef struct Target:
@@ -204,6 +205,8 @@ cdef class CellCache:
         if cell.op == DELETE_ROW:
             for group in range(self.group_count):
                 add(&self.trees[group], self.leaf_with_room(&self.trees[group], &arrival.target), &arrival.target)
+        elif arrival.tree and leaf == NULL and follows_last(arrival.tree, &arrival.target):
+            add_at(arrival.tree, arrival.tree.last_leaf, arrival.tree.last_at + 1, &arrival.target)
         elif arrival.tree:
             if leaf == NULL or leaf.split_at >= arrival.count_seen:
                 leaf = arrival.tree.last_leaf if is_leaf_for(arrival.tree.last_leaf, &arrival.target) else NULL
@@ -385,6 +388,17 @@ cdef inline bint is_leaf_for(const Node* leaf, const Target* target) noexcept no
     return leaf.next == NULL or compare_slot(&leaf.next.slots[0], target) >= 0
 
 
+cdef inline bint follows_last(const Tree* tree, const Target* target) noexcept nogil:
+    """Whether the target belongs just after the slot that came last, in a leaf that has room for it."""
+    cdef const Node* leaf = tree.last_leaf
+    cdef int at = tree.last_at + 1
+    if leaf == NULL or leaf.count == FANOUT or compare_slot(&leaf.slots[at - 1], target) >= 0:
+        return False
+    if at == leaf.count:
+        leaf, at = leaf.next, 0
+    return leaf == NULL or compare_slot(&leaf.slots[at], target) >= 0
+
+
 cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
     """Return the leaf and index of the first slot at or after the target, or NULL."""
     cdef Node* node = leaf_for(tree, target)
@@ -412,11 +426,14 @@ cdef const Slot* count_back(Node* node, int depth, const Target* target, int64_t
 
 
 cdef inline void add(Tree* tree, Node* leaf, const Target* target) noexcept nogil:
-    cdef int at = search(leaf, target)
+    add_at(tree, leaf, search(leaf, target), target)
+
+
+cdef inline void add_at(Tree* tree, Node* leaf, int at, const Target* target) noexcept nogil:
     if has_tally(target.cell):
         start_tally(tally_of(target.slot.record), target.cell, streak_at(&leaf.slots[at - 1], target) if at else NULL)
     put_slot(leaf, at, target.slot)
-    tree.count, tree.last_leaf = tree.count + 1, leaf
+    tree.count, tree.last_leaf, tree.last_at = tree.count + 1, leaf, at
 
 
 cdef inline const Tally* streak_at(const Slot* slot, const Target* target) noexcept nogil:
