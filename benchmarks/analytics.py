@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import hypercell
 from benchmarks.common import Times, check, scratch_cluster
 from tests.support import analytics, flights
+from tests.support.tools import TOOLS
 
 
 def digest(cells: pa.Table) -> tuple[int, str]:
@@ -70,6 +71,16 @@ def measure_once(file: Path, expected: tuple[int, str], times: dict[str, Times],
                         found = analytics.spark_delays(spark, "flights", dir=cluster.dir)
                     check_delays(found, delays, "Spark")
             print("mean delays, as the file, DuckDB and Spark give them:", delays)
+
+
+def measure(runs: int) -> dict[str, dict[str, list[float]]]:
+    """The rates of the Arrow calls, for `make bench`."""
+    file, times = TOOLS / "flights.tsv", defaultdict[str, Times](Times)
+    expected = flights.expected_digest(file)
+    for _ in range(runs):
+        measure_once(file, expected, times, with_spark=False)
+    rates = {label: [expected[0] / each for each in seconds] for label, seconds in times.items() if "arrow" in label}
+    return {label: {"Cells a second": figures} for label, figures in rates.items()}
 
 
 def main() -> None:

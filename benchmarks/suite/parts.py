@@ -61,6 +61,7 @@ def _parts(system: str, *runs: Callable[..., Runs]) -> list[Part]:
     return [Part(system, run.__name__, run) for run in runs]
 
 
+_SCRIPTS = "engine", "pathological", "atomic", "analytics"
 _COMPARED = workloads.scans, workloads.ycsb, workloads.paced, workloads.counters, workloads.large
 _zipfian_a_and_c = partial(workloads.ycsb, letters="AC", skews=(True,))
 
@@ -78,7 +79,7 @@ PARTS = [
     *_parts("minio", workloads.scans),
     Part("minio", "ycsb", _zipfian_a_and_c),
     *_parts("minio", workloads.counters, workloads.bulk, native),
-    *(Part("machine", name, partial(_script, f"benchmarks.{name}")) for name in ("engine", "pathological", "atomic")),
+    *(Part("machine", name, partial(_script, f"benchmarks.{name}")) for name in _SCRIPTS),
     Part("hypercell", "steady", workloads.steady, start="steady"),
 ]
 

@@ -208,7 +208,7 @@ def _of_script(name: str, results: Results) -> str:
 TABLES: dict[str, Callable[[Results], str]] = {
     **{table.__name__: table for table in (machine, headline, throughput, costs, syncs, storage, paced, busy, steady)},
     **{table.__name__: table for table in (clients, polling, limits, engine)},
-    **{name: partial(_of_script, name) for name in ("pathological", "atomic")},
+    **{name: partial(_of_script, name) for name in ("pathological", "atomic", "analytics")},
     "thrift-costs": partial(_on_disk_and_minio, THROUGH_THRIFT),
     "native-costs": partial(_on_disk_and_minio, ["native"]),
 }
