@@ -77,7 +77,7 @@ class RangeServer:
         if (outcome := earlier_outcome(range, call)) is not None:
             return outcome
         self._require_writable(range, call.generation)
-        if self.host.is_full:
+        if self.host.is_full or self._upkeep.throttle.delay(len(call.cells)):
             return self.host.tasks.start(self._when_there_is_room(len(call.cells), partial(self.write, call)))
         return begin_write(range, call).done
 
@@ -160,6 +160,7 @@ class RangeServer:
             raise Unavailable(Code.BUSY, "the range server is flushing")
         self._stalled_bytes += size
         try:
+            await asyncio.sleep(self._upkeep.throttle.delay(size))
             while self.host.is_full:
                 if failure := self._upkeep.flushes.failure:
                     raise HypercellError(failure.code, f"memory is full, and a flush failed: {failure.cause}")

@@ -20,12 +20,12 @@ from rangeserver.jobs import Jobs
 from rangeserver.range import Range
 from rangeserver.reading import warm
 from rangeserver.reclaiming import reclaim, slows_reads, wants_reclaiming
+from rangeserver.throttle import Throttle
 
 LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
 PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
 IDLE_SECONDS = 60  # after this long, look anyway: files expire
 REGROWTH = 1.25  # a range that cannot split is tried again once it is this much larger
-CROWDED = 4  # times `compaction.min_files`: with this many files in a group, flushes wait for compaction
 LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage, and too many files for one transaction
 
 
@@ -33,6 +33,7 @@ class Upkeep:
     def __init__(self, host: Host, holdings: Holdings) -> None:
         self.looked = asyncio.Event()  # set, and cleared at once, after each look
         self.flushes = Jobs(host, "flush", flush, at_once=4, rest_seconds=0.5)
+        self.throttle = Throttle(host.settings.compaction_min_files)
         self._splits = Jobs(host, "split", self._split, at_once=2, rest_seconds=5)
         self._compactions = Jobs(host, "compaction", self._compact, at_once=2, rest_seconds=5)
         self._warmings = Jobs(host, "read of an IN_MEMORY group", self._warm, at_once=1, rest_seconds=5)
@@ -68,12 +69,12 @@ class Upkeep:
     def _look(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
         dirty = sorted((range for range in ranges if range.cached_bytes), key=lambda range: -range.cached_bytes)
-        flushable = []
-        for range in self._to_flush(dirty):
-            if self._is_crowded(range):
-                self._compactions.start(range)  # ahead of the others; if memory fills meanwhile, writers wait
-            else:
-                flushable.append(range)
+        behind = sorted(filter(self._is_behind, dirty), key=_most_files, reverse=True)
+        self.throttle.follow(_most_files(behind[0]) if behind else 0)
+        for range in behind:
+            self._compactions.start(range)
+        crowded = {range for range in behind if _most_files(range) >= self.throttle.crowded}
+        flushable = [range for range in self._to_flush(dirty) if range not in crowded]  # if memory fills, writers wait
         self.flushes.start_in_turn(flushable)  # looks are rare among many ranges, and a snapshot flushes them all
         first_segment = host.log.segments.release(
             min((r.oldest_unflushed or MAX_TIME for r in dirty), default=MAX_TIME)
@@ -107,12 +108,11 @@ class Upkeep:
             chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= pinned_until]
         return [range for range in chosen if not range.flushing.locked()]
 
-    def _is_crowded(self, range: Range) -> bool:
-        """Whether it has too many files for another flush, and a compaction can be counted on to mend that."""
-        min_files = self._host.settings.compaction_min_files
-        if max(map(len, range.stores.values()), default=0) < CROWDED * min_files or self._compactions.failure:
+    def _is_behind(self, range: Range) -> bool:
+        """Whether it has many files, and a compaction can be counted on to mend that."""
+        if _most_files(range) <= self.throttle.behind or self._compactions.failure:
             return False
-        return wants_compaction(range, min_files)
+        return wants_compaction(range, self._host.settings.compaction_min_files)
 
     async def _split(self, range: Range) -> None:
         try:
@@ -140,6 +140,10 @@ class Upkeep:
         host.reach("trim.recorded")
         await host.storage.trim_log(log, first_segment)
         self._first_segment = first_segment
+
+
+def _most_files(range: Range) -> int:
+    return max(map(len, range.stores.values()), default=0)
 
 
 def _is_in_memory(range: Range) -> bool:
