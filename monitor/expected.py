@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 
 from hypercell.errors import Code, HypercellError
+from hypercell.figures.survey import ANSWER_SECONDS
 from hypercell.roles import PURPOSES, REGISTERED_ROLES
 from hypercell.rpc.address import split_address
 from monitor.picture import Process
-
-CONNECT_SECONDS = 2
 
 
 def parse_expected(text: str) -> Process:
@@ -24,15 +24,19 @@ def parse_expected(text: str) -> Process:
 
 
 async def probe(process: Process) -> Process:
-    """A master or a range server counts as down until the catalog says otherwise."""
+    """A master or a range server counts as down until the catalog says otherwise.
+
+    The kernel accepts connections for a frozen process too. Only one that runs hangs up when its caller has.
+    """
     if process.role in REGISTERED_ROLES:
         return process
-    try:
-        async with asyncio.timeout(CONNECT_SECONDS):
-            transport, _ = await asyncio.get_running_loop().create_connection(
-                asyncio.Protocol, *split_address(process.address)
-            )
-    except OSError:
-        return process
-    transport.close()
-    return process._replace(state="up")
+    state = "down"
+    with contextlib.suppress(OSError):
+        async with asyncio.timeout(ANSWER_SECONDS):
+            reader, writer = await asyncio.open_connection(*split_address(process.address))
+            state = "silent"
+            with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+                writer.write_eof()
+                await reader.read(1)
+            state = "up"
+    return process._replace(state=state)

@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import DecodeError, Struct, msgpack
 
-from hypercell.errors import require_version
+from hypercell.errors import HypercellError, require_version
 from hypercell.limits import MIB
 from monitor.points import Point
 
@@ -30,6 +30,8 @@ FILE_NAME = "history.sqlite"
 MAX_EVENTS = 1000  # the oldest is dropped
 MAX_BYTES = 256 * MIB  # past it, the older half of each window is dropped
 CLUSTER = "cluster"
+_DAMAGE = DecodeError, UnicodeDecodeError, TypeError  # of a value, of the schema's text, and of a value's type
+_FAULTS = sqlite3.Error, *_DAMAGE
 
 _SCHEMA = f"""
     BEGIN;
@@ -61,16 +63,18 @@ class Event(Struct, array_like=True, frozen=True):
 
 
 class History:
-    """The cluster does not depend on it, so a file that is damaged is set aside, and one that is full is read only."""
+    """The cluster does not depend on it, so no state of the file may stop the monitor.
+
+    One that is damaged is set aside, one that is full is only read, and one that cannot be used is left as it is.
+    """
 
     def __init__(self, directory: Path | None) -> None:
         self.failure = ""  # why the last change was not kept
+        self._refusal = ""  # why the file is not used
         self._path = directory / FILE_NAME if directory else None
-        if directory:
-            directory.mkdir(parents=True, exist_ok=True)
         try:
             self._open()
-        except sqlite3.Error as error:
+        except (*_FAULTS, HypercellError, OSError) as error:
             self._start_anew(error)
 
     def close(self) -> None:
@@ -81,9 +85,10 @@ class History:
         """One transaction."""
         try:
             with self._database:
+                self._database.execute("BEGIN")  # so that a read leaves any damage to the handler below
                 yield
-            self.failure = ""
-        except (sqlite3.Error, DecodeError) as error:
+            self.failure = self._refusal
+        except _FAULTS as error:
             if _is_damage(error):
                 self._start_anew(error)
             elif self.failure != str(error):
@@ -143,17 +148,19 @@ class History:
     def _select(self, kind: type[T], query: str, *values: object) -> dict[int, T]:
         try:
             return {key: msgpack.decode(data, type=kind) for key, data in self._database.execute(query, values)}
-        except (sqlite3.Error, DecodeError) as error:
+        except _FAULTS as error:
             if self._database.in_transaction or not _is_damage(error):
                 raise
             self._start_anew(error)
             return {}
 
     def _open(self) -> None:
+        if self._path:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
         self._database = sqlite3.connect(self._path or ":memory:")
         require_version(str(self._path), version := self._pragma("user_version"), VERSION)
         self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if not version:
+        if version < VERSION:
             self._database.executescript(_SCHEMA)
 
     def _start_anew(self, error: Exception) -> None:
@@ -167,9 +174,13 @@ class History:
                 Path(f"{self._path}{ending}").unlink(missing_ok=True)
         else:
             logger.error("cannot use %s (%s); the history is kept in memory until a restart", self._path, error)
+            self.failure = self._refusal = error.cause if isinstance(error, HypercellError) else str(error)
             self._path = None
         self._open()
 
 
 def _is_damage(error: Exception) -> bool:
-    return isinstance(error, DecodeError) or type(error) is sqlite3.DatabaseError
+    """The statements are right, so a plain SQLITE_ERROR, such as "no such column", is the file's fault."""
+    if isinstance(error, sqlite3.OperationalError):
+        return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
+    return isinstance(error, _DAMAGE) or type(error) is sqlite3.DatabaseError

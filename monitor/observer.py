@@ -25,6 +25,7 @@ from monitor.recorder import Recorder
 
 CONNECT_SECONDS = 30  # between complaints that the catalog is away
 REFUSED_SECONDS = 1
+SLACK_SECONDS = 0.3  # by which a look may outlast its wait for an answer
 REST_PER_LOOK = 4  # of the CPU time that a look took, so that no number of viewers can take over a fifth of a core
 
 logger = logging.getLogger(__name__)
@@ -61,8 +62,14 @@ class Observer:
                 self._masters.close()
 
     async def picture(self) -> Picture:
-        """Return one that was begun after this call."""
-        await self._look()
+        """Return one that was begun after this call.
+
+        A silent process makes each look wait. Then the one under way will do, so that a caller waits only once.
+        """
+        before, fresh = self._picture, self._look.request()
+        await asyncio.wait([fresh], timeout=ANSWER_SECONDS + SLACK_SECONDS)
+        if self._picture is before or not self._picture.has_silence:
+            await asyncio.shield(fresh)
         return self._picture
 
     async def _connect(self) -> None:

@@ -26,7 +26,7 @@ class Process(NamedTuple):
     role: str
     name: str
     address: str
-    state: str  # up, active, standby, draining, silent (registered, but it does not answer), down, or unknown
+    state: str  # up, active, standby, draining, silent (there, but it does not answer), down, or unknown
 
     @property
     def is_up(self) -> bool:
@@ -56,6 +56,14 @@ class Picture:
     def master(self) -> str | None:
         """Without the catalog, no master can act."""
         return self.masters[0].name if self.masters and not self.catalog_error else None
+
+    @property
+    def standbys(self) -> list[str]:
+        return [master.name for master in self.masters[1:]] if self.master else []
+
+    @property
+    def has_silence(self) -> bool:
+        return bool(self.catalog_error) or any(process.state == "silent" for process in self.processes)
 
     @cached_property
     def ranges(self) -> int:

@@ -16,7 +16,7 @@ def status_of(picture: Picture, tables: list[TableReport], timeline: Timeline) -
         "summary": picture.health.sentence,
         "faults": picture.health.faults,
         "master": picture.master,
-        "standbys": [master.name for master in picture.masters[1:]],
+        "standbys": picture.standbys,
         "read_only": picture.read_only,
         "ranges": picture.ranges,
         "ranges_waiting": picture.waiting,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from hypercell.figures.totals import ratio
-from idl.figures import Request
+from idl.figures import Counts, Request
 from monitor.history import CLUSTER, WINDOWS, History, Window
 from monitor.points import Point
 
@@ -95,7 +95,8 @@ class Timeline:
         self._now = now
         last = int(now // window.step)
         self._watched = history.points(CLUSTER, window, last - window.slots + 1)
-        last -= self._watched.get(last, Point()).seconds < 1  # it has only just begun
+        was_busy = self._watched.get(last - 1, Point()).counts != Counts()
+        last -= was_busy and self._watched.get(last, Point()).seconds < 1  # so young a slot would look like a dip
         self.slots = range(min([*self._watched, last - LEAST_SLOTS + 1]), last + 1)
         self.times = [slot * window.step for slot in self.slots]
 

@@ -26,7 +26,7 @@ def percent(share: float | None) -> str:
 
 
 def factor(ratio: float | None) -> str:
-    return ABSENT if ratio is None else f"{ratio:.1f}x"
+    return ABSENT if ratio is None else f"{ratio:.{2 if ratio < 0.1 else 1}f}x"
 
 
 def age(seconds: float | None) -> str:

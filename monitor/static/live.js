@@ -10,7 +10,15 @@ const PATIENCE_MILLISECONDS = 20000;
 const all = (selector) => [...document.querySelectorAll(selector)];
 let undo = [];
 
+// On a phone, each row of a wide table becomes a block, in which each cell bears its column's name.
+function labelCells({ rows: [heads, ...rows] }) {
+  for (const cell of rows.flatMap((row) => [...row.cells])) {
+    if (cell.colSpan === 1) cell.dataset.label = heads.cells[cell.cellIndex].textContent;
+  }
+}
+
 function draw() {
+  all("table.stacks").forEach(labelCells);
   undo.forEach((step) => step());
   undo = all("[data-chart]").map(drawChart);
   all("[data-heat]").forEach(drawHeatMap);

@@ -19,6 +19,7 @@ CHARTS = {"/": 4, "/tables": 0, "/table?name=/t": 3, "/servers": 0, "/server?nam
 CHARTS |= {"/queries": 0, "/events": 0}
 ROWS = [b"user%04d" % number for number in range(2000)]
 BINARY_ROW = b"\xfe<img src=x onerror=alert(1)>" + b"\x01" * 300
+CLIPPED = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.innerText)"
 # The height, as a share of the map's, of the darkest line in its right third, in the light theme.
 DARKEST = """canvas => {
     const [height, width] = [canvas.height - 22, Math.round(canvas.width / 3)];
@@ -66,6 +67,7 @@ def tour(page):
         assert page.goto(route).ok
         assert page.locator(".uplot canvas").count() == charts
         assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], route
+        assert page.locator("header nav, .scroll:has(table)").evaluate_all(CLIPPED) == [], route
 
 
 def shows(locator, text):

@@ -1,10 +1,16 @@
+import asyncio
 import socket
 
 import pytest
 
 from hypercell.cli.ports import reserve
 from hypercell.errors import Code
-from monitor.expected import parse_expected
+from hypercell.service import ServiceOptions
+from hypercell.settings import Settings
+from monitor.expected import parse_expected, probe
+from monitor.history import History
+from monitor.observer import Observer
+from monitor.picture import Picture
 from tests.support.local import LocalCluster, put, schema_of, until
 from tests.support.monitor import monitor_of
 from tests.support.storage import fails_with
@@ -50,13 +56,12 @@ async def test_it_follows_the_active_master_and_says_when_there_is_none():
 
 
 async def test_faults_are_named():
-    with socket.create_server(("127.0.0.1", 0)) as listening, reserve() as closed:
-        expect = [
-            f"thriftbroker/a@127.0.0.1:{listening.getsockname()[1]}",
-            f"thriftbroker/b@{closed}",
-            "rangeserver/rs1",
-        ]
-        async with LocalCluster() as cluster, monitor_of(cluster.hyperspace, expect=expect) as monitor:
+    with reserve() as closed:
+        expect = [f"thriftbroker/b@{closed}", "rangeserver/rs1"]
+        async with (
+            LocalCluster() as cluster,
+            monitor_of(cluster.hyperspace, expect=[*expect, f"hyperspace/a@{cluster.hyperspace}"]) as monitor,
+        ):
             await cluster.create(schema_of(f={}))
             await cluster.client.set_read_only(True)
             await becomes(monitor, health="warning", faults=["b is down", "writes are refused (SET READONLY)"])
@@ -68,6 +73,30 @@ async def test_faults_are_named():
             assert (await monitor.page("/table", name="/t")).rows("ranges")[0]["Server"] == "waiting"
             assert (await monitor.page("/servers")).rows("servers")[0]["State"] == "down"
             assert "down" in (await monitor.page("/server", name="rs1")).text
+
+
+async def test_a_process_whose_port_only_accepts_is_silent(monkeypatch):
+    monkeypatch.setattr("monitor.expected.ANSWER_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        assert (await probe(parse_expected(f"dfsbroker/d@127.0.0.1:{frozen.getsockname()[1]}"))).state == "silent"
+
+
+@pytest.mark.parametrize(("catalog_error", "looks"), [("no answer", 1), ("", 2)])
+async def test_a_caller_waits_for_a_silent_process_only_once(monkeypatch, catalog_error, looks):
+    async def take_picture(self):
+        self._picture = Picture(await turns.get(), catalog_error)
+
+    monkeypatch.setattr(Observer, "_take_picture", take_picture)
+    monkeypatch.setattr("monitor.observer.ANSWER_SECONDS", 0)
+    turns = asyncio.Queue()
+    observer = Observer(ServiceOptions("monitor", "", Settings(), ""), History(None))
+    observer._look.request()
+    await asyncio.sleep(0)
+    asking = asyncio.create_task(observer.picture())
+    turns.put_nowait(1)
+    await asyncio.wait([asking], timeout=0.5)
+    turns.put_nowait(2)
+    assert (await asking).time == looks
 
 
 async def test_it_serves_without_a_catalog(monkeypatch):

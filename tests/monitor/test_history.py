@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from hypercell.errors import Code
 from idl.figures import LATENCY_BOUNDS, Counts, Gauges, Latency, Lookups, Request, RowSample
 from monitor import history as module
 from monitor.history import CLUSTER, FILE_NAME, WINDOWS, Event, History
 from monitor.points import SAMPLE_ROWS, Point, merge_samples
+from monitor.timeline import Timeline
 from tests.support.local import LocalCluster, put, schema_of, until
 from tests.support.monitor import monitor_of
-from tests.support.storage import fails_with
 
 GOLDEN = Path(__file__).with_name("history-v1.sqlite")
 POINT = Point(
@@ -48,17 +47,36 @@ def test_the_format_is_pinned(tmp_path):
         assert (history.points(CLUSTER, WINDOWS[0], 0), history.events()) == ({200: POINT}, [EVENT])
 
 
-def test_a_newer_format_is_refused(tmp_path):
+def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
         database.execute("PRAGMA user_version = 2")
-    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH):
-        History(tmp_path)
+    before = (tmp_path / FILE_NAME).read_bytes()
+    with closing(History(tmp_path)) as history:
+        with history.changing():
+            history.add_event("a", EVENT)
+        assert history.events() == [EVENT]
+        assert "has format version 2, but this release reads up to 1" in history.failure
+    assert (tmp_path / FILE_NAME).read_bytes() == before
 
 
-@pytest.mark.parametrize("offset", [0, 4096], ids=["at the start", "further on"])
-def test_a_damaged_file_is_set_aside(tmp_path, offset):
-    whole = GOLDEN.read_bytes()
-    (tmp_path / FILE_NAME).write_bytes(whole[:offset] + b"\xaa" * (len(whole) - offset))
+def test_it_does_without_its_folder(tmp_path):
+    (tmp_path / "file").touch()
+    with closing(History(tmp_path / "file")) as history:
+        assert (history.events(), "File exists" in history.failure) == ([], True)
+
+
+DAMAGES = {
+    "at the start": lambda whole: b"\xaa" * len(whole),
+    "further on": lambda whole: whole[:4096].ljust(len(whole), b"\xaa"),
+    "in the version": lambda whole: whole[:60] + bytes(4) + whole[64:],
+    "in the schema": lambda whole: whole.replace(b"CREATE TABLE events", b"CREATE T\xffBLE events"),
+    "in a column's name": lambda whole: whole.replace(b"time REAL", b"tame REAL"),
+}
+
+
+@pytest.mark.parametrize("where", DAMAGES)
+def test_a_damaged_file_is_set_aside(tmp_path, where):
+    (tmp_path / FILE_NAME).write_bytes(DAMAGES[where](GOLDEN.read_bytes()))
     with closing(History(tmp_path)) as history:
         assert history.events() == []
         with history.changing():
@@ -121,6 +139,14 @@ async def test_it_survives_restarts_of_the_monitor_and_of_a_server(tmp_path):
         key = (await cluster.client.survey()).tables[0].key
     for subject in (CLUSTER, "server:rs1", f"table:{key}"):
         assert totals(tmp_path, subject) == [1110] * len(WINDOWS)
+
+
+@pytest.mark.parametrize(("earlier", "last_slot"), [(Point(5), 201), (POINT, 200)], ids=["after a lull", "under load"])
+def test_a_slot_that_has_just_begun_is_shown_unless_it_would_make_a_dip(earlier, last_slot):
+    with closing(History(None)) as history, history.changing():
+        history.add(CLUSTER, 1000, earlier)
+        history.add(CLUSTER, 1005, Point(0.5, POINT.counts))
+        assert Timeline(history, WINDOWS[0], 1005.5).slots[-1] == last_slot
 
 
 def test_quantiles_lie_within_their_buckets():
