@@ -2,7 +2,8 @@
 
 Waking a core that has gone idle takes longer than serving a small request, above all in a virtual
 machine, and a request crosses up to six sockets. Polling has to earn its keep: the loop rests from
-it when messages are far apart, and when other work wants the core.
+it when messages are far apart, and when other work wants the core. Nor does it poll after long work:
+the next process probably has as much to do, and the kernel gives it a core of its own only if one is idle.
 """
 
 from __future__ import annotations
@@ -16,8 +17,10 @@ UNASKED_SHARE = 0.2  # of the time for which a reply is awaited, that for which 
 MAX_CREDIT = 32  # each message that comes during a poll earns one
 TRIAL_CREDIT = 4  # after a rest
 FRUITLESS_COST = 2
+LONG_WORK_COST = 6
 CROWDED_COST = 12
 CROWDED_SECONDS = 0.001  # a yield that takes this long gave the core to work that does not give it back
+LONG_WORK_SECONDS = 0.00025  # in one turn of the loop
 REST_SECONDS = 0.05
 
 
@@ -31,7 +34,7 @@ class Poller:
         self._resting_until = math.inf
         self._polling = False
         self._renewal = 0.0  # seconds, to be counted from when the work at hand is done
-        self._deadline = 0.0
+        self._turn_began = self._deadline = 0.0
         self._credit = TRIAL_CREDIT
 
     def enable(self, seconds: float) -> None:
@@ -45,8 +48,8 @@ class Poller:
         if self._polling:
             if self._credit < MAX_CREDIT:
                 self._credit += 1
-        elif monotonic() > self._resting_until:
-            self._polling = True
+        elif (now := monotonic()) > self._resting_until:
+            self._polling, self._turn_began = True, now
             self._loop.call_soon(self._poll)
 
     def called(self) -> None:
@@ -56,13 +59,16 @@ class Poller:
     def _poll(self) -> None:
         """While a callback is ready, the loop looks at its sockets without sleeping."""
         now = monotonic()
-        if self._renewal:  # and no yield yet, since what that work wrote is sent at the end of this turn
-            self._deadline, self._renewal = now + self._renewal, 0.0
+        if now - self._turn_began > LONG_WORK_SECONDS:
+            self._stop(LONG_WORK_COST)
+        elif self._renewal:  # and no yield yet, since what that work wrote is sent at the end of this turn
+            self._turn_began, self._deadline, self._renewal = now, now + self._renewal, 0.0
         elif now > self._deadline:
             self._stop(FRUITLESS_COST)
         else:
             os.sched_yield()  # the process that is to answer may be waiting for this very core
-            if monotonic() - now > CROWDED_SECONDS:
+            self._turn_began = monotonic()
+            if self._turn_began - now > CROWDED_SECONDS:
                 self._stop(CROWDED_COST)
         if self._polling:
             self._loop.call_soon(self._poll)

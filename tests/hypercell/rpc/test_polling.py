@@ -74,6 +74,14 @@ async def test_it_rests_when_messages_are_far_apart_and_then_tries_again(core):
     assert await core.seconds_polled() > 0
 
 
+async def test_it_does_not_poll_after_long_work(core):
+    poller = enabled()
+    poller.heard()
+    poller.called()
+    core.now += 2 * polling.LONG_WORK_SECONDS
+    assert await core.seconds_polled() == 0
+
+
 async def test_it_rests_at_once_when_other_work_takes_the_core(core):
     poller, core.yield_seconds = enabled(1), 2 * polling.CROWDED_SECONDS
     poller.heard()
