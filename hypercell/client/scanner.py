@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from bisect import bisect_right
+from collections import deque
 from collections.abc import AsyncIterator
 
 from hypercell.backoff import Backoff
@@ -15,10 +16,10 @@ from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.packing import SchemaMismatch
 from hypercell.positions import after_row, before_row, clip, last_parts, row_bound
 from hypercell.scanspec import ScanSpec
-from hypercell.tasks import dismiss
 from idl.rangeserver import Interval, Position, Progress, ScanPage
 
 INTERVALS_PER_CALL = 4096
+MAX_PAGES_AHEAD = 2
 TABLE_START = after_row(b"")
 TABLE_END = after_row(END_ROW)
 
@@ -37,22 +38,25 @@ class Scanner:
         self._progress = Progress()
         self._has_read = False
         self._finished = False
-        self._ahead: asyncio.Task[Cells | None] | None = None
+        self._ahead: deque[Cells | BaseException] = deque()  # fetched, and not asked for yet
+        self._lead = 0  # how many pages to have there; a scan earns them by going on
+        self._fetcher: asyncio.Task[None] | None = None
+        self._arrival: asyncio.Future[None] | None = None
         self._turn = asyncio.Lock()
 
     async def next_page(self) -> Cells | None:
         """Return some cells, or None at the end. A page ends between rows, unless a row is huge."""
         async with self._turn:
-            if ahead := self._ahead:
-                await asyncio.wait([ahead])
-                self._ahead = None
-                if ahead.cancelled() and not self._finished:
-                    self._finished = True
-                    raise HypercellError(Code.CANCELLED, "the client was closed")
-            page = await self._fetch() if ahead is None else None if ahead.cancelled() else ahead.result()
-            if not self._finished:
-                self._ahead = self._locator.cluster.tasks.start(self._fetch())
-                self._ahead.add_done_callback(dismiss)
+            while self._fetcher and not self._ahead:
+                self._arrival = asyncio.get_running_loop().create_future()
+                await self._arrival
+            page = self._ahead.popleft() if self._ahead else await self._fetch()
+            if isinstance(page, BaseException):
+                raise page
+            self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
+            if not (self._finished or self._fetcher):
+                self._fetcher = self._locator.cluster.tasks.start(self._fetch_ahead())
+                self._fetcher.add_done_callback(self._fetcher_ended)
             return page
 
     async def __aiter__(self) -> AsyncIterator[Cells]:
@@ -64,9 +68,29 @@ class Scanner:
 
     def close(self) -> None:
         self._finished = True
-        if self._ahead:
-            self._ahead.cancel()
-            self._ahead = None
+        self._ahead.clear()
+        if self._fetcher:
+            self._fetcher.cancel()
+
+    async def _fetch_ahead(self) -> None:
+        """Each call goes out before the caller hears of the page before, so that the server need not wait for it."""
+        while len(self._ahead) < self._lead and (page := await self._fetch()):
+            self._ahead.append(page)
+            self._announce()
+
+    def _fetcher_ended(self, fetcher: asyncio.Task[None]) -> None:
+        self._fetcher = None
+        if not fetcher.cancelled():
+            if error := fetcher.exception():
+                self._ahead.append(error)
+        elif not self._finished:
+            self._finished = True
+            self._ahead.append(HypercellError(Code.CANCELLED, "the client was closed"))
+        self._announce()
+
+    def _announce(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
     async def _fetch(self) -> Cells | None:
         try:
