@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -29,6 +30,9 @@ class DiskFile(Protocol):
 
     def sync(self) -> None:
         """Make the bytes durable, but not the name. After a failure, a second call may succeed without doing so."""
+
+    def forget(self, size: int) -> None:
+        """Hint that the first `size` bytes will not be read soon."""
 
     def try_lock(self) -> bool:
         """Take the file's advisory lock, which holds against every other handle until this one is closed."""
@@ -128,6 +132,10 @@ class _RealFile:
 
     def sync(self) -> None:
         os.fdatasync(self._descriptor)
+
+    def forget(self, size: int) -> None:
+        with suppress(OSError):
+            os.posix_fadvise(self._descriptor, 0, size, os.POSIX_FADV_DONTNEED)
 
     def try_lock(self) -> bool:
         try:

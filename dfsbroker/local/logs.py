@@ -25,6 +25,7 @@ from hypercell.limits import MIB
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
+FORGET_STEP_BYTES = MIB  # only a recovery reads a log, so its pages had better be reused than push out those of stores
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class _Segment:
     fence: str
     file: DiskFile
     name_is_durable: bool = False
+    forgotten: int = 0
 
 
 class LocalLogs:
@@ -128,6 +130,9 @@ class LocalLogs:
             if sync:
                 self._sync(segment.path, segment.file, name_too=not segment.name_is_durable)
                 segment.name_is_durable = True
+                if offset - segment.forgotten >= FORGET_STEP_BYTES:
+                    segment.file.forget(offset)  # not the last page, which the next append would have to read back
+                    segment.forgotten = offset
         except OSError:
             with suppress(OSError):
                 self._cut(segment.path, segment.fence, offset)

@@ -238,6 +238,9 @@ class _Handle:
             raise failure(errno.ENOENT)
         return len(self._file.data)
 
+    def forget(self, size):
+        pass
+
     def truncate(self, size):
         self._step("truncate")
         _resize(self._file.data, size)
