@@ -74,6 +74,9 @@ def test_completion():
         def families(self, table):
             return ["f"]
 
+        def snapshots(self, namespace):
+            return ["s"]
+
     seeded, offers = random.Random(3), 0
     for _ in range(200):
         text = mangled(seeded, STATEMENTS).decode(errors="surrogateescape")

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from hypercell.cli import down
-from hypercell.cli.pidfile import PidFile, living, sign
+from hypercell.cli.pidfile import PidFile, living
 
 POLITE = (
     "signal.signal(signal.SIGTERM, lambda *_: print(sys.argv[1], file=open('order', 'a'), flush=True) or sys.exit())"
@@ -24,14 +24,10 @@ def start(tmp_path):
 
     def start(role, manner):
         lock = PidFile.of(tmp_path, role, role).claim()
-        command = [
-            sys.executable,
-            "-c",
-            f"import signal, sys, time; {manner}; print(flush=True); time.sleep(300)",
-            role,
-        ]
-        options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "pass_fds": [lock], "preexec_fn": lambda: sign(lock)}
-        children.append(child := subprocess.Popen(command, **options))
+        # It signs for itself: a `preexec_fn` would run the fork hooks of whatever other tests have imported.
+        imports = "import signal, sys, time; from hypercell.cli.pidfile import sign"
+        command = [sys.executable, "-c", f"{imports}; sign({lock}); {manner}; print(flush=True); time.sleep(300)", role]
+        children.append(child := subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, pass_fds=[lock]))
         os.close(lock)
         child.stdout.readline()
         return child
