@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import asyncio
 
-from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
+from hypercell.catalog.following import follow
 from hypercell.catalog.records import ClusterRecord
-from hypercell.errors import Unavailable
 from hypercell.tasks import SharedRun, Tasks
 
 
@@ -22,13 +21,7 @@ class ReadOnly:
         self._changed = asyncio.Event()
 
     async def follow(self) -> None:
-        while await self._changed.wait():
-            self._changed.clear()
-            try:
-                await self.reload()
-            except Unavailable:
-                self._changed.set()
-                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+        await follow(self._changed, self.reload)
 
     async def _read(self) -> None:
         await self._catalog.sync()

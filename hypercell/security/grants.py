@@ -9,10 +9,9 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog.connection import Connection
+from hypercell.catalog.following import follow
 from hypercell.catalog.records import Record
-from hypercell.errors import Unavailable
 from hypercell.security.rights import Denied, Rights
 from hypercell.tasks import SharedRun, Tasks
 from idl.access import Right
@@ -58,7 +57,7 @@ class Grants:
         self._catalog = catalog
         self._changed = asyncio.Event()
         self._rights: dict[str, Rights] = {}
-        tasks.spawn(self._follow())
+        tasks.spawn(follow(self._changed, self.reload))
 
     def of(self, user: str) -> Rights:
         return self._rights.get(user) or Rights(user, {})
@@ -84,12 +83,3 @@ class Grants:
         exists = RIGHTS[1:] in await self._catalog.children("", self._changed.set)
         stored = await self._catalog.get(RIGHTS, RightsRecord, self._changed.set) if exists else None
         self._rights = {user: Rights(user, held) for user, held in stored.record.grants.items()} if stored else {}
-
-    async def _follow(self) -> None:
-        while await self._changed.wait():
-            self._changed.clear()
-            try:
-                await self.reload()
-            except Unavailable:
-                self._changed.set()
-                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
