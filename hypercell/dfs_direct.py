@@ -10,6 +10,7 @@ import functools
 import os
 import resource
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from idl.dfsbroker import LocalFile
@@ -53,7 +54,7 @@ class DirectFile:
 
     def close(self) -> None:
         self._file = None
-        self._open_files.release(self)
+        self._open_files.release_in_background(self)
 
     def _open(self) -> int | None:
         if self._file is None or self._file.boot_id != _boot_id():
@@ -79,6 +80,7 @@ class OpenFiles:
     def __init__(self) -> None:
         self._limit = max(1, min(MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4))
         self._descriptors: OrderedDict[DirectFile, int] = OrderedDict()  # oldest use first
+        self._closer = ThreadPoolExecutor(1, "close")
 
     def find(self, file: DirectFile) -> int | None:
         descriptor = self._descriptors.get(file)
@@ -94,6 +96,11 @@ class OpenFiles:
     def release(self, file: DirectFile) -> None:
         if file in self._descriptors:
             os.close(self._descriptors.pop(file))
+
+    def release_in_background(self, file: DirectFile) -> None:
+        """The last close of a deleted file frees its blocks and pages, which takes some 60 ms for 100 MB."""
+        if file in self._descriptors:
+            self._closer.submit(os.close, self._descriptors.pop(file))
 
     def release_all(self) -> None:
         for file in list(self._descriptors):
