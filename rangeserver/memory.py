@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 
 from hypercell.allocator import return_free_memory
 from hypercell.kernels.blockreader import Block
@@ -13,6 +14,8 @@ from rangeserver.store.blockcache import BlockCache, Blocks
 FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
 STALL_SHARE = 0.75  # from here, writers wait
 DISPLACED_BYTES = 8 * MIB  # of evicted blocks, after which their pages go back, locking the heap for 1 or 2 ms
+FREED_STEP_BYTES = 2 * MIB
+PAUSE_PER_STEP = 4  # times as long as the step took
 PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
 
 
@@ -56,9 +59,11 @@ class Memory:
 
 
 def _free_by_degrees(blocks: list[Block]) -> None:
-    """To give all their pages back at once would lock every thread out of the heap for a tenth of a second."""
+    """Giving pages back locks every thread out of the heap, and that lock is not fair: so do a little, then pause."""
     while blocks:
         freed = 0
-        while blocks and freed < DISPLACED_BYTES:
+        while blocks and freed < FREED_STEP_BYTES:
             freed += blocks.pop().memory
+        began = time.monotonic()
         return_free_memory()
+        time.sleep(PAUSE_PER_STEP * (time.monotonic() - began))
