@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -28,6 +30,9 @@ READ_AHEAD_BYTES = 8 * MIB  # of cells, for all sources together
 STEP_BYTES = 2 * MIB  # of cells, for which the kernel works at a stretch; and the most to read of one source
 WRITE_BYTES = MIB  # an append holds the event loop while it is copied, so it is sent once it has this much
 TRIM_BYTES = 4 * MIB  # after writing a larger file, free memory goes back to the system
+COMPACTION_NICENESS = 8  # on Linux it is a thread's own, so requests get the core first
+
+_COMPACTORS = ThreadPoolExecutor(thread_name_prefix="compaction", initializer=os.nice, initargs=(COMPACTION_NICENESS,))
 
 
 class Sources(NamedTuple):
@@ -57,6 +62,7 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
             if hungry or kernel.finished or encoder.ready_bytes >= WRITE_BYTES:
                 return hungry
 
+    threads = _COMPACTORS if interruptible else None  # writers may be waiting for a flush
     path = range.host.new_store_path(range.table)
     file: FileWriter | None = None
     hungry: StoreCursor | None = None
@@ -66,7 +72,7 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
             if interruptible and range.interruptions:
                 raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
             run = await feeder.fetch(hungry.store, hungry.needs) if hungry else None
-            hungry = await asyncio.to_thread(work, hungry, run)
+            hungry = await asyncio.get_running_loop().run_in_executor(threads, work, hungry, run)
             if encoder.ready_bytes >= (1 if kernel.finished else WRITE_BYTES):
                 file = file or await range.host.storage.create(path)
                 await file.append(encoder.take())
