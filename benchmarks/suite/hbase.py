@@ -25,7 +25,7 @@ ROW_BLOOM_FILTER, LZ4, ROW_INDEX_V1 = 1, 4, 7
 SPLIT_KEYS = [b"useri"]
 THRIFT_SERVER_TYPE = "threadpool"  # its default, which took less CPU for a call than hsha or threadedselector
 THRIFT_HEAP = 256 * MIB
-LEAST_HEAP = 640 * MIB  # for the master, ZooKeeper and the calls under way, however small the caches are
+LEAST_HEAP = 1280 * MIB  # however small the block cache is; with half of it, a cold read took 25 ms of CPU
 CACHE_SHARE = 0.4  # of the heap: what HBase gives the memstores by default, and again the block cache
 
 # On Java 17, HBase and Netty need these for their direct buffers and unaligned reads.
