@@ -66,6 +66,13 @@ class SharedRun:
             await self._job()
 
 
+async def outcome_of(result: object) -> object:
+    """Wait for what a handler has returned. A future outlives a cancelled wait, since others may wait for it too."""
+    if isinstance(result, asyncio.Future):
+        return await asyncio.shield(result)
+    return await result if asyncio.iscoroutine(result) else result
+
+
 def dismiss(outcome: asyncio.Future[Any]) -> None:
     """A done callback for a future whose failure may be of interest to no one."""
     if not outcome.cancelled():

@@ -24,6 +24,7 @@ from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.rowchange import addition, blank, by_column, cells_in_row, columns_put, prevailing
 from hypercell.kernels.scan import Scan
 from hypercell.limits import MIB
+from hypercell.tasks import outcome_of
 from idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange
 from rangeserver.log.format import Entry
 from rangeserver.range import Range
@@ -31,7 +32,7 @@ from rangeserver.reading import Snapshot, cached_block
 from rangeserver.reclaiming import note_dead_steps
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
-from rangeserver.writing import PendingWrite, outcome_of, stamped
+from rangeserver.writing import PendingWrite, stamped
 
 MAX_HELD_BYTES = 512 * MIB  # of blocks, for one change
 ONE_PAGE_BYTES = 2**48  # no read reaches this, so none is cut into pages

@@ -19,6 +19,7 @@ from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.scan import Scan
 from hypercell.limits import MIB
 from hypercell.positions import after_row, whole_row
+from hypercell.tasks import outcome_of
 from idl import rangeserver as calls
 from idl.figures import GetFigures, ServerFigures
 from idl.rangeserver import Compaction
@@ -39,7 +40,7 @@ from rangeserver.reading import Snapshot
 from rangeserver.readonly import ReadOnly
 from rangeserver.reverse import ReverseScan
 from rangeserver.upkeep import Upkeep
-from rangeserver.writing import begin_write, earlier_outcome, outcome_of
+from rangeserver.writing import begin_write, earlier_outcome
 
 MAX_STALLED_BYTES = 32 * MIB  # of writes that wait here for a flush; further ones wait at their clients
 PARTING_SECONDS = 10  # for flushing at a clean stop; what is left is recovered from the log

@@ -27,11 +27,6 @@ def earlier_outcome(range: Range, call: Write | RowChange) -> asyncio.Future[str
     return None
 
 
-async def outcome_of(result: object) -> object:
-    """Wait for what a handler has returned. The write goes on even if the wait is cancelled."""
-    return await asyncio.shield(result) if isinstance(result, asyncio.Future) else result
-
-
 def begin_write(range: Range, call: Write) -> PendingWrite:
     after = range.host.clock.now()
     cells, last = stamped(range, call.cells, after)

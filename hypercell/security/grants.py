@@ -13,7 +13,7 @@ from hypercell.catalog.connection import Connection
 from hypercell.catalog.following import follow
 from hypercell.catalog.records import Record
 from hypercell.security.rights import Denied, Rights
-from hypercell.tasks import SharedRun, Tasks
+from hypercell.tasks import SharedRun, Tasks, outcome_of
 from idl.access import Right
 
 RIGHTS = "/rights"
@@ -73,10 +73,7 @@ class Grants:
     async def admit_afresh(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
         await self.reload()
         check(self.of(user))
-        outcome = proceed()
-        if isinstance(outcome, asyncio.Future):
-            return await asyncio.shield(outcome)  # other callers may wait for it too
-        return await outcome if asyncio.iscoroutine(outcome) else outcome
+        return await outcome_of(proceed())
 
     async def _read(self) -> None:
         await self._catalog.sync()
