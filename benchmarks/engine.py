@@ -5,6 +5,8 @@ that compress to half. Each has its log on, 64 MiB of memory table, LZ4, 64 KiB 
 and 1 GiB of memory, and flushes and compacts in the background as it goes. After a major compaction each scans
 everything three times. The first scan reads the files from the system's page cache, and the last finds all in its own
 block cache. Hypercell's scan copies each cell into a page, while db_bench only steps over it.
+
+Debian builds db_bench with assertions on, which slows it, so the ratios overstate Hypercell's lead.
 """
 
 import argparse
@@ -83,6 +85,7 @@ def run_db_bench(keys: int, sync: bool) -> dict[str, float]:
         "compression_type": "lz4",
         "sync": int(sync),
         "write_buffer_size": 64 * MIB,
+        "max_write_buffer_number": 12,  # Hypercell too may hold three quarters of its memory unflushed
         "block_size": 64 * KIB,
         "bloom_bits": 10,
         "cache_size": 1024 * MIB,
