@@ -3,6 +3,8 @@
 import argparse
 import dataclasses
 import signal
+import subprocess
+import tempfile
 from pathlib import Path
 
 from benchmarks.suite.document import write_docs
@@ -31,6 +33,8 @@ def main() -> None:
     scale = dataclasses.replace(TINY if arguments.tiny else Scale(), **chosen)
     if not arguments.results and (arguments.tiny or scale.runs < Scale.runs):
         parser.error("figures from --tiny or from fewer than three runs are not for the docs; name a file in --results")
+    if not (arguments.tiny or arguments.only_docs) and _is_in_memory(scratch := tempfile.gettempdir()):
+        parser.error(f"{scratch} is in memory, where a sync does nothing; set TMPDIR to a directory on a disk")
     try:
         parts = [part for part in matching(arguments.parts) if part not in matching(arguments.skip)]
     except LookupError as error:
@@ -43,6 +47,11 @@ def main() -> None:
         write_docs(results)
     if failed:
         raise SystemExit(f"these parts failed, and keep their earlier results: {' '.join(failed)}")
+
+
+def _is_in_memory(dir: str) -> bool:
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", dir], text=True)
+    return kind.strip() in ("tmpfs", "ramfs")
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ class _Driver:
             for _ in range(session.scale.rows)
         }
         self.updates = defaultdict(set)  # by row and column: every value that was put after the load
+        self.replaced = {}  # by row: the columns with an acknowledged update
         self.increments = 0
 
     def new_value(self) -> bytes:
@@ -114,16 +115,19 @@ class _Driver:
         return lambda: call(*next(choices))
 
     async def read(self, key: bytes) -> None:
+        replaced = self.replaced.get(key, ())
         found, loaded = await self.table.get(key), self.rows[key]
-        if found != loaded:
+        if replaced or found != loaded:
             check(found.keys() == loaded.keys(), "the columns of a row")
             for column, value in found.items():
-                check(value == loaded[column] or value in self.updates[key, column], "a value of a row")
+                as_loaded = value == loaded[column] and column not in replaced
+                check(as_loaded or value in self.updates[key, column], "a value of a row")
 
     async def update(self, key: bytes) -> None:
         column, value = self.random.choice(COLUMNS), self.new_value()
         self.updates[key, column].add(value)
         await self.table.put(key, {column: value})
+        self.replaced[key] = {column, *self.replaced.get(key, ())}  # a new set, since reads under way hold the old one
 
     async def read_modify_write(self, key: bytes) -> None:
         await self.read(key)

@@ -3,6 +3,7 @@
 Where there are several, they take turns, so that a slow spell of the machine falls on all of them alike.
 """
 
+import math
 import re
 import subprocess
 import time
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from signal import SIGINT
 
+from benchmarks.common import check
 from benchmarks.suite.meter import Figures, figures_of, metered, repeating
 from benchmarks.suite.session import BATCH_ROWS, LOADERS, Session, Table, loading
 from hypercell.limits import MIB
@@ -27,6 +29,7 @@ YCSB = {
 CLIENTS = (1, 64)
 STEADY_WINDOWS = 60
 WARM_JIT_CORES = 0.04
+REHEARSAL_SECONDS = 30
 LOAD, LOAD_WITHOUT_SYNC = "Bulk load", "Bulk load, NO_LOG_SYNC"
 SCANS = {
     "Full scan": {"scan": 1},
@@ -64,8 +67,8 @@ def warm_up(session: Session) -> None:
     session.system.drop(loaded.name)
 
 
-def _repeat_until_compiled(session: Session, work: Callable[[], object]) -> None:
-    deadline = time.monotonic() + session.scale.warm_seconds
+def _repeat_until_compiled(session: Session, work: Callable[[], object], seconds: float = math.inf) -> None:
+    deadline = time.monotonic() + min(seconds, session.scale.warm_seconds)
     while True:
         with metered(session.system.pids) as usage:
             work()
@@ -74,6 +77,12 @@ def _repeat_until_compiled(session: Session, work: Callable[[], object]) -> None
 
 
 def bulk(session: Session, also_without_sync: bool = False) -> Runs:
+    def rehearse() -> None:
+        table = session.create("bulk")
+        session.generate(table, **loading(session.scale.bulk_rows))
+        session.system.drop(table.name)
+
+    _repeat_until_compiled(session, rehearse, REHEARSAL_SECONDS)
     for _ in range(session.scale.runs):
         yield LOAD, _load(session)
         if also_without_sync:
@@ -114,12 +123,16 @@ def counters(session: Session) -> Runs:
 
 
 def large(session: Session) -> Runs:
-    scale = session.scale
-    for _ in range(scale.runs):
-        table = session.create("large", fields=1, value_bytes=1_000_000)
-        yield "1 MB values, write", session.measure(table, insert=1, clients=LOADERS, operations=scale.large_values)
-        yield "1 MB values, read", session.measure(table, read=1, clients=LOADERS, seconds=scale.seconds)
-        session.system.drop(table.name)
+    _repeat_until_compiled(session, lambda: list(_write_and_read_large(session)), REHEARSAL_SECONDS)
+    for _ in range(session.scale.runs):
+        yield from _write_and_read_large(session)
+
+
+def _write_and_read_large(session: Session) -> Runs:
+    scale, table = session.scale, session.create("large", fields=1, value_bytes=1_000_000)
+    yield "1 MB values, write", session.measure(table, insert=1, clients=LOADERS, operations=scale.large_values)
+    yield "1 MB values, read", session.measure(table, read=1, clients=LOADERS, seconds=scale.seconds)
+    session.system.drop(table.name)
 
 
 def cold(session: Session) -> Runs:
@@ -196,8 +209,8 @@ def steady(session: Session) -> Runs:
     yield "Steady writes", figures_of(work, usage, cells) | sizes | course
 
 
-def syncs(session: Session) -> Runs:
-    """Count the system calls that force data to the disk, while one client writes."""
+def syncs(session: Session, durable: bool = False) -> Runs:
+    """Count the system calls that force data to the disk, while one client writes. A durable write needs one."""
     table = session.records
     traced = [argument for pid in session.system.pids for argument in ("-p", str(pid))]
     command = ["strace", "-f", "-e", "trace=fsync,fdatasync,sync_file_range,syncfs,msync,pwritev2", "-y", *traced]
@@ -210,4 +223,5 @@ def syncs(session: Session) -> Runs:
         finally:
             strace.send_signal(SIGINT)
         calls = re.findall(r"sync\w*\(|RWF_D?SYNC", strace.stderr.read())
+    check(not durable or len(calls) >= work.operations, f"{work.operations} writes made only {len(calls)} syncs")
     yield "Single writes", {"writes": work.operations, "syncs": len(calls)}

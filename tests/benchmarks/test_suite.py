@@ -1,7 +1,10 @@
 """The suite's parts run, their results merge, and the docs say what the results do."""
 
+import os
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -72,6 +75,13 @@ def test_a_table_gives_the_median_and_the_spread_and_marks_a_loss(results):
     assert throughput(results).splitlines()[2:] == [f"| {' | '.join(cells)} |"]
     assert "behind in 1 of 1 workloads, and in 0 when unsynced" in headline(results)
     assert "30% of HBase's 1,000 MiB" in headline(results)
+
+
+def test_a_tmpfs_is_refused(results):
+    command = [sys.executable, "-m", "benchmarks.suite", "limits", "--skip", "limits", "--results", results.path]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"TMPDIR": "/dev/shm"}, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "/dev/shm is in memory" in done.stderr
 
 
 def test_parts_are_chosen_by_system_work_or_name():
