@@ -2,7 +2,7 @@
 
     {"format": 1, "parts": {PART: {"date", "commit", "machine", "scale", "workloads": {NAME: {FIGURE: [one a run]}}}}}
 
-Running a part replaces that part and leaves the others.
+A part of HBase also has "java". Running a part replaces that part and leaves the others.
 """
 
 import dataclasses
@@ -11,6 +11,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -47,6 +48,7 @@ class Results:
             "date": datetime.date.today().isoformat(),
             "commit": _commit(),
             "machine": _machine(),
+            **({"java": _java()} if part.startswith("hbase/") and shutil.which("java") else {}),
             "scale": dataclasses.asdict(scale),
             "workloads": workloads,
         }
@@ -73,6 +75,11 @@ def _rounded(value: float | list[float]) -> float | list[float]:
 def _commit() -> str:
     found = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True)
     return found.stdout.strip()
+
+
+def _java() -> str:
+    found = subprocess.run(["java", "--version"], capture_output=True, text=True)
+    return " ".join(found.stdout.split()[:2])
 
 
 def _machine() -> str:

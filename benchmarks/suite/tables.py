@@ -78,6 +78,7 @@ def machine(results: Results) -> str:
     runs = [workload for part in parts for workload in part["workloads"].values()]
     facts = {
         "Machine": {part["machine"] for part in parts},
+        "HBase's Java": {part["java"] for part in parts if "java" in part},
         "Measured": {f"{part['date']} at `{part['commit']}`" for part in parts},
         "Sizes other than the default": {
             f"`--{size.replace('_', '-')} {value}`"
