@@ -1,7 +1,8 @@
 """Hypercell: a Bigtable-style database that speaks Hypertable's Thrift API and HQL.
 
-The public Python API is what `__all__` names, and `hypercell.testing`. Every other submodule is internal and may
-change. The names are imported when first used, because every service and command imports this package too.
+The public Python API is what `__all__` names, `hypercell.spark` and `hypercell.testing`. Every other submodule is
+internal and may change. The names are imported when first used, because every service and command imports this package
+too.
 """
 
 import concurrent.futures.thread  # noqa: F401 - uvloop needs it, and it cannot load once the main thread has ended
@@ -9,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hypercell.api.analytics import ArrowOptions, LoadOptions
     from hypercell.api.batch import AsyncBatch, Batch
     from hypercell.api.database import AsyncDatabase, Database, connect, connect_async
     from hypercell.api.options import Column, ScanOptions, Where
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from hypercell.errors import Code, HypercellError
 
 __all__ = [
+    "ArrowOptions",
     "AsyncBatch",
     "AsyncDatabase",
     "AsyncTable",
@@ -26,6 +29,7 @@ __all__ = [
     "Column",
     "Database",
     "HypercellError",
+    "LoadOptions",
     "Result",
     "ScanOptions",
     "Table",
