@@ -11,7 +11,7 @@ from hypercell.regexps import CACHED_PATTERNS
 _TOKEN = re.compile(
     rb"""(?P<plain>[^\\\[\](){}.*+?^$|\x80-\xff] | \\[!-/:-@\[-`{-~])
     | (?P<repeat>[*+?] | \{\d+(?:,\d*)?\})
-    | (?P<other>[.^$|)\x80-\xff] | \((?:\?:|(?!\?)) | \\[dDsSwWbBAzafnrtv] | \[\^?\]?(?:[^\\\[\]]|\\[^Q])*\])""",
+    | (?P<other>[.^$|)\x80-\xff] | \((?:\?:|(?!\?)) | \\[dDsSwWbBAzafnrtv] | \[\^?+\]?+(?:[^\\\[\]]|\\[^Q])*\])""",
     re.VERBOSE | re.DOTALL,
 )
 

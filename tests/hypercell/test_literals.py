@@ -6,6 +6,9 @@ from hypercell.errors import HypercellError
 from hypercell.literals import Literal, required_literal
 from hypercell.regexps import compile_regex
 
+SYNTAX = r"^ $ . * + ? | ( ) (?: (?i) [ ] [^ [ab] [[:alpha:]] {0} {1,2} { } \ \. \b \d \Q \E \x61 \pL é - ,"
+CLASS_SYNTAX = r"[ ] [] [^ [^] \] \[ ^ - [:alpha:]"
+
 
 @pytest.mark.parametrize(
     ("pattern", "literal"),
@@ -14,6 +17,7 @@ from hypercell.regexps import compile_regex
         (rb"a\.b", Literal(b"a.b", is_enough=True)),
         (rb"^user[0-9]+$", Literal(b"user", at_start=True)),
         (rb".*(a|b)errors?\d", Literal(b"error")),
+        (rb"[] []", Literal()),
         (rb"ab|cd", Literal()),
         (rb"(?i)abc", Literal()),
         (rb"\x41bc", Literal()),
@@ -23,10 +27,16 @@ def test_what_is_found(pattern, literal):
     assert required_literal(pattern) == literal
 
 
-def test_it_never_contradicts_re2():
+@pytest.mark.parametrize(
+    ("pieces", "letters"),
+    [
+        ([*SYNTAX.split(), *"aaaaabbbbbA1"], [*"aaabbbA1.]{\né", "ab"]),
+        ([*CLASS_SYNTAX.split(), *"aabb"], "ab[]^-"),
+    ],
+    ids=["all syntax", "classes"],
+)
+def test_it_never_contradicts_re2(pieces, letters):
     rng, decided = random.Random(1), 0
-    syntax = r"^ $ . * + ? | ( ) (?: (?i) [ ] [^ [ab] [[:alpha:]] {0} {1,2} { } \ \. \b \d \Q \E \x61 \pL é - ,"
-    pieces, letters = [*syntax.split(), *"aaaaabbbbbA1"], [*"aaabbbA1.]{\né", "ab"]
     for _ in range(6000):
         pattern = "".join(rng.choices(pieces, k=rng.randint(1, 6))).encode()
         try:
