@@ -55,7 +55,7 @@ def _files(range: Range, group: Group) -> tuple[StoreFile, ...]:
 def _next_run(range: Range, group: Group, min_files: int) -> slice | None:
     """A damaged file cannot be merged, so only those after it are."""
     stores = range.stores.get(group.name, ())
-    skipped = max((at + 1 for at, store in enumerate(stores) if store.damaged), default=0)
+    skipped = max((at + 1 for at, store in enumerate(stores) if store.is_damaged_in(range.start, range.end)), default=0)
     files = _files(range, group)[skipped:]
     run = files_to_merge(files, min_files) or file_to_index(files, group.indexes)
     return slice(run.start + skipped, run.stop + skipped) if run else None

@@ -30,7 +30,7 @@ def slows_reads(range: Range) -> bool:
 
 
 def wants_reclaiming(range: Range) -> bool:
-    if any(store.damaged for stores in range.stores.values() for store in stores):
+    if any(store.is_damaged_in(range.start, range.end) for stores in range.stores.values() for store in stores):
         return False
     if slows_reads(range):
         return True

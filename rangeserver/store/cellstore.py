@@ -38,6 +38,7 @@ class CellStore:
         self._reader: FileReader | None = None
         self._extents = b""
         self._scanned = bytearray()  # for each block, whether a long scan has read it
+        self._damaged_blocks: list[int] = []
         self._terms_offset = 0
         self._term_pages: tuple[TermPage, ...] = ()
         self._loading = asyncio.Lock()
@@ -53,12 +54,20 @@ class CellStore:
                 self._memory.charge(indexes=self._tail[1])
 
     @contextmanager
-    def noting_damage(self) -> Iterator[None]:
+    def noting_damage(self, block: int | None = None) -> Iterator[None]:
         try:
             yield
         except Corrupt:
+            if block is not None and block not in self._damaged_blocks:
+                self._damaged_blocks.append(block)
             self.damaged = True
             raise
+
+    def is_damaged_in(self, start: bytes, end: bytes) -> bool:
+        """Whether a read has met damage that the rows in (start, end] cannot be read without."""
+        if not self.loaded:
+            return self.damaged
+        return any(block in self.blocks_of(start, end) for block in self._damaged_blocks)
 
     def close(self) -> None:
         self.closed = True
@@ -70,6 +79,7 @@ class CellStore:
     def reopen(self) -> None:
         """Read from the file that has the path now."""
         reader, self._reader, self.damaged = self._reader, None, False
+        self._damaged_blocks = []
         if reader:
             reader.close()
 
@@ -134,8 +144,11 @@ class CellStore:
         if self.closed:
             reader.close()
             raise Unavailable(Code.BUSY, f"the cell store {self.path} was replaced")
-        self._reader = reader
-        return reader
+        if self._reader:  # another read opened it meanwhile
+            reader.close()
+        else:
+            self._reader = reader
+        return self._reader
 
 
 class OpenStores:

@@ -14,13 +14,14 @@ class Run(NamedTuple):
     """Neighbouring blocks of one store, as they are in the file."""
 
     store: CellStore
+    first: int
     extents: list[Extent]
     data: bytes
     cell_bytes: int
 
     def decode(self) -> list[Block]:
-        """This may run on any thread."""
-        with self.store.noting_damage():
+        """Return the blocks before any damaged one, and at least the first. This may run on any thread."""
+        with self.store.noting_damage(self.first):
             return format.decode_run(self.store.path, self.data, self.extents)
 
 
@@ -47,4 +48,4 @@ class Feeder:
             extents.append(extent)
             size, cell_bytes = size + extent.size, cell_bytes + extent.cell_bytes
         self._straight[store] = number + len(extents), straight + cell_bytes
-        return Run(store, extents, await store.read(extents[0].offset, size), cell_bytes)
+        return Run(store, number, extents, await store.read(extents[0].offset, size), cell_bytes)

@@ -99,19 +99,25 @@ def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:
 
 
 def decode_run(path: str, data: bytes | memoryview, extents: list[Extent]) -> list[Block]:
-    """Decode neighbouring blocks, holding the GIL only for their checksums."""
-    view, sizes, at = memoryview(data), [extent.size for extent in extents], 0
-    for offset, size, expected, _ in extents:
+    """Decode neighbouring blocks, holding the GIL only for their checksums.
+
+    Only the first is sure to be needed, so damage to a later one just ends the run before it.
+    """
+    view, sizes, at = memoryview(data), [], 0
+    for _, size, expected, _ in extents:
         if at + size > len(view) or checksum(view[at : at + size]) != expected:
-            raise damage(path, f"the block at byte {offset} fails its checksum")
+            break
+        sizes.append(size)
         at += size
+    if not sizes:
+        raise damage(path, f"the block at byte {extents[0].offset} fails its checksum")
     blocks = decode_blocks(view, sizes)
     if not blocks and is_zstd(view):
         with suppress(ValueError):
-            plain = arrow.recoded(view, None)
-            blocks = decode_blocks(plain, block_sizes(plain)[: len(extents)])
-    if len(blocks) < len(extents):
-        raise damage(path, f"the block at byte {extents[len(blocks)].offset} is not valid")
+            plain = arrow.recoded(view[:at], None)
+            blocks = decode_blocks(plain, block_sizes(plain)[: len(sizes)])
+    if not blocks:
+        raise damage(path, f"the block at byte {extents[0].offset} is not valid")
     return blocks
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import struct
 from pathlib import Path
 
@@ -79,6 +80,24 @@ async def test_damage_to_any_byte_that_is_read_is_an_error_that_names_the_file()
     ]:
         with pytest.raises(HypercellError, match="tables/store"):
             await rows_of(await open_store(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], index_offset))
+
+
+async def test_reads_that_open_a_store_at_once_leave_no_reader_open(monkeypatch):
+    data = GOLDEN.read_bytes()
+    store = await open_store(data, data.index(format.MAGIC))
+    unclosed, open_file = set(), store._storage.open
+
+    async def noting_open(path):
+        reader = await open_file(path)
+        unclosed.add(reader)
+        reader.close = lambda: unclosed.remove(reader)
+        return reader
+
+    monkeypatch.setattr(store._storage, "open", noting_open)
+    store.reopen()
+    assert await asyncio.gather(*(store.read(0, 6) for _ in range(3))) == [b"ARROW1"] * 3
+    store.close()
+    assert not unclosed
 
 
 async def test_a_newer_version_is_refused_by_name():
