@@ -124,10 +124,14 @@ class Upkeep:
             raise
 
     async def _compact(self, range: Range) -> None:
+        """Each kind has its turn, since either may lack room on a disk where the other has enough."""
+        try:
+            await compact(range, self._host.settings.compaction_min_files)
+        except HypercellError as error:
+            if error.code not in (Code.STORAGE_FULL, Code.STORAGE_FAILED) or not wants_reclaiming(range):
+                raise
         if wants_reclaiming(range):
             await reclaim(range)
-        else:
-            await compact(range, self._host.settings.compaction_min_files)
 
     async def _warm(self, range: Range) -> None:
         self._warmed[range] = range.record

@@ -3,11 +3,14 @@
 import asyncio
 import random
 
-from hypercell.errors import Code
+import pytest
+
+from hypercell.errors import Code, HypercellError
 from hypercell.limits import KIB, MIB
 from hypercell.scanspec import Column, RowInterval, ScanSpec
 from hypercell.schema import AccessGroup, Family, GroupOptions, Schema
 from idl.rangeserver import Compaction
+from rangeserver.reclaiming import LEAST_DEAD_STEPS, note_dead_steps
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -36,6 +39,33 @@ async def test_flushes_and_compactions_keep_files_few_and_replaced_ones_go():
         await until(lambda: not range_.cached_bytes and len(range_.record.paths) <= 12)
         await until(cluster.has_no_leaks)
         assert await values(table) == sorted((row, value) for row, _, _, value in written)
+
+
+async def no_room(*_):
+    raise HypercellError(Code.STORAGE_FULL, "No space left on device")
+
+
+async def test_files_are_merged_though_a_major_compaction_keeps_failing(monkeypatch):
+    monkeypatch.setattr("rangeserver.upkeep.reclaim", no_room)
+    async with LocalCluster(compaction_min_files=4) as cluster:
+        table, (range_,) = await cluster.create(PLAIN), cluster.ranges()
+        cluster["rs1"].server._upkeep._compactions._rest_seconds = 0.01
+        note_dead_steps(range_, 2 * LEAST_DEAD_STEPS)
+        for number in range(4):
+            await put(table, *batch(number))
+            await table.compact(Compaction.MINOR)
+        await until(lambda: len(range_.record.paths) == 1, 10)
+
+
+@pytest.mark.parametrize("merge", [lambda *_: asyncio.sleep(0), no_room], ids=["never catch up", "fail"])
+async def test_dead_cells_are_reclaimed_though_merges(monkeypatch, merge):
+    monkeypatch.setattr("rangeserver.upkeep.wants_compaction", lambda *_: True)
+    monkeypatch.setattr("rangeserver.upkeep.compact", merge)
+    async with LocalCluster() as cluster:
+        table, (range_,) = await cluster.create(PLAIN), cluster.ranges()
+        await put(table, *batch(0))
+        note_dead_steps(range_, 2 * LEAST_DEAD_STEPS)
+        await until(lambda: not range_.dead_steps)
 
 
 async def test_the_log_stays_capped_even_when_an_idle_range_holds_its_oldest_segment():
