@@ -18,7 +18,8 @@ from hypercell.client.cluster import Cluster
 from hypercell.errors import Code, HypercellError
 from idl.backup import ListStores
 
-FAULTS_OF_A_FILE = (Code.BAD_FORMAT, Code.STORAGE_FAILED, Code.SERIALIZATION_VERSION_MISMATCH)
+DAMAGE = (Code.BAD_FORMAT, Code.STORAGE_FAILED)
+FAULTS_OF_A_FILE = (*DAMAGE, Code.SERIALIZATION_VERSION_MISMATCH)  # a newer release's file may well be sound
 
 
 class Fault(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hypercell.backup.check import flaws_of_store
+from hypercell.backup.check import DAMAGE
 from hypercell.backup.manifest import key_of
 from hypercell.backup.stores import Stores
 from hypercell.backup.survey import Rows, Survey, take_survey
@@ -51,8 +51,12 @@ async def discard(cluster: Cluster, path: str) -> list[Rows]:
 async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile:
     if (file := survey.stores.get(path)) is None:
         raise HypercellError(Code.FILE_NOT_FOUND, f"nothing needs {path}; give a path as `hypercell check` prints it")
-    if await flaws_of_store(stores, file):
-        return file
+    try:
+        await stores.verify(file)
+    except HypercellError as error:
+        if error.code in DAMAGE:
+            return file
+        raise
     await stores.tell_all(ReopenStore(path))  # it may have been put back by hand
     raise HypercellError(Code.NOTHING_TO_DO, f"{path} is sound")
 

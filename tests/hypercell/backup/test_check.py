@@ -15,7 +15,7 @@ from hypercell.catalog.connection import Delete
 from hypercell.errors import Code
 from hypercell.schema import Family, Schema
 from idl.rangeserver import Compaction
-from rangeserver.store import arrow, verify
+from rangeserver.store import arrow, format, verify
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 from tests.support.storage import fails_with, write_file
 
@@ -128,6 +128,18 @@ async def test_there_is_no_false_alarm_under_load(remote):
         await churning
         assert [report.faults for report in reports if report.faults] == []
         assert len({frozenset(report.checked.stores) for report in reports}) > 3
+
+
+async def test_a_store_of_a_newer_release_is_named_and_not_given_up():
+    async with LocalCluster() as cluster:
+        _, (path, *_) = await three_ranges(cluster)
+        content = cluster.fs.find(path).data
+        content[content.index(format.MAGIC) + len(format.MAGIC)] = format.VERSION + 1
+        (cause,) = await faults(cluster)
+        assert cause.startswith(f"{path} has format version {format.VERSION + 1}")
+        with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "upgrade Hypercell"):
+            await discard(cluster.client.cluster, path)
+        assert any(path in record.paths for record in await cluster.range_records())
 
 
 async def test_a_damaged_store_is_replaced_from_a_backup(tmp_path):
