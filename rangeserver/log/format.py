@@ -5,7 +5,8 @@ A segment is a header, then records:
     header   "HCLG" | u32 version | u32 segment | u32 previous segment | u64 its valid length | u64 checksum
     record   "HCLR" | u32 codec | u64 number | u64 synced | u64 body size | u64 body checksum | u64 checksum | body
 
-Each last checksum covers the fields before it.
+Each last checksum covers the fields before it. The segment header has this layout and checksum in every
+version: a reader tests the checksum first, and would take any other header for a torn one.
 
 The headers chain the segments that count, and say how much of each does; previous segment 0 is none.
 So a writer that does not know whether an append worked leaves that segment, and sends the records again.
