@@ -110,7 +110,7 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     greatest_timestamp: int
     shared: bool = False  # it was written before a split, and holds rows of other ranges too
     indexes: tuple[tuple[int, int], ...] = ()  # the family and the kind of each secondary index in it
-    contents: Contents | None = None  # of the whole file, even if `shared`; early releases did not note them
+    contents: Contents | None = None  # of the whole file, even if `shared`
     deletes: int = 0  # among its operations
     half_expired_at: int = 0  # an estimate; 0 for never
 

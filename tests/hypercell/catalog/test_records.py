@@ -54,9 +54,9 @@ def test_golden_json(record):
 
 
 @pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (r.RangeRecord, "pins")])
-def test_a_record_from_before_snapshots_opens(kind, field):
-    older = {key: value for key, value in GOLDEN[kind.__name__].items() if key != field}
-    assert not getattr(r.decode("/node", json.dumps(older).encode(), kind), field)
+def test_a_record_may_leave_out_its_fields_for_snapshots(kind, field):
+    without = {key: value for key, value in GOLDEN[kind.__name__].items() if key != field}
+    assert not getattr(r.decode("/node", json.dumps(without).encode(), kind), field)
 
 
 @each_kind
