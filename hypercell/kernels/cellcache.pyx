@@ -17,6 +17,7 @@ from hypercell.kernels.cell cimport (
     view_cell,
 )
 from hypercell.kernels.merge cimport DONE, READY, Cursor
+from hypercell.kernels.presort cimport Presort, end_presort, next_presorted, start_presort
 from hypercell.kernels.tally cimport Tally, has_tally, start_tally, sum_since, tally_of
 from hypercell.kernels.terms cimport Terms
 
@@ -124,17 +125,15 @@ cdef class CellCache:
 
     def insert(self, bytes packed):
         """Add stamped cells. A row delete goes to every group, and a cell of no group is ignored."""
-        cdef Slice rest = slice_of(packed)
-        cdef Arrival arrivals[WINDOW]
-        cdef int count, number
-        while rest.size:
-            count = 0
-            while count < WINDOW and take_cell(&rest, &arrivals[count].cell):
-                self.look_up(&arrivals[count], &arrivals[count - 1] if count else NULL)
-                count += 1
-            for number in range(count):
-                self.admit(&arrivals[number])
-        self.size += len(packed)
+        cdef Slice cells = slice_of(packed)
+        cdef Presort walk
+        try:
+            start_presort(&walk, cells)
+            while self.insert_window(&walk):
+                pass
+        finally:
+            end_presort(&walk)
+        self.size += cells.size
 
     def retract(self, bytes packed):
         """Hide cells that were inserted, for good."""
@@ -185,6 +184,17 @@ cdef class CellCache:
         cursor.cache, cursor.tree = self, &self.trees[group]
         return cursor
 
+    cdef int insert_window(self, Presort* walk) except -1:
+        """Return whether there may be more."""
+        cdef Arrival arrivals[WINDOW]
+        cdef int count = 0, number
+        while count < WINDOW and next_presorted(walk, &arrivals[count].cell):
+            self.look_up(&arrivals[count], &arrivals[count - 1] if count else NULL)
+            count += 1
+        for number in range(count):
+            self.admit(&arrivals[number])
+        return count == WINDOW
+
     cdef void look_up(self, Arrival* arrival, const Arrival* before) noexcept:
         """The cells of a row tend to come together, so after the first, the leaf that took the last is the best bet."""
         cdef int group = -1 if arrival.cell.op == DELETE_ROW else self.group_of[arrival.cell.family]
@@ -218,8 +228,8 @@ cdef class CellCache:
         self.cells, self.deletes = self.cells + 1, self.deletes + (cell.op <= DELETE_VERSION)
         self.key_bytes += cell.row.size + cell.qualifier.size
         self.value_bytes += cell.value.size
-        self.first_revision = self.first_revision or cell.revision
-        self.last_revision = cell.revision
+        self.first_revision = min(self.first_revision or cell.revision, cell.revision)
+        self.last_revision = max(self.last_revision, cell.revision)
         return 0
 
     cdef Node* new_node(self, bint is_branch) except NULL:
