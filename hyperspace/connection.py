@@ -69,11 +69,11 @@ class Connection(FrameProtocol):
         self._congested = False
         self._loop.call_soon(self._advance)
 
-    def data_received(self, data: bytes) -> None:
+    def buffer_updated(self, nbytes: int) -> None:
         if self._lease:
             self._lease.heard = True
         try:
-            super().data_received(data)
+            super().buffer_updated(nbytes)
         except Malformed as error:
             logger.warning("closing the connection of %s: %s", self.transport.get_extra_info("peername"), error)
             self.hang_up()

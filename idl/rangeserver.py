@@ -36,7 +36,7 @@ class Write(Call[str]):
     number: int  # of the batch; grows with each one of this writer
     first_sent: int  # by the writer's wall clock
     durability: Durability
-    cells: bytes
+    cells: memoryview
 
 
 class _RowChange(Call[int]):

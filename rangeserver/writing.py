@@ -34,7 +34,7 @@ def begin_write(range: Range, call: Write) -> PendingWrite:
     return PendingWrite(range, entry, after + 1, call.durability)
 
 
-def stamped(range: Range, cells: bytes, after: int) -> tuple[bytes, int]:
+def stamped(range: Range, cells: bytes | memoryview, after: int) -> tuple[bytes, int]:
     try:
         return stamp(cells, range.layout.families, range.start, range.end, after)
     except ValueError as error:

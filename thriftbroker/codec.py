@@ -65,17 +65,17 @@ class Method:
         wants_encoding = "encoding" in inspect.signature(handler).parameters
         self.handler: Handler = partial(handler, encoding=self._encoding) if wants_encoding else handler
 
-    def reply(self, call: Call, result: object) -> bytes:
-        """Return the frame that answers a call that succeeded."""
+    def reply(self, call: Call, result: object) -> tuple[bytes, ...]:
+        """Return the pieces of the frame that answers a call that succeeded."""
         if result is None:
-            return call.reply(EMPTY_STRUCT)
+            return (call.reply(EMPTY_STRUCT),)
         if type(result) is Cells:
             return cells_frame(call, self._encoding, result.packed, result.families)
         if type(result) is CellsReply:
             return result.frame(call)
         if type(result) is StructOfCells:
             return result.cells.frame(call, result.field, result.other_fields)
-        return call.reply(encode_struct(self.result_type(success=result)))
+        return (call.reply(encode_struct(self.result_type(success=result))),)
 
 
 def encode_struct(struct: object) -> bytes:

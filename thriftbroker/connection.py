@@ -118,8 +118,8 @@ class Connection(FrameProtocol):
                 return
             reply = method.reply(call, result)
         except Exception as error:
-            reply = failure_frame(method, call, arguments, error)
-        self.transport.write(reply)
+            reply = (failure_frame(method, call, arguments, error),)
+        self.transport.writelines(reply)
 
     def _finish(self, outcome: asyncio.Future[object]) -> None:
         assert self._running
@@ -128,10 +128,10 @@ class Connection(FrameProtocol):
         try:
             reply = method.reply(call, outcome.result())
         except (Exception, asyncio.CancelledError) as error:
-            reply = failure_frame(method, call, arguments, error)
+            reply = (failure_frame(method, call, arguments, error),)
         if self._lost:
             self._broker.leave(self._caller, self.transport)
         elif not self.transport.is_closing():
-            self.transport.write(reply)
+            self.transport.writelines(reply)
             if self._waiting or self._input_ended:
                 self._proceed()

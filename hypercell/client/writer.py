@@ -59,7 +59,9 @@ class Writer:
                 cells, table = Cells(packed, view.families), view.table
             sent = []
             for place, part in _parts(view, cells.packed):
-                call = Write(place.range, view.schema.generation, self._id, self._number, first_sent, durability, part)
+                call = Write(
+                    place.range, view.schema.generation, self._id, self._number, first_sent, durability, memoryview(part)
+                )
                 sent.append((place, part, locator.call(place, call, backoff.patience)))
             again: dict[Location, bytes] = {}
             for place, part, reply in sent:

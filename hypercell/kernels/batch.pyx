@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
 from hypercell.kernels.buffer cimport (
-    Buffer, Slice, bytes_of, compare_slices, contents, copy_to, release, same, slice_of,
+    Buffer, Slice, bytes_of, compare_slices, contents, copy_to, release, same, slice_of, slice_of_view, view_of,
 )
 from hypercell.kernels.cell cimport (
     ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, PUT, SET,
@@ -58,12 +58,13 @@ def rows_of(bytes packed):
     return rows
 
 
-def stamp(bytes packed, Families families not None, bytes start, bytes end, int64_t after):
+def stamp(packed, Families families not None, bytes start, bytes end, int64_t after):
     """Check a client's cells for the range (start, end], and give them the revisions that follow `after`.
 
     Return the stamped cells and their last revision.
     """
-    cdef Slice rest = slice_of(packed), first = slice_of(start), last = slice_of(end)
+    view = view_of(packed)
+    cdef Slice rest = slice_of_view(view), first = slice_of(start), last = slice_of(end)
     cdef bytes stamped = PyBytes_FromStringAndSize(NULL, rest.size)
     cdef Header* header = <Header*>PyBytes_AS_STRING(stamped)
     cdef Cell cell

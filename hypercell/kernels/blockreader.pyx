@@ -72,7 +72,7 @@ def decode_blocks(const uint8_t[::1] data, list sizes not None):
     cdef list blocks = [Block.__new__(Block) for _ in sizes]
     cdef PyObject* listed = <PyObject*>blocks
     cdef Slice rest = slice_in(data)
-    cdef Buffer storage = Buffer(NULL, 0, 0)
+    cdef Buffer storage = Buffer(NULL, 0, 0, NULL)
     cdef Py_ssize_t done = 0, count = len(sizes)
     cdef size_t* size = <size_t*>extend(&storage, count * sizeof(size_t))
     try:

@@ -1,6 +1,7 @@
 # Byte strings that the kernels borrow (Slice) or own (Buffer).
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.ref cimport PyObject, Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy
@@ -8,6 +9,13 @@ from libc.string cimport memcmp, memcpy
 
 cdef extern from *:
     uint64_t __builtin_bswap64(uint64_t) nogil
+
+
+cdef extern from "Python.h":
+    object PyMemoryView_GetContiguous(object source, int access, char order)
+    Py_buffer* PyMemoryView_GET_BUFFER(object view)
+    const int PyBUF_READ
+    int _PyBytes_Resize(PyObject** data, Py_ssize_t size) except -1
 
 
 cdef enum:
@@ -24,6 +32,7 @@ cdef struct Buffer:
     uint8_t* data
     size_t size
     size_t capacity
+    PyObject* owner  # after `reserve`: the bytes object that `data` lies in
 
 
 cdef inline Slice slice_at(const void* data, size_t size) noexcept nogil:
@@ -38,6 +47,15 @@ cdef inline Slice slice_of(bytes data) except *:
     if data is None:
         raise TypeError("expected bytes, not None")
     return slice_at(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline object view_of(object source):
+    """Return a memoryview that no one else can release."""
+    return PyMemoryView_GetContiguous(source, PyBUF_READ, c"C")
+
+
+cdef inline Slice slice_of_view(object view) noexcept:
+    return slice_at(PyMemoryView_GET_BUFFER(view).buf, PyMemoryView_GET_BUFFER(view).len)
 
 
 cdef inline bytes bytes_of(Slice text):
@@ -95,17 +113,44 @@ cdef inline Slice contents(const Buffer* buffer) noexcept nogil:
 
 cdef inline uint8_t* extend(Buffer* buffer, size_t size) except NULL nogil:
     """Make the buffer `size` bytes longer, and return where they start. Earlier pointers into it die."""
-    cdef size_t capacity
-    cdef void* grown
     if buffer.size + size >= buffer.capacity:
-        capacity = max(2 * buffer.capacity, buffer.size + size + 256)
-        grown = realloc(buffer.data, capacity)
-        if grown == NULL:
-            with gil:
-                raise MemoryError()
-        buffer.data, buffer.capacity = <uint8_t*>grown, capacity
+        grow(buffer, max(2 * buffer.capacity, buffer.size + size + 256))
     buffer.size += size
     return buffer.data + buffer.size - size
+
+
+cdef inline int grow(Buffer* buffer, size_t capacity) except -1 nogil:
+    cdef void* grown = NULL if buffer.owner else realloc(buffer.data, capacity)
+    if grown == NULL:
+        with gil:
+            return reserve(buffer, capacity)
+    buffer.data, buffer.capacity = <uint8_t*>grown, capacity
+    return 0
+
+
+cdef inline int reserve(Buffer* buffer, size_t capacity) except -1:
+    """Make room for a large result at once, inside a bytes object, so that `take_bytes` need not copy it."""
+    cdef size_t size = buffer.size
+    if capacity > buffer.capacity:
+        owner = PyBytes_FromStringAndSize(NULL, capacity)
+        copy_to(<uint8_t*>PyBytes_AS_STRING(owner), contents(buffer))
+        release(buffer)
+        Py_INCREF(owner)
+        buffer[0] = Buffer(<uint8_t*>PyBytes_AS_STRING(owner), size, capacity, <PyObject*>owner)
+    return 0
+
+
+cdef inline bytes take_bytes(Buffer* buffer):
+    """Return the contents, and leave the buffer empty."""
+    cdef Buffer taken = buffer[0]
+    if taken.owner == NULL:
+        buffer.size = 0
+        return bytes_of(contents(&taken))
+    buffer[0] = Buffer(NULL, 0, 0, NULL)
+    _PyBytes_Resize(&taken.owner, taken.size)
+    result = <bytes>taken.owner
+    Py_XDECREF(taken.owner)
+    return result
 
 
 cdef inline uint8_t* copy_to(uint8_t* out, Slice text) noexcept nogil:
@@ -125,5 +170,9 @@ cdef inline int assign(Buffer* buffer, Slice text) except -1 nogil:
 
 
 cdef inline void release(Buffer* buffer) noexcept nogil:
-    free(buffer.data)
-    buffer.data, buffer.size, buffer.capacity = NULL, 0, 0
+    if buffer.owner:
+        with gil:
+            Py_XDECREF(buffer.owner)
+    else:
+        free(buffer.data)
+    buffer[0] = Buffer(NULL, 0, 0, NULL)

@@ -7,7 +7,7 @@ from hypercell.kernels.cell cimport ADD, SET, Cell, append_cell, take_cell
 def split_increments(bytes packed, bint as_totals=False):
     """Return the other cells, and the increments. With `as_totals`, each sets its counter and joins the others."""
     cdef Slice rest = slice_of(packed)
-    cdef Buffer others = Buffer(NULL, 0, 0), increments = Buffer(NULL, 0, 0)
+    cdef Buffer others = Buffer(NULL, 0, 0, NULL), increments = Buffer(NULL, 0, 0, NULL)
     cdef Cell cell
     try:
         with nogil:

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
 
-from hypercell.kernels.buffer cimport Slice, bytes_of, contents, release, same, slice_at, slice_of
+from hypercell.kernels.buffer cimport Slice, bytes_of, release, same, slice_at, slice_of, take_bytes
 from hypercell.kernels.cell cimport (
     ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, NULL_TIMESTAMP, OLDEST_FIRST, PUT, SET,
     Cell, append_cell, packed_size, take_cell,
@@ -75,9 +75,8 @@ cdef class Packer:
 
     def take(self):
         """Return the cells so far, and start again."""
-        packed = bytes_of(contents(&self.packed))
-        self.packed.size = self.count = 0
-        return packed
+        self.count = 0
+        return take_bytes(&self.packed)
 
     cdef int pack(
         self, Slice row, Slice family, Slice qualifier, Slice value, int64_t timestamp, int flag

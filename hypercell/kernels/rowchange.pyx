@@ -14,7 +14,7 @@ from hypercell.limits import MAX_CHECKED_CELLS
 
 def cells_in_row(list batches not None, bytes row):
     cdef Slice rest, wanted = slice_of(row)
-    cdef Buffer out = Buffer(NULL, 0, 0)
+    cdef Buffer out = Buffer(NULL, 0, 0, NULL)
     cdef Cell cell
     try:
         for batch in batches:
@@ -66,7 +66,7 @@ def prevailing(bytes packed, dict current not None, int64_t revision):
     Where the oldest version wins, the column is deleted first. A delete with no timestamp covers them all.
     """
     cdef Slice rest = slice_of(packed)
-    cdef Buffer out = Buffer(NULL, 0, 0)
+    cdef Buffer out = Buffer(NULL, 0, 0, NULL)
     cdef Cell cell, delete
     cdef int64_t best
     try:
@@ -103,7 +103,7 @@ def blank(bytes row, int64_t revision):
 
 
 cdef bytes alone(const Cell* cell):
-    cdef Buffer out = Buffer(NULL, 0, 0)
+    cdef Buffer out = Buffer(NULL, 0, 0, NULL)
     try:
         append_cell(&out, cell)
         return bytes_of(contents(&out))

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint16_t
 from libc.stdio cimport snprintf
 
 from hypercell.kernels.buffer cimport (
-    Buffer, Slice, append, assign, bytes_of, compare_slices, contents, release, same, slice_at, slice_of,
+    Buffer, Slice, append, assign, bytes_of, compare_slices, contents, release, reserve, same, slice_at, slice_of, take_bytes,
 )
 from hypercell.kernels.cell cimport (
     BY_REVISION, DELETE_ROW, DELETE_VERSION, PUT, Cell, append_cell, compare_columns, is_heading, position,
@@ -24,6 +24,8 @@ cdef enum:
     STEPS_PER_RUN = 20_000  # about a millisecond, after which the caller lets others go first
     STEPS_PER_PAGE = 1_000_000  # then the page ends with the row, even if the filter has let nothing through
     STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted cells is cheaper than a seek, or a leap
+    LARGE_PAGE_BYTES = 8192  # a page that has this much after its first steps is likely to fill
+    MOST_RESERVED_BYTES = 2 * 1024 * 1024
     HUGE_ROW_PAGES = 16  # a page cuts into a row only when that alone has grown this many pages long
 
 
@@ -93,13 +95,15 @@ cdef class Scan:
             elif self.steps < STEPS_WITH_GIL * self.next_interval:
                 self.work(STEPS_WITH_GIL * self.next_interval)
             else:
+                if self.out.size >= LARGE_PAGE_BYTES:
+                    reserve(&self.out, min(self.page_size + self.page_size // 8, <size_t>MOST_RESERVED_BYTES))
                 with nogil:
                     self.work(pause_at)
         return None
 
     def whole_cells(self):
         """Return the cells, or None if they did not fit in one page."""
-        return None if self.state == PAGE_FULL else bytes_of(contents(&self.out))
+        return None if self.state == PAGE_FULL else take_bytes(&self.out)
 
     def page(self):
         resume = edge = None
@@ -108,7 +112,7 @@ cdef class Scan:
             if self.inside_row:
                 edge = InsideRow(self.edge_timestamp, self.versions, self.family_cells)
         progress = Progress(self.rows_skipped, self.rows_returned, self.cells_skipped, self.cells_returned, edge)
-        return Page(bytes_of(contents(&self.out)), progress, resume, self.state == LIMIT_REACHED)
+        return Page(take_bytes(&self.out), progress, resume, self.state == LIMIT_REACHED)
 
     cdef int begin_interval(self) except -1:
         if self.next_interval == len(self.intervals):

@@ -79,7 +79,7 @@ cdef class Terms:
     def take_pages(self):
         """Return (first term, last term, page) for each page, and start again."""
         cdef size_t count = self.terms.size // sizeof(Term), number, first = 0
-        cdef Buffer order = Buffer(NULL, 0, 0), page = Buffer(NULL, 0, 0)
+        cdef Buffer order = Buffer(NULL, 0, 0, NULL), page = Buffer(NULL, 0, 0, NULL)
         cdef Sorted* sorted_terms
         pages = []
         try:

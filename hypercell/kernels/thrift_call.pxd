@@ -17,4 +17,4 @@ cdef class Call:
     cdef object frame  # a memoryview
     cdef Slice fields  # the struct of arguments, within it
 
-    cdef bytes new_message(self, int kind, size_t body_size, uint8_t** body)
+    cdef bytes new_message(self, int kind, size_t body_size, size_t sent_apart, uint8_t** body)

@@ -10,10 +10,10 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport uint8_t, uint32_t
 
-from hypercell.kernels.buffer cimport Slice, bytes_of, copy_to, slice_of
+from hypercell.kernels.buffer cimport Slice, bytes_of, copy_to, slice_of, slice_of_view, view_of
 from hypercell.kernels.thrift_wire cimport (
-    BOOL, I32, I64, MAP, MAX_NESTING, STOP, STRING, STRUCT, malformed, put_i32, put_string, skip, slice_of_view, take,
-    take_byte, take_count, take_field, take_i32, take_i64, take_string, view_of,
+    BOOL, I32, I64, MAP, MAX_NESTING, STOP, STRING, STRUCT, malformed, put_i32, put_string, skip, take, take_byte,
+    take_count, take_field, take_i32, take_i64, take_string,
 )
 
 from hypercell.errors import Code, HypercellError
@@ -79,16 +79,16 @@ cdef class Call:
         """Return the frame that answers with an encoded struct: the method's result, or a TApplicationException."""
         cdef Slice encoded = slice_of(result)
         cdef uint8_t* body
-        message = self.new_message(EXCEPTION if exception else REPLY, encoded.size, &body)
+        message = self.new_message(EXCEPTION if exception else REPLY, encoded.size, 0, &body)
         copy_to(body, encoded)
         return message
 
-    cdef bytes new_message(self, int kind, size_t body_size, uint8_t** body):
-        """Return a frame whose struct the caller must write at `body`."""
+    cdef bytes new_message(self, int kind, size_t body_size, size_t sent_apart, uint8_t** body):
+        """Return a frame whose struct the caller must write at `body`, but for some last bytes that are sent apart."""
         cdef Slice name = slice_of(self.name)
         cdef size_t size = 12 + name.size + body_size
         cdef bytes message = PyBytes_FromStringAndSize(NULL, 4 + size)
-        cdef uint8_t* out = put_i32(<uint8_t*>PyBytes_AS_STRING(message), size)
+        cdef uint8_t* out = put_i32(<uint8_t*>PyBytes_AS_STRING(message), size + sent_apart)
         body[0] = put_i32(put_string(put_i32(out, VERSION_1 | kind), name), self.sequence)
         return message
 

@@ -6,15 +6,14 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport strtoull
 from libc.string cimport memchr, memcpy, memset
 
-from hypercell.kernels.buffer cimport Slice, bytes_of, copy_to, slice_at
+from hypercell.kernels.buffer cimport Slice, bytes_of, copy_to, reserve, slice_at, slice_of_view, view_of
 from hypercell.kernels.cell cimport AUTO_TIMESTAMP, DELETE_ROW, NULL_TIMESTAMP, PUT
 from hypercell.kernels.packing cimport Packer
 from hypercell.kernels.thrift_serialized cimport (
     ASSIGN_TIMESTAMP, END_OF_BUFFER, FLUSH, HAS_REVISION, HAS_TIMESTAMP, REVISION_IS_TIMESTAMP, SERIALIZED_VERSION,
 )
 from hypercell.kernels.thrift_wire cimport (
-    I32, I64, LIST, STRING, STRUCT, skip, slice_of_view, take, take_byte, take_count, take_field, take_i32, take_i64,
-    take_string, view_of,
+    I32, I64, LIST, STRING, STRUCT, skip, take, take_byte, take_count, take_field, take_i32, take_i64, take_string,
 )
 
 from hypercell import limits
@@ -22,6 +21,9 @@ from hypercell.errors import Code, HypercellError, quote
 
 # A serialized buffer names a row once for any number of cells, so its size does not bound theirs.
 cdef size_t MAX_PACKED_BYTES = limits.MAX_FRAME_BYTES
+
+cdef enum:
+    LARGE_CALL_BYTES = 32768
 
 
 cpdef enum Form:
@@ -56,6 +58,8 @@ cdef class SentCells:
         """Add the cells to `packer`, up to the first that is refused. Those of unknown families may be skipped."""
         cdef Slice rest = slice_of_view(self.encoded)
         cdef Slice buffer
+        if rest.size >= LARGE_CALL_BYTES and packer.count == 0:
+            reserve(&packer.packed, rest.size + rest.size // 4)
         if self.form != SERIALIZED:
             with nogil:
                 pack_thrift(&rest, self.form, packer, skip_unknown)

@@ -5,7 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy
 
-from hypercell.kernels.buffer cimport Buffer, Slice, contents, copy_to, extend, release, same, slice_at, slice_of
+from hypercell.kernels.buffer cimport (
+    Buffer, Slice, copy_to, extend, release, reserve, same, slice_at, slice_of, take_bytes,
+)
 from hypercell.kernels.cell cimport ADD, PUT, SET, Cell, take_cell
 from hypercell.kernels.packing cimport Families
 from hypercell.kernels.thrift_call cimport REPLY, Call
@@ -19,6 +21,7 @@ from hypercell.errors import Code, HypercellError
 
 cdef enum:
     BATCH_BYTES = 512000
+    LARGE_PAGE_BYTES = 32768
     LISTED_CELL_BYTES = 32  # what a cell of a list counts towards a batch, beside its key and value
     SERIALIZED_CELL_BYTES = 17  # what a serialized cell takes, beside its key and value
     SERIALIZED_BUFFER_BYTES = 5  # the version and the terminator
@@ -77,33 +80,34 @@ cdef class CellsReply:
 
     def fill(self, Page page not None):
         """Take cells off the page. Return whether the reply is full; if it is not, the page is used up."""
+        if self.extent == BATCH and page.rest.size >= LARGE_PAGE_BYTES:
+            reserve(&self.encoded, 2 * BATCH_BYTES)
         with nogil:
             self.take_cells(&page.rest, page.families.names)
         return self.full
 
     def frame(self, Call call not None, uint8_t field=0, bytes other_fields=b""):
-        """Return the answer to a call whose result is these cells or, given `field`, a struct that has them there.
+        """Give the cells up, and return the two pieces of a frame that answers a call with them.
 
-        `other_fields` is the rest of that struct, encoded, without its STOP.
+        Given `field`, the result is a struct that has them there. `other_fields` is its rest, encoded, with no STOP.
         """
         cdef bint serialized = self.encoding == SERIALIZED
-        cdef size_t size = self.encoded.size + (4 + SERIALIZED_BUFFER_BYTES if serialized else 5)
+        cdef size_t size = self.encoded.size
+        cdef size_t head_size = (11 if serialized else 8) + (3 + len(other_fields) if field else 0)
         cdef int32_t version = SERIALIZED_VERSION
         cdef uint8_t* out
-        message = call.new_message(REPLY, size + (8 + len(other_fields) if field else 4), &out)
+        if serialized:
+            put_byte(extend(&self.encoded, 1), END_OF_BUFFER if self.full else END_OF_BUFFER | END_OF_SCAN)
+        for _ in range(2 if field else 1):
+            put_byte(extend(&self.encoded, 1), STOP)
+        head = call.new_message(REPLY, head_size, self.encoded.size, &out)
         if field:
             out = copy_to(put_field(out, STRUCT, 0), slice_of(other_fields))
         if serialized:
-            out = copy_to(put_i32(put_field(out, STRING, field), size - 4), slice_at(&version, 4))
-            out = copy_to(out, contents(&self.encoded))
-            out = put_byte(out, END_OF_BUFFER if self.full else END_OF_BUFFER | END_OF_SCAN)
+            copy_to(put_i32(put_field(out, STRING, field), size + SERIALIZED_BUFFER_BYTES), slice_at(&version, 4))
         else:
-            out = put_byte(put_field(out, LIST, field), STRUCT if self.encoding == STRUCTS else LIST)
-            out = copy_to(put_i32(out, self.count), contents(&self.encoded))
-        if field:
-            out = put_byte(out, STOP)
-        put_byte(out, STOP)
-        return message
+            put_i32(put_byte(put_field(out, LIST, field), STRUCT if self.encoding == STRUCTS else LIST), self.count)
+        return head, take_bytes(&self.encoded)
 
     cdef int take_cells(self, Slice* rest, const Slice* names) except -1 nogil:
         cdef Slice after = rest[0]

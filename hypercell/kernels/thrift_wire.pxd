@@ -14,12 +14,6 @@ from libc.string cimport memcpy
 from hypercell.kernels.buffer cimport Slice, copy_to, slice_at
 
 
-cdef extern from "Python.h":
-    object PyMemoryView_GetContiguous(object source, int access, char order)
-    Py_buffer* PyMemoryView_GET_BUFFER(object view)
-    const int PyBUF_READ
-
-
 cdef extern from * nogil:
     uint16_t swap16 "__builtin_bswap16"(uint16_t)
     uint32_t swap32 "__builtin_bswap32"(uint32_t)
@@ -43,15 +37,6 @@ cdef enum WireType:
 
 cdef enum:
     MAX_NESTING = 64  # hypercell.limits.MAX_NESTING; a call's arguments are the first level
-
-
-cdef inline object view_of(object source):
-    """Return a memoryview that no one else can release."""
-    return PyMemoryView_GetContiguous(source, PyBUF_READ, c"C")
-
-
-cdef inline Slice slice_of_view(object view) noexcept:
-    return slice_at(PyMemoryView_GET_BUFFER(view).buf, PyMemoryView_GET_BUFFER(view).len)
 
 
 cdef inline int malformed(const char* problem) except -1 with gil:

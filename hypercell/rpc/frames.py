@@ -4,22 +4,39 @@ from __future__ import annotations
 
 import asyncio
 import struct
+import threading
 from typing import cast
 
+from hypercell.kernels.room import room_for
+from hypercell.limits import KIB
 from hypercell.rpc.polling import POLLER
 
 LENGTH = struct.Struct(">I")
+LANDING_BYTES = 32 * KIB
 
 
-class FrameProtocol(asyncio.Protocol):
-    """Cuts a stream into frames. One that is too long costs the peer its connection, unread."""
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.landing = room_for(LANDING_BYTES)
+
+
+_PER_THREAD = _PerThread()
+
+
+class FrameProtocol(asyncio.BufferedProtocol):
+    """Cuts a stream into frames. One that is too long costs the peer its connection, unread.
+
+    Bytes land in a buffer that the connections of an event loop share, and are copied out at once.
+    The rest of a frame that was cut short there goes straight to where it stays.
+    """
 
     transport: asyncio.Transport
 
     def __init__(self, max_frame_bytes: int) -> None:
         self._max_frame_bytes = max_frame_bytes
-        self._pieces: list[bytes] = []  # of an unfinished frame, with its length
-        self._missing = 0  # bytes until it is worth looking at them again
+        self._landing = self._room = _PER_THREAD.landing
+        self._part_of_length = b""
+        self._unfinished: memoryview | None = None  # a body, of which `_room` is what is missing
 
     def frame_received(self, body: memoryview) -> None:
         raise NotImplementedError
@@ -27,26 +44,32 @@ class FrameProtocol(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._room
+
+    def buffer_updated(self, nbytes: int) -> None:
         POLLER.heard()
-        if self._pieces:
-            self._pieces.append(data)
-            self._missing -= len(data)
-            if self._missing > 0:
+        if self._unfinished is None:
+            self._cut(memoryview(self._part_of_length + self._landing[:nbytes]))
+        elif nbytes < len(self._room):
+            self._room = self._room[nbytes:]
+        else:
+            body, self._unfinished, self._room = self._unfinished, None, self._landing
+            self.frame_received(body)
+
+    def _cut(self, data: memoryview) -> None:
+        at, size = 0, len(data)
+        while at + 4 <= size:
+            (length,) = LENGTH.unpack_from(data, at)
+            if length > self._max_frame_bytes:
+                self.transport.abort()
                 return
-            data = b"".join(self._pieces)
-            self._pieces = []
-        view, at, size = memoryview(data), 0, len(data)
-        while at < size:
-            end = at + 4
-            if end <= size:
-                (length,) = LENGTH.unpack_from(data, at)
-                if length > self._max_frame_bytes:
-                    self.transport.abort()
-                    return
-                end += length
-            if end > size:
-                self._pieces, self._missing = [data[at:]], end - size
-                return
-            self.frame_received(view[at + 4 : end])
-            at = end
+            body = data[at + 4 : at + 4 + length]
+            at += 4 + length
+            if at <= size:
+                self.frame_received(body)
+            else:
+                self._unfinished = room_for(length)
+                self._unfinished[: len(body)] = body
+                self._room = self._unfinished[len(body) :]
+        self._part_of_length = bytes(data[at:]) if at < size else b""
