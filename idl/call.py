@@ -19,3 +19,4 @@ class Call(Struct, Generic[Reply], tag=True, array_like=True, gc=False):
     """
 
     needs: ClassVar[Need | None] = None  # of a user, under TLS
+    bulk: ClassVar[str | None] = None  # a field of bytes that is often large

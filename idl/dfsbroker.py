@@ -36,6 +36,8 @@ class CreateFile(Call[None]):
 
 
 class AppendFile(Call[None]):
+    bulk = "data"
+
     data: memoryview  # decoded without a copy, so valid only during the call
 
 
@@ -62,6 +64,8 @@ class DeleteFiles(Call[None]):
 
 
 class AppendLog(Call[None]):
+    bulk = "data"
+
     log: str
     segment: int
     offset: int

@@ -29,6 +29,7 @@ class Write(Call[str]):
     """Apply a batch once, however often it is sent. Unless it is synced, the reply is a ticket for `SyncLog`."""
 
     needs = on_range(Right.WRITE)
+    bulk = "cells"
 
     range: str
     generation: int
@@ -152,6 +153,8 @@ class Progress(Struct, array_like=True, frozen=True):
 
 class Page(Struct, array_like=True):
     """A reverse scan goes on with the rows before that of `resume`; if `inside_row`, first with the rest of it."""
+
+    bulk = "cells"  # as in a `Call`
 
     cells: bytes
     progress: Progress

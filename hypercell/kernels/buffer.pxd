@@ -153,9 +153,24 @@ cdef inline bytes take_bytes(Buffer* buffer):
     return result
 
 
+cdef inline void copy_ends(uint8_t* out, Slice text, size_t size) noexcept nogil:
+    memcpy(out, text.data, size)
+    memcpy(out + text.size - size, text.data + text.size - size, size)
+
+
 cdef inline uint8_t* copy_to(uint8_t* out, Slice text) noexcept nogil:
-    if text.size:
+    """Keys and names are short, and for them a call of `memcpy` costs more than the copying."""
+    if text.size > 32:
         memcpy(out, text.data, text.size)
+    elif text.size >= 16:
+        copy_ends(out, text, 16)
+    elif text.size >= 8:
+        copy_ends(out, text, 8)
+    elif text.size >= 4:
+        copy_ends(out, text, 4)
+    elif text.size:
+        copy_ends(out, text, 1)
+        out[text.size // 2] = text.data[text.size // 2]
     return out + text.size
 
 

@@ -12,7 +12,7 @@ from msgspec import DecodeError, msgpack
 from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.prompt import Prompt
 from hypercell.rpc.address import split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, result_decoder
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.polling import POLLER
 from hypercell.security.credentials import Credentials, calling_with
@@ -52,7 +52,7 @@ class _Connection(FrameProtocol):
         self._loop = asyncio.get_running_loop()
         self._last_id = 0
         self._pending: dict[int, tuple[asyncio.Future[Any], msgpack.Decoder[Any], float]] = {}
-        self._unsent: list[bytearray] | None = []  # None once connected
+        self._unsent: list[bytes | bytearray | memoryview] | None = []  # None once connected
         self._sweeper: asyncio.TimerHandle | None = None
         self._heard = False  # whether any bytes came since a call last timed out
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
@@ -61,13 +61,13 @@ class _Connection(FrameProtocol):
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         self._last_id += 1
-        request = frame((self._last_id, call))
+        request = pieces(self._last_id, call)
         reply: asyncio.Future[R] = Prompt(loop=self._loop)
         self._pending[self._last_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
         if self._unsent is not None:
-            self._unsent.append(request)
+            self._unsent += request
         elif not self.transport.is_closing():
-            self.transport.write(request)
+            self.transport.writelines(request)
         POLLER.called()
         if self._sweeper is None:
             self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)

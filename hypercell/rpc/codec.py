@@ -15,13 +15,16 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 from msgspec import Raw, msgpack
+from msgspec.structs import astuple, replace
 
 from hypercell.errors import Code, HypercellError
-from hypercell.limits import MIB
+from hypercell.limits import KIB, MIB
 from hypercell.rpc.frames import LENGTH
 from idl.call import Call
 
 MAX_MESSAGE_BYTES = 1024 * MIB
+UNCOPIED_BYTES = 128 * KIB
+BIN_32 = b"\xc6"  # in MessagePack: a u32 length follows, then that many bytes
 
 logger = logging.getLogger(__name__)
 _encode_into = msgpack.Encoder().encode_into
@@ -33,6 +36,19 @@ def frame(message: object) -> bytearray:
     _encode_into(message, data, 4)
     LENGTH.pack_into(data, 0, len(data) - 4)
     return data
+
+
+def pieces(*message: Any) -> tuple[bytes | bytearray | memoryview, ...]:
+    """Return a frame to be written in one go. If the last item's `bulk` field is large, it is not copied."""
+    name = getattr(message[-1], "bulk", None)
+    if name is None or len(bulk := getattr(message[-1], name)) < UNCOPIED_BYTES:
+        return (frame(message),)
+    *front, struct = message
+    later_fields = astuple(struct)[struct.__struct_fields__.index(name) + 1 :]
+    tail = b"".join(map(msgpack.encode, later_fields))
+    head = frame((*front, replace(struct, **{name: Raw(BIN_32 + LENGTH.pack(len(bulk)))})))
+    LENGTH.pack_into(head, 0, len(head) - 4 + len(bulk))
+    return head[: len(head) - len(tail)], bulk, tail
 
 
 def error_frame(call_id: int, error: BaseException) -> bytearray:

@@ -13,6 +13,7 @@ from hypercell.rpc.polling import POLLER
 
 LENGTH = struct.Struct(">I")
 LANDING_BYTES = 32 * KIB
+BULK_BYTES = 256 * KIB
 
 
 class _PerThread(threading.local):
@@ -55,6 +56,8 @@ class FrameProtocol(asyncio.BufferedProtocol):
             self._room = self._room[nbytes:]
         else:
             body, self._unfinished, self._room = self._unfinished, None, self._landing
+            if len(body) >= BULK_BYTES:
+                POLLER.heard_bulk()
             self.frame_received(body)
 
     def _cut(self, data: memoryview) -> None:

@@ -52,6 +52,11 @@ class Poller:
             self._polling, self._turn_began = True, now
             self._loop.call_soon(self._poll)
 
+    def heard_bulk(self) -> None:
+        """Note that a large message has come in, which means long work for every process on its way."""
+        if self._for_reply:
+            self._deadline, self._renewal, self._resting_until = 0.0, 0.0, monotonic() + REST_SECONDS
+
     def called(self) -> None:
         """Note that a reply is due."""
         self._renewal = self._for_reply

@@ -13,7 +13,7 @@ from msgspec import DecodeError
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.prompt import when_done
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, frame, request_decoder
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.security.credentials import Credentials, peer_of, serving_with
 from hypercell.tasks import Tasks
@@ -101,18 +101,21 @@ class _Connection(FrameProtocol):
         if isinstance(result, asyncio.Future):
             when_done(result, partial(self._finish, call_id))
         else:
-            self._send(frame((call_id, 0, result)))
+            self._send(*pieces(call_id, 0, result))
 
     def _finish(self, call_id: int, outcome: asyncio.Future[object]) -> None:
         if outcome.cancelled():  # not NOT_SERVING, which promises that nothing was done
             error: BaseException | None = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping")
         else:
             error = outcome.exception()
-        self._send(error_frame(call_id, error) if error else frame((call_id, 0, outcome.result())))
+        if error:
+            self._send(error_frame(call_id, error))
+        else:
+            self._send(*pieces(call_id, 0, outcome.result()))
 
-    def _send(self, reply: bytearray) -> None:
+    def _send(self, *reply: bytes | bytearray | memoryview) -> None:
         if not self.transport.is_closing():
-            self.transport.write(reply)
+            self.transport.writelines(reply)
 
 
 def _refuse(user: str, call: object) -> None:
