@@ -47,13 +47,13 @@ class Scanner:
     async def next_page(self) -> Cells | None:
         """Return some cells, or None at the end. A page ends between rows, unless a row is huge."""
         async with self._turn:
+            self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
             while self._fetcher and not self._ahead:
                 self._arrival = asyncio.get_running_loop().create_future()
                 await self._arrival
             page = self._ahead.popleft() if self._ahead else await self._fetch()
             if isinstance(page, BaseException):
                 raise page
-            self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
             if not (self._finished or self._fetcher):
                 self._fetcher = self._locator.cluster.tasks.start(self._fetch_ahead())
                 self._fetcher.add_done_callback(self._fetcher_ended)

@@ -55,6 +55,12 @@ cdef class Page:
     def __cinit__(self, bytes packed, Families families not None):
         self.packed, self.families, self.rest = packed, families, slice_of(packed)
 
+    def copy(self):
+        """Return the same page and place, to go on from without moving this one."""
+        cdef Page page = Page(self.packed, self.families)
+        page.rest = self.rest
+        return page
+
 
 @cython.final
 cdef class CellsReply:

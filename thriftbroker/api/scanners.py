@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable
-from typing import Any
+from typing import Any, NamedTuple
 
 from hypercell.client.scanner import Scanner
 from hypercell.clock import Clock
@@ -15,6 +15,14 @@ from thriftbroker.scan_struct import scan_spec_of
 
 MAX_IDLE_SECONDS = 30 * 60  # after this, a scanner gives up the pages that it holds
 EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
+
+
+class _HeadStart(NamedTuple):
+    """On a batch that has not been asked for. If something else is, it is just dropped."""
+
+    encoding: Encoding
+    reply: CellsReply
+    rest: Page
 
 
 class ScannerHandle(Handle):
@@ -31,14 +39,21 @@ class ScannerHandle(Handle):
         self._last_used = clock.monotonic()
         self._turn = asyncio.Lock()
         self._fetches = 0  # that hold the turn, or wait for it
+        self._head_start: _HeadStart | None = None
 
-    def fetch(self, reply: CellsReply) -> CellsReply | Awaitable[CellsReply]:
-        """Fill the reply: at once, if the page at hand is enough."""
+    def fetch(self, encoding: Encoding, extent: Extent) -> CellsReply | Awaitable[CellsReply]:
+        """Return the next reply: at once, if the page at hand is enough."""
         self._last_used = self._clock.monotonic()
-        if not self._fetches and self._fill(reply):
-            return reply
-        self._fetches += 1
-        return self._fetch_pages(reply)
+        guess, self._head_start = self._head_start, None
+        if guess and guess.encoding == encoding and extent == Extent.BATCH:
+            reply, self._page = guess.reply, guess.rest
+        else:
+            reply = CellsReply(encoding, extent)
+        if self._fetches or not self._fill(reply):
+            self._fetches += 1
+            return self._fetch_pages(reply, encoding, extent)
+        self._expect(encoding, extent)
+        return reply
 
     def sweep(self) -> None:
         if not self._fetches and self._clock.monotonic() - self._last_used > MAX_IDLE_SECONDS:
@@ -62,11 +77,24 @@ class ScannerHandle(Handle):
             self._end()
             raise
 
-    async def _fetch_pages(self, reply: CellsReply) -> CellsReply:
+    def _expect(self, encoding: Encoding, extent: Extent) -> None:
+        if extent == Extent.BATCH and self._page:
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.call_soon, self._start_batch, encoding)  # two turns, so that the reply has gone out
+
+    def _start_batch(self, encoding: Encoding) -> None:
+        """While the client reads one batch, encode as much of the next as the page at hand has."""
+        if self._page and not (self._fetches or self._head_start):
+            guess = _HeadStart(encoding, CellsReply(encoding, Extent.BATCH), self._page.copy())
+            guess.reply.fill(guess.rest)
+            self._head_start = guess
+
+    async def _fetch_pages(self, reply: CellsReply, encoding: Encoding, extent: Extent) -> CellsReply:
         try:
             async with self._turn:
                 while not self._fill(reply):
                     await self._turn_page()
+            self._expect(encoding, extent)
             return reply
         finally:
             self._fetches -= 1
@@ -86,7 +114,7 @@ class ScannerHandle(Handle):
     def _end(self) -> None:
         if self._scanner:
             self._scanner.close()
-        self._scanner = self._page = None
+        self._scanner = self._page = self._head_start = None
 
 
 async def open_scanner(caller: Caller, ns: int, name: bytes, spec: Any) -> int:
@@ -100,8 +128,8 @@ def close(caller: Caller, scanner: int) -> None:
 
 
 def next_batch(caller: Caller, scanner: int, *, encoding: Encoding) -> CellsReply | Awaitable[CellsReply]:
-    return caller.get(ScannerHandle, scanner).fetch(CellsReply(encoding, Extent.BATCH))
+    return caller.get(ScannerHandle, scanner).fetch(encoding, Extent.BATCH)
 
 
 def next_row(caller: Caller, scanner: int, *, encoding: Encoding) -> CellsReply | Awaitable[CellsReply]:
-    return caller.get(ScannerHandle, scanner).fetch(CellsReply(encoding, Extent.ROW))
+    return caller.get(ScannerHandle, scanner).fetch(encoding, Extent.ROW)
