@@ -74,6 +74,7 @@ cdef struct Arrival:  # a cell on its way in
     Target target
     Tree* tree  # NULL for a cell of no group, and for a row delete
     Node* leaf  # where it belonged when the tree had `count_seen` slots, or NULL
+    int levels  # by which `leaf` is still above that
     uint64_t count_seen
 
 
@@ -189,20 +190,24 @@ cdef class CellCache:
         cdef Arrival arrivals[WINDOW]
         cdef int count = 0, number
         while count < WINDOW and next_presorted(walk, &arrivals[count].cell):
-            self.look_up(&arrivals[count], &arrivals[count - 1] if count else NULL)
+            self.greet(&arrivals[count], &arrivals[count - 1] if count else NULL)
             count += 1
+        while descend(arrivals, count):
+            pass
         for number in range(count):
             self.admit(&arrivals[number])
         return count == WINDOW
 
-    cdef void look_up(self, Arrival* arrival, const Arrival* before) noexcept:
+    cdef void greet(self, Arrival* arrival, const Arrival* before) noexcept:
         """The cells of a row tend to come together, so after the first, the leaf that took the last is the best bet."""
         cdef int group = -1 if arrival.cell.op == DELETE_ROW else self.group_of[arrival.cell.family]
         arrival.target, arrival.tree, arrival.leaf = target_for(&arrival.cell, False), NULL, NULL
+        arrival.levels = 0
         if group >= 0:
             arrival.tree = &self.trees[group]
             if before == NULL or prefix_of(&before.target.slot) != prefix_of(&arrival.target.slot):
-                arrival.leaf, arrival.count_seen = leaf_for(arrival.tree, &arrival.target), arrival.tree.count
+                arrival.leaf, arrival.levels = arrival.tree.root, arrival.tree.depth
+                arrival.count_seen = arrival.tree.count
 
     cdef int admit(self, Arrival* arrival) except -1:
         cdef const Cell* cell = &arrival.cell
@@ -390,6 +395,23 @@ cdef Node* leaf_for(const Tree* tree, const Target* target) noexcept nogil:
         node = (<Branch*>node).children[search(node, target)]
         prefetch_node(node)
     return node
+
+
+cdef bint descend(Arrival* arrivals, int count) noexcept nogil:
+    """Take each arrival one level down, and return whether any has further to go. The CPU overlaps these searches."""
+    cdef const Node* fetched = NULL
+    cdef Arrival* arrival
+    cdef int number, levels = 0
+    for number in range(count):
+        arrival = &arrivals[number]
+        if arrival.levels:
+            arrival.leaf = (<Branch*>arrival.leaf).children[search(arrival.leaf, &arrival.target)]
+            arrival.levels -= 1
+            levels |= arrival.levels
+            if arrival.leaf != fetched:
+                fetched = arrival.leaf
+                prefetch_node(fetched)
+    return levels != 0
 
 
 cdef inline bint is_leaf_for(const Node* leaf, const Target* target) noexcept nogil:
