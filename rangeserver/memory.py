@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from hypercell.allocator import return_free_memory
 from hypercell.kernels.blockreader import Block
@@ -17,6 +18,8 @@ DISPLACED_BYTES = 8 * MIB  # of evicted blocks, after which their pages go back,
 FREED_STEP_BYTES = 2 * MIB
 PAUSE_PER_STEP = 4  # times as long as the step took
 PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
+
+_FREER = ThreadPoolExecutor(1, "free")  # it sleeps between steps, and two would fill each other's pauses
 
 
 class Memory:
@@ -47,7 +50,7 @@ class Memory:
         before = self.blocks.size
         removed = self.blocks.remove_all(blocks)
         if before - self.blocks.size > DISPLACED_BYTES:
-            asyncio.get_running_loop().run_in_executor(None, _free_by_degrees, removed)
+            _FREER.submit(_free_by_degrees, removed)
 
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells
