@@ -74,13 +74,13 @@ async def merge(range: Range, group: Group, run: slice) -> int:
         await store.load()
     cursors: list[Cursor] = [store.cursor(counted=False, is_bulk=True) for store in stores]
     sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
-    async with new_files(range) as written:
-        if output := await rewrite(range, group, sources, interruptible=True):
-            written.append(output)
+    async with new_files(range) as note_written:
+        if output := await rewrite(range, group, sources, is_compaction=True):
+            await note_written(group, output)
         range.host.reach("compaction.written")
         await _replace(range, group, inputs, output, horizon, complete)
     range.host.reach("compaction.committed")
-    return len(written)
+    return 1 if output else 0
 
 
 async def _replace(

@@ -47,13 +47,13 @@ async def flush_locked(range: Range) -> None:
         highest = max(record.highest_revision, now)
         return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries)
 
-    async with new_files(range) as written:
+    async with new_files(range) as note_written:
         for group, stretch in product(range.layout.groups, stretches):
             cursors = [cursor for cache in stretch if (cursor := cache.cursor(group.number))]
             start, end = stretch[0].first_revision, stretch[-1].last_revision
             complete_at = None if range.record.files.get(group.name) or group.name in added else end
             if cursors and (file := await rewrite(range, group, Sources(cursors, start, end, complete_at))):
-                written.append(file)
+                await note_written(group, file)
                 added.setdefault(group.name, []).append(file)
         host.reach("flush.written")
         await range.commit(with_files)

@@ -11,7 +11,7 @@ from hypercell.kernels.blockreader import Block, StoreCursor
 from hypercell.kernels.merge import Cursor
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
-from hypercell.limits import MIB
+from hypercell.limits import KIB, MIB
 from hypercell.positions import after_row
 from idl.rangeserver import Interval, Page, Progress
 from rangeserver.range import Range
@@ -21,7 +21,8 @@ from rangeserver.store.feeder import Feeder
 
 T = TypeVar("T")
 
-READ_AHEAD_BYTES = MIB  # of cells, for each store of a scan; a larger block is decoded off the event loop
+READ_AHEAD_BYTES = MIB  # of cells, for each store of a scan
+INLINE_DECODING_BYTES = 256 * KIB  # of cells; more are decoded off the event loop
 BLOCKS_PER_TURN = 8
 BULK_CELLS = 1000  # a scan that asks for more after this many is taken to go on for long
 
@@ -126,7 +127,7 @@ async def _blocks_from(feeder: Feeder, store: CellStore, first: int) -> list[Blo
     if block := store.blocks.get(first):
         return [block]
     run = await feeder.fetch(store, first)
-    blocks = run.decode() if run.cell_bytes <= READ_AHEAD_BYTES else await asyncio.to_thread(run.decode)
+    blocks = run.decode() if run.cell_bytes <= INLINE_DECODING_BYTES else await asyncio.to_thread(run.decode)
     for number, block in enumerate(blocks, first):
         store.keep(number, block, feeder.is_bulk or len(blocks) > 1)
     return blocks

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from hypercell.allocator import return_free_memory
@@ -23,6 +23,7 @@ from hypercell.storage import FileWriter
 from idl.figures import Contents
 from rangeserver.layout import Group, rules_between
 from rangeserver.range import Range
+from rangeserver.store.cellstore import CellStore
 from rangeserver.store.encoder import StoreEncoder
 from rangeserver.store.feeder import Feeder, Run
 
@@ -43,7 +44,7 @@ class Sources(NamedTuple):
     complete_at: int | None
 
 
-async def rewrite(range: Range, group: Group, sources: Sources, interruptible: bool = False) -> StoreFile | None:
+async def rewrite(range: Range, group: Group, sources: Sources, is_compaction: bool = False) -> StoreFile | None:
     """Return the new file, durable but not yet in the catalog; None if nothing was left to keep."""
     cursors, first, last, complete_at = sources
     rules = range.record.rules if complete_at else rules_between(range.record.rules, first, last)
@@ -62,14 +63,14 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
             if hungry or kernel.finished or encoder.ready_bytes >= WRITE_BYTES:
                 return hungry
 
-    threads = _COMPACTORS if interruptible else None  # writers may be waiting for a flush
+    threads = _COMPACTORS if is_compaction else None  # writers may be waiting for a flush
     path = range.host.new_store_path(range.table)
     file: FileWriter | None = None
     hungry: StoreCursor | None = None
     try:
         while not kernel.finished:
             range.require_open()
-            if interruptible and range.interruptions:
+            if is_compaction and range.interruptions:
                 raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
             run = await feeder.fetch(hungry.store, hungry.needs) if hungry else None
             hungry = await asyncio.get_running_loop().run_in_executor(threads, work, hungry, run)
@@ -99,17 +100,32 @@ async def rewrite(range: Range, group: Group, sources: Sources, interruptible: b
 
 
 @asynccontextmanager
-async def new_files(range: Range) -> AsyncIterator[list[StoreFile]]:
-    """Collects files on their way into the catalog, and removes them if they certainly did not get there."""
+async def new_files(range: Range) -> AsyncIterator[Callable[[Group, StoreFile], Awaitable[None]]]:
+    """Is told of files on their way into the catalog, and removes them if they certainly did not get there.
+
+    Where a group is being read, the index of its new file is loaded now, or every read would wait for it.
+    """
     files: list[StoreFile] = []
+    opened: list[CellStore] = []
+
+    async def note(group: Group, file: StoreFile) -> None:
+        files.append(file)
+        if any(store.blocks for store in range.stores.get(group.name, ())):
+            opened.append(range.host.stores.acquire(file, group.format.in_memory))
+            with suppress(HypercellError):  # then the reads try again
+                await opened[-1].load()
+
     try:
-        yield files
+        yield note
     except Fenced:
         raise  # the transaction may have worked; the master removes what a dead incarnation left over
     except HypercellError:
         if unused := [file.path for file in files if file.path not in range.record.paths]:
             await _discard(range, unused)
         raise
+    finally:
+        for store in opened:
+            range.host.stores.release(store)
 
 
 async def _discard(range: Range, paths: list[str]) -> None:

@@ -41,17 +41,24 @@ class CellStore:
         self._damaged_blocks: list[int] = []
         self._terms_offset = 0
         self._term_pages: tuple[TermPage, ...] = ()
-        self._loading = asyncio.Lock()
+        self._loading: asyncio.Event | None = None
 
     async def load(self) -> None:
-        async with self._loading:
-            if not self.loaded:
-                with self.noting_damage():
-                    index = format.decode_tail(self.path, await self.read(*self._tail))
-                    self.index = format.block_index(self.path, index, self._tail[0])
-                self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
-                self._extents, self._scanned, self.loaded = index.extents, bytearray(self.index.count), True
-                self._memory.charge(indexes=self._tail[1])
+        while self._loading:  # not a lock, which would let only one waiting read go in each turn of the loop
+            await self._loading.wait()
+        if self.loaded:
+            return
+        self._loading = asyncio.Event()
+        try:
+            with self.noting_damage():
+                index = format.decode_tail(self.path, await self.read(*self._tail))
+                self.index = format.block_index(self.path, index, self._tail[0])
+        finally:
+            self._loading.set()
+            self._loading = None
+        self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
+        self._extents, self._scanned, self.loaded = index.extents, bytearray(self.index.count), True
+        self._memory.charge(indexes=self._tail[1])
 
     @contextmanager
     def noting_damage(self, block: int | None = None) -> Iterator[None]:
