@@ -21,11 +21,11 @@ from dfsbroker import paths
 from dfsbroker.local import steps
 from dfsbroker.local.disk import Disk, DiskFile
 from hypercell.errors import Code, Fenced, HypercellError, Unavailable
-from hypercell.limits import MIB
+from hypercell.limits import KIB, MIB
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
-FORGET_STEP_BYTES = MIB  # only a recovery reads a log, so its pages had better be reused than push out those of stores
+FORGET_STEP_BYTES = 512 * KIB  # only a recovery reads a log, so its pages should not push out those of stores
 
 
 @dataclass(slots=True)
@@ -128,11 +128,11 @@ class LocalLogs:
         try:
             steps.write_all(segment.file, offset, data)
             if sync:
+                if (end := offset + len(data)) - segment.forgotten >= FORGET_STEP_BYTES:
+                    segment.file.forget(end)  # starts writing the new pages, and drops the old while the disk works
+                    segment.forgotten = end
                 self._sync(segment.path, segment.file, name_too=not segment.name_is_durable)
                 segment.name_is_durable = True
-                if offset - segment.forgotten >= FORGET_STEP_BYTES:
-                    segment.file.forget(offset)  # not the last page, which the next append would have to read back
-                    segment.forgotten = offset
         except OSError:
             with suppress(OSError):
                 self._cut(segment.path, segment.fence, offset)

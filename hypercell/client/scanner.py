@@ -19,7 +19,7 @@ from hypercell.scanspec import ScanSpec
 from idl.rangeserver import Interval, Position, Progress, ScanPage
 
 INTERVALS_PER_CALL = 4096
-MAX_PAGES_AHEAD = 2
+MAX_PAGES_AHEAD = 4
 TABLE_START = after_row(b"")
 TABLE_END = after_row(END_ROW)
 
@@ -54,10 +54,17 @@ class Scanner:
             page = self._ahead.popleft() if self._ahead else await self._fetch()
             if isinstance(page, BaseException):
                 raise page
-            if not (self._finished or self._fetcher):
-                self._fetcher = self._locator.cluster.tasks.start(self._fetch_ahead())
-                self._fetcher.add_done_callback(self._fetcher_ended)
+            self._keep_fetching()
             return page
+
+    def ready_page(self) -> Cells | None:
+        """Return the next page, if it has arrived. No `next_page` may be under way."""
+        if not (self._ahead and isinstance(page := self._ahead[0], Cells)):
+            return None
+        self._ahead.popleft()
+        self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
+        self._keep_fetching()
+        return page
 
     async def __aiter__(self) -> AsyncIterator[Cells]:
         try:
@@ -71,6 +78,11 @@ class Scanner:
         self._ahead.clear()
         if self._fetcher:
             self._fetcher.cancel()
+
+    def _keep_fetching(self) -> None:
+        if not (self._finished or self._fetcher):
+            self._fetcher = self._locator.cluster.tasks.start(self._fetch_ahead())
+            self._fetcher.add_done_callback(self._fetcher_ended)
 
     async def _fetch_ahead(self) -> None:
         """Each call goes out before the caller hears of the page before, so that the server need not wait for it."""

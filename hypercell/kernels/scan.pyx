@@ -26,7 +26,7 @@ cdef enum:
     STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted cells is cheaper than a seek, or a leap
     LARGE_PAGE_BYTES = 8192  # a page that has this much after its first steps is likely to fill
     MOST_RESERVED_BYTES = 2 * 1024 * 1024
-    HUGE_ROW_PAGES = 16  # a page cuts into a row only when that alone has grown this many pages long
+    HUGE_ROW_PAGES = 32  # a page cuts into a row only when that alone has grown this many pages long
 
 
 cdef enum State:

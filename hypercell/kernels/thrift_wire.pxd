@@ -111,15 +111,11 @@ cdef inline int skip(Slice* rest, int kind, int level) except -1 nogil:
 
 
 cdef inline int skip_members(Slice* rest, int kind, int level) except -1 nogil:
-    cdef int field = 0, key = STOP, member
+    cdef int key = STOP, member
     if level > MAX_NESTING:
         malformed("it is nested too deeply")
     if kind == STRUCT:
-        member = take_field(rest, &field)
-        while member:
-            skip(rest, member, level)
-            member = take_field(rest, &field)
-        return 0
+        return skip_fields(rest, level)
     if kind == MAP:
         key = take_byte(rest)
     member = take_byte(rest)
@@ -127,6 +123,22 @@ cdef inline int skip_members(Slice* rest, int kind, int level) except -1 nogil:
         if kind == MAP:
             skip(rest, key, level)
         skip(rest, member, level)
+    return 0
+
+
+cdef inline int skip_fields(Slice* rest, int level) except -1 nogil:
+    """Cells are mostly strings, so those are passed with the place kept in registers."""
+    cdef Slice here = rest[0]
+    cdef int field = 0, kind = take_field(&here, &field)
+    while kind:
+        if kind == STRING:
+            take(&here, take_count(&here))
+        else:
+            rest[0] = here
+            skip(rest, kind, level)
+            here = rest[0]
+        kind = take_field(&here, &field)
+    rest[0] = here
     return 0
 
 

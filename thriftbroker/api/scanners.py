@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from thriftbroker.caller import Caller, Handle
 from thriftbroker.scan_struct import scan_spec_of
 
 MAX_IDLE_SECONDS = 30 * 60  # after this, a scanner gives up the pages that it holds
+PAGES_AT_HAND = 3  # a batch can reach from the end of one, through the next, into a third
 EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
 
 
@@ -22,7 +24,7 @@ class _HeadStart(NamedTuple):
 
     encoding: Encoding
     reply: CellsReply
-    rest: Page
+    rest: deque[Page]
 
 
 class ScannerHandle(Handle):
@@ -33,7 +35,7 @@ class ScannerHandle(Handle):
 
     def __init__(self, scanner: Scanner, clock: Clock) -> None:
         self._scanner: Scanner | None = scanner  # None once it has ended, failed or been abandoned
-        self._page: Page | None = None
+        self._pages: deque[Page] = deque()
         self._abandoned = ""  # why cells were left unread; without this, the scan would seem complete
         self._clock = clock
         self._last_used = clock.monotonic()
@@ -42,11 +44,11 @@ class ScannerHandle(Handle):
         self._head_start: _HeadStart | None = None
 
     def fetch(self, encoding: Encoding, extent: Extent) -> CellsReply | Awaitable[CellsReply]:
-        """Return the next reply: at once, if the page at hand is enough."""
+        """Return the next reply: at once, if the pages at hand are enough."""
         self._last_used = self._clock.monotonic()
         guess, self._head_start = self._head_start, None
         if guess and guess.encoding == encoding and extent == Extent.BATCH:
-            reply, self._page = guess.reply, guess.rest
+            reply, self._pages = guess.reply, guess.rest
         else:
             reply = CellsReply(encoding, extent)
         if self._fetches or not self._fill(reply):
@@ -72,22 +74,25 @@ class ScannerHandle(Handle):
         if self._abandoned:
             raise HypercellError(Code.RANGESERVER_INVALID_SCANNER_ID, self._abandoned)
         try:
-            return self._scanner is None or (self._page is not None and reply.fill(self._page))
+            return self._scanner is None or _fill_from(self._pages, reply)
         except HypercellError:
             self._end()
             raise
 
     def _expect(self, encoding: Encoding, extent: Extent) -> None:
-        if extent == Extent.BATCH and self._page:
+        if extent == Extent.BATCH and self._pages:
             loop = asyncio.get_running_loop()
             loop.call_soon(loop.call_soon, self._start_batch, encoding)  # two turns, so that the reply has gone out
 
     def _start_batch(self, encoding: Encoding) -> None:
-        """While the client reads one batch, encode as much of the next as the page at hand has."""
-        if self._page and not (self._fetches or self._head_start):
-            guess = _HeadStart(encoding, CellsReply(encoding, Extent.BATCH), self._page.copy())
-            guess.reply.fill(guess.rest)
-            self._head_start = guess
+        """While the client reads one batch, encode as much of the next as the pages at hand have."""
+        if self._scanner is None or self._fetches or self._head_start:
+            return
+        while len(self._pages) < PAGES_AT_HAND and (cells := self._scanner.ready_page()):
+            self._pages.append(Page(*cells))
+        guess = _HeadStart(encoding, CellsReply(encoding, Extent.BATCH), deque(page.copy() for page in self._pages))
+        _fill_from(guess.rest, guess.reply)
+        self._head_start = guess
 
     async def _fetch_pages(self, reply: CellsReply, encoding: Encoding, extent: Extent) -> CellsReply:
         try:
@@ -109,12 +114,20 @@ class ScannerHandle(Handle):
         if cells is None:
             self._end()
         else:
-            self._page = Page(*cells)
+            self._pages.append(Page(*cells))
 
     def _end(self) -> None:
         if self._scanner:
             self._scanner.close()
-        self._scanner = self._page = self._head_start = None
+        self._scanner = self._head_start = None
+        self._pages.clear()
+
+
+def _fill_from(pages: deque[Page], reply: CellsReply) -> bool:
+    """Return whether the reply is full. If it is not, the pages are used up."""
+    while pages and not reply.fill(pages[0]):
+        pages.popleft()
+    return bool(pages)
 
 
 async def open_scanner(caller: Caller, ns: int, name: bytes, spec: Any) -> int:
