@@ -12,7 +12,7 @@ from msgspec import DecodeError, msgpack
 from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.prompt import Prompt
 from hypercell.rpc.address import split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, Piece, decode_reply, frame, pieces, result_decoder
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.polling import POLLER
 from hypercell.security.credentials import Credentials, calling_with
@@ -52,22 +52,26 @@ class _Connection(FrameProtocol):
         self._loop = asyncio.get_running_loop()
         self._last_id = 0
         self._pending: dict[int, tuple[asyncio.Future[Any], msgpack.Decoder[Any], float]] = {}
-        self._unsent: list[bytes | bytearray | memoryview] | None = []  # None once connected
+        self._connected = False
+        self._unsent: list[Piece] = []
         self._sweeper: asyncio.TimerHandle | None = None
         self._heard = False  # whether any bytes came since a call last timed out
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
         if credentials and credentials.is_service and credentials.user is not None:
-            self._unsent = [frame((0, ActFor(credentials.user)))]
+            self._unsent.append(frame((0, ActFor(credentials.user))))
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         self._last_id += 1
         request = pieces(self._last_id, call)
         reply: asyncio.Future[R] = Prompt(loop=self._loop)
-        self._pending[self._last_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
-        if self._unsent is not None:
+        if self._unsent or not self._connected:
             self._unsent += request
+        elif self._pending:  # a busy connection sends the calls of one turn of the loop together
+            self._unsent += request
+            self._loop.call_soon(self._send_unsent)
         elif not self.transport.is_closing():
             self.transport.writelines(request)
+        self._pending[self._last_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
         POLLER.called()
         if self._sweeper is None:
             self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
@@ -76,10 +80,15 @@ class _Connection(FrameProtocol):
     def fail(self, code: Code, why: str) -> None:
         self._end(code, f"{self._address}: {why}")
 
+    def _send_unsent(self) -> None:
+        unsent, self._unsent = self._unsent, []
+        if unsent and not self.transport.is_closing():
+            self.transport.writelines(unsent)
+
     def _end(self, code: Code, cause: str) -> None:
         self.closed = True
         self._connecting.cancel()
-        if self._unsent is None:
+        if self._connected:
             self.transport.abort()
         pending, self._pending = self._pending, {}
         for reply, _, _ in pending.values():
@@ -99,11 +108,10 @@ class _Connection(FrameProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        unsent, self._unsent = self._unsent, None
+        self._connected = True
         if self.closed:
             self.transport.abort()
-        elif unsent:
-            self.transport.writelines(unsent)
+        self._send_unsent()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail(Code.COMM_BROKEN_CONNECTION, "the connection was lost")

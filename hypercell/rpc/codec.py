@@ -26,6 +26,8 @@ MAX_MESSAGE_BYTES = 1024 * MIB
 UNCOPIED_BYTES = 128 * KIB
 BIN_32 = b"\xc6"  # in MessagePack: a u32 length follows, then that many bytes
 
+Piece = bytes | bytearray | memoryview
+
 logger = logging.getLogger(__name__)
 _encode_into = msgpack.Encoder().encode_into
 decode_reply = msgpack.Decoder(tuple[int, int, Raw]).decode
@@ -38,7 +40,7 @@ def frame(message: object) -> bytearray:
     return data
 
 
-def pieces(*message: Any) -> tuple[bytes | bytearray | memoryview, ...]:
+def pieces(*message: Any) -> tuple[Piece, ...]:
     """Return a frame to be written in one go. If the last item's `bulk` field is large, it is not copied."""
     name = getattr(message[-1], "bulk", None)
     if name is None or len(bulk := getattr(message[-1], name)) < UNCOPIED_BYTES:

@@ -13,7 +13,7 @@ from msgspec import DecodeError
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.prompt import when_done
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, Piece, error_frame, pieces, request_decoder
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.security.credentials import Credentials, peer_of, serving_with
 from hypercell.tasks import Tasks
@@ -64,6 +64,7 @@ class _Connection(FrameProtocol):
     def __init__(self, server: RpcServer) -> None:
         super().__init__(MAX_MESSAGE_BYTES)
         self._server = server
+        self._replies: list[Piece] | None = None  # while calls that came together are handled
         self._handlers: Handlers = {**server.handlers, ActFor: lambda call: self._limit_to(call.user)}
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -84,6 +85,15 @@ class _Connection(FrameProtocol):
 
     def resume_writing(self) -> None:
         self.transport.resume_reading()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._replies = replies = []
+        try:
+            super().buffer_updated(nbytes)
+        finally:
+            self._replies = None
+        if replies:
+            self._send(*replies)
 
     def frame_received(self, body: memoryview) -> None:
         try:
@@ -113,8 +123,10 @@ class _Connection(FrameProtocol):
         else:
             self._send(*pieces(call_id, 0, outcome.result()))
 
-    def _send(self, *reply: bytes | bytearray | memoryview) -> None:
-        if not self.transport.is_closing():
+    def _send(self, *reply: Piece) -> None:
+        if self._replies is not None and len(reply) == 1:
+            self._replies += reply
+        elif not self.transport.is_closing():
             self.transport.writelines(reply)
 
 
