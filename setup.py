@@ -12,7 +12,9 @@ from setuptools.command.build_ext import build_ext
 DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False}
 # For `make fuzz`, which builds into a folder of its own. Not optimising makes the build quick and keeps every access.
 SANITIZED = ["-O0", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-FLAGS = SANITIZED if os.environ.get("HYPERCELL_SANITIZE") else ["-O2", "-g0", "-fno-plt", "--param=max-inline-insns-single=200"]
+# Cython's error handling makes small functions look too large to inline.
+OPTIMISED = ["-O2", "-g0", "-fno-plt", "--param=max-inline-insns-single=200"]
+FLAGS = SANITIZED if os.environ.get("HYPERCELL_SANITIZE") else OPTIMISED
 KERNELS = [
     Extension(f"hypercell.kernels.{source.stem}", [source.as_posix()], extra_compile_args=FLAGS)
     for source in sorted(Path("hypercell/kernels").glob("*.pyx"))

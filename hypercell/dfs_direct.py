@@ -13,9 +13,11 @@ from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from hypercell.limits import KIB
 from idl.dfsbroker import LocalFile
 
 MAX_OPEN_FILES = 4096  # or a quarter of the process's limit; past it, the one read longest ago is closed
+STREAMING_BYTES = 256 * KIB  # after such reads in a row, the disk is asked for more, so that the next need not wait
 
 
 def identify(path: str, descriptor: int) -> LocalFile | None:
@@ -38,6 +40,7 @@ class DirectFile:
     def __init__(self, open_files: OpenFiles, file: LocalFile | None) -> None:
         self._open_files = open_files
         self._file = file  # None once it is known that this process cannot read it
+        self._read_until = 0
 
     def read(self, offset: int, size: int) -> bytes | None:
         """Return `size` bytes, or fewer where the file ends, or None if the broker must be asked."""
@@ -46,6 +49,9 @@ class DirectFile:
             if descriptor is None and (descriptor := self._open()) is None:
                 return None
             data = os.pread(descriptor, size, offset)
+            if size >= STREAMING_BYTES and offset == self._read_until:
+                os.posix_fadvise(descriptor, offset + 2 * size, size, os.POSIX_FADV_WILLNEED)
+            self._read_until = offset + size
             if len(data) < size and offset + len(data) < os.fstat(descriptor).st_size:
                 return None  # cut short by a bad sector
         except (OSError, OverflowError):

@@ -28,10 +28,11 @@ from hypercell.tasks import outcome_of
 from idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange
 from rangeserver.log.format import Entry
 from rangeserver.range import Range
-from rangeserver.reading import Snapshot, cached_block
+from rangeserver.reading import Snapshot
 from rangeserver.reclaiming import note_dead_steps
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
+from rangeserver.store.loading import cached_block
 from rangeserver.writing import PendingWrite, stamped
 
 MAX_HELD_BYTES = 512 * MIB  # of blocks, for one change

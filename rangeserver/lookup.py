@@ -26,10 +26,11 @@ from hypercell.limits import KIB
 from hypercell.positions import after_row, before_row, clip, union, whole_rows, within
 from hypercell.regexps import compile_regex
 from idl.rangeserver import ColumnTest, Interval, Page, Position, RowTest, ScanFilter, ScanPage
-from rangeserver.reading import Snapshot, cached_block
+from rangeserver.reading import Snapshot
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
 from rangeserver.store.format import damage
+from rangeserver.store.loading import cached_block
 
 MOST_CACHE_HITS = 20_000
 MOST_INDEX_BYTES = 256 * KIB  # of one store's term pages

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from hypercell.errors import Code, Unavailable
-from hypercell.kernels.blockreader import Block, StoreCursor
+from hypercell.kernels.blockreader import StoreCursor
 from hypercell.kernels.merge import Cursor
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
-from hypercell.limits import KIB, MIB
 from hypercell.positions import after_row
 from idl.rangeserver import Interval, Page, Progress
 from rangeserver.range import Range
 from rangeserver.reclaiming import note_dead_steps
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
+from rangeserver.store.loading import RUN_BYTES, blocks_from, cached_block, read_ahead
 
 T = TypeVar("T")
 
-READ_AHEAD_BYTES = MIB  # of cells, for each store of a scan
-INLINE_DECODING_BYTES = 256 * KIB  # of cells; more are decoded off the event loop
 BLOCKS_PER_TURN = 8
 BULK_CELLS = 1000  # a scan that asks for more after this many is taken to go on for long
 
@@ -49,12 +48,14 @@ class Snapshot:
             return self._load_and_read(selection, intervals, progress, result)
         page_size = self.range.host.settings.scan_page_size
         scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
+        if is_bulk:
+            result = partial(self._look_ahead, cursors, result)
         hungry = scan.run()
         if scan.finished:
             if scan.dead_steps:
                 note_dead_steps(self.range, scan.dead_steps)
             return result(scan)
-        return _finish(self.range, scan, hungry, Feeder(READ_AHEAD_BYTES, is_bulk), result)
+        return _finish(self.range, scan, hungry, Feeder(RUN_BYTES, is_bulk), result)
 
     def cursors(self, families: list[int], row: bytes | None, is_bulk: bool = False) -> list[Cursor] | None:
         """Open the sources that may hold these families, of one row if it is given. None until they are `load`ed."""
@@ -84,6 +85,14 @@ class Snapshot:
             await asyncio.gather(*unread)
         return stores
 
+    def _look_ahead(self, cursors: list[Cursor], result: Callable[[Scan], T], scan: Scan) -> T:
+        """While one page of a long scan travels, get the blocks of the next."""
+        host, in_stores = self.range.host, [cursor for cursor in cursors if isinstance(cursor, StoreCursor)]
+        if scan.has_more and host.memory.blocks.can_keep_passing(2 * RUN_BYTES * len(in_stores)):
+            for cursor in in_stores:
+                read_ahead(host.tasks, cursor.store, cursor.needs)
+        return result(scan)
+
     async def _load_and_read(
         self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
     ) -> T:
@@ -106,7 +115,7 @@ async def _finish(
     fed = 0
     while not scan.finished:
         if hungry:
-            blocks = await _blocks_from(feeder, hungry.store, hungry.needs)
+            blocks = await blocks_from(feeder, hungry.store, hungry.needs)
             hungry.feed(*blocks)
             fed += len(blocks)
         if not hungry or fed >= BLOCKS_PER_TURN:
@@ -118,26 +127,11 @@ async def _finish(
     return result(scan)
 
 
-async def cached_block(feeder: Feeder, store: CellStore, number: int) -> Block:
-    """Return a block from the block cache, or read it into there."""
-    return (await _blocks_from(feeder, store, number))[0]
-
-
-async def _blocks_from(feeder: Feeder, store: CellStore, first: int) -> list[Block]:
-    if block := store.blocks.get(first):
-        return [block]
-    run = await feeder.fetch(store, first)
-    blocks = run.decode() if run.cell_bytes <= INLINE_DECODING_BYTES else await asyncio.to_thread(run.decode)
-    for number, block in enumerate(blocks, first):
-        store.keep(number, block, feeder.is_bulk or len(blocks) > 1)
-    return blocks
-
-
 async def warm(range: Range) -> None:
     """Read the blocks of IN_MEMORY groups before anyone asks for them, as far as the budget allows."""
     for store in [store for stores in range.stores.values() for store in stores if store.in_memory]:
         await store.load()
-        feeder = Feeder(READ_AHEAD_BYTES)
+        feeder = Feeder(RUN_BYTES)
         for number in store.blocks_of(range.start, range.end):
             if not range.host.memory.blocks.has_room_in_memory:
                 return

@@ -15,9 +15,10 @@ from hypercell.kernels.reversal import Reversal, without_counts
 from hypercell.positions import after_row, before_row, last_parts, row_bound
 from idl.rangeserver import Interval, Page, Progress, ScanFilter, ScanPage
 from rangeserver.lookup import read_page
-from rangeserver.reading import Snapshot, cached_block
+from rangeserver.reading import Snapshot
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
+from rangeserver.store.loading import cached_block
 
 LONGEST_STRIDE = 2**17
 LONGEST_INDEXED_STRIDE = 2**24  # an index leaps over most of a stretch

@@ -13,9 +13,9 @@ from hypercell.catalog.records import RangeRecord, StoreFile
 from rangeserver.flush import flush
 from rangeserver.handover import standstill
 from rangeserver.range import Range
-from rangeserver.reading import cached_block
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
+from rangeserver.store.loading import cached_block
 
 Weights = dict[bytes, int]  # bytes of cells, by a row at or just after which they lie
 

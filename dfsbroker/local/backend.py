@@ -82,6 +82,7 @@ class _NewFile:
     def append(self, data: memoryview) -> None:
         with self._still_open() as file:
             steps.write_all(file, self._size, data)
+            file.start_writing(self._size, len(data))  # or the last sync would hold the log's syncs up for long
             self._size += len(data)
 
     def finish(self) -> None:

@@ -5,6 +5,7 @@ Each method is one step, with no policy. Paths are relative to the root, and fai
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import os
 from contextlib import suppress
@@ -15,6 +16,10 @@ from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.dfs_direct import identify
 from idl.dfsbroker import LocalFile
+
+SYNC_FILE_RANGE_WRITE = 2  # from fcntl.h
+
+_libc = ctypes.CDLL(None)
 
 
 class DiskFile(Protocol):
@@ -33,6 +38,9 @@ class DiskFile(Protocol):
 
     def forget(self, size: int) -> None:
         """Hint that the first `size` bytes will not be read soon."""
+
+    def start_writing(self, offset: int, size: int) -> None:
+        """Hint that these bytes may go to the disk now. It promises nothing, and leaves any failure to `sync`."""
 
     def try_lock(self) -> bool:
         """Take the file's advisory lock, which holds against every other handle until this one is closed."""
@@ -136,6 +144,9 @@ class _RealFile:
     def forget(self, size: int) -> None:
         with suppress(OSError):
             os.posix_fadvise(self._descriptor, 0, size, os.POSIX_FADV_DONTNEED)
+
+    def start_writing(self, offset: int, size: int) -> None:
+        _libc.sync_file_range(self._descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
 
     def try_lock(self) -> bool:
         try:

@@ -57,11 +57,9 @@ class Writer:
                 # The write overlaps the ALTER, so it may count as the earlier of the two.
                 packed = repack(*cells, view.families, skip_dropped=True, same_ids=view.table == table)
                 cells, table = Cells(packed, view.families), view.table
-            sent = []
+            sent, generation = [], view.schema.generation
             for place, part in _parts(view, cells.packed):
-                call = Write(
-                    place.range, view.schema.generation, self._id, self._number, first_sent, durability, memoryview(part)
-                )
+                call = Write(place.range, generation, self._id, self._number, first_sent, durability, memoryview(part))
                 sent.append((place, part, locator.call(place, call, backoff.patience)))
             again: dict[Location, bytes] = {}
             for place, part, reply in sent:

@@ -84,6 +84,10 @@ cdef class Scan:
     def finished(self):
         return self.state >= PAGE_FULL
 
+    @property
+    def has_more(self):
+        return self.state == PAGE_FULL
+
     def run(self):
         """Work until the page is finished, or for a while. Return a cursor that must be fed, or None."""
         cdef int64_t pause_at = self.steps + STEPS_PER_RUN

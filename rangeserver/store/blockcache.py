@@ -61,6 +61,10 @@ class BlockCache:
         """Whether to load more IN_MEMORY blocks before they are asked for."""
         return self._in_memory.size < self._capacity // 2
 
+    def can_keep_passing(self, size: int) -> bool:
+        """Whether a long scan can count on this much staying until it gets there, beside what other scans read."""
+        return 2 * size <= min(PASSING_BYTES, BULK_SHARE * self._capacity)
+
     def add(self, blocks: Blocks, number: int, block: Block, use: Use) -> None:
         if number not in blocks:
             blocks[number] = block

@@ -32,6 +32,7 @@ class CellStore:
         self.closed = False
         self.damaged = False  # whether a read has met damage
         self.blocks: Blocks = {}
+        self.reading_ahead: dict[int, asyncio.Task[None]] = {}  # by the first block of each run
         self._tail = file.index_offset, file.size - file.index_offset
         self._storage = storage
         self._memory = memory

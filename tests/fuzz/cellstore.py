@@ -9,10 +9,10 @@ from xxhash import xxh3_64_intdigest as checksum
 
 from idl.rangeserver import ScanPage
 from rangeserver.lookup import Lookup
-from rangeserver.reading import cached_block
 from rangeserver.store import arrow, format
 from rangeserver.store.feeder import Feeder
 from rangeserver.store.format import EXTENT, Extent
+from rangeserver.store.loading import cached_block
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer
 from tests.fuzz.mutation import mutated, mutated_value

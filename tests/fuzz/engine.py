@@ -15,10 +15,10 @@ from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, S
 from hypercell.schema_rules import new_schema
 from idl.rangeserver import ScanFilter
 from rangeserver.memory import Memory
-from rangeserver.reading import cached_block
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.encoder import StoreEncoder
 from rangeserver.store.feeder import Feeder
+from rangeserver.store.loading import cached_block
 
 MEMBERS = (
     Family("a", value_index=True, qualifier_index=True),

@@ -40,7 +40,7 @@ class Fuzzer(NamedTuple):
 
 
 class Wire:
-    """A transport with no socket. A real one would log what `data_received` raises, and so hide it."""
+    """A transport with no socket. A real one would log what `buffer_updated` raises, and so hide it."""
 
     def __init__(self, protocol):
         self.written = bytearray()
@@ -50,11 +50,13 @@ class Wire:
 
     def deliver(self, pieces):
         for piece in pieces:
-            if not self._closed:
-                self._protocol.data_received(piece)
+            deliver(self._protocol, piece, self.is_closing)
 
     def write(self, data):
         self.written += data
+
+    def writelines(self, pieces):
+        self.written += b"".join(pieces)
 
     def close(self):
         self._closed = True

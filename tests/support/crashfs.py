@@ -241,6 +241,9 @@ class _Handle:
     def forget(self, size):
         pass
 
+    def start_writing(self, offset, size):
+        pass
+
     def truncate(self, size):
         self._step("truncate")
         _resize(self._file.data, size)
