@@ -46,7 +46,7 @@ class EmbeddedTable:
 
     async def write(self, batch: bytes, durability: Durability = Durability.NO_SYNC) -> None:
         range, now = self.range, self.range.host.wall_ns()
-        call = Write(range.id, range.layout.generation, 1, next(self._numbers), now, durability, batch)
+        call = Write(range.id, range.layout.generation, 1, next(self._numbers), now, durability, memoryview(batch))
         await _outcome(self._server.write(call))
 
     async def load(self, cells: Iterable[tuple[Any, ...]]) -> None:

@@ -90,7 +90,7 @@ def scanned(cursors: list[Cursor], selection: Selection, intervals: list[Interva
 
 
 def decode_thrift(given: Input) -> Work:
-    reply = cells_frame(CALL, Encoding.STRUCTS, stamped(given.narrow[0])[0], FAMILIES)
+    reply = b"".join(cells_frame(CALL, Encoding.STRUCTS, stamped(given.narrow[0])[0], FAMILIES))
     cells = SentCells(Form.CELL_LIST, reply[reply.index(b"\x0f\0\0\x0c") + 3 : -1])
 
     def work() -> None:
@@ -102,7 +102,7 @@ def decode_thrift(given: Input) -> Work:
 
 def encode_thrift(given: Input) -> Work:
     (cells,) = stamped(given.narrow[0])
-    return lambda: require(all(given.rows[0] in cells_frame(CALL, each, cells, FAMILIES) for each in Encoding))
+    return lambda: require(all(given.rows[0] in cells_frame(CALL, each, cells, FAMILIES)[1] for each in Encoding))
 
 
 def partition_and_stamp(given: Input) -> Work:

@@ -18,7 +18,7 @@ from hypercell.errors import Code, HypercellError, Unavailable, quote
 
 def partition(bytes packed, list ends not None):
     """Return the cells of each range that gets any, by its index in the sorted last rows `ends`."""
-    cdef Slice rest = slice_of(packed), row
+    cdef Slice rest = slice_of(packed), row = rest
     cdef Py_ssize_t count = len(ends), index = -1
     cdef Cell cell
     cdef Buffer* parts = <Buffer*>calloc(count, sizeof(Buffer))

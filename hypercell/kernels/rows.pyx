@@ -138,7 +138,7 @@ cdef class Namer:
 
     cdef str name(self, Families families, const Cell* cell):
         cdef size_t slot = cell.family, at
-        for at in range(min(cell.qualifier.size, 32)):
+        for at in range(min(cell.qualifier.size, <size_t>32)):
             slot = slot * 31 + cell.qualifier.data[cell.qualifier.size - 1 - at]
         slot %= 64
         assign(&self.spelling, families.names[cell.family])

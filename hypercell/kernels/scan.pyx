@@ -5,7 +5,8 @@ from libc.stdint cimport int64_t, uint16_t
 from libc.stdio cimport snprintf
 
 from hypercell.kernels.buffer cimport (
-    Buffer, Slice, append, assign, bytes_of, compare_slices, contents, release, reserve, same, slice_at, slice_of, take_bytes,
+    Buffer, Slice, append, assign, bytes_of, compare_slices, contents, release, reserve, same, slice_at, slice_of,
+    take_bytes,
 )
 from hypercell.kernels.cell cimport (
     BY_REVISION, DELETE_ROW, DELETE_VERSION, PUT, Cell, append_cell, compare_columns, is_heading, position,

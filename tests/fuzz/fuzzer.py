@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hypercell.errors import HypercellError
+from tests.support.streams import deliver
 
 
 class Refused(Exception):

@@ -1,4 +1,5 @@
 import asyncio
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from hypercell.client.client import Client
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
-from hypercell.kernels.thrift_encode import CellsReply, Encoding, Extent
+from hypercell.kernels.thrift_encode import Encoding, Extent
 from hypercell.scanspec import ScanSpec
 from tests.support.thrift import ENCODINGS, Entry, client_on, decoded, deserialize, encoded, fails, idl
 from thriftbroker.api.scanners import MAX_IDLE_SECONDS, ScannerHandle
@@ -58,6 +59,18 @@ def test_fetches_may_be_mixed_and_outlive_the_namespace_handle(client, filled):
     assert [entry for part in parts for entry in part] == ENTRIES
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_batch_that_was_encoded_ahead_is_used_or_dropped_without_a_trace(client, filled, seed):
+    rng, scanner, found = random.Random(seed), client.scanner_open(filled, "t", idl.ScanSpec()), []
+    while len(found) < len(ENTRIES):
+        unit, encoding = rng.choice(["cells", "row"]), rng.choice(ENCODINGS)
+        for _ in range(rng.randint(1, 2)):
+            client.namespace_exists("/")  # which waits for the catalog, so the broker has had its turn
+            found += decoded(encoding, getattr(client, f"next_{unit}{encoding}")(scanner))
+        assert found == ENTRIES[: len(found)]
+    assert client.next_cells(scanner) == []
+
+
 def test_connections_that_share_a_scanner_get_each_row_once_and_whole(client, dial, filled):
     scanner = client.scanner_open(filled, "t", idl.ScanSpec())
     with ThreadPoolExecutor(4) as pool:
@@ -92,14 +105,14 @@ async def test_an_idle_scanner_expires_and_never_seems_complete(cluster, namespa
         for _ in range(2):
             clock.now += MAX_IDLE_SECONDS
             handle.sweep()
-            fetched = handle.fetch(CellsReply(Encoding.STRUCTS, Extent.BATCH))
+            fetched = handle.fetch(Encoding.STRUCTS, Extent.BATCH)
             if asyncio.iscoroutine(fetched):
                 await fetched
         clock.now += MAX_IDLE_SECONDS + 1
         handle.sweep()
         for _ in range(2):
             with pytest.raises(HypercellError, match="expired") as caught:
-                handle.fetch(CellsReply(Encoding.STRUCTS, Extent.BATCH))
+                handle.fetch(Encoding.STRUCTS, Extent.BATCH)
             assert caught.value.code is Code.RANGESERVER_INVALID_SCANNER_ID
     finally:
         await native.close()

@@ -39,7 +39,7 @@ def replies(encoding, extent, entries, page_cells):
         reply = CellsReply(encoding, extent)
         while page and not reply.fill(page):
             page = next(pages, None)
-        yield parse_reply(reply.frame(call_for(encoding)))[2].success
+        yield parse_reply(b"".join(reply.frame(call_for(encoding))))[2].success
 
 
 def plain_replies(encoding, groups):
@@ -52,7 +52,7 @@ def plain_replies(encoding, groups):
 def test_a_reply_has_the_bytes_that_thriftpy2_would_write(encoding, entries):
     call = call_for(encoding)
     result = getattr(SERVICE, f"{call.name.decode()}_result")(success=plain(encoding, entries))
-    assert cells_frame(call, encoding, packed(entries), FAMILIES) == call.reply(struct_bytes(result))
+    assert b"".join(cells_frame(call, encoding, packed(entries), FAMILIES)) == call.reply(struct_bytes(result))
 
 
 def test_the_serialized_layout():
@@ -68,7 +68,7 @@ def test_the_serialized_layout():
 def test_cells_inside_a_struct(encoding, method, entries):
     reply = CellsReply(encoding, Extent.ALL)
     reply.fill(Page(packed(entries), FAMILIES))
-    result = parse_reply(reply.frame(Call(message(method)), 2))[2].success
+    result = parse_reply(b"".join(reply.frame(Call(message(method)), 2)))[2].success
     assert vars(result) == vars(hql.HqlResult(cells=plain(encoding, entries)))
 
 
@@ -135,7 +135,7 @@ def test_every_truncation_of_a_packed_cell_is_refused():
 @given(mutated(st.lists(stored_entries, min_size=1).map(packed)))
 def test_mutated_packed_cells_are_refused_or_make_a_sound_reply(encoding, cells):
     try:
-        frame = cells_frame(call_for(encoding), encoding, cells, FAMILIES)
+        frame = b"".join(cells_frame(call_for(encoding), encoding, cells, FAMILIES))
     except ValueError:
         return
     assert parse_reply(frame)[1] == 42

@@ -3,15 +3,20 @@ import contextlib
 import random
 
 import pytest
+from msgspec import msgpack
 
 from hypercell.client.writer import REFUSALS
 from hypercell.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
-from hypercell.rpc.frames import LENGTH, FrameProtocol
+from hypercell.rpc.codec import UNCOPIED_BYTES, frame, pieces
+from hypercell.rpc.frames import LANDING_BYTES, LENGTH, FrameProtocol
 from hypercell.rpc.server import RpcServer
 from idl.call import Call
+from idl.dfsbroker import AppendFile, AppendLog
+from idl.rangeserver import InsideRow, Page, Progress
 from tests.support.storage import fails_with
+from tests.support.streams import deliver
 
 
 class Echo(Call[bytes]):
@@ -49,15 +54,33 @@ async def connected():
 @pytest.mark.parametrize("seed", range(5))
 def test_frames_come_out_whole_however_the_stream_is_cut(seed):
     rng, received = random.Random(seed), []
-    frames = [rng.randbytes(rng.choice([0, 1, 5, 300])) for _ in range(100)]
+    frames = [rng.randbytes(rng.choice([0, 1, 5, 300, LANDING_BYTES - 4, 100_000])) for _ in range(100)]
     stream = b"".join(LENGTH.pack(len(frame)) + frame for frame in frames)
-    protocol = FrameProtocol(1000)
-    protocol.frame_received = lambda body: received.append(bytes(body))
+    protocol = FrameProtocol(100_000)
+    protocol.frame_received = received.append  # the views have to outlast later bytes
     while stream:
-        size = rng.choice([1, 2, 7, 500])
-        protocol.data_received(stream[:size])
+        size = rng.choice([1, 2, 7, 500, 70_000])
+        deliver(protocol, stream[:size])
         stream = stream[size:]
     assert received == frames
+
+
+@pytest.mark.parametrize("size", [0, UNCOPIED_BYTES - 1, UNCOPIED_BYTES])
+def test_a_large_field_is_sent_in_place_with_the_same_bytes(size):
+    data = random.Random(0).randbytes(size)
+    page = Page(data, Progress(1, 2, 3, 4, InsideRow(5, 6, 7)), (b"row", 1, b""), False)
+    for message in (1, AppendFile(data)), (2, AppendLog("log", 1, 2, data, True)), (3, 0, page):
+        parts = pieces(*message)
+        assert msgpack.decode(b"".join(parts)[4:]) == msgpack.decode(frame(message)[4:])
+        assert LENGTH.unpack_from(parts[0]) == (sum(map(len, parts)) - 4,)
+        assert any(part is data for part in parts) == (size == UNCOPIED_BYTES)
+
+
+async def test_thousands_of_calls_in_one_turn_each_get_their_own_reply():
+    async with connected() as (_, channel):
+        sent = [b"%d" % number for number in range(5000)]
+        for _ in range(2):  # while it connects, and once it has
+            assert await asyncio.gather(*(channel.call(Echo(data), 60) for data in sent)) == sent
 
 
 async def test_calls_overtake_one_that_hangs_and_that_one_times_out():

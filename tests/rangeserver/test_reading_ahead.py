@@ -1,0 +1,70 @@
+"""What a range server reads before it is asked to."""
+
+import asyncio
+import random
+
+from hypercell.limits import KIB
+from hypercell.scanspec import ScanSpec
+from idl.rangeserver import Compaction
+from rangeserver.store.cellstore import CellStore
+from rangeserver.store.loading import RUN_BYTES
+from tests.support.local import LocalCluster, put, schema_of, until, values
+
+
+def stores_of(cluster):
+    (range,) = cluster["rs1"].server.holdings.all()
+    return range.stores["default"]
+
+
+async def test_a_long_scan_reads_each_block_once_and_most_before_it_needs_them(monkeypatch):
+    rng, reads, read = random.Random(0), [], CellStore.read
+
+    def noted_read(store, offset, size):
+        reads.append((offset, size, asyncio.current_task() in store.reading_ahead.values()))
+        return read(store, offset, size)
+
+    cells = [(b"%06d" % number, rng.randbytes(200)) for number in range(40_000)]
+    async with LocalCluster(scan_page_size=64 * KIB) as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *((row, b"f", b"", value) for row, value in cells))
+        await table.compact(Compaction.MINOR)
+        (store,) = stores_of(cluster)
+        await store.load()
+        monkeypatch.setattr(CellStore, "read", noted_read)
+        assert await values(table, ScanSpec()) == cells
+        await until(lambda: not store.reading_ahead)
+    offsets, sizes, ahead = zip(*sorted(reads), strict=True)
+    assert [*offsets[1:]] == [offset + size for offset, size in zip(offsets[:-1], sizes, strict=False)]
+    start = ahead.index(True)  # once it has proved long, and has used up its first run
+    assert offsets[start] < 2 * RUN_BYTES < offsets[-1] / 3
+    assert all(ahead[start:])
+
+
+async def test_a_new_file_has_its_index_loaded_only_where_the_old_ones_are_being_read():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        for row in b"a", b"b":
+            await put(table, (row, b"f"))
+            await table.compact(Compaction.MINOR)
+        assert [store.loaded for store in stores_of(cluster)] == [False, False]
+        await table.get_row(b"a")
+        await put(table, (b"c", b"f"))
+        await table.compact(Compaction.MINOR)
+        assert [store.loaded for store in stores_of(cluster)] == [True, True, True]
+        await table.compact(Compaction.MAJOR)
+        (store,) = stores_of(cluster)
+        assert store.loaded
+        await cluster.client.drop_table("/t")
+        await until(lambda: store.closed)
+
+
+async def test_reads_that_wait_for_an_index_all_go_on_together():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, (b"a", b"f"))
+        await table.compact(Compaction.MINOR)
+        (store,) = stores_of(cluster)
+        loads = [asyncio.ensure_future(store.load()) for _ in range(50)]
+        await asyncio.wait(loads, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.sleep(0)
+        assert all(load.done() for load in loads)
