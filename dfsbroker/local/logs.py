@@ -35,6 +35,7 @@ class _Segment:
     fence: str
     file: DiskFile
     name_is_durable: bool = False
+    synced: int = 0
     forgotten: int = 0
 
 
@@ -128,11 +129,12 @@ class LocalLogs:
         try:
             steps.write_all(segment.file, offset, data)
             if sync:
-                if (end := offset + len(data)) - segment.forgotten >= FORGET_STEP_BYTES:
-                    segment.file.forget(end)  # starts writing the new pages, and drops the old while the disk works
-                    segment.forgotten = end
+                if segment.synced - segment.forgotten >= FORGET_STEP_BYTES:
+                    segment.file.start_writing(offset, len(data))  # so that the disk works meanwhile
+                    segment.file.forget(segment.synced)
+                    segment.forgotten = segment.synced
                 self._sync(segment.path, segment.file, name_too=not segment.name_is_durable)
-                segment.name_is_durable = True
+                segment.name_is_durable, segment.synced = True, offset + len(data)
         except OSError:
             with suppress(OSError):
                 self._cut(segment.path, segment.fence, offset)

@@ -41,7 +41,10 @@ def frame(message: object) -> bytearray:
 
 
 def pieces(*message: Any) -> tuple[Piece, ...]:
-    """Return a frame to be written in one go. If the last item's `bulk` field is large, it is not copied."""
+    """Return a frame to be written in one go. If the last item's `bulk` field is large, it is not copied.
+
+    Such an item is an `array_like` struct, and its bulk must not change until it is sent.
+    """
     name = getattr(message[-1], "bulk", None)
     if name is None or len(bulk := getattr(message[-1], name)) < UNCOPIED_BYTES:
         return (frame(message),)
@@ -50,7 +53,7 @@ def pieces(*message: Any) -> tuple[Piece, ...]:
     tail = b"".join(map(msgpack.encode, later_fields))
     head = frame((*front, replace(struct, **{name: Raw(BIN_32 + LENGTH.pack(len(bulk)))})))
     LENGTH.pack_into(head, 0, len(head) - 4 + len(bulk))
-    return head[: len(head) - len(tail)], bulk, tail
+    return (head[: -len(tail)], bulk, tail) if tail else (head, bulk)  # asyncio would spin on an empty piece
 
 
 def error_frame(call_id: int, error: BaseException) -> bytearray:

@@ -13,12 +13,13 @@ from hypercell.rpc.polling import POLLER
 
 LENGTH = struct.Struct(">I")
 LANDING_BYTES = 32 * KIB
+TLS_LANDING_BYTES = 256 * KIB  # all that TLS reads at once, since it drops what it still holds when the stream ends
 BULK_BYTES = 256 * KIB
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.landing = room_for(LANDING_BYTES)
+        self.landing = room_for(TLS_LANDING_BYTES)
 
 
 _PER_THREAD = _PerThread()
@@ -27,15 +28,15 @@ _PER_THREAD = _PerThread()
 class FrameProtocol(asyncio.BufferedProtocol):
     """Cuts a stream into frames. One that is too long costs the peer its connection, unread.
 
-    Bytes land in a buffer that the connections of an event loop share, and are copied out at once.
-    The rest of a frame that was cut short there goes straight to where it stays.
+    Bytes land in a buffer that the connections of a thread share, and are copied out at once. The rest of a frame
+    that did not arrive whole is read straight into its own buffer, which takes only address space until then.
     """
 
     transport: asyncio.Transport
 
     def __init__(self, max_frame_bytes: int) -> None:
         self._max_frame_bytes = max_frame_bytes
-        self._landing = self._room = _PER_THREAD.landing
+        self._landing = self._room = _PER_THREAD.landing[:LANDING_BYTES]
         self._part_of_length = b""
         self._unfinished: memoryview | None = None  # a body, of which `_room` is what is missing
 
@@ -44,6 +45,8 @@ class FrameProtocol(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        if transport.get_extra_info("ssl_object"):
+            self._landing = self._room = _PER_THREAD.landing
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._room

@@ -87,7 +87,8 @@ class _Connection(FrameProtocol):
         self.transport.resume_reading()
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._replies = replies = []
+        replies: list[Piece] = []
+        self._replies = replies
         try:
             super().buffer_updated(nbytes)
         finally:

@@ -20,7 +20,7 @@ EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
 
 
 class _HeadStart(NamedTuple):
-    """On a batch that has not been asked for. If something else is, it is just dropped."""
+    """The next batch, encoded before it is asked for. It is dropped if the client asks for anything else."""
 
     encoding: Encoding
     reply: CellsReply

@@ -73,6 +73,7 @@ def test_a_large_field_is_sent_in_place_with_the_same_bytes(size):
         parts = pieces(*message)
         assert msgpack.decode(b"".join(parts)[4:]) == msgpack.decode(frame(message)[4:])
         assert LENGTH.unpack_from(parts[0]) == (sum(map(len, parts)) - 4,)
+        assert all(parts)
         assert any(part is data for part in parts) == (size == UNCOPIED_BYTES)
 
 
