@@ -145,7 +145,7 @@ async def test_local_files_are_read_without_the_broker_on_few_descriptors(broker
             assert b"".join([await reader.read(0, 5) for reader in readers]) == b"0123456789"
         assert len(open_below(broker.root)) == 3
         readers[-1].close()
-        assert len(open_below(broker.root)) == 2
+        await asyncio.to_thread(wait_until, lambda: len(open_below(broker.root)) == 2)  # on a thread of its own
     assert open_below(broker.root) == []
 
 
