@@ -27,7 +27,7 @@ cdef enum:
     STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted cells is cheaper than a seek, or a leap
     LARGE_PAGE_BYTES = 8192  # a page that has this much after its first steps is likely to fill
     MOST_RESERVED_BYTES = 2 * 1024 * 1024
-    HUGE_ROW_PAGES = 32  # a page cuts into a row only when that alone has grown this many pages long
+    HUGE_ROW_PAGES = 16  # a page cuts into a row only when that alone has grown this many pages long
 
 
 cdef enum State:
@@ -107,10 +107,11 @@ cdef class Scan:
         return None
 
     def whole_cells(self):
-        """Return the cells, or None if they did not fit in one page."""
+        """Give the cells up, or return None if they did not fit in one page."""
         return None if self.state == PAGE_FULL else take_bytes(&self.out)
 
     def page(self):
+        """Give the cells up, with the place to go on from."""
         resume = edge = None
         if self.state == PAGE_FULL:
             resume = bytes_of(self.resume.row), self.resume.family, bytes_of(self.resume.qualifier)

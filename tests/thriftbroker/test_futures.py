@@ -34,7 +34,7 @@ from thriftbroker.api.scanners import MAX_IDLE_SECONDS
 
 each_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
 
-LARGE = [Entry(b"row%03d" % n, b"a", b"", b"%05d" % n * 2000, n) for n in range(400)]  # four pages
+LARGE = [Entry(b"row%03d" % n, b"a", b"", b"%05d" % n * 2000, n) for n in range(400)]  # four blocks
 FIRST, SECOND = (Entry(b"r%d" % n, b"b", b"q", b"v%d" % n, n) for n in range(2))
 THE_END = idl.Result(True, 0, False, False)
 

@@ -17,6 +17,8 @@ from thriftbroker.caller import Caller
 from thriftbroker.failures import explain
 from thriftbroker.scan_struct import scan_spec_of
 
+BLOCK_BYTES = 1_000_000  # of cells in one result, about as in Hypertable
+
 
 class AsyncScannerHandle(Producer):
     """Unless it is cancelled, it gives at least one result, and a scan that is cut short ends in an error."""
@@ -46,12 +48,18 @@ class AsyncScannerHandle(Producer):
 
     async def _run(self) -> None:
         try:
-            page = await self._scanner.next_page()
-            await self._deliver([page] if page else [])
-            while page := await self._scanner.next_page():
-                await self._deliver([page])
+            await self._deliver(await self._next_block())
+            while block := await self._next_block():
+                await self._deliver(block)
         except Exception as failure:
             self._fail(explain("an asynchronous scan", failure))
+
+    async def _next_block(self) -> list[Cells]:
+        block, size = [], 0
+        while size < BLOCK_BYTES and (page := await self._scanner.next_page()):
+            block.append(page)
+            size += len(page.packed)
+        return block
 
     async def _deliver(self, block: Sequence[Cells]) -> None:
         self._blocked_since = self._clock.monotonic()
