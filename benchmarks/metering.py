@@ -16,16 +16,16 @@ from types import SimpleNamespace
 
 from benchmarks.common import check, cpu_seconds, scratch_cluster
 from hypercell.kernels.packing import Families, Packer
-from hypercell.limits import MIB
 from hypercell.positions import before_row
 from hypercell.schema import AccessGroup, Family, Schema
+from hypercell.settings import Settings
 from idl.rangeserver import Page, Progress, ScanFilter, ScanPage
 from rangeserver.metering import page_read, row_read, written
 from rangeserver.meters import Meters
 
 ROWS = 300_000  # as load.py has them
 BATCH_CELLS = 5000
-PAGE_CELLS = MIB // 153
+PAGE_CELLS = Settings().scan_page_size // 153
 RUNS = 7
 IDLE_SECONDS = 20
 LIMIT = 0.03
