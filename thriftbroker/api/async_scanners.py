@@ -55,11 +55,12 @@ class AsyncScannerHandle(Producer):
             self._fail(explain("an asynchronous scan", failure))
 
     async def _next_block(self) -> list[Cells]:
-        block, size = [], 0
-        while size < BLOCK_BYTES and (page := await self._scanner.next_page()):
-            block.append(page)
-            size += len(page.packed)
-        return block
+        """A page that is about half a block waits for the next. A short one does not, since that may take long."""
+        page = await self._scanner.next_page()
+        if page is None:
+            return []
+        is_half = BLOCK_BYTES // 2 <= len(page.packed) < BLOCK_BYTES
+        return [page, second] if is_half and (second := await self._scanner.next_page()) else [page]
 
     async def _deliver(self, block: Sequence[Cells]) -> None:
         self._blocked_since = self._clock.monotonic()
