@@ -10,7 +10,7 @@ from hypercell.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import UNCOPIED_BYTES, frame, pieces
-from hypercell.rpc.frames import LANDING_BYTES, LENGTH, FrameProtocol
+from hypercell.rpc.frames import GROWTH, LANDING_BYTES, LENGTH, TRUSTED_BYTES, FrameProtocol
 from hypercell.rpc.server import RpcServer
 from idl.call import Call
 from idl.dfsbroker import AppendFile, AppendLog
@@ -63,6 +63,22 @@ def test_frames_come_out_whole_however_the_stream_is_cut(seed):
         deliver(protocol, stream[:size])
         stream = stream[size:]
     assert received == frames
+
+
+@pytest.mark.parametrize("length", [TRUSTED_BYTES, TRUSTED_BYTES + 1, GROWTH * TRUSTED_BYTES + 1])
+def test_a_long_frame_gets_room_as_its_bytes_come(length):
+    rng, received = random.Random(length), []
+    body = rng.randbytes(length)
+    stream = LENGTH.pack(length) + body + LENGTH.pack(4) + b"next"
+    protocol = FrameProtocol(length)
+    protocol.frame_received = received.append
+    sent = 0
+    while sent < len(stream):
+        piece = stream[sent : sent + rng.choice([1, 4, 70_000, 900_000])]
+        deliver(protocol, piece)
+        sent += len(piece)
+        assert len(protocol.get_buffer(-1).obj) <= max(TRUSTED_BYTES, GROWTH * sent)
+    assert [bytes(frame) for frame in received] == [body, b"next"]
 
 
 @pytest.mark.parametrize("size", [0, UNCOPIED_BYTES - 1, UNCOPIED_BYTES])
