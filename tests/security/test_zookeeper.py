@@ -9,7 +9,7 @@ from hypercell.errors import Code
 from hypercell.rpc.address import split_address
 from idl.access import Right
 from tests.support.cluster import RealCluster
-from tests.support.local import put, schema_of, values
+from tests.support.local import put, schema_of, until, values
 from tests.support.secure import Certs, denied, native
 from tests.support.zookeeper import ZooKeeper
 
@@ -39,6 +39,10 @@ async def all_nodes(catalog, parent=""):
     return [parent, *[node for child in children for node in await all_nodes(catalog, child)]]
 
 
+async def has_one_log(catalog):
+    return len(await catalog.children("/logs")) == 1
+
+
 def test_turning_tls_on_locks_the_catalog(ports, certs, tmp_path):
     plain, secure = ports
 
@@ -54,6 +58,7 @@ def test_turning_tls_on_locks_the_catalog(ports, certs, tmp_path):
             await alice.create_table("/a/new", schema_of(c={}))
             assert await values(await alice.table("/a/t")) == [(b"old", b"v")]
         async with native(secure, certs.service) as service:
+            await until(lambda: has_one_log(service._catalog))  # or the first run's may go once it is listed
             hidden = [node for node in await all_nodes(service._catalog) if not node.startswith(("/masters", "/serv"))]
         assert len(hidden) > 20
         for hosts, credentials, code in [
