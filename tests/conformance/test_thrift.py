@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 
-def test_plain_scans(cluster, shared):
+def test_every_case_file(cluster, shared):
     folder = shared / "conformance"
-    cases = sorted(folder.glob("thrift/scans_plain_*.jsonl"))
+    cases = sorted(folder.glob("thrift/*.jsonl"))
     assert cases
     command = [sys.executable, "-B", folder / "run_thrift.py", "-v", "--port", str(cluster.thrift_port), *cases]
     done = subprocess.run(command, capture_output=True, text=True, timeout=240)
