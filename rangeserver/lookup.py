@@ -1,40 +1,33 @@
-"""A scan that picks its rows by secondary index. One snapshot serves its three steps:
+"""A scan that picks its rows by secondary index. A page is made in rounds of three steps, all from one snapshot:
 
-1. The indexes of the cell caches and stores give candidates: every row that passes, and some that no longer do.
+1. The indexes of the cell caches and stores give the next candidates: rows that may pass.
 2. The candidates are read, and tested. So overwrites, deletes and expiry never have to touch an index.
 3. The rows that pass are scanned as usual.
 
-Where an index is missing, or has so many hits that a scan is quicker, every row is a candidate.
+The first round takes a few candidates, and each later one as many as are likely to fill the page. So a page costs
+about what it returns, however many rows match after it. Where no index is of use, every row is a candidate.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Coroutine
-from itertools import groupby, islice
+import asyncio
+from collections.abc import Coroutine, Iterable
 from typing import Any
-
-from msgspec.structs import replace
 
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.batch import rows_of
-from hypercell.kernels.blockbuilder import PLACE_SHIFT
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
-from hypercell.kernels.terms import term_of
-from hypercell.limits import KIB
-from hypercell.positions import after_row, before_row, clip, union, whole_rows, within
+from hypercell.positions import after_row, before_row, last_parts, union, whole_rows, within
 from hypercell.regexps import compile_regex
-from idl.rangeserver import ColumnTest, Interval, Page, Position, RowTest, ScanFilter, ScanPage
+from idl.rangeserver import ColumnTest, Interval, Page, Position, Progress, RowTest, ScanFilter, ScanPage
+from rangeserver.candidates import Candidates, candidates_for
 from rangeserver.reading import Snapshot
-from rangeserver.store.cellstore import CellStore
-from rangeserver.store.feeder import Feeder
-from rangeserver.store.format import damage
-from rangeserver.store.loading import cached_block
 
-MOST_CACHE_HITS = 20_000
-MOST_INDEX_BYTES = 256 * KIB  # of one store's term pages
-BLOCKS_PER_PAGE = 256  # of one store; the scan then resumes after the last of them
+FIRST_ROUND_ROWS = 16
+MOST_GROWTH = 8  # a round takes at most this many times the rows of those before it
+MOST_ROUND_ROWS = 2048  # other requests go first between rounds
+ROWS_PER_PAGE = 32_768  # candidates; then the page ends, even if none has passed
 
 
 def read_page(snapshot: Snapshot, call: ScanPage) -> Page | Coroutine[Any, Any, Page]:
@@ -45,83 +38,95 @@ def read_page(snapshot: Snapshot, call: ScanPage) -> Page | Coroutine[Any, Any, 
 
 
 class Lookup:
-    """Each step may stop early. It then brings `end` forward, and the page resumes there."""
+    """A round covers the rows from `_start` to `_end`. Each of its steps may bring `_end` forward."""
 
     def __init__(self, snapshot: Snapshot, call: ScanPage) -> None:
         self._snapshot = snapshot
         self._call = call
+        self._page_size = snapshot.range.host.settings.scan_page_size
         self._rows = union(map(whole_rows, call.intervals))
         if not self._rows:
             raise HypercellError(Code.BAD_SCAN_SPEC, "an interval ends before it starts")
         self._start, self._end = self._rows[0][0], self._rows[-1][1]
+        self._worked_enough = False  # for one page
 
     async def page(self) -> Page:
-        call, tests = self._call, self._call.filter.row_tests
-        # A page that cut into a row goes on with that row, even if it would not be picked any more.
-        picked = {self._start[0]} if call.progress.inside_row else set()
-        if call.filter.all_row_tests:
-            found = [rows for test in tests if (rows := await self._candidates(test)) is not None]
-            passed = set.intersection(*found) if found else None
-            for test in tests:
-                passed = await self._passing([test], passed)
-            picked |= passed or set()
-        else:
-            each = [await self._candidates(test) for test in tests]
-            found = [rows for rows in each if rows is not None]
-            picked |= await self._passing(list(tests), set.union(*found) if len(found) == len(each) else None)
-        intervals = within(sorted(picked), clip(call.intervals, self._start, self._end))
-        page = await self._snapshot.page(Selection(call.filter, compile_regex), intervals, call.progress)
-        if page.resume is None and self._end < call.intervals[-1][1]:
-            return replace(page, resume=self._end)
-        return page
+        call, candidates = self._call, await self._candidates()
+        selection, progress = Selection(call.filter, compile_regex), call.progress
+        parts, size, taken, count = list[bytes](), 0, 0, FIRST_ROUND_ROWS
+        while True:
+            picked = await self._pick(candidates, count)
+            if progress.inside_row:  # a page that cut into a row goes on with it, even if it would not be picked now
+                picked.add(self._start[0])
+            intervals = within(sorted(picked), last_parts(call.intervals, self._start, self._end))
+            page = await self._snapshot.page(selection, intervals, progress)
+            parts.append(page.cells)
+            progress, size, taken = page.progress, size + len(page.cells), taken + count
+            rest = last_parts(self._rows, self._end, self._rows[-1][1])
+            if page.resume or page.limit_reached or not rest:
+                return Page(b"".join(parts), progress, page.resume, page.limit_reached)
+            self._start, self._end = rest[0][0], rest[-1][1]
+            if 2 * size >= self._page_size or taken >= ROWS_PER_PAGE or self._worked_enough:
+                return Page(b"".join(parts), progress, self._start, False)
+            done = max(self._share_done(size, progress), 1 / (MOST_GROWTH + 1))
+            count = min(max(int(taken / done) - taken, FIRST_ROUND_ROWS), MOST_ROUND_ROWS)
+            await asyncio.sleep(0)
 
-    async def _candidates(self, test: RowTest) -> set[bytes] | None:
-        term, rows = term_of(test.family, test.kind, test.text), set[bytes]()
-        for cache in self._snapshot.caches:
-            if (found := cache.rows_with(term, test.exact, MOST_CACHE_HITS)) is None:
-                return None
-            rows |= found
-        places: dict[CellStore, list[int]] = {}
-        for store in await self._snapshot.load([test.family]):
-            indexed = (test.family, test.kind) in store.indexes
-            if not indexed or (hits := await store.places_of(term, test.exact, MOST_INDEX_BYTES)) is None:
-                return None
-            places[store] = hits
-        for store, hits in places.items():
-            rows |= await self._rows_at(store, hits)
-        return rows
+    def _share_done(self, size: int, progress: Progress) -> float:
+        """How near the page is to its size, or to the scan's limit."""
+        wanted, before, shares = self._call.filter, self._call.progress, [size / self._page_size]
+        if wanted.row_limit > before.rows_returned:
+            shares.append((progress.rows_returned - before.rows_returned) / (wanted.row_limit - before.rows_returned))
+        if wanted.cell_limit > before.cells_returned:
+            returned = progress.cells_returned - before.cells_returned
+            shares.append(returned / (wanted.cell_limit - before.cells_returned))
+        return max(shares)
 
-    async def _rows_at(self, store: CellStore, places: list[int]) -> set[bytes]:
-        first, last = (store.index.find(row) for row, _, _ in (self._start, self._end))
-        places = places[bisect_left(places, first << PLACE_SHIFT) : bisect_left(places, last + 1 << PLACE_SHIFT)]
-        rows, feeder = set[bytes](), Feeder(0)
-        blocks = groupby(places, key=lambda place: place >> PLACE_SHIFT)
-        for number, in_block in islice(blocks, BLOCKS_PER_PAGE):
-            block = await cached_block(feeder, store, number)
-            try:
-                rows.update(block.row_at(place - (number << PLACE_SHIFT)) for place in in_block)
-            except (IndexError, OverflowError) as error:
-                raise damage(store.path, "a secondary index points past the end of a block") from error
-        if next(blocks, None):
-            edge = store.index.last_row(number)
-            rows.add(edge)  # its hit may lie in the next block
-            self._stop_at(after_row(edge))
-        return rows
+    async def _candidates(self) -> Candidates | None:
+        """If a row has to pass every test, the one with the fewest hits gives the candidates."""
+        each = [await candidates_for(self._snapshot, test, self._start[0]) for test in self._call.filter.row_tests]
+        found = [candidates for candidates in each if candidates]
+        if self._call.filter.all_row_tests:
+            return min(found, key=lambda candidates: candidates.hits, default=None)
+        if len(found) < len(each):
+            return None
+        return Candidates(source for candidates in found for source in candidates.sources)
 
-    async def _passing(self, tests: list[RowTest], candidates: set[bytes] | None) -> set[bytes]:
-        """Return the rows in which a live cell, of any version, passes one of the tests."""
+    async def _pick(self, candidates: Candidates | None, count: int) -> set[bytes]:
+        """Return those of the next `count` candidates that pass."""
+        rows, tests = None, self._call.filter.row_tests
+        if candidates:
+            found, has_more = await candidates.next_rows(self._start[0], count)
+            if has_more:
+                self._stop_at(after_row(found[-1]))
+            rows, self._worked_enough = set(found), candidates.at_limit
+        for any_of in [[test] for test in tests] if self._call.filter.all_row_tests else [[*tests]]:
+            rows = await self._passing(any_of, rows, count)
+        return rows or set()
+
+    async def _passing(self, tests: Iterable[RowTest], rows: set[bytes] | None, most: int) -> set[bytes]:
+        """Return the rows in which a live cell, of any version, passes one of the tests. With no `rows`, test all."""
         families: dict[int, list[ColumnTest]] = {}
         for test in tests:
             families.setdefault(test.family, []).append(test.test)
-        check = ScanFilter(families, row_regexp=self._call.filter.row_regexp, cell_limit_per_family=1, keys_only=True)
-        intervals: list[Interval] = clip(self._rows, self._start, self._end)
-        if candidates is not None:
-            intervals = within(sorted(candidates), intervals)
+        intervals: list[Interval] = last_parts(self._rows, self._start, self._end)
+        if rows is not None:
+            intervals = within(sorted(rows), intervals)
+        check = ScanFilter(
+            families,
+            row_regexp=self._call.filter.row_regexp,
+            row_limit=most if rows is None else 0,
+            cell_limit_per_family=1,
+            keys_only=True,
+        )
         page = await self._snapshot.page(Selection(check, compile_regex), intervals)
+        passed = rows_of(page.cells)
         if page.resume:
-            row = page.resume[0]
+            row, self._worked_enough = page.resume[0], True
             self._stop_at(after_row(row) if page.progress.inside_row else before_row(row))
-        return rows_of(page.cells)
+        elif page.limit_reached:
+            self._stop_at(after_row(max(passed)))
+        return passed
 
     def _stop_at(self, position: Position) -> None:
         self._end = min(self._end, position)

@@ -16,6 +16,7 @@ from hypercell.kernels.cell cimport (
     DELETE_ROW, DELETE_VERSION, Cell, Header, compare_cells, compare_columns, packed_size, position, take_cell,
     view_cell,
 )
+from hypercell.kernels.hits cimport CacheHits
 from hypercell.kernels.merge cimport DONE, READY, Cursor
 from hypercell.kernels.presort cimport Presort, end_presort, next_presorted, start_presort
 from hypercell.kernels.tally cimport Tally, has_tally, start_tally, sum_since, tally_of
@@ -153,17 +154,10 @@ cdef class CellCache:
                     first = tally_of(leaf.slots[at].record).first
                     first.last_revision = min(first.last_revision, cell.revision - 1)
 
-    def rows_with(self, bytes term, bint exact, size_t most):
-        """Return the rows that an index has for a term or a prefix; None if there are over `most` hits."""
-        cdef Cell cell
-        places = [] if self.terms is None else self.terms.find(term, exact, most)
-        if places is None:
-            return None
-        rows = set()
-        for place in places:
-            view_cell(<const uint8_t*><size_t>place, &cell)
-            rows.add(bytes_of(cell.row))
-        return rows
+    def hits_of(self, bytes term, bint exact, bytes start, size_t most):
+        """Look a term or a prefix up, for the rows from `start` on. None if the index has over `most` hits."""
+        hits = CacheHits(self, start)
+        return hits if self.terms is None or self.terms.find(term, exact, most, hits) else None
 
     def row_before(self, int group, bytes row, int64_t count):
         """Return the row of the `count`-th operation before `row` in a group, or None if there are fewer."""

@@ -22,6 +22,7 @@ from hypercell.kernels.buffer cimport (
     starts_with,
 )
 from hypercell.kernels.cell cimport PUT, Cell
+from hypercell.kernels.hits cimport Hits
 
 
 cdef enum:
@@ -55,8 +56,8 @@ cdef class Terms:
     def memory(self):
         return self.texts.capacity + self.terms.capacity + self.postings.capacity + self.table.capacity
 
-    def find(self, bytes text, bint exact, size_t most):
-        """Return the places of a term, or of the terms that start with `text`; None if there are over `most`."""
+    def find(self, bytes text, bint exact, size_t most, Hits hits not None):
+        """Add the places of a term, or of the terms that start with `text`. Return False if there are over `most`."""
         cdef const Term* terms = <const Term*>self.terms.data
         cdef const Posting* postings = <const Posting*>self.postings.data
         cdef size_t first = 0, end = self.terms.size // sizeof(Term), number
@@ -65,16 +66,15 @@ cdef class Terms:
         if exact and end:
             end = self.slot_of(wanted, hash_key(wanted, 0))[0]
             first = end - 1 if end else 0
-        places = []
         for number in range(first, end):
             if starts_with(self.text_of(&terms[number]), wanted):
-                if <size_t>len(places) + terms[number].count > most:
-                    return None
-                at = terms[number].last
+                if terms[number].count > most:
+                    return False
+                at, most = terms[number].last, most - terms[number].count
                 for _ in range(terms[number].count):
-                    places.append(postings[at].place)
+                    hits.add(postings[at].place)
                     at = postings[at].before
-        return places
+        return True
 
     def take_pages(self):
         """Return (first term, last term, page) for each page, and start again."""
@@ -196,13 +196,12 @@ cdef int compare_sorted(const void* a, const void* b) noexcept nogil:
     return compare_slices((<const Sorted*>a).text, (<const Sorted*>b).text)
 
 
-def find_in_page(bytes page, bytes text, bint exact):
-    """Return the places of a term, or of the terms that start with `text`."""
+def find_in_page(bytes page, bytes text, bint exact, Hits hits not None):
+    """Add the places of a term, or of the terms that start with `text`."""
     cdef Slice rest = slice_of(page), wanted = slice_of(text), term, digits
     cdef uint32_t size = 0
     cdef uint64_t place, step
     cdef size_t at, shift
-    places = []
     while rest.size:
         term = take(&rest, take(&rest, 1).data[0])
         memcpy(&size, take(&rest, sizeof(size)).data, sizeof(size))
@@ -214,9 +213,8 @@ def find_in_page(bytes page, bytes text, bint exact):
                 shift += 7
                 if digits.data[at] <= 0x7f:
                     place += step
-                    places.append(place)
+                    hits.add(place)
                     step = shift = 0
-    return places
 
 
 cdef inline Slice take(Slice* rest, size_t size) except *:

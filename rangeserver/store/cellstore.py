@@ -11,6 +11,7 @@ from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
 from hypercell.figures.totals import total
 from hypercell.kernels.blockbuilder import PLACE_SHIFT
 from hypercell.kernels.blockreader import Block, BlockIndex, StoreCursor
+from hypercell.kernels.hits import StoreHits
 from hypercell.storage import FileReader, Storage
 from idl.figures import Lookups
 from rangeserver.memory import Memory
@@ -111,19 +112,17 @@ class CellStore:
         """Return the blocks that may hold rows in (start, end]."""
         return range(self.index.find(start + b"\0"), min(self.index.find(end + b"\0") + 1, self.index.count))
 
-    async def places_of(self, term: bytes, exact: bool, most_bytes: int) -> list[int] | None:
-        """Look a term or a prefix up in the secondary indexes. None if that would read over `most_bytes`."""
+    async def hits_of(self, term: bytes, exact: bool, start: bytes, most_bytes: int) -> StoreHits | None:
+        """Look a term or a prefix up, from the block of the row `start` on. None if that reads over `most_bytes`."""
         reach = None if exact else len(term)
         pages = [page for page in self._term_pages if page.first[:reach] <= term <= page.last]
         if sum(page.size for page in pages) > most_bytes:
             return None
-        places: list[int] = []
+        hits = StoreHits(self.index.find(start) << PLACE_SHIFT)
         for page in pages:
             data = await self.read(self._terms_offset + page.offset, page.size)
-            places += format.places_in(self.path, data, page, term, exact)
-        if places and max(places) >> PLACE_SHIFT >= self.index.count:
-            raise format.damage(self.path, "a secondary index points past its last block")
-        return sorted(places)
+            format.add_hits(self.path, data, page, term, exact, hits)
+        return hits
 
     def keep(self, number: int, block: Block, is_bulk: bool) -> None:
         use = Use.IN_MEMORY if self.in_memory else Use.ORDINARY

@@ -24,6 +24,7 @@ from xxhash import xxh3_64_intdigest as checksum
 from hypercell.errors import Corrupt, require_version
 from hypercell.group_format import MAX_BLOOM_HASHES
 from hypercell.kernels.blockreader import Block, BlockIndex, block_sizes, decode_blocks, is_zstd
+from hypercell.kernels.hits import Hits
 from hypercell.kernels.terms import find_in_page
 from rangeserver.store import arrow
 
@@ -121,11 +122,11 @@ def decode_run(path: str, data: bytes | memoryview, extents: list[Extent]) -> li
     return blocks
 
 
-def places_in(path: str, data: bytes, page: TermPage, term: bytes, exact: bool) -> list[int]:
+def add_hits(path: str, data: bytes, page: TermPage, term: bytes, exact: bool, hits: Hits) -> None:
     if checksum(data) != page.checksum:
         raise damage(path, "a page of a secondary index fails its checksum")
     try:
-        return find_in_page(data, term, exact)
+        find_in_page(data, term, exact, hits)
     except ValueError as error:
         raise damage(path, str(error)) from error
 

@@ -30,7 +30,8 @@ async def check_batch(batch):
         raise Refused from None
     assert sum(map(len, partition(batch, [b"r", b"r2", END]).values())) == len(batch)
     assert len(repack(batch, FAMILIES, FAMILIES)) == len(batch)
-    cache.rows_with(b"\1", False, 100)
+    if hits := cache.hits_of(b"\1", False, b"", 100):
+        hits.take_rows(100)
     cells = await engine.scanned(cache)
     for complete in (False, True):
         store = await engine.opened(*await engine.rewritten(cache, complete))

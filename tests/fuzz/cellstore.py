@@ -7,8 +7,7 @@ import pyarrow as pa
 from msgspec import msgpack, structs
 from xxhash import xxh3_64_intdigest as checksum
 
-from idl.rangeserver import ScanPage
-from rangeserver.lookup import Lookup
+from rangeserver.candidates import StoreSource
 from rangeserver.store import arrow, format
 from rangeserver.store.feeder import Feeder
 from rangeserver.store.format import EXTENT, Extent
@@ -80,8 +79,8 @@ async def check_store(part):
         await engine.rewritten(store, complete)
     for number in store.blocks_of(b"", engine.END):
         (await cached_block(Feeder(0), store, number)).row_sizes()
-    lookup = Lookup(None, ScanPage("", 1, None, [((b"a", 0, b""), (engine.END, 0, b""))], None))
-    await lookup._rows_at(store, await store.places_of(b"\1", False, len(GOOD)) or [])
+    if hits := await store.hits_of(b"\1", False, b"a", len(GOOD)):
+        await StoreSource(store, hits).fill(b"a", 1000)
 
 
 FUZZERS = {"cell-store": Fuzzer(mutated_part, check_store, 800)}

@@ -106,3 +106,14 @@ async def test_a_damaged_index_page_is_an_error_and_not_a_miss():
 )
 def test_a_regexp_is_looked_up_by_what_every_match_starts_with(regexp, prefix):
     assert index_text(value(Match.REGEX, regexp), IndexKind.VALUE) == (prefix, False)
+
+
+async def test_a_row_with_hits_in_many_blocks_hides_no_row_after_it():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema(indexed=True))
+        await put(table, *((b"a", b"tag", b"%05d" % n, b"x") for n in range(3000)), (b"b", b"tag", b"", b"x"))
+        await table.compact(Compaction.MINOR)
+        later = [b"c%02d" % n for n in range(50)]
+        await put(table, *((row, b"tag", b"", b"x") for row in later))
+        found = await scan(table, where(value(Match.EXACT, b"x"), cell_limit_per_family=1))
+        assert [cell.row for cell in found] == [b"a", b"b", *later]

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from hypercell.cells import Flag
 from hypercell.kernels.scan import Scan
 from hypercell.limits import KIB, MIB
-from hypercell.scanspec import Column, Match, Pattern, ScanSpec
-from hypercell.schema import FamilyOptions
+from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
+from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 from idl.rangeserver import Compaction
 from rangeserver.store.cellstore import CellStore
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
@@ -45,6 +45,7 @@ def cost(monkeypatch):
         del scans[:], sizes[:]
         return taken
 
+    counted_scan.page = Scan.page
     monkeypatch.setattr("rangeserver.reading.Scan", counted_scan)
     monkeypatch.setattr(CellStore, "read", counted_read)
     return take
@@ -188,3 +189,47 @@ async def test_a_long_scan_leaves_the_blocks_of_other_reads_in_the_cache(cost):
         assert cost().blocks > 1000
         await asyncio.gather(*map(table.get_row, RUN[::500]))
         assert cost().blocks == 0
+
+
+def state_is(text, match=Match.EXACT):
+    return Predicate("state", value=Pattern(match, text))
+
+
+async def table_with_an_index(cluster, rows):
+    """Every other row has the state "a", and only the last "rare". A page holds about ten rows."""
+    groups = ("small", Family("state", value_index=True)), ("large", Family("body"))
+    table = await cluster.create(
+        Schema(tuple(AccessGroup(name, (f,), GroupOptions(**SMALL_BLOCKS)) for name, f in groups))
+    )
+    await put(table, *((row, b"state", b"", b"ab"[n % 2 :][:1]) for n, row in enumerate(rows)))
+    await put(table, *((row, b"body", b"", bytes(400)) for row in rows), (rows[-2], b"state", b"too", b"rare"))
+    return table
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("source", ["cache", "store", "too many hits"])
+async def test_an_index_scan_of_many_pages_costs_a_few_steps_for_each_row(cost, monkeypatch, source, reverse):
+    if source == "too many hits":
+        monkeypatch.setattr("rangeserver.candidates.MOST_CACHE_HITS", 100)
+    async with LocalCluster(scan_page_size=5000) as cluster:
+        table = await table_with_an_index(cluster, RUN[:3000])
+        if source == "store":
+            await table.compact(Compaction.MINOR)
+        for predicates in [(state_is(b"a"),), (state_is(b"a"), state_is(b"", Match.PREFIX))]:
+            spec = ScanSpec(predicates=predicates, and_predicates=True, reverse=reverse)
+            assert sorted({cell.row for cell in await scan(table, spec)}) == RUN[:3000:2]
+            assert cost().steps < 25 * 1500
+
+
+async def test_an_index_scan_with_a_limit_or_a_rare_term_ignores_the_other_hits(cost):
+    async with LocalCluster() as cluster:
+        table = await table_with_an_index(cluster, RUN)
+        await table.compact(Compaction.MINOR)
+        for spec, row in [
+            (ScanSpec(predicates=(state_is(b"a"),), row_limit=1), RUN[0]),
+            (ScanSpec(predicates=(state_is(b"a"), state_is(b"rare")), and_predicates=True), RUN[-2]),
+        ]:
+            assert {cell.row for cell in await scan(table, spec)} == {row}
+            spent = cost()
+            assert spent.steps < 2 * FEW_STEPS
+            assert spent.blocks < 12  # of which most are the index's
