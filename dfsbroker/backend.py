@@ -31,6 +31,8 @@ class Backend(Protocol):
 
     def create(self, path: str) -> NewFile: ...
 
+    def put(self, path: str, data: memoryview) -> bool: ...
+
     def open(self, path: str) -> LocalFile | None:
         """Check that a file exists, and say where it lies if a process on this machine could read it."""
 

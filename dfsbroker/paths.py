@@ -3,13 +3,14 @@
 logs/<log>/<segment>.log   a segment, with its number in eight or more digits
 fences/<log>               empty; while it exists, which is for ever, the log takes no appends
 appends/<log>/...          on S3, the bytes of the segments
-probes/<random>            for a moment, while a broker tries out remote storage
+probes/<random>            for a moment, while a process tests storage
 anything else              files
 """
 
 from __future__ import annotations
 
 import re
+import secrets
 
 from hypercell.errors import Code, HypercellError
 from hypercell.storage import segment_path
@@ -68,6 +69,11 @@ def segment_number(name: str) -> int | None:
     """Return the number in a segment's file name, or None for any other name."""
     match = _SEGMENT_NAME.fullmatch(name)
     return int(match[1]) if match else None
+
+
+def scratch_path(path: str) -> str:
+    """Return a new name under which to write a file before it takes this one."""
+    return f"{path}.{secrets.token_hex(8)}"
 
 
 def folders_above(path: str) -> list[str]:

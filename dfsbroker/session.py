@@ -29,6 +29,7 @@ class Session:
             idl.CreateFile: self._create,
             idl.AppendFile: lambda call: self._unfinished().append(call.data),
             idl.FinishFile: lambda call: self._unfinished().finish(),
+            idl.PutFile: lambda call: backend.put(call.path, call.data),
             idl.OpenFile: lambda call: backend.open(call.path),
             idl.ReadFile: lambda call: backend.read(call.path, call.offset, _bounded(call.size)),
             idl.ListFiles: lambda call: backend.list_files(call.folder),

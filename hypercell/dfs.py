@@ -75,6 +75,9 @@ class DfsClient:
         await writer.send(idl.CreateFile(path))
         return writer
 
+    async def put(self, path: str, data: bytes) -> bool:
+        return await self._call(idl.PutFile(path, memoryview(data)))
+
     async def open(self, path: str) -> FileReader:
         return _Reader(self, path, DirectFile(self._open_files, await self._call(idl.OpenFile(path))))
 

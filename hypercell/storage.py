@@ -12,7 +12,10 @@ DFS broker cannot be reached. After any failure, a write may or may not have hap
 from __future__ import annotations
 
 from collections.abc import Awaitable
+from contextlib import closing
 from typing import Protocol
+
+MAX_FILE_BYTES = 2**40
 
 
 class FileWriter(Protocol):
@@ -39,6 +42,12 @@ class Storage(Protocol):
 
     async def create(self, path: str) -> FileWriter:
         """Start a new file; ALREADY_EXISTS if the path is taken."""
+
+    async def put(self, path: str, data: bytes) -> bool:
+        """Create a whole file in one step, unless the path is taken. Return whether the path holds these bytes.
+
+        Either way, the file that is there is complete and durable. A crash may leave a `<path>.<random>` beside it.
+        """
 
     async def open(self, path: str) -> FileReader: ...
 
@@ -71,6 +80,11 @@ class Storage(Protocol):
 
     async def list_logs(self) -> list[str]:
         """Return the logs that still have a segment."""
+
+
+async def read_file(storage: Storage, path: str) -> bytes:
+    with closing(await storage.open(path)) as reader:
+        return await reader.read(0, MAX_FILE_BYTES)
 
 
 def segment_path(log: str, segment: int) -> str:

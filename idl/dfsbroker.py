@@ -45,6 +45,13 @@ class FinishFile(Call[None]):
     pass
 
 
+class PutFile(Call[bool]):
+    bulk = "data"
+
+    path: str
+    data: memoryview
+
+
 class OpenFile(Call[LocalFile | None]):
     path: str
 

@@ -32,6 +32,21 @@ class HdfsBackend:
     def create(self, path: str) -> NewFile:
         return self._folder.create(paths.check_changeable(path))
 
+    def put(self, path: str, data: memoryview) -> bool:
+        scratch = paths.scratch_path(paths.check_changeable(path))
+        try:
+            with closing(self._folder.create(scratch)) as file:
+                file.append(data)
+                file.finish()
+            self._folder.rename(scratch, path)
+        except HypercellError as error:
+            with suppress(HypercellError):
+                self._folder.remove(scratch)
+            if error.code is not Code.ALREADY_EXISTS:
+                raise
+            return read(self._open(path), path, 0, len(data) + 1) == data
+        return True
+
     def open(self, path: str) -> None:
         self._open(paths.check_path(path))
 

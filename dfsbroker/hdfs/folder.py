@@ -46,6 +46,11 @@ class Folder:
         with reporting(path):
             return self._client.read(self._root + path)
 
+    def rename(self, path: str, new_path: str) -> None:
+        """Fail with ALREADY_EXISTS if the new path is taken."""
+        with reporting(new_path):
+            self._client.rename(self._root + path, self._root + new_path, overwrite=False)
+
     def length(self, path: str) -> int | None:
         """Return None if there is no such file."""
         with reporting(path), suppress(FileNotFoundError):

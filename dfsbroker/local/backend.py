@@ -25,6 +25,23 @@ class LocalBackend:
         with steps.reporting(paths.check_changeable(path)):
             return _NewFile(self._disk, path)
 
+    def put(self, path: str, data: memoryview) -> bool:
+        disk, scratch = self._disk, paths.scratch_path(paths.check_changeable(path))
+        with steps.reporting(path):
+            try:
+                with closing(steps.create(disk, scratch)) as file:
+                    steps.write_all(file, 0, data)
+                    file.sync()
+                disk.link(scratch, path)
+                is_ours = True
+            except FileExistsError:
+                is_ours = steps.read(disk, path, 0, len(data) + 1) == data
+            finally:
+                with suppress(OSError):
+                    disk.remove(scratch)
+            steps.sync_name(disk, path)  # also of another's file: its creator may have stopped short of this step
+        return is_ours
+
     def open(self, path: str) -> LocalFile | None:
         with steps.reporting(paths.check_path(path)), closing(self._disk.open(path)) as file:
             return file.identify()

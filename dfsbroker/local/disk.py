@@ -59,6 +59,9 @@ class Disk(Protocol):
     def exists(self, path: str) -> bool:
         """Answer False only if the path is known to be absent. When in doubt, raise."""
 
+    def link(self, path: str, new_path: str) -> None:
+        """Give a file a second name, which must not exist."""
+
     def remove(self, path: str) -> None: ...
 
     def make_folder(self, path: str) -> None: ...
@@ -98,6 +101,9 @@ class RealDisk:
             return False
         return True
 
+    def link(self, path: str, new_path: str) -> None:
+        self._fs.link(self._root + path, self._root + new_path)
+
     def remove(self, path: str) -> None:
         self._fs.rm_file(self._root + path)
 
@@ -105,10 +111,8 @@ class RealDisk:
         self._fs.mkdir(self._root + path, create_parents=False)
 
     def list_folder(self, path: str) -> dict[str, bool]:
-        if self._fs.info(self._root + path)["type"] != "directory":
-            raise NotADirectoryError(path)
-        entries = self._fs.ls(self._root + path, detail=True)
-        return {os.path.basename(entry["name"]): entry["type"] == "directory" for entry in entries}
+        with os.scandir(self._root + path) as entries:  # fsspec's `ls` examines each file, which may be gone by then
+            return {entry.name: entry.is_dir() for entry in entries}
 
     def sync_folder(self, path: str) -> None:
         _sync_folder(self._root + path)

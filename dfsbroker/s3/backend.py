@@ -46,6 +46,9 @@ class S3Backend:
     def create(self, path: str) -> NewFile:
         return Upload(self._bucket, self._cache, paths.check_changeable(path))
 
+    def put(self, path: str, data: memoryview) -> bool:
+        return self._bucket.create(paths.check_changeable(path), bytes(data))
+
     def open(self, path: str) -> None:
         self._look_up(paths.check_path(path))
 

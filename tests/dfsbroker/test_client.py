@@ -22,11 +22,11 @@ from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
 from hypercell.rpc.frames import LENGTH
 from hypercell.settings import Settings
-from hypercell.storage import segment_path
+from hypercell.storage import read_file, segment_path
 from idl import dfsbroker as idl
 from tests.support.broker import BrokerProcess, connected
 from tests.support.crashfs import CrashFs
-from tests.support.storage import fails_with, read_file, write_file
+from tests.support.storage import fails_with, write_file
 
 
 def wait_until(condition):

@@ -7,10 +7,10 @@ from contextlib import nullcontext
 import pytest
 
 from hypercell.errors import Code, Fenced
-from hypercell.storage import segment_path
+from hypercell.storage import read_file, segment_path
 from tests.support.broker import connected
 from tests.support.crashfs import CrashFs
-from tests.support.storage import DirectStorage, fails_with, read_file, write_file
+from tests.support.storage import DirectStorage, fails_with, write_file
 
 
 @pytest.fixture(params=["crashfs", "disk", "s3", "hdfs"])
@@ -51,6 +51,16 @@ async def test_a_file_is_written_once(opened, name):
         with fails_with(Code.STORAGE_FAILED):
             await writer.append(b"more")
         assert await read_file(storage, name) == b"first"
+
+
+async def test_of_many_puts_to_one_path_exactly_one_wins(opened, name):
+    async with opened as storage:
+        offers = [b"offer" * number for number in range(1, 7)]
+        won = await asyncio.gather(*(storage.put(f"{name}/1", offer) for offer in offers))
+        assert sorted(won) == [False] * 5 + [True]
+        assert await read_file(storage, f"{name}/1") == offers[won.index(True)]
+        assert [await storage.put(f"{name}/1", offer) for offer in offers] == won
+        assert await storage.list_files(name) == [f"{name}/1"]
 
 
 async def test_list_abort_and_delete(opened, name):

@@ -56,6 +56,9 @@ def lost_after_crash(seed, ignore_syncs=False):
                     promised[path] = data
                 elif rng.random() < 0.5:
                     backend.delete([path])
+            elif action < 0.25:
+                assert backend.put(path := f"p/{number}", memoryview(data))
+                promised[path] = data
             elif action < 0.3:
                 segment, written = segment + 1, b""
             elif action < 0.4:
@@ -70,6 +73,16 @@ def lost_after_crash(seed, ignore_syncs=False):
 
 def test_what_was_acknowledged_survives_a_crash():
     assert {seed: lost for seed in SEEDS if (lost := lost_after_crash(seed))} == {}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_put_that_meets_a_crash_leaves_the_whole_file_or_none(seed):
+    rng, fs, data = random.Random(seed), CrashFs(), b"x" * 200
+    backend = broker_on(fs)
+    at_step(fs, seed % 10, lambda: fs.crash(rng))
+    with suppress(Unavailable):
+        backend.put("a/b", memoryview(data))
+    assert "a/b" not in fs.files() or fs.contents("a/b") == data
 
 
 def test_that_test_fails_without_syncs():

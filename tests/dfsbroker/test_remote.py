@@ -8,9 +8,10 @@ import sys
 import pytest
 
 from hypercell.errors import Fenced
+from hypercell.storage import read_file
 from tests.support.broker import BrokerProcess, connected
 from tests.support.cluster import RealCluster
-from tests.support.storage import read_file, write_file
+from tests.support.storage import write_file
 
 
 @pytest.fixture(params=["s3", "hdfs"])

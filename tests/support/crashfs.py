@@ -7,6 +7,7 @@ a sync that fails drops its bytes from the ones still to be written, so the next
 
 import errno
 import os
+from collections import Counter
 
 from hypercell.errors import Code, Unavailable
 
@@ -35,6 +36,8 @@ class CrashFs:
         self.boots += 1
         self._faults.clear()
         self.root.crash(rng, rng.choice([0.0, 0.5, 0.5, 1.0]))
+        for file, links in Counter(file for _, file in self.root.walk("")).items():
+            file.links = links
 
     def fail_next_sync(self, prefix="", error=errno.EIO):
         """Fail the next sync of a file whose path starts with `prefix`."""
@@ -82,7 +85,7 @@ class _File:
         self.data = bytearray()
         self.durable = bytearray()
         self.dirty = []  # (start, end) of the writes that the next sync will store
-        self.removed = False
+        self.links = 1
         self.locked_by = None
 
     def write(self, offset, data):
@@ -109,7 +112,7 @@ class _File:
                 ]
                 spans = [page for page in pages if rng.random() < 0.7]
         self.store(size, spans)
-        self.data, self.removed, self.locked_by = bytearray(self.durable), False, None
+        self.data, self.locked_by = bytearray(self.durable), None
 
 
 class _Folder:
@@ -159,9 +162,13 @@ class _Mount:
         except FileNotFoundError:
             return False
 
+    def link(self, path, new_path):
+        self.step("link", new_path)
+        self._add(new_path, self._file(path)).links += 1
+
     def remove(self, path):
         self.step("remove", path)
-        self._file(path).removed = True
+        self._file(path).links -= 1
         self._unlink(path)
 
     def make_folder(self, path):
@@ -234,7 +241,7 @@ class _Handle:
 
     def size(self):
         self._step("size")
-        if self._file.removed:
+        if not self._file.links:
             raise failure(errno.ENOENT)
         return len(self._file.data)
 

@@ -1,7 +1,7 @@
 """`Storage` straight over a backend, with no sockets or threads, so that a seeded test repeats exactly."""
 
 import asyncio
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -36,6 +36,9 @@ class DirectStorage:
 
     async def create(self, path):
         return _Writer(self, path, await self.call(self.backend.create, path))
+
+    async def put(self, path, data):
+        return await self.call(self.backend.put, path, memoryview(data))
 
     async def open(self, path):
         await self.call(self.backend.open, path)
@@ -116,11 +119,6 @@ async def write_file(storage, path, data):
     writer = await storage.create(path)
     await writer.append(data)
     await writer.finish()
-
-
-async def read_file(storage, path):
-    with closing(await storage.open(path)) as reader:
-        return await reader.read(0, 1 << 40)
 
 
 @contextmanager
