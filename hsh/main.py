@@ -17,10 +17,10 @@ from hsh.options import Options, parse_options, version
 from hsh.output import Output, OutputFailed
 from hsh.shell import FAILED, Leave, Shell, read_lines
 from hsh.splitter import Splitter
+from hypercell.bulk.files import LocalFiles
 from hypercell.cli.state import locate
 from hypercell.client.client import Client
 from hypercell.errors import HypercellError
-from hypercell.hql.files import LocalFiles
 from hypercell.hql.session import Session
 from hypercell.hql.statements import Name, Use
 from hypercell.settings import Settings

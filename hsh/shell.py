@@ -14,8 +14,8 @@ from contextlib import suppress
 from hsh.options import Options
 from hsh.output import Output
 from hsh.splitter import Command, Splitter
+from hypercell.bulk.files import file_errors
 from hypercell.errors import Code, HypercellError, quote
-from hypercell.hql.files import file_errors
 from hypercell.hql.help import help_text
 from hypercell.hql.results import Lines
 from hypercell.hql.session import Session

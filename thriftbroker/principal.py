@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
+from hypercell.bulk.files import ConfinedFiles, FileAccess
 from hypercell.client.client import Client
-from hypercell.hql.files import ConfinedFiles, FileAccess
 from hypercell.security.rights import is_user_name
 from hypercell.tasks import Tasks
 from thriftbroker.shared import SharedHandles

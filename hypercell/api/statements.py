@@ -8,11 +8,11 @@ import sys
 from contextlib import closing
 
 from hypercell.api.values import Cell, Result
+from hypercell.bulk.files import LocalFiles
 from hypercell.client.client import Client
 from hypercell.client.scanner import Scanner
 from hypercell.errors import Code, HypercellError
 from hypercell.hql import results
-from hypercell.hql.files import LocalFiles
 from hypercell.hql.session import Session
 from hypercell.kernels.rows import cells_of
 from hypercell.limits import MAX_FRAME_BYTES

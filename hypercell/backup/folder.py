@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 from fsspec.implementations.local import LocalFileSystem
 
+from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
 from hypercell.errors import Code, HypercellError
 from hypercell.folders import sync_folder
-from hypercell.hql.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
 
 T = TypeVar("T")
 

@@ -19,6 +19,8 @@ from urllib.parse import unquote_to_bytes
 import hypercell
 from hypercell.api.analytics import write_all
 from hypercell.api.database import Database
+from hypercell.bulk.display import Display
+from hypercell.bulk.files import LocalFiles
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
 from hypercell.client.mutator import LOAD_BYTES
@@ -27,12 +29,10 @@ from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql import queries
 from hypercell.hql.context import Context
-from hypercell.hql.files import LocalFiles
 from hypercell.hql.loading.findings import Findings
 from hypercell.hql.loading.source import Source
 from hypercell.hql.loading.text import read_lines
 from hypercell.hql.places import StatementError
-from hypercell.hql.results import Display
 from hypercell.hql.statements import Load, Name, Select
 from hypercell.kernels.increments import split_increments
 from hypercell.kernels.packing import Packer

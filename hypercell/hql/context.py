@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hypercell.bulk.files import FileAccess
 from hypercell.catalog.paths import resolve
 from hypercell.client.client import Client
 from hypercell.client.table import Table
 from hypercell.errors import Code
-from hypercell.hql.files import FileAccess
 from hypercell.hql.places import pointing_at
 from hypercell.hql.statements import Name
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hypercell.bulk.display import Display
     from hypercell.client.mutator import Mutator
     from hypercell.client.scanner import Scanner
     from hypercell.client.table import Table
@@ -27,24 +28,6 @@ class Lines:
 
     lines: tuple[str, ...]
     exit_status: int = 0  # STATUS gives 1 for a warning and 2 for a critical state
-
-
-@dataclass(frozen=True, slots=True)
-class Display:
-    """How a SELECT asked for its cells to be written as text."""
-
-    timestamps: bool = False
-    revisions: bool = False
-    keys_only: bool = False
-    escape: bool = True
-    separator: bytes = b"\t"
-    nanoseconds: bool = False  # times are integers, whatever the session prefers
-    markers: bool = False  # a delete is written as LOAD DATA reads it
-
-    @property
-    def fields(self) -> list[str]:
-        times = ["revision"] * self.revisions + ["timestamp"] * self.timestamps
-        return [*times, "row"] if self.keys_only else [*times, "row", "column", "value"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from hypercell.bulk.files import file_errors, in_thread
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.files import file_errors, in_thread
 from hypercell.hql.places import StatementError
 from hypercell.hql.statements import Name
 from hypercell.schema import AccessGroup, Schema

@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from hypercell.bulk.files import FileAccess
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.hql import admin, balance, explain, namespaces, queries, snapshots, statements, stats, tables, writes
 from hypercell.hql.context import Context, Progress
-from hypercell.hql.files import FileAccess
 from hypercell.hql.loading.run import load
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import NamespaceChanged, Result

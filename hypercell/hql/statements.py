@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from hypercell.hql.formats import Format
-from hypercell.hql.results import Display
+from hypercell.bulk.display import Display
+from hypercell.bulk.formats import Format
 from hypercell.scanspec import CellInterval, RowInterval, ScanSpec
 from hypercell.schema import FamilyOptions, GroupOptions
 

@@ -1,4 +1,4 @@
-from hypercell.hql.results import Display
+from hypercell.bulk.display import Display
 from hypercell.kernels.packing import Families
 
 class LineWriter:

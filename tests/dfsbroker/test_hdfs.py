@@ -8,9 +8,9 @@ import pytest
 
 from dfsbroker.service import open_backend
 from hypercell.backup.folder import Folder
+from hypercell.bulk import urls
 from hypercell.cli.ports import reserve
 from hypercell.errors import Code, Fenced, Unavailable
-from hypercell.hql import urls
 from hypercell.limits import MIB
 from hypercell.settings import Settings
 from tests.support.storage import fails_with

@@ -1,6 +1,6 @@
 """Packed cells: all that the engine and the output kernels do with a batch that `stamp` lets in."""
 
-from hypercell.hql.results import Display
+from hypercell.bulk.display import Display
 from hypercell.kernels.arrow_write import RowWriter, cell_columns
 from hypercell.kernels.batch import partition
 from hypercell.kernels.packing import repack, unpack

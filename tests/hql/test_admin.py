@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from hypercell.bulk.files import ConfinedFiles
 from hypercell.catalog import records
 from hypercell.catalog.connection import Replace
 from hypercell.errors import Code, HypercellError
-from hypercell.hql.files import ConfinedFiles
 from hypercell.hql.results import Lines, Scan
 from hypercell.hql.session import Session
 from master import balancer

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hypercell.hql.files import ConfinedFiles
+from hypercell.bulk.files import ConfinedFiles
 from hypercell.hql.session import Session
 from hypercell.scanspec import ScanSpec
 from idl.rangeserver import Compaction

@@ -4,8 +4,8 @@ import io
 from contextlib import closing
 from typing import NamedTuple
 
+from hypercell.bulk.files import FileAccess
 from hypercell.errors import HypercellError
-from hypercell.hql.files import FileAccess
 from hypercell.hql.loading.load_file import LoadFile
 from hypercell.hql.syntax.parser import parse
 from hypercell.kernels.packing import Families

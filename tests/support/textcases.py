@@ -29,9 +29,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hsh.splitter import Splitter
+from hypercell.bulk.files import LocalFiles
 from hypercell.client.client import Client
 from hypercell.errors import HypercellError
-from hypercell.hql.files import LocalFiles
 from hypercell.hql.results import Lines, Scan, Written
 from hypercell.hql.session import Session
 from hypercell.kernels.tsv_write import LineWriter

@@ -3,8 +3,8 @@ from contextlib import nullcontext
 import pytest
 import uvloop
 
+from hypercell.bulk.files import ConfinedFiles
 from hypercell.client.client import Client
-from hypercell.hql.files import ConfinedFiles
 from hypercell.hql.session import Session
 from tests.support.cluster import RealCluster, eventually
 from tests.support.thrift import ENCODINGS, FLUSH, Entry, Wire, client_on, encoded, fails, idl, serialize, stored

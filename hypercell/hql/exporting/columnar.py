@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hypercell.arrow.shapes import cell_batch, cell_schema
+from hypercell.bulk.formats import Format
 from hypercell.cells import Cells
-from hypercell.hql.formats import Format
 from hypercell.limits import MIB
 
 GROUP_BYTES = 16 * MIB  # of packed cells; the page that passes this ends a row group or record batch

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, c
 from functools import partial
 from typing import BinaryIO, cast
 
+from hypercell.bulk.display import Display
+from hypercell.bulk.files import FileAccess, in_thread
+from hypercell.bulk.formats import Format, is_gzip_name
 from hypercell.cells import Cells
 from hypercell.client.scanner import Scanner
-from hypercell.hql.files import FileAccess, in_thread
-from hypercell.hql.formats import Format, is_gzip_name
-from hypercell.hql.results import Display
 from hypercell.hql.statements import Output
 from hypercell.kernels.tsv_write import LineWriter
 

@@ -13,8 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from hypercell.arrow.text import as_text, has_text, records_in_slice, slices
+from hypercell.bulk.formats import Format
 from hypercell.errors import Code, HypercellError
-from hypercell.hql.formats import Format
 from hypercell.hql.loading import text
 from hypercell.hql.loading.dialects import Dialect
 from hypercell.hql.loading.layouts import Layout

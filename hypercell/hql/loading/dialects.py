@@ -13,8 +13,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
 from hypercell.errors import Code, HypercellError, quote
-from hypercell.hql.formats import Format, can_separate_csv, format_by_name
 from hypercell.hql.loading.layouts import CellLayout, Layout, RowLayout, case_hint, layout_of, standard_layout
 from hypercell.hql.statements import Load
 

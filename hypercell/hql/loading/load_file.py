@@ -10,11 +10,11 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from hypercell.bulk.files import FileAccess
+from hypercell.bulk.formats import Format, format_by_content, format_by_name
 from hypercell.cells import Cells
 from hypercell.client.mutator import LOAD_BYTES
 from hypercell.errors import Code, HypercellError
-from hypercell.hql.files import FileAccess
-from hypercell.hql.formats import Format, format_by_content, format_by_name
 from hypercell.hql.loading.dialects import SAMPLE_LINES, Detector, Style
 from hypercell.hql.loading.findings import Findings
 from hypercell.hql.loading.layouts import CellLayout, Layout, RowLayout, case_hint, layout_of, used_fields

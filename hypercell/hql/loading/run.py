@@ -7,14 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from hypercell.bulk.display import Display
+from hypercell.bulk.files import in_thread
+from hypercell.bulk.formats import Format, format_by_name
 from hypercell.cells import Cells
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.exporting.output import writing
-from hypercell.hql.files import in_thread
-from hypercell.hql.formats import Format, format_by_name
 from hypercell.hql.loading.load_file import LoadFile
-from hypercell.hql.results import Display, Lines, Nothing, Written
+from hypercell.hql.results import Lines, Nothing, Written
 from hypercell.hql.statements import Load, Output
 from hypercell.kernels.packing import Families
 from hypercell.kernels.tsv_write import measure

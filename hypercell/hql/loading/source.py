@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
+from hypercell.bulk.files import FileAccess, file_errors
+from hypercell.bulk.formats import is_gzip_name
 from hypercell.errors import Code, HypercellError
-from hypercell.hql.files import FileAccess, file_errors
-from hypercell.hql.formats import is_gzip_name
 from hypercell.limits import KIB
 
 HEAD_BYTES = 320 * KIB  # holds the longest row key and qualifier, with every byte escaped

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from lark import Token
 
+from hypercell.bulk.display import Display
+from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
 from hypercell.errors import Code
-from hypercell.hql.formats import Format, can_separate_csv, format_by_name
 from hypercell.hql.places import StatementError
-from hypercell.hql.results import Display
 from hypercell.hql.statements import Name, Output, Select
 from hypercell.hql.syntax.intervals import Bounds, TimeComparison
 from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, trimmed, unquoted

@@ -11,8 +11,8 @@ from typing import Any
 
 from lark import Token
 
+from hypercell.bulk.formats import Format, can_separate_csv
 from hypercell.cells import Flag
-from hypercell.hql.formats import Format, can_separate_csv
 from hypercell.hql.statements import Check, Increment, KeyField, Load, Mutation, Name, OneColumn, Write
 from hypercell.hql.syntax.literals import (
     ENCODING,

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from hypercell.bulk.files import ConfinedFiles
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.admin import judge
-from hypercell.hql.files import ConfinedFiles
 from hypercell.hql.session import Session
 from idl.master import ClusterStatus
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hypercell.bulk.display import Display
 from hypercell.errors import HypercellError
 from hypercell.hql.loading.layouts import RowLayout
-from hypercell.hql.results import Display
 from hypercell.hql.statements import KeyField, Load, Name
 from hypercell.kernels.packing import Families, Packer, unpack
 from hypercell.kernels.tsv_read import CellReader, RowReader

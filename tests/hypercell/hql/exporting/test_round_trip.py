@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from hypercell.bulk.display import Display
+from hypercell.bulk.files import LocalFiles
+from hypercell.bulk.formats import Format
 from hypercell.errors import HypercellError
 from hypercell.hql.exporting import columnar
 from hypercell.hql.exporting.output import writing
-from hypercell.hql.files import LocalFiles
-from hypercell.hql.formats import Format
-from hypercell.hql.results import Display
 from hypercell.hql.session import Session
 from hypercell.hql.statements import Name, Output
 from hypercell.kernels.tsv_write import LineWriter

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hypercell.arrow import text as arrow_text
-from hypercell.hql.files import LocalFiles
+from hypercell.bulk.files import LocalFiles
 from tests.support.loading import load
 from tests.support.zones import time_zone
 

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar, cast
 
+from hypercell.bulk import urls
 from hypercell.errors import Code, HypercellError
-from hypercell.hql import urls
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import stat
 
 import pytest
 
+from hypercell.bulk.files import ConfinedFiles, LocalFiles
 from hypercell.errors import Code, HypercellError
-from hypercell.hql.files import ConfinedFiles, LocalFiles
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from hypercell.bulk.files import LocalFiles
 from hypercell.errors import HypercellError
-from hypercell.hql.files import LocalFiles
 from tests.support.loading import load
 from tests.support.minio import Minio
 
