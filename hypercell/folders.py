@@ -6,6 +6,8 @@ import fcntl
 import os
 from pathlib import Path
 
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+
 
 def sync_folder(folder: Path) -> None:
     """Make the names in it durable."""
@@ -17,9 +19,9 @@ def sync_folder(folder: Path) -> None:
 
 
 def lock_directory(directory: Path) -> int | None:
-    """Create a directory durably, and return a descriptor that holds its lock; None if another process holds it."""
+    """Create a private directory durably, and return a descriptor that holds its lock; None if another has it."""
     missing = [folder for folder in (directory, *directory.parents) if not folder.exists()]
-    directory.mkdir(parents=True, exist_ok=True)
+    directory.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     for folder in missing:
         sync_folder(folder.parent)
     descriptor = os.open(directory, os.O_RDONLY)

@@ -1,24 +1,32 @@
-"""A folder that fsspec reaches, in which a file appears whole or not at all. Names are relative to it."""
+"""A folder that fsspec reaches. Names are relative to it.
+
+A file appears whole or not at all, and only its owner may read it. An error is never taken for an absent file, which
+rules out fsspec's `find`, `walk` and `exists`.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import errno
+import logging
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
 from hypercell.errors import Code, HypercellError
-from hypercell.folders import sync_folder
+from hypercell.folders import PRIVATE_FILE, PRIVATE_FOLDER, sync_folder
 
 T = TypeVar("T")
 
 PARTIAL = "partial"  # holds files while they are written, and what an interruption left of them
+
+logger = logging.getLogger(__name__)
 
 
 class Folder:
@@ -29,16 +37,29 @@ class Folder:
         self._system, root = self._guarded("", locate, url)
         self._root = root.rstrip("/")
         self._is_local = isinstance(self._system, LocalFileSystem)
+        self._chmod = _chmod_of(self._system)
+        self._has_warned = False
 
     async def sizes(self, folder: str) -> dict[str, int]:
-        """Return the files at any depth; none for a missing folder."""
+        """Return the files and folders that are directly in a folder; none if it does not exist."""
 
-        def find() -> dict[str, int]:
+        def entries() -> dict[str, int]:
             self._system.invalidate_cache()
-            found = self._system.find(self._path(folder), detail=True)
-            return {folder + path.removeprefix(self._path(folder)): info["size"] for path, info in found.items()}
+            try:
+                found = self._system.ls(self._path(folder), detail=True)
+            except FileNotFoundError as error:
+                self._require_absent(folder, error)
+                return {}
+            return {f"{folder}/{PurePosixPath(info['name']).name}": info["size"] for info in found}
 
-        return await self._call(folder, find)
+        return await self._call(folder, entries)
+
+    async def exists(self, name: str) -> bool:
+        def exists() -> bool:
+            self._system.invalidate_cache()
+            return self._exists(name)
+
+        return await self._call(name, exists)
 
     async def read(self, name: str) -> AsyncIterator[bytes]:
         ahead = read_ahead_bytes(self._system)
@@ -64,16 +85,53 @@ class Folder:
                 await self.remove(partial)
             raise
 
+    async def touch(self, name: str) -> None:
+        """Create an empty file."""
+        await self._call(name, lambda: self._create(name).close())
+
     async def remove(self, name: str) -> None:
         def remove() -> None:
-            with suppress(FileNotFoundError):
+            try:
                 self._system.rm_file(self._path(name))
+            except FileNotFoundError as error:
+                self._require_absent(name, error)
 
         await self._call(name, remove)
 
+    async def sync(self, folder: str) -> None:
+        """Make what was touched or removed in a folder durable."""
+        if self._is_local:
+            await self._call(folder, sync_folder, Path(self._path(folder)))
+
+    async def make_private(self, name: str, mode: int) -> None:
+        await self._call(name, self._make_private, name, mode)
+
+    def _exists(self, name: str) -> bool:
+        try:
+            self._system.info(self._path(name))
+        except FileNotFoundError as error:
+            self._require_absent(name, error)
+            return False
+        return True
+
+    def _require_absent(self, name: str, error: FileNotFoundError) -> None:
+        """Raise if "not found" stands for a failure: a lost connection, or a link to a disk that is not mounted."""
+        if isinstance(error.__cause__, ConnectionError | TimeoutError):
+            raise error
+        path = Path(self._path(name))
+        for link in (path, *path.parents) if self._is_local else ():
+            if link.is_symlink() and not link.exists():
+                raise OSError(f"{link} is a link to {link.readlink()}, which does not exist")
+
     def _create(self, name: str) -> Any:
         self._make_folder_for(name)
-        return self._system.open(self._path(name), "wb", block_size=BLOCK_BYTES)
+        file = self._system.open(self._path(name), "wb", block_size=BLOCK_BYTES)
+        try:
+            self._make_private(name, PRIVATE_FILE)
+        except BaseException:
+            file.close()
+            raise
+        return file
 
     def _publish(self, file: Any, partial: str, name: str) -> None:
         if self._is_local:
@@ -88,14 +146,38 @@ class Folder:
                     sync_folder(folder)
 
     def _make_folder_for(self, name: str) -> None:
-        if "s3" not in self._system.protocol:  # which has no folders, and would make a bucket whose name is misspelt
-            self._system.makedirs(self._path(name).rpartition("/")[0], exist_ok=True)
+        """A folder that is already there keeps its mode."""
+        if "s3" in self._system.protocol:  # which has no folders, and would make a bucket whose name is misspelt
+            return
+        parts = name.split("/")
+        for folder in ("/".join(parts[:depth]) for depth in range(len(parts))):
+            if not self._exists(folder):
+                self._system.makedirs(self._path(folder), exist_ok=True)
+                self._make_private(folder, PRIVATE_FOLDER)
+
+    def _make_private(self, name: str, mode: int) -> None:
+        try:
+            if self._chmod:
+                self._chmod(self._path(name), mode)
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP):  # as on FAT, or for another user's file
+                raise
+            if not self._has_warned:
+                self._has_warned = True
+                logger.warning("warning: cannot make %s/%s private: %s", self.url, name, error.strerror)
 
     def _path(self, name: str) -> str:
-        return f"{self._root}/{name}"
+        return f"{self._root}/{name}" if name else self._root or "/"
 
     async def _call(self, name: str, work: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.to_thread(self._guarded, name, work, *arguments)
+        """A thread cannot be cancelled, so a cancelled caller waits for it. Otherwise it could undo the clean-up."""
+        call = asyncio.ensure_future(asyncio.to_thread(self._guarded, name, work, *arguments))
+        try:
+            await asyncio.wait([call])
+        except asyncio.CancelledError:
+            await asyncio.gather(call, return_exceptions=True)
+            raise
+        return call.result()
 
     def _guarded(self, name: str, work: Callable[..., T], *arguments: object) -> T:
         try:
@@ -105,3 +187,10 @@ class Folder:
             code = Code.FILE_NOT_FOUND if isinstance(error, FileNotFoundError) else Code.STORAGE_FAILED
             place = f"{self.url}/{name}" if name else self.url
             raise HypercellError(code, f"{place}: {error.strerror or error}") from error
+
+
+def _chmod_of(system: Any) -> Callable[[str, int], object] | None:
+    """Object stores have no modes: there, the bucket's policy says who may read."""
+    if isinstance(system, LocalFileSystem):
+        return os.chmod
+    return system.client.set_permission if type(system).__module__.startswith("hdfs_native") else None

@@ -2,9 +2,12 @@
 
     "hypercell-backup" | " " | version | " " | checksum | newline | `Manifest`, in JSON
 
-The version is decimal. The checksum is the XXH3-128, in hex, of all that follows the newline. Schemas and ranges are
-as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in the cluster. A grant
-is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE].
+The version is decimal. The checksum is the XXH3-128, in hex, of the version's digits and then the JSON. Every later
+version must keep this first line and its checksum, which is how a newer manifest is told from a damaged one. In
+version 1 the checksum is of the JSON alone, and there is no `began`.
+
+Schemas and ranges are as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in
+the cluster. A grant is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE].
 """
 
 from __future__ import annotations
@@ -12,7 +15,7 @@ from __future__ import annotations
 import re
 
 from msgspec import DecodeError, Struct, json
-from xxhash import xxh3_128_hexdigest as checksum
+from xxhash import xxh3_128_hexdigest
 
 from hypercell.catalog import records
 from hypercell.catalog.records import RangeRecord, StoreFile
@@ -20,7 +23,7 @@ from hypercell.errors import Corrupt, require_version
 from hypercell.schema import Schema
 from hypercell.security.grants import Grant
 
-VERSION = 1
+VERSION = 2
 
 
 class Copy(Struct, frozen=True):
@@ -46,6 +49,7 @@ class Manifest(Struct, frozen=True):
     tables: dict[str, TableCopy]  # by path
     stores: dict[str, Copy]  # by the path in the cluster's storage
     grants: tuple[Grant, ...] = ()
+    began: str = ""  # by the clock of the machine that took it, in the form of an id
 
     @property
     def size(self) -> int:
@@ -59,16 +63,16 @@ def key_of(file: StoreFile) -> str:
 
 def encode(manifest: Manifest) -> bytes:
     body = json.encode(manifest)
-    return f"hypercell-backup {VERSION} {checksum(body)}\n".encode() + body
+    return f"hypercell-backup {VERSION} {_checksum(b'%d' % VERSION, body)}\n".encode() + body
 
 
 def decode(name: str, data: bytes) -> Manifest:
     if not (header := re.match(rb"hypercell-backup (\d{1,9}) (.*)\n", data)):
         raise Corrupt(f"the manifest {name} is damaged: its first line is bad")
-    require_version(f"the manifest {name}", int(header[1]), VERSION)
     body = data[header.end() :]
-    if checksum(body).encode() != header[2] or not int(header[1]):
+    if _checksum(header[1], body).encode() != header[2]:
         raise Corrupt(f"the manifest {name} is damaged: it fails its checksum")
+    require_version(f"the manifest {name}", int(header[1]), VERSION)
     try:
         manifest = json.decode(body, type=Manifest)
     except DecodeError as error:
@@ -78,3 +82,7 @@ def decode(name: str, data: bytes) -> Manifest:
             raise Corrupt(f"the manifest {name} is damaged: it lacks a part of {path}")
         require_version(f"a range in the manifest {name}", max(range.format for range in table.ranges), records.FORMAT)
     return manifest
+
+
+def _checksum(version: bytes, body: bytes) -> str:
+    return xxh3_128_hexdigest(body if version == b"1" else version + body)

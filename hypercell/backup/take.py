@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from msgspec import json
 
+from hypercell.backup.lock import Lock
 from hypercell.backup.manifest import Copy, Manifest, TableCopy, key_of
+from hypercell.backup.ownership import claim, require_owner
 from hypercell.backup.stores import Stores
-from hypercell.backup.vault import Vault, new_backup_id
+from hypercell.backup.vault import Vault, next_id, time_now
 from hypercell.backup.work import each
 from hypercell.catalog import records
 from hypercell.catalog.records import ClusterRecord, RangeRecord
@@ -25,10 +27,12 @@ class Taken(NamedTuple):
     new: set[Copy]  # those that the vault did not have
 
 
-async def take_backup(cluster: Cluster, vault: Vault) -> Taken:
-    id, stores = new_backup_id(), Stores(cluster)
-    async with vault.locked("backup"), stores.holding() as holder:
-        names = await cluster.call_master(ListNames())
+async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False) -> Taken:
+    began, stores = time_now(), Stores(cluster)
+    names = await cluster.call_master(ListNames())  # first, so that a user who may not back up leaves no trace
+    await claim(vault, owner := await cluster_id(cluster), take_over=take_over)
+    async with vault.locked("backup") as lock, stores.holding() as holder:
+        id = max([began, *map(next_id, (await vault.ids())[-1:])])
         held = await each(names.tables, lambda path: cluster.call_master(HoldTable(holder, names.tables[path], path)))
         holds = {path: hold for path, hold in held.items() if hold}
         tables = await each(holds, lambda path: _read_hold(cluster, holds[path]))
@@ -51,20 +55,35 @@ async def take_backup(cluster: Cluster, vault: Vault) -> Taken:
 
         copied = await each(files, copy_out)
         grants = await cluster.retry(lambda: read_grants(cluster.catalog))  # last, so that a late revocation counts
-        manifest = Manifest(await _cluster_id(cluster), names.namespaces, tables, copied, tuple(grants))
-        copies = set(manifest.stores.values())
-        await vault.require(copies)
-        await vault.write_manifest(id, manifest)
-    return Taken(id, manifest, copies - set(old.values()))
+        manifest = Manifest(owner, names.namespaces, tables, copied, tuple(grants), began)
+        id = await _publish(vault, lock, id, manifest)
+    return Taken(id, manifest, set(copied.values()) - set(old.values()))
+
+
+async def cluster_id(cluster: Cluster) -> str:
+    stored = await cluster.retry(lambda: cluster.catalog.get(records.CLUSTER, ClusterRecord))
+    assert stored, "the catalog is created with this node"
+    return stored.record.id
+
+
+async def _publish(vault: Vault, lock: Lock, id: str, manifest: Manifest) -> str:
+    """Write the manifest, and return its id: a later one, if a backup that ran beside this one has taken `id`."""
+    await lock.confirm()
+    await require_owner(vault, manifest.cluster)
+    await vault.require(set(manifest.stores.values()))
+    taken = set(await vault.ids())
+    while id in taken:
+        id = next_id(id)
+    await vault.write_manifest(id, manifest)
+    try:
+        await lock.confirm()
+    except BaseException:  # a prune that did not see the manifest may be removing its files
+        await vault.remove_manifest(id)
+        raise
+    return id
 
 
 async def _read_hold(cluster: Cluster, hold: str) -> TableCopy:
     contents = await cluster.call_master(ReadHold(hold))
     ranges = [records.decode(records.snapshot_node(hold), data, RangeRecord) for data in contents.ranges]
     return TableCopy(json.decode(contents.schema, type=Schema), sorted(ranges, key=lambda range: range.end))
-
-
-async def _cluster_id(cluster: Cluster) -> str:
-    stored = await cluster.retry(lambda: cluster.catalog.get(records.CLUSTER, ClusterRecord))
-    assert stored, "the catalog is created with this node"
-    return stored.record.id

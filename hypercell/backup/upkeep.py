@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from typing import NamedTuple
+
 from hypercell.backup.manifest import Copy, Manifest
-from hypercell.backup.vault import Vault
+from hypercell.backup.vault import Vault, time_now
 from hypercell.backup.work import each
-from hypercell.errors import HypercellError
+from hypercell.errors import Corrupt, HypercellError
+
+
+class _Backup(NamedTuple):
+    id: str
+    copies: set[Copy]
 
 
 async def verify_backup(vault: Vault, manifest: Manifest) -> list[str]:
@@ -23,19 +31,67 @@ async def verify_backup(vault: Vault, manifest: Manifest) -> list[str]:
 
 
 async def prune(vault: Vault, keep: int) -> tuple[list[str], set[Copy]]:
-    """Remove all but the latest backups, and return them with the files that went.
+    """Remove all but the latest backups of each cluster, and return them with the files that went.
 
     Manifests go first, so that an interruption leaves no backup that lacks a file.
     """
-    await vault.ids()  # a misspelt URL gets no lock
-    async with vault.locked("prune"):
-        ids = await vault.ids()
-        kept = [set((await vault.read_manifest(id)).stores.values()) for id in ids[-keep:]]
-        await vault.require(kept[-1])  # or an older backup may be the only whole one
-        needed = set[Copy]().union(*kept)
-        await each(ids[:-keep], vault.remove_manifest)
-        names = {(copy.key, copy.digest) for copy in needed}
-        unused = {copy for copy in await vault.copies() if (copy.key, copy.digest) not in names}
-        await each(unused, vault.remove_copy)
-        await vault.remove_leftovers()
-    return ids[:-keep], unused
+    await vault.owners()  # refuses a newer layout
+    if not await vault.ids():  # a misspelt URL gets no lock
+        raise vault.empty_error()
+    async with vault.locked("prune") as lock:
+        present = await vault.copies()  # first, so that a lost lock cannot make a new backup's files look unused
+        try:
+            kept, surplus = await _choose(vault, keep)
+        except Corrupt as error:
+            raise Corrupt(f"nothing was pruned, because {error.cause}") from error
+        needed = {(copy.key, copy.digest) for backup in kept for copy in backup.copies}
+        unused = {copy for copy in present if (copy.key, copy.digest) not in needed}
+
+        async def remove_copy(copy: Copy) -> None:
+            await lock.confirm()
+            await vault.remove_copy(copy)
+
+        for id in surplus:
+            await lock.confirm()
+            await vault.remove_manifest(id)
+        await each(unused, remove_copy)
+        await vault.remove_leftovers(lock)
+    return surplus, unused
+
+
+async def _choose(vault: Vault, keep: int) -> tuple[list[_Backup], list[str]]:
+    """Return the backups to keep, and the ids of the others. Raise `Corrupt` if it is not safe to remove those."""
+    by_cluster = defaultdict[str, list[_Backup]](list)
+    kept, surplus, now = [], [], time_now()
+    shared: dict[Copy, Copy] = {}  # one object for each file, however many backups have it
+    for id in await vault.ids():
+        manifest = await vault.read_manifest(id)
+        backup = _Backup(id, {shared.setdefault(copy, copy) for copy in manifest.stores.values()})
+        if id > now and not manifest.began:  # version 1 ordered backups by the clock alone, and a clock is wrong
+            kept.append(backup)
+        else:
+            by_cluster[manifest.cluster].append(backup)
+    for backups in by_cluster.values():
+        if older := backups[:-keep]:
+            await vault.require(backups[-1].copies)
+            await _require_replacement(vault, older, backups[-keep:])
+        kept += backups[-keep:]
+        surplus += [backup.id for backup in older]
+    return kept, sorted(surplus)
+
+
+async def _require_replacement(vault: Vault, older: list[_Backup], kept: list[_Backup]) -> None:
+    """Raise `Corrupt` unless some kept backup is as sound as any older one.
+
+    Files that all the older ones share with it need not be read, since damage to those spoils them too. The oldest
+    kept backup is tried first, so daily prunes read each file about once.
+    """
+    unread = set.intersection(*(backup.copies for backup in older))
+    for backup in kept:
+        try:
+            await vault.require(backup.copies - unread)
+            await each(backup.copies - unread, vault.verify_copy)
+            return
+        except Corrupt:
+            if backup is kept[-1]:
+                raise

@@ -2,40 +2,50 @@
 
     backups/<id>.manifest          a backup, which exists from the moment that this does (see manifest.py)
     stores/<key>.<digest>.arrow    a cell store, byte for byte (see `Copy`)
-    locks/<kind>.<end>.<random>    empty: a backup or a prune is under way, until <end> in seconds since the epoch
+    owner/<cluster>.v<version>     empty: the cluster that may back up here (see ownership.py), and `LAYOUT`
+    locks/                         a backup or a prune is under way (see lock.py)
     partial/                       files that are being written
 
-An id is the time in UTC at which the backup began, so ids sort by age.
+Ids sort in the order in which the backups began. An id is that time in UTC, unless a clock was wrong: see `next_id`.
 """
 
 from __future__ import annotations
 
 import re
-import secrets
-import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
-from typing import Literal
+from contextlib import AbstractAsyncContextManager
+from datetime import UTC, datetime, timedelta
 
 from xxhash import xxh3_128
 
 from hypercell.backup import manifest
 from hypercell.backup.folder import PARTIAL, Folder
+from hypercell.backup.lock import LOCK_FILE, Kind, Lock
 from hypercell.backup.manifest import Copy, Manifest
-from hypercell.backup.work import renewing
-from hypercell.errors import Code, Corrupt, HypercellError
+from hypercell.backup.work import each
+from hypercell.errors import Code, Corrupt, HypercellError, require_version
+from hypercell.folders import PRIVATE_FILE, PRIVATE_FOLDER
 
-LOCK_SECONDS = 600  # also covers the difference between two machines' clocks
+LAYOUT = 1
 
 _MANIFEST = re.compile(r"backups/(\d{8}T\d{6}\.\d{3}Z)\.manifest")
+_TABLE = re.compile(r"stores/[0-9a-f]{16}")
 _STORE = re.compile(r"stores/([0-9a-f]{16}/[^/]+)\.([0-9a-f]{32})\.arrow")
-_LOCK = re.compile(r"locks/(backup|prune)\.(\d+)\.[0-9a-f]+")
+_OWNER = re.compile(r"owner/([0-9a-f]+)\.v(\d{1,9})")
 _PARTIAL = re.compile(rf"{PARTIAL}/[0-9a-f]{{16}}")
 
 
-def new_backup_id() -> str:
-    return datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3] + "Z"
+def time_now() -> str:
+    """Return this machine's time, in the form of an id."""
+    return _as_id(datetime.now(UTC))
+
+
+def next_id(id: str) -> str:
+    """Return the id a millisecond later. A backup takes it if the clock does not put it after the one before."""
+    try:
+        return _as_id(datetime.fromisoformat(id) + timedelta(milliseconds=1))
+    except (ValueError, OverflowError):
+        raise Corrupt(f"no backup can follow {_manifest_name(id)}, whose name is not a time; rename it") from None
 
 
 class Vault:
@@ -46,17 +56,26 @@ class Vault:
         self.url = self._folder.url
 
     async def ids(self) -> list[str]:
-        """Return those of the backups, oldest first. There is at least one."""
-        if ids := sorted(found[1] for found in await self._matching("backups", _MANIFEST)):
-            return ids
-        raise HypercellError(Code.FILE_NOT_FOUND, f"there is no backup in {self.url}")
+        """Return those of the backups, oldest first."""
+        return sorted(found[1] for found in await self._matching("backups", _MANIFEST))
 
-    async def choose(self, id: str | None) -> str:
-        """Return the id of the latest backup, or make sure of the one that is given."""
-        ids = await self.ids()
-        if id is not None and id not in ids:
-            raise HypercellError(Code.FILE_NOT_FOUND, f"there is no backup {id} in {self.url}; the latest is {ids[-1]}")
-        return id or ids[-1]
+    def empty_error(self) -> HypercellError:
+        return HypercellError(Code.FILE_NOT_FOUND, f"there is no backup in {self.url}")
+
+    async def owners(self) -> set[str]:
+        """There is more than one only while the owner changes."""
+        markers = await self._matching("owner", _OWNER)
+        for marker in markers:
+            require_version(self.url, int(marker[2]), LAYOUT)
+        return {marker[1] for marker in markers}
+
+    async def add_owner(self, cluster: str) -> None:
+        await self._folder.touch(_owner_name(cluster))
+        await self._folder.sync("owner")
+
+    async def remove_owner(self, cluster: str) -> None:
+        await self._folder.remove(_owner_name(cluster))
+        await self._folder.sync("owner")
 
     async def read_manifest(self, id: str) -> Manifest:
         name = _manifest_name(id)
@@ -66,10 +85,13 @@ class Vault:
         await self._folder.write(_manifest_name(id), _only(manifest.encode(contents)))
 
     async def remove_manifest(self, id: str) -> None:
+        """This is durable at once, so that no crash brings a manifest back after its files have gone."""
         await self._folder.remove(_manifest_name(id))
+        await self._folder.sync("backups")
 
     async def copies(self) -> set[Copy]:
-        named = ((_STORE.fullmatch(name), size) for name, size in (await self._folder.sizes("stores")).items())
+        listings = await each((table[0] for table in await self._matching("stores", _TABLE)), self._folder.sizes)
+        named = ((_STORE.fullmatch(name), size) for sizes in listings.values() for name, size in sizes.items())
         return {Copy(found[1], size, found[2]) for found, size in named if found}
 
     async def require(self, wanted: set[Copy]) -> None:
@@ -93,38 +115,41 @@ class Vault:
     async def remove_copy(self, copy: Copy) -> None:
         await self._folder.remove(_store_name(copy))
 
-    async def remove_leftovers(self) -> None:
-        """Hold the lock of a prune."""
-        expired = [lock for lock in await self._matching("locks", _LOCK) if int(lock[2]) < time.time()]
-        for found in (*expired, *await self._matching(PARTIAL, _PARTIAL)):
-            await self._folder.remove(found[0])
+    async def remove_leftovers(self, lock: Lock) -> None:
+        """Remove what interrupted backups were writing. Hold the lock of a prune."""
+        leftovers = await self._matching(PARTIAL, _PARTIAL)
+        await lock.confirm()
+        await each((found[0] for found in leftovers), self._folder.remove)
 
-    @asynccontextmanager
-    async def locked(self, kind: Literal["backup", "prune"]) -> AsyncIterator[None]:
-        """Keep backups and prunes apart. Each writes its lock before it looks, so at least one sees the other."""
-        ours: list[str] = []
+    def locked(self, kind: Kind) -> AbstractAsyncContextManager[Lock]:
+        return Lock(self._folder, kind).held()
 
-        async def renew() -> float:
-            ours.append(f"locks/{kind}.{int(time.time()) + LOCK_SECONDS}.{secrets.token_hex(8)}")
-            await self._folder.write(ours[-1], _only(b""))
-            if len(ours) > 2:  # a listing that is under way may miss the newest
-                await self._folder.remove(ours.pop(0))
-            return LOCK_SECONDS
+    async def make_private(self) -> None:
+        """Close the files that are already here to other users, and each folder that holds nothing else."""
 
-        try:
-            async with renewing(renew):
-                for lock in await self._matching("locks", _LOCK):
-                    if lock[1] != kind and (left := int(lock[2]) - time.time()) > 0:
-                        advice = f"if it was killed, wait {left:.0f} s or delete {self.url}/{lock[0]}"
-                        raise HypercellError(Code.INVALID_OPERATION, f"a {lock[1]} is under way; {advice}")
-                yield
-        finally:
-            for name in ours:
-                with suppress(HypercellError):  # it will expire
-                    await self._folder.remove(name)
+        async def close(folder: str, pattern: re.Pattern[str]) -> None:
+            names = await self._folder.sizes(folder)
+            ours = [name for name in names if pattern.fullmatch(name)]
+            if len(ours) == len(names) and await self._folder.exists(folder):
+                await self._folder.make_private(folder, PRIVATE_FOLDER)
+            if pattern is _TABLE:
+                await each(ours, lambda name: close(name, _STORE))
+            elif pattern in (_MANIFEST, _STORE):  # the others come and go
+                await each(ours, lambda name: self._folder.make_private(name, PRIVATE_FILE))
+
+        for folder, pattern in (("backups", _MANIFEST), ("stores", _TABLE), (PARTIAL, _PARTIAL), ("locks", LOCK_FILE)):
+            await close(folder, pattern)
 
     async def _matching(self, folder: str, pattern: re.Pattern[str]) -> list[re.Match[str]]:
         return [found for name in await self._folder.sizes(folder) if (found := pattern.fullmatch(name))]
+
+
+def _as_id(time: datetime) -> str:
+    return time.strftime("%Y%m%dT%H%M%S.%f")[:-3] + "Z"
+
+
+def _owner_name(cluster: str) -> str:
+    return f"owner/{cluster}.v{LAYOUT}"
 
 
 def _manifest_name(id: str) -> str:

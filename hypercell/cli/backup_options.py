@@ -14,6 +14,7 @@ URL = "where the backups are: a folder, or any URL that fsspec knows"
 def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser) -> None:
     backup = on_cluster("backup", _runs("backup"), "copy every namespace, table and grant to a URL, while writes go on")
     backup.add_argument("url", metavar="URL", help=URL)
+    backup.add_argument("--take-over", action="store_true", help="replace the cluster that the URL belongs to")
 
     restore = on_cluster("restore", _runs("restore"), "bring a backup into an empty cluster, or one table into any")
     restore.add_argument("url", metavar="URL", help=URL)
@@ -42,7 +43,7 @@ def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser
     verify = on_url("verify", "read all of a backup and test its checksums", _runs("verify_backup"))
     verify.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
     prune = on_url("prune", "remove old backups, and the files that no other needs", _runs("prune_backups"))
-    prune.add_argument("--keep", metavar="N", type=_at_least_one, required=True, help="how many of the latest")
+    prune.add_argument("--keep", metavar="N", type=_at_least_one, required=True, help="how many of each cluster's")
 
 
 def _at_least_one(text: str) -> int:

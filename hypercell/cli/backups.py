@@ -14,8 +14,9 @@ from hypercell.backup import repair as repairs
 from hypercell.backup import upkeep
 from hypercell.backup.check import check as check_cluster
 from hypercell.backup.manifest import Copy, Manifest
+from hypercell.backup.ownership import choose_backup
 from hypercell.backup.restore import restore_all, restore_table
-from hypercell.backup.take import take_backup
+from hypercell.backup.take import cluster_id, take_backup
 from hypercell.backup.vault import Vault
 from hypercell.catalog.paths import resolve
 from hypercell.cli.members import call_cluster
@@ -27,7 +28,10 @@ T = TypeVar("T")
 
 def backup(options: argparse.Namespace) -> None:
     vault = Vault(options.url)
-    taken = _run(options, lambda cluster: take_backup(cluster, vault))
+    taken = _run(options, lambda cluster: take_backup(cluster, vault, take_over=options.take_over))
+    if (began := taken.manifest.began) != taken.id:
+        cause = f"this machine's clock read {began}, which is not after the backup before"
+        print(f"warning: {cause}; the id keeps the order, and is not the time", file=sys.stderr)
     print(f"backup {taken.id} is whole: {_contents(taken.manifest)}; copied {_files(taken.new)}")
 
 
@@ -35,15 +39,23 @@ def restore(options: argparse.Namespace) -> None:
     if options.new_path is not None and options.table is None:
         raise HypercellError(Code.INVALID_ARGUMENT, "--as needs --table")
     vault = Vault(options.url)
-    id = asyncio.run(vault.choose(options.backup))
+    id = asyncio.run(choose_backup(vault, options.backup))
     if options.table is None:
-        restored = _run(options, lambda cluster: restore_all(cluster, vault, id, with_grants=not options.no_grants))
+        restored = _run(options, lambda cluster: _restore_all(cluster, vault, id, not options.no_grants))
     else:
         paths = resolve("/", options.table), resolve("/", options.new_path or options.table)
         restored = _run(options, lambda cluster: restore_table(cluster, vault, id, *paths))
     for user, right, namespace in restored.grants:
         print(f"granted {user} the {right.name.lower()} right on {namespace}")
     print(f"restored {_contents(restored)} from backup {id}")
+
+
+async def _restore_all(cluster: Cluster, vault: Vault, id: str, with_grants: bool) -> Manifest:
+    restored = await restore_all(cluster, vault, id, with_grants=with_grants)
+    if restored.cluster != await cluster_id(cluster):
+        advice = f"if this one replaces it, add --take-over to its first backup to {vault.url}"
+        print(f"note: the backup is of another cluster; {advice}", file=sys.stderr)
+    return restored
 
 
 def check(options: argparse.Namespace) -> None:
@@ -75,10 +87,13 @@ def repair(options: argparse.Namespace) -> None:
 def list_backups(options: argparse.Namespace) -> None:
     async def run(vault: Vault) -> bool:
         sound = True
-        for id in await vault.ids():
+        if not (ids := await vault.ids()):
+            raise vault.empty_error()
+        for id in ids:
             try:
                 manifest = await vault.read_manifest(id)
-                print(f"{id}\tcluster {manifest.cluster}\t{_contents(manifest)}")
+                began = f"\tbegan at {manifest.began} by its clock" if manifest.began not in ("", id) else ""
+                print(f"{id}\tcluster {manifest.cluster}\t{_contents(manifest)}{began}")
             except HypercellError as error:
                 print(f"{id}\t{error.cause}")
                 sound = False
@@ -90,7 +105,7 @@ def list_backups(options: argparse.Namespace) -> None:
 
 def verify_backup(options: argparse.Namespace) -> None:
     async def run(vault: Vault) -> bool:
-        manifest = await vault.read_manifest(id := await vault.choose(options.backup))
+        manifest = await vault.read_manifest(id := await choose_backup(vault, options.backup))
         if complaints := await upkeep.verify_backup(vault, manifest):
             print(*complaints, f"backup {id} has {_count(len(complaints), 'fault')}", sep="\n")
         else:

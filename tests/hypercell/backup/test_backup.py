@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hypercell.backup import manifest, stores, upkeep
+from hypercell.backup.ownership import choose_backup
 from hypercell.backup.restore import restore_all, restore_table
 from hypercell.backup.take import take_backup
 from hypercell.backup.vault import Vault
@@ -15,40 +16,16 @@ from hypercell.errors import Code, HypercellError
 from idl.access import Right
 from idl.backup import HoldTable, ListNames, ReadHold, WriteStore
 from idl.rangeserver import Compaction
+from tests.support.backups import PLAIN, add_files, rows_of, stored
 from tests.support.local import LocalCluster, has_no_snapshots, put, scan, schema_of, until, values
 from tests.support.storage import fails_with
 
-GOLDEN = Path(__file__).with_name("backup-v1")
-PLAIN = schema_of(f={})
-
-
-@pytest.fixture
-def vault(tmp_path):
-    return Vault(str(tmp_path))
-
-
-async def add_files(cluster, *rows, path="/t"):
-    """One for each row."""
-    table = await (
-        cluster.client.table(path) if await cluster.client.table_exists(path) else cluster.create(PLAIN, path)
-    )
-    for row in rows:
-        await put(table, (row, b"f", b"", row * 50))
-        await table.compact(Compaction.MINOR)
-    return table
-
-
-async def rows_of(cluster, path="/t"):
-    return [row for row, _ in await values(await cluster.client.table(path))]
+GOLDEN = {version: Path(__file__).with_name(f"backup-v{version}") for version in (1, 2)}
 
 
 async def is_untouched(cluster):
     listing = await cluster.client.listing("/")
     return listing == [("sys", True), ("tmp", True)] and not cluster.files(records.STORES)
-
-
-def stored(folder):
-    return sorted(folder.glob("stores/*/*"))
 
 
 async def test_a_backup_under_load_holds_every_write_acknowledged_before_it_began(vault):
@@ -145,8 +122,9 @@ async def test_an_interrupted_backup_is_no_backup_and_the_next_copies_only_the_r
             with fails_with(Code.STORAGE_FAILED, "cut off"):
                 await take_backup(cluster.client.cluster, vault)
         with fails_with(Code.FILE_NOT_FOUND, "there is no backup"):
-            await vault.ids()
-        assert sorted(path for path in tmp_path.rglob("*") if path.is_file()) == stored(tmp_path)
+            await choose_backup(vault, None)
+        left = sorted(path for path in tmp_path.rglob("*") if path.is_file())
+        assert left == [*tmp_path.glob("owner/*"), *stored(tmp_path)]
         taken = await take_backup(cluster.client.cluster, vault)
         assert (len(taken.new), len(taken.manifest.stores)) == (1, 3)
 
@@ -240,18 +218,6 @@ async def test_a_table_that_is_renamed_replaced_or_dropped_as_a_backup_begins(va
         assert {path: len(table.files) for path, table in tables.items()} == {"/renamed": 1, "/replaced": 1}
 
 
-async def test_a_backup_and_a_prune_keep_apart(vault, tmp_path):
-    for first, second in (("backup", "prune"), ("prune", "backup")):
-        async with vault.locked(first):
-            with fails_with(Code.INVALID_OPERATION, f"a {first} is under way"):
-                async with vault.locked(second):
-                    pass
-    (tmp_path / "locks" / "backup.1000.ab").touch()  # long expired
-    async with vault.locked("prune"):
-        await vault.remove_leftovers()
-    assert not [*(tmp_path / "locks").iterdir()]
-
-
 async def test_grants_come_back_with_a_whole_restore_and_replace_none(vault):
     async with LocalCluster() as cluster:
         await add_files(cluster, b"a")
@@ -273,19 +239,29 @@ async def test_grants_come_back_with_a_whole_restore_and_replace_none(vault):
     assert b'"grants":[["app",2,"/a"],["boss",1,"/"]]' in manifest.encode(taken.manifest)
 
 
-async def test_the_golden_backup_restores():
-    vault = Vault(str(GOLDEN))
+@pytest.mark.parametrize("version", GOLDEN)
+async def test_the_golden_backup_restores(version):
+    vault = Vault(str(GOLDEN[version]))
     async with LocalCluster() as cluster:
-        await restore_all(cluster.client.cluster, vault, await vault.choose(None))
+        await restore_all(cluster.client.cluster, vault, await choose_backup(vault, None))
         assert await values(await cluster.client.table("/n/t")) == [(b"a", b"first"), (b"z", b"last")]
 
 
-def test_any_change_to_a_manifest_is_refused():
-    (data,) = (path.read_bytes() for path in GOLDEN.glob("backups/*"))
+@pytest.mark.parametrize("version", GOLDEN)
+def test_any_change_to_a_manifest_is_damage(version):
+    (data,) = (path.read_bytes() for path in GOLDEN[version].glob("backups/*"))
     assert manifest.decode("m", manifest.encode(golden := manifest.decode("m", data))) == golden
+    changes = [data.replace(b"backup %d " % version, b"backup %d " % other) for other in range(10) if other != version]
     for at in range(len(data)):
-        for changed in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]):
-            with fails_with(Code.BAD_FORMAT, "the manifest m is damaged"):
-                manifest.decode("m", changed)
-    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "the manifest m has format version 2"):
-        manifest.decode("m", data.replace(b"backup 1 ", b"backup 2 "))
+        changes += [data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]]
+    for changed in changes:
+        with fails_with(Code.BAD_FORMAT, "the manifest m is damaged"):
+            manifest.decode("m", changed)
+
+
+def test_a_newer_manifest_is_refused_by_name(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(manifest, "VERSION", newer := manifest.VERSION + 1)
+        data = manifest.encode(manifest.Manifest("abc", [], {}, {}))
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"the manifest m has format version {newer}"):
+        manifest.decode("m", data)

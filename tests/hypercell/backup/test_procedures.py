@@ -43,7 +43,11 @@ def test_a_lost_server_a_lost_catalog_and_a_damaged_file(tmp_path, monkeypatch):
         cluster.options = ()
         (data / "storage").rename(tmp_path / "old-storage")
         cluster.up()
-        assert output("restore", "--dir", data, url).startswith("restored 1 table in 2 files")
+        restored = output("restore", "--dir", data, url)
+        assert restored.startswith("restored 1 table in 2 files")
+        assert "--take-over" in restored
+        assert "--take-over" in output("backup", "--dir", data, url, status=1)
+        assert "copied 2 files" in output("backup", "--dir", data, url, "--take-over")
         url = tmp_path / "backups"
         output("backup", "--hyperspace", cluster.hyperspace, url)
 
