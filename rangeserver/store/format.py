@@ -8,8 +8,12 @@ indexes (see kernels/terms.pyx): one sorted run of pages for each stretch of blo
 
     "HCSTORE\\0" | u32 version | u64 size | u64 checksum | `Index`, in MessagePack, of that size
 
-Integers are little-endian, and checksums are XXH3-64. The index's covers all that follows it in
-the file. Each block and each term page has its own, which is tested before anything reads it.
+Integers are little-endian, and checksums are XXH3-64. Each block and each term page has its own,
+which is tested before anything reads it. The index's covers all that follows it in the file, and is
+seeded with the checksum of the 20 bytes before it, so it covers the version too. Every later version
+must keep this header and its checksum, which is how a newer file is told from a damaged one.
+
+Version 1 is the same, but its index's checksum has no seed.
 """
 
 from __future__ import annotations
@@ -28,10 +32,11 @@ from hypercell.kernels.hits import Hits
 from hypercell.kernels.terms import find_in_page
 from rangeserver.store import arrow
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"HCSTORE\0"
 
 _INDEX_HEADER = struct.Struct("<8sIQQ")
+_SEEDING_FIELDS = struct.Struct("<8sIQ")  # those before the checksum
 EXTENT = struct.Struct("<QQQQ")
 
 
@@ -66,21 +71,24 @@ class Index(Struct, omit_defaults=True):
 
 def encode_tail(index: Index, arrow_footer: bytes) -> bytes:
     body = msgpack.encode(index)
-    return _INDEX_HEADER.pack(MAGIC, VERSION, len(body), checksum(body + arrow_footer)) + body + arrow_footer
+    rest = body + arrow_footer
+    return _INDEX_HEADER.pack(MAGIC, VERSION, len(body), _index_checksum(VERSION, len(body), rest)) + rest
 
 
 def decode_tail(path: str, tail: bytes) -> Index:
     if len(tail) < _INDEX_HEADER.size or not tail.startswith(MAGIC):
         raise damage(path, "its index is missing")
     _, version, size, expected = _INDEX_HEADER.unpack_from(tail)
-    require_version(path, version, VERSION)
     rest = memoryview(tail)[_INDEX_HEADER.size :]
-    try:
-        if version and checksum(rest) == expected:
+    if _index_checksum(version, size, rest) == expected:
+        require_version(path, version, VERSION)
+        with suppress(ValueError):
             return msgpack.decode(rest[:size], type=Index)
-    except ValueError:
-        pass
     raise damage(path, "its index fails its checksum")
+
+
+def _index_checksum(version: int, size: int, rest: bytes | memoryview) -> int:
+    return checksum(rest, seed=0 if version == 1 else checksum(_SEEDING_FIELDS.pack(MAGIC, version, size)))
 
 
 def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:

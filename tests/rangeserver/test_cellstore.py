@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.catalog.records import StoreFile
-from hypercell.errors import Code, HypercellError
+from hypercell.errors import Code
 from idl.rangeserver import Compaction
 from rangeserver.memory import Memory
 from rangeserver.store import arrow, format
@@ -17,7 +17,7 @@ from tests.support.crashfs import CrashFs
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import DirectStorage, fails_with, write_file
 
-GOLDEN = Path(__file__).parent / "golden" / "v1.arrow"
+GOLDEN = {version: Path(__file__).parent / "golden" / f"v{version}.arrow" for version in (1, 2)}
 CELLS = [(b"row%d" % number, b"f", b"q", b"value %d" % number, 1000 + number) for number in range(6)]
 
 
@@ -54,8 +54,10 @@ async def test_pyarrow_opens_a_cell_store_as_it_is(compressor):
     assert [tuple(cell.values()) for cell in cells] == [(row, 1, *rest) for row, _, *rest in CELLS]
 
 
-async def test_the_format_is_pinned():
-    data = GOLDEN.read_bytes()
+@pytest.mark.parametrize("version", GOLDEN)
+async def test_the_format_is_pinned(version):
+    data = GOLDEN[version].read_bytes()
+    assert format.MAGIC + struct.pack("<I", version) in data
     store = await open_store(data, data.index(format.MAGIC))
     assert await rows_of(store) == [row for row, *_ in CELLS]
     assert [store.index.may_hold(row, [1]) for row in (b"row0", b"row5", b"row", b"row30")] == [
@@ -71,19 +73,20 @@ async def test_the_format_is_pinned():
     assert pa.ipc.open_file(fresh).read_all() == pa.ipc.open_file(data).read_all()
 
 
-async def test_damage_to_any_byte_that_is_read_is_an_error_that_names_the_file():
-    data = GOLDEN.read_bytes()
+@pytest.mark.parametrize("version", GOLDEN)
+async def test_damage_to_any_byte_that_is_read_is_an_error_that_names_the_file(version):
+    data = GOLDEN[version].read_bytes()
     index_offset = data.index(format.MAGIC)
     for at in [
         *range(len(arrow.FILE_START), index_offset - len(arrow.END_OF_STREAM)),
         *range(index_offset, len(data)),
     ]:
-        with pytest.raises(HypercellError, match="tables/store"):
+        with fails_with(Code.BAD_FORMAT, "tables/store is damaged"):
             await rows_of(await open_store(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], index_offset))
 
 
 async def test_reads_that_open_a_store_at_once_leave_no_reader_open(monkeypatch):
-    data = GOLDEN.read_bytes()
+    data = GOLDEN[format.VERSION].read_bytes()
     store = await open_store(data, data.index(format.MAGIC))
     unclosed, open_file = set(), store._storage.open
 
@@ -100,9 +103,21 @@ async def test_reads_that_open_a_store_at_once_leave_no_reader_open(monkeypatch)
     assert not unclosed
 
 
-async def test_a_newer_version_is_refused_by_name():
-    data = GOLDEN.read_bytes().replace(format.MAGIC + struct.pack("<I", 1), format.MAGIC + struct.pack("<I", 2))
-    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "tables/store has format version 2"):
+@pytest.mark.parametrize("version", GOLDEN)
+def test_any_other_version_in_a_files_header_is_damage(version):
+    data = GOLDEN[version].read_bytes()
+    tail = data[data.index(format.MAGIC) :]
+    for at in range(len(format.MAGIC), len(format.MAGIC) + 4):
+        for byte in set(range(256)) - {tail[at]}:
+            with fails_with(Code.BAD_FORMAT, "tables/store is damaged"):
+                format.decode_tail("tables/store", tail[:at] + bytes([byte]) + tail[at + 1 :])
+
+
+async def test_a_newer_version_is_refused_by_name(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(format, "VERSION", newer := format.VERSION + 1)
+        data = await stored()
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"tables/store has format version {newer}"):
         await open_store(data, data.index(format.MAGIC))
 
 

@@ -130,11 +130,15 @@ async def test_there_is_no_false_alarm_under_load(remote):
         assert len({frozenset(report.checked.stores) for report in reports}) > 3
 
 
-async def test_a_store_of_a_newer_release_is_named_and_not_given_up():
+async def test_a_store_of_a_newer_release_is_named_and_not_given_up(monkeypatch):
     async with LocalCluster() as cluster:
         _, (path, *_) = await three_ranges(cluster)
         content = cluster.fs.find(path).data
-        content[content.index(format.MAGIC) + len(format.MAGIC)] = format.VERSION + 1
+        start = content.index(format.MAGIC)
+        index = format.decode_tail(path, bytes(content[start:]))
+        with monkeypatch.context() as patch:
+            patch.setattr(format, "VERSION", format.VERSION + 1)
+            content[start:] = format.encode_tail(index, content[start + len(format.encode_tail(index, b"")) :])
         (cause,) = await faults(cluster)
         assert cause.startswith(f"{path} has format version {format.VERSION + 1}")
         with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "upgrade Hypercell"):
