@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hypercell.cli.state import service_cert, warn_if_tls_awaits
 from hypercell.errors import Code, HypercellError
+from hypercell.folders import PRIVATE_FOLDER
 from hypercell.security.certificates import Authority
 from hypercell.security.credentials import SERVICE_NAME
 from hypercell.security.rights import require_user_name
@@ -30,7 +31,8 @@ def make_certs(options: argparse.Namespace) -> None:
     if options.host and service.exists():
         cause = f"{service} exists, and --host is only for a new one; delete it to have it issued again"
         raise HypercellError(Code.ALREADY_EXISTS, cause)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for private in (options.dir, folder):
+        private.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     authority = _authority(folder)
     for name in dict.fromkeys([SERVICE_NAME, *options.users]):
         path = folder / f"{name}.pem"

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import secrets
 import signal
 from functools import partial
 from subprocess import DEVNULL, PIPE
 
-from hypercell.cli.down import GRACE_SECONDS, stop_processes
+from hypercell.cli.down import GRACE_SECONDS
 from hypercell.cli.pidfile import PidFile, sign
 from hypercell.cli.plan import Plan
 from hypercell.cli.state import Process
+from hypercell.cli.tag import open_tag
 from hypercell.errors import Code, HypercellError
 from hypercell.limits import KIB
 from hypercell.roles import DISMISSED_STATUS
@@ -37,22 +39,22 @@ class Child:
         self.origin = f"{plan.origin}{process.name}/{secrets.token_hex(8)}"
 
     async def spawn(self) -> None:
-        lock = self._pid_file.claim()
-        try:
-            with self._log.open("ab") as log:
-                self._log_start = log.tell()
-                self._running = await asyncio.create_subprocess_exec(
-                    *self._plan.command(self.process, self.origin),
-                    *self._flags,
-                    stdin=DEVNULL,
-                    stdout=PIPE,
-                    stderr=log,
-                    pass_fds=[lock],
-                    start_new_session=True,  # a terminal's Ctrl-C goes to the supervisor, which stops them in order
-                    preexec_fn=partial(sign, lock),  # by the child, in case the supervisor is killed just now
-                )
-        finally:
-            os.close(lock)
+        with contextlib.ExitStack() as opened:
+            opened.callback(os.close, lock := self._pid_file.claim())
+            opened.callback(os.close, tag := open_tag(self._plan.directory, self.process.role, self.process.name))
+            self._log.parent.mkdir(exist_ok=True)
+            log = opened.enter_context(self._log.open("ab"))
+            self._log_start = log.tell()
+            self._running = await asyncio.create_subprocess_exec(
+                *self._plan.command(self.process, self.origin),
+                *self._flags,
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=log,
+                pass_fds=[lock, tag],
+                start_new_session=True,  # a terminal's Ctrl-C goes to the supervisor, which stops them in order
+                preexec_fn=partial(sign, lock),  # by the child, in case the supervisor is killed just now
+            )
 
     async def wait(self) -> str:
         """Set `started` once the service says so. When it has ended, return how."""
@@ -78,17 +80,25 @@ class Child:
     async def stop(self) -> None:
         """End it, to make room for another."""
         self.is_replaced = True
-        await asyncio.to_thread(stop_processes, [self._pid_file], GRACE_SECONDS[self.process.role])
+        with contextlib.suppress(ProcessLookupError):
+            self._running.terminate()
+            self._running.send_signal(signal.SIGCONT)
+            try:
+                await asyncio.wait_for(self.ended.wait(), GRACE_SECONDS[self.process.role])
+            except TimeoutError:
+                self._running.kill()
         await self.ended.wait()
 
     def set_aside(self) -> None:
         """Let it run on under another pid file, where `down` still finds it."""
         self.is_replaced = True
-        self._pid_file.path.rename(self._aside.path)
+        with contextlib.suppress(FileNotFoundError):  # then only its tag shows it
+            self._pid_file.path.rename(self._aside.path)
 
     def put_back(self) -> None:
         self.is_replaced = False
-        self._aside.path.rename(self._pid_file.path)
+        with contextlib.suppress(FileNotFoundError):
+            self._aside.path.rename(self._pid_file.path)
 
     def forget(self) -> None:
         """Remove what it left, if it was set aside."""
@@ -104,6 +114,8 @@ class Child:
 
     def last_words(self) -> str:
         """Return the error with which it ended, or failing that the last line that it logged."""
+        if not self._log.exists():
+            return f"its log, {self._log}, has been removed"
         with self._log.open("rb") as log:
             end = log.seek(0, os.SEEK_END)
             log.seek(max(self._log_start if self._log_start <= end else 0, end - MAX_LAST_WORDS_BYTES))  # it rotates

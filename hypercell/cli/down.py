@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hypercell.cli.pidfile import PidFile, living
+from hypercell.cli.pidfile import Living, PidFile, living
 from hypercell.cli.ports import is_free
 from hypercell.cli.state import SUPERVISOR, read_state
 from hypercell.errors import Code, HypercellError
+from hypercell.folders import is_locked
 from hypercell.rpc.address import split_address
 
 # Each role goes before the ones that it needs, with this many seconds between SIGTERM and SIGKILL.
@@ -21,16 +22,21 @@ HOPELESS_GRACE_SECONDS = 1  # when a service that they need is dead
 SUPERVISOR_GRACE_SECONDS = sum(GRACE_SECONDS.values()) + 10
 KILL_SECONDS = 30  # a process may be stuck in the kernel
 PORT_SECONDS = 2  # a dying process closes its sockets and its pid file at nearly the same time
+UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory for a moment before and after its supervisor does
 POLL_SECONDS = 0.01
 
 
 def down(directory: Path) -> None:
-    names = {file.name for file in living(directory)}
-    if not names:
+    _require_known_holder(directory)
+    if not (found := living(directory)):
         print(f"no cluster is running in {directory}")
         return
-    stop_processes(living(directory, SUPERVISOR), SUPERVISOR_GRACE_SECONDS)
+    names = {each.name for each in found}
+    _stop([each for each in found if each.role == SUPERVISOR], SUPERVISOR_GRACE_SECONDS)
     stop_services(directory)
+    _require_known_holder(directory)
+    if left := living(directory):
+        raise HypercellError(Code.BUSY, f"still running in {directory}: {_named(left)}")
     with contextlib.suppress(HypercellError):  # the processes can be stopped without the state file
         processes = read_state(directory).processes
         ports = [split_address(each.address)[1] for each in processes if each.address and each.name in names]
@@ -40,11 +46,18 @@ def down(directory: Path) -> None:
 
 def stop_services(directory: Path) -> None:
     """Stop every process but the supervisor, which must not be restarting them."""
-    for file in living(directory):
-        file.signal(signal.SIGCONT)
+    found = living(directory)
+    for each in found:
+        each.signal(signal.SIGCONT)
     for role, seconds in GRACE_SECONDS.items():
         hopeless = role in ("master", "rangeserver") and _lacks_foundation(directory)
-        stop_processes(living(directory, role), HOPELESS_GRACE_SECONDS if hopeless else seconds)
+        _stop([each for each in found if each.role == role], HOPELESS_GRACE_SECONDS if hopeless else seconds)
+
+
+def _require_known_holder(directory: Path) -> None:
+    if not _wait(lambda: not is_locked(directory) or bool(living(directory)), UNKNOWN_HOLDER_SECONDS):
+        cause = f"{directory} is in use by a process that has no pid file there, and was not found"
+        raise HypercellError(Code.BUSY, f"{cause}; find it with `fuser {directory}`, and send it SIGTERM")
 
 
 def _lacks_foundation(directory: Path) -> bool:
@@ -52,15 +65,19 @@ def _lacks_foundation(directory: Path) -> bool:
     return any(file.path.exists() and not file.is_held() for file in files)
 
 
-def stop_processes(files: list[PidFile], grace_seconds: float) -> None:
+def _stop(files: list[Living], grace_seconds: float) -> None:
     for number, seconds in ((signal.SIGTERM, grace_seconds), (signal.SIGKILL, KILL_SECONDS)):
         if _signal_and_wait(files, number, seconds):
             return
-    stuck = ", ".join(f"{file.name} (pid {file.pid()})" for file in files if file.is_held())
-    raise HypercellError(Code.REQUEST_TIMEOUT, f"still running {KILL_SECONDS} s after SIGKILL: {stuck}")
+    cause = f"cannot stop {_named(files)}: stuck in the kernel, or running in another container"
+    raise HypercellError(Code.REQUEST_TIMEOUT, cause)
 
 
-def _signal_and_wait(files: list[PidFile], number: int, seconds: float) -> bool:
+def _named(files: list[Living]) -> str:
+    return ", ".join(f"{file.name} (pid {file.pid()})" for file in files if file.is_held())
+
+
+def _signal_and_wait(files: list[Living], number: int, seconds: float) -> bool:
     unsignalled = set(files)  # a process that is being started has no pid yet
 
     def all_gone() -> bool:

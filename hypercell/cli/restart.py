@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import fcntl
 import json
+import os
 import signal
 import time
 from pathlib import Path
 
-from hypercell.cli.pidfile import PidFile
+from hypercell.cli.pidfile import living
 from hypercell.cli.state import SUPERVISOR, hyperspace_of, warn_if_tls_awaits
 from hypercell.errors import Code, HypercellError
 
@@ -22,7 +23,9 @@ def restart(directory: Path) -> None:
     """If this is interrupted the restart goes on, and running it again follows that one."""
     hyperspace_of(directory)
     warn_if_tls_awaits(directory)
-    supervisor = PidFile.of(directory, SUPERVISOR, SUPERVISOR)
+    no_supervisor = HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")
+    if not (supervisor := next(iter(living(directory, SUPERVISOR)), None)):
+        raise no_supervisor
     with _progress_file(directory).open("a+b") as progress:
         try:
             fcntl.flock(progress, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -40,7 +43,10 @@ def restart(directory: Path) -> None:
                 if kind == "done":
                     return
             if not alive:
-                raise HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")
+                raise no_supervisor
+            if not os.fstat(progress.fileno()).st_nlink:
+                cause = f"{progress.name} was removed; the restart goes on, and the supervisor's log shows how it ends"
+                raise HypercellError(Code.FILE_NOT_FOUND, cause)
             time.sleep(POLL_SECONDS)
 
 

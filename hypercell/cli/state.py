@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from hypercell.cli.pidfile import living
+from hypercell.cli.pidfile import held_pid_files, living
 from hypercell.errors import Code, Corrupt, HypercellError, require_version
 from hypercell.security.credentials import SERVICE_NAME, Credentials, find_credentials
 
@@ -54,7 +54,11 @@ def read_state(directory: Path) -> State:
         require_version(str(path), msgspec.json.decode(content, type=_Versioned).version, VERSION)
         return msgspec.json.decode(content, type=State)
     except FileNotFoundError:
-        raise HypercellError(Code.FILE_NOT_FOUND, f"no cluster has been started in {directory}") from None
+        cause = f"no cluster has been started in {directory}"
+        if living(directory):
+            advice = f"run `hypercell down --dir {directory}`, and then `hypercell up`"
+            cause = f"a cluster is running in {directory}, but {path}, which has its addresses, is gone; {advice}"
+        raise HypercellError(Code.FILE_NOT_FOUND, cause) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Corrupt(f"{path} is damaged: {error}") from None
 
@@ -67,7 +71,7 @@ def write_state(directory: Path, state: State) -> None:
 
 def hyperspace_of(dir: Path) -> str:
     """Return the hosts at which a client finds the cluster that runs in a directory."""
-    if not living(dir):
+    if not (held_pid_files(dir) or living(dir)):  # the first is quicker
         raise HypercellError(
             Code.CONNECT_ERROR_HYPERSPACE,
             f"no cluster is running in {dir}; start one with `hypercell up --dir {dir} --detach`",

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import seniority
 from hypercell.catalog.records import MASTERS, MemberRecord
-from hypercell.cli.pidfile import PidFile, living
-from hypercell.cli.state import State, read_state
-from hypercell.errors import HypercellError
+from hypercell.cli.pidfile import living
+from hypercell.cli.state import Process, State, read_state
+from hypercell.errors import Code, HypercellError
 
 ASK_SECONDS = 2  # past it, no master is known to be a standby
 SESSION_SECONDS = 1  # closing a session with a frozen hyperspace takes this long
@@ -28,11 +29,20 @@ class _Row(NamedTuple):
 
 
 def print_status(directory: Path, *, as_json: bool) -> None:
-    state = read_state(directory)
-    leader = asyncio.run(_active_master(state)) if living(directory, "master") else None
+    pids = {(each.role, each.name): each.pid() for each in reversed(living(directory))}  # a pid file wins over a tag
+    try:
+        state = read_state(directory)
+    except HypercellError as error:
+        if not pids or error.code is Code.SERIALIZATION_VERSION_MISMATCH:
+            raise
+        print(f"warning: {error.cause}", file=sys.stderr)
+        processes, leader = [Process(role, name, None) for role, name in reversed(pids)], None
+    else:
+        processes = state.processes
+        leader = asyncio.run(_active_master(state)) if any(role == "master" for role, _ in pids) else None
     rows = []
-    for process in state.processes:
-        pid = PidFile.of(directory, process.role, process.name).pid()
+    for process in processes:
+        pid = pids.get((process.role, process.name))
         standby = process.role == "master" and pid is not None and leader not in (None, process.name)
         rows.append(_Row(process.role, process.name, pid, process.address, not standby))
     print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if as_json else _table(rows))

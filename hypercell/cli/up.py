@@ -17,6 +17,7 @@ from hypercell.cli.pidfile import PidFile, living, sign
 from hypercell.cli.plan import Plan, make_plan
 from hypercell.cli.state import SUPERVISOR, read_state, write_state
 from hypercell.cli.supervisor import Audience, Supervisor
+from hypercell.cli.tag import open_tag
 from hypercell.errors import Code, HypercellError
 from hypercell.folders import lock_directory
 from hypercell.logs import RotatingLog, start_logging
@@ -52,7 +53,9 @@ def _take(directory: Path, held: contextlib.ExitStack) -> None:
         raise _in_use(directory, "a running cluster")
     held.callback(os.close, lock)
     if orphans := living(directory):
-        raise _in_use(directory, f"a cluster whose supervisor died ({', '.join(file.name for file in orphans)})")
+        names = [each.name for each in orphans]
+        how = "that was started before it was moved or removed" if SUPERVISOR in names else "whose supervisor died"
+        raise _in_use(directory, f"a cluster {how} ({', '.join(names)})")
 
 
 def _in_use(directory: Path, user: str) -> HypercellError:
@@ -80,5 +83,6 @@ def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echo
     start_logging(RotatingLog(plan.log_of(SUPERVISOR), takes_stderr=not echoes), *echoes)
     # Never closed: `down` waits for this lock, which must outlast the ports and the directory's.
     sign(PidFile.of(plan.directory, SUPERVISOR, SUPERVISOR).claim())
+    open_tag(plan.directory, SUPERVISOR, SUPERVISOR)
     with held:
         asyncio.run(Supervisor(plan, audience).run())

@@ -1,6 +1,7 @@
-"""Stopping, tried on stand-ins for processes that misbehave."""
+"""Stopping: stand-ins for processes that misbehave, and a cluster whose files were removed."""
 
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,11 @@ import pytest
 
 from hypercell.cli import down
 from hypercell.cli.pidfile import PidFile, living
+from hypercell.cli.tag import open_tag
+from hypercell.errors import Code
+from hypercell.folders import lock_directory
+from tests.support.cluster import RealCluster, eventually, hypercell
+from tests.support.storage import fails_with
 
 POLITE = (
     "signal.signal(signal.SIGTERM, lambda *_: print(sys.argv[1], file=open('order', 'a'), flush=True) or sys.exit())"
@@ -24,11 +30,13 @@ def start(tmp_path):
 
     def start(role, manner):
         lock = PidFile.of(tmp_path, role, role).claim()
+        kept = [lock, open_tag(tmp_path, role, role)]
         # It signs for itself: a `preexec_fn` would run the fork hooks of whatever other tests have imported.
         imports = "import signal, sys, time; from hypercell.cli.pidfile import sign"
         command = [sys.executable, "-c", f"{imports}; sign({lock}); {manner}; print(flush=True); time.sleep(300)", role]
-        children.append(child := subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, pass_fds=[lock]))
-        os.close(lock)
+        children.append(child := subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, pass_fds=kept))
+        for descriptor in kept:
+            os.close(descriptor)
         child.stdout.readline()
         return child
 
@@ -60,3 +68,62 @@ def test_a_pid_that_belongs_to_someone_else_is_left_alone(tmp_path, start):
     assert living(copy) == []
     assert [file.pid() for file in living(tmp_path)] == [child.pid]
     assert child.poll() is None
+
+
+@pytest.mark.parametrize("content", ["", "garbage", "the pid of a stranger"])
+def test_a_process_whose_pid_file_was_overwritten_is_stopped_and_no_other(tmp_path, start, content):
+    child = start("master", POLITE)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        PidFile.of(tmp_path, "master", "master").path.write_text(str(stranger.pid) if "pid" in content else content)
+        down.down(tmp_path)
+        assert (child.wait(), stranger.poll()) == (0, None)
+
+
+def test_orphans_without_pid_files_keep_up_out_and_are_stopped_in_order(tmp_path, start):
+    for role in ("dfsbroker", "master"):
+        start(role, POLITE)
+    shutil.rmtree(tmp_path / "run")
+    assert "whose supervisor died" in hypercell("up", "--dir", tmp_path, "--thrift-port", "0", "--detach").stderr
+    down.down(tmp_path)
+    assert (tmp_path / "order").read_text().split() == ["master", "dfsbroker"]
+
+
+def test_down_fails_if_it_cannot_find_what_holds_the_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(down, "UNKNOWN_HOLDER_SECONDS", 0)
+    lock = lock_directory(directory := tmp_path / "data")
+    assert directory.stat().st_mode & 0o777 == 0o700
+    with fails_with(Code.BUSY, f"{directory} is in use by a process"):
+        down.down(directory)
+    os.close(lock)
+
+
+def test_a_run_folder_that_cannot_be_read_is_not_an_empty_one(tmp_path):
+    (tmp_path / "run").symlink_to("run")
+    outcome = hypercell("down", "--dir", tmp_path)
+    assert (outcome.returncode, str(tmp_path / "run") in outcome.stderr) == (1, True)
+
+
+def test_every_command_tells_the_truth_after_run_and_then_the_directory_is_removed(tmp_path):
+    with RealCluster(directory := tmp_path / "data") as cluster:
+
+        def pids():
+            return {process["name"]: process["pid"] for process in cluster.processes()}
+
+        before = pids()
+        for folder in ("run", "logs"):
+            shutil.rmtree(directory / folder)
+        assert pids() == before
+        for outcome in (hypercell("restart", "--dir", directory), hypercell("check", "--dir", directory)):
+            assert (outcome.returncode, f"a cluster is running in {directory}, but" in outcome.stderr) == (1, True)
+        os.kill(before["monitor"], signal.SIGKILL)
+        eventually(lambda: pids().get("monitor") not in (None, before["monitor"]))
+
+        running = [os.pidfd_open(pid) for pid in pids().values()]
+        directory.rename(tmp_path / "aside")
+        refused = hypercell("up", "--dir", directory, "--thrift-port", "0", "--detach")
+        assert (refused.returncode, "before it was moved or removed" in refused.stderr) == (1, True)
+        assert cluster.down().stdout == "stopped\n"
+        assert len(running) == len(before)
+        for ended in running:
+            assert select.select([ended], [], [], 1)[0]
+            os.close(ended)

@@ -1,0 +1,88 @@
+"""Finds a cluster's processes on Linux even if their pid files, or the whole directory, have been removed.
+
+Each holds a *tag* open: a file in memory, whose name gives the directory's path, a role and a name. No one can delete
+or move it, and /proc shows who holds it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+_PROC = Path("/proc")
+_HAS_PROC = sys.platform == "linux" and (_PROC / "self").exists()
+
+
+@dataclass(frozen=True)
+class Tag:
+    """It has the same methods as a `PidFile`."""
+
+    role: str
+    name: str
+    holder: int
+    descriptor: Path  # in /proc
+    target: str  # of that link
+
+    def is_held(self) -> bool:
+        return _target_of(self.descriptor) == self.target
+
+    def pid(self) -> int | None:
+        return self.holder if self.is_held() else None
+
+    def signal(self, number: int) -> bool:
+        if held := self.is_held():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.holder, number)
+        return held
+
+
+def open_tag(directory: Path, role: str, name: str) -> int:
+    """Return a descriptor for a process to keep."""
+    return os.memfd_create(f"{_prefix(directory)}{role}.{name}") if _HAS_PROC else os.open(os.devnull, os.O_RDONLY)
+
+
+def find_tags(directory: Path) -> list[Tag]:
+    """Return those of the processes that this user may inspect."""
+    if not _HAS_PROC:
+        return []
+    pattern, tags = re.compile(rf"/memfd:{_prefix(directory)}([a-z]+)\.([a-z0-9]+) \(deleted\)"), []
+    for process in _PROC.iterdir():
+        if process.name.isdecimal() and "python" in _target_of(process / "exe"):  # others may have a million files open
+            for descriptor in _descriptors_of(process.name):
+                if found := pattern.fullmatch(_target_of(descriptor)):
+                    tags.append(Tag(found[1], found[2], int(process.name), descriptor, found[0]))
+    return tags
+
+
+def lacks_file(pid: int, file: os.stat_result) -> bool:
+    """Return whether a process is known to be running without this file open."""
+    for descriptor in _descriptors_of(str(pid)):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(descriptor.stat(), file):
+                return False
+    return bool(_descriptors_of(str(pid)))
+
+
+def _prefix(directory: Path) -> str:
+    """In another mount namespace, such as a container's, the same path is another directory."""
+    place = f"{_target_of(_PROC / 'self/ns/mnt')}:".encode() + bytes(directory.resolve())
+    return f"hypercell-{hashlib.sha256(place).hexdigest()[:32]}:"
+
+
+def _descriptors_of(pid: str) -> list[Path]:
+    try:
+        return [*(_PROC / pid / "fd").iterdir()]
+    except OSError:  # it has ended, or is another user's
+        return []
+
+
+def _target_of(link: Path) -> str:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""
