@@ -8,14 +8,14 @@ from typing import NamedTuple, Protocol
 
 from hypercell.hql.help import TOPICS
 from hypercell.hql.schema_text import quoted_if_needed
+from hypercell.hql.syntax.lexer import QUOTED, StatementLexer, skip_gap
 from hypercell.hql.syntax.parser import what_may_follow
 from hypercell.limits import KIB
 
 MAX_STATEMENT_CHARS = 64 * KIB  # a longer one gets no completion, since each Tab parses it again
 MAX_KEYWORD_WORDS = 3  # as in IF NOT EXISTS
 
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_STATEMENT = re.compile(rf"""(?:[^;'"]++|{_STRING})*+""", re.DOTALL)  # stops at a `;`, or at a quote left open
+_STRING = f"(?:{QUOTED})"
 _TABLE = re.compile(rf"\b(?:FROM|IN|INTO(?:\s+TABLE)?|TABLE)\s+({_STRING}|\w+)", re.IGNORECASE | re.DOTALL)
 
 
@@ -26,7 +26,7 @@ def _ending_in(pattern: str) -> re.Pattern[str]:
 _BEFORE_TOPIC = _ending_in(r"\A\s*(?:HELP\s|\\h\s|\?)")
 _BEFORE_NAMESPACE = _ending_in(r"\b(?:USE|DROP\s+(?:NAMESPACE|DATABASE)(?:\s+IF\s+EXISTS)?)")
 _BEFORE_SNAPSHOT = _ending_in(r"\A\s*(?:DROP|(?:CREATE|RESTORE)\s+TABLE\b.*\bFROM)\s+SNAPSHOT(?:\s+IF\s+EXISTS)?")
-_BEFORE_TABLE = _ending_in(r"\b(?:FROM|IN|INTO|TABLE|LIKE|INDICES|IF\s+EXISTS|WITH\s+IDS)")
+_BEFORE_TABLE = _ending_in(r"\b(?:FROM|IN|INTO|TABLE|DESCRIBE|\ADESC|LIKE|INDICES|IF\s+EXISTS|WITH\s+IDS)")
 _BEFORE_NEW_NAME = _ending_in(r"\A\s*CREATE\s+\w+|\bTO|\bACCESS\s+GROUP|\bADD\s*\(")
 _BEFORE_FILE = _ending_in(r"\b(?:FILE|WITH|HEADER_FILE\s*=)|\bINFILE\b(?!.*\bINTO\b).*")
 _BEFORE_COLUMN = _ending_in(
@@ -74,11 +74,11 @@ def suggest(before: str, after: str, names: Names) -> list[Suggestion] | FileNam
 
 def _last_statement(text: str) -> tuple[str, str]:
     """Return its text up to a string that is still open, and that string with its quote."""
-    start = 0
-    while (found := _STATEMENT.match(text, start)) and text[found.end() : found.end() + 1] == ";":
-        start = found.end() + 1
-    assert found, "the pattern matches the empty text"
-    return found[0].lstrip(), text[found.end() :]
+    lexer, source = StatementLexer(), text.encode(errors="surrogateescape")
+    start = skip_gap(source, max(lexer.ends(source), default=-1) + 1)
+    stop = max(start, lexer.opened_at) if lexer.opener in (b"'", b'"') else len(source)
+    closed, open_string = source[start:stop], source[stop:]
+    return closed.decode(errors="surrogateescape"), open_string.decode(errors="surrogateescape")
 
 
 def _keywords(text: str) -> Iterator[Suggestion]:

@@ -54,7 +54,7 @@ def parse_options(arguments: Sequence[str] | None) -> Options:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "hsh", description="Run HQL on a Hypercell cluster.", argument_default=argparse.SUPPRESS, allow_abbrev=False
+        "hsh", description="Run HQL on a Hypercell cluster.", argument_default=argparse.SUPPRESS
     )
     cluster = parser.add_mutually_exclusive_group(required=True)
     cluster.add_argument("--dir", type=Path, help="the directory of a cluster that `hypercell up` started")

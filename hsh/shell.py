@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
 import os
 import re
 import socket
@@ -124,8 +125,7 @@ class Shell:
             raise HypercellError(Code.LIMIT_EXCEEDED, f"files source each other more than {MAX_SOURCE_DEPTH} deep")
         self._depth += 1
         try:
-            lines = (line for line in read_lines(os.fsdecode(name)) if not line.lstrip().startswith(b"#"))
-            return self.run_script(lines, keep_going=self._options.test_mode)
+            return self.run_script(read_lines(os.fsdecode(name)), keep_going=self._options.test_mode)
         finally:
             self._depth -= 1
 
@@ -140,6 +140,8 @@ def read_lines(name: str) -> Iterable[bytes]:
     if "\0" in name:
         raise HypercellError(Code.FILE_NOT_FOUND, "a file name may not contain a NUL")
     with file_errors(f"cannot read '{name}'"), open(os.path.expanduser(name), "rb") as file:
+        if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise HypercellError(Code.BAD_FORMAT, f"'{name}' is UTF-16; save it as UTF-8")
         yield from file
 
 

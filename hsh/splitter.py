@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-_STRING = rb"""'[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
-_UP_TO_SEMICOLON = re.compile(rb"""((?:[^;'"]++|%b)*+);\s*""" % _STRING, re.DOTALL)
-_COMMENT = re.compile(rb"#[^;]*;?\s*")  # as in Hypertable, a semicolon ends a comment
-_LITERAL = re.compile(rb"%b|/[^/\\]*+(?:\\.[^/\\]*+)*+/" % _STRING, re.DOTALL)
+from hypercell.hql.syntax.lexer import StatementLexer, skip_gap
 
+_OPEN_COMMENT = b"/*\n"
 _ALIASES = {
     b"?": "help",
     b".": "source",
@@ -32,49 +30,53 @@ class Command:
 
 
 class Splitter:
-    """Holds the lines of a statement that has not met its `;` yet."""
+    """Holds the lines of a statement that has not met its `;` yet, exactly as they came."""
 
     def __init__(self, typed: bool = False) -> None:
         """With `typed`, a lone `clear`, `print` or `quit` is a command even inside a statement."""
         self._typed = typed
         self._pending: list[bytes] = []
+        self._lexer = StatementLexer()
 
     @property
     def pending(self) -> bytes:
-        """The unfinished statement. Its lines stay apart for error messages, but a literal's are joined by a space."""
-        text = b"\n".join(self._pending)
-        return _LITERAL.sub(lambda found: found[0].replace(b"\n", b" "), text) if len(self._pending) > 1 else text
+        return b"".join(self._pending).rstrip()
 
     def take(self) -> bytes:
-        text, self._pending = self.pending, []
+        text, self._pending, self._lexer = self.pending, [], StatementLexer()
         return text
 
-    def feed(self, line: bytes) -> Iterator[bytes | Command]:
-        """Yield what the line completes. A caller that stops early drops the rest of the line."""
-        line = line.strip()
-        command = self._command(line)
+    def feed(self, line: bytes) -> list[bytes | Command]:
+        """Return what a line completes. It may come with or without its newline."""
+        line = line if self._pending else line.removeprefix(codecs.BOM_UTF8)
+        command = None if self._lexer.is_inside_token else self._command(line.strip())
         if command and (self._pending or command.name == "system" or b";" not in line):
-            yield command
-            return
-        at = 0
-        while at < len(line):
-            if found := _COMMENT.match(line, at):
-                at = found.end()
-            elif found := _UP_TO_SEMICOLON.match(line, at):
-                at = found.end()
-                self._pending.append(found[1])
-                if statement := self.take().strip():
-                    yield self._command(statement) or statement
-            else:
-                self._pending.append(line[at:])
-                return
+            return [command]
+        line = line if line.endswith(b"\n") else line + b"\n"
+        items, start = list[bytes | Command](), 0
+        for end in self._lexer.ends(line):
+            self._hold(line[start:end])
+            statement, self._pending, start = self.pending, [], end + 1
+            if statement:
+                items.append(self._command(statement) or statement)
+        self._hold(line[start:])
+        return items
 
     def would_wait(self, lines: list[bytes]) -> bool:
         """Whether these lines would end inside a statement."""
         trial = Splitter(self._typed)
-        trial._pending = list(self._pending)
-        commanded = any(isinstance(item, Command) for line in lines for item in trial.feed(line))
-        return bool(trial._pending) and not commanded
+        trial._pending, trial._lexer = list(self._pending), StatementLexer(self._lexer.opener)
+        items = [item for line in lines for item in trial.feed(line)]
+        return bool(trial._pending) and not any(isinstance(item, Command) for item in items)
+
+    def _hold(self, text: bytes) -> None:
+        """Drop the white space and the comments before a statement. Of one that is still open, keep the `/*`."""
+        if self._pending == [_OPEN_COMMENT]:
+            text = self._pending.pop() + text
+        if self._pending:
+            self._pending.append(text)
+        elif text := text[skip_gap(text) :]:
+            self._pending.append(_OPEN_COMMENT if text.startswith(b"/*") else text)
 
     def _command(self, line: bytes) -> Command | None:
         anywhere = _ANYWHERE.match(line) or (self._typed and _ANYWHERE_WHEN_TYPED.match(line))

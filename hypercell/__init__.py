@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hypercell.api.database import AsyncDatabase, Database, connect, connect_async
     from hypercell.api.options import Column, ScanOptions, Where
     from hypercell.api.table import AsyncTable, Table
-    from hypercell.api.values import Cell, Result
+    from hypercell.api.values import Cell, Result, Timestamp
     from hypercell.errors import Code, HypercellError
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "Result",
     "ScanOptions",
     "Table",
+    "Timestamp",
     "Where",
     "connect",
     "connect_async",

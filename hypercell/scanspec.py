@@ -38,6 +38,7 @@ class Predicate:
     family: str
     qualifier: Pattern | None = None
     value: Pattern | None = None
+    or_previous: bool = False  # with `and_predicates`: it is an alternative to the predicate before it
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,12 +83,14 @@ class ScanSpec:
     within: tuple[bytes, bytes] | None = None  # cut every interval to the rows in (start, end]
     columns: tuple[Column, ...] = ()
     predicates: tuple[Predicate, ...] = ()
-    and_predicates: bool = False  # has an effect only where an index is used
+    and_predicates: bool = False  # a row must meet all of them, and not just one
+    pick_rows: bool = False  # even where Hypertable's predicates would pick cells (see client/predicates.py)
     start_time: int = MIN_TIME
     end_time: int = MAX_TIME  # exclusive
     versions: int = 0
     row_regexp: bytes = b""
     value_regexp: bytes = b""
+    regexp_tests_counters: bool = False  # Hypertable's clients expect a counter to pass any `value_regexp`
     row_offset: int = 0
     row_limit: int = 0
     cell_offset: int = 0

@@ -53,15 +53,11 @@ def new_schema(schema: Schema, generation: int) -> Schema:
     return _stamp(_number(schema), Schema(()), generation)
 
 
-def altered_schema(old: Schema, new: Schema, generation: int, *, table_options: bool = False) -> Schema:
-    """Return the schema to store in place of `old`, or `old` itself if no group or family differs.
-
-    As in Hypertable's `table_alter`, a difference in the table's own options alone counts only with `table_options`.
-    """
+def altered_schema(old: Schema, new: Schema, generation: int) -> Schema:
+    """Return the schema to store in place of `old`, or `old` itself if nothing differs."""
 
     def is_unchanged(schema: Schema) -> bool:
-        same_options = replace(schema, groups=()) == replace(old, groups=())
-        return _content(schema) == _content(old) and (same_options or not table_options)
+        return replace(schema, groups=()) == replace(old, groups=()) and _content(schema) == _content(old)
 
     if new.generation != old.generation:
         cause = f"the table has schema generation {old.generation}, not {new.generation}; fetch its schema again"

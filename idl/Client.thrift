@@ -118,7 +118,10 @@ struct ScanSpec {
   100: optional bool reverse = false // only in Hypercell: rows descend, and the last interval comes first
 }
 
-/** Only in Hypercell. Expects the latest value of a column, `family` or `family:qualifier`; with no value, no cell. */
+/**
+ * Only in Hypercell. Expects the latest value of a column, `family` or `family:qualifier`.
+ * With no value it expects no cell: in that column or, for a bare `family`, in any of its columns.
+ */
 struct CellCheck {
   1: string row
   2: string column

@@ -43,7 +43,6 @@ class AlterTable(Call[None]):
     token: str
     path: str
     schema: bytes
-    table_options: bool = False  # whether a change to nothing but the table's own options counts as one
 
 
 class RenameTable(Call[None]):

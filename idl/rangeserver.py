@@ -60,6 +60,7 @@ class CheckAndPut(_RowChange):
 
     expected: bytes | None  # None: the column has no cell
     cells: bytes
+    whole_family: bool = False  # with no `expected`: no column of the family has a cell
 
 
 class Increment(_RowChange):
@@ -102,13 +103,14 @@ class IndexKind(IntEnum):
 
 
 class RowTest(Struct, array_like=True, frozen=True):
-    """A row passes if any live cell of it passes `test`. An index has all such cells under `text`."""
+    """A row passes if a cell of it passes `test`, among the versions that the scan's window and limit let through."""
 
     family: FamilyId
     test: ColumnTest
-    kind: IndexKind
+    kind: IndexKind | None  # of an index that has all such cells under `text`
     text: bytes
     exact: bool  # otherwise `text` is a prefix
+    or_previous: bool = False  # with `all_row_tests`: a row may pass this test in place of the one before
 
 
 class ScanFilter(Struct, array_like=True, frozen=True):
@@ -130,6 +132,7 @@ class ScanFilter(Struct, array_like=True, frozen=True):
     row_tests: tuple[RowTest, ...] = ()  # only rows that pass one of these are scanned
     all_row_tests: bool = False  # or all of them
     reverse: bool = False  # rows descend; the cells of a row keep their order
+    regexp_tests_counters: bool = False  # in Hypertable, a counter passes any `value_regexp`
 
 
 class InsideRow(Struct, array_like=True, frozen=True):

@@ -125,7 +125,7 @@ class Schemas:
             table, stored = await self.table(call.path, Code.INVALID_ARGUMENT)
             old = stored.record.schema
             wanted = json.decode(call.schema, type=Schema)
-            new = altered_schema(old, wanted, self.next_generation(old.generation), table_options=call.table_options)
+            new = altered_schema(old, wanted, self.next_generation(old.generation))
             await self._require_no_pins(table)
             return [Replace(records.table_node(table), replace(stored.record, schema=new), stored.version)]
 

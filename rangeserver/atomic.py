@@ -23,9 +23,11 @@ from hypercell.kernels.blockreader import Block, StoreCursor
 from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.rowchange import addition, blank, by_column, cells_in_row, columns_put, prevailing
 from hypercell.kernels.scan import Scan
+from hypercell.kernels.selection import Selection
 from hypercell.limits import MIB
+from hypercell.regexps import compile_regex
 from hypercell.tasks import outcome_of
-from idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange
+from idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange, ScanFilter
 from rangeserver.log.format import Entry
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot
@@ -85,6 +87,9 @@ def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[
 
 
 def _check_and_put(range: Range, call: CheckAndPut, revision: int, held: Held) -> tuple[int, bytes]:
+    if call.whole_family and _has_cell(range, call.row, call.family, revision, held):
+        columns_put(call.cells, call.row)  # bad cells are an error whatever the answer
+        return 0, b""
     checked = call.family, call.qualifier
     current = by_column(_latest(range, call.row, {checked, *columns_put(call.cells, call.row)}, revision, held))
     _, value = current.get(checked, (0, None))
@@ -100,9 +105,20 @@ def _increment(range: Range, call: Increment, revision: int, held: Held) -> tupl
     return wrapped, addition(call.row, *column, call.amount)
 
 
+def _has_cell(range: Range, row: bytes, family: int, moment: int, held: Held) -> bool:
+    first_key = Selection(ScanFilter({family: []}, cell_limit=1, keys_only=True), compile_regex)
+    return bool(_read(range, first_key, [((row, family, b""), (row, family + 1, b""))], moment, held))
+
+
 def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: Held) -> bytes:
-    """Return the best version of each column, as it will be once the log has taken all that waits for it."""
-    snapshot, families = Snapshot(range), sorted({family for family, _ in columns})
+    """Return the best version of each column."""
+    intervals: list[Interval] = [((row, family, name), (row, family, name + b"\0")) for family, name in sorted(columns)]
+    return _read(range, range.layout.latest_versions, intervals, moment, held)
+
+
+def _read(range: Range, selection: Selection, intervals: list[Interval], moment: int, held: Held) -> bytes:
+    """Read within one row, as it will be once the log has taken all that waits for it."""
+    snapshot, row, families = Snapshot(range), intervals[0][0][0], sorted({start[1] for start, _ in intervals})
     cursors = snapshot.cursors(families, row)
     if cursors is None:
         raise _NotInMemory(snapshot.load(families))
@@ -112,8 +128,7 @@ def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: H
         cache.insert(queued)
         if cursor := cache.cursor(0):
             cursors.append(cursor)
-    intervals: list[Interval] = [((row, family, name), (row, family, name + b"\0")) for family, name in sorted(columns)]
-    scan = Scan(cursors, snapshot.retention, range.layout.latest_versions, intervals, None, moment, ONE_PAGE_BYTES)
+    scan = Scan(cursors, snapshot.retention, selection, intervals, None, moment, ONE_PAGE_BYTES)
     while not scan.finished:
         if hungry := scan.run():
             if (block := held.get((hungry.store, hungry.needs))) is None:

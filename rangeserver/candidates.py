@@ -106,6 +106,8 @@ class Candidates:
 
 async def candidates_for(snapshot: Snapshot, test: RowTest, start: bytes) -> Candidates | None:
     """Return those from the row `start` on. None if an index is missing, or has too many hits to be of use."""
+    if test.kind is None:
+        return None
     term, sources = term_of(test.family, test.kind, test.text), list[Source]()
     for cache in snapshot.caches:
         if (in_cache := cache.hits_of(term, test.exact, start, MOST_CACHE_HITS)) is None:

@@ -1,4 +1,4 @@
-"""A scan that picks its rows by secondary index. A page is made in rounds of three steps, all from one snapshot:
+"""A scan whose predicates pick its rows. A page is made in rounds of three steps, all from one snapshot:
 
 1. The indexes of the cell caches and stores give the next candidates: rows that may pass.
 2. The candidates are read, and tested. So overwrites, deletes and expiry never have to touch an index.
@@ -11,7 +11,7 @@ about what it returns, however many rows match after it. Where no index is of us
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine
 from typing import Any
 
 from hypercell.errors import Code, HypercellError
@@ -20,7 +20,8 @@ from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.positions import after_row, before_row, last_parts, union, whole_rows, within
 from hypercell.regexps import compile_regex
-from idl.rangeserver import ColumnTest, Interval, Page, Position, Progress, RowTest, ScanFilter, ScanPage
+from hypercell.row_tests import clauses_of, passing_filter
+from idl.rangeserver import Interval, Page, Position, Progress, RowTest, ScanPage
 from rangeserver.candidates import Candidates, candidates_for
 from rangeserver.reading import Snapshot
 
@@ -31,7 +32,7 @@ ROWS_PER_PAGE = 32_768  # candidates; then the page ends, even if none has passe
 
 
 def read_page(snapshot: Snapshot, call: ScanPage) -> Page | Coroutine[Any, Any, Page]:
-    """Read forward, by index if the filter asks for that."""
+    """Read forward, picking rows first if the filter asks for that."""
     if call.filter.row_tests and call.intervals:
         return Lookup(snapshot, call).page()
     return snapshot.read(Selection(call.filter, compile_regex), call.intervals, call.progress, Scan.page)
@@ -43,6 +44,7 @@ class Lookup:
     def __init__(self, snapshot: Snapshot, call: ScanPage) -> None:
         self._snapshot = snapshot
         self._call = call
+        self._clauses = clauses_of(call.filter)
         self._page_size = snapshot.range.host.settings.scan_page_size
         self._rows = union(map(whole_rows, call.intervals))
         if not self._rows:
@@ -83,42 +85,35 @@ class Lookup:
         return max(shares)
 
     async def _candidates(self) -> Candidates | None:
-        """If a row has to pass every test, the one with the fewest hits gives the candidates."""
-        each = [await candidates_for(self._snapshot, test, self._start[0]) for test in self._call.filter.row_tests]
+        """A row has to pass every clause, so the one with the fewest hits gives the candidates."""
+        each = [await self._candidates_of(clause) for clause in self._clauses]
+        return min(filter(None, each), key=lambda candidates: candidates.hits, default=None)
+
+    async def _candidates_of(self, clause: list[RowTest]) -> Candidates | None:
+        each = [await candidates_for(self._snapshot, test, self._start[0]) for test in clause]
         found = [candidates for candidates in each if candidates]
-        if self._call.filter.all_row_tests:
-            return min(found, key=lambda candidates: candidates.hits, default=None)
         if len(found) < len(each):
             return None
         return Candidates(source for candidates in found for source in candidates.sources)
 
     async def _pick(self, candidates: Candidates | None, count: int) -> set[bytes]:
         """Return those of the next `count` candidates that pass."""
-        rows, tests = None, self._call.filter.row_tests
+        rows = None
         if candidates:
             found, has_more = await candidates.next_rows(self._start[0], count)
             if has_more:
                 self._stop_at(after_row(found[-1]))
             rows, self._worked_enough = set(found), candidates.at_limit
-        for any_of in [[test] for test in tests] if self._call.filter.all_row_tests else [[*tests]]:
-            rows = await self._passing(any_of, rows, count)
+        for clause in self._clauses:
+            rows = await self._passing(clause, rows, count)
         return rows or set()
 
-    async def _passing(self, tests: Iterable[RowTest], rows: set[bytes] | None, most: int) -> set[bytes]:
-        """Return the rows in which a live cell, of any version, passes one of the tests. With no `rows`, test all."""
-        families: dict[int, list[ColumnTest]] = {}
-        for test in tests:
-            families.setdefault(test.family, []).append(test.test)
+    async def _passing(self, clause: list[RowTest], rows: set[bytes] | None, most: int) -> set[bytes]:
+        """Return those of `rows` that pass a clause. With no `rows`, test all."""
         intervals: list[Interval] = last_parts(self._rows, self._start, self._end)
         if rows is not None:
             intervals = within(sorted(rows), intervals)
-        check = ScanFilter(
-            families,
-            row_regexp=self._call.filter.row_regexp,
-            row_limit=most if rows is None else 0,
-            cell_limit_per_family=1,
-            keys_only=True,
-        )
+        check = passing_filter(clause, self._call.filter, row_limit=most if rows is None else 0)
         page = await self._snapshot.page(Selection(check, compile_regex), intervals)
         passed = rows_of(page.cells)
         if page.resume:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hypercell.errors import Code, HypercellError
+from hypercell.errors import Code, HypercellError, quote
 from hypercell.scanspec import (
     MAX_TIME,
     MIN_TIME,
@@ -48,9 +48,15 @@ def scan_spec_of(struct: Any) -> ScanSpec:
 
 
 def _row_interval(struct: Any) -> RowInterval:
-    start = struct.start_row_binary if struct.start_row is None else struct.start_row
-    end = struct.end_row_binary if struct.end_row is None else struct.end_row
-    return RowInterval(start or b"", bool(struct.start_inclusive), end or b"", bool(struct.end_inclusive))
+    start = _bound("start_row", struct.start_row, struct.start_row_binary)
+    end = _bound("end_row", struct.end_row, struct.end_row_binary)
+    return RowInterval(start, bool(struct.start_inclusive), end, bool(struct.end_inclusive))
+
+
+def _bound(field: str, text: bytes | None, binary: bytes | None) -> bytes:
+    if text and binary and text != binary:
+        raise HypercellError(Code.BAD_SCAN_SPEC, f"{field} and {field}_binary differ; set only one of them")
+    return text or binary or b""
 
 
 def _cell_interval(struct: Any) -> CellInterval:
@@ -68,8 +74,11 @@ def _column(selector: bytes) -> Column:
     """Read `f`, `f:*`, `f:qualifier`, `f:^prefix` or `f:/regexp/`."""
     name, colon, rest = selector.partition(b":")
     family = _family(name)
-    if not colon or rest.startswith(b"*"):
+    if not colon or rest == b"*":
         return Column(family)
+    if rest.startswith(b"*"):
+        cause = f"the selector {quote(selector)} is no pattern; use f:/regexp/, or put the qualifier in quotes"
+        raise HypercellError(Code.BAD_SCAN_SPEC, cause)
     if rest.startswith(b"^"):
         return Column(family, Pattern(Match.PREFIX, _unquoted(rest[1:])))
     if len(rest) > 2 and rest.startswith(b"/") and rest.endswith(b"/"):
@@ -85,13 +94,16 @@ def _predicate(struct: Any) -> Predicate:
     if struct.column_family is None:
         raise HypercellError(Code.BAD_SCAN_SPEC, "a column predicate has no column_family")
     operation = struct.operation or 0
-    qualifier = _pattern(operation >> _QUALIFIER_SHIFT, struct.column_qualifier)
-    return Predicate(_family(struct.column_family), qualifier, _pattern(operation, struct.value))
+    qualifier = _pattern(operation >> _QUALIFIER_SHIFT, struct.column_qualifier, "column_qualifier")
+    return Predicate(_family(struct.column_family), qualifier, _pattern(operation, struct.value, "value"))
 
 
-def _pattern(bits: int, text: bytes | None) -> Pattern | None:
-    """Of several bits, the lowest wins."""
-    return next((Pattern(match, text or b"") for bit, match in _MATCH_BITS.items() if bits & bit), None)
+def _pattern(bits: int, text: bytes | None, field: str) -> Pattern | None:
+    matches = [match for bit, match in _MATCH_BITS.items() if bits & bit]
+    if len(matches) > 1 or (text and not matches):
+        cause = f"the operation of a column predicate needs one match for its {field}: exact, prefix or regex"
+        raise HypercellError(Code.BAD_SCAN_SPEC, cause)
+    return Pattern(matches[0], text or b"") if matches else None
 
 
 def _family(name: bytes) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 
 from hypercell.api.link import BlockingLink, Link
 from hypercell.api.values import Text, Time, Values
-from hypercell.api.writes import Fill, deleting, incrementing, putting
+from hypercell.api.writes import Fill, VersionDelete, deleting, incrementing, putting
 from hypercell.cells import Cells
 from hypercell.client import table as native
 from hypercell.errors import Code, HypercellError
@@ -55,7 +55,10 @@ class AsyncBatch:
         until: Time | None = None,
         timestamp: Time | None = None,
     ) -> None:
-        await self._add(deleting(row, columns, until, timestamp))
+        if timestamp is None:
+            await self._add(deleting(row, columns, until))
+        else:
+            await self._delete_version(VersionDelete(row, columns, until, timestamp))
 
     async def increment(self, row: Text, column: Text, amount: int = 1) -> None:
         await self._add(incrementing(row, column, amount))
@@ -63,6 +66,12 @@ class AsyncBatch:
     async def flush(self) -> None:
         self._check()
         await self._hand_over(flush=True)
+
+    async def _delete_version(self, delete: VersionDelete) -> None:
+        if delete.families:
+            await self.flush()  # so that the read sees the writes before this one
+            await delete.find_columns(self._table)
+        await self._add(delete.fill)
 
     async def _add(self, fill: Fill) -> None:
         self._link.client()
@@ -147,7 +156,14 @@ class Batch:
         timestamp: Time | None = None,
     ) -> None:
         """As `Table.delete`."""
-        self._add(deleting(row, columns, until, timestamp))
+        if timestamp is None:
+            self._add(deleting(row, columns, until))
+        elif not (delete := VersionDelete(row, columns, until, timestamp)).families:
+            self._add(delete.fill)
+        else:
+            self._link.check()
+            with self._turn:
+                self._link.run(self._batch._delete_version(delete))
 
     def increment(self, row: Text, column: Text, amount: int = 1) -> None:
         """As `Table.increment`, but without learning the total."""

@@ -54,7 +54,7 @@ class ScanOptions(TypedDict, total=False):
     row_regex: Text | None
     columns: Columns | None
     where: Where | Iterable[Where] | None
-    match_all: bool  # of `where`, which then needs an index
+    match_all: bool  # a row must pass every test of `where`, and not just one
     value_regex: Text | None
     since: Time | None
     until: Time | None  # exclusive
@@ -105,7 +105,7 @@ def scan_spec(options: ScanOptions) -> ScanSpec:
     intervals = _intervals(given)
     if not intervals or any(field in fields and not fields[field] for field in ("columns", *_LIMITS.values())):
         return NOTHING
-    return ScanSpec(**intervals, **fields)
+    return ScanSpec(**intervals, **fields, pick_rows="where" in given, regexp_tests_counters=True)
 
 
 def one_or_many(items: object, what: str) -> list[Any]:
@@ -158,7 +158,7 @@ def _pattern(equals: Text | None, prefix: Text | None, regex: Text | None) -> Pa
     if len(patterns) > 1:
         raise ValueError("equals, prefix and regex exclude each other")
     if regex is not None:
-        compile_regex(patterns[0].text)  # HQL lets a bad one on a qualifier match nothing
+        compile_regex(patterns[0].text)  # so that a bad one fails the call, and not the first page
     return patterns[0] if patterns else None
 
 

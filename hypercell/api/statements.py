@@ -14,8 +14,9 @@ from hypercell.client.scanner import Scanner
 from hypercell.errors import Code, HypercellError
 from hypercell.hql import results
 from hypercell.hql.session import Session
+from hypercell.hql.syntax.lexer import StatementLexer, skip_gap
 from hypercell.kernels.rows import cells_of
-from hypercell.limits import MAX_FRAME_BYTES
+from hypercell.limits import MAX_FRAME_BYTES, MAX_STATEMENT_BYTES
 
 logger = logging.getLogger("hypercell")
 
@@ -23,7 +24,7 @@ logger = logging.getLogger("hypercell")
 async def execute(client: Client, namespace: str, statement: bytes) -> Result:
     files = LocalFiles(getattr(sys.stdin, "buffer", None) or io.BytesIO())
     session = Session(client, namespace, files, allow_use=False)
-    match await session.execute(statement.rstrip().removesuffix(b";")):
+    match await session.execute(_without_semicolon(statement)):
         case results.Lines(lines):
             return Result(lines=[line for entry in lines for line in entry.removesuffix("\n").split("\n")])
         case results.Scan(scanner):
@@ -33,6 +34,12 @@ async def execute(client: Client, namespace: str, statement: bytes) -> Result:
                 logger.warning("%s", written.warning)
             return Result(written=written.cells)
     return Result()
+
+
+def _without_semicolon(statement: bytes) -> bytes:
+    """The parser refuses what is too long, and a `;` that another statement follows."""
+    ends = StatementLexer().ends(statement) if len(statement.rstrip()) <= MAX_STATEMENT_BYTES + 1 else []
+    return statement[: ends[0]] if ends and skip_gap(statement, ends[0] + 1) == len(statement) else statement.rstrip()
 
 
 async def _gather(scanner: Scanner) -> list[Cell]:

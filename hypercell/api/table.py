@@ -22,11 +22,9 @@ from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.link import BlockingLink, Link
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec, selectors
 from hypercell.api.values import Cell, Row, Text, Time, Values, int64
-from hypercell.api.writes import Fill, deleting, putting
+from hypercell.api.writes import Fill, VersionDelete, deleting, putting
 from hypercell.cells import Cells
 from hypercell.client import table as native
-from hypercell.client.indexes import require_index_for_all
-from hypercell.kernels.packing import SchemaMismatch
 from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.scanspec import Column, ScanSpec
 
@@ -59,10 +57,14 @@ class AsyncTable:
         until: Time | None = None,
         timestamp: Time | None = None,
     ) -> None:
-        await self._write(deleting(row, columns, until, timestamp))
+        if timestamp is None:
+            await self._write(deleting(row, columns, until))
+        else:
+            await self._delete_version(VersionDelete(row, columns, until, timestamp))
 
     async def increment(self, row: Text, column: Text, amount: int = 1) -> int:
-        return await self._native().increment(row_key(row), *_split(column), int64(amount, "amount"))
+        family, qualifier = _split(column)
+        return await self._native().increment(row_key(row), family, qualifier or b"", int64(amount, "amount"))
 
     async def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
         return await self._check_and_write(row, column, expected, putting(row, cells, None))
@@ -70,7 +72,7 @@ class AsyncTable:
     async def check_and_delete(
         self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
     ) -> bool:
-        return await self._check_and_write(row, column, expected, deleting(row, columns, None, None))
+        return await self._check_and_write(row, column, expected, deleting(row, columns, None))
 
     def batch(self) -> AsyncBatch:
         return AsyncBatch(self._link, self._table)
@@ -111,6 +113,10 @@ class AsyncTable:
         table = self._native()
         await table.write(await table.pack(fill))
 
+    async def _delete_version(self, delete: VersionDelete) -> None:
+        await delete.find_columns(self._native())
+        await self._write(delete.fill)
+
     async def _check_and_write(self, row: Text, column: Text, expected: Text | None, fill: Fill) -> bool:
         table, value = self._native(), None if expected is None else as_bytes(expected, "expected")
         return await table.check_and_put(row_key(row), *_split(column), value, await table.pack(fill))
@@ -139,15 +145,8 @@ class AsyncTable:
             yield row
 
     async def _pages(self, spec: ScanSpec) -> AsyncIterator[Cells]:
-        table = self._native()
-        try:
-            require_index_for_all(spec, table.schema)
-        except SchemaMismatch:
-            await table.refresh()
-            require_index_for_all(spec, table.schema)
-        with closing(await table.open_scanner(spec)) as scanner:
+        with closing(self._native().scan(spec)) as scanner:
             while page := await scanner.next_page():
-                require_index_for_all(spec, table.schema)  # the scan may have met a newer schema
                 yield page
                 self._link.client()
 
@@ -183,7 +182,10 @@ class Table:
         timestamp: Time | None = None,
     ) -> None:
         """Delete a row, or some of its columns and families: the versions before `until`, or the one at `timestamp`."""
-        self._link.run(self._table._write(deleting(row, columns, until, timestamp)))
+        if timestamp is None:
+            self._link.run(self._table._write(deleting(row, columns, until)))
+        else:
+            self._link.run(self._table._delete_version(VersionDelete(row, columns, until, timestamp)))
 
     def increment(self, row: Text, column: Text, amount: int = 1) -> int:
         """Add to a counter, and return its new total."""
@@ -197,7 +199,7 @@ class Table:
         self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
     ) -> bool:
         """Delete the row, or some of its columns and families, on the same condition. Return whether it held."""
-        return self._link.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None, None)))
+        return self._link.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None)))
 
     def batch(self) -> Batch:
         """Return a context manager that sends many writes together."""
@@ -252,9 +254,9 @@ class Table:
         return self._link.iterate(self._table._pages(spec))
 
 
-def _split(column: Text) -> tuple[bytes, bytes]:
-    family, _, qualifier = as_bytes(column, "a column").partition(b":")
-    return family, qualifier
+def _split(column: Text) -> tuple[bytes, bytes | None]:
+    family, colon, qualifier = as_bytes(column, "a column").partition(b":")
+    return family, qualifier if colon else None
 
 
 def _row_spec(options: ScanOptions) -> ScanSpec:

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
-from hypercell.scanspec import MAX_TIME, MIN_TIME
+from hypercell.scanspec import MAX_TIME
+from hypercell.timestamps import EARLIEST, EPOCH, NANOSECONDS_IN, Unit, check_nanoseconds
 
 Text = str | bytes  # a str stands for its UTF-8
 Time = int | datetime  # an int is nanoseconds since 1970
 Values = Mapping[Any, Text]  # by column; `Any`, because a dict[str, ...] is no Mapping[str | bytes, ...]
 Row = tuple[bytes, dict[str, bytes]]
 
-EARLIEST = MIN_TIME + 4  # the few below stand for "none" and "now"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+class Timestamp(int):
+    """A count since 1970 with its unit, as in `Timestamp(1_700_000_000, "s")`. Its value is in nanoseconds."""
+
+    def __new__(cls, count: int, unit: Unit = "ns") -> Self:
+        if unit not in NANOSECONDS_IN:
+            raise ValueError(f"a unit is 's', 'ms', 'us' or 'ns', not {unit!r}")
+        return super().__new__(cls, integer(count, "a count") * NANOSECONDS_IN[unit])
 
 
 class Cell(Struct, frozen=True, gc=False, repr_omit_defaults=True):
@@ -41,11 +48,17 @@ class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
 
 
 def nanoseconds(time: Time, what: str) -> int:
+    """The datetimes of pandas have nanoseconds, which are kept."""
     if isinstance(time, datetime):
         if time.utcoffset() is None:
             raise ValueError(f"{what} is a datetime with no time zone")
-        time = (time - _EPOCH) // timedelta(microseconds=1) * 1000
+        time = Timestamp((time - EPOCH) // timedelta(microseconds=1) * 1000 + getattr(time, "nanosecond", 0))
     number = integer(time, what, "an int of nanoseconds or a datetime")
+    if not isinstance(time, Timestamp):
+        try:
+            check_nanoseconds(number)
+        except ValueError as error:
+            raise ValueError(f"{what} needs a unit: {error}. Pass hypercell.Timestamp({number}, unit)") from None
     if not EARLIEST <= number <= MAX_TIME:
         raise ValueError(f"{what} is outside the years 1677 to 2262")
     return number

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 from hypercell.api.options import one_or_many
 from hypercell.api.values import Text, Time, Values, int64, nanoseconds
+from hypercell.client.table import Table
 from hypercell.kernels.packing import Packer
-from hypercell.kernels.rows import add_deletes, add_increment, add_puts
+from hypercell.kernels.rows import add_deletes, add_increment, add_puts, as_bytes, row_key
 
 Fill = Callable[[Packer], None]
 
@@ -21,17 +22,32 @@ def putting(row: Text, cells: Values, timestamp: Time | None) -> Fill:
     return lambda packer: add_puts(packer, row, cells, stamp)
 
 
-def deleting(row: Text, columns: Text | Iterable[Text] | None, until: Time | None, timestamp: Time | None) -> Fill:
+def deleting(row: Text, columns: Text | Iterable[Text] | None, until: Time | None) -> Fill:
     named = None if columns is None else one_or_many(columns, "columns")
-    if timestamp is None:
-        last = None if until is None else nanoseconds(until, "until") - 1
-        return lambda packer: add_deletes(packer, row, named, last, False)
-    if until is not None:
-        raise ValueError("until and timestamp exclude each other")
-    if named is None:
-        raise ValueError("deleting the version at one timestamp needs columns")
-    stamp = nanoseconds(timestamp, "timestamp")
-    return lambda packer: add_deletes(packer, row, named, stamp, True)
+    last = None if until is None else nanoseconds(until, "until") - 1
+    return lambda packer: add_deletes(packer, row, named, last, False)
+
+
+class VersionDelete:
+    """A stored delete of one version names one column, so those of a whole family have to be read first."""
+
+    def __init__(self, row: Text, columns: Text | Iterable[Text] | None, until: Time | None, timestamp: Time) -> None:
+        if until is not None:
+            raise ValueError("until and timestamp exclude each other")
+        if columns is None:
+            raise ValueError("deleting the version at one timestamp needs columns")
+        self._row, self._timestamp = row_key(row), nanoseconds(timestamp, "timestamp")
+        self._columns = [as_bytes(column, "a column") for column in one_or_many(columns, "columns")]
+        self.families = [column for column in self._columns if b":" not in column]
+
+    async def find_columns(self, table: Table) -> None:
+        if self.families:
+            await table.pack(self.fill)  # which refuses an unknown family as any write does
+            found = await table.columns_at(self._row, self.families, self._timestamp)
+            self._columns += (family + b":" + qualifier for family, qualifier in found if qualifier)
+
+    def fill(self, packer: Packer) -> None:
+        add_deletes(packer, self._row, [*self._columns], self._timestamp, True)
 
 
 def incrementing(row: Text, column: Text, amount: int) -> Fill:

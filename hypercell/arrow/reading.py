@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from hypercell.arrow import shapes
 from hypercell.arrow.shapes import CELL_FIELDS, LongShape, WideShape, cell_schema, check_type, conformed, field_name
-from hypercell.client.indexes import require_index_for_all
 from hypercell.client.parallel import parts_of, side_by_side
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
@@ -120,7 +119,6 @@ class ArrowScan:
     async def _checked(self) -> pa.Schema:
         """Refuse a bad scan now, and not in some consumer. Return the fields that are known without reading."""
         await self._table.refresh()
-        require_index_for_all(self._spec, self._table.schema)
         make_plan(self._spec, self._table.schema)
         return self._form.schema(self._table.schema)
 

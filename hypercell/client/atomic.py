@@ -38,11 +38,12 @@ class RowChanger:
         self._idle: list[_Writer] = []
 
     async def check_and_put(
-        self, row: bytes, family: bytes, qualifier: bytes, expected: bytes | None, cells: Cells
+        self, row: bytes, family: bytes, qualifier: bytes | None, expected: bytes | None, cells: Cells
     ) -> bool:
         def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
             packed = cells.packed if cells.families is view.families else repack(*cells, view.families)
-            return CheckAndPut(*head, row, _family(view, row, family, qualifier).id, qualifier, expected, packed)
+            checked = _family(view, row, family, qualifier or b"").id, qualifier or b""
+            return CheckAndPut(*head, row, *checked, expected, packed, qualifier is None and expected is None)
 
         return bool(await self._change(row, make_call))
 

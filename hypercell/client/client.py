@@ -106,9 +106,9 @@ class Client:
         await self._cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema), (*split_rows,)))
         self._tables.pop(_clean(path), None)
 
-    async def alter_table(self, path: str, schema: Schema, *, table_options: bool = False) -> None:
-        """Replace a table's schema with an edited copy. A change to only its own options needs `table_options`."""
-        await self._cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema), table_options))
+    async def alter_table(self, path: str, schema: Schema) -> None:
+        """Replace a table's schema with an edited copy."""
+        await self._cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema)))
         if table := self.cached_table(_clean(path)):
             await table.refresh()
 

@@ -23,7 +23,7 @@ from hypercell.catalog.records import END_ROW, METADATA_NAME, METADATA_PATH, Nam
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Location, Locator, TableView
 from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.batch import stamp
+from hypercell.kernels.batch import rows_of, stamp
 from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.packing import Families, Packer
 from hypercell.kernels.retention import Retention
@@ -31,8 +31,9 @@ from hypercell.kernels.reversal import Reversal, without_counts
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.limits import MAX_BATCH_BYTES, MAX_KEY_BYTES, MIB
-from hypercell.positions import after_row, before_row
+from hypercell.positions import after_row, before_row, union, whole_rows, within
 from hypercell.regexps import compile_regex
+from hypercell.row_tests import clauses_of, passing_filter
 from hypercell.schema import AccessGroup, Family, Schema
 from idl.call import Call
 from idl.rangeserver import Compact, GetRow, Interval, Progress, ScanFilter, ScanPage
@@ -88,13 +89,22 @@ class MetadataLocator(Locator):
         packed, now = stamp(await self._cells(intervals), self.view.families, b"", END_ROW, 0)
         cache = CellCache([list(_IDS.values())])
         cache.insert(packed)
-        cursors = [cursor] if (cursor := cache.cursor(0)) else []
         keep_all = Retention(dict.fromkeys(_IDS.values(), ((0, 0, 0),)))
-        scan = Scan(cursors, keep_all, Selection(wanted, compile_regex), intervals, progress, now, page_bytes)
-        while not scan.finished:
-            scan.run()
-            await asyncio.sleep(0)
-        return scan
+
+        async def run(wanted: ScanFilter, intervals: list[Interval], progress: Progress | None, size: int) -> Scan:
+            cursors = [cursor] if (cursor := cache.cursor(0)) else []
+            scan = Scan(cursors, keep_all, Selection(wanted, compile_regex), intervals, progress, now, size)
+            while not scan.finished:
+                scan.run()
+                await asyncio.sleep(0)
+            return scan
+
+        for clause in clauses_of(wanted):
+            passing = await run(
+                passing_filter(clause, wanted), union(map(whole_rows, intervals)), None, MAX_BATCH_BYTES
+            )
+            intervals = within(sorted(rows_of(passing.page().cells)), intervals)
+        return await run(wanted, intervals, progress, page_bytes)
 
     async def _cells(self, intervals: list[Interval]) -> bytes:
         """Return at least those in the intervals. The ranges of other tables are not read."""

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from hypercell.catalog.records import END_ROW
-from hypercell.client.indexes import index_for, index_text
+from hypercell.client.predicates import all_use_one_index, has_conjunction, index_for, index_text, picks_rows
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.packing import SchemaMismatch, UnknownFamily
 from hypercell.limits import MAX_PREDICATES
@@ -14,11 +14,11 @@ from hypercell.positions import after_row, before_row, clip, union, whole_row
 from hypercell.regexps import compile_regex
 from hypercell.scanspec import CellInterval, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
 from hypercell.schema import Family, Schema
+from hypercell.spelling import did_you_mean
 from idl import rangeserver
-from idl.rangeserver import ColumnTest, IndexKind, Interval, RowTest, ScanFilter
+from idl.rangeserver import ColumnTest, Interval, RowTest, ScanFilter
 
 COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
-NO_QUALIFIER: rangeserver.Pattern = ("exact", b"\0")  # matches nothing, since keys hold no NUL
 
 
 class Plan(NamedTuple):
@@ -43,8 +43,12 @@ def check_spec(spec: ScanSpec, schema: Schema) -> None:
         raise HypercellError(Code.FAILED_EXPECTATION, f"a scan may have at most {MAX_PREDICATES} column predicates")
     tested = {predicate.family for predicate in spec.predicates}
     untested = [column.family for column in spec.columns if tested and column.family not in tested]
-    if untested and not index_for(spec.predicates, {family.name: family for family in schema.families}):
-        cause = f"the selected family '{untested[0]}' is in no predicate, and the predicates use no index"
+    families = {family.name: family for family in schema.families}
+    if untested and not (spec.pick_rows or has_conjunction(spec) or all_use_one_index(spec.predicates, families)):
+        cause = (
+            f"the selected family '{untested[0]}' is in no predicate, and the predicates use no index; "
+            "select only the families that are tested, or index them"
+        )
         raise NeedsIndex(Code.HQL_PARSE_ERROR, cause)
 
 
@@ -53,10 +57,10 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
     for regexp in filter(None, (spec.row_regexp, spec.value_regexp)):
         compile_regex(regexp)
     check_spec(spec, schema)
-    kind = index_for(spec.predicates, families)
+    of_rows, of_cells = (spec.predicates, ()) if picks_rows(spec, families) else ((), spec.predicates)
     scan_filter = ScanFilter(
-        column_tests(spec.columns, () if kind else spec.predicates, families),
-        row_tests=tuple(_row_test(each, families[each.family], kind) for each in spec.predicates) if kind else (),
+        column_tests(spec.columns, of_cells, families),
+        row_tests=tuple(_row_test(predicate, families) for predicate in of_rows),
         all_row_tests=spec.and_predicates,
         start_time=spec.start_time,
         end_time=spec.end_time,
@@ -65,13 +69,16 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
         keys_only=spec.keys_only,
         return_deletes=spec.return_deletes,
         reverse=spec.reverse,
+        regexp_tests_counters=spec.regexp_tests_counters,
         **{name: getattr(spec, name) for name in COUNTS},
     )
     passes = _passes(spec, families)[:: -1 if spec.reverse else 1]
     if spec.within:
         passes = [*filter(None, (clip(each, *map(after_row, spec.within)) for each in passes))] or [[]]
     # With an index, intervals only filter the rows: they make one pass, in order and with no repeats.
-    return Plan(scan_filter, [union(chain(*passes)) or passes[0]] if kind else passes)
+    if all_use_one_index(spec.predicates, families):
+        passes = [union(chain(*passes)) or passes[0]]
+    return Plan(scan_filter, passes)
 
 
 def _passes(spec: ScanSpec, families: dict[str, Family]) -> list[list[Interval]]:
@@ -85,9 +92,11 @@ def _passes(spec: ScanSpec, families: dict[str, Family]) -> list[list[Interval]]
     return passes
 
 
-def _row_test(predicate: Predicate, family: Family, kind: IndexKind) -> RowTest:
-    test = _qualifier_pattern(predicate.qualifier), _pattern(predicate.value)
-    return RowTest(family.id, test, kind, *index_text(predicate, kind))
+def _row_test(predicate: Predicate, families: dict[str, Family]) -> RowTest:
+    family = _tested_family(predicate, families)
+    kind = index_for(predicate, family)
+    text, exact = index_text(predicate, kind) if kind else (b"", False)
+    return RowTest(family.id, _column_test(predicate), kind, text, exact, predicate.or_previous)
 
 
 def column_tests(
@@ -100,18 +109,26 @@ def column_tests(
     for column in columns:
         of_family = tests.setdefault(_family(families, column.family, Code.RANGESERVER_INVALID_COLUMNFAMILY).id, [])
         if column.qualifier:
-            of_family.append((_qualifier_pattern(column.qualifier), None))
+            of_family.append((_pattern(column.qualifier), None))
     for predicate in predicates:
-        family = _family(families, predicate.family, Code.RANGESERVER_INVALID_COLUMNFAMILY)
-        if family.options.counter:
-            raise SchemaMismatch(Code.BAD_SCAN_SPEC, f"the counter '{family.name}' cannot have a column predicate")
-        tests.setdefault(family.id, []).append((_qualifier_pattern(predicate.qualifier), _pattern(predicate.value)))
+        tests.setdefault(_tested_family(predicate, families).id, []).append(_column_test(predicate))
     return tests
+
+
+def _tested_family(predicate: Predicate, families: dict[str, Family]) -> Family:
+    family = _family(families, predicate.family, Code.RANGESERVER_INVALID_COLUMNFAMILY)
+    if family.options.counter:
+        raise SchemaMismatch(Code.BAD_SCAN_SPEC, f"the counter '{family.name}' cannot have a column predicate")
+    return family
+
+
+def _column_test(predicate: Predicate) -> ColumnTest:
+    return _pattern(predicate.qualifier), _pattern(predicate.value)
 
 
 def _family(families: dict[str, Family], name: str, code: Code) -> Family:
     if name not in families:
-        raise UnknownFamily(code, f"unknown column family '{name}'")
+        raise UnknownFamily(code, f"unknown column family '{name}'{did_you_mean(name, families)}")
     return families[name]
 
 
@@ -119,13 +136,6 @@ def _pattern(pattern: Pattern | None) -> rangeserver.Pattern | None:
     if pattern and pattern.match is Match.REGEX:
         compile_regex(pattern.text)
     return (pattern.match.value, pattern.text) if pattern else None
-
-
-def _qualifier_pattern(pattern: Pattern | None) -> rangeserver.Pattern | None:
-    try:
-        return _pattern(pattern)
-    except HypercellError:
-        return NO_QUALIFIER  # as in Hypertable, a bad pattern here is no error
 
 
 def _row_interval(interval: RowInterval) -> Interval:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.positions import after_row, clip, whole_row
 from hypercell.prompt import Prompt, when_done
 from hypercell.rpc.address import split_address
-from hypercell.scanspec import Column, RowInterval, ScanSpec
+from hypercell.scanspec import MAX_TIME, Column, RowInterval, ScanSpec
 from hypercell.schema import Schema
 from idl.master import MoveRange
 from idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow, Progress, ScanFilter, ScanPage
@@ -94,9 +94,12 @@ class Table:
         return self._durable.submit(cells)
 
     async def check_and_put(
-        self, row: bytes, family: bytes, qualifier: bytes, expected: bytes | None, cells: Cells
+        self, row: bytes, family: bytes, qualifier: bytes | None, expected: bytes | None, cells: Cells
     ) -> bool:
-        """Apply cells of `row` if a column's latest value is `expected`, or if that is None and it has no cell."""
+        """Apply cells of `row` if a column's latest value is `expected`, or if that is None and it has no cell.
+
+        With None for the qualifier, it is the whole family that must have no cell.
+        """
         return await self._changer.check_and_put(row, family, qualifier, expected, cells)
 
     async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int = 1) -> int:
@@ -126,7 +129,7 @@ class Table:
         return Explanation(
             [split for split in splits if clip(intervals, after_row(split.start), after_row(split.end or END_ROW))],
             [group.name for group in self.schema.groups if any(family.id in read for family in group.families)],
-            sorted({(names[test.family], test.kind.name.lower()) for test in tests}),
+            sorted({(names[test.family], test.kind.name.lower()) for test in tests if test.kind}),
         )
 
     def get_row(self, row: bytes) -> asyncio.Future[Cells]:
@@ -145,6 +148,17 @@ class Table:
         call = GetRow(place.range, view.schema.generation, row)
         when_done(self._locator.call(place, call, FIRST_PATIENCE_SECONDS), finish)
         return result
+
+    async def columns_at(self, row: bytes, families: Iterable[bytes], timestamp: int) -> list[tuple[bytes, bytes]]:
+        """Return the family and qualifier of each column that has a version at that time; in any family, for none."""
+        spec = ScanSpec(
+            row_intervals=(RowInterval(row, True, row, True),),
+            columns=tuple(Column(family.decode(errors="replace")) for family in families),
+            start_time=timestamp,
+            end_time=min(timestamp + 1, MAX_TIME),
+            keys_only=True,
+        )
+        return [(cell.family, cell.qualifier) async for page in self.scan(spec) for cell in page.unpack()]
 
     async def try_get_columns(self, row: bytes, columns: tuple[Column, ...]) -> Cells | None:
         """Like `get_row` for some columns, at half the cost of a scan. None if one call does not do it."""

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from hypercell.bulk.files import FileAccess
 from hypercell.catalog.paths import resolve
 from hypercell.client.client import Client
 from hypercell.client.table import Table
-from hypercell.errors import Code
-from hypercell.hql.places import pointing_at
+from hypercell.errors import Code, HypercellError
+from hypercell.hql.hints import path_hint
+from hypercell.hql.places import StatementError
 from hypercell.hql.statements import Name
 
 # Told how many bytes of its file a load has read, and the file's size if that is known. The first call has 0.
@@ -35,8 +37,19 @@ class Context:
 
     async def table(self, name: Name, *, fresh: bool = False) -> Table:
         """Return a table; with `fresh`, one whose schema was read just now."""
-        with pointing_at(name.offset, Code.TABLE_NOT_FOUND):
+        async with self.needing_table(name):
             table = await self.client.table(self.table_path(name))
             if fresh:
                 await table.refresh()
         return table
+
+    @asynccontextmanager
+    async def needing_table(self, name: Name) -> AsyncIterator[None]:
+        """If the table turns out to be missing, point at its name, and offer one like it."""
+        try:
+            yield
+        except HypercellError as error:
+            if error.code is not Code.TABLE_NOT_FOUND:
+                raise
+            hint = await path_hint(self.client, self.table_path(name), of_namespace=False)
+            raise StatementError(error.code, error.cause + hint, name.offset) from error

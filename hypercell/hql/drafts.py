@@ -24,8 +24,9 @@ from hypercell.hql.statements import (
     Name,
     RenameFamily,
 )
-from hypercell.schema import AccessGroup, Family, Schema
+from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
 from hypercell.schema_rules import dropped, inherit
+from hypercell.spelling import did_you_mean
 
 DEFAULT_GROUP = "default"
 MAX_CHANGES = 2048  # enough to drop and add every family, each with a group and both indexes
@@ -58,6 +59,9 @@ class _Draft:
         self._dropped = [member for member in members if member.family.deleted]
         self._groups = {group.name: group for group in schema.groups}
         self._old_groups = set(self._groups)
+        self._family_defaults = schema.family_defaults
+        self._former: dict[str, _Member] = {}  # by the names that this statement has dropped or changed
+        self._modified: list[tuple[Name, _Member, FamilyOptions]] = []  # with the options from before
 
     def change_families(self, change: Change) -> None:
         match change:
@@ -66,16 +70,17 @@ class _Draft:
                 self._live[name.text] = _Member(Family(name.text, options), None, name.offset)
             case Modify(FamilyDefinition(name, options)):
                 member = self._member(name)
+                self._modified.append((name, member, member.family.options))
                 member.family = replace(member.family, options=options)
             case DropFamily(name):
-                member = self._live.pop(self._member(name).family.name)
+                member = self._former[name.text] = self._live.pop(self._member(name).family.name)
                 if member.family.id:
                     self._dropped.append(_Member(dropped(member.family), member.group))
             case RenameFamily(old, new):
                 member = self._member(old)
                 self._require_free(new)
                 member.family = replace(member.family, name=new.text)
-                self._live[new.text] = self._live.pop(old.text)
+                self._live[new.text] = self._former[old.text] = self._live.pop(old.text)
 
     def change_groups_and_indexes(self, change: Change) -> None:
         match change:
@@ -96,6 +101,8 @@ class _Draft:
 
     def finish(self, first_mentions: dict[str, int]) -> tuple[AccessGroup, ...]:
         """Return the groups, each with its new families last and in the order that they are to get their ids."""
+        for modified in self._modified:
+            self._refuse_unstated_loss(*modified)
         members = [*self._live.values(), *self._dropped]
         members.sort(key=lambda m: (not m.family.id, m.family.id or first_mentions.get(m.family.name, 0)))
         if any(member.group is None for member in members):
@@ -104,6 +111,18 @@ class _Draft:
             replace(group, families=tuple(m.family for m in members if (m.group or DEFAULT_GROUP) == name))
             for name, group in self._groups.items()
         )
+
+    def _refuse_unstated_loss(self, name: Name, member: _Member, before: FamilyOptions) -> None:
+        """An option that MODIFY leaves out takes the default of the group or table, which must not remove cells."""
+        if not member.family.id or member.group is None:
+            return
+        defaults = inherit(self._groups[member.group].family_defaults, self._family_defaults)
+        for option in ("max_versions", "ttl"):
+            old, stated, default = (getattr(each, option) for each in (before, member.family.options, defaults))
+            if stated is None and default and not 0 < (old or 0) <= default:
+                keyword = option.upper()
+                cause = f"'{name.text}' would take the default {keyword} {default}, and lose cells"
+                raise _bad_command(f"{cause}; state that, or {keyword} {old or 0} to keep them", name)
 
     def _add_group(self, group: GroupDefinition) -> None:
         name = group.name.text
@@ -119,7 +138,7 @@ class _Draft:
         name = group.name.text
         if name not in self._groups:
             raise _bad_command(f"there is no access group '{name}'", group.name)
-        listed = {family.text for family in group.families}
+        listed = {self._member_or_former(family).family.name for family in group.families}
         for family, member in self._live.items():
             if member.group == name and family not in listed:
                 raise _bad_command(f"list all the families of access group '{name}'; '{family}' is missing", group.name)
@@ -130,17 +149,17 @@ class _Draft:
 
     def _place(self, group: GroupDefinition) -> None:
         for name in group.families:
-            member = self._member(name)
+            member = self._member_or_former(name)
             if member.group not in (None, group.name.text):
                 raise _bad_command(f"column family '{name.text}' belongs to access group '{member.group}'", name)
             member.group = group.name.text
 
     def _is_indexed(self, index: IndexDefinition) -> bool:
-        family = self._member(index.family).family
+        family = self._member_or_former(index.family).family
         return family.qualifier_index if index.of_qualifiers else family.value_index
 
     def _set_index(self, index: IndexDefinition, present: bool) -> None:
-        member = self._member(index.family)
+        member = self._member_or_former(index.family)
         # A counter that is declared after its index is left to the master, which has another code for it.
         if present and member.family.options.counter and member.defined_at <= index.family.offset:
             raise _bad_command(f"the COUNTER family '{index.family.text}' cannot be indexed", index.family)
@@ -149,8 +168,12 @@ class _Draft:
 
     def _member(self, name: Name) -> _Member:
         if name.text not in self._live:
-            raise _bad_command(f"there is no column family '{name.text}'", name)
+            raise _bad_command(f"there is no column family '{name.text}'{did_you_mean(name.text, self._live)}", name)
         return self._live[name.text]
+
+    def _member_or_former(self, name: Name) -> _Member:
+        """The changes of a statement apply together, so a group or an index may name a family as it was before."""
+        return self._live.get(name.text) or self._former.get(name.text) or self._member(name)
 
     def _require_free(self, name: Name) -> None:
         if name.text in self._live:

@@ -6,7 +6,7 @@ from hypercell.client.table import Split
 from hypercell.errors import quote
 from hypercell.hql.context import Context
 from hypercell.hql.queries import prepare
-from hypercell.hql.results import Lines
+from hypercell.hql.results import Lines, Rows
 from hypercell.hql.statements import Explain
 
 
@@ -15,13 +15,14 @@ async def explain(context: Context, statement: Explain) -> Lines:
     await context.table(statement.select.table, fresh=True)
     table, spec = await prepare(context, statement.select)
     plan = await table.explain(spec)
-    return Lines(
-        (
-            *(f"range\t{_bounds(split)}\t{split.server or 'no server'}" for split in plan.ranges),
-            *(f"access group\t{group}" for group in plan.groups),
-            *([f"{kind} index\t{family}" for family, kind in plan.indexes] or ["no index"]),
-        )
-    )
+    steps: list[tuple[str, ...]] = [
+        *(("range", _bounds(split), split.server or "no server") for split in plan.ranges),
+        *(("access group", group) for group in plan.groups),
+        *((f"{kind} index", family) for family, kind in plan.indexes),
+        *([] if plan.indexes else [("no index",)]),
+    ]
+    rows = [[*step, None, None][:3] for step in steps]
+    return Lines(tuple("\t".join(step) for step in steps), rows=Rows(["uses", "name", "server"], rows))
 
 
 def _bounds(split: Split) -> str:

@@ -29,12 +29,18 @@ change:  ADD (definition, ...) | MODIFY (definition, ...) | DROP (family, ...)
          DROP [QUALIFIER] INDEX (family, ...) | RENAME COLUMN FAMILY (old, new)
 
 MODIFY replaces a family's options, so restate those that are to stay.
-WITH takes what DESCRIBE TABLE prints, and drops the families that the file leaves out.""",
+WITH takes what DESCRIBE TABLE prints, and drops the families that it marks as Deleted.""",
     "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",
     "exists table": "EXISTS TABLE name",
-    "describe table": "DESCRIBE TABLE [WITH IDS] name",
+    "describe table": """\
+DESCRIBE TABLE [WITH IDS] name
+DESCRIBE name
+
+The schema as XML. On a terminal, the short form lists the families and their options.""",
+    "desc": "DESC name\n\nThe same as DESCRIBE name.",
     "show create table": "SHOW CREATE TABLE name",
     "show tables": "SHOW TABLES",
+    "show namespaces": "SHOW NAMESPACES\n\nLists those in the current namespace.",
     "get listing": "GET LISTING\n\nLists the tables and namespaces in the current namespace.",
     "insert": """\
 INSERT INTO name VALUES (['timestamp',] 'row', 'family[:qualifier]', 'value'), ... [check]
@@ -42,11 +48,14 @@ INSERT INTO name VALUES (['timestamp',] 'row', 'family[:qualifier]', 'value'), .
 check:  IF column = 'value' | IF NOT EXISTS column
 
 With a check, all cells go to one row, without timestamps, and only if it holds. That prints true or false.
-A timestamp is 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]' in local time. A counter takes '+n', '-n' or '=n'.""",
+A timestamp is 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', in local time unless 'Z' or '+HH:MM' follows.
+A quote in a string is doubled, and X'00ff' is any bytes in hex. A counter takes '+n', '-n' or '=n'.""",
     "delete": """\
 DELETE * | column, ... FROM name WHERE ROW = 'row' [TIMESTAMP 'up to' | VERSION 'exactly'] [check]
 
-check:  IF column = 'value' | IF NOT EXISTS column""",
+check:  IF column = 'value' | IF NOT EXISTS column
+
+A bare family is the whole family, and 'family:' its column with no qualifier.""",
     "increment": "INCREMENT column [BY n] IN name WHERE ROW = 'row'\n\nAdds n, or 1, to a counter. Prints the total.",
     "select": """\
 SELECT * | selector, ... FROM name [WHERE condition [AND condition]...] [option]...
@@ -56,6 +65,7 @@ condition:  ROW = 'r' | ROW =^ 'prefix' | 'a' <= ROW < 'b' | (ROW = 'a' OR ROW =
             CELL = 'r','column' | 'a','column' <= CELL < 'b','column'
             'from' <= TIMESTAMP < 'to' | ROW REGEXP 'regex' | VALUE REGEXP 'regex'
             column = 'value' | column =^ 'prefix' | column =~ /regex/ | EXISTS(column)
+            (column = 'value' OR column = 'other')
 option:     LIMIT n | OFFSET n | CELL_LIMIT n | CELL_OFFSET n | CELL_LIMIT_PER_FAMILY n | MAX_VERSIONS n
             DISPLAY_TIMESTAMPS | DISPLAY_REVISIONS | KEYS_ONLY | RETURN_DELETES | NO_ESCAPE
             REVERSE | SCAN_AND_FILTER_ROWS | INTO FILE 'path' | FS = 'c' | FORMAT = TSV | CSV | PARQUET | ARROW""",

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
+from hypercell.hql.hints import path_hint
 from hypercell.hql.places import StatementError
-from hypercell.hql.results import Lines, NamespaceChanged, Nothing
+from hypercell.hql.results import Lines, NamespaceChanged, Nothing, Rows
 from hypercell.hql.statements import CreateNamespace, DropNamespace, Listing, Use
 
 
 async def use(context: Context, statement: Use) -> NamespaceChanged:
     path = context.namespace_path(statement.namespace)
     if not await context.client.namespace_exists(path):
-        raise StatementError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}", statement.namespace.offset)
+        cause = f"there is no namespace {path}{await path_hint(context.client, path, of_namespace=True)}"
+        raise StatementError(Code.NAMESPACE_DOES_NOT_EXIST, cause, statement.namespace.offset)
     return NamespaceChanged(path)
 
 
@@ -36,5 +38,9 @@ async def drop(context: Context, statement: DropNamespace) -> Nothing:
 
 async def listing(context: Context, statement: Listing) -> Lines:
     entries = await context.client.listing(context.namespace)
-    shown = [(name, is_namespace) for name, is_namespace in entries if statement.with_namespaces or not is_namespace]
-    return Lines(tuple(f"{name}\t(namespace)" if is_namespace else name for name, is_namespace in shown))
+    if not (statement.with_tables and statement.with_namespaces):
+        names = [[name] for name, is_namespace in entries if is_namespace == statement.with_namespaces]
+        return Lines.of_rows(["table" if statement.with_tables else "namespace"], names)
+    lines = tuple(f"{name}\t(namespace)" if is_namespace else name for name, is_namespace in entries)
+    kinds = [[name, "namespace" if is_namespace else "table"] for name, is_namespace in entries]
+    return Lines(lines, rows=Rows(["name", "kind"], kinds))

@@ -10,6 +10,7 @@ from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.exporting.buckets import interleaved
 from hypercell.hql.exporting.output import export
+from hypercell.hql.hints import family_hint
 from hypercell.hql.intersections import common_cells, common_rows
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Nothing, Scan
@@ -34,7 +35,8 @@ async def prepare(context: Context, statement: Select) -> tuple[Table, ScanSpec]
     if _unknown_family(table, statement):
         await table.refresh()
     if name := _unknown_family(table, statement):
-        raise StatementError(Code.RANGESERVER_INVALID_COLUMNFAMILY, f"unknown column family '{name.text}'", name.offset)
+        cause = f"unknown column family '{name.text}'{family_hint(name.text.encode(), table.families)}"
+        raise StatementError(Code.RANGESERVER_INVALID_COLUMNFAMILY, cause, name.offset)
     return table, _spec(table, statement)
 
 
@@ -47,6 +49,6 @@ def _spec(table: Table, statement: Select) -> ScanSpec:
         raise HypercellError(Code.BAD_SCAN_SPEC, "ROW and CELL conditions cannot be mixed")
     rows = common_rows(statement.row_conditions)
     cells = common_cells(statement.cell_conditions, table.families.ids)
-    if (statement.row_conditions or statement.cell_conditions) and not (rows or cells):
+    if statement.has_zero_limit or ((statement.row_conditions or statement.cell_conditions) and not (rows or cells)):
         return replace(statement.spec, row_intervals=(NO_ROWS,), scan_and_filter_rows=False)
     return replace(statement.spec, row_intervals=rows, cell_intervals=cells)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from hypercell.bulk.display import Display
@@ -22,12 +23,29 @@ class NamespaceChanged:
     path: str
 
 
+Value = str | bytes | int | float | bool | None
+
+
+class Rows(NamedTuple):
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Value]]
+
+
 @dataclass(frozen=True, slots=True)
 class Lines:
     """Text. The shell ends each entry with a newline; a schema is one entry that already ends in one."""
 
     lines: tuple[str, ...]
     exit_status: int = 0  # STATUS gives 1 for a warning and 2 for a critical state
+    rows: Rows | None = None  # the same in columns, for the shell's tables, CSV and JSON
+
+    @classmethod
+    def of_rows(cls, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Lines:
+        return cls(tuple("\t".join(row) for row in rows), rows=Rows(columns, rows))
+
+    @classmethod
+    def of_one(cls, column: str, value: int | bool) -> Lines:
+        return cls((str(value).lower(),), rows=Rows([column], [[value]]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,4 +37,9 @@ def in_place_of(old: Schema, new: Schema) -> Schema:
         families = (replace(family, id=family.id or ids.get(family.name, 0)) for family in group.families)
         return replace(group, families=tuple(family for family in families if family.id or not family.deleted))
 
-    return replace(new, groups=tuple(map(identify, new.groups)), generation=old.generation)
+    groups = tuple(map(identify, new.groups))
+    named = {family.id for group in groups for family in group.families}
+    if missing := [family.name for family in old.families if family.id not in named]:
+        cause = f"the file leaves out column family '{missing[0]}'; to drop it, list it with <Deleted>true</Deleted>"
+        raise HypercellError(Code.BAD_SCHEMA, cause)
+    return replace(new, groups=groups, generation=old.generation)

@@ -1,10 +1,12 @@
-"""A schema as the statement that SHOW CREATE TABLE prints."""
+"""A schema as the statement that SHOW CREATE TABLE prints, or as the rows of DESCRIBE."""
 
 from __future__ import annotations
 
 import re
 
 from hypercell.hql.reserved import RESERVED
+from hypercell.hql.results import Rows, Value
+from hypercell.hql.syntax.lexer import string_literal
 from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 
 
@@ -13,6 +15,20 @@ def to_hql(name: str, schema: Schema) -> str:
     options = _options(GROUP_COMMIT_INTERVAL=schema.group_commit_interval or None)
     options += _group_options(schema.group_defaults) + _family_options(schema.family_defaults)
     return f"CREATE TABLE {quoted_if_needed(name)} (\n{definitions}\n){options};\n"
+
+
+def to_rows(schema: Schema) -> Rows:
+    members = [(family, group) for group in schema.groups for family in group.families if not family.deleted]
+    rows = [_family_row(family, group) for family, group in sorted(members, key=lambda member: member[0].id)]
+    return Rows(["family", "access_group", "counter", "max_versions", "ttl", "time_order", "indexes"], rows)
+
+
+def _family_row(family: Family, group: AccessGroup) -> list[Value]:
+    options = family.options
+    indexes = ", ".join(["value"] * family.value_index + ["qualifier"] * family.qualifier_index)
+    order = "desc" if options.time_order_desc else "asc"
+    limits = options.max_versions or None, options.ttl or None
+    return [family.name, group.name, bool(options.counter), *limits, order, indexes or None]
 
 
 def _family(family: Family) -> str:
@@ -52,4 +68,4 @@ def quoted_if_needed(name: str) -> str:
     # Before an option, `Index` would read as the keyword.
     if re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name) and name not in RESERVED and name.lower() != "index":
         return name
-    return f'"{name}"' if "'" in name else f"'{name}'"
+    return string_literal(name.encode()).decode()

@@ -15,7 +15,7 @@ from hypercell.hql.statements import CloneSnapshot, CreateSnapshot, DropSnapshot
 
 async def create(context: Context, statement: CreateSnapshot) -> Nothing:
     path = _path(context, statement.snapshot)
-    with pointing_at(statement.table.offset, Code.TABLE_NOT_FOUND):
+    async with context.needing_table(statement.table):
         await context.client.create_snapshot(path, context.table_path(statement.table))
     return Nothing()
 
@@ -42,7 +42,8 @@ async def drop(context: Context, statement: DropSnapshot) -> Nothing:
 
 async def show(context: Context, statement: ShowSnapshots) -> Lines:
     snapshots = await context.client.snapshots(context.namespace)
-    return Lines(tuple(f"{each.name}\t{each.table_path}\t{_local_time(each.taken_at)}" for each in snapshots))
+    rows = [[each.name, each.table_path, _local_time(each.taken_at)] for each in snapshots]
+    return Lines.of_rows(["snapshot", "table", "taken"], rows)
 
 
 def _path(context: Context, name: Name) -> str:

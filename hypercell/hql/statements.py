@@ -36,6 +36,7 @@ class DropNamespace:
 
 @dataclass(frozen=True)
 class Listing:
+    with_tables: bool
     with_namespaces: bool
 
 
@@ -181,6 +182,7 @@ class ShowCreateTable:
 class DescribeTable:
     table: Name
     with_ids: bool
+    brief: bool = False  # where results are shown in columns, a row for each family takes the place of the XML
 
 
 class Mutation(NamedTuple):
@@ -195,7 +197,7 @@ class Mutation(NamedTuple):
 
 class OneColumn(NamedTuple):
     family: bytes
-    qualifier: bytes
+    qualifier: bytes | None  # None for a bare family
     offset: int
 
 
@@ -213,6 +215,7 @@ class Write:
     table: Name
     mutations: list[Mutation]
     check: Check | None = None
+    one_version: bool = False  # a delete of a row or a family takes only the versions at its timestamp
 
 
 @dataclass(frozen=True)
@@ -243,6 +246,7 @@ class Select:
     display: Display
     output: Output | None
     buckets: int = 0  # ranges that are read side by side
+    has_zero_limit: bool = False  # which a ScanSpec would take for no limit
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from hypercell.catalog.paths import resolve
 from hypercell.figures import units
 from hypercell.figures.reports import ServerReport, TableReport
 from hypercell.hql.context import Context
-from hypercell.hql.results import Lines
+from hypercell.hql.results import Lines, Rows
 from hypercell.hql.statements import ServerStats, TableStats
 from hypercell.keytext import printable
 from idl.figures import Counts
@@ -66,4 +66,5 @@ def _aligned(heads: str, rows: list[list[str]]) -> Lines:
     names = f"{heads} {_COUNT_HEADS}".split()
     lines = [names, *(row + [units.ABSENT] * (len(names) - len(row)) for row in rows)]
     first, *rest = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return Lines(tuple("  ".join([line[0].ljust(first), *map(str.rjust, line[1:], rest)]) for line in lines))
+    aligned = tuple("  ".join([line[0].ljust(first), *map(str.rjust, line[1:], rest)]) for line in lines)
+    return Lines(aligned, rows=Rows([name.lower() for name in names], lines[1:]))

@@ -10,7 +10,7 @@ from hypercell.hql.drafts import edited
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Lines, Nothing
 from hypercell.hql.schema_files import in_place_of, read_schema
-from hypercell.hql.schema_text import to_hql
+from hypercell.hql.schema_text import to_hql, to_rows
 from hypercell.hql.statements import (
     Add,
     AlterTable,
@@ -70,21 +70,24 @@ async def alter_with(context: Context, statement: AlterTableWith) -> Nothing:
 
 
 async def rename(context: Context, statement: RenameTable) -> Nothing:
-    await context.client.rename_table(_own_path(context, statement.table), _own_path(context, statement.new_name))
+    async with context.needing_table(statement.table):
+        await context.client.rename_table(_own_path(context, statement.table), _own_path(context, statement.new_name))
     return Nothing()
 
 
 async def drop(context: Context, statement: DropTable) -> Nothing:
-    try:
-        await context.client.drop_table(_own_path(context, statement.table))
-    except HypercellError as error:
-        if not (statement.if_exists and error.code is Code.TABLE_NOT_FOUND):
-            raise
+    path = _own_path(context, statement.table)
+    async with context.needing_table(statement.table):
+        try:
+            await context.client.drop_table(path)
+        except HypercellError as error:
+            if not (statement.if_exists and error.code is Code.TABLE_NOT_FOUND):
+                raise
     return Nothing()
 
 
 async def exists(context: Context, statement: ExistsTable) -> Lines:
-    return Lines(("true" if await context.client.table_exists(context.table_path(statement.table)) else "false",))
+    return Lines.of_one("exists", await context.client.table_exists(context.table_path(statement.table)))
 
 
 async def show_create(context: Context, statement: ShowCreateTable) -> Lines:
@@ -94,7 +97,7 @@ async def show_create(context: Context, statement: ShowCreateTable) -> Lines:
 
 async def describe(context: Context, statement: DescribeTable) -> Lines:
     table = await context.table(statement.table, fresh=True)
-    return Lines((to_xml(table.schema, statement.with_ids),))
+    return Lines((to_xml(table.schema, statement.with_ids),), rows=to_rows(table.schema) if statement.brief else None)
 
 
 async def _alter(context: Context, name: Name, edit: Callable[[Schema], Schema]) -> None:
@@ -104,7 +107,7 @@ async def _alter(context: Context, name: Name, edit: Callable[[Schema], Schema])
     for attempts_left in reversed(range(MAX_ALTER_ATTEMPTS)):
         table = await context.table(name, fresh=True)
         try:
-            await context.client.alter_table(path, edit(table.schema), table_options=True)
+            await context.client.alter_table(path, edit(table.schema))
             break
         except HypercellError as error:
             if not (attempts_left and error.code is Code.MASTER_SCHEMA_GENERATION_MISMATCH):

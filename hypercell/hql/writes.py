@@ -6,14 +6,15 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hypercell.cells import Cells
+from hypercell.cells import Cells, Flag
 from hypercell.client.table import Table
 from hypercell.errors import HypercellError
 from hypercell.hql.context import Context
+from hypercell.hql.hints import family_hint
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import Lines, Written
 from hypercell.hql.statements import Increment, Mutation, OneColumn, Write
-from hypercell.kernels.packing import Packer, SchemaMismatch
+from hypercell.kernels.packing import Packer, SchemaMismatch, UnknownFamily
 from hypercell.kernels.tsv_write import measure
 
 MAX_INLINE_CELLS = 2000  # more are packed in a thread, so that the event loop goes on
@@ -30,11 +31,13 @@ async def write(context: Context, statement: Write) -> Written | Lines:
     except _SchemaMismatchAt:  # perhaps only with the schema that we had
         await table.refresh()
         cells = await _packed(table, statement.mutations)
+    if statement.one_version:
+        cells = await _packed(table, await _version_deletes(table, statement.mutations))
     if statement.check:
         (column, expected), row = statement.check, statement.mutations[0].row
-        with _blaming(column):
+        with _blaming(column, table):
             applied = await table.check_and_put(row, column.family, column.qualifier, expected, cells)
-        return Lines(("true" if applied else "false",))
+        return Lines.of_one("applied", applied)
     if context.flush:
         await table.write(cells)
         return Written(table, *measure(cells.packed))
@@ -45,16 +48,32 @@ async def write(context: Context, statement: Write) -> Written | Lines:
 
 async def increment(context: Context, statement: Increment) -> Lines:
     table, column = await context.table(statement.table), statement.column
-    with _blaming(column):
-        return Lines((str(await table.increment(statement.row, column.family, column.qualifier, statement.amount)),))
+    with _blaming(column, table):
+        total = await table.increment(statement.row, column.family, column.qualifier or b"", statement.amount)
+    return Lines.of_one("total", total)
+
+
+async def _version_deletes(table: Table, deletes: list[Mutation]) -> list[Mutation]:
+    """A stored delete of one version names one column, so look up those of a row or a family."""
+    wide = [delete for delete in deletes if delete.flag != Flag.DELETE_VERSION]
+    if not wide:
+        return deletes
+    first, families = wide[0], {delete.family for delete in wide if delete.flag == Flag.DELETE_FAMILY}
+    assert first.timestamp is not None, "VERSION takes a timestamp"
+    found = await table.columns_at(first.row, families, first.timestamp)
+    return [
+        *(delete for delete in deletes if delete.flag == Flag.DELETE_VERSION),
+        *(first._replace(family=family, qualifier=qualifier, flag=Flag.DELETE_VERSION) for family, qualifier in found),
+    ]
 
 
 @contextmanager
-def _blaming(column: OneColumn) -> Iterator[None]:
+def _blaming(column: OneColumn, table: Table) -> Iterator[None]:
     try:
         yield
     except SchemaMismatch as error:
-        raise StatementError(error.code, error.cause, column.offset) from error
+        hint = family_hint(column.family, table.families)
+        raise StatementError(error.code, error.cause + hint, column.offset) from error
 
 
 async def _packed(table: Table, mutations: list[Mutation]) -> Cells:
@@ -70,5 +89,6 @@ def _fill(packer: Packer, mutations: list[Mutation]) -> Cells:
             packer.add(row, family, qualifier, value, timestamp, flag)
         except HypercellError as error:
             kind = _SchemaMismatchAt if isinstance(error, SchemaMismatch) else StatementError
-            raise kind(error.code, error.cause, offset) from error
+            hint = family_hint(family, packer.families) if isinstance(error, UnknownFamily) else ""
+            raise kind(error.code, error.cause + hint, offset) from error
     return Cells(packer.take(), packer.families)

@@ -1,14 +1,14 @@
 """What happens to a batch of packed cells on its way in: split by range, checked, and stamped."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
 from hypercell.kernels.buffer cimport (
     Buffer, Slice, bytes_of, compare_slices, contents, copy_to, release, same, slice_of, slice_of_view, view_of,
 )
 from hypercell.kernels.cell cimport (
-    ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, PUT, SET,
+    ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_CELL, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, PUT, SET,
     Cell, Header, append_cell, take_cell,
 )
 from hypercell.kernels.packing cimport Families
@@ -61,6 +61,7 @@ def rows_of(bytes packed):
 def stamp(packed, Families families not None, bytes start, bytes end, int64_t after):
     """Check a client's cells for the range (start, end], and give them the revisions that follow `after`.
 
+    A delete with no timestamp covers every time, so it hides versions that are dated in the future too.
     Return the stamped cells and their last revision.
     """
     view = view_of(packed)
@@ -78,7 +79,7 @@ def stamp(packed, Families families not None, bytes start, bytes end, int64_t af
         after += 1
         header.revision = after
         if cell.timestamp == AUTO_TIMESTAMP:
-            header.timestamp = after
+            header.timestamp = INT64_MAX if cell.op <= DELETE_CELL else after
         header = <Header*>rest.data
     return stamped, after
 

@@ -23,7 +23,7 @@ cdef extern from *:
     #define AUTO_TIMESTAMP (INT64_MIN + 2)
     """
     const int64_t NULL_TIMESTAMP  # never valid
-    const int64_t AUTO_TIMESTAMP  # the server puts the revision in its place
+    const int64_t AUTO_TIMESTAMP  # the server puts the revision in its place; in a delete, the greatest time
 
 
 cdef enum Op:  # but for ADD and SET, these are Hypertable's key flags

@@ -36,7 +36,7 @@ cdef int64_t LONGEST_PLAIN_TTL = 30 * 365 * 86400 * 10**9
 cdef struct Tombstone:
     int64_t revision
     int64_t timestamp
-    size_t qualifier_at  # a family delete hides only the qualifiers from its own on
+    size_t qualifier_at  # release 0.1.0 stored family deletes that hide only the qualifiers from their own on
     size_t qualifier_size
 
 

@@ -6,8 +6,8 @@ from libc.string cimport memchr
 
 from hypercell.kernels.buffer cimport Slice, bytes_of, release, same, slice_at, slice_of, take_bytes
 from hypercell.kernels.cell cimport (
-    ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, NULL_TIMESTAMP, OLDEST_FIRST, PUT, SET,
-    Cell, append_cell, packed_size, take_cell,
+    ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, NULL_TIMESTAMP,
+    OLDEST_FIRST, PUT, SET, Cell, append_cell, packed_size, take_cell,
 )
 
 from hypercell import limits
@@ -16,6 +16,7 @@ from hypercell.errors import Code, HypercellError, quote
 cdef size_t MAX_KEY_BYTES = limits.MAX_KEY_BYTES
 cdef size_t MAX_VALUE_BYTES = limits.MAX_VALUE_BYTES
 cdef size_t MAX_BATCH_BYTES = limits.MAX_BATCH_BYTES
+FAMILY_DELETE_WITH_QUALIFIER = "a delete of a family has the qualifier {}; leave that out, or use DELETE_CELL"
 
 
 class SchemaMismatch(HypercellError):
@@ -100,6 +101,9 @@ cdef class Packer:
                 with gil:
                     raise UnknownFamily(Code.BAD_KEY, f"unknown column family {quote(bytes_of(family))}")
             check_key("qualifier", qualifier)
+            if flag == DELETE_FAMILY and qualifier.size:
+                with gil:
+                    raise HypercellError(Code.BAD_KEY, FAMILY_DELETE_WITH_QUALIFIER.format(quote(bytes_of(qualifier))))
             cell.family, cell.order, cell.qualifier = self.recent_id, self.families.orders[self.recent_id], qualifier
         if flag == PUT and cell.order == BY_REVISION:
             cell.op = parse_counter(value, &amount)
@@ -138,11 +142,11 @@ cdef int check_key(const char* what, Slice key) except -1 nogil:
 
 
 cdef int parse_counter(Slice text, int64_t* amount) except -1 nogil:
-    """Read `[=][+|-]digits`, in decimal or after `0x` in hex, and return ADD or SET. A huge number saturates."""
+    """Read `[=][+|-]digits`, in decimal or after `0x` in hex, and return ADD or SET."""
     cdef const uint8_t* at = text.data
     cdef const uint8_t* end = at + text.size
     cdef uint64_t base = 10, digit, magnitude = 0, greatest = INT64_MAX
-    cdef bint negative = False, valid
+    cdef bint negative = False, too_large = False, valid
     cdef int op = ADD
     if text.size == 0:
         return op
@@ -159,11 +163,15 @@ cdef int parse_counter(Slice text, int64_t* amount) except -1 nogil:
     while valid and at < end:
         digit = digit_value(at[0])
         valid = digit < base
-        magnitude = greatest if magnitude > (greatest - digit) // base else magnitude * base + digit
+        too_large |= magnitude > (greatest - digit) // base
+        magnitude = magnitude * base + digit
         at += 1
     if not valid:
         with gil:
             raise SchemaMismatch(Code.BAD_KEY, f"a counter takes n, +n, -n or =n, not {quote(bytes_of(text))}")
+    if too_large:
+        with gil:
+            raise SchemaMismatch(Code.BAD_KEY, f"a counter has 64 bits, and {quote(bytes_of(text))} does not fit")
     amount[0] = <int64_t>(0 - magnitude if negative else magnitude)
     return op
 

@@ -63,7 +63,7 @@ def prevailing(bytes packed, dict current not None, int64_t revision):
     """Change cells so that, stamped from `revision` on, they win over the `current` ones (see `by_column`).
 
     A put goes just past a version that ranks ahead of the clock, or replaces it if there is no such place.
-    Where the oldest version wins, the column is deleted first. A delete with no timestamp covers them all.
+    Where the oldest version wins, the column is deleted first.
     """
     cdef Slice rest = slice_of(packed)
     cdef Buffer out = Buffer(NULL, 0, 0, NULL)
@@ -71,9 +71,7 @@ def prevailing(bytes packed, dict current not None, int64_t revision):
     cdef int64_t best
     try:
         while take_cell(&rest, &cell):
-            if cell.op <= DELETE_CELL and cell.timestamp == AUTO_TIMESTAMP:
-                cell.timestamp = INT64_MAX
-            elif cell.op == PUT and cell.order == OLDEST_FIRST:
+            if cell.op == PUT and cell.order == OLDEST_FIRST:
                 delete = cell
                 delete.op, delete.timestamp, delete.value.size = DELETE_CELL, INT64_MAX, 0
                 append_cell(&out, &delete)

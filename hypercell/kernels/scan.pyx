@@ -1,7 +1,7 @@
 """One page of a scan: the merge, then the fold, then the filters, limits and offsets."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint16_t
+from libc.stdint cimport INT64_MAX, int64_t, uint16_t
 from libc.stdio cimport snprintf
 
 from hypercell.kernels.buffer cimport (
@@ -232,9 +232,16 @@ cdef class Scan:
         else:
             self.dead_steps += 1
             if cell.op <= DELETE_VERSION and self.selection.return_deletes:
-                if cell.timestamp >= self.selection.start_time and not (self.inside_row or self.in_edge_column):
-                    self.emit(cell)
+                self.take_delete(cell[0])
             self.merge.advance()
+        return 0
+
+    cdef int take_delete(self, Cell delete) except -1 nogil:
+        """One that covers every time is shown with the time at which it was made."""
+        if delete.timestamp == INT64_MAX and delete.op != DELETE_VERSION:
+            delete.timestamp = delete.revision
+        if delete.timestamp >= self.selection.start_time and not (self.inside_row or self.in_edge_column):
+            self.emit(&delete)
         return 0
 
     cdef inline bint can_copy(self) noexcept nogil:
@@ -310,7 +317,8 @@ cdef class Scan:
         if self.fold.take_counter(&counter) and not self.in_edge_column and self.admits(&counter):
             counter.op = PUT
             counter.value = slice_at(digits, snprintf(digits, sizeof(digits), "%lld", <long long>self.fold.total))
-            self.emit(&counter)
+            if not self.selection.regexp_tests_counters or matches(&self.selection.value, counter.value):
+                self.emit(&counter)
         return 0
 
     cdef inline int admits(self, const Cell* cell) except -1 nogil:

@@ -38,7 +38,7 @@ cdef class Selection:
     cdef Pattern row, value
     cdef int64_t start_time, last_time  # both inclusive
     cdef int64_t versions, row_offset, row_limit, cell_offset, cell_limit, cell_limit_per_family
-    cdef bint keys_only, return_deletes
+    cdef bint keys_only, return_deletes, regexp_tests_counters
     cdef bint is_plain  # whether it takes the best version of each column of its families, within the time window
     cdef Buffer storage
     cdef list referents  # of the patterns

@@ -45,6 +45,7 @@ cdef class Selection:
         self.row_offset, self.row_limit = source.row_offset, source.row_limit
         self.cell_offset, self.cell_limit = source.cell_offset, source.cell_limit
         self.keys_only, self.return_deletes = source.keys_only, source.return_deletes
+        self.regexp_tests_counters = source.regexp_tests_counters
         self.is_plain = not (
             self.storage.size or source.row_regexp or source.value_regexp
             or self.cell_limit_per_family or self.return_deletes

@@ -4,7 +4,7 @@ cimport cython
 from libc cimport errno
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport strtoull
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memchr, memcpy, memset, strpbrk
 
 from hypercell.kernels.buffer cimport Slice, bytes_of, copy_to, reserve, slice_at, slice_of_view, view_of
 from hypercell.kernels.cell cimport AUTO_TIMESTAMP, DELETE_ROW, NULL_TIMESTAMP, PUT
@@ -154,11 +154,11 @@ cdef int take_array(Slice* rest, Write* cell) except -1 nogil:
     for index in range(count):
         take_string(rest, &slots[index])
     cell.row, cell.family, cell.qualifier, cell.value = slots[0], slots[1], slots[2], slots[3]
-    if count > 4:
+    if count > 4 and slots[4].size:  # an empty element is like a missing one
         cell.timestamp = parse_number("timestamp", slots[4])
-    if count > 5:
+    if count > 5 and slots[5].size:
         parse_number("revision", slots[5])
-    if count > 6:
+    if count > 6 and slots[6].size:
         flag = parse_number("key flag", slots[6])
         if not 0 <= flag <= 255:
             bad_number("key flag", slots[6])
@@ -167,7 +167,7 @@ cdef int take_array(Slice* rest, Write* cell) except -1 nogil:
 
 
 cdef int64_t parse_number(const char* what, Slice text) except? -1 nogil:
-    """Read a number as C does, and "" as 0. From 2**63 up it wraps, because reads print timestamps unsigned."""
+    """Read decimal, or hex after `0x`. From 2**63 up it wraps, because Hypertable prints timestamps unsigned."""
     cdef char[64] digits
     cdef char* end
     cdef uint64_t number
@@ -175,7 +175,7 @@ cdef int64_t parse_number(const char* what, Slice text) except? -1 nogil:
         bad_number(what, text)
     copy_to(<uint8_t*>digits, text)[0] = 0
     errno.errno = 0
-    number = strtoull(digits, &end, 0)
+    number = strtoull(digits, &end, 16 if strpbrk(digits, "xX") else 10)
     if end != digits + text.size or errno.errno == errno.ERANGE:
         bad_number(what, text)
     if <int64_t>number > 0 and memchr(digits, c"-", text.size):  # it lies below -2**63

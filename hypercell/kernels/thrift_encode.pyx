@@ -206,17 +206,21 @@ cdef inline uint8_t* put_struct(uint8_t* out, const Cell* cell, Slice family) no
 cdef inline uint8_t* put_array(uint8_t* out, const Cell* cell, Slice family, bint with_flag) noexcept nogil:
     out = put_string(put_i32(put_byte(out, STRING), 7 if with_flag else 5), cell.row)
     out = put_string(put_string(put_string(out, family), cell.qualifier), cell.value)
-    out = put_decimal(out, cell.timestamp)  # unsigned, as Hypertable prints it
+    out = put_decimal(out, cell.timestamp)
     return put_decimal(put_decimal(out, 0), cell.op) if with_flag else out
 
 
-cdef inline uint8_t* put_decimal(uint8_t* out, uint64_t number) noexcept nogil:
+cdef inline uint8_t* put_decimal(uint8_t* out, int64_t number) noexcept nogil:
     cdef uint8_t[MAX_NUMBER_BYTES] digits
     cdef int first = sizeof(digits)
-    while number or first == sizeof(digits):
+    cdef uint64_t rest = 0 - <uint64_t>number if number < 0 else <uint64_t>number
+    while rest or first == sizeof(digits):
         first -= 1
-        digits[first] = c"0" + number % 10
-        number //= 10
+        digits[first] = c"0" + rest % 10
+        rest //= 10
+    if number < 0:
+        first -= 1
+        digits[first] = c"-"
     return put_string(out, slice_at(digits + first, sizeof(digits) - first))
 
 

@@ -146,7 +146,6 @@ def test_too_many_columns(table, monkeypatch, rows):
         ({"wide": True, "types": {"x:q": "int8"}}, ValueError, "types names 'x:q'"),
         ({"types": {"value": int}}, TypeError, "must be a pyarrow type"),
         ({"types": {"value": pa.list_(pa.int8())}}, TypeError, "cannot be read as list"),
-        ({"where": [Where("f:a"), Where("f:b")], "match_all": True}, HypercellError, "needs an index"),
         ({"prefx": "a"}, TypeError, "did you mean 'prefix'"),
     ],
 )

@@ -42,9 +42,13 @@ def some_cells(rng, count):
     for _ in range(count):
         row, family = rng.choice([b"r", b"r1", b"r2", b"s", b"a long row with many bytes"]), rng.choice(b"aabn")
         flag = rng.choices([255, 0, 1, 2, 3], [40, 1, 1, 2, 2])[0]
-        values = [b"5", b"-0x1f", b"=7", b"9" * 20] if family == ord("n") else [b"", b"v", b"value", b"w\0\t\n" * 40]
+        values = (
+            [b"5", b"-0x1f", b"=7", b"%d" % (2**63 - 1)]
+            if family == ord("n")
+            else [b"", b"v", b"value", b"w\0\t\n" * 40]
+        )
         qualifier, value = rng.choice([b"", b"q", b"qq"]), rng.choice(values)
-        cells.append((row, bytes([family]), qualifier, value, rng.randrange(-1, 9), flag))
+        cells.append((row, bytes([family]), b"" if flag == 1 else qualifier, value, rng.randrange(-1, 9), flag))
     return cells
 
 

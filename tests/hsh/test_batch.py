@@ -31,9 +31,10 @@ def test_a_batch_stops_at_its_first_error(hsh):
     assert done.returncode == 2
     assert done.stdout.decode().splitlines() == [
         "false",
-        "Hypertable CRITICAL - HYPERTABLE HQL parse error (line 2, column 1: expected FROM, not 'FORM')",
-        "  FORM t",
-        "  ^",
+        "Hypertable CRITICAL - HYPERTABLE HQL parse error "
+        "(line 2, column 3: expected FROM, not 'FORM'; did you mean FROM?)",
+        "    FORM t",
+        "    ^",
     ]
 
 
@@ -44,7 +45,8 @@ def test_test_mode_echoes_and_goes_on_with_the_next_line(hsh):
     )
     lines = done.stdout.split(b"\n")
     assert (done.returncode, done.stderr) == (0, b"")
-    assert lines.pop(2).startswith(NO_TABLE)
+    assert lines[2].startswith(NO_TABLE)
+    del lines[2:5]
     assert lines == [
         *(SETUP.encode(), b"DROP TABLE u; DROP TABLE t;", b"pause x;", b"error: invalid seconds specification"),
         *(
@@ -80,6 +82,16 @@ def test_a_command_that_fails_stops_the_batch(text, cause, hsh, tmp_path):
     assert done.returncode == 2
     assert cause in done.stdout
     assert done.stdout.count(b"\n") == 1
+
+
+def test_a_script_keeps_the_bytes_of_its_strings_and_may_start_with_a_byte_order_mark(hsh, tmp_path):
+    value = "one  \n\n  # two; quit\nexit\n"
+    script = f"# DROP TABLE u; DROP TABLE u;\nCREATE TABLE t (f);\nINSERT INTO t VALUES ('r', 'f', '{value}');\n"
+    (tmp_path / "script").write_text(script, encoding="utf-8-sig")
+    (tmp_path / "wide").write_text(script, encoding="utf-16")
+    done = hsh("", "--exec", "source script\nSELECT * FROM t NO_ESCAPE;\nsource wide", "--batc")
+    assert done.stdout.decode().startswith(f"r\tf\t{value}\nHypertable CRITICAL")
+    assert b"'wide' is UTF-16; save it as UTF-8" in done.stdout
 
 
 def test_load_takes_any_bytes_from_standard_input(hsh):

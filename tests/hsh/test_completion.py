@@ -26,7 +26,7 @@ def offered(text):
     [
         ("SEL", ["SELECT"]),
         ("sh", ["show", "shutdown"]),
-        ("SHOW ", ["SHOW CREATE", "SHOW SERVER", "SHOW SNAPSHOTS", "SHOW TABLE", "SHOW TABLES"]),
+        ("SHOW ", ["CREATE", "DATABASES", "NAMESPACES", "SERVER", "SNAPSHOTS", "TABLE", "TABLES"]),
         ("USE 'a;b'; SELECT * FR", ["* FROM"]),
         ("SELECT * FROM items\nCELL_L", ["CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"]),
         ("create namespace n if n", ["n if not exists"]),
@@ -52,6 +52,8 @@ def offered(text):
         ("INCREMENT price BY 2 IN i", ["IN items"]),
         ("INSERT INTO items VALUES ('r', 'info', 'v') IF NOT EXISTS 'pa", ["EXISTS 'pay-day"]),
         ("SELECT * FORM i", []),
+        ("DESCRIBE it", ["DESCRIBE items"]),
+        ("# don't; stop\nSELECT * FROM it", ["FROM items"]),
     ],
 )
 def test_what_is_offered(text, endings):

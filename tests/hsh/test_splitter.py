@@ -1,6 +1,9 @@
+import random
+
 import pytest
 
 from hsh.splitter import Command, Splitter
+from hypercell.hql.syntax.parser import parse
 
 
 def split(text, typed=False):
@@ -12,12 +15,16 @@ def split(text, typed=False):
     ("text", "items", "pending"),
     [
         (b"a; b ;;c", [b"a", b"b"], b"c"),
-        (b"  a  \n\n  b\r\n;", [b"a\nb"], b""),
+        (b"  a  \n\n  b\r\n;", [b"a  \n\n  b"], b""),
         (b"""a ';' ";'" 'x\\';y';""", [b"""a ';' ";'" 'x\\';y'"""], b""),
-        (b"a 'one  \n  two'\n;", [b"a 'one two'"], b""),
-        (b"a 'open;\nb;", [b"a 'open;\nb"], b""),
-        (b"# don't\na\n# inside\nb; # after\nc # kept;", [b"a\nb", b"c # kept"], b""),
-        (b"# a semicolon ends a comment; a;", [b"a"], b""),
+        (b"a 'one;  \r\n\n# two\n\\q\n''three'\n;", [b"a 'one;  \r\n\n# two\n\\q\n''three'"], b""),
+        (b"a 'open;\nb;", [], b"a 'open;\nb;"),
+        (b"# don't\na\n# in;side\nb; # after\nc -- not yet;", [b"a\n# in;side\nb"], b"c -- not yet;"),
+        (b"# SELECT * FROM t; DROP TABLE t;\n-- a; b;", [], b""),
+        (b"/* a;\nquit\n*/ /* b;\n*/\nquit", [Command("quit")], b""),
+        (b"/* a;\n*/ b /* c;\n*/;", [b"b /* c;\n*/"], b""),
+        (b"a:/;'#/; b =~\n/;\n*/; USE /c; d;", [b"a:/;'#/", b"b =~\n/;\n*/", b"USE /c", b"d"], b""),
+        (b"\xef\xbb\xbfa;\n\xef\xbb\xbf# b;\n\xef\xbb\xbfquit", [b"a", Command("quit")], b""),
         (b"QUIT", [Command("quit")], b""),
         (b"a; exit 3;", [b"a", Command("exit", b"3")], b""),
         (
@@ -45,7 +52,7 @@ def test_a_person_may_clear_a_statement_with_a_word():
 
 def test_asking_whether_lines_are_complete_changes_nothing():
     splitter = Splitter()
-    list(splitter.feed(b"a"))
+    splitter.feed(b"a")
     assert [splitter.would_wait(lines) for lines in ([b"b"], [b"b;"], [b"b;", b"c"], [b"\\c"])] == [
         True,
         False,
@@ -53,3 +60,24 @@ def test_asking_whether_lines_are_complete_changes_nothing():
         False,
     ]
     assert splitter.pending == b"a"
+
+
+def test_a_script_is_cut_where_the_parser_ends_its_statements():
+    rng, tricky = random.Random(1), [b";", b"#", b"--", b"/*", b"\n", b":", b"=~", b"x", b"\\/", b"\\\\", b'"', b"'"]
+
+    def noise(*banned):
+        return b"".join(rng.choices([each for each in tricky if each not in banned], k=rng.randrange(5)))
+
+    def gap():
+        return rng.choice(
+            [b" ", b"\n", b" #%b\n" % noise(b"\n"), b" --%b\r\n" % noise(b"\n"), b" /* %b */" % noise(b"/*")]
+        )
+
+    for _ in range(300):
+        statements = []
+        for _ in range(3):
+            regex, string = b"/%b/" % noise(b"/*"), b"'%b'" % noise().replace(b"'", b"''")
+            words = b"SELECT", b"f:", regex, b"FROM t WHERE f =~", regex, b"OR f:", string, b"=", string
+            statements.append(b"".join(gap() + word for word in words) + gap())
+        items, pending = split(b";".join(statements) + b";")
+        assert ([*map(parse, items)], pending) == ([*map(parse, statements)], b"")

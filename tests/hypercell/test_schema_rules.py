@@ -86,9 +86,8 @@ def test_every_change_advances_the_generation_even_if_the_clock_is_behind():
     assert [stored.generation, *(group.generation for group in stored.groups)] == [11, 11, 10]
 
 
-def test_a_schema_whose_groups_and_families_are_the_same_changes_nothing():
-    new = replace(OLD, groups=(H, replace(G, families=(B, A))), family_defaults=FamilyOptions(ttl=1))
-    assert altered_schema(OLD, new, 20) is OLD
+def test_a_schema_in_another_order_changes_nothing():
+    assert altered_schema(OLD, replace(OLD, groups=(H, replace(G, families=(B, A)))), 20) is OLD
 
 
 @pytest.mark.parametrize(

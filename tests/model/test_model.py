@@ -159,17 +159,9 @@ def test_a_counter_lives_and_dies_whole():
     cell.write(92, flag=Flag.DELETE_VERSION)
     assert cell.read(value_regexp=b"ignored") == {95: b"8"}
     cell.now = 106
-    cell.write(106, b"9" * 30)
+    cell.write(106, b"%d" % (2**63 - 1))
     cell.write(106, b"+1")
     assert cell.read() == {106: b"%d" % -(2**63)}
-
-
-def test_a_family_delete_with_a_qualifier_spares_the_ones_before_it():
-    model = Model(schema_of(f={}))
-    for now, qualifier in enumerate([b"a", b"b", b"c"]):
-        model.write(now, b"r", "f", qualifier, b"", None, Flag.INSERT)
-    model.write(9, b"r", "f", b"b", b"", None, Flag.DELETE_FAMILY)
-    assert model.scan(9, ScanSpec()) == [(b"r", "f", b"a", b"", 0)]
 
 
 def test_a_row_set_comes_last_and_is_limited_as_one():

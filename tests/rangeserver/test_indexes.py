@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from hypercell.client.indexes import index_text
+from hypercell.client.predicates import index_text
 from hypercell.errors import Code
 from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
 from hypercell.schema import AccessGroup, Family, GroupOptions, Schema

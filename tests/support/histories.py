@@ -27,7 +27,21 @@ ROWS = [b"a", b"a\x01", b"ab", b"a\xff", b"a\xff\x01", b"a\xff\xff", b"b", b"c" 
 BOUNDS = [*ROWS, b"0", b"aa", b"bb", b"\xff\x01"]  # some rows are never written
 QUALIFIERS = [b"", b"a", b"ab", b"b", b"q:1", b"\xff"]
 WORDS = [b"", b"red", b"green", b"grey", b"\x00\xff", b"long " * 60]
-COUNTER_CHANGES = [b"1", b"1", b"+5", b"-3", b"70", b"=0", b"=12", b"=-4", b"", b"010", b"0x1f", b" 2", b"9" * 20]
+COUNTER_CHANGES = [
+    b"1",
+    b"1",
+    b"+5",
+    b"-3",
+    b"70",
+    b"=0",
+    b"=12",
+    b"=-4",
+    b"",
+    b"010",
+    b"0x1f",
+    b" 2",
+    b"%d" % (2**63 - 1),
+]
 TTLS = [10, 30, 100, 300, 1000]
 MAX_LIVE_FAMILIES = 12
 MAX_FAMILIES = 100  # counting dropped ones
@@ -77,6 +91,7 @@ def random_check(rng, schema, now, existing):
     held = [cell.value for cell in existing if cell[:3] == (row, family, qualifier)]
     writes = [_write(rng, schema, now, existing)._replace(row=row) for _ in range(rng.choice([0, 1, 1, 3, 8]))]
     writes = [write._replace(timestamp=None) if write.flag == Flag.INSERT else write for write in writes]
+    qualifier = None if not qualifier and rng.random() < 0.5 else qualifier  # a bare family
     return row, family, qualifier, rng.choice([None, b"", *held[:1] * 3, *held[1:2]]), writes
 
 
@@ -125,6 +140,8 @@ def random_spec(rng, schema, now):
         cell_limit_per_family=sometimes(0.2, 1, 2, 3),
         keys_only=sometimes(0.15, True),
         and_predicates=sometimes(0.4, True),
+        regexp_tests_counters=sometimes(0.5, True),
+        pick_rows=sometimes(0.3, True),
         reverse=sometimes(0.4, True),
     )
 
@@ -166,7 +183,7 @@ def _write(rng, schema, now, existing):
         timestamp = _timestamp(rng, now) if flag == Flag.DELETE_VERSION or rng.random() < 0.55 else None
     if flag == Flag.DELETE_ROW:
         family, qualifier = "", b""
-    elif flag == Flag.DELETE_FAMILY and rng.random() < 0.7:
+    elif flag == Flag.DELETE_FAMILY:
         qualifier = b""
     return Write(row, family, qualifier, _value(rng, families[family]) if flag == Flag.INSERT else b"", timestamp, flag)
 
@@ -245,7 +262,8 @@ def _selection(rng, schema):
 def _predicate(rng, family):
     qualifier = _qualifier_pattern(rng)
     value = _pattern(rng, WORDS, [b"", b"r", b"gre", b"\x00"], [b"e[dy]", b"[5-9]$", b"^long", b"^gre+n?", b"^red|y"])
-    return Predicate(family, *rng.choice([(qualifier, None), (None, value), (None, value), (qualifier, value)]))
+    patterns = rng.choice([(qualifier, None), (None, value), (None, value), (qualifier, value)])
+    return Predicate(family, *patterns, or_previous=rng.random() < 0.3)
 
 
 def _qualifier_pattern(rng):

@@ -1,8 +1,8 @@
 """What a table must answer, said as plainly as possible: the oracle for the engine.
 
 Each operation takes effect at once, on a dict of cells. There are no tombstones, files or ranges, so
-no answer can depend on them. `now` must never go back. Input is taken to be valid. Indexes and
-`return_deletes` are not modelled.
+no answer can depend on them. `now` must never go back. Input is taken to be valid.
+`return_deletes` is not modelled.
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ import re2
 
 from hypercell.cells import Flag
 from hypercell.clock import SECOND
-from hypercell.scanspec import MAX_TIME, Match, RowInterval, ScanSpec
+from hypercell.scanspec import MAX_TIME, Column, Match, RowInterval, ScanSpec
 
 
 class Found(NamedTuple):
@@ -32,7 +32,8 @@ class Model:
 
     def write(self, now, row, family, qualifier, value, timestamp, flag):
         """Apply one operation, whose revision is `now`."""
-        timestamp = now if timestamp is None else timestamp
+        if timestamp is None:
+            timestamp = now if flag == Flag.INSERT else MAX_TIME
         key = row, (0 if flag == Flag.DELETE_ROW else self._id(family)), qualifier
         if flag == Flag.INSERT:
             self._insert(now, key, value, timestamp)
@@ -41,17 +42,18 @@ class Model:
 
     def check_and_put(self, now, row, family, qualifier, expected, writes):
         """Apply writes to `row` from revision `now` on, each so that it wins over all that the row holds."""
-        if self._latest(now, row, family, qualifier) != expected:
+        checked = [qualifier or b""]
+        if qualifier is None and expected is None:
+            checked = [key[2] for key in self.cells if key[:2] == (row, self._id(family))]
+        if any(self._latest(now, row, family, each) != expected for each in checked):
             return False
         before = {key: self._visible(now, key, ScanSpec())[:1] for key in self.cells}
         for _, name, column, value, timestamp, flag in writes:
             options = self.families[self._id(name)].options if flag == Flag.INSERT else None
-            if not options:
-                timestamp = MAX_TIME if timestamp is None else timestamp
-            elif options.time_order_desc and not options.counter:
+            if options and options.time_order_desc and not options.counter:
                 self.write(now, row, name, column, b"", MAX_TIME, Flag.DELETE_CELL)
                 now += 1
-            elif not options.counter:
+            elif options and not options.counter:
                 for best in before.get((row, self._id(name), column), ()):
                     timestamp = best.timestamp if best.timestamp < 0 else max(now, best.timestamp + 1)
             self.write(now, row, name, column, value, timestamp, flag)
@@ -73,9 +75,13 @@ class Model:
     def scan(self, now, spec):
         intervals, found = self._intervals(spec), []
         if self._uses_index(spec.predicates):
-            rows, spec, separate = self._picked_rows(now, spec), replace(spec, predicates=()), intervals
-            intervals = [lambda cell: cell.row in rows and any(contains(cell) for contains in separate)]
-        cells = [cell for key in sorted(self.cells) for cell in self._visible(now, key, spec) if _wanted(cell, spec)]
+            separate = intervals
+            intervals = [lambda cell: any(contains(cell) for contains in separate)]
+        keys = sorted(self.cells)
+        if self._picks_rows(spec):
+            rows, spec = self._picked_rows(now, spec), replace(spec, predicates=())
+            keys = [key for key in keys if key[0] in rows]
+        cells = [cell for key in keys for cell in self._visible(now, key, spec) if _wanted(cell, spec)]
         if spec.reverse:
             intervals, cells = intervals[::-1], sorted(cells, key=lambda cell: cell.row, reverse=True)
         for contains in intervals:
@@ -97,11 +103,20 @@ class Model:
 
         return predicates and any(all(serves(each, by_value) for each in predicates) for by_value in (True, False))
 
+    def _picks_rows(self, spec):
+        """Predicates pick cells only where those answer the question: no AND, and no other selection."""
+        tested = {Column(predicate.family) for predicate in spec.predicates}
+        selects_others = spec.columns and set(spec.columns) != tested
+        return tested and (
+            spec.pick_rows or len(_clauses(spec)) > 1 or selects_others or self._uses_index(spec.predicates)
+        )
+
     def _picked_rows(self, now, spec):
-        """Any live version can pick its row, whatever the scan's window and limits."""
-        live = [cell for key in self.cells for cell in self._visible(now, key, ScanSpec())]
-        rows = [{cell.row for cell in live if _wanted(cell, ScanSpec(predicates=(each,)))} for each in spec.predicates]
-        return set.intersection(*rows) if spec.and_predicates else set.union(*rows)
+        """A predicate tests the versions that the time window and the version limit let through."""
+        window = ScanSpec(start_time=spec.start_time, end_time=spec.end_time, versions=spec.versions)
+        seen = [cell for key in self.cells for cell in self._visible(now, key, window)]
+        clauses = (ScanSpec(predicates=tuple(clause)) for clause in _clauses(spec))
+        return set.intersection(*({cell.row for cell in seen if _wanted(cell, clause)} for clause in clauses))
 
     def _id(self, name):
         (number,) = (family.id for family in self.families.values() if family.name == name)
@@ -123,7 +138,7 @@ class Model:
             if flag == Flag.DELETE_ROW:
                 hit = key[0] == target[0]
             elif flag == Flag.DELETE_FAMILY:
-                hit = key[:2] == target[:2] and key[2] >= target[2]  # a qualifier spares those before it
+                hit = key[:2] == target[:2]
             else:
                 hit = key == target
             for timestamp in list(versions):
@@ -137,7 +152,8 @@ class Model:
         versions = _unexpired(self.cells[key], options, now)
         times = [time for time in _ranked(versions, options) if spec.start_time <= time < spec.end_time]
         if options.counter:
-            return [Found(row, name, qualifier, b"%d" % versions[time], time) for time in times]
+            totals = [Found(row, name, qualifier, b"%d" % versions[time], time) for time in times]
+            return [cell for cell in totals if not spec.regexp_tests_counters or _search(spec.value_regexp, cell.value)]
         cells = [Found(row, name, qualifier, versions[time], time) for time in times[: spec.versions or None]]
         return [cell for cell in cells if _search(spec.value_regexp, cell.value)]
 
@@ -189,12 +205,11 @@ def _retained(versions, options, now):
 
 
 def _counted(total, change):
-    """Apply `n`, `+n`, `-n` or `=n`. A number that is too large saturates, and a sum wraps."""
+    """Apply `n`, `+n`, `-n` or `=n`. A sum wraps."""
     text = change.decode().strip().lower() or "0"
     if text.startswith("="):
         total, text = 0, text[1:]
-    amount = max(-(2**63), min(int(text, 16 if "x" in text else 10), 2**63 - 1))
-    return (total + amount + 2**63) % 2**64 - 2**63
+    return (total + int(text, 16 if "x" in text else 10) + 2**63) % 2**64 - 2**63
 
 
 def _before(a, b, or_equal):
@@ -206,6 +221,16 @@ def _row_interval(interval):
         _before(interval.start, cell.row, interval.start_inclusive)
         and (not interval.end or _before(cell.row, interval.end, interval.end_inclusive))
     )
+
+
+def _clauses(spec):
+    """Return lists of predicates. A row has to meet one of each list."""
+    clauses = [[]]
+    for predicate in spec.predicates:
+        if clauses[-1] and spec.and_predicates and not predicate.or_previous:
+            clauses.append([])
+        clauses[-1].append(predicate)
+    return clauses
 
 
 def _wanted(cell, spec):
@@ -230,10 +255,7 @@ def _matches(pattern, text):
 
 
 def _search(regexp, text):
-    try:
-        return not regexp or re2.search(regexp, text) is not None
-    except re2.error:
-        return False  # as in a selector, an invalid pattern matches nothing
+    return not regexp or re2.search(regexp, text) is not None
 
 
 def _limited(cells, spec):

@@ -49,7 +49,7 @@ def decoded(encoding, cells):
     if encoding == "_serialized":
         return deserialize(cells)[0]
     if encoding == "_as_arrays":
-        return [Entry(*array[:4], (int(array[4]) + 2**63) % 2**64 - 2**63) for array in cells]
+        return [Entry(*array[:4], int(array[4])) for array in cells]
     return [
         Entry(c.key.row, c.key.column_family, c.key.column_qualifier, c.value or b"", c.key.timestamp, c.key.flag)
         for c in cells

@@ -19,7 +19,8 @@ _families = st.sampled_from([b"a", b"b", b"cf"])
 # Cells as a scan could return them, and as a write could send them.
 stored_entries = st.one_of(
     st.builds(Entry, _rows, _families, _names, st.binary(max_size=20), _timestamps, st.just(INSERT)),
-    st.builds(Entry, _rows, _families, _names, st.just(b""), _timestamps, st.integers(1, 3)),
+    st.builds(Entry, _rows, _families, _names, st.just(b""), _timestamps, st.integers(2, 3)),
+    st.builds(Entry, _rows, _families, st.just(b""), st.just(b""), _timestamps, st.just(1)),
     st.builds(Entry, _rows, st.just(b""), st.just(b""), st.just(b""), _timestamps, st.just(0)),
 )
 _automatic = st.builds(Entry, _rows, _families, _names, st.binary(max_size=20), st.just(AUTO), st.just(INSERT))

@@ -40,12 +40,14 @@ def test_a_family_that_is_dropped_and_added_again_is_empty(client, ns, schema, h
     assert stored(client, ns) == [B]
 
 
-def test_no_change_or_one_to_the_defaults_alone_does_nothing(client, ns, schema):
+def test_no_change_does_nothing_and_one_to_the_defaults_alone_counts(client, ns, schema):
     before = client.table_get_schema_str_with_ids(ns, "t")
     client.table_alter(ns, "t", schema)
+    assert client.table_get_schema_str_with_ids(ns, "t") == before
     schema.group_commit_interval, schema.column_family_defaults = 5, idl.ColumnFamilyOptions(ttl=5)
     client.table_alter(ns, "t", schema)
-    assert client.table_get_schema_str_with_ids(ns, "t") == before
+    stored = client.table_get_schema(ns, "t")
+    assert (stored.group_commit_interval, stored.column_family_defaults.ttl) == (5, 5)
 
 
 def test_a_ttl_beyond_an_i32_survives_the_round_trip(client, ns):

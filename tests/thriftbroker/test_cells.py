@@ -36,7 +36,8 @@ def test_what_one_encoding_writes_they_all_read(client, ns, encoding):
         get_cells, get_row = getattr(client, f"get_cells{form}"), getattr(client, f"get_row{form}")
         assert decoded(form, get_cells(ns, "t", idl.ScanSpec())) == ENTRIES
         assert decoded(form, get_row(ns, "t", "r1")) == LATEST[:3]
-        assert decoded(form, get_row(ns, "t", "")) == LATEST
+        with fails(9, "the row key is empty"):
+            get_row(ns, "t", "")
         assert decoded(form, get_row(ns, "t", "r")) == []
     assert client.get_row_serialized(ns, "t", "r") == b"\1\0\0\0\3"
 
@@ -99,9 +100,11 @@ def test_a_missing_table_or_namespace(client, root):
 
 
 def test_get_cell(client, filled):
-    expected = {("r1", "a:q"): b"new", ("r1", "a:"): b"plain", ("r1", "b"): bytes(range(256))}
+    expected = {("r1", "a:q"): b"new", ("r1", "a:"): b"plain", ("r1", "a"): b"plain"}
     expected |= {("r1", "b:"): b"", ("r1", "a:z"): b"", ("r", "a"): b"", ("r2", "b:*x"): b""}
     assert {key: client.get_cell(filled, "t", *key) for key in expected} == expected
+    with fails(327699, "every column of 'b' has a qualifier; ask for 'b:*x', or 'b:'"):
+        client.get_cell(filled, "t", "r2", "b")
     with fails(327699, "nope"):
         client.get_cell(filled, "t", "r1", "nope")
     with fails(9, "empty"):
@@ -119,10 +122,11 @@ def predicate(*fields):
     return {"column_predicates": [idl.ColumnPredicate(*fields)]}
 
 
+BOTH = [idl.ColumnPredicate("a", None, 1, "plain"), idl.ColumnPredicate("b", "", 512)]
 SCANS = [
     ({"row_intervals": [idl.RowInterval("r1", False, "r2")]}, [4]),
     ({"row_intervals": [idl.RowInterval(start_row_binary=b"r2", end_row_binary=b"\xe9", end_inclusive=False)]}, [4]),
-    ({"row_intervals": [idl.RowInterval("", None, "", None, b"r2", b"r2")]}, [0, 1, 2, 3, 4, 5]),
+    ({"row_intervals": [idl.RowInterval("", None, "", None, b"r2", b"r2")]}, [4]),
     ({"row_intervals": [idl.RowInterval(r, True, r) for r in (b"\xe9", b"r2")]}, [5, 4]),
     ({"row_intervals": [idl.RowInterval(r, True, r) for r in (b"\xe9", b"r2")], "scan_and_filter_rows": True}, [4, 5]),
     ({"cell_intervals": [idl.CellInterval("r1", "a:", False, "r2", "b", False)]}, [1, 2, 3]),
@@ -139,7 +143,10 @@ SCANS = [
     ({"cell_limit_per_family": 1}, [0, 3, 4, 5]),
     ({"row_regexp": "1$", "value_regexp": "^(new|last)$"}, [1]),
     (predicate("a", None, 1, "old"), [2]),
-    (predicate("a", None, 2 | 4, "l"), [5]),
+    (predicate("a", None, 2, "l"), [5]),
+    ({"columns": ["a:"], **predicate("a", None, 1, "old")}, [0]),
+    ({"column_predicates": BOTH, "and_column_predicates": True}, [0, 1, 2, 3]),
+    ({"column_predicates": BOTH}, [0, 3, 4]),
     (predicate("a", "q", 512 | 4, "l"), [2, 5]),
     (predicate("a", "", 256), [0]),
 ]
@@ -160,6 +167,12 @@ def test_bad_scan_specs(client, filled):
         (30, {"row_regexp": "("}),
         (30, {"row_limit": -1}),
         (30, predicate(None, None, 1, "v")),
+        (30, predicate("a", None, 2 | 4, "v")),
+        (30, predicate("a", None, 0, "v")),
+        (30, predicate("a", "q", 1, "v")),
+        (30, {"columns": ["a:/(/"]}),
+        (30, {"columns": ["b:*x"]}),
+        (30, {"row_intervals": [idl.RowInterval(start_row="a", start_row_binary=b"b")]}),
         (327690, {"columns": ["nope"]}),
         (327690, {"columns": [b"\xff"]}),
         (11, {"columns": ["b"], **predicate("a", None, 1, "v")}),
@@ -169,3 +182,16 @@ def test_bad_scan_specs(client, filled):
         with fails(code) as caught:
             scan(client, filled, **spec)
         assert b"internal error" not in caught.value.message
+
+
+def test_a_check_that_a_bare_family_has_no_cell_tests_all_of_it(client, filled):
+    checks = [idl.CellCheck("r1", column) for column in ("b", "b:")]
+    assert [client.check_and_put(filled, "t", check, []) for check in checks] == [False, True]
+
+
+def test_the_asynchronous_close_takes_an_ordinary_scanner(client, filled):
+    scanner = client.scanner_open(filled, "t", idl.ScanSpec())
+    client.async_scanner_close(scanner)
+    for call in (client.scanner_get_cells, client.async_scanner_close):
+        with fails(589825):
+            call(scanner)

@@ -15,7 +15,7 @@ HEADER = message("status")[:-1]
 
 
 def rows(client, ns):
-    return [cell.key.row for cell in client.get_row(ns, "t", "")]
+    return [cell.key.row for cell in client.get_cells(ns, "t", idl.ScanSpec(versions=1))]
 
 
 def test_pipelined_calls_are_answered_in_order_even_after_the_input_ends(dial, ns):

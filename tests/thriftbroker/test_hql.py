@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.thrift import Entry, decoded, fails
+from tests.support.thrift import Entry, decoded, fails, idl
 
 INSERT = "INSERT INTO t VALUES ('r', 'a:q', 'v')"
 
@@ -10,7 +10,7 @@ def set_fields(result):
 
 
 def values(client, ns):
-    return [cell.value for cell in client.get_row(ns, "t", "")]
+    return [cell.value for cell in client.get_cells(ns, "t", idl.ScanSpec(versions=1))]
 
 
 @pytest.mark.parametrize("verb", ["query", "exec"])

@@ -14,5 +14,8 @@ def test_metadata_is_read_like_any_table_and_takes_no_writes(client, namespace):
     assert [cell.key.row for cell in client.scanner_get_cells(scanner)] == [id + b":m", id + b":\xff\xff"]
     client.scanner_close(scanner)
 
+    query = f"SELECT Path FROM METADATA WHERE Path = '{namespace}/t' AND StartRow = 'm'"
+    assert [cell.key.row for cell in client.hql_query(sys, query).cells] == [id + b":\xff\xff"]
+
     with fails(57):
         client.set_cell(sys, "METADATA", idl.Cell(idl.Key("r", "Location"), b"rs9"))

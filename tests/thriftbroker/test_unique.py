@@ -28,7 +28,7 @@ def test_claims_that_are_refused(client, ns):
         with fails(code) as caught:
             client.create_cell_unique(ns, "t", key, "v")
         assert b"internal error" not in caught.value.message
-    assert client.get_row(ns, "t", "") == []
+    assert client.get_cells(ns, "t", idl.ScanSpec(versions=1)) == []
 
 
 def test_of_clients_that_race_exactly_one_wins_each_row(client, dial, ns):
@@ -47,4 +47,4 @@ def test_of_clients_that_race_exactly_one_wins_each_row(client, dial, ns):
     with ThreadPoolExecutor(6) as pool:
         wins = sorted(win for won in pool.map(claim_all, [client_on(dial()) for _ in range(6)]) for win in won)
     assert [row for row, _ in wins] == rows
-    assert wins == [(cell.key.row, cell.value) for cell in client.get_row(ns, "t", "")]
+    assert wins == [(cell.key.row, cell.value) for cell in client.get_cells(ns, "t", idl.ScanSpec(versions=1))]

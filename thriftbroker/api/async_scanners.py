@@ -12,8 +12,8 @@ from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
 from hypercell.tasks import Tasks
 from thriftbroker.api.futures import FutureHandle, Producer, Result
-from thriftbroker.api.scanners import EXPIRED, MAX_IDLE_SECONDS
-from thriftbroker.caller import Caller
+from thriftbroker.api.scanners import EXPIRED, MAX_IDLE_SECONDS, ScannerHandle
+from thriftbroker.caller import BadHandle, Caller
 from thriftbroker.failures import explain
 from thriftbroker.scan_struct import scan_spec_of
 
@@ -88,4 +88,8 @@ def cancel(caller: Caller, scanner: int) -> None:
 
 
 async def close(caller: Caller, scanner: int) -> None:
-    await caller.pop(AsyncScannerHandle, scanner).release()
+    """As in Hypertable, this closes an ordinary scanner too."""
+    try:
+        await caller.pop(ScannerHandle, scanner).release()
+    except BadHandle:
+        await caller.pop(AsyncScannerHandle, scanner).release()

@@ -10,8 +10,9 @@ from thriftbroker.caller import Caller
 
 async def check_and_put(caller: Caller, ns: int, name: bytes, check: Any, sent: SentCells) -> bool:
     table = await caller.table(ns, name)
-    family, _, qualifier = (check.column or b"").partition(b":")
-    return await table.check_and_put(check.row or b"", family, qualifier, check.value, await table.pack(sent.pack))
+    family, colon, qualifier = (check.column or b"").partition(b":")
+    cells = await table.pack(sent.pack)
+    return await table.check_and_put(check.row or b"", family, qualifier if colon else None, check.value, cells)
 
 
 async def increment(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes, amount: int) -> int:

@@ -15,34 +15,36 @@ from thriftbroker.caller import Caller
 from thriftbroker.scan_struct import scan_spec_of
 
 
-def get_row(caller: Caller, ns: int, name: bytes, row: bytes, *, encoding: Encoding) -> Awaitable[Cells | CellsReply]:
+def get_row(caller: Caller, ns: int, name: bytes, row: bytes) -> Awaitable[Cells]:
     """This is a hot call: once the table is known, it takes no task."""
     path = caller.path(ns, name)
-    _refuse_nul(row)
+    _check_row(row)
     table = caller.client.cached_table(path)
-    return table.get_row(row) if table and row else _get_row(caller, path, row, encoding)
+    return table.get_row(row) if table else _get_row(caller, path, row)
 
 
-async def _get_row(caller: Caller, path: str, row: bytes, encoding: Encoding) -> Cells | CellsReply:
-    table = await caller.client.table(path)
-    if not row:  # as in Hypertable, this is every row
-        return await read_all(table.scan(ScanSpec(versions=1)), encoding)
-    return await table.get_row(row)
+async def _get_row(caller: Caller, path: str, row: bytes) -> Cells:
+    return await (await caller.client.table(path)).get_row(row)
 
 
 async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes) -> bytes:
-    """A bare family gives its first cell, whatever the qualifier. A missing cell gives an empty value."""
+    """A missing cell gives an empty value. Hypertable gives any column of a bare family, which here is an error."""
     table = await caller.table(ns, name)
-    if not row:
-        raise HypercellError(Code.BAD_KEY, "the row key is empty")
-    _refuse_nul(row)
+    _check_row(row)
     _refuse_nul(column)
     if not column:
         raise HypercellError(Code.RANGESERVER_BAD_SCAN_SPEC, "the column is empty")
     spec = ScanSpec(cell_intervals=(CellInterval(row, column, True, row, column, True),), versions=1, cell_limit=1)
     with closing(table.scan(spec)) as scanner:
         page = await scanner.next_page()
-    return b"" if page is None else page.unpack()[0].value
+    if page is None:
+        return b""
+    cell = page.unpack()[0]
+    if cell.qualifier and b":" not in column:
+        first, unqualified = quote(column + b":" + cell.qualifier), quote(column + b":")
+        cause = f"in this row, every column of {quote(column)} has a qualifier; ask for {first}, or {unqualified}"
+        raise HypercellError(Code.RANGESERVER_BAD_SCAN_SPEC, cause)
+    return cell.value
 
 
 async def get_cells(caller: Caller, ns: int, name: bytes, spec: Any, *, encoding: Encoding) -> CellsReply:
@@ -57,6 +59,12 @@ async def read_all(scanner: Scanner, encoding: Encoding) -> CellsReply:
         async for cells in scanner:
             reply.fill(Page(*cells))
     return reply
+
+
+def _check_row(row: bytes) -> None:
+    if not row:
+        raise HypercellError(Code.BAD_KEY, "the row key is empty")
+    _refuse_nul(row)
 
 
 def _refuse_nul(key: bytes) -> None:

@@ -12,7 +12,8 @@ from hypercell.errors import Code
 from hypercell.hql import statements
 from hypercell.hql.places import StatementError
 from hypercell.hql.statements import CompactionKind, Name
-from hypercell.hql.syntax.literals import ENCODING, builds, offset_of, parse_error, unquoted
+from hypercell.hql.syntax.lexer import ENCODING
+from hypercell.hql.syntax.literals import builds, offset_of, parse_error, unquoted
 
 # GC is a major compaction that Hypertable skips when it would free little.
 _COMPACTIONS: dict[str, CompactionKind] = {"MINOR": "MINOR", "MERGING": "MERGING", "MAJOR": "MAJOR", "GC": "MAJOR"}

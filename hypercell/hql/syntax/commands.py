@@ -24,12 +24,17 @@ def drop_namespace(if_exists: bool | None, namespace: Name) -> statements.DropNa
 
 @builds
 def get_listing() -> statements.Listing:
-    return statements.Listing(with_namespaces=True)
+    return statements.Listing(with_tables=True, with_namespaces=True)
 
 
 @builds
 def show_tables() -> statements.Listing:
-    return statements.Listing(with_namespaces=False)
+    return statements.Listing(with_tables=True, with_namespaces=False)
+
+
+@builds
+def show_namespaces() -> statements.Listing:
+    return statements.Listing(with_tables=False, with_namespaces=True)
 
 
 @builds
@@ -45,6 +50,11 @@ def exists_table(table: Name) -> statements.ExistsTable:
 @builds
 def describe_table(with_ids: bool | None, table: Name) -> statements.DescribeTable:
     return statements.DescribeTable(table, bool(with_ids))
+
+
+@builds
+def describe(table: Name) -> statements.DescribeTable:
+    return statements.DescribeTable(table, with_ids=False, brief=True)
 
 
 @builds

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from lark import Token
 
-from hypercell.hql.syntax.literals import builds, offset_of, parse_error, timestamp, trimmed, unquoted
+from hypercell.hql.syntax.literals import builds, offset_of, parse_error, timestamp, unquoted
 from hypercell.scanspec import CellInterval, RowInterval
 
 T = TypeVar("T")
@@ -58,7 +58,8 @@ def row_interval(left: Token | None, before: Token | None, after: Token, right: 
     if left and before:
         bounds.compare(_mirrored(before), unquoted(left), offset_of(before))
     bounds.compare(after, unquoted(right), offset_of(after))
-    return RowInterval(*bounds.lower or (b"", True), *bounds.upper or (b"", True))
+    end, end_inclusive = (_as_end(bounds.upper[0]), bounds.upper[1]) if bounds.upper else (b"", True)
+    return RowInterval(*bounds.lower or (b"", True), end, end_inclusive)
 
 
 @builds
@@ -70,8 +71,12 @@ def cell_interval(left: CellTokens | None, before: Token | None, after: Token, r
         bounds.compare(_mirrored(before), _cell(left), offset_of(before))
     bounds.compare(after, _cell(right), offset_of(after))
     start, start_inclusive = bounds.lower or ((b"", b""), True)
-    end, end_inclusive = bounds.upper or ((b"", b""), True)
-    return CellInterval(*start, start_inclusive, *end, end_inclusive)
+    if not bounds.upper:
+        return CellInterval(*start, start_inclusive)
+    (end_row, end_column), end_inclusive = bounds.upper
+    if not (end_column or end_inclusive):
+        raise parse_error("an empty column stands for the whole row; to stop before a row, use ROW <", offset_of(after))
+    return CellInterval(*start, start_inclusive, _as_end(end_row), end_column, end_inclusive)
 
 
 @builds
@@ -83,15 +88,20 @@ def time_window(left: Token | None, before: Token | None, after: Token, right: T
     return (*first, comparison(after, right))
 
 
+def _as_end(row: bytes) -> bytes:
+    """An interval with an empty end has none. A NUL sorts before every row key, as the empty string does."""
+    return row or b"\0"
+
+
 def _mirrored(relation: str) -> str:
     return _MIRRORED.get(relation, relation)
 
 
 def _cell(tokens: CellTokens) -> tuple[bytes, bytes]:
-    return unquoted(tokens[0]), trimmed(tokens[1])
+    return unquoted(tokens[0]), unquoted(tokens[1])
 
 
 def _cell_prefix(row: bytes, column: bytes) -> CellInterval:
     family, _, prefix = column.partition(b":")
     end = RowInterval.prefix(prefix).end
-    return CellInterval(row, column, True, row, family + b":" + end if end else family, not end)
+    return CellInterval(row, column, True, _as_end(row), family + b":" + end if end else family, not end)

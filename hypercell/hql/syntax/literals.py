@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from lark import Token
 
-from hypercell.clock import SECOND
 from hypercell.errors import Code, quote
 from hypercell.hql.places import StatementError
 from hypercell.hql.reserved import RESERVED
 from hypercell.hql.statements import Name
-from hypercell.scanspec import MAX_TIME, MIN_TIME
+from hypercell.hql.syntax.lexer import ENCODING, string_value
 from hypercell.schema_rules import MAX_UINT
+from hypercell.timestamps import AmbiguousDate, parse_timestamp
 
 Builder = TypeVar("Builder", bound=Callable[..., object])
 
-ENCODING = "latin-1"  # the lexer sees one character for each byte, whatever the bytes are
 BUILDERS: dict[str, Callable[..., object]] = {}
 
 _SYNONYMS = {
@@ -29,9 +26,6 @@ _SYNONYMS = {
     "DUPLICATE_KEY_COLUMNS": "DUP_KEY_COLS",
     "IGNORE_UNKNOWN_CFS": "IGNORE_UNKNOWN_COLUMNS",
 }
-_TIMESTAMP = re.compile(
-    rb"\s*(\d{4})-(\d\d?)-(\d\d?)(?:\s*$|\s+(\d\d?):(\d\d?)(?:\s*$|:(\d\d?)(?!\d)(?:\.(\d+)|:(\d+))?))",
-)
 
 
 class Option(NamedTuple):
@@ -55,37 +49,27 @@ def parse_error(cause: str, offset: int) -> StatementError:
 
 
 def unquoted(token: Token) -> bytes:
-    """Return a word, or a string less one pair of quotes. Backslashes stay."""
+    """Return the bytes that a word or a string stands for."""
     if token.type != "WORD":
-        return token[1:-1].encode(ENCODING)
+        return string_at(token.encode(ENCODING), offset_of(token))
     if token in RESERVED:
         raise parse_error(f"'{token}' is a reserved word; as a name it needs quotes", offset_of(token))
     return token.encode(ENCODING)
 
 
-def trimmed(token: Token) -> bytes:
-    """Return a word, or a string less every quote at either end, as Hypertable does in some places."""
-    return unquoted(token).strip(b"'\"")
+def string_at(token: bytes, offset: int) -> bytes:
+    try:
+        return string_value(token)
+    except ValueError as error:
+        raise parse_error(str(error), offset) from None
 
 
 def timestamp(text: bytes, offset: int) -> int:
-    """Return the nanoseconds of a local time. One that occurs twice is the first."""
-    found = _TIMESTAMP.match(text)
-    if not found:
-        raise parse_error(f"bad timestamp {quote(text)}; write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]'", offset)
-    year, month, day, hour, minute, second = (int(field or 0) for field in found.groups()[:6])
-    fraction, count = found[7] or b"", found[8] or b"0"
     try:
-        # Days are added, so that 30 February rolls into March.
-        seconds = int((datetime(year, month, 1, hour, minute, second) + timedelta(days=day - 1)).timestamp())
-        nanoseconds = seconds * SECOND + int(fraction[:9].ljust(9, b"0")) + int(count)
-    except (ValueError, OverflowError):
-        nanoseconds = MAX_TIME
-    if not 1677 < year < 2262 and not MIN_TIME + 2 < nanoseconds < MAX_TIME:
-        raise parse_error(f"bad timestamp {quote(text)}; times run from 1677-09-22 to 2262-04-11", offset)
-    if not (1 <= day <= 31 and MIN_TIME + 2 < nanoseconds < MAX_TIME):
-        raise parse_error(f"bad timestamp {quote(text)}; a field is out of range", offset)
-    return nanoseconds
+        return parse_timestamp(text.decode(ENCODING))
+    except ValueError as error:
+        advice = ", so write 'YYYY-MM-DD'" if isinstance(error, AmbiguousDate) else ""
+        raise parse_error(f"bad timestamp {quote(text)}; {error}{advice}", offset) from None
 
 
 def by_keyword(options: Iterable[Option], repeatable: Callable[[Option], bool]) -> dict[str, Any]:
@@ -117,11 +101,6 @@ def present() -> bool:
 @builds
 def name(token: Token) -> Name:
     return _name(unquoted(token), offset_of(token))
-
-
-@builds
-def trimmed_name(token: Token) -> Name:
-    return _name(trimmed(token), offset_of(token))
 
 
 @builds

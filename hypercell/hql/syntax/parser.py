@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from importlib import resources
+from string import Template
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -15,9 +16,13 @@ from lark.lexer import PatternRE, PatternStr, TerminalDef
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql.places import StatementError
 from hypercell.hql.statements import Statement
-from hypercell.hql.syntax import admin, commands, intervals, queries, schemas, writes  # noqa: F401 (they fill BUILDERS)
-from hypercell.hql.syntax.literals import BUILDERS, ENCODING, parse_error
+from hypercell.hql.syntax import admin, commands, intervals, lexer, queries, schemas, writes  # noqa: F401 (BUILDERS)
+from hypercell.hql.syntax.lexer import ENCODING, GAP, skip_gap
+from hypercell.hql.syntax.literals import BUILDERS, parse_error
 from hypercell.limits import MAX_STATEMENT_BYTES
+from hypercell.spelling import did_you_mean
+
+MOST_CHOICES_WITH_HINT = 3  # a longer list would bury the hint
 
 _OF_OTHER_CONSOLES = re.compile(
     rb"\s*((?:CREATE|DESTROY)\s+SCANNER|FETCH\s+SCANBLOCK|(?:LOAD|DROP)\s+RANGE|UPDATE|REPLAY|DUMP(?!\s+TABLE)|HEAPCHECK"
@@ -66,7 +71,7 @@ def is_ready() -> bool:
 
 @cache
 def _parser() -> Lark:
-    grammar = resources.files(__package__).joinpath("grammar.lark").read_text()
+    grammar = Template(resources.files(__package__).joinpath("grammar.lark").read_text()).safe_substitute(vars(lexer))
     builders: Any = SimpleNamespace(**{rule: _spread(build) for rule, build in BUILDERS.items()})
     return Lark(grammar, start="statement", parser="lalr", transformer=builders, edit_terminals=_bound_keyword)
 
@@ -79,9 +84,9 @@ def _bound_keyword(terminal: TerminalDef) -> TerminalDef:
     """Make a keyword a whole word that wins over a name. Before a colon it is a family's name, as in `row:a`."""
     keyword = terminal.pattern.value
     if isinstance(terminal.pattern, PatternStr) and keyword[0].isalpha():
-        pattern = keyword.replace(" (", r"\s*\(").replace(" ", r"\s+")
+        pattern = re.sub(r" \(| ", lambda gap: rf"\b{GAP}\(" if "(" in gap[0] else rf"\b{GAP}", keyword)
         boundary = "(?![a-z0-9_:])" if keyword[-1].isalpha() else ""
-        terminal.pattern = PatternRE(pattern + boundary, flags=["i"], raw=keyword)
+        terminal.pattern = PatternRE(pattern + boundary, flags=["i", "s"], raw=keyword)
         terminal.priority = 1
     return terminal
 
@@ -90,17 +95,23 @@ def _explain(error: UnexpectedInput, statement: bytes) -> StatementError:
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         offset = len(statement.rstrip())
     else:
-        offset = len(statement) - len(statement[error.pos_in_stream :].lstrip())
+        offset = skip_gap(statement, error.pos_in_stream or 0)
     accepted = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
     found = re.match(rb"\w+|[\x80-\xff]+|'[^']+'|.", statement[offset:], re.DOTALL)
     if found and "STRING" in accepted and found[0] in b"'\"":
         return parse_error("this string has no closing quote", offset)
+    if statement.startswith(b"/*", offset):
+        return parse_error("this comment has no closing */", offset)
     if found and "$END" in accepted and found[0] == b";":
         return parse_error("send one statement at a time, without its ';'", offset)
     expected = sorted({_describe(name) for name in accepted}, key=lambda text: (text[0].islower(), text))
     choices = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
     instead = "not " + quote(found[0].strip(b"'") or found[0]) if found else "but no more follows"
-    return parse_error(f"expected {choices}, {instead}", offset)
+    keywords = [keyword.split()[0] for keyword in expected if keyword[0].isupper()]
+    hint = did_you_mean(found[0].decode(errors="replace"), keywords, quoted=False) if found else ""
+    if hint and len(expected) > MOST_CHOICES_WITH_HINT:
+        return parse_error(f"unexpected {instead.removeprefix('not ')}{hint}", offset)
+    return parse_error(f"expected {choices}, {instead}{hint}", offset)
 
 
 def _describe(terminal: str) -> str:

@@ -13,7 +13,8 @@ from hypercell.errors import Code
 from hypercell.hql.places import StatementError
 from hypercell.hql.statements import Name, Output, Select
 from hypercell.hql.syntax.intervals import Bounds, TimeComparison
-from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, trimmed, unquoted
+from hypercell.hql.syntax.lexer import ENCODING
+from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, unquoted
 from hypercell.scanspec import (
     MAX_TIME,
     MIN_TIME,
@@ -37,18 +38,29 @@ class ColumnTest(NamedTuple):
     value: Pattern | None = None
 
 
+class Alternatives(NamedTuple):
+    """Predicates joined by OR."""
+
+    tests: tuple[ColumnTest, ...]
+    enclosed: bool  # in parentheses
+
+
 @builds
 def select(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...] | None, *options: Option) -> Select:
     conditions = where or ()
     given = _given(options)
-    matches = _all_of(ColumnTest, conditions)
-    tests = [test for alternatives in matches for test in alternatives]
+    clauses = _clauses(conditions)
+    tests = [test for clause in clauses for test in clause]
     start_time, end_time = _window([part for parts in _all_of(TimeComparison, conditions) for part in parts])
     regexps = _regexps([condition for condition in conditions if isinstance(condition, Option)])
     spec = ScanSpec(
         columns=tuple(Column(selector.family.text, selector.qualifier) for selector in selectors),
-        predicates=tuple(Predicate(test.family.text, test.qualifier, test.value) for test in tests),
-        and_predicates=len(tests) > 1 and len(matches[-1]) == 1,  # the word before the last one joins them all
+        predicates=tuple(
+            Predicate(test.family.text, test.qualifier, test.value, or_previous=place > 0 and len(clauses) > 1)
+            for clause in clauses
+            for place, test in enumerate(clause)
+        ),
+        and_predicates=len(clauses) > 1,
         start_time=start_time,
         end_time=end_time,
         row_regexp=regexps.get("ROW REGEXP", b""),
@@ -67,7 +79,8 @@ def select(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...
     rows, cells = _all_of(RowInterval, conditions), _all_of(CellInterval, conditions)
     families = tuple(test.family for test in (*selectors, *tests))
     output = _output(given, options)
-    return Select(table, spec, rows, cells, families, _display(given, output), output)
+    has_zero_limit = any(given.get(limit) == 0 for limit in ("LIMIT", "CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"))
+    return Select(table, spec, rows, cells, families, _display(given, output), output, has_zero_limit=has_zero_limit)
 
 
 @builds
@@ -115,6 +128,16 @@ def any_qualifier() -> None:
 
 
 @builds
+def alternatives(*tests: ColumnTest) -> Alternatives:
+    return Alternatives(tests, enclosed=False)
+
+
+@builds
+def enclosed_alternatives(*tests: ColumnTest) -> Alternatives:
+    return Alternatives(tests, enclosed=True)
+
+
+@builds
 def exact_match(test: ColumnTest, value: Token) -> ColumnTest:
     return test._replace(value=Pattern(Match.EXACT, unquoted(value)))
 
@@ -140,7 +163,17 @@ def exists_call(family: Name, qualifier: Pattern | None) -> ColumnTest:
 
 
 def _regex(token: Token) -> Pattern:
-    return Pattern(Match.REGEX, unquoted(token).replace(b"\\/", b"/"))
+    return Pattern(Match.REGEX, token[1:-1].encode(ENCODING).replace(b"\\/", b"/"))
+
+
+def _clauses(conditions: tuple[Any, ...]) -> list[tuple[ColumnTest, ...]]:
+    """`a AND b OR c` means one thing in SQL, and another in Hypertable, so it is refused."""
+    clauses = [condition for condition in conditions if isinstance(condition, Alternatives)]
+    for tests, enclosed in clauses:
+        if len(clauses) > 1 and len(tests) > 1 and not enclosed:
+            cause = "AND and OR between predicates need parentheses around each OR, as in a AND (b OR c)"
+            raise parse_error(cause, tests[0].family.offset)
+    return [clause.tests for clause in clauses]
 
 
 def _all_of(kind: type[T], conditions: tuple[Any, ...]) -> tuple[tuple[T, ...], ...]:
@@ -186,7 +219,7 @@ def _regexps(filters: list[Option]) -> dict[str, bytes]:
     for keyword, token, offset in filters:
         if keyword in patterns:
             raise StatementError(Code.BAD_SCAN_SPEC, f"{keyword} is given twice", offset)
-        patterns[keyword] = trimmed(token)
+        patterns[keyword] = unquoted(token)
     return patterns
 
 

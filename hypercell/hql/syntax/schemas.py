@@ -140,7 +140,10 @@ def unit(token: Token) -> int:
 def duration(amount: Token, unit_seconds: int | None) -> int:
     if Decimal(amount) > MAX_TTL_SECONDS // (unit_seconds or 1):
         raise parse_error(f"a TTL may be at most {MAX_TTL_SECONDS} seconds", offset_of(amount))
-    return int(Decimal(amount) * (unit_seconds or 1))
+    seconds = Decimal(amount) * (unit_seconds or 1)
+    if seconds != int(seconds):
+        raise parse_error("a TTL must be a whole number of seconds", offset_of(amount))
+    return int(seconds)
 
 
 @builds

@@ -14,21 +14,21 @@ from lark import Token
 from hypercell.bulk.formats import Format, can_separate_csv
 from hypercell.cells import Flag
 from hypercell.hql.statements import Check, Increment, KeyField, Load, Mutation, Name, OneColumn, Write
+from hypercell.hql.syntax.lexer import ENCODING, STRING
 from hypercell.hql.syntax.literals import (
-    ENCODING,
     Option,
     builds,
     by_keyword,
+    name,
     offset_of,
     parse_error,
+    string_at,
     timestamp,
-    trimmed,
-    trimmed_name,
     unquoted,
 )
 from hypercell.limits import MAX_KEY_BYTES
 
-_STRING = rb"""('[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+")"""
+_STRING = f"({STRING})".encode()
 _PLAIN_TUPLE = re.compile(rb"\(\s*%b\s*,\s*%b\s*,\s*%b\s*(?:,\s*%b\s*)?\)" % ((_STRING,) * 4), re.DOTALL)
 _PADDED_FIELD = re.compile(r"%([-0]?)([0-9]*)(.*)", re.DOTALL)
 
@@ -65,9 +65,9 @@ def _insertion(offset: int, first: bytes, second: bytes, third: bytes, fourth: b
     if fourth is None:
         stamp, row, column, value = None, first, second, third
     else:
-        stamp, row, column, value = timestamp(first[1:-1], offset), second, third, fourth
-    family, _, qualifier = column.strip(b"'\"").partition(b":")
-    return Mutation(row[1:-1], family, qualifier, value.strip(b"'\""), stamp, Flag.INSERT, offset)
+        stamp, row, column, value = timestamp(string_at(first, offset), offset), second, third, fourth
+    family, _, qualifier = string_at(column, offset).partition(b":")
+    return Mutation(string_at(row, offset), family, qualifier, string_at(value, offset), stamp, Flag.INSERT, offset)
 
 
 @builds
@@ -75,22 +75,20 @@ def delete(
     columns: tuple[Token, ...], table: Name, row: Token, clause: tuple[Token, Token] | None, condition: Check | None
 ) -> Write:
     stamp = timestamp(unquoted(clause[1]), offset_of(clause[1])) if clause else None
+    one_version = clause is not None and clause[0].upper() == "VERSION"
 
     def deletion(column: Token) -> Mutation:
-        family, colon, qualifier = trimmed(column).partition(b":")
-        if clause:  # as in Hypertable, a bare family then means its empty qualifier
-            flag = Flag.DELETE_VERSION if clause[0].upper() == "VERSION" else Flag.DELETE_CELL
-        else:
-            flag = Flag.DELETE_CELL if colon else Flag.DELETE_FAMILY
+        family, colon, qualifier = unquoted(column).partition(b":")
+        flag = Flag.DELETE_FAMILY if not colon else Flag.DELETE_VERSION if one_version else Flag.DELETE_CELL
         return Mutation(unquoted(row), family, qualifier, b"", stamp, flag, offset_of(column))
 
     whole_row = Mutation(unquoted(row), b"", b"", b"", stamp, Flag.DELETE_ROW, offset_of(row))
-    return Write(table, [deletion(column) for column in columns] or [whole_row], condition)
+    return Write(table, [deletion(column) for column in columns] or [whole_row], condition, one_version)
 
 
 @builds
 def check(column: OneColumn, expected: Token | None = None) -> Check:
-    return Check(column, None if expected is None else trimmed(expected))
+    return Check(column, None if expected is None else unquoted(expected))
 
 
 @builds
@@ -100,8 +98,8 @@ def increment(column: OneColumn, by: int | None, table: Name, row: Token) -> Inc
 
 @builds
 def one_column(first: Token, second: Token | None = None) -> OneColumn:
-    family, _, qualifier = (trimmed(first) + (b":" + unquoted(second) if second else b"")).partition(b":")
-    return OneColumn(family, qualifier, offset_of(first))
+    family, colon, qualifier = (unquoted(first) + (b":" + unquoted(second) if second else b"")).partition(b":")
+    return OneColumn(family, qualifier if colon else None, offset_of(first))
 
 
 @builds
@@ -150,7 +148,7 @@ def _encoding(name: Name) -> str:
 
 @builds
 def load_into_file(options: tuple[Option, ...], file: Name, target: Token) -> Load:
-    return replace(load(options, file, trimmed_name(target)), into_file=True)
+    return replace(load(options, file, name(target)), into_file=True)
 
 
 @builds

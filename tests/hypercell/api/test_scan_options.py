@@ -81,9 +81,13 @@ def test_bounds_within_rows(tables):
         ({"columns": Column("tag", regex="[2-9]")}, "hard hard"),
         ({"row_regex": "m$"}, "reddish sweet"),
         ({"value_regex": b"^s.*t"}, "sweet sweet"),
-        ({"where": Where("info:colour", equals="red")}, "red"),
-        ({"where": Where("info", prefix="red")}, "red reddish"),
-        ({"where": [Where("info:cost"), Where(Column("info", prefix="col"), regex="n$")]}, "3 green"),
+        ({"where": Where("info:colour", equals="red")}, "red 3 sweet hard"),
+        ({"where": Where("info", prefix="red"), "columns": "tag:1"}, "sweet sweet"),
+        ({"where": [Where("info:colour"), Where("info:cost")], "match_all": True}, "red 3 sweet hard"),
+        (
+            {"where": [Where("info:cost"), Where(Column("info", prefix="col"), regex="n$")]},
+            "red 3 sweet hard ? green sour hard",
+        ),
         ({"where": Where("tag", equals="sweet"), "columns": "info:colour"}, "red reddish"),
         ({"where": [Where("tag", equals=v) for v in ("sweet", "hard")], "match_all": True}, "red 3 sweet hard"),
         ({"where": [], "prefix": "p"}, "reddish sweet"),
@@ -118,9 +122,7 @@ def test_keys_only(tables):
         ({"versions": 2}, ValueError, "use cells"),
         ({"where": "info = 'x'"}, TypeError, "takes hypercell.Where"),
         ({"where": Where("info", equals="a", prefix="a")}, ValueError, "exclude each other"),
-        ({"where": Where("info:cost", equals="4"), "columns": "info:cost"}, HypercellError, "leave out `columns`"),
         ({"columns": Column("info", regex="(")}, HypercellError, "missing \\)"),
-        ({"where": [Where("info:colour"), Where("info:cost")], "match_all": True}, HypercellError, "needs an index"),
     ],
 )
 def test_bad_options(tables, options, kind, words):

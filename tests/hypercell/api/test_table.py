@@ -5,7 +5,7 @@ from types import MappingProxyType
 import pytest
 
 import hypercell
-from hypercell import Cell, Code, HypercellError, Where
+from hypercell import Cell, Code, HypercellError, Timestamp, Where
 from hypercell.client.locator import Locator
 
 
@@ -69,6 +69,8 @@ def test_versions_and_timestamps(table):
         ({"until": 2}, "f2 f:q2 g2", {"row"}),
         ({"columns": "f:q", "until": 2}, "f2 f1 f:q2 g2 g1", {"column"}),
         ({"columns": ["f:q", "g"], "timestamp": 2}, "f2 f1 f:q1 g1", {"version"}),
+        ({"columns": "f", "timestamp": 1}, "f2 f:q2 g2 g1", {"version"}),
+        ({"columns": "f:", "timestamp": 1}, "f2 f:q2 f:q1 g2 g1", {"version"}),
     ],
 )
 def test_deletes(table, arguments, left, tombstones):
@@ -77,6 +79,56 @@ def test_deletes(table, arguments, left, tombstones):
     table.delete("r", **arguments)
     assert [f"{cell.column}{cell.timestamp}" for cell in table.cells()] == left.split()
     assert {cell.tombstone for cell in table.cells(tombstones=True)} - {None} == tombstones
+
+
+def test_a_version_delete_in_a_batch_takes_the_writes_before_it(table):
+    with table.batch() as batch:
+        batch.put("r", {"f:a": "", "g": ""}, timestamp=1)
+        batch.delete("r", "f", timestamp=1)
+        batch.put("r", {"f:b": ""}, timestamp=1)
+    assert list(table.get("r")) == ["f:b", "g"]
+
+
+def test_a_delete_takes_a_version_from_the_future_and_shows_its_own_time(table):
+    table.put("r", {"f": "future"}, timestamp=datetime(2200, 1, 1, tzinfo=UTC))
+    table.delete("r")
+    table.put("r", {"f": "now"})
+    delete, put = table.cells(tombstones=True)
+    assert (delete.tombstone, put.value) == ("row", b"now")
+    assert 0 < put.timestamp - delete.timestamp < 3600 * 10**9
+
+
+@pytest.mark.parametrize("count", [1_700_000_000, 1_700_000_000_000, 1_700_000_000_000_000])
+def test_a_count_that_looks_coarser_than_nanoseconds_needs_its_unit(table, count):
+    for call in (
+        lambda: table.put("r", {"f": ""}, timestamp=count),
+        lambda: table.delete("r", until=count),
+        lambda: table.get("r", until=count),
+        lambda: table.scan(since=count),
+    ):
+        with pytest.raises(ValueError, match=r"it is 2023-11-14\. Pass hypercell\.Timestamp"):
+            call()
+    unit = {10: "s", 13: "ms", 16: "us"}[len(str(count))]
+    table.put("r", {"f:coarse": ""}, timestamp=Timestamp(count, unit))
+    table.put("r", {"f:fine": ""}, timestamp=Timestamp(count, "ns"))
+    table.put("r", {"f:moment": ""}, timestamp=datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC))
+    assert [cell.timestamp for cell in table.cells()] == [1_700_000_000 * 10**9, count, 10**9]
+
+
+def test_a_bare_family_that_must_not_exist_is_the_whole_family(table):
+    table.put("r", {"f:1": ""})
+    assert [table.check_and_put("r", column, None, {"g": ""}) for column in ("f", "f:", "n")] == [False, True, True]
+
+
+def test_a_value_regex_tests_counters_too(table):
+    table.put("r", {"f": "12", "n:a": "12", "n:b": "3"})
+    assert list(table.scan(value_regex="^1")) == [(b"r", {"f": b"12", "n:a": b"12"})]
+
+
+def test_a_statement_may_have_comments_around_its_semicolon(db, table):
+    assert db.execute("-- first; no\nEXISTS TABLE t; # last; no").lines == ["true"]
+    with pytest.raises(HypercellError, match="one statement at a time"):
+        db.execute("EXISTS TABLE t; DROP TABLE t;")
 
 
 def test_a_conditional_delete(table):
@@ -88,7 +140,7 @@ def test_a_conditional_delete(table):
     assert table.get("r") == {}
 
 
-def test_where_is_refused_once_another_client_has_dropped_its_index(cluster, db):
+def test_where_gives_the_same_rows_once_another_client_has_dropped_its_index(cluster, db):
     db.execute("CREATE TABLE t (f, INDEX f)")
     table = db.table("t")
     table.put("r", {"f:a": "1", "f:b": "2"})
@@ -96,8 +148,8 @@ def test_where_is_refused_once_another_client_has_dropped_its_index(cluster, db)
         other.execute("DROP TABLE t")
         other.execute("CREATE TABLE t (f)")
         other.table("t").put("r", {"f:a": "1", "f:b": "2"})
-    with pytest.raises(HypercellError, match="needs an index"):
-        list(table.scan(where=[Where("f:a", equals="1"), Where("f:b", equals="3")], match_all=True))
+    assert list(table.scan(where=[Where("f:a", equals="1"), Where("f:b", equals="3")], match_all=True)) == []
+    assert list(table.scan(where=Where("f:a", equals="1"))) == [(b"r", {"f:a": b"1", "f:b": b"2"})]
 
 
 def test_many_rows_take_one_call_to_each_range(table, monkeypatch):

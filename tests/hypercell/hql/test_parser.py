@@ -3,17 +3,22 @@ import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from hsh.splitter import Splitter
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.drafts import edited
 from hypercell.hql.places import StatementError
 from hypercell.hql.schema_text import to_hql
 from hypercell.hql.statements import Add, Compact, Name
+from hypercell.hql.syntax.lexer import string_literal
 from hypercell.hql.syntax.parser import parse
 from hypercell.limits import MAX_STATEMENT_BYTES
 from hypercell.scanspec import Column, Match, Pattern, Predicate
 from hypercell.schema import Schema
 from hypercell.schema_rules import new_schema
+from tests.support.thrift_strategies import seeded
 from tests.support.zones import time_zone
 
 CASES = Path(__file__).parents[2] / "hql" / "cases"
@@ -31,9 +36,30 @@ def schema_of(statement):
     return new_schema(edited(empty, [Add(definition) for definition in parsed.definitions]), 1)
 
 
-def test_a_string_may_hold_any_bytes():
-    value = bytes(byte for byte in range(256) if byte not in b"'\\")
-    assert parse(b"INSERT INTO t VALUES ('r', 'f', '%b')" % value).mutations[0].value == value
+TRICKY = [b"'", b'"', b"\\", b";", b"#", b"--", b"/*", b"*/", b"/", b":", b"=~", b"\n", b"\r", b" ", b"\\q", b"x"]
+any_bytes = st.binary() | st.lists(st.sampled_from(TRICKY)).map(b"".join)
+
+
+@seeded
+@given(any_bytes)
+def test_any_bytes_come_back_from_their_literal(value):
+    spellings = {string_literal(value), b"X'%b'" % value.hex().encode()}
+    if b"\\" not in value:
+        spellings |= {b"'%b'" % value.replace(b"'", b"''"), b'"%b"' % value.replace(b'"', b'\\"')}
+    for literal in spellings:
+        script = b"INSERT INTO t VALUES (%b, 'f', %b), (GUID(), 'f', %b);\nSELECT * FROM t WHERE f = %b;" % (
+            (literal,) * 4
+        )
+        splitter = Splitter()
+        insert, select = (parse(item) for line in script.split(b"\n") for item in splitter.feed(line))
+        quick, slow = insert.mutations
+        assert [quick.row, quick.value, slow.value, select.spec.predicates[0].value.text] == [value] * 4
+
+
+def test_a_comment_may_stand_between_any_two_words():
+    plain = "CREATE TABLE IF NOT EXISTS t ( a , ACCESS GROUP g ( a ) TTL 1 )"
+    for comment in ["/* ; ' */", " # ; '\n", "-- ; '\r\n"]:
+        assert parse((comment + plain.replace(" ", comment) + comment).encode()) == parse(plain.encode())
 
 
 def test_tuples_mean_the_same_on_the_quick_and_the_slow_path():
@@ -41,7 +67,7 @@ def test_tuples_mean_the_same_on_the_quick_and_the_slow_path():
     quick = parse(b"INSERT INTO t VALUES " + b",".join([tuples] * 700)).mutations
     slow = parse(b"""INSERT INTO t VALUES (GUID(), 'f:q', "a'),('b"), ('2020-01-01', GUID(), 'f', '')""").mutations
     assert [cell[1:6] for cell in quick] == [cell[1:6] for cell in slow] * 700
-    assert [cell.row for cell in quick] == [b"r", b"\\'"] * 700
+    assert [cell.row for cell in quick] == [b"r", b"'"] * 700
     assert slow[0].row != slow[1].row
 
 
@@ -61,16 +87,9 @@ def test_a_keyword_is_a_whole_word_and_only_where_it_may_stand():
     assert [predicate.family for predicate in query.spec.predicates] == ["row", "exists", "rows"]
 
 
-@pytest.mark.parametrize(
-    ("where", "conjunction"),
-    [
-        (b"a = '1' OR a = '2' AND a = '3'", True),
-        (b"a = '1' AND a = '2' OR a = '3'", False),
-        (b"ROW = 'r' AND a = ''", False),
-    ],
-)
-def test_the_last_word_between_predicates_joins_them_all(where, conjunction):
-    assert parse(b"SELECT * FROM t WHERE " + where).spec.and_predicates is conjunction
+@pytest.mark.parametrize("where", [b"a = '1' OR a = '2' AND a = '3'", b"a = '1' AND ROW = 'r' AND a = '2' OR a = '3'"])
+def test_a_mix_of_and_and_or_needs_parentheses(where):
+    assert "a AND (b OR c)" in error_of(b"SELECT * FROM t WHERE " + where).cause
 
 
 def test_a_regex_decodes_only_its_slashes():
@@ -90,14 +109,14 @@ def test_times_are_local():
     with time_zone("America/New_York"):
         assert seconds(b"1970-01-01") == 5 * 3600
         assert seconds(b"2021-03-14 03:00") - seconds(b"2021-03-14 01:00") == 3600
-        assert seconds(b"2021-11-07 02:00") - seconds(b"2021-11-07 01:00") == 2 * 3600
+        assert seconds(b"2021-11-07 02:00") - seconds(b"2021-11-07 00:00") == 3 * 3600
 
 
 @pytest.mark.parametrize(
     "text",
     [
         b"2020",
-        b"2020-01-01T00:00:00",
+        b"2020-01-01 00:00:00 or so",
         b"2020-01-32",
         b"2020-01-00",
         b"2020-01-01 24:00",
@@ -118,6 +137,7 @@ def test_a_bad_timestamp_is_refused(text):
     [
         (b"SHOW TABLES;", "line 1, column 12: send one statement at a time, without its ';'"),
         (b"USE 'a", "line 1, column 5: this string has no closing quote"),
+        (b"USE a /* b", "line 1, column 7: this comment has no closing */"),
         (b"USE '\xff'", "line 1, column 5: the name '\\\\xff' is not UTF-8"),
         (b"SELECT * FROM t FS = 'ab'", "line 1, column 22: FS takes one byte, other than a newline"),
     ],
@@ -136,7 +156,7 @@ def test_the_caret_stands_under_the_place_in_a_long_line():
 
 def test_show_create_table_reads_back_as_the_same_schema():
     schema = schema_of(
-        b"""CREATE TABLE t ('table' TTL 3 WEEKS, 'Index' REVS 1, "1'", n COUNTER, INDEX 'table',
+        b"""CREATE TABLE t ('table' TTL 3 WEEKS, 'Index' REVS 1, "1'", '2"''', X'335c', n COUNTER, INDEX 'table',
         ACCESS GROUP 'group' (n) COMPRESSOR 'bmz --offset 1' TTL 4, ACCESS GROUP empty ()) IN_MEMORY false"""
     )
     assert schema_of(to_hql("t", schema).removesuffix(";\n").encode()) == schema

@@ -50,8 +50,8 @@ def scan_of(cache, now):
         (b" +010", 253, 10),
         (b"-0x1F", 253, -31),
         (b"=-7", 254, -7),
-        (b"9" * 30, 253, 2**63 - 1),
-        (b"-" + b"9" * 30, 253, -(2**63)),
+        (b"9223372036854775807", 253, 2**63 - 1),
+        (b"-9223372036854775808", 253, -(2**63)),
     ],
 )
 def test_counter_values(text, op, amount):
@@ -69,6 +69,11 @@ def test_counter_values(text, op, amount):
         ((b"k" * (MAX_KEY_BYTES + 1), b"f"), Code.BAD_KEY, "64 KiB"),
         ((b"k", b"g"), Code.BAD_KEY, "unknown column family 'g'"),
         ((b"k", b"f", b"", b"", None, Flag.DELETE_VERSION), Code.BAD_KEY, "needs a timestamp"),
+        ((b"k", b"f", b"q", b"", None, Flag.DELETE_FAMILY), Code.BAD_KEY, "use DELETE_CELL"),
+        *(
+            ((b"k", b"n", b"", text), Code.BAD_KEY, "64 bits")
+            for text in (b"9" * 30, b"%d" % 2**63, b"0x1" + b"0" * 16)
+        ),
         ((b"k", b"f", b"", b"", None, 4), Code.BAD_KEY, "flag 4"),
         *(((b"k", b"n", b"", text), Code.BAD_KEY, "a counter takes") for text in (b"x", b"1 ", b"=", b"0x", b"1.5")),
     ],
@@ -106,6 +111,24 @@ def test_stamping_gives_revisions_and_checks_the_range_and_the_lengths():
         stamp(batch, FAMILIES, b"b", b"c", 100)
     with pytest.raises(ValueError, match="middle of a cell"):
         stamp(batch[:-1], FAMILIES, b"a", b"c", 100)
+
+
+def test_deletes_that_release_0_1_0_stored_keep_their_meaning():
+    """It gave a delete with no timestamp its revision for one, and let a family delete have a qualifier."""
+
+    def stored(op, row, qualifier, timestamp, revision):
+        family = 0 if op == Flag.DELETE_ROW else 1
+        return (
+            struct.pack("<4B3I2q", op, 0, family, 0, len(row), len(qualifier), 0, timestamp, revision) + row + qualifier
+        )
+
+    cache = CellCache([[1]])
+    puts = [(b"r", b"past", 1), (b"r", b"future", 99), (b"s", b"a", 1), (b"s", b"b", 1), (b"s", b"c", 1)]
+    cache.insert(b"".join(stored(Flag.INSERT, *put, revision) for revision, put in enumerate(puts, 1)))
+    cache.insert(stored(Flag.DELETE_ROW, b"r", b"", 10, 10) + stored(Flag.DELETE_FAMILY, b"s", b"b", 11, 11))
+    scan = scan_of(cache, 20)
+    scan.run()
+    assert [(cell.row, cell.qualifier) for cell in unpacked(scan.page().cells)] == [(b"r", b"future"), (b"s", b"a")]
 
 
 def test_the_cell_cache_sorts_and_a_scan_keeps_its_snapshot_while_the_tree_grows():

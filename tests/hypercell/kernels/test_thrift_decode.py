@@ -99,20 +99,32 @@ def test_an_array_of_the_wrong_size(size):
 
 @pytest.mark.parametrize(
     ("text", "number"),
-    [(b"", 0), (b"010", 8), (b"0x1F", 31), (b" +5", 5), (b"-0", 0), (b"%d" % AUTO, AUTO), (b"%d" % (2**64 - 3), -3)],
+    [
+        (b"", AUTO),
+        (b"010", 10),
+        (b"0x1F", 31),
+        (b" +5", 5),
+        (b"-0", 0),
+        (b"%d" % AUTO, AUTO),
+        (b"%d" % (2**64 - 3), -3),
+    ],
 )
-def test_numbers_in_arrays_follow_c(text, number):
+def test_numbers_in_arrays_are_decimal_or_hex(text, number):
     assert pack(Form.ARRAY, [b"r", b"a", b"", b"", text]) == packed([Entry(b"r", b"a", timestamp=number)])
 
 
 @pytest.mark.parametrize("slot", [4, 5, 6])
 @pytest.mark.parametrize(
-    "text", [b"1x", b"08", b"0x", b" ", b"1 ", b"1\0", b"%d" % 2**64, b"%d" % -(2**63 + 1), b"0" * 64]
+    "text", [b"1x", b"0.5", b"0x", b" ", b"1 ", b"1\0", b"%d" % 2**64, b"%d" % -(2**63 + 1), b"0" * 64]
 )
 def test_a_bad_number_in_an_array(slot, text):
     array = [b"r", b"a", b"", b"", b"1", b"1", b"255"]
     array[slot] = text
     assert refusal(Form.ARRAY, array) is Code.BAD_KEY
+
+
+def test_an_empty_flag_is_an_insert_and_no_delete_of_the_row():
+    assert pack(Form.ARRAY, [b"r", b"a", b"", b"v", b"", b"", b""]) == packed([Entry(b"r", b"a", b"", b"v")])
 
 
 @pytest.mark.parametrize("flag", [b"4", b"256", b"-1", b"%d" % (2**32 + 255)])

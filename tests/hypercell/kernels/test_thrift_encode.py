@@ -27,7 +27,7 @@ def plain(encoding, entries, last=True):
     if encoding is Encoding.SERIALIZED:
         return serialize(entries, 3 if last else 1)
     if encoding is Encoding.ARRAYS:
-        return [[*entry[:4], b"%d" % (entry.timestamp % 2**64)] for entry in entries]
+        return [[*entry[:4], b"%d" % entry.timestamp] for entry in entries]
     return [idl.Cell(idl.Key(*entry[:3], entry.timestamp, 0, entry.flag), entry.value or None) for entry in entries]
 
 

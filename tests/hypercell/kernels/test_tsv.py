@@ -39,7 +39,7 @@ values = keys | made_of(b"\0", b"v", b"\\n")
 times = st.integers(-(2**63) + 3, 2**63 - 1)
 cells = st.tuples(
     keys, st.sampled_from([b"a", b"b"]), keys | st.just(b""), values, times, st.sampled_from([255, 0, 1, 2, 3])
-)
+).filter(lambda cell: not (cell[2] and cell[5] == 1))  # a family delete has no qualifier
 fields = made_of(b"a", b"b", b":", b"\\", b"n", b"t", b"0", b"\r") | st.sampled_from(
     [b"a", b"b:q", b"12", b"-3", b"NULL", rb"\N", b"DELETE", b"9" * 19, *MARKERS]
 )
