@@ -15,6 +15,7 @@ import uvloop
 from hsh.names import ClusterNames
 from hsh.options import Options, parse_options, version
 from hsh.output import Output, OutputFailed
+from hsh.pager import pager_command
 from hsh.shell import FAILED, Leave, Shell, read_lines
 from hsh.splitter import Splitter
 from hypercell.bulk.files import LocalFiles
@@ -86,12 +87,14 @@ def _run(shell: Shell, options: Options, output: Output, names: ClusterNames) ->
 
 def _converse(shell: Shell, options: Options, output: Output, names: ClusterNames) -> None:
     splitter = Splitter(typed=True)
-    read = _reader(splitter, options, names)
+    read = _reader(shell, splitter, options, names)
+    output.pager_command = pager_command() if _edits_lines(options) else []
     if not options.silent:
         output.line(f"Hypercell {version()}. End a statement with ';'. Type 'help' for help, and 'quit' to leave.")
     while True:
         try:
-            all(shell.run_line(splitter, line) for line in read())
+            if not all(shell.run_line(splitter, line) for line in read()) and _edits_lines(options):
+                splitter.take()  # the rest of what was entered is dropped, so no part of it may stay
         except KeyboardInterrupt:
             splitter.take()
             output.note("Cancelled.")
@@ -99,9 +102,14 @@ def _converse(shell: Shell, options: Options, output: Output, names: ClusterName
             return
 
 
-def _reader(splitter: Splitter, options: Options, names: ClusterNames) -> Callable[[], list[bytes]]:
-    if options.no_prompt or options.silent or not sys.stdout.isatty():
+def _edits_lines(options: Options) -> bool:
+    return sys.stdout.isatty() and not (options.no_prompt or options.silent)
+
+
+def _reader(shell: Shell, splitter: Splitter, options: Options, names: ClusterNames) -> Callable[[], list[bytes]]:
+    if not _edits_lines(options):
         return lambda: [os.fsencode(input())]
     from hsh.terminal import line_editor  # prompt_toolkit is slow to import
 
-    return line_editor(splitter, names)
+    read = line_editor(splitter, names)
+    return lambda: read(shell.namespace)

@@ -28,6 +28,7 @@ class Options:
     execute: str | None = None
     command_file: str | None = None
     namespace: str | None = None
+    format: str | None = None  # None: a table on a terminal, and otherwise Hypertable's lines
     timestamp_format: str = "default"
     no_prompt: bool = False
     silent: bool = False
@@ -69,6 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-e", "--execute", metavar="HQL", help="run this and leave")
     parser.add_argument("--command-file", metavar="FILE", help="run this file and leave")
     parser.add_argument("--namespace", metavar="NS", help="start in this namespace")
+    parser.add_argument("--format", choices=["table", "tsv", "csv", "json"],
+                        help="of results (default: table on a terminal, and otherwise tsv)")  # fmt: skip
     parser.add_argument("--timestamp-format", choices=["default", "nanoseconds", "nanos", "usecs"], metavar="FORMAT",
                         help="default, or nanoseconds for integers")  # fmt: skip
     flag("--no-prompt", "read plain lines, with no prompt or line editing")

@@ -7,13 +7,18 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
+from hsh.cell_rows import CellRows
+from hsh.escaping import safe_lines
 from hsh.options import Options
+from hsh.pager import Pager, PagerClosed
 from hsh.progress import ProgressBar
+from hsh.renderers import RENDERERS
 from hypercell.errors import HypercellError
+from hypercell.figures.units import counted
 from hypercell.hql.context import Progress
-from hypercell.hql.results import Lines, Result, Scan, Written
+from hypercell.hql.results import Lines, Nothing, Result, Scan, Written
 from hypercell.kernels.tsv_write import LineWriter, measure
 
 Figures = list[tuple[str, str]]
@@ -27,40 +32,50 @@ class Output:
     """Each write is flushed, so that standard output and standard error stay in order."""
 
     def __init__(self, options: Options) -> None:
+        self.pager_command: list[str] = []  # for results that do not fit on the screen
         self._options = options
         self._statistics = not (options.silent or options.test_mode)
+        self._on_terminal = sys.stdout.isatty()
+        self._format = options.format or ("table" if self._on_terminal and not options.test_mode else "tsv")
+        self._pager: Pager | None = None
 
     def write(self, text: bytes) -> None:
-        try:
-            sys.stdout.buffer.write(text)
-            sys.stdout.buffer.flush()
-        except OSError as error:
-            # What is still buffered would fail again as Python exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise OutputFailed from error
+        if self._on_terminal:
+            text = safe_lines(text.decode(errors="surrogateescape")).encode()
+        (self._pager.write if self._pager else _write_to_stdout)(text)
 
     def line(self, text: str) -> None:
-        self.write(text.encode(errors="surrogateescape") + b"\n")
+        self._write_text(f"{text}\n")
 
     def note(self, text: str) -> None:
         if not self._options.silent:
-            print(text, file=sys.stderr, flush=True)
+            _write_to_stderr(text)
 
     def error(self, error: HypercellError) -> None:
+        """Only Hypertable's format has errors among the results."""
         if self._options.verbose:
-            traceback.print_exception(error)
+            _write_to_stderr("".join(traceback.format_exception(error)).rstrip())
+        elif self._format != "tsv":
+            self.note(f"Error {error.code.value}: {error.cause}")
         elif not self._options.silent:
             summary, newline, details = error.cause.partition("\n")
             self.line(f"Hypertable CRITICAL - {error.code.text} ({summary}){newline}{details}")
 
+    def complain(self, text: str) -> None:
+        """Print an error that has no code."""
+        (self.line if self._format == "tsv" else self.note)(text)
+
     async def result(self, result: Result, started: float) -> None:
         match result:
-            case Lines(lines) if lines:
-                self.line("\n".join(lines))
+            case Lines():
+                with self._paged():
+                    self._lines(result)
             case Scan():
                 await self._scan(result, started)
             case Written():
                 self._written(result, time.monotonic() - started)
+        if self._is_confirmed_briefly(result):
+            self.note(f"OK ({time.monotonic() - started:.3f} s)")
 
     @contextmanager
     def progress(self) -> Iterator[Progress | None]:
@@ -78,14 +93,52 @@ class Output:
 
             yield update
 
+    @contextmanager
+    def _paged(self) -> Iterator[None]:
+        if not self.pager_command:
+            yield
+            return
+        with closing(Pager(self.pager_command, _write_to_stdout)) as self._pager, suppress(PagerClosed):
+            try:
+                yield
+            finally:
+                self._pager = None
+
+    def _is_confirmed_briefly(self, result: Result) -> bool:
+        is_change = isinstance(result, Nothing) or (isinstance(result, Written) and not result.loaded)
+        return is_change and self._statistics and self._format == "table"
+
+    def _write_text(self, text: str) -> None:
+        self.write(text.encode(errors="surrogateescape"))
+
+    def _lines(self, result: Lines) -> None:
+        if self._format == "tsv" or (self._format == "table" and not result.rows):
+            self._write_text("".join(f"{line}\n" for line in result.lines))
+            return
+        columns, rows = result.rows or (["text"], [[line] for line in result.lines])
+        self._write_text(RENDERERS[self._format](columns).render(rows))
+        if self._format == "table":
+            self.line(f"({counted(len(rows), 'row')})\n")
+
     async def _scan(self, scan: Scan, started: float) -> None:
-        writer = LineWriter(scan.display, self._options.nanoseconds)
-        pages = []
-        with closing(scan.scanner):
-            async for page in scan.scanner:
-                self.write(writer.lines(*page))
-                if self._options.profile:
+        display, pages = scan.display, list[tuple[int, int, int]]()
+        wants_lines = not self._options.format and (display.separator != b"\t" or not display.escape)
+        with closing(scan.scanner), self._paged():
+            if self._format == "tsv" or wants_lines:
+                writer = LineWriter(display, self._options.nanoseconds)
+                async for page in scan.scanner:
+                    self.write(writer.lines(*page))
+                    if self._options.profile:
+                        pages.append(measure(page.packed))
+            else:
+                cells = CellRows(scan, self._options.nanoseconds)
+                renderer = RENDERERS[self._format](cells.columns)
+                async for page in scan.scanner:
+                    self._write_text(renderer.render(cells.of(page)))
                     pages.append(measure(page.packed))
+                self._write_text(renderer.render([]))
+                if self._format == "table":
+                    self.line(f"({counted(sum(count for count, _, _ in pages), 'cell')})\n")
         if self._options.profile:
             figures = [
                 ("Elapsed time", f"{(time.monotonic() - started) * 1000:.0f} ms"),
@@ -98,13 +151,27 @@ class Output:
     def _written(self, written: Written, seconds: float) -> None:
         if written.warning:
             self.note(f"warning: {written.warning}")
-        if self._statistics:
+        if self._statistics and not self._is_confirmed_briefly(written):
             if written.loaded:
                 self.note("Load complete.")
             self._table(_write_figures(written, seconds))
 
     def _table(self, figures: Figures) -> None:
         self.note("".join(f"\n{label:>14}:  {value}" for label, value in figures))
+
+
+def _write_to_stdout(text: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(text)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # What is still buffered would fail again as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OutputFailed from error
+
+
+def _write_to_stderr(text: str) -> None:
+    print(safe_lines(text) if sys.stderr.isatty() else text, file=sys.stderr, flush=True)
 
 
 def _write_figures(written: Written, seconds: float) -> Figures:

@@ -51,6 +51,10 @@ class Shell:
         self._output = output
         self._depth = 0
 
+    @property
+    def namespace(self) -> str:
+        return self._session.namespace
+
     def run_script(self, lines: Iterable[bytes], *, echo: bool = False, keep_going: bool = False) -> bool:
         """Run lines to their end, where a statement needs no `;`. Return False if an error stopped them."""
         splitter = Splitter()
@@ -92,7 +96,7 @@ class Shell:
 
     def _pause(self, seconds: bytes) -> bool:
         if not seconds.isdigit() or len(seconds) > MAX_PAUSE_DIGITS:
-            self._output.line("error: invalid seconds specification")
+            self._output.complain("error: invalid seconds specification")
             self.status = FAILED
             return False
         time.sleep(int(seconds))

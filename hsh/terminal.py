@@ -17,16 +17,16 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from hsh.completion import FileName, Names, suggest
+from hsh.escaping import safe_field
 from hsh.splitter import Splitter
 
-PROMPT = "hypertable> "
-CONTINUATION = "         -> "
+CONTINUATION = "-> "
 HISTORY_FILE = ".hsh_history"
 MAX_HISTORY_ENTRIES = 1000  # that can be recalled
 
 
-def line_editor(splitter: Splitter, names: Names) -> Callable[[], list[bytes]]:
-    """Return a function that prompts for lines. It raises EOFError at Ctrl-D, and KeyboardInterrupt at Ctrl-C."""
+def line_editor(splitter: Splitter, names: Names) -> Callable[[str], list[bytes]]:
+    """Return a function that prompts for lines in a namespace. Ctrl-D raises EOFError, and Ctrl-C KeyboardInterrupt."""
     keys = KeyBindings()
 
     @keys.add("enter", filter=~is_searching)
@@ -38,7 +38,7 @@ def line_editor(splitter: Splitter, names: Names) -> Callable[[], list[bytes]]:
 
     session = PromptSession[str](
         multiline=True,
-        prompt_continuation=CONTINUATION,
+        prompt_continuation=lambda width, *_: CONTINUATION.rjust(width),
         key_bindings=keys,
         history=_History(Path.home() / HISTORY_FILE),
         completer=_Completions(splitter, names),
@@ -46,7 +46,12 @@ def line_editor(splitter: Splitter, names: Names) -> Callable[[], list[bytes]]:
         reserve_space_for_menu=0,
         complete_style=CompleteStyle.READLINE_LIKE,
     )
-    return lambda: _lines(session.prompt(CONTINUATION if splitter.pending else PROMPT))
+
+    def read(namespace: str) -> list[bytes]:
+        prompt = f"hsh:{safe_field(namespace)}> "
+        return _lines(session.prompt(CONTINUATION.rjust(len(prompt)) if splitter.pending else prompt))
+
+    return read
 
 
 def _lines(text: str) -> list[bytes]:

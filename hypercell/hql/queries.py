@@ -24,7 +24,7 @@ async def select(context: Context, statement: Select) -> Scan | Nothing:
         await interleaved(table, spec, statement.buckets) if statement.buckets > 1 else await table.open_scanner(spec)
     )
     if statement.output is None:
-        return Scan(scanner, statement.display)
+        return Scan(scanner, statement.display, spec.return_deletes)
     with closing(scanner):
         await export(context.files, statement.output, scanner, statement.display, context.nanoseconds)
     return Nothing()

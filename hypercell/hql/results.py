@@ -23,7 +23,14 @@ class NamespaceChanged:
     path: str
 
 
-Value = str | bytes | int | float | bool | None
+class Figure(NamedTuple):
+    """A number for scripts, and its text for people, such as `1.5 MiB`."""
+
+    number: float | None
+    text: str
+
+
+Value = str | bytes | int | float | bool | Figure | None
 
 
 class Rows(NamedTuple):
@@ -54,6 +61,7 @@ class Scan:
 
     scanner: Scanner
     display: Display
+    has_deletes: bool = False  # it was asked for with RETURN_DELETES
 
 
 @dataclass(frozen=True, slots=True)
