@@ -1,5 +1,6 @@
 # make run    start a cluster on ./data and open hsh, or read HQL from a pipe; the cluster stops with it
-# make test   run the tests; PYTEST_FLAGS chooses which and how
+# make test   run all but the long tests; PYTEST_FLAGS chooses others, and how
+# make test-long  run the long tests
 # make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats the faults of a run
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
 # make bench  measure Hypercell beside HBase, and rewrite docs/performance.md; BENCH_FLAGS chooses parts and sizes
@@ -8,7 +9,9 @@
 # Each first sets up .venv, with the versions in constraints.txt.
 
 PYTHON ?= python3
-PYTEST_FLAGS ?= -n 2
+# Many tests wait for processes, so there are more workers than cores.
+WORKERS ?= 3
+PYTEST_FLAGS ?= -n $(WORKERS) -m "not long"
 CHAOS_SECONDS ?= 300
 FUZZ_SECONDS ?= 60
 
@@ -22,7 +25,7 @@ ASIDE := </dev/null >&2
 install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	>$@.txt && $(PIP_INSTALL) --requirement $@.txt $(ASIDE)
 
-.PHONY: imagehost run test chaos fuzz bench lint setup
+.PHONY: imagehost run test test-long chaos fuzz bench lint setup
 .SILENT:
 .NOTPARALLEL:
 
@@ -34,6 +37,9 @@ imagehost: setup .venv/extra-imagehost
 
 test: setup .venv/extra-test
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+test-long: setup .venv/extra-test
+	$(BIN)/python -m pytest -n $(WORKERS) -m long
 
 chaos: setup
 	exec $(BIN)/python -m tests.chaos --seconds $(CHAOS_SECONDS) $(if $(CHAOS_SEED),--seed $(CHAOS_SEED))

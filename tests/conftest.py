@@ -9,8 +9,12 @@ import uvloop
 
 from hypercell.client.client import Client
 from tests.support.cluster import RealCluster
+from tests.support.no_skips import NO_SHARED
+
+pytest_plugins = ["tests.support.servers"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # with it, each of a thousand processes would compile the sources anew
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 ASYNC_TEST_SECONDS = float(os.environ.get("HYPERCELL_TEST_SECONDS", 240))
@@ -48,7 +52,7 @@ def _awaited(coroutine):
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
-        pytest.skip("the conformance cases and outside tools are not in ../shared")
+        pytest.skip(NO_SHARED)
     return SHARED
 
 

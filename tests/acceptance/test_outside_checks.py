@@ -10,6 +10,8 @@ import pytest
 from benchmarks.memory import peak_memory
 from hypercell.limits import MIB
 
+pytestmark = pytest.mark.long
+
 
 def run_tool(shared, name, *arguments):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE": "1"}
@@ -31,4 +33,5 @@ def test_every_workload_gets_right_answers(shared, cluster):
 
 
 def test_a_table_ten_times_the_budget_loads_and_scans_in_bounded_memory():
-    assert peak_memory(48 * MIB) < 48 * MIB + 300_000_000
+    idle_process, in_flight = 64 * MIB, 96 * MIB  # the second is for calls, flushes and compactions
+    assert peak_memory(48 * MIB) < 48 * MIB + idle_process + in_flight

@@ -16,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```(sql|python)\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
 
 
+@pytest.mark.long
 def test_the_tour_works_and_its_cells_outlast_kill_9(tmp_path):
     data = TOOLS / "flights.tsv"
     if not data.exists():

@@ -18,7 +18,11 @@ from tests.support.tools import TOOLS, find_program
 
 MANUAL = Path(__file__).parents[2] / "docs" / "analytics.md"
 
-pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore:PySpark does not yet fully support")]
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.xdist_group("spark"),
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support"),
+]
 
 
 @pytest.fixture(scope="module")

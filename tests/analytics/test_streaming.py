@@ -103,6 +103,7 @@ def test_split_names():
             parse_split(name)
 
 
+@pytest.mark.long
 def test_a_hadoop_streaming_job_reads_one_table_and_writes_another(create, line, run, tmp_path):
     """The mappers read a split each. The reducer copies the cells, and counts each row's."""
     if not (TOOLS / "hadoop-streaming" / "pom.xml").exists():

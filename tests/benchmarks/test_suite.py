@@ -29,6 +29,7 @@ def test_the_docs_match_the_kept_results():
     assert not stale, "run `python -m benchmarks.suite --only-docs`"
 
 
+@pytest.mark.long
 def test_the_parts_run_and_fill_the_docs(results, tmp_path):
     wanted = "scans", "ycsb", "paced", "counters", "bulk", "large", "busy", "native", "steady"
     parts = [part._replace(start="shared") for part in matching(["limits", *(f"hypercell/{work}" for work in wanted)])]

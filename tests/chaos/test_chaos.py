@@ -12,7 +12,7 @@ from tests.support.netns import obstacle
 
 PATIENCE = 540
 
-pytestmark = pytest.mark.timeout(PATIENCE + 60)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(PATIENCE + 60)]
 
 
 @pytest.fixture

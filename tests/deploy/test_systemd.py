@@ -69,6 +69,7 @@ class Unit:
         return self._host.command(*re.sub(r"\$\{?(\w+)\}?", lambda found: self._variables[found[1]], line).split())
 
 
+@pytest.mark.long
 def test_a_cluster_spreads_over_three_machines(tmp_path):
     if why_not := obstacle():
         pytest.skip(why_not)

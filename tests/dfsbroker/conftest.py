@@ -3,8 +3,6 @@ import re
 import pytest
 
 from tests.support.broker import BrokerProcess
-from tests.support.hdfs import Hdfs
-from tests.support.minio import Minio
 
 
 @pytest.fixture
@@ -23,18 +21,6 @@ def broker(tmp_path):
 def shared_broker(tmp_path_factory):
     with BrokerProcess(tmp_path_factory.mktemp("dfs")) as process:
         yield process
-
-
-@pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    with Minio(tmp_path_factory.mktemp("minio")) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def hdfs(tmp_path_factory):
-    with Hdfs(tmp_path_factory.mktemp("hdfs")) as server:
-        yield server
 
 
 @pytest.fixture(scope="session")

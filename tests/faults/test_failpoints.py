@@ -95,6 +95,7 @@ class Scenario:
             await self.cluster.restart(*(name for name, each in self.cluster.processes.items() if each.is_dead))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("power_loss", [False, True], ids=["process-dies", "power-fails"])
 @pytest.mark.parametrize("point", POINTS)
 async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, power_loss):

@@ -188,6 +188,7 @@ async def test_metadata_cannot_be_changed():
         assert await refusal(cluster, "CREATE TABLE 'sys/METADATA' (f)") is Code.MASTER_TABLE_EXISTS
 
 
+@pytest.mark.long
 def test_a_stopped_server_hands_its_ranges_over_and_is_not_restarted(tmp_path):
     with RealCluster(tmp_path, "--range-servers", "2") as cluster:
         done = cluster.hsh(f"{SPLIT_TABLE}; {ROWS}; STOP rs1; SELECT Location FROM 'sys/METADATA'; STOP rs1;")

@@ -1,1 +1,1 @@
-from tests.support.zookeeper import chroot, coordinator, zookeeper  # noqa: F401
+from tests.support.zookeeper import chroot, coordinator  # noqa: F401

@@ -6,6 +6,7 @@ import signal
 import threading
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 import hypercell
@@ -28,6 +29,8 @@ DARKEST = """canvas => {
     for (let at = 1; at < pixels.length; at += 4) greens[Math.floor(at / 4 / width)] += pixels[at];
     return greens.indexOf(Math.min(...greens)) / height;
 }"""
+
+pytestmark = pytest.mark.long
 
 
 @contextmanager

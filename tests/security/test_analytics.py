@@ -16,6 +16,7 @@ def test_export_and_import(secure, tmp_path):
     assert "reader has no write right" in hypercell("import", *place, "t", tmp_path / "lines").stderr
 
 
+@pytest.mark.long
 def test_spark(secure):
     place = {"hyperspace": secure.hyperspace, "namespace": "/a", "cert": str(secure.certs["reader"].path)}
     source = HypercellSource({**place, "table": "t"})

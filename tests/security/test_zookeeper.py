@@ -13,6 +13,8 @@ from tests.support.local import put, schema_of, until, values
 from tests.support.secure import Certs, denied, native
 from tests.support.zookeeper import ZooKeeper
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def certs(tmp_path):

@@ -35,8 +35,6 @@ SETTINGS = {
     "clientPortAddress": "127.0.0.1",
 }
 
-_STANDALONE = pytest.StashKey()
-
 
 class Node:
     def __init__(self, directory, number, address, more_settings):
@@ -103,15 +101,6 @@ class ZooKeeper:
         for number in numbers:
             self.nodes.append(Node(directory / str(number), number, address(), peers | self._settings))
             stack.callback(self.nodes[-1].kill)
-
-
-@pytest.fixture(scope="session")
-def zookeeper(pytestconfig):
-    """The address of a standalone ZooKeeper. Each conftest that imports this fixture gets the same one."""
-    if _STANDALONE not in pytestconfig.stash:
-        pytestconfig.stash[_STANDALONE] = running = ZooKeeper().__enter__()
-        pytestconfig.add_cleanup(running.__exit__)
-    return pytestconfig.stash[_STANDALONE].hosts
 
 
 @pytest.fixture(scope="session", params=["hyperspace", "zookeeper"])

@@ -24,6 +24,7 @@ def total(client, ns):
     return sum(int(entry.value) for entry in stored(client, ns, columns=["n"]))
 
 
+@pytest.mark.long
 def test_ten_thousand_short_connections_leave_nothing_behind(client, own_broker, namespace, ns):
     def visit(number):
         """As a CGI script might, it closes no handle. Twenty addresses share the work, to spare their ports."""

@@ -11,6 +11,8 @@ from tests.support.thrift import stored
 EXAMPLES = Path(__file__).parents[2] / "examples" / "clients"
 NOT_INSTALLED = 69
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("language", ["java", "ruby", "php", "node", "go", "python"])
 def test_an_example_prints_what_its_readme_says(cluster, client, namespace, language):

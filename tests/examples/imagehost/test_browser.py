@@ -8,6 +8,8 @@ from tests.support.imagehost import PASSWORD, noise
 HOUR, DAY = 3600, 86400
 _numbers = itertools.count()
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def browser(host):

@@ -6,6 +6,7 @@ import shutil
 import stat
 from pathlib import Path
 
+import fsspec
 import pytest
 
 from hypercell.backup.ownership import choose_backup, claim
@@ -13,6 +14,7 @@ from hypercell.backup.take import take_backup
 from hypercell.backup.upkeep import prune
 from hypercell.backup.vault import Vault
 from hypercell.errors import Code
+from idl.rangeserver import Compaction
 from tests.support.backups import add_files, stored
 from tests.support.local import LocalCluster
 from tests.support.storage import fails_with
@@ -92,3 +94,33 @@ async def test_locks_that_cannot_be_listed_stop_a_prune(vault, tmp_path, monkeyp
     with fails_with(Code.STORAGE_FAILED, f"{tmp_path}/locks: Permission denied"):
         await prune(vault, keep=1)
     assert len(stored(tmp_path)) == 2
+
+
+@pytest.fixture(params=["s3", "hdfs"])
+def remote_url(request, tmp_path, monkeypatch):
+    server = request.getfixturevalue("minio" if request.param == "s3" else "hdfs")
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    fsspec.get_filesystem_class(request.param).clear_instance_cache()
+    yield f"{server.url}/{tmp_path.name}"
+    fsspec.get_filesystem_class(request.param).clear_instance_cache()
+
+
+async def test_a_remote_location_is_private_and_a_stranger_is_told_so(remote_url, monkeypatch):
+    vault = Vault(remote_url)
+    async with LocalCluster() as cluster:
+        table = await add_files(cluster, b"a", b"b")
+        first = await take_backup(cluster.client.cluster, vault)
+        await table.compact(Compaction.MAJOR)
+        await take_backup(cluster.client.cluster, vault)
+    assert await prune(vault, keep=1) == ([first.id], first.new)
+
+    system, root = fsspec.url_to_fs(remote_url)
+    if remote_url.startswith("hdfs"):
+        found = system.find(root, withdirs=True, detail=True).values()
+        assert {(info["type"], info["permission"]) for info in found} == {("directory", 0o700), ("file", 0o600)}
+    monkeypatch.setenv("HADOOP_USER_NAME", "stranger")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
+    system.clear_instance_cache()
+    with fails_with(Code.STORAGE_FAILED, f"{remote_url}/backups: "):
+        await choose_backup(Vault(remote_url), None)

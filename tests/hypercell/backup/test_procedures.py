@@ -9,7 +9,6 @@ import pytest
 
 from tests.chaos.disks import Disks
 from tests.support.cluster import HYPERCELL, PATIENCE, RealCluster, eventually, hypercell
-from tests.support.minio import Minio
 from tests.support.netns import obstacle
 
 
@@ -25,10 +24,10 @@ def output(*arguments, status=0):
     return outcome.stdout + outcome.stderr
 
 
-def test_a_lost_server_a_lost_catalog_and_a_damaged_file(tmp_path, monkeypatch):
-    (tmp_path / "minio").mkdir()
+@pytest.mark.long
+def test_a_lost_server_a_lost_catalog_and_a_damaged_file(minio, tmp_path, monkeypatch):
     data = tmp_path / "data"
-    with Minio(tmp_path / "minio") as minio, RealCluster(data, "--range-servers", "2", "--no-restart") as cluster:
+    with RealCluster(data, "--range-servers", "2", "--no-restart") as cluster:
         for name, value in minio.env.items():
             monkeypatch.setenv(name, value)
         url, rows = f"{minio.url}/nightly", "a\tf\t1\nz\tf\t2\n"
@@ -88,6 +87,7 @@ class OnOneSmallDisk(RealCluster):
         assert subprocess.run(self.disks.command("sh", "-c", 'cat /dev/zero >> "$0"', ballast)).returncode
 
 
+@pytest.mark.long
 def test_a_full_disk_that_the_catalog_shares_is_freed_by_dropping_a_snapshot(tmp_path):
     if why := obstacle():
         pytest.skip(why)

@@ -12,7 +12,6 @@ import pytest
 from hypercell.bulk.files import LocalFiles
 from hypercell.errors import HypercellError
 from tests.support.loading import load
-from tests.support.minio import Minio
 
 FILES = LocalFiles(io.BytesIO())
 
@@ -48,13 +47,12 @@ def test_an_unknown_scheme_is_named():
 @pytest.fixture(params=["memory", "s3"])
 def folder(request, tmp_path, monkeypatch):
     if request.param == "memory":
-        yield f"memory://{tmp_path.name}"
-        return
-    with Minio(tmp_path) as minio:
-        for name, value in minio.env.items():
-            monkeypatch.setenv(name, value)
-        fsspec.get_filesystem_class("s3").clear_instance_cache()
-        yield f"{minio.url}/exports"
+        return f"memory://{tmp_path.name}"
+    minio = request.getfixturevalue("minio")
+    for name, value in minio.env.items():
+        monkeypatch.setenv(name, value)
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
+    return f"{minio.url}/{tmp_path.name}"
 
 
 def test_a_remote_file_is_replaced_only_by_a_whole_one(folder):

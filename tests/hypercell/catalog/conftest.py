@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.hyperspace import kazoo
-from tests.support.zookeeper import chroot, coordinator, zookeeper  # noqa: F401
+from tests.support.zookeeper import chroot, coordinator  # noqa: F401
 
 
 @pytest.fixture

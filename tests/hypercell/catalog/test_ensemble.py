@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 
+import pytest
+
 from hypercell.catalog import records
 from hypercell.catalog.records import RangeRecord
 from hypercell.client.client import Client
@@ -16,6 +18,8 @@ WRITERS = 4
 VALUE = b"v" * 200
 # So small that flushes and splits keep catalog transactions in flight.
 SMALL = ("--set", "cellcache.flush_size=4000", "--set", "range.split_size=40000")
+
+pytestmark = pytest.mark.long
 
 
 async def range_records(hosts):

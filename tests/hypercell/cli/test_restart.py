@@ -55,6 +55,7 @@ def load(*steps):
                 each.result()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("servers", "tls"), [(1, False), (2, True)])
 def test_clients_do_not_notice(tmp_path, servers, tls):
     certs = Certs(tmp_path / "certs") if tls else None
