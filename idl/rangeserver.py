@@ -35,7 +35,7 @@ class Write(Call[str]):
     generation: int
     writer: int  # has one batch in flight at a time
     number: int  # of the batch; grows with each one of this writer
-    first_sent: int  # by the writer's wall clock
+    first_sent: int  # by the range's retry clock (see rangeserver/retries.py)
     durability: Durability
     cells: memoryview
 
@@ -70,6 +70,14 @@ class Increment(_RowChange):
 
 
 RowChange = CheckAndPut | Increment
+
+
+class ReadRetryClock(Call[int]):
+    """A writer asks before its first write to a range, and counts on from the answer."""
+
+    needs = on_range(Right.WRITE)
+
+    range: str
 
 
 class SyncLog(Call[None]):

@@ -36,9 +36,7 @@ async def flush_locked(range: Range) -> None:
     async with host.log.between_commits:
         range.require_open()
         caches, now = range.freeze(), range.now
-        retries = range.retries.snapshot(
-            host.wall_ns(), int(RETRY_MEMORY_FACTOR * host.settings.request_timeout * SECOND)
-        )
+        retries = range.retries.snapshot(int(RETRY_MEMORY_FACTOR * host.settings.request_timeout * SECOND))
     stretches, last = _between_pins(range, caches), caches[-1].last_revision
     added: dict[str, list[StoreFile]] = {}
 

@@ -51,7 +51,7 @@ class Range:
         self.start, self.end = self.record.start, self.record.end
         self.layout = layout
         self.retention = Retention(self.record.rules)
-        self.retries = RetryTable(self.record.retries)
+        self.retries = RetryTable(self.record.retries, host.clock.now())
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
         self.stores: dict[str, list[CellStore]] = {}  # as `record.files` has them
         self.unsettled: deque[Unsettled] = deque()

@@ -21,6 +21,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.Write: RangeServer.write,
         calls.CheckAndPut: RangeServer.change_row,
         calls.Increment: RangeServer.change_row,
+        calls.ReadRetryClock: lambda server, call: server.holdings[call.range].retries.now(),
         calls.SyncLog: RangeServer.sync_log,
         calls.GetRow: RangeServer.get_row,
         calls.ScanPage: RangeServer.scan_page,

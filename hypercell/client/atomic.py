@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-import secrets
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hypercell.backoff import Backoff
 from hypercell.cells import Cells
-from hypercell.client.locator import Locator, TableView
-from hypercell.client.writer import REFUSALS
+from hypercell.client.locator import Location, Locator, TableView
+from hypercell.client.writer import REFUSALS, Writer, in_doubt
 from hypercell.errors import Code, HypercellError, Unavailable, quote
 from hypercell.kernels.packing import Packer, SchemaMismatch, repack
 from hypercell.schema import Family
 from idl.rangeserver import CheckAndPut, Increment, RowChange
 
-MAX_CHANGES = 64  # in flight to one table; further ones wait
+MAX_CHANGES = 64  # in flight to one range; further ones wait
 
 # Makes the call from a view of the table, the range, the schema's generation, and the writer's id, number and time.
 _MakeCall = Callable[[TableView, tuple[str, int, int, int, int]], RowChange]
 
 
 @dataclass(slots=True)
-class _Writer:
-    id: int = field(default_factory=lambda: secrets.randbits(63))
-    number: int = 0
+class _Lane:
+    """The changes to one range. They have a limit of their own, so that a range that is stuck holds up no other."""
+
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_CHANGES))
+    idle: list[Writer] = field(default_factory=list)
 
 
 class RowChanger:
@@ -34,8 +34,7 @@ class RowChanger:
 
     def __init__(self, locator: Locator) -> None:
         self._locator = locator
-        self._slots = asyncio.Semaphore(MAX_CHANGES)
-        self._idle: list[_Writer] = []
+        self._lanes: dict[str, _Lane] = {}  # by range
 
     async def check_and_put(
         self, row: bytes, family: bytes, qualifier: bytes | None, expected: bytes | None, cells: Cells
@@ -59,24 +58,34 @@ class RowChanger:
         return await self._change(row, make_call)
 
     async def _change(self, row: bytes, make_call: _MakeCall) -> int:
-        async with self._slots:
-            writer = self._idle.pop() if self._idle else _Writer()
+        lane = self._lane_of(self._locator.view.locate(row))
+        async with lane.slots:
+            writer = lane.idle.pop() if lane.idle else Writer()
             writer.number += 1
             try:
                 return await self._send(writer, row, make_call)
             finally:
-                self._idle.append(writer)
+                lane.idle.append(writer)
 
-    async def _send(self, writer: _Writer, row: bytes, make_call: _MakeCall) -> int:
-        locator, first_sent, backoff = self._locator, time.time_ns(), Backoff(self._locator.cluster.timeout)
-        untouched, refreshed = True, False
+    def _lane_of(self, place: Location) -> _Lane:
+        if place.range not in self._lanes:
+            if len(self._lanes) >= 2 * len(locations := self._locator.view.locations):
+                self._lanes = {each.range: self._lanes[each.range] for each in locations if each.range in self._lanes}
+            self._lanes[place.range] = _Lane()
+        return self._lanes[place.range]
+
+    async def _send(self, writer: Writer, row: bytes, make_call: _MakeCall) -> int:
+        locator, backoff = self._locator, Backoff(self._locator.cluster.timeout)
+        first_sent: int | None = None  # set once a copy may have been applied: all later ones must carry the same
+        refreshed = False
         while True:
             view = locator.view
             place = view.locate(row)
+            stamp = locator.stamp(place) if first_sent is None else first_sent
             try:
-                call = make_call(view, (place.range, view.schema.generation, writer.id, writer.number, first_sent))
+                call = make_call(view, (place.range, view.schema.generation, writer.id, writer.number, stamp or 0))
             except SchemaMismatch as error:
-                if not untouched:
+                if first_sent is not None:
                     cause = f"the table was altered while the answer was awaited: {error.cause}"
                     raise HypercellError(Code.WRITE_IN_DOUBT, cause) from error
                 if refreshed:
@@ -85,10 +94,20 @@ class RowChanger:
                 refreshed = True
                 continue
             try:
-                return await locator.call(place, call, backoff.patience)
+                if stamp is not None:
+                    return await locator.call(place, call, backoff.patience)
+                await locator.read_clock(place, backoff.patience)
             except Unavailable as error:
-                untouched &= error.code in REFUSALS
+                if error.code not in REFUSALS:
+                    first_sent = stamp
                 await locator.recover(error, [place], backoff)
+            except HypercellError as error:
+                if error.code is not Code.WRITE_TOO_LATE:
+                    raise
+                if first_sent is not None:
+                    raise in_doubt(error) from None
+                locator.forget_clock(place)
+                await locator.cluster.pause(backoff, error)
 
 
 def _family(view: TableView, row: bytes, name: bytes, qualifier: bytes) -> Family:

@@ -36,6 +36,7 @@ class Cluster:
         await self.tasks.close()
         self.servers.close()
         self.masters.close()
+        self.servers.live = {}  # or a write that still waits its turn would connect again
 
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         backoff = Backoff(self.timeout)

@@ -12,13 +12,20 @@ from hypercell.backoff import Backoff
 from hypercell.catalog import records
 from hypercell.catalog.records import END_ROW, NameRecord, RangeRecord, TableRecord
 from hypercell.client.cluster import Cluster
+from hypercell.clock import SECOND, Clock
 from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.batch import partition
 from hypercell.kernels.packing import Families
 from hypercell.schema import Schema
 from hypercell.tasks import SharedRun
 from idl.call import Call
+from idl.rangeserver import ReadRetryClock
 
 T = TypeVar("T")
+
+CLOCK_READING_SECONDS = 300  # then a range's retry clock is read again, since clocks drift apart
+
+_monotonic = Clock().monotonic
 
 
 class Location(NamedTuple):
@@ -42,6 +49,12 @@ class TableView:
     def locate(self, row: bytes) -> Location:
         return self.locations[bisect_left(self.ends, row, hi=len(self.ends) - 1)]
 
+    def cut(self, packed: bytes) -> list[tuple[Location, bytes]]:
+        """Return the cells of each range that has any."""
+        if len(self.locations) == 1:
+            return [(self.locations[0], packed)] if packed else []
+        return [(self.locations[index], part) for index, part in partition(packed, self.ends).items()]
+
 
 class Locator:
     """Follows a path, so a table that is dropped and made again is found again."""
@@ -53,6 +66,7 @@ class Locator:
         self.path = path
         self.exists = False  # when last seen
         self._doubted: set[str] = set()  # ranges whose owner is to be read again
+        self._clocks: dict[Location, tuple[int, float]] = {}  # a reading of each retry clock, and when it came
         self._reload = SharedRun(self._read, cluster.tasks)
 
     def call(self, location: Location, call: Call[T], timeout: float) -> asyncio.Future[T]:
@@ -61,6 +75,21 @@ class Locator:
         failed: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         failed.set_exception(Unavailable(Code.NOT_SERVING, f"a range of {self.path} has no live server"))
         return failed
+
+    def stamp(self, location: Location) -> int | None:
+        """Return the time on a range's retry clock (see rangeserver/retries.py), or None if that has to be read."""
+        if reading := self._clocks.get(location):
+            elapsed = _monotonic() - reading[1]
+            if elapsed < CLOCK_READING_SECONDS:
+                return reading[0] + int(elapsed * SECOND)
+        return None
+
+    async def read_clock(self, location: Location, timeout: float) -> None:
+        reading = await self.call(location, ReadRetryClock(location.range), timeout)
+        self._clocks[location] = reading, _monotonic()
+
+    def forget_clock(self, location: Location) -> None:
+        self._clocks.pop(location, None)
 
     async def refresh(self, doubted: Iterable[Location] = ()) -> None:
         self._doubted.update(location.range for location in doubted)
@@ -98,6 +127,7 @@ class Locator:
         locations = await self._read_locations(node, old.locations if old else [], doubted)
         ends = [location.end for location in locations]
         self.view = TableView(name.record.table, name.record.number, schema, families, locations, ends)
+        self._clocks = {place: self._clocks[place] for place in locations if place in self._clocks}
         self.exists = True
 
     async def _read_locations(self, node: str, old: list[Location], doubted: set[str]) -> list[Location]:

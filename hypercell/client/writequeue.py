@@ -1,97 +1,185 @@
-"""Gathers the writes to one table that arrive together into one batch."""
+"""Gathers the writes to one table that arrive together into one batch, and keeps slow ranges from delaying others."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import deque
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
-from hypercell.client.locator import Locator
-from hypercell.client.writer import SchemaChanged, Writer
-from hypercell.errors import Code, HypercellError
+from hypercell.client.locator import Location, Locator
+from hypercell.client.writer import Batch, Writer
+from hypercell.kernels.batch import partition
 from hypercell.kernels.packing import UnknownFamily, repack
 from hypercell.limits import MIB
 from hypercell.prompt import Prompt
 from idl.rangeserver import Durability
 
-MAX_WRITERS = 16  # batches in flight; further writes wait, and make the next batches larger
+MAX_BATCHES = 16  # under way, and as many again to each slow range; further writes wait, and make larger batches
 BATCH_BYTES = 4 * MIB  # no write is added to a batch that would pass this
+SLOW_SECONDS = 0.1  # a range that has not answered for this long is slow
 
-# The cells of one call, who waits for them, and where the tickets of unsynced logs go.
-_Call = tuple[Cells, asyncio.Future[None], set[str] | None]
+
+class _Call(NamedTuple):
+    cells: Cells
+    done: asyncio.Future[None]
+    tickets: set[str] | None  # where the tickets of unsynced logs go
+
+
+@dataclass(slots=True)
+class _Sent:
+    calls: list[_Call]  # that have no answer yet
+    at: float
+    slow_ranges: frozenset[str] = frozenset()  # that it waits for
 
 
 class WriteQueue:
-    """Writes that are under way together have no order. A caller that needs one waits for each."""
+    """Writes that are under way together have no order. A caller that needs one waits for each.
+
+    A batch that waits for a slow range counts against that range alone, and its calls to other ranges are answered.
+    New calls to a slow range go into batches of their own.
+    """
 
     def __init__(self, locator: Locator, durability: Durability) -> None:
         self._locator = locator
         self._durability = durability
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Call] = deque()
-        self._idle = [Writer(locator) for _ in range(MAX_WRITERS)]
-        self._starting = False  # whether a task is about to look at the queue
+        self._slow_queues: dict[str, deque[_Call]] = {}  # by range
+        self._sent: dict[Batch, _Sent] = {}
+        self._slow_batches = Counter[str]()  # by range
+        self._timely_batches = 0
+        self._idle: list[Writer] = []
+        self._dispatch_is_due = False
+        self._timer: asyncio.TimerHandle | None = None
 
     def submit(self, cells: Cells, tickets: set[str] | None = None) -> asyncio.Future[None]:
         done: asyncio.Future[None] = Prompt(loop=self._loop)
-        self._queue.append((cells, done, tickets))
-        self._start_writer()
+        self._queue.append(_Call(cells, done, tickets))
+        self._dispatch_soon()
         return done
 
-    def _start_writer(self) -> None:
-        if self._queue and self._idle and not self._starting:
-            self._starting = True
-            self._locator.cluster.tasks.start(self._drain(self._idle.pop()))
+    def _dispatch_soon(self) -> None:
+        if not self._dispatch_is_due and (self._queue or self._slow_queues):
+            self._dispatch_is_due = True
+            self._loop.call_soon(self._dispatch)
 
-    async def _drain(self, writer: Writer) -> None:
-        self._starting = False
-        while self._queue:
-            calls = self._take_batch()
-            self._start_writer()
-            try:
-                await self._send(writer, calls)
-            except Exception as error:
-                _fail(calls, error)
-            except asyncio.CancelledError:
-                _fail([*calls, *self._queue], HypercellError(Code.CANCELLED, "the client was closed"))
-                raise
-        self._idle.append(writer)
+    def _dispatch(self) -> None:
+        self._dispatch_is_due = False
+        if self._slow_queues:
+            self._dispatch_slow()
+        while self._queue and self._timely_batches < MAX_BATCHES:
+            self._send(self._take_batch(self._queue))
 
-    def _take_batch(self) -> list[_Call]:
+    def _dispatch_slow(self) -> None:
+        for range, queue in list(self._slow_queues.items()):
+            while queue and 0 < self._slow_batches[range] < MAX_BATCHES:
+                if batch := self._send(self._take_batch(queue, range)):
+                    self._note_slow(batch)
+            if not self._slow_batches[range]:
+                self._queue.extendleft(reversed(queue))
+                queue.clear()
+            if not queue:
+                del self._slow_queues[range]
+
+    def _take_batch(self, queue: deque[_Call], slow_range: str | None = None) -> list[_Call]:
         calls: list[_Call] = []
         size = 0
-        while self._queue and (not calls or size + len(self._queue[0][0].packed) <= BATCH_BYTES):
-            calls.append(self._queue.popleft())
-            size += len(calls[-1][0].packed)
+        while queue and (not calls or size + len(queue[0].cells.packed) <= BATCH_BYTES):
+            call = queue.popleft()
+            if self._slow_batches and (other := self._slow_range_of(call, slow_range)):
+                self._slow_queues.setdefault(other, deque()).append(call)
+                self._dispatch_soon()
+            else:
+                calls.append(call)
+                size += len(call.cells.packed)
         return calls
 
-    async def _send(self, writer: Writer, calls: list[_Call]) -> None:
-        while True:
-            families, parts = self._locator.view.families, []
-            for call in calls:
-                packed, packed_for = call[0]
-                try:
-                    if not call[1].done():
-                        parts.append(packed if packed_for is families else repack(packed, packed_for, families))
-                except UnknownFamily as error:
-                    _fail([call], error)
+    def _slow_range_of(self, call: _Call, admitted_by: str | None) -> str | None:
+        """Return a range in whose queue the call has to wait. After one such queue, only a full range holds it back."""
+        least = MAX_BATCHES if admitted_by else 1
+        ranges = (place.range for place, _ in self._locator.view.cut(call.cells.packed))
+        return next((range for range in ranges if range != admitted_by and self._slow_batches[range] >= least), None)
+
+    def _send(self, calls: list[_Call]) -> Batch | None:
+        families, parts = self._locator.view.families, []
+        for (packed, packed_for), done, _ in calls:
             try:
-                outcome = await writer.write(Cells(b"".join(parts), families), self._durability)
-                break
-            except SchemaChanged:
-                continue
-        for cells, done, tickets in calls:
-            if tickets is not None:
-                tickets.update(outcome.tickets)
-            if done.done():
-                continue
-            if outcome.failures and (failure := outcome.failure_of(cells.packed)):
-                done.set_exception(failure)
-            else:
-                done.set_result(None)
+                if not done.done():
+                    parts.append(packed if packed_for is families else repack(packed, packed_for, families))
+            except UnknownFamily as error:
+                done.set_exception(error)
+        cells = Cells(b"".join(parts), families)
+        if not cells.packed:
+            for call in calls:
+                if not call.done.done():
+                    call.done.set_result(None)
+            return None
+        writer = self._idle.pop() if self._idle else Writer()
+        batch = Batch(self._locator, writer, cells, self._durability, self._ended)
+        self._sent[batch] = _Sent(calls, time.monotonic())
+        self._timely_batches += 1
+        if self._timer is None:
+            self._timer = self._loop.call_later(SLOW_SECONDS, self._look_for_slow_ranges)
+        return batch
+
+    def _ended(self, batch: Batch) -> None:
+        sent = self._sent.pop(batch)
+        self._uncount(sent)
+        self._idle.append(batch.writer)
+        if batch.needs_repacking:
+            self._queue.extendleft(reversed(sent.calls))
+        else:
+            for call in sent.calls:
+                _answer(call, batch)
+        self._dispatch_soon()
+
+    def _look_for_slow_ranges(self) -> None:
+        """One timer for all batches costs less than one for each."""
+        self._timer = self._loop.call_later(SLOW_SECONDS, self._look_for_slow_ranges) if self._sent else None
+        now = time.monotonic()
+        for batch in [batch for batch, sent in self._sent.items() if now - sent.at >= SLOW_SECONDS]:
+            self._note_slow(batch)
+        self._dispatch_soon()
+
+    def _note_slow(self, batch: Batch) -> None:
+        sent, places = self._sent[batch], {part.place for part in batch.pending}
+        ranges = frozenset(place.range for place in places)
+        if ranges != sent.slow_ranges:
+            self._uncount(sent)
+            self._slow_batches.update(ranges)
+            calls, sent.calls, sent.slow_ranges = sent.calls, [], ranges
+            for call in calls:
+                if _touches(call, places):
+                    sent.calls.append(call)
+                else:
+                    _answer(call, batch)
+
+    def _uncount(self, sent: _Sent) -> None:
+        self._timely_batches -= not sent.slow_ranges
+        for range in sent.slow_ranges:
+            self._slow_batches[range] -= 1
+            if not self._slow_batches[range]:
+                del self._slow_batches[range]
 
 
-def _fail(calls: list[_Call], error: Exception) -> None:
-    for _, done, _ in calls:
-        if not done.done():
-            done.set_exception(error)
+def _answer(call: _Call, batch: Batch) -> None:
+    """No caller is told of a failure that only another's cells have met."""
+    if call.tickets is not None:
+        call.tickets.update(batch.tickets)
+    if call.done.done():
+        return
+    for place, failure in batch.failures:
+        if _touches(call, {place}):
+            call.done.set_exception(failure)
+            return
+    call.done.set_result(None)
+
+
+def _touches(call: _Call, places: set[Location]) -> bool:
+    edges = sorted({END_ROW, *(place.start for place in places), *(place.end for place in places)})
+    ends = (edges[index] for index in partition(call.cells.packed, edges))
+    return any(place.start < end <= place.end for end in ends for place in places)

@@ -1,87 +1,166 @@
-"""Sends one batch at a time to the ranges that it touches, until each has applied its part exactly once."""
+"""Sends a batch to the ranges that it touches, until each has applied its part exactly once."""
 
 from __future__ import annotations
 
+import asyncio
 import secrets
-import time
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from hypercell.backoff import Backoff
-from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
-from hypercell.client.locator import Location, Locator, TableView
+from hypercell.client.locator import Location, Locator
 from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.batch import partition
 from hypercell.kernels.packing import repack
+from hypercell.prompt import when_done
 from idl.rangeserver import Durability, Write
 
-# These say that a part was not applied. After any other failure, it may have been.
+# These say that a copy was not applied. After any other failure, it may have been.
 REFUSALS = {Code.BUSY, Code.NOT_SERVING, Code.RANGESERVER_GENERATION_MISMATCH}
 
 
-class SchemaChanged(Exception):
-    """No part of the batch was applied, and it must be packed again."""
-
-
-class Outcome(NamedTuple):
-    tickets: set[str]  # of the logs that have not synced the batch
-    failures: list[tuple[Location, HypercellError]]  # every other range has applied its part
-
-    def failure_of(self, packed: bytes) -> HypercellError | None:
-        """Return what some of the batch's cells met, so that no caller is told of the failure of another's."""
-        for place, error in self.failures:
-            if 1 in partition(packed, [place.start, place.end, END_ROW]):
-                return error
-        return None
-
-
+@dataclass(slots=True)
 class Writer:
-    """A batch keeps its number however it is cut up, so a range can tell a repeat even after a split."""
+    """What a range knows a sender by (see rangeserver/retries.py). It has one batch under way at a time."""
 
-    def __init__(self, locator: Locator) -> None:
+    id: int = field(default_factory=lambda: secrets.randbits(63))
+    number: int = 0  # of its latest batch
+
+
+def in_doubt(too_late: HypercellError) -> HypercellError:
+    return HypercellError(Code.WRITE_IN_DOUBT, f"an earlier copy got no answer, and {too_late.cause}")
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """The cells of a batch that lie in one range."""
+
+    place: Location
+    packed: bytes
+    first_sent: int | None = None  # set once a copy may have been applied: all later ones must carry the same
+
+
+class Batch:
+    """Each part is retried by itself, so a range that does not answer delays no other.
+
+    A batch keeps its number however it is cut up, so a range can tell a repeat even after a split.
+    `on_end` is called once no part is pending. If `needs_repacking` is then set, nothing was applied.
+    """
+
+    def __init__(
+        self, locator: Locator, writer: Writer, cells: Cells, durability: Durability, on_end: Callable[[Batch], None]
+    ) -> None:
+        writer.number += 1
+        self.writer = writer
+        self.pending: set[Part] = set()
+        self.tickets: set[str] = set()  # of the logs that have not synced it
+        self.failures: list[tuple[Location, HypercellError]] = []
+        self.needs_repacking = False
         self._locator = locator
-        self._id = secrets.randbits(63)
-        self._number = 0
+        self._durability = durability
+        self._on_end = on_end
+        self._families, self._table = cells.families, locator.view.table
+        self._untouched = True  # whether no range can have applied any of it
+        self._outdated: list[Part] = []  # pending, and packed for a schema that the table no longer has
+        self._backoff = Backoff(locator.cluster.timeout)
+        self._cut(cells.packed)
 
-    async def write(self, cells: Cells, durability: Durability) -> Outcome:
-        self._number += 1
-        locator, first_sent, backoff = self._locator, time.time_ns(), Backoff(self._locator.cluster.timeout)
-        tickets: set[str] = set()
-        failures: list[tuple[Location, HypercellError]] = []
-        untouched, table = True, locator.view.table
-        while True:
-            view = locator.view
-            if view.families is not cells.families:
-                if untouched:
-                    raise SchemaChanged
-                # The write overlaps the ALTER, so it may count as the earlier of the two.
-                packed = repack(*cells, view.families, skip_dropped=True, same_ids=view.table == table)
-                cells, table = Cells(packed, view.families), view.table
-            sent, generation = [], view.schema.generation
-            for place, part in _parts(view, cells.packed):
-                call = Write(place.range, generation, self._id, self._number, first_sent, durability, memoryview(part))
-                sent.append((place, part, locator.call(place, call, backoff.patience)))
-            again: dict[Location, bytes] = {}
-            for place, part, reply in sent:
-                try:
-                    tickets.add(await reply)
-                    untouched = False
-                except Unavailable as error:
-                    again[place], why = part, error.with_traceback(None)  # or a cycle would keep the cells alive
-                    untouched &= error.code in REFUSALS
-                except HypercellError as error:
-                    failures.append((place, error))
-                    untouched = False
-            if not again:
-                return Outcome(tickets - {""}, failures)
-            cells = Cells(b"".join(again.values()), cells.families)
+    def _cut(self, packed: bytes, earlier: tuple[Part, ...] = ()) -> None:
+        """Send cells by the latest view, in place of some earlier parts."""
+        self.pending.difference_update(earlier)
+        stamped = [part for part in earlier if part.first_sent is not None]
+        for place, cells in self._locator.view.cut(packed):
+            part = Part(place, cells)
+            for old in stamped:
+                if old.place.start < place.end and place.start < old.place.end:
+                    part.first_sent = old.first_sent
+            self.pending.add(part)
+            self._send(part)
+
+    def _send(self, part: Part) -> None:
+        locator, place = self._locator, part.place
+        stamp = locator.stamp(place) if part.first_sent is None else part.first_sent
+        if stamp is None:
+            self._retry(part, None)
+            return
+        head = place.range, locator.view.schema.generation, self.writer.id, self.writer.number, stamp
+        call = Write(*head, self._durability, memoryview(part.packed))
+        when_done(locator.call(place, call, self._backoff.patience), partial(self._answered, part, stamp))
+
+    def _answered(self, part: Part, stamp: int, reply: asyncio.Future[str]) -> None:
+        if (error := _failure_of(reply)) is None:
+            self._untouched = False
+            if ticket := reply.result():
+                self.tickets.add(ticket)
+            self._end(part, None)
+        elif error.code is Code.WRITE_TOO_LATE and part.first_sent is None:
+            self._locator.forget_clock(part.place)
+            self._retry(part, error)
+        elif isinstance(error, Unavailable):
+            if error.code not in REFUSALS:
+                self._untouched, part.first_sent = False, stamp
+            self._retry(part, error)
+        else:
+            self._untouched = False
+            self._end(part, in_doubt(error) if error.code is Code.WRITE_TOO_LATE else error)
+
+    def _retry(self, part: Part, error: HypercellError | None) -> None:
+        ready = self._locator.cluster.tasks.start(self._prepare(part, error))
+        ready.add_done_callback(partial(self._resend, part))
+
+    async def _prepare(self, part: Part, error: HypercellError | None) -> None:
+        """Recover from a failure or, with none, read the range's retry clock."""
+        if error is None:
             try:
-                await locator.recover(why, again, backoff)
-            except HypercellError as error:
-                return Outcome(tickets - {""}, [*failures, *((place, error) for place in again)])
+                await self._locator.read_clock(part.place, self._backoff.patience)
+                return
+            except Unavailable as failure:
+                error = failure.with_traceback(None)  # or a cycle would keep the cells alive
+        await self._locator.recover(error, [part.place], self._backoff)
+
+    def _resend(self, part: Part, ready: asyncio.Task[None]) -> None:
+        view = self._locator.view
+        if error := _failure_of(ready):
+            self._end(part, error)
+        elif view.families is not self._families:
+            self._outdated.append(part)
+            self._settle()
+        elif view.locate(part.place.end) == part.place:
+            self._send(part)
+        else:
+            self._cut(part.packed, (part,))
+
+    def _end(self, part: Part, failure: HypercellError | None) -> None:
+        self.pending.remove(part)
+        if failure:
+            self.failures.append((part.place, failure))
+        self._settle()
+
+    def _settle(self) -> None:
+        """After a change of schema, the parts go on together: those of a restored table may now share a range."""
+        if len(self.pending) > len(self._outdated):
+            return
+        parts, self._outdated = (*self._outdated,), []
+        if parts and self._untouched and not self.failures:
+            self.needs_repacking = True
+            self.pending.clear()
+        elif parts:
+            # The write overlaps the ALTER, so it may count as the earlier of the two.
+            view, packed = self._locator.view, b"".join(part.packed for part in parts)
+            same_ids = view.table == self._table
+            packed = repack(packed, self._families, view.families, skip_dropped=True, same_ids=same_ids)
+            self._families, self._table = view.families, view.table
+            self._cut(packed, parts)
+        if not self.pending:
+            self._on_end(self)
 
 
-def _parts(view: TableView, packed: bytes) -> list[tuple[Location, bytes]]:
-    if len(view.locations) == 1:
-        return [(view.locations[0], packed)] if packed else []
-    return [(view.locations[index], part) for index, part in partition(packed, view.ends).items()]
+def _failure_of(outcome: asyncio.Future[Any]) -> HypercellError | None:
+    if outcome.cancelled():
+        return HypercellError(Code.CANCELLED, "the client was closed")
+    error = outcome.exception()
+    if error is None or isinstance(error, HypercellError):
+        return error
+    return HypercellError(Code.FAILED_EXPECTATION, f"internal error: {error!a}")

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 
 import pytest
 
@@ -14,6 +13,7 @@ from hypercell.rpc.channel import Channel
 from hypercell.scanspec import MAX_TIME
 from idl.rangeserver import CheckAndPut, Compaction, Increment
 from rangeserver.store.cellstore import CellStore
+from tests.support.clock import START
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -153,7 +153,7 @@ async def send(cluster, table, kind, writer, *fields):
     (range,) = (range for range in cluster.ranges() if range.start < b"k" <= range.end)
     channel = Channel(cluster[range.host.incarnation.id.rpartition("-")[0]].address)
     try:
-        return await channel.call(kind(range.id, table.schema.generation, writer, 1, time.time_ns(), b"k", *fields), 30)
+        return await channel.call(kind(range.id, table.schema.generation, writer, 1, START, b"k", *fields), 30)
     finally:
         channel.close()
 
