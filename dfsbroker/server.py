@@ -13,9 +13,11 @@ import threading
 from contextlib import suppress
 
 from dfsbroker.backend import Backend
+from dfsbroker.peer import Peer, SharedMemory
 from dfsbroker.session import Session
 from hypercell.rpc.address import join_address, split_address
 from hypercell.security.credentials import HANDSHAKE_SECONDS, Credentials, peer_of
+from hypercell.settings import Settings
 
 MAX_CONNECTIONS = 2048  # past it, a new one is closed at once, and its client retries
 ACCEPT_PAUSE_SECONDS = 0.1  # after running out of descriptors or threads
@@ -32,11 +34,13 @@ class BrokerServer:
         listen: str = "127.0.0.1:0",
         max_connections: int = MAX_CONNECTIONS,
         credentials: Credentials | None = None,
+        capacity: int = Settings.memory_in_flight,
     ) -> None:
         host, port = split_address(listen)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, port), family=family, backlog=1024)
         self.address = join_address(host, self._listener.getsockname()[1])
+        self.memory = SharedMemory(capacity)
         self._backend = backend
         self._credentials = credentials
         self._max_connections = max_connections
@@ -90,7 +94,7 @@ class BrokerServer:
     def _serve(self, connection: socket.socket) -> None:
         try:
             if not isinstance(connection, ssl.SSLSocket) or _proves_service(connection):
-                Session(self._backend).serve(connection)
+                Session(self._backend, Peer(connection, self.memory)).serve()
         finally:
             with self._lock:
                 del self._threads[connection]

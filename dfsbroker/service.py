@@ -6,6 +6,7 @@ import resource
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 from fsspec.core import split_protocol
 
@@ -25,7 +26,8 @@ WANTED_DESCRIPTORS = 4 * MAX_CONNECTIONS + MAX_OPEN_SEGMENTS  # a socket, an unf
 async def serve(options: ServiceOptions) -> AsyncIterator[str]:
     _raise_descriptor_limit()
     backend = open_backend(options.dfs, options.settings)
-    with closing(backend), closing(BrokerServer(backend, options.listen, credentials=options.credentials)) as server:
+    listen = partial(BrokerServer, credentials=options.credentials, capacity=options.settings.memory_in_flight)
+    with closing(backend), closing(listen(backend, options.listen)) as server:
         yield server.address
 
 

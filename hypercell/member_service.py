@@ -62,7 +62,7 @@ class MemberService(Generic[Server]):
     @asynccontextmanager
     async def serving(self, options: ServiceOptions) -> AsyncIterator[str]:
         handlers = {call: partial(self._dispatch, method) for call, method in self._methods.items()}
-        rpc = RpcServer(handlers, options.credentials, self._handlers_for)
+        rpc = RpcServer(handlers, options.credentials, self._handlers_for, options.settings.memory_in_flight)
         await rpc.listen(options.listen)
         try:
             member = MemberRecord(options.name, options.advertised(rpc.address), options.origin)

@@ -21,6 +21,7 @@ def _setting(default: T, meaning: str, least: float | None = None) -> T:
 @dataclass(frozen=True)
 class Settings:
     memory_budget: int = _setting(1024 * MIB, "Bytes of cell caches and block cache per range server.", MIB)
+    memory_in_flight: int = _setting(64 * MIB, "Bytes of large requests, and of replies, that a process holds.", KIB)
     cellcache_flush_size: int = _setting(64 * MIB, "Bytes in a range's cell cache that start a flush.", 1)
     range_split_size: int = _setting(512 * MIB, "Bytes of cells at which a range splits.", KIB)
     log_segment_size: int = _setting(64 * MIB, "Bytes after which the commit log starts a new segment.", 1)

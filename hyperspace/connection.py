@@ -6,8 +6,10 @@ import asyncio
 import logging
 from collections import deque
 from functools import partial
+from typing import NamedTuple
 
 from hypercell.limits import KIB, MIB
+from hypercell.rpc.budget import FREE_BYTES, Budgets, Claim
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.security.credentials import peer_of
 from hyperspace import protocol
@@ -18,7 +20,7 @@ from hyperspace.store import Store
 from hyperspace.watches import On
 
 HELLO_SECONDS = 10  # then a silent connection is closed
-MAX_UNANSWERED_BYTES = 16 * MIB  # of requests; past it, the socket is not read
+MAX_UNANSWERED_BYTES = 16 * MIB  # of requests; past it, or with no room in the budget, the socket is not read
 REQUEST_OVERHEAD_BYTES = 256  # what a waiting request counts for beyond its length
 MAX_GATHERED_BYTES = 64 * KIB  # of replies, before they go to the socket
 MAX_WATCHES = 1_000_000  # past it, the connection is closed
@@ -26,22 +28,32 @@ MAX_WATCHES = 1_000_000  # past it, the connection is closed
 logger = logging.getLogger(__name__)
 
 
+class _Asked(NamedTuple):
+    xid: int
+    request: Request
+    size: int
+    claim: Claim | None  # of a long frame
+
+
 class Connection(FrameProtocol):
     """Writes are pipelined. A read waits for this connection's earlier writes, and for no one else's."""
 
-    def __init__(self, store: Store, sessions: Sessions, connections: set[Connection]) -> None:
-        super().__init__(protocol.MAX_REQUEST_BYTES)
+    def __init__(self, store: Store, sessions: Sessions, connections: set[Connection], budgets: Budgets) -> None:
+        super().__init__(protocol.MAX_REQUEST_BYTES, budgets.requests)
         self._store = store
         self._sessions = sessions
         self._connections = connections
         self._loop = asyncio.get_running_loop()
         self._lease: Lease | None = None
-        self._waiting: deque[tuple[int, Request, int]] = deque()  # xid, request, size
+        self._waiting: deque[_Asked] = deque()
         self._writes = 0  # in the store's line
         self._unanswered_bytes = 0
         self._gathered = bytearray()
-        self._congested = False  # the client is not reading its replies
+        self._backlog = Claim(budgets.requests, MAX_UNANSWERED_BYTES)
+        self._replies = budgets.replies
+        self._reply_claim: Claim | None = None  # for the large reply to the first read that waits
         self._finished = False  # it takes no more requests
+        self._is_leaving = False  # it closes once all has been sent
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -51,6 +63,8 @@ class Connection(FrameProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._finish()
+        super().connection_lost(exc)
+        self._backlog.release()
         self._hello_timer.cancel()
         self._connections.discard(self)
         self._store.watches.forget(self)
@@ -62,12 +76,18 @@ class Connection(FrameProtocol):
         self._finish()
         self.transport.abort()
 
-    def pause_writing(self) -> None:
-        self._congested = True
+    def wants_input(self) -> bool:
+        size = self._unanswered_bytes
+        if size <= FREE_BYTES or self._finished:
+            self._backlog.release()
+            return True
+        return size <= MAX_UNANSWERED_BYTES and self._backlog.try_hold(size)
 
-    def resume_writing(self) -> None:
-        self._congested = False
-        self._loop.call_soon(self._advance)
+    def may_claim(self) -> bool:
+        return not (self._waiting or self.outbox.is_busy)
+
+    def output_drained(self) -> None:
+        self._advance()
 
     def buffer_updated(self, nbytes: int) -> None:
         if self._lease:
@@ -80,6 +100,16 @@ class Connection(FrameProtocol):
         self._advance()
         self._flush()
 
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        count = len(self._waiting)
+        try:
+            self.frame_received(body)
+        finally:
+            if len(self._waiting) > count:
+                self._waiting.append(self._waiting.pop()._replace(claim=claim))
+            else:
+                claim.release()
+
     def frame_received(self, body: memoryview) -> None:
         if self._finished:
             return
@@ -87,12 +117,12 @@ class Connection(FrameProtocol):
             self._greet(protocol.decode_hello(body))
             return
         xid, request = protocol.decode_request(body)
-        size = len(body) + REQUEST_OVERHEAD_BYTES
-        self._unanswered_bytes += size
-        if request.op == Op.PING and not self._congested:  # out of turn, so that a slow disk does not look like death
-            self._answer(xid, size, Status.OK)
+        asked = _Asked(xid, request, len(body) + REQUEST_OVERHEAD_BYTES, None)
+        self._unanswered_bytes += asked.size
+        if request.op == Op.PING and not self.outbox.is_busy:  # out of turn, so that a slow disk is not taken for death
+            self._answer(asked, Status.OK)
         else:
-            self._waiting.append((xid, request, size))
+            self._waiting.append(asked)
 
     def send(self, message: bytes) -> None:
         if not self._gathered:
@@ -103,17 +133,20 @@ class Connection(FrameProtocol):
 
     def _flush(self) -> None:
         gathered, self._gathered = self._gathered, bytearray()
-        if gathered and not self.transport.is_closing():
-            self.transport.write(gathered)
+        if gathered:
+            self.outbox.send((gathered,))
 
     def _finish(self) -> None:
         self._finished = True
-        self._waiting.clear()
+        waiting, self._waiting = self._waiting, deque()
+        for claim in filter(None, [self._reply_claim, *(asked.claim for asked in waiting)]):
+            claim.release()
 
     def _say_goodbye(self) -> None:
+        self._is_leaving = True
         self._finish()
         self._flush()
-        self.transport.close()
+        self._advance()
 
     def _greet(self, hello: Hello) -> None:
         self._hello_timer.cancel()
@@ -142,28 +175,44 @@ class Connection(FrameProtocol):
         self._advance()
 
     def _advance(self) -> None:
-        while self._lease and self._waiting and not self._congested:
-            xid, request, size = self._waiting[0]
-            if self._writes and request.op not in WRITES:
+        while (
+            self._lease
+            and self._waiting
+            and not self.outbox.is_busy
+            and not (self._reply_claim and self._reply_claim.is_waiting)
+        ):
+            op = self._waiting[0].request.op
+            if self._writes and op not in WRITES:
                 break
-            self._waiting.popleft()
-            if request.op in WRITES:
-                self._write(self._lease, xid, request, size)
-            elif request.op in READS:
-                self._answer(xid, size, *self._read(request))
+            asked = self._waiting.popleft()
+            if op in WRITES:
+                self._write(self._lease, asked)
+            elif op in READS:
+                self._answer_read(asked)
             else:
-                self._answer(xid, size, Status.OK if request.op in (Op.AUTH, Op.PING) else Status.UNIMPLEMENTED)
-        if self.transport.is_closing():
-            return
-        if self._unanswered_bytes > MAX_UNANSWERED_BYTES:
-            self.transport.pause_reading()
-        else:
-            self.transport.resume_reading()
+                self._answer(asked, Status.OK if op in (Op.AUTH, Op.PING) else Status.UNIMPLEMENTED)
+        if self._is_leaving and not self.outbox.is_busy:
+            self.transport.close()
+        self.regulate_input()
 
-    def _write(self, lease: Lease, xid: int, request: Request, size: int) -> None:
+    def _answer_read(self, asked: _Asked) -> None:
+        """If there is no room for a large reply, the read is done again once there is."""
+        status, result = self._read(asked.request)
+        if len(result) > FREE_BYTES and not self._finished:
+            self._reply_claim = self._reply_claim or Claim(self._replies)
+            if not self._reply_claim.try_hold(len(result)):
+                self._reply_claim.hold_then(len(result), partial(self._loop.call_soon, self._advance))
+                self._waiting.appendleft(asked)
+                return
+        room, self._reply_claim = self._reply_claim, None
+        self._answer(asked, status, result, room)
+
+    def _write(self, lease: Lease, asked: _Asked) -> None:
+        request = asked.request
+
         def done(status: Status, result: bytes) -> None:
             self._writes -= 1
-            self._answer(xid, size, status, result)
+            self._answer(asked, status, result)
             if request.op == Op.CLOSE:
                 self._say_goodbye()
             self._advance()
@@ -196,6 +245,13 @@ class Connection(FrameProtocol):
         names = protocol.strings(tree.children.get(path, ()))
         return Status.OK, names if op == Op.GET_CHILDREN else names + protocol.stat(node)
 
-    def _answer(self, xid: int, size: int, status: Status, result: bytes = b"") -> None:
-        self._unanswered_bytes -= size
-        self.send(protocol.reply(xid, self._store.tree.zxid, status, result))
+    def _answer(self, asked: _Asked, status: Status, result: bytes = b"", room: Claim | None = None) -> None:
+        self._unanswered_bytes -= asked.size
+        reply = protocol.reply(asked.xid, self._store.tree.zxid, status, result)
+        if room:
+            self._flush()
+            self.send_claimed((reply,), room)
+        else:
+            self.send(reply)
+        if asked.claim:
+            asked.claim.release()

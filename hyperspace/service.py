@@ -12,6 +12,7 @@ from pathlib import Path
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
 from hypercell.rpc.address import join_address, split_address
+from hypercell.rpc.budget import Budgets
 from hypercell.security.credentials import serving_with
 from hypercell.service import ServiceOptions
 from hypercell.tasks import Tasks
@@ -29,13 +30,13 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
     if not options.dir:
         raise HypercellError(Code.BAD_CONFIGURATION, "hyperspace needs a directory for its state")
     host, port = split_address(options.listen)
-    clock, tasks = Clock(), Tasks()
+    clock, tasks, budgets = Clock(), Tasks(), Budgets.of(options.settings.memory_in_flight)
     connections: set[Connection] = set()
     with contextlib.closing(Journal(Path(options.dir).absolute(), options.settings.hyperspace_reserve_size)) as journal:
         store = Store(journal, journal.recover(), clock)
         sessions = Sessions(store.tree.sessions.values(), clock)
         listener = await asyncio.get_running_loop().create_server(
-            lambda: Connection(store, sessions, connections),
+            lambda: Connection(store, sessions, connections, budgets),
             host,
             port,
             backlog=1024,

@@ -23,6 +23,7 @@ class ListNames(Call[Names]):
     """All that users have made, at one moment."""
 
     needs = CLUSTER_ADMIN
+    repeatable = True
 
 
 class HoldTable(Call[str | None]):
@@ -51,6 +52,7 @@ class HoldImport(Call[str]):
 
 class ReadHold(Call[Contents]):
     needs = CLUSTER_ADMIN
+    repeatable = True
 
     hold: str
 
@@ -79,10 +81,12 @@ class ReleaseHolds(Call[None]):
 
 class ListStores(Call[list[str]]):
     needs = CLUSTER_ADMIN
+    repeatable = True
 
 
 class ReadStore(Call[bytes]):
     needs = CLUSTER_ADMIN
+    repeatable = True
 
     path: str
     offset: int

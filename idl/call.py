@@ -20,3 +20,4 @@ class Call(Struct, Generic[Reply], tag=True, array_like=True, gc=False):
 
     needs: ClassVar[Need | None] = None  # of a user, under TLS
     bulk: ClassVar[str | None] = None  # a field of bytes that is often large
+    repeatable: ClassVar[bool] = False  # it only reads, so a server with no room for the reply may do it again later

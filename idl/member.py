@@ -18,6 +18,7 @@ class ReadNodes(Call[list[tuple[bytes, int] | None]]):
     """The data and version of catalog nodes, as of no earlier than the call. Users cannot read them directly."""
 
     needs = ANY_USER
+    repeatable = True
 
     nodes: list[str]
 
@@ -26,6 +27,7 @@ class ListNodes(Call[list[str]]):
     """Those children of a catalog node that the caller may know of."""
 
     needs = ANY_USER
+    repeatable = True
 
     node: str
 

@@ -92,6 +92,7 @@ class GetRow(Call[bytes | None]):
     """The latest version of each cell of a row; None if that is too large for one reply."""
 
     needs = on_range(Right.READ)
+    repeatable = True
 
     range: str
     generation: int
@@ -171,16 +172,19 @@ class Page(Struct, array_like=True):
     progress: Progress
     resume: Position | None  # None: this range has nothing more in the intervals
     limit_reached: bool
+    withheld_bytes: int = 0  # if not 0: the size of a page that was not sent, since it passed `most_bytes`
 
 
 class ScanPage(Call[Page]):
     needs = on_range(Right.READ)
+    repeatable = True
 
     range: str
     generation: int
     filter: ScanFilter
     intervals: list[Interval]  # sorted, disjoint, and within the range
     progress: Progress
+    most_bytes: I64 = 0  # of cells that the caller has room for; 0 for any number
 
 
 class MiddleRow(Call[bytes | None]):

@@ -10,10 +10,12 @@ from pathlib import Path
 from aiohttp import web
 
 from hypercell.rpc.address import join_address, split_address
+from hypercell.rpc.budget import Budget
 from hypercell.service import ServiceOptions
 from monitor.access import admit
 from monitor.history import History
 from monitor.observer import Observer
+from monitor.replies import within
 from monitor.web import Site
 
 PARTING_SECONDS = 0.1  # for the requests that are under way at a stop
@@ -28,6 +30,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
         observer = Observer(options, history)
         await stack.enter_async_context(observer.running())
         application = Site(observer, history, partial(admit, observer)).application()
+        application.middlewares.insert(0, within(Budget(options.settings.memory_in_flight)))
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=PARTING_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

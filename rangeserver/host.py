@@ -24,7 +24,7 @@ class Host:
         self.reach = env.failpoints.reach
         self.wall_ns = env.clock.wall_ns
         self.clock = HybridClock(env.clock)
-        self.memory = Memory(env.settings.memory_budget)
+        self.memory = Memory(env.settings.memory_budget, env.settings.memory_in_flight)
         self.stores = OpenStores(env.storage, self.memory)
         self.log = LogWriter(env.storage, incarnation.id, env.settings, incarnation.end)
         self.meters = Meters(self.wall_ns)

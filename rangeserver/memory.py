@@ -10,6 +10,8 @@ from hypercell.allocator import return_free_memory
 from hypercell.kernels.blockreader import Block
 from hypercell.kernels.cellcache import prepare_memory
 from hypercell.limits import MIB
+from hypercell.rpc.budget import Budget
+from hypercell.settings import Settings
 from rangeserver.store.blockcache import BlockCache, Blocks
 
 FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
@@ -23,11 +25,13 @@ _FREER = ThreadPoolExecutor(1, "free")  # it sleeps between steps, and two would
 
 
 class Memory:
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, in_flight: int = Settings.memory_in_flight) -> None:
         self.budget = budget
         self.cells = 0  # in cell caches, and on their way there
         self.indexes = 0
         self.blocks = BlockCache(budget)
+        self.pages = Budget(in_flight)  # of scans, while they are made
+        self.large_blocks = Budget(in_flight)  # that reads load and hold, whether or not the cache keeps them
         self._displaced = 0
         self._preparing: asyncio.Future[None] | None = None
 

@@ -13,6 +13,7 @@ from hypercell.kernels.merge import Cursor
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.positions import after_row
+from hypercell.rpc.budget import Claim
 from idl.rangeserver import Interval, Page, Progress
 from rangeserver.range import Range
 from rangeserver.reclaiming import note_dead_steps
@@ -55,7 +56,7 @@ class Snapshot:
             if scan.dead_steps:
                 note_dead_steps(self.range, scan.dead_steps)
             return result(scan)
-        return _finish(self.range, scan, hungry, Feeder(RUN_BYTES, is_bulk), result)
+        return _finish(self.range, scan, hungry, is_bulk, result)
 
     def cursors(self, families: list[int], row: bytes | None, is_bulk: bool = False) -> list[Cursor] | None:
         """Open the sources that may hold these families, of one row if it is given. None until they are `load`ed."""
@@ -109,20 +110,21 @@ def _only_row(intervals: list[Interval]) -> bytes | None:
 
 
 async def _finish(
-    range: Range, scan: Scan, hungry: StoreCursor | None, feeder: Feeder, result: Callable[[Scan], T]
+    range: Range, scan: Scan, hungry: StoreCursor | None, is_bulk: bool, result: Callable[[Scan], T]
 ) -> T:
     """Other requests go first after each millisecond or so: a run of the kernel, or the decoding of a few blocks."""
-    fed = 0
-    while not scan.finished:
-        if hungry:
-            blocks = await blocks_from(feeder, hungry.store, hungry.needs)
-            hungry.feed(*blocks)
-            fed += len(blocks)
-        if not hungry or fed >= BLOCKS_PER_TURN:
-            fed = 0
-            await asyncio.sleep(0)
-        range.load += 1
-        hungry = scan.run()
+    with Claim(range.host.memory.large_blocks) as claim:
+        feeder, fed = Feeder(RUN_BYTES, is_bulk, claim), 0
+        while not scan.finished:
+            if hungry:
+                blocks = await blocks_from(feeder, hungry.store, hungry.needs)
+                hungry.feed(*blocks)
+                fed += len(blocks)
+            if not hungry or fed >= BLOCKS_PER_TURN:
+                fed = 0
+                await asyncio.sleep(0)
+            range.load += 1
+            hungry = scan.run()
     note_dead_steps(range, scan.dead_steps)
     return result(scan)
 

@@ -8,6 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from time import perf_counter_ns
+from typing import Any
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Create
@@ -23,6 +24,7 @@ from hypercell.tasks import outcome_of
 from idl import rangeserver as calls
 from idl.figures import GetFigures, ServerFigures
 from idl.rangeserver import Compaction
+from rangeserver.admission import admitted_page
 from rangeserver.atomic import Held, change_row
 from rangeserver.compaction import compact, compact_fully, wants_compaction
 from rangeserver.figures import figures_of
@@ -107,6 +109,9 @@ class RangeServer:
         return row_read(range, call.row, began, cells)
 
     def scan_page(self, call: calls.ScanPage) -> object:
+        return admitted_page(self.host, call, self._read_page)
+
+    def _read_page(self, call: calls.ScanPage) -> Any:
         range, began = self.holdings[call.range], perf_counter_ns()
         range.require_serving(call.generation)
         if any(start[0] <= range.start or end > after_row(range.end) for start, end in call.intervals):

@@ -10,6 +10,7 @@ from hypercell.client.client import Client
 from hypercell.clock import Clock
 from hypercell.tasks import Tasks
 from thriftbroker.caller import Caller
+from thriftbroker.memory import Memory
 from thriftbroker.principal import Principal
 
 SWEEP_SECONDS = 60
@@ -29,7 +30,8 @@ class OpenNamespace(NamedTuple):
 class Broker:
     """A caller exists from its first connection until its last one is done."""
 
-    def __init__(self, client: Client, files_dir: str, clock: Clock) -> None:
+    def __init__(self, client: Client, files_dir: str, clock: Clock, memory: Memory) -> None:
+        self.memory = memory
         self.inherited: dict[CallerKey, dict[int, str]] = {}  # namespace handles, while a predecessor lives
         self.tasks = Tasks()
         self._client, self._files_dir, self._clock = client, files_dir, clock
@@ -45,7 +47,9 @@ class Broker:
         if user not in self._principals:
             self._principals[user] = Principal.of(user, self._client, self._files_dir, self.tasks)
         if (key := (address, user)) not in self._callers:
-            self._callers[key] = Caller(address, self._principals[user], self._grants, self._clock, self.tasks)
+            self._callers[key] = Caller(
+                address, self._principals[user], self._grants, self._clock, self.tasks, self.memory
+            )
             self._callers[key].inherit(self.inherited.get(key, {}))
             self._deserted.clear()
         caller = self._callers[key]

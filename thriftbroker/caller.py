@@ -14,6 +14,7 @@ from hypercell.errors import Code, HypercellError
 from hypercell.limits import MAX_HANDLES
 from hypercell.security.grants import Grants
 from hypercell.tasks import Tasks
+from thriftbroker.memory import Memory
 from thriftbroker.names import path_below
 from thriftbroker.principal import Principal
 
@@ -60,12 +61,15 @@ H = TypeVar("H", bound=Handle)
 class Caller:
     """Handles are random, so that a stale one, or one from before a restart, does not name something else."""
 
-    def __init__(self, address: str, principal: Principal, grants: Grants, clock: Clock, tasks: Tasks) -> None:
+    def __init__(
+        self, address: str, principal: Principal, grants: Grants, clock: Clock, tasks: Tasks, memory: Memory
+    ) -> None:
         self.address = address
         self.user, self.client, self.files, self.shared_mutators = principal
         self.grants = grants
         self.clock = clock
         self.tasks = tasks
+        self.memory = memory
         self.transports: set[asyncio.Transport] = set()
         self._handles: dict[int, Handle] = {}
 

@@ -50,6 +50,7 @@ class Method:
 
     The handler gets the Caller and then the arguments: strings as bytes, and cells as SentCells.
     If it has a keyword parameter `encoding`, that is how this method returns cells.
+    If it has one named `claim`, it holds the cells that it reads within that.
     It returns its result, a future of it, or a coroutine; only the last costs a task.
     Cells in a result are Cells, a CellsReply or a StructOfCells.
     """
@@ -62,6 +63,7 @@ class Method:
         self.parameters = tuple(_parameter(*_type_of(field), defaults[field[1]]) for field in fields)
         self.result_type = getattr(thrift.hql.HqlService, f"{name}_result")
         self._encoding = _encoding_of(name)
+        self.wants_claim = "claim" in inspect.signature(handler).parameters
         wants_encoding = "encoding" in inspect.signature(handler).parameters
         self.handler: Handler = partial(handler, encoding=self._encoding) if wants_encoding else handler
 

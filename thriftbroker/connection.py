@@ -13,6 +13,7 @@ from hypercell.errors import HypercellError
 from hypercell.kernels.thrift_call import Call
 from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.prompt import when_done
+from hypercell.rpc.budget import FREE_BYTES, Claim
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.security.credentials import peer_of
 from thriftbroker.broker import Broker
@@ -28,18 +29,19 @@ logger = logging.getLogger(__name__)
 class Connection(FrameProtocol):
     """Runs calls one at a time, in order. A call that has started runs to its end, even if the client goes away.
 
-    Memory is bounded by two rules. No call starts while earlier replies lie unread, and nothing
-    is read from the socket while a call waits to start.
+    No call starts while earlier replies lie unread, and nothing is read from the socket while a call waits to start.
+    So it needs one claim for a request, and one for a reply.
     """
 
     _caller: Caller
 
     def __init__(self, broker: Broker) -> None:
-        super().__init__(MAX_FRAME_BYTES)
+        super().__init__(MAX_FRAME_BYTES, broker.memory.requests)
         self._broker = broker
         self._waiting: deque[memoryview] = deque()
         self._running: tuple[Method, Call, list[Any]] | None = None
-        self._congested = False
+        self._request_claim: Claim | None = None
+        self._reply_claim = Claim(broker.memory.replies)
         self._input_ended = False
         self._lost = False
 
@@ -55,39 +57,48 @@ class Connection(FrameProtocol):
     def eof_received(self) -> bool:
         """Stay open for the replies that are owed."""
         self._input_ended = True
-        return bool(self._running or self._waiting) and self.transport.can_write_eof()  # TLS has no half-open state
+        owes = bool(self._running or self._waiting or self.outbox.is_busy)
+        return owes and self.transport.can_write_eof()  # TLS has no half-open state
 
     def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
         self._lost = True
         self._waiting.clear()
         if self._running is None:
             self._broker.leave(self._caller, self.transport)
 
-    def pause_writing(self) -> None:
-        self._congested = True
+    def wants_input(self) -> bool:
+        return not (self._waiting or self._input_ended)
 
-    def resume_writing(self) -> None:
-        self._congested = False
-        asyncio.get_running_loop().call_soon(self._proceed)  # not from within the transport's own write
+    def may_claim(self) -> bool:
+        return not (self._running or self._waiting or self.outbox.is_busy)
+
+    def output_drained(self) -> None:
+        self._proceed()
 
     def frame_received(self, body: memoryview) -> None:
         if self.transport.is_closing():
             return
-        if self._running or self._congested or self._waiting:
+        if self._running or self._waiting or self.outbox.is_busy:
             self._waiting.append(body)
-            self.transport.pause_reading()
+            self.regulate_input()
         else:
             self._start(body)
 
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        self.frame_received(body)
+        if self._running and not self._request_claim:
+            self._request_claim = claim
+        else:
+            claim.release()
+
     def _proceed(self) -> None:
-        while self._waiting and not (self._running or self._congested or self.transport.is_closing()):
+        while self._waiting and not (self._running or self.outbox.is_busy or self.transport.is_closing()):
             self._start(self._waiting.popleft())
-        if self._waiting or self.transport.is_closing():
-            return
-        if not self._input_ended:
-            self.transport.resume_reading()
-        elif not self._running:
+        if self._input_ended and self.may_claim():
             self.transport.close()
+        else:
+            self.regulate_input()
 
     def _start(self, body: memoryview) -> None:
         try:
@@ -109,7 +120,10 @@ class Connection(FrameProtocol):
 
     def _run(self, method: Method, call: Call, arguments: list[Any]) -> None:
         try:
-            result = method.handler(self._caller, *arguments)
+            if method.wants_claim:
+                result = method.handler(self._caller, *arguments, claim=self._reply_claim)
+            else:
+                result = method.handler(self._caller, *arguments)
             if type(result) is CoroutineType:
                 result = self._broker.tasks.start(result)
             if isinstance(result, asyncio.Future):
@@ -119,7 +133,7 @@ class Connection(FrameProtocol):
             reply = method.reply(call, result)
         except Exception as error:
             reply = (failure_frame(method, call, arguments, error),)
-        self.transport.writelines(reply)
+        self._send(reply)
 
     def _finish(self, outcome: asyncio.Future[object]) -> None:
         assert self._running
@@ -129,9 +143,19 @@ class Connection(FrameProtocol):
             reply = method.reply(call, outcome.result())
         except (Exception, asyncio.CancelledError) as error:
             reply = (failure_frame(method, call, arguments, error),)
+        if claim := self._request_claim:
+            self._request_claim = None
+            claim.release()
+        self._send(reply)
         if self._lost:
             self._broker.leave(self._caller, self.transport)
-        elif not self.transport.is_closing():
-            self.transport.writelines(reply)
-            if self._waiting or self._input_ended:
-                self._proceed()
+        elif self._input_ended or not self.is_reading:
+            self._proceed()
+
+    def _send(self, reply: tuple[bytes, ...]) -> None:
+        claim = self._reply_claim
+        if claim.size or len(reply[-1]) > FREE_BYTES:  # all but the last piece are small
+            claim.charge(sum(map(len, reply)))
+            self.send_claimed(reply, claim)
+        else:
+            self.outbox.send(reply)

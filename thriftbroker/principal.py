@@ -12,14 +12,14 @@ from hypercell.tasks import Tasks
 from thriftbroker.shared import SharedHandles
 
 if TYPE_CHECKING:
-    from thriftbroker.api.mutators import MutatorHandle
+    from thriftbroker.api.shared_mutators import SharedMutator
 
 
 class Principal(NamedTuple):
     user: str | None  # None for a service, and for everyone where there is no TLS
     client: Client
     files: FileAccess
-    shared_mutators: SharedHandles[MutatorHandle]
+    shared_mutators: SharedHandles[SharedMutator]
 
     @classmethod
     def of(cls, user: str | None, client: Client, files_dir: str, tasks: Tasks) -> Principal:

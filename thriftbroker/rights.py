@@ -91,10 +91,10 @@ def check_of(method: Method) -> Check | None:
 def _guarded(method: Method) -> Method:
     check, handler = check_of(method) or _services_only, method.handler
 
-    def admit(caller: Caller, *arguments: Any) -> object:
+    def admit(caller: Caller, *arguments: Any, **named: Any) -> object:
         assert caller.user is not None
         decide = caller.grants.admit_afresh if check is _cluster_admin else caller.grants.admit
-        return decide(caller.user, partial(check, caller, arguments), partial(handler, caller, *arguments))
+        return decide(caller.user, partial(check, caller, arguments), partial(handler, caller, *arguments, **named))
 
     guarded = copy.copy(method)
     guarded.handler = admit

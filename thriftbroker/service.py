@@ -20,6 +20,7 @@ from hypercell.service import ServiceOptions
 from thriftbroker import succession
 from thriftbroker.broker import Broker
 from thriftbroker.connection import Connection
+from thriftbroker.memory import Memory
 
 BACKLOG_CONNECTIONS = 4096
 MAX_OPEN_FILES = 2**20  # where the system sets no limit
@@ -40,7 +41,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
         )
         stack.push_async_callback(client.close)
         await _await_catalog(client, settings.request_timeout)
-        broker = Broker(client, settings.thrift_files_dir, Clock())
+        broker = Broker(client, settings.thrift_files_dir, Clock(), Memory.of(settings.memory_in_flight))
         stack.push_async_callback(broker.close)
         listeners = await _listen(broker, options)
         for listener in listeners:

@@ -71,7 +71,7 @@ class Locator:
 
     def call(self, location: Location, call: Call[T], timeout: float) -> asyncio.Future[T]:
         if server := self.cluster.servers.live.get(location.owner):
-            return server.channel.call(call, timeout)
+            return server.channel.call_in_any_order(call, timeout)
         failed: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         failed.set_exception(Unavailable(Code.NOT_SERVING, f"a range of {self.path} has no live server"))
         return failed

@@ -9,6 +9,7 @@ from functools import partial
 from hypercell.backoff import Backoff
 from hypercell.catalog.partings import has_parted
 from hypercell.cells import Cells
+from hypercell.client.buffers import Buffers
 from hypercell.client.cluster import Cluster
 from hypercell.client.writequeue import WriteQueue
 from hypercell.errors import Code, HypercellError, Unavailable
@@ -30,9 +31,19 @@ class Mutator:
         self._buffer: list[Cells] = []  # all packed for one schema
         self._size = 0
         self._sending: asyncio.Future[None] | None = None
+        self._sending_size = 0
+        self._buffers: Buffers | None = None
         self._quickest: float | None = None  # of its batches, in seconds
         self._unsynced: set[str] = set()
         self._turn = asyncio.Lock()
+
+    def share(self, buffers: Buffers) -> None:
+        """Count its cells there, and send them early when memory is short."""
+        self._buffers = buffers
+        self._note_size()
+
+    def shed(self) -> None:
+        self._cluster.tasks.spawn(self._send_early())
 
     async def add(self, cells: Cells) -> None:
         """If this raises what an earlier batch met, these cells were not taken."""
@@ -60,6 +71,7 @@ class Mutator:
     async def close(self) -> None:
         """Drop what is buffered, and wait for the batch that is on its way."""
         self._buffer, self._size = [], 0
+        self._note_size()
         if self._sending:
             await asyncio.wait([self._sending])
 
@@ -69,17 +81,37 @@ class Mutator:
                 await self._send()
             self._buffer.append(cells)
             self._size += len(cells.packed)
+            self._note_size()
+        if self._buffers and self._buffers.is_full:
+            await self._send_early()
+            if self._sending:
+                await asyncio.wait([self._sending])
+
+    async def _send_early(self) -> None:
+        """The failure of an earlier batch is left for a caller to hear."""
+        async with self._turn:
+            if self._sending:
+                await asyncio.wait([self._sending])
+            if not (self._sending and self._sending.exception()):
+                await self._send()
+
+    def _note_size(self) -> None:
+        if self._buffers:
+            self._buffers.note(self, self._size + self._sending_size, can_shed=self._size > 0)
 
     async def _send(self) -> None:
         await self._await_batch()
         if self._buffer:
             batch = Cells(b"".join(cells.packed for cells in self._buffer), self._buffer[0].families)
-            self._buffer, self._size = [], 0
+            self._buffer, self._size, self._sending_size = [], 0, self._size
+            self._note_size()
             self._sending = self._queue.submit(batch, self._unsynced)
             self._sending.add_done_callback(partial(self._sent, time.monotonic()))
 
     def _sent(self, began: float, sending: asyncio.Future[None]) -> None:
         dismiss(sending)
+        self._sending_size = 0
+        self._note_size()
         seconds = time.monotonic() - began
         self._quickest = min(seconds, self._quickest or seconds)
 

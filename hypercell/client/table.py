@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,12 +23,15 @@ from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.positions import after_row, clip, whole_row
 from hypercell.prompt import Prompt, when_done
 from hypercell.rpc.address import split_address
+from hypercell.rpc.budget import FREE_BYTES, Claim
 from hypercell.scanspec import MAX_TIME, Column, RowInterval, ScanSpec
 from hypercell.schema import Schema
 from idl.master import MoveRange
 from idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow, Progress, ScanFilter, ScanPage
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
+
+Rows = tuple[bytes, bytes]  # those in (start, end]
 
 
 class Split(NamedTuple):
@@ -89,6 +93,11 @@ class Table:
             fill(packer)
         return Cells(packer.take(), packer.families)
 
+    def cut(self, cells: Cells) -> list[tuple[Rows, Cells]]:
+        """Return the cells of each range, as far as the ranges are known."""
+        parts = self._locator.view.cut(cells.packed)
+        return [((place.start, place.end), Cells(packed, cells.families)) for place, packed in parts]
+
     def write(self, cells: Cells) -> asyncio.Future[None]:
         """Apply cells once and durably. Those of one row become visible together."""
         return self._durable.submit(cells)
@@ -132,16 +141,19 @@ class Table:
             sorted({(names[test.family], test.kind.name.lower()) for test in tests if test.kind}),
         )
 
-    def get_row(self, row: bytes) -> asyncio.Future[Cells]:
-        """Read the latest version of each cell of a row. It is one call and no task, unless that call fails."""
+    def get_row(self, row: bytes, claim: Claim | None = None) -> asyncio.Future[Cells]:
+        """Read the latest version of each cell of a row, within an unused `claim`.
+
+        It is one call and no task, unless that call fails or the claim has to wait.
+        """
         view = self._locator.view
         place = view.locate(row)
         result: asyncio.Future[Cells] = Prompt(loop=self._loop)
 
         def finish(reply: asyncio.Future[bytes | None]) -> None:
             packed = None if reply.exception() else reply.result()
-            if packed is None:
-                self._locator.cluster.tasks.start(self._scan_row(row, result))
+            if packed is None or (len(packed) > FREE_BYTES and claim and not claim.try_hold(len(packed))):
+                self._locator.cluster.tasks.start(self._scan_row(row, result, claim, len(packed or b"")))
             elif not result.done():
                 result.set_result(Cells(packed, view.families))
 
@@ -172,14 +184,16 @@ class Table:
             return None
         return None if page.resume else Cells(page.cells, view.families)
 
-    async def _scan_row(self, row: bytes, result: asyncio.Future[Cells]) -> None:
+    async def _scan_row(self, row: bytes, result: asyncio.Future[Cells], claim: Claim | None, expected: int) -> None:
         try:
-            pages, size = [], 0
-            async for page in self.scan(ScanSpec(row_intervals=(RowInterval(row, True, row, True),), versions=1)):
-                pages.append(page)
-                size += len(page.packed)
-                if size > MAX_FRAME_BYTES:
-                    raise HypercellError(Code.LIMIT_EXCEEDED, "the row is larger than 256 MiB; use a scanner")
+            pages, size = list[Cells](), 0
+            spec = ScanSpec(row_intervals=(RowInterval(row, True, row, True),), versions=1)
+            with closing(self.scan(spec)) as scanner:
+                while page := await scanner.next_page(claim, 0 if pages else expected):
+                    pages.append(page)
+                    size += len(page.packed)
+                    if size > MAX_FRAME_BYTES:
+                        raise HypercellError(Code.LIMIT_EXCEEDED, "the row is larger than 256 MiB; use a scanner")
             families = self.families
             packed = b"".join(repack(*page, families, skip_dropped=True) for page in pages)
             if not result.done():

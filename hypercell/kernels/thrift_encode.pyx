@@ -48,12 +48,17 @@ cpdef enum Extent:  # how much of a scan one reply takes
 cdef class Page:
     """A page of a scan, and how far replies have got through it."""
 
-    cdef bytes packed
-    cdef Families families
+    cdef readonly bytes packed
+    cdef readonly Families families
     cdef Slice rest
 
     def __cinit__(self, bytes packed, Families families not None):
         self.packed, self.families, self.rest = packed, families, slice_of(packed)
+
+    @property
+    def offset(self):
+        """Of the first cell that no reply has taken."""
+        return <size_t>len(self.packed) - self.rest.size
 
     def copy(self):
         """Return the same page and place, to go on from without moving this one."""

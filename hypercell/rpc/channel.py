@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import ssl
 import time
 from typing import Any, TypeVar
@@ -12,8 +13,10 @@ from msgspec import DecodeError, msgpack
 from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.prompt import Prompt
 from hypercell.rpc.address import split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, Piece, decode_reply, frame, pieces, result_decoder
+from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.rpc.outbox import Piece
 from hypercell.rpc.polling import POLLER
 from hypercell.security.credentials import Credentials, calling_with
 from idl.call import Call
@@ -30,18 +33,29 @@ class Channel:
     def __init__(self, address: str, credentials: Credentials | None = None) -> None:
         self.address = address
         self._credentials = credentials
-        self._connection: _Connection | None = None
+        self._connections: list[_Connection | None] = [None] * 3  # for small, medium and large calls
+        self._ids = itertools.count(1)
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         """Send a call. It fails with `Unavailable` if the connection does, or after `timeout` seconds."""
-        if self._connection is None or self._connection.closed:
-            self._connection = _Connection(self.address, self._credentials)
-        return self._connection.call(call, timeout)
+        return self._connection(0).call(call_id := next(self._ids), call, pieces(call_id, call), timeout)
+
+    def call_in_any_order(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
+        """Like `call`, but a large one has another connection: the server may leave it unread until it has room."""
+        request = pieces(call_id := next(self._ids), call)
+        size = len(request[0]) if len(request) == 1 else sum(map(len, request))
+        return self._connection((size > FREE_BYTES) + (size > SMALL_BYTES)).call(call_id, call, request, timeout)
 
     def close(self) -> None:
         """Fail the calls under way. A later call connects again."""
-        if self._connection:
-            self._connection.fail(Code.COMM_BROKEN_CONNECTION, "the connection was closed")
+        for connection in filter(None, self._connections):
+            connection.fail(Code.COMM_BROKEN_CONNECTION, "the connection was closed")
+
+    def _connection(self, number: int) -> _Connection:
+        connection = self._connections[number]
+        if connection is None or connection.closed:
+            connection = self._connections[number] = _Connection(self.address, self._credentials)
+        return connection
 
 
 class _Connection(FrameProtocol):
@@ -50,7 +64,6 @@ class _Connection(FrameProtocol):
         self.closed = False
         self._address = address
         self._loop = asyncio.get_running_loop()
-        self._last_id = 0
         self._pending: dict[int, tuple[asyncio.Future[Any], msgpack.Decoder[Any], float]] = {}
         self._connected = False
         self._unsent: list[Piece] = []
@@ -60,18 +73,18 @@ class _Connection(FrameProtocol):
         if credentials and credentials.is_service and credentials.user is not None:
             self._unsent.append(frame((0, ActFor(credentials.user))))
 
-    def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
-        self._last_id += 1
-        request = pieces(self._last_id, call)
+    def call(self, call_id: int, call: Call[R], request: tuple[Piece, ...], timeout: float) -> asyncio.Future[R]:
         reply: asyncio.Future[R] = Prompt(loop=self._loop)
         if self._unsent or not self._connected:
             self._unsent += request
-        elif self._pending:  # a busy connection sends the calls of one turn of the loop together
+        elif self.outbox.is_busy:
+            self.outbox.send(request, key=call_id)
+        elif self._pending and len(request) == 1:  # a busy connection sends the calls of one turn of the loop together
             self._unsent += request
             self._loop.call_soon(self._send_unsent)
-        elif not self.transport.is_closing():
-            self.transport.writelines(request)
-        self._pending[self._last_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
+        else:
+            self.outbox.send(request)
+        self._pending[call_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
         POLLER.called()
         if self._sweeper is None:
             self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
@@ -82,8 +95,8 @@ class _Connection(FrameProtocol):
 
     def _send_unsent(self) -> None:
         unsent, self._unsent = self._unsent, []
-        if unsent and not self.transport.is_closing():
-            self.transport.writelines(unsent)
+        if unsent:
+            self.outbox.send(unsent)
 
     def _end(self, code: Code, cause: str) -> None:
         self.closed = True
@@ -114,6 +127,7 @@ class _Connection(FrameProtocol):
         self._send_unsent()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
         self.fail(Code.COMM_BROKEN_CONNECTION, "the connection was lost")
 
     def frame_received(self, body: memoryview) -> None:
@@ -134,10 +148,11 @@ class _Connection(FrameProtocol):
     def _sweep(self) -> None:
         now = time.monotonic()
         late = [call_id for call_id, (_, _, deadline) in self._pending.items() if deadline < now]
-        for call_id in late:
-            reply, _, _ = self._pending.pop(call_id)
+        unsent = self.outbox.withdraw(set(late)) if late and self._connected else ()
+        for call_id, (reply, _, _) in [(call_id, self._pending.pop(call_id)) for call_id in late]:
             if not reply.done():
-                reply.set_exception(Unavailable(Code.COMM_NOT_CONNECTED, f"{self._address}: no reply in time"))
+                code = Code.BUSY if call_id in unsent else Code.COMM_NOT_CONNECTED
+                reply.set_exception(Unavailable(code, f"{self._address}: no reply in time"))
         if late:
             # After a partition, TCP backs off for far longer than a new connection takes.
             if not self._heard and not self._pending:

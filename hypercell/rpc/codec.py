@@ -20,13 +20,12 @@ from msgspec.structs import astuple, replace
 from hypercell.errors import Code, HypercellError
 from hypercell.limits import KIB, MIB
 from hypercell.rpc.frames import LENGTH
+from hypercell.rpc.outbox import Piece
 from idl.call import Call
 
 MAX_MESSAGE_BYTES = 1024 * MIB
 UNCOPIED_BYTES = 128 * KIB
 BIN_32 = b"\xc6"  # in MessagePack: a u32 length follows, then that many bytes
-
-Piece = bytes | bytearray | memoryview
 
 logger = logging.getLogger(__name__)
 _encode_into = msgpack.Encoder().encode_into

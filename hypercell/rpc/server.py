@@ -13,12 +13,19 @@ from msgspec import DecodeError
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.prompt import when_done
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, Piece, error_frame, pieces, request_decoder
+from hypercell.rpc.budget import FREE_BYTES, Budgets, Claim
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.rpc.outbox import Piece
 from hypercell.security.credentials import Credentials, peer_of, serving_with
+from hypercell.settings import Settings
 from hypercell.tasks import Tasks
 from idl.call import Call
 from idl.member import ActFor
+
+CALL_OVERHEAD_BYTES = 1024  # what a call that waits counts for beyond its frame
+MAX_UNREAD_BYTES = FREE_BYTES  # of small replies that wait for a connection; further ones need a claim
+MAX_POSTPONED_CALLS = 1024  # of a connection, for lack of room for their replies
 
 # A handler returns its result, a future of it, or a coroutine. Only the last costs a task.
 Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
@@ -38,11 +45,14 @@ class RpcServer:
         handlers: Handlers,
         credentials: Credentials | None = None,
         for_user: Callable[[str], Handlers] = lambda user: {},
+        capacity: int = Settings.memory_in_flight,
     ) -> None:
         self.handlers = handlers
         self.for_user = for_user
         self.decode = request_decoder([*handlers, ActFor]).decode
         self._credentials = credentials
+        self.budgets = Budgets.of(capacity)
+        self.room_for_small_calls = capacity  # which need no claim; it is counted down while they wait
         self.tasks = Tasks()
         self.connections: set[_Connection] = set()
 
@@ -62,9 +72,12 @@ class RpcServer:
 
 class _Connection(FrameProtocol):
     def __init__(self, server: RpcServer) -> None:
-        super().__init__(MAX_MESSAGE_BYTES)
+        super().__init__(MAX_MESSAGE_BYTES, server.budgets.requests)
         self._server = server
-        self._replies: list[Piece] | None = None  # while calls that came together are handled
+        self._replies: list[Piece] | None = None  # small ones, while calls that came together are handled
+        self._gathered_bytes = 0
+        self._postponed = 0
+        self._small_call_bytes = 0  # of those that have no answer yet
         self._handlers: Handlers = {**server.handlers, ActFor: lambda call: self._limit_to(call.user)}
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -77,58 +90,114 @@ class _Connection(FrameProtocol):
         self._handlers = {**dict.fromkeys(self._handlers, partial(_refuse, user)), **self._server.for_user(user)}
 
     def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
         self._server.connections.discard(self)
 
-    def pause_writing(self) -> None:
-        """Take no more calls from a peer that does not read its replies."""
-        self.transport.pause_reading()
-
-    def resume_writing(self) -> None:
-        self.transport.resume_reading()
+    def wants_input(self) -> bool:
+        """Take no more calls from a peer that does not read its replies. A few large ones do not stop small calls."""
+        return self.outbox.unclaimed_bytes <= MAX_UNREAD_BYTES and self._postponed <= MAX_POSTPONED_CALLS
 
     def buffer_updated(self, nbytes: int) -> None:
-        replies: list[Piece] = []
-        self._replies = replies
+        self._replies = []
         try:
             super().buffer_updated(nbytes)
         finally:
-            self._replies = None
+            replies, self._replies, self._gathered_bytes = self._replies, None, 0
         if replies:
-            self._send(*replies)
+            self.outbox.send(replies)
+        if self.outbox.is_busy or self._postponed:
+            self.regulate_input()
 
     def frame_received(self, body: memoryview) -> None:
+        self._take(body, len(body) + CALL_OVERHEAD_BYTES)
+
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        self._take(body, claim)
+
+    def _take(self, body: memoryview, holds: Claim | int) -> None:
         try:
             call_id, call = self._server.decode(body)
         except (DecodeError, UnicodeDecodeError, RecursionError):
+            self._let_go(holds if isinstance(holds, Claim) else 0)
             self.transport.abort()
             return
+        if not isinstance(holds, Claim):
+            if self._small_call_bytes > FREE_BYTES and self._server.room_for_small_calls < 0:
+                self._send_small(error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")))
+                return
+            self._small_call_bytes += holds
+            self._server.room_for_small_calls -= holds
+        self._run(call_id, call, holds, None)
+
+    def _run(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim | None) -> None:
+        """`holds` stands for the call's own bytes. `room` is for its reply, once an earlier run has found none."""
+        repeat = call if call.repeatable else None  # any other is let go of, with its frame
         try:
             result = self._handlers[type(call)](call)
         except Exception as error:
-            self._send(error_frame(call_id, error))
+            self._reply(call_id, None, holds, room, (error_frame(call_id, error),))
             return
         if type(result) is CoroutineType:
             result = self._server.tasks.start(result)
         if isinstance(result, asyncio.Future):
-            when_done(result, partial(self._finish, call_id))
+            when_done(result, partial(self._finish, call_id, repeat, holds, room))
         else:
-            self._send(*pieces(call_id, 0, result))
+            self._reply(call_id, repeat, holds, room, pieces(call_id, 0, result))
 
-    def _finish(self, call_id: int, outcome: asyncio.Future[object]) -> None:
+    def _finish(
+        self,
+        call_id: int,
+        repeat: Call[Any] | None,
+        holds: Claim | int,
+        room: Claim | None,
+        outcome: asyncio.Future[object],
+    ) -> None:
         if outcome.cancelled():  # not NOT_SERVING, which promises that nothing was done
             error: BaseException | None = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping")
         else:
             error = outcome.exception()
-        if error:
-            self._send(error_frame(call_id, error))
-        else:
-            self._send(*pieces(call_id, 0, outcome.result()))
+        reply = (error_frame(call_id, error),) if error else pieces(call_id, 0, outcome.result())
+        self._reply(call_id, repeat, holds, room, reply)
 
-    def _send(self, *reply: Piece) -> None:
-        if self._replies is not None and len(reply) == 1:
-            self._replies += reply
-        elif not self.transport.is_closing():
-            self.transport.writelines(reply)
+    def _reply(
+        self, call_id: int, repeat: Call[Any] | None, holds: Claim | int, room: Claim | None, reply: tuple[Piece, ...]
+    ) -> None:
+        is_small = room is None and len(reply) == 1 and len(reply[0]) <= FREE_BYTES
+        if is_small and self.outbox.unclaimed_bytes <= MAX_UNREAD_BYTES:
+            self._send_small(reply[0])
+        else:
+            room, size = room or Claim(self._server.budgets.replies), max(sum(map(len, reply)), FREE_BYTES + 1)
+            if repeat and not self.transport.is_closing() and not room.try_hold(size):
+                again = partial(self._run_again, call_id, repeat, holds, room)
+                room.hold_then(size, partial(asyncio.get_running_loop().call_soon, again))
+                self._postponed += 1
+                return
+            room.charge(size)
+            self.send_claimed(reply, room)
+        self._let_go(holds)
+
+    def _run_again(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim) -> None:
+        self._postponed -= 1
+        self.regulate_input()
+        if self.transport.is_closing():
+            room.release()
+            self._let_go(holds)
+        else:
+            self._run(call_id, call, holds, room)
+
+    def _send_small(self, reply: Piece) -> None:
+        if self._replies is None or self._gathered_bytes > FREE_BYTES:
+            self.outbox.send((reply,))
+        else:
+            self._replies.append(reply)
+            self._gathered_bytes += len(reply)
+
+    def _let_go(self, holds: Claim | int) -> None:
+        if isinstance(holds, Claim):
+            holds.release()
+        else:
+            self._small_call_bytes -= holds
+            self._server.room_for_small_calls += holds
 
 
 def _refuse(user: str, call: object) -> None:

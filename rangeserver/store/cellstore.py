@@ -34,6 +34,7 @@ class CellStore:
         self.damaged = False  # whether a read has met damage
         self.blocks: Blocks = {}
         self.reading_ahead: dict[int, asyncio.Task[None]] = {}  # by the first block of each run
+        self.large_blocks = memory.large_blocks
         self._tail = file.index_offset, file.size - file.index_offset
         self._storage = storage
         self._memory = memory

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from hypercell.kernels.blockreader import Block
+from hypercell.rpc.budget import Claim
 from rangeserver.store import format
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.format import Extent
@@ -31,8 +32,11 @@ class Feeder:
     Unless the reader `is_bulk`, it is no longer than what has been read straight before it.
     """
 
-    def __init__(self, read_ahead: int, is_bulk: bool = False) -> None:
+    def __init__(self, read_ahead: int, is_bulk: bool = False, claim: Claim | None = None) -> None:
+        """`claim` is for a reader that holds on to a block of each store."""
         self.is_bulk = is_bulk
+        self.claim = claim
+        self.large: dict[CellStore, int] = {}  # the bytes of the latest large block of each
         self._read_ahead = read_ahead
         self._straight: dict[CellStore, tuple[int, int]] = {}  # the block after the last run, and the bytes up to it
 

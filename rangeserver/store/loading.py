@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from hypercell.errors import HypercellError
 from hypercell.kernels.blockreader import Block
 from hypercell.limits import KIB, MIB
+from hypercell.rpc.budget import Claim
 from hypercell.tasks import Tasks
 from rangeserver.store.cellstore import CellStore
 from rangeserver.store.feeder import Feeder
@@ -28,16 +29,25 @@ async def blocks_from(feeder: Feeder, store: CellStore, first: int) -> list[Bloc
         await asyncio.wait([under_way])
     if block := store.blocks.get(first):
         return [block]
-    return await _read_run(feeder, store, first)
+    if not _is_large(store, first):
+        return await _read_run(feeder, store, first)
+    feeder.large[store] = store.extent(first).cell_bytes
+    with nullcontext(feeder.claim) if feeder.claim else Claim(store.large_blocks) as claim:
+        await claim.hold(sum(feeder.large.values()))
+        return [block] if (block := store.blocks.get(first)) else await _read_run(feeder, store, first)
 
 
 def read_ahead(tasks: Tasks, store: CellStore, at: int) -> None:
     """If a long scan at this block will soon miss one, start on the run from there."""
     for number in range(at, min(at + LOOK_AHEAD_BLOCKS, store.index.count)):
         if number not in store.blocks:
-            if number not in store.reading_ahead:
+            if number not in store.reading_ahead and not _is_large(store, number):
                 store.reading_ahead[number] = tasks.start(_read_ahead(store, number))
             return
+
+
+def _is_large(store: CellStore, number: int) -> bool:
+    return store.extent(number).cell_bytes > RUN_BYTES
 
 
 async def _read_ahead(store: CellStore, first: int) -> None:

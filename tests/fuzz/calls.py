@@ -88,7 +88,7 @@ async def check_replies(pieces):
     connection = _Caller("127.0.0.1:1", None)
     await connection._connecting
     wire = Wire(connection)
-    reply = connection.call(CALLS[0], 60)
+    reply = connection.call(1, CALLS[0], (b"call",), 60)
     wire.deliver(pieces)
     connection.connection_lost(None)
     await reply

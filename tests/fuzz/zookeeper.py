@@ -5,6 +5,7 @@ import struct
 from msgspec import msgpack
 
 from hypercell.clock import Clock
+from hypercell.rpc.budget import Budgets
 from hyperspace.connection import Connection
 from hyperspace.protocol import Op, Request, acl, buffer, string
 from hyperspace.sessions import Sessions
@@ -71,7 +72,7 @@ class _Journal:
 async def check_session(pieces):
     clock = Clock()
     store = Store(_Journal(), Tree(EMPTY), clock)
-    connection = Connection(store, Sessions([], clock), set())
+    connection = Connection(store, Sessions([], clock), set(), Budgets.of())
     wire = Wire(connection)
 
     def stop_when_idle(*_):

@@ -1,5 +1,6 @@
 """Restarts, disks that fail, and clients that misbehave."""
 
+import asyncio
 import contextlib
 import errno
 import os
@@ -19,9 +20,16 @@ from kazoo.security import OPEN_ACL_UNSAFE
 
 from hypercell.cli.ports import reserve
 from hypercell.errors import Corrupt
+from hypercell.limits import MIB
+from hypercell.rpc.budget import Budgets
+from hypercell.service import ServiceOptions
+from hypercell.settings import Settings
 from hyperspace import connection, journal
+from hyperspace.service import serve
+from tests.support.budgets import be_patient, lose_patience, peak_of
 from tests.support.cluster import HYPERCELL, eventually
 from tests.support.hyperspace import PATIENCE, RawClient, hyperspace_thread, kazoo
+from tests.support.local import until
 
 MINE = Create("/mine", b"", OPEN_ACL_UNSAFE, 1)
 
@@ -304,3 +312,25 @@ def test_a_client_that_does_not_read_is_served_no_further_and_holds_up_no_one(ho
         zk.set("/", b"small")
         sizes = [len(raw.frame()) for _ in range(100)]
     assert sizes[0] > 1_000_000 > sizes[-1]
+
+
+async def test_replies_that_no_one_reads_are_bounded_and_hold_others_up_only_for_a_while(tmp_path, monkeypatch):
+    be_patient(monkeypatch)
+    budgets = Budgets.of(MIB)
+    monkeypatch.setattr(Budgets, "of", lambda capacity: budgets)
+    peak = peak_of(monkeypatch, budgets.replies)
+    async with serve(ServiceOptions("hyperspace", "127.0.0.1:0", Settings(), dir=str(tmp_path))) as hosts:
+        with contextlib.ExitStack() as stack:
+            *sleepers, reader = [stack.enter_context(RawClient(hosts)) for _ in range(5)]
+            for raw in (*sleepers, reader):
+                await asyncio.to_thread(raw.hello)
+            await asyncio.to_thread(reader.send, SetData("/", bytes(1_000_000), -1), 1)
+            await asyncio.to_thread(reader.frame)
+            for raw in sleepers:
+                for xid in range(1, 31):
+                    raw.send(GetData("/", False), xid)
+            await until(lambda: budgets.replies.waiting == len(sleepers) - 1)
+            lose_patience(monkeypatch)
+            reader.send(GetData("/", False), 2)
+            assert len(await asyncio.to_thread(reader.frame)) > 1_000_000
+            assert (peak() < MIB, budgets.requests.held) == (True, 0)

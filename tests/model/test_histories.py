@@ -103,7 +103,7 @@ async def run_history(seed, monkeypatch, **shape):
     monkeypatch.setattr("rangeserver.candidates.MOST_CACHE_HITS", rng.choice([3, 20_000]))
     monkeypatch.setattr("rangeserver.lookup.FIRST_ROUND_ROWS", [1, 16][seed % 2])
     monkeypatch.setattr("rangeserver.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
-    monkeypatch.setattr("hypercell.client.scanner.INTERVALS_PER_CALL", rng.choice([1, 4096]))
+    monkeypatch.setattr("hypercell.client.walk.INTERVALS_PER_CALL", rng.choice([1, 4096]))
     monkeypatch.setattr("rangeserver.rewriting.STEP_BYTES", [1, 500, 10**6][seed % 3])
     settings = {
         "cellcache_flush_size": rng.choice([500, 5000, 10**8]),

@@ -31,6 +31,7 @@ from thriftbroker.api.async_mutators import MAX_FLUSHED_BATCHES
 from thriftbroker.api.async_scanners import AsyncScannerHandle
 from thriftbroker.api.futures import MAX_UNREAD_RESULTS, FutureHandle, Producer, Result
 from thriftbroker.api.scanners import MAX_IDLE_SECONDS
+from thriftbroker.memory import Memory
 
 each_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
 
@@ -244,7 +245,7 @@ def test_a_client_that_leaves_has_its_mutators_flushed(client, dial, namespace, 
 
 
 async def test_unread_results_are_bounded():
-    future = FutureHandle(1)
+    future = FutureHandle(1, Memory.of().buffers)
     result = Result(Producer(future), is_scan=False)
     for _ in range(MAX_UNREAD_RESULTS):
         future.refuse_backlog()
@@ -266,10 +267,11 @@ class RacingClock(Clock):
 
 
 async def test_a_scanner_that_gets_no_room_expires_and_never_seems_complete(cluster, namespace, filled):
-    native, future = await Client.connect(cluster.hyperspace), FutureHandle(1)
+    memory = Memory.of()
+    native, future = await Client.connect(cluster.hyperspace), FutureHandle(1, memory.buffers)
     try:
         table = await native.table(f"{namespace}/t")
-        scanner = AsyncScannerHandle(future, table.scan(ScanSpec()), RacingClock(), Tasks())
+        scanner = AsyncScannerHandle(future, table.scan(ScanSpec()), RacingClock(), Tasks(), memory)
         while future.has_outstanding:
             await asyncio.sleep(0.01)
             scanner.sweep()

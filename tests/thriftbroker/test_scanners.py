@@ -8,9 +8,11 @@ from hypercell.client.client import Client
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.thrift_encode import Encoding, Extent
+from hypercell.rpc.budget import Claim
 from hypercell.scanspec import ScanSpec
 from tests.support.thrift import ENCODINGS, Entry, client_on, decoded, deserialize, encoded, fails, idl
 from thriftbroker.api.scanners import MAX_IDLE_SECONDS, ScannerHandle
+from thriftbroker.memory import Memory
 
 # Several pages of the range server, and several batches of the broker.
 ENTRIES = [Entry(b"row%03d" % (n // 3), b"a", b"%d" % (n % 3), b"%05d" % n * 2000, n) for n in range(300)]
@@ -99,20 +101,20 @@ class HandClock(Clock):
 
 
 async def test_an_idle_scanner_expires_and_never_seems_complete(cluster, namespace, filled):
-    native, clock = await Client.connect(cluster.hyperspace), HandClock()
+    native, clock, memory = await Client.connect(cluster.hyperspace), HandClock(), Memory.of()
     try:
-        handle = ScannerHandle((await native.table(f"{namespace}/t")).scan(ScanSpec()), clock)
+        handle = ScannerHandle((await native.table(f"{namespace}/t")).scan(ScanSpec()), clock, memory.buffers)
         for _ in range(2):
             clock.now += MAX_IDLE_SECONDS
             handle.sweep()
-            fetched = handle.fetch(Encoding.STRUCTS, Extent.BATCH)
+            fetched = handle.fetch(Encoding.STRUCTS, Extent.BATCH, Claim(memory.replies))
             if asyncio.iscoroutine(fetched):
                 await fetched
         clock.now += MAX_IDLE_SECONDS + 1
         handle.sweep()
         for _ in range(2):
             with pytest.raises(HypercellError, match="expired") as caught:
-                handle.fetch(Encoding.STRUCTS, Extent.BATCH)
+                handle.fetch(Encoding.STRUCTS, Extent.BATCH, Claim(memory.replies))
             assert caught.value.code is Code.RANGESERVER_INVALID_SCANNER_ID
     finally:
         await native.close()

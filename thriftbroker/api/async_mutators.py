@@ -6,6 +6,7 @@ import asyncio
 from collections import deque
 
 from hypercell.cells import Cells
+from hypercell.client.buffers import Buffers
 from hypercell.client.mutator import BUFFER_BYTES
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
@@ -27,8 +28,9 @@ class AsyncMutatorHandle(Producer):
     NOUN = "mutator"
     BAD_ID = Code.THRIFTBROKER_BAD_MUTATOR_ID
 
-    def __init__(self, future: FutureHandle, table: Table, flags: int, tasks: Tasks) -> None:
+    def __init__(self, future: FutureHandle, table: Table, flags: int, tasks: Tasks, buffers: Buffers) -> None:
         super().__init__(future)
+        self._buffers = buffers
         self._table = table
         self._flags = flags
         self._tasks = tasks
@@ -49,6 +51,13 @@ class AsyncMutatorHandle(Producer):
             self._require_usable()
             self.future.refuse_backlog()
             await pack_for_mutator(self._table, sent, self._flags, self._take)
+            if self._buffers.is_full:
+                self.flush()
+                if self._sender:
+                    await asyncio.wait([self._sender])
+
+    def shed(self) -> None:
+        self.flush()
 
     def flush(self) -> None:
         if not self._buffer:
@@ -56,6 +65,7 @@ class AsyncMutatorHandle(Producer):
         self._batches.append((self._buffer, self._buffered_bytes))
         self._flushed_bytes += self._buffered_bytes
         self._buffer, self._buffered_bytes = [], 0
+        self._note_size()
         if self._sender is None or self._sender.done():
             self._sender = self._tasks.start(self._send_batches())
             self.future.expect(self._sender)
@@ -66,6 +76,7 @@ class AsyncMutatorHandle(Producer):
         self._flushed_bytes -= sum(size for _, size in self._batches)
         self._batches.clear()
         self._buffer, self._buffered_bytes = [], 0
+        self._note_size()
         self._progress.set()
 
     async def release(self) -> None:
@@ -75,6 +86,9 @@ class AsyncMutatorHandle(Producer):
         if self._sender:
             await asyncio.wait([self._sender])
         self.future.producers.discard(self)
+
+    def _note_size(self) -> None:
+        self._buffers.note(self, self._buffered_bytes + self._flushed_bytes, can_shed=bool(self._buffer))
 
     def _require_usable(self) -> None:
         if self._closed:
@@ -86,6 +100,7 @@ class AsyncMutatorHandle(Producer):
         self._require_usable()
         self._buffer.append(cells)
         self._buffered_bytes += len(cells.packed)
+        self._note_size()
         if self._buffered_bytes > BUFFER_BYTES:
             self.flush()
 
@@ -94,6 +109,7 @@ class AsyncMutatorHandle(Producer):
             batch, size = self._batches.popleft()
             self.future.put(await self._send(batch))
             self._flushed_bytes -= size
+            self._note_size()
             self._progress.set()
 
     async def _send(self, batch: list[Cells]) -> Result:
@@ -109,7 +125,7 @@ class AsyncMutatorHandle(Producer):
 
 async def open_mutator(caller: Caller, ns: int, name: bytes, future: int, flags: int) -> int:
     table, queue = await caller.table(ns, name), caller.get(FutureHandle, future)
-    return caller.open(lambda: AsyncMutatorHandle(queue, table, flags, caller.tasks))
+    return caller.open(lambda: AsyncMutatorHandle(queue, table, flags, caller.tasks, caller.memory.buffers))
 
 
 async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False) -> None:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
-from hypercell.cells import Cells
 from hypercell.client.scanner import Scanner
 from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
+from hypercell.rpc.budget import Claim
 from hypercell.tasks import Tasks
 from thriftbroker.api.futures import FutureHandle, Producer, Result
 from thriftbroker.api.scanners import EXPIRED, MAX_IDLE_SECONDS, ScannerHandle
 from thriftbroker.caller import BadHandle, Caller
 from thriftbroker.failures import explain
+from thriftbroker.memory import Memory
 from thriftbroker.scan_struct import scan_spec_of
 
 BLOCK_BYTES = 1_000_000  # of cells in one result, about as in Hypertable
@@ -26,13 +26,16 @@ class AsyncScannerHandle(Producer):
     NOUN = "scanner"
     BAD_ID = Code.THRIFTBROKER_BAD_SCANNER_ID
 
-    def __init__(self, future: FutureHandle, scanner: Scanner, clock: Clock, tasks: Tasks) -> None:
+    def __init__(self, future: FutureHandle, scanner: Scanner, clock: Clock, tasks: Tasks, memory: Memory) -> None:
         super().__init__(future)
+        scanner.share(memory.buffers)
+        self._tasks = tasks
+        self._replies = memory.replies
+        self._has_failed = False
         self._scanner = scanner
         self._clock = clock
         self._blocked_since: float | None = None
-        self._task = tasks.start(self._run())
-        future.expect(self._task)
+        self._start()
 
     def cancel(self) -> None:
         super().cancel()
@@ -46,28 +49,45 @@ class AsyncScannerHandle(Producer):
         self.cancel()
         await asyncio.wait([self._task])
 
+    def take_back(self, result: Result) -> bool:
+        if self._has_failed or result.mark is None:
+            return False
+        self._task.cancel()
+        self._scanner.rewind(result.mark)
+        self._start()
+        return True
+
+    def _start(self) -> None:
+        self._task = self._tasks.start(self._run())
+        self.future.expect(self._task)
+
     async def _run(self) -> None:
+        has_delivered = False
         try:
-            await self._deliver(await self._next_block())
-            while block := await self._next_block():
-                await self._deliver(block)
+            while not (has_delivered and self._scanner.has_ended):
+                self._blocked_since = self._clock.monotonic()
+                async with self.future.turn_to_fetch():
+                    self._blocked_since = None
+                    with Claim(self._replies) as claim:
+                        block = await self._next_block(claim)
+                    if block.cells or not has_delivered:
+                        self.future.put(block)
+                    del block  # or it would stay while this waits for its next turn
+                has_delivered = True
         except Exception as failure:
             self._fail(explain("an asynchronous scan", failure))
 
-    async def _next_block(self) -> list[Cells]:
+    async def _next_block(self, claim: Claim) -> Result:
         """A page that is about half a block waits for the next. A short one does not, since that may take long."""
-        page = await self._scanner.next_page()
+        page = await self._scanner.next_page(claim)
         if page is None:
-            return []
-        is_half = BLOCK_BYTES // 2 <= len(page.packed) < BLOCK_BYTES
-        return [page, second] if is_half and (second := await self._scanner.next_page()) else [page]
-
-    async def _deliver(self, block: Sequence[Cells]) -> None:
-        self._blocked_since = self._clock.monotonic()
-        await self.future.put_when_there_is_room(Result(self, is_scan=True, cells=block))
-        self._blocked_since = None
+            return Result(self, is_scan=True, cells=[])
+        mark, is_half = self._scanner.mark, BLOCK_BYTES // 2 <= len(page.packed) < BLOCK_BYTES
+        pages = [page, second] if is_half and (second := await self._scanner.next_page(claim)) else [page]
+        return Result(self, is_scan=True, cells=pages, mark=mark)
 
     def _fail(self, error: HypercellError) -> None:
+        self._has_failed = True
         self.future.put(Result(self, is_scan=True, error=error))
         self._stop()
 
@@ -80,7 +100,7 @@ class AsyncScannerHandle(Producer):
 async def open_scanner(caller: Caller, ns: int, name: bytes, future: int, spec: Any) -> int:
     table = await caller.table(ns, name)
     scanner, queue = await table.open_scanner(scan_spec_of(spec)), caller.get(FutureHandle, future)
-    return caller.open(lambda: AsyncScannerHandle(queue, scanner, caller.clock, caller.tasks))
+    return caller.open(lambda: AsyncScannerHandle(queue, scanner, caller.clock, caller.tasks, caller.memory))
 
 
 def cancel(caller: Caller, scanner: int) -> None:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import logging
-from collections import deque
-from collections.abc import Callable, Sequence
+import math
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from hypercell.cells import Cells
+from hypercell.client.buffers import Buffers
+from hypercell.client.walk import Mark
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.thrift_encode import CellsReply, Encoding, Extent, Page
 from hypercell.limits import MIB
@@ -21,6 +26,7 @@ DEFAULT_CAPACITY_BYTES = 50_000_000
 # The results of writes never wait for room. Past either of these bounds, new writes are refused instead.
 MAX_UNREAD_RESULTS = 100_000
 MAX_OVERFILL_BYTES = 256 * MIB
+MAX_FETCHING_SCANNERS = 64  # for one future at a time; each may put one block past its capacity
 CELLS_FIELD = 7
 
 logger = logging.getLogger(__name__)
@@ -41,6 +47,10 @@ class Producer(Handle):
         self.cancelled = True
         self.future.forget(self)
 
+    def take_back(self, result: Result) -> bool:
+        """If it can make this result and all later ones again, go back to it, and return True."""
+        return False
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -48,6 +58,7 @@ class Result:
     is_scan: bool
     cells: Sequence[Cells] | None = None  # a block of a scan, or the batch that failed
     error: HypercellError | None = None
+    mark: Mark | None = None  # where a block of a scan begins
 
     @property
     def size(self) -> int:
@@ -60,12 +71,17 @@ class FutureHandle(Handle):
     NOUN = "future"
     BAD_ID = Code.THRIFTBROKER_BAD_FUTURE_ID
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, buffers: Buffers) -> None:
         self.cancelled = False
         self.producers: set[Producer] = set()
         self._capacity = capacity
-        self._results: deque[Result] = deque()
-        self._bytes = 0
+        self._buffers = buffers
+        self._results: OrderedDict[int, Result] = OrderedDict()
+        self._keys = itertools.count()
+        self._keys_of: dict[Producer, deque[int]] = {}
+        self._bytes = self._failed_bytes = 0  # of all results, and of the batches that failed
+        self._fetching = 0
+        self._lead = math.inf  # results that scanners may have ready; it starts from 0 when memory was short
         self._work: set[asyncio.Task[None]] = set()
         self._released = False
         self._line = asyncio.Lock()  # scanners get room in the order in which they asked for it
@@ -93,50 +109,93 @@ class FutureHandle(Handle):
         if self._released and not result.is_scan:
             _log_failed_write(result)
         elif not self.cancelled and (result.error or not result.producer.cancelled):
-            self._results.append(result)
-            self._bytes += result.size
+            self._results[key := next(self._keys)] = result
+            self._keys_of.setdefault(result.producer, deque()).append(key)
+            self._count(result, result.size)
+
+    @asynccontextmanager
+    async def turn_to_fetch(self) -> AsyncIterator[None]:
+        """A scanner fetches a block only once there is room for it, so one that waits holds none."""
+        async with self._line:
+            await self._until(self._has_room)
+        self._fetching += 1
+        try:
+            yield
+        finally:
+            self._fetching -= 1
             self._changed.set()
 
-    async def put_when_there_is_room(self, result: Result) -> None:
-        async with self._line:
-            await self._until(lambda: not self.is_full)
-            self.put(result)
+    def note_interest(self) -> None:
+        """The client is still there."""
+        self._lead += 1
+        self._changed.set()
+
+    def shed(self) -> None:
+        self._lead = 0
+        for producer, keys in list(self._keys_of.items()):
+            if producer.take_back(self._results[keys[0]]):
+                self._drop(producer, keep_errors=False)
+        self._buffers.note(self, self._bytes, can_shed=False)
 
     def refuse_backlog(self) -> None:
-        overfull = self._bytes >= self._capacity + MAX_OVERFILL_BYTES
+        overfull = self._bytes >= self._capacity + MAX_OVERFILL_BYTES or (self._failed_bytes and self._buffers.is_full)
         if not self._released and (overfull or len(self._results) >= MAX_UNREAD_RESULTS):
             raise HypercellError(Code.LIMIT_EXCEEDED, f"the future has {len(self._results):,} results; fetch them")
 
     async def take(self) -> Result | None:
         """Return the next result, or None if there will be none."""
-        await self._until(lambda: bool(self._results) or self.cancelled or not self.has_outstanding)
+        self.note_interest()
+        while not (self._results or self.cancelled) and self.has_outstanding:
+            self._changed.clear()
+            await self._changed.wait()
+            if not self._lead:  # it was shed under the wait
+                self.note_interest()
         if not self._results:
             return None
-        result = self._results.popleft()
-        self._bytes -= result.size
-        self._changed.set()
+        _, result = self._results.popitem(last=False)
+        self._keys_of[result.producer].popleft()
+        if not self._keys_of[result.producer]:
+            del self._keys_of[result.producer]
+        self._count(result, -result.size)
         return result
 
     def forget(self, producer: Producer) -> None:
         self.producers.discard(producer)
-        self._keep(lambda result: result.producer is not producer or result.error is not None)
+        self._drop(producer, keep_errors=True)
 
     def cancel(self) -> None:
         self.cancelled = True
-        self._keep(lambda result: False)
+        self._clear()
         for producer in list(self.producers):
             producer.cancel()
 
     async def release(self) -> None:
         """Its producers go on, but no one will read what they report."""
         self._released = True
-        for result in self._results:
+        for result in self._results.values():
             _log_failed_write(result)
-        self._keep(lambda result: False)
+        self._clear()
 
-    def _keep(self, wanted: Callable[[Result], bool]) -> None:
-        self._results = deque(filter(wanted, self._results))
-        self._bytes = sum(result.size for result in self._results)
+    def _has_room(self) -> bool:
+        is_ahead = len(self._results) + self._fetching >= self._lead
+        return not (self.is_full or is_ahead or self._fetching >= MAX_FETCHING_SCANNERS)
+
+    def _drop(self, producer: Producer, keep_errors: bool) -> None:
+        for key in self._keys_of.pop(producer, ()):
+            if keep_errors and self._results[key].error:
+                self._keys_of.setdefault(producer, deque()).append(key)
+            else:
+                self._count(result := self._results.pop(key), -result.size)
+
+    def _clear(self) -> None:
+        for producer in list(self._keys_of):
+            self._drop(producer, keep_errors=False)
+        self._changed.set()
+
+    def _count(self, result: Result, size: int) -> None:
+        self._bytes += size
+        self._failed_bytes += 0 if result.is_scan else size
+        self._buffers.note(self, self._bytes)
         self._changed.set()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
@@ -151,7 +210,9 @@ def _log_failed_write(result: Result) -> None:
 
 
 def open_future(caller: Caller, capacity: int) -> int:
-    return caller.open(lambda: FutureHandle(capacity if capacity > 0 else DEFAULT_CAPACITY_BYTES))
+    return caller.open(
+        lambda: FutureHandle(capacity if capacity > 0 else DEFAULT_CAPACITY_BYTES, caller.memory.buffers)
+    )
 
 
 def cancel(caller: Caller, future: int) -> None:
@@ -163,7 +224,9 @@ async def close(caller: Caller, future: int) -> None:
 
 
 def state(caller: Caller, future: int, *, name: str) -> object:
-    return getattr(caller.get(FutureHandle, future), name)
+    handle = caller.get(FutureHandle, future)
+    handle.note_interest()
+    return getattr(handle, name)
 
 
 async def next_result(caller: Caller, future: int, timeout_millis: int, *, encoding: Encoding) -> object:

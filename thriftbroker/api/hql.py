@@ -9,6 +9,7 @@ from hypercell.errors import HypercellError
 from hypercell.hql.results import Lines, Scan, Written
 from hypercell.hql.session import Session
 from hypercell.kernels.thrift_encode import Encoding
+from hypercell.rpc.budget import Claim
 from idl.thrift import hql as idl
 from thriftbroker.api.mutators import MutatorHandle
 from thriftbroker.api.reads import read_all
@@ -20,7 +21,14 @@ CELLS_FIELD = 2
 
 
 async def execute(
-    caller: Caller, ns: int, command: bytes, noflush: bool = False, unbuffered: bool = False, *, encoding: Encoding
+    caller: Caller,
+    ns: int,
+    command: bytes,
+    noflush: bool = False,
+    unbuffered: bool = False,
+    *,
+    encoding: Encoding,
+    claim: Claim,
 ) -> object:
     """The IDL's three result structs differ only in their cells, so one of them serves for everything else."""
     session = Session(caller.client, caller.get(NamespaceHandle, ns).path, caller.files, allow_use=False)
@@ -28,7 +36,7 @@ async def execute(
         case Scan(scanner) if unbuffered:
             return idl.HqlResult(scanner=_hand_over_scanner(caller, scanner))
         case Scan(scanner):
-            return StructOfCells(CELLS_FIELD, await read_all(scanner, encoding))
+            return StructOfCells(CELLS_FIELD, await read_all(caller, scanner, encoding, claim))
         case Written(table, unflushed=mutator) if mutator:
             return idl.HqlResult(mutator=await _hand_over_mutator(caller, table, mutator))
         case Lines(lines) if lines:
@@ -38,7 +46,7 @@ async def execute(
 
 def _hand_over_scanner(caller: Caller, scanner: Scanner) -> int:
     try:
-        return caller.open(lambda: ScannerHandle(scanner, caller.clock))
+        return caller.open(lambda: ScannerHandle(scanner, caller.clock, caller.memory.buffers))
     except HypercellError:
         scanner.close()
         raise
@@ -46,7 +54,7 @@ def _hand_over_scanner(caller: Caller, scanner: Scanner) -> int:
 
 async def _hand_over_mutator(caller: Caller, table: Table, mutator: Mutator) -> int:
     try:
-        return caller.open(lambda: MutatorHandle(table, mutator, caller.tasks))
+        return caller.open(lambda: MutatorHandle(table, mutator, caller.tasks, caller.memory.buffers))
     except HypercellError:
         await mutator.close()
         raise

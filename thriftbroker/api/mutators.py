@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from hypercell.cells import Cells
+from hypercell.client.buffers import Buffers
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
@@ -29,7 +30,10 @@ class MutatorHandle(Handle):
     NOUN = "mutator"
     BAD_ID = Code.THRIFTBROKER_BAD_MUTATOR_ID
 
-    def __init__(self, table: Table, mutator: Mutator, tasks: Tasks, flags: int = 0, flush_seconds: float = 0) -> None:
+    def __init__(
+        self, table: Table, mutator: Mutator, tasks: Tasks, buffers: Buffers, flags: int = 0, flush_seconds: float = 0
+    ) -> None:
+        mutator.share(buffers)
         self._table = table
         self._mutator = mutator
         self._tasks = tasks
@@ -41,12 +45,16 @@ class MutatorHandle(Handle):
         self._closed = False
 
     @classmethod
-    def of(cls, table: Table, flags: int, flush_millis: int, tasks: Tasks) -> MutatorHandle:
-        return cls(table, table.mutator(durability_of(flags)), tasks, flags, flush_millis / 1000)
+    def of(cls, table: Table, flags: int, flush_millis: int, tasks: Tasks, buffers: Buffers) -> MutatorHandle:
+        return cls(table, table.mutator(durability_of(flags)), tasks, buffers, flags, flush_millis / 1000)
 
     async def add(self, sent: SentCells) -> None:
         async with self._turn():
             await pack_for_mutator(self._table, sent, self._flags, self._buffer)
+
+    async def add_packed(self, cells: Cells) -> None:
+        async with self._turn():
+            await self._buffer(cells)
 
     async def flush(self) -> None:
         async with self._turn():
@@ -125,7 +133,7 @@ def durability_of(flags: int) -> Durability:
 
 async def open_mutator(caller: Caller, ns: int, name: bytes, flags: int, flush_interval: int) -> int:
     table = await caller.table(ns, name)
-    return caller.open(lambda: MutatorHandle.of(table, flags, flush_interval, caller.tasks))
+    return caller.open(lambda: MutatorHandle.of(table, flags, flush_interval, caller.tasks, caller.memory.buffers))
 
 
 async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False) -> None:

@@ -10,24 +10,25 @@ from hypercell.cells import Cells
 from hypercell.client.scanner import Scanner
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.thrift_encode import CellsReply, Encoding, Extent, Page
+from hypercell.rpc.budget import Claim
 from hypercell.scanspec import CellInterval, ScanSpec
 from thriftbroker.caller import Caller
 from thriftbroker.scan_struct import scan_spec_of
 
 
-def get_row(caller: Caller, ns: int, name: bytes, row: bytes) -> Awaitable[Cells]:
+def get_row(caller: Caller, ns: int, name: bytes, row: bytes, *, claim: Claim) -> Awaitable[Cells]:
     """This is a hot call: once the table is known, it takes no task."""
     path = caller.path(ns, name)
     _check_row(row)
     table = caller.client.cached_table(path)
-    return table.get_row(row) if table else _get_row(caller, path, row)
+    return table.get_row(row, claim) if table else _get_row(caller, path, row, claim)
 
 
-async def _get_row(caller: Caller, path: str, row: bytes) -> Cells:
-    return await (await caller.client.table(path)).get_row(row)
+async def _get_row(caller: Caller, path: str, row: bytes, claim: Claim) -> Cells:
+    return await (await caller.client.table(path)).get_row(row, claim)
 
 
-async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes) -> bytes:
+async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes, *, claim: Claim) -> bytes:
     """A missing cell gives an empty value. Hypertable gives any column of a bare family, which here is an error."""
     table = await caller.table(ns, name)
     _check_row(row)
@@ -36,7 +37,7 @@ async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: byt
         raise HypercellError(Code.RANGESERVER_BAD_SCAN_SPEC, "the column is empty")
     spec = ScanSpec(cell_intervals=(CellInterval(row, column, True, row, column, True),), versions=1, cell_limit=1)
     with closing(table.scan(spec)) as scanner:
-        page = await scanner.next_page()
+        page = await scanner.next_page(claim)
     if page is None:
         return b""
     cell = page.unpack()[0]
@@ -47,16 +48,17 @@ async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: byt
     return cell.value
 
 
-async def get_cells(caller: Caller, ns: int, name: bytes, spec: Any, *, encoding: Encoding) -> CellsReply:
+async def get_cells(caller: Caller, ns: int, name: bytes, spec: Any, *, encoding: Encoding, claim: Claim) -> CellsReply:
     table = await caller.table(ns, name)
-    return await read_all(await table.open_scanner(scan_spec_of(spec)), encoding)
+    return await read_all(caller, await table.open_scanner(scan_spec_of(spec)), encoding, claim)
 
 
-async def read_all(scanner: Scanner, encoding: Encoding) -> CellsReply:
+async def read_all(caller: Caller, scanner: Scanner, encoding: Encoding, claim: Claim) -> CellsReply:
     """Return a whole scan as one reply, and close it."""
     reply = CellsReply(encoding, Extent.ALL)
+    scanner.share(caller.memory.buffers)
     with closing(scanner):
-        async for cells in scanner:
+        while cells := await scanner.next_page(claim):
             reply.fill(Page(*cells))
     return reply
 

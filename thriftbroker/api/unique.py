@@ -6,20 +6,21 @@ from typing import Any
 
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError, quote
+from hypercell.rpc.budget import Claim
 from hypercell.schema import Family
 from thriftbroker.api.reads import get_cell
 from thriftbroker.api.utilities import generate_guid
 from thriftbroker.caller import Caller
 
 
-async def create_cell(caller: Caller, ns: int, name: bytes, key: Any, value: bytes) -> bytes:
+async def create_cell(caller: Caller, ns: int, name: bytes, key: Any, value: bytes, *, claim: Claim) -> bytes:
     """Everyone writes, and then reads the oldest version. TIME_ORDER DESC makes that the same for all."""
     table = await caller.table(ns, name)
     row, family, qualifier = key.row or b"", key.column_family or b"", key.column_qualifier or b""
     await _require_oldest_first(table, family)
     value = value or generate_guid(caller).encode()
     await table.write(await table.pack(lambda packer: packer.add(row, family, qualifier, value, key.timestamp)))
-    winner = await get_cell(caller, ns, name, row, family + b":" + qualifier)
+    winner = await get_cell(caller, ns, name, row, family + b":" + qualifier, claim=claim)
     if not winner:
         raise HypercellError(Code.FAILED_EXPECTATION, "the cell was written, but it is gone or its value is empty")
     if winner != value:

@@ -8,9 +8,11 @@ from collections import deque
 from dataclasses import replace
 
 from hypercell.cells import Cells
+from hypercell.client.buffers import Buffers
 from hypercell.client.scanner import Scanner
 from hypercell.client.table import Table
 from hypercell.errors import HypercellError
+from hypercell.rpc.budget import Claim
 from hypercell.scanspec import RowInterval, ScanSpec
 
 MAX_BUCKETS = 64  # each holds a page that was fetched ahead; more are read as this many
@@ -31,11 +33,18 @@ class _Interleaved(Scanner):
         self._waiting = scanners[width:]
         self._turn = asyncio.Lock()
 
-    async def next_page(self) -> Cells | None:
+    def share(self, buffers: Buffers) -> None:
+        for scanner in (*self._reading, *self._waiting):
+            scanner.share(buffers)
+
+    def ready_page(self) -> None:
+        return None
+
+    async def next_page(self, claim: Claim | None = None, expected: int = 0) -> Cells | None:
         async with self._turn:
             while self._reading:
                 try:
-                    page = await self._reading[0].next_page()
+                    page = await self._reading[0].next_page(claim)
                 except HypercellError:
                     self.close()
                     raise

@@ -1,0 +1,175 @@
+"""Walks a scan across intervals and ranges, a page at a time."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from hypercell.backoff import Backoff
+from hypercell.catalog.records import END_ROW
+from hypercell.cells import Cells
+from hypercell.client.locator import Location, Locator, TableView
+from hypercell.client.plan import Plan, check_spec, make_plan
+from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.packing import SchemaMismatch
+from hypercell.kernels.pagecut import cut_page
+from hypercell.positions import after_row, before_row, clip, last_parts, row_bound
+from hypercell.scanspec import ScanSpec
+from idl.rangeserver import InsideRow, Interval, Position, Progress, ScanPage
+
+INTERVALS_PER_CALL = 4096  # at most; after a full page, twice as many as that page reached
+LEAST_INTERVALS_PER_CALL = 16
+TABLE_START = after_row(b"")
+TABLE_END = after_row(END_ROW)
+
+
+class Mark(NamedTuple):
+    """Where a page began, and the counts at its end."""
+
+    pass_number: int
+    position: Position
+    progress: Progress
+    progress_after: Progress
+
+
+class Walk:
+    """It holds all of the scan's state, so the scan goes on unharmed through a split, a move or a failover."""
+
+    def __init__(self, locator: Locator, spec: ScanSpec) -> None:
+        check_spec(spec, locator.view.schema)
+        self.is_done = False
+        self._locator = locator
+        self._spec = spec
+        self._planned: tuple[TableView, Plan] | None = None
+        self._pass = 0
+        self._origin = TABLE_END if spec.reverse else TABLE_START
+        self._position = self._origin  # all between the two, in this pass, is done
+        self._progress = Progress()
+        self._has_read = False
+        self._most_intervals = INTERVALS_PER_CALL
+
+    async def step(self, most_bytes: int) -> tuple[Cells, Mark, int]:
+        """Make one call, or end a pass. Return the cells, if any, with their mark and their size.
+
+        A page of over `most_bytes`, unless that is 0, gives only its size. Then, as after a cancellation, the walk
+        stays where it was.
+        """
+        backoff = Backoff(self._locator.cluster.timeout)
+        while True:
+            view, plan = await self._plan()
+            wanted, start = plan.passes[self._pass], (self._pass, self._position, self._progress)
+            if self._spec.reverse:
+                located = _previous_intervals(view, wanted, self._position, self._progress, self._most_intervals)
+            else:
+                located = _next_intervals(view, wanted, self._position, self._most_intervals)
+            if located is None:
+                self._end_pass(plan)
+                return Cells(b"", view.families), Mark(*start, self._progress), 0
+            place, intervals = located
+            call = ScanPage(place.range, view.schema.generation, plan.filter, intervals, self._progress, most_bytes)
+            try:
+                page = await self._locator.call(place, call, backoff.patience)
+            except Unavailable as error:
+                await self._locator.recover(error, [place], backoff)
+                continue
+            if not page.withheld_bytes:
+                self._progress, self._has_read = page.progress, True
+                if self._advance(wanted, intervals, page.resume) or page.limit_reached:
+                    self._end_pass(plan)
+            return Cells(page.cells, view.families), Mark(*start, page.progress), page.withheld_bytes or len(page.cells)
+
+    def rewind(self, mark: Mark) -> None:
+        self._pass, self._position, self._progress, self.is_done = *mark[:3], False
+
+    def rewind_into(self, mark: Mark, packed: bytes, offset: int) -> int | None:
+        """Go back to the first place in a page, from `offset` on, at which a server can resume. Return its offset."""
+        # For these two, a server would have to be told more about a row that it takes up in the middle.
+        whole_rows = self._spec.return_deletes or self._spec.cell_limit_per_family > 0
+        if (cut := cut_page(packed, offset, whole_rows)) is None:
+            return None
+        at, row, family, qualifier, inside_row, rows, cells = cut
+        after = mark.progress_after
+        progress = replace(
+            after,
+            rows_returned=after.rows_returned - rows,
+            cells_returned=after.cells_returned - cells,
+            inside_row=InsideRow(0, 0, 0) if inside_row else None,
+        )
+        past_row = before_row(row) if self._spec.reverse else after_row(row)
+        self.rewind(
+            mark._replace(position=(row, family, qualifier + b"\0") if inside_row else past_row, progress=progress)
+        )
+        return at
+
+    def _advance(self, wanted: list[Interval], asked: list[Interval], resume: Position | None) -> bool:
+        """Return whether the pass has reached its end."""
+        reached = len(asked)
+        if resume and reached > 1:
+            before = bisect_left(asked, resume, key=_start)
+            reached = reached - before if self._spec.reverse else before
+        if resume or reached >= self._most_intervals:
+            self._most_intervals = min(max(2 * reached, LEAST_INTERVALS_PER_CALL), INTERVALS_PER_CALL)
+        if self._spec.reverse:
+            self._position = resume or before_row(asked[0][0][0])
+            return self._position <= wanted[0][0] and not self._progress.inside_row
+        self._position = resume or asked[-1][1]
+        return self._position >= wanted[-1][1]
+
+    def _end_pass(self, plan: Plan) -> None:
+        self._pass, self._position, self._progress = self._pass + 1, self._origin, Progress()
+        self.is_done = self._pass == len(plan.passes)
+
+    async def _plan(self) -> tuple[TableView, Plan]:
+        view = self._locator.view
+        if self._planned:
+            planned_for, plan = self._planned
+            if planned_for.families is view.families:
+                return view, plan
+            if self._has_read and planned_for.table != view.table:
+                raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._locator.path} was dropped under the scan")
+        try:
+            plan = make_plan(self._spec, view.schema)
+        except SchemaMismatch:
+            await self._locator.refresh()
+            view = self._locator.view
+            plan = make_plan(self._spec, view.schema)
+        if self._planned and self._has_read:  # an index that comes or goes cuts the passes differently
+            plan = plan._replace(passes=self._planned[1].passes)
+        self._planned = view, plan
+        return self._planned
+
+
+def _start(interval: Interval) -> Position:
+    return interval[0]
+
+
+def _next_intervals(
+    view: TableView, wanted: list[Interval], done: Position, most: int
+) -> tuple[Location, list[Interval]] | None:
+    """Return the next range to ask, and the parts of the intervals that lie in it."""
+    first = bisect_right(wanted, done, key=lambda interval: interval[1])
+    if first == len(wanted):
+        return None
+    start = max(done, wanted[first][0])
+    if start >= wanted[first][1] or start[0] >= END_ROW:
+        return None
+    place = view.locate(start[0])
+    end = after_row(place.end)
+    return place, clip(wanted[first : min(first + most, bisect_left(wanted, end, key=_start))], start, end)
+
+
+def _previous_intervals(
+    view: TableView, wanted: list[Interval], done: Position, progress: Progress, most: int
+) -> tuple[Location, list[Interval]] | None:
+    """The same for a reverse scan. The parts of one row always go together."""
+    top = before_row(done[0])
+    rest_of_row = last_parts(wanted, done, after_row(done[0])) if progress.inside_row else []
+    last = rest_of_row or last_parts(wanted, TABLE_START, top, 1)
+    if not last:
+        return None
+    place = view.locate(row_bound(last[-1][1]).removesuffix(b"\0"))
+    if parts := last_parts(wanted, after_row(place.start), top, most):
+        parts = last_parts(wanted, before_row(parts[0][0][0]), top)
+    return place, parts + rest_of_row

@@ -1,0 +1,102 @@
+"""What a connection has yet to send."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+
+from hypercell.limits import KIB
+from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Claim, Pace
+
+SLICE_BYTES = 256 * KIB
+TLS_SLICE_BYTES = 64 * KIB  # TLS takes a whole write in, and tells of congestion only at the next
+
+Piece = bytes | bytearray | memoryview
+
+
+@dataclass(slots=True)
+class _Message:
+    writes: Iterator[Sequence[Piece]]
+    size: int
+    claim: Claim | None
+    key: int | None  # None once it has begun to go out
+
+
+class Outbox:
+    """Gives a transport no more than it can soon send, and releases a message's claim once its bytes have left."""
+
+    def __init__(self, transport: asyncio.Transport, pace: Pace) -> None:
+        self.is_busy = False  # whether what is sent now would have to wait
+        self.unclaimed_bytes = 0  # of the messages that wait
+        self._transport = transport
+        self._pace = pace
+        self._is_tls = transport.get_extra_info("ssl_object") is not None
+        self._is_paused = False
+        self._messages: deque[_Message] = deque()
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [message.claim for message in self._messages if message.claim]
+
+    def send(self, pieces: Sequence[Piece], claim: Claim | None = None, key: int | None = None) -> None:
+        """A message with a `key` can be withdrawn."""
+        if self._transport.is_closing():
+            if claim:
+                claim.release()
+        elif claim is None and key is None and not self.is_busy:
+            self._transport.writelines(pieces)
+        else:
+            size = sum(map(len, pieces))
+            self._messages.append(_Message(self._writes_of(pieces, size), size, claim, key))
+            self.unclaimed_bytes += 0 if claim else size
+            if not self.is_busy:
+                self.drain()
+
+    def withdraw(self, keys: Container[int | None]) -> set[int | None]:
+        """Take back those of some messages that have not begun to go out, and return their keys."""
+        withdrawn = {message.key for message in self._messages if message.key in keys}
+        if withdrawn:
+            self._messages = deque(message for message in self._messages if message.key not in withdrawn)
+            self.unclaimed_bytes = sum(message.size for message in self._messages if not message.claim)
+        return withdrawn
+
+    def pause(self) -> None:
+        self._is_paused = self.is_busy = True
+
+    def resume(self) -> None:
+        """`drain` must follow, but not from within the transport's own call."""
+        self._is_paused = False
+
+    def drain(self) -> None:
+        self.is_busy = True  # a claim that is released here may wake someone who sends
+        while self._messages and not self._is_paused and not self._transport.is_closing():
+            message = self._messages[0]
+            if write := next(message.writes, None):
+                message.key = None
+                self._pace.moved += sum(map(len, write))
+                self._transport.writelines(write)
+            else:
+                self._messages.popleft()
+                if message.claim:
+                    message.claim.release()
+                else:
+                    self.unclaimed_bytes -= message.size
+        self.is_busy = self._is_paused
+
+    def close(self) -> None:
+        claims, self._messages = self.claims, deque()
+        for claim in claims:
+            claim.release()
+
+    def _writes_of(self, pieces: Sequence[Piece], size: int) -> Iterator[Sequence[Piece]]:
+        if size <= (TLS_SLICE_BYTES if self._is_tls else SMALL_BYTES):
+            yield pieces
+            return
+        step = TLS_SLICE_BYTES if self._is_tls else SLICE_BYTES
+        for piece in pieces:
+            # A transport keeps up to FREE_BYTES without saying so, and a view there would pin the whole piece.
+            body, tail = memoryview(piece)[:-FREE_BYTES], piece[-FREE_BYTES:]
+            yield from ((body[at : at + step],) for at in range(0, len(body), step))
+            yield (bytes(tail),)

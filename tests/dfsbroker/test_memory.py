@@ -1,0 +1,42 @@
+"""The bytes that a broker holds do not follow the number of its clients."""
+
+import asyncio
+from contextlib import ExitStack, closing
+
+from dfsbroker.local.backend import LocalBackend
+from dfsbroker.local.disk import RealDisk
+from dfsbroker.server import BrokerServer
+from hypercell.dfs import DfsClient
+from hypercell.limits import KIB, MIB
+from hypercell.rpc.codec import frame
+from hypercell.rpc.frames import LENGTH
+from idl.dfsbroker import ReadFile
+from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
+from tests.support.local import until
+from tests.support.storage import write_file
+
+CAPACITY = 4 * MIB
+DATA = bytes(range(256)) * (48 * KIB)
+
+
+async def test_peers_that_stall_are_bounded_and_hold_others_up_only_for_a_while(tmp_path, monkeypatch):
+    be_patient(monkeypatch)
+    with ExitStack() as stack:
+        server = stack.enter_context(closing(BrokerServer(LocalBackend(RealDisk(str(tmp_path))), capacity=CAPACITY)))
+        storage = stack.enter_context(closing(await DfsClient.connect(server.address, 60)))
+        requests, replies = server.memory.budgets
+        peaks = peak_of(monkeypatch, requests), peak_of(monkeypatch, replies)
+        await asyncio.gather(*(write_file(storage, f"f/{number}", DATA) for number in range(6)))
+        assert (tmp_path / "f/5").read_bytes() == DATA
+        assert peaks[0]() <= CAPACITY + 2 * len(DATA)
+
+        for _ in range(4):
+            stack.enter_context(narrow_socket(server.address)).sendall(frame((1, ReadFile("f/0", 0, len(DATA)))))
+        stack.enter_context(narrow_socket(server.address)).sendall(LENGTH.pack(100 * MIB) + DATA)
+        await until(lambda: replies.waiting == 3)
+        large = asyncio.gather(storage._call(ReadFile("f/1", 0, len(DATA))), write_file(storage, "f/late", DATA))
+        await until(lambda: replies.waiting == 4 and requests.waiting == 1)
+        await storage.append_log("log", 1, 0, DATA[:MIB], True)
+        lose_patience(monkeypatch)
+        assert await large == [DATA, None]
+        assert peaks[1]() <= len(DATA) + KIB

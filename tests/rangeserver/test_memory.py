@@ -1,0 +1,66 @@
+"""What a range server holds for reads does not follow their number."""
+
+import asyncio
+
+from hypercell.limits import KIB, MIB
+from hypercell.rpc.budget import Budget, Claim
+from hypercell.scanspec import ScanSpec
+from idl.rangeserver import Compaction, Page
+from rangeserver.store.cellstore import CellStore
+from tests.support.budgets import peak_of
+from tests.support.local import LocalCluster, put, schema_of, until, values
+
+
+async def test_large_blocks_are_loaded_a_few_at_a_time(monkeypatch):
+    rows, value = [b"%02d" % number for number in range(12)], bytes(3 * MIB)
+    async with LocalCluster(memory_in_flight=4 * MIB) as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *((row, b"f", b"", value) for row in rows))
+        await table.compact(Compaction.MINOR)
+        await table.get_row(b"no such row")
+        blocks, read, reads, may_read = (
+            cluster["rs1"].server.host.memory.large_blocks,
+            CellStore.read,
+            [],
+            asyncio.Event(),
+        )
+
+        async def slow_read(store, offset, size):
+            reads.append(offset)
+            await may_read.wait()
+            return await read(store, offset, size)
+
+        monkeypatch.setattr(CellStore, "read", slow_read)
+        found = asyncio.gather(*map(table.get_row, rows[1:]))
+        await until(lambda: blocks.waiting >= len(rows) - 3)
+        assert len(reads) == 2
+        may_read.set()
+        assert all(cells.unpack()[0].value == value for cells in await found)
+        await until(lambda: blocks.held == 0)
+
+
+async def test_pages_are_made_a_few_at_a_time(monkeypatch):
+    async with LocalCluster(memory_in_flight=MIB, scan_page_size=128 * KIB) as cluster:
+        table = await cluster.create(schema_of({"blocksize": 1000}, f={}))
+        await put(table, *((b"%04d" % number, b"f", b"", bytes(200)) for number in range(2000)))
+        await table.compact(Compaction.MINOR)
+        peak = peak_of(monkeypatch, cluster["rs1"].server.host.memory.pages)
+        assert [len(found) for found in await asyncio.gather(*(values(table) for _ in range(20)))] == [2000] * 20
+        assert peak() == 3 * 128 * KIB  # a quarter of the budget, and the overdraft
+
+
+async def test_a_huge_page_travels_only_once_its_caller_has_room(monkeypatch):
+    monkeypatch.setattr("hypercell.client.scanner.UNANNOUNCED_BYTES", MIB)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, (b"k", b"f", b"", bytes(3 * MIB)))
+        call, replies = table._locator.call, []
+        monkeypatch.setattr(table._locator, "call", lambda *given: replies.append(call(*given)) or replies[-1])
+        budget = Budget(KIB)
+        with Claim(budget) as other:
+            await other.hold(3 * MIB)
+            reading = asyncio.ensure_future(table.scan(ScanSpec()).next_page(Claim(budget)))
+            await until(lambda: budget.waiting)
+        assert (await reading).unpack()[0].value == bytes(3 * MIB)
+        pages = [page for reply in replies if isinstance(page := reply.result(), Page)]
+        assert [len(page.cells) // MIB for page in pages] == [0, 3]
