@@ -1,13 +1,21 @@
-"""Start-up, LOAD DATA and an indexed query, on the file that examples/fetch_flights.py writes."""
+"""Start-up, LOAD DATA and an indexed query, on the file that examples/fetch_flights.py writes.
+
+With --formats, it times only LOAD DATA, of that file as it is and in other formats.
+"""
 
 import argparse
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
+import pyarrow.csv
+import pyarrow.parquet
 import uvloop
 
 from benchmarks.common import Times, check, client_of, scratch_cluster
 from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
-from tests.support import flights
+from tests.support import analytics, flights
 from tests.support.cluster import RealCluster
 
 VARIANTS = {"no index": "", "index": ", INDEX plan"}
@@ -32,11 +40,59 @@ def first_planes(path: Path) -> dict[bytes, list[bytes]]:
     return {first[at]: sorted(line[0] for line in lines if line[at] == first[at]) for first in lines[:PLANES]}
 
 
+def converted(file: Path, folder: Path) -> dict[str, Path]:
+    table = analytics.read_flights(file).rename_columns({"#flight": "flight"})
+    pyarrow.csv.write_csv(table, folder / "flights.csv")
+    pyarrow.parquet.write_table(table, folder / "flights.parquet")
+    return {"TSV": file, "CSV": folder / "flights.csv", "Parquet": folder / "flights.parquet"}
+
+
+def timed_load(programs: Path, file: Path, times: Times, expected: tuple[int, str] | None) -> None:
+    """`programs` is the folder that has `hypercell` and `hsh`. Each load has a new cluster."""
+    with tempfile.TemporaryDirectory() as directory:
+
+        def run(program: str, *arguments: str) -> bytes:
+            command = [programs / program, *arguments, "--dir", directory]
+            return subprocess.run(command, check=True, capture_output=True, cwd=directory).stdout
+
+        try:
+            run("hypercell", "up", "--detach", "--thrift-port=0", "--monitor-port=0")
+            run("hsh", "-e", flights.CREATE.format("flights", ""))
+            with times.measure():
+                run("hsh", "-e", f"LOAD DATA INFILE '{file.resolve()}' INTO TABLE flights")
+            if expected:
+                check(flights.digest(run("hsh", "-e", "SELECT * FROM flights")) == expected, f"the cells of {file}")
+        finally:
+            run("hypercell", "down")
+
+
+def compare_formats(file: Path, runs: int, baseline: Path | None) -> None:
+    """The runs take turns, so that a change in the machine's load falls on all alike."""
+    expected, own = flights.expected_digest(file), Path(sys.executable).parent
+    with tempfile.TemporaryDirectory() as folder:
+        loads = {"TSV, baseline": (baseline.absolute(), file)} if baseline else {}
+        loads |= {name: (own, path) for name, path in converted(file, Path(folder)).items()}
+        times = {name: Times() for name in loads}
+        for run in range(runs):
+            for name, (programs, path) in loads.items():
+                timed_load(programs, path, times[name], None if run else expected)
+    first = next(iter(times.values())).median
+    for name, taken in times.items():
+        print(f"LOAD DATA, {name}: {taken}; {taken.median / first:.2f} times the first")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--formats", action="store_true", help="compare loads of TSV, CSV and Parquet")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="BIN", help="with --formats, another build's hsh and hypercell"
+    )
     arguments = parser.parse_args()
+    if arguments.formats:
+        compare_formats(arguments.file, arguments.runs, arguments.baseline)
+        return
     expected, planes = flights.expected_digest(arguments.file), first_planes(arguments.file)
     starts, restarts, selects = Times(), Times(), Times()
     loads, cold, warm = ({name: Times() for name in VARIANTS} for _ in range(3))

@@ -72,6 +72,8 @@ class Output:
                     self._lines(result)
             case Scan():
                 await self._scan(result, started)
+            case Nothing(warning) if warning:
+                self.note(f"warning: {warning}")
             case Written():
                 self._written(result, time.monotonic() - started)
         if self._is_confirmed_briefly(result):
@@ -87,8 +89,8 @@ class Output:
 
             def update(done: int, total: int | None) -> None:
                 if done == 0 and total is not None:
-                    self.line(f"Loading {total} bytes of input data...")
-                if sys.stdout.isatty():
+                    self.note(f"Loading {total} bytes of input data...")
+                if sys.stderr.isatty():
                     bar.update(done, total)
 
             yield update
@@ -175,7 +177,8 @@ def _write_to_stderr(text: str) -> None:
 
 
 def _write_figures(written: Written, seconds: float) -> Figures:
-    figures = [("Elapsed time", f"{seconds:.2f} s")]
+    figures = [("Row key", written.key_fields)] if written.key_fields else []
+    figures.append(("Elapsed time", f"{seconds:.2f} s"))
     if written.value_bytes:
         figures.append(("Avg value size", f"{written.value_bytes / written.cells:.2f} bytes"))
     if written.cells:

@@ -24,6 +24,7 @@ class ProgressBar:
 
 
 def _start(total: int | None) -> Progress:
+    from rich.console import Console
     from rich.progress import (
         BarColumn,
         DownloadColumn,
@@ -34,7 +35,7 @@ def _start(total: int | None) -> Progress:
     )
 
     columns = BarColumn(), TaskProgressColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    display = Progress(*columns, redirect_stdout=False, redirect_stderr=False)
+    display = Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False)
     display.add_task("", total=total)
     display.start()
     return display

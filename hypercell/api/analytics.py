@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, TypedDict, cast
@@ -13,12 +14,13 @@ from hypercell.api.values import integer
 from hypercell.cells import Cells
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
+from hypercell.timestamps import DateOrder, Unit
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from hypercell.arrow.loading import Loader
-    from hypercell.arrow.reading import ArrowScan
+    from hypercell.bulk.arrow_scan import ArrowScan
+    from hypercell.bulk.load_frame import FrameLoad
 
 PARALLEL_RANGES = 8
 
@@ -35,14 +37,16 @@ class ArrowOptions(ScanOptions, total=False):
 class LoadOptions(TypedDict, total=False):
     """What the fields of some data stand for."""
 
-    key: str  # the field that holds the row key; "row" unless given
+    key: str  # the field that holds the row key; by default "row", or else the frame's index
     timestamp: str | None  # the field that holds the time of a record's cells
+    timestamp_unit: Unit | None  # of a timestamp that is a number
+    date_order: DateOrder | None  # of a timestamp such as 01/02/2024
     family: str | None  # of the fields whose names have no colon
     increment: bool  # add to counters, which are otherwise set
 
 
 def arrow_scan(table: Table, options: ArrowOptions) -> ArrowScan:
-    from hypercell.arrow.reading import ArrowScan, Form
+    from hypercell.bulk.arrow_scan import ArrowScan, Form
 
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     wide, text, types = given.pop("wide", False), given.pop("text", False), given.pop("types", {})
@@ -62,15 +66,21 @@ async def while_open(link: Link, batches: AsyncGenerator[pa.RecordBatch]) -> Asy
             link.client()
 
 
-def packed(table: Table, data: Any, options: LoadOptions) -> tuple[Loader, Iterator[Cells]]:
-    """This blocks, as does each step of the iterator."""
-    from hypercell.arrow.loading import Loader, Roles, reader_of
+def frame_load(table: Table, data: Any, options: LoadOptions) -> FrameLoad:
+    """This blocks, as does each step through its cells."""
+    from hypercell.bulk.load_frame import FrameLoad, Roles
+    from hypercell.bulk.readers.frames import read_frame
 
     if unknown := options.keys() - LoadOptions.__annotations__.keys():
         raise TypeError(f"unknown option '{min(unknown)}'; there are {', '.join(LoadOptions.__annotations__)}")
-    reader = reader_of(data)
-    loader = Loader(table.schema, table.families, reader.schema, Roles(**options))
-    return loader, loader.pack(reader)
+    return FrameLoad(table.schema, table.families, read_frame(data), Roles(**options))
+
+
+def cells_stored(load: FrameLoad) -> int:
+    """End a call of `load_arrow`, whose caller gets any warning."""
+    if load.findings.warning:
+        warnings.warn(load.findings.warning, stacklevel=3)
+    return load.cells
 
 
 def write_all(link: BlockingLink, mutator: Mutator, batches: Iterable[Cells]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Coroutine, Generator
 from pathlib import Path
 from typing import Any, Self
@@ -79,6 +80,9 @@ class AsyncDatabase:
         await self._link.close()
 
     async def execute(self, statement: Text) -> Result:
+        return _warned(await self._execute(statement))
+
+    async def _execute(self, statement: Text) -> Result:
         from hypercell.api.statements import execute  # the parser is slow to import
 
         return await execute(self._link.client(), self._path, as_bytes(statement, "a statement"))
@@ -140,7 +144,7 @@ class Database:
 
     def execute(self, statement: Text) -> Result:
         """Run one HQL statement."""
-        return self._link.run(self._database.execute(statement))
+        return _warned(self._link.run(self._database._execute(statement)))
 
     def table(self, name: str) -> Table:
         """Return a table, which must exist."""
@@ -195,3 +199,9 @@ async def _open(
     except BaseException:
         await link.close()
         raise
+
+
+def _warned(result: Result) -> Result:
+    if result.warning:
+        warnings.warn(result.warning, stacklevel=3)
+    return result

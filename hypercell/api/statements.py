@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import logging
 import sys
 from contextlib import closing
 
@@ -18,8 +17,6 @@ from hypercell.hql.syntax.lexer import StatementLexer, skip_gap
 from hypercell.kernels.rows import cells_of
 from hypercell.limits import MAX_FRAME_BYTES, MAX_STATEMENT_BYTES
 
-logger = logging.getLogger("hypercell")
-
 
 async def execute(client: Client, namespace: str, statement: bytes) -> Result:
     files = LocalFiles(getattr(sys.stdin, "buffer", None) or io.BytesIO())
@@ -30,9 +27,9 @@ async def execute(client: Client, namespace: str, statement: bytes) -> Result:
         case results.Scan(scanner):
             return Result(cells=await _gather(scanner))
         case results.Written() as written:
-            if written.warning:
-                logger.warning("%s", written.warning)
-            return Result(written=written.cells)
+            return Result(written=written.cells, warning=written.warning)
+        case results.Nothing(warning):
+            return Result(warning=warning)
     return Result()
 
 

@@ -13,7 +13,8 @@ from hypercell.api.analytics import (
     ArrowOptions,
     LoadOptions,
     arrow_scan,
-    packed,
+    cells_stored,
+    frame_load,
     while_open,
     write_all,
     write_all_async,
@@ -101,9 +102,9 @@ class AsyncTable:
 
     async def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
         await (table := self._native()).refresh()
-        loader, batches = await asyncio.to_thread(packed, table, data, options)
-        await write_all_async(table.mutator(), batches)
-        return loader.cells
+        load = await asyncio.to_thread(frame_load, table, data, options)
+        await write_all_async(table.mutator(), iter(load))
+        return cells_stored(load)
 
     def _native(self) -> native.Table:
         self._link.client()
@@ -240,9 +241,9 @@ class Table:
     def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
         """Store an Arrow table or reader, or a data frame, in either form of `to_arrow`. Return the number of cells."""
         self._link.run((table := self._table._table).refresh())
-        loader, batches = packed(table, data, options)
-        write_all(self._link, table.mutator(), batches)
-        return loader.cells
+        load = frame_load(table, data, options)
+        write_all(self._link, table.mutator(), load)
+        return cells_stored(load)
 
     def _rows(self, spec: ScanSpec) -> Iterator[Row]:
         builder = RowBuilder()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import glob
 import io
 import os
 import re
@@ -21,6 +22,9 @@ T = TypeVar("T")
 
 STANDARD_INPUT = "-"
 
+Listing = tuple[str, list[str]]  # a folder as the statement spells it, and paths of files below it
+
+_WILDCARD = re.compile(r"[*?[]")
 _URL = re.compile(r"(?!file://)[A-Za-z][A-Za-z0-9+.:-]*://")
 
 
@@ -30,6 +34,10 @@ class FileAccess(ABC):
     @abstractmethod
     def read(self, name: str) -> BinaryIO:
         """The caller closes the file. Unless it is seekable, its size is unknown."""
+
+    @abstractmethod
+    def listing(self, name: str) -> Listing | None:
+        """Return the files in a folder or those that a glob matches, or None if `name` is neither."""
 
     @abstractmethod
     def write(self, name: str) -> AbstractContextManager[BinaryIO]:
@@ -50,6 +58,13 @@ class LocalFiles(FileAccess):
         path = _path_of(name)
         with file_errors(f"cannot read '{name}'"):
             return urls.read(name) if _URL.match(name) else open(os.path.expanduser(path), "rb")
+
+    def listing(self, name: str) -> Listing | None:
+        if name == STANDARD_INPUT:
+            return None
+        path = _path_of(name)
+        with file_errors(f"cannot read '{name}'"):
+            return urls.listing(name, *_split_glob(name)) if _URL.match(name) else _listing(path, os.path.expanduser)
 
     @contextmanager
     def write(self, name: str) -> Iterator[BinaryIO]:
@@ -72,6 +87,18 @@ class ConfinedFiles(FileAccess):
     def read(self, name: str) -> BinaryIO:
         with file_errors(f"cannot read '{name}'"):
             return open(self._confine(name), "rb", opener=_open_regular)
+
+    def listing(self, name: str) -> Listing | None:
+        """No message may name a file outside the directory, to which a link or `..` in a glob can lead."""
+        self._confine(name)
+        with file_errors(f"cannot read '{name}'"):
+            found = _listing(_path_of(name), self._confine)
+        for path in found[1] if found else ():
+            try:
+                self._confine(os.path.join(found[0] if found else "", path))
+            except HypercellError as error:
+                raise HypercellError(error.code, f"'{name}' leads outside the directory of thrift.files_dir") from None
+        return found
 
     @contextmanager
     def write(self, name: str) -> Iterator[BinaryIO]:
@@ -124,6 +151,34 @@ def _path_of(name: str) -> str:
     if "\0" in name:
         raise HypercellError(Code.FILE_NOT_FOUND, "a file name may not contain a NUL")
     return name.removeprefix("file://")
+
+
+def _split_glob(name: str) -> tuple[str, str]:
+    """Return the folders that come before the first wildcard, and the rest. With no wildcard, the rest is empty."""
+    found = _WILDCARD.search(name)
+    cut = name.rfind("/", 0, found.start()) + 1 if found else len(name)
+    return name[:cut], name[cut:]
+
+
+def _listing(name: str, locate: Callable[[str], str]) -> Listing | None:
+    """A name that exists is taken as it is, even if it has a wildcard."""
+    root, pattern = (name, "") if os.path.lexists(locate(name)) else _split_glob(name)
+    folder = locate(root or ".")
+    if not (name and os.path.isdir(folder)):
+        return None
+    matches = glob.glob(pattern, root_dir=folder, recursive=True) if pattern else ["."]
+    files = (file for match in matches for file in _files_at(os.path.join(folder, match)))
+    return root, [*{os.path.relpath(file, folder) for file in files}]
+
+
+def _files_at(path: str) -> Iterator[str]:
+    """Unlike `os.walk`, this passes over no folder that is a link or cannot be read."""
+    if os.path.isdir(path):
+        for name in os.listdir(path):
+            yield from _files_at(os.path.join(path, name))
+    else:
+        os.stat(path)  # a loop of links ends here
+        yield path
 
 
 def _is_stream(path: str) -> bool:

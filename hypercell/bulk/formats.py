@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from enum import Enum
+
+from hypercell.bulk.findings import bad_input
+
+UNNAMED_INDEX = "__index_level_"  # how Arrow starts the name of a data frame's index that has none
 
 
 class Format(Enum):
     TSV = "TSV"  # Hypertable's text: backslash escapes, no quoting, any one-byte separator
     CSV = "CSV"
+    JSON = "JSON Lines"  # only for loading
     PARQUET = "Parquet"
     ARROW = "Arrow"
 
@@ -20,18 +26,43 @@ _SUFFIXES = {
     "arrows": Format.ARROW,
     "feather": Format.ARROW,
 }
+_JSON_SUFFIXES = "json", "jsonl", "ndjson"
+_UNREADABLE = {
+    b"PK\x03\x04": "a ZIP archive, or an Excel or OpenDocument workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel 97 workbook; save the sheet as CSV",
+    b"SQLite format 3\0": "an SQLite database; export a table as CSV",
+    b"PGCOPY\n\xff": "PostgreSQL's binary format; use COPY ... (FORMAT csv, HEADER)",
+    b"Obj\x01": "Avro; convert it to Parquet",
+    b"\x04\x22\x4d\x18": "compressed with LZ4; unpack it",
+}
+
+
+def suffix_of(name: str) -> str:
+    """Return what follows the last dot, but for that of a compression."""
+    found = re.search(r"\.([a-z]\w*)$", re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower()))
+    return found[1] if found else ""
 
 
 def format_by_name(name: str) -> Format:
-    _, dot, suffix = name.lower().removesuffix(".gz").rpartition(".")
-    return _SUFFIXES.get(suffix, Format.TSV) if dot else Format.TSV
+    """Return a format that can be written."""
+    return _SUFFIXES.get(suffix_of(name), Format.TSV)
 
 
-def format_by_content(head: bytes) -> Format | None:
+def format_by_content(head: bytes, name: str) -> Format | None:
     """Recognise a binary format. No row key starts with 0xff 0xff, and text has no control character after PAR1."""
+    for start, what in _UNREADABLE.items():
+        if head.startswith(start):
+            raise bad_input(f"'{name}' is {what}")
+    if head.startswith(b"ORC") and b"\0" in head:
+        raise bad_input(f"'{name}' is ORC; convert it to Parquet")
     if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
         return Format.ARROW
     return Format.PARQUET if head.startswith(b"PAR1\x15") else None
+
+
+def is_json(text: bytes, name: str) -> bool:
+    """A header that starts with `#` is that of an export, whatever its name."""
+    return bool(re.match(rb'\s*(\[\s*)?\{\s*"', text)) or (suffix_of(name) in _JSON_SUFFIXES and text[:1] != b"#")
 
 
 def is_gzip_name(name: str) -> bool:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from fsspec.core import url_to_fs
+
 from hypercell.limits import MIB
 
 BLOCK_BYTES = 8 * MIB  # fetched or sent in one request
@@ -21,6 +23,27 @@ def read(url: str) -> BinaryIO:
         streamed = url.startswith(("http://", "https://"))  # a web server need not serve parts of a file
         file = system.open(path, "rb", block_size=0 if streamed else read_ahead_bytes(system))
         return io.BufferedReader(_RemoteFile(system, file, seekable=not streamed))
+
+
+def listing(url: str, root: str, pattern: str) -> tuple[str, list[str]] | None:
+    """Return a folder's URL and the paths of the files below it. `url` is `root` and any glob `pattern`."""
+    if url.startswith(("http://", "https://")) or "::" in url:
+        return None
+    with as_os_errors():
+        system, path = locate(url)
+        if system.isfile(path):
+            return None
+        if not pattern or system.exists(path):
+            root, matches = url, [path] if system.isdir(path) else []
+        else:
+            matches = system.glob(path)
+        files = {match for match in matches if system.isfile(match)}
+        for folder in {*matches} - files:
+            files.update(
+                f"{at}/{name}" for at, _, names in system.walk(folder, on_error="raise") for name in names if name
+            )
+        folder = locate(root)[1].rstrip("/") + "/"
+        return (root, [file.removeprefix(folder) for file in files]) if matches else None
 
 
 @contextmanager
@@ -57,8 +80,6 @@ def partial_name(path: str) -> str:
 
 
 def locate(url: str) -> tuple[Any, str]:
-    from fsspec.core import url_to_fs
-
     system, path = url_to_fs(url)
     system.invalidate_cache()  # the file may have changed since an earlier statement
     return system, path

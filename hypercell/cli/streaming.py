@@ -21,27 +21,29 @@ from hypercell.api.analytics import write_all
 from hypercell.api.database import Database
 from hypercell.bulk.display import Display
 from hypercell.bulk.files import LocalFiles
+from hypercell.bulk.findings import Findings, Stop
+from hypercell.bulk.loader import Loader, OnBadLine
+from hypercell.bulk.loadspec import BINARY, HQL_NAMES, LoadSpec
+from hypercell.bulk.scan_order import open_copy_scanner
+from hypercell.bulk.source import Source
+from hypercell.bulk.text import TextFile
 from hypercell.catalog.records import END_ROW
 from hypercell.cells import Cells
-from hypercell.client.mutator import LOAD_BYTES
 from hypercell.client.parallel import parts_of
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql import queries
 from hypercell.hql.context import Context
-from hypercell.hql.loading.findings import Findings
-from hypercell.hql.loading.source import Source
-from hypercell.hql.loading.text import read_lines
 from hypercell.hql.places import StatementError
-from hypercell.hql.statements import Load, Name, Select
+from hypercell.hql.statements import Select
 from hypercell.kernels.increments import split_increments
-from hypercell.kernels.packing import Packer
 from hypercell.kernels.tsv_read import StreamingReader
 from hypercell.kernels.tsv_write import LineWriter
 from hypercell.scanspec import ScanSpec
 
 HADOOP_ATTEMPT = "mapreduce_task_attempt_id"  # streaming sets this variable; it ends in _0 for a task's first attempt
 
+_OPTION_NAMES = HQL_NAMES._replace(timestamp_unit="--timestamp-unit", date_order="it as YYYY-MM-DD")
 _BOUND = rb"((?:\w|%[0-9A-Fa-f]{2})*)"
 _SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
 
@@ -59,10 +61,11 @@ def export(options: argparse.Namespace) -> None:
     with _connect(options) as db:
         table, spec, display = db._link.run(_prepare(db, options.query))
         display = replace(display, timestamps=display.timestamps or options.timestamps, keys_only=False)
-        writer = LineWriter(display, nanoseconds=True)
+        writer = LineWriter(display, nanoseconds=True, exact_times=True)
         escape_cr = display.escape and (options.escape_cr or HADOOP_ATTEMPT in os.environ)
         for within in _chosen_splits(options.split):
-            for page in db._link.iterate(aiter(table.scan(replace(spec, within=within)))):
+            opening = open_copy_scanner(table, replace(spec, within=within), has_timestamps=display.timestamps)
+            for page in db._link.iterate(aiter(db._link.run(opening))):
                 lines = writer.lines(*page)
                 _write(lines.replace(b"\r", rb"\r") if escape_cr else lines)
 
@@ -70,8 +73,11 @@ def export(options: argparse.Namespace) -> None:
 def import_lines(options: argparse.Namespace) -> None:
     with _connect(options) as db, ExitStack() as opened:
         table = db.table(options.table)._table._table
-        lines = read_lines(Source(LocalFiles(), options.file, opened), None, lambda line: True)
-        importer = _Importer(table, unescape=not options.no_escape)
+        lines = TextFile(Source(LocalFiles(), options.file, opened), BINARY).lines()
+        spec = LoadSpec(
+            unescape=not options.no_escape, timestamp_unit=options.timestamp_unit, option_names=_OPTION_NAMES
+        )
+        importer = _Importer(Loader(spec, table.families, Findings(), on_bad_line=OnBadLine.SKIP))
         write_all(db._link, table.mutator(), importer.pack(lines))
     if importer.findings.failed:
         raise importer.findings.failure(f"cells loaded: {importer.cells}")
@@ -134,34 +140,20 @@ def _write(text: bytes) -> None:
 class _Importer:
     """Bad lines are passed over and noted, as LOAD DATA does."""
 
-    def __init__(self, table: Table, unescape: bool) -> None:
+    def __init__(self, loader: Loader) -> None:
         self.cells = 0
-        self.findings = Findings()
-        self._packer = Packer(table.families)
-        self._reader = StreamingReader(self._packer, Load(Name(""), Name(""), unescape=unescape))
+        self.findings = loader.findings
+        self._loader = loader
+        self._reader = StreamingReader(loader.packer, loader.spec, loader.times.parse)
         self._is_repeat = not os.environ.get(HADOOP_ATTEMPT, "_0").endswith("_0")
 
     def pack(self, runs: Iterator[bytes]) -> Iterator[Cells]:
         try:
-            for run in runs:
-                self._reader.feed(run)
-                while self._fill():
-                    yield self._take()
-                yield self._take()
+            for cells in (cells for run in runs for cells in self._loader.pack(self._reader, run)):
+                if self._is_repeat and split_increments(cells.packed)[1]:
+                    cause = "Hadoop runs this task again, and its increments could count twice; write totals, as =n"
+                    raise Stop(Code.INVALID_OPERATION, cause, self._reader.lines)
+                self.cells = self._loader.cells
+                yield cells
         except HypercellError as error:
-            self.findings.stopped(self._reader.lines, error)
-
-    def _fill(self) -> bool:
-        while True:
-            try:
-                return self._reader.pack(LOAD_BYTES)
-            except HypercellError as error:
-                self.findings.bad_line(self._reader.lines, error)
-
-    def _take(self) -> Cells:
-        count, packed = self._packer.count, self._packer.take()
-        if self._is_repeat and split_increments(packed)[1]:
-            cause = "Hadoop runs this task again, and its increments could count twice; write totals, as =n"
-            raise HypercellError(Code.INVALID_OPERATION, cause)
-        self.cells += count
-        return Cells(packed, self._packer.families)
+            self.findings.stopped(error)

@@ -21,6 +21,7 @@ def add_streaming_commands(on_cluster: Callable[[str, Run, str], argparse.Argume
     export.add_argument("--escape-cr", action="store_true", help=r"write CR as \r; always so in a Hadoop task")
     load.add_argument("table", metavar="TABLE")
     load.add_argument("file", metavar="FILE", nargs="?", default="-", help="a path or a URL (default: standard input)")
+    load.add_argument("--timestamp-unit", choices=("s", "ms", "us", "ns"), help="of timestamps that are numbers")
     load.add_argument("--no-escape", action="store_true", help="take backslashes as they are")
 
 

@@ -73,13 +73,15 @@ option:     LIMIT n | OFFSET n | CELL_LIMIT n | CELL_OFFSET n | CELL_LIMIT_PER_F
 LOAD DATA INFILE [option]... 'path' INTO TABLE name
 LOAD DATA INFILE [option]... 'path' INTO FILE 'path'
 
-option:  ROW_KEY_COLUMN = field[+field]... | TIMESTAMP_COLUMN = field | HEADER_FILE = 'path'
-         ROW_UNIQUIFY_CHARS = n | DUPLICATE_KEY_COLUMNS | IGNORE_UNKNOWN_COLUMNS
-         SINGLE_CELL_FORMAT | NO_ESCAPE | NO_LOG | FS = 'c' | STRIP_CR
-         FORMAT = TSV | CSV | PARQUET | ARROW | ENCODING = 'name' | DATE_ORDER = DMY | MDY
+option:  ROW_KEY_COLUMN = field[+field]... | FAMILY = name | TIMESTAMP_COLUMN = field
+         TIMESTAMP_UNIT = s | ms | us | ns | DATE_ORDER = DMY | MDY
+         ROW_UNIQUIFY_CHARS = n | DUPLICATE_KEY_COLUMNS | IGNORE_UNKNOWN_COLUMNS | NO_LOG
+         FORMAT = TSV | CSV | JSON | PARQUET | ARROW | ENCODING = 'name' | FS = 'c'
+         HEADER_FILE = 'path' | HEADER_LINE = n | SINGLE_CELL_FORMAT | NO_ESCAPE | STRIP_CR
 
-A TSV file has lines of '[timestamp] row column value', or a header such as '#key family:a family:b'
-and then one row on each line. Tabs separate the fields. '-' is standard input, and '.gz' means gzip.""",
+A file has a header such as 'id,name,price' and a row on each line, or lines of '[timestamp] row column value'.
+The first field is the row key. A name with no 'family:' is a qualifier of FAMILY, or of the table's only family.
+The path may be a folder or a glob. '-' is standard input. Compressed files are recognised.""",
     "dump table": """\
 DUMP TABLE name [COLUMNS selector, ...] [WHERE condition [AND condition]...] [option]...
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from contextlib import closing
 from dataclasses import replace
 
+from hypercell.bulk.export import Target, export
+from hypercell.bulk.scan_order import open_copy_scanner
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.exporting.buckets import interleaved
-from hypercell.hql.exporting.output import export
 from hypercell.hql.hints import family_hint
 from hypercell.hql.intersections import common_cells, common_rows
 from hypercell.hql.places import StatementError
@@ -20,13 +20,16 @@ from hypercell.scanspec import NO_ROWS, ScanSpec
 
 async def select(context: Context, statement: Select) -> Scan | Nothing:
     table, spec = await prepare(context, statement)
-    scanner = (
-        await interleaved(table, spec, statement.buckets) if statement.buckets > 1 else await table.open_scanner(spec)
-    )
-    if statement.output is None:
-        return Scan(scanner, statement.display, spec.return_deletes)
+    output, display = statement.output, statement.display
+    if output or statement.is_dump:
+        scanner = await open_copy_scanner(table, spec, has_timestamps=display.timestamps, buckets=statement.buckets)
+    else:
+        scanner = await table.open_scanner(spec)
+    if output is None:
+        return Scan(scanner, display, spec.return_deletes)
     with closing(scanner):
-        await export(context.files, statement.output, scanner, statement.display, context.nanoseconds)
+        target = Target(output.file.text, output.format, spec.return_deletes)
+        await export(context.files, target, scanner, display, context.nanoseconds)
     return Nothing()
 
 

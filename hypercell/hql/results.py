@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Nothing:
-    """The statement is done, and has nothing to say."""
+    """The statement is done, and has no answer."""
+
+    warning: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,7 @@ class Written:
     value_bytes: int
     unflushed: Mutator | None = None  # only with `flush=False`; the receiver flushes or closes it
     loaded: bool = False  # by LOAD DATA
+    key_fields: str = ""  # those of its file that became the row key
     warning: str = ""
 
 

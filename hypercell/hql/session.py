@@ -11,7 +11,7 @@ from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.hql import admin, balance, explain, namespaces, queries, snapshots, statements, stats, tables, writes
 from hypercell.hql.context import Context, Progress
-from hypercell.hql.loading.run import load
+from hypercell.hql.loads import load
 from hypercell.hql.places import StatementError
 from hypercell.hql.results import NamespaceChanged, Result
 from hypercell.hql.syntax.parser import is_ready, parse

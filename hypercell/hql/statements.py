@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from hypercell.bulk.display import Display
 from hypercell.bulk.formats import Format
+from hypercell.bulk.loadspec import LoadSpec
 from hypercell.scanspec import CellInterval, RowInterval, ScanSpec
 from hypercell.schema import FamilyOptions, GroupOptions
 
@@ -247,37 +248,16 @@ class Select:
     output: Output | None
     buckets: int = 0  # ranges that are read side by side
     has_zero_limit: bool = False  # which a ScanSpec would take for no limit
-
-
-@dataclass(frozen=True)
-class KeyField:
-    """One part of a row key that is made of fields, padded to `width`."""
-
-    name: Name
-    width: int = 0
-    padding: bytes = b" "
-    pad_right: bool = False
+    is_dump: bool = False
 
 
 @dataclass(frozen=True)
 class Load:
     file: Name
-    target: Name  # a table, unless `into_file`
-    row_key: tuple[KeyField, ...] = ()
-    timestamp_field: Name | None = None
-    header_file: Name | None = None
-    random_chars: int = 0
-    store_key_fields: bool = False
-    ignore_unknown_families: bool = False
-    single_cell_format: bool = False
-    unescape: bool = True
+    target: Name  # a table, or with `spec.adds_families` a file
+    spec: LoadSpec
+    fields: tuple[Name, ...] = ()  # each that an option names
     log: bool = True
-    separator: bytes = b"\t"
-    format: Format | None = None  # None: by the name and the content
-    encoding: str | None = None
-    strip_cr: bool = False
-    date_order: Literal["DMY", "MDY"] | None = None
-    into_file: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from hypercell.kernels.buffer cimport Slice
-
-
-cdef enum:
-    MAX_FIELDS = 255
+from hypercell.kernels.buffer cimport Buffer, Slice
 
 
 cdef struct Array:
@@ -18,10 +14,9 @@ cdef struct Array:
 @cython.final
 cdef class Records:
     cdef list buffers  # keeps them alive
-    cdef Array arrays[MAX_FIELDS]
-    cdef const int64_t[::1] lines
+    cdef Buffer arrays  # of Array
     cdef size_t width, count, taken
-    cdef readonly bint typed
+    cdef bint is_text
 
     cdef Slice borrow(self, buffer, size_t least) except *
-    cdef int take(self, Slice* fields, Py_ssize_t* line) except -1 nogil
+    cdef int take(self, Slice* fields) except -1 nogil

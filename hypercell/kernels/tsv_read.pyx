@@ -4,82 +4,77 @@ A line is packed whole or not at all.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memset, strlen
 
-from hypercell.kernels.arrow_read cimport MAX_FIELDS, Records
+from hypercell.kernels.arrow_read cimport Records
 from hypercell.kernels.buffer cimport (
-    Buffer, Slice, append, bytes_of, contents, extend, release, same, slice_at, slice_of,
+    Buffer, Slice, append, bytes_of, contents, extend, release, same, slice_at, slice_of, starts_with,
 )
 from hypercell.kernels.cell cimport AUTO_TIMESTAMP, DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, PUT
 from hypercell.kernels.packing cimport Families, Packer
-from hypercell.kernels.tsv_dates cimport (
-    DAY_FIRST, EITHER_FIRST, MONTH_FIRST, ONE_DATE, TWO_DATES, DateOrder, Reading, parse_date,
-)
-from hypercell.kernels.tsv_time cimport Zone, is_digit, open_zone, parse_integer, parse_time
+from hypercell.kernels.tsv_time cimport FULL_DIGITS, Zone, open_zone, parse_integer, parse_time
 
 from hypercell.errors import Code, HypercellError, quote
+from hypercell.limits import MAX_FAMILIES
+from hypercell.timestamps import NANOSECONDS_IN, RECENT_COUNTS
 
-
-cdef int64_t APRIL_1970 = 10_000_000_000_000_000  # a count of seconds or microseconds, or 20240131, is less
-
-
-cdef enum Remark:  # about a line that was loaded; `remarks` names them
-    CUT_VALUE
-    FINAL_CR
-    TIME_SUFFIX
-    SMALL_TIME
-    DELETE
-    REMARKS
+cdef int64_t SURELY_NANOSECONDS = max(counts.stop for counts in RECENT_COUNTS.values())  # and any greater count
 
 
 cdef class LineReader:
-    """What both layouts share. One thread at a time may use a reader."""
+    """What both layouts share. One thread at a time may use a reader.
 
-    cdef public Py_ssize_t lines  # the number of the last one taken, good or bad
-    cdef Py_ssize_t remark_counts[<int>REMARKS]
-    cdef Py_ssize_t first_remarks[<int>REMARKS]
+    `spec` is a `LoadSpec`. `parse_other_time` takes each timestamp that is not plainly right, as bytes.
+    """
+
+    cdef public Py_ssize_t lines  # how many lines or records were taken, good or bad
+    cdef readonly Py_ssize_t data_lines  # those that were not blank
+    cdef readonly Py_ssize_t first_kept_cr  # the first line that ended in a CR which stayed, or 0
+    cdef readonly bint has_deletes
     cdef Packer packer
     cdef bytes text  # keeps `rest` alive
     cdef Slice rest
     cdef bint has_escapes  # anywhere in `text`
-    cdef bint typed  # as its records are
     cdef Records records  # or None, while it reads text
     cdef Slice line  # if it is text
-    cdef Slice fields[MAX_FIELDS]
-    cdef size_t field_count  # may be more than were kept
+    cdef Buffer field_room, end_room
+    cdef Slice* fields
+    cdef size_t kept_fields, field_count  # a line may have more than are kept
     cdef uint8_t separator
-    cdef bint unescape, strip_cr, ignore_unknown_families, any_family
-    cdef DateOrder date_order
+    cdef bint unescape, strip_cr, ignore_unknown_families, adds_families
+    cdef int64_t time_unit  # in nanoseconds; 0 if none was given
+    cdef object parse_other_time
     cdef size_t random_chars
     cdef uint64_t random_state
     cdef Buffer row, qualifier, value
     cdef Zone zone
 
-    def __init__(self, Packer packer not None, options, uint64_t seed):
-        self.packer, self.separator, self.unescape = packer, ord(options.separator), options.unescape
-        self.ignore_unknown_families, self.any_family = options.ignore_unknown_families, options.into_file
-        self.strip_cr = options.strip_cr
-        self.date_order = {None: EITHER_FIRST, "DMY": DAY_FIRST, "MDY": MONTH_FIRST}[options.date_order]
-        self.random_chars, self.random_state = options.random_chars, seed
+    def __init__(self, Packer packer not None, spec, parse_other_time, uint64_t seed, size_t kept_fields):
+        self.packer, self.separator, self.unescape = packer, ord(spec.separator), spec.unescape
+        self.ignore_unknown_families, self.adds_families = spec.ignore_unknown_families, spec.adds_families
+        self.strip_cr = spec.strip_cr
+        self.time_unit, self.parse_other_time = NANOSECONDS_IN.get(spec.timestamp_unit, 0), parse_other_time
+        self.random_chars, self.random_state = spec.random_chars, seed
+        self.kept_fields, self.fields = kept_fields, <Slice*>extend(&self.field_room, kept_fields * sizeof(Slice))
+        memset(self.fields, 0, self.field_room.size)
+        extend(&self.end_room, (kept_fields + 1) * sizeof(size_t))
         open_zone(&self.zone)
 
     def __dealloc__(self):
+        release(&self.field_room)
+        release(&self.end_room)
         release(&self.row)
         release(&self.qualifier)
         release(&self.value)
 
     def feed(self, source not None):
         """Take whole lines, of which the last may lack its newline, or `Records`, in place of any that are left."""
+        if isinstance(source, Records) and not 0 < (<Records>source).width <= self.kept_fields:
+            raise ValueError("the records do not fit the layout")
         self.records, self.text = (source, b"") if isinstance(source, Records) else (None, source)
-        self.rest, self.typed = slice_of(self.text), self.records is not None and self.records.typed
+        self.rest = slice_of(self.text)
         self.has_escapes = self.unescape and b"\\" in self.text
-
-    def remarks(self):
-        """Return, for each kind of remark, on how many lines it was made and on which first."""
-        kinds = "cut value", "final CR", "time suffix", "small time", "delete"
-        made = {kind: (self.remark_counts[i], self.first_remarks[i]) for i, kind in enumerate(kinds)}
-        return {kind: lines for kind, lines in made.items() if lines[0]}
 
     def pack(self, size_t until):
         """Pack lines until the packer holds `until` bytes, and return whether any are left.
@@ -93,6 +88,7 @@ cdef class LineReader:
                 while self.has_lines() and size < until:
                     self.take_line()
                     if not self.is_blank():
+                        self.data_lines += 1
                         self.pack_line()
                         size, count = self.packer.packed.size, self.packer.count
         finally:
@@ -108,88 +104,85 @@ cdef class LineReader:
 
     cdef inline int take_line(self) except -1 nogil:
         cdef Slice line
+        self.lines += 1
         if self.records is not None:
             self.field_count = self.records.width
-            return self.records.take(self.fields, &self.lines)
+            return self.records.take(self.fields)
         line = cut(&self.rest, c"\n")
-        self.lines += 1
         if line.size and line.data[line.size - 1] == c"\r":
             if self.strip_cr:
                 line.size -= 1
-            elif line.size > 1:
-                self.remark(FINAL_CR)
+            elif line.size > 1 and not self.first_kept_cr:
+                self.first_kept_cr = self.lines
         self.line = line
         self.split(line)
         return 0
 
     cdef void split(self, Slice line) noexcept nogil:
-        cdef size_t ends[MAX_FIELDS + 1]
-        cdef size_t start = 0, count = 0, i
+        cdef size_t* ends = <size_t*>self.end_room.data
+        cdef size_t start = 0, count = 0, kept = self.kept_fields, i
         cdef uint8_t separator = self.separator
         for i in range(line.size):  # without a branch, which short fields would make unpredictable
-            ends[min(count, <size_t>MAX_FIELDS)] = i
+            ends[min(count, kept)] = i
             count += line.data[i] == separator
-        ends[min(count, <size_t>MAX_FIELDS)] = line.size
+        ends[min(count, kept)] = line.size
         self.field_count = count + 1
-        for i in range(min(self.field_count, <size_t>MAX_FIELDS)):
+        for i in range(min(self.field_count, kept)):
             self.fields[i], start = slice_at(line.data + start, ends[i] - start), ends[i] + 1
 
     cdef inline bint is_blank(self) noexcept nogil:
-        """Whether the line is only white space, and has no row key made of that. Typed, only nulls are blank."""
+        """Whether the line is only white space, and has no row key made of that."""
         cdef size_t i, j
         if self.fields[0].size and self.field_count > 1:
             return False
-        for i in range(min(self.field_count, <size_t>MAX_FIELDS)):
-            if self.typed and self.fields[i].data != NULL:
+        if self.records is None:
+            for j in range(self.line.size):
+                if self.line.data[j] != self.separator and self.line.data[j] not in b" \r\t":
+                    return False
+            return True
+        for i in range(self.field_count):
+            if self.fields[i].data != NULL and not self.records.is_text:
                 return False
             for j in range(self.fields[i].size):
-                if self.fields[i].data[j] not in b" \r":
+                if self.fields[i].data[j] != c" ":
                     return False
         return True
 
     cdef inline bint is_null(self, Slice field) noexcept nogil:
-        if self.typed:
+        if self.records is not None:
             return field.data == NULL
         return field.size == 0 or spells(field, "NULL") or spells(field, "\\N")
 
     cdef int add_family(self, Slice family) except -1 with gil:
         cdef Families families = self.packer.families
         cdef bytes name = bytes_of(family)
-        if not name:
-            raise bad_line("a field that the header does not name has a value")
-        if families.last_id == MAX_FIELDS:
-            raise HypercellError(Code.TOO_MANY_COLUMNS, f"a table may have at most {MAX_FIELDS} column families")
+        if families.last_id == MAX_FAMILIES:
+            raise HypercellError(Code.TOO_MANY_COLUMNS, f"a table may have at most {MAX_FAMILIES} column families")
         families.last_id += 1
         families.ids[name] = families.last_id
         families.names[families.last_id], families.live[families.last_id] = slice_of(name), True
         return True
 
     cdef inline int wants(self, Slice family) except -1 nogil:
-        if not (self.any_family or self.ignore_unknown_families) or self.packer.families.find(family):
+        if not (self.adds_families or self.ignore_unknown_families) or self.packer.families.find(family):
             return True
-        return self.add_family(family) if self.any_family else 0
-
-    cdef void remark(self, Remark kind) noexcept nogil:
-        if not self.remark_counts[<int>kind]:
-            self.first_remarks[<int>kind] = self.lines
-        self.remark_counts[<int>kind] += 1
+        return self.add_family(family) if self.adds_families else 0
 
     cdef int read_time(self, Slice text, int64_t* timestamp) except -1 nogil:
-        """Return whether it is an integer. In Hypertable's own format, its reading of a date comes first."""
-        cdef int64_t meant = 0
-        cdef Reading reading
-        if parse_integer(text, timestamp):
-            return True
-        if self.records is None and parse_time(&self.zone, text, timestamp):
-            if has_suffix(text):
-                if parse_date(&self.zone, text, EITHER_FIRST, &meant) != ONE_DATE or meant != timestamp[0]:
-                    self.remark(TIME_SUFFIX)
-            return False
-        reading = parse_date(&self.zone, text, self.date_order, timestamp)
-        if reading != ONE_DATE:
-            with gil:
-                raise bad_time(bytes_of(text), reading)
-        return False
+        cdef int64_t count = 0
+        if not parse_integer(text, &count):
+            if parse_time(&self.zone, text, timestamp):
+                return 0
+        elif self.time_unit:
+            if INT64_MIN // self.time_unit <= count <= INT64_MAX // self.time_unit:
+                timestamp[0] = count * self.time_unit
+                return 0
+        elif count <= 0 or count >= SURELY_NANOSECONDS or text.size >= FULL_DIGITS:
+            timestamp[0] = count
+            return 0
+        with gil:
+            timestamp[0] = self.parse_other_time(bytes_of(text))
+        return 0
 
     cdef int undo_escapes(self, Slice* text, Buffer* scratch) except -1 nogil:
         cdef uint8_t* out
@@ -236,8 +229,8 @@ cdef class CellReader(LineReader):
 
     cdef bint timestamps
 
-    def __init__(self, packer, options, seed, bint timestamps):
-        super().__init__(packer, options, seed)
+    def __init__(self, packer, spec, parse_other_time, seed, bint timestamps):
+        super().__init__(packer, spec, parse_other_time, seed, 5)
         self.timestamps = timestamps
 
     cdef int pack_line(self) except -1 nogil:
@@ -246,13 +239,15 @@ cdef class CellReader(LineReader):
         cdef Slice* fields = &self.fields[self.timestamps]
         cdef Slice row = fields[0], qualifier = fields[1], value = fields[2], family
         cdef int flag = PUT
-        if self.field_count < needed:
+        if self.field_count < needed or (self.field_count > needed and self.records is not None):
             with gil:
                 raise bad_line(f"it has {self.field_count} of {needed} fields")
         if self.timestamps:
             self.read_time(self.fields[0], &timestamp)
         if self.field_count > needed:
             flag = self.flag_of(fields[3], fields[1])
+            if flag == PUT:
+                self.check_nothing_follows(value)
         family = cut(&qualifier, c":")
         if row.size == 0 or (family.size == 0 and flag != DELETE_ROW):
             with gil:
@@ -266,8 +261,18 @@ cdef class CellReader(LineReader):
         self.decode(&qualifier, &self.qualifier)
         self.decode(&value, &self.value)
         self.packer.pack(contents(&self.row), family, qualifier, value, timestamp, flag)
-        if self.field_count > needed:
-            self.remark(CUT_VALUE if flag == PUT else DELETE)
+        self.has_deletes |= flag != PUT
+        return 0
+
+    cdef int check_nothing_follows(self, Slice value) except -1 nogil:
+        """Empty fields may."""
+        cdef const uint8_t* start = value.data + value.size + 1
+        cdef Slice rest = slice_at(start, self.line.data + self.line.size - start)
+        cdef size_t i
+        for i in range(rest.size):
+            if rest.data[i] != self.separator:
+                with gil:
+                    raise bad_line(f"{quote(bytes_of(rest))} follows the value, and is no marker such as DELETE_CELL")
         return 0
 
     cdef int flag_of(self, Slice marker, Slice column) noexcept nogil:
@@ -286,11 +291,14 @@ cdef class CellReader(LineReader):
 cdef class StreamingReader(CellReader):
     """Reads the lines of Hadoop streaming. Each has a timestamp if it has a fourth field, which runs to its end."""
 
-    def __init__(self, packer, options):
-        super().__init__(packer, options, 0, False)
+    def __init__(self, packer, spec, parse_other_time):
+        super().__init__(packer, spec, parse_other_time, 0, False)
 
     cdef int pack_line(self) except -1 nogil:
         self.timestamps = self.field_count > 3
+        if self.field_count == 5 and not self.fields[3].size and starts_with(self.fields[4], slice_at(b"DELETE", 6)):
+            with gil:
+                raise bad_line("it is a delete, and import only inserts; LOAD DATA takes deletes")
         if self.timestamps:
             self.fields[3].size, self.field_count = self.line.data + self.line.size - self.fields[3].data, 4
         return CellReader.pack_line(self)
@@ -317,28 +325,31 @@ cdef struct StoredField:
 cdef class RowReader(LineReader):
     """Reads one row from each line, as a `RowLayout` says."""
 
-    cdef object names  # keeps those of `stored` alive
+    cdef object layout  # keeps the names of `stored` alive
     cdef size_t width, key_count, stored_count
     cdef Py_ssize_t timestamp_field  # or -1
-    cdef KeyPart key[MAX_FIELDS]
-    cdef StoredField stored[MAX_FIELDS]
+    cdef Buffer key, stored  # of KeyPart and of StoredField
 
-    def __init__(self, packer, options, seed, layout):
-        super().__init__(packer, options, seed)
-        self.names = stored = [(field, family, qualifier) for field, family, qualifier in layout.stored]
+    def __init__(self, packer, spec, parse_other_time, seed, layout):
+        cdef KeyPart part
+        cdef StoredField stored
         timestamp = [] if layout.timestamp is None else [layout.timestamp]
-        used = [field for field, *_ in (*layout.key, *stored)] + timestamp
-        if max(layout.width, len(layout.key), len(stored)) > MAX_FIELDS or not set(used) <= set(range(layout.width)):
-            raise ValueError("the layout has too many fields, or names one that it lacks")
-        self.width, self.key_count, self.stored_count = layout.width, len(layout.key), len(stored)
-        self.timestamp_field = timestamp[0] if timestamp else -1
-        for i, (field, part) in enumerate(layout.key):
-            self.key[i].field, self.key[i].width = field, part.width
-            self.key[i].padding, self.key[i].pad_right = ord(part.padding), part.pad_right
-        for i, (field, family, qualifier) in enumerate(stored):
-            self.stored[i].field = field
-            self.stored[i].family = slice_of(family)
-            self.stored[i].qualifier = slice_of(qualifier)
+        used = [field for field, *_ in (*layout.key, *layout.stored)] + timestamp
+        if not (used and set(used) <= set(range(layout.width))):
+            raise ValueError("the layout names a field that it lacks")
+        super().__init__(packer, spec, parse_other_time, seed, layout.width)
+        self.layout, self.timestamp_field = layout, timestamp[0] if timestamp else -1
+        for field, key in layout.key:
+            part = KeyPart(field, key.width, ord(key.padding), key.pad_right)
+            append(&self.key, slice_at(&part, sizeof(part)))
+        for field, family, qualifier in layout.stored:
+            stored = StoredField(field, slice_of(family), slice_of(qualifier))
+            append(&self.stored, slice_at(&stored, sizeof(stored)))
+        self.width, self.key_count, self.stored_count = layout.width, len(layout.key), len(layout.stored)
+
+    def __dealloc__(self):
+        release(&self.key)
+        release(&self.stored)
 
     cdef int pack_line(self) except -1 nogil:
         cdef int64_t timestamp = AUTO_TIMESTAMP
@@ -349,13 +360,18 @@ cdef class RowReader(LineReader):
             with gil:
                 raise bad_line(f"it has {self.field_count} fields, and the header has {self.width}")
         if self.timestamp_field >= 0:
-            if self.read_time(self.fields[self.timestamp_field], &timestamp) and 0 < timestamp < APRIL_1970:
-                self.remark(SMALL_TIME)
+            self.read_time(self.fields[self.timestamp_field], &timestamp)
         self.build_row()
         for i in range(self.stored_count):
-            stored = &self.stored[i]
+            stored = <StoredField*>self.stored.data + i
             value = self.fields[stored.field]
-            if self.is_null(value) or not self.wants(stored.family):
+            if self.is_null(value) or not (stored.family.size or value.size):
+                continue
+            if not (stored.family.size or self.ignore_unknown_families):
+                with gil:
+                    advice = "name it, or give IGNORE_UNKNOWN_COLUMNS"
+                    raise bad_line(f"field {stored.field + 1} has a value and no name in the header; {advice}")
+            if not (stored.family.size and self.wants(stored.family)):
                 continue
             self.decode(&value, &self.value)
             self.packer.pack(contents(&self.row), stored.family, stored.qualifier, value, timestamp, PUT)
@@ -367,11 +383,11 @@ cdef class RowReader(LineReader):
         cdef size_t i, padding
         self.row.size = 0
         for i in range(self.key_count):
-            part = &self.key[i]
+            part = <KeyPart*>self.key.data + i
             text = self.fields[part.field]
             if self.is_null(text):
                 with gil:
-                    raise bad_line(f"field {part.field + 1}, which the row key needs, is null")
+                    raise bad_line(f"the row key needs the field {self.layout.key[i][1].name!r}, which is null")
             self.decode(&text, &self.value)
             padding = part.width - min(part.width, text.size)
             repeat(&self.row, c" ", i > 0)
@@ -397,21 +413,6 @@ cdef inline int repeat(Buffer* buffer, uint8_t character, size_t count) except -
 
 cdef inline bint spells(Slice text, const char* word) noexcept nogil:
     return same(text, slice_at(word, strlen(word)))
-
-
-cdef inline bint has_suffix(Slice time) noexcept nogil:
-    """Whether text follows the seconds and their fraction."""
-    cdef size_t i
-    for i in range(19, time.size):
-        if not (time.data[i] in b".:" if i == 19 else is_digit(time.data[i])):
-            return True
-    return False
-
-
-cdef object bad_time(bytes text, Reading reading):
-    if reading == TWO_DATES:
-        return bad_line(f"the date {quote(text)} can be read in two ways; give DATE_ORDER = DMY or MDY")
-    return bad_line(f"bad timestamp {quote(text)}; write YYYY-MM-DD HH:MM:SS, or nanoseconds")
 
 
 cdef object bad_line(str cause):

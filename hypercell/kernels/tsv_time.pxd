@@ -1,7 +1,7 @@
-# Timestamps as text, in the local time zone. The C library is asked for a zone's offset about once for each day.
+# Timestamps as Hypertable's text has them. The C library is asked for the local zone's offset about once for each day.
 
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memset, strlen
 from libc.time cimport time_t, tzset
 
 from hypercell.kernels.buffer cimport Slice
@@ -18,7 +18,8 @@ cdef enum:
     CACHED_DAYS = 1024
     DAY = 86400  # seconds
     BILLION = 1000000000
-    MAX_TIME_TEXT = 29  # bytes of "YYYY-MM-DD HH:MM:SS.nnnnnnnnn"; an integer is shorter
+    MAX_TIME_TEXT = 35  # bytes of "YYYY-MM-DD HH:MM:SS.nnnnnnnnn+HH:MM"; an integer is shorter
+    FULL_DIGITS = 19  # an integer that is written with this many is in nanoseconds, even if it starts with zeros
 
 
 cdef struct Day:
@@ -53,14 +54,6 @@ cdef inline int64_t offset_at(Zone* zone, int64_t instant) noexcept nogil:
         day.known, day.number, day.offset = True, number, system_offset(number * DAY)
         day.steady = day.offset == system_offset(number * DAY + DAY - 1)
     return day.offset if day.steady else system_offset(instant)
-
-
-cdef inline int64_t instant_of(Zone* zone, int64_t local) noexcept nogil:
-    """A local time that occurs twice is the first. One that the clocks skip is read by the offset before."""
-    cdef int64_t before = offset_at(zone, local - DAY), after = offset_at(zone, local + DAY)
-    if before != after and offset_at(zone, local - before) != before and offset_at(zone, local - after) == after:
-        return local - after
-    return local - before
 
 
 # The calendar is counted from 1 March of the year 0, which puts each leap day at the end of its year.
@@ -102,50 +95,49 @@ cdef inline bint parse_integer(Slice text, int64_t* number) noexcept nogil:
     return text.size > <size_t>negative
 
 
-cdef inline bint has_date_shape(Slice text) noexcept nogil:
-    cdef const char* shape = "0000-00-00 00:00:00"
-    cdef int i
-    if text.size < 19 or (text.size > 19 and is_digit(text.data[19])):
-        return False
-    for i in range(19):
-        if shape[i] == c"0":
-            if not is_digit(text.data[i]):
-                return False
-        elif text.data[i] != shape[i] and not (shape[i] == c" " and text.data[i] == c"T"):
+cdef inline bint has_shape(const uint8_t* at, const char* shape) noexcept nogil:
+    """In `shape`, 0 stands for a digit, and a space for itself or a T."""
+    cdef size_t i
+    for i in range(strlen(shape)):
+        if not (is_digit(at[i]) if shape[i] == c"0" else at[i] == shape[i] or (shape[i] == c" " and at[i] == c"T")):
             return False
     return True
 
 
-cdef inline int64_t parse_nanoseconds(const uint8_t* at, const uint8_t* end, bint counted) noexcept nogil:
-    """Read the digits after the mark at `at`, as a fraction unless `counted`. Return -1 for too many nanoseconds."""
-    cdef int count = 0, _
-    cdef int64_t number
-    while count < 10 and at + 1 + count < end and is_digit(at[1 + count]):
-        count += 1
-    number = read_digits(at + 1, min(count, 9))
-    if counted:
-        return number if count <= 9 else -1
-    for _ in range(count, 9):
-        number *= 10
-    return number
-
-
 cdef inline bint parse_time(Zone* zone, Slice text, int64_t* nanoseconds) noexcept nogil:
-    """Read `YYYY-MM-DD HH:MM:SS` as Hypertable does: 30 February rolls into March, and other text may follow."""
-    cdef int64_t year, month, day, hour, minute, second, fraction = 0, instant
+    """Read `YYYY-MM-DD HH:MM:SS[.fraction][Z|+HH:MM]`, as exports write it, at the speed of a bulk load.
+
+    Return false for any other text and in any doubt, such as near a change of the clocks. `parse_timestamp` decides.
+    """
     cdef const uint8_t* at = text.data
-    if not has_date_shape(text):
+    cdef const uint8_t* end = at + text.size
+    cdef int64_t year, month, day, hour, minute, second, offset, fraction = 0, place = BILLION
+    if text.size < 19 or not has_shape(at, "0000-00-00 00:00:00"):
         return False
     year, month, day = read_digits(at, 4), read_digits(at + 5, 2), read_digits(at + 8, 2)
     hour, minute, second = read_digits(at + 11, 2), read_digits(at + 14, 2), read_digits(at + 17, 2)
-    if text.size > 19 and at[19] in b".:":
-        fraction = parse_nanoseconds(at + 19, at + text.size, at[19] == c":")
-    if not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60 and second < 60 and fraction >= 0):
+    if not (1677 < year < 2262 and 1 <= month <= 12 and day >= 1 and hour < 24 and minute < 60 and second < 60):
         return False
-    instant = instant_of(zone, days_of(year, month, day) * DAY + 3600 * hour + 60 * minute + second)
-    if not -(INT64_MAX // BILLION) <= instant < INT64_MAX // BILLION:
+    if days_of(year, month, day) >= days_of(year + month // 12, month % 12 + 1, 1):
         return False
-    nanoseconds[0] = instant * BILLION + fraction
+    second += days_of(year, month, day) * DAY + 3600 * hour + 60 * minute
+    at += 19
+    if end - at > 1 and has_shape(at, ".0"):
+        at += 1
+        while at < end and is_digit(at[0]):
+            place //= 10
+            fraction, at = fraction + place * (at[0] - c"0"), at + 1
+    if at == end:
+        offset = offset_at(zone, second - DAY)
+        if offset != offset_at(zone, second + DAY):
+            return False
+    elif end - at == 1 and at[0] == c"Z":
+        offset = 0
+    elif end - at == 6 and at[0] in b"+-" and has_shape(at + 1, "00:00") and at[1] < c"2" and at[4] < c"6":
+        offset = (3600 * read_digits(at + 1, 2) + 60 * read_digits(at + 4, 2)) * (1 if at[0] == c"+" else -1)
+    else:
+        return False
+    nanoseconds[0] = (second - offset) * BILLION + fraction
     return True
 
 
@@ -172,9 +164,13 @@ cdef inline uint8_t* write_integer(uint8_t* out, int64_t number) noexcept nogil:
     return write_digits(out + (number < 0), magnitude, count)
 
 
-cdef inline uint8_t* write_time(Zone* zone, uint8_t* out, int64_t nanoseconds) noexcept nogil:
+cdef inline uint8_t* write_time(Zone* zone, uint8_t* out, int64_t nanoseconds, bint with_offset) noexcept nogil:
+    """Write local time. An offset has no seconds, so a time of long ago whose own offset has some is written in UTC."""
     cdef int64_t instant = floor_div(nanoseconds, BILLION)
-    cdef int64_t local = instant + offset_at(zone, instant)
+    cdef int64_t offset = offset_at(zone, instant)
+    if with_offset and offset % 60:
+        offset = 0
+    cdef int64_t local = instant + offset
     cdef int64_t days = floor_div(local, DAY), seconds = local - days * DAY
     cdef int64_t year = (days + 719468) * 400 // 146097 + 1  # never too small
     cdef int64_t month
@@ -188,4 +184,9 @@ cdef inline uint8_t* write_time(Zone* zone, uint8_t* out, int64_t nanoseconds) n
     out = write_field(out, seconds // 3600, 2, c":")
     out = write_field(out, seconds // 60 % 60, 2, c":")
     out = write_field(out, seconds % 60, 2, c".")
-    return write_digits(out, (nanoseconds % BILLION + BILLION) % BILLION, 9)
+    out = write_digits(out, (nanoseconds % BILLION + BILLION) % BILLION, 9)
+    if not with_offset:
+        return out
+    out[0] = c"-" if offset < 0 else c"+"
+    offset = max(offset, -offset)
+    return write_digits(write_field(out + 1, offset // 3600, 2, c":"), offset // 60 % 60, 2)

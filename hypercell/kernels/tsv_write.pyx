@@ -9,7 +9,14 @@ from hypercell.kernels.buffer cimport (
 )
 from hypercell.kernels.cell cimport DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, Cell, take_cell
 from hypercell.kernels.packing cimport Families
-from hypercell.kernels.tsv_time cimport MAX_TIME_TEXT, Zone, open_zone, write_integer, write_time
+from hypercell.kernels.tsv_time cimport (
+    FULL_DIGITS, MAX_TIME_TEXT, Zone, open_zone, write_digits, write_integer, write_time,
+)
+
+from hypercell.timestamps import RECENT_COUNTS
+
+cdef int64_t[3] RECENT_STARTS = [counts.start for counts in RECENT_COUNTS.values()]
+cdef int64_t[3] RECENT_STOPS = [counts.stop for counts in RECENT_COUNTS.values()]
 
 
 cdef enum:
@@ -18,18 +25,22 @@ cdef enum:
 
 @cython.final
 cdef class LineWriter:
-    """One thread at a time may use a writer."""
+    """One thread at a time may use a writer.
 
-    cdef bint timestamps, revisions, keys_only, escape, nanoseconds, markers, quote
+    With `exact_times`, a load anywhere reads the same instants: a local time has its offset, and nanoseconds that
+    would pass for a count of a coarser unit have leading zeros.
+    """
+
+    cdef bint timestamps, revisions, keys_only, escape, nanoseconds, markers, quote, exact_times
     cdef uint8_t separator
     cdef uint8_t escapes[256]  # the letter that stands for a byte after a backslash, or 0
     cdef Zone zone
     cdef Buffer text, column
 
-    def __cinit__(self, display, bint nanoseconds, bint quote=False):
+    def __cinit__(self, display, bint nanoseconds, bint quote=False, bint exact_times=False):
         self.timestamps, self.revisions, self.keys_only = display.timestamps, display.revisions, display.keys_only
         self.escape, self.markers, self.separator = display.escape, display.markers, ord(display.separator)
-        self.nanoseconds, self.quote = nanoseconds or display.nanoseconds, quote
+        self.nanoseconds, self.quote, self.exact_times = nanoseconds or display.nanoseconds, quote, exact_times
         self.escapes[c"\n"], self.escapes[0], self.escapes[c"\\"] = c"n", c"0", c"\\"
         self.escapes[c"\t"] = c"t" if self.separator == c"\t" else 0
         open_zone(&self.zone)
@@ -84,7 +95,13 @@ cdef class LineWriter:
         return out
 
     cdef uint8_t* write_stamp(self, uint8_t* out, int64_t time) noexcept nogil:
-        return write_integer(out, time) if self.nanoseconds else write_time(&self.zone, out, time)
+        cdef int unit
+        if not self.nanoseconds:
+            return write_time(&self.zone, out, time, self.exact_times)
+        for unit in range(3 if self.exact_times else 0):
+            if RECENT_STARTS[unit] <= time < RECENT_STOPS[unit]:
+                return write_digits(out, time, FULL_DIGITS)
+        return write_integer(out, time)
 
     cdef uint8_t* write_text(self, uint8_t* out, Slice text) noexcept nogil:
         cdef size_t i

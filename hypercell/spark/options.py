@@ -33,7 +33,10 @@ SCAN: Parsers = {
     "columns": _names,
 }
 FORM: Parsers = {"wide": _flag, "text": _flag, "single_query": _flag}
-WRITE: Parsers = {"key": str, "timestamp": str, "family": str, "increment": _flag}
+WRITE: Parsers = {
+    **dict.fromkeys(("key", "timestamp", "timestamp_unit", "date_order", "family"), str),
+    "increment": _flag,
+}
 
 
 class Options:

@@ -12,8 +12,8 @@ from pyspark.sql.types import StructType
 
 from hypercell.api.analytics import ArrowOptions, arrow_scan
 from hypercell.api.options import ScanOptions, scan_spec
-from hypercell.arrow.reading import ArrowScan, Form
-from hypercell.arrow.shapes import CELL_FIELDS, cell_schema, check_type, field_name
+from hypercell.bulk.arrow_scan import ArrowScan, Form
+from hypercell.bulk.shapes import CELL_FIELDS, cell_schema, check_type, field_name
 from hypercell.client.parallel import parts_of
 from hypercell.spark.filters import Pushdown
 from hypercell.spark.options import FORM, SCAN, Options
@@ -42,6 +42,9 @@ class Reader(DataSourceReader):
             scan["columns"] = [name if ":" in name else f"{name}:" for name in columns]
         scan["keys_only"] = not columns if self._wide else "value" not in names
         self._spec = scan_spec(cast(ScanOptions, scan))
+        # If the records are written back without their exact times, a cell's last record becomes its latest version.
+        has_exact_times = "timestamp" in names and self._fields.field("timestamp").type == pa.int64()
+        self._form = Form(self._wide, oldest_first=not (self._wide or has_exact_times or scan["keys_only"]))
 
     def partitions(self) -> list[InputPartition]:
         with self._options.connected() as (link, table):
@@ -51,7 +54,7 @@ class Reader(DataSourceReader):
         if partition is None or partition.value is None:  # Spark's stand-in for no partitions
             return
         with self._options.connected() as (link, table):
-            scan = ArrowScan(table, replace(self._spec, within=partition.value), Form(self._wide), parallel=1)
+            scan = ArrowScan(table, replace(self._spec, within=partition.value), self._form, parallel=1)
             yield from link.iterate(scan.batches(self._fields))
 
     def _type_in_scan(self, name: str) -> Any:

@@ -25,7 +25,9 @@ _ARROW_TYPES: dict[types.DataType, Any] = {
 
 
 def arrow_schema(schema: types.StructType) -> pa.Schema:
-    return pa.schema([pa.field(field.name, _arrow_type(field), field.nullable) for field in schema.fields])
+    return pa.schema(
+        [pa.field(field.name, _arrow_type(field.dataType, field.name), field.nullable) for field in schema.fields]
+    )
 
 
 def spark_schema(schema: pa.Schema) -> types.StructType:
@@ -35,12 +37,24 @@ def spark_schema(schema: pa.Schema) -> types.StructType:
     )
 
 
-def _arrow_type(field: types.StructField) -> Any:
-    kind = field.dataType
-    if isinstance(kind, types.DecimalType):
-        return pa.decimal128(kind.precision, kind.scale)
-    if isinstance(kind, types.StringType):  # of any collation
-        return pa.string()
+def _arrow_type(kind: types.DataType, name: str) -> Any:
+    """`name` is that of the field that has this type, or has it somewhere inside."""
+    match kind:
+        case types.DecimalType():
+            return pa.decimal128(kind.precision, kind.scale)
+        case types.StringType():  # of any collation
+            return pa.string()
+        case types.DayTimeIntervalType():
+            return pa.duration("us")
+        case types.TimeType():
+            return pa.time64("ns")
+        case types.ArrayType():
+            return pa.list_(pa.field("element", _arrow_type(kind.elementType, name), kind.containsNull))
+        case types.MapType():
+            values = pa.field("value", _arrow_type(kind.valueType, name), kind.valueContainsNull)
+            return pa.map_(_arrow_type(kind.keyType, name), values)
+        case types.StructType():
+            return pa.struct([pa.field(each.name, _arrow_type(each.dataType, name), each.nullable) for each in kind])
     if kind not in _ARROW_TYPES:
-        raise TypeError(f"the field '{field.name}' is a {kind.simpleString()}, which a cell cannot hold")
+        raise TypeError(f"the field '{name}' has the type {kind.simpleString()}, which a cell cannot hold")
     return _ARROW_TYPES[kind]

@@ -15,8 +15,10 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 from hypercell.api.analytics import write_all
-from hypercell.arrow.loading import Loader, Roles
+from hypercell.bulk.load_frame import FrameLoad, Roles
+from hypercell.bulk.readers.batches import Input, numbered
 from hypercell.cells import Cells
+from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.increments import split_increments
 from hypercell.kernels.packing import Families
@@ -56,13 +58,12 @@ class Writer(DataSourceArrowWriter):
         self._options = options
         self._fields = arrow_schema(schema)
         with options.connected() as (_, table):
-            self._loader(table.schema, table.families)  # fields that do not fit fail the job before it starts
+            self._load(table, ())  # fields that do not fit fail the job before it starts
 
     def write(self, iterator: Iterator[Any]) -> Increments:
         with self._options.connected() as (link, table):
             increments = Increments(table.schema)
-            batches = self._loader(table.schema, table.families).pack(iterator)
-            write_all(link, table.mutator(), increments.withhold(batches))
+            write_all(link, table.mutator(), increments.withhold(self._load(table, iterator)))
         return increments
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
@@ -70,5 +71,6 @@ class Writer(DataSourceArrowWriter):
             with self._options.connected() as (link, table):
                 write_all(link, table.mutator(), (cells for message in held for cells in message.cells()))
 
-    def _loader(self, table: Schema, families: Families) -> Loader:
-        return Loader(table, families, self._fields, Roles(**self._options.of(WRITE)))
+    def _load(self, table: Table, batches: Iterable[Any]) -> FrameLoad:
+        data = Input(self._fields, numbered(batches))
+        return FrameLoad(table.schema, table.families, data, Roles(**self._options.of(WRITE)))

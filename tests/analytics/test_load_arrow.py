@@ -24,6 +24,49 @@ def test_a_stream_copies_a_table_with_its_versions_and_counters(create):
         assert copy.to_arrow() == source.to_arrow()
 
 
+def test_a_copy_that_would_hide_the_latest_version_is_refused(create):
+    source, copy = create("source"), create("copied")
+    source.put("r", {"f": "active"}, timestamp=1)
+    source.put("r", {"f": "banned"}, timestamp=2)
+    for lossy in (source.to_arrow().drop_columns("timestamp"), source.scan_arrow(types={"timestamp": "timestamp[s]"})):
+        with pytest.raises(HypercellError, match="record 2: it is an older version of the cell before it"):
+            copy.load_arrow(lossy)
+    assert copy.get("r") == {}
+    copy.load_arrow(source.to_arrow(versions=1).drop_columns("timestamp"))
+    assert copy.get("r") == {"f": b"banned"}
+
+
+def test_nested_and_other_types_come_back_through_types(table):
+    data = pa.table(
+        {
+            "row": [b"a", b"z"],
+            "f:id": pa.array([bytes(range(16)), None], pa.uuid()),
+            "f:tags": [[{"n": 1}], []],
+            "f:took": [None, datetime.timedelta(seconds=-1.5)],
+        }
+    )
+    table.load_arrow(data)
+    assert (
+        table.to_arrow(wide=True, types={field.name: field.type for field in data.schema}).to_pydict()
+        == data.to_pydict()
+    )
+    with pytest.raises(HypercellError, match=r"in the row 'z', 'f:took' is '-PT1.5S', which is no duration\[s\]"):
+        table.to_arrow(wide=True, types={"f:took": "duration[s]"})
+
+
+def test_a_warning_is_a_python_warning_at_the_call(db, table, tmp_path):
+    (tmp_path / "a.csv").write_text("A title\nid,f\nr,v\n")
+    calls = {
+        "line 2 is the header": lambda: db.execute(f"LOAD DATA INFILE '{tmp_path}/a.csv' INTO TABLE t"),
+        "line 2 is the": lambda: db.execute(f"LOAD DATA INFILE '{tmp_path}/a.csv' INTO FILE '{tmp_path}/b'"),
+        "'F:a' was stored as 'f:a'": lambda: table.load_arrow({"row": ["r"], "F:a": [1]}),
+    }
+    for text, call in calls.items():
+        with pytest.warns(UserWarning, match=text) as caught:
+            call()
+        assert caught[0].filename == __file__
+
+
 def test_increments(table):
     for _ in range(2):
         table.load_arrow({"row": ["a", "a"], "n:hits": [2, 3], "f": ["x", "y"]}, increment=True)
@@ -108,7 +151,8 @@ NAMES = ["row", "column", "value"]
         ({"row": [""], "f": [" "]}, {}, HypercellError, "record 1: the row key is empty"),
         ({"row": ["a"]}, {}, ValueError, "no field to store"),
         ({"row": ["a"], "age": [1]}, {}, HypercellError, "unknown column family 'age'.*give `family`"),
-        ({"row": ["a"], "f": [[1]]}, {}, TypeError, "'f' is a list"),
+        ({"row": ["a"], "f": [pa.MonthDayNano([1, 0, 0])]}, {}, TypeError, "'f' has the type month_day_nano_interval"),
+        ({"row": ["a"], "f": [1]}, {"timestamp_unit": "days"}, ValueError, "timestamp_unit is 's'"),
         (pa.table([["a"], [1], [2]], ["row", "f", "f"]), {}, ValueError, "2 fields named 'f'"),
         ({"row": ["a"], "f": [1]}, {"keys": "row"}, TypeError, "unknown option 'keys'"),
     ],

@@ -1,18 +1,22 @@
 """Jobs on real executors. Each takes seconds, so test_spark_reader.py has the cases that need no JVM."""
 
 import os
+import random
 import re
 import time
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyspark import TaskContext
 from pyspark.sql import functions
+from pyspark.sql.pandas.types import from_arrow_schema
 
 import hypercell
 from hypercell.spark import read, register
 from tests.support import analytics
+from tests.support.arrow_tables import SPARK_LEAVES, random_table, random_type
 from tests.support.cluster import hypercell as command
 from tests.support.tools import TOOLS, find_program
 
@@ -64,6 +68,39 @@ def test_the_job_in_the_manual(spark, create, place):
     assert replaced == 1
     exec(job, {})
     assert dict(airports.scan()) == {b"X": {"delay:mean": b"1.5"}, b"Y": {"delay:mean": b"-4"}}
+
+
+def test_any_table_gives_the_same_cells_as_a_frame_as_parquet_and_through_spark(spark, db, create, place, tmp_path):
+    rng = random.Random(1)
+    types = [*SPARK_LEAVES, *(random_type(rng, SPARK_LEAVES, [pa.list_]) for _ in range(25))]
+    data = random_table(rng, types, far=False).take([*range(12)])  # Spark takes no slice of a list
+    direct, *others = (create(name, "f", "") for name in ("direct", "file", "written", "folder"))
+    assert direct.load_arrow(data) > 400
+    pq.write_table(data, tmp_path / "a.parquet")
+    frame = spark.createDataFrame(data, from_arrow_schema(data.schema, prefer_timestamp_ntz=True))
+    frame.write.format("hypercell").options(**place).mode("append").save("written")
+    # Spark's own Parquet files have a duration as a plain number.
+    lasting = [field.name for field in data.schema if "duration" in str(field.type)]
+    frame.drop(*lasting).write.parquet(str(tmp_path / "folder"))
+    others[-1].load_arrow(data.select(["row", *lasting]))
+    db.execute(f"LOAD DATA INFILE '{tmp_path}/a.parquet' INTO TABLE file")
+    db.execute(f"LOAD DATA INFILE '{tmp_path}/folder' INTO TABLE folder")
+    for table in others:
+        assert dict(table.scan()) == dict(direct.scan()), table
+    back = read(spark, "direct", schema=frame.schema, **place)
+    assert back.toArrow().sort_by("row").to_pylist() == frame.toArrow().sort_by("row").to_pylist()
+
+
+def test_a_copy_keeps_the_latest_value_whichever_fields_it_has(spark, create, place):
+    source = create("source", splits="")
+    source.put("r", {"f": "active"}, timestamp=1)
+    source.put("r", {"f": "banned"}, timestamp=2)
+    cells = "row binary, column binary, value binary"
+    for number, schema in enumerate([None, cells, f"{cells}, timestamp timestamp"]):
+        copy = create(f"copy{number}", splits="")
+        frame = read(spark, "source", schema=schema, **place)
+        frame.write.format("hypercell").options(**place).mode("append").save(f"copy{number}")
+        assert copy.get("r") == {"f": b"banned"}
 
 
 def test_pushed_filters_stay_right_when_a_frame_is_used_again(spark, table, place):

@@ -11,7 +11,7 @@ from pyspark.sql import types
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from hypercell import HypercellError
-from hypercell.arrow.reading import ArrowScan, Form
+from hypercell.bulk.arrow_scan import ArrowScan, Form
 from hypercell.scanspec import RowInterval, ScanSpec
 from hypercell.spark import writer
 from hypercell.spark.filters import Pushdown
@@ -128,7 +128,7 @@ def test_options_and_the_schema_choose_what_is_read(table, source):
         ({"path": ""}, None, "name a table"),
         ({"path": "absent"}, None, "there is no table"),
         ({}, struct(x_q=types.StringType()), "unknown column family 'x'"),
-        ({}, struct(f_q=types.ArrayType(types.LongType())), "'f:q' is a array<bigint>"),
+        ({}, struct(f_q=types.ArrayType(types.VariantType())), "'f:q' has the type variant"),
         ({}, struct(f_q=types.LongType(), timestamp=types.LongType()), "the wide form has no field 'timestamp'"),
     ],
 )

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import shlex
 import subprocess
 from collections import Counter
@@ -51,6 +52,21 @@ def test_the_splits_of_a_table_copy_it(create, run):
     assert copy.to_arrow() == source.to_arrow()
 
 
+def test_a_copy_without_timestamps_keeps_the_latest_value(create, run):
+    source, copy = create("source"), create("copied")
+    for value in ("active", "banned"):
+        source.put("r", {"f": value})
+    run("import", "copied", input=run("export", "source"))
+    assert [cell.value for cell in copy.cells()] == [b"banned", b"active"]
+
+
+def test_import_refuses_a_coarser_unit_and_deletes(table, run):
+    message = run("import", "t", input=b"1700000000\tr\tf\tv\n5\tr\tf\t\tDELETE CELL\n", status=1)
+    assert re.search(r"line 1: .* give --timestamp-unit\n  line 2: it is a delete", message)
+    run("import", "--timestamp-unit=s", "t", input=b"1700000000\tr\tf\tv\n")
+    assert [cell.timestamp for cell in table.cells()] == [17 * 10**17]
+
+
 def test_a_select_filters_one_split(table, run):
     table.load_arrow({"row": [*"ahijz"], "f:x": [*"12345"], "g": [*"vwxyz"]})
     assert run("splits", "SELECT * FROM t WHERE ROW > 'h' LIMIT 1") == b"h..p\np..\n"
@@ -66,7 +82,7 @@ def test_each_line_says_whether_it_has_a_timestamp(table, run):
         "hypercell: bad lines skipped: 3; cells loaded: 4",
         "  line 3: it has 1 of 3 fields",
         "  line 5: unknown column family 'x'",
-        "  line 6: bad timestamp 'd'; write YYYY-MM-DD HH:MM:SS, or nanoseconds",
+        "  line 6: bad timestamp 'd': write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or '+HH:MM'",
     ]
     assert dict(table.scan()) == {b"a": {"f:x": b"1", "n": b"5"}, b"b": {"f": b"one\ttwo" + b"\t" * 300}}
     assert next(table.cells(prefix="b")).timestamp == 7

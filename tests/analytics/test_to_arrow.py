@@ -10,7 +10,7 @@ import pytest
 
 import hypercell
 from hypercell import Column, HypercellError, Where
-from hypercell.arrow import shapes
+from hypercell.bulk import shapes
 from hypercell.client.parallel import parts_of, side_by_side
 from hypercell.scanspec import ScanSpec
 from tests.support.cluster import eventually
@@ -145,7 +145,7 @@ def test_too_many_columns(table, monkeypatch, rows):
         ({"types": {"vaule": "int8"}}, ValueError, "types names 'vaule'"),
         ({"wide": True, "types": {"x:q": "int8"}}, ValueError, "types names 'x:q'"),
         ({"types": {"value": int}}, TypeError, "must be a pyarrow type"),
-        ({"types": {"value": pa.list_(pa.int8())}}, TypeError, "cannot be read as list"),
+        ({"types": {"value": pa.list_(pa.month_day_nano_interval())}}, TypeError, "cannot be read as list"),
         ({"prefx": "a"}, TypeError, "did you mean 'prefix'"),
     ],
 )

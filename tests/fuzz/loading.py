@@ -8,7 +8,7 @@ from functools import cache, partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hypercell.hql.loading.load_file import LoadFile
+from hypercell.bulk.load_file import FileLoad
 from hypercell.hql.syntax.parser import parse
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer
@@ -39,7 +39,11 @@ CSV = [
     ("", b'\xef\xbb\xbfk; a; b\r\n"r"; "v;"; NULL\r\n\r\ns; ; ""\r\n'),
     (KEYED + "DATE_ORDER = MDY", b'sep=,\nk,t,a,b\n1,"DATE",v,w\n2,"DATE",v,w'),
 ]
-_TEXTS = [text for _, text in TSV + CSV] + DATES
+JSON = [
+    ("FAMILY = a", b'{"id": 1, "b:q": "v\\u00e9\\n", "x": [1.5, {"y": null}]}\n\n{"n": true, "id": "2"}\r\n'),
+    (KEYED, b'{"k": 1, "t": "DATE", "a": "v"}\n{"k": 2, "t": "DATE", "a": NaN, "b": {}}'),
+]
+_TEXTS = [text for _, text in TSV + CSV + JSON] + DATES
 
 
 def _dated(rng, text):
@@ -84,13 +88,13 @@ def mutated_columns(rng):
 
 
 @cache
-def _statement(options, name):
-    return parse(f"LOAD DATA INFILE {options} '{name}' INTO TABLE t".encode())
+def _spec(options, name):
+    return parse(f"LOAD DATA INFILE {options} '{name}' INTO TABLE t".encode()).spec
 
 
 def check_file(given):
     options, name, content = given
-    with closing(LoadFile(_statement(options, name), MemoryFiles({name: content}), engine.FAMILIES)) as file:
+    with closing(FileLoad(name, _spec(options, name), MemoryFiles({name: content}), engine.FAMILIES)) as file:
         for batch in file.open():
             engine.assert_fit(batch.packed)
     if file.findings.failed:
@@ -100,5 +104,6 @@ def check_file(given):
 FUZZERS = {
     "tsv": Fuzzer(partial(mutated_file, "t.tsv", TSV), check_file, 2500),
     "csv": Fuzzer(partial(mutated_file, "t.csv", CSV), check_file, 1200),
+    "json": Fuzzer(partial(mutated_file, "t.jsonl", JSON), check_file, 600),
     "columns": Fuzzer(mutated_columns, check_file, 300),
 }

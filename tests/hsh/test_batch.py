@@ -104,6 +104,13 @@ def test_load_takes_any_bytes_from_standard_input(hsh):
     assert statistics.startswith(b"Load complete.\n\n  Elapsed time:")
 
 
+def test_a_load_reports_its_size_and_its_key_beside_the_results(hsh, tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"id,First Name\n1,Ann\n")
+    done = hsh(f"CREATE TABLE t (p); LOAD DATA INFILE '{tmp_path}/a.csv' INTO TABLE t; SELECT * FROM t;")
+    assert (done.returncode, done.stdout) == (0, b"1\tp:First Name\tAnn\n")
+    assert done.stderr.startswith(b"Loading 20 bytes of input data...\nLoad complete.\n\n       Row key:  id\n")
+
+
 def test_silent_leaves_only_the_exit_status(hsh):
     done = hsh(f"{SETUP} SELECT * FROM u;", "--silent")
     assert (done.returncode, done.stdout, done.stderr) == (2, b"", b"")

@@ -11,14 +11,17 @@ def expected_digest(path):
     header, *lines = path.read_bytes().splitlines()
     # Families come group by group, with the implicit group last: `actual`, then `plan`, as the alphabet has them.
     columns = sorted(enumerate(header.split(b"\t")[1:], 1), key=lambda column: column[1])
-    digest, count = hashlib.sha256(), 0
+    hashed, count = hashlib.sha256(), 0
     for fields in sorted(line.split(b"\t") for line in lines):
         cells = [b"%s\t%s\t%s\n" % (fields[0], name, fields[at]) for at, name in columns if fields[at]]
-        digest.update(b"".join(cells))
+        hashed.update(b"".join(cells))
         count += len(cells)
-    return count, digest.hexdigest()
+    return count, hashed.hexdigest()
 
 
 def stored_digest(cluster, table):
-    output = cluster.hsh(f"SELECT * FROM {table};").stdout
+    return digest(cluster.hsh(f"SELECT * FROM {table};").stdout)
+
+
+def digest(output):
     return output.count(b"\n"), hashlib.sha256(output).hexdigest()

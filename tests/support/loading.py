@@ -4,9 +4,14 @@ import io
 from contextlib import closing
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from hypercell.bulk.files import FileAccess
+from hypercell.bulk.load_file import FileLoad
+from hypercell.bulk.load_frame import FrameLoad, Roles
+from hypercell.bulk.readers.frames import read_frame
 from hypercell.errors import HypercellError
-from hypercell.hql.loading.load_file import LoadFile
 from hypercell.hql.syntax.parser import parse
 from hypercell.kernels.packing import Families
 from hypercell.schema import AccessGroup, Family, Schema
@@ -20,6 +25,9 @@ class MemoryFiles(FileAccess):
 
     def read(self, name):
         return io.BytesIO(self.contents[name])
+
+    def listing(self, name):
+        return None
 
     def write(self, name):
         raise AssertionError("a load writes no file")
@@ -38,7 +46,8 @@ def families_of(*names):
 
 def load_file(content, options="", name="data", *, families=("f", "g"), header=None, files=None):
     statement = parse(f"LOAD DATA INFILE {options} '{name}' INTO TABLE t".encode())
-    return LoadFile(statement, files or MemoryFiles({name: content, "header": header}), families_of(*families))
+    files = files or MemoryFiles({name: content, "header": header})
+    return FileLoad(statement.file.text, statement.spec, files, families_of(*families))
 
 
 def load(*arguments, **options):
@@ -49,6 +58,27 @@ def load(*arguments, **options):
             return Loaded([], error.cause, True)
     findings = file.findings
     return Loaded(cells, findings.failure("").cause if findings.failed else findings.warning, findings.failed)
+
+
+def load_frame(data, families=("f", "g"), **roles):
+    """Return the cells that `load_arrow` would store."""
+    frame = FrameLoad(Schema(()), families_of(*families), read_frame(data), Roles(**roles))
+    return [_short(cell) for batch in frame for cell in batch.unpack()]
+
+
+def parquet(table, **options):
+    pq.write_table(table, sink := io.BytesIO(), row_group_size=100, write_page_checksum=True, **options)
+    return sink.getvalue()
+
+
+def arrow(table, new=pa.ipc.new_file):
+    with new(sink := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, 100)
+    return sink.getvalue()
+
+
+def encoded(cells):
+    return [tuple(part.encode() if isinstance(part, str) else part for part in cell) for cell in cells]
 
 
 def _short(cell):

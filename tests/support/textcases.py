@@ -32,7 +32,7 @@ from hsh.splitter import Splitter
 from hypercell.bulk.files import LocalFiles
 from hypercell.client.client import Client
 from hypercell.errors import HypercellError
-from hypercell.hql.results import Lines, Scan, Written
+from hypercell.hql.results import Lines, Nothing, Scan, Written
 from hypercell.hql.session import Session
 from hypercell.kernels.tsv_write import LineWriter
 from idl.rangeserver import Compaction
@@ -128,6 +128,8 @@ class CaseRunner:
                     if self._flush_each_write:
                         await table.compact(Compaction.MINOR)
                     return f"warning: {warning}\n" if warning else ""
+                case Nothing(warning) if warning:
+                    return f"warning: {warning}\n"
         except HypercellError as error:
             return f"error {int(error.code)}: {error.cause}\n"
         return ""

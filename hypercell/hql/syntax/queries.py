@@ -89,7 +89,7 @@ def dump(
 ) -> Select:
     query, given = select(selectors or (), table, where, *options), _given(options)
     display = replace(query.display, timestamps="NO_TIMESTAMPS" not in given, nanoseconds=True)
-    return replace(query, display=display, buckets=given.get("BUCKETS", 0))
+    return replace(query, display=display, buckets=given.get("BUCKETS", 0), is_dump=True)
 
 
 @builds

@@ -12,8 +12,9 @@ from typing import Any
 from lark import Token
 
 from hypercell.bulk.formats import Format, can_separate_csv
+from hypercell.bulk.loadspec import BINARY, KeyField, LoadSpec
 from hypercell.cells import Flag
-from hypercell.hql.statements import Check, Increment, KeyField, Load, Mutation, Name, OneColumn, Write
+from hypercell.hql.statements import Check, Increment, Load, Mutation, Name, OneColumn, Write
 from hypercell.hql.syntax.lexer import ENCODING, STRING
 from hypercell.hql.syntax.literals import (
     Option,
@@ -27,10 +28,12 @@ from hypercell.hql.syntax.literals import (
     unquoted,
 )
 from hypercell.limits import MAX_KEY_BYTES
+from hypercell.timestamps import Unit
 
 _STRING = f"({STRING})".encode()
 _PLAIN_TUPLE = re.compile(rb"\(\s*%b\s*,\s*%b\s*,\s*%b\s*(?:,\s*%b\s*)?\)" % ((_STRING,) * 4), re.DOTALL)
 _PADDED_FIELD = re.compile(r"%([-0]?)([0-9]*)(.*)", re.DOTALL)
+_UNITS: dict[str, Unit] = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 
 @builds
@@ -115,30 +118,53 @@ def load(options: tuple[Option, ...], file: Name, table: Name) -> Load:
     for option in options:
         if option.keyword == "ROW_UNIQUIFY_CHARS" and option.value > MAX_KEY_BYTES:
             raise parse_error("ROW_UNIQUIFY_CHARS is longer than a row key may be", option.offset)
+        if option.keyword == "HEADER_LINE" and not option.value:
+            raise parse_error("lines are counted from 1", option.offset)
     given = by_keyword(options, repeatable=lambda option: True)
     if given.get("FORMAT") is Format.CSV and not can_separate_csv(given.get("FS", b",")):
         raise parse_error("this FS cannot separate the fields of CSV", file.offset)
-    return Load(
-        file,
-        table,
-        row_key=tuple(field for option in options if option.keyword == "ROW_KEY_COLUMN" for field in option.value),
-        timestamp_field=given.get("TIMESTAMP_COLUMN"),
-        header_file=given.get("HEADER_FILE"),
+    if "HEADER_LINE" in given and ("HEADER_FILE" in given or "SINGLE_CELL_FORMAT" in given):
+        raise parse_error("HEADER_LINE goes with neither HEADER_FILE nor SINGLE_CELL_FORMAT", file.offset)
+    key = [field for option in options if option.keyword == "ROW_KEY_COLUMN" for field in option.value]
+    names = {keyword: value for keyword, value in given.items() if isinstance(value, Name)}
+    texts = {keyword: value.text for keyword, value in names.items()}
+    spec = LoadSpec(
+        row_key=tuple(map(_key_field, key)),
+        timestamp_field=texts.get("TIMESTAMP_COLUMN"),
+        timestamp_unit=_unit(names["TIMESTAMP_UNIT"]) if "TIMESTAMP_UNIT" in names else None,
+        family=texts.get("FAMILY"),
+        header_file=texts.get("HEADER_FILE"),
+        header_line=given.get("HEADER_LINE"),
         random_chars=given.get("ROW_UNIQUIFY_CHARS", 0),
         store_key_fields=given.get("DUP_KEY_COLS", False),
         ignore_unknown_families="IGNORE_UNKNOWN_COLUMNS" in given,
         single_cell_format="SINGLE_CELL_FORMAT" in given,
         unescape="NO_ESCAPE" not in given,
-        log="NO_LOG" not in given,
         separator=given.get("FS", b"\t"),
         format=given.get("FORMAT"),
         encoding=_encoding(given["ENCODING"]) if "ENCODING" in given else None,
         strip_cr="STRIP_CR" in given,
         date_order=given["DATE_ORDER"].upper() if "DATE_ORDER" in given else None,
     )
+    fields = [Name(_key_field(field).name, field.offset) for field in key]
+    return Load(file, table, spec, (*fields, *filter(None, [names.get("TIMESTAMP_COLUMN")])), "NO_LOG" not in given)
+
+
+@builds
+def json_format() -> Format:
+    return Format.JSON
+
+
+def _unit(name: Name) -> Unit:
+    for word, unit in _UNITS.items():
+        if name.text.lower() in (word, word.removesuffix("s"), unit):
+            return unit
+    raise parse_error(f"unknown unit '{name.text}'; there are s, ms, us and ns", name.offset)
 
 
 def _encoding(name: Name) -> str:
+    if name.text.lower() == BINARY:
+        return BINARY
     try:
         "a".encode(name.text)  # which refuses codecs that are not for text, too
         return codecs.lookup(name.text).name
@@ -148,19 +174,20 @@ def _encoding(name: Name) -> str:
 
 @builds
 def load_into_file(options: tuple[Option, ...], file: Name, target: Token) -> Load:
-    return replace(load(options, file, name(target)), into_file=True)
+    statement = load(options, file, name(target))
+    return replace(statement, spec=replace(statement.spec, adds_families=True))
 
 
 @builds
-def row_key(*fields: Name) -> list[KeyField]:
-    return [_key_field(field) for field in fields]
+def row_key(*fields: Name) -> tuple[Name, ...]:
+    return fields
 
 
 def _key_field(field: Name) -> KeyField:
     padded = _PADDED_FIELD.fullmatch(field.text)
     if not padded:
-        return KeyField(Name(re.sub(r"^\\%", "%", field.text), field.offset))
+        return KeyField(re.sub(r"^\\%", "%", field.text))
     style, digits, name = padded.groups()
     if float(digits or 0) > MAX_KEY_BYTES:
         raise parse_error("this padding is longer than a row key may be", field.offset)
-    return KeyField(Name(name, field.offset), int(float(digits or 0)), b"0" if style == "0" else b" ", style == "-")
+    return KeyField(name, int(float(digits or 0)), b"0" if style == "0" else b" ", style == "-")

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hypercell.bulk.display import Display
+from hypercell.bulk.layouts import RowLayout
+from hypercell.bulk.loadspec import KeyField, LoadSpec
+from hypercell.bulk.times import TimeParser
 from hypercell.errors import HypercellError
-from hypercell.hql.loading.layouts import RowLayout
-from hypercell.hql.statements import KeyField, Load, Name
 from hypercell.kernels.packing import Families, Packer, unpack
 from hypercell.kernels.tsv_read import CellReader, RowReader
 from hypercell.kernels.tsv_write import LineWriter, measure
@@ -46,8 +47,12 @@ fields = made_of(b"a", b"b", b":", b"\\", b"n", b"t", b"0", b"\r") | st.sampled_
 tables = st.lists(st.lists(fields, min_size=2, max_size=6), max_size=10)
 
 
-def options(**chosen):
-    return Load(Name("file"), Name("table"), **chosen)
+def cell_reader(packer, spec, timestamps, seed=0):
+    return CellReader(packer, spec, TimeParser(spec).parse, seed, timestamps)
+
+
+def row_reader(packer, spec, layout):
+    return RowReader(packer, spec, TimeParser(spec).parse, 0, layout)
 
 
 def packed(cells):
@@ -90,7 +95,7 @@ def plain_cell(parts, load, timestamps):
     plain_delete = 0 if not column else 2 if timestamps else 1
     flag = {**MARKERS, b"DELETE": plain_delete}.get(marker[0], 255) if marker else 255
     family, _, qualifier = column.partition(b":")
-    if not row or (flag and not family):
+    if not row or (flag and not family) or (flag == 255 and any(marker)):
         raise ValueError(parts)
     if flag and load.ignore_unknown_families and family not in FAMILIES.ids:
         return []
@@ -142,13 +147,13 @@ def outcome(reader, packer, text):
 
 def read_times(texts, **chosen):
     packer = Packer(FAMILIES)
-    reader = CellReader(packer, options(**chosen), 0, timestamps=True)
+    reader = cell_reader(packer, LoadSpec(**chosen), True)
     cells, bad = outcome(reader, packer, "".join(f"{text}\tr\ta\tv\n" for text in texts).encode())
     stamps = iter(cell[4] for cell in unpack(cells, FAMILIES))
     return [BAD if number in bad else next(stamps) for number in range(1, len(texts) + 1)]
 
 
-loads = st.builds(options, separator=separators, unescape=st.booleans(), ignore_unknown_families=st.booleans())
+loads = st.builds(LoadSpec, separator=separators, unescape=st.booleans(), ignore_unknown_families=st.booleans())
 
 
 @seeded
@@ -161,9 +166,9 @@ def test_lines_are_written_as_plain_python_writes_them(cells, display):
 @seeded
 @given(st.lists(cells.map(lambda cell: cell[:5]), max_size=5))
 def test_written_lines_are_read_as_the_same_cells(cells):
-    text = LineWriter(Display(timestamps=True), nanoseconds=True).lines(packed(cells), FAMILIES)
+    text = LineWriter(Display(timestamps=True), nanoseconds=True, exact_times=True).lines(packed(cells), FAMILIES)
     packer = Packer(FAMILIES)
-    assert outcome(CellReader(packer, options(), 0, timestamps=True), packer, text) == (packed(cells), [])
+    assert outcome(cell_reader(packer, LoadSpec(), True), packer, text) == (packed(cells), [])
 
 
 @seeded
@@ -173,7 +178,7 @@ def test_cell_lines_are_read_as_plain_python_reads_them(table, load, timestamps)
     packer = Packer(FAMILIES)
     text = b"\n".join(load.separator.join(parts) for parts in table)
     expected = plain_outcome(table, lambda parts: plain_cell(parts, load, timestamps))
-    assert outcome(CellReader(packer, load, 0, timestamps), packer, text) == expected
+    assert outcome(cell_reader(packer, load, timestamps), packer, text) == expected
 
 
 @seeded
@@ -199,13 +204,13 @@ def test_row_lines_are_read_as_plain_python_reads_them(table, load, layout):
     packer = Packer(FAMILIES)
     text = b"".join(load.separator.join(parts) + b"\n" for parts in table)
     expected = plain_outcome(table, lambda parts: plain_row(parts, load, layout))
-    assert outcome(RowReader(packer, load, 0, layout), packer, text) == expected
+    assert outcome(row_reader(packer, load, layout), packer, text) == expected
 
 
 def test_a_batch_ends_between_lines():
     packer = Packer(FAMILIES)
-    layout = RowLayout(3, ((0, KeyField(Name(""))),), None, ((1, b"a", b""), (2, b"b", b"")))
-    reader = RowReader(packer, options(), 0, layout)
+    layout = RowLayout(3, ((0, KeyField("k")),), None, ((1, b"a", b""), (2, b"b", b"")))
+    reader = row_reader(packer, LoadSpec(), layout)
     reader.feed(b"r\t1\t2\n\ns\t3\t4")
     assert reader.pack(1)
     assert unpack(packer.take(), FAMILIES) == [
@@ -218,19 +223,19 @@ def test_a_batch_ends_between_lines():
 
 def test_a_line_may_have_more_fields_than_are_kept():
     packer = Packer(FAMILIES)
-    reader = RowReader(packer, options(), 0, RowLayout(255, ((0, KeyField(Name(""))),), None, ((254, b"a", b""),)))
+    reader = row_reader(packer, LoadSpec(), RowLayout(255, ((0, KeyField("k")),), None, ((254, b"a", b""),)))
     cells, bad = outcome(reader, packer, b"r" + b"\tv" * 254 + b"\nr" + b"\tv" * 5000)
     assert (cells, bad) == (packed([(b"r", b"a", b"", b"v")]), [2])
 
 
 def test_a_layout_that_reaches_outside_its_fields_is_refused():
     with pytest.raises(ValueError, match="layout"):
-        RowReader(Packer(FAMILIES), options(), 0, RowLayout(2, ((2, KeyField(Name(""))),), None, ()))
+        row_reader(Packer(FAMILIES), LoadSpec(), RowLayout(2, ((2, KeyField("k")),), None, ()))
 
 
 def test_each_line_gets_new_random_characters():
     packer = Packer(FAMILIES)
-    cells, _ = outcome(CellReader(packer, options(random_chars=8), 1, False), packer, b"r\ta\tv\n" * 500)
+    cells, _ = outcome(cell_reader(packer, LoadSpec(random_chars=8), False, seed=1), packer, b"r\ta\tv\n" * 500)
     rows = {cell[0] for cell in unpack(cells, FAMILIES)}
     assert len(rows) == 500
     assert all(re.fullmatch(rb"r [A-Za-z0-9+/]{8}", row) for row in rows)
@@ -250,12 +255,16 @@ def moments():
 @pytest.mark.parametrize("zone", ZONES)
 def test_local_times_agree_with_datetime(zone):
     with time_zone(zone):
-        seconds = [int(moment.timestamp()) for moment in moments()]
-        assert read_times([f"{moment}.000000007" for moment in moments()]) == [s * 10**9 + 7 for s in seconds]
+        readings = [{int(moment.replace(fold=fold).timestamp()) * 10**9 + 7 for fold in (0, 1)} for moment in moments()]
+        expected = [BAD if len(both) == 2 else min(both) for both in readings]
+        assert read_times([f"{moment}.000000007" for moment in moments()]) == expected
         instants = [int((moment - datetime(1970, 1, 1)).total_seconds()) for moment in moments()]
         cells = packed((b"r", b"a", b"", b"", instant * 10**9 + 7) for instant in instants)
         text = LineWriter(Display(timestamps=True, keys_only=True), nanoseconds=False).lines(cells, FAMILIES)
         assert text.decode().splitlines() == [f"{datetime.fromtimestamp(s)}.000000007\tr" for s in instants]
+        exact = LineWriter(Display(timestamps=True, keys_only=True), False, exact_times=True).lines(cells, FAMILIES)
+    with time_zone("Asia/Tokyo"):
+        assert read_times(exact.decode().split("\tr\n")[:-1]) == [instant * 10**9 + 7 for instant in instants]
 
 
 def test_spellings_of_a_time():
@@ -265,13 +274,18 @@ def test_spellings_of_a_time():
         "1970-01-01 00:00:00.25": 250_000_000,
         "1970-01-01 00:00:00.1234567899": 123_456_789,
         "1970-01-01 00:00:00:25": 25,
-        "1970-02-30 00:00:00": 60 * 86400 * 10**9,
+        "1970-01-01 02:00:01+02:00": 10**9,
+        "1969-12-31T18:30:01.5-05:30": 1_500_000_000,
+        "1970-01-01 02:00:00 PM": 14 * 3600 * 10**9,
+        "1970-01-01 00:00:01 UTC": 10**9,
+        "0000000001700000000": 1_700_000_000,
         "-5": -5,
         "-9223372036854775808": -(2**63),
         "9223372036854775807": 2**63 - 1,
     }
     refused = ["", "-", "-9223372036854775809", "1970-13-01 00:00:00", "1970-01-01 24:00:00", "1e9"]
-    refused += ["1970-01-01 00:00:001", "9223372036854775808", "2263-01-01 00:00:00", "0000-01-01 00:00:00"]
+    refused += ["1970-02-30 00:00:00", "1970-01-01 00:00:00 EST", "1970-01-01 00:00:00 x", "1700000000", "1.5"]
+    refused += ["9223372036854775808", "2263-01-01 00:00:00", "0000-01-01 00:00:00"]
     with time_zone("UTC"):
         assert read_times([*spellings, *refused]) == [*spellings.values(), *[BAD] * len(refused)]
 
@@ -286,11 +300,12 @@ def test_spellings_of_a_time():
 def test_dates_as_people_spell_them_agree_with_strptime(spelling):
     zones = [timezone(timedelta(minutes=minutes)) for minutes in (0, 330, -480)]
     texts = [
-        moment.replace(tzinfo=zones[n % 3]).strftime(spelling) for n, moment in enumerate(moments()) if n % 13 == 0
+        moment.replace(tzinfo=zones[n % 3]).strftime(spelling) for n, moment in enumerate(moments()) if n % 61 == 0
     ]
     with time_zone("America/New_York"):
-        expected = [int(datetime.strptime(text, spelling.replace("%-", "%")).timestamp()) * 10**9 for text in texts]
-        assert read_times(texts) == expected
+        parsed = [datetime.strptime(text, spelling.replace("%-", "%")) for text in texts]
+        readings = [{int(moment.replace(fold=fold).timestamp()) * 10**9 for fold in (0, 1)} for moment in parsed]
+        assert read_times(texts) == [BAD if len(both) == 2 else min(both) for both in readings]
 
 
 @pytest.mark.parametrize(

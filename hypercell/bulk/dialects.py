@@ -1,0 +1,273 @@
+"""Decides how to read a text file, from its first lines, the load's options and the table's families.
+
+A file that starts with a `#` header or a cell is Hypertable's TSV. Any other is CSV, whatever its separator.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from hypercell.bulk.findings import bad_input
+from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
+from hypercell.bulk.layouts import KEY_NAMES, is_cell_header, matching
+from hypercell.bulk.loadspec import LoadSpec
+from hypercell.limits import KIB
+
+MAX_TITLE_LINES = 30  # above a header
+SAMPLE_LINES = 100  # below those
+LONG_LINE_BYTES = 64 * KIB  # the sample may end within such a line
+SEPARATORS = b"\t", b";", b"|", b","  # of two that fit a file equally, the one that is rarer in text comes first
+
+_NUMBER = re.compile(r"(?!(19|20)\d\d$)[-+]?\d+([.,]\d+)?")  # but no year, which may well name a field
+_TEXT_AFTER_QUOTES = re.compile(rb'(^|\t)"[^"\t\n]+"[^"\t\r\n]', re.MULTILINE)
+_DUMPED_NULL = re.compile(rb"\t\\N[\t\r\n]")
+
+
+class Row(NamedTuple):
+    line: int  # on which it starts, from 1
+    next_line: int
+    end: int  # in bytes
+    fields: list[str]
+
+    @property
+    def filled(self) -> int:
+        """The first field counts even if it is empty, as the name of a data frame's index is."""
+        return 1 + sum(bool(field.strip()) for field in self.fields[1:])
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: bytes
+    is_csv: bool  # else Hypertable's TSV
+    names: Sequence[str]
+    header: Row | None = None  # if it is in the file
+    is_marked: bool = False  # it has a header that Hypertable would take for one
+    has_title: bool = False
+    is_headless: bool = False  # each line is a cell, and nothing says so
+    quotes: bool = True
+    spaced: bool = False  # a space follows each separator
+
+
+class Detector:
+    """`families` are the table's, or None if the cells go to a file."""
+
+    def __init__(self, spec: LoadSpec, families: Collection[bytes] | None) -> None:
+        self._spec = spec
+        self._families = None if families is None else {family.decode() for family in families}
+        self._named = [*(part.name for part in spec.row_key), *filter(None, [spec.timestamp_field])]
+
+    def starts_with_cell(self, head: bytes) -> bool:
+        fields = _text(head.partition(b"\n")[0]).split(_text(self._spec.separator))
+        return self._spec.format in (None, Format.TSV) and self._is_cell(fields)
+
+    def dialect(self, sample: bytes, name: str, header: bytes | None) -> Dialect | None:
+        """`header` is the text of the HEADER_FILE. Return None for a file that is blank."""
+        if header is not None:
+            given = self.header_file(header, name)
+            if is_cell_header(given.names) or not self._spec.single_cell_format:
+                return self._for_data(given, sample) if given.is_csv else given
+        rows = self._rows(sample, self._spec.separator, is_csv=False)
+        if not rows:
+            return None
+        if self._spec.format is not Format.CSV and (found := self._hypertables(rows)):
+            return found
+        readings = [self._reading(sample, separator) for separator in self._csv_separators()]
+        if not any(readings):
+            first = self._spec.header_line or rows[0].line
+            hint = "FS gives its separator" if self._spec.separator == b"\t" else "is FS its separator?"
+            raise bad_input(f"line {first} is neither a header of two or more fields, nor a cell; {hint}")
+        _, separator, rows, at = max(filter(None, readings), key=lambda reading: reading[0])
+        return self._with_quoting(self._found(separator, rows, at, is_csv=True), sample)
+
+    def _csv_separators(self) -> Sequence[bytes]:
+        separator = self._spec.separator
+        if self._spec.format is Format.TSV or not can_separate_csv(separator):
+            return ()
+        return SEPARATORS if separator == b"\t" else (separator,)
+
+    def header_file(self, header: bytes, name: str) -> Dialect:
+        """Read the text of a HEADER_FILE. `name` is that of the data."""
+        spec, separators = self._spec, self._csv_separators()
+        wants_csv = spec.format is Format.CSV or (bool(separators) and format_by_name(name) is Format.CSV)
+        for separator, is_csv in [(spec.separator, False)] * (not wants_csv) + [(each, True) for each in separators]:
+            for row in self._rows(header, separator, is_csv)[:1]:
+                if len(row.fields) > 1:
+                    return Dialect(separator, is_csv, self._names(row, exact=not is_csv), is_marked=not is_csv)
+        raise bad_input("the HEADER_FILE needs a line of two or more names; FS gives its separator")
+
+    def _for_data(self, found: Dialect, sample: bytes) -> Dialect:
+        """The data need not have the separator of the HEADER_FILE."""
+        for separator in (found.separator, *self._csv_separators()):
+            if any(len(row.fields) == len(found.names) for row in self._rows(sample, separator, is_csv=True)[:1]):
+                return replace(found, separator=separator)
+        return found
+
+    def _hypertables(self, rows: list[Row]) -> Dialect | None:
+        spec, first = self._spec, rows[0]
+        if first.filled > 1 and self._is_headless(rows, is_csv=False):
+            return self._found(spec.separator, rows, 0, is_csv=False)
+        is_marked = first.fields[0].startswith("#") and first.filled > 1
+        at = 0 if is_marked and not spec.header_line else self._header_at(rows)
+        if at is not None and (rows[at].fields[0].startswith("#") or not self._csv_separators()):
+            return self._found(spec.separator, rows, at, is_csv=False)
+        return None
+
+    def _reading(self, sample: bytes, separator: bytes) -> tuple[tuple[bool, bool, int], bytes, list[Row], int] | None:
+        """Read the sample with one separator, and say first how well that fits."""
+        rows = self._rows(sample, separator, is_csv=True)
+        if (at := self._header_at(rows)) is None:
+            return None
+        fitting = sum(len(row.fields) == len(rows[at].fields) for row in rows[at:])
+        return (self._is_telling(rows[at]), separator == b"\t" and at == 0, fitting), separator, rows, at
+
+    def _found(self, separator: bytes, rows: list[Row], at: int, is_csv: bool) -> Dialect:
+        row = rows[at]
+        if self._is_headless(rows[at:], is_csv):
+            if at:
+                raise bad_input(f"line {rows[0].line} is neither a header nor a cell, as line {row.line} is")
+            if len(row.fields) not in (3, 4):
+                raise bad_input(f"line {row.line} has {len(row.fields)} fields, not '[timestamp] row column value'")
+            return Dialect(
+                separator, is_csv, ["timestamp", "row", "column", "value"][-len(row.fields) :], is_headless=True
+            )
+        is_marked = not is_csv and row.fields[0].startswith("#")
+        if not (is_marked or self._spec.header_line or self._is_telling(row)):
+            self._check_is_header(row, rows[at + 1 :])
+        has_title = at > 0 and not self._spec.header_line
+        return Dialect(separator, is_csv, self._names(row, is_marked), row, is_marked, has_title)
+
+    def _with_quoting(self, found: Dialect, sample: bytes) -> Dialect:
+        separator = found.separator
+        if separator == b"\t" and self._spec.format is None:
+            if self._spec.unescape and _DUMPED_NULL.search(sample) and (escape := re.search(rb"\\[nt\\]", sample)):
+                line = sample.count(b"\n", 0, escape.start()) + 1
+                raise bad_input(
+                    f"line {line} has a backslash, which may be an escape, since the file has \\N as a database's dump "
+                    "does; give FORMAT = TSV to decode escapes, or NO_ESCAPE to keep them"
+                )
+            if _TEXT_AFTER_QUOTES.search(sample):  # which no spreadsheet writes
+                return replace(found, quotes=False)
+        names = sample[: found.header.end].splitlines()[-1] if found.header else b""
+        is_spaced = separator != b" " and 0 < names.count(separator) == names.count(separator + b" ")
+        return replace(found, spaced=is_spaced)
+
+    def _header_at(self, rows: list[Row]) -> int | None:
+        """A title has one field filled. One with more must be narrower than the table, and clearly apart from it."""
+        if self._spec.header_line:
+            lines = [row.line if len(row.fields) > 1 else 0 for row in rows]
+            return lines.index(self._spec.header_line) if self._spec.header_line in lines else None
+        wide = [at for at, row in enumerate(rows) if row.filled > 1 and row.line <= MAX_TITLE_LINES + 1]
+        if not wide or self._is_telling(rows[wide[0]]):
+            return next(iter(wide), None)
+        for at, widest in zip(wide[1:], accumulate((rows[at].filled for at in wide), max), strict=False):
+            row, below = rows[at], rows[at + 1 :]
+            is_apart = row.line > rows[at - 1].next_line and 2 * sum(each.filled > widest for each in below) > len(
+                below
+            )
+            if row.filled > widest and (self._is_telling(row) or is_apart):
+                return at
+        return wide[0]
+
+    def _is_headless(self, rows: list[Row], is_csv: bool) -> bool:
+        """Whether the first row is a cell. One that could be a header too is told apart by the rows below it."""
+        spec, first = self._spec, rows[0].fields
+        names, is_cell = self._names(rows[0], exact=False), self._is_cell(first)
+        if is_cell_header(names):
+            return is_cell and not (is_csv or spec.single_cell_format or first[0].startswith("#"))
+        if spec.single_cell_format:
+            return len(first) > 1 or not is_csv
+        if spec.header_line or spec.family or first[0].startswith("#") or not _has_cell_shape(first):
+            return False
+        below = [row.fields for row in rows[1:] if len(row.fields) == len(first)]
+        cells = sum(map(self._is_cell, below))
+        is_named = any(matching(name, names) for name in self._named) or names[0].lower() in KEY_NAMES
+        if is_named and not (is_cell and self._families and (cells or not below)):
+            return False
+        if not is_cell:  # it may be one of a family that the table lacks
+            if is_csv or '"' in first[-2]:
+                return cells == len(below) > 1
+            if not below:
+                return len(rows) == 1 and not self._is_column(first[-1])
+            recurs = any(fields[-2] == first[-2] for fields in below)
+            return recurs or cells > (0 if spec.ignore_unknown_families else len(below) // 2)
+        all_columns = all(map(self._is_column, names[1:]))
+        if not below:
+            return not (all_columns and (is_csv or is_named or rows[-1].end - rows[0].end > LONG_LINE_BYTES))
+        if cells:
+            is_doubtful = all_columns and (is_csv or (cells < len(below) and not spec.ignore_unknown_families))
+        else:
+            is_doubtful = spec.ignore_unknown_families and not (all_columns or is_csv)
+        if is_doubtful:
+            line = rows[0].line
+            raise bad_input(
+                f"line {line} could be a header or a cell; give HEADER_LINE = {line}, or SINGLE_CELL_FORMAT"
+            )
+        return cells > 0 or (len(below) == 1 and not (all_columns or is_csv))
+
+    def _check_is_header(self, row: Row, below: list[Row]) -> None:
+        """Refuse a header that only its place speaks for, if it looks like a record or a title."""
+        names = [name.strip() for name in row.fields]
+        values = [name for name in names if _NUMBER.fullmatch(name)] or re.findall(r"^\d[\d :./-]+$", names[0])
+        if values and not self._spec.family:
+            raise bad_input(
+                f"line {row.line} looks like a record, since it has {values[0]!r}; "
+                f"give the names of the fields in a HEADER_FILE, or HEADER_LINE = {row.line} if these are they"
+            )
+        wider = [each for each in below if each.filled > row.filled]
+        if 2 * len(wider) > len(below):
+            raise bad_input(
+                f"line {row.line} names fewer fields than line {wider[0].line} fills; "
+                f"if the header is that line, give HEADER_LINE = {wider[0].line}"
+            )
+
+    def _is_telling(self, row: Row) -> bool:
+        """Whether a row has a name that the table, an option or custom leads us to expect."""
+        return any(
+            name.lower() in KEY_NAMES or matching(name, self._named) or (self._families and self._is_column(name))
+            for name in self._names(row, exact=False)
+        )
+
+    def _names(self, row: Row, exact: bool) -> list[str]:
+        """With `exact`, spaces in the name of a column of the table belong to that name."""
+        names = [row.fields[0].removeprefix("#").lstrip() or row.fields[0], *row.fields[1:]]
+        return [name if exact and self._is_column(name) else name.strip() for name in names]
+
+    def _is_cell(self, fields: list[str]) -> bool:
+        return _has_cell_shape(fields) and self._is_column(fields[-2])
+
+    def _is_column(self, name: str) -> bool:
+        family = name.partition(":")[0]
+        if self._families is None:
+            return bool(re.fullmatch(r"(?!column(key)?$)[A-Za-z_][\w.-]*", family, re.ASCII))
+        return family in self._families
+
+    def _rows(self, sample: bytes, separator: bytes, is_csv: bool) -> list[Row]:
+        """Return the first rows that are not blank."""
+        most = max(self._spec.header_line or 0, MAX_TITLE_LINES) + SAMPLE_LINES
+        lines = (sample.splitlines(keepends=True) if is_csv else re.findall(rb"[^\n]*\n|[^\n]+", sample))[:most]
+        ends, texts, rows = [0, *accumulate(map(len, lines))], map(_text, lines), []
+        if is_csv:
+            reader, line = csv.reader(texts, delimiter=_text(separator), skipinitialspace=separator != b" "), 1
+            with suppress(csv.Error):  # a field of over 128 KiB ends the sample
+                for fields in reader:
+                    rows.append(Row(line, line := reader.line_num + 1, ends[reader.line_num], fields))
+        else:
+            for line, text in enumerate(texts, 1):
+                fields = text.removesuffix("\n").removesuffix("\r").split(_text(separator))
+                rows.append(Row(line, line + 1, ends[line], fields))
+        return [row for row in rows if "".join(row.fields).strip(" \t\r")]
+
+
+def _has_cell_shape(fields: list[str]) -> bool:
+    has_time = len(fields) == 4 and re.match(r"-?\d|.*\b\d{4}\b", fields[0])
+    return bool((len(fields) == 3 or has_time) and fields[-3] and fields[-2])
+
+
+def _text(field: bytes) -> str:
+    return field.decode(errors="surrogateescape")

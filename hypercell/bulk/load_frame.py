@@ -1,0 +1,72 @@
+"""Loads a data frame, for `load_arrow` and Spark."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hypercell.bulk.findings import Findings, Stop
+from hypercell.bulk.layouts import Planner
+from hypercell.bulk.loader import Loader, OnBadLine
+from hypercell.bulk.loadspec import PYTHON_NAMES, KeyField, LoadSpec
+from hypercell.bulk.readers.batches import Input
+from hypercell.bulk.record_loader import RecordLoader
+from hypercell.cells import Cells
+from hypercell.errors import HypercellError
+from hypercell.kernels.increments import split_increments
+from hypercell.kernels.packing import Families
+from hypercell.schema import Schema
+from hypercell.timestamps import NANOSECONDS_IN, DateOrder, Unit
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the fields stand for, and what a number does to a counter."""
+
+    key: str | None = None  # None: the field `row`, or else the frame's index
+    timestamp: str | None = None
+    timestamp_unit: Unit | None = None
+    date_order: DateOrder | None = None
+    family: str | None = None
+    increment: bool = False
+
+    def __post_init__(self) -> None:
+        if self.timestamp_unit not in (None, *NANOSECONDS_IN):
+            raise ValueError(f"timestamp_unit is 's', 'ms', 'us' or 'ns', not {self.timestamp_unit!r}")
+        if self.date_order not in (None, "DMY", "MDY"):
+            raise ValueError(f"date_order is 'DMY' or 'MDY', not {self.date_order!r}")
+
+
+class FrameLoad:
+    """It refuses at once the fields that do not fit the table. One thread at a time may use it, and its calls block."""
+
+    def __init__(self, table: Schema, families: Families, data: Input, roles: Roles) -> None:
+        names = data.schema.names
+        key = roles.key or (None if data.index and "row" not in names else "row")
+        spec = LoadSpec(
+            row_key=(KeyField(key),) if key else (),
+            timestamp_field=roles.timestamp,
+            timestamp_unit=roles.timestamp_unit,
+            date_order=roles.date_order,
+            family=roles.family,
+            option_names=PYTHON_NAMES,
+        )
+        self.findings = Findings()
+        self._data = data
+        self._loader = Loader(spec, families, self.findings, OnBadLine.STOP)
+        planner = Planner(spec, families.ids, names, self.findings.remark, index=data.index)
+        self._records = RecordLoader(self._loader, planner, data.schema)
+        self._sets_counters = not roles.increment and any(family.options.counter for family in table.families)
+
+    @property
+    def cells(self) -> int:
+        return self._loader.cells
+
+    def __iter__(self) -> Iterator[Cells]:
+        """The first bad record ends the cells, with an error that says how many records they cover."""
+        try:
+            for packed, families in self._records.pack(self._data.batches):
+                yield Cells(split_increments(packed, as_totals=True)[0] if self._sets_counters else packed, families)
+        except Stop as error:
+            cause = f"record {error.number}: {error.cause}; only the first {self._loader.lines} records were loaded"
+            raise HypercellError(error.code, cause) from None

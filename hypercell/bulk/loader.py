@@ -1,0 +1,73 @@
+"""Drives the kernels that turn lines or Arrow records into packed cells. Every load ends here."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from hypercell.bulk.findings import Findings, Stop
+from hypercell.bulk.layouts import CellLayout, Layout
+from hypercell.bulk.loadspec import LoadSpec
+from hypercell.bulk.times import TimeParser
+from hypercell.cells import Cells
+from hypercell.client.mutator import LOAD_BYTES
+from hypercell.errors import HypercellError
+from hypercell.kernels.packing import Families, Packer, UnknownFamily
+from hypercell.kernels.tsv_read import CellReader, LineReader, RowReader
+
+if TYPE_CHECKING:
+    from hypercell.kernels.arrow_read import Records
+
+
+class OnBadLine(Enum):
+    SKIP = auto()  # and tell the findings
+    STOP_AT_UNKNOWN_FAMILY = auto()  # once the lines before it are handed out; skip the others
+    STOP = auto()  # without the batch that it is in
+
+
+class Loader:
+    """One thread at a time may use a loader, and its calls block."""
+
+    def __init__(self, spec: LoadSpec, families: Families, findings: Findings, on_bad_line: OnBadLine) -> None:
+        self.spec = spec
+        self.times = TimeParser(spec)
+        self.packer = Packer(families)
+        self.findings = findings
+        self.cells = 0  # that were handed out
+        self.lines = 0  # that those cover, blank and bad ones too
+        self.data_lines = 0  # that were not blank
+        self.has_deletes = False
+        self._on_bad_line = on_bad_line
+
+    def reader(self, layout: Layout, spec: LoadSpec) -> LineReader:
+        shared = self.packer, spec, self.times.parse, secrets.randbits(64)
+        return CellReader(*shared, layout.timestamps) if isinstance(layout, CellLayout) else RowReader(*shared, layout)
+
+    def pack(self, reader: LineReader, source: bytes | Records, number: Callable[[int], int] = int) -> Iterator[Cells]:
+        """Yield batches of about LOAD_BYTES, which end between lines. A line that ends the load raises `Stop`.
+
+        `number` turns the reader's count of lines into the number that a message gives.
+        """
+        reader.feed(source)
+        counted, has_more = (reader.lines, reader.data_lines), True
+        while has_more:
+            try:
+                has_more = reader.pack(LOAD_BYTES)
+            except HypercellError as error:
+                if self._on_bad_line is OnBadLine.STOP_AT_UNKNOWN_FAMILY and isinstance(error, UnknownFamily):
+                    yield self._take()
+                elif self._on_bad_line is not OnBadLine.STOP:
+                    self.findings.bad_line(number(reader.lines), error)
+                    continue
+                raise Stop(error.code, error.cause, number(reader.lines)) from error
+            self.lines += reader.lines - counted[0]
+            self.data_lines += reader.data_lines - counted[1]
+            self.has_deletes |= reader.has_deletes
+            counted = reader.lines, reader.data_lines
+            yield self._take()
+
+    def _take(self) -> Cells:
+        self.cells += self.packer.count
+        return Cells(self.packer.take(), self.packer.families)

@@ -1,0 +1,71 @@
+"""The options of a load, whether they come from LOAD DATA, `load_arrow` or Spark."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hypercell.bulk.formats import Format
+from hypercell.timestamps import DateOrder, Unit
+
+BINARY = "binary"  # as an encoding: every byte is data, a byte-order mark and a CR too
+
+
+class OptionNames(NamedTuple):
+    """What the caller calls the options that a message may advise."""
+
+    key: str
+    timestamp: str
+    family: str
+    timestamp_unit: str
+    date_order: str
+    ignore_unknown: str | None
+
+
+HQL_NAMES = OptionNames(
+    "ROW_KEY_COLUMN",
+    "TIMESTAMP_COLUMN",
+    "FAMILY",
+    "TIMESTAMP_UNIT = s, ms, us or ns",
+    "DATE_ORDER = DMY or MDY",
+    "IGNORE_UNKNOWN_COLUMNS",
+)
+PYTHON_NAMES = OptionNames(
+    "`key`", "`timestamp`", "`family`", "`timestamp_unit` as 's', 'ms', 'us' or 'ns'", "`date_order`", None
+)
+
+
+@dataclass(frozen=True)
+class KeyField:
+    """One part of a row key that is made of fields, padded to `width`."""
+
+    name: str
+    width: int = 0
+    padding: bytes = b" "
+    pad_right: bool = False
+
+
+@dataclass(frozen=True)
+class LoadSpec:
+    # What the fields stand for.
+    row_key: tuple[KeyField, ...] = ()
+    store_key_fields: bool = False
+    random_chars: int = 0
+    timestamp_field: str | None = None
+    timestamp_unit: Unit | None = None  # of numbers
+    date_order: DateOrder | None = None
+    family: str | None = None  # of the fields whose names have none
+    ignore_unknown_families: bool = False
+    adds_families: bool = False  # the cells go to a file, so any family will do
+
+    # How to read a file.
+    format: Format | None = None  # None: by the content and the name
+    encoding: str | None = None
+    separator: bytes = b"\t"
+    header_file: str | None = None
+    header_line: int | None = None
+    single_cell_format: bool = False
+    unescape: bool = True
+    strip_cr: bool = False
+
+    option_names: OptionNames = HQL_NAMES

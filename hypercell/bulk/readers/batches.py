@@ -1,0 +1,62 @@
+"""What every reader gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from hypercell.errors import HypercellError
+from hypercell.limits import MIB
+
+SLICE_BYTES = 2 * MIB  # about this much is worked on at a time
+MAX_SLICE_RECORDS = 8192
+
+BadLine = Callable[[int, HypercellError], None]  # told of each line that a reader passes over
+
+
+class Batch(NamedTuple):
+    records: pa.RecordBatch
+    number: Callable[[int], int]  # for the index of a record, its line in a text file, or else its number from 1
+
+
+@dataclass(frozen=True)
+class Input:
+    """The batches of JSON Lines have the fields that their own lines have. All others have those of `schema`."""
+
+    schema: pa.Schema
+    batches: Iterator[Batch]
+    index: Sequence[str] = ()  # the fields that the input marks as its key
+
+
+def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+    first = 1
+    for records in batches:
+        yield Batch(records, first.__add__)
+        first += records.num_rows
+
+
+def renamed(data: Input, names: Sequence[str]) -> Input:
+    schema = pa.schema([field.with_name(name) for field, name in zip(data.schema, names, strict=True)])
+    return Input(schema, (Batch(records.rename_columns([*names]), number) for records, number in data.batches))
+
+
+def records_in_slice(records: int, size: int) -> int:
+    return max(1, min(MAX_SLICE_RECORDS, records * SLICE_BYTES // max(size, 1)))
+
+
+def decoded_size(records: pa.RecordBatch) -> int:
+    return sum(map(_decoded_size, records.columns))
+
+
+def _decoded_size(array: Any) -> int:
+    if pa.types.is_dictionary(array.type):
+        return len(array) * (8 + _decoded_size(array.dictionary) // max(len(array.dictionary), 1))
+    if pa.types.is_run_end_encoded(array.type):
+        return len(array) * (8 + _decoded_size(array.values) // max(len(array.values), 1))
+    try:
+        return int(array.nbytes)
+    except pa.ArrowException:  # as for views
+        return int(array.get_total_buffer_size())

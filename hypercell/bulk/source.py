@@ -1,0 +1,118 @@
+"""An input file as bytes: decompressed, and with its first bytes in view. Every call blocks."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO, cast
+
+from hypercell.bulk.files import FileAccess, file_errors
+from hypercell.bulk.findings import bad_input
+from hypercell.bulk.formats import is_gzip_name
+from hypercell.limits import KIB
+
+HEAD_BYTES = 320 * KIB  # holds the longest row key and qualifier, with every byte escaped
+
+
+class Source:
+    """It stays open until `opened` closes."""
+
+    def __init__(self, files: FileAccess, name: str, opened: ExitStack) -> None:
+        self.name = name
+        self.share_read = 0.0  # told by a reader that seeks
+        self._opened = opened
+        self._compression = ""
+        raw = opened.enter_context(files.read(name))
+        with self.reading():
+            self.size = _size_of(raw)  # if known; like `bytes_read`, before any decompression
+            self.head = raw.read(HEAD_BYTES)
+            self._raw = _Rejoined(self.head, raw)
+            self._whole = None if self.size is None else raw
+            self.stream = cast(BinaryIO, io.BufferedReader(self._raw))
+            if found := _compression_of(name, self.head):
+                self._compression, inflated = found, _DECOMPRESSORS[found](self.stream)
+                self.head, self._whole = inflated.read(HEAD_BYTES), None
+                self.stream = io.BufferedReader(_Rejoined(self.head, inflated))
+
+    @property
+    def bytes_read(self) -> int:
+        return int(self.share_read * self.size) if self.share_read and self._whole and self.size else self._raw.position
+
+    def seekable(self) -> BinaryIO:
+        """Return the bytes as a file that allows any order of reads, in place of `stream`. A pipe is copied first."""
+        if self._whole:
+            return self._whole
+        with self.reading():
+            copy = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(self.stream, copy)
+            return copy
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with file_errors(f"cannot read '{self.name}'"):
+            try:
+                yield
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                if not self._compression or getattr(error, "errno", None):
+                    raise
+                raise bad_input(f"'{self.name}' is not whole {self._compression} data: {error}") from error
+
+
+def _compression_of(name: str, head: bytes) -> str | None:
+    """A row key may start like gzip or Zstandard data. But Hypertable writes no NUL, and those nearly always do."""
+    if is_gzip_name(name) or (head.startswith(b"\x1f\x8b\x08") and b"\0" in head):
+        return "gzip"
+    if head.startswith(b"\x28\xb5\x2f\xfd") and (b"\0" in head or name.lower().endswith(".zst")):
+        return "Zstandard"
+    if re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", head):
+        return "bzip2"
+    return "xz" if head.startswith(b"\xfd7zXZ\0") else None
+
+
+def _open_zstandard(stream: BinaryIO) -> BinaryIO:
+    """The zstandard package takes data that is cut short for whole."""
+    import pyarrow as pa  # which is slow to import
+
+    return io.BufferedReader(cast(Any, pa.CompressedInputStream(cast(Any, stream), "zstd")))
+
+
+_DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "Zstandard": _open_zstandard,
+}
+
+
+def _size_of(file: BinaryIO) -> int | None:
+    if not file.seekable():
+        return None
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return size
+
+
+class _Rejoined(io.RawIOBase):
+    """A file, with the bytes that were already read from it put back."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self.position = 0
+        self._head = io.BytesIO(head)
+        self._rest = cast(io.BufferedIOBase, rest)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._head.readinto(buffer) or self._rest.readinto1(buffer)
+        self.position += count
+        return count

@@ -1,1 +1,0 @@
-"""Cells on their way into a file."""

@@ -1,1 +1,0 @@
-"""Files on their way into a table."""
