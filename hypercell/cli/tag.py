@@ -1,7 +1,7 @@
 """Finds a cluster's processes on Linux even if their pid files, or the whole directory, have been removed.
 
-Each holds a *tag* open: a file in memory, whose name gives the directory's path, a role and a name. No one can delete
-or move it, and /proc shows who holds it.
+Each holds a *tag* open: an empty temporary file that is already deleted, so no one can remove or move it. /proc still
+shows its name, which gives the directory's path, a role and a name.
 """
 
 from __future__ import annotations
@@ -10,12 +10,11 @@ import contextlib
 import hashlib
 import os
 import re
-import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 _PROC = Path("/proc")
-_HAS_PROC = sys.platform == "linux" and (_PROC / "self").exists()
 
 
 @dataclass(frozen=True)
@@ -42,17 +41,20 @@ class Tag:
 
 
 def open_tag(directory: Path, role: str, name: str) -> int:
-    """Return a descriptor for a process to keep."""
-    return os.memfd_create(f"{_prefix(directory)}{role}.{name}") if _HAS_PROC else os.open(os.devnull, os.O_RDONLY)
+    """Return a descriptor for a process to keep. `memfd_create` would do, but conda's Python lacks it."""
+    try:
+        descriptor, path = tempfile.mkstemp(prefix=f"{_prefix(directory)}{role}.{name}.")
+    except OSError:  # a full disk must not keep a process from starting
+        return os.open(os.devnull, os.O_RDONLY)
+    os.unlink(path)
+    return descriptor
 
 
 def find_tags(directory: Path) -> list[Tag]:
     """Return those of the processes that this user may inspect."""
-    if not _HAS_PROC:
-        return []
-    pattern, tags = re.compile(rf"/memfd:{_prefix(directory)}([a-z]+)\.([a-z0-9]+) \(deleted\)"), []
-    for process in _PROC.iterdir():
-        if process.name.isdecimal() and "python" in _target_of(process / "exe"):  # others may have a million files open
+    pattern, tags = re.compile(rf".*/{_prefix(directory)}([a-z]+)\.([a-z0-9]+)\.\w+ \(deleted\)"), []
+    for process in _PROC.glob("[0-9]*"):
+        if "python" in _target_of(process / "exe"):  # others may have a million files open
             for descriptor in _descriptors_of(process.name):
                 if found := pattern.fullmatch(_target_of(descriptor)):
                     tags.append(Tag(found[1], found[2], int(process.name), descriptor, found[0]))
@@ -71,7 +73,7 @@ def lacks_file(pid: int, file: os.stat_result) -> bool:
 def _prefix(directory: Path) -> str:
     """In another mount namespace, such as a container's, the same path is another directory."""
     place = f"{_target_of(_PROC / 'self/ns/mnt')}:".encode() + bytes(directory.resolve())
-    return f"hypercell-{hashlib.sha256(place).hexdigest()[:32]}:"
+    return f"hypercell-tag-{hashlib.sha256(place).hexdigest()[:32]}."
 
 
 def _descriptors_of(pid: str) -> list[Path]:

@@ -1,11 +1,11 @@
 """Stopping: stand-ins for processes that misbehave, and a cluster whose files were removed."""
 
 import os
-import select
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -118,12 +118,10 @@ def test_every_command_tells_the_truth_after_run_and_then_the_directory_is_remov
         os.kill(before["monitor"], signal.SIGKILL)
         eventually(lambda: pids().get("monitor") not in (None, before["monitor"]))
 
-        running = [os.pidfd_open(pid) for pid in pids().values()]
+        running = [Path(f"/proc/{pid}/fd/0") for pid in pids().values()]
+        assert [path.exists() for path in running] == [True] * len(before)
         directory.rename(tmp_path / "aside")
         refused = hypercell("up", "--dir", directory, "--thrift-port", "0", "--detach")
         assert (refused.returncode, "before it was moved or removed" in refused.stderr) == (1, True)
         assert cluster.down().stdout == "stopped\n"
-        assert len(running) == len(before)
-        for ended in running:
-            assert select.select([ended], [], [], 1)[0]
-            os.close(ended)
+        eventually(lambda: not any(path.exists() for path in running), seconds=5)
