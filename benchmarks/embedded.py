@@ -45,7 +45,7 @@ class EmbeddedTable:
         self._numbers = itertools.count(1)
 
     async def write(self, batch: bytes, durability: Durability = Durability.NO_SYNC) -> None:
-        range, now = self.range, self.range.host.wall_ns()
+        range, now = self.range, self.range.retries.now()
         call = Write(range.id, range.layout.generation, 1, next(self._numbers), now, durability, memoryview(batch))
         await _outcome(self._server.write(call))
 

@@ -13,12 +13,10 @@ import re
 import secrets
 
 from hypercell.errors import Code, HypercellError
-from hypercell.storage import segment_path
+from hypercell.storage import FENCES, segment_path
 
 LOGS = "logs"
-FENCES = "fences"
 APPENDS = "appends"
-PROBES = "probes"
 MAX_PATH_CHARACTERS = 1024  # as on S3
 
 _SEGMENT_NAME = re.compile(r"([0-9]{8,})\.log")

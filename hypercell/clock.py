@@ -1,29 +1,90 @@
-"""Time, behind an interface, so that tests can move it by hand."""
+"""Time: the machine's clocks, the cluster's time, and the revisions that are made from it."""
 
 from __future__ import annotations
 
+import functools
+import socket
 import time
+from pathlib import Path
+
+from hypercell.figures.units import age
+from idl.rangeserver import ClusterTime
 
 SECOND = 1_000_000_000
+TOLERANCE = 5 * SECOND  # a wall clock that is further than this from the cluster's time is not followed
+
+_BOOTTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # on macOS, the latter counts a suspend
 
 
 class Clock:
-    """The machine's clocks."""
+    """The machine's clocks, behind an interface, so that tests can move them by hand."""
 
     def wall_ns(self) -> int:
         """Return nanoseconds since the epoch. This may jump either way."""
         return time.time_ns()
 
+    def boot_ns(self) -> int:
+        """Return nanoseconds since the machine started, a suspend included. This never jumps."""
+        return time.clock_gettime_ns(_BOOTTIME)
+
     def monotonic(self) -> float:
-        """Return seconds from an arbitrary start, for deadlines and leases."""
-        return time.monotonic()
+        """Return the same in seconds, for deadlines and leases."""
+        return time.clock_gettime(_BOOTTIME)
+
+    def machine(self) -> str:
+        """Return a name that all processes with these clocks share, until the machine restarts."""
+        return boot_id() or socket.gethostname()
+
+
+@functools.cache
+def boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except (FileNotFoundError, PermissionError):
+        return ""
+
+
+def describe_lead(lead: int) -> str:
+    return f"{age(abs(lead) / SECOND)} {'ahead of' if lead > 0 else 'behind'}"
+
+
+class TrustedClock:
+    """The cluster's time, in one process. The master decides it (master/timekeeper.py), and tells the others.
+
+    In between, it is carried forward on the boot clock. The wall clock stands in for it only while the two agree.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self.wall_ns = clock.wall_ns
+        self._boot_ns = clock.boot_ns
+        self._last_set: ClusterTime | None = None
+        self._offset = self.wall_ns() - self._boot_ns()
+
+    @property
+    def reading(self) -> ClusterTime | None:
+        """None until it has been set."""
+        last = self._last_set
+        return ClusterTime(self.now(), last.is_confirmed, last.era) if last else None
+
+    def now(self) -> int:
+        wall, expected = self.wall_ns(), self._boot_ns() + self._offset
+        return wall if -TOLERANCE <= wall - expected <= TOLERANCE else expected
+
+    def set(self, time: ClusterTime) -> None:
+        self._last_set, self._offset = time, time.ns - self._boot_ns()
+
+    def follow(self, time: ClusterTime) -> None:
+        """Take the master's time. A message may have been delayed, so an earlier time needs a reason to be believed."""
+        own = self.reading
+        if own is None or own.era != time.era or time.ns > own.ns or abs(self.wall_ns() - time.ns) <= TOLERANCE:
+            self.set(time)
 
 
 class HybridClock:
-    """Wall time that never goes back: the source of revisions, and the "now" of expiry."""
+    """Trusted time that never goes back: the source of revisions, and the "now" of expiry."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._wall_ns = clock.wall_ns
+    def __init__(self, clock: TrustedClock) -> None:
+        self._now = clock.now
         self._latest = 0
 
     def observe(self, revision: int) -> None:
@@ -35,5 +96,5 @@ class HybridClock:
 
         New revisions count up from `now() + 1`, and the last of them is observed at once.
         """
-        self._latest = max(self._latest, self._wall_ns())
+        self._latest = max(self._latest, self._now())
         return self._latest

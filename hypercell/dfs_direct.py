@@ -6,13 +6,12 @@ This is only a short cut. Whatever goes wrong, the caller asks the broker, whose
 from __future__ import annotations
 
 import errno
-import functools
 import os
 import resource
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+from hypercell.clock import boot_id
 from hypercell.limits import KIB
 from idl.dfsbroker import LocalFile
 
@@ -22,16 +21,8 @@ STREAMING_BYTES = 256 * KIB  # after such reads in a row, the disk is asked for 
 
 def identify(path: str, descriptor: int) -> LocalFile | None:
     """Describe an open file so that no other matches: not one on another machine, nor a later one in its inode."""
-    status, boot_id = os.fstat(descriptor), _boot_id()
-    return LocalFile(path, boot_id, status.st_dev, status.st_ino, status.st_mtime_ns) if boot_id else None
-
-
-@functools.cache
-def _boot_id() -> str:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except (FileNotFoundError, PermissionError):
-        return ""
+    status = os.fstat(descriptor)
+    return LocalFile(path, boot_id(), status.st_dev, status.st_ino, status.st_mtime_ns) if boot_id() else None
 
 
 class DirectFile:
@@ -63,7 +54,7 @@ class DirectFile:
         self._open_files.release_in_background(self)
 
     def _open(self) -> int | None:
-        if self._file is None or self._file.boot_id != _boot_id():
+        if self._file is None or self._file.boot_id != boot_id():
             return None
         try:
             descriptor = os.open(self._file.path, os.O_RDONLY | os.O_NONBLOCK)

@@ -100,7 +100,12 @@ async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
     storage = await _await_storage(options)
     try:
         yield Environment(
-            options.hyperspace, storage, options.settings, dismissed=options.dismissed, credentials=options.credentials
+            options.hyperspace,
+            storage,
+            options.settings,
+            dismissed=options.dismissed,
+            credentials=options.credentials,
+            recover_catalog=options.recover_catalog,
         )
     finally:
         storage.close()

@@ -45,6 +45,7 @@ class ServiceOptions:
     advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
     credentials: Credentials | None = None  # with them, it listens and calls by TLS only
     take_over: bool = False  # whether a Thrift broker takes the port from the one that has it
+    recover_catalog: bool = False  # whether a master that finds the catalog empty rebuilds it from storage
     dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # the service sets it to end, and stay ended
 
     def advertised(self, listening: str) -> str:
@@ -117,6 +118,9 @@ def _parser(role: str) -> argparse.ArgumentParser:
         parser.add_argument("--expect", metavar="ROLE/NAME[@HOST:PORT]", action="append", default=[], help=meaning)
     if role == "thriftbroker":
         parser.add_argument("--take-over", action="store_true", help="take the port from a broker that has it")
+    if role == "master":
+        meaning = "if the catalog is empty, rebuild it from the storage, and shut out whatever still uses that"
+        parser.add_argument("--recover-catalog", action="store_true", help=meaning)
     if role in ("master", "rangeserver"):
         address("--dfs-broker", "dfsbroker", "the DFS broker")
         parser.add_argument(

@@ -15,6 +15,8 @@ from collections.abc import Awaitable
 from contextlib import closing
 from typing import Protocol
 
+FENCES = "fences"  # the folder with a file for each log that was fenced
+PROBES = "probes"  # the folder for files that only test storage
 MAX_FILE_BYTES = 2**40
 
 

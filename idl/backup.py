@@ -26,6 +26,12 @@ class ListNames(Call[Names]):
     repeatable = True
 
 
+class CheckEditLog(Call[list[str]]):
+    """Read the catalog's copy in storage, and return its flaws. They are mended too."""
+
+    needs = CLUSTER_ADMIN
+
+
 class HoldTable(Call[str | None]):
     """Return the id of a new hold on this table or, if it is gone, on the one at its path now; None if neither is."""
 

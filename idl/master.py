@@ -6,7 +6,9 @@ that a retry after a lost reply succeeds and does not report its own work as a c
 
 from __future__ import annotations
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from idl.access import ANY_USER, CLUSTER_ADMIN, Right, on_namespace, on_tables
 from idl.call import Call
@@ -113,12 +115,35 @@ class SetRight(Call[None]):
 
 class ClusterStatus(Struct):
     master: str  # the active master's name
+    is_in_charge: bool  # whether it has claimed the storage and decided the time
     masters: list[str]  # the names of all that are registered
     servers: list[str]  # the names of the live range servers
+    origins: list[str]  # of them all
     ranges: int
     waiting: int  # ranges that are not served yet, other than those with a problem
     problems: list[str]  # why a range cannot be opened, such as a damaged log
+    storage_faults: list[str]
+    clock_faults: list[str]
+    troubles: list[str]  # of single range servers
 
 
 class GetStatus(Call[ClusterStatus]):
     needs = ANY_USER
+
+    seconds: Annotated[float, Meta(ge=0, le=5)] = 0.25  # to wait for the range servers' answers, and for storage's
+    tests_storage: bool = False  # whether to write to it now; otherwise the last write or probe counts
+
+
+class ClockReport(Struct):
+    time: int  # the cluster's
+    leads: dict[str, int]  # of each process's wall clock over it; the active master's comes first
+
+
+class ReadClocks(Call[ClockReport]):
+    needs = ANY_USER
+
+
+class AcceptClock(Call[ClockReport]):
+    """Set the cluster's time to the active master's wall clock. The reply is as things stood before."""
+
+    needs = CLUSTER_ADMIN

@@ -211,6 +211,48 @@ class Compact(Call[None]):
     kind: Compaction
 
 
+class ClusterTime(Struct, array_like=True, frozen=True):
+    ns: int
+    is_confirmed: bool  # otherwise no wall clock has agreed with it since the cluster started, and it may be behind
+    era: int  # how often an operator has set it since then; it goes back only with a new era
+
+
+class StorageFault(Struct, array_like=True, frozen=True):
+    cause: str
+    seconds: float  # for how long it has lasted
+    is_full: bool
+
+
+class Vitals(Struct, array_like=True, frozen=True):
+    machine: str
+    wall_ns: int
+    time: ClusterTime | None  # None until a master has told it
+    storage: StorageFault | None
+    troubles: list[str]  # such as a flush that fails
+
+
+class Heartbeat(Call[Vitals]):
+    """From the master, about twice a second."""
+
+    needs = SERVICE
+
+    time: ClusterTime | None  # None while the master is still finding out
+
+
+class StepDown(Call[None]):
+    """From the master: storage works for others, so leave the cluster until it works here too."""
+
+    needs = SERVICE
+
+
+class Fence(Call[dict[int, int]]):
+    """From a master that cannot reach storage itself: fence a log, and return the lengths of its segments."""
+
+    needs = SERVICE
+
+    log: str
+
+
 class Reconcile(Call[dict[str, tuple[int, str]]]):
     """From the master: open, alter or close these ranges, as the catalog now says.
 
@@ -220,6 +262,7 @@ class Reconcile(Call[dict[str, tuple[int, str]]]):
     needs = SERVICE
 
     ranges: dict[str, str]  # the table of each
+    time: ClusterTime
 
 
 class Move(Call[None]):

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Create, Replace
-from hypercell.catalog.records import ClusterRecord
+from hypercell.catalog.records import RIGHTS, ClusterRecord
 from hypercell.errors import Code, HypercellError, Unavailable, quote
 from hypercell.security.credentials import SERVICE_NAME
-from hypercell.security.grants import RIGHTS, Grant, RightsRecord
+from hypercell.security.grants import Grant, RightsRecord
 from hypercell.security.rights import require_user_name
 from idl import master as calls
 from idl import rangeserver

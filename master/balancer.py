@@ -56,16 +56,15 @@ class Balancer:
         self._moved_at[range.id] = time.monotonic()
         await source.channel.call(Move(range.id, target), MOVE_SECONDS)
         logger.info("moved the range %s from %s to %s", range.id, range.owner, target)
-        if range.table in self._view.ranges:
-            self._view.ranges[range.table].doubt(range.id)
+        self._view.doubt_range(range.table, range.id)
 
     async def _round(self) -> bool:
         """Return whether a range moved."""
-        view, servers = self._view, self._view.open_servers()
+        view, servers = self._view, self._context.open_servers()
         for gone in view.draining.children.keys() - view.servers.live.keys():
             await self._context.incarnation.commit([Delete(f"{records.DRAINING}/{gone}")])
             view.draining.doubt()
-        if len(view.servers.live) < 2:
+        if len(view.servers.live) < 2 or self._context.without_storage:
             return False
         await self._measure()
         now = time.monotonic()
@@ -94,13 +93,18 @@ class Balancer:
             except HypercellError:
                 return {}
 
-        reports = await asyncio.gather(*map(ask, self._view.servers.live.values()))
+        servers = dict(self._view.servers.live)
+        reports = await asyncio.gather(*map(ask, servers.values()))
         elapsed, self._measured_at = time.monotonic() - self._measured_at, time.monotonic()
         kept = 0.5 ** (elapsed / LOAD_HALF_LIFE_SECONDS)
         loads = {id: kept * load for id, load in self._context.loads.items() if load > LEAST_RANGE_LOAD}
         for id, work in chain.from_iterable(report.items() for report in reports):
             loads[id] = loads.get(id, 0) + (1 - kept) * work / elapsed
         self._context.loads = loads
+        self._context.server_loads = {
+            id: kept * self._context.server_loads.get(id, 0) + (1 - kept) * sum(report.values()) / elapsed
+            for id, report in zip(servers, reports, strict=True)
+        }
 
     async def _try_move(self, range: Candidate, target: str) -> bool:
         try:

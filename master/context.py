@@ -8,15 +8,20 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
+from hypercell.catalog.editlog.publisher import Publisher
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.records import SnapshotRecord
 from hypercell.catalog.view import RangeState, View
 from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.storage_health import StorageHealth
 from hypercell.tasks import Tasks
+from idl.rangeserver import ClusterTime
+from master.inventory import Inventory
 from master.placement import Candidate
 
 RETRY_SECONDS = 0.1
+FAILURE_SECONDS = 0.5  # after a failure that will not pass by itself
 PAUSE_PER_PASS = 0.5  # of the time that a pass took, so that a busy catalog cannot take all of the master's
 
 logger = logging.getLogger(__name__)
@@ -28,16 +33,40 @@ class Context:
         self.catalog = incarnation.catalog
         self.storage = env.storage
         self.settings = env.settings
+        self.clock = env.clock
+        self.trusted_clock = env.time
         self.reach = env.failpoints.reach
         self.tasks = Tasks()
+        self.storage_health = StorageHealth(env.storage, env.clock)
+        self.publisher = Publisher(incarnation, env.storage, self.storage_health, self.tasks)
+        self.has_claim = False  # whether storage has shown that no other catalog is ahead of this one
+        self.has_time = False  # whether this master has decided the cluster's time
         self.changed = asyncio.Event()  # the view needs a refresh, and the cluster a look
         self.looked = asyncio.Event()  # set, and cleared at once, after each such look
         self.looks_begun = self.looks_ended = 0
-        self.view = View(self.catalog, self.changed.set)
+        self.view = View(self.catalog, self.changed.set, is_masters=True)
+        self.inventory = Inventory(self.view)
         self.loads: dict[str, float] = {}  # by range: requests a second, smoothed
+        self.server_loads: dict[str, float] = {}  # the same by server
+        self.without_storage: set[str] = set()  # the range servers that cannot reach it
         self.problems: dict[str, HypercellError] = {}  # by range: why it cannot be opened or altered
         self.unfinished: set[str] = set()  # tables and snapshots that this master is still creating
         self.clones = 0  # how many it has finished (see master/references.py)
+
+    @property
+    def time(self) -> ClusterTime | None:
+        return self.trusted_clock.reading if self.has_time else None
+
+    def require_time(self) -> ClusterTime:
+        if time := self.time:
+            return time
+        raise Unavailable(Code.BUSY, "the master is waiting for range servers, to agree on the time")
+
+    def open_servers(self) -> list[str]:
+        """Return those that take ranges. If none is fit to, a range is still better served than not."""
+        live, draining = self.view.servers.live, self.view.draining.children
+        with_storage = [id for id in live if id not in self.without_storage]
+        return [id for id in with_storage if id not in draining] or with_storage or [*live]
 
     def candidate(self, range: RangeState, movable: bool = True) -> Candidate:
         record = range.record
@@ -73,7 +102,7 @@ async def repeat(what: str, step: Callable[[], Awaitable[None]], wanted: asyncio
                 level = logging.INFO if isinstance(error, Unavailable) else logging.ERROR
                 logger.log(level, "%s failed: %s", what, error, exc_info=not isinstance(error, HypercellError))
             complaint = str(error)
-            await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS if isinstance(error, Unavailable) else FAILURE_SECONDS)
             continue
         await asyncio.sleep(min(RETRY_SECONDS, PAUSE_PER_PASS * (time.monotonic() - started)))
         with contextlib.suppress(TimeoutError):

@@ -60,7 +60,8 @@ class Files:
         kept = {segment: end for segment, end in ends.items() if segment < flaw.segment}
         if flaw.sound_bytes and flaw.segment in ends:
             kept[flaw.segment] = min(flaw.sound_bytes, ends[flaw.segment])
-        await self._context.incarnation.commit([Replace(node, replace(stored.record, ends=kept), stored.version)])
+        shortened = replace(stored.record, ends=kept, synced=(0, 0))
+        await self._context.incarnation.commit([Replace(node, shortened, stored.version)])
 
 
 def _store(path: str) -> str:

@@ -12,7 +12,6 @@ from hypercell.catalog.contents import folders_of, paths_of
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.names import names_below
 from hypercell.catalog.records import RangeRecord, SnapshotRecord, TableRecord
-from hypercell.clock import Clock
 from hypercell.errors import Code, HypercellError
 from hypercell.schema import Schema
 from idl import backup as calls
@@ -26,13 +25,13 @@ LEASE_TIMEOUTS = 6  # a hold lapses after this many session timeouts without a r
 class Holds:
     """Leases are in memory, so a new master gives each holder a whole one."""
 
-    def __init__(self, context: Context, schemas: Schemas, snapshots: Snapshots, clock: Clock) -> None:
+    def __init__(self, context: Context, schemas: Schemas, snapshots: Snapshots) -> None:
         self.wanted = asyncio.Event()
         self._context = context
         self._catalog = context.catalog
         self._schemas = schemas
         self._snapshots = snapshots
-        self._clock = clock
+        self._clock = context.clock
         self._lease_seconds = LEASE_TIMEOUTS * context.settings.session_timeout
         self._lease_ends: dict[str, float] = {}  # by holder
 
@@ -82,7 +81,7 @@ class Holds:
         return calls.Contents(json.encode(table.schema), [records.encode(part) for part in parts])
 
     async def clone(self, call: calls.CloneHold) -> None:
-        await self._schemas.install(call.token, call.table_path, lambda: self._snapshots.as_table(call.hold))
+        await self._schemas.install(call.token, call.table_path, lambda: self._snapshots.as_new_table(call.hold))
 
     async def renew(self, call: calls.RenewHolds) -> float:
         self._lease_ends[call.holder] = self._clock.monotonic() + self._lease_seconds

@@ -18,6 +18,7 @@ class Candidate(NamedTuple):
     size: int
     load: float
     movable: bool = True
+    ranges: int = 1  # more if it stands for many that stay where they are
 
 
 class Scale:
@@ -30,9 +31,10 @@ class Scale:
     def __init__(self, ranges: Sequence[Candidate], servers: Sequence[str]) -> None:
         self._servers = servers
         size, load = sum(range.size for range in ranges), sum(range.load for range in ranges)
-        per_byte = len(ranges) / size if size else 0
-        per_load = LOAD_WEIGHT * len(ranges) / load if load >= LEAST_LOAD else 0
-        self._weights = {range.id: 1 + range.size * per_byte + range.load * per_load for range in ranges}
+        count = sum(range.ranges for range in ranges)
+        per_byte = count / size if size else 0
+        per_load = LOAD_WEIGHT * count / load if load >= LEAST_LOAD else 0
+        self._weights = {range.id: range.ranges + range.size * per_byte + range.load * per_load for range in ranges}
         # A scope is a table, or None for all tables together.
         self._carried = defaultdict[str | None, dict[str, float]](lambda: defaultdict(float))
         self._means = defaultdict[str | None, float](float)

@@ -26,7 +26,7 @@ from __future__ import annotations
 
 from hypercell.catalog import records
 from hypercell.catalog.contents import folders_of, paths_of, read_parts, read_ranges
-from hypercell.catalog.records import SnapshotRecord, TableRecord
+from hypercell.catalog.editlog.reserve import publish_using_reserve
 from hypercell.errors import Code, Fenced, Unavailable
 from master.context import Context
 
@@ -35,28 +35,31 @@ class References:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._catalog = context.catalog
-        self._borrows: dict[str, dict[str, tuple[str, ...]]] = {}  # by parent node and child; they never change
 
     async def unused(self, paths: set[str]) -> set[str]:
         """Return those that may be deleted. Each must be committed already, or never can be."""
-        folders, clones, unused = set(folders_of(paths)), self._context.clones, set(paths)
-        for table in folders | await self._borrowers(records.TABLES, TableRecord, folders):
-            unused -= paths_of(await read_ranges(self._catalog, table))
-        for snapshot in await self._borrowers(records.SNAPSHOTS, SnapshotRecord, folders):
-            unused -= paths_of(await read_parts(self._catalog, snapshot))
-        await self.require_own_catalog()
-        if self._context.clones != clones:
+        context, view, inventory = self._context, self._context.view, self._context.inventory
+        folders, clones, unused = set(folders_of(paths)), context.clones, set(paths)
+        await view.tables.refresh()
+        for table in (*folders, *inventory.borrowing_tables.of(folders)):
+            unused -= paths_of(await read_ranges(self._catalog, table) if unused else ())
+        await view.snapshots.refresh()
+        for snapshot in inventory.borrowing_snapshots.of(folders):
+            unused -= paths_of(await read_parts(self._catalog, snapshot) if unused else ())
+        if unused:
+            await self.require_own_catalog()
+        if context.clones != clones:
             raise Unavailable(Code.BUSY, "a snapshot was cloned while the catalog was read")
         return unused
 
     async def require_own_catalog(self) -> None:
-        """Call between reading and deleting. A catalog that was lost or replaced lacks every file, and this master."""
-        if self._context.incarnation.id not in await self._catalog.children(records.MASTERS):
-            raise Fenced(f"{self._context.incarnation.id} is no longer in the catalog")
+        """Call between reading and deleting.
 
-    async def _borrowers(self, parent: str, kind: type[TableRecord | SnapshotRecord], folders: set[str]) -> set[str]:
-        ids, known = await self._catalog.children(parent), self._borrows.get(parent, {})
-        new = await self._catalog.get_each(parent, [id for id in ids if id not in known], kind)
-        borrows = {id: known[id] for id in ids if id in known} | {id: each.record.borrows for id, each in new.items()}
-        self._borrows[parent] = borrows
-        return {id for id, borrowed in borrows.items() if folders.intersection(borrowed)}
+        What was read must be published, or a recovered catalog could need the files. No other catalog may have taken
+        the storage over. And a catalog that was lost or replaced lacks every file, and this master.
+        """
+        context = self._context
+        await publish_using_reserve(context.publisher, context.storage)
+        await context.publisher.require_current()
+        if context.incarnation.id not in await self._catalog.children(records.MASTERS):
+            raise Fenced(f"{context.incarnation.id} is no longer in the catalog")

@@ -15,7 +15,7 @@ from typing import Any
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete, in_transactions
-from hypercell.catalog.contents import paths_of, ranges_below, read_ranges
+from hypercell.catalog.contents import folders_of, paths_of, ranges_below, read_ranges
 from hypercell.catalog.records import GarbageRecord, SnapshotRecord, TableRecord
 from hypercell.catalog.view import Folder
 from hypercell.errors import HypercellError
@@ -40,15 +40,14 @@ class Removal:
         self._dropping: set[str] = set()
 
     def finish_drops(self) -> None:
-        tables, snapshots = self._view.tables, self._view.snapshots
-        for table, stored in tables.children.items():
-            if stored.record.dropped:
-                self._start_drop(tables, table, self._drop_table)
-        for id, snapshot in snapshots.children.items():
-            if snapshot.record.state != "taken":
-                self._start_drop(snapshots, id, self._drop_snapshot)
+        for table in self._context.inventory.dropped_tables:
+            self._start_drop(self._view.tables, table, self._drop_table)
+        for snapshot in self._context.inventory.untaken_snapshots:
+            self._start_drop(self._view.snapshots, snapshot, self._drop_snapshot)
 
     async def step(self) -> None:
+        if not self._context.has_claim:
+            return
         await self._remove_garbage()
         await self._remove_logs()
         if time.monotonic() > self._sweep_at:
@@ -64,7 +63,6 @@ class Removal:
                 await asyncio.sleep(RETRY_SECONDS)
             finally:
                 self._dropping.discard(id)
-                folder.doubt()
                 folder.doubt(id)
 
         if id not in self._context.unfinished and id not in self._dropping:
@@ -130,13 +128,25 @@ class Removal:
         storage = self._context.storage
         paths, logs = await storage.list_files(records.STORES), await storage.list_logs()
         await self._catalog.sync()
-        live = set(await self._catalog.children(records.SERVERS))
-        unknown = set(logs) - live - set(await self._catalog.children(records.LOGS))
+        # What a dead server flushed is kept until its log has been recovered without it.
+        known = {*await self._catalog.children(records.SERVERS), *await self._catalog.children(records.LOGS)}
         await self._references.require_own_catalog()
-        for log in unknown:
-            await storage.trim_log(log, None)
+        for log in set(logs) - known:
+            if records.INCARNATION.fullmatch(log):
+                await storage.trim_log(log, None)
         made = {path: origin for path in paths if (origin := records.origin_of(path))}
-        await self._remove_unused({path for path, origin in made.items() if origin.incarnation not in live})
+        strays = await self._references.unused({path for path, by in made.items() if by.incarnation not in known})
+        for table in folders_of(strays):
+            await self._remove_strays(table, {path for path in strays if made[path].table == table})
+
+    async def _remove_strays(self, table: str, strays: set[str]) -> None:
+        """If a table lacks a file, the catalog and the storage disagree, and a stray may hold the only copy."""
+        folder = f"{records.STORES}/{table}"
+        needed = {path for path in paths_of(await read_ranges(self._catalog, table)) if path.startswith(folder)}
+        if missing := needed.difference(await self._context.storage.list_files(folder)):
+            logger.warning("%s is missing, so %d unused files beside it are kept", min(missing), len(strays))
+        else:
+            await self._remove_unused(strays)
 
     async def _remove_unused(self, paths: set[str]) -> None:
         if paths:

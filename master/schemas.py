@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored, in_transactions
-from hypercell.catalog.contents import named_snapshots, read_ranges
+from hypercell.catalog.contents import read_ranges
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import (
@@ -24,7 +24,7 @@ from hypercell.catalog.records import (
     TableRecord,
     name_node,
 )
-from hypercell.clock import Clock, HybridClock
+from hypercell.clock import HybridClock
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.limits import MAX_KEY_BYTES
 from hypercell.schema import Schema
@@ -41,11 +41,11 @@ Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of 
 class Schemas:
     """Each change takes effect in one transaction. The ranges follow, and the call returns once they have."""
 
-    def __init__(self, context: Context, clock: Clock) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         self._catalog = context.catalog
         self._view = context.view
-        self._clock = HybridClock(clock)
+        self._clock = HybridClock(context.trusted_clock)
         self.turn = asyncio.Lock()  # names, tables and snapshots come and go only while it is held
 
     async def create_namespace(self, call: calls.CreateNamespace) -> None:
@@ -65,7 +65,7 @@ class Schemas:
                 raise HypercellError(Code.INVALID_OPERATION, f"the namespace {call.path} cannot be dropped")
             if await self._catalog.children(name_node(call.path)):
                 raise HypercellError(Code.HYPERSPACE_DIR_NOT_EMPTY, f"the namespace {call.path} is not empty")
-            if held := [path for path in await named_snapshots(self._catalog) if split_path(path)[0] == call.path]:
+            if held := await self.snapshots_in(call.path):
                 raise HypercellError(Code.HYPERSPACE_DIR_NOT_EMPTY, f"the namespace has the snapshot {min(held)}")
             return [Delete(name_node(call.path), name.version)]
 
@@ -111,7 +111,6 @@ class Schemas:
         finally:
             context.clones += borrows
             context.unfinished.discard(table)
-            self._view.tables.doubt()
             self._view.tables.doubt(table)
         if may_replace:
             await self._until_gone(dropped)  # until then, a client that has the old table cached may still reach it
@@ -183,16 +182,14 @@ class Schemas:
 
     async def _until_gone(self, dropped: list[str]) -> None:
         """A retry does not know which table it was, and waits for all that are being dropped."""
-        tables = self._view.tables
         for table in dropped:
-            tables.doubt(table)
-        await self._context.until(
-            lambda: (
-                not any(
-                    record.dropped and (id in dropped or not dropped) for id, (record, _) in tables.children.items()
-                )
-            )
-        )
+            self._view.tables.doubt(table)
+        going = self._context.inventory.dropped_tables
+        await self._context.until(lambda: going.isdisjoint(dropped) if dropped else not going)
+
+    async def snapshots_in(self, namespace: str) -> list[str]:
+        await self._view.snapshots.refresh()
+        return [path for path in self._context.inventory.named_snapshots if split_path(path)[0] == namespace]
 
     async def is_done(self, token: str) -> bool:
         return token in (await self._requests()).record.tokens
@@ -208,8 +205,17 @@ class Schemas:
             if token not in requests.record.tokens:
                 tokens = RequestsRecord((*requests.record.tokens, token)[-REMEMBERED_REQUESTS:])
                 changes = [*await plan(), Replace(records.REQUESTS, tokens, requests.version)]
-                await self._context.incarnation.commit(changes)
+                await self.commit(changes)
                 self._context.reach("schema.committed")
+
+    async def commit(self, changes: list[Change]) -> None:
+        """Call in the turn. Whoever has it next finds the changed snapshots in the view, after a refresh."""
+        try:
+            await self._context.incarnation.commit(changes)
+        finally:
+            for parent, id in (split_path(change.node) for change in changes):
+                if parent == records.SNAPSHOTS:
+                    self._view.snapshots.doubt(id)
 
     async def _settle(self, path: str) -> None:
         """Wait until each range of a table is served under its current schema."""
@@ -226,7 +232,6 @@ class Schemas:
                     raise HypercellError(problem.code, problem.cause)
             return all(map(view.is_served, ranges)) and records.covers_table([range.record for range in ranges])
 
-        view.tables.doubt()
         view.tables.doubt(table)
         await self._context.until(is_settled)
 

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from hypercell.catalog import records
+from hypercell.catalog.editlog.reserve import publish_using_reserve
 from hypercell.catalog.membership import Environment
 from hypercell.member_service import MemberService, environment
 from hypercell.service import ServiceOptions
@@ -44,8 +45,20 @@ OPERATIONS: dict[type, Operation] = {
     backup.WriteStore: lambda master, call: master.files.write(call),
     backup.ShortenLog: lambda master, call: master.files.shorten_log(call),
     calls.SetRight: lambda master, call: master.admin.set_right(call),
-    calls.GetStatus: Master.status,
+    calls.GetStatus: lambda master, call: master.health.status(call),
+    calls.ReadClocks: Master.clock,
+    calls.AcceptClock: Master.clock,
+    backup.CheckEditLog: lambda master, call: master.pulse.check(call),
 }
+
+# An operator needs these most when the disk is full.
+URGENT = (calls.DropTable, snapshots.DropSnapshot, backup.ReleaseHolds, calls.SetRight, calls.SetReadOnly)
+# These only read, or move ranges, which a recovery does anew.
+NOT_PUBLISHED = (
+    *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
+    *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
+    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog),
+)
 
 
 def master(env: Environment) -> MemberService[Master]:
@@ -54,7 +67,18 @@ def master(env: Environment) -> MemberService[Master]:
 
 def _carry_out(master: Master, call: object) -> object:
     master.require_active()
-    return master.context.tasks.start(OPERATIONS[type(call)](master, call))
+    return master.context.tasks.start(_answer(master, call))
+
+
+async def _answer(master: Master, call: object) -> object:
+    """A change is acknowledged once it is in storage. That holds for a retry too, which finds it made already."""
+    context = master.context
+    answer = await OPERATIONS[type(call)](master, call)
+    if isinstance(call, URGENT):
+        await publish_using_reserve(context.publisher, context.storage)
+    elif not isinstance(call, NOT_PUBLISHED):
+        await context.publisher.publish()
+    return answer
 
 
 @asynccontextmanager

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Check, Conflict, Create, Replace, Stored
-from hypercell.catalog.contents import folders_of, named_snapshots, paths_of, ranges_below, read_parts
+from hypercell.catalog.contents import folders_of, paths_of, ranges_below, read_parts
 from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import RangeRecord, SnapshotRecord, TableRecord
 from hypercell.catalog.view import RangeState
-from hypercell.clock import Clock
+from hypercell.clock import TOLERANCE, describe_lead
 from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from idl import snapshots as calls
 from idl.rangeserver import Pin
@@ -30,12 +30,11 @@ PIN_SECONDS = 60  # then the call is made again
 
 
 class Snapshots:
-    def __init__(self, context: Context, schemas: Schemas, clock: Clock) -> None:
+    def __init__(self, context: Context, schemas: Schemas) -> None:
         self._context = context
         self._catalog = context.catalog
         self._view = context.view
         self._schemas = schemas
-        self._clock = clock
 
     async def create(self, call: calls.CreateSnapshot) -> None:
         try:
@@ -66,18 +65,15 @@ class Snapshots:
     async def clone(self, call: calls.CloneSnapshot) -> None:
         async def contents() -> tuple[TableRecord, list[RangeRecord]]:
             id, _ = await self._named(call.path)
-            return await self.as_table(id)
+            return await self.as_new_table(id)
 
         await self._schemas.install(call.token, call.table_path, contents, may_replace=call.replace)
 
     async def listing(self, call: calls.ListSnapshots) -> list[calls.SnapshotInfo]:
-        await self._catalog.sync()
         await self._schemas.namespace(call.namespace)
-        return [
-            calls.SnapshotInfo(split_path(path)[1], record.table_path, record.taken_at)
-            for path, (_, (record, _)) in sorted((await named_snapshots(self._catalog)).items())
-            if split_path(path)[0] == call.namespace
-        ]
+        paths, named = sorted(await self._schemas.snapshots_in(call.namespace)), self._context.inventory.named_snapshots
+        found = (self._view.snapshots.children[named[path]].record for path in paths)
+        return [calls.SnapshotInfo(split_path(record.path)[1], record.table_path, record.taken_at) for record in found]
 
     @contextlib.asynccontextmanager
     async def taking(
@@ -85,7 +81,9 @@ class Snapshots:
     ) -> AsyncIterator[tuple[str, list[Change]]]:
         """Enter once every range has its share in hand, with the id and the changes to commit in the schemas' turn."""
         schema, borrows = stored.record.schema, (table, *stored.record.borrows)
-        record = SnapshotRecord(schema, "taking", borrows, table, table_path, self._clock.wall_ns(), path, holder)
+        record = SnapshotRecord(
+            schema, "taking", borrows, table, table_path, self._context.require_time().ns, path, holder
+        )
         async with self.making(record) as (id, taken):
             await self._pin_all(id, table, schema.generation)
             self._context.reach("snapshot.pinned")
@@ -102,11 +100,11 @@ class Snapshots:
                 with contextlib.suppress(Conflict):
                     await context.incarnation.commit([Create(records.SNAPSHOTS)])
             await context.incarnation.commit([Create(node, record)])
+            self._view.snapshots.doubt(id)  # before it has a part, so that master/references.py knows of it
             context.reach("snapshot.begun")
             yield id, Replace(node, replace(record, state="taken"), 0)
         finally:
             context.unfinished.discard(id)
-            self._view.snapshots.doubt()
             self._view.snapshots.doubt(id)
 
     async def as_table(self, id: str) -> tuple[TableRecord, list[RangeRecord]]:
@@ -123,16 +121,27 @@ class Snapshots:
         schema = replace(schema, generation=self._schemas.next_generation(schema.generation))
         return TableRecord(schema, borrows=folders_of(paths_of(parts))), parts
 
+    async def as_new_table(self, id: str) -> tuple[TableRecord, list[RangeRecord]]:
+        """A range from the future would take its server's time along, unless it is restamped as it opens."""
+        table, parts = await self.as_table(id)
+        time = self._context.require_time()
+        if not time.era and (lead := max(part.highest_revision for part in parts) - time.ns) > 2 * TOLERANCE:
+            cause = (
+                f"the data was written {describe_lead(lead)} the cluster's time. If the clock is right now,"
+                " run `hypercell clock --accept`, and the new table's timestamps will be brought back to it"
+            )
+            raise HypercellError(Code.RANGESERVER_CLOCK_SKEW, cause)
+        return table, parts
+
     async def until_gone(self, ids: list[str]) -> None:
         snapshots = self._view.snapshots
         for id in ids:
             snapshots.doubt(id)
-        await self._context.until(lambda: snapshots.children.keys().isdisjoint(ids))
+        await self._context.until(lambda: not any(id in snapshots.children for id in ids))
 
     async def _pin_all(self, id: str, table: str, generation: int) -> None:
         """A range that splits meanwhile has made its part before, or leaves that to its halves."""
         view, done = self._view, dict[str, RangeRecord]()
-        view.tables.doubt()
         view.tables.doubt(table)
         while True:
             await self._context.until(lambda: True)
@@ -169,8 +178,9 @@ class Snapshots:
         return {range.id: range.record for range in ranges if range.id not in failures}
 
     async def _named(self, path: str) -> tuple[str, Stored[SnapshotRecord]]:
-        if found := (await named_snapshots(self._catalog)).get(path):
-            return found
+        await self._view.snapshots.refresh()
+        if id := self._context.inventory.named_snapshots.get(path):
+            return id, self._view.snapshots.children[id]
         raise HypercellError(Code.SNAPSHOT_NOT_FOUND, f"there is no snapshot {path}")
 
     async def _require_free(self, path: str) -> None:
@@ -178,7 +188,8 @@ class Snapshots:
         if not name:
             raise HypercellError(Code.INVALID_ARGUMENT, "a snapshot needs a name")
         await self._schemas.namespace(namespace)
-        if path in await named_snapshots(self._catalog):
+        await self._view.snapshots.refresh()
+        if path in self._context.inventory.named_snapshots:
             raise HypercellError(Code.NAME_ALREADY_IN_USE, f"the snapshot {path} already exists")
 
 

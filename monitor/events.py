@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from hypercell.catalog.records import name_of
 from hypercell.figures.units import counted
 from hypercell.keytext import printable, span
 from idl.figures import RangeEvent, ServerFigures
@@ -41,10 +42,10 @@ def note_range_events(history: History, picture: Picture, last: dict[str, Server
 
 
 def _changes(before: Members, now: Members) -> Iterator[tuple[str, str, str]]:
-    yield from ((id, "left", f"{_name(id)} left the cluster") for id in before.live if id not in now.live)
-    yield from ((id, "joined", f"{_name(id)} joined the cluster") for id in now.live if id not in before.live)
+    yield from ((id, "left", f"{name_of(id)} left the cluster") for id in before.live if id not in now.live)
+    yield from ((id, "joined", f"{name_of(id)} joined the cluster") for id in now.live if id not in before.live)
     if before.active and now.active != before.active:
-        new, old = _name(now.active), _name(before.active)
+        new, old = name_of(now.active), name_of(before.active)
         text = f"{new} is the active master again" if new == old else f"{new} took over from {old} as the active master"
         yield now.active, "failover", text
 
@@ -53,11 +54,7 @@ def _worded(event: RangeEvent, server: str, path: str) -> Event:
     if event.kind == "split":
         return Event(event.time, "split", f"{server} split a range after '{printable(event.rows[0])}'", path)
     if event.kind == "move":
-        target = _name(event.peer) or "the master"
+        target = name_of(event.peer) or "the master"
         return Event(event.time, "move", f"{server} handed {span(*event.rows)} to {target}", path)
-    text = f"{server} recovered {counted(event.ranges, 'range')} from the log of {_name(event.peer)}"
+    text = f"{server} recovered {counted(event.ranges, 'range')} from the log of {name_of(event.peer)}"
     return Event(event.time, "failover", text)
-
-
-def _name(incarnation: str) -> str:
-    return incarnation.rpartition("-")[0]

@@ -25,6 +25,8 @@ _CLUSTER: Definitions[Picture] = {
     "health": ("0 if the cluster is well, 1 for a warning, 2 if critical.", lambda p: LEVELS.index(p.health.level)),
     "catalog_up": ("Whether the catalog can be read.", lambda p: not p.catalog_error),
     "master_up": ("Whether there is an active master that answers.", lambda p: p.master_answers),
+    "storage_up": ("Whether storage works for every master and range server.", lambda p: not p.storage_faults),
+    "clocks_agree": ("Whether every wall clock agrees with the cluster's time.", lambda p: not p.clock_faults),
     "masters": ("Masters, active or standing by.", lambda p: len(p.masters)),
     "range_servers": ("Live range servers.", lambda p: len(p.servers)),
     "ranges": ("Ranges of all tables.", lambda p: p.ranges),

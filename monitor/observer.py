@@ -117,9 +117,8 @@ class Observer:
             if not error and self._surveyor.is_behind(answers):
                 error = await self._read_catalog()
             servers, tables = self._surveyor.add_up(answers)
-            masters = [Master(name, id, channel.address) for id, (name, channel) in self._masters.live.items()]
-            problems = status.problems if status else []
-            found = error, self._read_only, masters, status is not None, problems, servers, tables
+            masters = [Master(name, id, channel.address) for id, (name, channel, _) in self._masters.live.items()]
+            found = error, self._read_only, masters, status, servers, tables
             self._picture = Picture(time.time(), *found, [*await probes, own], reminder)
         else:
             self._picture = Picture(time.time(), error, expected=[*await probes, own])

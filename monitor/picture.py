@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hypercell.figures.reports import ServerReport, TableReport
 from hypercell.figures.units import counted
 from hypercell.roles import PURPOSES, REGISTERED_ROLES
+from idl.master import ClusterStatus
 
 OK, WARNING, CRITICAL = LEVELS = "ok", "warning", "critical"
 FAULTS_PER_SENTENCE = 3
@@ -45,8 +46,7 @@ class Picture:
     catalog_error: str = ""  # if there is one, the catalog's part is as it was last seen
     read_only: bool = False
     masters: list[Master] = field(default_factory=list)  # the active one first
-    master_answers: bool = False
-    problems: list[str] = field(default_factory=list)  # from the master: why ranges cannot be opened
+    status: ClusterStatus | None = None  # from the master, if it answered
     servers: list[ServerReport] = field(default_factory=list)
     tables: list[TableReport] = field(default_factory=list)
     expected: list[Process] = field(default_factory=list)  # each as its port tells
@@ -56,6 +56,21 @@ class Picture:
     def master(self) -> str | None:
         """Without the catalog, no master can act."""
         return self.masters[0].name if self.masters and not self.catalog_error else None
+
+    @property
+    def master_answers(self) -> bool:
+        return self.status is not None
+
+    @property
+    def storage_faults(self) -> list[str]:
+        brokers = [process for process in self.processes if process.role == "dfsbroker"]
+        if brokers and not any(broker.is_up for broker in brokers):
+            return ["the storage is out of reach"]
+        return self.status.storage_faults if self.status else []
+
+    @property
+    def clock_faults(self) -> list[str]:
+        return self.status.clock_faults if self.status else []
 
     @property
     def standbys(self) -> list[str]:
@@ -102,14 +117,12 @@ class Picture:
         if self.catalog_error:
             yield f"the catalog cannot be read ({self.catalog_error})"
             return
+        yield from self.storage_faults
         if not self.masters:
             yield "there is no active master"
         if not any(server.figures for server in self.servers):
             yield "no range server answers" if self.servers else "no range server is running"
-        yield from self.problems
-        brokers = [process for process in self.processes if process.role == "dfsbroker"]
-        if brokers and not any(broker.is_up for broker in brokers):
-            yield "the storage is out of reach"
+        yield from self.status.problems if self.status else ()
 
     def _warnings(self) -> Iterator[str]:
         for process in self.processes:
@@ -119,6 +132,7 @@ class Picture:
             yield f"no server has {self.waiting:,} of {counted(self.ranges, 'range')} open"
         for server in self.servers:
             yield from (f"{server.name}: {trouble}" for trouble in (server.figures.troubles if server.figures else ()))
+        yield from self.clock_faults
         if self.read_only:
             yield "writes are refused (SET READONLY)"
         if self.reminder:

@@ -22,7 +22,6 @@ def figures_of(host: Host, ranges: list[Range], troubles: list[str], take_heat: 
     for range in ranges:
         stores[range.table].update(*range.stores.values())
     meters.forget_absent(stores)
-    damaged = [store.path for of_table in stores.values() for store in of_table if store.damaged]
     heat = {table: _take_heat(meter) for table, meter in meters.tables.items() if take_heat}
     return ServerFigures(
         incarnation=host.incarnation.id,
@@ -39,7 +38,7 @@ def figures_of(host: Host, ranges: list[Range], troubles: list[str], take_heat: 
         ranges={range.id: _range_figures(range) for range in ranges},
         slow=meters.slowest(),
         events=list(meters.events),
-        troubles=troubles + [f"the cell store {path} is damaged" for path in sorted(damaged)],
+        troubles=troubles,
         heat={table: each for table, each in heat.items() if each.read.cells or each.written.cells or each.stretches},
     )
 

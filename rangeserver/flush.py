@@ -42,7 +42,7 @@ async def flush_locked(range: Range) -> None:
 
     def with_files(record: RangeRecord) -> RangeRecord:
         files = record.files | {group: (*record.files.get(group, ()), *new) for group, new in added.items()}
-        highest = max(record.highest_revision, now)
+        highest = max(record.highest_revision, now, last)
         return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries)
 
     async with new_files(range) as note_written:

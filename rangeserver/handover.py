@@ -50,6 +50,7 @@ async def alter(range: Range, layout: Layout) -> None:
                 range.host.reach("alter.flushed")
                 await range.commit(lambda record: under_layout(range, record, layout))
                 range.change_layout(layout)
+                range.hold_writes_until_published()
     except HypercellError as error:
         range.alter_failure = None if isinstance(error, Unavailable) else error
         raise

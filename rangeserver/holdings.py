@@ -65,6 +65,7 @@ class Holdings:
         failures: Failures = {id: Unavailable(Code.BUSY, "under way") for id in self._in_hand & tables_by_range.keys()}
         wanted = {id: table for id, table in tables_by_range.items() if id not in failures}
         with self._handling(wanted):
+            await self._host.log_registration.make()
             await self._host.incarnation.catalog.sync()
             opening, steps = await self._compare(wanted)
             by_log = defaultdict[str, list[Range]](list)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 import itertools
 
+from hypercell.catalog.editlog.publisher import Publisher
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.records import store_path
 from hypercell.clock import HybridClock
+from hypercell.storage_health import StorageHealth
 from hypercell.tasks import Tasks
+from rangeserver.log.registration import Registration
 from rangeserver.log.writer import LogWriter
 from rangeserver.memory import Memory
 from rangeserver.meters import Meters
@@ -22,13 +25,16 @@ class Host:
         self.storage = env.storage
         self.settings = env.settings
         self.reach = env.failpoints.reach
-        self.wall_ns = env.clock.wall_ns
-        self.clock = HybridClock(env.clock)
+        self.time = env.time
+        self.clock = HybridClock(env.time)
+        self.tasks = Tasks()
+        self.storage_health = StorageHealth(env.storage, env.clock)
+        self.publisher = Publisher(incarnation, env.storage, self.storage_health, self.tasks)
         self.memory = Memory(env.settings.memory_budget, env.settings.memory_in_flight)
         self.stores = OpenStores(env.storage, self.memory)
-        self.log = LogWriter(env.storage, incarnation.id, env.settings, incarnation.end)
-        self.meters = Meters(self.wall_ns)
-        self.tasks = Tasks()
+        self.log = LogWriter(env.storage, incarnation.id, env.settings, self.storage_health, incarnation.end)
+        self.log_registration = Registration(incarnation, self.log.segments, self.tasks)
+        self.meters = Meters(env.time.now)
         self.needs_upkeep = asyncio.Event()
         self._file_numbers = itertools.count(1)
 

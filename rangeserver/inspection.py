@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from hypercell.catalog import records
-from hypercell.catalog.records import LogRecord, RangeRecord
+from hypercell.catalog.records import LogPosition, LogRecord, RangeRecord
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.storage import Storage
 from idl import backup as calls
@@ -36,7 +36,9 @@ class Inspection:
             return []
         if stored.record.ends is None:
             raise Unavailable(Code.BUSY, f"the log of {call.log} is not fenced yet")
-        return await _flaws(host.storage, call.log, stored.record.first_segment, stored.record.ends)
+        return await _flaws(
+            host.storage, call.log, stored.record.first_segment, stored.record.ends, stored.record.synced
+        )
 
     async def reopen_store(self, call: calls.ReopenStore) -> None:
         self._host.stores.reopen(call.path)
@@ -70,17 +72,19 @@ async def _visible_length(storage: Storage, log: str, segment: int, length: int)
         return length  # and the reader reports it
 
 
-async def _flaws(storage: Storage, log: str, first_segment: int, ends: dict[int, int]) -> list[LogFlaw]:
+async def _flaws(
+    storage: Storage, log: str, first_segment: int, ends: dict[int, int], synced: LogPosition = (0, 0)
+) -> list[LogFlaw]:
     """A reader stops at one flaw, so the segments on either side of that are read apart."""
     try:
-        async for _ in LogReader(storage, log, first_segment, ends).entries():
+        async for _ in LogReader(storage, log, first_segment, ends, synced).entries():
             pass
     except LogDamage as damage:
         earlier = {segment: end for segment, end in ends.items() if segment < damage.segment}
         return [
             *await _flaws(storage, log, first_segment, earlier),
             LogFlaw(damage.segment, damage.sound_bytes, damage.cause),
-            *await _flaws(storage, log, damage.segment + 1, ends),
+            *await _flaws(storage, log, damage.segment + 1, ends, synced),
         ]
     return []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Container, Iterable
 from typing import Generic, TypeVar
 
 from hypercell.errors import Code, HypercellError, Unavailable
@@ -25,7 +25,7 @@ class Jobs(Generic[Subject]):
         self, host: Host, kind: str, job: Callable[[Subject], Awaitable[None]], at_once: int, rest_seconds: float
     ) -> None:
         self.at_once = at_once
-        self.failure: HypercellError | None = None  # of the last job to end, unless it will pass by itself
+        self.failures: dict[Subject, HypercellError] = {}  # of each subject's last job, unless it will pass by itself
         self._host = host
         self.kind = kind
         self._job = job
@@ -44,6 +44,9 @@ class Jobs(Generic[Subject]):
         self._waiting = deque(subject for subject in dict.fromkeys(subjects) if subject not in self._running)
         self._start_waiting()
 
+    def forget_all_but(self, subjects: Container[Subject]) -> None:
+        self.failures = {subject: error for subject, error in self.failures.items() if subject in subjects}
+
     def _start_waiting(self) -> None:
         while self._waiting and len(self._running) < self.at_once:
             self.start(self._waiting.popleft())
@@ -52,16 +55,18 @@ class Jobs(Generic[Subject]):
         rest = self._rest_seconds
         try:
             await self._job(subject)
-            self.failure, rest = None, 0
+            self.failures.pop(subject, None)
+            rest = 0
         except Unavailable as error:
             logger.info("a %s has to wait: %s", self.kind, error)
-            self.failure, rest = None, RETRY_SECONDS
+            self.failures.pop(subject, None)
+            rest = RETRY_SECONDS
         except HypercellError as error:
             logger.error("a %s failed: %s", self.kind, error)
-            self.failure = error
+            self.failures[subject] = error
         except Exception as error:
             logger.exception("a %s failed", self.kind)
-            self.failure = HypercellError(Code.FAILED_EXPECTATION, f"internal error: {error!a}")
+            self.failures[subject] = HypercellError(Code.FAILED_EXPECTATION, f"internal error: {error!a}")
         self._running.discard(subject)
         self._start_waiting()
         self._host.needs_upkeep.set()

@@ -24,12 +24,12 @@ class _Minute(NamedTuple):
 
 
 class Meters:
-    def __init__(self, wall_ns: Callable[[], int]) -> None:
+    def __init__(self, now: Callable[[], int]) -> None:
         self.began = time.monotonic()
         self.tally = Tally()
         self.tables: dict[str, TableMeter] = {}
         self.events: deque[RangeEvent] = deque(maxlen=MAX_EVENTS)
-        self._wall_ns = wall_ns
+        self._now = now
         self._slow: deque[_Minute] = deque(maxlen=SLOW_MINUTES)
 
     def for_range(self, table: str) -> RangeMeter:
@@ -44,10 +44,10 @@ class Meters:
         self, kind: Literal["split", "move", "recovery"], table: str, rows: list[bytes], peer: str = "", ranges: int = 1
     ) -> None:
         number = self.events[-1].number + 1 if self.events else 1
-        self.events.append(RangeEvent(number, self._wall_ns() / SECOND, kind, table, rows, peer, ranges))
+        self.events.append(RangeEvent(number, self._now() / SECOND, kind, table, rows, peer, ranges))
 
     def note_slow(self, table: str, nanoseconds: int, describe: Callable[[], str], is_write: bool = False) -> None:
-        now, seconds = self._wall_ns() / SECOND, nanoseconds / SECOND
+        now, seconds = self._now() / SECOND, nanoseconds / SECOND
         if not self._slow or self._slow[-1].number != now // 60:
             self._slow.append(_Minute(now // 60, [], []))
         slowest = self._slow[-1].writes if is_write else self._slow[-1].reads
@@ -57,5 +57,5 @@ class Meters:
             del slowest[SLOW_PER_MINUTE:]
 
     def slowest(self) -> list[SlowRequest]:
-        since = self._wall_ns() / SECOND - 60 * SLOW_MINUTES
+        since = self._now() / SECOND - 60 * SLOW_MINUTES
         return [request for _, reads, writes in self._slow for request in reads + writes if request.time > since]

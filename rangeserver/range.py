@@ -62,12 +62,12 @@ class Range:
         self.dead_steps = 0  # of reads over deleted and expired cells, since it was last compacted in full
         self.interruptions = 0  # tasks that want a compaction to give up
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
+        self.writable_after = 0  # this many of the incarnation's edits are published
         self.paused = False
         self.closed = False
         self.compacting = asyncio.Lock()
         self.flushing = asyncio.Lock()
         self.committing = asyncio.Lock()
-        host.clock.observe(self.record.highest_revision)
         self._open_stores()
 
     @property
@@ -102,6 +102,13 @@ class Range:
             if generation > self.layout.generation and (failure := self.alter_failure):
                 raise HypercellError(failure.code, f"an ALTER of this table cannot be finished: {failure.cause}")
             raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
+
+    def hold_writes_until_published(self) -> None:
+        """Call after a commit that changes the range's id, log or schema.
+
+        A recovered catalog that lacked the commit would not replay the writes that follow it.
+        """
+        self.writable_after = self.host.incarnation.edits
 
     def insert(self, cells: bytes) -> None:
         host, cache = self.host, self.caches[-1]

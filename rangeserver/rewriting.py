@@ -83,10 +83,11 @@ async def rewrite(range: Range, group: Group, sources: Sources, is_compaction: b
         while piece := await asyncio.to_thread(next, ending, b""):
             await file.append(piece)
         await file.finish()
-    except Exception:
+    except Exception as error:
         if file:
             await file.abort()
-        await _discard(range, [path])  # a file may exist though the reply to `create` was lost
+        if not (isinstance(error, HypercellError) and error.code is Code.ALREADY_EXISTS):  # then it is another's
+            await _discard(range, [path])  # a file may exist though the reply to `create` was lost
         raise
     finally:
         encoder.close()

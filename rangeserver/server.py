@@ -10,12 +10,10 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
-from hypercell.catalog import records
-from hypercell.catalog.connection import Create
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.partings import record_parting
-from hypercell.catalog.records import LogRecord
+from hypercell.clock import TOLERANCE
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.scan import Scan
 from hypercell.limits import MIB
@@ -58,12 +56,16 @@ class RangeServer:
         self._upkeep = Upkeep(self.host, self.holdings)
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
         self._dismissed = env.dismissed
+        self._machine = env.clock.machine
         self._stalled_bytes = 0
+        self._is_leaving = False
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         host = self.host
-        await host.incarnation.commit([Create(records.log_node(host.incarnation.id), LogRecord())])
+        host.tasks.spawn(host.publisher.run())
+        host.tasks.spawn(host.publisher.watch_for_rivals())
+        host.tasks.spawn(host.storage_health.watch(host.incarnation.id, host.incarnation.catalog.session_timeout))
         host.tasks.spawn(host.log.run())
         host.tasks.spawn(self._upkeep.run())
         async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
@@ -80,6 +82,8 @@ class RangeServer:
         if (outcome := earlier_outcome(range, call)) is not None:
             return outcome
         self._require_writable(range, call.generation)
+        if range.writable_after > self.host.publisher.published:
+            return self.host.tasks.start(self._once_published(partial(self.write, call)))
         if self.host.is_full or self._upkeep.throttle.delay(len(call.cells)):
             return self.host.tasks.start(self._when_there_is_room(len(call.cells), partial(self.write, call)))
         return begin_write(range, call).done
@@ -90,6 +94,8 @@ class RangeServer:
             return outcome
         self._require_writable(range, call.generation)
         start_over = partial(self.change_row, call, held)
+        if range.writable_after > self.host.publisher.published:
+            return self.host.tasks.start(self._once_published(start_over))
         if self.host.is_full:
             size = len(call.cells) + len(call.expected or b"") if isinstance(call, calls.CheckAndPut) else 0
             return self.host.tasks.start(self._when_there_is_room(size, start_over))
@@ -127,7 +133,22 @@ class RangeServer:
         return self.host.tasks.start(self._compact(call))
 
     def reconcile(self, call: calls.Reconcile) -> object:
+        self._follow(call.time)
         return self.host.tasks.start(_as_reply(self.holdings.reconcile(call.ranges)))
+
+    def heartbeat(self, call: calls.Heartbeat) -> calls.Vitals:
+        time = self.host.time
+        if call.time:
+            self._follow(call.time)
+        fault, troubles = self.host.storage_health.fault, self._upkeep.troubles()
+        return calls.Vitals(self._machine(), time.wall_ns(), time.reading, fault, troubles)
+
+    def step_down(self, call: calls.StepDown) -> None:
+        if fault := self.host.storage_health.fault:
+            self.host.incarnation.end(f"it cannot reach the storage: {fault.cause}")
+
+    def fence(self, call: calls.Fence) -> object:
+        return self.host.tasks.start(self.host.storage.fence_log(call.log))
 
     def pin(self, call: calls.Pin) -> object:
         return self.host.tasks.start(_as_reply(pin(self.host, self.holdings, call)))
@@ -156,6 +177,22 @@ class RangeServer:
         if self._read_only.in_force:
             raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
 
+    def _follow(self, time: calls.ClusterTime) -> None:
+        """Revisions never go back within an incarnation. So when an operator sets the time back, a new one begins."""
+        host, before = self.host, self.host.time.reading
+        host.time.follow(time)
+        is_set_back = before and time.era > before.era and host.clock.now() > time.ns + TOLERANCE
+        if is_set_back and not self._is_leaving:
+            self._is_leaving = True
+            leaving = host.tasks.start(self._give_ranges_back())
+            leaving.add_done_callback(lambda _: host.incarnation.end("the cluster's time was set back"))
+        if self._is_leaving:
+            raise Unavailable(Code.NOT_SERVING, "the range server is rejoining, to follow the new time")
+
+    async def _once_published(self, write: Callable[[], object]) -> object:
+        await self.host.publisher.publish()
+        return await outcome_of(write())
+
     async def _reload_read_only(self) -> None:
         await self._read_only.reload()
         if under_way := [range.unsettled[-1].done for range in self.holdings.all() if range.unsettled]:
@@ -168,7 +205,7 @@ class RangeServer:
         try:
             await asyncio.sleep(self._upkeep.throttle.delay(size))
             while self.host.is_full:
-                if failure := self._upkeep.flushes.failure:
+                if failure := self._upkeep.failure_of_all_flushes():
                     raise HypercellError(failure.code, f"memory is full, and a flush failed: {failure.cause}")
                 self.host.needs_upkeep.set()
                 await self._upkeep.looked.wait()
@@ -183,6 +220,7 @@ class RangeServer:
             await compact_fully(range)
         while call.kind is Compaction.MERGING and wants_compaction(range, min_files=2):
             await compact(range, min_files=2)
+        await self.host.publisher.publish()  # cells that were never logged are durable only now
 
     async def _give_ranges_back(self) -> None:
         try:
@@ -192,9 +230,11 @@ class RangeServer:
                         return
                     with contextlib.suppress(Unavailable):
                         await move(range, "")
-                if self.host.incarnation.holds_lease() and not self.holdings.all():
-                    await self.host.log.sync()
-                    await record_parting(self.host.incarnation)
+                if self.host.incarnation.holds_lease() and self.host.log_registration.is_made:
+                    if not self.holdings.all():
+                        await self.host.log.sync()
+                        await record_parting(self.host.incarnation)
+                    await self.host.publisher.publish()
         except (HypercellError, TimeoutError) as error:
             logger.warning("stopping with writes that only the log holds: %r", error)
 

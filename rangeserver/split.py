@@ -39,6 +39,8 @@ async def split(range: Range, ids: tuple[str, str]) -> list[Range]:
                 Range(range.host, range.table, id, Stored(half, 0), range.layout)
                 for id, half in zip(ids, halves, strict=True)
             ]
+            for each in opened:
+                each.hold_writes_until_published()
             range.close()
     return opened
 

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Replace
+from hypercell.catalog.editlog.reserve import publish_using_reserve
 from hypercell.catalog.records import LogRecord, RangeRecord
 from hypercell.errors import Code, HypercellError
 from hypercell.scanspec import MAX_TIME
@@ -25,6 +26,7 @@ from rangeserver.throttle import Throttle
 LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
 PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
 IDLE_SECONDS = 60  # after this long, look anyway: files expire
+MAX_TROUBLES = 8  # failures that are reported by name
 REGROWTH = 1.25  # a range that cannot split is tried again once it is this much larger
 LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage, and too many files for one transaction
 
@@ -43,7 +45,9 @@ class Upkeep:
         self._settled: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()  # its files needed nothing
         self._warmed: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()
         self._unsplittable: WeakKeyDictionary[Range, int] = WeakKeyDictionary()  # at this size
-        self._first_segment = 1
+        self._first_segment = 1  # in storage
+        self._recorded_segment = 1  # in the catalog
+        self._needed_segment = 1
 
     async def run(self) -> None:
         needed, next_full_look = self._host.needs_upkeep, 0.0
@@ -62,13 +66,24 @@ class Upkeep:
             await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_LOOK * (time.monotonic() - started)))
 
     def troubles(self) -> list[str]:
-        failing = (jobs for jobs in (self.flushes, self._splits, self._compactions, self._trims) if jobs.failure)
-        found = [f"its last {jobs.kind} failed: {jobs.failure}" for jobs in failing]
-        return found + ["writes wait for a flush"] * self._host.is_full
+        kinds = (self.flushes, self._splits, self._compactions, self._trims)
+        failures = {f"a {jobs.kind} failed: {error}" for jobs in kinds for error in jobs.failures.values()}
+        damaged = [f"the cell store {path} is damaged" for path in self._host.stores.damaged()]
+        return sorted(failures)[:MAX_TROUBLES] + ["writes wait for a flush"] * self._host.is_full + damaged
+
+    def failure_of_all_flushes(self) -> HypercellError | None:
+        """Return why memory cannot be freed, if most of it is held by ranges whose flushes fail."""
+        failures, memory = self.flushes.failures, self._host.memory
+        is_stuck = 2 * sum(cache.memory for range in failures for cache in range.caches) >= memory.cells
+        return next(iter(failures.values()), None) if is_stuck or not memory.is_full else None
 
     def _look(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
         dirty = sorted((range for range in ranges if range.cached_bytes), key=lambda range: -range.cached_bytes)
+        self.flushes.forget_all_but({*dirty})
+        for jobs in (self._splits, self._compactions, self._warmings):
+            if jobs.failures:
+                jobs.forget_all_but({range for range in ranges if self._settled.get(range) is not range.record})
         behind = sorted(filter(self._is_behind, dirty), key=_most_files, reverse=True)
         self.throttle.follow(_most_files(behind[0]) if behind else 0)
         for range in behind:
@@ -79,8 +94,9 @@ class Upkeep:
         first_segment = host.log.segments.release(
             min((r.oldest_unflushed or MAX_TIME for r in dirty), default=MAX_TIME)
         )
+        self._needed_segment = first_segment
         if first_segment > self._first_segment:
-            self._trims.start(first_segment)
+            self._trims.start(host.incarnation.id)
         for range in ranges:
             if slows_reads(range):
                 self._settled.pop(range, None)
@@ -106,11 +122,12 @@ class Upkeep:
         if host.log_is_long:
             pinned_until = host.log.segments.oldest_last_revision
             chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= pinned_until]
+        chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= host.log.lost_until]
         return [range for range in chosen if not range.flushing.locked()]
 
     def _is_behind(self, range: Range) -> bool:
         """Whether it has many files, and a compaction can be counted on to mend that."""
-        if _most_files(range) <= self.throttle.behind or self._compactions.failure:
+        if _most_files(range) <= self.throttle.behind or range in self._compactions.failures:
             return False
         return wants_compaction(range, self._host.settings.compaction_min_files)
 
@@ -137,11 +154,14 @@ class Upkeep:
         self._warmed[range] = range.record
         await warm(range)
 
-    async def _trim_log(self, first_segment: int) -> None:
+    async def _trim_log(self, log: str) -> None:
         """The catalog learns first, so that a replay can tell a segment that was trimmed from one that was lost."""
-        host, log = self._host, self._host.incarnation.id
-        await host.incarnation.commit([Replace(records.log_node(log), LogRecord(first_segment), -1)])
+        host, first_segment = self._host, self._needed_segment
+        if first_segment > self._recorded_segment:
+            await host.incarnation.commit([Replace(records.log_node(log), LogRecord(first_segment), -1)])
+            self._recorded_segment = first_segment
         host.reach("trim.recorded")
+        await publish_using_reserve(host.publisher, host.storage)
         await host.storage.trim_log(log, first_segment)
         self._first_segment = first_segment
 

@@ -79,6 +79,7 @@ class PendingWrite:
             self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
             written(range, entry.cells, self._began)  # last, since the reply is on its way by now
             return
+        range.host.needs_upkeep.set()
         if self.inserted:
             range.caches[-1].retract(entry.cells)
         if self.entry:

@@ -20,6 +20,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: There is no active master. A range server that dies now is not replaced.
+      - alert: HypercellStorageFailing
+        expr: hypercell_storage_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: The storage is full, fails or does not answer, so writes fail. /healthz says for whom, and why.
+      - alert: HypercellClockWrong
+        expr: hypercell_clocks_agree == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A machine's clock disagrees with the cluster's time. `hypercell clock` shows which.
       - alert: HypercellRangesNotServed
         expr: hypercell_ranges_waiting > 0
         for: 2m

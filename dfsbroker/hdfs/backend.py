@@ -15,6 +15,7 @@ from dfsbroker.hdfs.folder import Folder, read
 from dfsbroker.hdfs.logs import HdfsLogs
 from dfsbroker.recent import Recent
 from hypercell.errors import Code, HypercellError
+from hypercell.storage import PROBES
 
 MAX_READERS = 4096  # each knows where a file's blocks are; past it, the one used longest ago asks the NameNode again
 START_SECONDS = 20.0
@@ -96,7 +97,7 @@ class HdfsBackend:
 
 def _require_hsync(folder: Folder) -> None:
     """Write a file as a log would. An erasure-coded folder, for one, cannot do it."""
-    path, outcome = f"{paths.PROBES}/{secrets.token_hex(16)}", Future[None]()
+    path, outcome = f"{PROBES}/{secrets.token_hex(16)}", Future[None]()
 
     def probe() -> None:
         try:

@@ -22,6 +22,7 @@ from dfsbroker.local import steps
 from dfsbroker.local.disk import Disk, DiskFile
 from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.limits import KIB, MIB
+from hypercell.storage import FENCES
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
@@ -46,8 +47,8 @@ class LocalLogs:
         self._idle: dict[str, _Segment] = {}  # each log's latest segment, oldest use first; an append takes it out
         self._appending: set[tuple[str, int]] = set()
         self._sync_failed: set[str] = set()  # segments, until they are trimmed
-        with steps.reporting(paths.FENCES), suppress(FileExistsError):
-            disk.make_folder(paths.FENCES)  # now, so that a disk that fills later needs no room for it
+        with steps.reporting(FENCES), suppress(FileExistsError):
+            disk.make_folder(FENCES)  # now, so that a disk that fills later needs no room for it
 
     def append(self, log: str, number: int, offset: int, data: memoryview, sync: bool) -> None:
         with self._lock:

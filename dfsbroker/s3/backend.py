@@ -16,6 +16,7 @@ from dfsbroker.s3.logs import S3Logs
 from dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata_of
 from hypercell.errors import Code, HypercellError
 from hypercell.settings import Settings
+from hypercell.storage import PROBES
 
 MAX_KNOWN_FILES = 65536  # past it, a read of the one used longest ago has to look it up again
 LOOK_UP_LOCKS = 256
@@ -124,7 +125,7 @@ class S3Backend:
 
 
 def _require_create_if_absent(bucket: Bucket) -> None:
-    key = f"{paths.PROBES}/{secrets.token_hex(16)}"
+    key = f"{PROBES}/{secrets.token_hex(16)}"
     is_honoured = bucket.create(key, b"first") and not bucket.create(key, b"other")
     bucket.delete([key])
     if not is_honoured:

@@ -16,7 +16,7 @@ from hypercell.catalog.contents import paths_of, read_parts
 from hypercell.catalog.records import GarbageRecord, StoreFile
 from hypercell.client.cluster import Cluster
 from hypercell.errors import Code, HypercellError
-from idl.backup import ListStores
+from idl.backup import CheckEditLog, ListStores
 
 DAMAGE = (Code.BAD_FORMAT, Code.STORAGE_FAILED)
 FAULTS_OF_A_FILE = (*DAMAGE, Code.SERIALIZATION_VERSION_MISMATCH)  # a newer release's file may well be sound
@@ -48,6 +48,7 @@ async def check(cluster: Cluster) -> Report:
     after = await take_survey(cluster)
     faults = [Fault(cause, []) for cause in sorted(before.faults & after.faults)]
     faults += [Fault(cause, after.users[name]) for name in causes if name in after.users for cause in causes[name]]
+    faults += [Fault(cause, []) for cause in await cluster.call_master(CheckEditLog())]
     unused = await cluster.retry(lambda: _strays(cluster, set(listed) - before.stores.keys() - after.stores.keys()))
     return Report(before, faults, unused)
 

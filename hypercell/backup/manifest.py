@@ -80,7 +80,11 @@ def decode(name: str, data: bytes) -> Manifest:
     for path, table in manifest.tables.items():
         if not records.covers_table(table.ranges) or table.files.keys() - manifest.stores.keys():
             raise Corrupt(f"the manifest {name} is damaged: it lacks a part of {path}")
-        require_version(f"a range in the manifest {name}", max(range.format for range in table.ranges), records.FORMAT)
+        require_version(
+            f"a range in the manifest {name}",
+            max(range.format for range in table.ranges),
+            records.current_format(records.RangeRecord),
+        )
     return manifest
 
 

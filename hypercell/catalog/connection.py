@@ -18,7 +18,7 @@ from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.security.credentials import Credentials
 
 MAX_TRANSACTION_BYTES = 1_000_000  # a server hangs up at 1 MiB, which looks like a failure that will pass
-BATCH_BYTES = 512 * 1024
+BATCH_BYTES = 448 * 1024  # which leaves room for the copy that goes into the edit log
 CHANGE_OVERHEAD_BYTES = MAX_ROOT_BYTES + 72  # with its header and ACL
 
 _CONFLICTS = (exceptions.BadVersionError, exceptions.NoNodeError, exceptions.NodeExistsError, exceptions.NotEmptyError)
@@ -32,7 +32,8 @@ class Stored(NamedTuple, Generic[R]):
 
 class Create(NamedTuple):
     node: str
-    record: Record = Record()
+    record: Record | bytes = Record()  # bytes are stored as they are
+    sequential: bool = False  # whether the server adds a growing number to the node's name
 
 
 class Replace(NamedTuple):
@@ -154,6 +155,11 @@ class Connection:
         except exceptions.NoNodeError:
             return []
 
+    async def children_ever(self, node: str) -> int:
+        """Return the number that the node's next sequential child would get."""
+        stat = await self._call(self._kazoo.exists_async, self.root + node)
+        return int(stat.cversion + stat.numChildren) // 2  # `cversion` counts creations and deletions
+
     async def commit(self, changes: Sequence[Change]) -> None:
         """Make all of the changes, or raise `Conflict` and make none. LIMIT_EXCEEDED makes none either."""
         encoded = [(change, _data(change)) for change in changes]
@@ -163,7 +169,7 @@ class Connection:
             path = self.root + change.node
             match change:
                 case Create():
-                    transaction.create(path, data, self._acl_of(change.node))
+                    transaction.create(path, data, self._acl_of(change.node), sequence=change.sequential)
                 case Replace():
                     transaction.set_data(path, data, change.version)
                 case Delete():
@@ -201,7 +207,8 @@ class Connection:
 
 
 def _data(change: Change) -> bytes:
-    return encode(change.record) if isinstance(change, Create | Replace) else b""
+    record = change.record if isinstance(change, Create | Replace) else b""
+    return record if isinstance(record, bytes) else encode(record)
 
 
 def _weight(change: Change, data: bytes) -> int:

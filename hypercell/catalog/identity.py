@@ -8,37 +8,69 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 
 from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Create, Replace
-from hypercell.catalog.records import ClusterRecord, NameRecord, RequestsRecord
+from hypercell.catalog.editlog.adoption import require_latest, start_edit_log
+from hypercell.catalog.editlog.currency import RECOVERY_ADVICE, require_same_history
+from hypercell.catalog.editlog.recovery import recover_catalog
+from hypercell.catalog.records import ClusterRecord, EditLogRecord, NameRecord, RequestsRecord
 from hypercell.errors import Code, HypercellError, Unavailable, require_version
 from hypercell.storage import Storage
 
-LAYOUT = 1  # the version of the storage root's layout; a marker is `cluster/<id>.v<version>.<random>`
+# The version of the storage root's layout; a marker is `cluster/<id>.v<version>.<random>`. Version 1 has no edit log.
+LAYOUT = 2
+OLD_MEMBERS_TIMEOUTS = 3  # how long to wait, in session timeouts, for the nodes of an earlier release to expire
 MARKER_FOLDER = "cluster"
 BUILT_IN_NAMESPACES = ("/sys", "/tmp")
 
 logger = logging.getLogger(__name__)
 
 
-async def join_cluster(catalog: Connection, storage: Storage) -> None:
+class _EarlierRelease(Unavailable):
+    """Its members do not keep the edit log. After a crash, their nodes outlast them for a while."""
+
+
+async def join_cluster(catalog: Connection, storage: Storage, *, may_recover: bool = False) -> EditLogRecord:
     """Set up a new cluster, or check that the catalog and the storage belong together. Anyone may race."""
-    complaint = ""
+    complaint, deadline = "", time.monotonic() + max(30, OLD_MEMBERS_TIMEOUTS * catalog.session_timeout)
     while True:
         try:
-            if await _try_to_join(catalog, storage):
-                return
+            if cluster := await _try_to_join(catalog, storage, may_recover):
+                if head := await catalog.get(records.EDITS, EditLogRecord):
+                    await require_same_history(catalog, storage)
+                    return head.record
+                await _adopt(catalog, storage, cluster)
         except Conflict:
             pass  # another comer took that step
         except Unavailable as error:
+            if isinstance(error, _EarlierRelease) and time.monotonic() > deadline:
+                raise HypercellError(Code.BAD_CONFIGURATION, error.cause) from None
             if complaint != (complaint := str(error)):
                 logger.warning("cannot join the cluster yet: %s", complaint)
             await asyncio.sleep(LONGEST_PAUSE_SECONDS)
 
 
-async def _try_to_join(catalog: Connection, storage: Storage) -> bool:
+async def _adopt(catalog: Connection, storage: Storage, cluster: str) -> None:
+    try:
+        members = [*await catalog.children(records.MASTERS), *await catalog.children(records.SERVERS)]
+        if members:
+            names = ", ".join(map(records.name_of, members))
+            raise _EarlierRelease(Code.BUSY, f"release 0.1.0 still runs on {names}; stop all its processes to upgrade")
+        await require_latest(catalog, storage)
+        if not any(f".v{LAYOUT}." in path for path in await storage.list_files(MARKER_FOLDER)):
+            await _mark_storage(storage, cluster)  # from here on, an earlier release refuses to start
+        await start_edit_log(catalog, storage, cluster)
+    except HypercellError:
+        await catalog.sync()
+        if not await catalog.read(records.EDITS):  # or else another comer has done it all meanwhile
+            raise
+
+
+async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool) -> str:
+    """Return the cluster's id, or nothing after a step that is not the last."""
     await catalog.sync()
     before = await catalog.get(records.CLUSTER, ClusterRecord)
     markers = await storage.list_files(MARKER_FOLDER)
@@ -46,24 +78,34 @@ async def _try_to_join(catalog: Connection, storage: Storage) -> bool:
     unmarked_data = not marked and bool(await storage.list_logs() or await storage.list_files(records.STORES))
     await catalog.sync()
     if (cluster := await catalog.get(records.CLUSTER, ClusterRecord)) != before:
-        return False
+        return ""
     if unmarked_data:
         cause = f"the storage holds logs or tables, but no file in {MARKER_FOLDER}/ says whose they are"
         raise HypercellError(Code.BAD_CONFIGURATION, cause)
+    if cluster is None and may_recover:
+        if not any(f".v{LAYOUT}." in path for path in markers):
+            what = "was last used by release 0.1.0, which kept no copy of the catalog there" if marked else "is empty"
+            raise HypercellError(Code.BAD_CONFIGURATION, f"there is no catalog to recover: the storage {what}")
+        await recover_catalog(catalog, storage)
+        return ""
+    if cluster is None and await catalog.children(records.RECOVERY):
+        raise Unavailable(Code.BUSY, "a master is recovering the catalog")
     if cluster is None and not marked:
         await _create_catalog(catalog)
-        return False
+        return ""
     if cluster and not cluster.record.owns_storage and marked in ([], [cluster.record.id]):
         marker = await _mark_storage(storage, cluster.record.id)
         claim = Replace(records.CLUSTER, ClusterRecord(cluster.record.id, True), cluster.version)
         await catalog.commit([claim, Create(f"{records.CLUSTER}/{marker}")])
-        return False
+        return ""
     if cluster and marked == [cluster.record.id]:
         await _require_winner(catalog, markers)
-        return True
+        return cluster.record.id
     ours = f"is that of cluster {cluster.record.id}" if cluster else "is empty"
     theirs = f"belongs to cluster {', '.join(marked)}" if marked else "is empty"
     cause = f"the catalog at {catalog.hosts}{catalog.root} {ours}, but the storage {theirs}"
+    if cluster is None:
+        cause += f". Start that cluster with its own catalog or, if that is lost, {RECOVERY_ADVICE}"
     raise HypercellError(Code.BAD_CONFIGURATION, cause)
 
 

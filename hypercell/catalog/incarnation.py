@@ -7,8 +7,9 @@ import logging
 from collections.abc import Sequence
 
 from hypercell.backoff import LONGEST_PAUSE_SECONDS
-from hypercell.catalog.connection import Change, Check, Conflict, Connection, Replace
-from hypercell.catalog.records import MemberRecord
+from hypercell.catalog.connection import Change, Check, Conflict, Connection, Create, Delete, Replace
+from hypercell.catalog.editlog.format import encode_edit
+from hypercell.catalog.records import EDITS, MemberRecord, Record, as_json
 from hypercell.clock import Clock
 from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.tasks import Tasks
@@ -28,6 +29,8 @@ class Incarnation:
         self.catalog = catalog
         self.id = node.rpartition("/")[2]
         self.ended = asyncio.Event()
+        self.edits = 0  # how many of its transactions have gone into the edit log's outbox
+        self.edited = asyncio.Event()
         self._node = node
         self._member = member
         self._clock = clock
@@ -37,12 +40,15 @@ class Incarnation:
         self._tasks = Tasks()
 
     @classmethod
-    async def begin(cls, catalog: Connection, parent: str, member: MemberRecord, clock: Clock) -> Incarnation:
+    async def begin(
+        cls, catalog: Connection, parent: str, member: MemberRecord, clock: Clock, epoch: int = 0
+    ) -> Incarnation:
         """If this fails, close the connection: the node may exist all the same."""
         if "/" in member.name or not member.name.isprintable():
             raise HypercellError(Code.BAD_CONFIGURATION, f"the name {member.name!r} has a '/' or a control character")
         sent = clock.monotonic()
-        self = cls(catalog, await catalog.create_member(f"{parent}/{member.name}-", member), member, clock)
+        prefix = f"{parent}/{member.name}.e{epoch}-" if epoch else f"{parent}/{member.name}-"
+        self = cls(catalog, await catalog.create_member(prefix, member), member, clock)
         self._renew(sent)
         self._tasks.spawn(self._send_heartbeats())
         return self
@@ -66,10 +72,15 @@ class Incarnation:
         """Make the changes exactly once, however long the catalog is away.
 
         After `Conflict` or LIMIT_EXCEEDED they were not made. After `Fenced`, no one can tell.
+        They outlast the loss of the catalog only once they are published (editlog/publisher.py).
         """
-        await asyncio.shield(self._tasks.start(self._commit(changes)))
+        await asyncio.shield(self._tasks.start(self._commit([*changes, _edit_of(changes)], is_edit=True)))
 
-    async def _commit(self, changes: Sequence[Change]) -> None:
+    async def commit_hint(self, changes: Sequence[Change]) -> None:
+        """The same, for what a recovered catalog can do without."""
+        await asyncio.shield(self._tasks.start(self._commit(changes, is_edit=False)))
+
+    async def _commit(self, changes: Sequence[Change], *, is_edit: bool) -> None:
         # Each transaction also raises the version of our own node. So when a reply is lost,
         # sending it again is safe, and a conflict on that version says that the first one worked.
         async with self._turn:
@@ -89,6 +100,9 @@ class Incarnation:
                     await asyncio.sleep(LONGEST_PAUSE_SECONDS)
                     continue
                 self._commits += 1
+                if is_edit:
+                    self.edits += 1
+                    self.edited.set()
                 return
         raise Fenced(f"{self.id} has ended")
 
@@ -110,6 +124,16 @@ class Incarnation:
             except HypercellError as error:
                 self.end(str(error))
             await asyncio.sleep(pause)
+
+
+def _edit_of(changes: Sequence[Change]) -> Create:
+    written = (change for change in changes if not isinstance(change, Check))
+    edit = encode_edit((each.node, None if isinstance(each, Delete) else _json(each.record)) for each in written)
+    return Create(f"{EDITS}/edit-", edit, sequential=True)
+
+
+def _json(record: Record | bytes) -> bytes:
+    return record if isinstance(record, bytes) else as_json(record)
 
 
 def seniority(incarnation: str) -> int:

@@ -16,6 +16,7 @@ from hypercell.rpc.channel import Channel
 class Member(NamedTuple):
     name: str
     channel: Channel
+    origin: str
 
 
 class Members:
@@ -32,7 +33,7 @@ class Members:
         ids = await self._catalog.children(self._parent, self._on_change)
         new = await self._catalog.get_each(self._parent, [id for id in ids if id not in self.live], MemberRecord)
         channel = partial(Channel, credentials=self._catalog.credentials)
-        known = self.live | {id: Member(record.name, channel(record.address)) for id, (record, _) in new.items()}
+        known = self.live | {id: Member(it.name, channel(it.address), it.origin) for id, (it, _) in new.items()}
         self.live = {id: known.pop(id) for id in sorted(ids, key=seniority) if id in known}
         for gone in known.values():
             gone.channel.close()

@@ -7,14 +7,16 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog.connection import Connection
+from hypercell.catalog.editlog.currency import Superseded
 from hypercell.catalog.identity import join_cluster
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.locking import settle_acls
 from hypercell.catalog.records import MemberRecord
-from hypercell.clock import Clock
+from hypercell.clock import Clock, TrustedClock
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.failpoints import Failpoints
 from hypercell.security.credentials import Credentials
@@ -39,6 +41,12 @@ class Environment:
     failpoints: Failpoints = field(default_factory=Failpoints)
     dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # setting it ends the process for good
     credentials: Credentials | None = None
+    recover_catalog: bool = False  # whether the first incarnation may rebuild an empty catalog from storage
+
+    @cached_property
+    def time(self) -> TrustedClock:
+        """It outlasts an incarnation, so that a process which rejoins still knows the cluster's time."""
+        return TrustedClock(self.clock)
 
 
 # What an incarnation does: entered when it begins, and left when it has ended or the process stops.
@@ -47,13 +55,17 @@ Life = Callable[[Incarnation], AbstractAsyncContextManager[object]]
 
 @asynccontextmanager
 async def membership(env: Environment, parent: str, member: MemberRecord, life: Life) -> AsyncIterator[None]:
-    """Enters once the first incarnation is under way; fails if the catalog and the storage do not match."""
+    """Enters once the first incarnation is under way; fails if the catalog and the storage do not match.
+
+    If another catalog takes the storage over later, this dismisses the process, and fails on the way out.
+    """
     joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def live_on() -> None:
         while True:
             try:
-                async with _incarnation(env, parent, member) as incarnation, life(incarnation):
+                may_recover = env.recover_catalog and not joined.done()
+                async with _incarnation(env, parent, member, may_recover) as incarnation, life(incarnation):
                     logger.info("%s has joined", incarnation.id)
                     if not joined.done():
                         joined.set_result(None)
@@ -61,6 +73,9 @@ async def membership(env: Environment, parent: str, member: MemberRecord, life: 
             except Exception as error:
                 passing = _will_pass(error)
                 if not passing and not joined.done():
+                    raise
+                if isinstance(error, Superseded):
+                    env.dismissed.set()
                     raise
                 logger.warning("cannot join the cluster yet: %s", error, exc_info=not isinstance(error, HypercellError))
                 await asyncio.sleep(LONGEST_PAUSE_SECONDS if passing else REFUSED_SECONDS)
@@ -72,6 +87,8 @@ async def membership(env: Environment, parent: str, member: MemberRecord, life: 
         if living.done():
             living.result()
         yield
+        if living.done():
+            living.result()
     finally:
         await tasks.close()
 
@@ -82,12 +99,14 @@ def _will_pass(error: Exception) -> bool:
 
 
 @asynccontextmanager
-async def _incarnation(env: Environment, parent: str, member: MemberRecord) -> AsyncIterator[Incarnation]:
+async def _incarnation(
+    env: Environment, parent: str, member: MemberRecord, may_recover: bool
+) -> AsyncIterator[Incarnation]:
     catalog = await Connection.open(env.hyperspace, env.settings.session_timeout, CONNECT_SECONDS, env.credentials)
     try:
-        await join_cluster(catalog, env.storage)
+        head = await join_cluster(catalog, env.storage, may_recover=may_recover)
         await settle_acls(catalog)
-        incarnation = await Incarnation.begin(catalog, parent, member, env.clock)
+        incarnation = await Incarnation.begin(catalog, parent, member, env.clock, head.epoch)
         try:
             yield incarnation
         finally:

@@ -9,9 +9,8 @@ import contextlib
 
 from hypercell.catalog.connection import Conflict, Connection, Create, Replace
 from hypercell.catalog.incarnation import Incarnation
-from hypercell.catalog.records import Record
+from hypercell.catalog.records import PARTED, Record
 
-PARTED = "/parted"
 REMEMBERED_PARTINGS = 1024  # past it, the oldest counts as having crashed
 
 

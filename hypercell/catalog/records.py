@@ -1,4 +1,4 @@
-"""The catalog's format. Each node holds one JSON record, with the version of its format.
+"""The catalog's format. Each node holds one JSON record, with the version of that kind of record's format.
 
     /cluster                     ClusterRecord
     /cluster/<marker>            Record: names the file in storage that the first start made
@@ -11,19 +11,26 @@
     /masters/<incarnation>       MemberRecord, ephemeral; the oldest is the active master
     /servers/<incarnation>       MemberRecord, ephemeral
     /logs/<incarnation>          LogRecord
+    /synced/<incarnation>        SyncedRecord
+    /pulse                       PulseRecord
+    /edits                       EditLogRecord
+    /edits/edit-<number>         an edit that is not in storage yet (editlog/format.py)
+    /recovery/lock-<number>      Record, ephemeral; the oldest may rebuild the catalog
     /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
     /parted                      PartedRecord (partings.py)
     /rights                      RightsRecord (hypercell/security/grants.py)
 
 `<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one life of a
-process: its name and a sequence number, as in `rs1-0000000007`.
+process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
+so from then on the name also has the epoch, as in `rs1.e1-0000000007`.
 
 A RangeRecord of over 32 KiB is stored as a zlib stream, so that one with 255 access groups still fits a node.
 """
 
 from __future__ import annotations
 
+import functools
 import re
 import secrets
 import zlib
@@ -31,15 +38,15 @@ from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from msgspec import DecodeError, Struct, json
+from msgspec.structs import fields, replace
 
 from hypercell.catalog.paths import parts_of
 from hypercell.errors import Corrupt, require_version
 from hypercell.schema import Schema
 from idl.figures import Contents
 
-FORMAT = 1
-PLAIN_RANGE_BYTES = 32 * 1024
-MAX_RANGE_BYTES = 64 * 1024 * 1024  # far more than a node can hold, even compressed
+MAX_PLAIN_BYTES = 32 * 1024
+MAX_RECORD_BYTES = 64 * 1024 * 1024  # far more than a node can hold, even compressed
 ZLIB_MAGIC = b"\x78"
 END_ROW = b"\xff\xff"  # after every row
 STORES = "tables"  # the folder of storage that holds the cell stores
@@ -54,10 +61,28 @@ SERVERS = "/servers"
 LOGS = "/logs"
 DRAINING = "/draining"
 GARBAGE = "/garbage"
+PARTED = "/parted"
+RIGHTS = "/rights"
+SYNCED = "/synced"
+PULSE = "/pulse"
+EDITS = "/edits"
+RECOVERY = "/recovery"
+# Those that the edit log covers: all but its own two.
+TOP_NODES: tuple[str, ...]
+TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
+TOP_NODES += (SYNCED, PULSE)
+
+INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e\d+)?-\d{10}")
 
 
 class Record(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+    format: int = 1
+
+
+class _Format2(Record, frozen=True, kw_only=True):
+    """The base of the kinds whose fields have changed once."""
+
+    format: int = 2
 
 
 class ClusterRecord(Record, frozen=True):
@@ -161,9 +186,47 @@ class MemberRecord(Record, frozen=True):
     origin: str = ""  # who started it (see ServiceOptions)
 
 
-class LogRecord(Record, frozen=True):
+LogPosition = tuple[int, int]  # a segment, and a length of it
+
+
+class LogRecord(_Format2, frozen=True):
+    """Version 1 lacks `synced`."""
+
     first_segment: int = 1  # earlier ones hold nothing unflushed, and may be gone
     ends: dict[int, int] | None = None  # once it is fenced: where every replay stops, in each segment
+    synced: LogPosition = (0, 0)  # once it is fenced: a replay that ends before this has lost acknowledged writes
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it is fenced, and storage had all of it then."""
+        segment, length = self.synced
+        return self.ends is not None and (segment < self.first_segment or self.ends.get(segment, 0) >= length)
+
+
+class SyncedRecord(Record, frozen=True):
+    """How far a running server's log was durable a moment ago. Its changes are frequent, and bypass the edit log."""
+
+    end: LogPosition = (0, 0)
+
+
+class PulseRecord(Record, frozen=True):
+    """What the active master writes every few seconds."""
+
+    time: int = 0  # the cluster's
+    is_confirmed: bool = False  # see master/timekeeper.py
+    machine: str = ""  # the master's, with the reading of its boot clock at that time
+    boot_time: int = 0
+    machines: int = 1  # how many had a master or a range server
+    synced: dict[str, LogPosition] = {}  # by log; copies, by which these reach the edit log
+
+
+class EditLogRecord(Record, frozen=True):
+    """The last version of the edit log that is known to be in storage."""
+
+    cluster: str
+    epoch: int = 0
+    version: int = 0
+    checksum: str = ""  # of that version's file
 
 
 class GarbageRecord(Record, frozen=True):
@@ -177,18 +240,45 @@ R = TypeVar("R", bound=Record)
 
 
 def encode(record: Record) -> bytes:
-    data = json.encode(record)
-    return zlib.compress(data) if isinstance(record, RangeRecord) and len(data) > PLAIN_RANGE_BYTES else data
+    text = as_json(record)
+    return compressed(text) if isinstance(record, RangeRecord) else text
+
+
+def as_json(record: Record) -> bytes:
+    """A record that was read in an older format is written in the current one."""
+    current = current_format(type(record))
+    return json.encode(record if record.format == current else replace(record, format=current))
+
+
+def compressed(text: bytes) -> bytes:
+    """Any record may be stored in this form."""
+    return zlib.compress(text) if len(text) > MAX_PLAIN_BYTES else text
+
+
+def json_of(node: str, data: bytes) -> bytes:
+    try:
+        return zlib.decompressobj().decompress(data, MAX_RECORD_BYTES) if data.startswith(ZLIB_MAGIC) else data
+    except zlib.error as error:
+        raise _damaged(node, error) from error
 
 
 def decode(node: str, data: bytes, kind: type[R]) -> R:
+    text = json_of(node, data)
     try:
-        if data.startswith(ZLIB_MAGIC):
-            data = zlib.decompressobj().decompress(data, MAX_RANGE_BYTES)
-        require_version(f"the catalog node {node}", json.decode(data, type=Record).format, FORMAT)
-        return json.decode(data, type=kind)
-    except (DecodeError, zlib.error) as error:
-        raise Corrupt(f"the catalog node {node} is damaged: {error}") from error
+        require_version(f"the catalog node {node}", json.decode(text, type=Record).format, current_format(kind))
+        return json.decode(text, type=kind)
+    except DecodeError as error:
+        raise _damaged(node, error) from error
+
+
+@functools.cache
+def current_format(kind: type[Record]) -> int:
+    version: int = next(field.default for field in fields(kind) if field.name == "format")
+    return version
+
+
+def _damaged(node: str, error: Exception) -> Corrupt:
+    return Corrupt(f"the catalog node {node} is damaged: {error}")
 
 
 def new_id() -> str:
@@ -213,6 +303,16 @@ def snapshot_node(snapshot: str) -> str:
 
 def log_node(incarnation: str) -> str:
     return f"{LOGS}/{incarnation}"
+
+
+def synced_node(incarnation: str) -> str:
+    return f"{SYNCED}/{incarnation}"
+
+
+def name_of(incarnation: str) -> str:
+    """Return the name of its process."""
+    found = INCARNATION.fullmatch(incarnation)
+    return found["name"] if found else ""
 
 
 class StoreOrigin(NamedTuple):

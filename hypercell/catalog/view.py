@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NamedTuple
 
 from hypercell.catalog import records
@@ -14,20 +15,29 @@ from hypercell.catalog.records import LogRecord, R, RangeRecord, Record, Snapsho
 
 
 class Folder(Generic[R]):
-    """The children of one node. With no `on_change` it sets no watches, and so is good for one refresh."""
+    """The children of one node. With no `on_change` it sets no watches, and so is good for one refresh.
 
-    def __init__(self, catalog: Connection, node: str, kind: type[R], on_change: Callable[[], None] | None) -> None:
+    If only this process creates them, `is_ours`, and they are listed just once. It must `doubt` each that it creates.
+    """
+
+    def __init__(
+        self, catalog: Connection, node: str, kind: type[R], on_change: Callable[[], None] | None, is_ours: bool = False
+    ) -> None:
         self.children: dict[str, Stored[R]] = {}
+        self.updates = 0
+        self.on_update: Callable[[str, R | None, R | None], None] = lambda name, old, new: None
         self._catalog = catalog
         self._node = node
         self._kind = kind
         self._on_change = on_change
+        self._is_ours = is_ours
         self._listed = False
         self._stale: set[str] = set()
+        self._refreshing = asyncio.Lock()
 
     @property
     def is_stale(self) -> bool:
-        return not self._listed or bool(self._stale)
+        return not self._listed or bool(self._stale) or self._refreshing.locked()
 
     def doubt(self, name: str | None = None) -> None:
         """Read a child, or the list of them, again; our own changes must not wait for a watch."""
@@ -39,18 +49,28 @@ class Folder(Generic[R]):
             self._on_change()
 
     async def refresh(self) -> None:
-        listed, stale, self._listed, self._stale = self._listed, self._stale, True, set()
-        try:
-            watch = self.doubt if self._on_change else None
-            names = set(self.children if listed else await self._catalog.children(self._node, watch))
-            wanted = [name for name in names if name in stale or name not in self.children]
-            found = await asyncio.gather(*map(self._get, wanted))
-        except BaseException:
-            self._listed = False
-            self._stale |= stale
-            raise
-        known = self.children | dict(zip(wanted, found, strict=True))
-        self.children = {name: stored for name, stored in known.items() if stored and name in names}
+        async with self._refreshing:
+            listed, wanted, self._listed, self._stale = self._listed, self._stale, True, set()
+            try:
+                if not listed:
+                    watch = self.doubt if self._on_change and not self._is_ours else None
+                    wanted |= self.children.keys() ^ await self._catalog.children(self._node, watch)
+                found = await asyncio.gather(*map(self._get, wanted))
+            except BaseException:
+                self._listed &= listed
+                self._stale |= wanted
+                raise
+            for name, new in zip(wanted, found, strict=True):
+                self._store(name, new)
+
+    def _store(self, name: str, new: Stored[R] | None) -> None:
+        if (old := self.children.get(name)) != new:
+            if new:
+                self.children[name] = new
+            else:
+                del self.children[name]
+            self.updates += 1
+            self.on_update(name, old.record if old else None, new.record if new else None)
 
     async def _get(self, name: str) -> Stored[R] | None:
         return await self._catalog.get(
@@ -79,24 +99,36 @@ class RangeState(NamedTuple):
 class View:
     """It may lag, and need not be of one moment. Transactions check versions, and so are safe all the same."""
 
-    def __init__(self, catalog: Connection, on_change: Callable[[], None] | None) -> None:
-        self.tables = Folder(catalog, records.TABLES, TableRecord, on_change)
+    def __init__(self, catalog: Connection, on_change: Callable[[], None] | None, *, is_masters: bool = False) -> None:
+        self.tables = Folder(catalog, records.TABLES, TableRecord, on_change, is_masters)
         self.ranges: dict[str, Folder[RangeRecord]] = {}  # by table
-        self.snapshots = Folder(catalog, records.SNAPSHOTS, SnapshotRecord, on_change)
+        self.snapshots = Folder(catalog, records.SNAPSHOTS, SnapshotRecord, on_change, is_masters)
         self.logs = Folder(catalog, records.LOGS, LogRecord, on_change)
         self.draining = Folder(catalog, records.DRAINING, Record, on_change)
         self.servers = Members(catalog, records.SERVERS, on_change)
+        self.on_table_update: Callable[[str, TableRecord | None, TableRecord | None], None] = lambda id, old, new: None
+        self.on_ranges_update: Callable[[str], None] = lambda table: None
         self._catalog = catalog
         self._on_change = on_change
+        self._stale_tables: set[str] = set()  # whose ranges need a refresh
+        self.tables.on_update = self._table_updated
 
     async def refresh(self, *, without: Container[Folder[Any]] = ()) -> None:
         for folder in (self.tables, self.snapshots, self.logs, self.draining):
             if folder.is_stale and folder not in without:
                 await folder.refresh()
-        self.ranges = {table: self.ranges.get(table) or self._new_folder(table) for table in self.tables.children}
-        await asyncio.gather(*(ranges.refresh() for ranges in self.ranges.values() if ranges.is_stale))
+        stale, self._stale_tables = self._stale_tables, set()
+        try:
+            await asyncio.gather(*(self.ranges[table].refresh() for table in stale if table in self.ranges))
+        except BaseException:
+            self._stale_tables |= stale
+            raise
         # Last, so that a server that is named above and is missing here has really gone.
         await self.servers.reload()
+
+    def doubt_range(self, table: str, range: str) -> None:
+        if table in self.ranges:
+            self.ranges[table].doubt(range)
 
     def table(self, table: str) -> TableRecord:
         return self.tables.children[table].record
@@ -116,9 +148,17 @@ class View:
         current = record.generation == self.table(range.table).schema.generation
         return current and record.log == record.owner and record.owner in self.servers.live
 
-    def open_servers(self) -> list[str]:
-        """Those that take ranges. If all are draining, a range is still better served than not."""
-        return [id for id in self.servers.live if id not in self.draining.children] or list(self.servers.live)
+    def _table_updated(self, table: str, old: TableRecord | None, new: TableRecord | None) -> None:
+        if new is None:
+            del self.ranges[table]
+        elif old is None:
+            on_change = partial(self._ranges_doubted, table) if self._on_change else None
+            self.ranges[table] = Folder(self._catalog, records.table_node(table), RangeRecord, on_change)
+            self.ranges[table].on_update = lambda *_: self.on_ranges_update(table)
+            self._stale_tables.add(table)
+        self.on_table_update(table, old, new)
 
-    def _new_folder(self, table: str) -> Folder[RangeRecord]:
-        return Folder(self._catalog, records.table_node(table), RangeRecord, self._on_change)
+    def _ranges_doubted(self, table: str) -> None:
+        self._stale_tables.add(table)
+        if self._on_change:
+            self._on_change()

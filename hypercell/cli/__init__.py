@@ -60,6 +60,10 @@ def _parser() -> argparse.ArgumentParser:
     evict = on_cluster("evict", _evict, "tell the cluster that a process is dead, without waiting for session.timeout")
     evict.add_argument("origin", metavar="ORIGIN", help="its --origin, or the start of that; it must really be dead")
 
+    clock = on_cluster("clock", _clock, "compare the machines' clocks with the cluster's time")
+    meaning = "set the cluster's time to the active master's clock; cells that are then past their TTL are lost"
+    clock.add_argument("--accept", action="store_true", help=meaning)
+
     add_backup_commands(on_cluster, commands.add_parser("backups", help="list, verify or prune the backups at a URL"))
     add_streaming_commands(on_cluster)
 
@@ -96,6 +100,8 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
     up.add_argument("--monitor-port", metavar="P", type=port, help=meaning)
     up.add_argument("--dfs", metavar="URL", help="the storage: a directory or a URL (default: DIR/storage)")
     up.add_argument("--zookeeper", metavar="HOSTS", help="use this ZooKeeper ensemble in place of hyperspace")
+    meaning = "in a new --dir, rebuild a lost catalog from --dfs, and shut out whatever still uses that storage"
+    up.add_argument("--recover-catalog", action="store_true", help=meaning)
     up.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override DIR/hypercell.toml")
     up.add_argument("--detach", action="store_true", help="return once the cluster is ready, and leave it running")
     up.add_argument("--no-restart", action="store_true", help="leave a process that dies down")
@@ -184,6 +190,12 @@ def _evict(arguments: argparse.Namespace) -> None:
     from hypercell.cli.members import evict
 
     evict(arguments)
+
+
+def _clock(arguments: argparse.Namespace) -> None:
+    from hypercell.cli.clock import clock
+
+    clock(arguments)
 
 
 def _serve(arguments: argparse.Namespace) -> None:

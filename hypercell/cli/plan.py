@@ -25,6 +25,7 @@ class Plan:
     dfs: str
     restart: bool
     assignments: list[str]  # the values of `--set`, which also override the file when it is read again
+    recover_catalog: bool = False
 
     @property
     def origin(self) -> str:
@@ -52,6 +53,7 @@ class Plan:
             *command_for(process.role),
             *(f"--{option}={value}" for option, value in options.items()),
             *(f"--set={key}={value}" for key, value in self.settings.items()),
+            *(["--recover-catalog"] if self.recover_catalog and process.role == "master" else ()),
             *(self._expectations() if process.role == "monitor" else ()),
         ]
 
@@ -74,7 +76,7 @@ def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitS
     state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
     dfs = options.dfs or str(options.dir / "storage")
     dfs = dfs if "://" in dfs else os.path.abspath(dfs)
-    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set)
+    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set, options.recover_catalog)
 
 
 def _cert_in(directory: Path) -> str:

@@ -91,7 +91,7 @@ class Rolling:
                 raise
 
     async def _until_served(self) -> None:
-        while (await self._client.status()).waiting:
+        while (status := await self._client.status()).waiting or not status.is_in_charge:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _within(self, doing: str, step: Awaitable[None]) -> None:

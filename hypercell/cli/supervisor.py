@@ -20,7 +20,7 @@ from hypercell.cli.restart import report
 from hypercell.cli.rolling import Rolling
 from hypercell.cli.state import Process
 from hypercell.errors import Code, HypercellError
-from hypercell.roles import REGISTERED_ROLES
+from hypercell.roles import PURPOSES, REGISTERED_ROLES
 from hypercell.settings import Settings
 from hypercell.tasks import Tasks
 
@@ -97,12 +97,15 @@ class Supervisor:
 
     async def _lead(self) -> None:
         await self._launch("hyperspace", "dfsbroker", "thriftbroker", "monitor")
-        for process in self._plan.state.having("hyperspace"):
-            await self.children[process.name].started.wait()
+        await self._until_started("hyperspace")
         async with self._connect() as client:
             # After a crash, hyperspace restores the sessions of the last run, whose processes are all dead.
             await client.evict(self._plan.origin)
-            await self._launch(*REGISTERED_ROLES)
+            await self._launch("master")
+            if self._plan.recover_catalog:  # a range server would refuse the empty catalog
+                await self._until_started("master")
+                self._plan = replace(self._plan, recover_catalog=False)
+            await self._launch("rangeserver")
             await self._until_ready(client)
             self._work.spawn(self._roll_when_wanted())
             await self._evict_the_dead(client)
@@ -126,6 +129,11 @@ class Supervisor:
     async def _launch(self, *roles: str) -> None:
         for process in self._plan.state.having(*roles):
             await self.adopt(Child(self._plan, process))
+
+    async def _until_started(self, *roles: str) -> None:
+        for process in self._plan.state.having(*roles):
+            self._awaited = f"{process.name} to start"
+            await self.children[process.name].started.wait()
 
     async def adopt(self, child: Child) -> None:
         await child.spawn()
@@ -168,20 +176,19 @@ class Supervisor:
                 return child
 
     async def _until_ready(self, client: Client) -> None:
-        for name, child in self.children.items():
-            self._awaited = f"{name} to start"
-            await child.started.wait()
-        expected = {process.name for process in self._plan.state.having(*REGISTERED_ROLES)}
+        await self._until_started(*PURPOSES)
+        # In a copy of a running cluster's directory, the master that answers may be the original's.
+        expected = [self.children[process.name] for process in self._plan.state.having(*REGISTERED_ROLES)]
         self._awaited = "an active master"
         while True:
             with contextlib.suppress(TimeoutError):
                 status = await asyncio.wait_for(client.status(), CALL_SECONDS)
-                absent = sorted(expected.difference(status.masters, status.servers))
-                if not absent and not status.waiting:
+                absent = [child.process.name for child in expected if child.origin not in status.origins]
+                if not absent and not status.waiting and status.is_in_charge:
                     break
                 self._awaited = f"{', '.join(absent)} to register" if absent else f"{status.waiting} ranges to open"
             await asyncio.sleep(POLL_SECONDS)
-        for problem in status.problems:
+        for problem in (*status.storage_faults, *status.problems, *status.clock_faults):
             self._audience.note(f"warning: {problem}")
         state = self._plan.state
         self._ready = True

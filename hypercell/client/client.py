@@ -24,6 +24,7 @@ from hypercell.schema import Schema
 from hypercell.security.credentials import Credentials
 from hypercell.security.grants import Grant, Grants, read_grants
 from hypercell.settings import Settings
+from hypercell.storage_health import SLOW_SECONDS
 from idl import master, snapshots
 from idl.access import Right
 
@@ -96,7 +97,7 @@ class Client:
         """Return the path of every table that holds data, by the table's id."""
 
         async def read() -> dict[str, str]:
-            await self._catalog.sync()
+            await self._cluster.sync_catalog()
             return {name.number: path for path, name in (await tables_below(self._catalog, "/")).items()}
 
         return await self._cluster.retry(read)
@@ -154,8 +155,10 @@ class Client:
         self._tables[path] = self.cached_table(path) or Table(locator)
         return self._tables[path]
 
-    async def status(self) -> master.ClusterStatus:
-        return await self._cluster.call_master(master.GetStatus())
+    async def status(self, *, thorough: bool = False) -> master.ClusterStatus:
+        """A thorough one writes to storage, and waits until whatever is silent counts as failing."""
+        call = master.GetStatus(SLOW_SECONDS + 0.5, tests_storage=True) if thorough else master.GetStatus()
+        return await self._cluster.call_master(call)
 
     async def survey(self) -> Survey:
         """Return the figures of every table and range server."""
@@ -206,7 +209,7 @@ class Client:
 
     async def _look_up(self, path: str) -> NameRecord | None:
         async def read() -> NameRecord | None:
-            await self._catalog.sync()
+            await self._cluster.sync_catalog()
             name = await self._catalog.get(records.name_node(_clean(path)), NameRecord)
             return name.record if name else None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -14,8 +16,11 @@ from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.settings import Settings
 from hypercell.tasks import SharedRun, Tasks, dismiss
 from idl.call import Call
+from idl.master import GetStatus
 
 T = TypeVar("T")
+
+DIAGNOSIS_SECONDS = 1  # added to a call that times out
 
 
 class Cluster:
@@ -24,6 +29,7 @@ class Cluster:
         self.timeout = settings.request_timeout
         self.tasks = Tasks()
         self._closed = False
+        self._has_seen_cluster = False
         self.servers = Members(catalog, records.SERVERS, self._members_changed)
         self.masters = Members(catalog, records.MASTERS, self._members_changed)
         self.reload_members = SharedRun(self._reload_members, self.tasks)
@@ -38,6 +44,15 @@ class Cluster:
         self.masters.close()
         self.servers.live = {}  # or a write that still waits its turn would connect again
 
+    async def sync_catalog(self) -> None:
+        """Call before looking a name up. An empty or half-recovered catalog must not pass for one with no tables."""
+        catalog = self.catalog
+        await catalog.sync()
+        if isinstance(catalog, UserCatalog) or await catalog.read(records.CLUSTER):  # a member reads for a user
+            self._has_seen_cluster = True
+        elif self._has_seen_cluster or await catalog.read(records.RECOVERY):
+            raise Unavailable(Code.BUSY, "the catalog is lost, or is being recovered")
+
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         backoff = Backoff(self.timeout)
         while True:
@@ -50,6 +65,8 @@ class Cluster:
         """Wait before the next try. Once the client is closed, no try could succeed."""
         if self._closed:
             raise HypercellError(Code.CANCELLED, "the client was closed") from error
+        if not backoff.remaining and (faults := await self._storage_faults()):
+            error = HypercellError(Code.STORAGE_FAILED, "; ".join(faults))
         await backoff.pause(error)
 
     async def call_master(self, call: Call[T]) -> T:
@@ -60,6 +77,15 @@ class Cluster:
             raise Unavailable(Code.COMM_NOT_CONNECTED, "no master is running")
 
         return await self.retry(attempt)
+
+    async def _storage_faults(self) -> list[str]:
+        """A server that waits for storage looks silent to its client. The master knows better."""
+        with contextlib.suppress(HypercellError, TimeoutError):
+            async with asyncio.timeout(DIAGNOSIS_SECONDS):
+                await self.reload_members()
+                for master in self.masters.live.values():
+                    return (await master.channel.call(GetStatus(), DIAGNOSIS_SECONDS)).storage_faults
+        return []
 
     async def _reload_members(self) -> None:
         await self.servers.reload()

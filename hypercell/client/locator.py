@@ -109,11 +109,12 @@ class Locator:
     async def _read(self) -> None:
         catalog = self.cluster.catalog
         doubted, self._doubted = self._doubted, set()
-        await catalog.sync()
+        await self.cluster.sync_catalog()
         name = await catalog.get(records.name_node(self.path), NameRecord)
         node = records.table_node(name.record.table) if name and name.record.table else None
         table = await catalog.get(node, TableRecord) if node else None
         if not (name and node and table):
+            await self.cluster.sync_catalog()  # in case the whole catalog has gone meanwhile
             self.exists = False
             raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {self.path}")
         old = self.view if self.exists and self.view.table == name.record.table else None

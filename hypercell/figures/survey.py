@@ -7,10 +7,9 @@ from collections import Counter
 from contextlib import closing
 from typing import NamedTuple
 
-from hypercell.catalog.connection import Connection, Stored
+from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Member
 from hypercell.catalog.names import tables_below
-from hypercell.catalog.records import TableRecord
 from hypercell.catalog.view import RangeState, View
 from hypercell.errors import Unavailable
 from hypercell.figures.reports import RangeReport, ServerReport, TableReport
@@ -42,7 +41,7 @@ class Surveyor:
         self.view = View(catalog, (lambda: None) if watching else None)
         self._catalog = catalog
         self._paths: dict[str, str] = {}  # by table
-        self._named: dict[str, Stored[TableRecord]] = {}  # the tables as they were when `_paths` was read
+        self._named_at = -1  # how many updates of tables the view had seen when `_paths` was read
 
     def close(self) -> None:
         self.view.servers.close()
@@ -50,10 +49,11 @@ class Surveyor:
     async def read_catalog(self) -> None:
         await self._catalog.sync()
         await self.view.refresh(without=(self.view.snapshots, self.view.logs))
-        if (tables := self.view.tables.children) != self._named:  # a rename changes the table's record too
+        tables = self.view.tables.children
+        if self.view.tables.updates != self._named_at:  # a rename changes the table's record too
             self._paths = {name.table: path for path, name in (await tables_below(self._catalog, "/")).items()}
             unnamed = any(not stored.record.dropped and key not in self._paths for key, stored in tables.items())
-            self._named = {} if unnamed else tables
+            self._named_at = -1 if unnamed else self.view.tables.updates
 
     async def ask_servers(self, *, take_heat: bool) -> dict[str, ServerFigures]:
         """Return the answers by incarnation."""
@@ -72,7 +72,7 @@ class Surveyor:
         held = Counter(range.record.owner for range in view.live_ranges())
         servers = [
             ServerReport(name, id, channel.address, held[id], id in view.draining.children, answers.get(id))
-            for id, (name, channel) in view.servers.live.items()
+            for id, (name, channel, _) in view.servers.live.items()
         ]
         servers.sort(key=lambda server: (len(server.name), server.name))
         tables = [

@@ -69,7 +69,7 @@ async def close(context: Context, statement: Close) -> Nothing:
 
 async def status(context: Context, statement: Status) -> Lines:
     try:
-        return judge(await asyncio.wait_for(context.client.status(), STATUS_TIMEOUT_SECONDS))
+        return judge(await asyncio.wait_for(context.client.status(thorough=True), STATUS_TIMEOUT_SECONDS))
     except TimeoutError:
         return _critical(f"no master answered within {STATUS_TIMEOUT_SECONDS} s")
     except HypercellError as error:
@@ -77,12 +77,12 @@ async def status(context: Context, statement: Status) -> Lines:
 
 
 def judge(cluster: ClusterStatus) -> Lines:
-    if not cluster.servers:
-        return _critical("no range server is running")
-    if cluster.problems:
-        return _critical("; ".join(cluster.problems))
-    if cluster.waiting:
-        return Lines((f"Hypertable WARNING - {cluster.waiting} of {cluster.ranges} ranges are not served yet",), 1)
+    no_servers = [] if cluster.servers else ["no range server is running"]
+    if critical := [*cluster.storage_faults, *no_servers, *cluster.problems]:
+        return _critical("; ".join(critical))
+    waiting = [f"{cluster.waiting} of {cluster.ranges} ranges are not served yet"] if cluster.waiting else []
+    if warnings := [*waiting, *cluster.clock_faults, *cluster.troubles]:
+        return Lines((f"Hypertable WARNING - {'; '.join(warnings)}",), 1)
     return Lines(("Hypertable OK",))
 
 

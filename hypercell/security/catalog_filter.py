@@ -12,11 +12,10 @@ from urllib.parse import unquote
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.partings import PARTED
 from hypercell.catalog.paths import parts_of, resolve
-from hypercell.catalog.records import NameRecord, decode, encode
+from hypercell.catalog.records import PARTED, RIGHTS, NameRecord, decode, encode
 from hypercell.errors import Code, HypercellError
-from hypercell.security.grants import RIGHTS, RightsRecord
+from hypercell.security.grants import RightsRecord
 from hypercell.security.rights import Rights
 from hypercell.security.table_paths import TablePaths
 from idl.access import Right

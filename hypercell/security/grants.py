@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.following import follow
-from hypercell.catalog.records import Record
+from hypercell.catalog.records import RIGHTS, Record
 from hypercell.security.rights import Denied, Rights
 from hypercell.tasks import SharedRun, Tasks, outcome_of
 from idl.access import Right
-
-RIGHTS = "/rights"
 
 
 class Grant(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 
+from hypercell.catalog.records import LogPosition
 from hypercell.errors import Code, Corrupt, HypercellError
 from hypercell.storage import Storage, segment_path
 from rangeserver.log import format
@@ -19,7 +20,10 @@ class LogDamage(Corrupt):
 
 
 class LogReader:
-    def __init__(self, storage: Storage, log: str, first_segment: int, ends: dict[int, int]) -> None:
+    def __init__(
+        self, storage: Storage, log: str, first_segment: int, ends: dict[int, int], synced: LogPosition = (0, 0)
+    ) -> None:
+        self._synced = Link(*synced)  # the log is known to have been durable up to here
         self._storage = storage
         self._log = log
         self._first_segment = first_segment
@@ -35,6 +39,10 @@ class LogReader:
                 raise self._damage(link.segment, f"it has {len(data)} of its {link.length} bytes", len(data))
             for entry in await asyncio.to_thread(self._parse, link.segment, data, link is chain[-1]):
                 yield entry
+        segment, length = chain[-1] if chain else (0, 0)
+        if self._synced.segment >= self._first_segment and (segment, length) < self._synced:
+            length = length if segment == self._synced.segment else 0
+            raise self._shortfall(length)
 
     async def _chain(self) -> list[Link]:
         """Return the segments that count, oldest first, each with its valid length."""
@@ -77,6 +85,8 @@ class LogReader:
                 raise self._damage(segment, f"the record at byte {at} is not valid: {error}", at) from error
             if header is None or body is None:
                 if is_last and not _was_synced(data, at):
+                    if segment == self._synced.segment and at < self._synced.length:
+                        raise self._shortfall(at)
                     break
                 raise self._damage(segment, f"the record at byte {at} fails its checksum", at)
             if self._last_number is not None and header.number > self._last_number + 1:
@@ -86,6 +96,11 @@ class LogReader:
                 self._last_number = header.number
             at += RECORD_HEADER_BYTES + header.size
         return entries
+
+    def _shortfall(self, sound_bytes: int) -> LogDamage:
+        segment, length = self._synced
+        found = f"only {sound_bytes} are left" if segment in self._ends else "it is missing or empty"
+        return self._damage(segment, f"{length} bytes of it were synced, and {found}", sound_bytes)
 
     def _damage(self, segment: int, what: str, sound_bytes: int = 0) -> LogDamage:
         return LogDamage(self._log, segment, what, sound_bytes)

@@ -35,13 +35,17 @@ class Segments:
         self._durable_records = 0
         self._unsynced: list[Body] = []
         self._unsynced_bytes = 0
-        self._last_revision = 0
+        self.last_revision = 0
         self._sent: tuple[Body, bool] | None = None
 
     @property
     def oldest_last_revision(self) -> int:
         """Once all up to this revision is flushed, the log can shrink."""
         return next((segment.last_revision for segment in self._kept.values()), 0)
+
+    @property
+    def synced_end(self) -> tuple[int, int]:
+        return self._durable
 
     @property
     def lengths(self) -> dict[int, int]:
@@ -63,7 +67,7 @@ class Segments:
         data, offset = b"".join(parts), self._open.size
         self._open.size += len(data)
         self.size += len(data)
-        self._open.last_revision = self._last_revision = max(self._last_revision, last_revision)
+        self._open.last_revision = self.last_revision = max(self.last_revision, last_revision)
         self._sent = body, sync
         return self._storage.append_log(self._log, self._segment, offset, data, sync)
 

@@ -13,6 +13,7 @@ from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.limits import KIB, MIB
 from hypercell.settings import Settings
 from hypercell.storage import Storage
+from hypercell.storage_health import StorageHealth
 from idl.rangeserver import Durability
 from rangeserver.log import format
 from rangeserver.log.format import Entry
@@ -41,10 +42,14 @@ class Commit(Protocol):
 class LogWriter:
     """Commits are sent and settled in the order in which they came. `run` must be running."""
 
-    def __init__(self, storage: Storage, log: str, settings: Settings, on_fenced: Callable[[str], None]) -> None:
+    def __init__(
+        self, storage: Storage, log: str, settings: Settings, health: StorageHealth, on_fenced: Callable[[str], None]
+    ) -> None:
         segment_size = min(settings.log_segment_size, settings.log_max_size // LEAST_SEGMENTS)
         self.segments = Segments(storage, log, segment_size)
         self.between_commits = asyncio.Lock()  # while it is held, nothing is sent but unsettled
+        self.lost_until = 0  # a segment has vanished, so writes up to this revision are safe only once flushed
+        self._health = health
         self._compress = storage.is_remote
         self._timeout = settings.request_timeout
         self._on_fenced = on_fenced
@@ -105,7 +110,7 @@ class LogWriter:
             small = len(body.data) <= INLINE_COMPRESSION_BYTES
             body = format.compressed(body) if small else await asyncio.to_thread(format.compressed, body)
         last_revision = entries[-1].last_revision if entries else 0
-        appended = self.segments.send(body, last_revision, sync)
+        appended, began = self.segments.send(body, last_revision, sync), self._health.begin()
         for commit in group:
             commit.sent()
         backoff = Backoff(self._timeout)
@@ -113,13 +118,17 @@ class LogWriter:
             while True:
                 try:
                     await appended
+                    self._health.end(began, len(body.data), None)
                     break
                 except HypercellError as error:
+                    self._health.end(began, len(body.data), error)
+                    if error.code is Code.FILE_NOT_FOUND:
+                        self.lost_until = self.segments.last_revision
                     self.segments.leave()
                     if isinstance(error, Fenced) or not isinstance(error, Unavailable):
                         raise
                     await backoff.pause(error)
-                appended = self.segments.send(body, last_revision, sync)
+                appended, began = self.segments.send(body, last_revision, sync), self._health.begin()
         except HypercellError as error:
             logger.warning("the commit log failed: %s", error)
             if error.code is Code.FENCED:

@@ -171,6 +171,9 @@ class OpenStores:
     def lookups(self) -> Lookups:
         return total(Lookups, [self._past_lookups, *(store.lookups for store, _ in self._open.values())])
 
+    def damaged(self) -> list[str]:
+        return sorted(path for path, (store, _) in self._open.items() if store.damaged)
+
     def acquire(self, file: StoreFile, in_memory: bool) -> CellStore:
         store, users = self._open.get(file.path) or (CellStore(file, in_memory, self._storage, self._memory), 0)
         self._open[file.path] = store, users + 1

@@ -57,7 +57,7 @@ def lost_after_crash(seed, ignore_syncs=False):
                 elif rng.random() < 0.5:
                     backend.delete([path])
             elif action < 0.25:
-                assert backend.put(path := f"p/{number}", memoryview(data))
+                backend.put(path := f"p/{number}", memoryview(data))
                 promised[path] = data
             elif action < 0.3:
                 segment, written = segment + 1, b""

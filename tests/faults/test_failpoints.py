@@ -39,8 +39,8 @@ async def events_of(table):
 class Scenario:
     """Goes through every kind of operation, with writers at work and a supervisor that restarts the dead."""
 
-    def __init__(self, cluster):
-        self.cluster = cluster
+    def __init__(self, cluster, loses_catalog):
+        self.cluster, self.loses_catalog = cluster, loses_catalog
         self.begun, self.acknowledged = [], []
         self.writing = True
         self.supervising = asyncio.Lock()
@@ -92,18 +92,21 @@ class Scenario:
     async def supervise(self):
         await until(lambda: self.cluster.failed)
         async with self.supervising:
-            await self.cluster.restart(*(name for name, each in self.cluster.processes.items() if each.is_dead))
+            if self.loses_catalog:
+                await self.cluster.lose_catalog_and_recover()
+            else:
+                await self.cluster.restart(*(name for name, each in self.cluster.processes.items() if each.is_dead))
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("power_loss", [False, True], ids=["process-dies", "power-fails"])
-@pytest.mark.parametrize("point", POINTS)
-async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, power_loss):
+@pytest.mark.parametrize("failure", ["process-dies", "power-fails", "catalog-is-lost"])
+@pytest.mark.parametrize("point", [point for point in POINTS if point != "restamp.written"])  # see test_clocks.py
+async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, failure):
     async with LocalCluster(seed=POINTS.index(point), **SHAPE) as cluster:
         cluster.fail_at = point
-        if power_loss:
+        if failure != "process-dies":
             cluster.on_failure = cluster.lose_power
-        scenario = Scenario(cluster)
+        scenario = Scenario(cluster, loses_catalog=failure == "catalog-is-lost")
         await scenario.run()
 
         assert await events_of(scenario.table) == sorted(scenario.acknowledged)

@@ -33,7 +33,7 @@ PROGRESS = [Progress(), Progress(0, 1, 0, 2, InsideRow(5, 1, 1))]
 CALLS = [
     ScanPage("range", 1, FILTERS[1], INTERVALS, PROGRESS[1]),
     rangeserver.Write("range", 1, 2, 3, 4, Durability.SYNC, b"cells"),
-    rangeserver.Reconcile({"range": "table"}),
+    rangeserver.Reconcile({"range": "table"}, rangeserver.ClusterTime(1, True, 0)),
     master.CreateTable("token", "/t", b"{}", (b"a", b"b")),
     dfsbroker.AppendFile(memoryview(b"data")),
     dfsbroker.DeleteFiles(["a", "b"]),

@@ -3,16 +3,9 @@
 import pytest
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Delete
 from hypercell.errors import Fenced
 from idl.rangeserver import Compaction
-from tests.support.local import LocalCluster, put, schema_of
-
-
-async def wipe(catalog, node):
-    for child in await catalog.children(node):
-        await wipe(catalog, f"{node}/{child}")
-        await catalog.commit([Delete(f"{node}/{child}")])
+from tests.support.local import LocalCluster, put, schema_of, wipe
 
 
 async def test_a_catalog_that_is_emptied_under_a_master_costs_no_file():

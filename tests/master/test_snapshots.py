@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.catalog import records
+from hypercell.clock import SECOND
 from hypercell.errors import Code
 from hypercell.scanspec import ScanSpec
 from hypercell.schema import FamilyOptions
@@ -242,14 +243,14 @@ async def test_a_snapshot_that_an_alter_overtakes_is_taken_again():
 async def test_what_a_lower_limit_hid_stays_hidden_and_new_writes_win_on_a_clock_that_is_behind():
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of(f={}))
-        cluster.clock.advance(3600)
+        await cluster.let_time_pass(3600)
         for value in (b"1", b"2"):
             await put(table, (b"k", b"f", b"", value))
         await limit_versions(cluster, table, 1)
         await limit_versions(cluster, table, 5)
         await cluster.client.create_snapshot("/s", "/t")
         await cluster.client.drop_table("/t")
-        cluster.clock.advance(-3600)
+        cluster.clock.now -= 3600 * SECOND
         await cluster.crash_and_restart()
         copy = await clone(cluster, "/s")
         await put(copy, (b"k", b"f", b"", b"3"))

@@ -141,3 +141,27 @@ tests:
           - exp_labels: {severity: warning, server: rs1, kind: write}
             exp_annotations:
               summary: Over 1% of the writes on rs1 take more than a second.
+  - interval: 1m
+    input_series:
+      - series: 'hypercell_storage_up'
+        values: 1x9 0x50
+    alert_rule_test:
+      - {eval_time: 10m, alertname: HypercellStorageFailing}
+      - eval_time: 11m
+        alertname: HypercellStorageFailing
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The storage is full, fails or does not answer, so writes fail. /healthz says for whom, and why.
+  - interval: 1m
+    input_series:
+      - series: 'hypercell_clocks_agree'
+        values: 1x9 0x50
+    alert_rule_test:
+      - {eval_time: 11m, alertname: HypercellClockWrong}
+      - eval_time: 13m
+        alertname: HypercellClockWrong
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A machine's clock disagrees with the cluster's time. `hypercell clock` shows which.

@@ -41,6 +41,7 @@ async def test_every_acknowledged_write_was_synced_first(seed):
 async def test_that_test_fails_when_the_sync_is_taken_out(monkeypatch):
     send = Segments.send
     monkeypatch.setattr(Segments, "send", lambda self, body, revision, sync: send(self, body, revision, False))
+    monkeypatch.setattr(Segments, "synced_end", (0, 0))  # or the loss would be an error, and not fewer cells
     assert await writes_lost_in_power_failures(0) > 0
 
 

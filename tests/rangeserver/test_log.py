@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from xxhash import xxh3_64_intdigest
 
+from hypercell.clock import Clock
 from hypercell.errors import Code
 from hypercell.settings import Settings
 from hypercell.storage import segment_path
+from hypercell.storage_health import StorageHealth
 from idl.rangeserver import Durability
 from rangeserver.log import format
 from rangeserver.log.format import Entry
@@ -43,7 +45,9 @@ class Log:
         self.fs = CrashFs()
         self.storage = DirectStorage.over(self.fs, remote)
         self.fenced = []
-        self.writer = LogWriter(self.storage, "log", Settings(**settings), self.fenced.append)
+        self.writer = LogWriter(
+            self.storage, "log", Settings(**settings), StorageHealth(self.storage, Clock()), self.fenced.append
+        )
 
     async def __aenter__(self):
         self._running = asyncio.create_task(self.writer.run())

@@ -83,7 +83,13 @@ async def test_a_user_does_not_pass_for_a_server(foreign):
 
 
 async def test_not_even_an_admin_makes_the_calls_of_services(secure):
-    calls = [rangeserver.Stop(), rangeserver.Reconcile({}), rangeserver.TakeLoad(), ReloadRights(), ActFor("owner")]
+    calls = [
+        rangeserver.Stop(),
+        rangeserver.Reconcile({}, rangeserver.ClusterTime(1, True, 0)),
+        rangeserver.TakeLoad(),
+        ReloadRights(),
+        ActFor("owner"),
+    ]
     for credentials in (secure.certs["root"], secure.certs.service.acting_for("root")):
         with contextlib.closing(Channel(secure.address("rangeserver"), credentials)) as channel:
             for call in calls:

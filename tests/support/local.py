@@ -7,7 +7,7 @@ import tempfile
 import time
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Connection, Delete
+from hypercell.catalog.connection import Conflict, Connection, Delete
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.records import RangeRecord
 from hypercell.client.client import Client
@@ -67,17 +67,32 @@ async def has_no_snapshots(cluster):
     return not await cluster.catalog.children(records.SNAPSHOTS)
 
 
+async def wipe(catalog, node):
+    """Delete all below a node, in one transaction."""
+
+    async def below(parent):
+        children = [f"{parent}/{name}" for name in await catalog.children(parent)]
+        return [each for child in children for each in (*await below(child), child)]
+
+    while nodes := await below(node):
+        with contextlib.suppress(Conflict):
+            await catalog.commit([*map(Delete, nodes)])
+
+
 class Process(Failpoints):
     """A master or a range server."""
 
-    def __init__(self, cluster, name):
+    def __init__(self, cluster, name, recover_catalog=False):
         self.name = name
         self.storage = DirectStorage.over(cluster.fs, cluster.remote)
         self.is_dead = False
         self.incarnation = None  # the latest
-        self.clock = ProcessClock(cluster.clock)
+        self.clock = ProcessClock(cluster.clock, cluster.machines.get(name, "machine"), cluster.clock_errors, name)
         self._cluster = cluster
-        env = Environment(cluster.hyperspace, self.storage, cluster.settings, self.clock, self)
+        env = Environment(
+            cluster.hyperspace, self.storage, cluster.settings, self.clock, self, recover_catalog=recover_catalog
+        )
+        self.dismissed = env.dismissed
         self.service = master(env) if name.startswith("master") else range_server(env)
         self._stack = contextlib.AsyncExitStack()
         make_server = self.service._make_server
@@ -136,6 +151,9 @@ class LocalCluster:
         self.hyperspace = hyperspace
         self.settings = Settings(**{"request_timeout": PATIENCE, **settings})
         self.processes = {}
+        self.machines = {}  # by process; the rest share one
+        self.clock_errors = {}  # by process: how far its wall clock is ahead
+        self.recover_catalog = False
         self.fail_at = self.failed = None
         self.on_failure = lambda: None  # besides the death of the process that reached `fail_at`
         self._names = [f"master{n + 1}" for n in range(masters)] + [f"rs{n + 1}" for n in range(servers)]
@@ -170,7 +188,7 @@ class LocalCluster:
 
     async def start(self, *names):
         for name in names:
-            self.processes[name] = Process(self, name)
+            self.processes[name] = Process(self, name, self.recover_catalog and name.startswith("master"))
             await self.processes[name].start()
 
     async def kill(self, *names):
@@ -195,9 +213,33 @@ class LocalCluster:
         self.lose_power()
         await self.restart()
 
+    async def lose_catalog_and_recover(self):
+        names = sorted(self.processes)
+        await self.kill(*names)
+        await wipe(self.catalog, "")
+        self.recover_catalog = True
+        await self.start(*names)
+
+    def sharing_storage(self, chroot, *, recover_catalog=False, **shape):
+        """Return another cluster, with a catalog of its own."""
+        other = LocalCluster(hyperspace=f"{self.hyperspace.partition('/')[0]}{chroot}", **shape)
+        other.fs, other.clock, other.settings = self.fs, self.clock, self.settings
+        other.recover_catalog = recover_catalog
+        return other
+
     async def create(self, schema, path="/t", split_rows=()):
         await self.client.create_table(path, schema, split_rows)
         return await self.client.table(path)
+
+    async def let_time_pass(self, seconds):
+        """With the pulse that would have recorded it."""
+        self.clock.advance(seconds)
+        await self.master.pulse.beat()
+
+    @property
+    def master(self):
+        masters = (process.server for name, process in self.processes.items() if name.startswith("master"))
+        return next((master for master in masters if master and master.active), None)
 
     async def settle(self):
         async def all_served():

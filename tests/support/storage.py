@@ -20,6 +20,7 @@ class DirectStorage:
         self.is_remote = is_remote
         self._connected = True
         self._lose_reply = False
+        self._held = None
 
     @classmethod
     def over(cls, crashfs, is_remote=False):
@@ -29,6 +30,15 @@ class DirectStorage:
     def disconnect(self):
         """Be a dead process: from now on nothing takes effect, and every answer is `Unavailable`."""
         self._connected = False
+
+    def freeze(self):
+        """Be a broker that has stopped: calls wait until `thaw`."""
+        self._held = []
+
+    def thaw(self):
+        held, self._held = self._held, None
+        for call in held:
+            call()
 
     def lose_next_append_reply(self):
         """Let the next `append_log` take effect, but fail with `Unavailable`."""
@@ -84,7 +94,10 @@ class DirectStorage:
             else:
                 reply.set_exception(Unavailable(Code.COMM_BROKEN_CONNECTION, "the connection to storage was lost"))
 
-        loop.call_soon(carry_out)
+        if self._held is None:
+            loop.call_soon(carry_out)
+        else:
+            self._held.append(carry_out)
         return reply
 
 

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from hypercell.catalog import records
+from hypercell.catalog.editlog.format import checkpoint_path
 from hypercell.catalog.identity import MARKER_FOLDER, join_cluster
 from hypercell.catalog.records import ClusterRecord
 from hypercell.errors import Code, HypercellError
@@ -81,8 +82,8 @@ async def test_a_chroot_that_is_someone_elses_is_refused(hosts, zk):
 async def test_a_newer_catalog_or_storage_is_refused_by_name(hosts, zk):
     fs, newer = CrashFs(), Code.SERIALIZATION_VERSION_MISMATCH
     cluster = await join(hosts, fs)
-    await write_file(DirectStorage.over(fs), f"{MARKER_FOLDER}/{cluster}.v2.0", b"")
-    await assert_refused(hosts, fs, "the storage root has format version 2", newer)
+    await write_file(DirectStorage.over(fs), f"{MARKER_FOLDER}/{cluster}.v3.0", b"")
+    await assert_refused(hosts, fs, "the storage root has format version 3", newer)
     zk.set(records.CLUSTER, b'{"format": 2, "id": ["of", "another", "shape"]}')
     await assert_refused(hosts, fs, "the catalog node /cluster has format version 2", newer)
 
@@ -90,7 +91,7 @@ async def test_a_newer_catalog_or_storage_is_refused_by_name(hosts, zk):
 async def test_racing_first_starts_make_one_cluster(hosts):
     fs = CrashFs()
     (cluster,) = set(await asyncio.gather(*(join(f"{hosts}/a/b", fs) for _ in range(8))))
-    assert {path.partition(".")[0] for path in fs.files()} == {f"{MARKER_FOLDER}/{cluster}"}
+    assert {path.partition(".")[0] for path in fs.files()} == {f"{MARKER_FOLDER}/{cluster}", checkpoint_path(0)}
 
 
 async def test_of_first_starts_that_race_with_different_storage_only_one_is_let_in(hosts):

@@ -5,7 +5,7 @@ import pytest
 
 from hypercell.catalog.connection import Conflict, Create, Replace
 from hypercell.catalog.incarnation import LEASE_SHARE, Incarnation
-from hypercell.catalog.records import MemberRecord, NameRecord
+from hypercell.catalog.records import EDITS, MemberRecord, NameRecord
 from hypercell.clock import Clock
 from hypercell.errors import Code, Fenced
 from tests.support.catalog import PATIENCE, Proxy, connected
@@ -32,6 +32,7 @@ def clock():
 @pytest.fixture
 def begin(coordinator, chroot, zk, clock):
     zk.create("/counter")
+    zk.create(EDITS)
 
     @contextlib.asynccontextmanager
     async def begin(session_timeout=LONGEST_SESSION_SECONDS):

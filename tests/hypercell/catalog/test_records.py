@@ -10,7 +10,8 @@ from hypercell.errors import Code
 from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 from tests.support.storage import fails_with
 
-GOLDEN = json.loads(Path(__file__).with_name("records-v1.json").read_text())
+V1 = json.loads(Path(__file__).with_name("records-v1.json").read_text())
+GOLDEN = V1 | json.loads(Path(__file__).with_name("records-v2.json").read_text())  # kinds that are new, or changed
 
 FAMILY = Family("f", FamilyOptions(2, 60, True, False), 1, 11, True, True, True)
 GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True), FamilyOptions(ttl=60), 12)
@@ -36,7 +37,10 @@ EXAMPLES = [
         pins={"d": 3},
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
-    r.LogRecord(2, {2: 100, 3: 0}),
+    r.LogRecord(2, {2: 100, 3: 0}, (2, 90)),
+    r.SyncedRecord((2, 90)),
+    r.PulseRecord(1_800_000_000_000_000_001, True, "machine", 5, 3, {"rs1.e1-0000000007": (2, 90)}),
+    r.EditLogRecord("0123456789abcdef", 1, 42, "00112233445566ff"),
     r.GarbageRecord("0123456789abcdef", (FILE.path,)),
 ]
 each_kind = pytest.mark.parametrize("record", EXAMPLES, ids=lambda record: type(record).__name__)
@@ -53,6 +57,12 @@ def test_golden_json(record):
     assert json.loads(r.encode(record)) == golden
 
 
+def test_a_log_record_of_version_1_is_read_and_then_written_as_version_2():
+    old = r.decode("/node", json.dumps(V1["LogRecord"]).encode(), r.LogRecord)
+    assert (old.first_segment, old.ends, old.is_complete) == (2, {2: 100, 3: 0}, True)
+    assert json.loads(r.encode(old)) == V1["LogRecord"] | {"synced": [0, 0], "format": 2}
+
+
 @pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (r.RangeRecord, "pins")])
 def test_a_record_may_leave_out_its_fields_for_snapshots(kind, field):
     without = {key: value for key, value in GOLDEN[kind.__name__].items() if key != field}
@@ -61,8 +71,8 @@ def test_a_record_may_leave_out_its_fields_for_snapshots(kind, field):
 
 @each_kind
 def test_a_newer_format_is_refused_by_name(record):
-    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"/node has format version {r.FORMAT + 1}"):
-        r.decode("/node", b'{"format": %d}' % (r.FORMAT + 1), type(record))
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"/node has format version {record.format + 1}"):
+        r.decode("/node", b'{"format": %d}' % (record.format + 1), type(record))
 
 
 @pytest.mark.parametrize("data", [b"", b"[]", b'{"format": 1}', b'{"format": 1, "id": 7}', b'{"id": "\xff"}'])
@@ -89,7 +99,7 @@ def test_a_range_with_255_access_groups_and_many_files_in_each_can_still_be_spli
 
     record = r.RangeRecord(b"", r.END_ROW, files={f"group{n}": tuple(map(file, flushes)) for n in range(255)})
     data = r.encode(record)
-    assert 2 * len(data) < MAX_TRANSACTION_BYTES
+    assert 3 * len(data) < MAX_TRANSACTION_BYTES  # two halves, and their copy for the edit log
     assert r.decode("/node", data, r.RangeRecord) == record
     with fails_with(Code.BAD_FORMAT, "/node is damaged"):
         r.decode("/node", data[:-9], r.RangeRecord)

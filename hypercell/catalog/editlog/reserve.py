@@ -1,0 +1,36 @@
+"""Room that is kept for the edit log.
+
+Nothing is deleted until the transaction that allows it is published. So without a reserve, a full disk would stay full.
+"""
+
+from __future__ import annotations
+
+from hypercell.catalog.editlog.format import RESERVE
+from hypercell.catalog.editlog.publisher import Publisher
+from hypercell.errors import Code, HypercellError
+from hypercell.limits import KIB
+from hypercell.storage import Storage
+
+PIECES = 16
+PIECE_BYTES = 64 * KIB
+
+
+async def publish_using_reserve(publisher: Publisher, storage: Storage) -> None:
+    """For transactions that lead to free space. Writers may take the room first, so it is given up in pieces."""
+    while True:
+        try:
+            return await publisher.publish()
+        except HypercellError as error:
+            if error.code is not Code.STORAGE_FULL or not (pieces := await storage.list_files(RESERVE)):
+                raise
+            await storage.delete(pieces[:1])
+
+
+async def refill_reserve(storage: Storage) -> None:
+    for path in sorted({f"{RESERVE}/{number:02d}" for number in range(PIECES)} - {*await storage.list_files(RESERVE)}):
+        try:
+            await storage.put(path, bytes(PIECE_BYTES))
+        except HypercellError as error:
+            if error.code is Code.STORAGE_FULL:
+                return
+            raise

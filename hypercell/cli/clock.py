@@ -1,0 +1,28 @@
+"""`hypercell clock`: shows how the machines' clocks stand to the cluster's time, and lets an operator set that time."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+from datetime import UTC, datetime
+
+from hypercell.cli.members import call_cluster
+from hypercell.clock import SECOND, TOLERANCE, describe_lead
+from idl.master import AcceptClock, ReadClocks
+
+
+def clock(options: argparse.Namespace) -> None:
+    call = AcceptClock() if options.accept else ReadClocks()
+    report = asyncio.run(call_cluster(options, lambda client: client.cluster.call_master(call)))
+    if options.accept:
+        master, lead = next(iter(report.leads.items()))
+        before = f"; it was {_date(report.time)}" if abs(lead) > TOLERANCE else ""
+        print(f"the cluster's time is now {_date(report.time + lead)}, by the clock of {master}{before}")
+        return
+    print(f"the cluster's time is {_date(report.time)}")
+    for process, lead in report.leads.items():
+        print(f"the clock of {process} {f'is {describe_lead(lead)}' if abs(lead) > TOLERANCE else 'agrees with'} it")
+
+
+def _date(time: int) -> str:
+    return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,116 @@
+"""The active master's regular edit, and the upkeep of the edit log.
+
+The pulse records the cluster's time, and how far each log is synced. Publishing it tests storage, and makes any copy
+of the catalog out of date within seconds. The first pulse is the master's claim on the storage.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from msgspec.structs import replace
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Create, Replace
+from hypercell.catalog.editlog.checkpoint import take_checkpoint
+from hypercell.catalog.editlog.currency import read_head
+from hypercell.catalog.editlog.files import last_checkpoint, replay
+from hypercell.catalog.editlog.reserve import refill_reserve
+from hypercell.catalog.records import LogPosition, PulseRecord, SyncedRecord
+from hypercell.errors import Code, Corrupt, HypercellError
+from hypercell.tasks import SharedRun
+from idl.backup import CheckEditLog
+from master.context import Context
+from master.timekeeper import Timekeeper
+
+LOOK_SECONDS = 1  # while logs grow, there is a pulse at each look
+LONGEST_SECONDS = 5  # between pulses; or a third of the session timeout, if that is less
+UPKEEP_SECONDS = 30
+LEAST_VERSIONS = 512  # between checkpoints; in a large catalog, one for every NODES_PER_VERSION
+NODES_PER_VERSION = 8
+
+logger = logging.getLogger(__name__)
+
+
+class Pulse:
+    def __init__(self, context: Context, timekeeper: Timekeeper) -> None:
+        self.wanted = asyncio.Event()
+        self.upkeep_wanted = asyncio.Event()
+        self.beat = SharedRun(self._beat, context.tasks)
+        self._checkpoint = SharedRun(self._take_checkpoint, context.tasks)
+        self._context = context
+        self._catalog = context.catalog
+        self._timekeeper = timekeeper
+        self._interval = min(LONGEST_SECONDS, context.catalog.session_timeout / 3)
+        self._beaten_at = 0.0
+        self._synced: dict[str, LogPosition] = {}
+        self._versions_per_checkpoint = LEAST_VERSIONS
+
+    @property
+    def age(self) -> float:
+        return self._context.clock.monotonic() - self._beaten_at
+
+    async def step(self) -> None:
+        if not self._context.has_claim:
+            await self._claim()
+        elif self.age >= self._interval - LOOK_SECONDS / 2 or await self._read_synced() != self._synced:
+            await self.beat()
+
+    async def keep_up(self) -> None:
+        storage = self._context.storage
+        if self._context.has_claim and self._context.storage_health.fault is None:
+            head, checkpoint = await read_head(self._catalog), await last_checkpoint(storage)
+            if checkpoint is None or head.record.version - checkpoint >= self._versions_per_checkpoint:
+                await self._checkpoint()
+            await refill_reserve(storage)
+
+    async def check(self, call: CheckEditLog) -> list[str]:
+        """The catalog is alive, so a flaw in its copy is mended on the spot."""
+        try:
+            await replay(self._context.storage)
+        except Corrupt as damage:
+            await self.beat()  # so that the new checkpoint has a version of its own
+            await self._checkpoint()
+            return [f"{damage.cause}; a new checkpoint has taken its place, and nothing is lost"]
+        return []
+
+    async def _claim(self) -> None:
+        context = self._context
+        try:
+            await self.beat()
+        except HypercellError as error:
+            if error.code is not Code.STORAGE_FULL:
+                raise
+            await context.publisher.require_current()  # reads go on, and so can the drops that make room
+        context.has_claim = True
+        context.changed.set()
+        self.upkeep_wanted.set()
+
+    async def _beat(self) -> None:
+        """While one pulse waits to be published, no other is added."""
+        context, clock = self._context, self._context.clock
+        self._beaten_at = clock.monotonic()
+        if context.publisher.is_behind:
+            await context.publisher.publish()
+        stored = await self._catalog.get(records.PULSE, PulseRecord)
+        self._synced = await self._read_synced()
+        pulse = stored.record if stored else PulseRecord()
+        synced = {log: max(end, pulse.synced.get(log, end)) for log, end in self._synced.items()}
+        if time := context.time:
+            pulse = PulseRecord(time.ns, time.is_confirmed, clock.machine(), clock.boot_ns(), self._timekeeper.machines)
+        pulse = replace(pulse, synced=synced)
+        await context.incarnation.commit(
+            [Replace(records.PULSE, pulse, -1) if stored else Create(records.PULSE, pulse)]
+        )
+        await context.publisher.publish()
+
+    async def _read_synced(self) -> dict[str, LogPosition]:
+        found = await self._catalog.get_each(records.SYNCED, await self._catalog.children(records.SYNCED), SyncedRecord)
+        return {log: record.end for log, (record, _) in found.items()}
+
+    async def _take_checkpoint(self) -> None:
+        context = self._context
+        version, nodes = await take_checkpoint(self._catalog, context.storage, context.publisher)
+        self._versions_per_checkpoint = max(LEAST_VERSIONS, nodes // NODES_PER_VERSION)
+        logger.info("stored a checkpoint of the catalog's %d nodes, at version %d", nodes, version)

@@ -1,0 +1,90 @@
+"""The way back for a range that was written under a clock that ran ahead.
+
+Revisions never go back, and expiry is judged by them, so such a range would stay in the future. Once an operator has
+vouched for the time, the range is instead written anew as it opens: its live cells get new revisions, and one
+transaction swaps its files. Cells that only the wrong clock had expired come back, unless a compaction dropped them.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncIterator
+
+from msgspec.structs import replace
+
+from hypercell.catalog.records import RangeRecord, Rule, StoreFile
+from hypercell.clock import SECOND, TOLERANCE
+from hypercell.kernels.cellcache import CellCache
+from hypercell.kernels.restamp import Restamper
+from hypercell.kernels.retention import Retention
+from hypercell.kernels.selection import Selection
+from hypercell.limits import MIB
+from hypercell.positions import after_row
+from hypercell.regexps import compile_regex
+from idl.rangeserver import Progress, ScanFilter
+from rangeserver.layout import Group
+from rangeserver.range import Range
+from rangeserver.reading import Snapshot
+from rangeserver.rewriting import Sources, new_files, rewrite
+from rangeserver.writing import stamped
+
+FILE_BYTES = 16 * MIB  # of cells, which are in memory at once
+
+logger = logging.getLogger(__name__)
+
+
+def needs_restamping(range: Range) -> bool:
+    time = range.host.time
+    is_vouched_for = (reading := time.reading) is not None and reading.era > 0
+    return is_vouched_for and range.record.highest_revision > max(time.now(), time.wall_ns()) + TOLERANCE
+
+
+async def restamp(range: Range) -> None:
+    """The range must be flushed, and not yet served."""
+    if range.pins:
+        await range.commit(lambda record: record)  # makes the snapshots' parts from the files as they are
+    clock, files = range.host.clock, dict[str, tuple[StoreFile, ...]]()
+    logger.warning("restamping the range %s, which was written under a clock that ran ahead", range.id)
+
+    def with_files(record: RangeRecord) -> RangeRecord:
+        rules = {family: ((0, *history[-1][1:]),) for family, history in record.rules.items()}
+        return replace(record, files=files, rules=rules, flushed_revision=(now := clock.now()), highest_revision=now)
+
+    async with new_files(range) as note_written:
+        for group in range.layout.groups:
+            async for cache in _restamped(range, group):
+                cursors = [cursor] if (cursor := cache.cursor(0)) else []
+                sources = Sources(cursors, cache.first_revision, cache.last_revision, None)
+                if cursors and (file := await rewrite(range, group, sources)):
+                    await note_written(group, file)
+                    files[group.name] = (*files.get(group.name, ()), file)
+        range.host.reach("restamp.written")
+        await range.commit(with_files)
+
+
+async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:
+    clock, view = range.host.clock, Snapshot(range)
+    now, view.now = clock.now(), range.record.highest_revision
+    view.retention = Retention({id: _held_back(rules, now, view.now) for id, rules in range.record.rules.items()})
+    selection = Selection(ScanFilter({family: [] for family in group.ids}), compile_regex)
+    restamper, cache = Restamper(range.layout.families, now), CellCache([[*group.ids]])
+    resume, progress = after_row(range.start), Progress()
+    while True:
+        page = await view.page(selection, [(resume, after_row(range.end))], progress)
+        cells, last = stamped(range, restamper.restamp(page.cells), clock.now())
+        clock.observe(last)
+        cache.insert(cells)
+        if page.resume is None or cache.size >= FILE_BYTES:
+            yield cache
+            cache = CellCache([[*group.ids]])
+        if page.resume is None:
+            return
+        resume, progress = page.resume, page.progress
+
+
+def _held_back(history: tuple[Rule, ...], now: int, wrong_now: int) -> tuple[Rule, ...]:
+    """Return rules under which a read at `wrong_now` finds expired only what has really expired by `now`."""
+    past = [rule for rule in history if rule[0] <= now]
+    future = [*((now, *rule[1:]) for rule in past[-1:]), *history[len(past) :]]
+    lead = -((now - wrong_now) // SECOND)
+    return (*past, *((since, versions, ttl and ttl + lead) for since, versions, ttl in future))
