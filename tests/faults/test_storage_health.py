@@ -1,0 +1,117 @@
+"""Health and failover follow storage."""
+
+import asyncio
+
+import pytest
+
+from hypercell import storage_health
+from hypercell.errors import Code, HypercellError
+from hypercell.hql.admin import judge
+from master import heartbeats
+from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.storage import fails_with
+
+BOTH = [(b"a", b"f", b"", b"v"), (b"z", b"f", b"", b"v")]
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    for module in (storage_health, heartbeats):
+        monkeypatch.setattr(module, "SLOW_SECONDS", 0.5)
+    monkeypatch.setattr(heartbeats, "ROUND_SECONDS", 0.1)
+
+
+async def verdict(cluster):
+    return judge(await cluster.client.status(thorough=True)).lines[0]
+
+
+async def until_verdict(cluster, start):
+    async def holds():
+        return (found := await verdict(cluster)).startswith(start) and found
+
+    return await until(holds)
+
+
+async def test_a_server_whose_storage_hangs_gives_up_its_ranges_and_rejoins_when_it_is_back():
+    async with LocalCluster(servers=2, session_timeout=2) as cluster:
+        table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
+        await put(table, *BOTH)
+        cluster["rs2"].storage.freeze()
+        writing = asyncio.create_task(put(table, *BOTH))
+        await until_verdict(cluster, "Hypertable CRITICAL - the storage fails for rs2: it does not answer")
+        await writing
+        assert [split.server for split in await table.splits()] == ["rs1", "rs1"]
+        assert len(await values(table)) == 4
+        await until_verdict(cluster, "Hypertable OK")
+        cluster["rs2"].storage.thaw()
+        await until(lambda: len(cluster.master.context.view.servers.live) == 2)
+
+
+async def test_ranges_move_even_if_the_only_master_shares_the_dead_broker():
+    async with LocalCluster(servers=2, session_timeout=2) as cluster:
+        table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
+        await put(table, *BOTH)
+        for name in ("master1", "rs1"):
+            cluster[name].storage.freeze()
+        await put(table, *BOTH)
+        assert len(await values(table)) == 4
+        await until_verdict(cluster, "Hypertable CRITICAL - the storage fails for master1:")
+
+
+async def test_a_master_whose_storage_hangs_gives_way_to_a_standby():
+    async with LocalCluster(masters=2, session_timeout=2) as cluster:
+        await cluster.create(schema_of(f={}))
+        cluster["master1"].storage.freeze()
+        await cluster.create(schema_of(f={}), "/other")
+        assert (await cluster.client.status()).master == "master2"
+
+
+async def test_when_storage_is_away_for_all_no_range_moves_and_the_client_is_told_why():
+    async with LocalCluster(servers=2, masters=2, session_timeout=2) as cluster:
+        table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
+        await put(table, *BOTH)
+        members = [process.incarnation for process in cluster.processes.values()]
+        for process in cluster.processes.values():
+            process.storage.freeze()
+        cluster.client.cluster.timeout = 4
+        with fails_with(Code.REQUEST_TIMEOUT, "the storage fails for rs1, rs2, master1"):
+            await put(table, *BOTH)
+        assert len(await values(table)) == 2
+        for process in cluster.processes.values():
+            process.storage.thaw()
+        await until_verdict(cluster, "Hypertable OK")
+        assert not any(incarnation.ended.is_set() for incarnation in members)
+
+
+async def test_a_full_disk_is_critical_before_any_write_has_failed_and_until_there_is_room():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *BOTH)
+        cluster.fs.capacity = 0
+        await until_verdict(cluster, "Hypertable CRITICAL - the storage is full for master1")
+        with pytest.raises(HypercellError, match="storage is full"):
+            await put(table, *BOTH)
+        assert "the storage is full for rs1, master1" in await verdict(cluster)
+        cluster.fs.capacity = None
+        await until_verdict(cluster, "Hypertable OK")
+
+
+async def test_one_ranges_failing_flush_is_not_hidden_by_anothers_success():
+    async with LocalCluster(cellcache_flush_size=1) as cluster:
+        bad, good = [await cluster.create(schema_of(f={}), path) for path in ("/bad", "/good")]
+        storage, folder = cluster["rs1"].storage, f"tables/{bad._locator.view.table}/"
+        create = storage.create
+
+        async def refuse_some(path):
+            if path.startswith(folder):
+                raise HypercellError(Code.STORAGE_FAILED, f"{path}: Permission denied")
+            return await create(path)
+
+        storage.create = refuse_some
+        await put(bad, *BOTH)
+        await until_verdict(cluster, "Hypertable WARNING - rs1: a flush failed")
+        await put(good, *BOTH)
+        await until(lambda: cluster.files("tables"))
+        assert folder in await verdict(cluster)
+        storage.create = create
+        await until_verdict(cluster, "Hypertable OK")
