@@ -11,6 +11,7 @@ import random
 import time
 from collections import Counter
 
+from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.client.client import Client
 from hypercell.errors import HypercellError
@@ -86,8 +87,9 @@ class Trial:
         async def disturb(workload):
             self.faults.counts["all range servers deposed"] += 1
             fenced, ended = have_logged(MASTERS, "fenced the log"), have_logged(SERVERS, "has ended")
+            logs = await self._catalog.children(records.LOGS)  # a server has none until it gets a range
             with self._network.cut(links_between([*SERVERS, "clients"], ["hyperspace"])):
-                await _until(lambda: have_logged(MASTERS, "fenced the log") >= fenced + len(SERVERS))
+                await _until(lambda: have_logged(MASTERS, "fenced the log") >= fenced + len(logs))
                 late = asyncio.create_task(workload.write(workload.drivers[0], ROWS[:1]))
                 await _until(lambda: late.done() or have_logged(SERVERS, "has ended") > ended)
             await late
