@@ -7,11 +7,14 @@ import socket
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hypercell.figures.units import age
-from idl.rangeserver import ClusterTime
+from idl.rangeserver import ClusterTime, Credit
 
 SECOND = 1_000_000_000
 TOLERANCE = 5 * SECOND  # a wall clock that is further than this from the cluster's time is not followed
+FAR_AHEAD = 60 * SECOND  # revisions that lead the cluster's time by less are simply waited for
 
 _BOOTTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # on macOS, the latter counts a suspend
 
@@ -31,9 +34,13 @@ class Clock:
         """Return the same in seconds, for deadlines and leases."""
         return time.clock_gettime(_BOOTTIME)
 
+    def boot(self) -> str:
+        """Return an id that changes when the boot clock starts again; nothing if the system has none."""
+        return boot_id()
+
     def machine(self) -> str:
-        """Return a name that all processes with these clocks share, until the machine restarts."""
-        return boot_id() or socket.gethostname()
+        """Return a name that all processes with these clocks share."""
+        return self.boot() or socket.gethostname()
 
 
 @functools.cache
@@ -58,13 +65,18 @@ class TrustedClock:
         self.wall_ns = clock.wall_ns
         self._boot_ns = clock.boot_ns
         self._last_set: ClusterTime | None = None
+        self._was_told_earlier = False
         self._offset = self.wall_ns() - self._boot_ns()
 
     @property
     def reading(self) -> ClusterTime | None:
         """None until it has been set."""
         last = self._last_set
-        return ClusterTime(self.now(), last.is_confirmed, last.era) if last else None
+        return replace(last, ns=self.now()) if last else None
+
+    @property
+    def credits(self) -> tuple[Credit, ...]:
+        return self._last_set.credits if self._last_set else ()
 
     def now(self) -> int:
         wall, expected = self.wall_ns(), self._boot_ns() + self._offset
@@ -74,10 +86,12 @@ class TrustedClock:
         self._last_set, self._offset = time, time.ns - self._boot_ns()
 
     def follow(self, time: ClusterTime) -> None:
-        """Take the master's time. A message may have been delayed, so an earlier time needs a reason to be believed."""
+        """Take the time from a heartbeat. One may be late, so a much earlier time counts only if it comes twice."""
         own = self.reading
-        if own is None or own.era != time.era or time.ns > own.ns or abs(self.wall_ns() - time.ns) <= TOLERANCE:
+        is_earlier = own is not None and own.era == time.era and time.ns < own.ns - TOLERANCE
+        if self._was_told_earlier or not is_earlier:
             self.set(time)
+        self._was_told_earlier = is_earlier
 
 
 class HybridClock:

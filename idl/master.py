@@ -147,3 +147,5 @@ class AcceptClock(Call[ClockReport]):
     """Set the cluster's time to the active master's wall clock. The reply is as things stood before."""
 
     needs = CLUSTER_ADMIN
+
+    seen: int  # what that clock showed to the operator a moment ago

@@ -211,10 +211,19 @@ class Compact(Call[None]):
     kind: Compaction
 
 
-class ClusterTime(Struct, array_like=True, frozen=True):
+# Timestamps after the first time and up to the second were given while the cluster's time was behind by the third.
+# For expiry they count as that much later.
+Credit = tuple[int, int, int]
+
+
+class ClusterTime(Struct, frozen=True):
+    """The catalog stores this too."""
+
     ns: int
-    is_confirmed: bool  # otherwise no wall clock has agreed with it since the cluster started, and it may be behind
-    era: int  # how often an operator has set it since then; it goes back only with a new era
+    is_confirmed: bool = True  # otherwise no wall clock has agreed with it since the cluster started
+    era: int = 0  # how often an operator has set it
+    doubted_since: int = 0  # when the wall clocks last agreed with it, if they do not now
+    credits: tuple[Credit, ...] = ()
 
 
 class StorageFault(Struct, array_like=True, frozen=True):
@@ -227,7 +236,9 @@ class Vitals(Struct, array_like=True, frozen=True):
     machine: str
     wall_ns: int
     time: ClusterTime | None  # None until a master has told it
+    revision_ns: int  # the time of its revisions, which never goes back
     storage: StorageFault | None
+    seconds_since_write: float  # to storage
     troubles: list[str]  # such as a flush that fails
 
 
@@ -237,6 +248,7 @@ class Heartbeat(Call[Vitals]):
     needs = SERVICE
 
     time: ClusterTime | None  # None while the master is still finding out
+    wants_write: bool = False  # to storage, as proof that it works here
 
 
 class StepDown(Call[None]):

@@ -32,7 +32,8 @@ class Heartbeats:
         self._context = context
         self._clock = context.clock
         self._reports: dict[str, Report] = {}  # the latest, by incarnation
-        self._calls: dict[str, tuple[asyncio.Task[None], float]] = {}  # under way, with when each began
+        self._calls: dict[str, asyncio.Task[None]] = {}  # under way
+        self._unanswered_since: dict[str, float] = {}
         self._stranded_since: dict[str, float] = {}  # by incarnation, this master's too
         # If storage fails for everyone, all have noticed within this time.
         self._patience = context.settings.session_timeout / PROBES_PER_TIMEOUT + SLOW_SECONDS + 3 * ROUND_SECONDS
@@ -44,7 +45,9 @@ class Heartbeats:
     def silent(self) -> list[str]:
         """Return the names of the servers that have left a heartbeat unanswered for long."""
         live, now = self._context.view.servers.live, self._clock.monotonic()
-        return [live[id].name for id, (_, began) in self._calls.items() if id in live and now - began >= SLOW_SECONDS]
+        return [
+            live[id].name for id, since in self._unanswered_since.items() if id in live and now - since >= SLOW_SECONDS
+        ]
 
     def all_have(self, time: ClusterTime) -> bool:
         eras = {id: report.vitals.time.era for id, report in self._reports.items() if report.vitals.time}
@@ -53,17 +56,22 @@ class Heartbeats:
     async def exchange(self, seconds: float) -> None:
         """Send one to each server that has none under way, and wait this long at most for the answers."""
         self._reports = self.reports
-        for id, server in self._context.view.servers.live.items():
+        live, now = self._context.view.servers.live, self._clock.monotonic()
+        self._unanswered_since = {id: self._unanswered_since.get(id, now) for id in live}
+        for id, server in live.items():
             if id not in self._calls:
-                self._calls[id] = self._context.tasks.start(self._call(id, server)), self._clock.monotonic()
+                self._calls[id] = self._context.tasks.start(self._call(id, server))
         if self._calls:
-            await asyncio.wait([call for call, _ in self._calls.values()], timeout=seconds)
+            await asyncio.wait(self._calls.values(), timeout=seconds)
 
     def follow_storage(self, has_standby: bool) -> None:
         context, now = self._context, self._clock.monotonic()
         faults = {id: report.vitals.storage for id, report in self.reports.items()}
         context.without_storage = {id for id, fault in faults.items() if _is_out_of_reach(fault)}
-        works_elsewhere = any(fault is None and id not in self._calls for id, fault in faults.items())
+        works_elsewhere = any(
+            id not in self._unanswered_since and not vitals.storage and vitals.seconds_since_write < SLOW_SECONDS
+            for id, (_, vitals, _, _) in self.reports.items()
+        )
         stranded = set(context.without_storage) if works_elsewhere else set()
         if has_standby and _is_out_of_reach(context.storage_health.fault) and (works_elsewhere or not faults):
             stranded.add(context.incarnation.id)
@@ -77,11 +85,13 @@ class Heartbeats:
                 context.tasks.spawn(_step_down(context.view.servers.live[id]))
 
     async def _call(self, id: str, server: Member) -> None:
-        asked_at = self._clock.boot_ns()
+        context, asked_at = self._context, self._clock.boot_ns()
+        wants_write = bool(context.without_storage) or _is_out_of_reach(context.storage_health.fault)
         try:
             with contextlib.suppress(HypercellError):
-                vitals = await server.channel.call(Heartbeat(self._context.time), CALL_SECONDS)
+                vitals = await server.channel.call(Heartbeat(context.time, wants_write), CALL_SECONDS)
                 self._reports[id] = Report(server.name, vitals, asked_at, self._clock.boot_ns())
+                self._unanswered_since.pop(id, None)
         finally:
             del self._calls[id]
 

@@ -24,7 +24,7 @@ from idl.backup import CheckEditLog
 from master.context import Context
 from master.timekeeper import Timekeeper
 
-LOOK_SECONDS = 1  # while logs grow, there is a pulse at each look
+LOOK_SECONDS = 1  # between pulses while logs grow
 LONGEST_SECONDS = 5  # between pulses; or a third of the session timeout, if that is less
 UPKEEP_SECONDS = 30
 LEAST_VERSIONS = 512  # between checkpoints; in a large catalog, one for every NODES_PER_VERSION
@@ -44,6 +44,7 @@ class Pulse:
         self._timekeeper = timekeeper
         self._interval = min(LONGEST_SECONDS, context.catalog.session_timeout / 3)
         self._beaten_at = 0.0
+        self._doubted_since: int | None = None  # as last recorded
         self._synced: dict[str, LogPosition] = {}
         self._versions_per_checkpoint = LEAST_VERSIONS
 
@@ -51,10 +52,16 @@ class Pulse:
     def age(self) -> float:
         return self._context.clock.monotonic() - self._beaten_at
 
+    @property
+    def _is_due(self) -> bool:
+        time = self._context.time
+        has_news = time is not None and time.doubted_since != self._doubted_since
+        return has_news or self.age >= self._interval
+
     async def step(self) -> None:
         if not self._context.has_claim:
             await self._claim()
-        elif self.age >= self._interval - LOOK_SECONDS / 2 or await self._read_synced() != self._synced:
+        elif self._is_due or (self.age >= LOOK_SECONDS and await self._read_synced() != self._synced):
             await self.beat()
 
     async def keep_up(self) -> None:
@@ -98,7 +105,8 @@ class Pulse:
         pulse = stored.record if stored else PulseRecord()
         synced = {log: max(end, pulse.synced.get(log, end)) for log, end in self._synced.items()}
         if time := context.time:
-            pulse = PulseRecord(time.ns, time.is_confirmed, clock.machine(), clock.boot_ns(), self._timekeeper.machines)
+            pulse = PulseRecord(time, clock.boot(), clock.boot_ns(), self._timekeeper.machines)
+            self._doubted_since = time.doubted_since
         pulse = replace(pulse, synced=synced)
         await context.incarnation.commit(
             [Replace(records.PULSE, pulse, -1) if stored else Create(records.PULSE, pulse)]

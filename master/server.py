@@ -75,7 +75,7 @@ class Master:
         await self._heartbeats.exchange(SLOW_SECONDS)
         before = self._timekeeper.report()
         if isinstance(call, calls.AcceptClock):
-            self._timekeeper.accept()
+            self._timekeeper.accept(call.seen)
             await self.pulse.beat()
             await self.context.until(lambda: True)
             while not self._heartbeats.all_have(self.context.require_time()):
@@ -107,6 +107,7 @@ class Master:
         await self._heartbeats.exchange(heartbeats.ROUND_SECONDS)
         self._heartbeats.follow_storage(has_standby=len(self._masters.live) > 1)
         await self._timekeeper.step()
+        self.pulse.wanted.set()
 
     def _take_office(self) -> None:
         logger.info("%s is the active master", self.context.incarnation.id)

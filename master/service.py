@@ -9,6 +9,7 @@ from typing import Any
 from hypercell.catalog import records
 from hypercell.catalog.editlog.reserve import publish_using_reserve
 from hypercell.catalog.membership import Environment
+from hypercell.errors import Code, HypercellError
 from hypercell.member_service import MemberService, environment
 from hypercell.service import ServiceOptions
 from idl import backup, snapshots
@@ -73,7 +74,12 @@ def _carry_out(master: Master, call: object) -> object:
 async def _answer(master: Master, call: object) -> object:
     """A change is acknowledged once it is in storage. That holds for a retry too, which finds it made already."""
     context = master.context
-    answer = await OPERATIONS[type(call)](master, call)
+    try:
+        answer = await OPERATIONS[type(call)](master, call)
+    except HypercellError as error:
+        if error.code in (Code.MASTER_TABLE_EXISTS, Code.NAMESPACE_EXISTS):  # which IF NOT EXISTS takes for success
+            await context.publisher.publish()
+        raise
     if isinstance(call, URGENT):
         await publish_using_reserve(context.publisher, context.storage)
     elif not isinstance(call, NOT_PUBLISHED):

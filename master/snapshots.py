@@ -19,7 +19,7 @@ from hypercell.catalog.contents import folders_of, paths_of, ranges_below, read_
 from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import RangeRecord, SnapshotRecord, TableRecord
 from hypercell.catalog.view import RangeState
-from hypercell.clock import TOLERANCE, describe_lead
+from hypercell.clock import FAR_AHEAD, describe_lead
 from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from idl import snapshots as calls
 from idl.rangeserver import Pin
@@ -125,7 +125,7 @@ class Snapshots:
         """A range from the future would take its server's time along, unless it is restamped as it opens."""
         table, parts = await self.as_table(id)
         time = self._context.require_time()
-        if not time.era and (lead := max(part.highest_revision for part in parts) - time.ns) > 2 * TOLERANCE:
+        if not time.era and (lead := max(part.highest_revision for part in parts) - time.ns) > FAR_AHEAD:
             cause = (
                 f"the data was written {describe_lead(lead)} the cluster's time. If the clock is right now,"
                 " run `hypercell clock --accept`, and the new table's timestamps will be brought back to it"

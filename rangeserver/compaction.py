@@ -13,10 +13,7 @@ from rangeserver.tiering import MAX_FILES_PER_MERGE, expired_files, file_to_inde
 
 
 def wants_compaction(range: Range, min_files: int) -> bool:
-    return any(
-        _next_run(range, group, min_files) or expired_files(_files(range, group), group.families, range.now)
-        for group in range.layout.groups
-    )
+    return any(_next_run(range, group, min_files) or _expired(range, group, range.now) for group in range.layout.groups)
 
 
 def backlog(range: Range, min_files: int) -> list[StoreFile]:
@@ -30,7 +27,7 @@ async def compact(range: Range, min_files: int) -> None:
     async with range.compacting:
         for group in range.layout.groups:
             now = range.now
-            if expired := expired_files(_files(range, group), group.families, now):
+            if expired := _expired(range, group, now):
                 await _replace(range, group, _files(range, group)[:expired], None, now, False)
             if run := _next_run(range, group, min_files):
                 await merge(range, group, run)
@@ -50,6 +47,10 @@ async def compact_fully(range: Range) -> None:
 
 def _files(range: Range, group: Group) -> tuple[StoreFile, ...]:
     return range.record.files.get(group.name, ())
+
+
+def _expired(range: Range, group: Group, now: int) -> int:
+    return expired_files(_files(range, group), group.families, now, range.host.credits_for_dropping())
 
 
 def _next_run(range: Range, group: Group, min_files: int) -> slice | None:

@@ -50,7 +50,7 @@ class Range:
         self.record, self.version = stored
         self.start, self.end = self.record.start, self.record.end
         self.layout = layout
-        self.retention = Retention(self.record.rules)
+        self.retention = Retention(self.record.rules, host.time.credits)
         self.retries = RetryTable(self.record.retries, host.clock.now())
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
         self.stores: dict[str, list[CellStore]] = {}  # as `record.files` has them
@@ -171,7 +171,7 @@ class Range:
                 changes.append(Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(self.table, (*dropped,))))
             record = await self._commit_with_pins(record, changes)
             self.record, self.version = record, self.version + 1
-            self.retention = Retention(record.rules)
+            self.retention = Retention(record.rules, self.host.time.credits)
             if not self.closed:
                 self._open_stores()
 

@@ -12,7 +12,7 @@ from rangeserver.handover import under_layout
 from rangeserver.host import Host
 from rangeserver.log.reader import LogReader
 from rangeserver.range import Range
-from rangeserver.restamping import needs_restamping, restamp
+from rangeserver.restamping import is_from_the_future, restamp
 
 LEAST_SHARE = 0.125  # of the memory budget, which a replay may fill even on a server that is full
 
@@ -49,7 +49,7 @@ async def take_over(range: Range) -> None:
     range.pins = {snapshot: min(pin, last) for snapshot, pin in range.pins.items()}
     await flush(range)
     range.host.reach("recovery.flushed")
-    if needs_restamping(range):
+    if is_from_the_future(range.host, range.record.highest_revision):
         await restamp(range)
     range.host.clock.observe(range.record.highest_revision)
     ours = range.host.incarnation.id

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator
 from msgspec.structs import replace
 
 from hypercell.catalog.records import RangeRecord, Rule, StoreFile
-from hypercell.clock import SECOND, TOLERANCE
+from hypercell.clock import FAR_AHEAD, SECOND
 from hypercell.kernels.cellcache import CellCache
 from hypercell.kernels.restamp import Restamper
 from hypercell.kernels.retention import Retention
@@ -22,6 +22,7 @@ from hypercell.limits import MIB
 from hypercell.positions import after_row
 from hypercell.regexps import compile_regex
 from idl.rangeserver import Progress, ScanFilter
+from rangeserver.host import Host
 from rangeserver.layout import Group
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot
@@ -33,10 +34,10 @@ FILE_BYTES = 16 * MIB  # of cells, which are in memory at once
 logger = logging.getLogger(__name__)
 
 
-def needs_restamping(range: Range) -> bool:
-    time = range.host.time
-    is_vouched_for = (reading := time.reading) is not None and reading.era > 0
-    return is_vouched_for and range.record.highest_revision > max(time.now(), time.wall_ns()) + TOLERANCE
+def is_from_the_future(host: Host, revision: int) -> bool:
+    """Whether that is certain. Unless an operator has vouched for the cluster's time, that may be the one in error."""
+    time = host.time.reading
+    return time is not None and time.era > 0 and time.is_confirmed and revision > time.ns + FAR_AHEAD
 
 
 async def restamp(range: Range) -> None:
@@ -48,7 +49,8 @@ async def restamp(range: Range) -> None:
 
     def with_files(record: RangeRecord) -> RangeRecord:
         rules = {family: ((0, *history[-1][1:]),) for family, history in record.rules.items()}
-        return replace(record, files=files, rules=rules, flushed_revision=(now := clock.now()), highest_revision=now)
+        now = clock.now()  # the old log's revisions are later than this, so it must never be replayed again
+        return replace(record, files=files, rules=rules, log="", flushed_revision=now, highest_revision=now)
 
     async with new_files(range) as note_written:
         for group in range.layout.groups:
@@ -60,6 +62,7 @@ async def restamp(range: Range) -> None:
                     files[group.name] = (*files.get(group.name, ()), file)
         range.host.reach("restamp.written")
         await range.commit(with_files)
+    range.host.reach("restamp.committed")
 
 
 async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:

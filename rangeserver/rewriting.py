@@ -10,9 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from hypercell.allocator import return_free_memory
-from hypercell.catalog import records
-from hypercell.catalog.connection import Create
-from hypercell.catalog.records import GarbageRecord, StoreFile
+from hypercell.catalog.records import StoreFile
 from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.kernels.blockreader import StoreCursor
 from hypercell.kernels.merge import Cursor
@@ -51,7 +49,8 @@ async def rewrite(range: Range, group: Group, sources: Sources, is_compaction: b
     encoder = StoreEncoder(group.format, group.indexes)
     feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // len(cursors)), is_bulk=True)
     now, out = complete_at or last, encoder.builder
-    kernel = Rewrite(cursors, Retention(rules), now, complete_at is not None, range.start, range.end, out)
+    retention = Retention(rules, range.host.credits_for_dropping())
+    kernel = Rewrite(cursors, retention, now, complete_at is not None, range.start, range.end, out)
 
     def work(hungry: StoreCursor | None, run: Run | None) -> StoreCursor | None:
         """Go on, on another thread, until there is something to read or to write."""
@@ -130,9 +129,8 @@ async def new_files(range: Range) -> AsyncIterator[Callable[[Group, StoreFile], 
 
 
 async def _discard(range: Range, paths: list[str]) -> None:
-    """Remove files that never reached the catalog or, with storage away, leave them to the master."""
+    """Remove files that never reached the catalog or, with storage away, note them for later."""
     try:
         await range.host.storage.delete(paths)
     except HypercellError:
-        garbage = Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(range.table, (*paths,)))
-        await range.host.incarnation.commit([garbage])
+        range.host.leftovers.extend(paths)

@@ -13,8 +13,8 @@ from typing import Any
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
 from hypercell.catalog.partings import record_parting
-from hypercell.clock import TOLERANCE
 from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.kernels.retention import Retention
 from hypercell.kernels.scan import Scan
 from hypercell.limits import MIB
 from hypercell.positions import after_row, whole_row
@@ -38,6 +38,7 @@ from rangeserver.pinning import pin
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot
 from rangeserver.readonly import ReadOnly
+from rangeserver.restamping import is_from_the_future
 from rangeserver.reverse import ReverseScan
 from rangeserver.upkeep import Upkeep
 from rangeserver.writing import begin_write, earlier_outcome
@@ -67,7 +68,9 @@ class RangeServer:
         host.tasks.spawn(host.publisher.watch_for_rivals())
         host.tasks.spawn(host.storage_health.watch(host.incarnation.id, host.incarnation.catalog.session_timeout))
         host.tasks.spawn(host.log.run())
+        host.tasks.spawn(host.log.retry_while_failing())
         host.tasks.spawn(self._upkeep.run())
+        host.tasks.spawn(self._upkeep.retry_what_failed())
         async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
             at_exit.callback(self.holdings.close)
             at_exit.push_async_callback(host.tasks.close)
@@ -133,15 +136,22 @@ class RangeServer:
         return self.host.tasks.start(self._compact(call))
 
     def reconcile(self, call: calls.Reconcile) -> object:
-        self._follow(call.time)
+        if (known := self.host.time.reading) is None or known.era != call.time.era:
+            self._follow(call.time)
+        self._require_staying()
         return self.host.tasks.start(_as_reply(self.holdings.reconcile(call.ranges)))
 
     def heartbeat(self, call: calls.Heartbeat) -> calls.Vitals:
-        time = self.host.time
+        time, storage = self.host.time, self.host.storage_health
         if call.time:
             self._follow(call.time)
-        fault, troubles = self.host.storage_health.fault, self._upkeep.troubles()
-        return calls.Vitals(self._machine(), time.wall_ns(), time.reading, fault, troubles)
+        self._require_staying()
+        if call.wants_write:
+            storage.probe_with_write()
+        clocks = time.wall_ns(), time.reading, self.host.clock.now() if time.reading else 0
+        return calls.Vitals(
+            self._machine(), *clocks, storage.fault, storage.seconds_since_write, self._upkeep.troubles()
+        )
 
     def step_down(self, call: calls.StepDown) -> None:
         if fault := self.host.storage_health.fault:
@@ -177,17 +187,21 @@ class RangeServer:
         if self._read_only.in_force:
             raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
 
+    def _require_staying(self) -> None:
+        if self._is_leaving:
+            raise Unavailable(Code.NOT_SERVING, "the range server is rejoining, to follow the new time")
+
     def _follow(self, time: calls.ClusterTime) -> None:
         """Revisions never go back within an incarnation. So when an operator sets the time back, a new one begins."""
-        host, before = self.host, self.host.time.reading
+        host, credits = self.host, self.host.time.credits
         host.time.follow(time)
-        is_set_back = before and time.era > before.era and host.clock.now() > time.ns + TOLERANCE
-        if is_set_back and not self._is_leaving:
+        if host.time.credits != credits:
+            for range in self.holdings.all():
+                range.retention = Retention(range.record.rules, host.time.credits)
+        if is_from_the_future(host, host.clock.now()) and not self._is_leaving:
             self._is_leaving = True
             leaving = host.tasks.start(self._give_ranges_back())
             leaving.add_done_callback(lambda _: host.incarnation.end("the cluster's time was set back"))
-        if self._is_leaving:
-            raise Unavailable(Code.NOT_SERVING, "the range server is rejoining, to follow the new time")
 
     async def _once_published(self, write: Callable[[], object]) -> object:
         await self.host.publisher.publish()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from hypercell.catalog.records import StoreFile
 from hypercell.clock import SECOND
 from hypercell.schema import Family
+from idl.rangeserver import Credit
 
 SIZE_RATIO = 1.25  # a file joins a run if it is at most this much larger than the newer ones together
 FILES_PER_TIER_LIMIT = 3  # with more than this many times `min_files`, merge even files that differ in size
@@ -36,7 +37,9 @@ def file_to_index(files: Sequence[StoreFile], indexes: Collection[tuple[int, int
     return next((slice(at, at + 1) for at, file in enumerate(files) if not {*indexes} <= {*file.indexes}), None)
 
 
-def expired_files(files: Sequence[StoreFile], families: Sequence[Family], now: int) -> int:
+def expired_files(
+    files: Sequence[StoreFile], families: Sequence[Family], now: int, credits: Iterable[Credit] = ()
+) -> int:
     """Return how many of the oldest files can go unread.
 
     An expired cell still matters to newer ones if it is part of a counter, or if it ranked ahead
@@ -46,5 +49,8 @@ def expired_files(files: Sequence[StoreFile], families: Sequence[Family], now: i
     if any(not each.ttl or each.counter or each.time_order_desc for each in options):
         return 0
     horizon = now - max(each.ttl or 0 for each in options) * SECOND
+    horizon = min(
+        [horizon, *(max(since, horizon - extra) for since, until, extra in credits if horizon <= until + extra)]
+    )
     alive = (at for at, file in enumerate(files) if file.least_timestamp < 0 or file.greatest_timestamp >= horizon)
     return next(alive, len(files))

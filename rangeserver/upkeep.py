@@ -27,6 +27,7 @@ LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
 PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
 IDLE_SECONDS = 60  # after this long, look anyway: files expire
 MAX_TROUBLES = 8  # failures that are reported by name
+RETRY_SECONDS = 2
 REGROWTH = 1.25  # a range that cannot split is tried again once it is this much larger
 LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage, and too many files for one transaction
 
@@ -65,11 +66,23 @@ class Upkeep:
             self.looked.clear()
             await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_LOOK * (time.monotonic() - started)))
 
+    async def retry_what_failed(self) -> None:
+        host = self._host
+        while True:
+            await asyncio.sleep(RETRY_SECONDS)
+            await host.stores.retry_failed_reads()
+            if paths := [*host.leftovers]:
+                host.leftovers.clear()
+                try:
+                    await host.storage.delete(paths)
+                except HypercellError:
+                    host.leftovers.extend(paths)
+
     def troubles(self) -> list[str]:
         kinds = (self.flushes, self._splits, self._compactions, self._trims)
         failures = {f"a {jobs.kind} failed: {error}" for jobs in kinds for error in jobs.failures.values()}
-        damaged = [f"the cell store {path} is damaged" for path in self._host.stores.damaged()]
-        return sorted(failures)[:MAX_TROUBLES] + ["writes wait for a flush"] * self._host.is_full + damaged
+        stalled = ["writes wait for a flush"] * self._host.is_full
+        return [*sorted(failures)[:MAX_TROUBLES], *stalled, *self._host.stores.troubles()[:MAX_TROUBLES]]
 
     def failure_of_all_flushes(self) -> HypercellError | None:
         """Return why memory cannot be freed, if most of it is held by ranges whose flushes fail."""

@@ -13,8 +13,9 @@ import time
 from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Create, Replace
-from hypercell.catalog.editlog.adoption import require_latest, start_edit_log
-from hypercell.catalog.editlog.currency import RECOVERY_ADVICE, require_same_history
+from hypercell.catalog.editlog.adoption import require_matching_files, start_edit_log
+from hypercell.catalog.editlog.currency import RECOVERY_ADVICE, Superseded, require_same_history
+from hypercell.catalog.editlog.files import is_blank
 from hypercell.catalog.editlog.recovery import recover_catalog
 from hypercell.catalog.records import ClusterRecord, EditLogRecord, NameRecord, RequestsRecord
 from hypercell.errors import Code, HypercellError, Unavailable, require_version
@@ -40,7 +41,10 @@ async def join_cluster(catalog: Connection, storage: Storage, *, may_recover: bo
         try:
             if cluster := await _try_to_join(catalog, storage, may_recover):
                 if head := await catalog.get(records.EDITS, EditLogRecord):
-                    await require_same_history(catalog, storage)
+                    if head.record.version and await is_blank(storage):
+                        await require_matching_files(catalog, storage, head.record.epoch)
+                    else:
+                        await require_same_history(catalog, storage)
                     return head.record
                 await _adopt(catalog, storage, cluster)
         except Conflict:
@@ -59,7 +63,9 @@ async def _adopt(catalog: Connection, storage: Storage, cluster: str) -> None:
         if members:
             names = ", ".join(map(records.name_of, members))
             raise _EarlierRelease(Code.BUSY, f"release 0.1.0 still runs on {names}; stop all its processes to upgrade")
-        await require_latest(catalog, storage)
+        if not await is_blank(storage):
+            raise Superseded(catalog, "it is from before the storage's edit log began")
+        await require_matching_files(catalog, storage, epoch=0)
         if not any(f".v{LAYOUT}." in path for path in await storage.list_files(MARKER_FOLDER)):
             await _mark_storage(storage, cluster)  # from here on, an earlier release refuses to start
         await start_edit_log(catalog, storage, cluster)

@@ -15,7 +15,8 @@ from hypercell.catalog.editlog.currency import Superseded
 from hypercell.catalog.identity import join_cluster
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.locking import settle_acls
-from hypercell.catalog.records import MemberRecord
+from hypercell.catalog.records import MASTERS, MemberRecord
+from hypercell.catalog.twins import require_original
 from hypercell.clock import Clock, TrustedClock
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.failpoints import Failpoints
@@ -108,6 +109,8 @@ async def _incarnation(
         await settle_acls(catalog)
         incarnation = await Incarnation.begin(catalog, parent, member, env.clock, head.epoch)
         try:
+            if parent == MASTERS:  # no one publishes before a master has
+                await require_original(catalog, f"{parent}/{incarnation.id}")
             yield incarnation
         finally:
             await incarnation.close()

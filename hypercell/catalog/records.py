@@ -44,6 +44,7 @@ from hypercell.catalog.paths import parts_of
 from hypercell.errors import Corrupt, require_version
 from hypercell.schema import Schema
 from idl.figures import Contents
+from idl.rangeserver import ClusterTime
 
 MAX_PLAIN_BYTES = 32 * 1024
 MAX_RECORD_BYTES = 64 * 1024 * 1024  # far more than a node can hold, even compressed
@@ -72,7 +73,7 @@ TOP_NODES: tuple[str, ...]
 TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
 TOP_NODES += (SYNCED, PULSE)
 
-INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e\d+)?-\d{10}")
+INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -212,11 +213,10 @@ class SyncedRecord(Record, frozen=True):
 class PulseRecord(Record, frozen=True):
     """What the active master writes every few seconds."""
 
-    time: int = 0  # the cluster's
-    is_confirmed: bool = False  # see master/timekeeper.py
-    machine: str = ""  # the master's, with the reading of its boot clock at that time
+    time: ClusterTime | None = None
+    boot: str = ""  # the id of the master's machine's boot, if it has one, and its boot clock at that time
     boot_time: int = 0
-    machines: int = 1  # how many had a master or a range server
+    machines: int = 1  # how many have had a master or a range server lately
     synced: dict[str, LogPosition] = {}  # by log; copies, by which these reach the edit log
 
 
@@ -313,6 +313,11 @@ def name_of(incarnation: str) -> str:
     """Return the name of its process."""
     found = INCARNATION.fullmatch(incarnation)
     return found["name"] if found else ""
+
+
+def epoch_of(incarnation: str) -> int:
+    found = INCARNATION.fullmatch(incarnation)
+    return int(found["epoch"] or 0) if found else 0
 
 
 class StoreOrigin(NamedTuple):

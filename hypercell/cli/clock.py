@@ -7,13 +7,18 @@ import asyncio
 from datetime import UTC, datetime
 
 from hypercell.cli.members import call_cluster
+from hypercell.client.client import Client
 from hypercell.clock import SECOND, TOLERANCE, describe_lead
-from idl.master import AcceptClock, ReadClocks
+from idl.master import AcceptClock, ClockReport, ReadClocks
 
 
 def clock(options: argparse.Namespace) -> None:
-    call = AcceptClock() if options.accept else ReadClocks()
-    report = asyncio.run(call_cluster(options, lambda client: client.cluster.call_master(call)))
+    async def ask(client: Client) -> ClockReport:
+        report = await client.cluster.call_master(ReadClocks())
+        seen = report.time + next(iter(report.leads.values()))
+        return await client.cluster.call_master(AcceptClock(seen)) if options.accept else report
+
+    report = asyncio.run(call_cluster(options, ask))
     if options.accept:
         master, lead = next(iter(report.leads.items()))
         before = f"; it was {_date(report.time)}" if abs(lead) > TOLERANCE else ""

@@ -10,9 +10,16 @@ cdef struct Rule:
     int64_t ttl  # nanoseconds; 0 never expires
 
 
+cdef struct Credit:  # see idl/rangeserver.py
+    int64_t since
+    int64_t until
+    int64_t extra
+
+
 cdef struct Rules:  # of one family, oldest first; none for a family that is not live
     const Rule* first
     int count
+    int credits  # how many lie just before `first`
 
 
 @cython.final

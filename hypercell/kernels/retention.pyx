@@ -10,18 +10,22 @@ from hypercell.kernels.buffer cimport extend, release
 cdef class Retention:
     """The rules that each live family has had: {family id: [(since, max versions, TTL in seconds), ...]}."""
 
-    def __cinit__(self, dict history not None):
-        cdef Rule* rule = <Rule*>extend(&self.storage, sum(map(len, history.values())) * sizeof(Rule))
+    def __cinit__(self, dict history not None, tuple credits=()):
+        cdef size_t size = sum(map(len, history.values())) * sizeof(Rule) + len(history) * len(credits) * sizeof(Credit)
+        cdef Rule* rule = <Rule*>extend(&self.storage, size)
         cdef Rule* first
         for family, rules in history.items():
             if not (1 <= family <= 255 and rules):
                 raise ValueError(f"family {family} has no rules")
+            for since, until, extra in credits:
+                (<Credit*>rule)[0] = Credit(since, until, extra)
+                rule = <Rule*>(<Credit*>rule + 1)
             first = rule
             for since, max_versions, ttl in rules:
                 rule[0] = Rule(since, max_versions, ttl * 10**9 if ttl * 10**9 < INT64_MAX else 0)
                 rule += 1
             first.since = INT64_MIN
-            self.families[<int>family] = Rules(first, len(rules))
+            self.families[<int>family] = Rules(first, len(rules), len(credits))
 
     def __dealloc__(self):
         release(&self.storage)
@@ -35,6 +39,8 @@ cdef int64_t expiry(Rules rules, int64_t timestamp, int64_t written) noexcept no
     cdef const Rule* rule
     cdef int64_t moment
     cdef int number
+    if rules.credits:
+        timestamp = credited(rules, timestamp)
     for number in range(rules.count):
         rule = rules.first + number
         if rule.ttl and timestamp < INT64_MAX - rule.ttl:
@@ -42,6 +48,17 @@ cdef int64_t expiry(Rules rules, int64_t timestamp, int64_t written) noexcept no
             if number + 1 == rules.count or moment <= rule[1].since:
                 return moment
     return INT64_MAX
+
+
+cdef int64_t credited(Rules rules, int64_t timestamp) noexcept nogil:
+    """Return the timestamp that counts for expiry. A later timestamp never gives an earlier one."""
+    cdef const Credit* credit = <const Credit*>rules.first
+    cdef int64_t latest = timestamp
+    for _ in range(rules.credits):
+        credit -= 1
+        if timestamp > credit.since:
+            latest = max(latest, min(timestamp, credit.until, INT64_MAX - credit.extra) + credit.extra)
+    return latest
 
 
 cdef int start_timeline(Timeline* timeline, Rules rules) except -1 nogil:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 from collections import deque
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from hypercell.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.limits import KIB, MIB
 from hypercell.settings import Settings
 from hypercell.storage import Storage
-from hypercell.storage_health import StorageHealth
+from hypercell.storage_health import RECHECK_SECONDS, Operation, StorageHealth
 from idl.rangeserver import Durability
 from rangeserver.log import format
 from rangeserver.log.format import Entry
@@ -68,6 +69,14 @@ class LogWriter:
         self.append(marker := _Marker(Durability.SYNC))
         return marker.done
 
+    async def retry_while_failing(self) -> None:
+        """Only an append can show that the log works again, and writers may have given up."""
+        while True:
+            await asyncio.sleep(4 * RECHECK_SECONDS)
+            if self._health.is_failing(Operation.LOG_APPEND):
+                with contextlib.suppress(HypercellError):
+                    await self.sync()
+
     async def run(self) -> None:
         group: list[Commit] = []
         try:
@@ -118,10 +127,10 @@ class LogWriter:
             while True:
                 try:
                     await appended
-                    self._health.end(began, len(body.data), None)
+                    self._health.end(Operation.LOG_APPEND, began, len(body.data), None)
                     break
                 except HypercellError as error:
-                    self._health.end(began, len(body.data), error)
+                    self._health.end(Operation.LOG_APPEND, began, len(body.data), error)
                     if error.code is Code.FILE_NOT_FOUND:
                         self.lost_until = self.segments.last_revision
                     self.segments.leave()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from hypercell.catalog.records import StoreFile
 from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
@@ -32,6 +32,7 @@ class CellStore:
         self.loaded = False
         self.closed = False
         self.damaged = False  # whether a read has met damage
+        self.failed_read: tuple[int, int, HypercellError] | None = None  # its offset and size, until it succeeds
         self.blocks: Blocks = {}
         self.reading_ahead: dict[int, asyncio.Task[None]] = {}  # by the first block of each run
         self.large_blocks = memory.large_blocks
@@ -139,6 +140,8 @@ class CellStore:
             if not self.closed:
                 data = await (self._reader or await self._open()).read(offset, size)
         except HypercellError as error:
+            if error.code is Code.STORAGE_FAILED:
+                self.failed_read = offset, size, error
             if not self.closed:
                 raise (
                     format.damage(self.path, "it is missing") if error.code is Code.FILE_NOT_FOUND else error
@@ -146,6 +149,13 @@ class CellStore:
         if self.closed:
             raise Unavailable(Code.BUSY, f"the cell store {self.path} was replaced")
         return data
+
+    async def retry_failed_read(self) -> None:
+        if failed := self.failed_read:
+            with suppress(HypercellError):
+                await self.read(*failed[:2])
+            if self.failed_read is failed:
+                self.failed_read = None
 
     async def _open(self) -> FileReader:
         reader = await self._storage.open(self.path)
@@ -171,8 +181,14 @@ class OpenStores:
     def lookups(self) -> Lookups:
         return total(Lookups, [self._past_lookups, *(store.lookups for store, _ in self._open.values())])
 
-    def damaged(self) -> list[str]:
-        return sorted(path for path, (store, _) in self._open.items() if store.damaged)
+    def troubles(self) -> list[str]:
+        stores = [store for store, _ in self._open.values()]
+        damaged = [f"the cell store {store.path} is damaged" for store in stores if store.damaged]
+        return sorted(damaged + [f"a read failed: {store.failed_read[2]}" for store in stores if store.failed_read])
+
+    async def retry_failed_reads(self) -> None:
+        for store, _ in list(self._open.values()):
+            await store.retry_failed_read()
 
     def acquire(self, file: StoreFile, in_memory: bool) -> CellStore:
         store, users = self._open.get(file.path) or (CellStore(file, in_memory, self._storage, self._memory), 0)

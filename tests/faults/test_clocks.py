@@ -3,14 +3,19 @@
 import time
 
 import pytest
+from msgspec.structs import replace
 
-from hypercell.clock import SECOND, TOLERANCE, Clock
+from hypercell.catalog import records
+from hypercell.catalog.connection import Replace
+from hypercell.catalog.contents import ranges_below
+from hypercell.clock import SECOND, TOLERANCE, Clock, TrustedClock
 from hypercell.errors import Code
 from hypercell.hql.admin import judge
 from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
 from idl.master import AcceptClock, ReadClocks
-from idl.rangeserver import Compaction
+from idl.rangeserver import ClusterTime, Compaction
 from master.timekeeper import MAX_GAP, PERSISTENCE
+from tests.support.clock import START, FakeClock
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -23,6 +28,7 @@ CELLS = [(b"a", b"v"), (b"z", b"v")]
 async def weekly_table(cluster):
     table = await cluster.create(WEEKLY, split_rows=[b"m"])
     await put(table, *((row, b"f", b"", value) for row, value in CELLS))
+    await cluster.let_time_pass(10)
     return table
 
 
@@ -36,15 +42,16 @@ async def time_of(cluster):
 
 
 async def accept(cluster):
-    await cluster.client.cluster.call_master(AcceptClock())
+    await cluster.client.cluster.call_master(AcceptClock(cluster["master1"].clock.wall_ns()))
 
 
-async def stop_for(cluster, elapsed, wall_error=0):
-    """Stop cleanly, as for a reboot, and start again."""
+async def stop_for(cluster, elapsed, wall_error=0, reboots=1):
+    """Stop cleanly, and start again."""
     names = sorted(cluster.processes)
     for name in names:
         await cluster.stop(name)
     cluster.clock.advance(elapsed / SECOND)
+    cluster.clock.boots += reboots
     cluster.clock.now += wall_error
     await cluster.start(*names)
     await until(lambda: cluster.master and cluster.master.context.time)
@@ -54,7 +61,7 @@ async def stop_for(cluster, elapsed, wall_error=0):
 @pytest.mark.parametrize("wrong", [["rs1"], ["master1"], ["master1", "rs1", "rs2"]], ids="+".join)
 async def test_a_jump_is_named_and_not_followed_even_through_restarts(wrong, error):
     async with LocalCluster(servers=2) as cluster:
-        table, now = await weekly_table(cluster), cluster.clock.now
+        table, now = await weekly_table(cluster), cluster.clock.now - 5 * SECOND
         cluster.clock_errors |= dict.fromkeys(wrong, error)
         (complaint,) = await complaints(cluster)
         assert f"{abs(error) // DAY} d {'ahead of' if error > 0 else 'behind'} the cluster's time" in complaint
@@ -63,12 +70,15 @@ async def test_a_jump_is_named_and_not_followed_even_through_restarts(wrong, err
         for name in wrong:
             await cluster.restart(name)
             await until(lambda: complaints(cluster))
+        await until(lambda: cluster.master.pulse._doubted_since or len(wrong) == 1)
+        await cluster.master.pulse.beat()
+        await stop_for(cluster, SECOND, reboots=0)
         await cluster.crash_and_restart()
         await put(table, (b"b", b"f", b"", b"v"), (b"y", b"f", b"", b"v"))
         await table.compact(Compaction.MAJOR)
         cluster.clock_errors.clear()
         assert await complaints(cluster) == []
-        assert [abs(cell.timestamp - now) < SECOND for cell in await scan(table)] == [True] * 4
+        assert [abs(cell.timestamp - now) < 8 * SECOND for cell in await scan(table)] == [True] * 4
 
 
 async def test_a_suspend_and_a_holiday_just_work():
@@ -113,8 +123,14 @@ async def test_a_year_switched_off_needs_an_operator():
         await stop_for(cluster, YEAR)
         assert await values(table) == CELLS
         assert "hypercell clock --accept" in (await complaints(cluster))[0]
+        await cluster.let_time_pass(86400)
+        await put(table, (b"new", b"f", b"", b"v"))
         await accept(cluster)
-        assert (await values(table), await complaints(cluster)) == ([], [])
+        await table.compact(Compaction.MAJOR)
+        await stop_for(cluster, 6 * DAY)
+        assert (await values(table), await complaints(cluster)) == ([(b"new", b"v")], [])
+        await cluster.let_time_pass(86400)
+        assert await values(table) == []
 
 
 def on_three_machines():
@@ -171,7 +187,7 @@ MIXED = Schema(
 )
 
 
-@pytest.mark.parametrize("fail_at", [None, "restamp.written"])
+@pytest.mark.parametrize("fail_at", [None, "restamp.written", "restamp.committed"])
 async def test_a_cluster_that_followed_a_wrong_clock_has_a_way_back(fail_at):
     async with LocalCluster(servers=2) as cluster:
         table, booked = await cluster.create(MIXED, split_rows=[b"m"]), cluster.clock.now + 100 * DAY
@@ -207,24 +223,96 @@ async def test_a_cluster_that_followed_a_wrong_clock_has_a_way_back(fail_at):
         assert {b"before", b"after"}.isdisjoint(value for _, value in await values(table))
 
 
-async def test_a_snapshot_from_the_future_does_not_take_a_server_there():
+async def test_a_crash_after_a_restamp_does_not_replay_the_log_again():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(MIXED)
+        cluster.clock.now += YEAR
+        await accept(cluster)
+        await put(table, (b"a", b"n", b"", b"5"))
+        await cluster.kill("rs1")
+        cluster.clock.now -= YEAR
+        await accept(cluster)
+        cluster.fail_at = "restamp.committed"
+        await cluster.start("rs1")
+        await until(lambda: cluster.failed)
+        await cluster.restart("rs1")
+        assert await values(table) == [(b"a", b"5")]
+
+
+async def test_a_restart_in_the_middle_of_the_way_back_goes_on_with_it_on_a_server_whose_clock_is_still_wrong():
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of(f={}))
         cluster.clock.now += YEAR
         await accept(cluster)
-        await put(table, (b"k", b"f", b"", b"v"))
-        await cluster.client.create_snapshot("/s", "/t")
+        await put(table, (b"a", b"f", b"", b"v"))
+        await cluster.stop("rs1")
         cluster.clock.now -= YEAR
         await accept(cluster)
-        await cluster.settle()
-        await values(table)
-        await stop_for(cluster, DAY)
+        await cluster.stop("master1")
+        cluster.clock.boots += 1
+        cluster.clock_errors["rs1"] = YEAR
+        await cluster.start("master1", "rs1")
+        await put(table, (b"b", b"f", b"", b"v"))
+        assert [abs(cell.timestamp - cluster.clock.now) < SECOND for cell in await scan(table)] == [True, True]
+
+
+async def test_nothing_is_destroyed_that_the_machines_own_clock_has_not_expired():
+    async with LocalCluster() as cluster:
+        table = await weekly_table(cluster)
+        cluster.clock.now += YEAR
+        await accept(cluster)
+        cluster.clock.now -= YEAR
+        await table.compact(Compaction.MAJOR)
+        assert await values(table) == []
+        await accept(cluster)
+        assert await values(table) == CELLS
+
+
+async def test_a_snapshot_from_the_future_does_not_take_a_server_there():
+    async with LocalCluster() as cluster:
+        await put(await cluster.create(schema_of(f={})), (b"k", b"f", b"", b"v"))
+        await cluster.client.create_snapshot("/s", "/t")
+        await cluster.client.clone_snapshot("/s", "/t", replace=True)
+        (snapshot,) = await cluster.catalog.children(records.SNAPSHOTS)
+        for id, (part, _) in (await ranges_below(cluster.catalog, node := records.snapshot_node(snapshot))).items():
+            await cluster.catalog.commit([Replace(f"{node}/{id}", replace(part, highest_revision=START + YEAR), -1)])
         with fails_with(Code.RANGESERVER_CLOCK_SKEW, "hypercell clock --accept"):
             await cluster.client.clone_snapshot("/s", "/clone")
         await accept(cluster)
         await cluster.client.clone_snapshot("/s", "/clone")
-        (cell,) = await scan(await cluster.client.table("/clone"))
-        assert abs(cell.timestamp - cluster.clock.now) < SECOND
+        await put(clone := await cluster.client.table("/clone"), (b"new", b"f", b"", b"v"))
+        assert [abs(cell.timestamp - START) < SECOND for cell in await scan(clone)] == [True, True]
+
+
+async def test_a_master_that_most_machines_contradict_is_not_accepted():
+    async with on_three_machines() as cluster:
+        table = await weekly_table(cluster)
+        cluster.clock_errors["master1"] = YEAR
+        with fails_with(Code.RANGESERVER_CLOCK_SKEW, "most machines disagree"):
+            await accept(cluster)
+        with fails_with(Code.RANGESERVER_CLOCK_SKEW, "no longer shows the time that you saw"):
+            await cluster.client.cluster.call_master(AcceptClock(cluster.clock.now))
+        assert await values(table) == CELLS
+
+
+async def test_one_plausible_clock_does_not_beat_two_that_are_behind():
+    async with on_three_machines() as cluster:
+        table = await weekly_table(cluster)
+        await stop_for(cluster, DAY, wall_error=-YEAR)
+        cluster.clock_errors["rs1"] = YEAR + 10 * DAY
+        await cluster.master._exchange_heartbeats()
+        assert await values(table) == CELLS
+
+
+def test_a_process_whose_clocks_run_fast_keeps_to_the_masters_time_but_not_to_one_late_heartbeat():
+    machine = FakeClock()
+    clock = TrustedClock(machine)
+    clock.follow(ClusterTime(START))
+    machine.advance(100)
+    clock.follow(ClusterTime(START + SECOND))
+    assert clock.now() == machine.now
+    clock.follow(ClusterTime(START + 2 * SECOND))
+    assert clock.now() == START + 2 * SECOND
 
 
 def test_leases_run_on_the_clock_that_counts_a_suspend(monkeypatch):

@@ -1,8 +1,10 @@
 """A failure at each named point of each operation loses nothing that was acknowledged, and leaks no file."""
 
 import asyncio
+import os
 import re
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,12 +12,16 @@ from msgspec.structs import replace
 
 import master
 import rangeserver
+from dfsbroker.service import open_backend
 from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.settings import Settings
 from idl.rangeserver import Compaction
 from tests.support.local import LocalCluster, has_no_snapshots, put, scan, until
+from tests.support.storage import DirectStorage
 
 SOURCES = [path for package in (master, rangeserver) for path in Path(package.__path__[0]).rglob("*.py")]
 POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
+REACHABLE = [point for point in POINTS if not point.startswith("restamp.")]  # those are in test_clocks.py
 LEDGER = Schema(
     (AccessGroup("events", (Family("event"),)), AccessGroup("counts", (Family("n", FamilyOptions(counter=True)),)))
 )
@@ -98,18 +104,41 @@ class Scenario:
                 await self.cluster.restart(*(name for name, each in self.cluster.processes.items() if each.is_dead))
 
 
+async def run_and_check(scenario):
+    cluster = scenario.cluster
+    await scenario.run()
+
+    assert await events_of(scenario.table) == sorted(scenario.acknowledged)
+    assert await cluster.client.listing("/") == [("sys", True), ("t", False), ("tmp", True)]
+    await until(lambda: has_no_snapshots(cluster))
+    await until(cluster.has_no_leaks)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("failure", ["process-dies", "power-fails", "catalog-is-lost"])
-@pytest.mark.parametrize("point", [point for point in POINTS if point != "restamp.written"])  # see test_clocks.py
+@pytest.mark.parametrize("point", REACHABLE)
 async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, failure):
     async with LocalCluster(seed=POINTS.index(point), **SHAPE) as cluster:
         cluster.fail_at = point
         if failure != "process-dies":
             cluster.on_failure = cluster.lose_power
-        scenario = Scenario(cluster, loses_catalog=failure == "catalog-is-lost")
-        await scenario.run()
+        await run_and_check(Scenario(cluster, loses_catalog=failure == "catalog-is-lost"))
 
-        assert await events_of(scenario.table) == sorted(scenario.acknowledged)
-        assert await cluster.client.listing("/") == [("sys", True), ("t", False), ("tmp", True)]
-        await until(lambda: has_no_snapshots(cluster))
-        await until(cluster.has_no_leaks)
+
+class Bucket:
+    """Stands in for the cluster's disk."""
+
+    def __init__(self, backend):
+        self.files = lambda: backend.list_files("")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("point", REACHABLE if os.environ.get("HYPERCELL_EVERY_POINT") else ["split.committed"])
+async def test_a_catalog_that_is_lost_at_a_point_comes_back_from_s3(point, minio, monkeypatch):
+    for name, value in minio.env.items():
+        monkeypatch.setenv(name, value)
+    with closing(open_backend(f"{minio.url}/{point}", Settings(dfs_cache_size=0))) as backend:
+        monkeypatch.setattr(DirectStorage, "over", lambda *_: DirectStorage(backend, is_remote=True))
+        async with LocalCluster(seed=POINTS.index(point), session_timeout=60, **SHAPE) as cluster:
+            cluster.fs, cluster.fail_at = Bucket(backend), point
+            await run_and_check(Scenario(cluster, loses_catalog=True))

@@ -274,6 +274,42 @@ async def test_storage_that_is_behind_its_catalog_is_refused_until_its_edit_log_
         assert await values(table) == rows(1, 2)
 
 
+@pytest.mark.parametrize("since", ["a restart", "a new table", "a compaction"])
+async def test_an_old_catalog_is_refused_even_if_the_edit_log_is_gone(since):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(PLAIN)
+        await fill(table, 1)
+        await table.compact(Compaction.MINOR)
+        stale = await copy_catalog(cluster, "/stale")
+        if since == "a new table":
+            table = await cluster.create(PLAIN, "/new")
+        await fill(table, 2)
+        await table.compact(Compaction.MAJOR)
+        await until(cluster.has_no_leaks)
+        await cluster.stop("master1", "rs1")
+        await DirectStorage.over(cluster.fs).delete(sorted(cluster.files(format.FOLDER)))
+        if since != "a restart":  # the copy has started as many servers as the original
+            async with connected(stale.hyperspace) as catalog:
+                await catalog.create_member(f"{records.SERVERS}/rs1-", records.Record())
+        why = {
+            "a restart": "never started",
+            "a new table": "a table that it does not know",
+            "a compaction": "lacks files",
+        }
+        await assert_refused(stale, why[since])
+
+
+async def test_a_copy_is_refused_while_the_original_runs_without_a_master():
+    async with LocalCluster() as cluster:
+        await fill(await cluster.create(PLAIN), 1)
+        await cluster.stop("master1")
+        copy = await copy_catalog(cluster, "/copy")
+        node = f"{records.SERVERS}/{cluster['rs1'].incarnation.id}"
+        async with connected(copy.hyperspace) as catalog:
+            await catalog.commit([Create(node, (await cluster.catalog.read(node))[0])])
+        await assert_refused(copy, "its member rs1-0000000000 is running on another catalog")
+
+
 async def test_there_is_nothing_to_recover_from_empty_storage():
     cluster = LocalCluster()
     cluster.recover_catalog = True

@@ -1,13 +1,16 @@
 """Health and failover follow storage."""
 
 import asyncio
+import errno
 
 import pytest
 
 from hypercell import storage_health
 from hypercell.errors import Code, HypercellError
 from hypercell.hql.admin import judge
+from idl.rangeserver import Compaction
 from master import heartbeats
+from tests.support.crashfs import failure
 from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -114,4 +117,60 @@ async def test_one_ranges_failing_flush_is_not_hidden_by_anothers_success():
         await until(lambda: cluster.files("tables"))
         assert folder in await verdict(cluster)
         storage.create = create
+        await until_verdict(cluster, "Hypertable OK")
+
+
+def refuse(cluster, steps, prefix):
+    """Have the disk fail these steps on some of its files, until `before_step` is reset."""
+
+    def before_step(step, path):
+        if step in steps and path.startswith(prefix):
+            raise failure(errno.EIO)
+
+    cluster.fs.before_step = before_step
+
+
+@pytest.mark.parametrize(
+    ("step", "folder", "told"),
+    [
+        ("write", "logs/", "CRITICAL - the storage fails for rs1: logs/"),
+        ("write", "catalog/", "CRITICAL - the storage fails for master1: catalog/"),
+        ("read", "tables/", "WARNING - rs1: a read failed"),
+    ],
+)
+async def test_one_kind_of_call_that_fails_is_not_hidden_by_the_others(step, folder, told):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *BOTH)
+        await table.compact(Compaction.MINOR)
+        refuse(cluster, {step}, folder)
+        calls = {"logs/": lambda: put(table, *BOTH), "tables/": lambda: values(table)}
+        with fails_with(Code.STORAGE_FAILED):
+            await calls.get(folder, lambda: cluster.client.create_namespace("/n"))()
+        healths = [cluster["rs1"].server.host.storage_health, cluster.master.context.storage_health]
+        await until(lambda: not any(health.is_failing(storage_health.Operation.PROBE) for health in healths))
+        assert told in await verdict(cluster)
+        cluster.fs.before_step = None
+        await until_verdict(cluster, "Hypertable OK")
+
+
+async def test_storage_that_no_one_can_write_to_moves_no_range_and_serves_reads():
+    async with LocalCluster(servers=2, session_timeout=2) as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *BOTH)
+        refuse(cluster, {"write", "create"}, "")
+        with fails_with(Code.STORAGE_FAILED):
+            await put(table, *BOTH)
+        await until(lambda: len(cluster.master.context.without_storage) == 2)
+        assert not cluster.master._heartbeats._stranded_since
+        assert len(await values(table)) == 2
+
+
+async def test_a_server_that_refuses_the_masters_calls_is_reported():
+    async with LocalCluster() as cluster:
+        await cluster.create(schema_of(f={}))
+        service = cluster["rs1"].service
+        server, service.server = service.server, None
+        await until_verdict(cluster, "Hypertable WARNING - rs1 does not answer")
+        service.server = server
         await until_verdict(cluster, "Hypertable OK")

@@ -12,6 +12,7 @@ class FakeClock(Clock):
     def __init__(self):
         self.now = START
         self.elapsed = SECOND
+        self.boots = 0
 
     def wall_ns(self):
         return self.now
@@ -32,7 +33,7 @@ class ProcessClock(Clock):
     def __init__(self, wall, machine, errors, name):
         self.boot_ns = wall.boot_ns
         self.frozen_for = 0.0
-        self.machine = lambda: machine
+        self.boot = lambda: f"{machine}-{wall.boots}"
         self.wall_ns = lambda: wall.now + errors.get(name, 0)
 
     def monotonic(self):

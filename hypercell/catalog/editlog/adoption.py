@@ -9,22 +9,50 @@ from hypercell.catalog.connection import Conflict, Connection, Create
 from hypercell.catalog.editlog import format
 from hypercell.catalog.editlog.checkpoint import read_catalog
 from hypercell.catalog.editlog.currency import Superseded
-from hypercell.catalog.editlog.files import last_checkpoint, read_checkpoint, versions_in
+from hypercell.catalog.editlog.files import read_checkpoint
 from hypercell.catalog.editlog.format import EditFile, Nodes
 from hypercell.catalog.incarnation import seniority
-from hypercell.catalog.records import EditLogRecord
+from hypercell.catalog.records import EditLogRecord, GarbageRecord, RangeRecord
+from hypercell.errors import Code, HypercellError
 from hypercell.storage import FENCES, Storage
 
 
-async def require_latest(catalog: Connection, storage: Storage) -> None:
-    """With no edit log to go by, an old catalog shows in range servers that storage knows of and it does not."""
-    if await last_checkpoint(storage) or await versions_in(storage, format.VERSIONS):
-        raise Superseded(catalog, "it is from before the storage's edit log began")
+async def require_matching_files(catalog: Connection, storage: Storage, epoch: int) -> None:
+    """With no edit log to go by, look in storage for work that the catalog knows nothing of."""
     fenced = [path.rpartition("/")[2] for path in await storage.list_files(FENCES)]
     logs = [log for log in (*fenced, *await storage.list_logs()) if records.INCARNATION.fullmatch(log)]
-    started = await catalog.children_ever(records.SERVERS)
-    if unknown := [log for log in logs if seniority(log) >= started]:
-        raise Superseded(catalog, f"the storage was written by {max(unknown, key=seniority)}, which it never started")
+    stores = {path: origin for path in await storage.list_files(records.STORES) if (origin := records.origin_of(path))}
+    next_server = epoch, await catalog.children_ever(records.SERVERS)
+    if unknown := [log for log in logs if (records.epoch_of(log), seniority(log)) >= next_server]:
+        raise _mismatch(catalog, f"the storage was written by {max(unknown)}, which it never started")
+    nodes = await read_catalog(catalog)
+    needed, discarded = _files_in(nodes)
+    missing = needed.difference(stores, await storage.list_files(records.STORES))
+    incomplete = {path.split("/")[1] for path in missing}
+    for path in sorted(stores.keys() - needed - discarded):
+        if records.table_node(table := stores[path].table) not in nodes:
+            raise _mismatch(catalog, f"the storage has {path}, of a table that it does not know")
+        if table in incomplete:
+            raise _mismatch(catalog, f"the storage has {path}, which it does not know, and lacks files of that table")
+
+
+def _files_in(nodes: Nodes) -> tuple[set[str], set[str]]:
+    """Return the files of ranges and snapshots, and those that wait to be deleted."""
+    needed, discarded = set[str](), set[str]()
+    for node, data in nodes.items():
+        if node.startswith(f"{records.GARBAGE}/"):
+            discarded.update(records.decode(node, data, GarbageRecord).paths)
+        elif node.startswith((f"{records.TABLES}/", f"{records.SNAPSHOTS}/")) and node.count("/") == 3:
+            needed |= records.decode(node, data, RangeRecord).paths
+    return needed, discarded
+
+
+def _mismatch(catalog: Connection, why: str) -> HypercellError:
+    return HypercellError(
+        Code.BAD_CONFIGURATION,
+        f"the catalog at {catalog.hosts}{catalog.root} is older than its storage: {why}. Nothing was deleted."
+        " Start the cluster with its current catalog. If this is the current one, move such files out of the storage",
+    )
 
 
 async def start_edit_log(catalog: Connection, storage: Storage, cluster: str) -> None:

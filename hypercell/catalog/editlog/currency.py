@@ -7,7 +7,7 @@ import asyncio
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
 from hypercell.catalog.editlog import format
-from hypercell.catalog.editlog.files import last_checkpoint, read_version, versions_in
+from hypercell.catalog.editlog.files import last_checkpoint, read_version
 from hypercell.catalog.editlog.format import EditFile
 from hypercell.catalog.records import EditLogRecord
 from hypercell.errors import Code, Corrupt, HypercellError
@@ -47,10 +47,7 @@ async def require_current(catalog: Connection, storage: Storage) -> None:
 
 
 async def require_same_history(catalog: Connection, storage: Storage) -> None:
-    """Fail also if storage lacks what the catalog has published.
-
-    Storage with no edit log at all passes, and the master starts the log again.
-    """
+    """Fail also if storage lacks what the catalog has published."""
     while True:
         await require_current(catalog, storage)
         head = await read_head(catalog)
@@ -59,8 +56,6 @@ async def require_same_history(catalog: Connection, storage: Storage) -> None:
         try:
             found = await read_version(storage, version)
             if found and found.checksum == head.record.checksum:
-                return
-            if await last_checkpoint(storage) is None and not await versions_in(storage, format.VERSIONS):
                 return
             flaw = f"{format.version_path(version)} {'comes from another catalog' if found else 'is missing'}"
         except Corrupt as damage:

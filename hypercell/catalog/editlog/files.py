@@ -38,6 +38,11 @@ async def last_checkpoint(storage: Storage) -> int | None:
     return max(await versions_in(storage, format.CHECKPOINTS), default=None)
 
 
+async def is_blank(storage: Storage) -> bool:
+    """Whether nothing has been published, or the edit log was moved away."""
+    return not await last_checkpoint(storage) and not await versions_in(storage, format.VERSIONS)
+
+
 async def versions_in(storage: Storage, folder: str) -> list[int]:
     return [version for path in await storage.list_files(folder) if (version := format.version_of(path)) is not None]
 

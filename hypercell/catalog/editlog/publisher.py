@@ -17,7 +17,7 @@ from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.records import EditLogRecord
 from hypercell.errors import Fenced, HypercellError
 from hypercell.storage import Storage
-from hypercell.storage_health import StorageHealth
+from hypercell.storage_health import Operation, StorageHealth
 from hypercell.tasks import SharedRun, Tasks
 
 MAX_EDITS_PER_VERSION = 64  # each may take up to a megabyte
@@ -46,10 +46,9 @@ class Publisher:
             await asyncio.sleep(GATHER_SECONDS)
             self._incarnation.edited.clear()
             try:
-                if self.is_behind:
+                if self.is_behind or self._health.is_failing(Operation.PUBLICATION):
                     await self.publish()
             except HypercellError:
-                self._incarnation.edited.set()
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def watch_for_rivals(self) -> None:
@@ -77,7 +76,11 @@ class Publisher:
                     break
         except Superseded as error:
             raise self._resign(error) from error
+        except HypercellError:
+            self._incarnation.edited.set()  # so that `run` tries again
+            raise
         self.published = edits
+        self._health.forgive(Operation.PUBLICATION)
 
     async def _advance(self, head: Stored[EditLogRecord], nodes: list[str]) -> list[str]:
         """Create the next version, or take the one that another member created. Return the nodes that it holds.
@@ -88,7 +91,7 @@ class Publisher:
         edits = await currency.read_edits(catalog, nodes)
         data = format.encode_file(EditFile(record.cluster, record.epoch, version, edits))
         checksum, why = format.checksum_of(data), ""
-        with self._health.tracking(len(data)):
+        with self._health.tracking(Operation.PUBLICATION, len(data)):
             is_ours = await self._storage.put(format.version_path(version), data)
         if not is_ours:
             if (theirs := await read_version(self._storage, version)) is None:

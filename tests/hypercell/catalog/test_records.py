@@ -8,6 +8,7 @@ from hypercell.catalog import records as r
 from hypercell.catalog.connection import MAX_TRANSACTION_BYTES
 from hypercell.errors import Code
 from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from idl.rangeserver import ClusterTime
 from tests.support.storage import fails_with
 
 V1 = json.loads(Path(__file__).with_name("records-v1.json").read_text())
@@ -39,7 +40,9 @@ EXAMPLES = [
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
     r.LogRecord(2, {2: 100, 3: 0}, (2, 90)),
     r.SyncedRecord((2, 90)),
-    r.PulseRecord(1_800_000_000_000_000_001, True, "machine", 5, 3, {"rs1.e1-0000000007": (2, 90)}),
+    r.PulseRecord(
+        ClusterTime(1_800_000_000_000_000_001, True, 2, 3, ((4, 5, 6),)), "boot", 5, 3, {"rs1.e1-0000000007": (2, 90)}
+    ),
     r.EditLogRecord("0123456789abcdef", 1, 42, "00112233445566ff"),
     r.GarbageRecord("0123456789abcdef", (FILE.path,)),
 ]
