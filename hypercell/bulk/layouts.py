@@ -99,6 +99,7 @@ class Planner:
         self._spec, self._remark, self._naming = spec, remark, naming
         self._ids = {} if spec.adds_families else {name.decode(): number for name, number in families.items()}
         self._options = spec.option_names
+        self.is_key_assumed = False  # only its place speaks for it
         self._time = self._find(spec.timestamp_field, names, self._options.timestamp) if spec.timestamp_field else None
         self._key = [replace(part, name=self._find(part.name, names, self._options.key)) for part in spec.row_key]
         self._cell_fields = self._find_cell_fields(names)
@@ -187,13 +188,14 @@ class Planner:
             return index
         if self._naming is Naming.HYPERTABLE or first.lower() in KEY_NAMES:
             return [first]
-        is_no_key = not first or first == self._time or (":" in first and first not in plain)
-        if len(likely) == 1 and (is_no_key or self._naming is Naming.UNORDERED):
+        is_no_key = first == self._time or (":" in first and first not in plain)
+        if len(likely) == 1 and (is_no_key or not first or self._naming is Naming.UNORDERED):
             return likely
-        others = likely or [name for name in plain if name != self._time and ":" in first and first not in plain]
+        others = likely or [name for name in plain if is_no_key and name != self._time]
         if others and (likely or not self._spec.ignore_unknown_families):
             choices = " or ".join(f"{self._options.key} = {name!r}" for name in (others[0], first) if name)
             raise _misfit(f"the row key could be {others[0]!r}, though it is not the first field; give {choices}")
+        self.is_key_assumed = True
         return [first]
 
     def _plain_family(self, stored: Sequence[str]) -> str | None:
@@ -251,7 +253,7 @@ class Planner:
             return prefix, qualifier  # Hypertable refuses it only at a line that has a value for it
         is_plain = not _FAMILY_PREFIX.match(name)
         cause = f"unknown column family {name!r}" if is_plain else f"unknown column family {prefix!r}, in {name!r}"
-        if is_plain and not self._spec.row_key:
+        if is_plain and self.is_key_assumed:
             cause += f" (if it is the row key, give {self._options.key} = {name!r})"
         raise UnknownFamily(Code.BAD_KEY, f"{cause}; {self.advice(is_plain)}")
 

@@ -76,6 +76,8 @@ class RecordLoader:
                 raise Stop(Code.BAD_VALUE, cause, number(start + good)) from None
         if self._is_newest_first and isinstance(self._layout, CellLayout) and not self._has_exact_times:
             self._refuse_merged_versions(arrays, lambda index: number(start + index))
+        if self._planner.is_key_assumed and not self._loader.cells:
+            self._remark_on_equal_keys(arrays[0])
         first = self._reader.lines + 1
         source = Records(arrays, records.num_rows, self._is_text)
         yield from self._loader.pack(self._reader, source, lambda count: number(start + count - first))
@@ -90,6 +92,16 @@ class RecordLoader:
 
     def _text(self, values: Any, is_timestamp: bool) -> Any:
         return to_bytes(values.view(pa.int64()) if is_timestamp and self._has_instants else values)
+
+    def _remark_on_equal_keys(self, keys: Any) -> None:
+        """Look at the first records only. If some share a key, the first field may not be the right one."""
+        if keys is None or self._spec.timestamp_field or self._spec.random_chars:
+            return
+        if pc.count_distinct(keys).as_py() < len(keys) - keys.null_count:
+            self._loader.findings.remark(
+                f"the first field, {self._planner.key}, became the row key, and records that share it became one row; "
+                f"{self._spec.option_names.key} chooses the key"
+            )
 
     def _refuse_merged_versions(self, arrays: list[Any], number: Callable[[int], int]) -> None:
         """A scan gives a cell's newest version first. Without its exact time, the oldest would end up as the latest."""

@@ -11,7 +11,14 @@ from hypercell.bulk.findings import bad_input
 from hypercell.bulk.loadspec import LoadSpec
 from hypercell.clock import SECOND
 from hypercell.errors import quote
-from hypercell.timestamps import NANOSECONDS_IN, AmbiguousDate, check_nanoseconds, check_range, parse_timestamp
+from hypercell.timestamps import (
+    MAX_TEXT_LENGTH,
+    NANOSECONDS_IN,
+    AmbiguousDate,
+    check_nanoseconds,
+    check_range,
+    parse_timestamp,
+)
 
 CACHED_TIMES = 2**16
 APRIL_1970 = 10**7 * SECOND
@@ -35,6 +42,8 @@ class TimeParser:
         text = field.decode("latin-1").strip()
         if not text:
             raise bad_input("the timestamp is empty")
+        if len(field) > MAX_TEXT_LENGTH:  # which the caches must not hold
+            raise bad_input(f"bad timestamp {quote(field)}: it is too long")
         try:
             return self._count(text) if _NUMBER.fullmatch(text) else self._date(text)
         except AmbiguousDate:
@@ -47,12 +56,12 @@ class TimeParser:
         if self._spec.timestamp_unit:
             return check_range(int(Decimal(text) * NANOSECONDS_IN[self._spec.timestamp_unit]))
         advice = f"give {self._spec.option_names.timestamp_unit}"
+        for what, counts in _DATES_AS_NUMBERS.items():
+            if self._spec.timestamp_field and int(Decimal(text)) in counts:
+                raise ValueError(f"it looks like {what}; write it as YYYY-MM-DD, or {advice}")
         if not text.lstrip("+-").isdigit():
             raise ValueError(f"it has no unit; {advice}")
         count = check_range(int(text))
-        for what, counts in _DATES_AS_NUMBERS.items():
-            if self._spec.timestamp_field and count in counts:
-                raise ValueError(f"it looks like {what}; write it as YYYY-MM-DD, or {advice}")
         try:
             check_nanoseconds(count)
         except ValueError as error:

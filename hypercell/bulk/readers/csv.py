@@ -13,6 +13,7 @@ from itertools import chain
 from typing import Any, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import re2
 
@@ -37,8 +38,8 @@ class CsvReader:
         if len(names) > MAX_FIELDS:
             raise bad_input(f"the header has {len(names)} fields; the limit is {MAX_FIELDS}")
         self._schema = pa.schema([(name, pa.large_binary()) for name in names])
-        self._separator, self._spaced = separator, spaced
-        mark, spaces = rb"\x%02x" % ord(separator), b" *" * spaced
+        self._separator, self._spaced, self._nulls = separator, spaced, nulls
+        mark, spaces = _escaped(separator).encode(), b" *" * spaced
         rest, start = rb"[^%b\r\n]*" % mark, rb'[^"%b\r\n%b]' % (mark, b" " * spaced)
         field = rb"%b(?:%b|%b%b|)" % (spaces, _QUOTED, start, rest) if quotes else rest
         self._good_records = _compiled(rb"(?:%b[\r\n]+)*" % mark.join([field] * len(names)))
@@ -93,7 +94,24 @@ class CsvReader:
         records = b"\n" + (self._field.sub(rb"\1", records) if self._spaced else records)  # a key may start like a BOM
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(records) + 1, column_names=self._places)
         table = pyarrow.csv.read_csv(cast(Any, pa.BufferReader(records)), reading, self._parsing, self._converting)
-        return pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=self._schema)
+        columns = [column.combine_chunks() for column in table.columns]
+        return pa.RecordBatch.from_arrays(
+            self._without_headers(columns) if self._nulls else columns, schema=self._schema
+        )
+
+    def _without_headers(self, columns: list[Any]) -> list[Any]:
+        """Blank each record that repeats the header, as files that were joined with `cat` have."""
+        repeats: Any = None
+        for name, column in zip(self._schema.names, columns, strict=True):
+            if name:
+                is_name = pc.match_substring_regex(column, rf"^(\xef\xbb\xbf)?#? *{_escaped(name.encode())} *$")
+                repeats = is_name if repeats is None else pc.and_(repeats, is_name)
+                if not repeats.true_count:
+                    return columns
+        return [
+            pc.if_else(pc.and_kleene(repeats, pc.is_valid(repeats)), pa.nulls(len(each), each.type), each)
+            for each in columns
+        ]
 
     def _line_finder(self, pieces: list[tuple[int, bytes]]) -> Callable[[int], int]:
         @cache  # only a bad record needs them
@@ -110,6 +128,8 @@ class CsvReader:
     def _fault(self, record: bytes, line: int) -> str:
         last, fields = line + _count_lines(record) - 1, len(self._field.findall(record))
         extent = f" (quotes carry it on to line {last})" if last > line else ""
+        if b'\\"' in record:
+            extent += " (a backslash does not escape a quote; have Spark write with escape='\"')"
         if fields == len(self._schema):
             return f"text follows a closing quote{extent}; within quotes, write a quote twice{self._quote_hint}"
         return f"it has {fields} field{'s' * (fields != 1)}, and the header has {len(self._schema)}{extent}"
@@ -117,6 +137,10 @@ class CsvReader:
     @property
     def _quote_hint(self) -> str:
         return "; if quotes are data, give FORMAT = TSV NO_ESCAPE" if self._separator == b"\t" else ""
+
+
+def _escaped(data: bytes) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in data)
 
 
 def _compiled(pattern: bytes) -> Any:

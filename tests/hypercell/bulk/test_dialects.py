@@ -173,7 +173,12 @@ def test_a_header_file_is_read_like_any_other(header, content, value):
         (b"r\tf\tv\ns\tf\ta\tb\n", "", b"r", "line 2: 'b' follows the value, and is no marker"),
         (b"r\tf\tv\n", "ROW_KEY_COLUMN = '%08row'", b"", "each line is a cell, with a row key of its own"),
         (b"k\tf\tg\nr\t\\N\ta\\tb\n", "", b"", "line 2 has a backslash, which may be an escape"),
-        (b"k,t,f\nr,45366,v\n", "TIMESTAMP_COLUMN = t", b"", "line 2: bad timestamp '45366': it looks like a spreads"),
+        (
+            b"k,t,f\nr,45366.5,v\n",
+            "TIMESTAMP_COLUMN = t",
+            b"",
+            "line 2: bad timestamp '45366.5': it looks like a spreads",
+        ),
         (b"k,t,f\nr,,v\n", "TIMESTAMP_COLUMN = t", b"", "line 2: the timestamp is empty"),
         (b"1700000000000\tr\tf\tv\n", "", b"", "as milliseconds it is 2023-11-14; give TIMESTAMP_UNIT"),
         (b"k,t,f\nr,1700000000000,v\n", "TIMESTAMP_COLUMN = t TIMESTAMP_UNIT = s", b"", "times run from 1677"),

@@ -144,6 +144,22 @@ def test_a_doubtful_header_is_refused_with_the_option_that_loads_it(content, cau
     assert cells(content, options)[:1] == encoded([first])
 
 
+def test_the_first_field_is_a_doubtful_key_if_it_is_the_time_or_repeats():
+    content = b"at,host,cpu\n2024-01-31,h1,1\n2024-01-31,h2,2\n"
+    assert "give ROW_KEY_COLUMN = 'host' or ROW_KEY_COLUMN = 'at'" in refusal(content, "TIMESTAMP_COLUMN = at")
+    assert "the first field, at, became the row key, and records that share it" in load(content).message
+    assert len(cells(content, "ROW_KEY_COLUMN = at")) == 4
+
+
+def test_files_that_were_joined_have_their_header_again():
+    content = b"\xef\xbb\xbf" + PLAIN.replace(b"Last", "Läst".encode())
+    assert cells(content + content + b"id,,x\n") == [*cells(content) * 2, (b"id", "p:Läst Name".encode(), b"x")]
+
+
+def test_a_quote_that_spark_escapes_with_a_backslash_is_named_as_such():
+    assert "a backslash does not escape a quote" in refusal(b'id,a\n1,"say \\"hi\\" now"\n')
+
+
 def test_two_fields_may_not_share_a_column():
     assert "2 fields named 'a'" in refusal(b"id,a,a\n1,2,3\n")
     assert "2 fields stand for the column 'p:a'" in refusal(b"id,a,p:a\n1,2,3\n")
