@@ -100,7 +100,7 @@ def _parse_spelling(text: str, date_order: DateOrder | None) -> datetime:
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
         )
         moment.utcoffset()
-    except (parser.ParserError, OverflowError) as error:
+    except (parser.ParserError, ArithmeticError) as error:
         out_of_range = isinstance(error.__cause__, ValueError)
         raise ValueError(str(error.__cause__) if out_of_range else _ADVICE) from None
     is_whole = moment == again and f"{moment.year:04}" in text and not text.isdigit()

@@ -67,6 +67,7 @@ def test_a_spelling_gives_its_instant(text, expected):
         ("20240101", "YYYY-MM-DD"),
         ("1577934245000000000", "YYYY-MM-DD"),
         ("10:30", "YYYY-MM-DD"),
+        ("2024-01-31 9:" + "3" * 40, "YYYY-MM-DD"),
         ("31/01/24", "YYYY-MM-DD"),
         ("Monday", "YYYY-MM-DD"),
         ("2024-01-01-05:00", "YYYY-MM-DD"),
