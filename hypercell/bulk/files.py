@@ -93,11 +93,12 @@ class ConfinedFiles(FileAccess):
         self._confine(name)
         with file_errors(f"cannot read '{name}'"):
             found = _listing(_path_of(name), self._confine)
-        for path in found[1] if found else ():
-            try:
-                self._confine(os.path.join(found[0] if found else "", path))
-            except HypercellError as error:
-                raise HypercellError(error.code, f"'{name}' leads outside the directory of thrift.files_dir") from None
+        root, paths = found or ("", [])
+        try:
+            for path in paths:
+                self._confine(os.path.join(root, path))
+        except HypercellError as error:
+            raise HypercellError(error.code, f"'{name}' leads outside the directory of thrift.files_dir") from None
         return found
 
     @contextmanager

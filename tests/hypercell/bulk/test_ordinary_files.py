@@ -12,6 +12,7 @@ import pytest
 
 from hypercell.bulk.conversions import from_bytes
 from hypercell.bulk.readers import batches
+from hypercell.errors import HypercellError
 from tests.support import loading
 from tests.support.loading import arrow, encoded, load_file, load_frame, parquet
 from tests.support.zones import time_zone
@@ -187,7 +188,7 @@ def test_seconds_are_refused_until_their_unit_is_given():
     expected = [(b"h1", b"p:cpu", b"0.5", 1_798_678_000 * 10**9)]
     assert cells(content, "TIMESTAMP_COLUMN = ts TIMESTAMP_UNIT = s") == expected
     frame = {"row": ["h1"], "cpu": [0.5], "ts": [1_798_678_000]}
-    with pytest.raises(Exception, match=r"record 1: bad timestamp .* give `timestamp_unit`"):
+    with pytest.raises(HypercellError, match=r"record 1: bad timestamp .* give `timestamp_unit`"):
         load_frame(frame, ["p"], timestamp="ts")
     assert load_frame(frame, ["p"], timestamp="ts", timestamp_unit="s") == expected
 
