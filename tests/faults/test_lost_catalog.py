@@ -178,6 +178,18 @@ async def test_an_old_catalog_is_refused_and_deletes_nothing(versions_deleted):
         assert await values(table) == rows(1, 2)
 
 
+async def test_an_old_catalog_is_refused_though_the_next_version_holds_its_own_edits(lazy_publishing):
+    async with LocalCluster(masters=0) as cluster:
+        host = cluster["rs1"].server.host
+        await host.incarnation.commit([Create("/garbage/first")])
+        stale = await copy_catalog(cluster, "/stale")
+        stale._names = ["rs1"]
+        await host.publisher.publish()
+        await host.incarnation.commit([Create("/garbage/second")])
+        await host.publisher.publish()
+        await assert_refused(stale, "it is at version 0, and the storage is past 1")
+
+
 async def test_of_two_copies_that_have_both_joined_the_first_to_publish_wins():
     async with LocalCluster(masters=0) as cluster:
         copy = await copy_catalog(cluster, "/copy")

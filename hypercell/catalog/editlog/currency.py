@@ -40,6 +40,9 @@ async def require_current(catalog: Connection, storage: Storage) -> None:
         head = await read_head(catalog)
         following = await read_version(storage, head.record.version + 1)
         why = await foreign_origin(catalog, head.record, following.file) if following else ""
+        # Storage is one version ahead while that is being published, but never two.
+        if following and not why and await read_version(storage, following.file.version + 1):
+            why = f"it is at version {head.record.version}, and the storage is past {following.file.version}"
         why = why or await later_checkpoint(storage, head.record)
         if not why:
             return
