@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, NamedTuple
 
 from kazoo import exceptions
@@ -126,6 +126,10 @@ class Connection:
         """End the session, which removes its ephemeral nodes."""
         if self._owns_session:
             await self._session.close()
+
+    def never_renew(self, expired: Callable[[], None]) -> None:
+        """Once the present session has expired, call `expired`, and fail every call with `Unavailable`."""
+        self._session.never_renew(expired)
 
     async def sync(self) -> None:
         """Let later reads see all that was committed before now, even through a server that lags."""

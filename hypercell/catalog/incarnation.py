@@ -49,6 +49,8 @@ class Incarnation:
         sent = clock.monotonic()
         prefix = f"{parent}/{member.name}.e{epoch}-" if epoch else f"{parent}/{member.name}-"
         self = cls(catalog, await catalog.create_member(prefix, member), member, clock)
+        # A later session could be with a catalog that was emptied, or put back from a copy that has this node.
+        catalog.never_renew(lambda: self.end("its session has expired"))
         self._renew(sent)
         self._tasks.spawn(self._send_heartbeats())
         return self

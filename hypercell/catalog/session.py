@@ -31,7 +31,7 @@ Watch = Callable[[], None]
 
 
 class Session:
-    """It reconnects by itself, and is replaced by a new one when it has expired."""
+    """It reconnects by itself. When it has expired it is replaced by a new one, unless `never_renew` was called."""
 
     def __init__(self, servers: str, timeout: float, credentials: Credentials | None) -> None:
         self.servers = servers
@@ -39,6 +39,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._connected = asyncio.Event()
         self._closed = False
+        self._is_spent = False  # whether it has expired, and is not to be renewed
         self._refusal: HypercellError | None = None  # why the handshake fails, if that will not pass
         self._started = False  # whether it has ever been connected
         self._credentials = credentials
@@ -65,6 +66,16 @@ class Session:
         threading.Thread(target=self._stop, args=[stopped], daemon=True).start()
         await asyncio.wait([stopped], timeout=CLOSE_SECONDS)
 
+    def never_renew(self, expired: Callable[[], None]) -> None:
+        """Once this session has expired, call `expired` and fail every call."""
+
+        def notice(state: str) -> None:
+            if state == KazooState.LOST and not self._closed:
+                self._is_spent = True  # on kazoo's thread, so before it can open the next session
+                self._on_loop(expired)
+
+        self.kazoo.add_listener(notice)
+
     async def call(self, send: Callable[..., Any], *arguments: object, **options: object) -> Any:
         """Make one of kazoo's `_async` calls. Of its errors, only NoNodeError is passed on as it is."""
         try:
@@ -73,6 +84,8 @@ class Session:
             async with self._places:
                 if self._closed or not self.kazoo.connected:
                     raise exceptions.ConnectionLoss
+                if self._is_spent:
+                    raise exceptions.SessionExpiredError
                 return await self._reply(send(*arguments, **options))
         except exceptions.NoNodeError:
             raise

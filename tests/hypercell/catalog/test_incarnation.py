@@ -117,6 +117,18 @@ async def test_a_commit_that_outlasts_its_session_is_not_made_in_the_next(begin,
         assert zk.exists("/counter").version == 0
 
 
+async def test_an_incarnation_reads_nothing_once_its_session_has_expired(begin, zk):
+    """The next session could be with a catalog that is empty, or an old copy in which the node still exists."""
+    async with begin(session_timeout=1) as (incarnation, proxy):
+        proxy.cut()
+        await until(lambda: not zk.exists(incarnation.id))
+        zk.create(incarnation.id)
+        proxy.mend()
+        await until(incarnation.ended.is_set, PATIENCE)
+        with fails_with(Code.COMM_NOT_CONNECTED):
+            await incarnation.catalog.read("/counter")
+
+
 async def test_a_record_that_is_too_large_is_an_error_and_the_incarnation_lives_on(begin, zk):
     async with begin() as (incarnation, _), asyncio.timeout(PATIENCE):
         with fails_with(Code.LIMIT_EXCEEDED, "/big"):
