@@ -4,6 +4,7 @@ import argparse
 import logging
 import math
 import random
+import re
 import resource
 import secrets
 import shutil
@@ -19,9 +20,11 @@ import uvloop
 from hypercell.logs import LOG_FORMAT
 from tests.chaos import health
 from tests.chaos.disks import Disks
-from tests.chaos.history import Violation
-from tests.chaos.processes import HOSTS, lay_out
-from tests.chaos.trial import ROUND_SECONDS, SETTINGS, Trial
+from tests.chaos.launcher import FLAWS
+from tests.chaos.plan import KINDS
+from tests.chaos.processes import HOSTS, RIVAL, lay_out
+from tests.chaos.rig import Rig
+from tests.chaos.trial import ROUND_SECONDS, Trial
 from tests.support.netns import Network, obstacle
 
 SHOWN_PER_KIND = 5
@@ -32,8 +35,11 @@ def main():
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="fixes the faults, not their timing")
     parser.add_argument("--seconds", type=float, default=300, help="of faults (default: %(default)s)")
     parser.add_argument("--depose", action="store_true", help="only depose the range servers, and then write to one")
-    parser.add_argument("--without-fencing", action="store_true", help="break the DFS brokers, to test the checker")
+    parser.add_argument("--only", metavar="REGEX", type=re.compile, default="", help="the kinds of fault to use")
+    parser.add_argument("--flaw", choices=FLAWS, default="", help="break the services, to test the checks")
     options = parser.parse_args()
+    if not (kinds := [kind for kind in KINDS if options.only.search(kind)]):
+        parser.error(f"--only matches none of: {', '.join(KINDS)}")
     if not 0 < options.seconds < math.inf:
         parser.error("--seconds must be above 0")
     if why_not := obstacle():
@@ -42,39 +48,39 @@ def main():
     directory, began = Path(tempfile.mkdtemp(prefix="hypercell-chaos-")), time.monotonic()
     print(f"seed {options.seed}; the logs are in {directory}, and stay there after a failure", flush=True)
     logging.basicConfig(filename=directory / "chaos.log", level=logging.INFO, format=LOG_FORMAT)
-    with Network(*HOSTS) as network, Disks(directory) as disks:
+    with Network(*HOSTS, RIVAL) as network, Disks(directory) as disks:
         network["clients"].move_in()
-        processes = lay_out(network, disks, directory, SETTINGS, fencing=not options.without_fencing)
-        trial = Trial(network, disks, processes, random.Random(options.seed))
+        rig = Rig(network, disks, *lay_out(network, disks, directory, options.flaw))
+        trial = Trial(rig, random.Random(options.seed), kinds)
         try:
-            uvloop.run(_run(trial, options, directory))
+            uvloop.run(_run(trial, rig, options, directory))
         except KeyboardInterrupt:
             sys.exit("chaos: interrupted")
-    _report(trial, time.monotonic() - began)
-    if trial.violations:
+    _report(trial, rig.violations, time.monotonic() - began)
+    if rig.violations:
         sys.exit(f"FAILED with seed {options.seed}; the logs are in {directory}")
     shutil.rmtree(directory)
     print(f"PASSED with seed {options.seed}")
 
 
-async def _run(trial, options, logs):
+async def _run(trial, rig, options, logs):
     rounds = 1 if options.depose else math.ceil(options.seconds / ROUND_SECONDS)
     async with trial.running():
         for number in range(1, rounds + 1):
             await (trial.deposing_round() if options.depose else trial.seeded_round(options.seconds / rounds))
-            trial.violations += [Violation("traceback", line) for line in health.tracebacks(logs)]
-            faults, operations = trial.faults.counts.total(), trial.operations.total()
+            rig.note("traceback", health.tracebacks(logs))
+            faults, operations = trial.faults.total(), trial.operations.total()
             print(f"round {number} of {rounds}: {faults} faults and {operations} operations so far", flush=True)
-            if trial.violations:
+            if rig.violations:
                 return
 
 
-def _report(trial, seconds):
-    kinds = Counter(violation.kind for violation in trial.violations)
-    for title, counts in [("faults", trial.faults.counts), ("operations", trial.operations), ("violations", kinds)]:
+def _report(trial, violations, seconds):
+    kinds = Counter(violation.kind for violation in violations)
+    for title, counts in [("faults", trial.faults), ("operations", trial.operations), ("violations", kinds)]:
         print(f"{counts.total()} {title}", *(f"{counts[kind]:9} {kind}" for kind in sorted(counts)), sep="\n")
     for kind in kinds:
-        for violation in [violation for violation in trial.violations if violation.kind == kind][:SHOWN_PER_KIND]:
+        for violation in [violation for violation in violations if violation.kind == kind][:SHOWN_PER_KIND]:
             print(f"{kind}: {violation.detail}")
     usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     busy = sum(usage.ru_utime + usage.ru_stime for usage in usages)

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
-MEGABYTES = {"storage": 128, "hyperspace": 32}
+MEGABYTES = {"storage": 128, "hyperspace": 32, "rival": 32}
 TOP_UP_SECONDS = 0.05  # the cluster frees room by deleting files
 
 
@@ -15,6 +16,7 @@ class Disks:
 
     def __init__(self, directory):
         self._directory = directory
+        self.turns = {name: asyncio.Lock() for name in MEGABYTES}  # held while a disk is full, or must not be
 
     def __enter__(self):
         self._holder = subprocess.Popen(
@@ -43,6 +45,18 @@ class Disks:
     def files(self, name):
         root = self._from_outside(self.data(name))
         return {os.path.relpath(f"{folder}/{file}", root) for folder, _, files in os.walk(root) for file in files}
+
+    def read(self, name):
+        """Return the contents of each file, by path."""
+        return {path: (self._from_outside(self.data(name)) / path).read_bytes() for path in self.files(name)}
+
+    def replace(self, name, contents):
+        root = self._from_outside(self.data(name))
+        if root.exists():
+            shutil.rmtree(root)
+        root.mkdir(mode=0o700)
+        for path, data in contents.items():
+            (root / path).write_bytes(data)
 
     async def keep_full(self, name, seconds):
         ballast = self._from_outside(self._directory / name / "ballast")

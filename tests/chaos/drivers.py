@@ -36,12 +36,12 @@ class Native:
 
     async def get_row(self, row):
         table = await self._client.table(self._path)
-        return [cell[:4] for cell in (await table.get_row(row)).unpack()]
+        return [cell[:5] for cell in (await table.get_row(row)).unpack()]
 
     async def scan(self, first, last, reverse):
         table = await self._client.table(self._path)
         pages = table.scan(ScanSpec(row_intervals=(RowInterval(first, True, last, True),), reverse=reverse))
-        return [cell[:4] async for page in pages for cell in page.unpack()]
+        return [cell[:5] async for page in pages for cell in page.unpack()]
 
 
 class Thrift:
@@ -106,4 +106,7 @@ def _struct(row, family, qualifier, value, timestamp=None, flag=idl.KeyFlag.INSE
 
 
 def _plain(cells):
-    return [(cell.key.row, cell.key.column_family, cell.key.column_qualifier or b"", cell.value) for cell in cells]
+    return [
+        (cell.key.row, cell.key.column_family, cell.key.column_qualifier or b"", cell.value, cell.key.timestamp)
+        for cell in cells
+    ]

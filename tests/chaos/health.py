@@ -33,13 +33,22 @@ async def absences(client):
     return [] if whole else [str(status)]
 
 
-async def leaks(catalog, disks):
-    """Storage is to hold the files that ranges refer to, the logs of live servers, and nothing more."""
-    used = set()
+async def complaints(client):
+    status = await client.status()
+    return [*status.storage_faults, *status.clock_faults, *status.troubles]
+
+
+async def ranges(catalog):
+    found = []
     for table in await catalog.children(records.TABLES):
         node = records.table_node(table)
-        for record, _ in (await catalog.get_each(node, await catalog.children(node), records.RangeRecord)).values():
-            used |= record.paths
+        found += (await catalog.get_each(node, await catalog.children(node), records.RangeRecord)).values()
+    return [stored.record for stored in found]
+
+
+async def leaks(catalog, disks):
+    """Storage is to hold the files that ranges refer to, the logs of live servers, and nothing more."""
+    used = {path for range in await ranges(catalog) for path in range.paths}
     live = set(await catalog.children(records.SERVERS))
     files = disks.files("storage")
     stores = {path for path in files if path.startswith(f"{records.STORES}/")}

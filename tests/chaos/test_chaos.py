@@ -42,12 +42,33 @@ def test_a_cluster_keeps_its_promises_under_seeded_faults(chaos):
     assert counts["reverse scan"] > 0
 
 
+@pytest.mark.parametrize("kinds", ["clock", "catalog", "frozen DFS broker"])
+def test_a_cluster_keeps_its_promises_under_one_family_of_faults(chaos, kinds):
+    status, counts = chaos("--seed=4", "--seconds=10", f"--only={kinds}")
+    assert (status, counts["violations"]) == (0, 0)
+    assert counts["faults"] >= 2
+
+
 def test_a_fence_stops_a_write_to_a_deposed_server(chaos):
     status, counts = chaos("--depose")
     assert (status, counts["violations"]) == (0, 0)
 
 
 def test_the_checker_catches_a_build_without_fencing(chaos):
-    status, counts = chaos("--depose", "--without-fencing")
+    status, counts = chaos("--depose", "--flaw=no-fencing")
     assert status == 1
     assert counts["missing"] == counts["violations"] > 0
+
+
+def test_the_checker_catches_a_build_that_follows_its_wall_clock(chaos):
+    """With this seed, the clocks of all range servers jump a year ahead."""
+    status, counts = chaos("--seed=726", "--seconds=1", "--only=clock jump of hosts", "--flaw=trusts-wall-clock")
+    assert status == 1
+    assert counts["missing"] > 0
+    assert counts["future timestamp"] > 0
+
+
+def test_the_checker_catches_a_build_that_runs_on_a_stale_catalog(chaos):
+    status, counts = chaos("--seed=1", "--seconds=1", "--only=stale", "--flaw=trusts-any-catalog")
+    assert status == 1
+    assert counts["not refused"] > 0

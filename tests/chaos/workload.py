@@ -5,19 +5,22 @@ import contextlib
 import itertools
 import logging
 import random
+import time
 from collections import Counter
 
+from hypercell.clock import SECOND, TOLERANCE
 from hypercell.errors import Code, HypercellError
 from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
 from tests.chaos.contested import ContestedRows
 from tests.chaos.history import Read, Violation, Write, cells_of
 
 ROWS = [b"row%03d" % number for number in range(200)]
+TTL_SECONDS = 3600  # longer than any round, so only a wrong clock can expire a cell
 SCHEMA = Schema(
     (
-        AccessGroup("first", (Family("a"),)),
-        AccessGroup("second", (Family("b"),)),
-        AccessGroup("counters", (Family("n", FamilyOptions(counter=True)),)),
+        AccessGroup("first", (Family("a", FamilyOptions(ttl=TTL_SECONDS)),)),
+        AccessGroup("second", (Family("b", FamilyOptions(ttl=TTL_SECONDS)),)),
+        AccessGroup("counters", (Family("n", FamilyOptions(ttl=TTL_SECONDS, counter=True)),)),
         AccessGroup(
             "contested", (Family("v", FamilyOptions(max_versions=1)), Family("t", FamilyOptions(counter=True)))
         ),
@@ -71,12 +74,21 @@ class Workload:
         began = self._clock()
         with self._counting("get" if first == last else "reverse scan" if reverse else "scan"):
             cells = await (driver.get_row(first) if first == last else driver.scan(first, last, reverse))
+            self._check_timestamps(cells)
+            cells = [cell[:4] for cell in cells]
             if reverse:
                 rows = [list(of_row) for _, of_row in itertools.groupby(cells, lambda cell: cell[0])]
                 cells = [cell for of_row in reversed(rows) for cell in of_row]
             self.reads.append(self.contested.take_from(Read(first, last, began, self._clock(), cells)))
             return True
         return False
+
+    def _check_timestamps(self, cells):
+        """The cluster may follow a clock that is wrong by up to its tolerance."""
+        for *key, _, timestamp in cells:
+            if (lead := timestamp - time.time_ns()) > TOLERANCE:
+                detail = f"{key} is stamped {lead / SECOND:.1f} s ahead, in a read that ended at {self._clock():.3f}"
+                self.violations.append(Violation("future timestamp", detail))
 
     async def _repeat(self, step, driver, rng):
         while not self._stopping:
