@@ -49,6 +49,10 @@ class TableView:
     def locate(self, row: bytes) -> Location:
         return self.locations[bisect_left(self.ends, row, hi=len(self.ends) - 1)]
 
+    def has_edges_of(self, place: Location) -> bool:
+        """Whether the rows of an earlier range are still in ranges of their own."""
+        return self.locate(place.end).end == place.end and self.locate(place.start + b"\0").start == place.start
+
     def cut(self, packed: bytes) -> list[tuple[Location, bytes]]:
         """Return the cells of each range that has any."""
         if len(self.locations) == 1:

@@ -63,7 +63,7 @@ class Batch:
         self._on_end = on_end
         self._families, self._table = cells.families, locator.view.table
         self._untouched = True  # whether no range can have applied any of it
-        self._outdated: list[Part] = []  # pending, and packed for a schema that the table no longer has
+        self._outdated: list[Part] = []  # pending, and made for a schema or a range's edges that are gone
         self._backoff = Backoff(locator.cluster.timeout)
         self._cut(cells.packed)
 
@@ -124,7 +124,7 @@ class Batch:
         view = self._locator.view
         if error := _failure_of(ready):
             self._end(part, error)
-        elif view.families is not self._families:
+        elif view.families is not self._families or not view.has_edges_of(part.place):
             self._outdated.append(part)
             self._settle()
         elif view.locate(part.place.end) == part.place:
@@ -139,7 +139,10 @@ class Batch:
         self._settle()
 
     def _settle(self) -> None:
-        """After a change of schema, the parts go on together: those of a restored table may now share a range."""
+        """Outdated parts go on together. After a RESTORE, or the recovery of a catalog, several may share a range.
+
+        That range would take the second for a repeat of the first.
+        """
         if len(self.pending) > len(self._outdated):
             return
         parts, self._outdated = (*self._outdated,), []

@@ -76,7 +76,8 @@ class Scenario:
         await scratch.compact(Compaction.MINOR)
         await client.clone_snapshot("/s", "/scratch", replace=True)
         await client.drop_snapshot("/s")
-        assert before <= {*await events_of(scratch)} <= begun
+        cloned = {*await events_of(scratch)}
+        assert (before - cloned, cloned - begun) == (set(), set())
         await client.drop_table("/scratch")
         for leave in (self.cluster.kill, self.cluster.stop):
             busiest = Counter(split.server for split in await self.table.splits() if split.server).most_common(1)

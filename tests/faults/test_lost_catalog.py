@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import replace
 
 import pytest
 
@@ -104,6 +105,22 @@ async def test_the_halves_of_a_split_take_no_write_until_it_is_published(lazy_pu
 async def test_that_test_fails_if_they_do(lazy_publishing, monkeypatch):
     monkeypatch.setattr("rangeserver.split.Range.hold_writes_until_published", lambda self: None)
     assert await writes_after_a_split() != rows(*range(21))
+
+
+async def test_a_batch_that_was_cut_for_a_split_that_is_then_lost_is_applied_whole(lazy_publishing):
+    async with LocalCluster(range_split_size=2000) as cluster:
+        table = await cluster.create(PLAIN)
+        await put(table, *((row, b"f", b"", value) for row, value in rows(*range(1, 21))))
+        await until(lambda: len(cluster.ranges()) == 2)
+        await table.refresh()
+        cluster["rs1"].storage.freeze()
+        writing = asyncio.create_task(put(table, *((row, b"f", b"", value) for row, value in rows(0, 21))))
+        await until(lambda: cluster["rs1"].server.host.publisher.publish._turn.locked())
+        cluster.settings = replace(cluster.settings, range_split_size=10**6)
+        await cluster.lose_catalog_and_recover()
+        await writing
+        assert len(cluster.ranges()) == 1
+        assert await values(table) == rows(*range(22))
 
 
 async def test_unlogged_cells_outlast_the_catalog_once_a_compaction_is_acknowledged(lazy_publishing):
