@@ -30,6 +30,13 @@ def lazy_publishing(monkeypatch):
     """Only what waits for an edit publishes it."""
     monkeypatch.setattr(publisher, "GATHER_SECONDS", 3600)
     monkeypatch.setattr(pulse, "LOOK_SECONDS", 3600)
+    monkeypatch.setattr(pulse.Pulse, "_is_due", False)
+
+
+@pytest.fixture
+def unpublished_splits(lazy_publishing, monkeypatch):
+    """Or else the halves would compact, and the master publish before it deletes their parent's file."""
+    monkeypatch.setattr("master.removal.Removal.step", lambda self: asyncio.sleep(0))
 
 
 def rows(*numbers):
@@ -98,16 +105,16 @@ async def writes_after_a_split():
         return await values(table)
 
 
-async def test_the_halves_of_a_split_take_no_write_until_it_is_published(lazy_publishing):
+async def test_the_halves_of_a_split_take_no_write_until_it_is_published(unpublished_splits):
     assert await writes_after_a_split() == rows(*range(21))
 
 
-async def test_that_test_fails_if_they_do(lazy_publishing, monkeypatch):
+async def test_that_test_fails_if_they_do(unpublished_splits, monkeypatch):
     monkeypatch.setattr("rangeserver.split.Range.hold_writes_until_published", lambda self: None)
     assert await writes_after_a_split() != rows(*range(21))
 
 
-async def test_a_batch_that_was_cut_for_a_split_that_is_then_lost_is_applied_whole(lazy_publishing):
+async def test_a_batch_that_was_cut_for_a_split_that_is_then_lost_is_applied_whole(unpublished_splits):
     async with LocalCluster(range_split_size=2000) as cluster:
         table = await cluster.create(PLAIN)
         await put(table, *((row, b"f", b"", value) for row, value in rows(*range(1, 21))))
