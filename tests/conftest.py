@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import itertools
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # with it, each of a thousand p
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 ASYNC_TEST_SECONDS = float(os.environ.get("HYPERCELL_TEST_SECONDS", 240))
 _namespace_numbers = itertools.count()
+
+
+def pytest_configure():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as on Ctrl-C, fixtures then stop what they started
 
 
 @pytest.hookimpl(tryfirst=True)
