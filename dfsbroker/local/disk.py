@@ -15,6 +15,7 @@ from typing import Protocol
 from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.dfs_direct import identify
+from hypercell.folders import PRIVATE_FOLDER
 from idl.dfsbroker import LocalFile
 
 SYNC_FILE_RANGE_WRITE = 2  # from fcntl.h
@@ -83,7 +84,7 @@ class RealDisk:
         self._fs = LocalFileSystem()
         root = Path(self._fs._strip_protocol(url)).resolve()
         missing = [folder for folder in (root, *root.parents) if not folder.exists()]
-        self._fs.makedirs(str(root), exist_ok=True)
+        root.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         for folder in missing:
             _sync_folder(str(folder.parent))
         self._root = f"{root}/"

@@ -237,3 +237,7 @@ def test_the_storage_url(tmp_path):
     ]:
         with fails_with(Code.BAD_CONFIGURATION, cause):
             open_backend(url, Settings())
+
+
+def test_only_its_owner_can_enter_a_new_storage_folder(broker):
+    assert broker.root.stat().st_mode & 0o777 == 0o700
