@@ -51,11 +51,15 @@ class StorageHealth:
 
     @property
     def fault(self) -> StorageFault | None:
+        """A full disk causes no failover, so any other fault is reported before it."""
         now = self._now()
-        for error, since in self._failures.values():
-            return StorageFault(error.cause, now - since, error.code is Code.STORAGE_FULL)
-        waited = now - min(self._under_way, default=now)
-        return StorageFault("it does not answer", waited, False) if waited >= SLOW_SECONDS else None
+        faults = [
+            StorageFault(error.cause, now - since, error.code is Code.STORAGE_FULL)
+            for error, since in self._failures.values()
+        ]
+        if (waited := now - min(self._under_way, default=now)) >= SLOW_SECONDS:
+            faults.append(StorageFault("it does not answer", waited, False))
+        return min(faults, key=lambda fault: fault.is_full, default=None)
 
     @property
     def seconds_since_write(self) -> float:

@@ -69,6 +69,17 @@ async def test_a_master_whose_storage_hangs_gives_way_to_a_standby():
         assert (await cluster.client.status()).master == "master2"
 
 
+async def test_storage_that_hangs_is_not_taken_for_the_full_disk_that_it_was_before():
+    async with LocalCluster(masters=2, session_timeout=2) as cluster:
+        await cluster.create(schema_of(f={}))
+        cluster.fs.capacity = 0
+        await until_verdict(cluster, "Hypertable CRITICAL - the storage is full for master1")
+        cluster["master1"].storage.freeze()
+        cluster.fs.capacity = None
+        await until(cluster["master1"].incarnation.ended.is_set, 20)
+        await until_verdict(cluster, "Hypertable OK")
+
+
 async def test_when_storage_is_away_for_all_no_range_moves_and_the_client_is_told_why():
     async with LocalCluster(servers=2, masters=2, session_timeout=2) as cluster:
         table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
