@@ -5,6 +5,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 MEGABYTES = {"storage": 128, "hyperspace": 32, "rival": 32}
@@ -62,7 +63,8 @@ class Disks:
         ballast = self._from_outside(self._directory / name / "ballast")
         with ballast.open("wb") as file:
             ballast.unlink()
-            for _ in range(round(seconds / TOP_UP_SECONDS)):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
                 disk = os.fstatvfs(file.fileno())
                 if free := disk.f_bavail * disk.f_frsize:
                     with contextlib.suppress(OSError):  # someone was quicker
