@@ -1,6 +1,6 @@
 # make run    start a cluster on ./data and open hsh, or read HQL from a pipe; the cluster stops with it
 # make test   run all but the long tests; PYTEST_FLAGS chooses others, and how
-# make test-long  run the long tests
+# make test-long  run the long tests; for both, NO_SKIPS=1 fails a run that lacks an outside program
 # make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats the faults of a run
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
 # make bench  measure Hypercell beside HBase, and rewrite docs/performance.md; BENCH_FLAGS chooses parts and sizes
@@ -16,6 +16,7 @@ CHAOS_SECONDS ?= 300
 FUZZ_SECONDS ?= 60
 
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest $(if $(NO_SKIPS),-p tests.support.no_skips)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 KERNEL_SOURCES := $(wildcard hypercell/kernels/*.pyx hypercell/kernels/*.pxd)
 # Set-up leaves standard input and output to hsh.
@@ -36,10 +37,10 @@ imagehost: setup .venv/extra-imagehost
 	exec $(BIN)/python -m examples.imagehost
 
 test: setup .venv/extra-test
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(PYTEST) $(PYTEST_FLAGS)
 
 test-long: setup .venv/extra-test
-	$(BIN)/python -m pytest -n $(WORKERS) -m long
+	$(PYTEST) -n $(WORKERS) -m long
 
 chaos: setup
 	exec $(BIN)/python -m tests.chaos --seconds $(CHAOS_SECONDS) $(if $(CHAOS_SEED),--seed $(CHAOS_SEED))
