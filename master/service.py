@@ -78,12 +78,10 @@ async def _answer(master: Master, call: object) -> object:
         answer = await OPERATIONS[type(call)](master, call)
     except HypercellError as error:
         if error.code in (Code.MASTER_TABLE_EXISTS, Code.NAMESPACE_EXISTS):  # which IF NOT EXISTS takes for success
-            await context.publisher.publish()
+            await publish_using_reserve(context.publisher, context.storage, is_urgent=False)
         raise
-    if isinstance(call, URGENT):
-        await publish_using_reserve(context.publisher, context.storage)
-    elif not isinstance(call, NOT_PUBLISHED):
-        await context.publisher.publish()
+    if not isinstance(call, NOT_PUBLISHED):
+        await publish_using_reserve(context.publisher, context.storage, is_urgent=isinstance(call, URGENT))
     return answer
 
 

@@ -15,13 +15,14 @@ PIECES = 16
 PIECE_BYTES = 64 * KIB
 
 
-async def publish_using_reserve(publisher: Publisher, storage: Storage) -> None:
-    """For transactions that lead to free space. Writers may take the room first, so it is given up in pieces."""
+async def publish_using_reserve(publisher: Publisher, storage: Storage, *, is_urgent: bool = True) -> None:
+    """Writers may take the room first, so it is given up in pieces. Half is only for what is urgent, such as a drop."""
+    kept = 0 if is_urgent else PIECES // 2
     while True:
         try:
             return await publisher.publish()
         except HypercellError as error:
-            if error.code is not Code.STORAGE_FULL or not (pieces := await storage.list_files(RESERVE)):
+            if error.code is not Code.STORAGE_FULL or len(pieces := await storage.list_files(RESERVE)) <= kept:
                 raise
             await storage.delete(pieces[:1])
 

@@ -87,5 +87,5 @@ async def test_a_load_reports_its_progress_and_exports_the_same_cells(cluster, n
     ],
 )
 def test_status_of_an_unwell_cluster(servers, waiting, problems, line, exit_status):
-    verdict = judge(ClusterStatus("m1", ["m1"], servers, 3, waiting, problems))
+    verdict = judge(ClusterStatus("m1", True, ["m1"], servers, [], 3, waiting, problems, [], [], []))
     assert (verdict.lines, verdict.exit_status) == ((line,), exit_status)
