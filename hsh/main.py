@@ -19,7 +19,7 @@ from hsh.pager import pager_command
 from hsh.shell import FAILED, Leave, Shell, read_lines
 from hsh.splitter import Splitter
 from hypercell.bulk.files import LocalFiles
-from hypercell.cli.state import locate
+from hypercell.cli.state import hosts_finder, locate
 from hypercell.client.client import Client
 from hypercell.errors import HypercellError
 from hypercell.hql.session import Session
@@ -71,7 +71,10 @@ async def _connect(options: Options) -> Client:
     address, credentials = locate(options.dir, options.hyperspace, options.cert)
     settings = Settings(request_timeout=options.timeout / 1000) if options.timeout else Settings()
     wait = min(CONNECT_SECONDS, settings.request_timeout)
-    return await Client.connect(address, settings, wait=wait, credentials=credentials)
+    client = await Client.connect(address, settings, wait=wait, credentials=credentials)
+    if options.dir is not None:
+        client.cluster.follow(hosts_finder(options.dir, address))
+    return client
 
 
 def _run(shell: Shell, options: Options, output: Output, names: ClusterNames) -> None:

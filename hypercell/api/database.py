@@ -13,7 +13,7 @@ from hypercell.api.loopthread import LoopThread
 from hypercell.api.table import AsyncTable, Table
 from hypercell.api.values import Result, Text
 from hypercell.catalog.paths import resolve
-from hypercell.cli.state import locate
+from hypercell.cli.state import hosts_finder, locate
 from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.rows import as_bytes
@@ -192,7 +192,10 @@ async def _open(
     hosts, credentials = locate(None if dir is None else Path(dir), hyperspace, cert)
     settings = Settings.parse({"request.timeout": timeout})
     wait = min(CONNECT_SECONDS, settings.request_timeout)
-    link = Link(await Client.connect(hosts, settings, wait=wait, credentials=credentials))
+    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials)
+    if dir is not None:
+        client.cluster.follow(hosts_finder(Path(dir), hosts))
+    link = Link(client)
     try:
         root = AsyncDatabase(link, "/")
         return root if namespace == "/" else await root.namespace(namespace)

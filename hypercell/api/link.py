@@ -37,7 +37,7 @@ class Link:
     async def close(self) -> None:
         if not self._closed and self._pid == os.getpid():
             client, self._closed = self.client(), True
-            await client.close()
+            await asyncio.shield(client.close())  # no second call would finish it
 
 
 class BlockingLink:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from contextlib import aclosing, closing
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Unpack
 
 from hypercell.api.analytics import (
@@ -22,6 +21,7 @@ from hypercell.api.analytics import (
 from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.link import BlockingLink, Link
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec, selectors
+from hypercell.api.streams import AsyncStream, Stream
 from hypercell.api.values import Cell, Row, Text, Time, Values, int64
 from hypercell.api.writes import Fill, VersionDelete, deleting, putting
 from hypercell.cells import Cells
@@ -89,16 +89,17 @@ class AsyncTable:
         return await self._get_many(*_lookup(rows, columns, until))
 
     def scan(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Row]:
-        return self._rows(_row_spec(options))
+        return AsyncStream(self._rows(_row_spec(options)))
 
     def cells(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Cell]:
-        return (cell async for page in self._pages(scan_spec(options)) for cell in cells_of(*page))
+        return AsyncStream(cells_of(*page) async for page in self._pages(scan_spec(options)))
 
     async def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
         return await arrow_scan(self._native(), options).whole()
 
     def scan_arrow(self, **options: Unpack[ArrowOptions]) -> AsyncIterator[pa.RecordBatch]:
-        return while_open(self._link, arrow_scan(self._native(), options).batches())
+        batches = while_open(self._link, arrow_scan(self._native(), options).batches())
+        return AsyncStream([batch] async for batch in batches)
 
     async def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
         await (table := self._native()).refresh()
@@ -134,18 +135,17 @@ class AsyncTable:
         return (await self._get_many(rows, replace(spec, columns=columns)))[0]
 
     async def _get_many(self, rows: list[bytes], spec: ScanSpec) -> list[dict[str, bytes]]:
-        found = {row: cells async for row, cells in self._rows(spec)}
+        found = {row: cells async for chunk in self._rows(spec) for row, cells in chunk}
         return [dict(found.get(row, ())) for row in rows]
 
-    async def _rows(self, spec: ScanSpec) -> AsyncIterator[Row]:
+    async def _rows(self, spec: ScanSpec) -> AsyncGenerator[list[Row]]:
         builder = RowBuilder()
-        async for page in self._pages(spec):
-            for row in builder.feed(*page):
-                yield row
-        for row in builder.finish():
-            yield row
+        async with aclosing(self._pages(spec)) as pages:
+            async for page in pages:
+                yield builder.feed(*page)
+        yield builder.finish()
 
-    async def _pages(self, spec: ScanSpec) -> AsyncIterator[Cells]:
+    async def _pages(self, spec: ScanSpec) -> AsyncGenerator[Cells]:
         with closing(self._native().scan(spec)) as scanner:
             while page := await scanner.next_page():
                 yield page
@@ -220,11 +220,11 @@ class Table:
 
     def scan(self, **options: Unpack[ScanOptions]) -> Iterator[Row]:
         """Yield the key of each row, and the latest value of each of its columns."""
-        return self._rows(_row_spec(options))
+        return Stream(self._rows(_row_spec(options)))
 
     def cells(self, **options: Unpack[ScanOptions]) -> Iterator[Cell]:
         """Yield every version of every cell, with its timestamp."""
-        return chain.from_iterable(cells_of(*page) for page in self._pages(scan_spec(options)))
+        return Stream(cells_of(*page) for page in self._pages(scan_spec(options)))
 
     def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
         """Return a record (row, column, value, timestamp) for each cell; or with `wide`, a record for each row."""
@@ -236,7 +236,8 @@ class Table:
 
         scan = arrow_scan(self._table._table, options)
         schema = self._link.run(scan.schema())
-        return pa.RecordBatchReader.from_batches(schema, self._link.iterate(scan.batches(schema)))
+        batches = self._link.iterate(scan.batches(schema))
+        return pa.RecordBatchReader.from_batches(schema, Stream([batch] for batch in batches))
 
     def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
         """Store an Arrow table or reader, or a data frame, in either form of `to_arrow`. Return the number of cells."""
@@ -245,11 +246,11 @@ class Table:
         write_all(self._link, table.mutator(), load)
         return cells_stored(load)
 
-    def _rows(self, spec: ScanSpec) -> Iterator[Row]:
+    def _rows(self, spec: ScanSpec) -> Iterator[list[Row]]:
         builder = RowBuilder()
         for page in self._pages(spec):
-            yield from builder.feed(*page)
-        yield from builder.finish()
+            yield builder.feed(*page)
+        yield builder.finish()
 
     def _pages(self, spec: ScanSpec) -> Iterator[Cells]:
         return self._link.iterate(self._table._pages(spec))

@@ -131,6 +131,10 @@ class Connection:
         """Once the present session has expired, call `expired`, and fail every call with `Unavailable`."""
         self._session.never_renew(expired)
 
+    def follow(self, find_hosts: Callable[[], str | None], on_move: Callable[[], None]) -> None:
+        """Reconnect to wherever `find_hosts` then says; it runs on another thread, and gives None for nowhere."""
+        self._session.follow(lambda: (hosts := find_hosts()) and split_hosts(hosts)[0], on_move)
+
     async def sync(self) -> None:
         """Let later reads see all that was committed before now, even through a server that lags."""
         await self._call(self._kazoo.sync_async, self.root)

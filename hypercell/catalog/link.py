@@ -26,10 +26,12 @@ class Link(SequentialThreadingHandler):  # type: ignore[misc]
     def __init__(self, credentials: Credentials | None, refused: Callable[[HypercellError], None]) -> None:
         super().__init__()
         self.hint = ""  # at why there is no connection yet
+        self.check_address: Callable[[], None] = lambda: None  # raises OSError if it is not to be tried
         self._credentials = credentials
         self._refused = refused
 
     def create_connection(self, address: tuple[str, int], timeout: float, **_: object) -> socket.socket:
+        self.check_address()
         plain: socket.socket = super().create_connection(address=address, timeout=timeout)
         if self._credentials is None:
             return plain

@@ -76,6 +76,20 @@ class Session:
 
         self.kazoo.add_listener(notice)
 
+    def follow(self, find_servers: Callable[[], str | None], on_move: Callable[[], None]) -> None:
+        """Ask where the servers are before each new connection, on kazoo's thread. None means that there are none."""
+
+        def check_address() -> None:
+            if (servers := find_servers()) is None:  # the old port may be another cluster's by now
+                raise ConnectionRefusedError("the cluster is not running")
+            if servers != self.servers:
+                self.servers = servers
+                self.kazoo.set_hosts(servers)
+                self._on_loop(on_move)
+                raise ConnectionRefusedError("the cluster has moved")
+
+        self.link.check_address = check_address
+
     async def call(self, send: Callable[..., Any], *arguments: object, **options: object) -> Any:
         """Make one of kazoo's `_async` calls. Of its errors, only NoNodeError is passed on as it is."""
         try:

@@ -8,8 +8,10 @@ It is written before any service starts, and does not change while the cluster r
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -91,6 +93,21 @@ def locate(
     if cert:
         raise HypercellError(Code.BAD_CONFIGURATION, f"the cluster in {dir} runs without TLS, and takes no certificate")
     return hosts, None
+
+
+def hosts_finder(dir: Path, hosts: str) -> Callable[[], str | None]:
+    """Return a function that tells where the cluster of a directory is now, or None while it is down."""
+    dir = dir.absolute()
+
+    def find() -> str | None:
+        nonlocal hosts
+        with contextlib.suppress(HypercellError, OSError):  # then the last that was known is the best guess
+            if not living(dir):
+                return None
+            hosts = read_state(dir).hyperspace
+        return hosts
+
+    return find
 
 
 def warn_if_tls_awaits(directory: Path) -> None:

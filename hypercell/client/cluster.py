@@ -40,9 +40,11 @@ class Cluster:
         self._closed = True
         await self.catalog.close()
         await self.tasks.close()
-        self.servers.close()
-        self.masters.close()
-        self.servers.live = {}  # or a write that still waits its turn would connect again
+        self._forget_members()  # or a write that still waits its turn would connect again
+
+    def follow(self, find_hosts: Callable[[], str | None]) -> None:
+        """Find the cluster again if it is started anew, on other ports."""
+        self.catalog.follow(find_hosts, self._forget_members)
 
     async def sync_catalog(self) -> None:
         """Call before looking a name up. An empty or half-recovered catalog must not pass for one with no tables."""
@@ -90,6 +92,12 @@ class Cluster:
     async def _reload_members(self) -> None:
         await self.servers.reload()
         await self.masters.reload()
+
+    def _forget_members(self) -> None:
+        """A new cluster would use the same names for processes at other addresses."""
+        for members in (self.servers, self.masters):
+            members.close()
+            members.live = {}
 
     def _members_changed(self) -> None:
         """Reload at once, so that calls to a process that hangs end when its session does."""

@@ -1,14 +1,16 @@
 """Closing, forking, interrupting and exiting."""
 
 import asyncio
+import contextlib
 import gc
+import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,10 +18,13 @@ import pytest
 import hypercell
 from hypercell import HypercellError
 from hypercell.cli.pidfile import PidFile, living
+from hypercell.cli.ports import reserve
 from hypercell.client.locator import Locator
 from hypercell.client.scanner import Scanner
+from hypercell.rpc.address import split_address
 from hypercell.testing import TemporaryCluster
-from tests.support.cluster import PATIENCE, eventually
+from tests.support.cluster import HSH, PATIENCE, RealCluster, eventually
+from tests.support.local import until
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +41,7 @@ def own():
         db.tables()
 
 
-@contextmanager
+@contextlib.contextmanager
 def frozen_server(cluster):
     server = PidFile.of(cluster.dir, "rangeserver", "rs1")
     server.signal(signal.SIGSTOP)
@@ -111,6 +116,78 @@ def test_an_abandoned_scan_frees_itself(own):
     assert scanners() == before + 1
     del rows
     eventually(lambda: scanners() <= before)
+
+
+@pytest.mark.parametrize("method", ["scan", "cells", "scan_arrow"])
+async def test_a_scan_goes_on_after_waits_for_it_have_timed_out(own, method):
+    async with hypercell.connect_async(dir=own.dir) as db:
+        items, found = getattr(await db.table("t"), method)(), []
+        with frozen_server(own), pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(items), 0.05)
+        for patience in itertools.cycle([0, 0.0001, PATIENCE]):
+            with contextlib.suppress(TimeoutError):
+                if (item := await asyncio.wait_for(anext(items, None), patience)) is None:
+                    break
+                found.append(item)
+        assert sum(item.num_rows if method == "scan_arrow" else 1 for item in found) == 100
+
+
+@pytest.mark.parametrize("method", ["scan", "cells", "scan_arrow"])
+async def test_a_scan_that_has_failed_never_seems_to_have_ended(own, method):
+    async with hypercell.connect_async(dir=own.dir) as db:
+        with hypercell.connect(dir=own.dir) as blocking:
+            await db.execute("CREATE TABLE gone (f)")
+            awaited, waited = getattr(await db.table("gone"), method)(), getattr(blocking.table("gone"), method)()
+            await db.execute("DROP TABLE gone")
+            for cause in ("no table", "cut short"):
+                with pytest.raises(HypercellError, match="no table"):
+                    await anext(awaited)
+                with pytest.raises(HypercellError, match=cause):
+                    next(waited)
+
+
+async def test_a_scan_that_is_closed_or_abandoned_in_a_wait_leaves_no_task(own):
+    async with hypercell.connect_async(dir=own.dir) as db:
+        table = await db.table("t")
+        closed, abandoned, tasks = table.scan(), table.scan(), asyncio.all_tasks()
+        with frozen_server(own):
+            waits = [asyncio.ensure_future(anext(items)) for items in (closed, abandoned)]
+            await asyncio.wait(waits, timeout=0.05)
+            for wait in waits:
+                wait.cancel()
+            await asyncio.wait(waits)
+            await closed.aclose()
+            del abandoned, waits, wait
+            await until(lambda: gc.collect() >= 0 and asyncio.all_tasks() <= tasks)
+        assert await anext(closed, None) is None
+    with hypercell.connect(dir=own.dir) as db, contextlib.closing(db.table("t").scan()) as rows:
+        next(rows)
+    assert list(rows) == []
+
+
+def test_connections_to_a_directory_find_its_cluster_after_it_is_started_anew(tmp_path):
+    def say(statement):
+        shell.stdin.write(statement + "\n")
+        shell.stdin.flush()
+        return shell.stdout.readline().split()
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with RealCluster(tmp_path / "data") as cluster, hypercell.connect(dir=cluster.dir, timeout=PATIENCE) as db:
+        db.execute("CREATE TABLE t (f)")
+        (table := db.table("t")).put("r", {"f": "1"})
+        with subprocess.Popen([HSH, "--dir", cluster.dir, "--batch"], **pipes) as shell:
+            assert say("SELECT * FROM t;") == ["r", "f", "1"]
+            old = cluster.hyperspace
+            cluster.down()
+            with reserve(split_address(old)[1]):
+                cluster.up()
+            table.put("r", {"f": "2"})
+            assert say("SELECT * FROM t MAX_VERSIONS 1;") == ["r", "f", "2"]
+        cluster.down()
+        shutil.rmtree(cluster.dir)
+        cluster.up()
+        db.execute("CREATE TABLE t (f)")
+        assert table.get("r") == {}
 
 
 def test_a_connection_lasts_as_long_as_something_uses_it(own):

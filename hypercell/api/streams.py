@@ -1,0 +1,92 @@
+"""The iterators of scans. A generator that was interrupted says that it has ended, so none is handed out as it is."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
+from itertools import chain
+from typing import Generic, Self, TypeVar
+
+from hypercell.errors import Code, HypercellError
+from hypercell.tasks import dismiss
+
+T = TypeVar("T")
+
+
+class AsyncStream(Generic[T]):
+    """The items of some chunks. A wait that is cancelled loses nothing, and after a failure every wait fails."""
+
+    def __init__(self, chunks: AsyncGenerator[Iterable[T]]) -> None:
+        self._chunks = chunks
+        self._items: Iterator[T] = iter(())
+        self._next_chunk: asyncio.Future[Iterable[T] | None] | None = None  # it stays, once it is the end or a failure
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        while True:
+            for item in self._items:
+                return item
+            if self._next_chunk is None:
+                self._next_chunk = asyncio.create_task(_next_of(self._chunks))
+                self._next_chunk.add_done_callback(dismiss)
+            await asyncio.wait([coming := self._next_chunk])  # which a cancellation leaves running
+            if coming is self._next_chunk:  # or another task has taken it
+                if (chunk := coming.result()) is None:
+                    raise StopAsyncIteration
+                self._items, self._next_chunk = iter(chunk), None
+
+    def __del__(self) -> None:
+        if (coming := self._next_chunk) and not coming.done() and not coming.get_loop().is_closed():
+            coming.get_loop().call_soon_threadsafe(coming.cancel)
+
+    async def aclose(self) -> None:
+        coming, self._next_chunk, self._items = self._next_chunk, asyncio.get_running_loop().create_future(), iter(())
+        self._next_chunk.set_result(None)
+        if coming:
+            coming.cancel()
+            await asyncio.wait([coming])
+        await self._chunks.aclose()
+
+
+async def _next_of(chunks: AsyncGenerator[T]) -> T | None:
+    return await anext(chunks, None)
+
+
+class Stream(chain[T]):
+    """The items of some chunks, at the speed of `chain`. Once it has been cut short, every `next` fails."""
+
+    _chunks: Generator[Iterable[T]]
+    _end: _End[T]
+
+    def __new__(cls, chunks: Iterable[Iterable[T]]) -> Self:
+        end = _End[T]()
+
+        def all_chunks() -> Generator[Iterable[T]]:
+            yield from chunks
+            end.was_reached = True
+
+        stream = super().__new__(cls, chain.from_iterable(running := all_chunks()), end)
+        stream._chunks, stream._end = running, end
+        return stream
+
+    def close(self) -> None:
+        self._chunks.close()
+        self._end.was_reached = True
+        for _ in self:
+            pass
+
+
+class _End(Generic[T]):
+    was_reached = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        if self.was_reached:
+            raise StopIteration
+        raise HypercellError(
+            Code.CANCELLED, "the scan was cut short by an earlier error or interruption; start it again"
+        )
