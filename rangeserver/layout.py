@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from hypercell.catalog.records import Rule
 from hypercell.group_format import GroupFormat
@@ -13,8 +13,6 @@ from hypercell.kernels.selection import Selection
 from hypercell.regexps import compile_regex
 from hypercell.schema import Family, Schema
 from idl.rangeserver import IndexKind, ScanFilter
-
-CACHED_LAYOUTS = 1024
 
 Rules = dict[int, tuple[Rule, ...]]  # by family id, oldest first
 
@@ -45,9 +43,12 @@ class Layout:
         self.latest_versions = Selection(latest, compile_regex)
 
     @staticmethod
-    @functools.lru_cache(CACHED_LAYOUTS)
     def of(schema: Schema) -> Layout:
-        return Layout(schema)
+        """The ranges of a table share one, and it goes with the last of them."""
+        return _IN_USE.get(schema) or _IN_USE.setdefault(schema, Layout(schema))
+
+
+_IN_USE: WeakValueDictionary[Schema, Layout] = WeakValueDictionary()
 
 
 def _indexes(families: list[Family]) -> Iterator[tuple[int, int]]:

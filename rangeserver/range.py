@@ -55,6 +55,7 @@ class Range:
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
         self.stores: dict[str, list[CellStore]] = {}  # as `record.files` has them
         self.unsettled: deque[Unsettled] = deque()
+        self.unsettled_by_writer: dict[int, Unsettled] = {}  # the latest of each
         self.pins = dict(self.record.pins)  # with those that the next commit will record
         self.last_unlogged = 0  # the latest revision that is in no log
         self.meter = host.meters.for_range(table)

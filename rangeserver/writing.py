@@ -21,10 +21,8 @@ def earlier_outcome(range: Range, call: Write | RowChange) -> asyncio.Future[str
     """If this batch has come before, return what the first copy got or will get."""
     if range.retries.has_applied(call.writer, call.number, call.first_sent):
         return _ticket(range, call.durability) if isinstance(call, Write) else range.retries.answer(call.writer)
-    for write in range.unsettled:
-        if write.writer == call.writer and write.number >= call.number:
-            return write.done
-    return None
+    write = range.unsettled_by_writer.get(call.writer)
+    return write.done if write and write.number >= call.number else None
 
 
 def begin_write(range: Range, call: Write) -> PendingWrite:
@@ -58,6 +56,7 @@ class PendingWrite:
         if durability is Durability.NO_LOG:
             range.last_unlogged = entry.last_revision
         range.unsettled.append(self)
+        range.unsettled_by_writer[self.writer] = self
         range.load += 1 + len(cells) / BYTES_PER_LOAD
         host.memory.charge(cells=len(cells))
         host.log.append(self)
@@ -73,6 +72,8 @@ class PendingWrite:
     def settle(self, error: HypercellError | None) -> None:
         range, entry = self._range, self._entry
         range.unsettled.popleft()
+        if range.unsettled_by_writer[self.writer] is self:
+            del range.unsettled_by_writer[self.writer]
         range.host.memory.charge(cells=-len(entry.cells))
         if error is None:
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)

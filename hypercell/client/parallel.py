@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import replace
@@ -12,8 +13,8 @@ from typing import TypeVar
 from hypercell.catalog.records import END_ROW
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
-from hypercell.positions import after_row, clip, union
-from hypercell.scanspec import ScanSpec
+from hypercell.positions import after_row, last_parts, union
+from hypercell.scanspec import RowInterval, ScanSpec
 
 T = TypeVar("T")
 
@@ -30,15 +31,27 @@ async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSp
         return [spec]  # it is a part already, or its counts run on from one range to the next
     intervals = union(chain(*passes))
     ranges = [(split.start, split.end or END_ROW) for split in splits]
-    touched = {rows: inside for rows in ranges if (inside := clip(intervals, *map(after_row, rows)))}
+    clipped = {(start, end): last_parts(intervals, after_row(start), after_row(end)) for start, end in ranges}
+    touched = {rows: inside for rows, inside in clipped.items() if inside}
 
     async def halved(start: bytes, end: bytes) -> Iterable[tuple[bytes, bytes]]:
         (first, _, _), (last, _, _) = touched[start, end][0][0], touched[start, end][-1][1]
         middle = await table.middle_row([*scan_filter.families], first, min(last, end))
         return [(start, middle), (middle, end)] if middle and start < middle < end else [(start, end)]
 
-    bounds = chain(*await asyncio.gather(*starmap(halved, touched))) if len(touched) < wanted else touched
-    return [replace(spec, within=rows) for rows in bounds][:: -1 if spec.reverse else 1]
+    bounds = [*(chain(*await asyncio.gather(*starmap(halved, touched))) if len(touched) < wanted else touched)]
+    shares = _shares(spec.row_intervals, [end for _, end in bounds])
+    parts = [replace(spec, within=rows, row_intervals=share) for rows, share in zip(bounds, shares, strict=True)]
+    return parts[:: -1 if spec.reverse else 1]
+
+
+def _shares(intervals: tuple[RowInterval, ...], ends: list[bytes]) -> list[tuple[RowInterval, ...]]:
+    """Give each part only the intervals that may reach it, or every part would have to plan them all."""
+    shares: list[list[RowInterval]] = [[] for _ in ends]
+    for each in intervals:
+        for share in shares[bisect_left(ends, each.start) : bisect_left(ends, each.end or END_ROW) + 1]:
+            share.append(each)
+    return [tuple(share) or intervals for share in shares]
 
 
 async def side_by_side(sources: Iterable[AsyncGenerator[T]], width: int) -> AsyncGenerator[tuple[int, T]]:

@@ -27,6 +27,7 @@ cdef struct Test:
 cdef struct Tests:  # of one family
     const Test* first
     int count
+    int named  # so many of them come first, and name one qualifier each, in order
     bint selected
     bint any_on_values
 

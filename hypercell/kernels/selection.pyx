@@ -8,6 +8,8 @@ from hypercell.kernels.buffer cimport (
     Slice, bytes_of, compare_slices, extend, release, same, slice_at, slice_of, starts_with,
 )
 
+from operator import itemgetter
+
 from hypercell.literals import required_literal
 
 
@@ -16,6 +18,7 @@ cdef extern from "<string.h>":
 
 
 cdef dict MATCHES = {"exact": EXACT, "prefix": PREFIX, "regex": REGEX}
+cdef object QUALIFIER = itemgetter(0)
 
 
 @cython.final
@@ -28,7 +31,10 @@ cdef class Selection:
             if not 1 <= family <= 255:
                 raise ValueError(f"{family} is not a family id")
             tests = &self.tests[<int>family]
-            tests[0] = Tests(test, len(pairs), True, False)
+            named = [pair for pair in pairs if names_one_column(pair)]
+            tests[0] = Tests(test, len(pairs), len(named), True, False)
+            if named:
+                pairs = sorted(named, key=QUALIFIER) + [pair for pair in pairs if not names_one_column(pair)]
             for qualifier, value in pairs:
                 self.set_pattern(&test.qualifier, qualifier, compile_regex)
                 self.set_pattern(&test.value, value, compile_regex)
@@ -70,8 +76,10 @@ cdef class Selection:
 
     cdef int wants_column(self, uint16_t family, Slice qualifier) except -1 nogil:
         cdef const Tests* tests = &self.tests[family]
-        cdef int number
-        for number in range(tests.count):
+        cdef int number = first_named_from(tests, qualifier)
+        if number < tests.named and same(tests.first[number].qualifier.text, qualifier):
+            return True
+        for number in range(tests.named, tests.count):
             if matches(&tests.first[number].qualifier, qualifier):
                 return True
         return tests.count == 0
@@ -82,7 +90,12 @@ cdef class Selection:
         cdef int number
         if not tests.any_on_values:
             return matches(&self.value, value)
-        for number in range(tests.count):
+        for number in range(first_named_from(tests, qualifier), tests.named):
+            if not same(tests.first[number].qualifier.text, qualifier):
+                break
+            if matches(&tests.first[number].value, value):
+                return matches(&self.value, value)
+        for number in range(tests.named, tests.count):
             if matches(&tests.first[number].qualifier, qualifier) and matches(&tests.first[number].value, value):
                 return matches(&self.value, value)
         return False
@@ -91,9 +104,9 @@ cdef class Selection:
         """After one that is not wanted, find the least that could be; empty for none. False if there is no telling."""
         cdef const Tests* tests = &self.tests[family]
         cdef const Pattern* pattern
-        cdef int number
-        following[0] = slice_at(NULL, 0)
-        for number in range(tests.count):
+        cdef int number = first_named_from(tests, qualifier)
+        following[0] = tests.first[number].qualifier.text if number < tests.named else slice_at(NULL, 0)
+        for number in range(tests.named, tests.count):
             pattern = &tests.first[number].qualifier
             if pattern.match == REGEX:
                 return False
@@ -101,6 +114,21 @@ cdef class Selection:
                 if following.size == 0 or compare_slices(pattern.text, following[0]) < 0:
                     following[0] = pattern.text
         return True
+
+
+cdef bint names_one_column(pair) except -1:
+    return pair[0] is not None and pair[0][0] == "exact"
+
+
+cdef inline int first_named_from(const Tests* tests, Slice qualifier) noexcept nogil:
+    cdef int low = 0, high = tests.named, middle
+    while low < high:
+        middle = (low + high) // 2
+        if compare_slices(tests.first[middle].qualifier.text, qualifier) < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 cdef inline bint holds(Slice text, Slice part) noexcept nogil:

@@ -1,10 +1,15 @@
 """What a range server holds for reads does not follow their number."""
 
 import asyncio
+import gc
+import weakref
+
+from msgspec.structs import replace
 
 from hypercell.limits import KIB, MIB
 from hypercell.rpc.budget import Budget, Claim
 from hypercell.scanspec import ScanSpec
+from hypercell.schema import AccessGroup, Family
 from idl.rangeserver import Compaction, Page
 from rangeserver.store.cellstore import CellStore
 from tests.support.budgets import peak_of
@@ -64,3 +69,14 @@ async def test_a_huge_page_travels_only_once_its_caller_has_room(monkeypatch):
         assert (await reading).unpack()[0].value == bytes(3 * MIB)
         pages = [page for reply in replies if isinstance(page := reply.result(), Page)]
         assert [len(page.cells) // MIB for page in pages] == [0, 3]
+
+
+async def test_the_layouts_of_old_schemas_are_freed():
+    async with LocalCluster() as cluster:
+        table, layouts = await cluster.create(schema_of(f={}), split_rows=[b"m"]), weakref.WeakSet()
+        for number in range(10):
+            groups = *table.schema.groups, AccessGroup(f"g{number}", (Family(f"f{number}"),))
+            await cluster.client.alter_table("/t", replace(table.schema, groups=groups))
+            layouts.update(range.layout for range in cluster.ranges())
+        gc.collect()
+        assert len(layouts) == 1

@@ -7,11 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.cells import Flag
+from hypercell.client.parallel import parts_of
 from hypercell.kernels.scan import Scan
 from hypercell.limits import KIB, MIB
-from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
+from hypercell.scanspec import Column, Match, Pattern, Predicate, RowInterval, ScanSpec
 from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
-from idl.rangeserver import Compaction
+from idl.rangeserver import Compaction, ScanPage
 from rangeserver.store.cellstore import CellStore
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 
@@ -233,3 +234,33 @@ async def test_an_index_scan_with_a_limit_or_a_rare_term_ignores_the_other_hits(
             spent = cost()
             assert spent.steps < 2 * FEW_STEPS
             assert spent.blocks < 12  # of which most are the index's
+
+
+def named_rows(rows, **options):
+    intervals = tuple(RowInterval(row, True, row, True) for row in rows)
+    return ScanSpec(row_intervals=intervals, scan_and_filter_rows=True, **options)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+async def test_a_lookup_of_many_rows_sends_each_only_a_few_times(monkeypatch, reverse):
+    rows = RUN[:3000]
+    async with LocalCluster(scan_page_size=5000) as cluster:
+        table = await cluster.create(schema_of(f={}), split_rows=rows[999::1000])
+        await put(table, *((row, b"f", b"", bytes(200)) for row in rows))
+        send, calls = table._locator.call, []
+        monkeypatch.setattr(table._locator, "call", lambda *given: calls.append(given[1]) or send(*given))
+        assert sorted(cell.row for cell in await scan(table, named_rows(rows, reverse=reverse))) == rows
+        assert sum(len(call.intervals) for call in calls if isinstance(call, ScanPage)) < 3 * len(rows)
+        parts = await parts_of(table, named_rows(rows, reverse=reverse))
+        assert [len(part.row_intervals) for part in parts] == [1000] * 3
+
+
+async def test_thousands_of_named_columns_are_found_among_other_tests(cost):
+    names = RUN[::-3]
+    columns = [Pattern(Match.PREFIX, RUN[100][:-1]), *(Pattern(Match.EXACT, name) for name in names)]
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *((b"row", b"f", name) for name in RUN))
+        found = await scan(table, ScanSpec(columns=tuple(Column("f", each) for each in columns)))
+        assert [cell.qualifier for cell in found] == sorted({*names, *RUN[100:110]})
+        assert cost().steps < 3 * len(names)

@@ -1,8 +1,16 @@
 import asyncio
+from functools import partial
+from types import SimpleNamespace
 
+from hypercell.client.buffers import Buffers
+from hypercell.limits import MIB
+from hypercell.scanspec import ScanSpec
 from hypercell.tasks import Tasks
 from tests.support.cluster import eventually
+from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.thrift import Entry, client_on, encoded, fails, idl, stored
+from thriftbroker.api.mutators import MutatorHandle
+from thriftbroker.api.shared_mutators import SharedMutator
 from thriftbroker.caller import Handle
 from thriftbroker.shared import MAX_SHARED_HANDLES, SharedHandles
 
@@ -60,3 +68,44 @@ async def test_past_the_bound_the_least_recently_used_is_released():
     assert [key for key, handle in enumerate(handles) if handle.releases] == [1]
     await shared.release()
     assert {handle.releases for handle in handles} == {1}
+
+
+def shared_mutator(table, flush_millis):
+    tasks = Tasks()
+    return SharedMutator(table, 0, partial(MutatorHandle.of, table, 0, flush_millis, tasks, Buffers(MIB)), tasks)
+
+
+def sent(row, value):
+    return SimpleNamespace(pack=lambda packer: packer.add(row, b"f", b"", value))
+
+
+async def test_a_stuck_range_holds_up_only_the_clients_that_write_to_it():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
+        await cluster.settle()
+        mutator, (stuck,) = shared_mutator(table, 1), (range for range in cluster.ranges() if range.start)
+
+        async def is_stored(value):
+            return [cell.value for cell in (await table.get_row(b"a")).unpack()] == [value]
+
+        async with stuck.pause():
+            await mutator.add(sent(b"z", b"late"))
+            for value in (b"1", b"2", b"3"):
+                await mutator.add(sent(b"a", value))
+                await until(partial(is_stored, value))
+        await mutator.release()
+        assert await values(table, ScanSpec(versions=1)) == [(b"a", b"3"), (b"z", b"late")]
+
+
+async def test_the_cells_of_a_row_keep_their_order_through_a_split():
+    async with LocalCluster(range_split_size=10_000) as cluster:
+        table = await cluster.create(schema_of(f={}))
+        mutator = shared_mutator(table, 0)
+        await mutator.add(sent(b"a", b"first"))
+        await put(table, (b"x", b"f", b"", bytes(6000)), (b"y", b"f", b"", bytes(6000)))
+        await until(lambda: len(cluster.ranges()) == 2)
+        await table.refresh()
+        await mutator.add(sent(b"a", b"second"))
+        assert (await values(table))[0] == (b"a", b"first")
+        await mutator.release()
+        assert (await values(table))[:2] == [(b"a", b"second"), (b"a", b"first")]
