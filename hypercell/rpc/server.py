@@ -108,29 +108,24 @@ class _Connection(FrameProtocol):
         if self.outbox.is_busy or self._postponed:
             self.regulate_input()
 
-    def frame_received(self, body: memoryview) -> None:
-        self._take(body, len(body) + CALL_OVERHEAD_BYTES)
-
-    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
-        self._take(body, claim)
-
-    def _take(self, body: memoryview, holds: Claim | int) -> None:
+    def frame_received(self, body: memoryview, claim: Claim | None = None) -> None:
         try:
             call_id, call = self._server.decode(body)
         except (DecodeError, UnicodeDecodeError, RecursionError):
-            self._let_go(holds if isinstance(holds, Claim) else 0)
+            if claim:
+                claim.release()
             self.transport.abort()
             return
-        if not isinstance(holds, Claim):
-            if self._small_call_bytes > FREE_BYTES and self._server.room_for_small_calls < 0:
-                self._send_small(error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")))
-                return
-            self._small_call_bytes += holds
-            self._server.room_for_small_calls -= holds
-        self._run(call_id, call, holds, None)
+        if self._small_call_bytes > FREE_BYTES and self._server.room_for_small_calls < 0 and not claim:
+            self._send_small(error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")))
+        else:
+            self._run(call_id, call, claim or len(body), None)
+
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        self.frame_received(body, claim)
 
     def _run(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim | None) -> None:
-        """`holds` stands for the call's own bytes. `room` is for its reply, once an earlier run has found none."""
+        """`holds` is the claim of a large frame, or a small one's size. `room` is for the reply, on a second run."""
         repeat = call if call.repeatable else None  # any other is let go of, with its frame
         try:
             result = self._handlers[type(call)](call)
@@ -140,6 +135,7 @@ class _Connection(FrameProtocol):
         if type(result) is CoroutineType:
             result = self._server.tasks.start(result)
         if isinstance(result, asyncio.Future):
+            self._count_waiting(holds, 1)
             when_done(result, partial(self._finish, call_id, repeat, holds, room))
         else:
             self._reply(call_id, repeat, holds, room, pieces(call_id, 0, result))
@@ -152,6 +148,7 @@ class _Connection(FrameProtocol):
         room: Claim | None,
         outcome: asyncio.Future[object],
     ) -> None:
+        self._count_waiting(holds, -1)
         if outcome.cancelled():  # not NOT_SERVING, which promises that nothing was done
             error: BaseException | None = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping")
         else:
@@ -170,18 +167,20 @@ class _Connection(FrameProtocol):
             if repeat and not self.transport.is_closing() and not room.try_hold(size):
                 again = partial(self._run_again, call_id, repeat, holds, room)
                 room.hold_then(size, partial(asyncio.get_running_loop().call_soon, again))
+                self._count_waiting(holds, 1)
                 self._postponed += 1
                 return
             room.charge(size)
             self.send_claimed(reply, room)
-        self._let_go(holds)
+        if type(holds) is Claim:
+            holds.release()
 
     def _run_again(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim) -> None:
+        self._count_waiting(holds, -1)
         self._postponed -= 1
         self.regulate_input()
         if self.transport.is_closing():
-            room.release()
-            self._let_go(holds)
+            self._reply(call_id, None, holds, room, ())  # which releases both
         else:
             self._run(call_id, call, holds, room)
 
@@ -192,12 +191,11 @@ class _Connection(FrameProtocol):
             self._replies.append(reply)
             self._gathered_bytes += len(reply)
 
-    def _let_go(self, holds: Claim | int) -> None:
-        if isinstance(holds, Claim):
-            holds.release()
-        else:
-            self._small_call_bytes -= holds
-            self._server.room_for_small_calls += holds
+    def _count_waiting(self, holds: Claim | int, calls: int) -> None:
+        if type(holds) is int:
+            size = calls * (holds + CALL_OVERHEAD_BYTES)
+            self._small_call_bytes += size
+            self._server.room_for_small_calls -= size
 
 
 def _refuse(user: str, call: object) -> None:
