@@ -165,6 +165,7 @@ async def test_a_scan_that_is_closed_or_abandoned_in_a_wait_leaves_no_task(own):
     assert list(rows) == []
 
 
+@pytest.mark.long
 def test_connections_to_a_directory_find_its_cluster_after_it_is_started_anew(tmp_path):
     def say(statement):
         shell.stdin.write(statement + "\n")
