@@ -12,7 +12,7 @@ from typing import cast
 from hypercell.kernels.room import room_for
 from hypercell.limits import KIB, MIB
 from hypercell.rpc import budget
-from hypercell.rpc.budget import FREE_BYTES, Budget, Claim, Pace
+from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
 from hypercell.rpc.outbox import Outbox, Piece
 from hypercell.rpc.polling import POLLER
 
@@ -23,7 +23,6 @@ BULK_BYTES = 256 * KIB
 TRUSTED_BYTES = 4 * MIB  # the most room that a length gets before its bytes have come
 GROWTH = 8
 EARNEST_BYTES = 16 * KIB  # of a long frame, after which it makes its first claim
-LEAST_CLAIM_BYTES = 2 * MIB
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ _PER_THREAD = _PerThread()
 
 def next_claim(length: int, received: int) -> int:
     """A frame claims room as its bytes come, so that a slow sender does not hold what it cannot use yet."""
-    return min(length, max(LEAST_CLAIM_BYTES, 2 * received))
+    return min(length, max(min(GROWTH * received, SMALL_BYTES), 2 * received))
 
 
 def grown_buffer(length: int, received: memoryview, trusted: int = TRUSTED_BYTES) -> memoryview:
@@ -185,7 +184,8 @@ class FrameProtocol(asyncio.BufferedProtocol):
             end = claim.size or FREE_BYTES
         end = max(end, received + 1)  # a transport is always offered some room
         if received == len(self._unfinished) and (claim is None or claim.size > received):
-            self._unfinished = grown_buffer(self._length, self._unfinished)
+            trusted = min(4 * claim.size, TRUSTED_BYTES) if claim else TRUSTED_BYTES
+            self._unfinished = grown_buffer(self._length, self._unfinished, trusted)
         elif received == len(self._unfinished):  # a larger buffer would cost address space, and in time memory
             self._unfinished = grown_buffer(end, self._unfinished)
         self._room = self._unfinished[received:end]

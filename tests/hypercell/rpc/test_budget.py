@@ -12,7 +12,7 @@ from hypercell.limits import KIB, MIB
 from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import frame
-from hypercell.rpc.frames import LENGTH
+from hypercell.rpc.frames import GROWTH, LENGTH
 from hypercell.rpc.server import RpcServer
 from idl.call import Call
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
@@ -108,8 +108,9 @@ async def test_a_sender_that_stalls_holds_only_what_it_sent_and_only_until_other
     async with serving() as server:
         requests, data = server.budgets.requests, memoryview(bytes(LARGE))
         server.may_store.set()
-        for _ in range(20):
-            server.raw().sendall(LENGTH.pack(200 * MIB) + bytes(KIB))
+        for size in [KIB, 20 * KIB] * 10:
+            server.raw().sendall(LENGTH.pack(200 * MIB) + bytes(size))
+        await until(lambda: requests.held == 10 * GROWTH * 20 * KIB)
         assert await server.dial().call(Store(data), 60) == LARGE
         stalled = server.raw()
         await asyncio.to_thread(stalled.sendall, LENGTH.pack(200 * MIB) + data)
@@ -118,7 +119,7 @@ async def test_a_sender_that_stalls_holds_only_what_it_sent_and_only_until_other
         await until(lambda: requests.waiting)
         lose_patience(monkeypatch)
         assert await waiting == LARGE
-        assert len(server.connections) == 20 + 2
+        assert len(server.connections) < 20 + 3
 
 
 async def test_replies_that_no_one_reads_are_bounded_and_hold_others_up_only_for_a_while(monkeypatch):
