@@ -173,6 +173,8 @@ class _Marker:
         pass
 
     def settle(self, error: HypercellError | None) -> None:
+        if self.done.cancelled():  # with the task that waited for it
+            return
         if error and self.durability is Durability.SYNC:
             self.done.set_exception(error)
         else:

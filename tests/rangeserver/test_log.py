@@ -102,6 +102,13 @@ async def test_writers_that_wait_together_share_one_sync():
         assert len(syncs) == 1
 
 
+async def test_a_caller_that_stops_waiting_for_a_sync_does_not_stop_the_log():
+    async with Log() as log:
+        log.writer.sync().cancel()
+        await log.append(entry(1))
+        assert await log.replay() == [entry(1)]
+
+
 async def test_only_a_remote_log_is_compressed():
     sizes = []
     for remote in (False, True):
