@@ -1,0 +1,1 @@
+"""The data model: what clients and servers must agree on."""
