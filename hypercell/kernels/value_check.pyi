@@ -1,0 +1,3 @@
+from hypercell.kernels.value_type import CompiledType
+
+def validate(type: CompiledType, value: bytes) -> bytes: ...

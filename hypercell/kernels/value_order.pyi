@@ -1,0 +1,3 @@
+from hypercell.kernels.value_type import CompiledType
+
+def compare(type: CompiledType, a: bytes, b: bytes) -> int: ...
