@@ -1,0 +1,178 @@
+"""From a schema and a statement to the next schema."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+from uuid import UUID
+
+from msgspec import Struct
+
+from hypercell.cql.errors import AlreadyExists, InvalidRequest, Unauthorized, shown
+from hypercell.cql.schema import keyspaces, tables, user_types
+from hypercell.cql.schema.names import check_keyspace_name
+from hypercell.cql.schema.schemas import Schema, keyspace_of
+from hypercell.cql.schema.system_tables import is_system_keyspace
+from hypercell.cql.syntax import ast
+from hypercell.model.typed_schema import Keyspace, TypedTable
+
+
+class Circumstances(Struct, frozen=True):
+    keyspace: str | None  # from USE
+    now: int  # microseconds from 1970, for the time at which a column is dropped
+    new_table_id: UUID
+    single_copy: bool = False  # storage is one disk, so a replication factor above 1 gets a warning
+
+
+class Event(Struct, frozen=True):
+    """As the protocol gives it, in a result and to the connections that listen."""
+
+    change: Literal["CREATED", "UPDATED", "DROPPED"]
+    target: Literal["KEYSPACE", "TABLE", "TYPE"]
+    keyspace: str
+    name: str | None = None
+
+
+class SchemaChange(Struct, frozen=True):
+    """Everything in it belongs to `event.keyspace`, and must be stored in one transaction."""
+
+    schema: Schema
+    event: Event
+    keyspace: Keyspace | None = None  # if it is new or changed. Only the event says that it is dropped.
+    tables: tuple[TypedTable, ...] = ()  # new or changed
+    dropped_tables: tuple[TypedTable, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def apply(schema: Schema, statement: ast.SchemaStatement, circumstances: Circumstances) -> SchemaChange | None:
+    """Return None if the statement changes nothing, for which the protocol's result is Void."""
+    match statement:
+        case ast.CreateIndex():
+            sasi = "sasi" in (statement.using or "").lower()
+            raise InvalidRequest("SASI indexes are not supported" if sasi else "CREATE INDEX is not supported yet")
+        case ast.CreateView():
+            raise InvalidRequest("CREATE MATERIALIZED VIEW is not supported yet")
+        case ast.CreateCode(what):
+            raise InvalidRequest(f"CREATE {what.upper()} is not supported: Hypercell never runs a user's code")
+    name = statement.name if isinstance(statement.name, str) else keyspace_of(statement.name, circumstances.keyspace)
+    if is_system_keyspace(name):
+        error = InvalidRequest if isinstance(statement, ast.CreateKeyspace) else Unauthorized
+        raise error(f"keyspace {name} belongs to the system, and cannot be changed")
+    check_keyspace_name(name)
+    match statement:
+        case ast.CreateKeyspace() | ast.AlterKeyspace():
+            return _put_keyspace(schema, statement, circumstances)
+        case ast.DropKeyspace():
+            return None if statement.if_exists and name not in schema.keyspaces else _drop_keyspace(schema, name)
+        case ast.CreateTable():
+            return _create_table(schema, name, statement, circumstances)
+        case ast.CreateType():
+            return _create_type(schema, schema.keyspace(name), statement)
+        case ast.AlterTable() | ast.DropTable():
+            return _change_table(schema, name, statement, circumstances)
+        case ast.AlterType() | ast.DropType():
+            return _change_type(schema, name, statement)
+    if not statement.if_exists:
+        what = (
+            statement.what
+            if isinstance(statement, ast.DropCode)
+            else "index"
+            if isinstance(statement, ast.DropIndex)
+            else "view"
+        )
+        raise InvalidRequest(f"keyspace {name} has no {what} {shown(statement.name.name)}")
+    return None
+
+
+def _change(
+    schema: Schema,
+    event: Event,
+    keyspace: Keyspace | None = None,
+    put: Sequence[TypedTable] = (),
+    dropped: Sequence[TypedTable] = (),
+    warnings: tuple[str, ...] = (),
+) -> SchemaChange | None:
+    name = event.keyspace
+    own = {**schema.tables.get(name, {}), **{table.name: table for table in put}}
+    for table in dropped:
+        del own[table.name]
+    after = Schema({**schema.keyspaces, name: keyspace or schema.keyspaces[name]}, {**schema.tables, name: own})
+    return None if after == schema else SchemaChange(after, event, keyspace, tuple(put), tuple(dropped), warnings)
+
+
+def _put_keyspace(
+    schema: Schema, statement: ast.CreateKeyspace | ast.AlterKeyspace, circumstances: Circumstances
+) -> SchemaChange | None:
+    name, exists = statement.name, statement.name in schema.keyspaces
+    keyspaces.check_options(statement.options)
+    if isinstance(statement, ast.AlterKeyspace):
+        if statement.if_exists and not exists:
+            return None
+        keyspace = keyspaces.alter_keyspace(schema.keyspace(name), statement.options)
+    elif "replication" not in statement.options:
+        raise InvalidRequest("a keyspace needs the option replication")
+    elif not exists:
+        keyspace = keyspaces.create_keyspace(name, statement.options)
+    elif statement.if_not_exists:
+        return None
+    else:
+        raise AlreadyExists(name)
+    warnings: tuple[str, ...] = ()
+    if circumstances.single_copy and (factor := keyspaces.replication_factor(keyspace)) > 1:
+        warnings = (f"keyspace {name} asks for {factor} copies, but this cluster keeps its data on a single disk",)
+    return _change(schema, Event("UPDATED" if exists else "CREATED", "KEYSPACE", name), keyspace, warnings=warnings)
+
+
+def _drop_keyspace(schema: Schema, name: str) -> SchemaChange:
+    dropped = tuple(schema.tables[schema.keyspace(name).name].values())
+    others = {other: keyspace for other, keyspace in schema.keyspaces.items() if other != name}
+    after = Schema(others, {other: schema.tables[other] for other in others})
+    return SchemaChange(after, Event("DROPPED", "KEYSPACE", name), dropped_tables=dropped)
+
+
+def _create_table(
+    schema: Schema, keyspace_name: str, statement: ast.CreateTable, circumstances: Circumstances
+) -> SchemaChange | None:
+    tables.check_definition(statement)
+    keyspace, name = schema.keyspace(keyspace_name), statement.name.name
+    if name in schema.tables[keyspace.name]:
+        if statement.if_not_exists:
+            return None
+        raise AlreadyExists(keyspace.name, name)
+    table = tables.create_table(keyspace, statement, circumstances.new_table_id)
+    for other in (other for own in schema.tables.values() for other in own.values() if other.id == table.id):
+        raise InvalidRequest(f"table {other.keyspace}.{other.name} already has the id {table.id}")
+    return _change(schema, Event("CREATED", "TABLE", keyspace.name, name), put=[table])
+
+
+def _change_table(
+    schema: Schema, keyspace: str, statement: ast.AlterTable | ast.DropTable, circumstances: Circumstances
+) -> SchemaChange | None:
+    if statement.if_exists and statement.name.name not in schema.tables.get(keyspace, ()):
+        return None
+    table = schema.table(statement.name, keyspace)
+    if isinstance(statement, ast.DropTable):
+        return _change(schema, Event("DROPPED", "TABLE", keyspace, table.name), dropped=[table])
+    altered = tables.alter_table(schema.keyspace(keyspace), table, statement.change, circumstances.now)
+    return _change(schema, Event("UPDATED", "TABLE", keyspace, table.name), put=[altered])
+
+
+def _create_type(schema: Schema, keyspace: Keyspace, statement: ast.CreateType) -> SchemaChange | None:
+    if (name := statement.name.name) in keyspace.types_by_name:
+        if statement.if_not_exists:
+            return None
+        raise InvalidRequest(f"keyspace {keyspace.name} already has a type {shown(name)}")
+    return _change(schema, Event("CREATED", "TYPE", keyspace.name, name), user_types.create_type(keyspace, statement))
+
+
+def _change_type(schema: Schema, keyspace_name: str, statement: ast.AlterType | ast.DropType) -> SchemaChange | None:
+    keyspace, name = schema.keyspaces.get(keyspace_name), statement.name.name
+    if not keyspace or name not in keyspace.types_by_name:
+        if statement.if_exists:
+            return None
+        raise InvalidRequest(f"keyspace {schema.keyspace(keyspace_name).name} has no type {shown(name)}")
+    own, type = schema.tables[keyspace.name].values(), keyspace.types_by_name[name]
+    if isinstance(statement, ast.DropType):
+        return _change(schema, Event("DROPPED", "TYPE", keyspace.name, name), user_types.drop_type(keyspace, own, type))
+    altered = user_types.alter_type(keyspace, own, type, statement.change)
+    return _change(schema, Event("UPDATED", "TYPE", keyspace.name, name), *altered)
