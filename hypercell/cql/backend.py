@@ -1,0 +1,39 @@
+"""What the library needs of a cluster. The gateway, or whatever else runs statements, supplies it for one user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from hypercell.cql.results import Row
+from hypercell.cql.schema import Cluster, Schema, SchemaChange
+from hypercell.cql.syntax import ast
+from hypercell.model.typed_schema import TypedTable
+from idl.access import Right
+
+
+class Backend(Protocol):
+    """Its methods may raise `HypercellError`, which the session turns into the protocol's errors."""
+
+    @property
+    def schema(self) -> Schema:
+        """The latest that is known, without the keyspaces that the user may not read."""
+
+    async def refresh_schema(self) -> None:
+        """Return once `schema` has every change that was made before this call."""
+
+    def require(self, right: Right, keyspace: str) -> None:
+        """Raise unless the user has the right on the keyspace, whether or not that exists."""
+
+    def now(self) -> int:
+        """Return nanoseconds from 1970."""
+
+    async def change_schema(self, statement: ast.SchemaStatement, keyspace: str | None) -> SchemaChange | None:
+        """Store what `schema.apply` makes of the statement, and return that once `schema` shows it."""
+
+    async def truncate(self, table: TypedTable) -> None: ...
+
+    async def describe_cluster(self) -> Cluster: ...
+
+    async def system_rows(self, table: TypedTable) -> Iterable[Row]:
+        """Return every row of a table in the keyspace `system`, in any order, with a value for each of its columns."""
