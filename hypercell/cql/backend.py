@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Protocol
 
-from hypercell.cql.results import Row
-from hypercell.cql.schema import Cluster, Schema, SchemaChange
-from hypercell.cql.syntax import ast
+from hypercell.cql.results import Row, SchemaChanged, Void
+from hypercell.cql.schema import Cluster, Schema
 from hypercell.model.typed_schema import TypedTable
 from idl.access import Right
 
@@ -28,8 +27,10 @@ class Backend(Protocol):
     def now(self) -> int:
         """Return nanoseconds from 1970."""
 
-    async def change_schema(self, statement: ast.SchemaStatement, keyspace: str | None) -> SchemaChange | None:
-        """Store what `schema.apply` makes of the statement, and return that once `schema` shows it."""
+    async def change_schema(
+        self, text: str, current_keyspace: str | None, changed_keyspace: str
+    ) -> SchemaChanged | Void:
+        """Have a schema statement applied and stored, and return once `schema` shows it."""
 
     async def truncate(self, table: TypedTable) -> None: ...
 

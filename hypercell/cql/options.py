@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from enum import IntEnum
 
 from msgspec import Struct
@@ -36,3 +36,4 @@ class Options(Struct, frozen=True):
     timestamp: int | None = None  # microseconds from 1970, for a write that gives none of its own
     consistency: Consistency = Consistency.ONE
     serial_consistency: Consistency = Consistency.SERIAL
+    hold: Callable[[int], Awaitable[None]] | None = None  # awaited with the bytes that a result has grown to

@@ -22,6 +22,8 @@ class Prepared:
     partition_key_indexes   the markers by which drivers route it
     columns                 of a SELECT's result, and otherwise None
     needs                   each `Need(right, keyspace)`
+    tables                  that it reads or writes, as they were when it was prepared
+    is_read                 it changes nothing, so it is safe to run again
     """
 
     def __init__(
@@ -31,8 +33,9 @@ class Prepared:
         self.id = hashlib.md5(f"{self.keyspace or ''}\0{text}".encode(), usedforsecurity=False).digest()
         self.needs = needs_of(parsed.statement, keyspace)
         markers = Markers(parsed.markers)
-        self.plan = make_plan(parsed.statement, schema, keyspace, markers, clock)
+        self.plan = make_plan(text, parsed.statement, schema, keyspace, markers, clock)
         self.columns, tables = self.plan.columns, self.plan.tables
+        self.tables, self.is_read = tables, isinstance(parsed.statement, ast.Select | ast.Describe | ast.Use)
         self.markers = tuple(markers.specs()) if tables else ()
         self.partition_key_indexes = tuple(markers.partition_key_indexes(tables[0])) if len(tables) == 1 else ()
         self._keyspaces = [schema.keyspaces[name] for name in {table.keyspace for table in tables}]
@@ -40,7 +43,7 @@ class Prepared:
     def is_current(self, schema: Schema) -> bool:
         """Whether preparing it again would give the same."""
         return all(schema.keyspaces.get(keyspace.name) == keyspace for keyspace in self._keyspaces) and all(
-            schema.tables[table.keyspace].get(table.name) == table for table in self.plan.tables
+            schema.tables[table.keyspace].get(table.name) == table for table in self.tables
         )
 
     def in_order(self, by_name: Mapping[str, Value]) -> list[Value]:

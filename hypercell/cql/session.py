@@ -1,7 +1,7 @@
 """Runs statements. This is where the gateway, the shell and the Python API enter the library.
 
     session = Session(backend)                          # one for each user; `backend.py` says what it needs
-    prepared = await session.prepare(text, keyspace)    # the keyspace from USE, or None
+    prepared = session.prepare(text, keyspace)          # the keyspace from USE, or None
     result = await session.execute(prepared, Options(values, page_size, paging_state))
     result = await session.batch("logged", [(prepared, values), ...], Options())
 
@@ -9,13 +9,12 @@ A session keeps nothing between calls: the caller keeps the keyspace and the pre
 `CqlError`. Each call checks the user's rights first.
 
 A statement that was prepared before an ALTER or a DROP never runs with its old plan. `execute` and `batch` prepare it
-again, each time, so a cache should replace its entry with `await session.current(prepared)` when the schema changes.
+again, each time, so a cache should replace its entry with `session.current(prepared)` when the schema changes.
 If its markers would then have other types, they raise `Unprepared`. `Rows.columns` always describes the rows.
 """
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -30,8 +29,6 @@ from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
 from hypercell.errors import HypercellError
 
-MAX_INLINE_CHARACTERS = 16 * 1024  # a longer statement is prepared on a thread, so that the event loop goes on
-
 BatchKind = Literal["logged", "unlogged", "counter"]
 
 
@@ -39,17 +36,20 @@ class Session:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    async def prepare(self, text: str, keyspace: str | None) -> Prepared:
+    def prepare(self, text: str, keyspace: str | None) -> Prepared:
+        """It does no I/O, so a long statement can be prepared on a thread."""
         try:
-            return await self._prepare(text, keyspace)
+            parsed = parse(text)
+            self._require(needs_of(parsed.statement, keyspace))
+            return Prepared(text, parsed, keyspace, self._backend.schema, self._backend.now)
         except HypercellError as error:
             raise protocol_error(error, Options().consistency, None) from None
 
-    async def current(self, prepared: Prepared) -> Prepared:
+    def current(self, prepared: Prepared) -> Prepared:
         """Return the statement as it is under the present schema."""
         if prepared.is_current(self._backend.schema):
             return prepared
-        again = await self.prepare(prepared.text, prepared.keyspace)
+        again = self.prepare(prepared.text, prepared.keyspace)
         if [marker.type for marker in again.markers] != [marker.type for marker in prepared.markers]:
             raise Unprepared(prepared.id)
         return again
@@ -58,7 +58,7 @@ class Session:
         try:
             self._require(prepared.needs)
             _check_count(prepared, options.values)
-            return await (await self.current(prepared)).plan.run(self._backend, options)
+            return await self.current(prepared).plan.run(self._backend, options)
         except HypercellError as error:
             raise protocol_error(error, options.consistency, prepared.plan.write_type) from None
 
@@ -67,13 +67,6 @@ class Session:
     ) -> Result:
         """The protocol's BATCH, in which each statement has values of its own."""
         raise InvalidRequest("BATCH is not supported yet")
-
-    async def _prepare(self, text: str, keyspace: str | None) -> Prepared:
-        backend, is_long = self._backend, len(text) > MAX_INLINE_CHARACTERS
-        parsed = await asyncio.to_thread(parse, text) if is_long else parse(text)
-        self._require(needs_of(parsed.statement, keyspace))
-        arguments = text, parsed, keyspace, backend.schema, backend.now
-        return await asyncio.to_thread(Prepared, *arguments) if is_long else Prepared(*arguments)
 
     def _require(self, needs: Iterable[Need]) -> None:
         for right, keyspace in needs:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hypercell.cql.errors import InvalidRequest
+from hypercell.cql.needs import subject_of
 from hypercell.cql.plans import commands
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.schema import Schema
+from hypercell.cql.schema.schemas import keyspace_of
 from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Markers
 
@@ -15,7 +17,12 @@ __all__ = ["Plan", "make_plan"]
 
 
 def make_plan(
-    statement: ast.Statement, schema: Schema, keyspace: str | None, markers: Markers, clock: Callable[[], int]
+    text: str,
+    statement: ast.Statement,
+    schema: Schema,
+    keyspace: str | None,
+    markers: Markers,
+    clock: Callable[[], int],
 ) -> Plan:
     match statement:
         case ast.Use():
@@ -25,5 +32,5 @@ def make_plan(
         case ast.Describe():
             return commands.Describe(statement, keyspace)
     if isinstance(statement, ast.SchemaStatement):
-        return commands.ChangeSchema(statement, keyspace)
+        return commands.ChangeSchema(text, keyspace, keyspace_of(subject_of(statement), keyspace))
     raise InvalidRequest(f"{type(statement).__name__} is not supported yet")

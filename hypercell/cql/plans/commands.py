@@ -9,7 +9,7 @@ from hypercell.cql.errors import InvalidRequest
 from hypercell.cql.options import Options
 from hypercell.cql.paging import Offset, decode_state, encode_state
 from hypercell.cql.plans.plan import Plan
-from hypercell.cql.results import Columns, Result, Rows, SchemaChanged, SetKeyspace, Void, pack_rows
+from hypercell.cql.results import Columns, Result, Rows, SetKeyspace, Void, pack_rows
 from hypercell.cql.schema import describe
 from hypercell.cql.syntax import ast
 
@@ -37,12 +37,11 @@ class Truncate(Plan):
 
 
 class ChangeSchema(Plan):
-    def __init__(self, statement: ast.SchemaStatement, keyspace: str | None) -> None:
-        self._statement, self._keyspace = statement, keyspace
+    def __init__(self, text: str, current_keyspace: str | None, changed_keyspace: str) -> None:
+        self._arguments = text, current_keyspace, changed_keyspace
 
     async def run(self, backend: Backend, options: Options) -> Result:
-        change = await backend.change_schema(self._statement, self._keyspace)
-        return SchemaChanged(change.event, change.warnings) if change else Void()
+        return await backend.change_schema(*self._arguments)
 
 
 class Describe(Plan):
