@@ -1,0 +1,9 @@
+from hypercell.kernels.clustering_key import ClusteringCodec
+from hypercell.model.typed_schema import TypedTable
+
+class RowLayout:
+    def __init__(self, table: TypedTable) -> None: ...
+    @property
+    def table(self) -> TypedTable: ...
+    @property
+    def clustering(self) -> ClusteringCodec: ...
