@@ -1,0 +1,6 @@
+"""Cassandra's native protocol, as a thin layer over `hypercell.cql`.
+
+A `connection` has the kernels decode its requests and encode its replies, and bounds what it holds meanwhile. Its
+`conversation` says what each message does. The `gateway` has what connections share: the prepared `statements`, the
+memory, and who listens for events. `messages` and `metadata` encode the replies that are not rows.
+"""

@@ -1,0 +1,134 @@
+"""What each request means, on one connection."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+from hypercell.cql.errors import ProtocolError, shown
+from hypercell.cql.options import Consistency, Options
+from hypercell.cql.prepared import Prepared
+from hypercell.cql.results import SetKeyspace
+from hypercell.cql.session import BatchKind
+from hypercell.cql.values import Value
+from hypercell.kernels.cql_request import Request
+from hypercell.rpc.budget import Claim
+from hypercell_cqlbroker import messages
+from hypercell_cqlbroker.compression import COMPRESSIONS, Compression
+from hypercell_cqlbroker.notation import Opcode
+from hypercell_cqlbroker.old_metadata import KnownColumns
+from hypercell_cqlbroker.principal import Principal
+from hypercell_cqlbroker.replies import Message, Reply, result_reply
+from hypercell_cqlbroker.statements import Statement
+
+BATCH_KINDS: tuple[BatchKind, ...] = ("logged", "unlogged", "counter")
+CONSISTENCIES = tuple(Consistency)
+
+Hold = Callable[[int], Awaitable[None]]  # waits for room for a reply of so many bytes
+
+
+class Job(NamedTuple):
+    """A request that has been understood."""
+
+    run: Callable[[Hold], Awaitable[Reply]]
+    is_read: bool  # it may be run again, or given up
+
+
+class Conversation:
+    def __init__(self, principal: Principal) -> None:
+        self.principal = principal
+        self.version = 0  # until STARTUP
+        self.compression = ""
+        self.keyspace: str | None = None  # from USE
+        self.events: set[str] = set()
+        self.known_columns = KnownColumns(principal.backend)
+
+    @property
+    def compressor(self) -> Compression | None:
+        return COMPRESSIONS[self.version].get(self.compression)
+
+    def answer_at_once(self, request: Request) -> Message:
+        """Answer OPTIONS, STARTUP or REGISTER."""
+        if request.opcode == Opcode.OPTIONS:
+            return Message(Opcode.SUPPORTED, messages.supported(request.version))
+        if request.opcode == Opcode.STARTUP:
+            self._start(request)
+        elif unknown := set(request.events).difference(messages.EVENT_TYPES):
+            raise ProtocolError(f"there is no event {shown(min(unknown))}")
+        else:
+            self.events.update(request.events)
+        return Message(Opcode.READY)
+
+    async def job_of(self, request: Request, trees: Claim) -> Job:
+        """For QUERY, PREPARE, EXECUTE and BATCH. `trees` is to be held until the job is done."""
+        principal, keyspace = self.principal, request.keyspace or self.keyspace
+        if request.opcode == Opcode.PREPARE:
+            return Job(partial(self._prepare, request, keyspace), is_read=True)
+        if request.opcode == Opcode.BATCH:
+            return Job(partial(self._batch, request, await self._parts(request, keyspace, trees)), is_read=False)
+        statement = None
+        if request.opcode == Opcode.QUERY:
+            [prepared] = await principal.plan([request.text], keyspace, trees)
+        else:
+            statement = await principal.statement(request.id)
+            prepared = statement.prepared
+            if request.skips_metadata and request.version < 5:
+                request.skips_metadata = self.known_columns.may_skip(statement)
+        return Job(partial(self._execute, request, prepared, statement), prepared.is_read)
+
+    def _start(self, request: Request) -> None:
+        if self.version:
+            raise ProtocolError("the connection has had its STARTUP already")
+        if (cql_version := request.options.get("CQL_VERSION")) is None:
+            raise ProtocolError("STARTUP needs the option CQL_VERSION")
+        found = re.fullmatch(r"([0-9]{1,9})\.[0-9]+(\.[0-9]+)?([-~+.].*)?", cql_version)
+        if not found or int(found[1]) < 3:
+            raise ProtocolError(
+                f"the CQL version {shown(cql_version)} is not supported; ours is {messages.CQL_VERSION}"
+            )
+        compression, known = request.options.get("COMPRESSION", "").lower(), COMPRESSIONS[request.version]
+        if compression and compression not in known:
+            offered = " and ".join(known)
+            raise ProtocolError(f"version {request.version} has no compression {shown(compression)}, only {offered}")
+        self.version, self.compression = request.version, compression
+
+    async def _prepare(self, request: Request, keyspace: str | None, hold: Hold) -> Reply:
+        statement = await self.principal.prepare(request.text, keyspace)
+        if request.version < 5:
+            self.known_columns.note_prepared(statement)
+        return Message(Opcode.RESULT, statement.replies[request.version])
+
+    async def _execute(self, request: Request, prepared: Prepared, statement: Statement | None, hold: Hold) -> Reply:
+        values = prepared.in_order(request.values_by_name()) if request.has_names else request.values()
+        result = await self.principal.session.execute(prepared, _options(request, values, hold))
+        if isinstance(result, SetKeyspace):
+            self.keyspace = result.keyspace
+        return result_reply(result, request, statement)
+
+    async def _parts(self, request: Request, keyspace: str | None, trees: Claim) -> list[tuple[Prepared, list[Value]]]:
+        parts = request.statements()
+        distinct = dict.fromkeys(name for name, _ in parts)
+        texts = [name for name in distinct if isinstance(name, str)]
+        prepared: dict[str | bytes, Prepared] = {
+            id: (await self.principal.statement(id)).prepared for id in distinct if isinstance(id, bytes)
+        }
+        prepared.update(zip(texts, await self.principal.plan(texts, keyspace, trees), strict=True))
+        return [(prepared[name], values) for name, values in parts]
+
+    async def _batch(self, request: Request, parts: list[tuple[Prepared, list[Value]]], hold: Hold) -> Reply:
+        result = await self.principal.session.batch(BATCH_KINDS[request.batch_type], parts, _options(request, [], hold))
+        return result_reply(result, request, None)
+
+
+def _options(request: Request, values: list[Value], hold: Hold) -> Options:
+    return Options(
+        values=values,
+        page_size=request.page_size,
+        paging_state=request.paging_state,
+        timestamp=request.timestamp,
+        consistency=CONSISTENCIES[request.consistency],
+        serial_consistency=CONSISTENCIES[request.serial_consistency],
+        hold=hold,
+    )

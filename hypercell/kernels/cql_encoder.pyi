@@ -1,0 +1,23 @@
+from hypercell.kernels.cql_request import Request
+
+class Metadata:
+    id: bytes | None
+    width: int
+    specs: bytes
+    def __init__(self, id: bytes | None, width: int, specs: bytes) -> None: ...
+
+class Encoder:
+    size: int
+    def start(self, version: int, compression: object) -> None: ...
+    def take(self) -> list[bytes]: ...
+    def message(self, version: int, stream: int, opcode: int, body: bytes, warnings: bytes | None = None) -> None: ...
+    def void(self, request: Request) -> None: ...
+    def rows(
+        self,
+        request: Request,
+        metadata: Metadata,
+        count: int,
+        data: bytes,
+        paging_state: bytes | None = None,
+        warnings: bytes | None = None,
+    ) -> None: ...

@@ -1,0 +1,37 @@
+from typing import Any
+
+from hypercell.cql.errors import CqlError
+from hypercell.cql.values import Value
+from hypercell.rpc.budget import Claim
+
+class Request:
+    version: int
+    stream: int
+    opcode: int
+    is_traced: bool
+    weight: int  # the bytes that it holds, with an allowance for the objects
+    error: CqlError | None
+    is_fatal: bool  # whether the connection cannot go on after the error
+    connection: Any  # the decoder's owner
+    claim: Claim | None  # for the owner's use
+
+    text: str  # of QUERY and PREPARE
+    id: bytes  # of EXECUTE, and of a BATCH that repeats one prepared statement
+    is_plain: bool  # it has an `id`, and no tracing, names, paging state or time of its own
+    metadata_id: bytes | None  # of EXECUTE in version 5
+    batch_type: int
+    keyspace: str | None
+    consistency: int
+    serial_consistency: int
+    page_size: int  # 0 if none is given
+    paging_state: bytes | None
+    timestamp: int | None
+    now: int | None  # seconds from 1970
+    has_names: bool
+    skips_metadata: bool
+    options: dict[str, str]  # of STARTUP, by names in upper case
+    events: list[str]  # of REGISTER, in upper case
+
+    def values(self) -> list[Value]: ...
+    def values_by_name(self) -> dict[str, Value]: ...
+    def statements(self) -> list[tuple[str | bytes, list[Value]]]: ...

@@ -1,0 +1,105 @@
+"""The half of a connection that does not depend on its framing: what it sends, and when it reads."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Sequence
+from typing import cast
+
+from hypercell.kernels.room import room_for
+from hypercell.limits import KIB
+from hypercell.rpc import budget
+from hypercell.rpc.budget import FREE_BYTES, Claim, Pace
+from hypercell.rpc.outbox import Outbox, Piece
+
+TLS_LANDING_BYTES = 256 * KIB  # all that TLS reads at once, since it drops what it still holds when the stream ends
+
+logger = logging.getLogger(__name__)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.landing = room_for(TLS_LANDING_BYTES)
+
+
+_PER_THREAD = _PerThread()
+
+
+class PacedProtocol(asyncio.BufferedProtocol):
+    """A peer that stalls over bytes that hold a claim, while others wait for that room, loses its connection.
+
+    `landing` is a buffer to receive into. The connections of a thread share it, so its bytes must be copied at once.
+    """
+
+    transport: asyncio.Transport
+    outbox: Outbox
+
+    def __init__(self, landing_bytes: int) -> None:
+        self.landing = _PER_THREAD.landing[:landing_bytes]
+        self.is_reading = True
+        self.pace = Pace()
+        self._ticker: asyncio.TimerHandle | None = None
+
+    def output_drained(self) -> None:
+        """Called when the outbox has stopped being busy."""
+
+    def regulate_input(self) -> None:
+        """Call `set_reading`."""
+        raise NotImplementedError
+
+    def input_claims(self) -> list[Claim]:
+        """Return the claims for input that cannot be released until the peer sends or reads more."""
+        raise NotImplementedError
+
+    def set_reading(self, wanted: bool) -> None:
+        if wanted != self.is_reading and not self.transport.is_closing():
+            self.is_reading = wanted
+            (self.transport.resume_reading if wanted else self.transport.pause_reading)()
+
+    def send_claimed(self, pieces: Sequence[Piece], claim: Claim) -> None:
+        """Send a message, and release its claim once it has left."""
+        self.outbox.send(pieces, claim)
+        if self.outbox.is_busy:
+            self.watch_pace()
+
+    def watch_pace(self) -> None:
+        """Go on until no claim depends on the peer."""
+        if self._ticker is None:
+            self.pace.reset()
+            self._ticker = asyncio.get_running_loop().call_later(budget.TICK_SECONDS, self._tick)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.outbox = Outbox(self.transport, self.pace)
+        if transport.get_extra_info("ssl_object"):
+            self.landing = _PER_THREAD.landing
+            self.transport.set_write_buffer_limits(FREE_BYTES)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._ticker:
+            self._ticker.cancel()
+        self.outbox.close()
+
+    def pause_writing(self) -> None:
+        self.outbox.pause()
+
+    def resume_writing(self) -> None:
+        self.outbox.resume()
+        asyncio.get_running_loop().call_soon(self._drain)  # not from within the transport's own write
+
+    def _drain(self) -> None:
+        self.outbox.drain()
+        if not self.outbox.is_busy:
+            self.output_drained()
+        self.regulate_input()
+
+    def _tick(self) -> None:
+        claims, self._ticker = self.outbox.claims + self.input_claims(), None
+        if claims and self.pace.tick(claims):
+            peer = self.transport.get_extra_info("peername")
+            logger.warning("closing the connection of %s, which has stalled while others wait for its memory", peer)
+            self.transport.abort()
+        elif claims:
+            self._ticker = asyncio.get_running_loop().call_later(budget.TICK_SECONDS, self._tick)
