@@ -27,9 +27,6 @@ cdef extern from "Python.h":  # a list that no one changes may be read without t
 cdef class Block:
     """One block, decoded and known to be valid."""
 
-    cdef public bint used  # set by a read that may well come again, and cleared by the block cache
-    cdef Columns columns
-
     def __dealloc__(self):
         free(self.columns.memory)
 
@@ -110,13 +107,6 @@ def block_sizes(const uint8_t[::1] data):
 cdef class BlockIndex:
     """For each block, its last cell, packed, with the block's Bloom filter in place of the value."""
 
-    cdef readonly Py_ssize_t count
-    cdef readonly size_t block_hits, block_misses, bloom_checks, bloom_skips  # as idl.figures.Lookups has them
-    cdef bytes packed
-    cdef Buffer records  # a pointer to each entry
-    cdef int probes
-    cdef bint by_family  # whether the filters hold (row, family), and not rows
-
     def __cinit__(self, bytes packed, int probes, bint by_family):
         cdef Slice rest = slice_of(packed)
         cdef const uint8_t* record = rest.data
@@ -168,7 +158,7 @@ cdef class BlockIndex:
         self.view(block, &entry)
         return not (self.by_family or bloom_may_hold(entry.value, hash_key(row, 0), self.probes))
 
-    cdef inline void view(self, Py_ssize_t block, Cell* entry) noexcept nogil:
+    cdef void view(self, Py_ssize_t block, Cell* entry) noexcept nogil:
         view_cell((<const uint8_t**>self.records.data)[block], entry)
 
     cdef Py_ssize_t search(self, Py_ssize_t low, const Cell* key) noexcept nogil:

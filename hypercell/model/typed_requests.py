@@ -235,7 +235,17 @@ class Outcome(Struct, frozen=True, gc=False):
 
 
 class TypedRows(Protocol):
-    """A typed table, as the native client offers it. The calls of one turn of the event loop travel together."""
+    """A typed table, as the native client offers it. The calls of one turn of the event loop travel together.
+
+    It stands for one `TypedTable`. Once that is altered or dropped, calls raise BAD_SCHEMA or TABLE_NOT_FOUND, and
+    then nothing of them was applied. TRUNCATE does not show.
+    """
+
+    def storage_id(self) -> Awaitable[str]:
+        """Return an id that changes when the table is truncated or restored."""
+
+    def resolve(self, mutation: bytes) -> Awaitable[bytes]:
+        """Return a mutation that does to lists what this one would do now, and needs no read. Nothing is applied."""
 
     def write(self, mutations: bytes) -> Awaitable[None]:
         """Apply mutations that have no conditions, each once and atomically. Any number can be concatenated.

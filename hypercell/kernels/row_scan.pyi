@@ -1,0 +1,41 @@
+from collections.abc import Iterable
+
+from hypercell.kernels.lifetimes import Lifetimes
+from hypercell.kernels.row_layout import RowLayout
+from hypercell.kernels.row_merge import RowSource
+from hypercell.kernels.row_store import StoreSource
+from hypercell.model.typed_requests import Page
+
+class RowScan:
+    def __init__(
+        self,
+        layout: RowLayout,
+        lifetimes: Lifetimes,
+        sources: list[RowSource],
+        now: int,
+        start: bytes,
+        end: bytes,
+        query: bytes,
+        reads: list[bytes],
+        page_size: int,
+        most_steps: int,
+        partials: Iterable[bytes] = (),
+        finish: bool = True,
+    ) -> None: ...
+    @property
+    def finished(self) -> bool: ...
+    @property
+    def pages(self) -> list[Page]: ...
+    @property
+    def partial(self) -> bytes: ...
+    @property
+    def results(self) -> int: ...
+    @property
+    def result_bytes(self) -> int: ...
+    @property
+    def steps(self) -> int: ...
+    @property
+    def dead_steps(self) -> int: ...
+    @property
+    def row(self) -> bytes: ...
+    def run(self) -> StoreSource | None: ...

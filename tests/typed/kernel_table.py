@@ -1,0 +1,158 @@
+"""One range of a typed table, made of the kernels alone: real caches and cell stores, but no log and no server."""
+
+from msgspec.structs import replace
+
+from hypercell.catalog.records import END_ROW
+from hypercell.clock import SECOND
+from hypercell.group_format import GroupFormat
+from hypercell.kernels.lifetimes import Lifetimes
+from hypercell.kernels.read_template import pack_query, pack_read
+from hypercell.kernels.row_cache import RowCache
+from hypercell.kernels.row_layout import RowLayout
+from hypercell.kernels.row_rewrite import RowRewrite
+from hypercell.kernels.row_scan import RowScan
+from hypercell.kernels.row_store import RowIndex, StoreSource
+from hypercell.kernels.row_writer import RowWriter
+from hypercell.kernels.write_template import without_reads
+from hypercell.limits import MIB
+from hypercell.model.typed_requests import NO_LIMIT, Outcome, Page, Read
+from hypercell.schema import GroupOptions
+from rangeserver.store import format
+from rangeserver.store.encoder import StoreEncoder
+
+START_SECOND = 1_800_000_000
+
+
+class Store:
+    path = "a store in memory"
+
+    def __init__(self, data, index_offset):
+        self.data = data
+        index = format.decode_tail(self.path, data[index_offset:])
+        self.index = RowIndex(format.block_index(self.path, index, index_offset))
+        self.extents = [format.Extent(*fields) for fields in format.EXTENT.iter_unpack(index.extents)]
+        self.cells = index.cells
+        self.cached = {}
+        self.blocks_read = 0
+
+    def source(self):
+        return StoreSource(self, self.index, self.cached)
+
+    def block(self, number):
+        extent = self.extents[number]
+        self.blocks_read += 1
+        return format.decode_run(self.path, self.data[extent.offset : extent.offset + extent.size], [extent])[0]
+
+
+class KernelTable:
+    """It has the methods of `TypedRows`. `now` is its clock, in nanoseconds."""
+
+    def __init__(self, table, block_size=4096, page_size=MIB, most_steps=10**9, piece_size=MIB):
+        self.block_size, self.page_size, self.most_steps, self.piece_size = (
+            block_size,
+            page_size,
+            most_steps,
+            piece_size,
+        )
+        self.now = START_SECOND * SECOND
+        self.cache, self.stores, self.first_revisions = RowCache(), [], []
+        self.graces, self.credits = [], ()
+        self.steps = 0  # of reads
+        self.keeps_blocks = False
+        self.alter(table)
+
+    def alter(self, table):
+        self.layout = RowLayout(table)
+        self.graces.append((self.now, table.options.gc_grace_seconds))
+
+    @property
+    def lifetimes(self):
+        return Lifetimes(self.graces, self.credits)
+
+    def sources(self, now=2**63 - 1):
+        return [*(store.source() for store in self.stores), self.cache.source(now)]
+
+    async def storage_id(self):
+        return str(id(self))
+
+    async def write(self, mutations):
+        self.apply(mutations)
+
+    async def write_if(self, mutation):
+        writer = self.apply(mutation)
+        return Outcome(False, *writer.reports[0]) if writer.reports else Outcome(True)
+
+    async def resolve(self, mutation):
+        return without_reads(mutation, self.resolved(mutation)[1])
+
+    async def look_up(self, template, values, limit=NO_LIMIT):
+        row, _ = template.bind(values, limit)
+        return await self.read(Read(template.query, (row,), slices=(template.bounds(values),), limit=limit))
+
+    async def read(self, read):
+        query, rows, count, partials = pack_query(self.layout, read.query), b"", 0, []
+        while True:
+            part = replace(read, limit=read.limit - count, max_bytes=read.max_bytes - len(rows))
+            scan = self.finish(self.scan(query, [pack_read(part)], partials))
+            [page], partials = scan.pages, [scan.partial] if scan.partial else []
+            rows, count, read = rows + page.rows, count + page.count, replace(read, after=page.resume)
+            if page.resume is None or count == read.limit or len(rows) >= read.max_bytes:
+                return Page(rows, count, page.resume)
+
+    def scan(self, query, reads, partials=(), finish=True):
+        bounds, sizes = (b"", END_ROW), (self.page_size, self.most_steps)
+        sources = self.sources(self.now)
+        return RowScan(self.layout, self.lifetimes, sources, self.now, *bounds, query, reads, *sizes, partials, finish)
+
+    def finish(self, scan):
+        while not scan.finished:
+            if hungry := scan.run():
+                hungry.feed(block := hungry.store.block(hungry.needs))
+                if self.keeps_blocks:
+                    hungry.store.cached[hungry.needs] = block
+        self.steps += scan.steps
+        return scan
+
+    def resolved(self, mutations):
+        held = {}
+        while True:
+            writer = RowWriter(self.layout, b"", END_ROW, self.now)
+            cells = writer.resolve(mutations, self.lifetimes, self.sources(), b"", held)
+            for error in () if writer.needs else writer.errors.values():
+                raise error
+            if not writer.needs:
+                return writer, cells
+            held |= {(store, number): store.block(number) for store, number in writer.needs}
+
+    def apply(self, mutations):
+        writer, cells = self.resolved(mutations)
+        self.cache.insert(cells)
+        self.now = writer.last_revision
+        return writer
+
+    def flush(self):
+        if self.cache.size:
+            self._replace(slice(len(self.stores), None), [self.cache.source()], self.cache.first_revision, self.now)
+            self.cache = RowCache()
+
+    def merge(self, start=0, stop=None, restamps=False):
+        stop = len(self.stores) if stop is None else stop
+        newer = [*self.first_revisions[stop:], self.cache.first_revision or self.now + 1][0]
+        if stores := self.stores[start:stop]:
+            sources = [store.source() for store in stores]
+            self._replace(slice(start, stop), sources, self.first_revisions[start], newer - 1, restamps)
+
+    def _replace(self, run, sources, first_revision, now, restamps=False):
+        encoder = StoreEncoder(GroupFormat.of(GroupOptions(blocksize=self.block_size)), ())
+        span = now, run.start == 0, b"", END_ROW
+        self.rewrite = RowRewrite(
+            self.layout, self.lifetimes, sources, *span, encoder.builder, restamps, self.piece_size
+        )
+        while not self.rewrite.finished:
+            if hungry := self.rewrite.run(MIB):
+                hungry.feed(hungry.store.block(hungry.needs))
+            encoder.collect()
+        data = encoder.take() + b"".join(encoder.finish())
+        encoder.close()
+        stores = [Store(data, encoder.index_offset)] if encoder.builder.cells else []
+        self.stores[run], self.first_revisions[run] = stores, [first_revision] * len(stores)
