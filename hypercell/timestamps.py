@@ -6,7 +6,8 @@ Each function raises ValueError with the cause alone. Its caller says where the 
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta, timezone
+from functools import lru_cache
 from typing import Literal
 
 from dateutil import parser
@@ -21,6 +22,7 @@ NANOSECONDS_IN: dict[Unit, int] = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 
 EARLIEST = MIN_TIME + 4  # the few below stand for "none" and "now"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_TEXT_LENGTH = 100
+CACHED_DATES = 2**15  # dateutil takes 0.1 ms for each
 
 # The years 2000 to 2099 in each coarser unit. As nanoseconds, these counts all fall in the first weeks of 1970.
 _RECENT_SECONDS = range(946_684_800, 4_102_444_800)
@@ -29,15 +31,21 @@ RECENT_COUNTS: dict[Unit, range] = {
     for unit, size in NANOSECONDS_IN.items()
     if size > 1
 }
+COARSE_COUNTS_END = RECENT_COUNTS["us"].stop
 
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds"}
-_ADVICE = "write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or '+HH:MM'"
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?(?:Z|[-+]\d\d:[0-5]\d)?)?")
-_BELOW_SECONDS = re.compile(r"(?<=:\d\d)(?:[.,](\d+))|(?<=\d:\d\d:\d\d):(\d{1,9})(?!\d)")
-_ONE_DIGIT_FIELD = re.compile(r"(?<=\d:)(\d)(?!\d)")
-_UTC_BEFORE_OFFSET = re.compile(r"(?:UTC|GMT)(?=[-+])")
-_DAY_AND_MONTH = re.compile(r"(?<![\d:])(\d\d?)([-/. ])(\d\d?)[-/. ]\d{4}")
-_CLOCK = re.compile(r"(?:^|[\sT,])\d\d?:\d\d")
+_ADVICE = "write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or as its offset, '+HH:MM'"
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2, 1, 1)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d|\d{8}T\d{6}(Z|[-+]\d\d[0-5]\d)?")
+_CLOCK = re.compile(
+    r"""(?:(?<=\d)T|[ ]|^)
+    (?P<hour>\d\d?) (?=:|[ ]?[AP]M)
+    (?::(?P<minute>\d\d?) (?::(?P<second>\d\d?) (?:[.,](?P<fraction>\d+) | :(?P<nanoseconds>\d{1,9}))? )? )?
+    (?:[ ]?(?P<half>[AP]M))?
+    (?P<zone>[ ]?(?:Z|UTC|GMT)? (?:[ ]?(?P<sign>[-+]) (?P<hours>2[0-3]|[01]?\d) (?::?(?P<minutes>[0-5]\d))? )? )
+    (?![^ ,])""",
+    re.VERBOSE,
+)
 
 
 class AmbiguousDate(ValueError):
@@ -51,15 +59,19 @@ def parse_timestamp(text: str, date_order: DateOrder | None = None) -> int:
     """
     if len(text) > MAX_TEXT_LENGTH or not text.isascii():
         raise ValueError(_ADVICE)
-    text, nanoseconds = _split_nanoseconds(text.strip().upper())
-    moment = datetime.fromisoformat(text) if _ISO.fullmatch(text) else _parse_spelling(text, date_order)
+    text = " ".join(text.upper().split())
+    if _ISO.fullmatch(text):
+        moment, nanoseconds, has_clock = datetime.fromisoformat(text), 0, True
+    elif clock := _CLOCK.search(text):
+        date = _parse_date(f"{text[: clock.start()]} {text[clock.end() :]}", date_order)
+        nanoseconds = int(clock["nanoseconds"] or (clock["fraction"] or "")[:9].ljust(9, "0"))
+        moment, has_clock = datetime.combine(date, _time_of(clock)), True
+    else:
+        moment, nanoseconds, has_clock = _parse_date(text, date_order), 0, False
     if not 1677 <= moment.year <= 2262:
         return check_range(MIN_TIME)
-    if moment.tzinfo is None:
-        seconds = _local_seconds(moment, must_be_unique=":" in text)
-    else:
-        seconds = (moment - EPOCH) // timedelta(seconds=1)
-    return check_range(seconds * SECOND + moment.microsecond * 1000 + nanoseconds)
+    seconds = int(moment.timestamp()) if moment.tzinfo or not has_clock else _only_instant(moment)
+    return check_range(seconds * SECOND + nanoseconds)
 
 
 def check_range(nanoseconds: int) -> int:
@@ -77,62 +89,46 @@ def check_nanoseconds(count: int) -> int:
     return count
 
 
-def _split_nanoseconds(text: str) -> tuple[str, int]:
-    """Take off `.fraction`, which a datetime would cut to microseconds, or Hypertable's `:nanoseconds`."""
-    text = _ONE_DIGIT_FIELD.sub(r"0\1", text)
-    found = _BELOW_SECONDS.search(text)
-    if not found:
-        return text, 0
-    if text.count(":", 0, found.start()) != 2:
-        raise ValueError("only seconds may have a fraction")
-    nanoseconds = int(found[1][:9].ljust(9, "0")) if found[1] else int(found[2])
-    return text[: found.start()] + text[found.end() :], nanoseconds
+def _time_of(clock: re.Match[str]) -> time:
+    hour, zone = int(clock["hour"]), None
+    if clock["half"]:
+        if hour > 12:
+            raise ValueError(f"the hour before {clock['half']} must be in 1..12")
+        hour = hour % 12 + 12 * (clock["half"] == "PM")
+    if clock["zone"].strip():
+        offset = timedelta(hours=int(clock["hours"] or 0), minutes=int(clock["minutes"] or 0))
+        zone = timezone(-offset if clock["sign"] == "-" else offset)
+    return time(hour, int(clock["minute"] or 0), int(clock["second"] or 0), tzinfo=zone)
 
 
-def _parse_spelling(text: str, date_order: DateOrder | None) -> datetime:
-    """Let dateutil read the text, and refuse what it would guess: a missing field, a century or a zone."""
-    text = _UTC_BEFORE_OFFSET.sub(" ", text)  # dateutil reads UTC+2 as POSIX does: two hours west
-    day = _stated_day(text, date_order)
-    day_first = day is not None and day[1]
-    try:
-        moment, again = (
-            parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone_offset)
-            for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
-        )
-        moment.utcoffset()
-    except (parser.ParserError, ArithmeticError) as error:
-        out_of_range = isinstance(error.__cause__, ValueError)
-        raise ValueError(str(error.__cause__) if out_of_range else _ADVICE) from None
-    is_whole = moment == again and f"{moment.year:04}" in text and not text.isdigit()
-    if not is_whole or len(_CLOCK.findall(text)) != (":" in text):
+@lru_cache(CACHED_DATES)
+def _parse_date(text: str, date_order: DateOrder | None) -> datetime:
+    """dateutil gets the date alone, since it misreads times and zones such as `10-30-00` and `GMT +02:00`."""
+    numbers = re.findall(r"\d+", text)
+    if sorted(map(len, numbers))[-1:] != [4] or ":" in text:
         raise ValueError(_ADVICE)
-    if day and moment.day != day[0]:
+    day = 0
+    if len(numbers) == 3 and len(numbers[2]) == 4:
+        first, second = int(numbers[0]), int(numbers[1])
+        date_order = date_order or ("DMY" if "." in text or first > 12 else None)
+        if not date_order and second <= 12 and first != second:
+            raise AmbiguousDate("the day and the month could be either way round")
+        day = first if date_order == "DMY" else second
+    try:
+        # What the text leaves out comes from the default, so it differs between the two.
+        one, other = (parser.parse(text, default=each, dayfirst=day == int(numbers[0])) for each in _DEFAULTS)
+    except ValueError as error:
+        raise ValueError(str(error.__cause__ or _ADVICE)) from None
+    if one.date() != other.date() or one.hour == other.hour or one.minute == other.minute or one.second:
+        raise ValueError(_ADVICE)
+    if day not in (0, one.day):
         raise ValueError("month must be in 1..12")
-    return moment
+    return one
 
 
-def _stated_day(text: str, date_order: DateOrder | None) -> tuple[int, bool] | None:
-    """For a date of three numbers that ends in its year, return the day and whether it comes first."""
-    found = _DAY_AND_MONTH.search(text)
-    if not found:
-        return None
-    first, mark, second = int(found[1]), found[2], int(found[3])
-    if date_order == "DMY" or (not date_order and (mark == "." or first > 12)):
-        return first, True
-    if not date_order and second <= 12 and first != second:
-        raise AmbiguousDate("the day and the month could be either way round")
-    return second, False
-
-
-def _zone_offset(name: str | None, offset: int | None) -> int | None:
-    if name and offset is None:
-        raise ValueError(f"a zone's name, such as {name}, is not exact; write its offset as '+HH:MM'")
-    return offset
-
-
-def _local_seconds(moment: datetime, must_be_unique: bool) -> int:
-    first, second = (int(moment.replace(fold=fold, microsecond=0).timestamp()) for fold in (0, 1))
-    if must_be_unique and first != second:
+def _only_instant(moment: datetime) -> int:
+    first, second = int(moment.timestamp()), int(moment.replace(fold=1).timestamp())
+    if first != second:
         offsets = (f"{datetime.fromtimestamp(each).astimezone():%z}" for each in sorted((first, second)))
         happens = "occurs twice" if first < second else "is skipped"
         raise ValueError(f"that local time {happens} as the clocks change; add its zone, {' or '.join(offsets)}")

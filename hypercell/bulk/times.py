@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 
@@ -24,28 +23,24 @@ CACHED_TIMES = 2**16
 APRIL_1970 = 10**7 * SECOND
 
 _NUMBER = re.compile(r"[-+]?\d{1,30}(\.\d{0,30})?([eE][-+]?\d\d?)?", re.ASCII)
-_AFTER_THE_HOUR = re.compile(r"([0-5]\d)(?::([0-5]\d)(?:\.(\d{1,9}))?)?(?![\d:.,])(.*)", re.ASCII | re.DOTALL)
-_DATES_AS_NUMBERS = {
-    "a spreadsheet's day number": range(36526, 55153),  # the years 2000 to 2050
-    "a date with no separators": range(19700101, 21000101),
-}
+_SPREADSHEET_DAYS = range(36526, 55153)  # the years 2000 to 2050
+_DATE_WITHOUT_SEPARATORS = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
 
 
 class TimeParser:
     def __init__(self, spec: LoadSpec) -> None:
         self.early_count: int | None = None  # one that had no unit, and so lies in 1970
         self.parse = lru_cache(CACHED_TIMES)(self._parse)
-        self._hour = lru_cache(CACHED_TIMES)(self._start_of_hour)
         self._spec = spec
 
     def _parse(self, field: bytes) -> int:
         text = field.decode("latin-1").strip()
         if not text:
             raise bad_input("the timestamp is empty")
-        if len(field) > MAX_TEXT_LENGTH:  # which the caches must not hold
+        if len(field) > MAX_TEXT_LENGTH:  # which the cache must not hold
             raise bad_input(f"bad timestamp {quote(field)}: it is too long")
         try:
-            return self._count(text) if _NUMBER.fullmatch(text) else self._date(text)
+            return self._count(text) if _NUMBER.fullmatch(text) else parse_timestamp(text, self._spec.date_order)
         except AmbiguousDate:
             advice = self._spec.option_names.date_order
             raise bad_input(f"the date {quote(field)} can be read in two ways; give {advice}") from None
@@ -56,9 +51,10 @@ class TimeParser:
         if self._spec.timestamp_unit:
             return check_range(int(Decimal(text) * NANOSECONDS_IN[self._spec.timestamp_unit]))
         advice = f"give {self._spec.option_names.timestamp_unit}"
-        for what, counts in _DATES_AS_NUMBERS.items():
-            if self._spec.timestamp_field and int(Decimal(text)) in counts:
-                raise ValueError(f"it looks like {what}; write it as YYYY-MM-DD, or {advice}")
+        is_day_number = int(Decimal(text)) in _SPREADSHEET_DAYS
+        if self._spec.timestamp_field and (is_day_number or _DATE_WITHOUT_SEPARATORS.fullmatch(text)):
+            what = "a spreadsheet's day number" if is_day_number else "a date with no separators"
+            raise ValueError(f"it looks like {what}; write it as YYYY-MM-DD, or {advice}")
         if not text.lstrip("+-").isdigit():
             raise ValueError(f"it has no unit; {advice}")
         count = check_range(int(text))
@@ -69,18 +65,3 @@ class TimeParser:
         if 0 < count < APRIL_1970 and self.early_count is None:
             self.early_count = count
         return count
-
-    def _date(self, text: str) -> int:
-        """A spelling other than ISO's takes 0.1 ms to parse, so the times of one hour share that work."""
-        hour, _, rest = text.partition(":")
-        if (found := _AFTER_THE_HOUR.fullmatch(rest)) and (start := self._hour(hour, found[4])) is not None:
-            minutes, seconds, fraction, _ = found.groups("0")
-            return start + (60 * int(minutes) + int(seconds)) * SECOND + int(fraction.ljust(9, "0"))
-        return parse_timestamp(text, self._spec.date_order)
-
-    def _start_of_hour(self, hour: str, suffix: str) -> int | None:
-        """Return None unless all of the hour is valid, with no change of the clocks."""
-        with suppress(ValueError):
-            start, end = (parse_timestamp(f"{hour}:{at}{suffix}", self._spec.date_order) for at in ("00:00", "59:59"))
-            return start if end - start == 3599 * SECOND else None
-        return None

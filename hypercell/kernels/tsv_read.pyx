@@ -17,9 +17,9 @@ from hypercell.kernels.tsv_time cimport FULL_DIGITS, Zone, open_zone, parse_inte
 
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.limits import MAX_FAMILIES
-from hypercell.timestamps import NANOSECONDS_IN, RECENT_COUNTS
+from hypercell.timestamps import COARSE_COUNTS_END, NANOSECONDS_IN
 
-cdef int64_t SURELY_NANOSECONDS = max(counts.stop for counts in RECENT_COUNTS.values())  # and any greater count
+cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS_END  # and any greater count
 
 
 cdef class LineReader:

@@ -1,17 +1,21 @@
 # Timestamps as Hypertable's text has them. The C library is asked for the local zone's offset about once for each day.
 
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
-from libc.string cimport memset, strlen
+from libc.string cimport memset
 from libc.time cimport time_t, tzset
 
-from hypercell.kernels.buffer cimport Slice
+from hypercell.kernels.buffer cimport Slice, copy_to
 
 
-cdef extern from "<time.h>" nogil:  # Cython's own declaration lacks tm_gmtoff
+cdef extern from "<time.h>" nogil:  # Cython's own declarations lack tm_gmtoff, strptime and timegm
     struct tm:
+        int tm_year, tm_mon, tm_mday, tm_hour, tm_min, tm_sec
         long tm_gmtoff
 
+    tm* gmtime_r(const time_t* instant, tm* fields)
     tm* localtime_r(const time_t* instant, tm* fields)
+    char* strptime(const char* text, const char* format, tm* fields)
+    time_t timegm(tm* fields)
 
 
 cdef enum:
@@ -56,30 +60,8 @@ cdef inline int64_t offset_at(Zone* zone, int64_t instant) noexcept nogil:
     return day.offset if day.steady else system_offset(instant)
 
 
-# The calendar is counted from 1 March of the year 0, which puts each leap day at the end of its year.
-
-cdef inline int64_t days_before_year(int64_t year) noexcept nogil:
-    return 365 * year + year // 4 - year // 100 + year // 400 - 719468
-
-
-cdef inline int64_t days_before_month(int64_t months_since_march) noexcept nogil:
-    return (153 * months_since_march + 2) // 5
-
-
-cdef inline int64_t days_of(int64_t year, int64_t month, int64_t day) noexcept nogil:
-    return days_before_year(year - (month < 3)) + days_before_month((month + 9) % 12) + day - 1
-
-
 cdef inline bint is_digit(uint8_t character) noexcept nogil:
     return c"0" <= character <= c"9"
-
-
-cdef inline int64_t read_digits(const uint8_t* at, int count) noexcept nogil:
-    cdef int64_t number = 0
-    cdef int i
-    for i in range(count):
-        number = 10 * number + at[i] - c"0"
-    return number
 
 
 cdef inline bint parse_integer(Slice text, int64_t* number) noexcept nogil:
@@ -95,50 +77,39 @@ cdef inline bint parse_integer(Slice text, int64_t* number) noexcept nogil:
     return text.size > <size_t>negative
 
 
-cdef inline bint has_shape(const uint8_t* at, const char* shape) noexcept nogil:
-    """In `shape`, 0 stands for a digit, and a space for itself or a T."""
-    cdef size_t i
-    for i in range(strlen(shape)):
-        if not (is_digit(at[i]) if shape[i] == c"0" else at[i] == shape[i] or (shape[i] == c" " and at[i] == c"T")):
-            return False
-    return True
-
-
 cdef inline bint parse_time(Zone* zone, Slice text, int64_t* nanoseconds) noexcept nogil:
     """Read `YYYY-MM-DD HH:MM:SS[.fraction][Z|+HH:MM]`, as exports write it, at the speed of a bulk load.
 
     Return false for any other text and in any doubt, such as near a change of the clocks. `parse_timestamp` decides.
     """
-    cdef const uint8_t* at = text.data
-    cdef const uint8_t* end = at + text.size
-    cdef int64_t year, month, day, hour, minute, second, offset, fraction = 0, place = BILLION
-    if text.size < 19 or not has_shape(at, "0000-00-00 00:00:00"):
+    cdef char[MAX_TIME_TEXT + 1] copy
+    cdef const char* at
+    cdef tm fields, zone_fields
+    cdef int64_t day, second, offset, fraction = 0, place = BILLION
+    if not 19 <= text.size <= MAX_TIME_TEXT:
         return False
-    year, month, day = read_digits(at, 4), read_digits(at + 5, 2), read_digits(at + 8, 2)
-    hour, minute, second = read_digits(at + 11, 2), read_digits(at + 14, 2), read_digits(at + 17, 2)
-    if not (1677 < year < 2262 and 1 <= month <= 12 and day >= 1 and hour < 24 and minute < 60 and second < 60):
+    copy_to(<uint8_t*>copy, text)[0] = 0
+    memset(&fields, 0, sizeof(fields))
+    at = strptime(copy, "%Y-%m-%dT%T" if copy[10] == c"T" else "%Y-%m-%d %T", &fields)
+    if at != copy + 19 or copy[10] not in b" T" or fields.tm_sec > 59 or not 1677 < fields.tm_year + 1900 < 2262:
         return False
-    if days_of(year, month, day) >= days_of(year + month // 12, month % 12 + 1, 1):
-        return False
-    second += days_of(year, month, day) * DAY + 3600 * hour + 60 * minute
-    at += 19
-    if end - at > 1 and has_shape(at, ".0"):
+    day = fields.tm_mday
+    second = timegm(&fields)
+    if at[0] == c"." and is_digit(at[1]):
         at += 1
-        while at < end and is_digit(at[0]):
+        while is_digit(at[0]):
             place //= 10
             fraction, at = fraction + place * (at[0] - c"0"), at + 1
-    if at == end:
+    if at == copy + text.size:
         offset = offset_at(zone, second - DAY)
         if offset != offset_at(zone, second + DAY):
             return False
-    elif end - at == 1 and at[0] == c"Z":
-        offset = 0
-    elif end - at == 6 and at[0] in b"+-" and has_shape(at + 1, "00:00") and at[1] < c"2" and at[4] < c"6":
-        offset = (3600 * read_digits(at + 1, 2) + 60 * read_digits(at + 4, 2)) * (1 if at[0] == c"+" else -1)
+    elif strptime(at, "%z", &zone_fields) == copy + text.size and -DAY < zone_fields.tm_gmtoff < DAY:
+        offset = zone_fields.tm_gmtoff
     else:
         return False
     nanoseconds[0] = (second - offset) * BILLION + fraction
-    return True
+    return fields.tm_mday == day  # timegm turns 30 February into a day of March
 
 
 cdef inline uint8_t* write_digits(uint8_t* out, uint64_t number, int count) noexcept nogil:
@@ -170,20 +141,15 @@ cdef inline uint8_t* write_time(Zone* zone, uint8_t* out, int64_t nanoseconds, b
     cdef int64_t offset = offset_at(zone, instant)
     if with_offset and offset % 60:
         offset = 0
-    cdef int64_t local = instant + offset
-    cdef int64_t days = floor_div(local, DAY), seconds = local - days * DAY
-    cdef int64_t year = (days + 719468) * 400 // 146097 + 1  # never too small
-    cdef int64_t month
-    while days_before_year(year) > days:
-        year -= 1
-    days -= days_before_year(year)
-    month = (5 * days + 2) // 153
-    out = write_field(out, year + (month >= 10), 4, c"-")
-    out = write_field(out, (month + 2) % 12 + 1, 2, c"-")
-    out = write_field(out, days - days_before_month(month) + 1, 2, c" ")
-    out = write_field(out, seconds // 3600, 2, c":")
-    out = write_field(out, seconds // 60 % 60, 2, c":")
-    out = write_field(out, seconds % 60, 2, c".")
+    cdef time_t local = instant + offset
+    cdef tm fields
+    gmtime_r(&local, &fields)
+    out = write_field(out, fields.tm_year + 1900, 4, c"-")
+    out = write_field(out, fields.tm_mon + 1, 2, c"-")
+    out = write_field(out, fields.tm_mday, 2, c" ")
+    out = write_field(out, fields.tm_hour, 2, c":")
+    out = write_field(out, fields.tm_min, 2, c":")
+    out = write_field(out, fields.tm_sec, 2, c".")
     out = write_digits(out, (nanoseconds % BILLION + BILLION) % BILLION, 9)
     if not with_offset:
         return out

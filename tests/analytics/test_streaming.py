@@ -82,7 +82,8 @@ def test_each_line_says_whether_it_has_a_timestamp(table, run):
         "hypercell: bad lines skipped: 3; cells loaded: 4",
         "  line 3: it has 1 of 3 fields",
         "  line 5: unknown column family 'x'",
-        "  line 6: bad timestamp 'd': write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or '+HH:MM'",
+        "  line 6: bad timestamp 'd': write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or as its "
+        "offset, '+HH:MM'",
     ]
     assert dict(table.scan()) == {b"a": {"f:x": b"1", "n": b"5"}, b"b": {"f": b"one\ttwo" + b"\t" * 300}}
     assert next(table.cells(prefix="b")).timestamp == 7
