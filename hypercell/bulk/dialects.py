@@ -24,7 +24,8 @@ SAMPLE_LINES = 100  # below those
 LONG_LINE_BYTES = 64 * KIB  # the sample may end within such a line
 SEPARATORS = b"\t", b";", b"|", b","  # of two that fit a file equally, the one that is rarer in text comes first
 
-_NUMBER = re.compile(r"(?!(19|20)\d\d$)[-+]?\d+([.,]\d+)?")  # but no year, which may well name a field
+_YEAR = re.compile(r"(19|20)\d\d")  # unlike other numbers, it may well name a field
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _TEXT_AFTER_QUOTES = re.compile(rb'(^|\t)"[^"\t\n]+"[^"\t\r\n]', re.MULTILINE)
 _DUMPED_NULL = re.compile(rb"\t\\N[\t\r\n]")
 
@@ -33,6 +34,7 @@ class Row(NamedTuple):
     line: int  # on which it starts, from 1
     next_line: int
     end: int  # in bytes
+    is_spaced: bool  # a space follows each separator
     fields: list[str]
 
     @property
@@ -51,7 +53,7 @@ class Dialect:
     has_title: bool = False
     is_headless: bool = False  # each line is a cell, and nothing says so
     quotes: bool = True
-    spaced: bool = False  # a space follows each separator
+    spaced: bool = False  # fields lose their leading spaces
 
 
 class Detector:
@@ -71,7 +73,7 @@ class Detector:
         if header is not None:
             given = self.header_file(header, name)
             if is_cell_header(given.names) or not self._spec.single_cell_format:
-                return self._for_data(given, sample) if given.is_csv else given
+                return given
         rows = self._rows(sample, self._spec.separator, is_csv=False)
         if not rows:
             return None
@@ -98,15 +100,9 @@ class Detector:
         for separator, is_csv in [(spec.separator, False)] * (not wants_csv) + [(each, True) for each in separators]:
             for row in self._rows(header, separator, is_csv)[:1]:
                 if len(row.fields) > 1:
-                    return Dialect(separator, is_csv, self._names(row, exact=not is_csv), is_marked=not is_csv)
+                    names = self._names(row, exact=not is_csv)
+                    return Dialect(separator, is_csv, names, is_marked=not is_csv, spaced=row.is_spaced)
         raise bad_input("the HEADER_FILE needs a line of two or more names; FS gives its separator")
-
-    def _for_data(self, found: Dialect, sample: bytes) -> Dialect:
-        """The data need not have the separator of the HEADER_FILE."""
-        for separator in (found.separator, *self._csv_separators()):
-            if any(len(row.fields) == len(found.names) for row in self._rows(sample, separator, is_csv=True)[:1]):
-                return replace(found, separator=separator)
-        return found
 
     def _hypertables(self, rows: list[Row]) -> Dialect | None:
         spec, first = self._spec, rows[0]
@@ -138,13 +134,12 @@ class Detector:
             )
         is_marked = not is_csv and row.fields[0].startswith("#")
         if not (is_marked or self._spec.header_line or self._is_telling(row)):
-            self._check_is_header(row, rows[at + 1 :])
+            self._check_is_header(row, [each for each in rows[at + 1 :] if each.fields[1:] != row.fields[1:]])
         has_title = at > 0 and not self._spec.header_line
-        return Dialect(separator, is_csv, self._names(row, is_marked), row, is_marked, has_title)
+        return Dialect(separator, is_csv, self._names(row, is_marked), row, is_marked, has_title, spaced=row.is_spaced)
 
     def _with_quoting(self, found: Dialect, sample: bytes) -> Dialect:
-        separator = found.separator
-        if separator == b"\t" and self._spec.format is None:
+        if found.separator == b"\t" and self._spec.format is None:
             if self._spec.unescape and _DUMPED_NULL.search(sample) and (escape := re.search(rb"\\[nt\\]", sample)):
                 line = sample.count(b"\n", 0, escape.start()) + 1
                 raise bad_input(
@@ -153,9 +148,7 @@ class Detector:
                 )
             if _TEXT_AFTER_QUOTES.search(sample):  # which no spreadsheet writes
                 return replace(found, quotes=False)
-        names = sample[: found.header.end].splitlines()[-1] if found.header else b""
-        is_spaced = separator != b" " and 0 < names.count(separator) == names.count(separator + b" ")
-        return replace(found, spaced=is_spaced)
+        return found
 
     def _header_at(self, rows: list[Row]) -> int | None:
         """A title has one field filled. One with more must be narrower than the table, and clearly apart from it."""
@@ -212,13 +205,17 @@ class Detector:
 
     def _check_is_header(self, row: Row, below: list[Row]) -> None:
         """Refuse a header that only its place speaks for, if it looks like a record or a title."""
-        names = [name.strip() for name in row.fields]
-        values = [name for name in names if _NUMBER.fullmatch(name)] or re.findall(r"^\d[\d :./-]+$", names[0])
-        if values and not self._spec.family:
-            raise bad_input(
-                f"line {row.line} looks like a record, since it has {values[0]!r}; "
-                f"give the names of the fields in a HEADER_FILE, or HEADER_LINE = {row.line} if these are they"
-            )
+        for place, name in enumerate(map(str.strip, row.fields)):
+            if _is_like_values(name, [each.fields[place].strip() for each in below if place < len(each.fields)]):
+                raise bad_input(
+                    f"line {row.line} looks like a record, since it has {name!r}; "
+                    f"give the names of the fields in a HEADER_FILE, or HEADER_LINE = {row.line} if these are they"
+                )
+        for second in below[:1]:
+            is_set_off = second.line > row.next_line or row.fields[0].startswith("#")
+            if self._is_telling(second) or (is_set_off and row.is_spaced and not second.is_spaced):
+                cause = f"line {row.line} could be the header or a title; give HEADER_LINE = {row.line}"
+                raise bad_input(f"{cause}, or HEADER_LINE = {second.line}")
         wider = [each for each in below if each.filled > row.filled]
         if 2 * len(wider) > len(below):
             raise bad_input(
@@ -251,17 +248,27 @@ class Detector:
         """Return the first rows that are not blank."""
         most = max(self._spec.header_line or 0, MAX_TITLE_LINES) + SAMPLE_LINES
         lines = (sample.splitlines(keepends=True) if is_csv else re.findall(rb"[^\n]*\n|[^\n]+", sample))[:most]
-        ends, texts, rows = [0, *accumulate(map(len, lines))], map(_text, lines), []
-        if is_csv:
-            reader, line = csv.reader(texts, delimiter=_text(separator), skipinitialspace=separator != b" "), 1
-            with suppress(csv.Error):  # a field of over 128 KiB ends the sample
-                for fields in reader:
-                    rows.append(Row(line, line := reader.line_num + 1, ends[reader.line_num], fields))
-        else:
-            for line, text in enumerate(texts, 1):
-                fields = text.removesuffix("\n").removesuffix("\r").split(_text(separator))
-                rows.append(Row(line, line + 1, ends[line], fields))
+        ends, texts, mark = [0, *accumulate(map(len, lines))], [*map(_text, lines)], _text(separator)
+        reader = csv.reader(texts, delimiter=mark, skipinitialspace=mark != " ")
+        split = (text.removesuffix("\n").removesuffix("\r").split(mark) for text in texts)
+        rows, line = [], 1
+        with suppress(csv.Error):  # a field of over 128 KiB ends the sample
+            for fields in reader if is_csv else split:
+                last = reader.line_num if is_csv else line
+                is_spaced = mark != " " and 0 < texts[last - 1].count(mark) == texts[last - 1].count(mark + " ")
+                rows.append(Row(line, line := last + 1, ends[last], is_spaced, fields))
         return [row for row in rows if "".join(row.fields).strip(" \t\r")]
+
+
+def _is_like_values(name: str, values: list[str]) -> bool:
+    """Whether it is a number, comes again below, or has digits or an @ where most of the values have them."""
+    if (_NUMBER.fullmatch(name) and not _YEAR.fullmatch(name)) or (name and name in values):
+        return True
+    return bool(re.search(r"[\d@]", name)) and 2 * [*map(_shape, values)].count(_shape(name)) > len(values)
+
+
+def _shape(text: str) -> str:
+    return "year" if _YEAR.fullmatch(text) else re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text))
 
 
 def _has_cell_shape(fields: list[str]) -> bool:

@@ -21,6 +21,8 @@ class TextFile:
     """`sample` is its start, which may end within a line. With `starts_with_cell`, nothing is detected."""
 
     def __init__(self, source: Source, encoding: str | None, starts_with_cell: bool = False) -> None:
+        if source.head.startswith(codecs.BOM_UTF8) and encoding not in (None, BINARY):
+            encoding = "utf-8"  # as a browser has it: the mark outranks the label
         # The separators of UTF-16 and UTF-32 have NULs.
         if b"\0" in source.head and not (starts_with_cell or encoding == BINARY):
             found = json.detect_encoding(source.head)

@@ -25,6 +25,7 @@ PROBED_RECORDS = 16
 
 _INSTANT = pa.timestamp("us", "UTC")
 _VARIANT_METADATA = pa.field("metadata", pa.binary(), nullable=False)
+_VARIANT_FIELDS = {"metadata", "value", "typed_value"}
 _OPAQUE_TYPES = {"INTERVAL", "BSON", "GEOMETRY", "GEOGRAPHY"}  # pyarrow gives the bytes in which Parquet keeps these
 
 
@@ -58,26 +59,24 @@ def _open_parquet(source: Source) -> _Opened:
     metadata = pq.read_metadata(raw)
     file = _parquet_file(raw, metadata, "us")
     leaves = (metadata.schema.column(place) for place in range(metadata.num_columns))
-    schema = pa.schema([_as_meant(field, leaves) for field in file.schema_arrow], cast(Any, file.schema_arrow.metadata))
-    retyped = [place for place, field in enumerate(file.schema_arrow) if field.type != schema.field(place).type]
-    int96 = [schema.names[place] for place in retyped if schema.field(place).type == _INSTANT]
+    schema = pa.schema([_marked(field, leaves) for field in file.schema_arrow], cast(Any, file.schema_arrow.metadata))
+    finer = _parquet_file(raw, metadata, "ns")
+    int96 = [own.name for own, other in zip(file.schema_arrow, finer.schema_arrow, strict=True) if own != other]
 
     def batches() -> Iterator[pa.RecordBatch]:
         taken = 0
         for number in range(file.num_row_groups):
             step = _step(file, number)
-            finer = _parquet_file(raw, metadata, "ns").iter_batches(step, [number], int96, False) if int96 else iter(())
+            fine = finer.iter_batches(step, [number], int96, use_threads=False)
             for records in file.iter_batches(step, [number], use_threads=False):
-                wrapped = next(finer, None)
                 taken += records.num_rows
                 source.share_read = taken / max(metadata.num_rows, taken, 1)
-                columns = records.columns
-                for place in retyped:
-                    columns[place] = columns[place].cast(schema.field(place).type)
-                    if wrapped and schema.names[place] in int96:
-                        columns[place] = _with_nanoseconds(columns[place], wrapped.column(schema.names[place]))
-                fields = [field.with_type(column.type) for field, column in zip(schema, columns, strict=True)]
-                yield pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+                wrapped: Any = next(fine) if int96 else None
+                for name in int96:
+                    records = records.set_column(
+                        schema.names.index(name), name, _instants(records[name], wrapped[name])
+                    )
+                yield records
 
     return schema, batches(), lambda: metadata.num_rows
 
@@ -102,45 +101,46 @@ def _step(file: pq.ParquetFile, number: int) -> int:
     return step
 
 
-def _as_meant(field: pa.Field[Any], leaves: Iterator[Any]) -> pa.Field[Any]:
-    """Return a field with what only Parquet's own schema says. `leaves` are that schema's columns, in order."""
-    kind = field.type
-    if pa.types.is_struct(kind):
-        field = field.with_type(pa.struct([_as_meant(child, leaves) for child in kind]))
-        is_variant = _VARIANT_METADATA in kind and {child.name for child in kind} <= {
-            "metadata",
-            "value",
-            "typed_value",
-        }
-        return _unsupported(field, "VARIANT") if is_variant else field
-    if pa.types.is_map(kind):
-        key, item = _as_meant(kind.key_field, leaves), _as_meant(kind.item_field, leaves)
-        return field if (key, item) == (kind.key_field, kind.item_field) else field.with_type(pa.map_(key, item))
-    if pa.types.is_nested(kind):
-        child = _as_meant(kind.field(0), leaves)
-        return field if child.equals(kind.field(0), check_metadata=True) else field.with_type(pa.large_list(child))
-    if isinstance(kind, pa.BaseExtensionType):
-        _as_meant(pa.field("", kind.storage_type), leaves)
-        return field
-    leaf = next(leaves)
-    if opaque := _OPAQUE_TYPES & {leaf.logical_type.type, leaf.converted_type}:
-        return _unsupported(field, opaque.pop())
-    return field.with_type(_INSTANT) if leaf.physical_type == "INT96" else field
+def _marked(field: pa.Field[Any], leaves: Iterator[Any]) -> pa.Field[Any]:
+    """Mark a field that holds an opaque type as of an unknown extension type, which is refused if it is used."""
+    names = _opaque_types(field.type, leaves)
+    return field.with_metadata({b"ARROW:extension:name": f"Parquet {names[0]}".encode()}) if names else field
 
 
-def _unsupported(field: pa.Field[Any], name: str) -> pa.Field[Any]:
-    """Mark a field as of an unknown extension type, which is refused if it is used."""
-    return field.with_metadata({b"ARROW:extension:name": f"Parquet {name}".encode()})
+def _opaque_types(kind: Any, leaves: Iterator[Any]) -> list[str]:
+    """`leaves` are the columns of Parquet's own schema, in order. This takes those of the type."""
+    kind = getattr(kind, "storage_type", kind)
+    if not pa.types.is_nested(kind):
+        leaf = next(leaves)
+        return [*_OPAQUE_TYPES & {leaf.logical_type.type, leaf.converted_type}]
+    children = [kind.field(place) for place in range(kind.num_fields)]
+    is_variant = _VARIANT_METADATA in children and {child.name for child in children} <= _VARIANT_FIELDS
+    return ["VARIANT"] * is_variant + [name for child in children for name in _opaque_types(child.type, leaves)]
 
 
-def _with_nanoseconds(microseconds: Any, wrapped: Any) -> Any:
-    """`wrapped` are the same instants in nanoseconds, modulo 2**64. No type holds both, so finer times become text."""
-    rest = pc.subtract(wrapped.view(pa.int64()), microseconds.cast(pa.timestamp("ns"), safe=False).view(pa.int64()))
+def _instants(coarse: Any, wrapped: Any) -> Any:
+    """Join two readings of an array: with INT96 in microseconds, and in nanoseconds modulo 2**64.
+
+    No type holds both a far year and nanoseconds, so times that need those become their text.
+    """
+    if coarse.type == wrapped.type:
+        return coarse
+    if pa.types.is_struct(coarse.type):
+        fields = [_instants(coarse.field(place), wrapped.field(place)) for place in range(coarse.type.num_fields)]
+        return pa.StructArray.from_arrays(fields, coarse.type.names, mask=coarse.is_null())
+    if pa.types.is_map(coarse.type):
+        keys, items = _instants(coarse.values, wrapped.values).flatten()
+        return cast(Any, pa.MapArray).from_arrays(coarse.offsets, keys, items, mask=coarse.is_null())
+    if pa.types.is_nested(coarse.type):
+        coarse, wrapped = (each.cast(pa.large_list(each.type.value_type)) for each in (coarse, wrapped))
+        values = _instants(coarse.values, wrapped.values)
+        return pa.LargeListArray.from_arrays(coarse.offsets, values, mask=coarse.is_null())
+    rest = pc.subtract(wrapped.view(pa.int64()), coarse.cast(wrapped.type, safe=False).view(pa.int64()))
     if not pc.max(rest).as_py():
-        return microseconds
+        return coarse.cast(_INSTANT)
     digits = pc.replace_substring(pc.utf8_lpad(rest.cast(pa.string()), 3, "0"), "000", "")
     join: Any = pc.binary_join_element_wise
-    return join(microseconds.view(pa.timestamp("us")).cast(pa.string()), digits, "Z", "")
+    return join(coarse.view(pa.timestamp("us")).cast(pa.string()), digits, "Z", "")
 
 
 def _checked(batches: Iterable[pa.RecordBatch], source: Source, format: Format) -> Iterator[pa.RecordBatch]:

@@ -155,6 +155,7 @@ def test_csv_and_the_options_that_settle_a_doubt(content, options, cells):
     [
         (b"k\tf\n", b"#r\tv\n", b"v"),
         ("#k\tf\r\n".encode("utf-16"), "#r\tv\r\n".encode("utf-16"), b"v"),
+        (b"k, f\n", b'#r, "a,b"\n', b"a,b"),
         (BOM + b"k,f", BOM + b'#r,"a,b"\r\n', b"a,b"),
     ],
 )

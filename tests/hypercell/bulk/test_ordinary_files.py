@@ -1,6 +1,7 @@
 """Files as Excel, pandas, Spark, DuckDB and PostgreSQL write them, loaded into a table whose one family is `p`."""
 
 import io
+import re
 import uuid
 from datetime import datetime, time, timedelta
 
@@ -133,6 +134,8 @@ def test_what_stands_above_the_header_is_skipped_with_a_warning(above):
     [
         (b"Exported by,Ann\nsku,a,b\n1,2,3\n", "give HEADER_LINE = 2", "HEADER_LINE = 2", ("1", "p:a", "2")),
         (b"ann,Oslo,30\nbob,Rome,4\n", "line 1 looks like a record", "HEADER_LINE = 1", ("bob", "p:30", "4")),
+        (b"Sales, March\nid,a\n1,2\n", "could be the header or a title", "HEADER_LINE = 2", ("1", "p:a", "2")),
+        (b"Sales, March\n\nsku,a\n1,2\n", "or HEADER_LINE = 3", "HEADER_LINE = 3", ("1", "p:a", "2")),
         (b"name,id\nAnn,1\n", "give ROW_KEY_COLUMN = 'id' or", "ROW_KEY_COLUMN = 'id'", ("1", "p:name", "Ann")),
         (b"p:name,sku\nAnn,1\n", "give ROW_KEY_COLUMN = 'sku' or", "ROW_KEY_COLUMN = sku", ("1", "p:name", "Ann")),
         (b"id,p:a,q:b\n1,2,3\n", "give IGNORE_UNKNOWN_COLUMNS", "IGNORE_UNKNOWN_COLUMNS", ("1", "p:a", "2")),
@@ -143,6 +146,25 @@ def test_what_stands_above_the_header_is_skipped_with_a_warning(above):
 def test_a_doubtful_header_is_refused_with_the_option_that_loads_it(content, cause, options, first):
     assert cause in refusal(content)
     assert cells(content, options)[:1] == encoded([first])
+
+
+@pytest.mark.parametrize("options", ["", "FAMILY = p"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("30", ""), ("Oslo", "Oslo"), ("a@x.org", "bo@y.com"), ("$5.00", "$16.50"), ("2020", "1999"), ("A-1", "BC-20")],
+)
+def test_a_first_record_is_not_taken_for_a_header_if_a_value_gives_it_away(first, second, options):
+    content = f"ann,red,{first}\nbob,blue,{second}\n".encode()
+    assert f"line 1 looks like a record, since it has '{first}'" in refusal(content, options)
+
+
+def test_a_byte_order_mark_outranks_the_encoding_that_is_given():
+    assert cells("id,a\n1,é\n".encode("utf-8-sig"), "ENCODING = 'windows-1252'") == encoded([("1", "p:a", "é")])
+
+
+@pytest.mark.parametrize("count", [b"20240131", b"202401310930", b"20240131093005"])
+def test_a_date_with_no_separators_is_not_taken_for_nanoseconds(count):
+    assert "a date with no separators" in refusal(b"id,ts,a\n1,%b,v\n" % count, "TIMESTAMP_COLUMN = ts")
 
 
 def test_the_first_field_is_a_doubtful_key_if_it_is_the_time_or_repeats():
@@ -234,6 +256,19 @@ def test_int96_keeps_its_nanoseconds():
         (b"1969-12-31 23:59:59.999999001Z", -999),
         (b"1970-01-01 00:00:00.000005Z", 5000),
     ]
+
+
+def test_int96_keeps_its_nanoseconds_inside_lists_structs_and_maps(monkeypatch):
+    monkeypatch.setattr(batches, "MAX_SLICE_RECORDS", 2)
+    ns, counts = pa.timestamp("ns"), [1, None, 3, 4, 5]
+    kind = pa.struct(
+        [("list", pa.list_(ns)), ("map", pa.map_(pa.string(), ns)), ("pair", pa.list_(ns, 2)), ("one", ns)]
+    )
+    values = [{"list": n and [n] * n, "map": n and [("k", n)], "pair": [n, 7], "one": n} for n in counts] + [None]
+    table = pa.table({"row": [*"abcdef"], "p": pa.array(values, kind)})
+    found = cells(parquet(table, use_deprecated_int96_timestamps=True))
+    assert found == [(*cell[:2], re.sub(rb'(:00\.\d+)"', rb'\1Z"', cell[2])) for cell in load_frame(table, ["p"])]
+    assert b'"list":["1970-01-01 00:00:00.000000001Z"]' in found[0][2]
 
 
 def test_floats_that_were_integers():
