@@ -52,7 +52,7 @@ enum KeyFlag {
 
 enum MutatorFlag {
   NO_LOG_SYNC = 1, // only an explicit flush or close syncs the commit log
-  IGNORE_UNKNOWN_CFS = 2, // skip the cells of families that the table does not have
+  IGNORE_UNKNOWN_CFS = 2, // skip the cells of families that the table does not have; a shared mutator then raises
   NO_LOG = 4 // skip the commit log; a crash may lose the cells
 }
 

@@ -101,8 +101,9 @@ def _increment(range: Range, call: Increment, revision: int, held: Held) -> tupl
         raise HypercellError(Code.BAD_KEY, f"the column family {call.family} is not a counter")
     column = call.family, call.qualifier
     _, total = by_column(_latest(range, call.row, {column}, revision, held)).get(column, (0, b"0"))
-    wrapped = (int(total) + call.amount + 2**63) % 2**64 - 2**63
-    return wrapped, addition(call.row, *column, call.amount)
+    if not -(2**63) <= int(total) + call.amount < 2**63:
+        raise HypercellError(Code.BAD_KEY, f"a counter has 64 bits, and {int(total)} + {call.amount} does not fit")
+    return int(total) + call.amount, addition(call.row, *column, call.amount)
 
 
 def _has_cell(range: Range, row: bytes, family: int, moment: int, held: Held) -> bool:

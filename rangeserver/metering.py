@@ -11,6 +11,7 @@ from hypercell.catalog.records import END_ROW
 from hypercell.kernels.batch import rows_of
 from hypercell.keytext import printable
 from hypercell.positions import after_row
+from hypercell.row_tests import clauses_of
 from idl.figures import Request
 from idl.rangeserver import Page, ScanPage
 from rangeserver.range import Range
@@ -100,7 +101,9 @@ def _parts_of_scan(range: Range, call: ScanPage) -> Iterator[str]:
     if len(wanted.families) < len(families):
         yield "columns " + " ".join(printable(family.name) for family in families if family.id in wanted.families)
     if wanted.row_tests:
-        yield "by index"
+        # An index finds the rows of a clause only if it serves each of its tests.
+        is_indexed = any(all(test.kind is not None for test in clause) for clause in clauses_of(wanted))
+        yield "by index" if is_indexed else "picking rows with no index"
     elif any(wanted.families.values()):
         yield "with tests of qualifiers or values"
     for name, pattern in (("ROW REGEXP", wanted.row_regexp), ("VALUE REGEXP", wanted.value_regexp)):

@@ -62,6 +62,15 @@ def with_exact_numbers(edited: Schema, stored: Schema) -> Schema:
     return replace(_exact(edited, stored), groups=tuple(map(exact_group, edited.groups)))
 
 
+def check_left_out(edited: Schema, stored: Schema) -> None:
+    """Leaving a family out drops it. But a client that sends only the families that it changes does not mean that."""
+    ids = {family.id for group in edited.groups for family in group.families}
+    left_out = [family.name for family in stored.families if family.id not in ids]
+    if left_out and not (edited.families and all(family in stored.families for family in edited.families)):
+        cause = f"the schema leaves out column family '{left_out[0]}'; send it too, with `deleted` set to drop it"
+        raise HypercellError(Code.BAD_SCHEMA, cause)
+
+
 def _exact(edited: Part, stored: Part) -> Part:
     fields = asdict(edited)
     for name, before in asdict(stored).items():

@@ -102,7 +102,7 @@ class _Draft:
     def finish(self, first_mentions: dict[str, int]) -> tuple[AccessGroup, ...]:
         """Return the groups, each with its new families last and in the order that they are to get their ids."""
         for modified in self._modified:
-            self._refuse_unstated_loss(*modified)
+            self._refuse_unstated_change(*modified)
         members = [*self._live.values(), *self._dropped]
         members.sort(key=lambda m: (not m.family.id, m.family.id or first_mentions.get(m.family.name, 0)))
         if any(member.group is None for member in members):
@@ -112,17 +112,22 @@ class _Draft:
             for name, group in self._groups.items()
         )
 
-    def _refuse_unstated_loss(self, name: Name, member: _Member, before: FamilyOptions) -> None:
-        """An option that MODIFY leaves out takes the default of the group or table, which must not remove cells."""
+    def _refuse_unstated_change(self, name: Name, member: _Member, before: FamilyOptions) -> None:
+        """In Hypertable, an option that MODIFY leaves out goes back to its default. Readers expect it to stay.
+
+        With no option at all, going back is plainly meant, unless that would remove cells.
+        """
         if not member.family.id or member.group is None:
             return
+        options = member.family.options
         defaults = inherit(self._groups[member.group].family_defaults, self._family_defaults)
         for option in ("max_versions", "ttl"):
-            old, stated, default = (getattr(each, option) for each in (before, member.family.options, defaults))
-            if stated is None and default and not 0 < (old or 0) <= default:
+            old, default = (getattr(each, option) or 0 for each in (before, defaults))
+            is_reset = options == FamilyOptions() and (not default or 0 < old < default)
+            if getattr(options, option) is None and old != default and not is_reset:
                 keyword = option.upper()
-                cause = f"'{name.text}' would take the default {keyword} {default}, and lose cells"
-                raise _bad_command(f"{cause}; state that, or {keyword} {old or 0} to keep them", name)
+                cause = f"{keyword} of '{name.text}' is left out; give {keyword} {old} to keep it"
+                raise _bad_command(f"{cause}, or {keyword} {default} for the default", name)
 
     def _add_group(self, group: GroupDefinition) -> None:
         name = group.name.text

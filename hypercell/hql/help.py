@@ -28,7 +28,7 @@ ALTER TABLE name WITH 'schema.xml'
 change:  ADD (definition, ...) | MODIFY (definition, ...) | DROP (family, ...)
          DROP [QUALIFIER] INDEX (family, ...) | RENAME COLUMN FAMILY (old, new)
 
-MODIFY replaces a family's options, so restate those that are to stay.
+MODIFY gives a family all its options anew, so restate those that are to stay.
 WITH takes what DESCRIBE TABLE prints, and drops the families that it marks as Deleted.""",
     "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",
     "exists table": "EXISTS TABLE name",

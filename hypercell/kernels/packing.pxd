@@ -9,6 +9,7 @@ cdef class Families:
     cdef Slice names[256]  # by id; empty for 0, which row deletes have, and for an id that is not live
     cdef uint8_t orders[256]
     cdef bint live[256]
+    cdef bint expires[256]  # it has a TTL
     cdef int last_id
     cdef readonly dict ids  # by name; it keeps `names` alive
 

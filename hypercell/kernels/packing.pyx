@@ -38,7 +38,7 @@ cdef class Families:
                 raise ValueError(f"family {family.name!r} has no id")
             name = family.name.encode()
             self.ids[name] = family.id
-            self.live[family.id] = True
+            self.live[family.id], self.expires[family.id] = True, bool(family.options.ttl)
             self.last_id = max(self.last_id, family.id)
             if family.options.counter:
                 self.orders[family.id] = BY_REVISION

@@ -18,9 +18,12 @@ from hypercell.kernels.thrift_wire cimport (
 
 from hypercell import limits
 from hypercell.errors import Code, HypercellError, quote
+from hypercell.kernels.packing import SchemaMismatch
+from hypercell.timestamps import COARSE_COUNTS_END, check_nanoseconds
 
 # A serialized buffer names a row once for any number of cells, so its size does not bound theirs.
 cdef size_t MAX_PACKED_BYTES = limits.MAX_FRAME_BYTES
+cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS_END
 
 cdef enum:
     LARGE_CALL_BYTES = 32768
@@ -50,6 +53,7 @@ cdef class SentCells:
     cdef Form form
     cdef object encoded  # a memoryview
     cdef readonly bint asks_for_flush  # known once they are packed
+    cdef readonly bytes skipped_family  # likewise: one that was unknown, or None
 
     def __cinit__(self, Form form, encoded):
         self.form, self.encoded = form, view_of(encoded)
@@ -57,26 +61,32 @@ cdef class SentCells:
     def pack(self, Packer packer not None, bint skip_unknown=False):
         """Add the cells to `packer`, up to the first that is refused. Those of unknown families may be skipped."""
         cdef Slice rest = slice_of_view(self.encoded)
-        cdef Slice buffer
+        cdef Slice buffer, skipped = slice_at(NULL, 0)
+        cdef Slice* unknown = &skipped if skip_unknown else NULL
         if rest.size >= LARGE_CALL_BYTES and packer.count == 0:
             reserve(&packer.packed, rest.size + rest.size // 4)
         if self.form != SERIALIZED:
             with nogil:
-                pack_thrift(&rest, self.form, packer, skip_unknown)
-            return
-        take_string(&rest, &buffer)
-        try:
-            with nogil:
-                self.asks_for_flush = pack_serialized(buffer, packer, skip_unknown)
-        except HypercellError:
-            with nogil:
-                pack_serialized(buffer, None, False)  # damage anywhere in the buffer outranks a bad cell
-            raise
+                pack_thrift(&rest, self.form, packer, unknown)
+        else:
+            take_string(&rest, &buffer)
+            try:
+                with nogil:
+                    self.asks_for_flush = pack_serialized(buffer, packer, unknown)
+            except HypercellError:
+                with nogil:
+                    pack_serialized(buffer, None, NULL)  # damage anywhere in the buffer outranks a bad cell
+                raise
+        self.skipped_family = bytes_of(skipped) if skipped.data else None
 
 
-cdef inline int pack_write(Packer packer, const Write* cell, bint skip_unknown) except -1 nogil:
-    if skip_unknown and cell.flag != DELETE_ROW and not packer.families.find(cell.family):
+cdef inline int pack_write(Packer packer, const Write* cell, Slice* unknown) except -1 nogil:
+    """With `unknown`, a cell of a family that the table lacks is skipped, and the family is noted there."""
+    if unknown and cell.flag != DELETE_ROW and not packer.families.find(cell.family):
+        unknown[0] = cell.family if cell.family.size else slice_at(b"", 0)
         return 0
+    if 0 < cell.timestamp < SURELY_NANOSECONDS and cell.flag == PUT:
+        check_unit(packer, cell)
     packer.pack(cell.row, cell.family, cell.qualifier, cell.value, cell.timestamp, cell.flag)
     if packer.packed.size > MAX_PACKED_BYTES:
         with gil:
@@ -84,7 +94,19 @@ cdef inline int pack_write(Packer packer, const Write* cell, bint skip_unknown) 
     return 0
 
 
-cdef int pack_thrift(Slice* rest, Form form, Packer packer, bint skip_unknown) except -1 nogil:
+cdef int check_unit(Packer packer, const Write* cell) except -1 nogil:
+    """Thrift has no way to give a unit. Any count reads back as it was written, unless a TTL expires it at once."""
+    if packer.families.expires[packer.families.find(cell.family)]:
+        with gil:
+            try:
+                check_nanoseconds(cell.timestamp)
+            except ValueError as error:
+                cause = f"the TTL of {quote(bytes_of(cell.family))} would expire the cell: {error}; send nanoseconds"
+                raise SchemaMismatch(Code.BAD_KEY, cause) from None
+    return 0
+
+
+cdef int pack_thrift(Slice* rest, Form form, Packer packer, Slice* unknown) except -1 nogil:
     cdef bint arrays = form == ARRAY or form == ARRAY_LIST
     cdef bint listed = form == CELL_LIST or form == ARRAY_LIST
     cdef int32_t count = take_list(rest, LIST if arrays else STRUCT) if listed else 1
@@ -96,7 +118,7 @@ cdef int pack_thrift(Slice* rest, Form form, Packer packer, bint skip_unknown) e
             take_array(rest, &cell)
         else:
             take_cell_struct(rest, &cell, 2 + listed)
-        pack_write(packer, &cell, skip_unknown)
+        pack_write(packer, &cell, unknown)
     return 0
 
 
@@ -187,7 +209,7 @@ cdef int bad_number(const char* what, Slice text) except -1 with gil:
     raise HypercellError(Code.BAD_KEY, f"{quote(bytes_of(text))} is not a valid {what.decode()}")
 
 
-cdef int pack_serialized(Slice rest, Packer packer, bint skip_unknown) except -1 nogil:
+cdef int pack_serialized(Slice rest, Packer packer, Slice* unknown) except -1 nogil:
     """Return whether the buffer asks for a flush. With no packer, only check that it is whole."""
     cdef int32_t version
     cdef int control
@@ -201,7 +223,7 @@ cdef int pack_serialized(Slice rest, Packer packer, bint skip_unknown) except -1
     while not control & END_OF_BUFFER:
         take_serialized_cell(&rest, control, &cell)
         if packer is not None:
-            pack_write(packer, &cell, skip_unknown)
+            pack_write(packer, &cell, unknown)
         control = take_raw(&rest, 1)[0]
     return control & FLUSH != 0
 

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport strlen
+from libc.string cimport memchr, strlen
 
 from hypercell.kernels.buffer cimport (
     Buffer, Slice, append, assign, bytes_of, contents, copy_to, extend, release, slice_at, slice_of,
@@ -13,6 +13,7 @@ from hypercell.kernels.tsv_time cimport (
     FULL_DIGITS, MAX_TIME_TEXT, Zone, open_zone, write_digits, write_integer, write_time,
 )
 
+from hypercell import errors
 from hypercell.timestamps import RECENT_COUNTS
 
 cdef int64_t[3] RECENT_STARTS = [counts.start for counts in RECENT_COUNTS.values()]
@@ -64,6 +65,8 @@ cdef class LineWriter:
         return bytes_of(contents(&self.text))
 
     cdef uint8_t* write_line(self, uint8_t* out, const Cell* cell, Slice family) except NULL nogil:
+        if self.escape and self.separator != c"\t" and not self.quote:
+            self.check_fields(cell, family)
         if self.revisions:
             out = put(self.write_stamp(out, cell.revision), self.separator)
         if self.timestamps:
@@ -77,6 +80,19 @@ cdef class LineWriter:
         if cell.op <= DELETE_VERSION:
             return put(self.write_label(put(out, self.separator), cell.op), c"\n")
         return put(self.write_text(out, cell.value), c"\n")
+
+    cdef int check_fields(self, const Cell* cell, Slice family) except -1 nogil:
+        """Only a tab has an escape. Another separator in a key would shift the fields after it."""
+        cdef bint in_column = self.is_split(family) or self.is_split(cell.qualifier)
+        if not self.keys_only and (self.is_split(cell.row) or in_column):
+            with gil:
+                cause = f"the key or a column of row {errors.quote(bytes_of(cell.row))} holds the separator"
+                advice = "use CSV or another FS, or give NO_ESCAPE"
+                raise errors.HypercellError(errors.Code.INVALID_ARGUMENT, f"{cause}; {advice}")
+        return 0
+
+    cdef inline bint is_split(self, Slice text) noexcept nogil:
+        return text.size and memchr(text.data, self.separator, text.size) != NULL
 
     cdef uint8_t* write_column(self, uint8_t* out, Slice family, Slice qualifier) except NULL nogil:
         if self.quote:

@@ -205,3 +205,15 @@ async def test_a_long_list_of_ranges_comes_in_pages(monkeypatch):
         (last,) = (await monitor.page("/table", name="/t", page="2")).rows("ranges")
         assert (last["After row"], last["Up to row"]) == ("b", "end")
         await monitor.get("/table", 400, name="/t", page="3")
+
+
+async def test_a_slow_scan_says_whether_it_used_an_index(monkeypatch):
+    monkeypatch.setattr(metering, "SLOW_READ_NANOSECONDS", 0)
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace) as monitor:
+        session = Session(cluster.client, "/", ConfinedFiles(""))
+        for name, index, how in ("plain", "", "picking rows with no index"), ("indexed", ", INDEX f", "by index"):
+            await session.execute(f"CREATE TABLE {name} (f{index})".encode())
+            query = await session.execute(f"SELECT * FROM {name} WHERE f:a = '1' AND f:b = '2'".encode())
+            assert [page async for page in query.scanner] == []
+            slowest = {each["Table"]: each["Request"] for each in (await monitor.page("/queries")).rows("slowest")}
+            assert slowest[f"/{name}"] == f"scan from the start to the end, {how}; 0 bytes returned"

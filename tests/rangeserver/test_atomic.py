@@ -64,7 +64,9 @@ async def test_a_check_tells_no_cell_from_an_empty_value_and_writes_all_or_nothi
         assert await table.check_and_put(b"k", b"f", b"", b"", cells)
         assert await latest(table) == {b"n": b"4"}
         assert await table.check_and_put(b"k", b"n", b"", b"4", cells)
-        assert await table.increment(b"k", b"n", b"", 2**63 - 1) == -(2**63) + 7
+        with fails_with(Code.BAD_KEY, "does not fit"):
+            await table.increment(b"k", b"n", b"", 2**63 - 8)
+        assert await table.increment(b"k", b"n", b"", 2**63 - 9) == 2**63 - 1
 
 
 @pytest.mark.parametrize("family", [b"f", b"first", b"one"])

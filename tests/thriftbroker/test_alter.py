@@ -99,3 +99,13 @@ def test_a_counter_that_another_client_replaced_with_a_plain_family_takes_text(c
         client.hql_query(ns, "INSERT INTO t VALUES ('r', 'n', 'text')")
     found = client.hql_query(ns, "SELECT n FROM t WHERE n = 'text'").cells
     assert [cell.value for cell in found] == [b"text"] * (way != "predicate")
+
+
+@pytest.mark.parametrize("sent", ["a new one", "a changed one", "none"])
+def test_sending_only_the_families_that_change_drops_no_other(client, ns, schema, sent):
+    changed = schema.column_families[b"b"]
+    changed.options = idl.ColumnFamilyOptions(max_versions=1)
+    schema.column_families = {"a new one": {"c": idl.ColumnFamilySpec("c")}, "a changed one": {"b": changed}}.get(sent)
+    with fails(7, "leaves out column family 'a'"):
+        client.table_alter(ns, "t", schema)
+    assert stored(client, ns) == [A, B]

@@ -195,3 +195,14 @@ def test_the_asynchronous_close_takes_an_ordinary_scanner(client, filled):
     for call in (client.scanner_get_cells, client.async_scanner_close):
         with fails(589825):
             call(scanner)
+
+
+@each_encoding
+def test_seconds_for_nanoseconds_are_refused_where_a_ttl_would_expire_the_cell(client, ns, encoding):
+    client.hql_query(ns, "ALTER TABLE t MODIFY (b TTL 30 DAYS)")
+    write, kept = getattr(client, f"set_cells{encoding}"), Entry(b"r", b"a", b"", b"v", 1_700_000_000)
+    for count, unit in (1_700_000_000, "seconds"), (1_700_000_000_000, "milliseconds"):
+        with fails(9, f"as {unit} it is 2023-11-14; send nanoseconds"):
+            write(ns, "t", encoded(encoding, [Entry(b"r", b"b", b"", b"v", count)]))
+    write(ns, "t", encoded(encoding, [kept]))
+    assert decoded("", client.get_row(ns, "t", "r")) == [kept]

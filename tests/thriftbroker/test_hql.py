@@ -85,3 +85,12 @@ def test_files_are_confined_to_one_directory(cluster, client, ns, tmp_path):
     assert values(client, ns) == []
     assert set_fields(client.hql_query(ns, f"LOAD DATA INFILE '{ns}.tsv' INTO TABLE t")) == {}
     assert values(client, ns) == [b"loaded"]
+
+
+@pytest.mark.parametrize("noflush", [False, True])
+def test_the_warning_of_a_load_is_its_result(cluster, client, ns, noflush):
+    (cluster.dir / "files").mkdir(exist_ok=True)
+    (cluster.dir / "files" / f"{ns}.csv").write_text("A title\nid,a\nr,v\n")
+    result = client.hql_exec(ns, f"LOAD DATA INFILE '{ns}.csv' INTO TABLE t", noflush, False)
+    assert result.results == [b"line 2 is the header; the text above it was skipped"]
+    assert (result.mutator is not None) == noflush

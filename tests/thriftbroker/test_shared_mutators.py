@@ -30,9 +30,10 @@ def test_one_mutator_serves_every_client_that_names_it_and_outlives_them(client,
     assert stored(client, ns) == [FIRST, SECOND]
 
 
-def test_the_timer_flushes_and_by_default_unknown_families_are_skipped(client, ns):
+def test_the_timer_flushes_and_an_unknown_family_is_an_error_even_by_default(client, ns):
     entries = encoded("", [FIRST, Entry(b"r", b"nope"), SECOND])
-    client.offer_cells(ns, "t", idl.MutateSpec(flush_interval=10), entries)
+    with fails(9, "unknown column family 'nope'; the cells of known families were taken"):
+        client.offer_cells(ns, "t", idl.MutateSpec(flush_interval=10), entries)
     eventually(lambda: stored(client, ns) == [FIRST, SECOND])
     with fails(9, "nope"):
         client.offer_cells(ns, "t", idl.MutateSpec(flags=0), entries)

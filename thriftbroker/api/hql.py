@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from hypercell.client.mutator import Mutator
 from hypercell.client.scanner import Scanner
 from hypercell.client.table import Table
 from hypercell.errors import HypercellError
-from hypercell.hql.results import Lines, Scan, Written
+from hypercell.hql.results import Lines, Nothing, Scan, Written
 from hypercell.hql.session import Session
 from hypercell.kernels.thrift_encode import Encoding
 from hypercell.rpc.budget import Claim
@@ -32,16 +34,22 @@ async def execute(
 ) -> object:
     """The IDL's three result structs differ only in their cells, so one of them serves for everything else."""
     session = Session(caller.client, caller.get(NamespaceHandle, ns).path, caller.files, allow_use=False)
-    match await session.execute(command, flush=not noflush):
+    result = await session.execute(command, flush=not noflush)
+    warnings = _encoded([result.warning]) if isinstance(result, Written | Nothing) and result.warning else None
+    match result:
         case Scan(scanner) if unbuffered:
             return idl.HqlResult(scanner=_hand_over_scanner(caller, scanner))
         case Scan(scanner):
             return StructOfCells(CELLS_FIELD, await read_all(caller, scanner, encoding, claim))
         case Written(table, unflushed=mutator) if mutator:
-            return idl.HqlResult(mutator=await _hand_over_mutator(caller, table, mutator))
+            return idl.HqlResult(mutator=await _hand_over_mutator(caller, table, mutator), results=warnings)
         case Lines(lines) if lines:
-            return idl.HqlResult(results=[line.encode(errors="surrogateescape") for line in lines])
-    return idl.HqlResult()
+            return idl.HqlResult(results=_encoded(lines))
+    return idl.HqlResult(results=warnings)
+
+
+def _encoded(lines: Iterable[str]) -> list[bytes]:
+    return [line.encode(errors="surrogateescape") for line in lines]
 
 
 def _hand_over_scanner(caller: Caller, scanner: Scanner) -> int:

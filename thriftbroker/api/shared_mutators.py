@@ -10,7 +10,7 @@ from typing import Any
 
 from hypercell.cells import Cells
 from hypercell.client.table import Rows, Table
-from hypercell.errors import HypercellError
+from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.thrift_decode import SentCells
 from hypercell.tasks import Tasks
 from thriftbroker.api.mutators import MutatorHandle, pack_for_mutator
@@ -34,6 +34,7 @@ class SharedMutator(Handle):
         self._idle = asyncio.Event()
 
     async def add(self, sent: SentCells) -> None:
+        """IGNORE_UNKNOWN_CFS is the default of a MutateSpec, so what it skips is an error once the rest is taken."""
         self._raise_failure()
         self._adding += 1
         try:
@@ -42,6 +43,9 @@ class SharedMutator(Handle):
             self._adding -= 1
             if not self._adding:
                 self._idle.set()
+        if sent.skipped_family is not None:
+            cause = f"unknown column family {quote(sent.skipped_family)}; the cells of known families were taken"
+            raise HypercellError(Code.BAD_KEY, cause)
 
     async def release(self) -> None:
         while self._adding:

@@ -10,7 +10,7 @@ from hypercell.errors import Code, HypercellError
 from hypercell.schema_xml import to_xml
 from idl.thrift import client as idl
 from thriftbroker.caller import Caller
-from thriftbroker.schema_struct import schema_of, struct_of, with_exact_numbers
+from thriftbroker.schema_struct import check_left_out, schema_of, struct_of, with_exact_numbers
 
 
 async def create(caller: Caller, ns: int, name: bytes, schema: Any) -> None:
@@ -20,7 +20,10 @@ async def create(caller: Caller, ns: int, name: bytes, schema: Any) -> None:
 async def alter(caller: Caller, ns: int, name: bytes, struct: Any) -> None:
     path, edited = caller.path(ns, name), schema_of(struct)
     if await caller.client.table_exists(path):  # if not, the master says what is wrong
-        edited = with_exact_numbers(edited, (await _reloaded(caller, ns, name)).schema)
+        stored = (await _reloaded(caller, ns, name)).schema
+        edited = with_exact_numbers(edited, stored)
+        if edited.generation == stored.generation:  # likewise
+            check_left_out(edited, stored)
     await caller.client.alter_table(path, edited)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from hypercell.errors import Code, quote
 from hypercell.hql.places import StatementError
 from hypercell.hql.reserved import RESERVED
 from hypercell.hql.statements import Name
-from hypercell.hql.syntax.lexer import ENCODING, string_value
+from hypercell.hql.syntax.lexer import COMMENT, ENCODING, SPACE, string_value
 from hypercell.schema_rules import MAX_UINT
 from hypercell.timestamps import AmbiguousDate, parse_timestamp
 
@@ -19,6 +20,7 @@ Builder = TypeVar("Builder", bound=Callable[..., object])
 
 BUILDERS: dict[str, Callable[..., object]] = {}
 
+_GAP_IN_KEYWORD = re.compile(rf"(?:{SPACE}|{COMMENT})++", re.DOTALL)
 _SYNONYMS = {
     "INTO": "INTO FILE",
     "REVS": "MAX_VERSIONS",
@@ -84,7 +86,7 @@ def by_keyword(options: Iterable[Option], repeatable: Callable[[Option], bool]) 
 
 @builds
 def option(keyword: Token, *rest: object) -> Option:
-    spelling = " ".join(keyword.upper().split())
+    spelling = _GAP_IN_KEYWORD.sub(" ", keyword).upper()
     return Option(_SYNONYMS.get(spelling, spelling), rest[-1] if rest else True, offset_of(keyword))
 
 

@@ -30,8 +30,9 @@ from hypercell.hql.syntax.literals import (
 from hypercell.limits import MAX_KEY_BYTES
 from hypercell.timestamps import Unit
 
-_STRING = f"({STRING})".encode()
-_PLAIN_TUPLE = re.compile(rb"\(\s*%b\s*,\s*%b\s*,\s*%b\s*(?:,\s*%b\s*)?\)" % ((_STRING,) * 4), re.DOTALL)
+_TUPLE = r"\(\s*({0})\s*,\s*({0})\s*,\s*({0})\s*(?:,\s*({0})\s*)?\)"
+_UNESCAPED_STRING = r"""'[^'\\]*+'|"[^"\\]*+\""""  # it stands for what is between its quotes
+_PLAIN_TUPLE = re.compile(f"{_TUPLE.format(_UNESCAPED_STRING)}|{_TUPLE.format(STRING)}".encode(), re.DOTALL)
 _PADDED_FIELD = re.compile(r"%([-0]?)([0-9]*)(.*)", re.DOTALL)
 _UNITS: dict[str, Unit] = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
@@ -44,9 +45,15 @@ def insert(table: Name, *tuples_and_check: Any) -> Write:
 
 @builds
 def plain_tuples(token: Token) -> list[Mutation]:
-    start = offset_of(token)
-    matches = _PLAIN_TUPLE.finditer(token.encode(ENCODING))
-    return [_insertion(start + found.start(), *found.groups()) for found in matches]
+    start, cells = offset_of(token), []
+    for found in _PLAIN_TUPLE.finditer(token.encode(ENCODING)):
+        offset = start + found.start()
+        first, second, third, fourth = found.group(1, 2, 3, 4)
+        if first:
+            cells.append(_insertion(offset, first[1:-1], second[1:-1], third[1:-1], fourth and fourth[1:-1]))
+        else:
+            cells.append(_insertion(offset, *(string_at(each, offset) for each in found.groups() if each)))
+    return cells
 
 
 @builds
@@ -54,8 +61,7 @@ def one_tuple(first: Token, second: Token, third: Token, fourth: Token | None = 
     column = third if fourth else second
     if column.type != "STRING":
         raise parse_error("GUID() may stand for a row or a value, not for a column", offset_of(column))
-    strings = (token.encode(ENCODING) for token in (first, second, third, fourth) if token)
-    return [_insertion(offset_of(first), *strings)]
+    return [_insertion(offset_of(first), *(unquoted(token) for token in (first, second, third, fourth) if token))]
 
 
 @builds
@@ -64,13 +70,12 @@ def guid(keyword: Token, *_parentheses: Token) -> Token:
 
 
 def _insertion(offset: int, first: bytes, second: bytes, third: bytes, fourth: bytes | None = None) -> Mutation:
-    """Make a cell of three or four strings that still have their quotes."""
     if fourth is None:
         stamp, row, column, value = None, first, second, third
     else:
-        stamp, row, column, value = timestamp(string_at(first, offset), offset), second, third, fourth
-    family, _, qualifier = string_at(column, offset).partition(b":")
-    return Mutation(string_at(row, offset), family, qualifier, string_at(value, offset), stamp, Flag.INSERT, offset)
+        stamp, row, column, value = timestamp(first, offset), second, third, fourth
+    family, _, qualifier = column.partition(b":")
+    return Mutation(row, family, qualifier, value, stamp, Flag.INSERT, offset)
 
 
 @builds

@@ -160,7 +160,12 @@ loads = st.builds(LoadSpec, separator=separators, unescape=st.booleans(), ignore
 @given(st.lists(cells, max_size=5), st.builds(Display, *[st.booleans()] * 4, separators))
 def test_lines_are_written_as_plain_python_writes_them(cells, display):
     expected = b"".join(plain_line(cell, display) for cell in unpack(packed(cells), FAMILIES))
-    assert LineWriter(display, nanoseconds=True).lines(packed(cells), FAMILIES) == expected
+    keys = b"".join(cell[0] + cell[2] for cell in unpack(packed(cells), FAMILIES))
+    if display.escape and not display.keys_only and display.separator == b"," and b"," in keys:
+        with pytest.raises(HypercellError, match="holds the separator"):
+            LineWriter(display, nanoseconds=True).lines(packed(cells), FAMILIES)
+    else:
+        assert LineWriter(display, nanoseconds=True).lines(packed(cells), FAMILIES) == expected
 
 
 @seeded
@@ -285,6 +290,12 @@ def test_spellings_of_a_time():
     }
     refused = ["", "-", "-9223372036854775809", "1970-13-01 00:00:00", "1970-01-01 24:00:00", "1e9"]
     refused += ["1970-02-30 00:00:00", "1970-01-01 00:00:00 EST", "1970-01-01 00:00:00 x", "1700000000", "1.5"]
+    refused += [
+        "1970-01-01 00:00:60",
+        "1970-01-01 00:00:00+24:00",
+        "1970-01-01 00:00:00+02:60",
+        "1970-01-01 00:00:00\0",
+    ]
     refused += ["9223372036854775808", "2263-01-01 00:00:00", "0000-01-01 00:00:00"]
     with time_zone("UTC"):
         assert read_times([*spellings, *refused]) == [*spellings.values(), *[BAD] * len(refused)]
