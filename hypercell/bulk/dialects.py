@@ -206,14 +206,17 @@ class Detector:
     def _check_is_header(self, row: Row, below: list[Row]) -> None:
         """Refuse a header that only its place speaks for, if it looks like a record or a title."""
         for place, name in enumerate(map(str.strip, row.fields)):
-            if _is_like_values(name, [each.fields[place].strip() for each in below if place < len(each.fields)]):
+            values = [each.fields[place].strip() for each in below if place < len(each.fields)]
+            if _is_like_values(name, values) or (place == 0 and re.fullmatch(r"\d[\d :./-]+", name)):
                 raise bad_input(
                     f"line {row.line} looks like a record, since it has {name!r}; "
                     f"give the names of the fields in a HEADER_FILE, or HEADER_LINE = {row.line} if these are they"
                 )
         for second in below[:1]:
             is_set_off = second.line > row.next_line or row.fields[0].startswith("#")
-            if self._is_telling(second) or (is_set_off and row.is_spaced and not second.is_spaced):
+            # A family's bare name may well be a value.
+            is_header = self._is_telling(second) and {*second.fields}.isdisjoint(self._families or ())
+            if is_header or (is_set_off and row.is_spaced and not second.is_spaced):
                 cause = f"line {row.line} could be the header or a title; give HEADER_LINE = {row.line}"
                 raise bad_input(f"{cause}, or HEADER_LINE = {second.line}")
         wider = [each for each in below if each.filled > row.filled]

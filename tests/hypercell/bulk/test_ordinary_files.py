@@ -87,12 +87,13 @@ def test_the_load_says_which_fields_became_the_key():
         (b"country,2023,2024\nNO,1,2\n", [("NO", "p:2023", "1"), ("NO", "p:2024", "2")]),
         (b",name,age\n0,Ann,3\n", [("0", "p:age", "3"), ("0", "p:name", "Ann")]),
         (b"id\tkind\tn\n1\tp\t3\n", [("1", "p:kind", "p"), ("1", "p:n", "3")]),
+        (b"name,kind\nann,p\n", [("ann", "p:kind", "p")]),
         (b"id,O,P\n1,2,3\n", [("1", "p:O", "2"), ("1", "p:P", "3")]),
         (b'"id","a",""\n"1","x",""\n"","",""\n', [("1", "p:a", "x")]),
     ],
     ids=[
         *("Windows paths", "Excel's TSV", "nulls", "numbers", "line breaks", "decimal commas", "bars in values"),
-        *("years", "pandas", "a value like a family", "a name like a family", "all quoted"),
+        *("years", "pandas", "a value like a family", "and no id", "a name like a family", "all quoted"),
     ],
 )
 def test_text_is_stored_as_it_was_meant(content, expected):
