@@ -37,6 +37,7 @@ _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds"}
 _ADVICE = "write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or as its offset, '+HH:MM'"
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2, 1, 1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d|\d{8}T\d{6}(Z|[-+]\d\d[0-5]\d)?")
+_ZONE_NAME = re.compile(r"\b[A-Z]{1,2}[SDE]T\b")  # the common ones; any other gets the general advice
 _CLOCK = re.compile(
     r"""(?:(?<=\d)T|[ ]|^)
     (?P<hour>\d\d?) (?=:|[ ]?[AP]M)
@@ -62,6 +63,8 @@ def parse_timestamp(text: str, date_order: DateOrder | None = None) -> int:
     text = " ".join(text.upper().split())
     if _ISO.fullmatch(text):
         moment, nanoseconds, has_clock = datetime.fromisoformat(text), 0, True
+    elif name := _ZONE_NAME.search(text):
+        raise ValueError(f"a zone's name, such as {name[0]}, is not exact; write its offset as '+HH:MM'")
     elif clock := _CLOCK.search(text):
         date = _parse_date(f"{text[: clock.start()]} {text[clock.end() :]}", date_order)
         nanoseconds = int(clock["nanoseconds"] or (clock["fraction"] or "")[:9].ljust(9, "0"))
