@@ -5,10 +5,12 @@ Set HYPERCELL_SEEDS=FIRST:STOP to try other seeds.
 
 import os
 import random
+from contextlib import nullcontext
 from itertools import groupby
 
 import pytest
 
+from hypercell.errors import HypercellError
 from hypercell.scanspec import RowInterval, ScanSpec
 from idl.rangeserver import Compaction
 from tests.support.histories import (
@@ -55,7 +57,8 @@ class History:
         for family in (family.name for family in self.table.schema.families if family.options.counter):
             row, qualifier, amount = (self.rng.choice(each) for each in (ROWS[:3], QUALIFIERS[:2], [1, 0, -7, 2**62]))
             total = self.model.increment(self.clock.advance() + 1, row, family, qualifier, amount)
-            assert await self.table.increment(row, family.encode(), qualifier, amount) == total
+            with pytest.raises(HypercellError, match="does not fit") if total is None else nullcontext():
+                assert await self.table.increment(row, family.encode(), qualifier, amount) == total
 
     async def wait(self):
         self.clock.advance(self.rng.choice([1, 3, 8, 25, 120]))

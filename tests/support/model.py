@@ -61,6 +61,9 @@ class Model:
         return True
 
     def increment(self, now, row, family, qualifier, amount):
+        """Return the new total, or None if it does not fit and is refused."""
+        if not -(2**63) <= int(self._latest(now, row, family, qualifier) or 0) + amount < 2**63:
+            return None
         self.write(now, row, family, qualifier, b"%d" % amount, None, Flag.INSERT)
         return int(self._latest(now, row, family, qualifier))
 
