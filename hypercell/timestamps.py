@@ -31,7 +31,7 @@ RECENT_COUNTS: dict[Unit, range] = {
     for unit, size in NANOSECONDS_IN.items()
     if size > 1
 }
-COARSE_COUNTS_END = RECENT_COUNTS["us"].stop
+COARSE_COUNTS = range(RECENT_COUNTS["s"].start, RECENT_COUNTS["us"].stop)  # this holds them all
 
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds"}
 _ADVICE = "write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or as its offset, '+HH:MM'"

@@ -19,11 +19,11 @@ from hypercell.kernels.thrift_wire cimport (
 from hypercell import limits
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.packing import SchemaMismatch
-from hypercell.timestamps import COARSE_COUNTS_END, check_nanoseconds
+from hypercell.timestamps import COARSE_COUNTS, check_nanoseconds
 
 # A serialized buffer names a row once for any number of cells, so its size does not bound theirs.
 cdef size_t MAX_PACKED_BYTES = limits.MAX_FRAME_BYTES
-cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS_END
+cdef int64_t COARSE_START = COARSE_COUNTS.start, COARSE_STOP = COARSE_COUNTS.stop
 
 cdef enum:
     LARGE_CALL_BYTES = 32768
@@ -85,7 +85,7 @@ cdef inline int pack_write(Packer packer, const Write* cell, Slice* unknown) exc
     if unknown and cell.flag != DELETE_ROW and not packer.families.find(cell.family):
         unknown[0] = cell.family if cell.family.size else slice_at(b"", 0)
         return 0
-    if 0 < cell.timestamp < SURELY_NANOSECONDS and cell.flag == PUT:
+    if COARSE_START <= cell.timestamp < COARSE_STOP and cell.flag == PUT:
         check_unit(packer, cell)
     packer.pack(cell.row, cell.family, cell.qualifier, cell.value, cell.timestamp, cell.flag)
     if packer.packed.size > MAX_PACKED_BYTES:

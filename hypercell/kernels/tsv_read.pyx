@@ -17,9 +17,9 @@ from hypercell.kernels.tsv_time cimport FULL_DIGITS, Zone, open_zone, parse_inte
 
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.limits import MAX_FAMILIES
-from hypercell.timestamps import COARSE_COUNTS_END, NANOSECONDS_IN
+from hypercell.timestamps import COARSE_COUNTS, NANOSECONDS_IN
 
-cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS_END  # and any greater count
+cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS.stop  # and any greater count
 
 
 cdef class LineReader:
