@@ -20,8 +20,7 @@ from typing import Any
 
 from hypercell.errors import Code, HypercellError, Unavailable
 from hypercell.kernels.blockreader import Block, StoreCursor
-from hypercell.kernels.cellcache import CellCache
-from hypercell.kernels.rowchange import addition, blank, by_column, cells_in_row, columns_put, prevailing
+from hypercell.kernels.rowchange import addition, blank, by_column, columns_put, prevailing
 from hypercell.kernels.scan import Scan
 from hypercell.kernels.selection import Selection
 from hypercell.limits import MIB
@@ -29,6 +28,7 @@ from hypercell.regexps import compile_regex
 from hypercell.tasks import outcome_of
 from idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange, ScanFilter
 from rangeserver.log.format import Entry
+from rangeserver.queued import QueuedCells
 from rangeserver.range import Range
 from rangeserver.reading import Snapshot
 from rangeserver.reclaiming import note_dead_steps
@@ -123,11 +123,9 @@ def _read(range: Range, selection: Selection, intervals: list[Interval], moment:
     cursors = snapshot.cursors(families, row)
     if cursors is None:
         raise _NotInMemory(snapshot.load(families))
-    batches = [write.entry.cells for write in range.unsettled if write.entry and not write.inserted]
-    if queued := cells_in_row(batches, row):
-        cache = CellCache([families])
-        cache.insert(queued)
-        if cursor := cache.cursor(0):
+    if range.unsettled:
+        range.queued = range.queued or QueuedCells([id for group in range.layout.groups for id in group.ids])
+        if cursor := range.queued.cursor(range.unsettled, row):
             cursors.append(cursor)
     scan = Scan(cursors, snapshot.retention, selection, intervals, None, moment, ONE_PAGE_BYTES)
     while not scan.finished:

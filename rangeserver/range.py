@@ -19,6 +19,7 @@ from hypercell.kernels.retention import Retention
 from rangeserver.host import Host
 from rangeserver.layout import Layout
 from rangeserver.log.format import Entry
+from rangeserver.queued import QueuedCells
 from rangeserver.retries import RetryTable
 from rangeserver.store.cellstore import CellStore
 
@@ -56,6 +57,7 @@ class Range:
         self.stores: dict[str, list[CellStore]] = {}  # as `record.files` has them
         self.unsettled: deque[Unsettled] = deque()
         self.unsettled_by_writer: dict[int, Unsettled] = {}  # the latest of each
+        self.queued: QueuedCells | None = None  # made when a conditional write needs it
         self.pins = dict(self.record.pins)  # with those that the next commit will record
         self.last_unlogged = 0  # the latest revision that is in no log
         self.meter = host.meters.for_range(table)

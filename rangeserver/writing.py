@@ -62,6 +62,7 @@ class PendingWrite:
         host.log.append(self)
 
     def sent(self) -> None:
+        self._range.queued = None
         if not self._range.closed:
             self._range.insert(self._entry.cells)
             self.inserted = True
@@ -72,6 +73,7 @@ class PendingWrite:
     def settle(self, error: HypercellError | None) -> None:
         range, entry = self._range, self._entry
         range.unsettled.popleft()
+        range.queued = None
         if range.unsettled_by_writer[self.writer] is self:
             del range.unsettled_by_writer[self.writer]
         range.host.memory.charge(cells=-len(entry.cells))

@@ -4,16 +4,19 @@ import asyncio
 import gc
 import weakref
 
+import pytest
 from msgspec.structs import replace
 
+from hypercell.kernels.cellcache import CellCache
 from hypercell.limits import KIB, MIB
 from hypercell.rpc.budget import Budget, Claim
 from hypercell.scanspec import ScanSpec
 from hypercell.schema import AccessGroup, Family
 from idl.rangeserver import Compaction, Page
+from rangeserver import queued
 from rangeserver.store.cellstore import CellStore
 from tests.support.budgets import peak_of
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 
 
 async def test_large_blocks_are_loaded_a_few_at_a_time(monkeypatch):
@@ -80,3 +83,33 @@ async def test_the_layouts_of_old_schemas_are_freed():
             layouts.update(range.layout for range in cluster.ranges())
         gc.collect()
         assert len(layouts) == 1
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+async def test_changes_that_wait_for_the_log_are_sorted_once_however_many_follow(monkeypatch, bulk):
+    class CountedCache:
+        def __init__(self, groups):
+            self.cache = CellCache(groups)
+            self.cursor = self.cache.cursor
+
+        def insert(self, cells):
+            sorted_sizes.append(len(cells))
+            self.cache.insert(cells)
+
+    sorted_sizes = []
+    monkeypatch.setattr(queued, "CellCache", CountedCache)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(n={"counter": True}))
+        await table.increment(b"k", b"n", b"", 0)
+        (held,) = cluster.ranges()
+        async with held.host.log.between_commits:
+            write = table.write(
+                await pack(table, [(b"k", b"n", b"", b"100"), *[(b"o", b"n", b"", b"1")] * 1000 * bulk])
+            )
+            await until(lambda: held.unsettled)
+            totals = asyncio.gather(*(table.increment(b"k", b"n", b"") for _ in range(60)))
+            await until(lambda: len(held.unsettled) == 61)
+        await write
+        assert sorted(await totals) == list(range(101, 161))
+        assert max(sorted_sizes) < queued.BULK_BYTES if bulk else sum(sorted_sizes) == 60 * sorted_sizes[0]
+        assert held.unsettled_by_writer == {}
