@@ -15,10 +15,15 @@ cdef class Restamper:
 
     A timestamp came from the clock if it is close to its cell's revision. Those that are not yet past go into the
     second before `now`, a nanosecond apart, so that the versions of a column keep their order. Others stay.
+
+    Both kinds can meet in one column, as in a table that was copied or restamped before. So that none overtakes
+    the version that reads return, those after a moved one move too or, where the oldest comes first, those after one
+    that stays also stay.
     """
 
     cdef Families families
     cdef int64_t now, earliest, tolerance, moved
+    cdef tuple decided  # the last column whose remaining future versions all move, or all stay
 
     def __init__(self, Families families not None, int64_t now):
         self.families, self.now, self.earliest, self.tolerance = families, now, now - SECOND, TOLERANCE
@@ -34,10 +39,18 @@ cdef class Restamper:
                 if cell.order == BY_REVISION:
                     total = int(bytes_of(cell.value))
                     cell.op, cell.value = SET, slice_at(&total, sizeof(total))
-                if cell.timestamp >= self.earliest and llabs(cell.timestamp - cell.revision) <= self.tolerance:
+                if cell.timestamp >= self.earliest and self.moves(&cell):
                     self.moved += 1
                     cell.timestamp = self.earliest + self.moved if cell.order == OLDEST_FIRST else self.now - self.moved
                 append_cell(&out, &cell)
             return bytes_of(contents(&out))
         finally:
             release(&out)
+
+    cdef bint moves(self, Cell* cell) except -1:
+        cdef bint is_newest_first = cell.order != OLDEST_FIRST
+        cdef bint is_from_clock = llabs(cell.timestamp - cell.revision) <= self.tolerance
+        column = (bytes_of(cell.row), cell.family, bytes_of(cell.qualifier))
+        if is_from_clock == is_newest_first:
+            self.decided = column
+        return is_newest_first if column == self.decided else is_from_clock

@@ -223,6 +223,29 @@ async def test_a_cluster_that_followed_a_wrong_clock_has_a_way_back(fail_at):
         assert {b"before", b"after"}.isdisjoint(value for _, value in await values(table))
 
 
+@pytest.mark.parametrize("dated_by", ["an earlier way back", "its writer"])
+async def test_the_way_back_keeps_the_order_of_versions_that_the_clock_did_not_all_date(dated_by):
+    async with LocalCluster() as cluster:
+        table, columns = await cluster.create(MIXED), [(b"a", b"old", b""), (b"a", b"plan", b"")]
+        cluster.clock.now += YEAR
+        await accept(cluster)
+        own = [cluster.clock.now - DAY] * (dated_by == "its writer")
+        await put(table, *((*column, b"first", *own) for column in columns))
+        if not own:
+            cluster.clock.now += YEAR
+            await accept(cluster)
+            await put(table, (b"b", b"plan", b"", b"v"))
+            cluster.clock.now -= YEAR - DAY
+            await accept(cluster)
+        await put(table, *((*column, b"second") for column in columns))
+        before = await values(table)
+        assert [value for _, value in before[:4]] == [b"first", b"second", b"second", b"first"]
+        cluster.clock.now -= YEAR
+        await accept(cluster)
+        await put(table, (b"a", b"plan", b"", b"third"))
+        assert await values(table) == [*before[:2], (b"a", b"third"), *before[2:]]
+
+
 async def test_a_crash_after_a_restamp_does_not_replay_the_log_again():
     async with LocalCluster() as cluster:
         table = await cluster.create(MIXED)
