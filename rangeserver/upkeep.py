@@ -132,11 +132,16 @@ class Upkeep:
         chosen = [r for r in dirty if r.caches[-1].size >= host.settings.cellcache_flush_size or len(r.caches) > 1]
         if host.memory.wants_flush:
             chosen += dirty[: self.flushes.at_once if host.memory.is_full else 1]
-        if host.log_is_long:
+        if host.log_is_long or self._log_wastes_a_full_disk(dirty):
             pinned_until = host.log.segments.oldest_last_revision
             chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= pinned_until]
         chosen += [range for range in dirty if (range.oldest_unflushed or 0) <= host.log.lost_until]
         return [range for range in chosen if not range.flushing.locked()]
+
+    def _log_wastes_a_full_disk(self, dirty: list[Range]) -> bool:
+        """After a DROP, a few cells of other tables can hold on to the log that filled the disk."""
+        fault, unflushed = self._host.storage_health.fault, sum(range.cached_bytes for range in dirty)
+        return fault is not None and fault.is_full and 2 * unflushed < self._host.log.segments.size
 
     def _is_behind(self, range: Range) -> bool:
         """Whether it has many files, and a compaction can be counted on to mend that."""

@@ -41,6 +41,20 @@ async def test_flushes_and_compactions_keep_files_few_and_replaced_ones_go():
         assert await values(table) == sorted((row, value) for row, _, _, value in written)
 
 
+async def test_dropping_the_table_that_filled_the_disk_frees_its_share_of_the_log():
+    async with LocalCluster() as cluster:
+        big, small = await cluster.create(PLAIN), await cluster.create(PLAIN, path="/small")
+        await put(small, (b"k", b"f", b"", b"v"))
+        await put(big, *batch(0, 2000))
+        cluster.fs.capacity = sum(cluster.fs.files().values()) + 200 * KIB
+        with fails_with(Code.STORAGE_FULL):
+            await put(big, *batch(1, 1000))
+        await cluster.client.drop_table("/t")
+        await until(lambda: cluster.fs.capacity - sum(cluster.fs.files().values()) > MIB, 10)
+        await put(small, *batch(1, 1000))
+        assert (b"k", b"v") in await values(small)
+
+
 async def no_room(*_):
     raise HypercellError(Code.STORAGE_FULL, "No space left on device")
 
