@@ -42,6 +42,12 @@ class Splitter:
     def pending(self) -> bytes:
         return b"".join(self._pending).rstrip()
 
+    @property
+    def open_token(self) -> str:
+        """The mark that began a string, a regex or a comment which the last line left open, or nothing."""
+        opener = self._lexer.opener.decode() if self._lexer.is_inside_token else ""
+        return "/*" if opener.endswith("/*") else opener[-1:]
+
     def take(self) -> bytes:
         text, self._pending, self._lexer = self.pending, [], StatementLexer()
         return text
@@ -62,10 +68,14 @@ class Splitter:
         self._hold(line[start:])
         return items
 
+    def copy(self) -> Splitter:
+        other = Splitter(self._typed)
+        other._pending, other._lexer = list(self._pending), StatementLexer(self._lexer.opener)
+        return other
+
     def would_wait(self, lines: list[bytes]) -> bool:
         """Whether these lines would end inside a statement."""
-        trial = Splitter(self._typed)
-        trial._pending, trial._lexer = list(self._pending), StatementLexer(self._lexer.opener)
+        trial = self.copy()
         items = [item for line in lines for item in trial.feed(line)]
         return bool(trial._pending) and not any(isinstance(item, Command) for item in items)
 

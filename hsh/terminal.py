@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from hsh.completion import FileName, Names, suggest
 from hsh.escaping import safe_field
 from hsh.splitter import Splitter
 
-CONTINUATION = "-> "
 HISTORY_FILE = ".hsh_history"
 MAX_HISTORY_ENTRIES = 1000  # that can be recalled
 
@@ -36,9 +36,21 @@ def line_editor(splitter: Splitter, names: Names) -> Callable[[str], list[bytes]
         else:
             event.current_buffer.validate_and_handle()
 
-    session = PromptSession[str](
+    @lru_cache(maxsize=1)
+    def continuations(pending: bytes, text: str) -> list[str]:
+        """Return the prompt of each line. `pending` is there so that the cache follows it."""
+        trial, prompts = splitter.copy(), []
+        for line in _lines(text):
+            prompts.append(_continuation(trial))
+            trial.feed(line)
+        return prompts
+
+    def continuation(width: int, line: int, _: int) -> str:
+        return continuations(splitter.pending, session.default_buffer.text)[line].rjust(width)
+
+    session: PromptSession[str] = PromptSession(
         multiline=True,
-        prompt_continuation=lambda width, *_: CONTINUATION.rjust(width),
+        prompt_continuation=continuation,
         key_bindings=keys,
         history=_History(Path.home() / HISTORY_FILE),
         completer=_Completions(splitter, names),
@@ -49,9 +61,14 @@ def line_editor(splitter: Splitter, names: Names) -> Callable[[str], list[bytes]
 
     def read(namespace: str) -> list[bytes]:
         prompt = f"hsh:{safe_field(namespace)}> "
-        return _lines(session.prompt(CONTINUATION.rjust(len(prompt)) if splitter.pending else prompt))
+        return _lines(session.prompt(_continuation(splitter).rjust(len(prompt)) if splitter.pending else prompt))
 
     return read
+
+
+def _continuation(splitter: Splitter) -> str:
+    """As in psql, it shows an open quote, which is why a `;` did not end the statement."""
+    return f"{splitter.open_token or '-'}> "
 
 
 def _lines(text: str) -> list[bytes]:

@@ -81,3 +81,13 @@ def test_a_script_is_cut_where_the_parser_ends_its_statements():
             statements.append(b"".join(gap() + word for word in words) + gap())
         items, pending = split(b";".join(statements) + b";")
         assert ([*map(parse, items)], pending) == ([*map(parse, statements)], b"")
+
+
+@pytest.mark.parametrize(
+    ("line", "mark"),
+    [(b"a 'it's';", "'"), (b'a "b', '"'), (b"a /* b", "/*"), (b"a =~ /b", "/"), (b"a:/* b", "/*"), (b"a 'b' =~", "")],
+)
+def test_the_token_that_a_line_leaves_open(line, mark):
+    splitter = Splitter()
+    splitter.feed(line)
+    assert splitter.open_token == mark

@@ -64,6 +64,9 @@ def test_a_conversation(cluster, namespace, tmp_path):
         screen.expect("Total cells:  1")
         screen.answer(f"SELECT * FORM t;{ENTER}", "expected FROM")
         screen.answer(f"DROP TABLE t{CTRL_C}", "Cancelled.")
+        screen.answer(f"INSERT INTO t VALUES ('a', 'f', 'it's');{ENTER}", " '>")
+        screen.type(CTRL_C)
+        screen.expect("Cancelled.")
         screen.answer(f"SELECT *{ENTER}FROM t;{ENTER}", "loaded │ f      │ v")
 
         # Ctrl-C during a statement ends only that statement.
