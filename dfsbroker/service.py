@@ -16,6 +16,7 @@ from dfsbroker.local.disk import RealDisk
 from dfsbroker.local.logs import MAX_OPEN_SEGMENTS
 from dfsbroker.server import MAX_CONNECTIONS, BrokerServer
 from hypercell.errors import Code, HypercellError
+from hypercell.folders import refuse_mistyped_url
 from hypercell.service import ServiceOptions
 from hypercell.settings import Settings
 
@@ -32,6 +33,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
 
 
 def open_backend(url: str, settings: Settings) -> Backend:
+    refuse_mistyped_url(url)
     scheme, path = split_protocol(url)
     if scheme in ("s3", "hdfs"):
         return _open_remote(scheme, url, settings)

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 from pathlib import Path
 
+from hypercell.errors import Code, HypercellError
+
 PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+
+
+def refuse_mistyped_url(name: str) -> None:
+    """`s3:/bucket` would make a local folder named `s3:`, and its owner would believe that the data is elsewhere."""
+    if found := re.match(r"(?!file:)([a-z][a-z0-9]+):/(?!/)(.*)", name, re.IGNORECASE):
+        cause = f"'{name}' lacks a slash; write '{found[1]}://{found[2]}', or './{name}' for a folder of that name"
+        raise HypercellError(Code.INVALID_ARGUMENT, cause)
 
 
 def sync_folder(folder: Path) -> None:

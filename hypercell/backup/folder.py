@@ -20,7 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
 from hypercell.errors import Code, HypercellError
-from hypercell.folders import PRIVATE_FILE, PRIVATE_FOLDER, sync_folder
+from hypercell.folders import PRIVATE_FILE, PRIVATE_FOLDER, refuse_mistyped_url, sync_folder
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ class Folder:
     def __init__(self, url: str) -> None:
         if not url:
             raise HypercellError(Code.INVALID_ARGUMENT, "the URL is empty")
+        refuse_mistyped_url(url)
         self.url = url.rstrip("/") or url
         self._system, root = self._guarded("", locate, url)
         self._root = root.rstrip("/")

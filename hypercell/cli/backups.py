@@ -6,6 +6,7 @@ import argparse
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Collection
+from pathlib import Path
 from typing import TypeVar
 
 from rich.filesize import decimal
@@ -32,7 +33,14 @@ def backup(options: argparse.Namespace) -> None:
     if (began := taken.manifest.began) != taken.id:
         cause = f"this machine's clock read {began}, which is not after the backup before"
         print(f"warning: {cause}; the id keeps the order, and is not the time", file=sys.stderr)
+    if options.dir and _lies_in(options.url, options.dir):
+        print(f"warning: {options.url} is in the cluster's own directory, and would be lost with it", file=sys.stderr)
     print(f"backup {taken.id} is whole: {_contents(taken.manifest)}; copied {_files(taken.new)}")
+
+
+def _lies_in(url: str, directory: Path) -> bool:
+    path = url.removeprefix("file://")
+    return "://" not in path and Path(path).resolve().is_relative_to(directory.resolve())
 
 
 def restore(options: argparse.Namespace) -> None:

@@ -19,7 +19,7 @@ from hypercell.cli.state import SUPERVISOR, read_state, write_state
 from hypercell.cli.supervisor import Audience, Supervisor
 from hypercell.cli.tag import open_tag
 from hypercell.errors import Code, HypercellError
-from hypercell.folders import lock_directory
+from hypercell.folders import lock_directory, refuse_mistyped_url
 from hypercell.logs import RotatingLog, start_logging
 
 
@@ -34,6 +34,7 @@ class _Terminal:
 def up(options: argparse.Namespace) -> None:
     if options.dir.exists() and not options.dir.is_dir():
         raise HypercellError(Code.BAD_CONFIGURATION, f"{options.dir} is not a directory")
+    refuse_mistyped_url(options.dfs or "")
     settings = chosen_settings(options.dir, options.set)
     if options.zookeeper and (warning := ensemble_warning(options.zookeeper)):
         print(f"warning: {warning}", file=sys.stderr)

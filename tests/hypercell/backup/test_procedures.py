@@ -47,6 +47,7 @@ def test_a_lost_server_a_lost_catalog_and_a_damaged_file(minio, tmp_path, monkey
         assert "--take-over" in restored
         assert "--take-over" in output("backup", "--dir", data, url, status=1)
         assert "copied 2 files" in output("backup", "--dir", data, url, "--take-over")
+        assert "would be lost with it" in output("backup", "--dir", data, data / "backups")
         url = tmp_path / "backups"
         output("backup", "--hyperspace", cluster.hyperspace, url)
 

@@ -36,11 +36,16 @@ def up_refusal(directory, *options):
         (["--set", "session.timeout=soon"], "must be a number"),
         (["--range-servers", "0"], "from 1 to"),
         (["--thrift-port", "70000"], "from 0 to 65535"),
+        (["--dfs", "s3:/bucket/prefix"], "write 's3://bucket/prefix'"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_made(tmp_path, options, message):
     assert message in up_refusal(tmp_path / "data", *options)
     assert not (tmp_path / "data").exists()
+
+
+def test_a_backup_url_that_lacks_a_slash_is_not_taken_for_a_folder(tmp_path):
+    assert "write 's3://bucket/x'" in refusal("backup", "--dir", tmp_path, "s3:/bucket/x")
 
 
 def test_a_file_is_not_a_directory(tmp_path):
