@@ -71,7 +71,7 @@ async def _connect(options: Options) -> Client:
     address, credentials = locate(options.dir, options.hyperspace, options.cert)
     settings = Settings(request_timeout=options.timeout / 1000) if options.timeout else Settings()
     wait = min(CONNECT_SECONDS, settings.request_timeout)
-    client = await Client.connect(address, settings, wait=wait, credentials=credentials)
+    client = await Client.connect(address, settings, wait=wait, credentials=credentials, check_release=True)
     if options.dir is not None:
         client.cluster.follow(hosts_finder(options.dir, address))
     return client

@@ -192,7 +192,7 @@ async def _open(
     hosts, credentials = locate(None if dir is None else Path(dir), hyperspace, cert)
     settings = Settings.parse({"request.timeout": timeout})
     wait = min(CONNECT_SECONDS, settings.request_timeout)
-    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials)
+    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, check_release=True)
     if dir is not None:
         client.cluster.follow(hosts_finder(Path(dir), hosts))
     link = Link(client)

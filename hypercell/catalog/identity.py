@@ -112,6 +112,8 @@ async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool)
     cause = f"the catalog at {catalog.hosts}{catalog.root} {ours}, but the storage {theirs}"
     if cluster is None:
         cause += f". Start that cluster with its own catalog or, if that is lost, {RECOVERY_ADVICE}"
+    else:
+        cause += ". Give the same --dfs as at the last start"
     raise HypercellError(Code.BAD_CONFIGURATION, cause)
 
 

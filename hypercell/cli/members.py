@@ -26,17 +26,21 @@ def evict(options: argparse.Namespace) -> None:
     if not options.origin:
         raise HypercellError(Code.INVALID_ARGUMENT, "the origin is empty")
     settings = Settings(request_timeout=EVICT_SECONDS)
-    asyncio.run(call_cluster(options, lambda client: client.evict(options.origin), settings))
+    asyncio.run(call_cluster(options, lambda client: client.evict(options.origin), settings, check_release=False))
 
 
 async def call_cluster(
-    options: argparse.Namespace, call: Callable[[Client], Awaitable[T]], settings: Settings | None = None
+    options: argparse.Namespace,
+    call: Callable[[Client], Awaitable[T]],
+    settings: Settings | None = None,
+    *,
+    check_release: bool = True,
 ) -> T:
     """Connect to the cluster that --dir or --hyperspace names, for one call."""
     hyperspace, credentials = locate(options.dir, options.hyperspace, options.cert)
     settings = settings or Settings()
     wait = min(settings.session_timeout, settings.request_timeout)
-    client = await Client.connect(hyperspace, settings, wait=wait, credentials=credentials)
+    client = await Client.connect(hyperspace, settings, wait=wait, credentials=credentials, check_release=check_release)
     try:
         return await call(client)
     finally:

@@ -48,8 +48,17 @@ class Client:
         *,
         wait: float = 10,
         credentials: Credentials | None = None,
+        check_release: bool = False,
     ) -> Client:
-        return cls(Cluster(await Connection.open(hyperspace, settings.session_timeout, wait, credentials), settings))
+        """Services leave `check_release` off: they start before the nodes of a killed earlier release have gone."""
+        cluster = Cluster(await Connection.open(hyperspace, settings.session_timeout, wait, credentials), settings)
+        try:
+            if check_release:
+                await cluster.refuse_earlier_release()
+        except BaseException:
+            await cluster.close()
+            raise
+        return cls(cluster)
 
     def acting_for(self, user: str) -> Client:
         """Return a client, on this service's session, whose calls the cluster treats as that user's. Close it first."""

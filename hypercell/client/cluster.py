@@ -55,6 +55,20 @@ class Cluster:
         elif self._has_seen_cluster or await catalog.read(records.RECOVERY):
             raise Unavailable(Code.BUSY, "the catalog is lost, or is being recovered")
 
+    async def refuse_earlier_release(self) -> None:
+        """Its servers hang up on calls that they do not know, which would be retried until the timeout.
+
+        A master of any later release registers only once the catalog has an edit log. Users may not read that.
+        """
+        catalog = self.catalog
+        with contextlib.suppress(Unavailable):
+            if isinstance(catalog, UserCatalog) or await catalog.read(records.EDITS):
+                return
+            is_running = await catalog.read(records.CLUSTER) and await catalog.children(records.MASTERS)
+            if is_running and not await catalog.read(records.EDITS):
+                cause = "the cluster still runs release 0.1.0; use that release's commands, or stop it all to upgrade"
+                raise HypercellError(Code.BAD_CONFIGURATION, cause)
+
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         backoff = Backoff(self.timeout)
         while True:

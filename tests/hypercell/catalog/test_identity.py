@@ -6,6 +6,7 @@ from hypercell.catalog import records
 from hypercell.catalog.editlog.format import checkpoint_path
 from hypercell.catalog.identity import MARKER_FOLDER, join_cluster
 from hypercell.catalog.records import ClusterRecord
+from hypercell.client.client import Client
 from hypercell.errors import Code, HypercellError
 from tests.support.catalog import Proxy, connected
 from tests.support.crashfs import CrashFs
@@ -59,7 +60,7 @@ async def test_a_catalog_and_storage_that_do_not_belong_together_are_refused_and
     fs = await storage_with_data(f"{hosts}/own")
     own, other = await join(f"{hosts}/own", fs), await join(f"{hosts}/other", CrashFs())
     await assert_refused(f"{hosts}/empty", fs, f"/empty is empty, but the storage belongs to cluster {own}")
-    await assert_refused(f"{hosts}/own", CrashFs(), f"cluster {own}, but the storage is empty")
+    await assert_refused(f"{hosts}/own", CrashFs(), f"cluster {own}, but the storage is empty. Give the same --dfs")
     await assert_refused(f"{hosts}/other", fs, f"cluster {other}, but the storage belongs to cluster {own}")
     cluster = LocalCluster(hyperspace=f"{hosts}/own")
     cluster.fs = fs
@@ -108,3 +109,17 @@ async def test_a_first_start_survives_a_lost_message(coordinator, chroot, what, 
         lost = proxy.lose(what, step)
         assert await join(proxy.address + chroot, fs) == await join(coordinator + chroot, fs)
         assert lost.is_set()
+
+
+async def test_a_client_names_a_cluster_that_still_runs_the_first_release(hosts):
+    async def connect():
+        await (await Client.connect(hosts, check_release=True)).close()
+
+    await connect()  # before any master has started
+    async with LocalCluster(hyperspace=hosts):
+        await connect()
+        server, slash, root = hosts.partition("/")
+        with kazoo(server) as zk:
+            zk.delete((slash + root or "/hypercell") + records.EDITS, recursive=True)  # that release keeps no edit log
+        with fails_with(Code.BAD_CONFIGURATION, "still runs release 0.1.0"):
+            await connect()
