@@ -60,8 +60,12 @@ class Journal:
             self.write_snapshot(EMPTY)
             return Tree(EMPTY)
         content = self.path.read_bytes()
-        (snapshot, *batches), self._size = _read(content, str(self.path))
-        tree = _replay(snapshot, batches, str(self.path))
+        try:
+            (snapshot, *batches), self._size = _read(content, str(self.path))
+            tree = _replay(snapshot, batches, str(self.path))
+        except Corrupt as error:
+            advice = "To rebuild the catalog from the storage, move that file aside and start with --recover-catalog"
+            raise Corrupt(f"{error.cause}. {advice}") from error
         if self._size < len(content):
             logger.warning("dropping a torn write of %d bytes from the end of %s", len(content) - self._size, self.path)
         self._snapshot_at = len(snapshot) + max(len(snapshot), MIN_LOG_BYTES)

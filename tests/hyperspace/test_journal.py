@@ -92,6 +92,7 @@ def test_damage_to_any_byte_before_the_tail_is_refused_by_name(written):
         with pytest.raises(HypercellError) as refusal:
             recover(path.parent)
         assert str(path) in refusal.value.cause
+        assert "--recover-catalog" in refusal.value.cause or "format version" in refusal.value.cause
         assert path.read_bytes() == damaged
 
 
