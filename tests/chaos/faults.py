@@ -73,7 +73,7 @@ async def _freeze_broker_until_replaced(rig, in_service, seconds):
     names = []
 
     async def nothing_in_service():
-        names[:] = filter(None, await in_service())
+        names[:] = [name for name in await in_service() if name in rig.processes]  # the rival's may linger
         return [] if names else ["no process is in service"]
 
     async def still_in_service():
