@@ -77,7 +77,7 @@ class Detector:
         rows = self._rows(sample, self._spec.separator, is_csv=False)
         if not rows:
             return None
-        if self._spec.format is not Format.CSV and (found := self._hypertables(rows)):
+        if self._spec.format is not Format.CSV and (found := self._hypertables(sample, rows)):
             return found
         readings = [self._reading(sample, separator) for separator in self._csv_separators()]
         if not any(readings):
@@ -104,15 +104,27 @@ class Detector:
                     return Dialect(separator, is_csv, names, is_marked=not is_csv, spaced=row.is_spaced)
         raise bad_input("the HEADER_FILE needs a line of two or more names; FS gives its separator")
 
-    def _hypertables(self, rows: list[Row]) -> Dialect | None:
+    def _hypertables(self, sample: bytes, rows: list[Row]) -> Dialect | None:
         spec, first = self._spec, rows[0]
         if first.filled > 1 and self._is_headless(rows, is_csv=False):
             return self._found(spec.separator, rows, 0, is_csv=False)
         is_marked = first.fields[0].startswith("#") and first.filled > 1
         at = 0 if is_marked and not spec.header_line else self._header_at(rows)
-        if at is not None and (rows[at].fields[0].startswith("#") or not self._csv_separators()):
+        if at is None or (at and not spec.header_line and self._is_in_csv_record(sample, rows[at].line)):
+            return None
+        if rows[at].fields[0].startswith("#") or not self._csv_separators():
             return self._found(spec.separator, rows, at, is_csv=False)
         return None
+
+    def _is_in_csv_record(self, sample: bytes, line: int) -> bool:
+        """The key `#tag` and a value with a tab look like a TSV header, and the lines above them like its title."""
+        for separator in {*self._csv_separators()} - {self._spec.separator}:
+            if reading := self._reading(sample, separator):
+                _, _, rows, at = reading
+                records = (row for row in rows[at + 1 :] if len(row.fields) == len(rows[at].fields))
+                if any(row.line <= line < row.next_line for row in records):
+                    return True
+        return False
 
     def _reading(self, sample: bytes, separator: bytes) -> tuple[tuple[bool, bool, int], bytes, list[Row], int] | None:
         """Read the sample with one separator, and say first how well that fits."""

@@ -7,6 +7,7 @@ refuses a field whose type changes from one line to the next.
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, repeat
@@ -38,6 +39,7 @@ _DECODER = json.JSONDecoder(
     parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_object, strict=False
 )
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()))
+_FRAME_BY_COLUMNS = re.compile(rb'\{"[^"]*":\{"0":[^{}]*\},"[^"]*":\{"0":')  # what pandas writes by default
 _TEXT_TYPES = {str, _Number, type(None)}
 
 
@@ -57,6 +59,9 @@ def _batches(runs: Iterator[bytes], bad_line: BadLine) -> Iterator[Batch]:
                 continue
             if not has_started and (line.startswith(b"[") or line == b"{"):
                 cause = "this is one JSON document, and not an object on each line; jq -c '.[]' converts an array"
+                raise Stop(Code.HQL_BAD_LOAD_FILE_FORMAT, cause, number)
+            if not has_started and _FRAME_BY_COLUMNS.match(line):
+                cause = "this is a data frame by columns; have pandas write it with orient='records', lines=True"
                 raise Stop(Code.HQL_BAD_LOAD_FILE_FORMAT, cause, number)
             has_started = True
             try:

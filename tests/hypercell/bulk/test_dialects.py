@@ -205,3 +205,16 @@ def test_a_doubtful_file_gets_a_message_that_names_the_line(content, options, ro
     loaded = load(content, options)
     assert (b"".join(cell[0] for cell in loaded.cells), loaded.failed) == (rows, True)
     assert cause in loaded.message
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("row,column,value\na,f:x,1\n#tag,f:x,a\tb\n", [(b"a", b"f:x", b"1"), (b"#tag", b"f:x", b"a\tb")]),
+        ("name;f:x\n#tag;a\tb\nz;1\n", [(b"#tag", b"f:x", b"a\tb"), (b"z", b"f:x", b"1")]),
+        ('id,f:x\na,"1\n#id\tg\n"\n', [(b"a", b"f:x", b"1\n#id\tg\n")]),
+        ("Sales, March\n#id\tf:x\na\tLee, Ann\n", [(b"a", b"f:x", b"Lee, Ann")]),
+    ],
+)
+def test_a_csv_record_with_a_hash_and_a_tab_is_no_tsv_header(text, cells):
+    assert [cell[:3] for cell in load(text.encode()).cells] == cells

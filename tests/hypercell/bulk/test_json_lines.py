@@ -76,6 +76,11 @@ def test_one_document_is_refused_as_such(document, name):
     assert "this is one JSON document, and not an object on each line" in load(document, name=name).message
 
 
+def test_a_data_frame_by_columns_is_not_stored_as_one_row():
+    loaded = load('{"id":{"0":"a","1":"b"},"v":{"0":1,"1":2}}')
+    assert (loaded.cells, "orient='records', lines=True" in loaded.message) == ([], True)
+
+
 def test_cells_and_timestamps():
     assert load('{"value": 1, "column": "p:a", "row": "r", "timestamp": 5}').cells == [(b"r", b"p:a", b"1", 5)]
     loaded = load('{"at": 1.5, "v": 1, "id": "r"}', options="FORMAT = JSON TIMESTAMP_COLUMN = at TIMESTAMP_UNIT = s")
