@@ -80,7 +80,8 @@ option:  ROW_KEY_COLUMN = field[+field]... | FAMILY = name | TIMESTAMP_COLUMN = 
          HEADER_FILE = 'path' | HEADER_LINE = n | SINGLE_CELL_FORMAT | NO_ESCAPE | STRIP_CR
 
 A file has a header such as 'id,name,price' and a row on each line, or lines of '[timestamp] row column value'.
-The first field is the row key. A name with no 'family:' is a qualifier of FAMILY, or of the table's only family.
+The row key is a data frame's index or, as a rule, the first field; the summary names it.
+A name with no 'family:' is a qualifier of FAMILY, or of the table's only family.
 The path may be a folder or a glob. '-' is standard input. Compressed files are recognised.""",
     "dump table": """\
 DUMP TABLE name [COLUMNS selector, ...] [WHERE condition [AND condition]...] [option]...

@@ -29,6 +29,15 @@ _OF_OTHER_CONSOLES = re.compile(
     rb"|WAIT\s+FOR\s+MAINTENANCE)\b",
     re.IGNORECASE,
 )
+# Habits from SQL: how the statement starts, what stands where it goes wrong, and what to write instead.
+_HABITS = [
+    (rb"SELECT\b", rb"OR\s+(ROW|CELL)\b", "put intervals that OR joins in parentheses: (ROW = 'a' OR ROW = 'b')"),
+    (rb"SELECT\b", rb"ORDER\s+BY\b", "rows come in the order of their keys, or in the opposite one with REVERSE"),
+    (rb"SELECT\b", rb"IN\s*\(", "there is no IN; write (ROW = 'a' OR ROW = 'b')"),
+    (rb"SELECT\b", rb"LIKE\b", "there is no LIKE; write =^ 'prefix', ROW REGEXP 'regex' or column =~ /regex/"),
+    (rb"DELETE\s+FROM\s(?!\s*(FROM\b|,))", rb"", "say what to delete: DELETE * FROM table WHERE ROW = 'row'"),
+    (rb"LOAD\s+DATA\s+INFILE\s*['\"]", rb"\w+\s*=", "options go between INFILE and the file's name"),
+]
 _DESCRIPTIONS = {
     "WORD": "a name",
     "TESTED_FAMILY": "a name",
@@ -104,6 +113,9 @@ def _explain(error: UnexpectedInput, statement: bytes) -> StatementError:
         return parse_error("this comment has no closing */", offset)
     if found and "$END" in accepted and found[0] == b";":
         return parse_error("send one statement at a time, without its ';'", offset)
+    for start, place, advice in _HABITS:
+        if re.match(rb"\s*" + start, statement, re.IGNORECASE) and re.match(place, statement[offset:], re.IGNORECASE):
+            return parse_error(advice, offset)
     expected = sorted({_describe(name) for name in accepted}, key=lambda text: (text[0].islower(), text))
     choices = " or ".join(filter(None, [", ".join(expected[:-1]), expected[-1]]))
     instead = "not " + quote(found[0].strip(b"'") or found[0]) if found else "but no more follows"

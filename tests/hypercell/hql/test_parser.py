@@ -146,6 +146,21 @@ def test_causes(statement, cause):
     assert error_of(statement).cause.splitlines()[0] == cause
 
 
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        (b"SELECT * FROM t WHERE ROW = 'a' OR ROW = 'b'", "column 33: put intervals that OR joins in parentheses"),
+        (b"SELECT * FROM t ORDER BY ROW", "column 17: rows come in the order of their keys"),
+        (b"SELECT * FROM t WHERE ROW IN ('a')", "column 27: there is no IN"),
+        (b"select * from t where row like 'a%'", "column 27: there is no LIKE"),
+        (b"DELETE FROM t WHERE ROW = 'a'", "column 13: say what to delete"),
+        (b"LOAD DATA INFILE 'f' INTO TABLE t FAMILY = p", "column 35: options go between INFILE and"),
+    ],
+)
+def test_a_habit_from_sql_is_told_what_to_write(statement, advice):
+    assert advice in error_of(statement).cause
+
+
 def test_the_caret_stands_under_the_place_in_a_long_line():
     _, line, caret = error_of(
         ("INSERT INTO t\nVALUES " + "('é', 'f', '\t'), " * 500 + "oops" + " x" * 500).encode()
