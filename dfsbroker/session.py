@@ -21,7 +21,7 @@ class Session:
         self._backend = backend
         self._new_file: NewFile | None = None
         self._handlers: dict[type[Call[Any]], Callable[[Any], object]] = {
-            idl.Describe: lambda call: idl.StorageInfo(backend.is_remote),
+            idl.Describe: lambda call: idl.StorageInfo(backend.is_remote, backend.identity),
             idl.CreateFile: self._create,
             idl.AppendFile: lambda call: self._unfinished().append(call.data),
             idl.FinishFile: lambda call: self._unfinished().finish(),

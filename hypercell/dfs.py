@@ -35,6 +35,7 @@ class DfsClient:
     """Implements `Storage`, on one event loop."""
 
     is_remote: bool
+    identity: str
 
     def __init__(self, address: str, retry_seconds: float, credentials: Credentials | None = None) -> None:
         self._address = address
@@ -60,7 +61,7 @@ class DfsClient:
         except BaseException:
             client.close()
             raise
-        client.is_remote = info.is_remote
+        client.is_remote, client.identity = info.is_remote, info.identity
         return client
 
     def close(self) -> None:

@@ -42,6 +42,10 @@ class Storage(Protocol):
     def is_remote(self) -> bool:
         """Whether bytes cross a network, so that it pays to compress the log."""
 
+    @property
+    def identity(self) -> str:
+        """Something that a copy of this storage does not share with it."""
+
     async def create(self, path: str) -> FileWriter:
         """Start a new file; ALREADY_EXISTS if the path is taken."""
 

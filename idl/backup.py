@@ -26,6 +26,12 @@ class ListNames(Call[Names]):
     repeatable = True
 
 
+class GetIdentity(Call[str]):
+    """The id under which the cluster is backed up."""
+
+    needs = CLUSTER_ADMIN
+
+
 class CheckEditLog(Call[list[str]]):
     """Read the catalog's copy in storage, and return its flaws. They are mended too."""
 

@@ -15,6 +15,7 @@ MAX_READ_BYTES = 64 * 1024 * 1024  # per call; a longer read is refused
 
 class StorageInfo(Struct, frozen=True):
     is_remote: bool
+    identity: str
 
 
 class LocalFile(Struct, frozen=True):

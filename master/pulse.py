@@ -17,6 +17,7 @@ from hypercell.catalog.editlog.checkpoint import take_checkpoint
 from hypercell.catalog.editlog.currency import read_head
 from hypercell.catalog.editlog.files import last_checkpoint, replay
 from hypercell.catalog.editlog.reserve import refill_reserve
+from hypercell.catalog.identity import backup_identity
 from hypercell.catalog.records import LogPosition, PulseRecord, SyncedRecord
 from hypercell.errors import Code, Corrupt, HypercellError
 from hypercell.tasks import SharedRun
@@ -72,6 +73,9 @@ class Pulse:
                 await self._checkpoint()
             await refill_reserve(storage)
 
+    async def identity(self) -> str:
+        return await backup_identity((await read_head(self._catalog)).record.cluster, self._context.storage)
+
     async def check(self, call: CheckEditLog) -> list[str]:
         """The catalog is alive, so a flaw in its copy is mended on the spot."""
         try:
@@ -86,6 +90,7 @@ class Pulse:
         context = self._context
         try:
             await self.beat()
+            await self.identity()  # which records it, before anyone can make a copy
         except HypercellError as error:
             if error.code is not Code.STORAGE_FULL:
                 raise

@@ -49,6 +49,7 @@ OPERATIONS: dict[type, Operation] = {
     calls.GetStatus: lambda master, call: master.health.status(call),
     calls.ReadClocks: Master.clock,
     calls.AcceptClock: Master.clock,
+    backup.GetIdentity: lambda master, call: master.pulse.identity(),
     backup.CheckEditLog: lambda master, call: master.pulse.check(call),
 }
 
@@ -58,7 +59,7 @@ URGENT = (calls.DropTable, snapshots.DropSnapshot, backup.ReleaseHolds, calls.Se
 NOT_PUBLISHED = (
     *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
     *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
-    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog),
+    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity),
 )
 
 

@@ -26,6 +26,7 @@ class HdfsBackend:
 
     def __init__(self, url: str) -> None:
         self._folder = Folder(*paths.split_url(url, "hdfs://host:port/path"))
+        self.identity = url.rstrip("/")
         _require_hsync(self._folder)
         self._logs = HdfsLogs(self._folder)
         self._readers = Recent[str, FileReader](MAX_READERS)

@@ -19,6 +19,7 @@ class LocalBackend:
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
+        self.identity = disk.identity
         self._logs = LocalLogs(disk)
 
     def create(self, path: str) -> NewFile:

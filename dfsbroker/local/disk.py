@@ -52,6 +52,8 @@ class DiskFile(Protocol):
 
 
 class Disk(Protocol):
+    identity: str  # of the root folder; it stays through a rename, and a copy has another
+
     def create(self, path: str) -> DiskFile:
         """Make a file that does not exist, in a folder that does."""
 
@@ -88,6 +90,7 @@ class RealDisk:
         for folder in missing:
             _sync_folder(str(folder.parent))
         self._root = f"{root}/"
+        self.identity = f"inode {root.stat().st_ino}"
 
     def create(self, path: str) -> DiskFile:
         return _RealFile(self._fs, self._root + path, "xb")

@@ -35,6 +35,7 @@ class S3Backend:
 
     def __init__(self, url: str, settings: Settings) -> None:
         bucket, prefix = paths.split_url(url, "s3://bucket/prefix")
+        self.identity = url.rstrip("/")
         with ExitStack() as held:
             self._cache = held.enter_context(closing(DiskCache(settings.dfs_cache_dir, settings.dfs_cache_size)))
             self._bucket = held.enter_context(closing(Bucket(bucket, prefix)))

@@ -13,12 +13,12 @@ from hypercell.backup.stores import Stores
 from hypercell.backup.vault import Vault, next_id, time_now
 from hypercell.backup.work import each
 from hypercell.catalog import records
-from hypercell.catalog.records import ClusterRecord, RangeRecord
+from hypercell.catalog.records import RangeRecord
 from hypercell.client.cluster import Cluster
 from hypercell.errors import Corrupt, HypercellError
 from hypercell.schema import Schema
 from hypercell.security.grants import read_grants
-from idl.backup import HoldTable, ListNames, ReadHold
+from idl.backup import GetIdentity, HoldTable, ListNames, ReadHold
 
 
 class Taken(NamedTuple):
@@ -61,9 +61,7 @@ async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False
 
 
 async def cluster_id(cluster: Cluster) -> str:
-    stored = await cluster.retry(lambda: cluster.catalog.get(records.CLUSTER, ClusterRecord))
-    assert stored, "the catalog is created with this node"
-    return stored.record.id
+    return await cluster.call_master(GetIdentity())
 
 
 async def _publish(vault: Vault, lock: Lock, id: str, manifest: Manifest) -> str:

@@ -10,6 +10,8 @@ import asyncio
 import logging
 import time
 
+from xxhash import xxh3_64_hexdigest
+
 from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Create, Replace
@@ -19,12 +21,13 @@ from hypercell.catalog.editlog.files import is_blank
 from hypercell.catalog.editlog.recovery import recover_catalog
 from hypercell.catalog.records import ClusterRecord, EditLogRecord, NameRecord, RequestsRecord
 from hypercell.errors import Code, HypercellError, Unavailable, require_version
-from hypercell.storage import Storage
+from hypercell.storage import Storage, read_file
 
 # The version of the storage root's layout; a marker is `cluster/<id>.v<version>.<random>`. Version 1 has no edit log.
 LAYOUT = 2
 OLD_MEMBERS_TIMEOUTS = 3  # how long to wait, in session timeouts, for the nodes of an earlier release to expire
 MARKER_FOLDER = "cluster"
+HOME = "home"  # the file with the identity of the storage in which the cluster began
 BUILT_IN_NAMESPACES = ("/sys", "/tmp")
 
 logger = logging.getLogger(__name__)
@@ -115,6 +118,18 @@ async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool)
     else:
         cause += ". Give the same --dfs as at the last start"
     raise HypercellError(Code.BAD_CONFIGURATION, cause)
+
+
+async def backup_identity(cluster: str, storage: Storage) -> str:
+    """Return the id under which a cluster is backed up. A copy of it, storage and all, gets another."""
+    identity = storage.identity.encode()
+    try:
+        is_original = await read_file(storage, HOME) == identity
+    except HypercellError as error:
+        if error.code is not Code.FILE_NOT_FOUND:
+            raise
+        is_original = await storage.put(HOME, identity)
+    return cluster if is_original else xxh3_64_hexdigest(cluster.encode() + identity)
 
 
 async def _require_winner(catalog: Connection, markers: list[str]) -> None:

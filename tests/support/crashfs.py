@@ -138,7 +138,7 @@ class _Folder:
 
 class _Mount:
     def __init__(self, fs):
-        self.fs = fs
+        self.fs, self.identity = fs, str(id(fs))
         self._boot = fs.boots
 
     def step(self, name, path):

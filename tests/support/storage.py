@@ -17,7 +17,7 @@ class DirectStorage:
 
     def __init__(self, backend, is_remote=False):
         self.backend = backend
-        self.is_remote = is_remote
+        self.is_remote, self.identity = is_remote, backend.identity
         self._connected = True
         self._lose_reply = False
         self._held = None

@@ -1,6 +1,7 @@
 """A location belongs to one cluster."""
 
 import asyncio
+import copy
 import shutil
 
 from hypercell.backup.ownership import choose_backup, claim
@@ -31,6 +32,20 @@ async def test_another_clusters_backup_is_refused_and_changes_nothing(vault, tmp
         assert await prune(vault, keep=1) == ([], set())
         await restore_all(empty.client.cluster, vault, await choose_backup(vault, None))
         assert await rows_of(empty) == [b"a"]
+
+
+async def test_a_copy_of_the_cluster_and_its_storage_is_another_cluster(vault):
+    async with LocalCluster() as cluster:
+        await add_files(cluster, b"a")
+        await take_backup(cluster.client.cluster, vault)
+        await cluster.restart()
+        await take_backup(cluster.client.cluster, vault)
+        await cluster.stop("master1", "rs1")
+        original, cluster.fs = cluster.fs, copy.deepcopy(cluster.fs)
+        assert cluster.fs is not original
+        await cluster.start("master1", "rs1")
+        with fails_with(Code.INVALID_OPERATION, "belongs to cluster"):
+            await take_backup(cluster.client.cluster, vault)
 
 
 async def test_a_restored_cluster_takes_the_location_over_and_the_old_ones_last_backup_stays(vault):
