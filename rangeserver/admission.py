@@ -15,8 +15,10 @@ Outcome = Page | Coroutine[Any, Any, Page]
 
 def admitted_page(host: Host, call: ScanPage, read: Callable[[ScanPage], Outcome]) -> Outcome:
     """A read of one row never waits here. Nor does a page that is made at once take room for longer than that."""
-    is_scan = bool(call.intervals) and call.intervals[-1][1] > after_row(call.intervals[0][0][0])
-    claim, size = Claim(host.memory.pages), host.settings.scan_page_size if is_scan else 0
+    if not call.intervals or call.intervals[-1][1] <= after_row(call.intervals[0][0][0]):
+        page = read(call)
+        return _fitted(call, page) if isinstance(page, Page) else _once_made(Claim(host.memory.pages), call, page)
+    claim, size = Claim(host.memory.pages), host.settings.scan_page_size
     if not claim.try_hold(size):
         return _in_turn(claim, size, call, read)
     try:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from hypercell.catalog.records import RangeRecord, StoreFile
 from hypercell.kernels.merge import Cursor
+from hypercell.rpc.budget import SMALL_BYTES, Claim
 from rangeserver.layout import Group, rules_from
 from rangeserver.range import Range
-from rangeserver.rewriting import Sources, new_files, rewrite
+from rangeserver.rewriting import Sources, new_files, require_wanted, rewrite
 from rangeserver.tiering import MAX_FILES_PER_MERGE, expired_files, file_to_index, files_to_merge
+
+MERGED_BLOCKS_FACTOR = 2  # of memory.in_flight: the large blocks that a merge of over two files may hold
+LOOK_SECONDS = 0.1  # a merge that waits for memory looks this often whether it has to give way
 
 
 def wants_compaction(range: Range, min_files: int) -> bool:
@@ -63,7 +70,37 @@ def _next_run(range: Range, group: Group, min_files: int) -> slice | None:
 
 
 async def merge(range: Range, group: Group, run: slice) -> int:
-    """Return how many files took the place of the run: one, or none."""
+    """Return how many files took the place of the run: one, or none.
+
+    A merge holds a block of each file, and a block may be one huge value. So such merges take turns, and go by halves.
+    """
+    range.require_open()
+    stores = range.stores[group.name][run]
+    for store in stores:
+        await store.load()
+    blocks = (store.largest_block(range.start, range.end) for store in stores)
+    size = sum(block for block in blocks if block > SMALL_BYTES)
+    if len(stores) > 2 and size > MERGED_BLOCKS_FACTOR * range.host.settings.memory_in_flight:
+        middle = run.start + len(stores) // 2
+        left = await merge(range, group, slice(middle, run.stop))  # first, so that the older files keep their places
+        left += await merge(range, group, slice(run.start, middle)) if middle > run.start + 1 else 1
+        return left and await merge(range, group, slice(run.start, run.start + left))
+    with Claim(range.host.memory.merged_blocks) as claim:
+        if not claim.try_hold(size):
+            await _wait_for_room(range, claim, size)
+        return await _merge_at_once(range, group, run)
+
+
+async def _wait_for_room(range: Range, claim: Claim, size: int) -> None:
+    granted = asyncio.Event()
+    claim.hold_then(size, granted.set)
+    while not granted.is_set():
+        require_wanted(range, is_compaction=True)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(granted.wait(), LOOK_SECONDS)
+
+
+async def _merge_at_once(range: Range, group: Group, run: slice) -> int:
     range.require_open()
     files, stores = _files(range, group), range.stores[group.name][run]
     inputs, newer = files[run], files[run.stop :]
@@ -71,8 +108,6 @@ async def merge(range: Range, group: Group, run: slice) -> int:
     next_revision = newer[0].first_revision if newer else range.oldest_unflushed
     horizon = min(next_revision - 1, range.now) if next_revision else range.now
     complete = run.start == 0
-    for store in stores:
-        await store.load()
     cursors: list[Cursor] = [store.cursor(counted=False, is_bulk=True) for store in stores]
     sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
     async with new_files(range) as note_written:

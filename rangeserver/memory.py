@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hypercell.allocator import return_free_memory
 from hypercell.kernels.blockreader import Block
 from hypercell.kernels.cellcache import prepare_memory
-from hypercell.limits import MIB
+from hypercell.limits import KIB, MIB
 from hypercell.rpc.budget import Budget
 from hypercell.settings import Settings
 from rangeserver.store.blockcache import BlockCache, Blocks
@@ -17,6 +17,7 @@ from rangeserver.store.blockcache import BlockCache, Blocks
 FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
 STALL_SHARE = 0.75  # from here, writers wait
 DISPLACED_BYTES = 8 * MIB  # of evicted blocks, after which their pages go back, locking the heap for 1 or 2 ms
+SLACK_BYTES = 4 * KIB  # so that a small write need not resize the block cache twice
 FREED_STEP_BYTES = 2 * MIB
 PAUSE_PER_STEP = 4  # times as long as the step took
 PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
@@ -32,7 +33,9 @@ class Memory:
         self.blocks = BlockCache(budget)
         self.pages = Budget(in_flight)  # of scans, while they are made
         self.large_blocks = Budget(in_flight)  # that reads load and hold, whether or not the cache keeps them
+        self.merged_blocks = Budget(in_flight)  # the large ones that compactions hold
         self._displaced = 0
+        self._unapplied = 0  # charges that the block cache has not made room for
         self._preparing: asyncio.Future[None] | None = None
 
     @property
@@ -59,6 +62,10 @@ class Memory:
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells
         self.indexes += indexes
+        self._unapplied += cells + indexes
+        if -SLACK_BYTES < self._unapplied < SLACK_BYTES:
+            return
+        self._unapplied = 0
         self._displaced += self.blocks.resize(self.budget - self.cells - self.indexes)
         if self._displaced > DISPLACED_BYTES:  # cell caches are mapped apart, and cannot use the room that blocks left
             self._displaced = 0

@@ -51,11 +51,12 @@ async def rewrite(range: Range, group: Group, sources: Sources, is_compaction: b
     now, out = complete_at or last, encoder.builder
     retention = Retention(rules, range.host.credits_for_dropping())
     kernel = Rewrite(cursors, retention, now, complete_at is not None, range.start, range.end, out)
+    runs: list[Run] = []  # the one that was just read; it is freed as soon as it is decoded
 
-    def work(hungry: StoreCursor | None, run: Run | None) -> StoreCursor | None:
+    def work(hungry: StoreCursor | None) -> StoreCursor | None:
         """Go on, on another thread, until there is something to read or to write."""
-        if hungry and run:
-            hungry.feed(*run.decode())
+        if hungry:
+            hungry.feed(*runs.pop().decode())
         while True:
             hungry = kernel.run(STEP_BYTES)
             encoder.collect()
@@ -68,14 +69,14 @@ async def rewrite(range: Range, group: Group, sources: Sources, is_compaction: b
     hungry: StoreCursor | None = None
     try:
         while not kernel.finished:
-            range.require_open()
-            if is_compaction and range.interruptions:
-                raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
-            run = await feeder.fetch(hungry.store, hungry.needs) if hungry else None
-            hungry = await asyncio.get_running_loop().run_in_executor(threads, work, hungry, run)
+            require_wanted(range, is_compaction)
+            if hungry:
+                runs.append(await feeder.fetch(hungry.store, hungry.needs))
+            hungry = await asyncio.get_running_loop().run_in_executor(threads, work, hungry)
             if encoder.ready_bytes >= (1 if kernel.finished else WRITE_BYTES):
                 file = file or await range.host.storage.create(path)
-                await file.append(encoder.take())
+                for piece in encoder.take():
+                    await file.append(piece)
         if file is None:
             return None
         ending = encoder.finish()
@@ -97,6 +98,12 @@ async def rewrite(range: Range, group: Group, sources: Sources, is_compaction: b
     contents = Contents(out.cells, out.key_bytes, out.value_bytes)
     decay = kernel.deletes, kernel.half_expired_at
     return StoreFile(path, *sizes, first, last, *times, False, group.indexes, contents, *decay)
+
+
+def require_wanted(range: Range, is_compaction: bool) -> None:
+    range.require_open()
+    if is_compaction and range.interruptions:
+        raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
 
 
 @asynccontextmanager

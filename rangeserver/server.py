@@ -225,7 +225,9 @@ class RangeServer:
                 await self._upkeep.looked.wait()
         finally:
             self._stalled_bytes -= size
-        return await outcome_of(write())
+        outcome = write()
+        del write  # with the frame, which may be huge
+        return await outcome_of(outcome)
 
     async def _compact(self, call: calls.Compact) -> None:
         range = self.holdings[call.range]

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from thriftpy2.protocol import TCyBinaryProtocol
-from thriftpy2.thrift import TType
+from thriftpy2.thrift import TPayload, TType
 from thriftpy2.transport import TCyMemoryBuffer
 
 from hypercell.cells import Cells
@@ -21,6 +21,7 @@ from hypercell.kernels.thrift_encode import CellsReply, Encoding, cells_frame
 from idl import thrift
 
 MAX_STRUCT_VALUES = 2_000_000  # fields and elements in a scan spec or a schema; each becomes a Python object
+ELEMENT_BYTES = 512
 EMPTY_STRUCT = b"\0"
 
 Handler = Callable[..., object]
@@ -51,6 +52,7 @@ class Method:
     The handler gets the Caller and then the arguments: strings as bytes, and cells as SentCells.
     If it has a keyword parameter `encoding`, that is how this method returns cells.
     If it has one named `claim`, it holds the cells that it reads within that.
+    If it has one named `request`, it holds the cells that it was sent within that.
     It returns its result, a future of it, or a coroutine; only the last costs a task.
     Cells in a result are Cells, a CellsReply or a StructOfCells.
     """
@@ -64,6 +66,8 @@ class Method:
         self.result_type = getattr(thrift.hql.HqlService, f"{name}_result")
         self._encoding = _encoding_of(name)
         self.wants_claim = "claim" in inspect.signature(handler).parameters
+        self.wants_request = "request" in inspect.signature(handler).parameters
+        self.takes_struct = any(isinstance(default, TPayload) for _, default, _ in self.parameters)
         wants_encoding = "encoding" in inspect.signature(handler).parameters
         self.handler: Handler = partial(handler, encoding=self._encoding) if wants_encoding else handler
 
@@ -78,6 +82,12 @@ class Method:
         if type(result) is StructOfCells:
             return result.cells.frame(call, result.field, result.other_fields)
         return (call.reply(encode_struct(self.result_type(success=result))),)
+
+
+def decoded_bytes(arguments: list[Any]) -> int:
+    """Estimate what the lists and maps of structs take as objects. An element may have been sent as a single byte."""
+    fields = (field for each in arguments if isinstance(each, TPayload) for field in vars(each).values())
+    return ELEMENT_BYTES * sum(len(field) for field in fields if isinstance(field, list | dict))
 
 
 def encode_struct(struct: object) -> bytes:

@@ -6,9 +6,11 @@ import asyncio
 import logging
 import socket
 from collections import deque
+from functools import partial
 from types import CoroutineType
 from typing import Any
 
+from hypercell.client.writequeue import STUCK_SECONDS
 from hypercell.errors import HypercellError
 from hypercell.kernels.thrift_call import Call
 from hypercell.limits import MAX_FRAME_BYTES
@@ -18,10 +20,12 @@ from hypercell.rpc.frames import FrameProtocol
 from hypercell.security.credentials import peer_of
 from thriftbroker.broker import Broker
 from thriftbroker.caller import Caller
-from thriftbroker.codec import Method
+from thriftbroker.codec import Method, decoded_bytes
 from thriftbroker.failures import failure_frame, unknown_method_frame
 from thriftbroker.methods import METHODS
 from thriftbroker.rights import USER_METHODS
+
+OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # by then, the calls that take its room can tell if its range is stuck
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +44,9 @@ class Connection(FrameProtocol):
         self._broker = broker
         self._waiting: deque[memoryview] = deque()
         self._running: tuple[Method, Call, list[Any]] | None = None
-        self._request_claim: Claim | None = None
+        self._request_claim = Claim(broker.memory.requests)
+        self._overdue_claim = Claim(broker.memory.overdue)
+        self._overdue_timer: asyncio.TimerHandle | None = None  # while a call with a claim runs
         self._reply_claim = Claim(broker.memory.replies)
         self._input_ended = False
         self._lost = False
@@ -65,6 +71,7 @@ class Connection(FrameProtocol):
         self._lost = True
         self._waiting.clear()
         if self._running is None:
+            self._request_claim.release()
             self._broker.leave(self._caller, self.transport)
 
     def wants_input(self) -> bool:
@@ -86,14 +93,16 @@ class Connection(FrameProtocol):
             self._start(body)
 
     def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
-        self.frame_received(body)
-        if self._running and not self._request_claim:
+        if self.may_claim() and not self.transport.is_closing():
             self._request_claim = claim
+            self._start(body)
         else:
-            claim.release()
+            super().claimed_frame_received(body, claim)
 
     def _proceed(self) -> None:
         while self._waiting and not (self._running or self.outbox.is_busy or self.transport.is_closing()):
+            if self._request_claim.is_waiting:
+                break
             self._start(self._waiting.popleft())
         if self._input_ended and self.may_claim():
             self.transport.close()
@@ -105,29 +114,35 @@ class Connection(FrameProtocol):
             call = Call(body)
             method = self._methods.get(call.name)
             if method is None:
-                self.transport.write(unknown_method_frame(call))
+                self._send((unknown_method_frame(call),))
                 return
             try:
                 arguments = call.arguments(method.parameters)
             except HypercellError as error:
-                self.transport.write(failure_frame(method, call, [], error))
+                self._send((failure_frame(method, call, [], error),))
                 return
         except ValueError as error:
             logger.warning("closing a connection from %s: %s", self._caller.address, error)
             self.transport.abort()
             return
-        self._run(method, call, arguments)
-
-    def _run(self, method: Method, call: Call, arguments: list[Any]) -> None:
+        if method.takes_struct and not self._request_claim.try_hold(size := decoded_bytes(arguments)):
+            self._waiting.appendleft(body)  # to be decoded again
+            self._request_claim.hold_then(size, partial(asyncio.get_running_loop().call_soon, self._proceed))
+            self.regulate_input()
+            return
         try:
             if method.wants_claim:
                 result = method.handler(self._caller, *arguments, claim=self._reply_claim)
+            elif method.wants_request:
+                result = method.handler(self._caller, *arguments, request=self._request_claim)
             else:
                 result = method.handler(self._caller, *arguments)
             if type(result) is CoroutineType:
                 result = self._broker.tasks.start(result)
             if isinstance(result, asyncio.Future):
                 self._running = method, call, arguments
+                if self._request_claim.size > FREE_BYTES:
+                    self._watch_running_call()
                 when_done(result, self._finish)
                 return
             reply = method.reply(call, result)
@@ -143,19 +158,34 @@ class Connection(FrameProtocol):
             reply = method.reply(call, outcome.result())
         except (Exception, asyncio.CancelledError) as error:
             reply = (failure_frame(method, call, arguments, error),)
-        if claim := self._request_claim:
-            self._request_claim = None
-            claim.release()
+        if self._overdue_timer:
+            self._overdue_timer.cancel()
+            self._overdue_timer = None
+            self._overdue_claim.release()
         self._send(reply)
         if self._lost:
             self._broker.leave(self._caller, self.transport)
         elif self._input_ended or not self.is_reading:
             self._proceed()
 
+    def _watch_running_call(self) -> None:
+        self._overdue_timer = asyncio.get_running_loop().call_later(OVERDUE_SECONDS, self._make_way)
+
+    def _make_way(self) -> None:
+        claim, overdue = self._request_claim, self._overdue_claim
+        if claim.size and not claim.is_waiting and overdue.try_hold(claim.size):
+            claim.release()
+        self._watch_running_call()
+
     def _send(self, reply: tuple[bytes, ...]) -> None:
+        if self._request_claim.size:
+            self._request_claim.release()
+            self._request_claim = Claim(self._broker.memory.requests)  # the last may have expected a large frame
         claim = self._reply_claim
-        if claim.size or len(reply[-1]) > FREE_BYTES:  # all but the last piece are small
+        if claim.size > FREE_BYTES or len(reply[-1]) > FREE_BYTES:  # all but the last piece are small
             claim.charge(sum(map(len, reply)))
             self.send_claimed(reply, claim)
         else:
+            if claim.size:
+                claim.release()
             self.outbox.send(reply)

@@ -8,14 +8,19 @@ from hypercell.client.buffers import Buffers
 from hypercell.rpc.budget import Budget
 from hypercell.settings import Settings
 
-BUFFERS_FACTOR = 2  # of memory.in_flight
+# Of memory.in_flight.
+BUFFERS_FACTOR = 2
+SPOOL_FACTOR = 16
 
 
 class Memory(NamedTuple):
     requests: Budget
+    overdue: Budget  # of requests that have been running for long, so that they leave their room to others
+    spool: Budget  # on disk, of writes that wait for a stuck range
     replies: Budget
     buffers: Buffers  # what scanners, mutators and futures keep between calls
 
     @classmethod
     def of(cls, in_flight: int = Settings.memory_in_flight) -> Memory:
-        return cls(Budget(in_flight), Budget(in_flight), Buffers(BUFFERS_FACTOR * in_flight))
+        spool, buffers = Budget(SPOOL_FACTOR * in_flight), Buffers(BUFFERS_FACTOR * in_flight)
+        return cls(Budget(in_flight), Budget(in_flight), spool, Budget(in_flight), buffers)

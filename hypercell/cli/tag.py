@@ -62,12 +62,12 @@ def find_tags(directory: Path) -> list[Tag]:
 
 
 def lacks_file(pid: int, file: os.stat_result) -> bool:
-    """Return whether a process is known to be running without this file open."""
+    """Return whether a process is known not to have this file open. A thread of the kernel has none at all."""
     for descriptor in _descriptors_of(str(pid)):
         with contextlib.suppress(OSError):
             if os.path.samestat(descriptor.stat(), file):
                 return False
-    return bool(_descriptors_of(str(pid)))
+    return os.access(_PROC / str(pid) / "fd", os.R_OK)
 
 
 def _prefix(directory: Path) -> str:

@@ -6,6 +6,9 @@ import asyncio
 from collections import OrderedDict
 from typing import Protocol
 
+from hypercell.rpc.budget import Budget
+
+PLANS_FACTOR = 4  # of the capacity
 SHED_SHARE = 0.75  # of the capacity: past it, the holders that were used longest ago give up what they have
 
 
@@ -19,6 +22,7 @@ class Buffers:
 
     def __init__(self, capacity: int) -> None:
         self.held = 0
+        self.plans = Budget(PLANS_FACTOR * capacity)  # the intervals of open scans, which cannot be shed
         self._capacity = capacity
         self._sizes: dict[Holder, int] = {}
         self._sheddable: OrderedDict[Holder, int] = OrderedDict()  # the one that was used longest ago first

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from hypercell.catalog.records import END_ROW
@@ -19,6 +20,7 @@ from idl import rangeserver
 from idl.rangeserver import ColumnTest, Interval, RowTest, ScanFilter
 
 COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
+_counts_of = attrgetter(*COUNTS)
 
 
 class Plan(NamedTuple):
@@ -36,13 +38,14 @@ def check_spec(spec: ScanSpec, schema: Schema) -> None:
         raise HypercellError(Code.BAD_SCAN_SPEC, "row intervals and cell intervals cannot be mixed")
     if spec.row_offset and spec.cell_offset:
         raise HypercellError(Code.BAD_SCAN_SPEC, "a row offset and a cell offset exclude each other")
-    for name in COUNTS:
-        if getattr(spec, name) < 0:
-            raise HypercellError(Code.BAD_SCAN_SPEC, f"{name} is negative")
+    if (least := min(counts := _counts_of(spec))) < 0:
+        raise HypercellError(Code.BAD_SCAN_SPEC, f"{COUNTS[counts.index(least)]} is negative")
     if len(spec.predicates) > MAX_PREDICATES:
         raise HypercellError(Code.FAILED_EXPECTATION, f"a scan may have at most {MAX_PREDICATES} column predicates")
+    if not spec.predicates:
+        return
     tested = {predicate.family for predicate in spec.predicates}
-    untested = [column.family for column in spec.columns if tested and column.family not in tested]
+    untested = [column.family for column in spec.columns if column.family not in tested]
     families = {family.name: family for family in schema.families}
     if untested and not (spec.pick_rows or has_conjunction(spec) or all_use_one_index(spec.predicates, families)):
         cause = (
@@ -70,13 +73,13 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
         return_deletes=spec.return_deletes,
         reverse=spec.reverse,
         regexp_tests_counters=spec.regexp_tests_counters,
-        **{name: getattr(spec, name) for name in COUNTS},
+        **dict(zip(COUNTS, _counts_of(spec), strict=True)),
     )
     passes = _passes(spec, families)[:: -1 if spec.reverse else 1]
     if spec.within:
         passes = [*filter(None, (clip(each, *map(after_row, spec.within)) for each in passes))] or [[]]
     # With an index, intervals only filter the rows: they make one pass, in order and with no repeats.
-    if all_use_one_index(spec.predicates, families):
+    if spec.predicates and all_use_one_index(spec.predicates, families):
         passes = [union(chain(*passes)) or passes[0]]
     return Plan(scan_filter, passes)
 

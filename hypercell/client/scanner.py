@@ -12,10 +12,11 @@ from hypercell.client.locator import Locator
 from hypercell.client.walk import Mark, Walk
 from hypercell.errors import Code, HypercellError
 from hypercell.limits import MIB
-from hypercell.rpc.budget import Claim
+from hypercell.rpc.budget import SMALL_BYTES, Claim
 from hypercell.scanspec import ScanSpec
 
 MAX_PAGES_AHEAD = 4
+INTERVAL_BYTES = 512  # what one takes in a plan, beside its rows
 UNANNOUNCED_BYTES = 10 * MIB  # where memory is counted, a server sends a larger page only once there is room for it
 
 
@@ -26,6 +27,8 @@ class Scanner:
 
     def __init__(self, locator: Locator, spec: ScanSpec) -> None:
         self._walk = Walk(locator, spec)
+        self._spec = spec
+        self._plan_claim: Claim | None = None
         self._tasks = locator.cluster.tasks
         self._closed = False
         self._failure: BaseException | None = None  # which follows the pages ahead
@@ -43,8 +46,12 @@ class Scanner:
         return self._walk.is_done and not (self._ahead or self._failure)
 
     def share(self, buffers: Buffers) -> None:
-        """Count the pages ahead there. A scanner that is given claims reads ahead only after this."""
-        self._buffers = buffers
+        """Count its plan and the pages ahead there. A scanner that is given claims reads ahead only after this."""
+        claim = Claim(buffers.plans, expected=2 * SMALL_BYTES)  # one pool for all sizes, since none may wait
+        if not claim.try_hold(_plan_bytes(self._spec)):
+            cause = "the open scans have too many intervals between them; close some, or raise memory.in_flight"
+            raise HypercellError(Code.LIMIT_EXCEEDED, cause)
+        self._buffers, self._plan_claim = buffers, claim
 
     async def next_page(self, claim: Claim | None = None, expected: int = 0) -> Cells | None:
         """Return some cells, or None at the end. A page ends between rows, unless a row is huge.
@@ -71,7 +78,8 @@ class Scanner:
             except HypercellError as error:
                 self._failure = HypercellError(error.code, error.cause)  # a copy, whose frames keep no page alive
                 raise
-            self._keep_fetching()
+            if self._lead > 0:
+                self._keep_fetching()
             return page
 
     def ready_page(self) -> Cells | None:
@@ -108,7 +116,10 @@ class Scanner:
 
     def close(self) -> None:
         self._closed = True
-        self._drop_ahead()
+        if self._plan_claim:
+            self._plan_claim.release()
+        if self._fetcher or self._ahead or self._failure:
+            self._drop_ahead()
 
     def _take_ahead(self) -> Cells:
         page, self.mark = self._ahead.popleft()
@@ -174,3 +185,9 @@ class Scanner:
                 self._walk.rewind(mark)
             del page
         return None
+
+
+def _plan_bytes(spec: ScanSpec) -> int:
+    keys = sum(len(each.start) + len(each.end) for each in spec.row_intervals)
+    keys += sum(len(each.start_row) + len(each.end_row) for each in spec.cell_intervals)
+    return 2 * keys + INTERVAL_BYTES * (len(spec.row_intervals) + len(spec.cell_intervals) + len(spec.columns))

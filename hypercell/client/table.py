@@ -102,6 +102,10 @@ class Table:
         """Apply cells once and durably. Those of one row become visible together."""
         return self._durable.submit(cells)
 
+    def obstacle_to(self, packed: bytes) -> Callable[[], bool] | None:
+        """See `WriteQueue.obstacle_to`."""
+        return next(filter(None, (queue.obstacle_to(packed) for queue in self._queues.values())), None)
+
     async def check_and_put(
         self, row: bytes, family: bytes, qualifier: bytes | None, expected: bytes | None, cells: Cells
     ) -> bool:

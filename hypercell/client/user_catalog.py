@@ -6,6 +6,7 @@ leaves out what they may not know. Only the nodes of members can be watched.
 
 from __future__ import annotations
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
@@ -17,10 +18,13 @@ from hypercell.catalog.records import R, decode
 from hypercell.catalog.session import CALL_TIMEOUT_SECONDS, Watch
 from hypercell.errors import Code, Unavailable
 from hypercell.security.rights import Denied
+from hypercell.tasks import dismiss
 from idl.call import Call
 from idl.member import ListNodes, ReadNodes
 
 T = TypeVar("T")
+
+HEDGE_SECONDS = 0.5  # without an answer, after which the next member is asked too
 
 
 class UserCatalog(Connection):
@@ -30,7 +34,7 @@ class UserCatalog(Connection):
         vars(self).update(vars(direct))  # it takes that connection's place, with its session
         self._members = members
         self._reload_members = reload_members
-        self._choice = random.getrandbits(16)  # of whom to ask; it stays until that one fails
+        self._choice = random.getrandbits(16)  # of whom to ask; it stays until that one fails or is slow
 
     async def read(self, node: str, watch: Watch | None = None) -> tuple[bytes, int] | None:
         return await super().read(node, watch) if is_public(node) else (await self._ask(ReadNodes([node])))[0]
@@ -52,9 +56,15 @@ class UserCatalog(Connection):
             await self._reload_members()
         if not (live := [member for members in self._members for member in members.live.values()]):
             raise Unavailable(Code.COMM_NOT_CONNECTED, "no master or range server is running")
-        choice = self._choice
-        try:
-            return await live[choice % len(live)].channel.call(call, CALL_TIMEOUT_SECONDS)
-        except Unavailable:
-            self._choice = choice + 1
-            raise
+        asked: dict[asyncio.Future[T], int] = {}
+        for choice in range(self._choice, self._choice + len(live)):
+            reply = live[choice % len(live)].channel.call(call, CALL_TIMEOUT_SECONDS)
+            reply.add_done_callback(dismiss)
+            asked[reply] = choice
+            patience = HEDGE_SECONDS if len(asked) < len(live) else None
+            ended, _ = await asyncio.wait(asked, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            if ended:
+                break
+        reply = ended.pop()
+        self._choice = asked[reply] + isinstance(reply.exception(), Unavailable)
+        return reply.result()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from idl.rangeserver import Durability
 MAX_BATCHES = 16  # under way, and as many again to each slow range; further writes wait, and make larger batches
 BATCH_BYTES = 4 * MIB  # no write is added to a batch that would pass this
 SLOW_SECONDS = 0.1  # a range that has not answered for this long is slow
+STUCK_SECONDS = 1.0
 
 
 class _Call(NamedTuple):
@@ -59,8 +61,21 @@ class WriteQueue:
     def submit(self, cells: Cells, tickets: set[str] | None = None) -> asyncio.Future[None]:
         done: asyncio.Future[None] = Prompt(loop=self._loop)
         self._queue.append(_Call(cells, done, tickets))
-        self._dispatch_soon()
+        if not self._dispatch_is_due:
+            self._dispatch_soon()
         return done
+
+    def obstacle_to(self, packed: bytes) -> Callable[[], bool] | None:
+        """If batches are stuck in the ranges of some cells, return a test of whether any of those batches still is."""
+        long_ago = time.monotonic() - STUCK_SECONDS
+        if not (stuck := [batch for batch, sent in self._sent.items() if sent.slow_ranges and sent.at < long_ago]):
+            return None
+        ranges = {place.range for place, _ in self._locator.view.cut(packed)}
+
+        def remains() -> bool:
+            return any(batch in self._sent and self._sent[batch].slow_ranges & ranges for batch in stuck)
+
+        return remains if remains() else None
 
     def _dispatch_soon(self) -> None:
         if not self._dispatch_is_due and (self._queue or self._slow_queues):
@@ -151,7 +166,10 @@ class WriteQueue:
         if ranges != sent.slow_ranges:
             self._uncount(sent)
             self._slow_batches.update(ranges)
-            calls, sent.calls, sent.slow_ranges = sent.calls, [], ranges
+            sent.slow_ranges = ranges
+            if not batch.has_ended_parts:  # as for every batch, if the log is far away
+                return
+            calls, sent.calls = sent.calls, []
             for call in calls:
                 if _touches(call, places):
                     sent.calls.append(call)

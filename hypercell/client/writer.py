@@ -57,7 +57,7 @@ class Batch:
         self.pending: set[Part] = set()
         self.tickets: set[str] = set()  # of the logs that have not synced it
         self.failures: list[tuple[Location, HypercellError]] = []
-        self.needs_repacking = False
+        self.needs_repacking = self.has_ended_parts = False
         self._locator = locator
         self._durability = durability
         self._on_end = on_end
@@ -70,11 +70,10 @@ class Batch:
     def _cut(self, packed: bytes, earlier: tuple[Part, ...] = ()) -> None:
         """Send cells by the latest view, in place of some earlier parts."""
         self.pending.difference_update(earlier)
-        stamped = [part for part in earlier if part.first_sent is not None]
         for place, cells in self._locator.view.cut(packed):
             part = Part(place, cells)
-            for old in stamped:
-                if old.place.start < place.end and place.start < old.place.end:
+            for old in earlier:
+                if old.first_sent is not None and old.place.start < place.end and place.start < old.place.end:
                     part.first_sent = old.first_sent
             self.pending.add(part)
             self._send(part)
@@ -134,9 +133,13 @@ class Batch:
 
     def _end(self, part: Part, failure: HypercellError | None) -> None:
         self.pending.remove(part)
+        self.has_ended_parts = True
         if failure:
             self.failures.append((part.place, failure))
-        self._settle()
+        if self._outdated:
+            self._settle()
+        elif not self.pending:
+            self._on_end(self)
 
     def _settle(self) -> None:
         """Outdated parts go on together. After a RESTORE, or the recovery of a catalog, several may share a range.

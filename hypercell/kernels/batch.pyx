@@ -17,7 +17,12 @@ from hypercell.errors import Code, HypercellError, Unavailable, quote
 
 
 def partition(bytes packed, list ends not None):
-    """Return the cells of each range that gets any, by its index in the sorted last rows `ends`."""
+    """Return the cells of each range that gets any, by its index in the sorted last rows `ends`.
+
+    If one range gets them all, they are not copied.
+    """
+    if (only := only_range(slice_of(packed), ends)) >= 0:
+        return {only: packed}
     cdef Slice rest = slice_of(packed), row = rest
     cdef Py_ssize_t count = len(ends), index = -1
     cdef Cell cell
@@ -34,6 +39,19 @@ def partition(bytes packed, list ends not None):
         for index in range(count):
             release(&parts[index])
         free(parts)
+
+
+cdef Py_ssize_t only_range(Slice rest, list ends) except -2:
+    """Return the range that holds every cell, or -1."""
+    cdef Cell cell
+    if not take_cell(&rest, &cell):
+        return -1
+    cdef Py_ssize_t index = find_range(ends, cell.row)
+    cdef Slice end = slice_of(ends[index]), start = slice_of(ends[index - 1]) if index else end
+    while take_cell(&rest, &cell):
+        if compare_slices(cell.row, end) > 0 or (index and compare_slices(cell.row, start) <= 0):
+            return -1
+    return index
 
 
 cdef Py_ssize_t find_range(list ends, Slice row) except -1:

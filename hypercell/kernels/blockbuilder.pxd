@@ -26,11 +26,14 @@ cdef class BlockBuilder:
     cdef Slice head  # the metadata of `model`
     cdef Message places  # in it
     cdef Buffer parts[PARTS]
+    cdef Slice lone_value  # of a block that is one large cell; it is not copied into the parts
     cdef Buffer key_hashes, filter
     cdef Cell last  # points into the parts
     cdef Buffer blocks, entries, sizes  # ready to be taken
 
     cdef int add(self, const Cell* cell) except -1 nogil
+    cdef int borrow_value(self, const Cell* cell) except -1 nogil
+    cdef inline Slice part(self, int number) noexcept nogil
     cdef int end_block(self) except -1 nogil
     cdef int write_entry(self) except -1 nogil
     cdef int write_message(self) except -1 nogil

@@ -10,7 +10,7 @@ from hypercell.kernels.blockmessage cimport (
 )
 from hypercell.kernels.bloom cimport bloom_add, hash_key
 from hypercell.kernels.buffer cimport (
-    Buffer, Slice, append, bytes_of, contents, copy_to, extend, release, same, slice_at, slice_of,
+    Buffer, Slice, append, contents, copy_to, extend, release, reserve, same, slice_at, slice_of, take_bytes,
 )
 from hypercell.kernels.cell cimport Cell, append_cell, packed_size
 from hypercell.kernels.lz4 cimport compress, frame_bound
@@ -23,6 +23,8 @@ cdef enum:
     MAX_BLOCK_BYTES = 256 * 1024 * 1024  # far below Arrow's 2 GiB, and too small for 2**CELL_BITS cells
     LEAST_FILTER_BYTES = 8
     LARGE_VALUE_BYTES = 64 * 1024  # one that also fills a block has it to itself, so its neighbours stay cheap to read
+    HUGE_VALUE_BYTES = 4 * 1024 * 1024  # its block is built inside the bytes that `take` returns
+    SPARE_BYTES = 4096  # there, for the other columns and their padding
     LEAST_SAVING = 8  # a buffer stays as it is unless it shrinks by one part in this many
 
 
@@ -57,10 +59,11 @@ cdef class BlockBuilder:
         cdef const size_t* sizes = <const size_t*>self.sizes.data
         cell_bytes = [sizes[block] for block in range(self.sizes.size // sizeof(size_t))]
         self.sizes.size = 0
-        return take_buffer(&self.blocks), take_buffer(&self.entries), cell_bytes
+        return take_bytes(&self.blocks), take_bytes(&self.entries), cell_bytes
 
     cdef int add(self, const Cell* cell) except -1 nogil:
-        if cell.value.size >= max(<size_t>LARGE_VALUE_BYTES, self.block_size):
+        cdef bint is_lone = cell.value.size >= max(<size_t>LARGE_VALUE_BYTES, self.block_size)
+        if is_lone:
             self.end_block()
         cdef bint repeats = self.count and same(cell.row, self.last.row)
         if self.probes and not (repeats and (cell.family == self.last.family or not self.by_family)):
@@ -68,7 +71,10 @@ cdef class BlockBuilder:
         self.last.row = slice_at(add_string(&self.parts[ROW_OFFSETS], cell.row), cell.row.size)
         self.last.qualifier = slice_at(add_string(&self.parts[QUALIFIER_OFFSETS], cell.qualifier), cell.qualifier.size)
         self.last.family, self.last.op = cell.family, cell.op
-        add_string(&self.parts[VALUE_OFFSETS], cell.value)
+        if is_lone:
+            self.borrow_value(cell)
+        else:
+            add_string(&self.parts[VALUE_OFFSETS], cell.value)
         extend(&self.parts[FAMILIES], 1)[0] = <uint8_t>cell.family
         extend(&self.parts[OPS], 1)[0] = cell.op
         extend(&self.parts[ORDERS], 1)[0] = cell.order
@@ -81,15 +87,26 @@ cdef class BlockBuilder:
         self.size += packed_size(cell)
         return self.end_block() if self.size >= self.block_size else 0
 
+    cdef int borrow_value(self, const Cell* cell) except -1 nogil:
+        cdef int32_t* offsets = <int32_t*>extend(&self.parts[VALUE_OFFSETS], 8)
+        offsets[0], offsets[1], self.lone_value = 0, <int32_t>cell.value.size, cell.value
+        if cell.value.size >= HUGE_VALUE_BYTES:
+            with gil:
+                reserve(&self.blocks, self.blocks.size + self.head.size + frame_bound(packed_size(cell)) + SPARE_BYTES)
+        return 0
+
+    cdef inline Slice part(self, int number) noexcept nogil:
+        return self.lone_value if number == VALUES and self.lone_value.size else contents(&self.parts[number])
+
     cdef int end_block(self) except -1 nogil:
         if self.count:
             self.key_bytes += self.parts[ROWS].size + self.parts[QUALIFIERS].size
-            self.value_bytes += self.parts[VALUES].size
+            self.value_bytes += self.part(VALUES).size
             self.write_entry()
             self.write_message()
             (<size_t*>extend(&self.sizes, sizeof(size_t)))[0] = self.size
             self.cells, self.cell_bytes = self.cells + self.count, self.cell_bytes + self.size
-            self.count = self.size = self.key_hashes.size = 0
+            self.count = self.size = self.key_hashes.size = self.lone_value.size = 0
             self.block_number += 1
         return 0
 
@@ -110,7 +127,7 @@ cdef class BlockBuilder:
         append(&self.blocks, self.head)
         for number in range(PARTS):
             buffers[number][0] = self.blocks.size - body
-            buffers[number][1] = self.write_part(contents(&self.parts[number]))
+            buffers[number][1] = self.write_part(self.part(number))
             self.parts[number].size, padding = 0, (0 - self.blocks.size) % 8
             memset(extend(&self.blocks, padding), 0, padding)
         cdef uint8_t* head = self.blocks.data + start
@@ -148,9 +165,3 @@ cdef inline const uint8_t* add_string(Buffer* offsets, Slice text) except NULL n
     append(data, text)
     (<int32_t*>extend(offsets, 4))[0] = <int32_t>data.size
     return data.data + data.size - text.size
-
-
-cdef bytes take_buffer(Buffer* buffer):
-    taken = bytes_of(contents(buffer))
-    buffer.size = 0
-    return taken

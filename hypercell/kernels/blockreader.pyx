@@ -259,6 +259,7 @@ cdef class StoreCursor(Cursor):
     cdef bint take_cached(self) except -1:
         cdef Block block = self.cached.get(self.needs)
         if block is None:
+            self.blocks = None  # it is done with them, and they may be huge
             return False
         block.used |= not self.is_bulk
         self.blocks, self.first, self.stop = [block], self.needs, self.needs + 1

@@ -52,7 +52,7 @@ cdef class Call:
         """Check the whole message, and return its arguments 1, 2, ... in a list.
 
         A parameter is (wire type, default, decode). `decode` is None for a bool, i32, i64 or
-        string, and is otherwise given a view of the value's bytes.
+        string, and is otherwise given a view of the value's bytes. This lets go of the frame, so it works only once.
         """
         cdef Argument[MAX_PARAMETERS] found
         cdef Py_ssize_t index, start, count = len(parameters)
@@ -73,6 +73,7 @@ cdef class Call:
                 # Thrift would take the default, and so drop the cells of a write without a word.
                 raise HypercellError(Code.INVALID_ARGUMENT, f"argument {index + 1} does not have the type in the IDL")
             values.append(value)
+        self.frame, self.fields.size = None, 0
         return values
 
     def reply(self, bytes result, bint exception=False):

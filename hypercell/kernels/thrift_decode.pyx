@@ -79,6 +79,11 @@ cdef class SentCells:
                 raise
         self.skipped_family = bytes_of(skipped) if skipped.data else None
 
+    def discard(self):
+        """Let go of the frame, once the cells are packed for good."""
+        if slice_of_view(self.encoded).size >= LARGE_CALL_BYTES:  # a small one may be the default that calls share
+            self.encoded = view_of(b"")
+
 
 cdef inline int pack_write(Packer packer, const Write* cell, Slice* unknown) except -1 nogil:
     """With `unknown`, a cell of a family that the table lacks is skipped, and the family is noted there."""

@@ -139,7 +139,10 @@ class Claim:
 
     def try_hold(self, size: int) -> bool:
         """Grow to `size` bytes in all, if that takes no waiting."""
-        if size <= FREE_BYTES or size <= self._held or self._pool_for(size).admits(self, size):
+        if size <= FREE_BYTES:
+            self.size = max(self.size, size)
+            return True
+        if size <= self._held or self._pool_for(size).admits(self, size):
             self.charge(size)
             return True
         return False
@@ -171,7 +174,8 @@ class Claim:
                     old.remove(self, held)
 
     def release(self) -> None:
-        self._leave_line()
+        if self._then:
+            self._leave_line()
         pool, held = self._pool, self._held
         self._pool, self._held, self.size = None, 0, 0
         if pool:

@@ -38,23 +38,27 @@ class Channel:
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         """Send a call. It fails with `Unavailable` if the connection does, or after `timeout` seconds."""
-        return self._connection(0).call(call_id := next(self._ids), call, pieces(call_id, call), timeout)
+        connection = self._connections[0]
+        if connection is None or connection.closed:
+            connection = self._connect(0)
+        return connection.call(call_id := next(self._ids), call, pieces(call_id, call), timeout)
 
     def call_in_any_order(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         """Like `call`, but a large one has another connection: the server may leave it unread until it has room."""
         request = pieces(call_id := next(self._ids), call)
         size = len(request[0]) if len(request) == 1 else sum(map(len, request))
-        return self._connection((size > FREE_BYTES) + (size > SMALL_BYTES)).call(call_id, call, request, timeout)
+        connection = self._connections[number := 0 if size <= FREE_BYTES else 1 if size <= SMALL_BYTES else 2]
+        if connection is None or connection.closed:
+            connection = self._connect(number)
+        return connection.call(call_id, call, request, timeout)
 
     def close(self) -> None:
         """Fail the calls under way. A later call connects again."""
         for connection in filter(None, self._connections):
             connection.fail(Code.COMM_BROKEN_CONNECTION, "the connection was closed")
 
-    def _connection(self, number: int) -> _Connection:
-        connection = self._connections[number]
-        if connection is None or connection.closed:
-            connection = self._connections[number] = _Connection(self.address, self._credentials)
+    def _connect(self, number: int) -> _Connection:
+        connection = self._connections[number] = _Connection(self.address, self._credentials)
         return connection
 
 

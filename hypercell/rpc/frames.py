@@ -9,7 +9,7 @@ import struct
 import threading
 from typing import cast
 
-from hypercell.kernels.room import room_for
+from hypercell.kernels.room import room_for, whole_frames
 from hypercell.limits import KIB, MIB
 from hypercell.rpc import budget
 from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
@@ -137,7 +137,11 @@ class FrameProtocol(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         POLLER.heard()
         if (body := self._unfinished) is None:
-            self._cut(memoryview(self._part_of_length + self._landing[:nbytes]))
+            bodies, rest = whole_frames(self._part_of_length, self._landing, nbytes, self._max_frame_bytes)
+            for body in bodies:
+                self.frame_received(body)
+            if rest or self._part_of_length:
+                self._begin_frame(rest)
             return
         self._received += nbytes
         self._pace.moved += nbytes
@@ -154,23 +158,19 @@ class FrameProtocol(asyncio.BufferedProtocol):
         else:
             self.frame_received(body)
 
-    def _cut(self, data: memoryview) -> None:
-        at, size = 0, len(data)
-        while at + 4 <= size:
-            (length,) = LENGTH.unpack_from(data, at)
-            if length > self._max_frame_bytes:
-                self.transport.abort()
-                return
-            body = data[at + 4 : at + 4 + length]
-            at += 4 + length
-            if at <= size:
-                self.frame_received(body)
-            else:
-                self._length, self._received, self._unfinished = length, len(body), body
-                if self._requests and length > FREE_BYTES:
-                    self._claim = Claim(self._requests, length)
-                self.regulate_input()
-        self._part_of_length = bytes(data[at:]) if at < size else b""
+    def _begin_frame(self, start: bytes) -> None:
+        """Keep the start of a frame that has not arrived whole."""
+        if len(start) < LENGTH.size:
+            self._part_of_length = start
+            return
+        (length,), body, self._part_of_length = LENGTH.unpack_from(start), memoryview(start)[LENGTH.size :], b""
+        if length > self._max_frame_bytes:
+            self.transport.abort()
+            return
+        self._length, self._received, self._unfinished = length, len(body), body
+        if self._requests and length > FREE_BYTES:
+            self._claim = Claim(self._requests, length)
+        self.regulate_input()
 
     def _offer_room(self) -> None:
         assert self._unfinished is not None
@@ -208,6 +208,8 @@ class FrameProtocol(asyncio.BufferedProtocol):
 
     def _tick(self) -> None:
         claims, self._ticker = self.outbox.claims, None
+        if claims and not self.transport.is_closing():
+            self.outbox.note_progress()
         if self._claim and self._claim.size and not self._claim.is_waiting:
             claims.append(self._claim)
         if claims and self._pace.tick(claims):

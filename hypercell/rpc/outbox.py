@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import fcntl
+import sys
+import termios
 from collections import deque
 from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hypercell.limits import KIB
@@ -34,6 +38,7 @@ class Outbox:
         self._pace = pace
         self._is_tls = transport.get_extra_info("ssl_object") is not None
         self._is_paused = False
+        self._backlog = 0  # at the last `note_progress`
         self._messages: deque[_Message] = deque()
 
     @property
@@ -61,6 +66,15 @@ class Outbox:
             self._messages = deque(message for message in self._messages if message.key not in withdrawn)
             self.unclaimed_bytes = sum(message.size for message in self._messages if not message.claim)
         return withdrawn
+
+    def note_progress(self) -> None:
+        """Tell `Pace` what the peer has read. A transport asks for more only once megabytes have left it."""
+        backlog = self._transport.get_write_buffer_size()
+        with suppress(OSError, ValueError):  # only Linux tells what a socket has yet to send
+            unsent = fcntl.ioctl(self._transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4))
+            backlog += int.from_bytes(unsent, sys.byteorder)
+        self._pace.moved += max(self._backlog - backlog, 0)
+        self._backlog = backlog
 
     def pause(self) -> None:
         self._is_paused = self.is_busy = True

@@ -117,7 +117,7 @@ class _Connection(FrameProtocol):
             self.transport.abort()
             return
         if self._small_call_bytes > FREE_BYTES and self._server.room_for_small_calls < 0 and not claim:
-            self._send_small(error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")))
+            self.outbox.send((error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")),))
         else:
             self._run(call_id, call, claim or len(body), None)
 
@@ -161,7 +161,11 @@ class _Connection(FrameProtocol):
     ) -> None:
         is_small = room is None and len(reply) == 1 and len(reply[0]) <= FREE_BYTES
         if is_small and self.outbox.unclaimed_bytes <= MAX_UNREAD_BYTES:
-            self._send_small(reply[0])
+            if self._replies is None or self._gathered_bytes > FREE_BYTES:
+                self.outbox.send(reply)
+            else:
+                self._replies += reply
+                self._gathered_bytes += len(reply[0])
         else:
             room, size = room or Claim(self._server.budgets.replies), max(sum(map(len, reply)), FREE_BYTES + 1)
             if repeat and not self.transport.is_closing() and not room.try_hold(size):
@@ -183,13 +187,6 @@ class _Connection(FrameProtocol):
             self._reply(call_id, None, holds, room, ())  # which releases both
         else:
             self._run(call_id, call, holds, room)
-
-    def _send_small(self, reply: Piece) -> None:
-        if self._replies is None or self._gathered_bytes > FREE_BYTES:
-            self.outbox.send((reply,))
-        else:
-            self._replies.append(reply)
-            self._gathered_bytes += len(reply)
 
     def _count_waiting(self, holds: Claim | int, calls: int) -> None:
         if type(holds) is int:

@@ -114,6 +114,12 @@ class CellStore:
         """Return the blocks that may hold rows in (start, end]."""
         return range(self.index.find(start + b"\0"), min(self.index.find(end + b"\0") + 1, self.index.count))
 
+    def largest_block(self, start: bytes, end: bytes) -> int:
+        """Return the bytes of cells in the largest of `blocks_of`."""
+        blocks = self.blocks_of(start, end)
+        extents = memoryview(self._extents)[blocks.start * EXTENT.size : blocks.stop * EXTENT.size]
+        return max((cell_bytes for _, _, _, cell_bytes in EXTENT.iter_unpack(extents)), default=0)
+
     async def hits_of(self, term: bytes, exact: bool, start: bytes, most_bytes: int) -> StoreHits | None:
         """Look a term or a prefix up, from the block of the row `start` on. None if that reads over `most_bytes`."""
         reach = None if exact else len(term)

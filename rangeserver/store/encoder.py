@@ -17,6 +17,7 @@ from rangeserver.store import arrow
 from rangeserver.store.format import EXTENT, Index, TermPage, encode_tail
 
 TERM_RUN_BYTES = 24 * MIB  # of terms in memory; then they are sorted into pages, and a new run begins
+PIECE_BYTES = 4 * MIB
 SPOOL_BYTES = 8 * MIB  # term pages come after the last block; past this, they wait in a temporary file
 
 
@@ -65,13 +66,13 @@ class StoreEncoder:
         self._spool.seek(0)
         while pages := self._spool.read(SPOOL_BYTES):
             self._add(pages)
-            yield self.take()
+            yield from self.take()
         self.index_offset = self.size
         bloom, times = (self._probes, self._by_family), (self.builder.least_timestamp, self.builder.greatest_timestamp)
         terms = terms_offset, tuple(self._term_pages)
         index = Index(bytes(self._extents), bytes(self._keys), *bloom, self.builder.cells, *times, *terms)
         self._add(encode_tail(index, arrow.file_end(bytes(self._footer_entries))))
-        yield self.take()
+        yield from self.take()
 
     def close(self) -> None:
         self._spool.close()
@@ -84,9 +85,15 @@ class StoreEncoder:
         except OSError as error:
             raise HypercellError(Code.STORAGE_FAILED, f"no temporary file for an index: {error}") from error
 
-    def take(self) -> bytes:
-        data, self._ready, self.ready_bytes = b"".join(self._ready), [], 0
-        return data
+    def take(self) -> Iterator[bytes]:
+        """Give the bytes that are ready, in pieces, so that a huge block is never copied whole."""
+        ready, size, self._ready, self.ready_bytes = self._ready, self.ready_bytes, [], 0
+        if size <= PIECE_BYTES:
+            yield b"".join(ready)
+            return
+        for data in ready:
+            for at in range(0, len(data), PIECE_BYTES):
+                yield bytes(data[at : at + PIECE_BYTES])
 
     def _add(self, data: bytes | memoryview) -> None:
         self._ready.append(data)

@@ -1,9 +1,10 @@
 import asyncio
 from functools import partial
-from types import SimpleNamespace
 
 from hypercell.client.buffers import Buffers
+from hypercell.kernels.thrift_decode import Form, SentCells
 from hypercell.limits import MIB
+from hypercell.rpc.budget import Budget, Claim
 from hypercell.scanspec import ScanSpec
 from hypercell.tasks import Tasks
 from tests.support.cluster import eventually
@@ -12,6 +13,7 @@ from tests.support.thrift import Entry, client_on, encoded, fails, idl, stored
 from thriftbroker.api.mutators import MutatorHandle
 from thriftbroker.api.shared_mutators import SharedMutator
 from thriftbroker.caller import Handle
+from thriftbroker.intake import Intake
 from thriftbroker.shared import MAX_SHARED_HANDLES, SharedHandles
 
 FIRST, SECOND, THIRD = ENTRIES = [Entry(b"r%d" % n, b"a", b"q", b"v%d" % n, n) for n in range(3)]
@@ -77,7 +79,8 @@ def shared_mutator(table, flush_millis):
 
 
 def sent(row, value):
-    return SimpleNamespace(pack=lambda packer: packer.add(row, b"f", b"", value))
+    cell = b"".join(len(text).to_bytes(4, "big") + text for text in (row, b"f", b"", value))
+    return Intake(SentCells(Form.ARRAY, b"\x0b\0\0\0\4" + cell), Claim(Budget(MIB)), Budget(MIB))
 
 
 async def test_a_stuck_range_holds_up_only_the_clients_that_write_to_it():

@@ -11,11 +11,13 @@ from hypercell.client.mutator import BUFFER_BYTES
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
 from hypercell.kernels.thrift_decode import SentCells
+from hypercell.rpc.budget import Claim
 from hypercell.tasks import Tasks
 from thriftbroker.api.futures import FutureHandle, Producer, Result
-from thriftbroker.api.mutators import durability_of, pack_for_mutator
+from thriftbroker.api.mutators import durability_of, skips_unknown
 from thriftbroker.caller import Caller
 from thriftbroker.failures import explain
+from thriftbroker.intake import Intake
 
 # While this much has been flushed and is not yet stored, new cells wait.
 MAX_FLUSHED_BYTES = 50_000_000
@@ -43,14 +45,17 @@ class AsyncMutatorHandle(Producer):
         self._turn = asyncio.Lock()
         self._closed = False
 
-    async def add(self, sent: SentCells) -> None:
+    async def add(self, intake: Intake) -> None:
+        await intake.pack(self._table, skips_unknown(self._flags))
+        if self._is_backed_up() or self._buffers.is_full:
+            await intake.wait_for_ranges()
         async with self._turn:
-            while self._flushed_bytes >= MAX_FLUSHED_BYTES or len(self._batches) >= MAX_FLUSHED_BATCHES:
+            while self._is_backed_up():
                 self._progress.clear()
                 await self._progress.wait()
             self._require_usable()
             self.future.refuse_backlog()
-            await pack_for_mutator(self._table, sent, self._flags, self._take)
+            await intake.hand_to(self._take)
             if self._buffers.is_full:
                 self.flush()
                 if self._sender:
@@ -86,6 +91,9 @@ class AsyncMutatorHandle(Producer):
         if self._sender:
             await asyncio.wait([self._sender])
         self.future.producers.discard(self)
+
+    def _is_backed_up(self) -> bool:
+        return self._flushed_bytes >= MAX_FLUSHED_BYTES or len(self._batches) >= MAX_FLUSHED_BATCHES
 
     def _note_size(self) -> None:
         self._buffers.note(self, self._buffered_bytes + self._flushed_bytes, can_shed=bool(self._buffer))
@@ -128,9 +136,9 @@ async def open_mutator(caller: Caller, ns: int, name: bytes, future: int, flags:
     return caller.open(lambda: AsyncMutatorHandle(queue, table, flags, caller.tasks, caller.memory.buffers))
 
 
-async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False) -> None:
+async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False, *, request: Claim) -> None:
     handle = caller.get(AsyncMutatorHandle, mutator)
-    await handle.add(sent)
+    await handle.add(Intake(sent, request, caller.memory.spool))
     if then_flush or sent.asks_for_flush:
         handle.flush()
 

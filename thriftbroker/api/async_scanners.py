@@ -27,8 +27,8 @@ class AsyncScannerHandle(Producer):
     BAD_ID = Code.THRIFTBROKER_BAD_SCANNER_ID
 
     def __init__(self, future: FutureHandle, scanner: Scanner, clock: Clock, tasks: Tasks, memory: Memory) -> None:
-        super().__init__(future)
         scanner.share(memory.buffers)
+        super().__init__(future)
         self._tasks = tasks
         self._replies = memory.replies
         self._has_failed = False

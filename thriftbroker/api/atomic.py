@@ -5,14 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from hypercell.kernels.thrift_decode import SentCells
+from hypercell.rpc.budget import Claim
 from thriftbroker.caller import Caller
+from thriftbroker.intake import Intake
 
 
-async def check_and_put(caller: Caller, ns: int, name: bytes, check: Any, sent: SentCells) -> bool:
+async def check_and_put(caller: Caller, ns: int, name: bytes, check: Any, sent: SentCells, *, request: Claim) -> bool:
     table = await caller.table(ns, name)
     family, colon, qualifier = (check.column or b"").partition(b":")
-    cells = await table.pack(sent.pack)
-    return await table.check_and_put(check.row or b"", family, qualifier if colon else None, check.value, cells)
+    intake = Intake(sent, request, caller.memory.spool)
+    await intake.pack(table)
+    await intake.wait_for_ranges()
+    return await table.check_and_put(check.row or b"", family, qualifier if colon else None, check.value, intake.take())
 
 
 async def increment(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes, amount: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from hypercell.cells import Cells
@@ -12,14 +12,13 @@ from hypercell.client.buffers import Buffers
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
 from hypercell.errors import Code, HypercellError
-from hypercell.kernels.packing import Packer, SchemaMismatch
 from hypercell.kernels.thrift_decode import SentCells
+from hypercell.rpc.budget import Claim
 from hypercell.tasks import Tasks
 from idl.rangeserver import Durability
 from idl.thrift import client as idl
 from thriftbroker.caller import Caller, Handle
-
-_BAD_CELL = {Code.BAD_KEY, Code.BAD_VALUE}
+from thriftbroker.intake import Intake
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +47,11 @@ class MutatorHandle(Handle):
     def of(cls, table: Table, flags: int, flush_millis: int, tasks: Tasks, buffers: Buffers) -> MutatorHandle:
         return cls(table, table.mutator(durability_of(flags)), tasks, buffers, flags, flush_millis / 1000)
 
-    async def add(self, sent: SentCells) -> None:
+    async def add(self, intake: Intake) -> None:
+        await intake.pack(self._table, skips_unknown(self._flags))
+        await intake.wait_for_ranges()
         async with self._turn():
-            await pack_for_mutator(self._table, sent, self._flags, self._buffer)
+            await intake.hand_to(self._buffer)
 
     async def add_packed(self, cells: Cells) -> None:
         async with self._turn():
@@ -107,22 +108,8 @@ class MutatorHandle(Handle):
         await self._mutator.close()
 
 
-async def pack_for_mutator(table: Table, sent: SentCells, flags: int, take: Callable[[Cells], Awaitable[None]]) -> None:
-    """Hand cells to `take`, if there are any. As in Hypertable, it gets those before a bad one, and not the rest."""
-    packer = Packer(table.families)
-    try:
-        try:
-            sent.pack(packer)
-        except SchemaMismatch:  # perhaps only with the schema that we had
-            await table.refresh()
-            packer = Packer(table.families)
-            sent.pack(packer, skip_unknown=bool(flags & idl.MutatorFlag.IGNORE_UNKNOWN_CFS))
-    except HypercellError as error:
-        if error.code in _BAD_CELL and packer.count:
-            await take(Cells(packer.take(), packer.families))
-        raise
-    if packer.count:
-        await take(Cells(packer.take(), packer.families))
+def skips_unknown(flags: int) -> bool:
+    return bool(flags & idl.MutatorFlag.IGNORE_UNKNOWN_CFS)
 
 
 def durability_of(flags: int) -> Durability:
@@ -136,9 +123,9 @@ async def open_mutator(caller: Caller, ns: int, name: bytes, flags: int, flush_i
     return caller.open(lambda: MutatorHandle.of(table, flags, flush_interval, caller.tasks, caller.memory.buffers))
 
 
-async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False) -> None:
+async def set_cells(caller: Caller, mutator: int, sent: SentCells, then_flush: bool = False, *, request: Claim) -> None:
     handle = caller.get(MutatorHandle, mutator)
-    await handle.add(sent)
+    await handle.add(Intake(sent, request, caller.memory.spool))
     if then_flush or sent.asks_for_flush:
         await handle.flush()
 

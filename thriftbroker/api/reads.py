@@ -64,9 +64,9 @@ async def read_all(caller: Caller, scanner: Scanner, encoding: Encoding, claim: 
 
 
 def _check_row(row: bytes) -> None:
-    if not row:
+    if not row or 0 in row:
+        _refuse_nul(row)
         raise HypercellError(Code.BAD_KEY, "the row key is empty")
-    _refuse_nul(row)
 
 
 def _refuse_nul(key: bytes) -> None:

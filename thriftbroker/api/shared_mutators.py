@@ -12,9 +12,11 @@ from hypercell.cells import Cells
 from hypercell.client.table import Rows, Table
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.kernels.thrift_decode import SentCells
+from hypercell.rpc.budget import Claim
 from hypercell.tasks import Tasks
-from thriftbroker.api.mutators import MutatorHandle, pack_for_mutator
+from thriftbroker.api.mutators import MutatorHandle, skips_unknown
 from thriftbroker.caller import Caller, Handle
+from thriftbroker.intake import Intake
 
 
 class SharedMutator(Handle):
@@ -33,18 +35,20 @@ class SharedMutator(Handle):
         self._adding = 0
         self._idle = asyncio.Event()
 
-    async def add(self, sent: SentCells) -> None:
+    async def add(self, intake: Intake) -> None:
         """IGNORE_UNKNOWN_CFS is the default of a MutateSpec, so what it skips is an error once the rest is taken."""
         self._raise_failure()
         self._adding += 1
         try:
-            await pack_for_mutator(self._table, sent, self._flags, self._take)
+            await intake.pack(self._table, skips_unknown(self._flags))
+            await intake.wait_for_ranges()
+            await intake.hand_to(self._take)
         finally:
             self._adding -= 1
             if not self._adding:
                 self._idle.set()
-        if sent.skipped_family is not None:
-            cause = f"unknown column family {quote(sent.skipped_family)}; the cells of known families were taken"
+        if (skipped := intake.sent.skipped_family) is not None:
+            cause = f"unknown column family {quote(skipped)}; the cells of known families were taken"
             raise HypercellError(Code.BAD_KEY, cause)
 
     async def release(self) -> None:
@@ -99,13 +103,13 @@ def _overlap(a: Rows, b: Rows) -> bool:
     return a[0] < b[1] and b[0] < a[1]
 
 
-async def set_cells(caller: Caller, ns: int, name: bytes, spec: Any, sent: SentCells) -> None:
+async def set_cells(caller: Caller, ns: int, name: bytes, spec: Any, sent: SentCells, *, request: Claim) -> None:
     table = await caller.table(ns, name)
     make = partial(MutatorHandle.of, table, spec.flags, spec.flush_interval, caller.tasks, caller.memory.buffers)
     shared = caller.shared_mutators.get(
         _key(table.path, spec), lambda: SharedMutator(table, spec.flags, make, caller.tasks)
     )
-    await shared.add(sent)
+    await shared.add(Intake(sent, request, caller.memory.spool))
 
 
 async def refresh(caller: Caller, ns: int, name: bytes, spec: Any) -> None:

@@ -7,24 +7,32 @@ from collections.abc import Awaitable
 from hypercell.cells import Cells
 from hypercell.kernels.packing import Packer, SchemaMismatch
 from hypercell.kernels.thrift_decode import SentCells
+from hypercell.rpc.budget import FREE_BYTES, Claim
 from thriftbroker.caller import Caller
+from thriftbroker.intake import UNCOUNTED_GROWTH, Intake
+
+UNCOUNTED_BYTES = UNCOUNTED_GROWTH * FREE_BYTES
 
 
-def set_cells(caller: Caller, ns: int, name: bytes, sent: SentCells) -> Awaitable[None]:
-    """This is a hot call: once the table and its families are known, it takes no task."""
+def set_cells(caller: Caller, ns: int, name: bytes, sent: SentCells, *, request: Claim) -> Awaitable[None]:
+    """This is a hot call: once the table and its families are known, a small one takes no task."""
     path = caller.path(ns, name)
     table = caller.client.cached_table(path)
-    if table is None:
-        return _set_cells(caller, path, sent)
-    families = table.families
-    packer = Packer(families)
-    try:
-        sent.pack(packer)
-    except SchemaMismatch:
-        return _set_cells(caller, path, sent)
-    return table.write(Cells(packer.take(), families))
+    if table and not request.size:
+        families = table.families
+        packer = Packer(families)
+        try:
+            sent.pack(packer)
+        except SchemaMismatch:
+            pass
+        else:
+            if len(packed := packer.take()) <= UNCOUNTED_BYTES:
+                return table.write(Cells(packed, families))
+    return _set_cells(caller, path, Intake(sent, request, caller.memory.spool))
 
 
-async def _set_cells(caller: Caller, path: str, sent: SentCells) -> None:
+async def _set_cells(caller: Caller, path: str, intake: Intake) -> None:
     table = await caller.client.table(path)
-    await table.write(await table.pack(sent.pack))
+    await intake.pack(table)
+    await intake.wait_for_ranges()
+    await table.write(intake.take())

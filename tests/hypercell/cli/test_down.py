@@ -79,6 +79,19 @@ def test_a_process_whose_pid_file_was_overwritten_is_stopped_and_no_other(tmp_pa
         assert (child.wait(), stranger.poll()) == (0, None)
 
 
+def test_a_stranger_with_no_open_file_is_not_signalled(tmp_path, start):
+    """As the kernel's threads, whose pids are those that a container's processes write."""
+    start("master", POLITE)
+    bare = "import os, time; os.closerange(0, 100); time.sleep(300)"
+    with subprocess.Popen([sys.executable, "-c", bare], stdout=subprocess.PIPE) as stranger:
+        try:
+            eventually(lambda: not os.listdir(f"/proc/{stranger.pid}/fd"))
+            (file := PidFile.of(tmp_path, "master", "master")).path.write_text(str(stranger.pid))
+            assert not file.signal(signal.SIGCONT)
+        finally:
+            stranger.kill()
+
+
 def test_orphans_without_pid_files_keep_up_out_and_are_stopped_in_order(tmp_path, start):
     for role in ("dfsbroker", "master"):
         start(role, POLITE)

@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import random
+import socket
 from functools import partial
 
 import pytest
 
 from hypercell.errors import Code, Unavailable
 from hypercell.limits import KIB, MIB
-from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim
+from hypercell.rpc import budget as budget_module
+from hypercell.rpc.address import split_address
+from hypercell.rpc.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import frame
 from hypercell.rpc.frames import GROWTH, LENGTH
@@ -96,7 +99,7 @@ async def test_large_calls_wait_for_room_and_smaller_ones_of_the_same_callers_do
         await until(lambda: requests.waiting == len(channels) - 1)
         medium = channels[-1].call_in_any_order(Store(data[:MIB]), 60)
         assert await channels[-1].call_in_any_order(Fetch(1), 60) == b"\0"
-        await until(lambda: requests.held > CAPACITY + LARGE)
+        await until(lambda: server.stores == 2)
         server.may_store.set()
         assert await asyncio.gather(medium, *stores) == [MIB, *[LARGE] * len(channels)]
         assert peak() <= CAPACITY + LARGE + MIB + KIB
@@ -137,6 +140,24 @@ async def test_replies_that_no_one_reads_are_bounded_and_hold_others_up_only_for
         assert await large == bytes(LARGE)
         assert peak() <= LARGE + MIB + KIB
         await until(lambda: replies.held == 0)
+
+
+async def test_a_slow_reader_is_credited_with_what_leaves_the_sockets_buffer(monkeypatch):
+    monkeypatch.setattr(budget_module, "TICK_SECONDS", 3600)  # the test gives the ticks
+    async with serving() as server:
+        with socket.create_connection(split_address(server.address)) as peer, peer.makefile("rb") as reader:
+            peer.sendall(frame((1, Fetch(4 * LARGE))))
+            await until(lambda: server.budgets.replies.held)
+            (connection,) = server.connections
+            waiting = server.dial().call(Fetch(LARGE), 60)
+            await until(lambda: server.budgets.replies.waiting)
+            for _ in range(3 * STALL_TICKS):
+                await asyncio.to_thread(reader.read, 3 * LEAST_PROGRESS_BYTES // STALL_TICKS)
+                connection._tick()
+                assert not connection.transport.is_closing()
+            for _ in range(3 * STALL_TICKS):
+                connection._tick()
+            assert await waiting == bytes(LARGE)
 
 
 async def test_a_small_reply_does_not_wait_for_all_the_large_ones_that_were_asked_for_before():
