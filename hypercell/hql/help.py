@@ -28,7 +28,7 @@ ALTER TABLE name WITH 'schema.xml'
 change:  ADD (definition, ...) | MODIFY (definition, ...) | DROP (family, ...)
          DROP [QUALIFIER] INDEX (family, ...) | RENAME COLUMN FAMILY (old, new)
 
-MODIFY replaces a family's options, so restate those that are to stay.
+MODIFY gives a family all its options anew, so restate those that are to stay.
 WITH takes what DESCRIBE TABLE prints, and drops the families that it marks as Deleted.""",
     "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",
     "exists table": "EXISTS TABLE name",
@@ -80,7 +80,8 @@ option:  ROW_KEY_COLUMN = field[+field]... | FAMILY = name | TIMESTAMP_COLUMN = 
          HEADER_FILE = 'path' | HEADER_LINE = n | SINGLE_CELL_FORMAT | NO_ESCAPE | STRIP_CR
 
 A file has a header such as 'id,name,price' and a row on each line, or lines of '[timestamp] row column value'.
-The first field is the row key. A name with no 'family:' is a qualifier of FAMILY, or of the table's only family.
+The row key is a data frame's index or, as a rule, the first field; the summary names it.
+A name with no 'family:' is a qualifier of FAMILY, or of the table's only family.
 The path may be a folder or a glob. '-' is standard input. Compressed files are recognised.""",
     "dump table": """\
 DUMP TABLE name [COLUMNS selector, ...] [WHERE condition [AND condition]...] [option]...
