@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from hypercell.model.typed_schema import TypedTable
+
 
 class FamilyOptions(Struct, frozen=True, omit_defaults=True):
     max_versions: int | None = None  # 0 keeps all
@@ -48,8 +50,15 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     family_defaults: FamilyOptions = FamilyOptions()
     group_commit_interval: int = 0  # milliseconds
     generation: int = 0  # a clock reading that grows with each change
+    typed: TypedTable | None = None  # of a typed table, whose rows are the cells of one family
 
     @property
     def families(self) -> list[Family]:
         """The live families, group by group."""
         return [family for group in self.groups for family in group.families if not family.deleted]
+
+
+def schema_of_typed(table: TypedTable, generation: int) -> Schema:
+    """Return the schema of a new typed table. Its access group keeps this generation for good."""
+    group = AccessGroup("default", (Family("rows", id=1, generation=generation),), generation=generation)
+    return Schema((group,), generation=generation, typed=table)

@@ -81,7 +81,7 @@ class Holds:
         return calls.Contents(json.encode(table.schema), [records.encode(part) for part in parts])
 
     async def clone(self, call: calls.CloneHold) -> None:
-        await self._schemas.install(call.token, call.table_path, lambda: self._snapshots.as_new_table(call.hold))
+        await self._snapshots.clone_hold(call.token, call.hold, call.table_path)
 
     async def renew(self, call: calls.RenewHolds) -> float:
         self._lease_ends[call.holder] = self._clock.monotonic() + self._lease_seconds

@@ -14,6 +14,7 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored, in_transactions
 from hypercell.catalog.contents import read_ranges
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
+from hypercell.catalog.keyspaces import is_keyspace
 from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import (
     END_ROW,
@@ -28,7 +29,7 @@ from hypercell.clock import HybridClock
 from hypercell.errors import Code, HypercellError, quote
 from hypercell.limits import MAX_KEY_BYTES
 from hypercell.schema import Schema
-from hypercell.schema_rules import altered_schema, new_schema
+from hypercell.schema_rules import altered_schema, new_schema, require_cell_table
 from idl import master as calls
 from master.context import Context
 
@@ -36,6 +37,8 @@ REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
 
 Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called in the turn
+# Given a new table's path and record, and the record of any that it replaces: its final record, and other changes.
+Placing = Callable[[str, TableRecord, TableRecord | None], Awaitable[tuple[TableRecord, list[Change]]]]
 
 
 class Schemas:
@@ -50,19 +53,23 @@ class Schemas:
 
     async def create_namespace(self, call: calls.CreateNamespace) -> None:
         async def plan() -> list[Change]:
-            return await self._new_name(call.path, table="")
+            return await self.new_name(call.path, table="")
 
         await self.once(call.token, plan)
 
     async def drop_namespace(self, call: calls.DropNamespace) -> None:
         async def plan() -> list[Change]:
-            name = await self._name(call.path)
+            name = await self.name(call.path)
             if name is None:
                 raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {call.path}")
             if name.record.table:
                 raise HypercellError(Code.BAD_NAMESPACE, f"{call.path} is a table, not a namespace")
             if call.path in ("/", *BUILT_IN_NAMESPACES):
                 raise HypercellError(Code.INVALID_OPERATION, f"the namespace {call.path} cannot be dropped")
+            parent, last = split_path(call.path)
+            if parent == "/" and await is_keyspace(self._catalog, last):
+                cause = f"the namespace {call.path} is a keyspace; drop it with CQL's DROP KEYSPACE"
+                raise HypercellError(Code.INVALID_OPERATION, cause)
             if await self._catalog.children(name_node(call.path)):
                 raise HypercellError(Code.HYPERSPACE_DIR_NOT_EMPTY, f"the namespace {call.path} is not empty")
             if held := await self.snapshots_in(call.path):
@@ -73,12 +80,14 @@ class Schemas:
 
     async def create_table(self, call: calls.CreateTable) -> None:
         async def contents() -> tuple[TableRecord, list[RangeRecord]]:
-            schema = new_schema(json.decode(call.schema, type=Schema), self.next_generation())
-            return TableRecord(schema), _empty_ranges(call.split_rows)
+            schema = new_schema(_cell_schema(call.schema), self.next_generation())
+            return TableRecord(schema), empty_ranges(call.split_rows)
 
         await self.install(call.token, call.path, contents)
 
-    async def install(self, token: str, path: str, contents: Contents, *, may_replace: bool = False) -> None:
+    async def install(
+        self, token: str, path: str, contents: Contents, placing: Placing | None = None, *, may_replace: bool = False
+    ) -> None:
         """Make a table. One that it replaces is dropped in the same transaction, and hands on its name's number."""
         context, table = self._context, records.new_id()
         node = records.table_node(table)
@@ -91,13 +100,18 @@ class Schemas:
             record, ranges = await contents()
             borrows = bool(record.borrows)
             naming: list[Change]
-            if may_replace and (name := await self._name(path)):
+            replaced = None
+            if may_replace and (name := await self.name(path)):
                 old, stored = await self.table(path, Code.NAME_ALREADY_IN_USE)
                 naming = [Replace(name_node(path), replace(name.record, table=table), name.version)]
-                naming.append(await self._dropping(old, stored))
+                naming.append(await self.dropping(old, stored))
+                replaced = stored.record
                 dropped.append(old)
             else:
-                naming = await self._new_name(path, table)
+                naming = await self.new_name(path, table)
+            if placing:
+                record, others = await placing(path, record, replaced)
+                naming += others
             made = [Create(records.range_node(table, records.new_id()), range) for range in ranges]
             # Many ranges need several transactions. Until the last, the table counts as dropped.
             for batch in in_transactions([Create(node, replace(record, dropped=True)), *made]):
@@ -113,35 +127,38 @@ class Schemas:
             context.unfinished.discard(table)
             self._view.tables.doubt(table)
         if may_replace:
-            await self._until_gone(dropped)  # until then, a client that has the old table cached may still reach it
+            await self.until_gone(dropped)  # until then, a client that has the old table cached may still reach it
+        await self.until_open(path)
+
+    async def until_open(self, path: str) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(OPENING_SECONDS):
-                await self._settle(path)
+                await self.settle(path)
 
     async def alter_table(self, call: calls.AlterTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
-            table, stored = await self.table(call.path, Code.INVALID_ARGUMENT)
+            table, stored = await self._cell_table(call.path, Code.INVALID_ARGUMENT)
             old = stored.record.schema
-            wanted = json.decode(call.schema, type=Schema)
+            wanted = _cell_schema(call.schema)
             new = altered_schema(old, wanted, self.next_generation(old.generation))
-            await self._require_no_pins(table)
+            await self.require_no_pins(table)
             return [Replace(records.table_node(table), replace(stored.record, schema=new), stored.version)]
 
         # A range must meet every schema in turn: one that lowers a limit hides cells for good.
-        await self._settle(call.path)
+        await self.settle(call.path)
         await self.once(call.token, plan)
-        await self._settle(call.path)
+        await self.settle(call.path)
 
     async def rename_table(self, call: calls.RenameTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
             _require_ordinary(call.new_path)
-            table, stored = await self.table(call.path, Code.TABLE_NOT_FOUND)
-            if await self._name(call.new_path):
+            table, stored = await self._cell_table(call.path, Code.TABLE_NOT_FOUND)
+            if await self.name(call.new_path):
                 raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{call.new_path} already exists")
             await self.namespace(split_path(call.new_path)[0])
-            name = await self._name(call.path)
+            name = await self.name(call.path)
             assert name, "names change only in our turn"
             # Ranges go by id. Only a new generation makes a client that has the old path cached look it up again.
             schema = replace(stored.record.schema, generation=self.next_generation(stored.record.schema.generation))
@@ -151,26 +168,26 @@ class Schemas:
                 Replace(records.table_node(table), replace(stored.record, schema=schema), stored.version),
             ]
 
-        await self._settle(call.path)
+        await self.settle(call.path)
         await self.once(call.token, plan)
-        await self._settle(call.new_path)
+        await self.settle(call.new_path)
 
     async def drop_table(self, call: calls.DropTable) -> None:
         async def plan() -> list[Change]:
             _require_ordinary(call.path)
-            table, stored = await self.table(call.path, Code.TABLE_NOT_FOUND)
+            table, stored = await self._cell_table(call.path, Code.TABLE_NOT_FOUND)
             dropped.append(table)
-            return [Delete(name_node(call.path)), await self._dropping(table, stored)]
+            return [Delete(name_node(call.path)), await self.dropping(table, stored)]
 
         dropped: list[str] = []
         await self.once(call.token, plan)
-        await self._until_gone(dropped)
+        await self.until_gone(dropped)
 
-    async def _dropping(self, table: str, stored: Stored[TableRecord]) -> Change:
-        await self._require_no_pins(table)
+    async def dropping(self, table: str, stored: Stored[TableRecord]) -> Change:
+        await self.require_no_pins(table)
         return Replace(records.table_node(table), replace(stored.record, dropped=True), stored.version)
 
-    async def _require_no_pins(self, table: str) -> None:
+    async def require_no_pins(self, table: str) -> None:
         """While a snapshot needs a table's cell caches or logs, the table stays, and so does its schema.
 
         A recovery replays under the latest schema, and so would leave a dropped family out of the snapshot.
@@ -180,7 +197,7 @@ class Schemas:
             if snapshot.state == "taken":
                 raise self._context.flush_is_pending(id, snapshot)
 
-    async def _until_gone(self, dropped: list[str]) -> None:
+    async def until_gone(self, dropped: list[str]) -> None:
         """A retry does not know which table it was, and waits for all that are being dropped."""
         for table in dropped:
             self._view.tables.doubt(table)
@@ -204,22 +221,24 @@ class Schemas:
             requests = await self._requests()
             if token not in requests.record.tokens:
                 tokens = RequestsRecord((*requests.record.tokens, token)[-REMEMBERED_REQUESTS:])
-                changes = [*await plan(), Replace(records.REQUESTS, tokens, requests.version)]
-                await self.commit(changes)
-                self._context.reach("schema.committed")
+                if changes := await plan():
+                    await self.commit([*changes, Replace(records.REQUESTS, tokens, requests.version)])
+                    self._context.reach("schema.committed")
 
     async def commit(self, changes: list[Change]) -> None:
-        """Call in the turn. Whoever has it next finds the changed snapshots in the view, after a refresh."""
+        """Call in the turn. Whoever has it next finds the changed tables and snapshots in the view, after a refresh."""
         try:
             await self._context.incarnation.commit(changes)
         finally:
             for parent, id in (split_path(change.node) for change in changes):
                 if parent == records.SNAPSHOTS:
                     self._view.snapshots.doubt(id)
+                elif parent == records.TABLES:
+                    self._view.tables.doubt(id)
 
-    async def _settle(self, path: str) -> None:
+    async def settle(self, path: str) -> None:
         """Wait until each range of a table is served under its current schema."""
-        name, view = await self._name(path), self._view
+        name, view = await self.name(path), self._view
         if name is None or not (table := name.record.table):
             return
 
@@ -235,11 +254,11 @@ class Schemas:
         view.tables.doubt(table)
         await self._context.until(is_settled)
 
-    async def _name(self, path: str) -> Stored[NameRecord] | None:
+    async def name(self, path: str) -> Stored[NameRecord] | None:
         return await self._catalog.get(name_node(path), NameRecord)
 
     async def table(self, path: str, if_namespace: Code) -> tuple[str, Stored[TableRecord]]:
-        name = await self._name(path)
+        name = await self.name(path)
         if name and not name.record.table:
             raise HypercellError(if_namespace, f"{path} is a namespace, not a table")
         if path == records.METADATA_PATH:
@@ -249,8 +268,13 @@ class Schemas:
             raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {path}")
         return name.record.table, stored
 
-    async def _new_name(self, path: str, table: str) -> list[Change]:
-        if taken := await self._name(path):
+    async def _cell_table(self, path: str, if_namespace: Code) -> tuple[str, Stored[TableRecord]]:
+        table, stored = await self.table(path, if_namespace)
+        require_cell_table(path, stored.record.schema)
+        return table, stored
+
+    async def new_name(self, path: str, table: str) -> list[Change]:
+        if taken := await self.name(path):
             if bool(taken.record.table) != bool(table):
                 kind = "table" if taken.record.table else "namespace"
                 raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{path} is the name of a {kind}")
@@ -263,7 +287,7 @@ class Schemas:
         ]
 
     async def namespace(self, path: str) -> Stored[NameRecord]:
-        name = await self._name(path)
+        name = await self.name(path)
         if name is None or name.record.table:
             raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}")
         return name
@@ -274,12 +298,19 @@ class Schemas:
         return generation
 
 
+def _cell_schema(text: bytes) -> Schema:
+    schema = json.decode(text, type=Schema)
+    if schema.typed:
+        raise HypercellError(Code.BAD_SCHEMA, "a typed table is made and altered with CQL")
+    return schema
+
+
 def _require_ordinary(path: str) -> None:
     if split_path(path)[1].startswith("^"):
         raise HypercellError(Code.SYNTAX_ERROR, f"a table's name may not start with '^', as {path} does")
 
 
-def _empty_ranges(split_rows: tuple[bytes, ...]) -> list[RangeRecord]:
+def empty_ranges(split_rows: tuple[bytes, ...]) -> list[RangeRecord]:
     for row in split_rows:
         if not b"" < row < END_ROW or b"\0" in row or len(row) > MAX_KEY_BYTES:
             raise HypercellError(Code.BAD_KEY, f"a table cannot be split at {quote(row)}, which is not a row key")

@@ -23,6 +23,7 @@ from master.files import Files
 from master.health import Health
 from master.heartbeats import Heartbeats
 from master.holds import Holds
+from master.keyspaces import Keyspaces
 from master.pulse import Pulse
 from master.removal import Removal
 from master.schemas import Schemas
@@ -39,7 +40,8 @@ class Master:
     def __init__(self, env: Environment, incarnation: Incarnation) -> None:
         self.context = context = Context(env, incarnation)
         self.schemas = Schemas(context)
-        self.snapshots = Snapshots(context, self.schemas)
+        self.keyspaces = Keyspaces(context, self.schemas)
+        self.snapshots = Snapshots(context, self.schemas, self.keyspaces.place)
         self.holds = Holds(context, self.schemas, self.snapshots)
         self.files = Files(context)
         self.active = False
@@ -118,3 +120,4 @@ class Master:
         spawn(repeat("balancing", self._balancer.step, self._balancer.wanted, balancer.ROUND_SECONDS))
         spawn(repeat("removing unused files", self._removal.step, self._removal.wanted, REMOVAL_SECONDS))
         spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, REMOVAL_SECONDS))
+        spawn(repeat("dropping keyspaces", self.keyspaces.finish_drops, asyncio.Event(), IDLE_SECONDS))

@@ -12,7 +12,7 @@ from hypercell.catalog.membership import Environment
 from hypercell.errors import Code, HypercellError
 from hypercell.member_service import MemberService, environment
 from hypercell.service import ServiceOptions
-from idl import backup, snapshots
+from idl import backup, keyspaces, snapshots
 from idl import master as calls
 from master.server import Master
 
@@ -25,6 +25,10 @@ OPERATIONS: dict[type, Operation] = {
     calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
     calls.RenameTable: lambda master, call: master.schemas.rename_table(call),
     calls.DropTable: lambda master, call: master.schemas.drop_table(call),
+    keyspaces.ChangeSchema: lambda master, call: master.keyspaces.change(call),
+    keyspaces.Truncate: lambda master, call: master.keyspaces.truncate(call),
+    keyspaces.RestoreKeyspace: lambda master, call: master.keyspaces.restore(call),
+    keyspaces.CreateBatchLog: lambda master, call: master.keyspaces.create_batch_log(call),
     calls.Drain: lambda master, call: master.admin.drain(call),
     calls.Stop: lambda master, call: master.admin.stop(call),
     calls.Balance: lambda master, call: master.admin.balance(call),
@@ -54,7 +58,10 @@ OPERATIONS: dict[type, Operation] = {
 }
 
 # An operator needs these most when the disk is full.
-URGENT = (calls.DropTable, snapshots.DropSnapshot, backup.ReleaseHolds, calls.SetRight, calls.SetReadOnly)
+URGENT = (
+    *(calls.DropTable, keyspaces.Truncate, snapshots.DropSnapshot, backup.ReleaseHolds),
+    *(calls.SetRight, calls.SetReadOnly),
+)
 # These only read, or move ranges, which a recovery does anew.
 NOT_PUBLISHED = (
     *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
@@ -82,7 +89,9 @@ async def _answer(master: Master, call: object) -> object:
             await publish_using_reserve(context.publisher, context.storage, is_urgent=False)
         raise
     if not isinstance(call, NOT_PUBLISHED):
-        await publish_using_reserve(context.publisher, context.storage, is_urgent=isinstance(call, URGENT))
+        is_drop = isinstance(answer, keyspaces.SchemaOutcome) and answer.event and answer.event[0] == "DROPPED"
+        is_urgent = isinstance(call, URGENT) or bool(is_drop)
+        await publish_using_reserve(context.publisher, context.storage, is_urgent=is_urgent)
     return answer
 
 

@@ -24,17 +24,18 @@ from hypercell.errors import Code, HypercellError, Unavailable, error_for
 from idl import snapshots as calls
 from idl.rangeserver import Pin
 from master.context import RETRY_SECONDS, Context
-from master.schemas import Schemas
+from master.schemas import Placing, Schemas
 
 PIN_SECONDS = 60  # then the call is made again
 
 
 class Snapshots:
-    def __init__(self, context: Context, schemas: Schemas) -> None:
+    def __init__(self, context: Context, schemas: Schemas, placing: Placing) -> None:
         self._context = context
         self._catalog = context.catalog
         self._view = context.view
         self._schemas = schemas
+        self._placing = placing
 
     async def create(self, call: calls.CreateSnapshot) -> None:
         try:
@@ -67,7 +68,10 @@ class Snapshots:
             id, _ = await self._named(call.path)
             return await self.as_new_table(id)
 
-        await self._schemas.install(call.token, call.table_path, contents, may_replace=call.replace)
+        await self._schemas.install(call.token, call.table_path, contents, self._placing, may_replace=call.replace)
+
+    async def clone_hold(self, token: str, id: str, table_path: str) -> None:
+        await self._schemas.install(token, table_path, lambda: self.as_new_table(id), self._placing)
 
     async def listing(self, call: calls.ListSnapshots) -> list[calls.SnapshotInfo]:
         await self._schemas.namespace(call.namespace)

@@ -4,7 +4,8 @@
 
 The version is decimal. The checksum is the XXH3-128, in hex, of the version's digits and then the JSON. Every later
 version must keep this first line and its checksum, which is how a newer manifest is told from a damaged one. In
-version 1 the checksum is of the JSON alone, and there is no `began`.
+version 1 the checksum is of the JSON alone, and there is no `began`. Before version 3 there are no keyspaces and no
+typed tables.
 
 Schemas and ranges are as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in
 the cluster. A grant is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE].
@@ -20,10 +21,11 @@ from xxhash import xxh3_128_hexdigest
 from hypercell.catalog import records
 from hypercell.catalog.records import RangeRecord, StoreFile
 from hypercell.errors import Corrupt, require_version
+from hypercell.model.typed_schema import Keyspace
 from hypercell.schema import Schema
 from hypercell.security.grants import Grant
 
-VERSION = 2
+VERSION = 3
 
 
 class Copy(Struct, frozen=True):
@@ -50,6 +52,7 @@ class Manifest(Struct, frozen=True):
     stores: dict[str, Copy]  # by the path in the cluster's storage
     grants: tuple[Grant, ...] = ()
     began: str = ""  # by the clock of the machine that took it, in the form of an id
+    keyspaces: tuple[Keyspace, ...] = ()
 
     @property
     def size(self) -> int:

@@ -18,12 +18,14 @@ from hypercell.backup.work import each
 from hypercell.catalog import records
 from hypercell.catalog.contents import folders_of, named_snapshots
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
+from hypercell.catalog.keyspaces import is_keyspace, read_keyspaces
 from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import new_id
 from hypercell.client.cluster import Cluster
 from hypercell.errors import Code, HypercellError
 from hypercell.security.grants import read_grants
 from idl.backup import CloneHold, Contents, HoldImport, ListNames
+from idl.keyspaces import RestoreKeyspace
 from idl.master import CreateNamespace, SetRight
 
 CREATOR = "restore-0000000000"  # stands where a path names an incarnation
@@ -34,7 +36,10 @@ async def restore_all(cluster: Cluster, vault: Vault, id: str, *, with_grants: b
     manifest = await vault.read_manifest(id)
     names = await cluster.call_master(ListNames())
     snapshots = await cluster.retry(lambda: named_snapshots(cluster.catalog))
-    for kind, paths in (("table", names.tables), ("namespace", names.namespaces), ("snapshot", snapshots)):
+    keyspaces = await cluster.retry(lambda: read_keyspaces(cluster.catalog))
+    tables = names.tables.keys() - {records.BATCH_LOG_PATH}
+    present = {"table": tables, "keyspace": keyspaces, "namespace": names.namespaces, "snapshot": snapshots}
+    for kind, paths in present.items():
         if paths:
             cause = f"the cluster is not empty: it has the {kind} {min(paths)}"
             raise HypercellError(Code.INVALID_OPERATION, f"{cause}; start a new one, or restore one table with --table")
@@ -56,6 +61,8 @@ async def restore_table(cluster: Cluster, vault: Vault, id: str, path: str, new_
         raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{new_path} already exists; give another path in --as")
     if (parent := split_path(new_path)[0]) not in namespaces:
         raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent}")
+    if table.schema.typed and not await cluster.retry(lambda: is_keyspace(cluster.catalog, parent[1:])):
+        raise HypercellError(Code.INVALID_OPERATION, f"{path} is a typed table, and {parent} is not a keyspace")
     manifest = Manifest(whole.cluster, [], {new_path: table}, {path: whole.stores[path] for path in table.files})
     await _restore(cluster, vault, manifest)
     return manifest
@@ -77,6 +84,8 @@ async def _restore(cluster: Cluster, vault: Vault, manifest: Manifest) -> None:
             await cluster.call_master(SetRight(user, namespace, right))
         for namespace in manifest.namespaces:
             await cluster.call_master(CreateNamespace(new_id(), namespace))
+        for keyspace in manifest.keyspaces:
+            await cluster.call_master(RestoreKeyspace(new_id(), json.encode(keyspace)))
         await each(holds, lambda path: cluster.call_master(CloneHold(new_id(), holds[path], path)))
 
 

@@ -14,6 +14,7 @@ from hypercell.backup.vault import Vault, next_id, time_now
 from hypercell.backup.work import each
 from hypercell.catalog import records
 from hypercell.catalog.records import RangeRecord
+from hypercell.catalog.keyspaces import read_keyspaces
 from hypercell.client.cluster import Cluster
 from hypercell.errors import Corrupt, HypercellError
 from hypercell.schema import Schema
@@ -30,12 +31,17 @@ class Taken(NamedTuple):
 async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False) -> Taken:
     began, stores = time_now(), Stores(cluster)
     names = await cluster.call_master(ListNames())  # first, so that a user who may not back up leaves no trace
+    names.tables.pop(records.BATCH_LOG_PATH, None)  # its batches are for this cluster's tables only
+    keyspaces = await cluster.retry(lambda: read_keyspaces(cluster.catalog))
     await claim(vault, owner := await cluster_id(cluster), take_over=take_over)
     async with vault.locked("backup") as lock, stores.holding() as holder:
         id = max([began, *map(next_id, (await vault.ids())[-1:])])
         held = await each(names.tables, lambda path: cluster.call_master(HoldTable(holder, names.tables[path], path)))
         holds = {path: hold for path, hold in held.items() if hold}
         tables = await each(holds, lambda path: _read_hold(cluster, holds[path]))
+        keyspaces |= await cluster.retry(lambda: read_keyspaces(cluster.catalog))  # with types as new as the tables'
+        # A typed table with no keyspace is one that DROP KEYSPACE has yet to clear away.
+        tables = {path: t for path, t in tables.items() if not t.schema.typed or t.schema.typed.keyspace in keyspaces}
         files = {file.path: (path, file) for path, table in tables.items() for file in table.files.values()}
         old = {(copy.key, copy.size): copy for copy in await vault.copies()}
 
@@ -55,7 +61,7 @@ async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False
 
         copied = await each(files, copy_out)
         grants = await cluster.retry(lambda: read_grants(cluster.catalog))  # last, so that a late revocation counts
-        manifest = Manifest(owner, names.namespaces, tables, copied, tuple(grants), began)
+        manifest = Manifest(owner, names.namespaces, tables, copied, tuple(grants), began, tuple(keyspaces.values()))
         id = await _publish(vault, lock, id, manifest)
     return Taken(id, manifest, set(copied.values()) - set(old.values()))
 

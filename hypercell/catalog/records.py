@@ -8,6 +8,9 @@
     /tables/<table>/<range>      RangeRecord
     /snapshots/<snapshot>        SnapshotRecord; the first snapshot makes /snapshots
     /snapshots/<snapshot>/<id>   RangeRecord: a *part*, which is one range as the snapshot has it
+    /keyspaces                   SchemaLogRecord; the first keyspace makes it
+    /keyspaces/<name>            KeyspaceRecord: makes the namespace /<name> a keyspace
+    /gateways/<id>-<number>      MemberRecord, ephemeral; the first CQL gateway makes /gateways
     /masters/<incarnation>       MemberRecord, ephemeral; the oldest is the active master
     /servers/<incarnation>       MemberRecord, ephemeral
     /logs/<incarnation>          LogRecord
@@ -25,7 +28,8 @@
 process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
 so from then on the name also has the epoch, as in `rs1.e1-0000000007`.
 
-A RangeRecord of over 32 KiB is stored as a zlib stream, so that one with 255 access groups still fits a node.
+A record of a range, a table, a snapshot or a keyspace that has over 32 KiB is stored as a zlib stream. So a range with
+255 access groups, or a table with 10,000 columns, still fits a node.
 """
 
 from __future__ import annotations
@@ -42,6 +46,7 @@ from msgspec.structs import fields, replace
 
 from hypercell.catalog.paths import parts_of
 from hypercell.errors import Corrupt, require_version
+from hypercell.model.typed_schema import Keyspace
 from hypercell.schema import Schema
 from idl.figures import Contents
 from idl.rangeserver import ClusterTime
@@ -57,6 +62,8 @@ REQUESTS = "/requests"
 NAMES = "/names"
 TABLES = "/tables"
 SNAPSHOTS = "/snapshots"
+KEYSPACES = "/keyspaces"
+GATEWAYS = "/gateways"
 MASTERS = "/masters"
 SERVERS = "/servers"
 LOGS = "/logs"
@@ -68,10 +75,10 @@ SYNCED = "/synced"
 PULSE = "/pulse"
 EDITS = "/edits"
 RECOVERY = "/recovery"
-# Those that the edit log covers: all but its own two.
+# Those that the edit log covers: all but its own two, and the gateways, which register again by themselves.
 TOP_NODES: tuple[str, ...]
 TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
-TOP_NODES += (SYNCED, PULSE)
+TOP_NODES += (SYNCED, PULSE, KEYSPACES)
 
 INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
 
@@ -104,15 +111,18 @@ class NameRecord(Record, frozen=True):
 
 METADATA_PATH = "/sys/METADATA"
 METADATA_NAME = NameRecord("0/0", "metadata")  # a view that clients work out; it has no node below /tables
+BATCH_LOG_PATH = "/^batch_log"  # the typed table of CQL's logged batches; no user's table has such a name
 
 
-class TableRecord(Record, frozen=True):
+class TableRecord(_Format2, frozen=True):
+    """Version 1 is never of a typed table, and neither is that of a SnapshotRecord."""
+
     schema: Schema
     dropped: bool = False  # it has lost its name, and its ranges and files are on their way out
     borrows: tuple[str, ...] = ()  # the other tables in whose folders it may have files; never changes
 
 
-class SnapshotRecord(Record, frozen=True):
+class SnapshotRecord(_Format2, frozen=True):
     """Once it is taken, each row is in one of its parts, or in a range that has a pin for it."""
 
     schema: Schema
@@ -123,6 +133,25 @@ class SnapshotRecord(Record, frozen=True):
     taken_at: int = 0
     path: str = ""  # its namespace and name; empty for a hold
     holder: str = ""  # of a hold (see idl/backup.py)
+
+
+class KeyspaceRecord(Record, frozen=True):
+    """Its tables are those of its namespace that are typed."""
+
+    keyspace: Keyspace
+    dropped: bool = False  # it is gone for users, and its tables are on their way out
+
+
+class SchemaEdit(Struct, frozen=True, array_like=True):
+    id: str  # random
+    keyspace: str
+    tables: tuple[str, ...] | None  # those that it made, changed or dropped; None if it may be any of them
+
+
+class SchemaLogRecord(Record, frozen=True):
+    """Each transaction that changes a keyspace or its tables adds itself here, so that others need read only those."""
+
+    edits: tuple[SchemaEdit, ...] = ()  # the latest, oldest first
 
 
 class StoreFile(Struct, frozen=True, omit_defaults=True):
@@ -241,7 +270,7 @@ R = TypeVar("R", bound=Record)
 
 def encode(record: Record) -> bytes:
     text = as_json(record)
-    return compressed(text) if isinstance(record, RangeRecord) else text
+    return compressed(text) if isinstance(record, RangeRecord | TableRecord | SnapshotRecord | KeyspaceRecord) else text
 
 
 def as_json(record: Record) -> bytes:
@@ -291,6 +320,10 @@ def name_node(path: str) -> str:
 
 def table_node(table: str) -> str:
     return f"{TABLES}/{table}"
+
+
+def keyspace_node(name: str) -> str:
+    return f"{KEYSPACES}/{name}"
 
 
 def range_node(table: str, range_id: str) -> str:

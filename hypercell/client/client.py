@@ -98,7 +98,8 @@ class Client:
         async def read() -> list[tuple[str, bool]]:
             node = records.name_node(path)
             children = await self._catalog.get_each(node, await self._catalog.children(node), NameRecord)
-            return sorted((unquote(name), not child.record.table) for name, child in children.items())
+            names = sorted((unquote(name), not child.record.table) for name, child in children.items())
+            return [each for each in names if resolve(path, each[0]) != records.BATCH_LOG_PATH]
 
         return await self._cluster.retry(read)
 
@@ -207,7 +208,7 @@ class Client:
 
         async def attempt() -> None:
             await self._catalog.sync()
-            for parent in (records.MASTERS, records.SERVERS):
+            for parent in (records.MASTERS, records.SERVERS, records.GATEWAYS):
                 members = await self._catalog.get_each(parent, await self._catalog.children(parent), MemberRecord)
                 for incarnation, member in members.items():
                     if origin and member.record.origin.startswith(origin):

@@ -1,7 +1,8 @@
 """The part of the catalog that one user may see.
 
-That is the names, schemas and ranges of the namespaces that it may read, the namespaces on the way to those, the
-grants that are its own or that it may change, and which servers drain or have parted. An admin of `/` sees everything.
+That is the names, schemas and ranges of the namespaces that it may read, and what makes those keyspaces; the namespaces
+on the way to those; the grants that are its own or that it may change; and which servers drain or have parted. An admin
+of `/` sees everything.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.paths import parts_of, resolve
-from hypercell.catalog.records import PARTED, RIGHTS, NameRecord, decode, encode
+from hypercell.catalog.records import KEYSPACES, PARTED, RIGHTS, NameRecord, SchemaEdit, SchemaLogRecord, decode, encode
 from hypercell.errors import Code, HypercellError
 from hypercell.security.grants import RightsRecord
 from hypercell.security.rights import Rights
@@ -48,6 +49,8 @@ class CatalogFilter:
             return await self._catalog.children(node)
         if node == records.TABLES:
             return sorted(await self.shown(await self._catalog.children(node)))
+        if node == KEYSPACES:
+            return [name for name in await self._catalog.children(node) if self._may_read_keyspace(name)]
         namespace = self._path_of(node)
         if not self._rights.may_know(namespace):
             self._rights.require(Right.READ, namespace)
@@ -63,6 +66,11 @@ class CatalogFilter:
             return await self._catalog.read(node)
         if node == RIGHTS:
             return await self._read_grants()
+        if node == KEYSPACES:
+            return await self._read_schema_log()
+        if node.startswith(f"{KEYSPACES}/"):
+            self._rights.require(Right.READ, node.removeprefix(KEYSPACES))
+            return await self._catalog.read(node)
         path = self._path_of(node)
         if not self._may_ask_for(path):
             raise self._rights.denial(Right.READ, path)
@@ -77,6 +85,16 @@ class CatalogFilter:
         rights, grants = self._rights, stored.record.listed()
         shown = [each for each in grants if each.user == rights.user or rights.allows(Right.ADMIN, each.namespace)]
         return encode(RightsRecord.of(shown)), stored.version
+
+    async def _read_schema_log(self) -> Found:
+        if (stored := await self._catalog.get(KEYSPACES, SchemaLogRecord)) is None:
+            return None
+        edits = stored.record.edits
+        shown = tuple(edit if self._may_read_keyspace(edit.keyspace) else SchemaEdit(edit.id, "", ()) for edit in edits)
+        return encode(SchemaLogRecord(shown)), stored.version
+
+    def _may_read_keyspace(self, name: str) -> bool:
+        return self._rights.allows(Right.READ, f"/{name}")
 
     async def _hides(self, table: str) -> bool:
         if self._sees_all:

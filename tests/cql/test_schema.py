@@ -93,12 +93,6 @@ def test_the_stored_form_never_changes():
     assert (keyspaces, tables) == ([schema.keyspaces["k"]], [schema.tables["k"]["t"]])
 
 
-def test_the_version_depends_on_the_contents_alone():
-    schema = schema_after(["CREATE TABLE a (k int PRIMARY KEY)", "CREATE TABLE b (k int PRIMARY KEY)"])
-    again = Schema.of([schema.keyspaces["k"]], reversed(list(schema.tables["k"].values())))
-    assert again.version == schema.version != Session(schema, "k").run("ALTER TABLE a ADD v int").schema.version
-
-
 def test_a_column_keeps_its_id_for_good():
     session = Session(schema_after(["CREATE TABLE t (k int PRIMARY KEY, a int, b int)"]), "k")
     for change in (
@@ -154,7 +148,7 @@ def test_copies_that_one_disk_cannot_keep_get_a_warning():
         ("CREATE TRIGGER x ON t USING 'x'", "TRIGGER is not supported"),
         ("CREATE AGGREGATE a (int) SFUNC f STYPE int", "AGGREGATE is not supported"),
         ("CREATE TABLE c (k int PRIMARY KEY, v int) WITH COMPACT STORAGE", "COMPACT STORAGE is not supported"),
-        (f"CREATE TABLE c (k int PRIMARY KEY) WITH id = {UUID(int=1)}", "k.t already has the id"),
+        (f"CREATE TABLE c (k int PRIMARY KEY) WITH id = {UUID(int=1)}", "another table already has the id"),
         (f"CREATE KEYSPACE system_auth WITH {REPLICATION}", "belongs to the system"),
         (f"ALTER TABLE t ADD {'a' * 65_536} int", "longer than 65535 bytes"),
         (f"ALTER TABLE t ADD ({', '.join(f'c{n} int' for n in range(9_999))})", "10000 columns"),

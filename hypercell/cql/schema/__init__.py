@@ -2,7 +2,6 @@
 
     schema = Schema.of(keyspaces, tables)               # what the catalog holds; the system keyspaces are added
     schema.table(statement.table, current_keyspace)     # or InvalidRequest
-    schema.version                                      # the same on every gateway that has the same schema
 
     change = apply(schema, statement, Circumstances(current_keyspace, now, new_table_id))
     # None if nothing changes. Otherwise store `change.keyspace` and `change.tables`, remove what it drops, and

@@ -96,7 +96,8 @@ def _change(
     own = {**schema.tables.get(name, {}), **{table.name: table for table in put}}
     for table in dropped:
         del own[table.name]
-    after = Schema({**schema.keyspaces, name: keyspace or schema.keyspaces[name]}, {**schema.tables, name: own})
+    keyspaces = {**schema.keyspaces, name: keyspace or schema.keyspaces[name]}
+    after = Schema(keyspaces, {**schema.tables, name: own}, schema.version)
     return None if after == schema else SchemaChange(after, event, keyspace, tuple(put), tuple(dropped), warnings)
 
 
@@ -126,7 +127,7 @@ def _put_keyspace(
 def _drop_keyspace(schema: Schema, name: str) -> SchemaChange:
     dropped = tuple(schema.tables[schema.keyspace(name).name].values())
     others = {other: keyspace for other, keyspace in schema.keyspaces.items() if other != name}
-    after = Schema(others, {other: schema.tables[other] for other in others})
+    after = Schema(others, {other: schema.tables[other] for other in others}, schema.version)
     return SchemaChange(after, Event("DROPPED", "KEYSPACE", name), dropped_tables=dropped)
 
 
@@ -140,8 +141,8 @@ def _create_table(
             return None
         raise AlreadyExists(keyspace.name, name)
     table = tables.create_table(keyspace, statement, circumstances.new_table_id)
-    for other in (other for own in schema.tables.values() for other in own.values() if other.id == table.id):
-        raise InvalidRequest(f"table {other.keyspace}.{other.name} already has the id {table.id}")
+    if table.id != circumstances.new_table_id and schema.has_table_with(table.id):
+        raise InvalidRequest(f"another table already has the id {table.id}")
     return _change(schema, Event("CREATED", "TABLE", keyspace.name, name), put=[table])
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from uuid import UUID
 
 import msgspec
@@ -15,9 +13,10 @@ from hypercell.cql.syntax import ast
 from hypercell.model.typed_schema import Keyspace, TypedTable
 
 
-class Schema(msgspec.Struct, frozen=True, dict=True):
+class Schema(msgspec.Struct, frozen=True):
     keyspaces: Mapping[str, Keyspace]
     tables: Mapping[str, Mapping[str, TypedTable]]  # by keyspace and name; every keyspace has an entry
+    version: UUID = UUID(int=0)  # names the state of the catalog that it was read from
 
     @staticmethod
     def of(keyspaces: Iterable[Keyspace] = (), tables: Iterable[TypedTable] = ()) -> Schema:
@@ -27,10 +26,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
             by_keyspace[table.keyspace][table.name] = table
         return Schema(by_name, by_keyspace)
 
-    @cached_property
-    def version(self) -> UUID:
-        digest = hashlib.md5(msgspec.json.encode(self, order="deterministic"), usedforsecurity=False).digest()
-        return UUID(bytes=digest, version=3)
+    def has_table_with(self, id: UUID) -> bool:
+        return any(table.id == id for own in self.tables.values() for table in own.values())
 
     def keyspace(self, name: str) -> Keyspace:
         if name not in self.keyspaces:

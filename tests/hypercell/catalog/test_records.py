@@ -1,29 +1,39 @@
 import json
 import random
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
 from hypercell.catalog import records as r
 from hypercell.catalog.connection import MAX_TRANSACTION_BYTES
 from hypercell.errors import Code
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.model.data_types import INT, user_type
+from hypercell.model.typed_schema import Column, ColumnKind, Keyspace, TypedTable
+from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema, schema_of_typed
 from idl.rangeserver import ClusterTime
 from tests.support.storage import fails_with
 
 V1 = json.loads(Path(__file__).with_name("records-v1.json").read_text())
-GOLDEN = V1 | json.loads(Path(__file__).with_name("records-v2.json").read_text())  # kinds that are new, or changed
+V2, V3 = (json.loads(Path(__file__).with_name(f"records-v{n}.json").read_text()) for n in (2, 3))
+GOLDEN = V1 | V2 | V3  # each file has the kinds that are new, or changed
 
 FAMILY = Family("f", FamilyOptions(2, 60, True, False), 1, 11, True, True, True)
 GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True), FamilyOptions(ttl=60), 12)
 FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True, ((1, 2),))
+POINT = user_type("k", "point", {"x": INT})
+COLUMNS = Column(1, "p", INT, ColumnKind.PARTITION_KEY), Column(2, "v", POINT)
+TYPED = schema_of_typed(TypedTable("k", "t", UUID(int=7), COLUMNS), 13)
+CELLS = Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13)
 EXAMPLES = [
     r.Record(),
     r.ClusterRecord("0123456789abcdef", True, True),
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
-    r.TableRecord(Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13), True, ("a",)),
-    r.SnapshotRecord(Schema((), generation=13), "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c"),
+    r.TableRecord(TYPED, True, ("a",)),
+    r.SnapshotRecord(TYPED, "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c"),
+    r.KeyspaceRecord(Keyspace("k", (("class", "SimpleStrategy"),), False, (POINT,)), True),
+    r.SchemaLogRecord((r.SchemaEdit("a", "k", ("t",)), r.SchemaEdit("b", "k", None))),
     r.RangeRecord(
         start=b"a",
         end=r.END_ROW,
@@ -64,6 +74,19 @@ def test_a_log_record_of_version_1_is_read_and_then_written_as_version_2():
     old = r.decode("/node", json.dumps(V1["LogRecord"]).encode(), r.LogRecord)
     assert (old.first_segment, old.ends, old.is_complete) == (2, {2: 100, 3: 0}, True)
     assert json.loads(r.encode(old)) == V1["LogRecord"] | {"synced": [0, 0], "format": 2}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        r.TableRecord(CELLS, True, ("a",), format=1),
+        r.SnapshotRecord(Schema((), generation=13), "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c", format=1),
+    ],
+)
+def test_a_record_from_before_typed_tables_is_read_and_then_written_as_version_2(record):
+    golden = V1[type(record).__name__]
+    assert r.decode("/node", json.dumps(golden).encode(), type(record)) == record
+    assert json.loads(r.encode(record)) == golden | {"format": 2}
 
 
 @pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (r.RangeRecord, "pins")])

@@ -1,0 +1,54 @@
+"""Calls to the master about keyspaces and typed tables. Tokens are as in idl/master.py."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from idl.access import CLUSTER_ADMIN, SERVICE, Right, on_namespace, on_tables
+from idl.call import Call
+
+Change = Literal["CREATED", "UPDATED", "DROPPED"]
+Target = Literal["KEYSPACE", "TABLE", "TYPE"]
+
+
+class SchemaOutcome(Struct):
+    event: tuple[Change, Target, str, str | None] | None = None  # as the protocol has it; None if nothing changed
+    warnings: tuple[str, ...] = ()
+    already_exists: bool = False  # what the event names; the statement is then refused
+
+
+class ChangeSchema(Call[SchemaOutcome]):
+    """Apply a CREATE, ALTER or DROP. Returns once every range follows it. An error has the `native_code` of CQL's."""
+
+    needs = on_namespace(Right.ADMIN, "path")
+
+    token: str
+    path: str  # of the keyspace that the statement changes
+    statement: str
+    current_keyspace: str | None
+
+
+class Truncate(Call[None]):
+    """Put an empty table in the place of a typed one. Returns once no range answers for the old one."""
+
+    needs = on_tables(Right.ADMIN, "path")
+
+    token: str
+    path: str
+
+
+class RestoreKeyspace(Call[None]):
+    needs = CLUSTER_ADMIN
+
+    token: str
+    keyspace: bytes  # its JSON
+
+
+class CreateBatchLog(Call[None]):
+    """Unless it exists."""
+
+    needs = SERVICE
+
+    table: bytes  # the JSON of its TypedTable
