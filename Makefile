@@ -18,7 +18,7 @@ FUZZ_SECONDS ?= 60
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest $(if $(NO_SKIPS),-p tests.support.no_skips)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-KERNEL_SOURCES := $(wildcard hypercell/kernels/*.pyx hypercell/kernels/*.pxd)
+KERNEL_SOURCES := $(shell find hypercell */hypercell_* -name '*.pyx' -o -name '*.pxd')
 # Set-up leaves standard input and output to hsh.
 ASIDE := </dev/null >&2
 
@@ -57,7 +57,7 @@ lint: setup .venv/extra-lint
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(KERNEL_SOURCES)
 	$(BIN)/mypy --strict
-	$(BIN)/lint-imports
+	$(BIN)/python scripts/lint_imports.py
 
 setup: .venv/kernels
 

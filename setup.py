@@ -1,11 +1,11 @@
-"""Builds the Cython kernels; everything else is declared in pyproject.toml."""
+"""Finds the packages and builds their Cython kernels; everything else is declared in pyproject.toml."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 # The kernels work on raw pointers and check each length themselves.
@@ -15,9 +15,19 @@ SANITIZED = ["-O0", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recove
 # Cython's error handling makes small functions look too large to inline.
 OPTIMISED = ["-O2", "-g0", "-fno-plt", "--param=max-inline-insns-single=200"]
 FLAGS = SANITIZED if os.environ.get("HYPERCELL_SANITIZE") else OPTIMISED
+
+# By name: the shared package, and the package in the folder of each service.
+FOLDERS = {path.name: path.as_posix() for path in [Path("hypercell"), *sorted(Path().glob("*/hypercell_*/"))]}
+ROOTS = [os.path.dirname(folder) or "." for folder in FOLDERS.values()]
+PACKAGES = [*FOLDERS, *(f"{name}.{inner}" for name, folder in FOLDERS.items() for inner in find_packages(folder))]
 KERNELS = [
-    Extension(f"hypercell.kernels.{source.stem}", [source.as_posix()], extra_compile_args=FLAGS)
-    for source in sorted(Path("hypercell/kernels").glob("*.pyx"))
+    Extension(
+        ".".join([name, *source.relative_to(folder).with_suffix("").parts]),
+        [source.as_posix()],
+        extra_compile_args=FLAGS,
+    )
+    for name, folder in FOLDERS.items()
+    for source in sorted(Path(folder).rglob("*.pyx"))
 ]
 
 
@@ -30,7 +40,9 @@ class BuildKernels(build_ext):
         if subprocess.run([sys.executable, "scripts/check_prerequisites.py"]).returncode:
             sys.exit(1)
         self.parallel = self.parallel or os.cpu_count()
-        translated = cythonize(KERNELS, compiler_directives=DIRECTIVES, build_dir="build", nthreads=self.parallel)
+        translated = cythonize(
+            KERNELS, compiler_directives=DIRECTIVES, include_path=ROOTS, build_dir="build", nthreads=self.parallel
+        )
         sources = {kernel.name: kernel.sources for kernel in translated}
         for kernel in self.extensions:
             kernel.sources = sources[kernel.name]
@@ -38,4 +50,4 @@ class BuildKernels(build_ext):
 
 
 if __name__ == "__main__":
-    setup(ext_modules=KERNELS, cmdclass={"build_ext": BuildKernels})
+    setup(packages=PACKAGES, package_dir=FOLDERS, ext_modules=KERNELS, cmdclass={"build_ext": BuildKernels})

@@ -8,13 +8,13 @@ from functools import partial
 import uvloop
 
 from benchmarks.common import Times, check, client_of, scratch_cluster
-from hypercell.cells import Cells
+from hypercell.bulk.kernels.tsv_write import measure as measure_cells
 from hypercell.client.table import Table
-from hypercell.kernels.packing import Packer
-from hypercell.kernels.tsv_write import measure as measure_cells
-from hypercell.scanspec import ScanSpec
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
-from idl.rangeserver import Compaction
+from hypercell.model.cells import Cells
+from hypercell.model.kernels.packing import Packer
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell_idl.rangeserver import Compaction
 from tests.support.cluster import RealCluster
 
 SCHEMA = Schema(

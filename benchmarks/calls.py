@@ -9,7 +9,7 @@ from thriftpy2.protocol import TCyBinaryProtocolFactory
 from thriftpy2.utils import deserialize, serialize
 
 from hypercell.rpc.codec import frame, request_decoder
-from idl.rangeserver import Durability, Write
+from hypercell_idl.rangeserver import Durability, Write
 
 STRUCT = """struct Write {
     1: string range, 2: i64 generation, 3: i64 writer, 4: i64 number, 5: i64 sent, 6: i32 durability, 7: binary cells

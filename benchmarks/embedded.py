@@ -9,17 +9,17 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from typing import Any
 
-from dfsbroker.local.disk import RealDisk
-from hypercell.allocator import tune_allocator
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
-from hypercell.kernels.packing import Families, Packer
-from hypercell.positions import after_row, clip
-from hypercell.scanspec import ScanSpec
-from hypercell.schema import Schema
-from idl.rangeserver import Durability, Progress, ScanPage, Write
-from rangeserver.range import Range
-from rangeserver.server import RangeServer
+from hypercell.model.kernels.packing import Families, Packer
+from hypercell.model.positions import after_row, clip
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema import Schema
+from hypercell.runtime.allocator import tune_allocator
+from hypercell_dfsbroker.local.disk import RealDisk
+from hypercell_idl.rangeserver import Durability, Progress, ScanPage, Write
+from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.server import RangeServer
 from tests.support.local import LocalCluster
 
 NO_SPLITS = 2**62
@@ -40,27 +40,27 @@ class EmbeddedTable:
     """A table of one range."""
 
     def __init__(self, table: Table, server: RangeServer, range: Range) -> None:
-        self.compact, self.families, self.range = table.compact, range.layout.families, range
+        self.compact, self.families, self.range = table.compact, range.tree.layout.families, range
         self._server = server
         self._numbers = itertools.count(1)
 
     async def write(self, batch: bytes, durability: Durability = Durability.NO_SYNC) -> None:
         range, now = self.range, self.range.retries.now()
-        call = Write(range.id, range.layout.generation, 1, next(self._numbers), now, durability, memoryview(batch))
-        await _outcome(self._server.write(call))
+        call = Write(range.id, range.tree.layout.generation, 1, next(self._numbers), now, durability, memoryview(batch))
+        await _outcome(self._server.writes.write(call))
 
     async def load(self, cells: Iterable[tuple[Any, ...]]) -> None:
         for batch in batches_of(self.families, cells, 5000):
             await self.write(batch)
 
     async def pages(self, spec: ScanSpec) -> AsyncIterator[bytes]:
-        range, plan = self.range, make_plan(spec, self.range.layout.schema)
+        range, plan = self.range, make_plan(spec, self.range.tree.layout.schema)
         for intervals in plan.passes:
             start, progress = after_row(b""), Progress()
             while start:
-                rest = clip(intervals, start, after_row(range.end))
-                call = ScanPage(range.id, range.layout.generation, plan.filter, rest, progress)
-                page = await _outcome(self._server.scan_page(call))
+                rest = clip(intervals, start, after_row(range.tree.end))
+                call = ScanPage(range.id, range.tree.layout.generation, plan.filter, rest, progress)
+                page = await _outcome(self._server.reads.scan_page(call))
                 start, progress = page.resume, page.progress
                 yield page.cells
 

@@ -23,11 +23,11 @@ import uvloop
 
 from benchmarks.common import check
 from benchmarks.embedded import EmbeddedTable, batches_of, embedded
-from hypercell.kernels.packing import Families, unpack
-from hypercell.limits import KIB, MIB
-from hypercell.scanspec import ScanSpec
-from hypercell.schema_rules import new_schema
-from idl.rangeserver import Compaction, Durability
+from hypercell.model.kernels.packing import Families, unpack
+from hypercell.model.limits import KIB, MIB
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema_rules import new_schema
+from hypercell_idl.rangeserver import Compaction, Durability
 from tests.support.local import schema_of
 
 KEYS = 2_000_000

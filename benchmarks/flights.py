@@ -14,7 +14,7 @@ import pyarrow.parquet
 import uvloop
 
 from benchmarks.common import Times, check, client_of, scratch_cluster
-from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
+from hypercell.model.scanspec import Column, Match, Pattern, Predicate, ScanSpec
 from tests.support import analytics, flights
 from tests.support.cluster import RealCluster
 

@@ -7,7 +7,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.common import Times, check, peak_resident_bytes, scratch_cluster
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 from tests.support.imagehost import Member, noise, running
 
 SMALLEST, LARGEST = 10**4, 10**7

@@ -11,23 +11,23 @@ from pathlib import Path
 
 from msgspec import Struct, msgpack
 
-from hypercell.kernels.batch import partition, stamp
-from hypercell.kernels.blockbuilder import BlockBuilder
-from hypercell.kernels.blockreader import Block, BlockIndex, StoreCursor, block_sizes, decode_blocks
-from hypercell.kernels.cellcache import CellCache
-from hypercell.kernels.merge import Cursor
-from hypercell.kernels.packing import Families, Packer
-from hypercell.kernels.retention import Retention
-from hypercell.kernels.rewrite import Rewrite
-from hypercell.kernels.scan import Scan
-from hypercell.kernels.selection import Selection
-from hypercell.kernels.terms import Terms
-from hypercell.kernels.thrift_call import Call
-from hypercell.kernels.thrift_decode import Form, SentCells
-from hypercell.kernels.thrift_encode import Encoding, cells_frame
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
-from hypercell.schema_rules import new_schema
-from idl.rangeserver import Interval, ScanFilter
+from hypercell.model.kernels.batch import partition, stamp
+from hypercell.model.kernels.packing import Families, Packer
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.schema_rules import new_schema
+from hypercell_idl.rangeserver import Interval, ScanFilter
+from hypercell_rangeserver.engine.kernels.blockbuilder import BlockBuilder
+from hypercell_rangeserver.engine.kernels.blockreader import Block, BlockIndex, StoreCursor, block_sizes, decode_blocks
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.kernels.merge import Cursor
+from hypercell_rangeserver.engine.kernels.retention import Retention
+from hypercell_rangeserver.engine.kernels.rewrite import Rewrite
+from hypercell_rangeserver.engine.kernels.scan import Scan
+from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.kernels.terms import Terms
+from hypercell_thriftbroker.kernels.thrift_call import Call
+from hypercell_thriftbroker.kernels.thrift_decode import Form, SentCells
+from hypercell_thriftbroker.kernels.thrift_encode import Encoding, cells_frame
 
 MEMBERS = Family("f", FamilyOptions(max_versions=1)), Family("n", FamilyOptions(counter=True))
 FAMILIES = Families(new_schema(Schema((AccessGroup("default", MEMBERS),)), 1))

@@ -6,11 +6,11 @@ import random
 import uvloop
 
 from benchmarks.common import Times, check, client_of, peak_resident_bytes, scratch_cluster
-from hypercell.cells import Cells
-from hypercell.kernels.batch import rows_of
-from hypercell.kernels.packing import Packer
-from hypercell.limits import MIB
-from hypercell.scanspec import ScanSpec
+from hypercell.model.cells import Cells
+from hypercell.model.kernels.batch import rows_of
+from hypercell.model.kernels.packing import Packer
+from hypercell.model.limits import MIB
+from hypercell.model.scanspec import ScanSpec
 from tests.support.cluster import RealCluster
 
 VALUE_BYTES = 1000

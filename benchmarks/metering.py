@@ -15,13 +15,13 @@ from time import perf_counter_ns
 from types import SimpleNamespace
 
 from benchmarks.common import check, cpu_seconds, scratch_cluster
-from hypercell.kernels.packing import Families, Packer
-from hypercell.positions import before_row
-from hypercell.schema import AccessGroup, Family, Schema
-from hypercell.settings import Settings
-from idl.rangeserver import Page, Progress, ScanFilter, ScanPage
-from rangeserver.metering import page_read, row_read, written
-from rangeserver.meters import Meters
+from hypercell.model.kernels.packing import Families, Packer
+from hypercell.model.positions import before_row
+from hypercell.model.schema import AccessGroup, Family, Schema
+from hypercell.runtime.settings import Settings
+from hypercell_idl.rangeserver import Page, Progress, ScanFilter, ScanPage
+from hypercell_rangeserver.metrics.registry import MetricsRegistry
+from hypercell_rangeserver.metrics.requests import RequestMetrics
 
 ROWS = 300_000  # as load.py has them
 BATCH_CELLS = 5000
@@ -48,15 +48,14 @@ def seconds_per_cell(cells_each: int, meter: Callable[..., object]) -> float:
     packs = packed_cells(cells_each)
 
     def run(metered: bool) -> float:
-        meters = Meters(time.time_ns)
-        host, layout = SimpleNamespace(meters=meters), SimpleNamespace(schema=SCHEMA)
-        range = SimpleNamespace(meter=meters.for_range("t"), end=b"", table="t", host=host, layout=layout)
+        metrics = MetricsRegistry(time.time_ns)
+        requests = RequestMetrics(metrics, SimpleNamespace(end=b"", table="t", layout=SimpleNamespace(schema=SCHEMA)))
         started = time.thread_time()
         for row, cells in packs:
             fresh = cells[:-1] + b"\0"
             if metered:
-                meter(range, row, fresh)
-        took, counts = time.thread_time() - started, meters.tally.counts()
+                meter(requests, row, fresh)
+        took, counts = time.thread_time() - started, metrics.tally.counts()
         check(counts.cells_read + counts.cells_written == metered * len(packs) * cells_each, "cells metered")
         return took
 
@@ -68,19 +67,19 @@ def metering_costs() -> dict[str, float]:
     """By the start of a workload's name. A single write is costed as if it had a batch to itself."""
     scan = ScanPage("r", 1, ScanFilter({1: []}), [(before_row(b"a"), before_row(b"z"))], Progress())
 
-    def write(range: object, row: bytes, cells: bytes) -> None:
-        written(range, cells, perf_counter_ns())
+    def write(requests: RequestMetrics, row: bytes, cells: bytes) -> None:
+        requests.written(cells, perf_counter_ns())
 
-    def page(range: object, row: bytes, cells: bytes) -> None:
-        page_read(
-            range, scan, perf_counter_ns(), Page(cells, Progress(cells_returned=PAGE_CELLS), before_row(row), False)
+    def page(requests: RequestMetrics, row: bytes, cells: bytes) -> None:
+        requests.page_read(
+            scan, perf_counter_ns(), Page(cells, Progress(cells_returned=PAGE_CELLS), before_row(row), False)
         )
 
     single_write = seconds_per_cell(1, write)
     return {
         "bulk": seconds_per_cell(BATCH_CELLS, write),
         "scan": seconds_per_cell(PAGE_CELLS, page),
-        "read": seconds_per_cell(1, lambda range, row, cells: row_read(range, row, perf_counter_ns(), cells)),
+        "read": seconds_per_cell(1, lambda requests, row, cells: requests.row_read(row, perf_counter_ns(), cells)),
         "write": single_write,
         "counter": single_write,
     }

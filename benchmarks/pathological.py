@@ -13,10 +13,10 @@ import uvloop
 
 from benchmarks.common import Times, check
 from benchmarks.embedded import Embedded, EmbeddedTable, embedded
-from hypercell.cells import Flag
-from hypercell.kernels.packing import unpack
-from hypercell.scanspec import Column, Match, Pattern, ScanSpec
-from idl.rangeserver import Compaction
+from hypercell.model.cells import Flag
+from hypercell.model.kernels.packing import unpack
+from hypercell.model.scanspec import Column, Match, Pattern, ScanSpec
+from hypercell_idl.rangeserver import Compaction
 from tests.support.local import schema_of
 
 MANY = 1_000_000
@@ -64,7 +64,7 @@ async def cases(engine: Embedded, many: int) -> AsyncIterator[Case]:
     yield Case("CELL_LIMIT 10 of a row's million columns", table, ScanSpec(cell_limit=10), row[:10])
 
     table = await table_of(engine, [(b"k", b"n", b"", b"1")] * many, compacted=False)
-    check(table.range.cached_bytes > 40 * many, "the increments were flushed")
+    check(table.range.tree.cached_bytes > 40 * many, "the increments were flushed")
     yield Case("A counter with a million unflushed increments", table, ScanSpec(), [(b"k", b"n", b"", b"%d" % many)])
 
     table = await table_of(engine, ((b"k", b"f", b"", value) for value in names), compacted=False)
@@ -84,7 +84,7 @@ async def run(runs: int, many: int) -> dict[str, dict[str, list[float]]]:
     results = {}
     async with embedded() as engine:
         async for hard in cases(engine, many):
-            plain = hard._replace(table=await table_of(engine, hard.answer, not hard.table.range.cached_bytes))
+            plain = hard._replace(table=await table_of(engine, hard.answer, not hard.table.range.tree.cached_bytes))
             pairs = [(await milliseconds(hard), await milliseconds(plain)) for _ in range(runs)]
             results[f"{hard.name}, ms"] = {"Hard case": [a for a, _ in pairs], "Plain case": [b for _, b in pairs]}
     return results

@@ -8,11 +8,11 @@ import time
 import uvloop
 
 from benchmarks.common import Times, check, client_of, cpu_seconds, scratch_cluster
-from hypercell.cells import Cells
 from hypercell.client.table import Table
-from hypercell.kernels.packing import Packer
-from hypercell.scanspec import ScanSpec
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.cells import Cells
+from hypercell.model.kernels.packing import Packer
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
 from tests.support.cluster import RealCluster
 
 SCHEMA = Schema((AccessGroup("default", (Family("n", FamilyOptions(counter=True)),)),))

@@ -12,9 +12,9 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.common import Times, check, client_of, scratch_cluster
-from hypercell.backup.survey import Survey, take_survey
+from hypercell.backup.required_files import Survey, take_survey
 from hypercell.catalog.contents import read_ranges
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 from tests.support import flights
 from tests.support.cluster import RealCluster, eventually, hypercell
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hypercell.api.options import Column, ScanOptions, Where
     from hypercell.api.table import AsyncTable, Table
     from hypercell.api.values import Cell, Result, Timestamp
-    from hypercell.errors import Code, HypercellError
+    from hypercell.model.errors import Code, HypercellError
 
 __all__ = [
     "ArrowOptions",
@@ -39,7 +39,7 @@ __all__ = [
     "connect_async",
 ]
 
-_HOMES = ("errors", "api.values", "api.options", "api.batch", "api.table", "api.database")  # the lightest first
+_HOMES = ("model.errors", "api.values", "api.options", "api.batch", "api.table", "api.database")  # the lightest first
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 

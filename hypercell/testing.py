@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from hypercell.api.database import Database, connect
-from hypercell.cli.state import read_state
-from hypercell.errors import Code, HypercellError
+from hypercell.cluster_dir.state import read_state
+from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
 
 __all__ = ["TemporaryCluster"]
@@ -50,7 +50,15 @@ class TemporaryCluster:
         return self._held.enter_context(connect(dir=self.dir, namespace=namespace))
 
     def _start(self, held: ExitStack, complaints: IO[str]) -> None:
-        command = [sys.executable, "-P", "-m", "hypercell.cli.tethered", "up", f"--dir={self.dir}", *self._options]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "hypercell.cli.stop_with_parent",
+            "up",
+            f"--dir={self.dir}",
+            *self._options,
+        ]
         supervisor = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=complaints, start_new_session=True
         )

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hypercell.cli.ports import is_free
-from hypercell.roles import DEFAULT_PORTS
+from hypercell.service.roles import DEFAULT_PORTS
+from hypercell.supervisor.ports import is_free
 
 HYPERCELL, HSH = (str(Path(sys.executable).with_name(name)) for name in ("hypercell", "hsh"))
 

@@ -1,10 +1,10 @@
-"""Writes the table of settings in docs/operations.md from hypercell/settings.py."""
+"""Writes the table of settings in docs/operations.md from hypercell/runtime/settings.py."""
 
 import re
 from dataclasses import fields
 from pathlib import Path
 
-from hypercell.settings import Settings, key_of
+from hypercell.runtime.settings import Settings, key_of
 
 MANUAL = Path(__file__).parents[1] / "docs" / "operations.md"
 HEAD = "| Key | Default | Least | Meaning |\n|---|---|---|---|\n"

@@ -11,10 +11,10 @@ from thriftpy2.rpc import make_client
 from thriftpy2.transport import TFramedTransportFactory
 
 from benchmarks.suite.programs import RunFailed
-from hypercell.cli.ports import is_free, reserve
-from hypercell.limits import MIB
-from hypercell.roles import LOOPBACK
+from hypercell.model.limits import MIB
 from hypercell.rpc.address import split_address
+from hypercell.service.roles import LOOPBACK
+from hypercell.supervisor.ports import is_free, reserve
 from tests.support.cluster import PATIENCE, eventually
 from tests.support.tools import TOOLS
 

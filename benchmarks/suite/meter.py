@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.common import cpu_seconds
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 
 SAMPLE_SECONDS = 0.25
 

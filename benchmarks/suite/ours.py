@@ -14,6 +14,7 @@ import hypercell
 from benchmarks.suite.programs import RunFailed
 from hypercell.catalog import records
 from hypercell.catalog.hosts import split_hosts
+from hypercell.model.ranges import RangeRecord, StoreFile, covers_table
 from tests.support.cluster import RealCluster, eventually
 from tests.support.minio import Minio
 
@@ -43,16 +44,16 @@ class Hypercell:
     def stored_bytes(self, table: str) -> int:
         return sum({file.path: file.size for files in self.files_by_range(table) for file in files}.values())
 
-    def files_by_range(self, table: str) -> list[list[records.StoreFile]]:
+    def files_by_range(self, table: str) -> list[list[StoreFile]]:
         table_id = self._read(records.name_node(f"/{table}"), records.NameRecord).table
 
-        def read_ranges() -> list[records.RangeRecord] | None:
+        def read_ranges() -> list[RangeRecord] | None:
             names = self._catalog.get_children(records.table_node(table_id))
             try:
-                ranges = [self._read(records.range_node(table_id, name), records.RangeRecord) for name in names]
+                ranges = [self._read(records.range_node(table_id, name), RangeRecord) for name in names]
             except NoNodeError:  # one has just split
                 return None
-            return ranges if records.covers_table(ranges) else None
+            return ranges if covers_table(ranges) else None
 
         return [[file for files in range.files.values() for file in files] for range in eventually(read_ranges)]
 

@@ -22,7 +22,7 @@ from benchmarks.suite.results import Results
 from benchmarks.suite.scale import Scale
 from benchmarks.suite.session import Session
 from benchmarks.suite.workloads import Runs
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 
 SYSTEMS = {
     "hbase": hbase.standalone,

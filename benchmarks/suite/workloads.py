@@ -14,7 +14,7 @@ from signal import SIGINT
 from benchmarks.common import check
 from benchmarks.suite.meter import Figures, figures_of, metered, repeating
 from benchmarks.suite.session import BATCH_ROWS, LOADERS, Session, Table, loading
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 
 Runs = Iterator[tuple[str, Figures]]
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from thriftpy2.rpc import make_client
 from thriftpy2.transport import TFramedTransportFactory
 
-from idl.thrift import client as types
-from idl.thrift import hql
+from hypercell_idl.thrift import client as types
+from hypercell_idl.thrift import hql
 
 TIMEOUT_MILLISECONDS = 60_000  # long enough to sit out a failover
 

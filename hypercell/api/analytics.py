@@ -8,13 +8,13 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
-from hypercell.api.link import BlockingLink, Link
+from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.options import ScanOptions, one_or_many, scan_spec
 from hypercell.api.values import integer
-from hypercell.cells import Cells
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
-from hypercell.timestamps import DateOrder, Unit
+from hypercell.model.cells import Cells
+from hypercell.model.timestamps import DateOrder, Unit
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -58,12 +58,14 @@ def arrow_scan(table: Table, options: ArrowOptions) -> ArrowScan:
     return ArrowScan(table, scan_spec(cast(ScanOptions, given)), Form(wide, text, dict(types), columns), parallel)
 
 
-async def while_open(link: Link, batches: AsyncGenerator[pa.RecordBatch]) -> AsyncGenerator[pa.RecordBatch]:
+async def while_open(
+    connection: ClientConnection, batches: AsyncGenerator[pa.RecordBatch]
+) -> AsyncGenerator[pa.RecordBatch]:
     """Fail once the connection is closed, in place of reading on through new sockets."""
     async with aclosing(batches):
         async for batch in batches:
             yield batch
-            link.client()
+            connection.client()
 
 
 def frame_load(table: Table, data: Any, options: LoadOptions) -> FrameLoad:
@@ -83,15 +85,15 @@ def cells_stored(load: FrameLoad) -> int:
     return load.cells
 
 
-def write_all(link: BlockingLink, mutator: Mutator, batches: Iterable[Cells]) -> None:
+def write_all(connection: BlockingConnection, mutator: Mutator, batches: Iterable[Cells]) -> None:
     """Make each batch while those before it are sent. If making one fails, those before it are still stored."""
     try:
         for batch in batches:
-            link.run(mutator.load(batch))
+            connection.run(mutator.load(batch))
     except Exception:
-        link.run(mutator.flush())
+        connection.run(mutator.flush())
         raise
-    link.run(mutator.flush())
+    connection.run(mutator.flush())
 
 
 async def write_all_async(mutator: Mutator, batches: Iterator[Cells]) -> None:

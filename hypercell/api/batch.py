@@ -6,14 +6,14 @@ import threading
 from collections.abc import Iterable
 from typing import Self
 
-from hypercell.api.link import BlockingLink, Link
+from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.values import Text, Time, Values
 from hypercell.api.writes import Fill, VersionDelete, deleting, incrementing, putting
-from hypercell.cells import Cells
 from hypercell.client import table as native
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.packing import Packer, SchemaMismatch
-from hypercell.limits import MIB
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.kernels.packing import Packer, SchemaMismatch
+from hypercell.model.limits import MIB
 
 HAND_OVER_BYTES = MIB  # are packed by the caller alone, before the mutator takes them
 
@@ -21,8 +21,8 @@ HAND_OVER_BYTES = MIB  # are packed by the caller alone, before the mutator take
 class AsyncBatch:
     """Like `Batch`, for `async with`."""
 
-    def __init__(self, link: Link, table: native.Table) -> None:
-        self._link = link
+    def __init__(self, connection: ClientConnection, table: native.Table) -> None:
+        self._connection = connection
         self._table = table
         self._packer = Packer(table.families)
         self._mutator = table.mutator()
@@ -30,7 +30,7 @@ class AsyncBatch:
         self._failure: BaseException | None = None
 
     async def __aenter__(self) -> Self:
-        self._link.client()
+        self._connection.client()
         if not self._open:
             await self._mutator.close()  # or what an earlier block has dropped would be sent
         self._open = True
@@ -74,7 +74,7 @@ class AsyncBatch:
         await self._add(delete.fill)
 
     async def _add(self, fill: Fill) -> None:
-        self._link.client()
+        self._connection.client()
         if not self._add_at_once(fill):
             await self._add_slowly(fill)
 
@@ -99,7 +99,7 @@ class AsyncBatch:
                 return
 
     async def _hand_over(self, more: Cells | None = None, *, flush: bool = False) -> None:
-        self._link.client()
+        self._connection.client()
         packed, self._packer = Cells(self._packer.take(), self._packer.families), Packer(self._table.families)
         try:
             for cells in (packed, more):
@@ -127,19 +127,19 @@ class Batch:
     It is no transaction. If the block raises, what is still buffered is dropped, and what was sent stays.
     """
 
-    def __init__(self, link: BlockingLink, batch: AsyncBatch) -> None:
-        self._link = link
+    def __init__(self, connection: BlockingConnection, batch: AsyncBatch) -> None:
+        self._connection = connection
         self._batch = batch
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._link.run(self._batch.__aenter__())
+        self._connection.run(self._batch.__aenter__())
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with self._turn:
             if kind is None:
-                self._link.run(self._batch.__aexit__(None))
+                self._connection.run(self._batch.__aexit__(None))
             else:
                 self._batch._abandon()
 
@@ -161,9 +161,9 @@ class Batch:
         elif not (delete := VersionDelete(row, columns, until, timestamp)).families:
             self._add(delete.fill)
         else:
-            self._link.check()
+            self._connection.check()
             with self._turn:
-                self._link.run(self._batch._delete_version(delete))
+                self._connection.run(self._batch._delete_version(delete))
 
     def increment(self, row: Text, column: Text, amount: int = 1) -> None:
         """As `Table.increment`, but without learning the total."""
@@ -171,12 +171,12 @@ class Batch:
 
     def flush(self) -> None:
         """Return once every write so far is durable."""
-        self._link.check()
+        self._connection.check()
         with self._turn:
-            self._link.run(self._batch.flush())
+            self._connection.run(self._batch.flush())
 
     def _add(self, fill: Fill) -> None:
-        self._link.check()
+        self._connection.check()
         with self._turn:
             if not self._batch._add_at_once(fill):
-                self._link.run(self._batch._add_slowly(fill))
+                self._connection.run(self._batch._add_slowly(fill))

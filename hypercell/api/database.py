@@ -8,16 +8,16 @@ from collections.abc import Coroutine, Generator
 from pathlib import Path
 from typing import Any, Self
 
-from hypercell.api.link import BlockingLink, Link
+from hypercell.api.connection import BlockingConnection, ClientConnection
+from hypercell.api.kernels.rows import as_bytes
 from hypercell.api.loopthread import LoopThread
 from hypercell.api.table import AsyncTable, Table
 from hypercell.api.values import Result, Text
-from hypercell.catalog.paths import resolve
-from hypercell.cli.state import hosts_finder, locate
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.rows import as_bytes
-from hypercell.settings import Settings
+from hypercell.cluster_dir.state import hosts_finder, locate
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.paths import resolve
+from hypercell.runtime.settings import Settings
 
 CONNECT_SECONDS = 10
 
@@ -41,7 +41,7 @@ def connect(
     except BaseException:
         thread.stop()
         raise
-    return Database(BlockingLink(thread, database._link), database)
+    return Database(BlockingConnection(thread, database._connection), database)
 
 
 def connect_async(
@@ -59,8 +59,8 @@ def connect_async(
 class AsyncDatabase:
     """Like `Database`, with coroutines."""
 
-    def __init__(self, link: Link, path: str) -> None:
-        self._link = link
+    def __init__(self, connection: ClientConnection, path: str) -> None:
+        self._connection = connection
         self._path = path
 
     def __repr__(self) -> str:
@@ -77,7 +77,7 @@ class AsyncDatabase:
         return self._path
 
     async def close(self) -> None:
-        await self._link.close()
+        await self._connection.close()
 
     async def execute(self, statement: Text) -> Result:
         return _warned(await self._execute(statement))
@@ -85,13 +85,13 @@ class AsyncDatabase:
     async def _execute(self, statement: Text) -> Result:
         from hypercell.api.statements import execute  # the parser is slow to import
 
-        return await execute(self._link.client(), self._path, as_bytes(statement, "a statement"))
+        return await execute(self._connection.client(), self._path, as_bytes(statement, "a statement"))
 
     async def table(self, name: str) -> AsyncTable:
-        return AsyncTable(self._link, await self._link.client().table(self._resolve(name)))
+        return AsyncTable(self._connection, await self._connection.client().table(self._resolve(name)))
 
     async def namespace(self, name: str, *, create: bool = False) -> AsyncDatabase:
-        client, path = self._link.client(), self._resolve(name)
+        client, path = self._connection.client(), self._resolve(name)
         if not await client.namespace_exists(path):
             if not create:
                 raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}")
@@ -100,13 +100,13 @@ class AsyncDatabase:
             except HypercellError as error:
                 if error.code is not Code.NAMESPACE_EXISTS:
                     raise
-        return AsyncDatabase(self._link, path)
+        return AsyncDatabase(self._connection, path)
 
     async def tables(self) -> list[str]:
-        return [name for name, is_namespace in await self._link.client().listing(self._path) if not is_namespace]
+        return [name for name, is_namespace in await self._connection.client().listing(self._path) if not is_namespace]
 
     async def namespaces(self) -> list[str]:
-        return [name for name, is_namespace in await self._link.client().listing(self._path) if is_namespace]
+        return [name for name, is_namespace in await self._connection.client().listing(self._path) if is_namespace]
 
     def _resolve(self, name: str) -> str:
         if not isinstance(name, str):
@@ -120,8 +120,8 @@ class Database:
     Names are always taken to lie below that namespace, so that no name can lead out of it.
     """
 
-    def __init__(self, link: BlockingLink, database: AsyncDatabase) -> None:
-        self._link = link
+    def __init__(self, connection: BlockingConnection, database: AsyncDatabase) -> None:
+        self._connection = connection
         self._database = database
 
     def __repr__(self) -> str:
@@ -140,27 +140,27 @@ class Database:
 
     def close(self) -> None:
         """End the connection, for every namespace and table that came from it. Calls that are under way fail."""
-        self._link.close()
+        self._connection.close()
 
     def execute(self, statement: Text) -> Result:
         """Run one HQL statement."""
-        return _warned(self._link.run(self._database._execute(statement)))
+        return _warned(self._connection.run(self._database._execute(statement)))
 
     def table(self, name: str) -> Table:
         """Return a table, which must exist."""
-        return Table(self._link, self._link.run(self._database.table(name)))
+        return Table(self._connection, self._connection.run(self._database.table(name)))
 
     def namespace(self, name: str, *, create: bool = False) -> Database:
         """Return the same connection, seen from a namespace below this one. With `create`, make it if need be."""
-        return Database(self._link, self._link.run(self._database.namespace(name, create=create)))
+        return Database(self._connection, self._connection.run(self._database.namespace(name, create=create)))
 
     def tables(self) -> list[str]:
         """Return the names of the tables in this namespace, sorted."""
-        return self._link.run(self._database.tables())
+        return self._connection.run(self._database.tables())
 
     def namespaces(self) -> list[str]:
         """Return the names of the namespaces in this one, sorted."""
-        return self._link.run(self._database.namespaces())
+        return self._connection.run(self._database.namespaces())
 
 
 class _Opening:
@@ -195,12 +195,12 @@ async def _open(
     client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, check_release=True)
     if dir is not None:
         client.cluster.follow(hosts_finder(Path(dir), hosts))
-    link = Link(client)
+    connection = ClientConnection(client)
     try:
-        root = AsyncDatabase(link, "/")
+        root = AsyncDatabase(connection, "/")
         return root if namespace == "/" else await root.namespace(namespace)
     except BaseException:
-        await link.close()
+        await connection.close()
         raise
 
 

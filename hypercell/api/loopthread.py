@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import uvloop
 
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypedDict
 
-from hypercell import scanspec
+from hypercell.api.kernels.rows import as_bytes, row_key
 from hypercell.api.values import Text, Time, int64, nanoseconds
-from hypercell.kernels.rows import as_bytes, row_key
-from hypercell.limits import MAX_KEY_BYTES
-from hypercell.regexps import compile_regex
-from hypercell.scanspec import NO_ROWS, CellInterval, Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell.model import scanspec
+from hypercell.model.limits import MAX_KEY_BYTES
+from hypercell.model.regexps import compile_regex
+from hypercell.model.scanspec import NO_ROWS, CellInterval, Match, Pattern, Predicate, RowInterval, ScanSpec
 
 NOTHING = ScanSpec(row_intervals=(NO_ROWS,))
 

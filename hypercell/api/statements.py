@@ -6,16 +6,16 @@ import io
 import sys
 from contextlib import closing
 
+from hypercell.api.kernels.rows import cells_of
 from hypercell.api.values import Cell, Result
 from hypercell.bulk.files import LocalFiles
 from hypercell.client.client import Client
 from hypercell.client.scanner import Scanner
-from hypercell.errors import Code, HypercellError
 from hypercell.hql import results
 from hypercell.hql.session import Session
 from hypercell.hql.syntax.lexer import StatementLexer, skip_gap
-from hypercell.kernels.rows import cells_of
-from hypercell.limits import MAX_FRAME_BYTES, MAX_STATEMENT_BYTES
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_FRAME_BYTES, MAX_STATEMENT_BYTES
 
 
 async def execute(client: Client, namespace: str, statement: bytes) -> Result:

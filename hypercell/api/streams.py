@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
 from itertools import chain
 from typing import Generic, Self, TypeVar
 
-from hypercell.errors import Code, HypercellError
-from hypercell.tasks import dismiss
+from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.tasks import dismiss
 
 T = TypeVar("T")
 

@@ -19,15 +19,15 @@ from hypercell.api.analytics import (
     write_all_async,
 )
 from hypercell.api.batch import AsyncBatch, Batch
-from hypercell.api.link import BlockingLink, Link
+from hypercell.api.connection import BlockingConnection, ClientConnection
+from hypercell.api.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec, selectors
 from hypercell.api.streams import AsyncStream, Stream
 from hypercell.api.values import Cell, Row, Text, Time, Values, int64
 from hypercell.api.writes import Fill, VersionDelete, deleting, putting
-from hypercell.cells import Cells
 from hypercell.client import table as native
-from hypercell.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
-from hypercell.scanspec import Column, ScanSpec
+from hypercell.model.cells import Cells
+from hypercell.model.scanspec import Column, ScanSpec
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 class AsyncTable:
     """Like `Table`, with coroutines and asynchronous iterators."""
 
-    def __init__(self, link: Link, table: native.Table) -> None:
-        self._link = link
+    def __init__(self, connection: ClientConnection, table: native.Table) -> None:
+        self._connection = connection
         self._table = table
 
     def __repr__(self) -> str:
@@ -76,7 +76,7 @@ class AsyncTable:
         return await self._check_and_write(row, column, expected, deleting(row, columns, None))
 
     def batch(self) -> AsyncBatch:
-        return AsyncBatch(self._link, self._table)
+        return AsyncBatch(self._connection, self._table)
 
     async def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
         if until is not None:
@@ -98,7 +98,7 @@ class AsyncTable:
         return await arrow_scan(self._native(), options).whole()
 
     def scan_arrow(self, **options: Unpack[ArrowOptions]) -> AsyncIterator[pa.RecordBatch]:
-        batches = while_open(self._link, arrow_scan(self._native(), options).batches())
+        batches = while_open(self._connection, arrow_scan(self._native(), options).batches())
         return AsyncStream([batch] async for batch in batches)
 
     async def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
@@ -108,7 +108,7 @@ class AsyncTable:
         return cells_stored(load)
 
     def _native(self) -> native.Table:
-        self._link.client()
+        self._connection.client()
         return self._table
 
     async def _write(self, fill: Fill) -> None:
@@ -149,7 +149,7 @@ class AsyncTable:
         with closing(self._native().scan(spec)) as scanner:
             while page := await scanner.next_page():
                 yield page
-                self._link.client()
+                self._connection.client()
 
 
 class Table:
@@ -159,8 +159,8 @@ class Table:
     applied exactly once, and shows all at once.
     """
 
-    def __init__(self, link: BlockingLink, table: AsyncTable) -> None:
-        self._link = link
+    def __init__(self, connection: BlockingConnection, table: AsyncTable) -> None:
+        self._connection = connection
         self._table = table
 
     def __repr__(self) -> str:
@@ -172,7 +172,7 @@ class Table:
 
     def put(self, row: Text, cells: Values, *, timestamp: Time | None = None) -> None:
         """Write a value to each of some columns of a row. A counter is set to the decimal number given."""
-        self._link.run(self._table._write(putting(row, cells, timestamp)))
+        self._connection.run(self._table._write(putting(row, cells, timestamp)))
 
     def delete(
         self,
@@ -184,39 +184,39 @@ class Table:
     ) -> None:
         """Delete a row, or some of its columns and families: the versions before `until`, or the one at `timestamp`."""
         if timestamp is None:
-            self._link.run(self._table._write(deleting(row, columns, until)))
+            self._connection.run(self._table._write(deleting(row, columns, until)))
         else:
-            self._link.run(self._table._delete_version(VersionDelete(row, columns, until, timestamp)))
+            self._connection.run(self._table._delete_version(VersionDelete(row, columns, until, timestamp)))
 
     def increment(self, row: Text, column: Text, amount: int = 1) -> int:
         """Add to a counter, and return its new total."""
-        return self._link.run(self._table.increment(row, column, amount))
+        return self._connection.run(self._table.increment(row, column, amount))
 
     def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
         """Put `cells` only if `column` holds `expected`, or for None has no value. Return whether it did."""
-        return self._link.run(self._table._check_and_write(row, column, expected, putting(row, cells, None)))
+        return self._connection.run(self._table._check_and_write(row, column, expected, putting(row, cells, None)))
 
     def check_and_delete(
         self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
     ) -> bool:
         """Delete the row, or some of its columns and families, on the same condition. Return whether it held."""
-        return self._link.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None)))
+        return self._connection.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None)))
 
     def batch(self) -> Batch:
         """Return a context manager that sends many writes together."""
-        return Batch(self._link, self._table.batch())
+        return Batch(self._connection, self._table.batch())
 
     def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
         """Return the latest value of each column of a row; {} if there is no such row."""
         if until is not None:
             return self.get_many([row], columns, until=until)[0]
-        return self._link.run(self._table._get(row_key(row), None if columns is None else selectors(columns)))
+        return self._connection.run(self._table._get(row_key(row), None if columns is None else selectors(columns)))
 
     def get_many(
         self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None
     ) -> list[dict[str, bytes]]:
         """Return what `get` would for each row, in the order given, with one call to each range."""
-        return self._link.run(self._table._get_many(*_lookup(rows, columns, until)))
+        return self._connection.run(self._table._get_many(*_lookup(rows, columns, until)))
 
     def scan(self, **options: Unpack[ScanOptions]) -> Iterator[Row]:
         """Yield the key of each row, and the latest value of each of its columns."""
@@ -228,22 +228,22 @@ class Table:
 
     def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
         """Return a record (row, column, value, timestamp) for each cell; or with `wide`, a record for each row."""
-        return self._link.run(arrow_scan(self._table._table, options).whole())
+        return self._connection.run(arrow_scan(self._table._table, options).whole())
 
     def scan_arrow(self, **options: Unpack[ArrowOptions]) -> pa.RecordBatchReader:
         """Like `to_arrow`, but a stream, in bounded memory. Its batches are in order only if `parallel` is 1."""
         import pyarrow as pa
 
         scan = arrow_scan(self._table._table, options)
-        schema = self._link.run(scan.schema())
-        batches = self._link.iterate(scan.batches(schema))
+        schema = self._connection.run(scan.schema())
+        batches = self._connection.iterate(scan.batches(schema))
         return pa.RecordBatchReader.from_batches(schema, Stream([batch] for batch in batches))
 
     def load_arrow(self, data: Any, **options: Unpack[LoadOptions]) -> int:
         """Store an Arrow table or reader, or a data frame, in either form of `to_arrow`. Return the number of cells."""
-        self._link.run((table := self._table._table).refresh())
+        self._connection.run((table := self._table._table).refresh())
         load = frame_load(table, data, options)
-        write_all(self._link, table.mutator(), load)
+        write_all(self._connection, table.mutator(), load)
         return cells_stored(load)
 
     def _rows(self, spec: ScanSpec) -> Iterator[list[Row]]:
@@ -253,7 +253,7 @@ class Table:
         yield builder.finish()
 
     def _pages(self, spec: ScanSpec) -> Iterator[Cells]:
-        return self._link.iterate(self._table._pages(spec))
+        return self._connection.iterate(self._table._pages(spec))
 
 
 def _split(column: Text) -> tuple[bytes, bytes | None]:

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct
 
-from hypercell.scanspec import MAX_TIME
-from hypercell.timestamps import EARLIEST, EPOCH, NANOSECONDS_IN, Unit, check_nanoseconds
+from hypercell.model.scanspec import MAX_TIME
+from hypercell.model.timestamps import EARLIEST, EPOCH, NANOSECONDS_IN, Unit, check_nanoseconds
 
 Text = str | bytes  # a str stands for its UTF-8
 Time = int | datetime  # an int is nanoseconds since 1970

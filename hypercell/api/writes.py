@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
+from hypercell.api.kernels.rows import add_deletes, add_increment, add_puts, as_bytes, row_key
 from hypercell.api.options import one_or_many
 from hypercell.api.values import Text, Time, Values, int64, nanoseconds
 from hypercell.client.table import Table
-from hypercell.kernels.packing import Packer
-from hypercell.kernels.rows import add_deletes, add_increment, add_puts, as_bytes, row_key
+from hypercell.model.kernels.packing import Packer
 
 Fill = Callable[[Packer], None]
 

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from hypercell.backup.concurrency import each
+from hypercell.backup.required_files import Rows, Survey, take_survey
 from hypercell.backup.stores import Stores
-from hypercell.backup.survey import Rows, Survey, take_survey
-from hypercell.backup.work import each
 from hypercell.catalog import records
 from hypercell.catalog.contents import paths_of, read_parts
-from hypercell.catalog.records import GarbageRecord, StoreFile
+from hypercell.catalog.records import GarbageRecord
 from hypercell.client.cluster import Cluster
-from hypercell.errors import Code, HypercellError
-from idl.backup import CheckEditLog, ListStores
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.ranges import StoreFile, origin_of
+from hypercell_idl.backup import CheckEditLog, ListStores
 
 DAMAGE = (Code.BAD_FORMAT, Code.STORAGE_FAILED)
 FAULTS_OF_A_FILE = (*DAMAGE, Code.SERIALIZATION_VERSION_MISMATCH)  # a newer release's file may well be sound
@@ -70,7 +71,7 @@ def _as_fault(error: HypercellError) -> str:
 async def _strays(cluster: Cluster, paths: set[str]) -> list[str]:
     catalog = cluster.catalog
     live = set(await catalog.children(records.SERVERS))
-    paths = {path for path in paths if not (made := records.origin_of(path)) or made.incarnation not in live}
+    paths = {path for path in paths if not (made := origin_of(path)) or made.incarnation not in live}
     if not paths:
         return []
     for snapshot in await catalog.children(records.SNAPSHOTS):  # for the holds of backups and restores

@@ -19,8 +19,8 @@ from typing import Any, TypeVar
 from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
-from hypercell.errors import Code, HypercellError
-from hypercell.folders import PRIVATE_FILE, PRIVATE_FOLDER, refuse_mistyped_url, sync_folder
+from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.directories import PRIVATE_FILE, PRIVATE_FOLDER, refuse_mistyped_url, sync_folder
 
 T = TypeVar("T")
 

@@ -19,9 +19,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
+from hypercell.backup.concurrency import RENEWALS_PER_LEASE, renewing
 from hypercell.backup.folder import Folder
-from hypercell.backup.work import RENEWALS_PER_LEASE, renewing
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 Kind = Literal["backup", "prune"]
 

@@ -17,11 +17,11 @@ import re
 from msgspec import DecodeError, Struct, json
 from xxhash import xxh3_128_hexdigest
 
+from hypercell.access.grants import Grant
 from hypercell.catalog import records
-from hypercell.catalog.records import RangeRecord, StoreFile
-from hypercell.errors import Corrupt, require_version
-from hypercell.schema import Schema
-from hypercell.security.grants import Grant
+from hypercell.model.errors import Corrupt, require_version
+from hypercell.model.ranges import STORES, RangeRecord, StoreFile, covers_table
+from hypercell.model.schema import Schema
 
 VERSION = 2
 
@@ -58,7 +58,7 @@ class Manifest(Struct, frozen=True):
 
 def key_of(file: StoreFile) -> str:
     """Name a cell store's contents. Its path is not enough: two copies of a cluster's directory give out the same."""
-    return f"{file.path.removeprefix(records.STORES + '/').removesuffix('.arrow')}.{file.last_revision}"
+    return f"{file.path.removeprefix(STORES + '/').removesuffix('.arrow')}.{file.last_revision}"
 
 
 def encode(manifest: Manifest) -> bytes:
@@ -78,12 +78,12 @@ def decode(name: str, data: bytes) -> Manifest:
     except DecodeError as error:
         raise Corrupt(f"the manifest {name} is damaged: {error}") from error
     for path, table in manifest.tables.items():
-        if not records.covers_table(table.ranges) or table.files.keys() - manifest.stores.keys():
+        if not covers_table(table.ranges) or table.files.keys() - manifest.stores.keys():
             raise Corrupt(f"the manifest {name} is damaged: it lacks a part of {path}")
         require_version(
             f"a range in the manifest {name}",
             max(range.format for range in table.ranges),
-            records.current_format(records.RangeRecord),
+            records.current_format(RangeRecord),
         )
     return manifest
 

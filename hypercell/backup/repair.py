@@ -6,27 +6,29 @@ import re
 
 from hypercell.backup.check import DAMAGE
 from hypercell.backup.manifest import key_of
+from hypercell.backup.repository import Repository
+from hypercell.backup.required_files import Rows, Survey, take_survey
 from hypercell.backup.stores import Stores
-from hypercell.backup.survey import Rows, Survey, take_survey
-from hypercell.backup.vault import Vault
-from hypercell.catalog.records import StoreFile
 from hypercell.client.cluster import Cluster
-from hypercell.errors import Code, HypercellError, Unavailable
-from idl.backup import DiscardStore, ReopenStore, ShortenLog
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.ranges import StoreFile
+from hypercell_idl.backup import DiscardStore, ReopenStore, ShortenLog
 
 _SEGMENT = re.compile(r"logs/([^/]+)/(\d+)\.log")
 
 
-async def replace_store(cluster: Cluster, path: str, vault: Vault) -> None:
+async def replace_store(cluster: Cluster, path: str, repository: Repository) -> None:
     if _SEGMENT.fullmatch(path):
         raise HypercellError(Code.INVALID_ARGUMENT, "a backup holds no commit logs; see --discard")
     stores = Stores(cluster)
     file = await _damaged(stores, await take_survey(cluster), path)
-    copy = next((copy for copy in await vault.copies() if (copy.key, copy.size) == (key_of(file), file.size)), None)
+    copy = next(
+        (copy for copy in await repository.copies() if (copy.key, copy.size) == (key_of(file), file.size)), None
+    )
     if copy is None:
-        raise HypercellError(Code.FILE_NOT_FOUND, f"no backup in {vault.url} has {path}")
-    await vault.verify_copy(copy)  # before the original goes, which may be sound in part
-    await stores.bring_in(file, vault, copy)
+        raise HypercellError(Code.FILE_NOT_FOUND, f"no backup in {repository.url} has {path}")
+    await repository.verify_copy(copy)  # before the original goes, which may be sound in part
+    await stores.bring_in(file, repository, copy)
     await stores.tell_all(ReopenStore(path))
 
 

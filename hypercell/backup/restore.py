@@ -11,27 +11,28 @@ from collections import defaultdict
 from msgspec import json
 from msgspec.structs import replace
 
+from hypercell.access.grants import read_grants
+from hypercell.backup.concurrency import each
 from hypercell.backup.manifest import Manifest, TableCopy
+from hypercell.backup.repository import Repository
 from hypercell.backup.stores import Stores
-from hypercell.backup.vault import Vault
-from hypercell.backup.work import each
 from hypercell.catalog import records
 from hypercell.catalog.contents import folders_of, named_snapshots
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
-from hypercell.catalog.paths import split_path
 from hypercell.catalog.records import new_id
 from hypercell.client.cluster import Cluster
-from hypercell.errors import Code, HypercellError
-from hypercell.security.grants import read_grants
-from idl.backup import CloneHold, Contents, HoldImport, ListNames
-from idl.master import CreateNamespace, SetRight
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.paths import split_path
+from hypercell.model.ranges import store_path
+from hypercell_idl.backup import CloneHold, Contents, HoldImport, ListNames
+from hypercell_idl.master import CreateNamespace, SetRight
 
 CREATOR = "restore-0000000000"  # stands where a path names an incarnation
 
 
-async def restore_all(cluster: Cluster, vault: Vault, id: str, *, with_grants: bool = True) -> Manifest:
+async def restore_all(cluster: Cluster, repository: Repository, id: str, *, with_grants: bool = True) -> Manifest:
     """Return what was restored. A grant that the cluster already has stays, so its admin cannot be shut out."""
-    manifest = await vault.read_manifest(id)
+    manifest = await repository.read_manifest(id)
     names = await cluster.call_master(ListNames())
     snapshots = await cluster.retry(lambda: named_snapshots(cluster.catalog))
     for kind, paths in (("table", names.tables), ("namespace", names.namespaces), ("snapshot", snapshots)):
@@ -41,13 +42,13 @@ async def restore_all(cluster: Cluster, vault: Vault, id: str, *, with_grants: b
     kept = {(each.user, each.namespace) for each in await cluster.retry(lambda: read_grants(cluster.catalog))}
     grants = [each for each in manifest.grants if with_grants and (each.user, each.namespace) not in kept]
     manifest = replace(manifest, grants=tuple(grants))
-    await _restore(cluster, vault, manifest)
+    await _restore(cluster, repository, manifest)
     return manifest
 
 
-async def restore_table(cluster: Cluster, vault: Vault, id: str, path: str, new_path: str) -> Manifest:
+async def restore_table(cluster: Cluster, repository: Repository, id: str, path: str, new_path: str) -> Manifest:
     """The cluster may be in use. Return the part of the manifest that was restored."""
-    whole = await vault.read_manifest(id)
+    whole = await repository.read_manifest(id)
     if (table := whole.tables.get(path)) is None:
         raise HypercellError(Code.TABLE_NOT_FOUND, f"the backup {id} has no table {path}")
     names = await cluster.call_master(ListNames())
@@ -57,14 +58,14 @@ async def restore_table(cluster: Cluster, vault: Vault, id: str, path: str, new_
     if (parent := split_path(new_path)[0]) not in namespaces:
         raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {parent}")
     manifest = Manifest(whole.cluster, [], {new_path: table}, {path: whole.stores[path] for path in table.files})
-    await _restore(cluster, vault, manifest)
+    await _restore(cluster, repository, manifest)
     return manifest
 
 
-async def _restore(cluster: Cluster, vault: Vault, manifest: Manifest) -> None:
-    await vault.require(set(manifest.stores.values()))
+async def _restore(cluster: Cluster, repository: Repository, manifest: Manifest) -> None:
+    await repository.require(set(manifest.stores.values()))
     stores, folders = Stores(cluster), defaultdict[tuple[str, ...], str](new_id)
-    paths = {old: records.store_path(folders[folders_of([old])], CREATOR, n) for n, old in enumerate(manifest.stores)}
+    paths = {old: store_path(folders[folders_of([old])], CREATOR, n) for n, old in enumerate(manifest.stores)}
     files = {old: replace(f, path=paths[old]) for table in manifest.tables.values() for old, f in table.files.items()}
     async with stores.holding() as holder:
 
@@ -72,7 +73,7 @@ async def _restore(cluster: Cluster, vault: Vault, manifest: Manifest) -> None:
             return await cluster.call_master(HoldImport(holder, _contents(manifest.tables[path], paths)))
 
         holds = await each(manifest.tables, hold)
-        await each(files, lambda old: stores.bring_in(files[old], vault, manifest.stores[old]))
+        await each(files, lambda old: stores.bring_in(files[old], repository, manifest.stores[old]))
         for user, right, namespace in manifest.grants:  # before any name, while the command can still be run again
             await cluster.call_master(SetRight(user, namespace, right))
         for namespace in manifest.namespaces:

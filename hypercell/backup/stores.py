@@ -8,15 +8,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+from hypercell.backup.concurrency import renewing
 from hypercell.backup.manifest import Copy
-from hypercell.backup.vault import Vault
-from hypercell.backup.work import renewing
-from hypercell.catalog.records import StoreFile, new_id
+from hypercell.backup.repository import Repository
+from hypercell.catalog.records import new_id
 from hypercell.client.cluster import Cluster
-from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
-from hypercell.limits import MIB
-from idl import backup as calls
-from idl.call import Call
+from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.model.limits import MIB
+from hypercell.model.ranges import StoreFile
+from hypercell_idl import backup as calls
+from hypercell_idl.call import Call
 
 T = TypeVar("T")
 
@@ -52,10 +53,10 @@ class Stores:
         for offset in range(0, file.size, READ_BYTES):
             yield await self._cluster.call_master(calls.ReadStore(file.path, offset, READ_BYTES))
 
-    async def bring_in(self, file: StoreFile, vault: Vault, copy: Copy) -> None:
+    async def bring_in(self, file: StoreFile, repository: Repository, copy: Copy) -> None:
         """Write a file from its copy, and read it back."""
         for _ in range(WRITE_TRIES):
-            if await self._write(file, vault.read_copy(copy)):
+            if await self._write(file, repository.read_copy(copy)):
                 if await self.verify(file) != copy.digest:
                     raise Corrupt(f"the cell store {file.path} does not read as it was written")
                 return

@@ -1,4 +1,4 @@
-"""Takes a backup: hold a snapshot of each table, copy the files that the vault lacks, and write the manifest last."""
+"""Takes a backup: snapshot each table, copy the files that the repository lacks, and write the manifest last."""
 
 from __future__ import annotations
 
@@ -6,38 +6,38 @@ from typing import NamedTuple
 
 from msgspec import json
 
+from hypercell.access.grants import read_grants
+from hypercell.backup.concurrency import each
 from hypercell.backup.lock import Lock
 from hypercell.backup.manifest import Copy, Manifest, TableCopy, key_of
 from hypercell.backup.ownership import claim, require_owner
+from hypercell.backup.repository import Repository, next_id, time_now
 from hypercell.backup.stores import Stores
-from hypercell.backup.vault import Vault, next_id, time_now
-from hypercell.backup.work import each
 from hypercell.catalog import records
-from hypercell.catalog.records import RangeRecord
 from hypercell.client.cluster import Cluster
-from hypercell.errors import Corrupt, HypercellError
-from hypercell.schema import Schema
-from hypercell.security.grants import read_grants
-from idl.backup import GetIdentity, HoldTable, ListNames, ReadHold
+from hypercell.model.errors import Corrupt, HypercellError
+from hypercell.model.ranges import RangeRecord
+from hypercell.model.schema import Schema
+from hypercell_idl.backup import GetIdentity, HoldTable, ListNames, ReadHold
 
 
 class Taken(NamedTuple):
     id: str
     manifest: Manifest
-    new: set[Copy]  # those that the vault did not have
+    new: set[Copy]  # those that the repository did not have
 
 
-async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False) -> Taken:
+async def take_backup(cluster: Cluster, repository: Repository, *, take_over: bool = False) -> Taken:
     began, stores = time_now(), Stores(cluster)
     names = await cluster.call_master(ListNames())  # first, so that a user who may not back up leaves no trace
-    await claim(vault, owner := await cluster_id(cluster), take_over=take_over)
-    async with vault.locked("backup") as lock, stores.holding() as holder:
-        id = max([began, *map(next_id, (await vault.ids())[-1:])])
+    await claim(repository, owner := await cluster_id(cluster), take_over=take_over)
+    async with repository.locked("backup") as lock, stores.holding() as holder:
+        id = max([began, *map(next_id, (await repository.ids())[-1:])])
         held = await each(names.tables, lambda path: cluster.call_master(HoldTable(holder, names.tables[path], path)))
         holds = {path: hold for path, hold in held.items() if hold}
         tables = await each(holds, lambda path: _read_hold(cluster, holds[path]))
         files = {file.path: (path, file) for path, table in tables.items() for file in table.files.values()}
-        old = {(copy.key, copy.size): copy for copy in await vault.copies()}
+        old = {(copy.key, copy.size): copy for copy in await repository.copies()}
 
         async def copy_out(path: str) -> Copy:
             table, file = files[path]
@@ -45,7 +45,7 @@ async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False
                 return copy
             try:
                 copy = Copy(key_of(file), file.size, await stores.verify(file))
-                await vault.write_copy(copy, stores.read(file))
+                await repository.write_copy(copy, stores.read(file))
             except HypercellError as error:
                 await cluster.call_master(ReadHold(holds[table]))  # if the hold has lapsed, that is the cause
                 if isinstance(error, Corrupt):
@@ -56,7 +56,7 @@ async def take_backup(cluster: Cluster, vault: Vault, *, take_over: bool = False
         copied = await each(files, copy_out)
         grants = await cluster.retry(lambda: read_grants(cluster.catalog))  # last, so that a late revocation counts
         manifest = Manifest(owner, names.namespaces, tables, copied, tuple(grants), began)
-        id = await _publish(vault, lock, id, manifest)
+        id = await _publish(repository, lock, id, manifest)
     return Taken(id, manifest, set(copied.values()) - set(old.values()))
 
 
@@ -64,19 +64,19 @@ async def cluster_id(cluster: Cluster) -> str:
     return await cluster.call_master(GetIdentity())
 
 
-async def _publish(vault: Vault, lock: Lock, id: str, manifest: Manifest) -> str:
+async def _publish(repository: Repository, lock: Lock, id: str, manifest: Manifest) -> str:
     """Write the manifest, and return its id: a later one, if a backup that ran beside this one has taken `id`."""
     await lock.confirm()
-    await require_owner(vault, manifest.cluster)
-    await vault.require(set(manifest.stores.values()))
-    taken = set(await vault.ids())
+    await require_owner(repository, manifest.cluster)
+    await repository.require(set(manifest.stores.values()))
+    taken = set(await repository.ids())
     while id in taken:
         id = next_id(id)
-    await vault.write_manifest(id, manifest)
+    await repository.write_manifest(id, manifest)
     try:
         await lock.confirm()
     except BaseException:  # a prune that did not see the manifest may be removing its files
-        await vault.remove_manifest(id)
+        await repository.remove_manifest(id)
         raise
     return id
 

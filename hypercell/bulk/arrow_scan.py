@@ -11,6 +11,7 @@ from typing import Any, cast
 import pyarrow as pa
 
 from hypercell.bulk import shapes
+from hypercell.bulk.kernels.arrow_write import too_wide
 from hypercell.bulk.scan_order import OldestFirst
 from hypercell.bulk.shapes import (
     CELL_FIELDS,
@@ -25,10 +26,9 @@ from hypercell.bulk.shapes import (
 from hypercell.client.parallel import parts_of, side_by_side
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.arrow_write import too_wide
-from hypercell.scanspec import Column, Match, ScanSpec
-from hypercell.schema import Schema
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.scanspec import Column, Match, ScanSpec
+from hypercell.model.schema import Schema
 
 
 @dataclass(frozen=True)

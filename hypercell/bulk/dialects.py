@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from hypercell.bulk.findings import bad_input
 from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
 from hypercell.bulk.layouts import KEY_NAMES, is_cell_header, matching
+from hypercell.bulk.load_report import bad_input
 from hypercell.bulk.loadspec import LoadSpec
-from hypercell.limits import KIB
+from hypercell.model.limits import KIB
 
 MAX_TITLE_LINES = 30  # above a header
 SAMPLE_LINES = 100  # below those

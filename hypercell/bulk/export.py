@@ -11,10 +11,10 @@ from typing import BinaryIO, NamedTuple, cast
 from hypercell.bulk.display import Display
 from hypercell.bulk.files import FileAccess, in_thread
 from hypercell.bulk.formats import Format, is_gzip_name
-from hypercell.cells import Cells
+from hypercell.bulk.kernels.tsv_write import LineWriter
 from hypercell.client.scanner import Scanner
-from hypercell.errors import Code, HypercellError, quote
-from hypercell.kernels.tsv_write import LineWriter
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, quote
 
 GZIP_LEVEL = 6
 

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from hypercell.bulk.formats import Format
 from hypercell.bulk.shapes import cell_batch, cell_schema
-from hypercell.cells import Cells
-from hypercell.limits import MIB
+from hypercell.model.cells import Cells
+from hypercell.model.limits import MIB
 
 GROUP_BYTES = 16 * MIB  # of packed cells; the page that passes this ends a row group or record batch
 

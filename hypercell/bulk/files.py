@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar, cast
 
 from hypercell.bulk import urls
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from hypercell.bulk.files import FileAccess
-from hypercell.bulk.findings import bad_input
 from hypercell.bulk.formats import suffix_of
-from hypercell.errors import Code, HypercellError
+from hypercell.bulk.load_report import bad_input
+from hypercell.model.errors import Code, HypercellError
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These keep the files of deleted and replaced records beside the live ones.

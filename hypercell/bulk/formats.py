@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from enum import Enum
 
-from hypercell.bulk.findings import bad_input
+from hypercell.bulk.load_report import bad_input
 
 UNNAMED_INDEX = "__index_level_"  # how Arrow starts the name of a data frame's index that has none
 

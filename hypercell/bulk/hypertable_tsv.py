@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hypercell.bulk.dialects import Dialect
-from hypercell.bulk.findings import Stop, bad_input
 from hypercell.bulk.layouts import Planner
+from hypercell.bulk.load_report import Stop, bad_input
 from hypercell.bulk.loader import Loader
 from hypercell.bulk.loadspec import BINARY, LoadSpec
 from hypercell.bulk.text import TextFile
-from hypercell.cells import Cells
+from hypercell.model.cells import Cells
 
 _ESCAPES = {"n": "\n", "t": "\t", "0": "\0", "\\": "\\"}
 

@@ -10,8 +10,8 @@ from enum import Enum, auto
 
 from hypercell.bulk.formats import UNNAMED_INDEX
 from hypercell.bulk.loadspec import KeyField, LoadSpec
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.packing import UnknownFamily
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.kernels.packing import UnknownFamily
 
 KEY_NAMES = {"id", "_id", "key", "row", "rowkey"}  # in any letter case
 

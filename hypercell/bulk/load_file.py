@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from hypercell.bulk.dialects import Detector
 from hypercell.bulk.files import FileAccess
-from hypercell.bulk.findings import Findings, bad_input
 from hypercell.bulk.folders import Part, parts_of
 from hypercell.bulk.formats import Format, format_by_content, format_by_name, is_json
 from hypercell.bulk.hypertable_tsv import header_names, open_tsv
 from hypercell.bulk.layouts import Naming, Planner
+from hypercell.bulk.load_report import Findings, bad_input
 from hypercell.bulk.loader import Loader, OnBadLine
 from hypercell.bulk.loadspec import LoadSpec
 from hypercell.bulk.source import Source
 from hypercell.bulk.text import TextFile
-from hypercell.cells import Cells
-from hypercell.errors import HypercellError
-from hypercell.kernels.packing import Families
+from hypercell.model.cells import Cells
+from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Families
 
 if TYPE_CHECKING:
     from hypercell.bulk.record_files import RecordFile

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hypercell.bulk.findings import Findings, Stop
+from hypercell.bulk.kernels.increments import split_increments
 from hypercell.bulk.layouts import Planner
+from hypercell.bulk.load_report import Findings, Stop
 from hypercell.bulk.loader import Loader, OnBadLine
 from hypercell.bulk.loadspec import PYTHON_NAMES, KeyField, LoadSpec
 from hypercell.bulk.readers.batches import Input
 from hypercell.bulk.record_loader import RecordLoader
-from hypercell.cells import Cells
-from hypercell.errors import HypercellError
-from hypercell.kernels.increments import split_increments
-from hypercell.kernels.packing import Families
-from hypercell.schema import Schema
-from hypercell.timestamps import NANOSECONDS_IN, DateOrder, Unit
+from hypercell.model.cells import Cells
+from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Families
+from hypercell.model.schema import Schema
+from hypercell.model.timestamps import NANOSECONDS_IN, DateOrder, Unit
 
 
 @dataclass(frozen=True)

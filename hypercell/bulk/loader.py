@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from hypercell.bulk.findings import Findings, Stop
+from hypercell.bulk.kernels.tsv_read import CellReader, LineReader, RowReader
 from hypercell.bulk.layouts import CellLayout, Layout
+from hypercell.bulk.load_report import Findings, Stop
 from hypercell.bulk.loadspec import LoadSpec
 from hypercell.bulk.times import TimeParser
-from hypercell.cells import Cells
 from hypercell.client.mutator import LOAD_BYTES
-from hypercell.errors import HypercellError
-from hypercell.kernels.packing import Families, Packer, UnknownFamily
-from hypercell.kernels.tsv_read import CellReader, LineReader, RowReader
+from hypercell.model.cells import Cells
+from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Families, Packer, UnknownFamily
 
 if TYPE_CHECKING:
-    from hypercell.kernels.arrow_read import Records
+    from hypercell.bulk.kernels.arrow_read import Records
 
 
 class OnBadLine(Enum):

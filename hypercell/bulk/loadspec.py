@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hypercell.bulk.formats import Format
-from hypercell.timestamps import DateOrder, Unit
+from hypercell.model.timestamps import DateOrder, Unit
 
 BINARY = "binary"  # as an encoding: every byte is data, a byte-order mark and a CR too
 

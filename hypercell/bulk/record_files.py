@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hypercell.bulk.dialects import Dialect
-from hypercell.bulk.findings import bad_input
 from hypercell.bulk.folders import Part
 from hypercell.bulk.formats import Format
 from hypercell.bulk.layouts import Naming, Planner
+from hypercell.bulk.load_report import bad_input
 from hypercell.bulk.loader import Loader
 from hypercell.bulk.readers.batches import Input, renamed
 from hypercell.bulk.readers.columnar import read_columnar
@@ -19,7 +19,7 @@ from hypercell.bulk.readers.json_lines import read_json_lines
 from hypercell.bulk.record_loader import RecordLoader
 from hypercell.bulk.source import Source
 from hypercell.bulk.text import TextFile
-from hypercell.cells import Cells
+from hypercell.model.cells import Cells
 
 _EXPORT_HEADER = re.compile(rb"(revision\W)?(timestamp\W)?row\Wcolumn\Wvalue\n")  # its cells may hold any bytes
 

@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from hypercell.bulk.conversions import check_field, first_failure, to_bytes
 from hypercell.bulk.conversions.scalars import literal, pc
-from hypercell.bulk.findings import Stop
+from hypercell.bulk.kernels.arrow_read import Records
 from hypercell.bulk.layouts import CellLayout, Planner
+from hypercell.bulk.load_report import Stop
 from hypercell.bulk.loader import Loader
 from hypercell.bulk.readers.batches import Batch, decoded_size, records_in_slice
 from hypercell.bulk.shapes import NEWEST_FIRST
-from hypercell.cells import Cells
-from hypercell.errors import Code
-from hypercell.kernels.arrow_read import Records
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code
 
 
 class RecordLoader:

@@ -7,16 +7,16 @@ import random
 from collections import deque
 from dataclasses import replace
 
-from hypercell.cells import Cells
+from hypercell.bulk.kernels.version_order import VersionReverser
 from hypercell.client.buffers import Buffers
 from hypercell.client.scanner import Scanner
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.packing import Families
-from hypercell.kernels.version_order import VersionReverser
-from hypercell.limits import MAX_FRAME_BYTES, MIB
-from hypercell.rpc.budget import Claim
-from hypercell.scanspec import RowInterval, ScanSpec
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.kernels.packing import Families
+from hypercell.model.limits import MAX_FRAME_BYTES, MIB
+from hypercell.model.scanspec import RowInterval, ScanSpec
+from hypercell.runtime.budget import Claim
 
 MAX_BUCKETS = 64  # each holds a page that was fetched ahead; more are read as this many
 

@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from hypercell.bulk.conversions import UnsupportedType, check_field, first_failure, from_bytes
-from hypercell.cells import Cells
-from hypercell.errors import Code, HypercellError, quote
-from hypercell.kernels.arrow_write import RowWriter, cell_columns
+from hypercell.bulk.kernels.arrow_write import RowWriter, cell_columns
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, quote
 
 MAX_WIDE_COLUMNS = 2000  # a null takes 4 bytes, so this bounds what a page of sparse rows can grow to
 

@@ -16,9 +16,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
 from hypercell.bulk.files import FileAccess, file_errors
-from hypercell.bulk.findings import bad_input
 from hypercell.bulk.formats import is_gzip_name
-from hypercell.limits import KIB
+from hypercell.bulk.load_report import bad_input
+from hypercell.model.limits import KIB
 
 HEAD_BYTES = 320 * KIB  # holds the longest row key and qualifier, with every byte escaped
 

@@ -7,11 +7,11 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from hypercell.bulk.findings import Stop
+from hypercell.bulk.load_report import Stop
 from hypercell.bulk.loadspec import BINARY
 from hypercell.bulk.source import Source
-from hypercell.errors import Code, HypercellError, quote
-from hypercell.limits import MAX_VALUE_BYTES, MIB
+from hypercell.model.errors import Code, HypercellError, quote
+from hypercell.model.limits import MAX_VALUE_BYTES, MIB
 
 READ_BYTES = MIB // 2
 MAX_LINE_BYTES = 2 * MAX_VALUE_BYTES + MIB  # the largest cell with every byte escaped

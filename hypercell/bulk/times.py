@@ -6,11 +6,10 @@ import re
 from decimal import Decimal
 from functools import lru_cache
 
-from hypercell.bulk.findings import bad_input
+from hypercell.bulk.load_report import bad_input
 from hypercell.bulk.loadspec import LoadSpec
-from hypercell.clock import SECOND
-from hypercell.errors import quote
-from hypercell.timestamps import (
+from hypercell.model.errors import quote
+from hypercell.model.timestamps import (
     MAX_TEXT_LENGTH,
     NANOSECONDS_IN,
     AmbiguousDate,
@@ -18,6 +17,7 @@ from hypercell.timestamps import (
     check_range,
     parse_timestamp,
 )
+from hypercell.model.units import SECOND
 
 CACHED_TIMES = 2**16
 APRIL_1970 = 10**7 * SECOND

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from fsspec.core import url_to_fs
 
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 
 BLOCK_BYTES = 8 * MIB  # fetched or sent in one request
 

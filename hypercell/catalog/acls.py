@@ -7,7 +7,7 @@ from typing import Any
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
 from hypercell.catalog.records import MASTERS, SERVERS
-from hypercell.security.credentials import SERVICE_PEER
+from hypercell.rpc.credentials import SERVICE_PEER
 
 Acl = list[Any]
 

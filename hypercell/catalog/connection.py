@@ -12,10 +12,11 @@ from kazoo import exceptions
 
 from hypercell.catalog.acls import Acl, acl_of
 from hypercell.catalog.hosts import MAX_ROOT_BYTES, split_hosts
-from hypercell.catalog.records import R, Record, decode, encode
+from hypercell.catalog.records import R, decode, encode
 from hypercell.catalog.session import Session, Watch
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.security.credentials import Credentials
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.ranges import Record
+from hypercell.rpc.credentials import Credentials
 
 MAX_TRANSACTION_BYTES = 1_000_000  # a server hangs up at 1 MiB, which looks like a failure that will pass
 BATCH_BYTES = 448 * 1024  # which leaves room for the copy that goes into the edit log

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
-from hypercell.catalog.records import RangeRecord, SnapshotRecord, TableRecord
-from hypercell.errors import Code, Corrupt, Unavailable
+from hypercell.catalog.records import SnapshotRecord, TableRecord
+from hypercell.model.errors import Code, Corrupt, Unavailable
+from hypercell.model.ranges import RangeRecord, covers_table
 
 READING_TRIES = 5
 
@@ -26,7 +27,7 @@ async def read_ranges(catalog: Connection, table: str) -> list[RangeRecord]:
             return []
         ids = await catalog.children(node)
         ranges = [record for record, _ in (await catalog.get_each(node, ids, RangeRecord)).values()]
-        if records.covers_table(ranges):
+        if covers_table(ranges):
             return ranges
         gaps += len(ranges) == len(ids)  # so no split came in between
     if gaps == READING_TRIES:

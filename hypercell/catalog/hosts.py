@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 DEFAULT_ROOT = "/hypercell"
 MAX_ROOT_BYTES = 200  # it is part of every path in a transaction

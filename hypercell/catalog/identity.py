@@ -12,16 +12,17 @@ import time
 
 from xxhash import xxh3_64_hexdigest
 
-from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Create, Replace
 from hypercell.catalog.editlog.adoption import require_matching_files, start_edit_log
-from hypercell.catalog.editlog.currency import RECOVERY_ADVICE, Superseded, require_same_history
 from hypercell.catalog.editlog.files import is_blank
 from hypercell.catalog.editlog.recovery import recover_catalog
+from hypercell.catalog.editlog.staleness import RECOVERY_ADVICE, Superseded, require_same_history
 from hypercell.catalog.records import ClusterRecord, EditLogRecord, NameRecord, RequestsRecord
-from hypercell.errors import Code, HypercellError, Unavailable, require_version
-from hypercell.storage import Storage, read_file
+from hypercell.model.errors import Code, HypercellError, Unavailable, require_version
+from hypercell.model.ranges import STORES
+from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.storage.interface import Storage, read_file
 
 # The version of the storage root's layout; a marker is `cluster/<id>.v<version>.<random>`. Version 1 has no edit log.
 LAYOUT = 2
@@ -84,7 +85,7 @@ async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool)
     before = await catalog.get(records.CLUSTER, ClusterRecord)
     markers = await storage.list_files(MARKER_FOLDER)
     marked = sorted({_id_of(path) for path in markers})
-    unmarked_data = not marked and bool(await storage.list_logs() or await storage.list_files(records.STORES))
+    unmarked_data = not marked and bool(await storage.list_logs() or await storage.list_files(STORES))
     await catalog.sync()
     if (cluster := await catalog.get(records.CLUSTER, ClusterRecord)) != before:
         return ""

@@ -6,13 +6,14 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from hypercell.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.catalog.connection import Change, Check, Conflict, Connection, Create, Delete, Replace
-from hypercell.catalog.editlog.format import encode_edit
-from hypercell.catalog.records import EDITS, MemberRecord, Record, as_json
-from hypercell.clock import Clock
-from hypercell.errors import Code, Fenced, HypercellError, Unavailable
-from hypercell.tasks import Tasks
+from hypercell.catalog.edit_format import encode_edit
+from hypercell.catalog.records import EDITS, MemberRecord, as_json
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.model.ranges import Record
+from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.runtime.clock import Clock
+from hypercell.runtime.tasks import Tasks
 
 HEARTBEATS_PER_TIMEOUT = 6
 # Of the session timeout. The rest allows for clocks that drift, and for an ensemble's follower, which may

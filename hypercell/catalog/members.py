@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import seniority
 from hypercell.catalog.records import MemberRecord
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.channel import Channel
 
 

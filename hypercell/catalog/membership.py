@@ -9,21 +9,21 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hypercell.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.catalog.acl_upgrade import settle_acls
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.editlog.currency import Superseded
+from hypercell.catalog.copy_detection import require_original
+from hypercell.catalog.editlog.staleness import Superseded
 from hypercell.catalog.identity import join_cluster
 from hypercell.catalog.incarnation import Incarnation
-from hypercell.catalog.locking import settle_acls
 from hypercell.catalog.records import MASTERS, MemberRecord
-from hypercell.catalog.twins import require_original
-from hypercell.clock import Clock, TrustedClock
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.failpoints import Failpoints
-from hypercell.security.credentials import Credentials
-from hypercell.settings import Settings
-from hypercell.storage import Storage
-from hypercell.tasks import Tasks
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.rpc.credentials import Credentials
+from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
+from hypercell.runtime.clock import Clock, TrustedClock
+from hypercell.runtime.failpoints import Failpoints
+from hypercell.runtime.settings import Settings
+from hypercell.runtime.tasks import Tasks
+from hypercell.storage.interface import Storage
 
 CONNECT_SECONDS = 30  # between complaints that the catalog is away
 REFUSED_SECONDS = 5  # between tries to rejoin, after a failure that will not pass by itself

@@ -6,8 +6,8 @@ import asyncio
 from urllib.parse import unquote
 
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.paths import resolve
 from hypercell.catalog.records import METADATA_PATH, NameRecord, name_node
+from hypercell.model.paths import resolve
 
 
 async def names_below(catalog: Connection, namespace: str) -> dict[str, NameRecord]:

@@ -14,12 +14,12 @@
     /synced/<incarnation>        SyncedRecord
     /pulse                       PulseRecord
     /edits                       EditLogRecord
-    /edits/edit-<number>         an edit that is not in storage yet (editlog/format.py)
+    /edits/edit-<number>         an edit that is not in storage yet (edit_format.py)
     /recovery/lock-<number>      Record, ephemeral; the oldest may rebuild the catalog
     /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
     /parted                      PartedRecord (partings.py)
-    /rights                      RightsRecord (hypercell/security/grants.py)
+    /rights                      RightsRecord (hypercell/access/grants.py)
 
 `<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one life of a
 process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
@@ -34,23 +34,21 @@ import functools
 import re
 import secrets
 import zlib
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import quote
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, field, json
 from msgspec.structs import fields, replace
 
-from hypercell.catalog.paths import parts_of
-from hypercell.errors import Corrupt, require_version
-from hypercell.schema import Schema
-from idl.figures import Contents
-from idl.rangeserver import ClusterTime
+from hypercell.model.errors import Corrupt, require_version
+from hypercell.model.paths import parts_of
+from hypercell.model.ranges import RangeRecord, Record
+from hypercell.model.schema import Schema
+from hypercell_idl.rangeserver import ClusterTime
 
 MAX_PLAIN_BYTES = 32 * 1024
 MAX_RECORD_BYTES = 64 * 1024 * 1024  # far more than a node can hold, even compressed
 ZLIB_MAGIC = b"\x78"
-END_ROW = b"\xff\xff"  # after every row
-STORES = "tables"  # the folder of storage that holds the cell stores
 
 CLUSTER = "/cluster"
 REQUESTS = "/requests"
@@ -74,10 +72,6 @@ TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS
 TOP_NODES += (SYNCED, PULSE)
 
 INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
-
-
-class Record(Struct, frozen=True, kw_only=True):
-    format: int = 1
 
 
 class _Format2(Record, frozen=True, kw_only=True):
@@ -122,63 +116,7 @@ class SnapshotRecord(Record, frozen=True):
     table_path: str = ""
     taken_at: int = 0
     path: str = ""  # its namespace and name; empty for a hold
-    holder: str = ""  # of a hold (see idl/backup.py)
-
-
-class StoreFile(Struct, frozen=True, omit_defaults=True):
-    path: str
-    size: int
-    index_offset: int
-    cell_bytes: int  # of this range's cells in it, uncompressed; an estimate if `shared`
-    first_revision: int  # the stretch of the range's history that it stands for
-    last_revision: int
-    least_timestamp: int
-    greatest_timestamp: int
-    shared: bool = False  # it was written before a split, and holds rows of other ranges too
-    indexes: tuple[tuple[int, int], ...] = ()  # the family and the kind of each secondary index in it
-    contents: Contents | None = None  # of the whole file, even if `shared`
-    deletes: int = 0  # among its operations
-    half_expired_at: int = 0  # an estimate; 0 for never
-
-
-Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL in seconds
-
-
-class Retries(Struct, frozen=True):
-    """What a range knows of its writers, so that it applies a batch once."""
-
-    latest: dict[int, tuple[int, int]] = {}  # by writer: the number of its last batch, and when that was first sent
-    forgotten_until: int = 0  # the latest first-send time among the writers that were dropped
-    answers: dict[int, int] = {}  # by writer: what its last check-and-put or increment returned
-
-
-class RangeRecord(Record, frozen=True):
-    """The rows in (start, end]. Its owner is its only writer; the master writes it when it has none alive."""
-
-    start: bytes
-    end: bytes
-    owner: str = ""  # the incarnation that is to serve it
-    log: str = ""  # the incarnation whose log has its unflushed writes; the owner, once that serves it
-    flushed_revision: int = 0  # writes up to this one are in the files
-    highest_revision: int = 0  # the next owner's clock must start past this
-    generation: int = 0  # of the schema that it follows
-    rules: dict[int, tuple[Rule, ...]] = {}  # by live family, oldest first
-    files: dict[str, tuple[StoreFile, ...]] = {}  # by access group, oldest first
-    retries: Retries = Retries()
-    pins: dict[str, int] = {}  # by snapshot: the last revision that it shows, which is not flushed yet
-
-    @property
-    def paths(self) -> set[str]:
-        return {file.path for files in self.files.values() for file in files}
-
-    @property
-    def cell_bytes(self) -> int:
-        return sum(file.cell_bytes for files in self.files.values() for file in files)
-
-
-def covers_table(ranges: list[RangeRecord]) -> bool:
-    """Whether these are all of a table's ranges, with none missed through a split in the middle of the reading."""
-    return sorted([b"", *(range.end for range in ranges)]) == sorted([*(range.start for range in ranges), END_ROW])
+    holder: str = ""  # of a hold (see hypercell_idl/backup.py)
 
 
 class MemberRecord(Record, frozen=True):
@@ -217,7 +155,7 @@ class PulseRecord(Record, frozen=True):
     boot: str = ""  # the id of the master's machine's boot, if it has one, and its boot clock at that time
     boot_time: int = 0
     machines: int = 1  # how many have had a master or a range server lately
-    synced: dict[str, LogPosition] = {}  # by log; copies, by which these reach the edit log
+    synced: dict[str, LogPosition] = field(default_factory=dict)  # by log; copied here to reach the edit log
 
 
 class EditLogRecord(Record, frozen=True):
@@ -273,7 +211,7 @@ def decode(node: str, data: bytes, kind: type[R]) -> R:
 
 @functools.cache
 def current_format(kind: type[Record]) -> int:
-    version: int = next(field.default for field in fields(kind) if field.name == "format")
+    version: int = next(each.default for each in fields(kind) if each.name == "format")
     return version
 
 
@@ -318,19 +256,3 @@ def name_of(incarnation: str) -> str:
 def epoch_of(incarnation: str) -> int:
     found = INCARNATION.fullmatch(incarnation)
     return int(found["epoch"] or 0) if found else 0
-
-
-class StoreOrigin(NamedTuple):
-    table: str
-    incarnation: str
-
-
-def store_path(table: str, incarnation: str, number: int) -> str:
-    """Where a cell store lies in storage. Its name tells who made it."""
-    return f"{STORES}/{table}/{incarnation}.{number}.arrow"
-
-
-def origin_of(path: str) -> StoreOrigin | None:
-    """Return None for a file that is not one of ours."""
-    found = re.fullmatch(rf"{STORES}/([0-9a-f]{{16}})/([^/]+-\d{{10}})\.\d+\.arrow", path)
-    return StoreOrigin(*found.groups()) if found else None

@@ -15,9 +15,9 @@ from kazoo import exceptions
 from kazoo.client import KazooClient, KazooState
 from kazoo.retry import KazooRetry
 
-from hypercell.catalog.link import Link
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.security.credentials import Credentials
+from hypercell.catalog.tls_sockets import TlsSocketHandler
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.rpc.credentials import Credentials
 
 CALL_TIMEOUT_SECONDS = 10  # for a connection, and again for the reply
 CLOSE_SECONDS = 1  # for a server that does not answer; the session then expires by itself
@@ -43,7 +43,7 @@ class Session:
         self._refusal: HypercellError | None = None  # why the handshake fails, if that will not pass
         self._started = False  # whether it has ever been connected
         self._credentials = credentials
-        self.link = Link(credentials, lambda error: self._on_loop(self._refuse, error))
+        self.link = TlsSocketHandler(credentials, lambda error: self._on_loop(self._refuse, error))
         self._places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         first, longest = RECONNECT_SECONDS
         retry = KazooRetry(max_tries=-1, delay=first, max_delay=longest, ignore_expire=True)

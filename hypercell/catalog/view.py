@@ -11,7 +11,8 @@ from typing import Any, Generic, NamedTuple
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Stored
 from hypercell.catalog.members import Members
-from hypercell.catalog.records import LogRecord, R, RangeRecord, Record, SnapshotRecord, TableRecord
+from hypercell.catalog.records import LogRecord, R, SnapshotRecord, TableRecord
+from hypercell.model.ranges import RangeRecord, Record
 
 
 class Folder(Generic[R]):
@@ -39,7 +40,7 @@ class Folder(Generic[R]):
     def is_stale(self) -> bool:
         return not self._listed or bool(self._stale) or self._refreshing.locked()
 
-    def doubt(self, name: str | None = None) -> None:
+    def invalidate(self, name: str | None = None) -> None:
         """Read a child, or the list of them, again; our own changes must not wait for a watch."""
         if name is None:
             self._listed = False
@@ -53,7 +54,7 @@ class Folder(Generic[R]):
             listed, wanted, self._listed, self._stale = self._listed, self._stale, True, set()
             try:
                 if not listed:
-                    watch = self.doubt if self._on_change and not self._is_ours else None
+                    watch = self.invalidate if self._on_change and not self._is_ours else None
                     wanted |= self.children.keys() ^ await self._catalog.children(self._node, watch)
                 found = await asyncio.gather(*map(self._get, wanted))
             except BaseException:
@@ -86,7 +87,7 @@ class _Doubt:
     name: str
 
     def __call__(self) -> None:
-        self.folder.doubt(self.name)
+        self.folder.invalidate(self.name)
 
 
 class RangeState(NamedTuple):
@@ -126,9 +127,9 @@ class View:
         # Last, so that a server that is named above and is missing here has really gone.
         await self.servers.reload()
 
-    def doubt_range(self, table: str, range: str) -> None:
+    def invalidate_range(self, table: str, range: str) -> None:
         if table in self.ranges:
-            self.ranges[table].doubt(range)
+            self.ranges[table].invalidate(range)
 
     def table(self, table: str) -> TableRecord:
         return self.tables.children[table].record

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from hypercell.cli.backup_options import add_backup_commands
 from hypercell.cli.streaming_options import add_streaming_commands
-from hypercell.errors import HypercellError
-from hypercell.roles import DEFAULT_PORTS, PURPOSES, command_for
+from hypercell.model.errors import HypercellError
+from hypercell.service.roles import DEFAULT_PORTS, PURPOSES, command_for
 
 MAX_PROCESSES_PER_ROLE = 256
 
@@ -133,7 +133,7 @@ def _between(least: int, most: int) -> Callable[[str], int]:
 
 
 def _up(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.up import up
+    from hypercell.supervisor.up import up
 
     up(arguments)
 
@@ -145,13 +145,13 @@ def _status(arguments: argparse.Namespace) -> None:
 
 
 def _down(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.down import down
+    from hypercell.supervisor.down import down
 
     down(arguments.dir)
 
 
 def _restart(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.restart import restart
+    from hypercell.supervisor.restart import restart
 
     restart(arguments.dir)
 

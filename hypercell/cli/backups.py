@@ -11,25 +11,25 @@ from typing import TypeVar
 
 from rich.filesize import decimal
 
+from hypercell.backup import maintenance
 from hypercell.backup import repair as repairs
-from hypercell.backup import upkeep
 from hypercell.backup.check import check as check_cluster
 from hypercell.backup.manifest import Copy, Manifest
 from hypercell.backup.ownership import choose_backup
+from hypercell.backup.repository import Repository
 from hypercell.backup.restore import restore_all, restore_table
 from hypercell.backup.take import cluster_id, take_backup
-from hypercell.backup.vault import Vault
-from hypercell.catalog.paths import resolve
 from hypercell.cli.members import call_cluster
 from hypercell.client.cluster import Cluster
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.paths import resolve
 
 T = TypeVar("T")
 
 
 def backup(options: argparse.Namespace) -> None:
-    vault = Vault(options.url)
-    taken = _run(options, lambda cluster: take_backup(cluster, vault, take_over=options.take_over))
+    repository = Repository(options.url)
+    taken = _run(options, lambda cluster: take_backup(cluster, repository, take_over=options.take_over))
     if (began := taken.manifest.began) != taken.id:
         cause = f"this machine's clock read {began}, which is not after the backup before"
         print(f"warning: {cause}; the id keeps the order, and is not the time", file=sys.stderr)
@@ -46,22 +46,22 @@ def _lies_in(url: str, directory: Path) -> bool:
 def restore(options: argparse.Namespace) -> None:
     if options.new_path is not None and options.table is None:
         raise HypercellError(Code.INVALID_ARGUMENT, "--as needs --table")
-    vault = Vault(options.url)
-    id = asyncio.run(choose_backup(vault, options.backup))
+    repository = Repository(options.url)
+    id = asyncio.run(choose_backup(repository, options.backup))
     if options.table is None:
-        restored = _run(options, lambda cluster: _restore_all(cluster, vault, id, not options.no_grants))
+        restored = _run(options, lambda cluster: _restore_all(cluster, repository, id, not options.no_grants))
     else:
         paths = resolve("/", options.table), resolve("/", options.new_path or options.table)
-        restored = _run(options, lambda cluster: restore_table(cluster, vault, id, *paths))
+        restored = _run(options, lambda cluster: restore_table(cluster, repository, id, *paths))
     for user, right, namespace in restored.grants:
         print(f"granted {user} the {right.name.lower()} right on {namespace}")
     print(f"restored {_contents(restored)} from backup {id}")
 
 
-async def _restore_all(cluster: Cluster, vault: Vault, id: str, with_grants: bool) -> Manifest:
-    restored = await restore_all(cluster, vault, id, with_grants=with_grants)
+async def _restore_all(cluster: Cluster, repository: Repository, id: str, with_grants: bool) -> Manifest:
+    restored = await restore_all(cluster, repository, id, with_grants=with_grants)
     if restored.cluster != await cluster_id(cluster):
-        advice = f"if this one replaces it, add --take-over to its first backup to {vault.url}"
+        advice = f"if this one replaces it, add --take-over to its first backup to {repository.url}"
         print(f"note: the backup is of another cluster; {advice}", file=sys.stderr)
     return restored
 
@@ -84,8 +84,8 @@ def check(options: argparse.Namespace) -> None:
 
 def repair(options: argparse.Namespace) -> None:
     if not options.discard:
-        vault = Vault(options.url)
-        _run(options, lambda cluster: repairs.replace_store(cluster, options.path, vault))
+        repository = Repository(options.url)
+        _run(options, lambda cluster: repairs.replace_store(cluster, options.path, repository))
         print(f"{options.path} is sound again")
         return
     for rows in _run(options, lambda cluster: repairs.discard(cluster, options.path)):
@@ -93,13 +93,13 @@ def repair(options: argparse.Namespace) -> None:
 
 
 def list_backups(options: argparse.Namespace) -> None:
-    async def run(vault: Vault) -> bool:
+    async def run(repository: Repository) -> bool:
         sound = True
-        if not (ids := await vault.ids()):
-            raise vault.empty_error()
+        if not (ids := await repository.ids()):
+            raise repository.empty_error()
         for id in ids:
             try:
-                manifest = await vault.read_manifest(id)
+                manifest = await repository.read_manifest(id)
                 began = f"\tbegan at {manifest.began} by its clock" if manifest.began not in ("", id) else ""
                 print(f"{id}\tcluster {manifest.cluster}\t{_contents(manifest)}{began}")
             except HypercellError as error:
@@ -107,25 +107,25 @@ def list_backups(options: argparse.Namespace) -> None:
                 sound = False
         return sound
 
-    if not asyncio.run(run(Vault(options.url))):
+    if not asyncio.run(run(Repository(options.url))):
         sys.exit(1)
 
 
 def verify_backup(options: argparse.Namespace) -> None:
-    async def run(vault: Vault) -> bool:
-        manifest = await vault.read_manifest(id := await choose_backup(vault, options.backup))
-        if complaints := await upkeep.verify_backup(vault, manifest):
+    async def run(repository: Repository) -> bool:
+        manifest = await repository.read_manifest(id := await choose_backup(repository, options.backup))
+        if complaints := await maintenance.verify_backup(repository, manifest):
             print(*complaints, f"backup {id} has {_count(len(complaints), 'fault')}", sep="\n")
         else:
             print(f"backup {id} is sound: {_contents(manifest)}")
         return not complaints
 
-    if not asyncio.run(run(Vault(options.url))):
+    if not asyncio.run(run(Repository(options.url))):
         sys.exit(1)
 
 
 def prune_backups(options: argparse.Namespace) -> None:
-    ids, copies = asyncio.run(upkeep.prune(Vault(options.url), options.keep))
+    ids, copies = asyncio.run(maintenance.prune(Repository(options.url), options.keep))
     print(f"removed {_count(len(ids), 'backup')} and {_files(copies)}")
 
 

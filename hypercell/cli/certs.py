@@ -6,12 +6,12 @@ import argparse
 import os
 from pathlib import Path
 
-from hypercell.cli.state import service_cert, warn_if_tls_awaits
-from hypercell.errors import Code, HypercellError
-from hypercell.folders import PRIVATE_FOLDER
-from hypercell.security.certificates import Authority
-from hypercell.security.credentials import SERVICE_NAME
-from hypercell.security.rights import require_user_name
+from hypercell.access.rights import require_user_name
+from hypercell.cli.authority import Authority
+from hypercell.cluster_dir.state import service_cert, warn_if_tls_awaits
+from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.credentials import SERVICE_NAME
+from hypercell.runtime.directories import PRIVATE_FOLDER
 
 AUTHORITY = "ca"
 SECRET, PUBLIC = 0o600, 0o644

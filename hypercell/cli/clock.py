@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 
 from hypercell.cli.members import call_cluster
 from hypercell.client.client import Client
-from hypercell.clock import SECOND, TOLERANCE, describe_lead
-from idl.master import AcceptClock, ClockReport, ReadClocks
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import TOLERANCE, describe_lead
+from hypercell_idl.master import AcceptClock, ClockReport, ReadClocks
 
 
 def clock(options: argparse.Namespace) -> None:

@@ -7,10 +7,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from hypercell.cli.state import locate
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
-from hypercell.settings import Settings
+from hypercell.cluster_dir.state import locate
+from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.settings import Settings
 
 T = TypeVar("T")
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import asyncio
 
-from hypercell.catalog.paths import resolve
+from hypercell.access.rights import Rights
 from hypercell.cli.members import call_cluster
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
-from hypercell.security.rights import Rights
-from idl.access import Right
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.paths import resolve
+from hypercell_idl.access import Right
 
 
 def grant(options: argparse.Namespace) -> None:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import seniority
 from hypercell.catalog.records import MASTERS, MemberRecord
-from hypercell.cli.pidfile import living
-from hypercell.cli.state import Process, State, read_state
-from hypercell.errors import Code, HypercellError
+from hypercell.cluster_dir.pidfile import living
+from hypercell.cluster_dir.state import Process, State, read_state
+from hypercell.model.errors import Code, HypercellError
 
 ASK_SECONDS = 2  # past it, no master is known to be a standby
 SESSION_SECONDS = 1  # closing a session with a frozen hyperspace takes this long

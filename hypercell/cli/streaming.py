@@ -21,25 +21,25 @@ from hypercell.api.analytics import write_all
 from hypercell.api.database import Database
 from hypercell.bulk.display import Display
 from hypercell.bulk.files import LocalFiles
-from hypercell.bulk.findings import Findings, Stop
+from hypercell.bulk.kernels.increments import split_increments
+from hypercell.bulk.kernels.tsv_read import StreamingReader
+from hypercell.bulk.kernels.tsv_write import LineWriter
+from hypercell.bulk.load_report import Findings, Stop
 from hypercell.bulk.loader import Loader, OnBadLine
 from hypercell.bulk.loadspec import BINARY, HQL_NAMES, LoadSpec
 from hypercell.bulk.scan_order import open_copy_scanner
 from hypercell.bulk.source import Source
 from hypercell.bulk.text import TextFile
-from hypercell.catalog.records import END_ROW
-from hypercell.cells import Cells
 from hypercell.client.parallel import parts_of
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError, quote
 from hypercell.hql import queries
 from hypercell.hql.context import Context
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import Select
-from hypercell.kernels.increments import split_increments
-from hypercell.kernels.tsv_read import StreamingReader
-from hypercell.kernels.tsv_write import LineWriter
-from hypercell.scanspec import ScanSpec
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, quote
+from hypercell.model.ranges import END_ROW
+from hypercell.model.scanspec import ScanSpec
 
 HADOOP_ATTEMPT = "mapreduce_task_attempt_id"  # streaming sets this variable; it ends in _0 for a task's first attempt
 
@@ -50,22 +50,22 @@ _SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
 
 def print_splits(options: argparse.Namespace) -> None:
     with _connect(options) as db:
-        table, spec, _ = db._link.run(_prepare(db, options.query))
+        table, spec, _ = db._connection.run(_prepare(db, options.query))
         # Counts apply to each split, so they do not keep the scan in one piece.
         uncounted = replace(spec, row_limit=0, row_offset=0, cell_limit=0, cell_offset=0)
-        parts = db._link.run(parts_of(table, uncounted))
+        parts = db._connection.run(parts_of(table, uncounted))
         _write(b"".join(split_name(*part.within) + b"\n" for part in parts if part.within))
 
 
 def export(options: argparse.Namespace) -> None:
     with _connect(options) as db:
-        table, spec, display = db._link.run(_prepare(db, options.query))
+        table, spec, display = db._connection.run(_prepare(db, options.query))
         display = replace(display, timestamps=display.timestamps or options.timestamps, keys_only=False)
         writer = LineWriter(display, nanoseconds=True, exact_times=True)
         escape_cr = display.escape and (options.escape_cr or HADOOP_ATTEMPT in os.environ)
         for within in _chosen_splits(options.split):
             opening = open_copy_scanner(table, replace(spec, within=within), has_timestamps=display.timestamps)
-            for page in db._link.iterate(aiter(db._link.run(opening))):
+            for page in db._connection.iterate(aiter(db._connection.run(opening))):
                 lines = writer.lines(*page)
                 _write(lines.replace(b"\r", rb"\r") if escape_cr else lines)
 
@@ -78,7 +78,7 @@ def import_lines(options: argparse.Namespace) -> None:
             unescape=not options.no_escape, timestamp_unit=options.timestamp_unit, option_names=_OPTION_NAMES
         )
         importer = _Importer(Loader(spec, table.families, Findings(), on_bad_line=OnBadLine.SKIP))
-        write_all(db._link, table.mutator(), importer.pack(lines))
+        write_all(db._connection, table.mutator(), importer.pack(lines))
     if importer.findings.failed:
         raise importer.findings.failure(f"cells loaded: {importer.cells}")
 
@@ -114,7 +114,7 @@ async def _prepare(db: Database, query: str) -> tuple[Table, ScanSpec, Display]:
         assert isinstance(select, Select)
         if select.output or select.display.revisions or select.display.separator != b"\t":
             raise HypercellError(Code.INVALID_ARGUMENT, "INTO FILE, FS and DISPLAY_REVISIONS have no meaning here")
-        context = Context(db._database._link.client(), db.path, LocalFiles(), True, True, None)
+        context = Context(db._database._connection.client(), db.path, LocalFiles(), True, True, None)
         return *await queries.prepare(context, select), select.display
     except StatementError as error:
         raise error.shown_in(text) from None

@@ -6,14 +6,14 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hypercell.backoff import Backoff
-from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator, TableView
 from hypercell.client.writer import REFUSALS, Writer, in_doubt
-from hypercell.errors import Code, HypercellError, Unavailable, quote
-from hypercell.kernels.packing import Packer, SchemaMismatch, repack
-from hypercell.schema import Family
-from idl.rangeserver import CheckAndPut, Increment, RowChange
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, Unavailable, quote
+from hypercell.model.kernels.packing import Packer, SchemaMismatch, repack
+from hypercell.model.schema import Family
+from hypercell.runtime.backoff import Backoff
+from hypercell_idl.rangeserver import CheckAndPut, Increment, RowChange
 
 MAX_CHANGES = 64  # in flight to one range; further ones wait
 

@@ -6,7 +6,7 @@ import asyncio
 from collections import OrderedDict
 from typing import Protocol
 
-from hypercell.rpc.budget import Budget
+from hypercell.runtime.budget import Budget
 
 PLANS_FACTOR = 4  # of the capacity
 SHED_SHARE = 0.75  # of the capacity: past it, the holders that were used longest ago give up what they have

@@ -8,25 +8,25 @@ from urllib.parse import unquote
 
 from msgspec import json
 
+from hypercell.access.grants import Grant, Grants, read_grants
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
 from hypercell.catalog.names import tables_below
-from hypercell.catalog.paths import resolve
 from hypercell.catalog.records import MemberRecord, NameRecord, new_id
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Locator
 from hypercell.client.metadata import MetadataLocator
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError
-from hypercell.figures.survey import Survey, survey
-from hypercell.limits import MAX_PATH_BYTES
-from hypercell.schema import Schema
-from hypercell.security.credentials import Credentials
-from hypercell.security.grants import Grant, Grants, read_grants
-from hypercell.settings import Settings
-from hypercell.storage_health import SLOW_SECONDS
-from idl import master, snapshots
-from idl.access import Right
+from hypercell.metrics.collection import Survey, survey
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_PATH_BYTES
+from hypercell.model.paths import resolve
+from hypercell.model.schema import Schema
+from hypercell.rpc.credentials import Credentials
+from hypercell.runtime.settings import Settings
+from hypercell.storage.health import SLOW_SECONDS
+from hypercell_idl import master, snapshots
+from hypercell_idl.access import Right
 
 CACHED_TABLES = 4096  # past this, the one that was opened longest ago is looked up anew when next used
 DEFAULT_SETTINGS = Settings()
@@ -170,7 +170,7 @@ class Client:
         return await self._cluster.call_master(call)
 
     async def survey(self) -> Survey:
-        """Return the figures of every table and range server."""
+        """Return the metrics of every table and range server."""
         return await self._cluster.retry(lambda: survey(self._catalog))
 
     async def drain(self, server: str) -> None:

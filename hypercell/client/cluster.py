@@ -7,16 +7,16 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from hypercell.backoff import Backoff
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
 from hypercell.client.user_catalog import UserCatalog
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.settings import Settings
-from hypercell.tasks import SharedRun, Tasks, dismiss
-from idl.call import Call
-from idl.master import GetStatus
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.settings import Settings
+from hypercell.runtime.tasks import SharedRun, Tasks, dismiss
+from hypercell_idl.call import Call
+from hypercell_idl.master import GetStatus
 
 T = TypeVar("T")
 

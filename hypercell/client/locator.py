@@ -8,18 +8,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from hypercell.backoff import Backoff
 from hypercell.catalog import records
-from hypercell.catalog.records import END_ROW, NameRecord, RangeRecord, TableRecord
+from hypercell.catalog.records import NameRecord, TableRecord
 from hypercell.client.cluster import Cluster
-from hypercell.clock import SECOND, Clock
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.batch import partition
-from hypercell.kernels.packing import Families
-from hypercell.schema import Schema
-from hypercell.tasks import SharedRun
-from idl.call import Call
-from idl.rangeserver import ReadRetryClock
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.kernels.batch import partition
+from hypercell.model.kernels.packing import Families
+from hypercell.model.ranges import END_ROW, RangeRecord
+from hypercell.model.schema import Schema
+from hypercell.model.units import SECOND
+from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.clock import Clock
+from hypercell.runtime.tasks import SharedRun
+from hypercell_idl.call import Call
+from hypercell_idl.rangeserver import ReadRetryClock
 
 T = TypeVar("T")
 
@@ -81,7 +83,7 @@ class Locator:
         return failed
 
     def stamp(self, location: Location) -> int | None:
-        """Return the time on a range's retry clock (see rangeserver/retries.py), or None if that has to be read."""
+        """Return the time on a range's retry clock (see `RetryTable`), or None if that has to be read."""
         if reading := self._clocks.get(location):
             elapsed = _monotonic() - reading[1]
             if elapsed < CLOCK_READING_SECONDS:

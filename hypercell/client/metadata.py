@@ -8,43 +8,37 @@ A row is `<table id>:<last row of the range>`, and a table's last range ends at 
     Size            the bytes of its cells in those files, uncompressed
     Path            of its table
 
-Nothing stores these cells. The client makes them for each call, and runs a range server's scan kernel over them.
+Nothing stores these cells. The client makes them for each call, so they can be read while no range server runs.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, TypeVar
 
 from hypercell.catalog import records
 from hypercell.catalog.names import tables_below
-from hypercell.catalog.records import END_ROW, METADATA_NAME, METADATA_PATH, NameRecord, RangeRecord, TableRecord
+from hypercell.catalog.records import METADATA_NAME, METADATA_PATH, NameRecord, TableRecord
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Location, Locator, TableView
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.batch import rows_of, stamp
-from hypercell.kernels.cellcache import CellCache
-from hypercell.kernels.packing import Families, Packer
-from hypercell.kernels.retention import Retention
-from hypercell.kernels.reversal import Reversal, without_counts
-from hypercell.kernels.scan import Scan
-from hypercell.kernels.selection import Selection
-from hypercell.limits import MAX_BATCH_BYTES, MAX_KEY_BYTES, MIB
-from hypercell.positions import after_row, before_row, union, whole_rows, within
-from hypercell.regexps import compile_regex
-from hypercell.row_tests import clauses_of, passing_filter
-from hypercell.schema import AccessGroup, Family, Schema
-from idl.call import Call
-from idl.rangeserver import Compact, GetRow, Interval, Progress, ScanFilter, ScanPage
+from hypercell.client.plain_scan import PlainCell, PlainRow, rows_within, scan
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.kernels.batch import stamp
+from hypercell.model.kernels.packing import Families, Packer
+from hypercell.model.limits import MAX_KEY_BYTES
+from hypercell.model.positions import after_row, before_row
+from hypercell.model.ranges import END_ROW, RangeRecord, covers_table
+from hypercell.model.schema import AccessGroup, Family, Schema
+from hypercell_idl.call import Call
+from hypercell_idl.rangeserver import Compact, GetRow, Interval, Page, ScanPage
 
 T = TypeVar("T")
 
-PAGE_BYTES = 16 * MIB  # large, since each page reads the catalog again
-
 _IDS = {"StartRow": 1, "Location": 2, "Files": 3, "Size": 4, "Path": 5}
 _SCHEMA = Schema((AccessGroup("default", tuple(Family(name, id=id) for name, id in _IDS.items())),))
-_EVERYTHING = ScanFilter({id: [] for id in _IDS.values()})
+_NAMES = {id: name.encode() for name, id in _IDS.items()}
 
 
 class MetadataLocator(Locator):
@@ -64,50 +58,24 @@ class MetadataLocator(Locator):
 
     async def _answer(self, call: Call[Any]) -> Any:
         match call:
-            case ScanPage() if call.filter.reverse:
-                whole = await self._scan(without_counts(call.filter), call.intervals, page_bytes=MAX_BATCH_BYTES)
-                if (cells := whole.whole_cells()) is None:
-                    raise HypercellError(Code.LIMIT_EXCEEDED, f"{METADATA_PATH} is too large to scan in reverse")
-                reversal = Reversal(call.filter, call.progress)
-                reversal.add_stretch(cells)
-                return reversal.page(None)
             case ScanPage():
-                return (await self._scan(call.filter, call.intervals, call.progress)).page()
+                cells, progress, limit_reached = scan(await self._cells(call.intervals), call.filter, call.progress)
+                return Page(self._packed(cells), progress, None, limit_reached)
             case GetRow():
-                return (await self._scan(_EVERYTHING, [(before_row(call.row), after_row(call.row))])).whole_cells()
+                rows = await self._cells([(before_row(call.row), after_row(call.row))])
+                return self._packed(cell for row in rows for cell in row.wanted)
             case Compact():
                 return None
         raise HypercellError(Code.INVALID_OPERATION, f"{METADATA_PATH} is a view of the catalog, and takes no writes")
 
-    async def _scan(
-        self,
-        wanted: ScanFilter,
-        intervals: list[Interval],
-        progress: Progress | None = None,
-        page_bytes: int = PAGE_BYTES,
-    ) -> Scan:
-        packed, now = stamp(await self._cells(intervals), self.view.families, b"", END_ROW, 0)
-        cache = CellCache([list(_IDS.values())])
-        cache.insert(packed)
-        keep_all = Retention(dict.fromkeys(_IDS.values(), ((0, 0, 0),)))
+    def _packed(self, cells: Iterable[PlainCell]) -> bytes:
+        packer = Packer(self.view.families)
+        for row, family, qualifier, value, timestamp in cells:
+            packer.add(row, _NAMES[family], qualifier, value, timestamp)
+        return stamp(packer.take(), self.view.families, b"", END_ROW, 0)[0]
 
-        async def run(wanted: ScanFilter, intervals: list[Interval], progress: Progress | None, size: int) -> Scan:
-            cursors = [cursor] if (cursor := cache.cursor(0)) else []
-            scan = Scan(cursors, keep_all, Selection(wanted, compile_regex), intervals, progress, now, size)
-            while not scan.finished:
-                scan.run()
-                await asyncio.sleep(0)
-            return scan
-
-        for clause in clauses_of(wanted):
-            passing = await run(
-                passing_filter(clause, wanted), union(map(whole_rows, intervals)), None, MAX_BATCH_BYTES
-            )
-            intervals = within(sorted(rows_of(passing.page().cells)), intervals)
-        return await run(wanted, intervals, progress, page_bytes)
-
-    async def _cells(self, intervals: list[Interval]) -> bytes:
-        """Return at least those in the intervals. The ranges of other tables are not read."""
+    async def _cells(self, intervals: list[Interval]) -> list[PlainRow]:
+        """The ranges of tables that lie outside the intervals are not read."""
         await self.cluster.catalog.sync()
         await self.cluster.reload_members()
         first, last = intervals[0][0][0], intervals[-1][1][0]
@@ -117,31 +85,31 @@ class MetadataLocator(Locator):
             for path, name in tables
             if first < f"{name.number};".encode() and f"{name.number}:".encode() <= last
         ]
-        return b"".join(await asyncio.gather(*(self._cells_of(path, name) for path, name in met)))
+        return rows_within(chain(*await asyncio.gather(*(self._cells_of(*each) for each in met))), intervals)
 
-    async def _cells_of(self, path: str, name: NameRecord) -> bytes:
+    async def _cells_of(self, path: str, name: NameRecord) -> list[PlainCell]:
         catalog, node = self.cluster.catalog, records.table_node(name.table)
         found = await catalog.get_each(node, await catalog.children(node), RangeRecord)
         table = await catalog.get(node, TableRecord)
         if table is None or table.record.dropped:
-            return b""
+            return []
         ranges = [record for record, _ in found.values()]
-        if not records.covers_table(ranges):
+        if not covers_table(ranges):
             raise Unavailable(Code.BUSY, f"the ranges of {path} changed while they were read")
-        packer = Packer(self.view.families)
+        cells = []
         for range in ranges:
             row = (f"{name.number}:".encode() + range.end)[:MAX_KEY_BYTES]
             changed_at = max(range.highest_revision, table.record.schema.generation)
             for family, qualifier, value in self._columns(path, range):
-                packer.add(row, family, qualifier, value, changed_at)
-        return packer.take()
+                cells.append(PlainCell(row, _IDS[family], qualifier, value, changed_at))
+        return cells
 
-    def _columns(self, path: str, range: RangeRecord) -> Iterator[tuple[bytes, bytes, bytes]]:
+    def _columns(self, path: str, range: RangeRecord) -> Iterator[tuple[str, bytes, bytes]]:
         server = self.cluster.servers.live.get(range.owner)
-        yield b"StartRow", b"", range.start
-        yield b"Location", b"", server.name.encode() if server else b""
+        yield "StartRow", b"", range.start
+        yield "Location", b"", server.name.encode() if server else b""
         for group, files in range.files.items():
             if files:
-                yield b"Files", group.encode(), ";".join(file.path for file in files).encode()
-        yield b"Size", b"", b"%d" % range.cell_bytes
-        yield b"Path", b"", path.encode()
+                yield "Files", group.encode(), ";".join(file.path for file in files).encode()
+        yield "Size", b"", b"%d" % range.cell_bytes
+        yield "Path", b"", path.encode()

@@ -6,16 +6,16 @@ import asyncio
 import time
 from functools import partial
 
-from hypercell.backoff import Backoff
-from hypercell.catalog.partings import has_parted
-from hypercell.cells import Cells
+from hypercell.catalog.clean_shutdowns import has_parted
 from hypercell.client.buffers import Buffers
 from hypercell.client.cluster import Cluster
 from hypercell.client.writequeue import WriteQueue
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.limits import MIB
-from hypercell.tasks import dismiss
-from idl.rangeserver import SyncLog
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.limits import MIB
+from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.tasks import dismiss
+from hypercell_idl.rangeserver import SyncLog
 
 BUFFER_BYTES = 10_000_000
 LOAD_BYTES = MIB  # what a loader packs at a time; a server's copies of much more would each fault in fresh pages

@@ -10,11 +10,11 @@ from dataclasses import replace
 from itertools import chain, starmap
 from typing import TypeVar
 
-from hypercell.catalog.records import END_ROW
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
-from hypercell.positions import after_row, last_parts, union
-from hypercell.scanspec import RowInterval, ScanSpec
+from hypercell.model.positions import after_row, last_parts, union
+from hypercell.model.ranges import END_ROW
+from hypercell.model.scanspec import RowInterval, ScanSpec
 
 T = TypeVar("T")
 

@@ -6,18 +6,18 @@ from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from hypercell.catalog.records import END_ROW
 from hypercell.client.predicates import all_use_one_index, has_conjunction, index_for, index_text, picks_rows
-from hypercell.errors import Code, HypercellError, quote
-from hypercell.kernels.packing import SchemaMismatch, UnknownFamily
-from hypercell.limits import MAX_PREDICATES
-from hypercell.positions import after_row, before_row, clip, union, whole_row
-from hypercell.regexps import compile_regex
-from hypercell.scanspec import CellInterval, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
-from hypercell.schema import Family, Schema
-from hypercell.spelling import did_you_mean
-from idl import rangeserver
-from idl.rangeserver import ColumnTest, Interval, RowTest, ScanFilter
+from hypercell.model.errors import Code, HypercellError, quote
+from hypercell.model.kernels.packing import SchemaMismatch, UnknownFamily
+from hypercell.model.limits import MAX_PREDICATES
+from hypercell.model.positions import after_row, before_row, clip, union, whole_row
+from hypercell.model.ranges import END_ROW
+from hypercell.model.regexps import compile_regex
+from hypercell.model.scanspec import CellInterval, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell.model.schema import Family, Schema
+from hypercell.model.spelling import did_you_mean
+from hypercell_idl import rangeserver
+from hypercell_idl.rangeserver import ColumnTest, Interval, RowTest, ScanFilter
 
 COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
 _counts_of = attrgetter(*COUNTS)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from hypercell.scanspec import Match, Pattern, Predicate, ScanSpec
-from hypercell.schema import Family
-from idl.rangeserver import IndexKind
+from hypercell.model.scanspec import Match, Pattern, Predicate, ScanSpec
+from hypercell.model.schema import Family
+from hypercell_idl.rangeserver import IndexKind
 
 _STARTS_WITH_LITERAL = re.compile(rb"\^(?:[^][\\.^$|()?*+{}]|\\[^\w])")
 _CERTAIN_LITERAL = re.compile(rb"(?:([^][\\.^$|()?*+{}\x80-\xff])|\\([^\w\x80-\xff]))(?![?*{])")

@@ -6,14 +6,14 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 
-from hypercell.cells import Cells
 from hypercell.client.buffers import Buffers
 from hypercell.client.locator import Locator
 from hypercell.client.walk import Mark, Walk
-from hypercell.errors import Code, HypercellError
-from hypercell.limits import MIB
-from hypercell.rpc.budget import SMALL_BYTES, Claim
-from hypercell.scanspec import ScanSpec
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MIB
+from hypercell.model.scanspec import ScanSpec
+from hypercell.runtime.budget import SMALL_BYTES, Claim
 
 MAX_PAGES_AHEAD = 4
 INTERVAL_BYTES = 512  # what one takes in a plan, beside its rows

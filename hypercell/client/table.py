@@ -8,26 +8,26 @@ from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
-from hypercell.backoff import FIRST_PATIENCE_SECONDS, Backoff
-from hypercell.catalog.records import END_ROW
-from hypercell.cells import Cells
 from hypercell.client.atomic import RowChanger
 from hypercell.client.locator import Locator
 from hypercell.client.mutator import Mutator
 from hypercell.client.plan import NeedsIndex, column_tests, make_plan
 from hypercell.client.scanner import Scanner
 from hypercell.client.writequeue import WriteQueue
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.packing import Families, Packer, SchemaMismatch, repack
-from hypercell.limits import MAX_FRAME_BYTES
-from hypercell.positions import after_row, clip, whole_row
-from hypercell.prompt import Prompt, when_done
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.kernels.packing import Families, Packer, SchemaMismatch, repack
+from hypercell.model.limits import MAX_FRAME_BYTES
+from hypercell.model.positions import after_row, clip, whole_row
+from hypercell.model.ranges import END_ROW
+from hypercell.model.scanspec import MAX_TIME, Column, RowInterval, ScanSpec
+from hypercell.model.schema import Schema
 from hypercell.rpc.address import split_address
-from hypercell.rpc.budget import FREE_BYTES, Claim
-from hypercell.scanspec import MAX_TIME, Column, RowInterval, ScanSpec
-from hypercell.schema import Schema
-from idl.master import MoveRange
-from idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow, Progress, ScanFilter, ScanPage
+from hypercell.runtime.backoff import FIRST_PATIENCE_SECONDS, Backoff
+from hypercell.runtime.budget import FREE_BYTES, Claim
+from hypercell.runtime.eager_future import EagerFuture, when_done
+from hypercell_idl.master import MoveRange
+from hypercell_idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow, Progress, ScanFilter, ScanPage
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
 
@@ -152,7 +152,7 @@ class Table:
         """
         view = self._locator.view
         place = view.locate(row)
-        result: asyncio.Future[Cells] = Prompt(loop=self._loop)
+        result: asyncio.Future[Cells] = EagerFuture(loop=self._loop)
 
         def finish(reply: asyncio.Future[bytes | None]) -> None:
             packed = None if reply.exception() else reply.result()

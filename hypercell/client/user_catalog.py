@@ -11,16 +11,16 @@ import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
+from hypercell.access.rights import Denied
 from hypercell.catalog.acls import is_public
 from hypercell.catalog.connection import Change, Connection, Stored
 from hypercell.catalog.members import Members
 from hypercell.catalog.records import R, decode
 from hypercell.catalog.session import CALL_TIMEOUT_SECONDS, Watch
-from hypercell.errors import Code, Unavailable
-from hypercell.security.rights import Denied
-from hypercell.tasks import dismiss
-from idl.call import Call
-from idl.member import ListNodes, ReadNodes
+from hypercell.model.errors import Code, Unavailable
+from hypercell.runtime.tasks import dismiss
+from hypercell_idl.call import Call
+from hypercell_idl.member import ListNodes, ReadNodes
 
 T = TypeVar("T")
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hypercell.backoff import Backoff
-from hypercell.catalog.records import END_ROW
-from hypercell.cells import Cells
+from hypercell.client.kernels.page_cut import cut_page
 from hypercell.client.locator import Location, Locator, TableView
 from hypercell.client.plan import Plan, check_spec, make_plan
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.packing import SchemaMismatch
-from hypercell.kernels.pagecut import cut_page
-from hypercell.positions import after_row, before_row, clip, last_parts, row_bound
-from hypercell.scanspec import ScanSpec
-from idl.rangeserver import InsideRow, Interval, Position, Progress, ScanPage
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.kernels.packing import SchemaMismatch
+from hypercell.model.positions import after_row, before_row, clip, last_parts, row_bound
+from hypercell.model.ranges import END_ROW
+from hypercell.model.scanspec import ScanSpec
+from hypercell.runtime.backoff import Backoff
+from hypercell_idl.rangeserver import InsideRow, Interval, Position, Progress, ScanPage
 
 INTERVALS_PER_CALL = 4096  # at most; after a full page, twice as many as that page reached
 LEAST_INTERVALS_PER_CALL = 16

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hypercell.catalog.records import END_ROW
-from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator
 from hypercell.client.writer import Batch, Writer
-from hypercell.kernels.batch import partition
-from hypercell.kernels.packing import UnknownFamily, repack
-from hypercell.limits import MIB
-from hypercell.prompt import Prompt
-from idl.rangeserver import Durability
+from hypercell.model.cells import Cells
+from hypercell.model.kernels.batch import partition
+from hypercell.model.kernels.packing import UnknownFamily, repack
+from hypercell.model.limits import MIB
+from hypercell.model.ranges import END_ROW
+from hypercell.runtime.eager_future import EagerFuture
+from hypercell_idl.rangeserver import Durability
 
 MAX_BATCHES = 16  # under way, and as many again to each slow range; further writes wait, and make larger batches
 BATCH_BYTES = 4 * MIB  # no write is added to a batch that would pass this
@@ -59,7 +59,7 @@ class WriteQueue:
         self._timer: asyncio.TimerHandle | None = None
 
     def submit(self, cells: Cells, tickets: set[str] | None = None) -> asyncio.Future[None]:
-        done: asyncio.Future[None] = Prompt(loop=self._loop)
+        done: asyncio.Future[None] = EagerFuture(loop=self._loop)
         self._queue.append(_Call(cells, done, tickets))
         if not self._dispatch_is_due:
             self._dispatch_soon()

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from hypercell.backoff import Backoff
-from hypercell.cells import Cells
 from hypercell.client.locator import Location, Locator
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.kernels.packing import repack
-from hypercell.prompt import when_done
-from idl.rangeserver import Durability, Write
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.kernels.packing import repack
+from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.eager_future import when_done
+from hypercell_idl.rangeserver import Durability, Write
 
 # These say that a copy was not applied. After any other failure, it may have been.
 REFUSALS = {Code.BUSY, Code.NOT_SERVING, Code.RANGESERVER_GENERATION_MISMATCH}
@@ -23,7 +23,7 @@ REFUSALS = {Code.BUSY, Code.NOT_SERVING, Code.RANGESERVER_GENERATION_MISMATCH}
 
 @dataclass(slots=True)
 class Writer:
-    """What a range knows a sender by (see rangeserver/retries.py). It has one batch under way at a time."""
+    """What a range knows a sender by (see `RetryTable`). It has one batch under way at a time."""
 
     id: int = field(default_factory=lambda: secrets.randbits(63))
     number: int = 0  # of its latest batch

@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import logging
 
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.help import help_text
-from hypercell.hql.places import StatementError, pointing_at
+from hypercell.hql.located_errors import StatementError, pointing_at
 from hypercell.hql.results import Lines, Nothing
 from hypercell.hql.statements import Close, Compact, CompactRanges, Help, RebuildIndices, SetReadOnly, Status, Stop
-from idl.master import ClusterStatus
-from idl.rangeserver import Compaction
+from hypercell.model.errors import Code, HypercellError
+from hypercell_idl.master import ClusterStatus
+from hypercell_idl.rangeserver import Compaction
 
 STATUS_TIMEOUT_SECONDS = 10
 

@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Iterable
 
 from hypercell.client.table import Split, Table
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Nothing
 from hypercell.hql.statements import Balance, Name, RangeMove
+from hypercell.model.errors import Code, HypercellError
 
 
 async def balance(context: Context, statement: Balance) -> Nothing:

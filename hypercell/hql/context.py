@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from hypercell.bulk.files import FileAccess
-from hypercell.catalog.paths import resolve
 from hypercell.client.client import Client
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.hints import path_hint
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import Name
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.paths import resolve
 
 # Told how many bytes of its file a load has read, and the file's size if that is known. The first call has 0.
 Progress = Callable[[int, int | None], None]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from hypercell.client.table import Split
-from hypercell.errors import quote
 from hypercell.hql.context import Context
 from hypercell.hql.queries import prepare
 from hypercell.hql.results import Lines, Rows
 from hypercell.hql.statements import Explain
+from hypercell.model.errors import quote
 
 
 async def explain(context: Context, statement: Explain) -> Lines:

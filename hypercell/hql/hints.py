@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from hypercell.client.client import Client
-from hypercell.errors import HypercellError
-from hypercell.kernels.packing import Families
-from hypercell.spelling import did_you_mean
+from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Families
+from hypercell.model.spelling import did_you_mean
 
 
 def family_hint(name: bytes, families: Families) -> str:

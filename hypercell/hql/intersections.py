@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import TypeVar
 
-from hypercell.errors import Code, HypercellError, quote
-from hypercell.scanspec import CellInterval, RowInterval
+from hypercell.model.errors import Code, HypercellError, quote
+from hypercell.model.scanspec import CellInterval, RowInterval
 
 Interval = TypeVar("Interval", RowInterval, CellInterval)
 Cut = tuple[tuple[object, ...], ...]

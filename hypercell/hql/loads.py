@@ -11,18 +11,18 @@ from hypercell.bulk.display import Display
 from hypercell.bulk.export import Target, writing
 from hypercell.bulk.files import in_thread
 from hypercell.bulk.formats import Format, format_by_name
+from hypercell.bulk.kernels.tsv_write import measure
 from hypercell.bulk.layouts import FieldError
 from hypercell.bulk.load_file import FileLoad
-from hypercell.cells import Cells
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Nothing, Written
 from hypercell.hql.statements import Load
-from hypercell.kernels.packing import Families
-from hypercell.kernels.tsv_write import measure
-from hypercell.schema import Schema
-from idl.rangeserver import Durability
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.kernels.packing import Families
+from hypercell.model.schema import Schema
+from hypercell_idl.rangeserver import Durability
 
 
 async def load(context: Context, statement: Load) -> Written | Nothing:

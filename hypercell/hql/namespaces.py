@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.hints import path_hint
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Lines, NamespaceChanged, Nothing, Rows
 from hypercell.hql.statements import CreateNamespace, DropNamespace, Listing, Use
+from hypercell.model.errors import Code, HypercellError
 
 
 async def use(context: Context, statement: Use) -> NamespaceChanged:

@@ -8,14 +8,14 @@ from dataclasses import replace
 from hypercell.bulk.export import Target, export
 from hypercell.bulk.scan_order import open_copy_scanner
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.hints import family_hint
 from hypercell.hql.intersections import common_cells, common_rows
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Nothing, Scan
 from hypercell.hql.statements import Name, Select
-from hypercell.scanspec import NO_ROWS, ScanSpec
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.scanspec import NO_ROWS, ScanSpec
 
 
 async def select(context: Context, statement: Select) -> Scan | Nothing:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from hypercell.bulk.files import file_errors, in_thread
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
+from hypercell.hql.schema_xml_reader import MAX_XML_BYTES, from_xml
 from hypercell.hql.statements import Name
-from hypercell.schema import AccessGroup, Schema
-from hypercell.schema_xml_reader import MAX_XML_BYTES, from_xml
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.schema import AccessGroup, Schema
 
 
 async def read_schema(context: Context, name: Name) -> Schema:

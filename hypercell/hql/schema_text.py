@@ -7,7 +7,7 @@ import re
 from hypercell.hql.reserved import RESERVED
 from hypercell.hql.results import Rows, Value
 from hypercell.hql.syntax.lexer import string_literal
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 
 
 def to_hql(name: str, schema: Schema) -> str:

@@ -8,14 +8,14 @@ from typing import Any
 
 from hypercell.bulk.files import FileAccess
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
 from hypercell.hql import admin, balance, explain, namespaces, queries, snapshots, statements, stats, tables, writes
 from hypercell.hql.context import Context, Progress
 from hypercell.hql.loads import load
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import NamespaceChanged, Result
 from hypercell.hql.syntax.parser import is_ready, parse
-from hypercell.limits import KIB
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import KIB
 
 MAX_INLINE_BYTES = 4 * KIB  # a longer statement is parsed in a thread, so that the event loop goes on
 

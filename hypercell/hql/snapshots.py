@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
-from hypercell.catalog.paths import parts_of
-from hypercell.clock import SECOND
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.places import StatementError, pointing_at
+from hypercell.hql.located_errors import StatementError, pointing_at
 from hypercell.hql.results import Lines, Nothing
 from hypercell.hql.statements import CloneSnapshot, CreateSnapshot, DropSnapshot, Name, ShowSnapshots
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.paths import parts_of
+from hypercell.model.units import SECOND
 
 
 async def create(context: Context, statement: CreateSnapshot) -> Nothing:

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from hypercell.bulk.display import Display
 from hypercell.bulk.formats import Format
 from hypercell.bulk.loadspec import LoadSpec
-from hypercell.scanspec import CellInterval, RowInterval, ScanSpec
-from hypercell.schema import FamilyOptions, GroupOptions
+from hypercell.model.scanspec import CellInterval, RowInterval, ScanSpec
+from hypercell.model.schema import FamilyOptions, GroupOptions
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from hypercell.catalog.paths import resolve
-from hypercell.figures import units
-from hypercell.figures.reports import ServerReport, TableReport
 from hypercell.hql.context import Context
 from hypercell.hql.results import Figure, Lines, Rows
 from hypercell.hql.statements import ServerStats, TableStats
-from hypercell.keytext import printable
-from idl.figures import Counts
+from hypercell.metrics.reports import ServerReport, TableReport
+from hypercell.model import units
+from hypercell.model.key_text import printable
+from hypercell.model.paths import resolve
+from hypercell_idl.metrics import Counts
 
 Row = list[str | Figure]
 
@@ -36,38 +36,38 @@ async def server_stats(context: Context, statement: ServerStats) -> Lines:
 def _table_row(table: TableReport) -> Row:
     return [
         table.path,
-        *_figures(units.exact, len(table.ranges), table.stored.files, table.contents.cells),
-        *_figures(units.size, table.stored.disk_bytes, table.memory_bytes),
-        *_figures(units.factor, table.stored.compression),
-        *_figures(units.size, table.average_key, table.average_value),
+        *_metrics(units.exact, len(table.ranges), table.stored.files, table.contents.cells),
+        *_metrics(units.size, table.stored.disk_bytes, table.memory_bytes),
+        *_metrics(units.factor, table.stored.compression),
+        *_metrics(units.size, table.average_key, table.average_value),
         *_counts(table.counts),
     ]
 
 
 def _server_row(server: ServerReport) -> Row:
-    known: Row = [server.name, server.state, *_figures(units.exact, server.ranges)]
-    if server.figures is None:
+    known: Row = [server.name, server.state, *_metrics(units.exact, server.ranges)]
+    if server.metrics is None:
         return known
-    gauges = server.figures.gauges
+    gauges = server.metrics.gauges
     return [
         *known,
-        *_figures(units.size, gauges.resident, gauges.cell_caches, gauges.block_cache),
-        *_figures(units.percent, server.block_hit_rate, server.bloom_hit_rate),
-        *_figures(units.size, gauges.log, gauges.backlog),
-        *_counts(server.figures.counts),
+        *_metrics(units.size, gauges.resident, gauges.cell_caches, gauges.block_cache),
+        *_metrics(units.percent, server.block_hit_rate, server.bloom_hit_rate),
+        *_metrics(units.size, gauges.log, gauges.backlog),
+        *_counts(server.metrics.counts),
     ]
 
 
 def _counts(counts: Counts) -> list[Figure]:
-    return _figures(units.exact, counts.reads, counts.scans, counts.writes, counts.cells_read, counts.cells_written)
+    return _metrics(units.exact, counts.reads, counts.scans, counts.writes, counts.cells_read, counts.cells_written)
 
 
-def _figures(text_of: Callable[[Any], str], *numbers: float | None) -> list[Figure]:
+def _metrics(text_of: Callable[[Any], str], *numbers: float | None) -> list[Figure]:
     return [Figure(number, text_of(number)) for number in numbers]
 
 
 def _aligned(heads: str, rows: list[Row]) -> Lines:
-    """Names go to the left, and figures to the right, with at least two spaces between."""
+    """Names go to the left, and metrics to the right, with at least two spaces between."""
     names = f"{heads} {_COUNT_HEADS}".split()
     rows = [row + [Figure(None, units.ABSENT)] * (len(names) - len(row)) for row in rows]
     lines = [names, *([_text(field) for field in row] for row in rows)]

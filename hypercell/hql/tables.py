@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.context import Context
-from hypercell.hql.drafts import edited
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.schema_builder import edited
 from hypercell.hql.schema_files import in_place_of, read_schema
 from hypercell.hql.schema_text import to_hql, to_rows
 from hypercell.hql.statements import (
@@ -25,8 +24,9 @@ from hypercell.hql.statements import (
     RenameTable,
     ShowCreateTable,
 )
-from hypercell.schema import Schema
-from hypercell.schema_xml import to_xml
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.schema import Schema
+from hypercell.model.schema_xml import to_xml
 
 MAX_ALTER_ATTEMPTS = 5  # each of which lost to another user's ALTER
 

@@ -6,16 +6,16 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hypercell.cells import Cells, Flag
+from hypercell.bulk.kernels.tsv_write import measure
 from hypercell.client.table import Table
-from hypercell.errors import HypercellError
 from hypercell.hql.context import Context
 from hypercell.hql.hints import family_hint
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Lines, Written
 from hypercell.hql.statements import Increment, Mutation, OneColumn, Write
-from hypercell.kernels.packing import Packer, SchemaMismatch, UnknownFamily
-from hypercell.kernels.tsv_write import measure
+from hypercell.model.cells import Cells, Flag
+from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Packer, SchemaMismatch, UnknownFamily
 
 MAX_INLINE_CELLS = 2000  # more are packed in a thread, so that the event loop goes on
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 
 def split_address(address: str) -> tuple[str, int]:

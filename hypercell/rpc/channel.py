@@ -10,17 +10,17 @@ from typing import Any, TypeVar
 
 from msgspec import DecodeError, msgpack
 
-from hypercell.errors import Code, HypercellError, Unavailable, error_for
-from hypercell.prompt import Prompt
+from hypercell.model.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.rpc.address import split_address
-from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
+from hypercell.rpc.credentials import Credentials, calling_with
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.outbox import Piece
 from hypercell.rpc.polling import POLLER
-from hypercell.security.credentials import Credentials, calling_with
-from idl.call import Call
-from idl.member import ActFor
+from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES
+from hypercell.runtime.eager_future import EagerFuture
+from hypercell_idl.call import Call
+from hypercell_idl.member import ActFor
 
 R = TypeVar("R")
 
@@ -78,7 +78,7 @@ class _Connection(FrameProtocol):
             self._unsent.append(frame((0, ActFor(credentials.user))))
 
     def call(self, call_id: int, call: Call[R], request: tuple[Piece, ...], timeout: float) -> asyncio.Future[R]:
-        reply: asyncio.Future[R] = Prompt(loop=self._loop)
+        reply: asyncio.Future[R] = EagerFuture(loop=self._loop)
         if self._unsent or not self._connected:
             self._unsent += request
         elif self.outbox.is_busy:

@@ -17,11 +17,11 @@ from typing import Any, get_args
 from msgspec import Raw, msgpack
 from msgspec.structs import astuple, replace
 
-from hypercell.errors import Code, HypercellError
-from hypercell.limits import KIB, MIB
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.frames import LENGTH
 from hypercell.rpc.outbox import Piece
-from idl.call import Call
+from hypercell_idl.call import Call
 
 MAX_MESSAGE_BYTES = 1024 * MIB
 UNCOPIED_BYTES = 128 * KIB

@@ -9,12 +9,12 @@ import struct
 import threading
 from typing import cast
 
-from hypercell.kernels.room import room_for, whole_frames
-from hypercell.limits import KIB, MIB
-from hypercell.rpc import budget
-from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
+from hypercell.model.limits import KIB, MIB
+from hypercell.rpc.kernels.receive_buffer import room_for, whole_frames
 from hypercell.rpc.outbox import Outbox, Piece
 from hypercell.rpc.polling import POLLER
+from hypercell.runtime import budget
+from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
 
 LENGTH = struct.Struct(">I")
 LANDING_BYTES = 32 * KIB

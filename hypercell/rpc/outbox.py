@@ -11,8 +11,8 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hypercell.limits import KIB
-from hypercell.rpc.budget import FREE_BYTES, SMALL_BYTES, Claim, Pace
+from hypercell.model.limits import KIB
+from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Claim, Pace
 
 SLICE_BYTES = 256 * KIB
 TLS_SLICE_BYTES = 64 * KIB  # TLS takes a whole write in, and tells of congestion only at the next

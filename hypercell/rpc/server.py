@@ -10,18 +10,18 @@ from typing import Any
 
 from msgspec import DecodeError
 
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.prompt import when_done
+from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.budget import FREE_BYTES, Budgets, Claim
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
+from hypercell.rpc.credentials import Credentials, peer_of, serving_with
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.outbox import Piece
-from hypercell.security.credentials import Credentials, peer_of, serving_with
-from hypercell.settings import Settings
-from hypercell.tasks import Tasks
-from idl.call import Call
-from idl.member import ActFor
+from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
+from hypercell.runtime.eager_future import when_done
+from hypercell.runtime.settings import Settings
+from hypercell.runtime.tasks import Tasks
+from hypercell_idl.call import Call
+from hypercell_idl.member import ActFor
 
 CALL_OVERHEAD_BYTES = 1024  # what a call that waits counts for beyond its frame
 MAX_UNREAD_BYTES = FREE_BYTES  # of small replies that wait for a connection; further ones need a claim

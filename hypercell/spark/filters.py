@@ -11,10 +11,10 @@ import pyarrow as pa
 from pyspark.sql import datasource as spark
 
 from hypercell.api.options import NOTHING
-from hypercell.catalog.records import END_ROW
-from hypercell.limits import MAX_PREDICATES
-from hypercell.scanspec import MAX_TIME, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
-from hypercell.schema import Schema
+from hypercell.model.limits import MAX_PREDICATES
+from hypercell.model.ranges import END_ROW
+from hypercell.model.scanspec import MAX_TIME, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell.model.schema import Schema
 
 Span = tuple[bytes, bytes]  # from the first up to just before the second; `key + NUL` is the least text above `key`
 

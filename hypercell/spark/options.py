@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import hypercell
-from hypercell.api.link import BlockingLink
+from hypercell.api.connection import BlockingConnection
 from hypercell.client.table import Table
 
 Parsers = Mapping[str, Callable[[str], Any]]
@@ -61,6 +61,6 @@ class Options:
         return {name: value for name, value in self._values.items() if name in group}
 
     @contextmanager
-    def connected(self) -> Iterator[tuple[BlockingLink, Table]]:
+    def connected(self) -> Iterator[tuple[BlockingConnection, Table]]:
         with hypercell.connect(**self.of(CONNECT)) as db:
-            yield db._link, db.table(self._table)._table._table
+            yield db._connection, db.table(self._table)._table._table

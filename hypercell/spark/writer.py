@@ -15,15 +15,15 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 from hypercell.api.analytics import write_all
+from hypercell.bulk.kernels.increments import split_increments
 from hypercell.bulk.load_frame import FrameLoad, Roles
 from hypercell.bulk.readers.batches import Input, numbered
-from hypercell.cells import Cells
 from hypercell.client.table import Table
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.increments import split_increments
-from hypercell.kernels.packing import Families
-from hypercell.limits import MIB
-from hypercell.schema import Schema
+from hypercell.model.cells import Cells
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.kernels.packing import Families
+from hypercell.model.limits import MIB
+from hypercell.model.schema import Schema
 from hypercell.spark.options import WRITE, Options
 from hypercell.spark.schemas import arrow_schema
 

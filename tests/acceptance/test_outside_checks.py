@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.memory import peak_memory
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 
 pytestmark = pytest.mark.long
 

@@ -136,7 +136,7 @@ def test_each_cell_comes_once_while_ranges_split(spark, table, place):
             with hypercell.connect(**place) as db:
                 db.table("t").load_arrow({"row": keys, "g": [b"x" * 200] * len(keys)})
                 deadline = time.monotonic() + 100
-                while len(db._link.run(db.table("t")._table._table.splits())) < 2 * before:
+                while len(db._connection.run(db.table("t")._table._table.splits())) < 2 * before:
                     assert time.monotonic() < deadline
                     time.sleep(0.05)
         yield from batches

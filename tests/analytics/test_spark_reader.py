@@ -12,7 +12,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from hypercell import HypercellError
 from hypercell.bulk.arrow_scan import ArrowScan, Form
-from hypercell.scanspec import RowInterval, ScanSpec
+from hypercell.model.scanspec import RowInterval, ScanSpec
 from hypercell.spark import writer
 from hypercell.spark.filters import Pushdown
 from hypercell.spark.source import HypercellSource
@@ -67,7 +67,7 @@ def test_pushing_filters_down_never_changes_the_answer(create, wide):
 
     def records(spec):
         scan = ArrowScan(native, spec, Form(wide), parallel=1)
-        return [record for batch in table._link.iterate(scan.batches(fields)) for record in batch.to_pylist()]
+        return [record for batch in table._connection.iterate(scan.batches(fields)) for record in batch.to_pylist()]
 
     bases = [{}, {"versions": 1}, {"row_intervals": (RowInterval(b"a", False, b"p", True),)}, {"end_time": 2}]
     for base in bases:

@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 
-from hypercell.catalog.records import END_ROW
 from hypercell.cli.streaming import parse_split, split_name
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
+from hypercell.model.ranges import END_ROW
 from tests.support.analytics import QUICK_JVM
 from tests.support.cluster import HYPERCELL, PATIENCE
 from tests.support.tools import TOOLS, find_program

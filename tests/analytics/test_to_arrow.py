@@ -12,7 +12,7 @@ import hypercell
 from hypercell import Column, HypercellError, Where
 from hypercell.bulk import shapes
 from hypercell.client.parallel import parts_of, side_by_side
-from hypercell.scanspec import ScanSpec
+from hypercell.model.scanspec import ScanSpec
 from tests.support.cluster import eventually
 
 
@@ -173,7 +173,7 @@ def test_each_cell_comes_once_while_ranges_split(db, table):
     stream = table.scan_arrow(columns="f", text=True)
     batches = [stream.read_next_batch()]
     table.load_arrow({"row": keys, "g": [b"x" * 500] * len(keys)})
-    eventually(lambda: len(table._link.run(table._table._table.splits())) >= 6)
+    eventually(lambda: len(table._connection.run(table._table._table.splits())) >= 6)
     assert sorted(pa.Table.from_batches([*batches, *stream])["value"].to_pylist()) == sorted(keys)
 
 
@@ -182,7 +182,7 @@ def test_a_lone_range_is_read_in_halves(db, create):
     keys = [f"{n:05}" for n in range(20_000)]
     table.load_arrow({"row": keys, "f": keys})
     db.execute("COMPACT TABLE t")
-    first, second = table._link.run(parts_of(table._table._table, ScanSpec(), 2))
+    first, second = table._connection.run(parts_of(table._table._table, ScanSpec(), 2))
     assert b"05000" < first.within[1] == second.within[0] < b"15000"
     assert table.to_arrow(text=True)["row"].to_pylist() == keys
     assert table.to_arrow(text=True, reverse=True, start="001")["row"].to_pylist() == keys[:99:-1]

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import uvloop
 
-from hypercell.logs import LOG_FORMAT
+from hypercell.runtime.logs import LOG_FORMAT
 from tests.chaos import health
 from tests.chaos.disks import Disks
 from tests.chaos.launcher import FLAWS

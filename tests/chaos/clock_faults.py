@@ -8,8 +8,9 @@ import asyncio
 import contextlib
 import random
 
-from hypercell.clock import SECOND, TOLERANCE, Clock
-from master.timekeeper import MAX_GAP
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import TOLERANCE, Clock
+from hypercell_master.timekeeper import MAX_GAP
 from tests.chaos.processes import MASTERS, SERVERS
 
 DAY = 86400

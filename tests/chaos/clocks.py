@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from hypercell.clock import SECOND
+from hypercell.model.units import SECOND
 from tests.chaos.launcher import CLOCK_FILE
 
 

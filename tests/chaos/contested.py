@@ -6,7 +6,7 @@ split and move with them, and every get and scan that meets one counts as a read
 
 from collections import defaultdict
 
-from hypercell.cells import Flag
+from hypercell.model.cells import Flag
 from tests.chaos.history import Violation
 from tests.chaos.linearizability import Operation, first_impossible
 

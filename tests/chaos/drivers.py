@@ -8,10 +8,10 @@ from thriftpy2.contrib.aio.transport import TAsyncFramedTransportFactory
 from thriftpy2.rpc import make_aio_client
 from thriftpy2.transport import TTransportException
 
-from hypercell.errors import Code, Unavailable, error_for
+from hypercell.model.errors import Code, Unavailable, error_for
+from hypercell.model.scanspec import RowInterval, ScanSpec
 from hypercell.rpc.address import split_address
-from hypercell.scanspec import RowInterval, ScanSpec
-from idl.thrift import client as idl
+from hypercell_idl.thrift import client as idl
 from tests.support.local import pack
 
 THRIFT_PATIENCE_SECONDS = 10

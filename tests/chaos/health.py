@@ -5,7 +5,8 @@ import re
 import time
 
 from hypercell.catalog import records
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
+from hypercell.model.ranges import STORES, RangeRecord
 from tests.chaos.processes import MASTERS, SERVERS
 
 ASK_SECONDS = 5
@@ -42,7 +43,7 @@ async def ranges(catalog):
     found = []
     for table in await catalog.children(records.TABLES):
         node = records.table_node(table)
-        found += (await catalog.get_each(node, await catalog.children(node), records.RangeRecord)).values()
+        found += (await catalog.get_each(node, await catalog.children(node), RangeRecord)).values()
     return [stored.record for stored in found]
 
 
@@ -51,7 +52,7 @@ async def leaks(catalog, disks):
     used = {path for range in await ranges(catalog) for path in range.paths}
     live = set(await catalog.children(records.SERVERS))
     files = disks.files("storage")
-    stores = {path for path in files if path.startswith(f"{records.STORES}/")}
+    stores = {path for path in files if path.startswith(f"{STORES}/")}
     logs = {path.split("/")[1] for path in files if path.startswith("logs/")}
     return [
         *(f"{path} is unused" for path in sorted(stores - used)),

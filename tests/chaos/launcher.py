@@ -15,8 +15,9 @@ import time
 from types import SimpleNamespace
 from unittest import mock
 
-import hypercell.clock
-from hypercell.clock import SECOND, Clock
+import hypercell.runtime.clock
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import Clock
 
 CLOCK_FILE_VARIABLE, FLAW_VARIABLE = "CHAOS_CLOCK_FILE", "CHAOS_FLAW"
 CLOCK_FILE = struct.Struct("qq")  # the error of the wall clock, and when the host booted on the machine's boot clock
@@ -28,8 +29,8 @@ async def _accept(*_):
 
 # By name: what is replaced, and by what.
 FLAWS = {
-    "no-fencing": {"dfsbroker.local.logs.LocalLogs._refuse_if_fenced": lambda logs, fence: None},
-    "trusts-wall-clock": {"hypercell.clock.TrustedClock.now": lambda clock: clock.wall_ns()},
+    "no-fencing": {"hypercell_dfsbroker.local.logs.LocalLogs._refuse_if_fenced": lambda logs, fence: None},
+    "trusts-wall-clock": {"hypercell.runtime.clock.TrustedClock.now": lambda clock: clock.wall_ns()},
     "trusts-any-catalog": {"hypercell.catalog.identity.require_same_history": _accept},
 }
 
@@ -43,14 +44,14 @@ def _replace_clocks(path):
     time.time = lambda: time.time_ns() / SECOND
     Clock.boot_ns = lambda clock: true_boot_ns() - booted
     Clock.monotonic = lambda clock: clock.boot_ns() / SECOND
-    hypercell.clock.boot_id = lambda: f"booted at {booted}"
+    hypercell.runtime.clock.boot_id = lambda: f"booted at {booted}"
 
 
 def main():
     _replace_clocks(os.environ[CLOCK_FILE_VARIABLE])
     for target, replacement in FLAWS.get(os.environ[FLAW_VARIABLE], {}).items():
         mock.patch(target, replacement).start()
-    runpy.run_module(sys.argv.pop(1), run_name="__main__")
+    runpy.run_module(f"hypercell_{sys.argv.pop(1)}", run_name="__main__")
 
 
 if __name__ == "__main__":

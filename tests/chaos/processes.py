@@ -8,8 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hypercell.clock import SECOND, Clock
-from hypercell.roles import DEFAULT_PORTS
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import Clock
+from hypercell.service.roles import DEFAULT_PORTS
 from tests.chaos.clocks import ProcessClocks
 from tests.chaos.launcher import CLOCK_FILE_VARIABLE, FLAW_VARIABLE
 

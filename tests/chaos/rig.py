@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 from tests.chaos import health
 from tests.chaos.history import Violation
 

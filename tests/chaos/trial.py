@@ -15,8 +15,8 @@ from functools import partial
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.client.client import Client
-from hypercell.errors import HypercellError
-from hypercell.settings import Settings
+from hypercell.model.errors import HypercellError
+from hypercell.runtime.settings import Settings
 from tests.chaos import faults, health
 from tests.chaos.catalog_faults import keep_old_catalog
 from tests.chaos.drivers import Native, Thrift

@@ -8,9 +8,10 @@ import random
 import time
 from collections import Counter
 
-from hypercell.clock import SECOND, TOLERANCE
-from hypercell.errors import Code, HypercellError
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import TOLERANCE
 from tests.chaos.contested import ContestedRows
 from tests.chaos.history import Read, Violation, Write, cells_of
 

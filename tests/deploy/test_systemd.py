@@ -26,7 +26,7 @@ context.load_cert_chain(os.environ["HYPERCELL_CERT"])
 SHOW_THROUGH_THRIFT = """
 from thriftpy2.rpc import make_client
 from thriftpy2.transport import TFramedTransportFactory
-from idl.thrift import client
+from hypercell_idl.thrift import client
 
 framed = TFramedTransportFactory()
 broker = make_client(client.ClientService, sys.argv[1], 15867, trans_factory=framed, timeout=0, ssl_context=context)

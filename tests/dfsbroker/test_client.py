@@ -12,18 +12,18 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from msgspec.structs import replace
 
-from dfsbroker.local.backend import LocalBackend
-from dfsbroker.server import BrokerServer
-from dfsbroker.service import open_backend
-from hypercell import dfs_direct
-from hypercell.dfs import MAX_POOLED_CALLS, DfsClient
-from hypercell.errors import Code, Fenced, Unavailable
+from hypercell.model.errors import Code, Fenced, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
 from hypercell.rpc.frames import LENGTH
-from hypercell.settings import Settings
-from hypercell.storage import read_file, segment_path
-from idl import dfsbroker as idl
+from hypercell.runtime.settings import Settings
+from hypercell.storage import direct_reads
+from hypercell.storage.dfs import MAX_POOLED_CALLS, DfsClient
+from hypercell.storage.interface import read_file, segment_path
+from hypercell_dfsbroker.local.backend import LocalBackend
+from hypercell_dfsbroker.server import BrokerServer
+from hypercell_dfsbroker.service import open_backend
+from hypercell_idl import dfsbroker as idl
 from tests.support.broker import BrokerProcess, connected
 from tests.support.crashfs import CrashFs
 from tests.support.storage import fails_with, write_file
@@ -135,7 +135,7 @@ async def test_a_second_broker_process_fences_a_busy_writer(broker):
 
 
 async def test_local_files_are_read_without_the_broker_on_few_descriptors(broker, monkeypatch):
-    monkeypatch.setattr(dfs_direct, "MAX_OPEN_FILES", 3)
+    monkeypatch.setattr(direct_reads, "MAX_OPEN_FILES", 3)
     async with connected(broker, retry_seconds=0) as storage:
         for number in range(10):
             await write_file(storage, f"f/{number}", b"%d" % number)
@@ -162,7 +162,7 @@ async def test_a_namesake_is_never_read(tmp_path, monkeypatch, difference):
     backend, decoy = open_backend(str(tmp_path / "dfs"), Settings()), tmp_path / "decoy"
     decoy.write_bytes(b"wrong")
     with decoy.open() as file:
-        described = dfs_direct.identify(str(decoy), file.fileno())
+        described = direct_reads.identify(str(decoy), file.fileno())
     described = replace(described, **{difference: getattr(described, difference) * 2})
     monkeypatch.setattr(backend, "open", lambda path: described)
     with closing(BrokerServer(backend)) as server:

@@ -6,8 +6,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from hypercell.errors import Code, Fenced
-from hypercell.storage import read_file, segment_path
+from hypercell.model.errors import Code, Fenced
+from hypercell.storage.interface import read_file, segment_path
 from tests.support.broker import connected
 from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage, fails_with, write_file

@@ -7,10 +7,10 @@ from itertools import count
 
 import pytest
 
-from dfsbroker.local.backend import LocalBackend
-from dfsbroker.local.logs import MAX_OPEN_SEGMENTS
-from hypercell.errors import Code, Fenced, HypercellError, Unavailable
-from hypercell.storage import segment_path
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.storage.interface import segment_path
+from hypercell_dfsbroker.local.backend import LocalBackend
+from hypercell_dfsbroker.local.logs import MAX_OPEN_SEGMENTS
 from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage, fails_with
 

@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from dfsbroker.service import open_backend
 from hypercell.backup.folder import Folder
 from hypercell.bulk import urls
-from hypercell.cli.ports import reserve
-from hypercell.errors import Code, Fenced, Unavailable
-from hypercell.limits import MIB
-from hypercell.settings import Settings
+from hypercell.model.errors import Code, Fenced, Unavailable
+from hypercell.model.limits import MIB
+from hypercell.runtime.settings import Settings
+from hypercell.supervisor.ports import reserve
+from hypercell_dfsbroker.service import open_backend
 from tests.support.storage import fails_with
 
 
@@ -50,7 +50,7 @@ def test_a_bad_set_up_is_named(start, ours, hdfs, name, monkeypatch):
     monkeypatch.setenv("HADOOP_USER_NAME", "stranger")
     with fails_with(Code.BAD_CONFIGURATION, "Permission denied"):
         start()
-    monkeypatch.setattr("dfsbroker.hdfs.backend.START_SECONDS", 0.2)
+    monkeypatch.setattr("hypercell_dfsbroker.hdfs.backend.START_SECONDS", 0.2)
     with reserve() as silent, fails_with(Code.BAD_CONFIGURATION, "did not answer"):
         start(f"hdfs://{silent}/path")
 

@@ -3,14 +3,14 @@
 import asyncio
 from contextlib import ExitStack, closing
 
-from dfsbroker.local.backend import LocalBackend
-from dfsbroker.local.disk import RealDisk
-from dfsbroker.server import BrokerServer
-from hypercell.dfs import DfsClient
-from hypercell.limits import KIB, MIB
+from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.codec import frame
 from hypercell.rpc.frames import LENGTH
-from idl.dfsbroker import ReadFile
+from hypercell.storage.dfs import DfsClient
+from hypercell_dfsbroker.local.backend import LocalBackend
+from hypercell_dfsbroker.local.disk import RealDisk
+from hypercell_dfsbroker.server import BrokerServer
+from hypercell_idl.dfsbroker import ReadFile
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
 from tests.support.local import until
 from tests.support.storage import write_file

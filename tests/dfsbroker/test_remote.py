@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from hypercell.errors import Fenced
-from hypercell.storage import read_file
+from hypercell.model.errors import Fenced
+from hypercell.storage.interface import read_file
 from tests.support.broker import BrokerProcess, connected
 from tests.support.cluster import RealCluster
 from tests.support.storage import write_file

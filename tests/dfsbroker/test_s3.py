@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from dfsbroker.service import open_backend
-from hypercell.cli.ports import reserve
-from hypercell.errors import Code, Fenced, Unavailable
-from hypercell.limits import MIB
-from hypercell.settings import Settings
+from hypercell.model.errors import Code, Fenced, Unavailable
+from hypercell.model.limits import MIB
+from hypercell.runtime.settings import Settings
+from hypercell.supervisor.ports import reserve
+from hypercell_dfsbroker.service import open_backend
 from tests.support.s3proxy import S3Proxy, before, cut_reply, lose_reply, refuse
 from tests.support.storage import fails_with
 
@@ -45,7 +45,7 @@ def theirs(start, minio):
 
 @pytest.fixture
 def impatient(monkeypatch, minio):
-    monkeypatch.setattr("dfsbroker.s3.bucket.RETRY_SECONDS", 0)
+    monkeypatch.setattr("hypercell_dfsbroker.s3.bucket.RETRY_SECONDS", 0)
 
 
 def append(backend, segment, offset, data):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from dfsbroker.s3 import pieces
-from dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
-from dfsbroker.s3.pieces import PieceWriter
-from hypercell.errors import Code, Corrupt
+from hypercell.model.errors import Code, Corrupt
+from hypercell_dfsbroker.s3 import pieces
+from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
+from hypercell_dfsbroker.s3.pieces import PieceWriter
 from tests.support.storage import fails_with
 
 GOLDEN = Path(__file__).with_name("piece.v1.bin")

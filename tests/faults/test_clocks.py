@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from hypercell.catalog import records
 from hypercell.catalog.connection import Replace
 from hypercell.catalog.contents import ranges_below
-from hypercell.clock import SECOND, TOLERANCE, Clock, TrustedClock
-from hypercell.errors import Code
 from hypercell.hql.admin import judge
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
-from idl.master import AcceptClock, ReadClocks
-from idl.rangeserver import ClusterTime, Compaction
-from master.timekeeper import MAX_GAP, PERSISTENCE
+from hypercell.model.errors import Code
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import TOLERANCE, Clock, TrustedClock
+from hypercell_idl.master import AcceptClock, ReadClocks
+from hypercell_idl.rangeserver import ClusterTime, Compaction
+from hypercell_master.timekeeper import MAX_GAP, PERSISTENCE
 from tests.support.clock import START, FakeClock
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 from tests.support.storage import fails_with

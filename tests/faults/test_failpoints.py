@@ -10,16 +10,17 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-import master
-import rangeserver
-from dfsbroker.service import open_backend
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
-from hypercell.settings import Settings
-from idl.rangeserver import Compaction
+import hypercell_master
+import hypercell_rangeserver
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.runtime.settings import Settings
+from hypercell_dfsbroker.service import open_backend
+from hypercell_idl.rangeserver import Compaction
 from tests.support.local import LocalCluster, has_no_snapshots, put, scan, until
 from tests.support.storage import DirectStorage
 
-SOURCES = [path for package in (master, rangeserver) for path in Path(package.__path__[0]).rglob("*.py")]
+PACKAGES = hypercell_master, hypercell_rangeserver
+SOURCES = [path for package in PACKAGES for path in Path(package.__path__[0]).rglob("*.py")]
 POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
 REACHABLE = [point for point in POINTS if not point.startswith("restamp.")]  # those are in test_clocks.py
 LEDGER = Schema(

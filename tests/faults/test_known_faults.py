@@ -7,15 +7,14 @@ import time
 
 import pytest
 
-from hypercell.cells import Flag
-from hypercell.clock import SECOND
-from hypercell.errors import Code
-from hypercell.kernels.scan import Scan
-from hypercell.limits import KIB, MIB
+from hypercell.model.cells import Flag
+from hypercell.model.errors import Code
+from hypercell.model.limits import KIB, MIB
+from hypercell.model.scanspec import RowInterval, ScanSpec
+from hypercell.model.units import SECOND
 from hypercell.rpc.channel import Channel
-from hypercell.scanspec import RowInterval, ScanSpec
-from idl.rangeserver import Compaction, Durability, GetRow, Write
-from rangeserver import compaction
+from hypercell_idl.rangeserver import Compaction, Durability, GetRow, Write
+from hypercell_rangeserver.engine.kernels.scan import Scan
 from tests.support.local import LocalCluster, pack, put, scan, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -79,8 +78,8 @@ async def test_a_deleted_value_stays_deleted_through_partial_merges_and_crashes(
             await put(table, cell)
             await table.compact(Compaction.MINOR)
         (range,) = cluster.ranges()
-        await compaction.merge(range, range.layout.groups[0], slice(1, 3))
-        assert len(range.record.paths) == 2
+        await range.compactor.merge(range.tree.layout.groups[0], slice(1, 3))
+        assert len(range.tree.record.paths) == 2
         assert await values(table) == [(b"z", b"z")]
 
         cluster.fail_at, cluster.on_failure = crash_at, cluster.lose_power
@@ -154,7 +153,7 @@ async def test_a_scan_gives_each_cell_once_while_its_range_splits_and_moves():
 
         await put(table, *((row, b"f", b"padding", b"p" * 999, None, Flag.DELETE_CELL) for row, *_ in rows(500) * 4))
         await put(table, *((b"s" + row, b"f", b"", b"p" * 50) for row, *_ in rows(500)))
-        await until(lambda: any(b"row" < range.end < b"s" for range in cluster.ranges()))
+        await until(lambda: any(b"row" < range.tree.end < b"s" for range in cluster.ranges()))
         await cluster.client.drain(only.server)
 
         found += [cell async for page in scanner for cell in page.unpack()]
@@ -257,7 +256,7 @@ async def test_a_server_that_wakes_after_its_recovery_acknowledges_and_answers_n
         table = await cluster.create(PLAIN)
         await put(table, (b"k", b"f", b"", b"before"))
         frozen = cluster[(await table.splits())[0].server]
-        (range,), incarnation = frozen.server.holdings.all(), frozen.incarnation
+        (range,), incarnation = frozen.server.registry.all(), frozen.incarnation
 
         await frozen.freeze()
         await put(await (await cluster.connect()).table("/t"), (b"k", b"f", b"", b"after"))
@@ -269,7 +268,7 @@ async def test_a_server_that_wakes_after_its_recovery_acknowledges_and_answers_n
             await stale.call(GetRow(range.id, generation, b"k"), 10)
         cells = await pack(table, [(b"k", b"f", b"", b"lost")])
         writing = stale.call(Write(range.id, generation, 1, 1, time.time_ns(), Durability.SYNC, cells.packed), 10)
-        await until(lambda: range.unsettled)
+        await until(lambda: range.pending.queue)
         frozen.thaw()
         with fails_with(Code.FENCED):
             await writing

@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import pytest
 
-from hypercell.catalog import records
+from hypercell.access.grants import Grant
+from hypercell.catalog import edit_format, records
 from hypercell.catalog.connection import Create, in_transactions
-from hypercell.catalog.editlog import format, publisher
+from hypercell.catalog.edit_format import EditFile
+from hypercell.catalog.editlog import publisher
 from hypercell.catalog.editlog.checkpoint import read_catalog
 from hypercell.catalog.editlog.files import replay, versions_in
-from hypercell.catalog.editlog.format import EditFile
-from hypercell.errors import Code, HypercellError
-from hypercell.security.grants import Grant
-from idl.access import Right
-from idl.backup import CheckEditLog
-from idl.rangeserver import Compaction, Durability
-from master import pulse
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.ranges import Record, store_path
+from hypercell_idl.access import Right
+from hypercell_idl.backup import CheckEditLog
+from hypercell_idl.rangeserver import Compaction, Durability
+from hypercell_master import pulse
 from tests.support.catalog import connected
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 from tests.support.storage import DirectStorage, fails_with
@@ -36,7 +37,7 @@ def lazy_publishing(monkeypatch):
 @pytest.fixture
 def unpublished_splits(lazy_publishing, monkeypatch):
     """Or else the halves would compact, and the master publish before it deletes their parent's file."""
-    monkeypatch.setattr("master.removal.Removal.step", lambda self: asyncio.sleep(0))
+    monkeypatch.setattr("hypercell_master.garbage_collection.Removal.step", lambda self: asyncio.sleep(0))
 
 
 def rows(*numbers):
@@ -110,7 +111,7 @@ async def test_the_halves_of_a_split_take_no_write_until_it_is_published(unpubli
 
 
 async def test_that_test_fails_if_they_do(unpublished_splits, monkeypatch):
-    monkeypatch.setattr("rangeserver.split.Range.hold_writes_until_published", lambda self: None)
+    monkeypatch.setattr("hypercell_rangeserver.lifecycle.split.Range.hold_writes_until_published", lambda self: None)
     assert await writes_after_a_split() != rows(*range(21))
 
 
@@ -238,13 +239,13 @@ async def test_members_that_publish_at_once_store_each_edit_once_and_in_order():
             for number in range(15):
                 await host.incarnation.commit([Create(f"/garbage/{name}-{number}")])
                 await host.publisher.publish()
-                assert f"/garbage/{name}-{number}" in (await replay(host.storage)).nodes
+                assert f"/garbage/{name}-{number}" in (await replay(host.engine.storage)).nodes
 
         await asyncio.gather(*map(edit, cluster.processes))
         storage = DirectStorage.over(cluster.fs)
         assert (await replay(storage)).nodes == await read_catalog(cluster.catalog)
-        paths = map(format.version_path, await versions_in(storage, format.VERSIONS))
-        assert sum(len(format.decode_file(path, cluster.fs.contents(path)).edits) for path in paths) == 45
+        paths = map(edit_format.version_path, await versions_in(storage, edit_format.VERSIONS))
+        assert sum(len(edit_format.decode_file(path, cluster.fs.contents(path)).edits) for path in paths) == 45
 
 
 async def test_checkpoints_under_load_keep_the_edit_log_short_and_true():
@@ -254,8 +255,8 @@ async def test_checkpoints_under_load_keep_the_edit_log_short_and_true():
         while not writing.done():
             await cluster.master.pulse._checkpoint()
         await cluster.master.pulse._checkpoint()
-        assert len(cluster.files(format.CHECKPOINTS)) == 1
-        assert format.version_path(1) not in cluster.files(format.VERSIONS)
+        assert len(cluster.files(edit_format.CHECKPOINTS)) == 1
+        assert edit_format.version_path(1) not in cluster.files(edit_format.VERSIONS)
         await cluster.lose_catalog_and_recover()
         assert await values(table) == rows(*range(100))
 
@@ -280,7 +281,7 @@ async def test_a_recovery_that_is_cut_short_can_be_run_again(monkeypatch):
 @pytest.mark.parametrize("harm", ["is missing", "is damaged"])
 async def test_a_flaw_in_the_edit_log_stops_a_recovery_by_name_and_a_check_mends_it(harm):
     async with LocalCluster() as cluster:
-        table, path = await cluster.create(PLAIN), format.version_path(1)
+        table, path = await cluster.create(PLAIN), edit_format.version_path(1)
         await fill(table, 1)
         if harm == "is missing":
             await DirectStorage.over(cluster.fs).delete([path])
@@ -300,12 +301,12 @@ async def test_storage_that_is_behind_its_catalog_is_refused_until_its_edit_log_
         await fill(table, 1)
         await cluster.stop("master1")
         await cluster.stop("rs1")
-        await storage.delete([last := max(cluster.files(format.VERSIONS))])
+        await storage.delete([last := max(cluster.files(edit_format.VERSIONS))])
         await assert_refused(cluster.sharing_storage(""), f"{last} is missing")
-        await storage.delete(sorted(cluster.files(format.FOLDER)))
+        await storage.delete(sorted(cluster.files(edit_format.FOLDER)))
         await cluster.start("master1", "rs1")
         await fill(table, 2)
-        await until(lambda: cluster.files(format.CHECKPOINTS))
+        await until(lambda: cluster.files(edit_format.CHECKPOINTS))
         await cluster.lose_catalog_and_recover()
         assert await values(table) == rows(1, 2)
 
@@ -323,10 +324,10 @@ async def test_an_old_catalog_is_refused_even_if_the_edit_log_is_gone(since):
         await table.compact(Compaction.MAJOR)
         await until(cluster.has_no_leaks)
         await cluster.stop("master1", "rs1")
-        await DirectStorage.over(cluster.fs).delete(sorted(cluster.files(format.FOLDER)))
+        await DirectStorage.over(cluster.fs).delete(sorted(cluster.files(edit_format.FOLDER)))
         if since != "a restart":  # the copy has started as many servers as the original
             async with connected(stale.hyperspace) as catalog:
-                await catalog.create_member(f"{records.SERVERS}/rs1-", records.Record())
+                await catalog.create_member(f"{records.SERVERS}/rs1-", Record())
         why = {
             "a restart": "never started",
             "a new table": "a table that it does not know",
@@ -357,7 +358,7 @@ async def test_a_table_can_be_dropped_on_a_disk_without_a_free_byte():
         table = await cluster.create(PLAIN)
         await fill(table, *range(50))
         await table.compact(Compaction.MAJOR)
-        await until(lambda: len(cluster.files(format.RESERVE)) == 16)
+        await until(lambda: len(cluster.files(edit_format.RESERVE)) == 16)
         cluster.fs.capacity = sum(cluster.fs.files().values())
         await cluster.client.drop_table("/t")
         assert not cluster.files("tables")
@@ -369,7 +370,7 @@ async def test_a_stray_file_is_kept_while_its_table_lacks_another():
         await fill(table, 1)
         await table.compact(Compaction.MINOR)
         (needed,) = cluster.files("tables")
-        data, stray = cluster.fs.contents(needed), records.store_path(needed.split("/")[1], "old-0000000009", 1)
+        data, stray = cluster.fs.contents(needed), store_path(needed.split("/")[1], "old-0000000009", 1)
         await storage.delete([needed])
         await storage.put(stray, data)
         await cluster.master._removal._sweep()
@@ -380,17 +381,17 @@ async def test_a_stray_file_is_kept_while_its_table_lacks_another():
 
 
 def test_the_golden_file(request):
-    path, nodes = format.version_path(42), {"/gone": b"{}"}
+    path, nodes = edit_format.version_path(42), {"/gone": b"{}"}
     data = (request.path.parent / "golden" / "edits-v1.bin").read_bytes()
-    file = format.decode_file(path, data)
-    format.apply_edits(file, nodes)
+    file = edit_format.decode_file(path, data)
+    edit_format.apply_edits(file, nodes)
     assert (file, nodes) == (EditFile("0123456789abcdef", 1, 42, file.edits, 43), {"/names": b'{"number":""}'})
-    assert format.encode_file(file) == data
+    assert edit_format.encode_file(file) == data
 
 
 def test_a_newer_format_is_refused_by_name(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(format, "FORMAT", 2)
-        data = format.encode_file(EditFile("c", 0, 1, []))
+        data = edit_format.encode_file(EditFile("c", 0, 1, []))
     with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "has format version 2"):
-        format.decode_file(format.version_path(1), data)
+        edit_format.decode_file(edit_format.version_path(1), data)

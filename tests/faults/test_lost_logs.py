@@ -8,8 +8,8 @@ from hypercell.backup.check import check
 from hypercell.backup.repair import discard
 from hypercell.catalog import records
 from hypercell.catalog.records import SyncedRecord
-from hypercell.errors import Code, HypercellError
-from hypercell.storage import segment_path
+from hypercell.model.errors import Code, HypercellError
+from hypercell.storage.interface import segment_path
 from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -104,6 +104,6 @@ async def test_a_running_server_whose_log_vanishes_flushes_what_it_held():
             cluster.fs.mount().remove(path)
         with contextlib.suppress(HypercellError):
             await put(table, (b"b", b"f", b"", b"v"))
-        await until(lambda: cluster["rs1"].server._upkeep._first_segment > 1)
+        await until(lambda: cluster["rs1"].server._maintenance._first_segment > 1)
         await cluster.crash_and_restart()
         assert (b"a", b"v") in await values(table)

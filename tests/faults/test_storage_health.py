@@ -5,11 +5,11 @@ import errno
 
 import pytest
 
-from hypercell import storage_health
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.admin import judge
-from idl.rangeserver import Compaction
-from master import heartbeats
+from hypercell.model.errors import Code, HypercellError
+from hypercell.storage import health as storage_health
+from hypercell_idl.rangeserver import Compaction
+from hypercell_master import heartbeats
 from tests.support.crashfs import failure
 from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.storage import fails_with

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import hypercell
 from hypercell import Where
-from hypercell.cli.state import read_state
+from hypercell.cluster_dir.state import read_state
 from tests.support.cluster import RealCluster
 
 V1 = Path(__file__).parent / "cluster-v1"

@@ -50,7 +50,7 @@ def main():
     build()
     print(f"Seed {options.seed}", flush=True)
     with tempfile.NamedTemporaryFile("r") as note:
-        arguments = BUILD / "hypercell" / "kernels", note.name, options.seed, options.seconds, options.first
+        arguments = BUILD, note.name, options.seed, options.seconds, options.first
         command = [sys.executable, "-m", "tests.fuzz.worker", *map(str, arguments), *options.only]
         if status := subprocess.run(command, cwd=ROOT, env=sanitized_environment()).returncode:
             sys.exit(f"Failed with status {status} and seed {options.seed}, on the input:\n{note.read() or 'none'}")

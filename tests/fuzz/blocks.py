@@ -2,11 +2,11 @@
 
 import pyarrow as pa
 
-from hypercell.kernels.blockbuilder import BlockBuilder
-from hypercell.kernels.blockreader import decode_blocks
-from hypercell.kernels.rewrite import Rewrite
-from hypercell.kernels.terms import Terms
-from rangeserver.store import arrow
+from hypercell_rangeserver.engine.kernels.blockbuilder import BlockBuilder
+from hypercell_rangeserver.engine.kernels.blockreader import decode_blocks
+from hypercell_rangeserver.engine.kernels.rewrite import Rewrite
+from hypercell_rangeserver.engine.kernels.terms import Terms
+from hypercell_rangeserver.engine.store import arrow
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer, Refused
 from tests.fuzz.mutation import mutated

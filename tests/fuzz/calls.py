@@ -7,12 +7,22 @@ import random
 
 from msgspec import DecodeError, msgpack
 
-from hypercell.cells import Flag
-from hypercell.kernels.packing import Packer
+from hypercell.model.cells import Flag
+from hypercell.model.kernels.packing import Packer
 from hypercell.rpc import channel, server
 from hypercell.rpc.codec import request_decoder
-from idl import dfsbroker, master, rangeserver
-from idl.rangeserver import Compaction, Durability, IndexKind, InsideRow, Page, Progress, RowTest, ScanFilter, ScanPage
+from hypercell_idl import dfsbroker, master, rangeserver
+from hypercell_idl.rangeserver import (
+    Compaction,
+    Durability,
+    IndexKind,
+    InsideRow,
+    Page,
+    Progress,
+    RowTest,
+    ScanFilter,
+    ScanPage,
+)
 from tests.fuzz import engine
 from tests.fuzz.cells import mutated_batch
 from tests.fuzz.fuzzer import Fuzzer, Refused, Wire, framed
@@ -120,7 +130,7 @@ async def check_scan(setting, fields):
         _, call = _decode_scan(msgpack.encode((1, ["ScanPage", *where, *fields])))
     except DecodeError:
         raise Refused from None
-    page = range_server.scan_page(call)
+    page = range_server.reads.scan_page(call)
     if inspect.isawaitable(page):
         await page
 
@@ -128,7 +138,7 @@ async def check_scan(setting, fields):
 async def check_write(setting, batch):
     range_server, *where = setting
     now = range_server.host.clock.now()
-    await range_server.write(rangeserver.Write(*where, 1, next(_batch_numbers), now, Durability.NO_SYNC, batch))
+    await range_server.writes.write(rangeserver.Write(*where, 1, next(_batch_numbers), now, Durability.NO_SYNC, batch))
 
 
 def mutated_change(rng):
@@ -148,7 +158,7 @@ async def check_change(setting, fields):
         _, call = _decode_change(msgpack.encode((1, [fields[0], *head, *fields[1:]])))
     except DecodeError:
         raise Refused from None
-    await range_server.change_row(call)
+    await range_server.writes.change_row(call)
 
 
 FUZZERS = {

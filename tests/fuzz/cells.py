@@ -1,12 +1,12 @@
 """Packed cells: all that the engine and the output kernels do with a batch that `stamp` lets in."""
 
 from hypercell.bulk.display import Display
-from hypercell.kernels.arrow_write import RowWriter, cell_columns
-from hypercell.kernels.batch import partition
-from hypercell.kernels.packing import repack, unpack
-from hypercell.kernels.thrift_call import Call
-from hypercell.kernels.thrift_encode import Encoding, cells_frame
-from hypercell.kernels.tsv_write import LineWriter
+from hypercell.bulk.kernels.arrow_write import RowWriter, cell_columns
+from hypercell.bulk.kernels.tsv_write import LineWriter
+from hypercell.model.kernels.batch import partition
+from hypercell.model.kernels.packing import repack, unpack
+from hypercell_thriftbroker.kernels.thrift_call import Call
+from hypercell_thriftbroker.kernels.thrift_encode import Encoding, cells_frame
 from tests.fuzz import engine
 from tests.fuzz.engine import END, FAMILIES
 from tests.fuzz.fuzzer import Fuzzer, Refused

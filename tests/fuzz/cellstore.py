@@ -7,11 +7,11 @@ import pyarrow as pa
 from msgspec import msgpack, structs
 from xxhash import xxh3_64_intdigest as checksum
 
-from rangeserver.candidates import StoreSource
-from rangeserver.store import arrow, format
-from rangeserver.store.feeder import Feeder
-from rangeserver.store.format import EXTENT, Extent
-from rangeserver.store.loading import cached_block
+from hypercell_rangeserver.engine.index_candidates import StoreSource
+from hypercell_rangeserver.engine.store import arrow, format
+from hypercell_rangeserver.engine.store.feeder import Feeder
+from hypercell_rangeserver.engine.store.format import EXTENT, Extent
+from hypercell_rangeserver.engine.store.loading import cached_block
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer
 from tests.fuzz.mutation import mutated, mutated_value

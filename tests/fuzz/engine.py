@@ -1,24 +1,24 @@
 """A small table, and the engine's kernels driven over it with no server."""
 
-from hypercell.catalog.records import StoreFile
-from hypercell.errors import HypercellError
-from hypercell.group_format import GroupFormat
-from hypercell.kernels.batch import stamp
-from hypercell.kernels.cellcache import CellCache
-from hypercell.kernels.packing import Families, Packer
-from hypercell.kernels.retention import Retention
-from hypercell.kernels.rewrite import Rewrite
-from hypercell.kernels.scan import Scan
-from hypercell.kernels.selection import Selection
-from hypercell.regexps import compile_regex
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
-from hypercell.schema_rules import new_schema
-from idl.rangeserver import ScanFilter
-from rangeserver.memory import Memory
-from rangeserver.store.cellstore import CellStore
-from rangeserver.store.encoder import StoreEncoder
-from rangeserver.store.feeder import Feeder
-from rangeserver.store.loading import cached_block
+from hypercell.model.errors import HypercellError
+from hypercell.model.group_format import GroupFormat
+from hypercell.model.kernels.batch import stamp
+from hypercell.model.kernels.packing import Families, Packer
+from hypercell.model.ranges import StoreFile
+from hypercell.model.regexps import compile_regex
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.model.schema_rules import new_schema
+from hypercell_idl.rangeserver import ScanFilter
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.kernels.retention import Retention
+from hypercell_rangeserver.engine.kernels.rewrite import Rewrite
+from hypercell_rangeserver.engine.kernels.scan import Scan
+from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.memory import Memory
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.encoder import StoreEncoder
+from hypercell_rangeserver.engine.store.feeder import Feeder
+from hypercell_rangeserver.engine.store.loading import cached_block
 
 MEMBERS = (
     Family("a", value_index=True, qualifier_index=True),

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 from tests.support.streams import deliver
 
 

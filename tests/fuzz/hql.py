@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from hsh.splitter import Command, Splitter
 from hypercell.hql.syntax.parser import parse
+from hypercell_hsh.splitter import Command, Splitter
 from tests.fuzz.fuzzer import Fuzzer
 from tests.fuzz.mutation import mutated_text
 

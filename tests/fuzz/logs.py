@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec import msgpack
 
-from hypercell.errors import Code, HypercellError
-from hyperspace import journal, tree
-from hyperspace.journal import Journal
-from rangeserver.log import format
-from rangeserver.log.format import Body, Entry, Link
-from rangeserver.log.reader import LogReader
+from hypercell.model.errors import Code, HypercellError
+from hypercell_hyperspace import journal, tree
+from hypercell_hyperspace.journal import Journal
+from hypercell_rangeserver.log import format
+from hypercell_rangeserver.log.format import Body, Entry, Link
+from hypercell_rangeserver.log.reader import LogReader
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer
 from tests.fuzz.mutation import mutated, mutated_value

@@ -5,11 +5,11 @@ import struct
 import pytest
 from msgspec import msgpack
 
-from hypercell.errors import Code, Corrupt
-from hyperspace import tree
-from idl.rangeserver import InsideRow, Progress, ScanFilter
-from rangeserver.log.format import PLAIN, ZSTD, Body
-from rangeserver.store.format import EXTENT
+from hypercell.model.errors import Code, Corrupt
+from hypercell_hyperspace import tree
+from hypercell_idl.rangeserver import InsideRow, Progress, ScanFilter
+from hypercell_rangeserver.engine.store.format import EXTENT
+from hypercell_rangeserver.log.format import PLAIN, ZSTD, Body
 from tests.fuzz import calls, cellstore, engine, logs, thrift
 from tests.fuzz.cellstore import CELLS, INDEX
 from tests.fuzz.fuzzer import Refused, framed

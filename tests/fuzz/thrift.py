@@ -4,17 +4,17 @@ import ctypes
 from functools import partial
 
 from hypercell.client.plan import check_spec, make_plan
-from hypercell.kernels.packing import Packer
-from hypercell.kernels.thrift_call import Call
-from hypercell.kernels.thrift_decode import SentCells
-from hypercell.schema_rules import new_schema
+from hypercell.model.kernels.packing import Packer
+from hypercell.model.schema_rules import new_schema
+from hypercell_thriftbroker.kernels.thrift_call import Call
+from hypercell_thriftbroker.kernels.thrift_decode import SentCells
+from hypercell_thriftbroker.methods import METHODS
+from hypercell_thriftbroker.scan_struct import scan_spec_of
+from hypercell_thriftbroker.schema_struct import schema_of, struct_of
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer, Refused
 from tests.fuzz.mutation import mutated, mutated_value
 from tests.support.thrift import AUTO, Entry, encoded, idl, message
-from thriftbroker.methods import METHODS
-from thriftbroker.scan_struct import scan_spec_of
-from thriftbroker.schema_struct import schema_of, struct_of
 
 SCHEMA = new_schema(engine.SCHEMA, 1)
 _SPECS = [

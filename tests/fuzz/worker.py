@@ -1,6 +1,7 @@
 """The process that runs under the sanitizers. It may die at any point, so it notes each input before trying it."""
 
 import faulthandler
+import importlib
 import logging
 import math
 import signal
@@ -10,8 +11,6 @@ from collections import Counter
 from pathlib import Path
 
 import uvloop
-
-import hypercell.kernels
 
 HANG_SECONDS = 60  # for one input
 
@@ -34,9 +33,10 @@ async def fuzz(name, fuzzer, seed, seconds, first, note):
     print(f"{name:18}{outcomes['accepted']:8} accepted{outcomes['refused']:8} refused", flush=True)
 
 
-def main(kernels, note_path, seed, seconds, first, *names):
-    # Only this folder is searched, so no ordinary kernel can stand in for a sanitized one.
-    hypercell.kernels.__path__[:] = [kernels]
+def main(build, note_path, seed, seconds, first, *names):
+    # Only the sanitized folders are searched, so no ordinary kernel can stand in for one of theirs.
+    for folder in Path(build).glob("hypercell*/**/kernels"):
+        importlib.import_module(".".join(folder.relative_to(build).parts)).__path__[:] = [str(folder)]
     from tests.fuzz.all import FUZZERS
 
     if unknown := set(names) - FUZZERS.keys():

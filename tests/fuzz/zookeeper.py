@@ -4,13 +4,13 @@ import struct
 
 from msgspec import msgpack
 
-from hypercell.clock import Clock
-from hypercell.rpc.budget import Budgets
-from hyperspace.connection import Connection
-from hyperspace.protocol import Op, Request, acl, buffer, string
-from hyperspace.sessions import Sessions
-from hyperspace.store import Store
-from hyperspace.tree import EMPTY, OPEN_ACL, Session, Transaction, Tree
+from hypercell.runtime.budget import Budgets
+from hypercell.runtime.clock import Clock
+from hypercell_hyperspace.connection import Connection
+from hypercell_hyperspace.protocol import Op, Request, acl, buffer, string
+from hypercell_hyperspace.sessions import Sessions
+from hypercell_hyperspace.store import Store
+from hypercell_hyperspace.tree import EMPTY, OPEN_ACL, Session, Transaction, Tree
 from tests.fuzz.fuzzer import Fuzzer, Refused, Wire, framed
 from tests.fuzz.mutation import in_pieces, mutated
 

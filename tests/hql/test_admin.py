@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from hypercell.bulk.files import ConfinedFiles
 from hypercell.catalog import records
 from hypercell.catalog.connection import Replace
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.results import Lines, Scan
 from hypercell.hql.session import Session
-from master import balancer
+from hypercell.model.errors import Code, HypercellError
+from hypercell_master import balancer
 from tests.support.cluster import RealCluster, eventually
 from tests.support.local import LocalCluster, put, until, values
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hsh.completion import FileName, suggest
+from hypercell_hsh.completion import FileName, suggest
 
 
 class Names:

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hsh.renderers import CsvRenderer, JsonRenderer, TableRenderer
 from hypercell.hql.results import Figure
+from hypercell_hsh.renderers import CsvRenderer, JsonRenderer, TableRenderer
 from tests.support.thrift_strategies import seeded
 
 COLUMNS = ["name", "count", "flag", "size"]

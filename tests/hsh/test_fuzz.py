@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from hsh.completion import suggest
-from hsh.splitter import Command, Splitter
-from hypercell.errors import HypercellError
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
+from hypercell.hql.schema_xml_reader import from_xml
 from hypercell.hql.syntax.parser import parse
-from hypercell.schema_rules import new_schema
-from hypercell.schema_xml_reader import from_xml
+from hypercell.model.errors import HypercellError
+from hypercell.model.schema_rules import new_schema
+from hypercell_hsh.completion import suggest
+from hypercell_hsh.splitter import Command, Splitter
 
 CASES = b"".join(case.read_bytes() for case in sorted((Path(__file__).parents[1] / "hql" / "cases").glob("*.txt")))
 STATEMENTS = [

@@ -1,6 +1,6 @@
 import pytest
 
-from hypercell.limits import MAX_STATEMENT_BYTES
+from hypercell.model.limits import MAX_STATEMENT_BYTES
 
 START, END = b"INSERT INTO t VALUES ('r', 'f', '", b"')"
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from hsh.splitter import Command, Splitter
 from hypercell.hql.syntax.parser import parse
+from hypercell_hsh.splitter import Command, Splitter
 
 
 def split(text, typed=False):

@@ -18,14 +18,14 @@ from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.protocol.serialization import Create, Exists, GetData, Ping, SetData, Transaction
 from kazoo.security import OPEN_ACL_UNSAFE
 
-from hypercell.cli.ports import reserve
-from hypercell.errors import Corrupt
-from hypercell.limits import MIB
-from hypercell.rpc.budget import Budgets
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
-from hyperspace import connection, journal
-from hyperspace.service import serve
+from hypercell.model.errors import Corrupt
+from hypercell.model.limits import MIB
+from hypercell.runtime.budget import Budgets
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell.supervisor.ports import reserve
+from hypercell_hyperspace import connection, journal
+from hypercell_hyperspace.service import serve
 from tests.support.budgets import be_patient, lose_patience, peak_of
 from tests.support.cluster import HYPERCELL, eventually
 from tests.support.hyperspace import PATIENCE, RawClient, hyperspace_thread, kazoo

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from hypercell.errors import Corrupt, HypercellError
-from hyperspace.journal import Journal
-from hyperspace.tree import (
+from hypercell.model.errors import Corrupt, HypercellError
+from hypercell_hyperspace.journal import Journal
+from hypercell_hyperspace.tree import (
     OPEN_ACL,
     AclSet,
     Created,

@@ -1,7 +1,7 @@
 import pytest
 
-from hyperspace.sessions import TICK_SECONDS, Sessions
-from hyperspace.tree import Session
+from hypercell_hyperspace.sessions import TICK_SECONDS, Sessions
+from hypercell_hyperspace.tree import Session
 
 
 class HandClock:

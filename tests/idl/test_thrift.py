@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from thriftpy2.thrift import TType
 
-from idl.thrift import FOLDER, client, hql
+from hypercell_idl.thrift import FOLDER, client, hql
 
 SERVICE = hql.HqlService
 PLAIN_TYPES = {name: getattr(TType, name.upper()) for name in ("bool", "i16", "i32", "i64", "string", "binary")}

@@ -3,8 +3,9 @@
 import pytest
 
 from hypercell.catalog import records
-from hypercell.errors import Fenced
-from idl.rangeserver import Compaction
+from hypercell.model.errors import Fenced
+from hypercell.model.ranges import STORES
+from hypercell_idl.rangeserver import Compaction
 from tests.support.local import LocalCluster, put, schema_of, wipe
 
 
@@ -13,7 +14,7 @@ async def test_a_catalog_that_is_emptied_under_a_master_costs_no_file():
         table = await cluster.create(schema_of(f={}))
         await put(table, (b"k", b"f"))
         await table.compact(Compaction.MINOR)
-        master, files = cluster["master1"].server, cluster.files(records.STORES) | cluster.files("logs")
+        master, files = cluster["master1"].server, cluster.files(STORES) | cluster.files("logs")
         # As between two heartbeats: no one has noticed yet.
         for process in cluster.processes.values():
             await process.incarnation._tasks.close()
@@ -22,7 +23,7 @@ async def test_a_catalog_that_is_emptied_under_a_master_costs_no_file():
             await wipe(cluster.catalog, node)
         with pytest.raises(Fenced):
             await master._removal._sweep()
-        assert cluster.files(records.STORES) | cluster.files("logs") == files
+        assert cluster.files(STORES) | cluster.files("logs") == files
 
 
 async def test_reading_a_node_again_adds_no_watch():
@@ -31,6 +32,6 @@ async def test_reading_a_node_again_adds_no_watch():
         context = cluster["master1"].server.context
         (table,) = context.view.tables.children
         for _ in range(5):
-            context.view.tables.doubt(table)
+            context.view.tables.invalidate(table)
             await context.until(lambda: True)
         assert len(context.catalog._kazoo._data_watchers[context.catalog.root + records.table_node(table)]) == 1

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from hypercell.errors import Code
-from hypercell.schema import Family, FamilyOptions
-from idl.rangeserver import Compaction
+from hypercell.model.errors import Code
+from hypercell.model.schema import Family, FamilyOptions
+from hypercell_idl.rangeserver import Compaction
 from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.storage import fails_with, write_file
 
@@ -115,7 +115,7 @@ async def test_a_table_can_be_created_already_split():
 
 
 async def test_a_growing_table_splits_and_spreads_and_a_new_server_gets_its_share(monkeypatch):
-    monkeypatch.setattr("master.balancer.REST_SECONDS", 0)
+    monkeypatch.setattr("hypercell_master.balancer.REST_SECONDS", 0)
     async with LocalCluster(servers=2, range_split_size=20_000) as cluster:
         table, rows = await cluster.create(PLAIN), [b"%05d" % (number * 7919 % 2000) for number in range(2000)]
         for at in range(0, len(rows), 50):
@@ -142,7 +142,7 @@ async def test_ranges_that_are_hot_together_are_parted():
 
 
 async def test_a_drained_server_stays_empty_until_it_restarts(monkeypatch):
-    monkeypatch.setattr("master.balancer.REST_SECONDS", 0)
+    monkeypatch.setattr("hypercell_master.balancer.REST_SECONDS", 0)
     async with LocalCluster(servers=2) as cluster:
         table = await cluster.create(PLAIN, split_rows=[b"a", b"b", b"c"])
         await cluster.client.drain("rs1")

@@ -49,7 +49,7 @@ async def test_a_replay_on_a_full_server_writes_one_file():
             await put(table, (b"%d" % number, b"f"))
         await cluster.kill("master1", "rs1")
         await cluster.start("rs1")
-        memory = cluster["rs1"].server.host.memory
+        memory = cluster["rs1"].server.host.engine.memory
         memory.charge(cells=memory.budget)  # as by a load into other ranges
         await cluster.start("master1")
         await until(cluster.ranges)

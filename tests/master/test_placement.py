@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from master.placement import Candidate, Scale
+from hypercell_master.placement import Candidate, Scale
 
 SERVERS = ["a", "b", "c", "d"]
 

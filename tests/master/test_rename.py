@@ -1,7 +1,7 @@
 import pytest
 
 from hypercell.catalog import records
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 from tests.support.local import LocalCluster, put, schema_of, values
 
 

@@ -6,15 +6,16 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.catalog import records
-from hypercell.clock import SECOND
-from hypercell.errors import Code
-from hypercell.scanspec import ScanSpec
-from hypercell.schema import FamilyOptions
-from idl.master import DropTable
-from idl.rangeserver import Compaction, Durability, Write
-from idl.snapshots import CloneSnapshot, CreateSnapshot, SnapshotInfo
-from master import references
-from rangeserver.pinning import MAX_PINS
+from hypercell.model.errors import Code
+from hypercell.model.ranges import STORES
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema import FamilyOptions
+from hypercell.model.units import SECOND
+from hypercell_idl.master import DropTable
+from hypercell_idl.rangeserver import Compaction, Durability, Write
+from hypercell_idl.snapshots import CloneSnapshot, CreateSnapshot, SnapshotInfo
+from hypercell_master import references
+from hypercell_rangeserver.lifecycle.snapshot_pins import MAX_PINS
 from tests.support.local import LocalCluster, has_no_snapshots, pack, put, scan, schema_of, until, values
 from tests.support.storage import fails_with
 
@@ -44,21 +45,21 @@ async def test_a_restore_is_exact_after_overwrites_splits_compaction_and_removal
         table = await cluster.create(LATEST, split_rows=[b"row020"])
         await put(table, *((b"row%03d" % n, b"f", b"", b"old%d" % n) for n in range(40)))
         await table.compact(Compaction.MINOR)
-        cells, files = await scan(table), cluster.files(records.STORES)
+        cells, files = await scan(table), cluster.files(STORES)
         await cluster.client.create_snapshot("/s", "/t")
-        assert cluster.files(records.STORES) == files
+        assert cluster.files(STORES) == files
 
         await put(table, *((b"row%03d" % n, b"f", b"", b"new" * 40) for n in range(200)))
         await until(lambda: len(cluster.ranges()) > 3)
         await table.compact(Compaction.MAJOR)
         await until(cluster.has_no_leaks)
-        assert files < cluster.files(records.STORES)
+        assert files < cluster.files(STORES)
         assert not any(files & record.paths for record in await cluster.range_records())
 
         number = table.id
         assert await scan(await clone(cluster, "/s", "/t")) == cells
         assert table.id == number
-        assert cluster.files(records.STORES) == files
+        assert cluster.files(STORES) == files
 
 
 @pytest.mark.parametrize("ending", ["flush", "power loss"])
@@ -71,7 +72,7 @@ async def test_a_snapshot_waits_for_no_flush_and_shows_no_later_write(ending):
             expected.append(await scan(table))
             if number < MAX_PINS:
                 await cluster.client.create_snapshot(f"/s{number}", "/t")
-        assert not cluster.files(records.STORES)
+        assert not cluster.files(STORES)
         last = asyncio.create_task(cluster.client.create_snapshot(f"/s{MAX_PINS}", "/t"))
         if ending == "flush":
             flushing.release()
@@ -90,7 +91,7 @@ async def test_a_snapshot_makes_durable_the_writes_that_were_not(durability):
         if durability is Durability.NO_SYNC:
             await without_flushes(cluster)
         await table._queues[durability].submit(await pack(table, [(b"k", b"f", b"", b"v")]))
-        cluster["rs1"].server._upkeep.flushes.at_once = 0
+        cluster["rs1"].server._maintenance.flushes.at_once = 0
         await cluster.client.create_snapshot("/s", "/t")
         await cluster.crash_and_restart()
         assert await values(await clone(cluster, "/s")) == [(b"k", b"v")]
@@ -149,12 +150,12 @@ async def test_an_alter_and_a_crash_take_no_column_from_a_snapshot_that_waits_fo
 async def test_the_flushes_of_many_ranges_do_not_each_wait_for_a_look_at_them_all():
     async with LocalCluster() as cluster:
         rows = [b"%02d" % number for number in range(20)]
-        table, upkeep = await cluster.create(LATEST, split_rows=rows), cluster["rs1"].server._upkeep
+        table, maintenance = await cluster.create(LATEST, split_rows=rows), cluster["rs1"].server._maintenance
         await put(table, *((row, b"f", b"", b"v") for row in rows))
-        look, upkeep._look = upkeep._look, lambda ranges: None
+        look, maintenance._look = maintenance._look, lambda ranges: None
         await cluster.client.create_snapshot("/s", "/t")
         look(cluster.ranges())
-        await until(lambda: not any(range.pins for range in cluster.ranges()), 10)
+        await until(lambda: not any(range.record_writer.pins for range in cluster.ranges()), 10)
 
 
 async def test_a_range_goes_on_when_the_snapshot_of_its_pin_is_dropped():
@@ -166,7 +167,7 @@ async def test_a_range_goes_on_when_the_snapshot_of_its_pin_is_dropped():
         await cluster.client.drop_snapshot("/s")
         flushing.release()
         await table.compact(Compaction.MINOR)
-        assert (range.closed, range.record.pins, await values(table)) == (False, {}, [(b"k", b"v")])
+        assert (range.tree.closed, range.tree.record.pins, await values(table)) == (False, {}, [(b"k", b"v")])
         assert await has_no_snapshots(cluster)
 
 
@@ -180,12 +181,12 @@ async def test_files_go_with_their_last_user_whichever_that_is():
             await client.rename_table("/clone", "/renamed")
             await client.create_snapshot("/s", "/renamed")
             await client.drop_snapshot("/first")
-            files = cluster.files(records.STORES)
+            files = cluster.files(STORES)
             for path in order:
                 await cluster["master1"].server._removal._sweep()
-                assert cluster.files(records.STORES) == files != set()
+                assert cluster.files(STORES) == files != set()
                 await (client.drop_snapshot if path == "/s" else client.drop_table)(path)
-            assert not cluster.files(records.STORES)
+            assert not cluster.files(STORES)
 
 
 async def test_the_sweep_spares_files_that_only_a_snapshot_or_a_clone_needs():
@@ -217,7 +218,7 @@ async def test_a_reference_that_moves_from_a_snapshot_to_a_clone_during_a_readin
 
         monkeypatch.setattr(references, "read_parts", too_late)
         with fails_with(Code.BUSY, "cloned while the catalog was read"):
-            await cluster["master1"].server._removal._remove_unused(cluster.files(records.STORES))
+            await cluster["master1"].server._removal._remove_unused(cluster.files(STORES))
         assert await values(await cluster.client.table("/clone")) == [(b"k", b"v")]
 
 

@@ -10,9 +10,9 @@ from itertools import groupby
 
 import pytest
 
-from hypercell.errors import HypercellError
-from hypercell.scanspec import RowInterval, ScanSpec
-from idl.rangeserver import Compaction
+from hypercell.model.errors import HypercellError
+from hypercell.model.scanspec import RowInterval, ScanSpec
+from hypercell_idl.rangeserver import Compaction
 from tests.support.histories import (
     QUALIFIERS,
     ROWS,
@@ -102,12 +102,12 @@ class History:
 
 async def run_history(seed, monkeypatch, **shape):
     rng = random.Random(seed)
-    monkeypatch.setattr("rangeserver.candidates.BLOCKS_PER_PAGE", rng.choice([1, 256]))
-    monkeypatch.setattr("rangeserver.candidates.MOST_CACHE_HITS", rng.choice([3, 20_000]))
-    monkeypatch.setattr("rangeserver.lookup.FIRST_ROUND_ROWS", [1, 16][seed % 2])
-    monkeypatch.setattr("rangeserver.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
+    monkeypatch.setattr("hypercell_rangeserver.engine.index_candidates.BLOCKS_PER_PAGE", rng.choice([1, 256]))
+    monkeypatch.setattr("hypercell_rangeserver.engine.index_candidates.MOST_CACHE_HITS", rng.choice([3, 20_000]))
+    monkeypatch.setattr("hypercell_rangeserver.engine.index_scan.FIRST_ROUND_ROWS", [1, 16][seed % 2])
+    monkeypatch.setattr("hypercell_rangeserver.engine.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
     monkeypatch.setattr("hypercell.client.walk.INTERVALS_PER_CALL", rng.choice([1, 4096]))
-    monkeypatch.setattr("rangeserver.rewriting.STEP_BYTES", [1, 500, 10**6][seed % 3])
+    monkeypatch.setattr("hypercell_rangeserver.engine.store_writer.STEP_BYTES", [1, 500, 10**6][seed % 3])
     settings = {
         "cellcache_flush_size": rng.choice([500, 5000, 10**8]),
         "compaction_min_files": rng.choice([2, 4, 10]),

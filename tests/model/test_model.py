@@ -2,9 +2,8 @@
 
 import json
 
-from hypercell.cells import Flag
-from hypercell.clock import SECOND
-from hypercell.scanspec import (
+from hypercell.model.cells import Flag
+from hypercell.model.scanspec import (
     MAX_TIME,
     MIN_TIME,
     CellInterval,
@@ -15,7 +14,8 @@ from hypercell.scanspec import (
     RowInterval,
     ScanSpec,
 )
-from hypercell.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
+from hypercell.model.units import SECOND
 from tests.support.model import Model
 
 MATCHES = {1: Match.EXACT, 2: Match.PREFIX, 4: Match.REGEX}

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import hypercell
-from hypercell.cli.state import read_state
+from hypercell.cluster_dir.state import read_state
 from tests.support.browser import PATIENCE_MILLISECONDS, chromium, visitor
 from tests.support.cluster import RealCluster
 

@@ -3,14 +3,14 @@ import socket
 
 import pytest
 
-from hypercell.cli.ports import reserve
-from hypercell.errors import Code
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
-from monitor.expected import parse_expected, probe
-from monitor.history import History
-from monitor.observer import Observer
-from monitor.picture import Picture
+from hypercell.model.errors import Code
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell.supervisor.ports import reserve
+from hypercell_monitor.expected import parse_expected, probe
+from hypercell_monitor.history import History
+from hypercell_monitor.observer import Observer
+from hypercell_monitor.picture import Picture
 from tests.support.local import LocalCluster, put, schema_of, until
 from tests.support.monitor import monitor_of
 from tests.support.storage import fails_with
@@ -76,7 +76,7 @@ async def test_faults_are_named():
 
 
 async def test_a_process_whose_port_only_accepts_is_silent(monkeypatch):
-    monkeypatch.setattr("monitor.expected.ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("hypercell_monitor.expected.ANSWER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         assert (await probe(parse_expected(f"dfsbroker/d@127.0.0.1:{frozen.getsockname()[1]}"))).state == "silent"
 
@@ -87,7 +87,7 @@ async def test_a_caller_waits_for_a_silent_process_only_once(monkeypatch, catalo
         self._picture = Picture(await turns.get(), catalog_error)
 
     monkeypatch.setattr(Observer, "_take_picture", take_picture)
-    monkeypatch.setattr("monitor.observer.ANSWER_SECONDS", 0)
+    monkeypatch.setattr("hypercell_monitor.observer.ANSWER_SECONDS", 0)
     turns = asyncio.Queue()
     observer = Observer(ServiceOptions("monitor", "", Settings(), ""), History(None))
     observer._look.request()
@@ -100,7 +100,7 @@ async def test_a_caller_waits_for_a_silent_process_only_once(monkeypatch, catalo
 
 
 async def test_it_serves_without_a_catalog(monkeypatch):
-    monkeypatch.setattr("monitor.observer.ANSWER_SECONDS", 0.01)
+    monkeypatch.setattr("hypercell_monitor.observer.ANSWER_SECONDS", 0.01)
     with reserve() as closed:
         async with monitor_of(closed, expect=["master/m"]) as monitor:
             status = await monitor.status()

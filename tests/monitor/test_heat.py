@@ -3,8 +3,8 @@
 import asyncio
 import random
 
-from hypercell.scanspec import ScanSpec
-from monitor.heatmap import BANDS
+from hypercell.model.scanspec import ScanSpec
+from hypercell_monitor.heatmap import BANDS
 from tests.support.local import LocalCluster, put, scan, schema_of, until
 from tests.support.monitor import monitor_of
 

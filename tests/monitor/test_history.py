@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from idl.figures import LATENCY_BOUNDS, Counts, Gauges, Latency, Lookups, Request, RowSample
-from monitor import history as module
-from monitor.history import CLUSTER, FILE_NAME, WINDOWS, Event, History
-from monitor.points import SAMPLE_ROWS, Point, merge_samples
-from monitor.timeline import Timeline
+from hypercell_idl.metrics import LATENCY_BOUNDS, Counts, Gauges, Latency, Lookups, Request, RowSample
+from hypercell_monitor import history as module
+from hypercell_monitor.history import CLUSTER, FILE_NAME, WINDOWS, Event, History
+from hypercell_monitor.points import SAMPLE_ROWS, Point, merge_samples
+from hypercell_monitor.timeline import Timeline
 from tests.support.local import LocalCluster, put, schema_of, until
 from tests.support.monitor import monitor_of
 

@@ -3,9 +3,9 @@ import contextlib
 import aiohttp
 from aiohttp import web
 
-from hypercell.limits import MIB
-from hypercell.rpc.budget import Budget
-from monitor.replies import within
+from hypercell.model.limits import MIB
+from hypercell.runtime.budget import Budget
+from hypercell_monitor.replies import within
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
 from tests.support.local import until
 

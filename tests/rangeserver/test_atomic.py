@@ -5,14 +5,14 @@ import contextlib
 
 import pytest
 
-from hypercell.cells import Flag
-from hypercell.clock import SECOND
-from hypercell.errors import Code, HypercellError
-from hypercell.limits import MAX_CHECKED_CELLS
+from hypercell.model.cells import Flag
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_CHECKED_CELLS
+from hypercell.model.scanspec import MAX_TIME
+from hypercell.model.units import SECOND
 from hypercell.rpc.channel import Channel
-from hypercell.scanspec import MAX_TIME
-from idl.rangeserver import CheckAndPut, Compaction, Increment
-from rangeserver.store.cellstore import CellStore
+from hypercell_idl.rangeserver import CheckAndPut, Compaction, Increment
+from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.clock import START
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 from tests.support.storage import fails_with
@@ -32,9 +32,9 @@ async def in_order(range, *calls):
     """Start each call once the one before it has its revision."""
     tasks = []
     for call in calls:
-        waiting = len(range.unsettled)
+        waiting = len(range.pending.queue)
         tasks.append(asyncio.create_task(call))
-        await until(lambda waiting=waiting: len(range.unsettled) > waiting)
+        await until(lambda waiting=waiting: len(range.pending.queue) > waiting)
     return tasks
 
 
@@ -152,7 +152,7 @@ async def test_a_write_that_comes_while_a_check_waits_for_storage_is_not_lost(mo
 async def send(cluster, table, kind, writer, *fields):
     """Send a change of row `k` straight to its server, as that writer's first."""
     await cluster.settle()
-    (range,) = (range for range in cluster.ranges() if range.start < b"k" <= range.end)
+    (range,) = (range for range in cluster.ranges() if range.tree.start < b"k" <= range.tree.end)
     channel = Channel(cluster[range.host.incarnation.id.rpartition("-")[0]].address)
     try:
         return await channel.call(kind(range.id, table.schema.generation, writer, 1, START, b"k", *fields), 30)
@@ -211,7 +211,7 @@ async def test_each_total_is_returned_once_through_power_failures():
 
 
 async def test_checks_that_keep_stepping_over_deletes_get_them_compacted(monkeypatch):
-    monkeypatch.setattr("rangeserver.reclaiming.LEAST_DEAD_STEPS", 5000)
+    monkeypatch.setattr("hypercell_rangeserver.engine.tombstone_compaction.LEAST_DEAD_STEPS", 5000)
     async with LocalCluster() as cluster:
         table = await cluster.create(SCHEMA)
         await put(table, *[(b"k", b"f", b"", b"held"), (b"k", b"f", b"", b"", None, Flag.DELETE_CELL)] * 1000)

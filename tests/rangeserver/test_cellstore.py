@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 from msgspec.structs import replace
 
-from hypercell.catalog.records import StoreFile
-from hypercell.errors import Code
-from idl.rangeserver import Compaction
-from rangeserver.memory import Memory
-from rangeserver.store import arrow, format
-from rangeserver.store.cellstore import CellStore
-from rangeserver.store.feeder import Feeder
+from hypercell.model.errors import Code
+from hypercell.model.ranges import StoreFile
+from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.memory import Memory
+from hypercell_rangeserver.engine.store import arrow, format
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.feeder import Feeder
 from tests.support.crashfs import CrashFs
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import DirectStorage, fails_with, write_file
@@ -127,7 +127,7 @@ async def test_a_damaged_store_fails_only_what_reads_it(harm):
         table, other = await cluster.create(schema_of(f={})), await cluster.create(schema_of(f={}), "/other")
         await put(table, *CELLS)
         await table.compact(Compaction.MINOR)
-        ((file,),) = (range.record.files["default"] for range in cluster.ranges() if range.record.paths)
+        ((file,),) = (range.tree.record.files["default"] for range in cluster.ranges() if range.tree.record.paths)
         if harm == "missing":
             await cluster["rs1"].storage.delete([file.path])
         else:

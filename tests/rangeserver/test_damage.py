@@ -5,12 +5,11 @@ Otherwise files pile up until the range's record outgrows the catalog, and then 
 
 import pytest
 
-from hypercell.errors import Code
-from hypercell.scanspec import RowInterval, ScanSpec
-from hypercell.schema import AccessGroup, Family, Schema
-from idl.rangeserver import Compaction
-from rangeserver.compaction import wants_compaction
-from rangeserver.store.arrow import FILE_START
+from hypercell.model.errors import Code
+from hypercell.model.scanspec import RowInterval, ScanSpec
+from hypercell.model.schema import AccessGroup, Family, Schema
+from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.store.arrow import FILE_START
 from tests.support.local import LocalCluster, put, scan, schema_of, until
 from tests.support.storage import fails_with
 
@@ -24,14 +23,14 @@ async def test_files_do_not_pile_up_behind_a_damaged_one(split_size):
         await put(table, (b"k", b"f", b"", bytes(9000)))
         await table.compact(Compaction.MINOR)
         (range_,) = cluster.ranges()
-        (damaged,) = range_.record.files["a"]
+        (damaged,) = range_.tree.record.files["a"]
         cluster.fs.damage(damaged.path, len(FILE_START) + 10)
-        async with range_.compacting:
+        async with range_.compactor.lock:
             for number in range(12):
                 await put(table, *((b"%d" % number, family, b"", bytes(1000)) for family in (b"f", b"g")))
                 await table.compact(Compaction.MINOR)
-        await until(lambda: all(len(files) <= 4 for files in range_.record.files.values()))
-        assert range_.record.files["a"][0] == damaged
+        await until(lambda: all(len(files) <= 4 for files in range_.tree.record.files.values()))
+        assert range_.tree.record.files["a"][0] == damaged
 
 
 async def one_store(cluster, compressor="lz4"):
@@ -40,7 +39,7 @@ async def one_store(cluster, compressor="lz4"):
     await put(table, *((b"%03d" % number, b"f", b"", b"value" * 20) for number in range(200)))
     await table.compact(Compaction.MINOR)
     (range_,) = cluster.ranges()
-    (store,) = range_.stores["default"]
+    (store,) = range_.tree.stores["default"]
     await store.load()
     return table, range_, store
 
@@ -62,10 +61,10 @@ async def test_the_sound_half_of_a_split_leaves_a_damaged_store(sound):
     async with LocalCluster() as cluster:
         _, range_, store = await one_store(cluster)
         cluster.fs.damage(store.path, store.extent(2 if sound else store.index.count - 3).offset + 20)
-        await cluster["rs1"].server.holdings.split(range_)
+        await cluster["rs1"].server.registry.split(range_)
         halves = sorted(cluster.ranges(), key=lambda half: half.end)
         async with halves[sound].compacting:  # so that the other half meets the damage first
             await until(lambda: store.damaged)
         await until(lambda: store.path not in halves[sound].record.paths, 10)
         assert store.path in halves[1 - sound].record.paths
-        assert not wants_compaction(halves[1 - sound], 4)
+        assert not halves[1 - sound].compactor.is_due(4)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from hypercell.errors import Code
-from idl.rangeserver import Compaction, Durability
-from rangeserver.log.segments import Segments
+from hypercell.model.errors import Code
+from hypercell_idl.rangeserver import Compaction, Durability
+from hypercell_rangeserver.log.segments import Segments
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 from tests.support.storage import fails_with
 

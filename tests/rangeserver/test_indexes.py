@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.client.predicates import index_text
-from hypercell.errors import Code
-from hypercell.scanspec import Column, Match, Pattern, Predicate, ScanSpec
-from hypercell.schema import AccessGroup, Family, GroupOptions, Schema
-from idl.rangeserver import Compaction, IndexKind
+from hypercell.model.errors import Code
+from hypercell.model.scanspec import Column, Match, Pattern, Predicate, ScanSpec
+from hypercell.model.schema import AccessGroup, Family, GroupOptions, Schema
+from hypercell_idl.rangeserver import Compaction, IndexKind
 from tests.support.local import LocalCluster, put, scan, until
 from tests.support.storage import fails_with
 
@@ -34,7 +34,7 @@ async def fill(table):
 
 
 def cached_blocks(cluster):
-    return sum(len(store.blocks) for range in cluster.ranges() for store in range.stores["default"])
+    return sum(len(store.blocks) for range in cluster.ranges() for store in range.tree.stores["default"])
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ async def test_an_index_added_to_a_full_table_covers_the_old_data_at_once_and_is
         assert [cell.row async for page in await stale.open_scanner(spec) for cell in page.unpack()] == [b"row0007"]
 
         (range,) = cluster.ranges()
-        await until(lambda: all(store.indexes for store in range.stores["default"]))
+        await until(lambda: all(store.indexes for store in range.tree.stores["default"]))
         assert [cell.row for cell in await scan(table, spec)] == [b"row0007"]
         assert cached_blocks(cluster) <= 4
         assert (await table.explain(spec)).indexes == [("tag", "value")]
@@ -94,7 +94,7 @@ async def test_a_damaged_index_page_is_an_error_and_not_a_miss():
         table = await cluster.create(schema(indexed=True))
         await put(table, (b"a", b"tag", b"", b"needle"))
         await table.compact(Compaction.MINOR)
-        ((file,),) = (range.record.files["default"] for range in cluster.ranges())
+        ((file,),) = (range.tree.record.files["default"] for range in cluster.ranges())
         cluster.fs.damage(file.path, cluster.fs.contents(file.path).rindex(b"needle", 0, file.index_offset))
         with fails_with(Code.BAD_FORMAT, file.path):
             await scan(table, where(value(Match.EXACT, b"needle")))

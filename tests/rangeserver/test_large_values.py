@@ -5,15 +5,15 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from hypercell.cells import Flag
-from hypercell.limits import MIB
-from hypercell.rpc.budget import Claim
-from hypercell.scanspec import RowInterval, ScanSpec
-from hypercell.schema import AccessGroup, Family
-from idl.rangeserver import Compaction
-from rangeserver.store.cellstore import CellStore
-from rangeserver.store.encoder import StoreEncoder
-from rangeserver.store.feeder import Run
+from hypercell.model.cells import Flag
+from hypercell.model.limits import MIB
+from hypercell.model.scanspec import RowInterval, ScanSpec
+from hypercell.model.schema import AccessGroup, Family
+from hypercell.runtime.budget import Claim
+from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.encoder import StoreEncoder
+from hypercell_rangeserver.engine.store.feeder import Run
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 
 SMALL, LARGE = bytes(10_000), bytes(2_000_000)
@@ -61,7 +61,7 @@ async def test_merges_of_huge_values_hold_few_blocks_however_many_files_and_tabl
         monkeypatch.setattr(Run, "decode", counted)
         await asyncio.gather(*(table.compact(Compaction.MAJOR) for table in tables))
         assert peak == 2
-        assert [len(range.record.paths) for range in cluster.ranges()] == [1, 1]
+        assert [len(range.tree.record.paths) for range in cluster.ranges()] == [1, 1]
         for table, count in zip(tables, (3, 7), strict=True):
             expected = [*((b"%d" % number, number) for number in range(1, count)), (b"shared", count - 1)]
             assert await values(table) == [(row, bytes([number]) * HUGE_BYTES) for row, number in expected]
@@ -69,7 +69,10 @@ async def test_merges_of_huge_values_hold_few_blocks_however_many_files_and_tabl
 
 async def test_a_merge_that_waits_for_memory_gives_way_to_an_alter():
     async with LocalCluster(memory_in_flight=HUGE_BYTES) as cluster:
-        table, budget = await table_of_huge_files(cluster, "/t", 2), cluster["rs1"].server.host.memory.merged_blocks
+        table, budget = (
+            await table_of_huge_files(cluster, "/t", 2),
+            cluster["rs1"].server.host.engine.memory.merged_blocks,
+        )
         with Claim(budget) as other:
             await other.hold(2 * HUGE_BYTES)
             compacting = asyncio.ensure_future(table.compact(Compaction.MAJOR))
@@ -94,7 +97,7 @@ async def test_cells_for_one_range_are_not_copied(rows):
 
 @pytest.mark.parametrize("compressor", ["none", "lz4"])
 async def test_a_huge_value_goes_to_storage_in_pieces(monkeypatch, compressor):
-    monkeypatch.setattr("rangeserver.store.encoder.PIECE_BYTES", HUGE_BYTES // 16)
+    monkeypatch.setattr("hypercell_rangeserver.engine.store.encoder.PIECE_BYTES", HUGE_BYTES // 16)
     value = random.Random(1).randbytes(HUGE_BYTES)
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of({"compressor": compressor}, f={}))

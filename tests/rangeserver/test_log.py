@@ -6,16 +6,16 @@ from pathlib import Path
 import pytest
 from xxhash import xxh3_64_intdigest
 
-from hypercell.clock import Clock
-from hypercell.errors import Code
-from hypercell.settings import Settings
-from hypercell.storage import segment_path
-from hypercell.storage_health import StorageHealth
-from idl.rangeserver import Durability
-from rangeserver.log import format
-from rangeserver.log.format import Entry
-from rangeserver.log.reader import LogReader
-from rangeserver.log.writer import LogWriter
+from hypercell.model.errors import Code
+from hypercell.runtime.clock import Clock
+from hypercell.runtime.settings import Settings
+from hypercell.storage.health import StorageHealth
+from hypercell.storage.interface import segment_path
+from hypercell_idl.rangeserver import Durability
+from hypercell_rangeserver.log import format
+from hypercell_rangeserver.log.format import Entry
+from hypercell_rangeserver.log.reader import LogReader
+from hypercell_rangeserver.log.writer import LogWriter
 from tests.support.crashfs import CrashFs
 from tests.support.local import until
 from tests.support.storage import DirectStorage, fails_with

@@ -7,14 +7,14 @@ import weakref
 import pytest
 from msgspec.structs import replace
 
-from hypercell.kernels.cellcache import CellCache
-from hypercell.limits import KIB, MIB
-from hypercell.rpc.budget import Budget, Claim
-from hypercell.scanspec import ScanSpec
-from hypercell.schema import AccessGroup, Family
-from idl.rangeserver import Compaction, Page
-from rangeserver import queued
-from rangeserver.store.cellstore import CellStore
+from hypercell.model.limits import KIB, MIB
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema import AccessGroup, Family
+from hypercell.runtime.budget import Budget, Claim
+from hypercell_idl.rangeserver import Compaction, Page
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.lifecycle import pending_writes
 from tests.support.budgets import peak_of
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 
@@ -27,7 +27,7 @@ async def test_large_blocks_are_loaded_a_few_at_a_time(monkeypatch):
         await table.compact(Compaction.MINOR)
         await table.get_row(b"no such row")
         blocks, read, reads, may_read = (
-            cluster["rs1"].server.host.memory.large_blocks,
+            cluster["rs1"].server.host.engine.memory.large_blocks,
             CellStore.read,
             [],
             asyncio.Event(),
@@ -52,7 +52,7 @@ async def test_pages_are_made_a_few_at_a_time(monkeypatch):
         table = await cluster.create(schema_of({"blocksize": 1000}, f={}))
         await put(table, *((b"%04d" % number, b"f", b"", bytes(200)) for number in range(2000)))
         await table.compact(Compaction.MINOR)
-        peak = peak_of(monkeypatch, cluster["rs1"].server.host.memory.pages)
+        peak = peak_of(monkeypatch, cluster["rs1"].server.host.engine.memory.pages)
         assert [len(found) for found in await asyncio.gather(*(values(table) for _ in range(20)))] == [2000] * 20
         assert peak() == 3 * 128 * KIB  # a quarter of the budget, and the overdraft
 
@@ -80,7 +80,7 @@ async def test_the_layouts_of_old_schemas_are_freed():
         for number in range(10):
             groups = *table.schema.groups, AccessGroup(f"g{number}", (Family(f"f{number}"),))
             await cluster.client.alter_table("/t", replace(table.schema, groups=groups))
-            layouts.update(range.layout for range in cluster.ranges())
+            layouts.update(range.tree.layout for range in cluster.ranges())
         gc.collect()
         assert len(layouts) == 1
 
@@ -97,7 +97,7 @@ async def test_changes_that_wait_for_the_log_are_sorted_once_however_many_follow
             self.cache.insert(cells)
 
     sorted_sizes = []
-    monkeypatch.setattr(queued, "CellCache", CountedCache)
+    monkeypatch.setattr(pending_writes, "CellCache", CountedCache)
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of(n={"counter": True}))
         await table.increment(b"k", b"n", b"", 0)
@@ -111,5 +111,5 @@ async def test_changes_that_wait_for_the_log_are_sorted_once_however_many_follow
             await until(lambda: len(held.unsettled) == 61)
         await write
         assert sorted(await totals) == list(range(101, 161))
-        assert max(sorted_sizes) < queued.BULK_BYTES if bulk else sum(sorted_sizes) == 60 * sorted_sizes[0]
+        assert max(sorted_sizes) < pending_writes.BULK_BYTES if bulk else sum(sorted_sizes) == 60 * sorted_sizes[0]
         assert held.unsettled_by_writer == {}

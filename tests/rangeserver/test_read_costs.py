@@ -6,14 +6,14 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
-from hypercell.cells import Flag
 from hypercell.client.parallel import parts_of
-from hypercell.kernels.scan import Scan
-from hypercell.limits import KIB, MIB
-from hypercell.scanspec import Column, Match, Pattern, Predicate, RowInterval, ScanSpec
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
-from idl.rangeserver import Compaction, ScanPage
-from rangeserver.store.cellstore import CellStore
+from hypercell.model.cells import Flag
+from hypercell.model.limits import KIB, MIB
+from hypercell.model.scanspec import Column, Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell_idl.rangeserver import Compaction, ScanPage
+from hypercell_rangeserver.engine.kernels.scan import Scan
+from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 
 MANY = 20_000
@@ -47,7 +47,7 @@ def cost(monkeypatch):
         return taken
 
     counted_scan.page = Scan.page
-    monkeypatch.setattr("rangeserver.reading.Scan", counted_scan)
+    monkeypatch.setattr("hypercell_rangeserver.engine.read_view.Scan", counted_scan)
     monkeypatch.setattr(CellStore, "read", counted_read)
     return take
 
@@ -88,24 +88,24 @@ async def test_a_dead_run_costs_nothing_once_compacted(cost, how):
 @pytest.mark.parametrize("flushed", [False, True])
 @pytest.mark.parametrize("how", ["deleted", "expired", "altered"])
 async def test_a_quiet_table_drops_a_dead_run_by_itself(monkeypatch, how, flushed):
-    monkeypatch.setattr("rangeserver.upkeep.IDLE_SECONDS", 0.01)
+    monkeypatch.setattr("hypercell_rangeserver.lifecycle.maintenance.IDLE_SECONDS", 0.01)
     async with LocalCluster() as cluster:
         table = await table_with_a_dead_run(cluster, how, flushed)
         (range_,) = cluster.ranges()
         cluster.clock.advance(700)
-        await until(lambda: range_.cell_bytes < 100)
+        await until(lambda: range_.tree.cell_bytes < 100)
         assert len(await values(table)) == 2
 
 
 async def test_reads_that_keep_stepping_over_a_dead_run_get_it_compacted(monkeypatch):
-    monkeypatch.setattr("rangeserver.reclaiming.LEAST_DEAD_STEPS", 5 * MANY)
+    monkeypatch.setattr("hypercell_rangeserver.engine.tombstone_compaction.LEAST_DEAD_STEPS", 5 * MANY)
     async with LocalCluster() as cluster:
         table = await table_with_a_dead_run(cluster, "deleted")
         (range_,) = cluster.ranges()
         for _ in range(3):
-            assert range_.cell_bytes > MANY
+            assert range_.tree.cell_bytes > MANY
             assert len(await values(table)) == 2
-        await until(lambda: range_.cell_bytes < 100 and not range_.dead_steps)
+        await until(lambda: range_.tree.cell_bytes < 100 and not range_.tree.dead_steps)
 
 
 @pytest.mark.parametrize("limit", ["row_limit", "cell_limit"])
@@ -162,10 +162,13 @@ async def test_a_cell_that_was_overwritten_is_read_in_a_few_steps(cost):
 
 
 async def test_a_long_scan_fills_the_cache_only_the_second_time(cost, monkeypatch):
-    monkeypatch.setattr("rangeserver.store.blockcache.PASSING_BYTES", 2 * MIB)
-    monkeypatch.setattr("rangeserver.memory.DISPLACED_BYTES", MIB)
+    monkeypatch.setattr("hypercell_rangeserver.engine.blockcache.PASSING_BYTES", 2 * MIB)
+    monkeypatch.setattr("hypercell_rangeserver.engine.memory.DISPLACED_BYTES", MIB)
     async with LocalCluster() as cluster:
-        table, blocks = await cluster.create(schema_of(SMALL_BLOCKS, f={})), cluster["rs1"].server.host.memory.blocks
+        table, blocks = (
+            await cluster.create(schema_of(SMALL_BLOCKS, f={})),
+            cluster["rs1"].server.host.engine.memory.blocks,
+        )
         await put(table, *((row, b"f", b"", bytes(200)) for row in RUN))
         await table.compact(Compaction.MAJOR)
         for least, most in [(MIB, 2.5 * MIB), (4 * MIB, 10 * MIB)]:
@@ -211,7 +214,7 @@ async def table_with_an_index(cluster, rows):
 @pytest.mark.parametrize("source", ["cache", "store", "too many hits"])
 async def test_an_index_scan_of_many_pages_costs_a_few_steps_for_each_row(cost, monkeypatch, source, reverse):
     if source == "too many hits":
-        monkeypatch.setattr("rangeserver.candidates.MOST_CACHE_HITS", 100)
+        monkeypatch.setattr("hypercell_rangeserver.engine.index_candidates.MOST_CACHE_HITS", 100)
     async with LocalCluster(scan_page_size=5000) as cluster:
         table = await table_with_an_index(cluster, RUN[:3000])
         if source == "store":

@@ -3,17 +3,17 @@
 import asyncio
 import random
 
-from hypercell.limits import KIB
-from hypercell.scanspec import ScanSpec
-from idl.rangeserver import Compaction
-from rangeserver.store.cellstore import CellStore
-from rangeserver.store.loading import RUN_BYTES
+from hypercell.model.limits import KIB
+from hypercell.model.scanspec import ScanSpec
+from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.loading import RUN_BYTES
 from tests.support.local import LocalCluster, put, schema_of, until, values
 
 
 def stores_of(cluster):
-    (range,) = cluster["rs1"].server.holdings.all()
-    return range.stores["default"]
+    (range,) = cluster["rs1"].server.registry.all()
+    return range.tree.stores["default"]
 
 
 async def test_a_long_scan_reads_each_block_once_and_most_before_it_needs_them(monkeypatch):

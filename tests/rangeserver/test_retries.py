@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from hypercell.catalog.records import Retries
-from hypercell.clock import SECOND
-from hypercell.errors import Code, Unavailable
+from hypercell.model.errors import Code, Unavailable
+from hypercell.model.ranges import Retries
+from hypercell.model.units import SECOND
 from hypercell.rpc.channel import Channel
-from idl.rangeserver import Compaction, Durability, Write
-from rangeserver import retries
-from rangeserver.retries import RetryTable
+from hypercell_idl.rangeserver import Compaction, Durability, Write
+from hypercell_rangeserver.lifecycle import retries
+from hypercell_rangeserver.lifecycle.retries import RetryTable
 from tests.support.clock import START
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 from tests.support.storage import fails_with
@@ -24,7 +24,7 @@ YEAR = 365 * 86400 * SECOND
 async def send(cluster, table, row, number=1):
     """Send one increment straight to its server, as writer 7."""
     await cluster.settle()
-    (range,) = (range for range in cluster.ranges() if range.start < row <= range.end)
+    (range,) = (range for range in cluster.ranges() if range.tree.start < row <= range.tree.end)
     cells = await pack(table, [(row, b"n", b"", b"1")])
     channel = Channel(cluster[range.host.incarnation.id.rpartition("-")[0]].address)
     try:

@@ -6,11 +6,11 @@ from itertools import groupby
 
 import pytest
 
-from hypercell.cells import Flag
-from hypercell.scanspec import Column, Match, Pattern, Predicate, RowInterval, ScanSpec
-from hypercell.schema import AccessGroup, Family, GroupOptions, Schema
-from idl.rangeserver import Compaction
-from rangeserver import reverse
+from hypercell.model.cells import Flag
+from hypercell.model.scanspec import Column, Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell.model.schema import AccessGroup, Family, GroupOptions, Schema
+from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine import reverse_scan
 from tests.support.local import LocalCluster, put, scan, until
 
 REVERSE = ScanSpec(reverse=True)
@@ -58,8 +58,10 @@ async def test_the_last_row_costs_one_block_of_each_store_and_no_other_row(monke
     async with LocalCluster(compaction_min_files=10) as cluster:
         table = await cluster.create(SCHEMA)
         await scatter(table, random.Random(1), 4)
-        read_page, asked = reverse.read_page, []
-        monkeypatch.setattr(reverse, "read_page", lambda at, call: asked.append(call.intervals) or read_page(at, call))
+        read_page, asked = reverse_scan.read_page, []
+        monkeypatch.setattr(
+            reverse_scan, "read_page", lambda at, call: asked.append(call.intervals) or read_page(at, call)
+        )
         assert [cell.row for cell in await scan(table, replace(REVERSE, row_limit=1))] == [ROWS[-1]] * 2
         assert asked == [[((ROWS[-1], 0, b""), (ROWS[-1] + b"\0", 0, b""))]]
         assert [len(store.blocks) for store in cluster.ranges()[0].stores["default"]] == [1, 1, 1]

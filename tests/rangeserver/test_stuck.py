@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from hypercell.errors import Code
-from hypercell.limits import MIB
-from hypercell.schema import Family
-from rangeserver.store.encoder import StoreEncoder
+from hypercell.model.errors import Code
+from hypercell.model.limits import MIB
+from hypercell.model.schema import Family
+from hypercell_rangeserver.engine.store.encoder import StoreEncoder
 from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.storage import fails_with
 

@@ -1,8 +1,8 @@
 import pytest
 import uvloop
 
-from hypercell.cli.state import read_state
-from idl.access import Right
+from hypercell.cluster_dir.state import read_state
+from hypercell_idl.access import Right
 from tests.support.cluster import RealCluster
 from tests.support.secure import Certs, native
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from hypercell import cli
-from hypercell.security.credentials import Credentials
-from monitor.picture import Picture
+from hypercell.rpc.credentials import Credentials
+from hypercell_monitor.picture import Picture
 
 
 @pytest.fixture

@@ -3,23 +3,24 @@
 import importlib
 import pkgutil
 
-import idl
-from hypercell.catalog.partings import PartedRecord
+import hypercell_idl
+from hypercell.access.gate import Gate
+from hypercell.access.grants import RightsRecord
+from hypercell.access.rights import Rights
+from hypercell.catalog.clean_shutdowns import PartedRecord
 from hypercell.catalog.records import decode, encode
-from hypercell.security.gate import Gate
-from hypercell.security.grants import RightsRecord
-from hypercell.security.rights import Rights
-from hypercell.tasks import Tasks
-from idl.access import Right
-from idl.call import Call
+from hypercell.runtime.tasks import Tasks
+from hypercell_idl.access import Right
+from hypercell_idl.call import Call
+from hypercell_thriftbroker.methods import METHODS
+from hypercell_thriftbroker.rights import check_of
 from tests.support.secure import denied
-from thriftbroker.methods import METHODS
-from thriftbroker.rights import check_of
 
 
 def test_every_internal_call_declares_its_need():
-    names = {module.name for module in pkgutil.iter_modules(idl.__path__)} - {"dfsbroker"}  # no user reaches its port
-    found = [each for name in names for each in vars(importlib.import_module(f"idl.{name}")).values()]
+    modules = pkgutil.iter_modules(hypercell_idl.__path__)
+    names = {module.name for module in modules} - {"dfsbroker"}  # no user reaches its port
+    found = [each for name in names for each in vars(importlib.import_module(f"hypercell_idl.{name}")).values()]
     calls = {each for each in found if isinstance(each, type) and issubclass(each, Call)} - {Call}
     assert len(calls) > 40
     assert [call for call in calls if call.needs is None] == []

@@ -2,12 +2,12 @@ import asyncio
 import random
 import socket
 
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 from hypercell.rpc.channel import Channel
+from hypercell.rpc.credentials import SERVICE_NAME, serving_with
 from hypercell.rpc.frames import LENGTH, FrameProtocol
 from hypercell.rpc.server import RpcServer
-from hypercell.security.credentials import SERVICE_NAME, serving_with
-from idl.call import Call
+from hypercell_idl.call import Call
 from tests.support.budgets import peak_of
 from tests.support.secure import Certs
 

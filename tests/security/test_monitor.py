@@ -3,7 +3,7 @@
 import contextlib
 import http.client
 
-from monitor.web import PAGES
+from hypercell_monitor.web import PAGES
 
 ROUTES = [*(PAGES.keys() - {"/table", "/server"}), "/server?name=rs1", "/api/status", "/metrics", "/healthz"]
 

@@ -4,19 +4,20 @@ import contextlib
 import subprocess
 
 import hypercell as api
+from hypercell.access.grants import Grant
 from hypercell.catalog import records
+from hypercell.catalog.acl_upgrade import settle_acls
 from hypercell.catalog.connection import Connection, Create
-from hypercell.catalog.locking import settle_acls
-from hypercell.errors import Code
+from hypercell.model.errors import Code
+from hypercell.model.ranges import END_ROW
 from hypercell.rpc.channel import Channel
-from hypercell.security.grants import Grant
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
-from hyperspace.service import serve as serve_hyperspace
-from idl import master, rangeserver
-from idl.access import Right
-from idl.figures import GetFigures
-from idl.member import ListNodes, ReadNodes
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell_hyperspace.service import serve as serve_hyperspace
+from hypercell_idl import master, rangeserver
+from hypercell_idl.access import Right
+from hypercell_idl.member import ListNodes, ReadNodes
+from hypercell_idl.metrics import GetMetrics
 from tests.support.cluster import HSH, PATIENCE, hypercell
 from tests.support.local import put, scan, schema_of, values
 from tests.support.secure import Certs, denied
@@ -68,7 +69,7 @@ async def test_a_user_learns_nothing_of_other_namespaces(secure):
             with denied(f"deep has no read right on {path}"):
                 await deep.table_exists(path)
         metadata = await scan(await deep.table(records.METADATA_PATH))
-        assert {cell.row.partition(b":")[2] for cell in metadata} == {b"cut1", records.END_ROW}
+        assert {cell.row.partition(b":")[2] for cell in metadata} == {b"cut1", END_ROW}
         assert await deep.grants() == [Grant("deep", Right.WRITE, "/a/sub")]
         for attempt in (nobody.listing("/"), nobody.status(), nobody.table("/a/t")):
             with denied("nobody has no right on any namespace"):
@@ -102,17 +103,17 @@ async def test_knowing_the_ids_of_another_namespace_does_not_help(secure):
                     await channel.call(call, 60)
 
 
-async def test_a_user_gets_the_figures_of_its_own_tables(secure):
+async def test_a_user_gets_the_metrics_of_its_own_tables(secure):
     async with secure.native() as service, secure.native("deep") as deep, secure.native("nobody") as nobody:
         (whole,) = [table for table in (await service.survey()).tables if table.path == "/a/sub/t"]
         (server,), (table,) = await deep.survey()
         assert (table.path, table.contents, len(table.ranges)) == (whole.path, whole.contents, 2)
-        figures = server.figures
-        assert ([*figures.tables], len(figures.ranges), figures.slow, figures.events) == ([table.key], 2, [], [])
+        metrics = server.metrics
+        assert ([*metrics.tables], len(metrics.ranges), metrics.slow, metrics.events) == ([table.key], 2, [], [])
         with denied("nobody has no right"):
             await nobody.survey()
     with contextlib.closing(Channel(server.address, secure.certs["root"])) as channel, denied("for services only"):
-        await channel.call(GetFigures(take_heat=True), 60)
+        await channel.call(GetMetrics(take_heat=True), 60)
 
 
 async def test_a_snapshot_does_not_carry_cells_out_of_a_namespace(secure):

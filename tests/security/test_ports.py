@@ -7,15 +7,15 @@ import pytest
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Create, Delete
-from hypercell.dfs import DfsClient
-from hypercell.errors import Code
+from hypercell.model.errors import Code
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import frame
+from hypercell.rpc.credentials import Credentials
 from hypercell.rpc.server import RpcServer
-from hypercell.security.credentials import Credentials
-from hyperspace.protocol import buffer
-from idl import dfsbroker, master, rangeserver
-from idl.member import ActFor, ReloadRights
+from hypercell.storage.dfs import DfsClient
+from hypercell_hyperspace.protocol import buffer
+from hypercell_idl import dfsbroker, master, rangeserver
+from hypercell_idl.member import ActFor, ReloadRights
 from tests.support.cluster import hypercell
 from tests.support.secure import Certs, SecureWire, denied
 from tests.support.thrift import framed, message

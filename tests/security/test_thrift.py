@@ -6,12 +6,12 @@ import random
 import pytest
 import uvloop
 
-from hypercell.errors import Code
-from idl.access import Right
-from idl.thrift import client as idl
+from hypercell.model.errors import Code
+from hypercell_idl.access import Right
+from hypercell_idl.thrift import client as idl
+from hypercell_thriftbroker.methods import METHODS
 from tests.support.secure import thrift
 from tests.support.thrift import Entry, encoded, fails, stored
-from thriftbroker.methods import METHODS
 
 DENIED = Code.ACCESS_DENIED
 CELLS = encoded("", [Entry(b"shared", b"c", b"", b"v")])

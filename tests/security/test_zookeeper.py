@@ -4,10 +4,10 @@ import pytest
 import uvloop
 
 from hypercell.catalog.connection import Connection, Create, Delete
-from hypercell.cli.ports import reserve
-from hypercell.errors import Code
+from hypercell.model.errors import Code
 from hypercell.rpc.address import split_address
-from idl.access import Right
+from hypercell.supervisor.ports import reserve
+from hypercell_idl.access import Right
 from tests.support.cluster import RealCluster
 from tests.support.local import put, schema_of, until, values
 from tests.support.secure import Certs, denied, native

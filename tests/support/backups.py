@@ -1,6 +1,6 @@
 """Small tables to back up, and what tests ask about them."""
 
-from idl.rangeserver import Compaction
+from hypercell_idl.rangeserver import Compaction
 from tests.support.local import put, schema_of, values
 
 PLAIN = schema_of(f={})

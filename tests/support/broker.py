@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager, closing
 
-from hypercell.dfs import DfsClient
+from hypercell.storage.dfs import DfsClient
 
 START_SECONDS = 30
 
@@ -27,7 +27,7 @@ class BrokerProcess:
 
     def start(self):
         """Return once it listens, on the port that it had before."""
-        command = [sys.executable, "-m", "dfsbroker", "--listen", self.address, "--dfs", str(self.root)]
+        command = [sys.executable, "-m", "hypercell_dfsbroker", "--listen", self.address, "--dfs", str(self.root)]
         self.process = subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True)
         ready, _, _ = select.select([self.process.stdout], [], [], START_SECONDS)
         listening = re.search(r"listens at (\S+)", self.process.stdout.readline() if ready else "")

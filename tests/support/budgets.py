@@ -2,8 +2,8 @@
 
 import socket
 
-from hypercell.rpc import budget
 from hypercell.rpc.address import split_address
+from hypercell.runtime import budget
 
 
 def peak_of(monkeypatch, watched):

@@ -7,7 +7,7 @@ from kazoo.protocol.serialization import Transaction
 
 from hypercell.catalog.connection import Connection
 from hypercell.rpc.address import join_address, split_address
-from hypercell.tasks import Tasks
+from hypercell.runtime.tasks import Tasks
 
 PATIENCE = 30
 

@@ -1,4 +1,5 @@
-from hypercell.clock import SECOND, Clock
+from hypercell.model.units import SECOND
+from hypercell.runtime.clock import Clock
 
 START = 1_800_000_000 * SECOND
 

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from hypercell.cli.state import hyperspace_of, read_state
+from hypercell.cluster_dir.state import hyperspace_of, read_state
 from hypercell.rpc.address import split_address
 
 HYPERCELL = str(Path(sys.executable).with_name("hypercell"))

@@ -9,7 +9,7 @@ import errno
 import os
 from collections import Counter
 
-from hypercell.errors import Code, Unavailable
+from hypercell.model.errors import Code, Unavailable
 
 PAGE_BYTES = 32  # small, so that even the short writes of a test get torn
 

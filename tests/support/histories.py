@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hypercell.cells import Flag
-from hypercell.clock import SECOND
-from hypercell.scanspec import (
+from hypercell.model.cells import Flag
+from hypercell.model.scanspec import (
     MAX_TIME,
     MIN_TIME,
     CellInterval,
@@ -21,7 +20,8 @@ from hypercell.scanspec import (
     RowInterval,
     ScanSpec,
 )
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.model.units import SECOND
 
 ROWS = [b"a", b"a\x01", b"ab", b"a\xff", b"a\xff\x01", b"a\xff\xff", b"b", b"c" * 40, "é".encode(), b"\xff"]
 BOUNDS = [*ROWS, b"0", b"aa", b"bb", b"\xff\x01"]  # some rows are never written

@@ -12,9 +12,9 @@ from kazoo.client import KazooClient
 from kazoo.protocol.serialization import Connect, ReplyHeader
 
 from hypercell.rpc.address import split_address
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
-from hyperspace.service import serve
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell_hyperspace.service import serve
 
 PATIENCE = 30
 

@@ -11,10 +11,10 @@ from hypercell.bulk.files import FileAccess
 from hypercell.bulk.load_file import FileLoad
 from hypercell.bulk.load_frame import FrameLoad, Roles
 from hypercell.bulk.readers.frames import read_frame
-from hypercell.errors import HypercellError
 from hypercell.hql.syntax.parser import parse
-from hypercell.kernels.packing import Families
-from hypercell.schema import AccessGroup, Family, Schema
+from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Families
+from hypercell.model.schema import AccessGroup, Family, Schema
 
 AUTO_TIMESTAMP = -(2**63) + 2
 

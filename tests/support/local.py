@@ -9,17 +9,17 @@ import time
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
 from hypercell.catalog.membership import Environment
-from hypercell.catalog.records import RangeRecord
 from hypercell.client.client import Client
-from hypercell.errors import Fenced
-from hypercell.failpoints import Failpoints
-from hypercell.scanspec import ScanSpec
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
-from hyperspace.service import serve as serve_hyperspace
-from master.service import master
-from rangeserver.service import range_server
+from hypercell.model.errors import Fenced
+from hypercell.model.ranges import STORES, RangeRecord
+from hypercell.model.scanspec import ScanSpec
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell.runtime.failpoints import Failpoints
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell_hyperspace.service import serve as serve_hyperspace
+from hypercell_master.service import master
+from hypercell_rangeserver.service import range_server
 from tests.support.clock import FakeClock, ProcessClock
 from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage
@@ -252,7 +252,7 @@ class LocalCluster:
     def ranges(self):
         """The ranges that are open, on all servers."""
         servers = [process.server for name, process in self.processes.items() if name.startswith("rs")]
-        return [range for server in servers if server for range in server.holdings.all()]
+        return [range for server in servers if server for range in server.registry.all()]
 
     async def range_records(self, parent=records.TABLES):
         found = []
@@ -271,4 +271,4 @@ class LocalCluster:
         used = {path for record in holders for path in record.paths}
         live = set(await self.catalog.children(records.SERVERS))
         logs = {path.split("/")[1] for path in self.files("logs")} | set(await self.catalog.children(records.LOGS))
-        return self.files(records.STORES) == used and logs <= live and not await self.catalog.children(records.GARBAGE)
+        return self.files(STORES) == used and logs <= live and not await self.catalog.children(records.GARBAGE)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hypercell.cli.ports import reserve
+from hypercell.supervisor.ports import reserve
 from tests.support.cluster import eventually
 from tests.support.tools import find_program, run_by_hand
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import re2
 
-from hypercell.cells import Flag
-from hypercell.clock import SECOND
-from hypercell.scanspec import MAX_TIME, Column, Match, RowInterval, ScanSpec
+from hypercell.model.cells import Flag
+from hypercell.model.scanspec import MAX_TIME, Column, Match, RowInterval, ScanSpec
+from hypercell.model.units import SECOND
 
 
 class Found(NamedTuple):

@@ -7,9 +7,9 @@ from html.parser import HTMLParser
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
-from monitor.service import serve
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell_monitor.service import serve
 
 
 class Page(HTMLParser):

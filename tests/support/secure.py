@@ -6,12 +6,12 @@ import ssl
 
 import pytest
 
+from hypercell.cli.authority import Authority
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
-from hypercell.security.certificates import Authority
-from hypercell.security.credentials import SERVICE_NAME, Credentials
-from hypercell.settings import Settings
+from hypercell.rpc.credentials import SERVICE_NAME, Credentials
+from hypercell.runtime.settings import Settings
 from tests.support.thrift import Wire, client_on
 
 PATIENCE = 60

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from dfsbroker.local.backend import LocalBackend
-from hypercell.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell_dfsbroker.local.backend import LocalBackend
 
 
 class DirectStorage:

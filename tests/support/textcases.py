@@ -28,14 +28,14 @@ from contextlib import asynccontextmanager, chdir
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hsh.splitter import Splitter
 from hypercell.bulk.files import LocalFiles
+from hypercell.bulk.kernels.tsv_write import LineWriter
 from hypercell.client.client import Client
-from hypercell.errors import HypercellError
 from hypercell.hql.results import Lines, Nothing, Scan, Written
 from hypercell.hql.session import Session
-from hypercell.kernels.tsv_write import LineWriter
-from idl.rangeserver import Compaction
+from hypercell.model.errors import HypercellError
+from hypercell_hsh.splitter import Splitter
+from hypercell_idl.rangeserver import Compaction
 from tests.support.zones import time_zone
 
 DIVIDER = "----"

@@ -11,8 +11,8 @@ from thriftpy2.thrift import TClient, TMessageType
 from thriftpy2.transport.framed import TFramedTransport
 from thriftpy2.transport.memory import TMemoryBuffer
 
-from idl.thrift import client as idl
-from idl.thrift import hql
+from hypercell_idl.thrift import client as idl
+from hypercell_idl.thrift import hql
 
 SERVICE = hql.HqlService
 AUTO = -(2**63) + 2

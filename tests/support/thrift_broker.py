@@ -16,7 +16,15 @@ class ThriftBroker:
     """A context manager. The process starts with the soft limit on open files that most machines give."""
 
     def __init__(self, hyperspace, *options):
-        command = [sys.executable, "-m", "thriftbroker", "--listen", "127.0.0.1:0", "--hyperspace", hyperspace]
+        command = [
+            sys.executable,
+            "-m",
+            "hypercell_thriftbroker",
+            "--listen",
+            "127.0.0.1:0",
+            "--hyperspace",
+            hyperspace,
+        ]
         limited = ["sh", "-c", f'ulimit -S -n {USUAL_OPEN_FILES} && exec "$@"', "sh", *command, *options]
         self.process = subprocess.Popen(limited, stdout=subprocess.PIPE, text=True)
 

@@ -3,8 +3,8 @@
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from hypercell.kernels.packing import Families, Packer
-from hypercell.schema import AccessGroup, Family, Schema
+from hypercell.model.kernels.packing import Families, Packer
+from hypercell.model.schema import AccessGroup, Family, Schema
 from tests.support.thrift import AUTO, INSERT, Entry
 
 FAMILIES = Families(Schema((AccessGroup("default", (Family("a", id=1), Family("b", id=2), Family("cf", id=7))),)))

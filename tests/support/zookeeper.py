@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from hypercell.cli.ports import reserve
 from hypercell.rpc.address import split_address
+from hypercell.supervisor.ports import reserve
 from tests.support.cluster import eventually
 from tests.support.hyperspace import hyperspace_thread
 

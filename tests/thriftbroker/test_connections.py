@@ -7,7 +7,7 @@ import struct
 import pytest
 from thriftpy2.thrift import TApplicationException, TType
 
-from hypercell.limits import MAX_FRAME_BYTES, MIB
+from hypercell.model.limits import MAX_FRAME_BYTES, MIB
 from tests.support.cluster import eventually
 from tests.support.thrift import Entry, client_on, encoded, fails, framed, idl, message, parse_reply
 

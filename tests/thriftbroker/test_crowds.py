@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 from tests.support.cluster import eventually
 from tests.support.thrift import Wire, client_on, fails, framed, idl, message, parse_reply, stored
 

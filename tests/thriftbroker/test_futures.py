@@ -8,10 +8,15 @@ from contextlib import contextmanager
 import pytest
 
 from hypercell.client.client import Client
-from hypercell.clock import Clock
-from hypercell.errors import Code, HypercellError
-from hypercell.scanspec import ScanSpec
-from hypercell.tasks import Tasks
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.scanspec import ScanSpec
+from hypercell.runtime.clock import Clock
+from hypercell.runtime.tasks import Tasks
+from hypercell_thriftbroker.api.async_mutators import MAX_FLUSHED_BATCHES
+from hypercell_thriftbroker.api.async_scanners import AsyncScannerHandle
+from hypercell_thriftbroker.api.futures import MAX_UNREAD_RESULTS, FutureHandle, Producer, Result
+from hypercell_thriftbroker.api.scanners import MAX_IDLE_SECONDS
+from hypercell_thriftbroker.memory import Memory
 from tests.support.cluster import eventually
 from tests.support.thrift import (
     ENCODINGS,
@@ -27,11 +32,6 @@ from tests.support.thrift import (
     serialize,
     stored,
 )
-from thriftbroker.api.async_mutators import MAX_FLUSHED_BATCHES
-from thriftbroker.api.async_scanners import AsyncScannerHandle
-from thriftbroker.api.futures import MAX_UNREAD_RESULTS, FutureHandle, Producer, Result
-from thriftbroker.api.scanners import MAX_IDLE_SECONDS
-from thriftbroker.memory import Memory
 
 each_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
 

@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hypercell.clock import Clock
-from hypercell.errors import Code
-from hypercell.limits import KIB, MIB
-from hypercell.rpc.budget import Claim
-from hypercell.scanspec import ScanSpec
+from hypercell.model.errors import Code
+from hypercell.model.limits import KIB, MIB
+from hypercell.model.scanspec import ScanSpec
+from hypercell.runtime.budget import Claim
+from hypercell.runtime.clock import Clock
+from hypercell_thriftbroker.broker import Broker
+from hypercell_thriftbroker.connection import Connection
+from hypercell_thriftbroker.memory import Memory
 from tests.support.local import LocalCluster, schema_of, until, values
 from tests.support.thrift import Entry, Wire, client_on, fails, idl, serialize
-from thriftbroker.broker import Broker
-from thriftbroker.connection import Connection
-from thriftbroker.memory import Memory
 
 IN_FLIGHT = MIB
 WRITERS = 12
@@ -61,14 +61,14 @@ def through_mutator(row, value):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr("hypercell.client.writequeue.STUCK_SECONDS", 0)
-    monkeypatch.setattr("thriftbroker.connection.OVERDUE_SECONDS", 0.5)
+    monkeypatch.setattr("hypercell_thriftbroker.connection.OVERDUE_SECONDS", 0.5)
 
 
 @pytest.mark.parametrize("write", [direct, through_mutator])
 async def test_writes_that_wait_for_a_stuck_range_leave_room_for_other_ranges(impatient, write):
     cells = [(b"z%02d" % number, bytes([number]) * VALUE_BYTES) for number in range(WRITERS)]
     async with serving() as (cluster, table, memory, start):
-        async with next(range for range in cluster.ranges() if range.start).pause():
+        async with next(range for range in cluster.ranges() if range.tree.start).pause():
             waiting = [start(write(*cell)) for cell in cells]
             await until(lambda: memory.spool.held >= (WRITERS - 4) * VALUE_BYTES)
             await start(write(b"a", bytes(VALUE_BYTES)))
@@ -82,7 +82,7 @@ async def test_without_a_temporary_file_they_wait_in_memory(impatient, monkeypat
     cells = [(b"z%02d" % number, bytes([number]) * VALUE_BYTES) for number in range(WRITERS)]
     async with serving() as (cluster, table, memory, start):
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-        async with next(range for range in cluster.ranges() if range.start).pause():
+        async with next(range for range in cluster.ranges() if range.tree.start).pause():
             waiting = [start(direct(*cell)) for cell in cells]
             await until(lambda: memory.spool.held and memory.requests.waiting)
         await asyncio.gather(*waiting)

@@ -5,7 +5,7 @@ import struct
 import pytest
 from thriftpy2.thrift import TType
 
-from hypercell.limits import MAX_FRAME_BYTES, MAX_HANDLES, MAX_KEY_BYTES, MAX_NESTING, MAX_VALUE_BYTES, MIB
+from hypercell.model.limits import MAX_FRAME_BYTES, MAX_HANDLES, MAX_KEY_BYTES, MAX_NESTING, MAX_VALUE_BYTES, MIB
 from tests.support.cluster import eventually
 from tests.support.thrift import ENCODINGS, Entry, client_on, encoded, fails, framed, idl, message, parse_reply, stored
 

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import pytest
 
-from hypercell.cells import Flag
 from hypercell.client.buffers import Buffers
-from hypercell.clock import Clock
-from hypercell.kernels.thrift_call import Call
-from hypercell.kernels.thrift_encode import Encoding, Extent
-from hypercell.limits import KIB, MIB
-from hypercell.rpc.budget import Budget, Claim
-from hypercell.scanspec import CellInterval, RowInterval, ScanSpec
+from hypercell.model.cells import Flag
+from hypercell.model.limits import KIB, MIB
+from hypercell.model.scanspec import CellInterval, RowInterval, ScanSpec
+from hypercell.runtime.budget import Budget, Claim
+from hypercell.runtime.clock import Clock
+from hypercell_thriftbroker.api.scanners import ScannerHandle
+from hypercell_thriftbroker.kernels.thrift_call import Call
+from hypercell_thriftbroker.kernels.thrift_encode import Encoding, Extent
 from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.thrift import client_on, framed, idl, message, parse_reply, stored
 from tests.support.thrift_broker import ThriftBroker
-from thriftbroker.api.scanners import ScannerHandle
 
 IN_FLIGHT = 4 * MIB
 VALUE = bytes(5 * MIB)

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hypercell.client.client import Client
-from hypercell.clock import Clock
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.thrift_encode import Encoding, Extent
-from hypercell.rpc.budget import Claim
-from hypercell.scanspec import ScanSpec
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.scanspec import ScanSpec
+from hypercell.runtime.budget import Claim
+from hypercell.runtime.clock import Clock
+from hypercell_thriftbroker.api.scanners import MAX_IDLE_SECONDS, ScannerHandle
+from hypercell_thriftbroker.kernels.thrift_encode import Encoding, Extent
+from hypercell_thriftbroker.memory import Memory
 from tests.support.thrift import ENCODINGS, Entry, client_on, decoded, deserialize, encoded, fails, idl
-from thriftbroker.api.scanners import MAX_IDLE_SECONDS, ScannerHandle
-from thriftbroker.memory import Memory
 
 # Several pages of the range server, and several batches of the broker.
 ENTRIES = [Entry(b"row%03d" % (n // 3), b"a", b"%d" % (n % 3), b"%05d" % n * 2000, n) for n in range(300)]

@@ -2,19 +2,18 @@ import asyncio
 from functools import partial
 
 from hypercell.client.buffers import Buffers
-from hypercell.kernels.thrift_decode import Form, SentCells
-from hypercell.limits import MIB
-from hypercell.rpc.budget import Budget, Claim
-from hypercell.scanspec import ScanSpec
-from hypercell.tasks import Tasks
+from hypercell.model.limits import MIB
+from hypercell.model.scanspec import ScanSpec
+from hypercell.runtime.budget import Budget, Claim
+from hypercell.runtime.tasks import Tasks
+from hypercell_thriftbroker.api.mutators import MutatorHandle
+from hypercell_thriftbroker.api.shared_mutators import SharedMutator
+from hypercell_thriftbroker.handles import MAX_SHARED_HANDLES, Handle, SharedHandles
+from hypercell_thriftbroker.intake import Intake
+from hypercell_thriftbroker.kernels.thrift_decode import Form, SentCells
 from tests.support.cluster import eventually
 from tests.support.local import LocalCluster, put, schema_of, until, values
 from tests.support.thrift import Entry, client_on, encoded, fails, idl, stored
-from thriftbroker.api.mutators import MutatorHandle
-from thriftbroker.api.shared_mutators import SharedMutator
-from thriftbroker.caller import Handle
-from thriftbroker.intake import Intake
-from thriftbroker.shared import MAX_SHARED_HANDLES, SharedHandles
 
 FIRST, SECOND, THIRD = ENTRIES = [Entry(b"r%d" % n, b"a", b"q", b"v%d" % n, n) for n in range(3)]
 
@@ -87,7 +86,7 @@ async def test_a_stuck_range_holds_up_only_the_clients_that_write_to_it():
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
         await cluster.settle()
-        mutator, (stuck,) = shared_mutator(table, 1), (range for range in cluster.ranges() if range.start)
+        mutator, (stuck,) = shared_mutator(table, 1), (range for range in cluster.ranges() if range.tree.start)
 
         async def is_stored(value):
             return [cell.value for cell in (await table.get_row(b"a")).unpack()] == [value]

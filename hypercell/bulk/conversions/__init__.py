@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from hypercell.bulk.conversions import nested
 from hypercell.bulk.conversions.scalars import conversion_of
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 
 class UnsupportedType(HypercellError, TypeError):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hypercell.errors import HypercellError
-from hypercell.limits import MIB
+from hypercell.model.errors import HypercellError
+from hypercell.model.limits import MIB
 
 SLICE_BYTES = 2 * MIB  # about this much is worked on at a time
 MAX_SLICE_RECORDS = 8192

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hypercell.bulk.findings import Stop, bad_input
 from hypercell.bulk.formats import Format
+from hypercell.bulk.load_report import Stop, bad_input
 from hypercell.bulk.readers.batches import Input, decoded_size, records_in_slice
 from hypercell.bulk.readers.frames import with_index
 from hypercell.bulk.source import Source
-from hypercell.errors import HypercellError
-from hypercell.limits import KIB, MIB
+from hypercell.model.errors import HypercellError
+from hypercell.model.limits import KIB, MIB
 
 COLUMN_BUFFER_BYTES = 256 * KIB
 BUFFER_BYTES = 32 * MIB  # for all columns together

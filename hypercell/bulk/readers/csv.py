@@ -18,10 +18,10 @@ import pyarrow.csv
 import re2
 
 from hypercell.bulk import text
-from hypercell.bulk.findings import Stop, bad_input
+from hypercell.bulk.load_report import Stop, bad_input
 from hypercell.bulk.readers.batches import BadLine, Batch, Input
-from hypercell.errors import Code
-from hypercell.limits import MIB
+from hypercell.model.errors import Code
+from hypercell.model.limits import MIB
 
 MAX_FIELDS = 20_000  # a spreadsheet has at most 16,384
 NULL_WORDS = ["", "NULL", "\\N"]  # unless they are in quotes

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from hypercell.bulk.findings import bad_input
 from hypercell.bulk.formats import UNNAMED_INDEX
+from hypercell.bulk.load_report import bad_input
 from hypercell.bulk.readers.batches import Input, numbered
 
 

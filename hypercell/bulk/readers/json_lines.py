@@ -16,9 +16,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from hypercell.bulk.findings import Stop, bad_input
+from hypercell.bulk.load_report import Stop, bad_input
 from hypercell.bulk.readers.batches import BadLine, Batch, Input
-from hypercell.errors import Code, quote
+from hypercell.model.errors import Code, quote
 
 MAX_BATCH_VALUES = 2**20  # records times fields, which grows fast if each line has keys of its own
 

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import contextlib
 
+from hypercell.catalog import edit_format as format
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Create
-from hypercell.catalog.editlog import format
+from hypercell.catalog.edit_format import EditFile, Nodes
 from hypercell.catalog.editlog.checkpoint import read_catalog
-from hypercell.catalog.editlog.currency import Superseded
 from hypercell.catalog.editlog.files import read_checkpoint
-from hypercell.catalog.editlog.format import EditFile, Nodes
+from hypercell.catalog.editlog.staleness import Superseded
 from hypercell.catalog.incarnation import seniority
-from hypercell.catalog.records import EditLogRecord, GarbageRecord, RangeRecord
-from hypercell.errors import Code, HypercellError
-from hypercell.storage import FENCES, Storage
+from hypercell.catalog.records import EditLogRecord, GarbageRecord
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.ranges import STORES, RangeRecord, origin_of
+from hypercell.storage.interface import FENCES, Storage
 
 
 async def require_matching_files(catalog: Connection, storage: Storage, epoch: int) -> None:
     """With no edit log to go by, look in storage for work that the catalog knows nothing of."""
     fenced = [path.rpartition("/")[2] for path in await storage.list_files(FENCES)]
     logs = [log for log in (*fenced, *await storage.list_logs()) if records.INCARNATION.fullmatch(log)]
-    stores = {path: origin for path in await storage.list_files(records.STORES) if (origin := records.origin_of(path))}
+    stores = {path: origin for path in await storage.list_files(STORES) if (origin := origin_of(path))}
     next_server = epoch, await catalog.children_ever(records.SERVERS)
     if unknown := [log for log in logs if (records.epoch_of(log), seniority(log)) >= next_server]:
         raise _mismatch(catalog, f"the storage was written by {max(unknown)}, which it never started")
     nodes = await read_catalog(catalog)
     needed, discarded = _files_in(nodes)
-    missing = needed.difference(stores, await storage.list_files(records.STORES))
+    missing = needed.difference(stores, await storage.list_files(STORES))
     incomplete = {path.split("/")[1] for path in missing}
     for path in sorted(stores.keys() - needed - discarded):
         if records.table_node(table := stores[path].table) not in nodes:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 
+from hypercell.catalog import edit_format as format
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.editlog import format
-from hypercell.catalog.editlog.currency import read_head
-from hypercell.catalog.editlog.format import EditFile, Nodes
+from hypercell.catalog.edit_format import EditFile, Nodes
 from hypercell.catalog.editlog.publisher import Publisher
-from hypercell.storage import Storage
+from hypercell.catalog.editlog.staleness import read_head
+from hypercell.storage.interface import Storage
 
 _EPHEMERAL_PARENTS = (records.MASTERS, records.SERVERS)
 

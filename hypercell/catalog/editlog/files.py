@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from typing import NamedTuple
 
-from hypercell.catalog.editlog import format
-from hypercell.catalog.editlog.format import EditFile, Nodes
-from hypercell.errors import Code, Corrupt, HypercellError, Unavailable
-from hypercell.storage import Storage, read_file
+from hypercell.catalog import edit_format as format
+from hypercell.catalog.edit_format import EditFile, Nodes
+from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.storage.interface import Storage, read_file
 
 FILES_AT_ONCE = 64
 

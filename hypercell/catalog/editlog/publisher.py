@@ -7,18 +7,18 @@ import contextlib
 
 from msgspec.structs import replace
 
-from hypercell.catalog import records
+from hypercell.catalog import edit_format, records
 from hypercell.catalog.connection import Conflict, Delete, Replace, Stored
-from hypercell.catalog.editlog import currency, format
-from hypercell.catalog.editlog.currency import Superseded
+from hypercell.catalog.edit_format import EditFile
+from hypercell.catalog.editlog import staleness
 from hypercell.catalog.editlog.files import read_version
-from hypercell.catalog.editlog.format import EditFile
+from hypercell.catalog.editlog.staleness import Superseded
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.records import EditLogRecord
-from hypercell.errors import Fenced, HypercellError
-from hypercell.storage import Storage
-from hypercell.storage_health import Operation, StorageHealth
-from hypercell.tasks import SharedRun, Tasks
+from hypercell.model.errors import Fenced, HypercellError
+from hypercell.runtime.tasks import SharedRun, Tasks
+from hypercell.storage.health import Operation, StorageHealth
+from hypercell.storage.interface import Storage
 
 MAX_EDITS_PER_VERSION = 64  # each may take up to a megabyte
 GATHER_SECONDS = 0.1  # edits that no one waits for are published after this long, and so share a file
@@ -61,7 +61,7 @@ class Publisher:
     async def require_current(self) -> None:
         """Check, without writing, that no other catalog has taken the storage over."""
         try:
-            await currency.require_current(self._catalog, self._storage)
+            await staleness.require_current(self._catalog, self._storage)
         except Superseded as error:
             raise self._resign(error) from error
 
@@ -69,7 +69,7 @@ class Publisher:
         edits, last = self._incarnation.edits, ""  # the newest node that was in the outbox at the start
         try:
             while True:
-                head, waiting = await currency.read_head(self._catalog), await currency.list_outbox(self._catalog)
+                head, waiting = await staleness.read_head(self._catalog), await staleness.list_outbox(self._catalog)
                 if not waiting or waiting[0] > (last := last or waiting[-1]):
                     break
                 if last in await self._advance(head, waiting[:MAX_EDITS_PER_VERSION]):
@@ -88,18 +88,18 @@ class Publisher:
         If the head has moved since it was read, that version exists, and this returns none.
         """
         catalog, record, version = self._catalog, head.record, head.record.version + 1
-        edits = await currency.read_edits(catalog, nodes)
-        data = format.encode_file(EditFile(record.cluster, record.epoch, version, edits))
-        checksum, why = format.checksum_of(data), ""
+        edits = await staleness.read_edits(catalog, nodes)
+        data = edit_format.encode_file(EditFile(record.cluster, record.epoch, version, edits))
+        checksum, why = edit_format.checksum_of(data), ""
         with self._health.tracking(Operation.PUBLICATION, len(data)):
-            is_ours = await self._storage.put(format.version_path(version), data)
+            is_ours = await self._storage.put(edit_format.version_path(version), data)
         if not is_ours:
             if (theirs := await read_version(self._storage, version)) is None:
                 return []
-            why = await currency.foreign_origin(catalog, record, theirs.file)
-            nodes, checksum = (await currency.list_outbox(catalog))[: len(theirs.file.edits)], theirs.checksum
-        if why := why or await currency.later_checkpoint(self._storage, record):
-            await currency.raise_unless_moved(catalog, head, Superseded(catalog, why))
+            why = await staleness.foreign_origin(catalog, record, theirs.file)
+            nodes, checksum = (await staleness.list_outbox(catalog))[: len(theirs.file.edits)], theirs.checksum
+        if why := why or await staleness.later_checkpoint(self._storage, record):
+            await staleness.raise_unless_moved(catalog, head, Superseded(catalog, why))
             return []
         advanced = Replace(records.EDITS, replace(record, version=version, checksum=checksum), head.version)
         try:

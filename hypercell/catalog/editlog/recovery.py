@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import logging
 
+from hypercell.catalog import edit_format as format
 from hypercell.catalog import records
 from hypercell.catalog.connection import Change, Check, Conflict, Connection, Create, Delete, in_transactions
-from hypercell.catalog.editlog import format
+from hypercell.catalog.edit_format import EditFile, Nodes
 from hypercell.catalog.editlog.files import last_checkpoint, read_version, replay
-from hypercell.catalog.editlog.format import EditFile, Nodes
-from hypercell.catalog.records import EditLogRecord, Record
-from hypercell.errors import Code, HypercellError, Unavailable
-from hypercell.storage import Storage
+from hypercell.catalog.records import EditLogRecord
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.ranges import Record
+from hypercell.storage.interface import Storage
 
 logger = logging.getLogger(__name__)
 

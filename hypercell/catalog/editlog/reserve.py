@@ -5,11 +5,11 @@ Nothing is deleted until the transaction that allows it is published. So without
 
 from __future__ import annotations
 
-from hypercell.catalog.editlog.format import RESERVE
+from hypercell.catalog.edit_format import RESERVE
 from hypercell.catalog.editlog.publisher import Publisher
-from hypercell.errors import Code, HypercellError
-from hypercell.limits import KIB
-from hypercell.storage import Storage
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import KIB
+from hypercell.storage.interface import Storage
 
 PIECES = 16
 PIECE_BYTES = 64 * KIB

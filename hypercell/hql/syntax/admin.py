@@ -7,13 +7,13 @@ from typing import NoReturn
 
 from lark import Token
 
-from hypercell.catalog.records import END_ROW
-from hypercell.errors import Code
 from hypercell.hql import statements
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import CompactionKind, Name
 from hypercell.hql.syntax.lexer import ENCODING
 from hypercell.hql.syntax.literals import builds, offset_of, parse_error, unquoted
+from hypercell.model.errors import Code
+from hypercell.model.ranges import END_ROW
 
 # GC is a major compaction that Hypertable skips when it would free little.
 _COMPACTIONS: dict[str, CompactionKind] = {"MINOR": "MINOR", "MERGING": "MERGING", "MAJOR": "MAJOR", "GC": "MAJOR"}

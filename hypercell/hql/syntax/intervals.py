@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from lark import Token
 
 from hypercell.hql.syntax.literals import builds, offset_of, parse_error, timestamp, unquoted
-from hypercell.scanspec import CellInterval, RowInterval
+from hypercell.model.scanspec import CellInterval, RowInterval
 
 T = TypeVar("T")
 CellTokens = tuple[Token, Token]

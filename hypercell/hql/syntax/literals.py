@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from lark import Token
 
-from hypercell.errors import Code, quote
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.reserved import RESERVED
 from hypercell.hql.statements import Name
 from hypercell.hql.syntax.lexer import COMMENT, ENCODING, SPACE, string_value
-from hypercell.schema_rules import MAX_UINT
-from hypercell.timestamps import AmbiguousDate, parse_timestamp
+from hypercell.model.errors import Code, quote
+from hypercell.model.schema_rules import MAX_UINT
+from hypercell.model.timestamps import AmbiguousDate, parse_timestamp
 
 Builder = TypeVar("Builder", bound=Callable[..., object])
 

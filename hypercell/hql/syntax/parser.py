@@ -13,14 +13,14 @@ from typing import Any, cast
 from lark import Lark, UnexpectedInput, UnexpectedToken
 from lark.lexer import PatternRE, PatternStr, TerminalDef
 
-from hypercell.errors import Code, HypercellError, quote
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import Statement
 from hypercell.hql.syntax import admin, commands, intervals, lexer, queries, schemas, writes  # noqa: F401 (BUILDERS)
 from hypercell.hql.syntax.lexer import ENCODING, GAP, skip_gap
 from hypercell.hql.syntax.literals import BUILDERS, parse_error
-from hypercell.limits import MAX_STATEMENT_BYTES
-from hypercell.spelling import did_you_mean
+from hypercell.model.errors import Code, HypercellError, quote
+from hypercell.model.limits import MAX_STATEMENT_BYTES
+from hypercell.model.spelling import did_you_mean
 
 MOST_CHOICES_WITH_HINT = 3  # a longer list would bury the hint
 

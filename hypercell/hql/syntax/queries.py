@@ -9,13 +9,13 @@ from lark import Token
 
 from hypercell.bulk.display import Display
 from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
-from hypercell.errors import Code
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import Name, Output, Select
 from hypercell.hql.syntax.intervals import Bounds, TimeComparison
 from hypercell.hql.syntax.lexer import ENCODING
 from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, unquoted
-from hypercell.scanspec import (
+from hypercell.model.errors import Code
+from hypercell.model.scanspec import (
     MAX_TIME,
     MIN_TIME,
     CellInterval,

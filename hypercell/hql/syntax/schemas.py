@@ -29,8 +29,8 @@ from hypercell.hql.statements import (
     RenameFamily,
 )
 from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, unquoted
-from hypercell.schema import FamilyOptions, GroupOptions
-from hypercell.schema_rules import MAX_REPLICATION, MAX_TTL_SECONDS
+from hypercell.model.schema import FamilyOptions, GroupOptions
+from hypercell.model.schema_rules import MAX_REPLICATION, MAX_TTL_SECONDS
 
 MAX_SPLIT_ROWS = 10_000
 

@@ -13,7 +13,6 @@ from lark import Token
 
 from hypercell.bulk.formats import Format, can_separate_csv
 from hypercell.bulk.loadspec import BINARY, KeyField, LoadSpec
-from hypercell.cells import Flag
 from hypercell.hql.statements import Check, Increment, Load, Mutation, Name, OneColumn, Write
 from hypercell.hql.syntax.lexer import ENCODING, STRING
 from hypercell.hql.syntax.literals import (
@@ -27,8 +26,9 @@ from hypercell.hql.syntax.literals import (
     timestamp,
     unquoted,
 )
-from hypercell.limits import MAX_KEY_BYTES
-from hypercell.timestamps import Unit
+from hypercell.model.cells import Flag
+from hypercell.model.limits import MAX_KEY_BYTES
+from hypercell.model.timestamps import Unit
 
 _TUPLE = r"\(\s*({0})\s*,\s*({0})\s*,\s*({0})\s*(?:,\s*({0})\s*)?\)"
 _UNESCAPED_STRING = r"""'[^'\\]*+'|"[^"\\]*+\""""  # it stands for what is between its quotes

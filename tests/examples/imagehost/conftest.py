@@ -8,11 +8,11 @@ from werkzeug.serving import make_server
 
 from examples.imagehost.app import create_app
 from hypercell.api.loopthread import LoopThread
-from hypercell.clock import SECOND
+from hypercell.model.units import SECOND
 from hypercell.rpc.address import split_address
-from hypercell.service import ServiceOptions
+from hypercell.service.process import ServiceOptions
+from hypercell_thriftbroker.service import serve
 from tests.support.local import LocalCluster
-from thriftbroker.service import serve
 
 
 @dataclass

@@ -12,8 +12,8 @@ import hypercell
 from examples.imagehost import database
 from examples.imagehost.account import Settings
 from examples.imagehost.site import Site
-from hypercell.cli.pidfile import living
-from hypercell.clock import SECOND
+from hypercell.cluster_dir.pidfile import living
+from hypercell.model.units import SECOND
 from tests.support.imagehost import PASSWORD, Member, form_token, noise, running
 
 HOUR, DAY = 3600, 86400

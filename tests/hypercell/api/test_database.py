@@ -89,7 +89,7 @@ def test_the_twins_take_the_same_arguments(name):
 def test_the_package_loads_its_names_only_when_they_are_used():
     program = """if True:
         import sys, hypercell
-        assert not {"asyncio", "msgspec", "hypercell.errors"} & set(sys.modules)
+        assert not {"asyncio", "msgspec", "hypercell.model.errors"} & set(sys.modules)
         from hypercell import *
         assert all(globals()[name].__name__ == name for name in hypercell.__all__)
         assert not {"pyarrow", "lark"} & set(sys.modules)

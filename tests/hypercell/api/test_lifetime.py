@@ -17,11 +17,11 @@ import pytest
 
 import hypercell
 from hypercell import HypercellError
-from hypercell.cli.pidfile import PidFile, living
-from hypercell.cli.ports import reserve
 from hypercell.client.locator import Locator
 from hypercell.client.scanner import Scanner
+from hypercell.cluster_dir.pidfile import PidFile, living
 from hypercell.rpc.address import split_address
+from hypercell.supervisor.ports import reserve
 from hypercell.testing import TemporaryCluster
 from tests.support.cluster import HSH, PATIENCE, RealCluster, eventually
 from tests.support.local import until

@@ -1,12 +1,12 @@
 import pytest
 
 from hypercell.backup import lock
-from hypercell.backup.vault import Vault
+from hypercell.backup.repository import Repository
 
 
 @pytest.fixture
-def vault(tmp_path):
-    return Vault(str(tmp_path))
+def repository(tmp_path):
+    return Repository(str(tmp_path))
 
 
 @pytest.fixture

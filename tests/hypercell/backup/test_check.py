@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from hypercell.backup.check import check, flaws_of_store
 from hypercell.backup.repair import discard, replace_store
+from hypercell.backup.repository import Repository
 from hypercell.backup.stores import Stores
 from hypercell.backup.take import take_backup
-from hypercell.backup.vault import Vault
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete
-from hypercell.errors import Code
-from hypercell.schema import Family, Schema
-from idl.rangeserver import Compaction
-from rangeserver.store import arrow, format, verify
+from hypercell.model.errors import Code
+from hypercell.model.schema import Family, Schema
+from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.store import arrow, format, verify
 from tests.support.local import LocalCluster, put, scan, schema_of, until, values
 from tests.support.storage import fails_with, write_file
 
@@ -149,18 +149,18 @@ async def test_a_store_of_a_newer_release_is_named_and_not_given_up(monkeypatch)
 async def test_a_damaged_store_is_replaced_from_a_backup(tmp_path):
     async with LocalCluster() as cluster:
         table, (path, *_) = await three_ranges(cluster)
-        internal, vault = cluster.client.cluster, Vault(str(tmp_path))
+        internal, repository = cluster.client.cluster, Repository(str(tmp_path))
         with fails_with(Code.NOTHING_TO_DO, "is sound"):
-            await replace_store(internal, path, vault)
+            await replace_store(internal, path, repository)
         cluster.fs.damage(path, -1)
         with fails_with(Code.FILE_NOT_FOUND, f"has {path}"):
-            await replace_store(internal, path, vault)
+            await replace_store(internal, path, repository)
         cluster.fs.damage(path, -1)
-        await take_backup(internal, vault)
+        await take_backup(internal, repository)
         cluster.fs.damage(path, -1)
         with fails_with(Code.BAD_FORMAT, path):
             await scan(table)
-        await replace_store(internal, path, vault)
+        await replace_store(internal, path, repository)
         assert (len(await scan(table)), await faults(cluster)) == (3, {})
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import fsspec
 import pytest
 
+from hypercell.backup.maintenance import prune
 from hypercell.backup.ownership import choose_backup, claim
+from hypercell.backup.repository import Repository
 from hypercell.backup.take import take_backup
-from hypercell.backup.upkeep import prune
-from hypercell.backup.vault import Vault
-from hypercell.errors import Code
-from idl.rangeserver import Compaction
+from hypercell.model.errors import Code
+from hypercell_idl.rangeserver import Compaction
 from tests.support.backups import add_files, stored
 from tests.support.local import LocalCluster
 from tests.support.storage import fails_with
@@ -34,24 +34,24 @@ def modes(*paths):
     return {stat.filemode(path.stat().st_mode) for path in paths}
 
 
-async def back_up(vault):
+async def back_up(repository):
     async with LocalCluster() as cluster:
         await add_files(cluster, b"a")
-        return await take_backup(cluster.client.cluster, vault)
+        return await take_backup(cluster.client.cluster, repository)
 
 
 async def test_only_its_owner_can_read_a_backup(tmp_path):
-    await back_up(Vault(str(folder := tmp_path / "above" / "nightly")))
+    await back_up(Repository(str(folder := tmp_path / "above" / "nightly")))
     assert modes(folder, *folder.rglob("*")) == {"drwx------", "-rw-------"}
     assert modes(folder.parent) == {"drwxrwxrwx"}
 
 
-async def test_backups_that_were_left_open_are_closed_and_other_peoples_files_are_not(vault, tmp_path):
+async def test_backups_that_were_left_open_are_closed_and_other_peoples_files_are_not(repository, tmp_path):
     shutil.copytree(GOLDEN, tmp_path, dirs_exist_ok=True)
     (stranger := tmp_path / "backups" / "notes.txt").touch()
     for path in (tmp_path, *tmp_path.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
-    await claim(vault, GOLDEN_CLUSTER, take_over=False)
+    await claim(repository, GOLDEN_CLUSTER, take_over=False)
     still_open = {path for path in (tmp_path, *tmp_path.rglob("*")) if path.stat().st_mode & 0o77}
     assert still_open == {tmp_path, stranger.parent, stranger}
 
@@ -61,27 +61,27 @@ async def test_a_disk_without_modes_takes_a_backup_with_a_warning(tmp_path, monk
         raise OSError(errno.EPERM, os.strerror(errno.EPERM))
 
     monkeypatch.setattr(os, "chmod", refuse)
-    await back_up(Vault(str(tmp_path)))
+    await back_up(Repository(str(tmp_path)))
     assert caplog.text.count(f"cannot make {tmp_path}/") == 1
 
 
 @pytest.mark.parametrize("target", ["itself", "unmounted"])
 @pytest.mark.parametrize("folder", ["backups", "locks", "owner", "stores", "stores/a3723e6e426f6216"])
-async def test_a_folder_that_cannot_be_listed_is_not_an_empty_one(vault, tmp_path, folder, target):
+async def test_a_folder_that_cannot_be_listed_is_not_an_empty_one(repository, tmp_path, folder, target):
     """Root may read any folder, so a broken link stands in for one without permission."""
     shutil.copytree(GOLDEN, tmp_path, dirs_exist_ok=True)
     shutil.rmtree(broken := tmp_path / folder, ignore_errors=True)
     broken.symlink_to(broken if target == "itself" else tmp_path / "unmounted")
     cause = os.strerror(errno.ELOOP) if target == "itself" else f"{broken} is a link to"
     with fails_with(Code.STORAGE_FAILED, cause):
-        await prune(vault, keep=1)
+        await prune(repository, keep=1)
     if folder in ("backups", "owner"):
-        for refused in (choose_backup(vault, None), claim(vault, "abc", take_over=False)):
+        for refused in (choose_backup(repository, None), claim(repository, "abc", take_over=False)):
             with fails_with(Code.STORAGE_FAILED, cause):
                 await refused
 
 
-async def test_locks_that_cannot_be_listed_stop_a_prune(vault, tmp_path, monkeypatch):
+async def test_locks_that_cannot_be_listed_stop_a_prune(repository, tmp_path, monkeypatch):
     shutil.copytree(GOLDEN, tmp_path, dirs_exist_ok=True)
     scandir = os.scandir
 
@@ -92,7 +92,7 @@ async def test_locks_that_cannot_be_listed_stop_a_prune(vault, tmp_path, monkeyp
 
     monkeypatch.setattr(os, "scandir", scandir_but_locks)
     with fails_with(Code.STORAGE_FAILED, f"{tmp_path}/locks: Permission denied"):
-        await prune(vault, keep=1)
+        await prune(repository, keep=1)
     assert len(stored(tmp_path)) == 2
 
 
@@ -107,13 +107,13 @@ def remote_url(request, tmp_path, monkeypatch):
 
 
 async def test_a_remote_location_is_private_and_a_stranger_is_told_so(remote_url, monkeypatch):
-    vault = Vault(remote_url)
+    repository = Repository(remote_url)
     async with LocalCluster() as cluster:
         table = await add_files(cluster, b"a", b"b")
-        first = await take_backup(cluster.client.cluster, vault)
+        first = await take_backup(cluster.client.cluster, repository)
         await table.compact(Compaction.MAJOR)
-        await take_backup(cluster.client.cluster, vault)
-    assert await prune(vault, keep=1) == ([first.id], first.new)
+        await take_backup(cluster.client.cluster, repository)
+    assert await prune(repository, keep=1) == ([first.id], first.new)
 
     system, root = fsspec.url_to_fs(remote_url)
     if remote_url.startswith("hdfs"):
@@ -123,4 +123,4 @@ async def test_a_remote_location_is_private_and_a_stranger_is_told_so(remote_url
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
     system.clear_instance_cache()
     with fails_with(Code.STORAGE_FAILED, f"{remote_url}/backups: "):
-        await choose_backup(Vault(remote_url), None)
+        await choose_backup(Repository(remote_url), None)

@@ -7,7 +7,7 @@ import pytest
 
 from hypercell.bulk.conversions import UnsupportedType, check_field, from_bytes, to_bytes
 from hypercell.bulk.conversions.nested import as_entry_lists, elements, is_container
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 from tests.support.arrow_tables import LEAVES, LISTS, PARQUET_LEAVES, random_array, random_table, random_type
 from tests.support.loading import arrow, load, load_frame, parquet
 

@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from hypercell.bulk.files import ConfinedFiles, LocalFiles
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 
 @pytest.fixture

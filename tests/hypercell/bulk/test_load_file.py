@@ -9,9 +9,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hypercell.bulk import source, text
-from hypercell.bulk.findings import MAX_NAMED_LINES
+from hypercell.bulk.load_report import MAX_NAMED_LINES
 from hypercell.client.mutator import LOAD_BYTES
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 from tests.support.loading import load, load_file
 
 

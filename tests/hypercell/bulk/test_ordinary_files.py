@@ -13,7 +13,7 @@ import pytest
 
 from hypercell.bulk.conversions import from_bytes
 from hypercell.bulk.readers import batches
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 from tests.support import loading
 from tests.support.loading import arrow, encoded, load_file, load_frame, parquet
 from tests.support.zones import time_zone

@@ -17,9 +17,9 @@ from hypercell.bulk.display import Display
 from hypercell.bulk.export import Target, writing
 from hypercell.bulk.files import LocalFiles
 from hypercell.bulk.formats import Format
-from hypercell.errors import HypercellError
+from hypercell.bulk.kernels.tsv_write import LineWriter
 from hypercell.hql.session import Session
-from hypercell.kernels.tsv_write import LineWriter
+from hypercell.model.errors import HypercellError
 from tests.support.loading import load
 from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.zones import time_zone

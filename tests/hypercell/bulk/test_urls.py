@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hypercell.bulk.files import LocalFiles
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 from tests.support.loading import load
 
 FILES = LocalFiles(io.BytesIO())

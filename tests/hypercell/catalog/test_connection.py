@@ -15,8 +15,9 @@ from hypercell.catalog.connection import (
     in_transactions,
 )
 from hypercell.catalog.hosts import MAX_ROOT_BYTES
-from hypercell.catalog.records import NameRecord, Record, encode
-from hypercell.errors import Code, Unavailable
+from hypercell.catalog.records import NameRecord, encode
+from hypercell.model.errors import Code, Unavailable
+from hypercell.model.ranges import Record
 from tests.support.catalog import PATIENCE, Proxy, connected
 from tests.support.hyperspace import kazoo
 from tests.support.local import until

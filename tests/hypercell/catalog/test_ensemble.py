@@ -6,9 +6,9 @@ import itertools
 import pytest
 
 from hypercell.catalog import records
-from hypercell.catalog.records import RangeRecord
 from hypercell.client.client import Client
-from hypercell.settings import Settings
+from hypercell.model.ranges import RangeRecord
+from hypercell.runtime.settings import Settings
 from tests.support.catalog import connected
 from tests.support.cluster import RealCluster
 from tests.support.local import PATIENCE, put, schema_of, until, values

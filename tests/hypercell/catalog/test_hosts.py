@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from hypercell.catalog.hosts import ensemble_warning, split_hosts
-from hypercell.errors import Code
+from hypercell.model.errors import Code
 from tests.support.cluster import HYPERCELL, RealCluster, hypercell
 from tests.support.storage import fails_with
 

@@ -3,11 +3,12 @@ import asyncio
 import pytest
 
 from hypercell.catalog import records
-from hypercell.catalog.editlog.format import checkpoint_path
+from hypercell.catalog.edit_format import checkpoint_path
 from hypercell.catalog.identity import MARKER_FOLDER, join_cluster
 from hypercell.catalog.records import ClusterRecord
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.ranges import STORES
 from tests.support.catalog import Proxy, connected
 from tests.support.crashfs import CrashFs
 from tests.support.hyperspace import kazoo
@@ -52,7 +53,7 @@ async def storage_with_data(hosts):
     async with LocalCluster(hyperspace=hosts) as cluster:
         await put(await cluster.create(schema_of(f={})), (b"row", b"f", b"", b"value"))
         await cluster.stop("rs1", "master1")
-    assert cluster.files(records.STORES)
+    assert cluster.files(STORES)
     return cluster.fs
 
 

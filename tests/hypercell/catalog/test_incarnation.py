@@ -6,8 +6,8 @@ import pytest
 from hypercell.catalog.connection import Conflict, Create, Replace
 from hypercell.catalog.incarnation import LEASE_SHARE, Incarnation
 from hypercell.catalog.records import EDITS, MemberRecord, NameRecord
-from hypercell.clock import Clock
-from hypercell.errors import Code, Fenced
+from hypercell.model.errors import Code, Fenced
+from hypercell.runtime.clock import Clock
 from tests.support.catalog import PATIENCE, Proxy, connected
 from tests.support.local import until
 from tests.support.storage import fails_with

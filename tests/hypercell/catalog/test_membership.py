@@ -7,8 +7,8 @@ from hypercell.catalog.connection import Delete
 from hypercell.catalog.members import Members
 from hypercell.catalog.membership import Environment, membership
 from hypercell.catalog.records import MemberRecord
-from hypercell.errors import Code
-from hypercell.settings import Settings
+from hypercell.model.errors import Code
+from hypercell.runtime.settings import Settings
 from tests.support.catalog import PATIENCE, Proxy, connected
 from tests.support.crashfs import CrashFs
 from tests.support.local import LocalCluster, put, schema_of, until, values

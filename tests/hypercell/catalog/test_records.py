@@ -6,9 +6,10 @@ import pytest
 
 from hypercell.catalog import records as r
 from hypercell.catalog.connection import MAX_TRANSACTION_BYTES
-from hypercell.errors import Code
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
-from idl.rangeserver import ClusterTime
+from hypercell.model import ranges
+from hypercell.model.errors import Code
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
+from hypercell_idl.rangeserver import ClusterTime
 from tests.support.storage import fails_with
 
 V1 = json.loads(Path(__file__).with_name("records-v1.json").read_text())
@@ -16,17 +17,17 @@ GOLDEN = V1 | json.loads(Path(__file__).with_name("records-v2.json").read_text()
 
 FAMILY = Family("f", FamilyOptions(2, 60, True, False), 1, 11, True, True, True)
 GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True), FamilyOptions(ttl=60), 12)
-FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True, ((1, 2),))
+FILE = ranges.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True, ((1, 2),))
 EXAMPLES = [
-    r.Record(),
+    ranges.Record(),
     r.ClusterRecord("0123456789abcdef", True, True),
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
     r.TableRecord(Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13), True, ("a",)),
     r.SnapshotRecord(Schema((), generation=13), "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c"),
-    r.RangeRecord(
+    ranges.RangeRecord(
         start=b"a",
-        end=r.END_ROW,
+        end=ranges.END_ROW,
         owner="rs2-0000000008",
         log="rs1-0000000007",
         flushed_revision=2,
@@ -34,7 +35,7 @@ EXAMPLES = [
         generation=13,
         rules={1: ((0, 2, 60),)},
         files={"g": (FILE,)},
-        retries=r.Retries({77: (5, 6)}, 4, {77: -9}),
+        retries=ranges.Retries({77: (5, 6)}, 4, {77: -9}),
         pins={"d": 3},
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
@@ -66,7 +67,7 @@ def test_a_log_record_of_version_1_is_read_and_then_written_as_version_2():
     assert json.loads(r.encode(old)) == V1["LogRecord"] | {"synced": [0, 0], "format": 2}
 
 
-@pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (r.RangeRecord, "pins")])
+@pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (ranges.RangeRecord, "pins")])
 def test_a_record_may_leave_out_its_fields_for_snapshots(kind, field):
     without = {key: value for key, value in GOLDEN[kind.__name__].items() if key != field}
     assert not getattr(r.decode("/node", json.dumps(without).encode(), kind), field)
@@ -97,12 +98,12 @@ def test_a_range_with_255_access_groups_and_many_files_in_each_can_still_be_spli
     flushes = [sorted(rng.sample(revisions, 2)) for _ in range(16)]
 
     def file(span):
-        path = r.store_path("0123456789abcdef", "rs1-0000000007", rng.randrange(10**5))
-        return r.StoreFile(path, *rng.sample(range(10**6), 3), *span, *sorted(rng.sample(revisions, 2)))
+        path = ranges.store_path("0123456789abcdef", "rs1-0000000007", rng.randrange(10**5))
+        return ranges.StoreFile(path, *rng.sample(range(10**6), 3), *span, *sorted(rng.sample(revisions, 2)))
 
-    record = r.RangeRecord(b"", r.END_ROW, files={f"group{n}": tuple(map(file, flushes)) for n in range(255)})
+    record = ranges.RangeRecord(b"", ranges.END_ROW, files={f"group{n}": tuple(map(file, flushes)) for n in range(255)})
     data = r.encode(record)
     assert 3 * len(data) < MAX_TRANSACTION_BYTES  # two halves, and their copy for the edit log
-    assert r.decode("/node", data, r.RangeRecord) == record
+    assert r.decode("/node", data, ranges.RangeRecord) == record
     with fails_with(Code.BAD_FORMAT, "/node is damaged"):
-        r.decode("/node", data[:-9], r.RangeRecord)
+        r.decode("/node", data[:-9], ranges.RangeRecord)

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from hypercell.cli.pidfile import living
-from hypercell.cli.ports import reserve
-from hypercell.cli.state import hyperspace_of
-from hypercell.errors import Code, HypercellError
-from hypercell.roles import PURPOSES
+from hypercell.cluster_dir.pidfile import living
+from hypercell.cluster_dir.state import hyperspace_of
+from hypercell.model.errors import Code, HypercellError
+from hypercell.service.roles import PURPOSES
+from hypercell.supervisor.ports import reserve
 from tests.support.cluster import HYPERCELL, PATIENCE, hypercell
 
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from hypercell.cli.config import chosen_settings
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
+from hypercell.supervisor.config import chosen_settings
 from scripts.settings_table import MANUAL, up_to_date
 
 

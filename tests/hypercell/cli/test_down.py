@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from hypercell.cli import down
-from hypercell.cli.pidfile import PidFile, living
-from hypercell.cli.tag import open_tag
-from hypercell.errors import Code
-from hypercell.folders import lock_directory
+from hypercell.cluster_dir.pidfile import PidFile, living
+from hypercell.cluster_dir.process_tag import open_tag
+from hypercell.model.errors import Code
+from hypercell.runtime.directories import lock_directory
+from hypercell.supervisor import down
 from tests.support.cluster import RealCluster, eventually, hypercell
 from tests.support.storage import fails_with
 

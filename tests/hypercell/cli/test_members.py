@@ -2,10 +2,10 @@
 
 import pytest
 
-from hypercell.cli.ports import reserve
 from hypercell.client.client import Client
-from hypercell.service import ServiceOptions
-from hypercell.settings import Settings
+from hypercell.runtime.settings import Settings
+from hypercell.service.process import ServiceOptions
+from hypercell.supervisor.ports import reserve
 from tests.support.cluster import RealCluster, hypercell
 from tests.support.local import put, schema_of, values
 

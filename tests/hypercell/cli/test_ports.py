@@ -1,7 +1,7 @@
 import socket
 
-from hypercell.cli.ports import reserve, reserve_preferably
 from hypercell.rpc.address import split_address
+from hypercell.supervisor.ports import reserve, reserve_preferably
 
 
 def test_only_one_cluster_gets_the_usual_port_even_before_it_listens():

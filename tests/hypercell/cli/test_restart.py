@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import hypercell as api
-from hypercell.cli.pidfile import living
-from hypercell.cli.state import read_state
-from idl.rangeserver import Durability
-from idl.thrift import client as idl
+from hypercell.cluster_dir.pidfile import living
+from hypercell.cluster_dir.state import read_state
+from hypercell_idl.rangeserver import Durability
+from hypercell_idl.thrift import client as idl
 from tests.support.cluster import RealCluster, eventually, hypercell
 from tests.support.secure import Certs, thrift
 from tests.support.thrift import Entry, encoded, stored
@@ -74,7 +74,7 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
         assert steady.scanner_get_row(scanner)[0].key.row == b"0"
         db = stack.enter_context(api.connect(dir=tmp_path, cert=certs and certs["app"].path))
         table, unsynced = db.table("t"), db.table("old")
-        loading = db._link.run(_unsynced_write(unsynced))
+        loading = db._connection.run(_unsynced_write(unsynced))
 
         def kept_connection(row):
             steady.mutator_set_cells(mutator, cells(row))
@@ -100,7 +100,7 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
             eventually(lambda: len(written) > so_far + 10)
 
         assert {name for name, pid in pids(cluster).items() if pid in (before[name], None)} == {"supervisor"}
-        db._link.run(loading.flush())
+        db._connection.run(loading.flush())
         assert steady.scanner_get_row(scanner)[0].key.row == b"1"
         assert [cell.row for cell in stored(steady, ns, "old")] == [b"0", b"1", b"2", b"unsynced"]
         expected = {**dict.fromkeys(written, b"v"), b"total": b"%d" % len(written)}

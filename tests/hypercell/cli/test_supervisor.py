@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from hypercell.cli.pidfile import living
-from hypercell.cli.ports import is_free
 from hypercell.client.client import Client
+from hypercell.cluster_dir.pidfile import living
 from hypercell.rpc.address import split_address
+from hypercell.supervisor.ports import is_free
 from tests.support.cluster import HYPERCELL, PATIENCE, RealCluster, eventually, hypercell
 from tests.support.hyperspace import hyperspace_thread
 

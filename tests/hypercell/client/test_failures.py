@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from hypercell.errors import Code
-from hypercell.scanspec import Match, Pattern, Predicate, RowInterval, ScanSpec
-from idl.rangeserver import Durability
+from hypercell.model.errors import Code
+from hypercell.model.scanspec import Match, Pattern, Predicate, RowInterval, ScanSpec
+from hypercell_idl.rangeserver import Durability
 from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
 

@@ -8,7 +8,7 @@ import pytest
 from hypercell.client import writequeue
 from hypercell.client.atomic import MAX_CHANGES
 from hypercell.client.writequeue import MAX_BATCHES
-from idl.rangeserver import Write
+from hypercell_idl.rangeserver import Write
 from tests.support.local import LocalCluster, pack, put, schema_of, until, values
 
 SCHEMA = schema_of(n={"counter": True})
@@ -20,7 +20,7 @@ def one(row):
 
 @contextlib.asynccontextmanager
 async def stuck(cluster, row, how):
-    (range,) = (range for range in cluster.ranges() if range.start < row <= range.end)
+    (range,) = (range for range in cluster.ranges() if range.tree.start < row <= range.tree.end)
     async with range.pause() if how == "refusing" else range.host.log.between_commits:
         yield
 

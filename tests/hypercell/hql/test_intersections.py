@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from hypercell.errors import HypercellError
 from hypercell.hql.intersections import common_cells, common_rows
-from hypercell.scanspec import CellInterval, RowInterval
+from hypercell.model.errors import HypercellError
+from hypercell.model.scanspec import CellInterval, RowInterval
 
 IDS = {b"z": 1, b"a": 2}
 ROWS = [b"a", b"aa", b"b", b"c", b"d"]

@@ -6,18 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hsh.splitter import Splitter
-from hypercell.errors import Code, HypercellError
-from hypercell.hql.drafts import edited
-from hypercell.hql.places import StatementError
+from hypercell.hql.located_errors import StatementError
+from hypercell.hql.schema_builder import edited
 from hypercell.hql.schema_text import to_hql
 from hypercell.hql.statements import Add, Compact, Name
 from hypercell.hql.syntax.lexer import string_literal
 from hypercell.hql.syntax.parser import parse
-from hypercell.limits import MAX_STATEMENT_BYTES
-from hypercell.scanspec import Column, Match, Pattern, Predicate
-from hypercell.schema import Schema
-from hypercell.schema_rules import new_schema
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_STATEMENT_BYTES
+from hypercell.model.scanspec import Column, Match, Pattern, Predicate
+from hypercell.model.schema import Schema
+from hypercell.model.schema_rules import new_schema
+from hypercell_hsh.splitter import Splitter
 from tests.support.thrift_strategies import seeded
 from tests.support.zones import time_zone
 

@@ -7,10 +7,10 @@ import pytest
 
 from hypercell.bulk.files import ConfinedFiles
 from hypercell.client.client import Client
-from hypercell.errors import Code, HypercellError
 from hypercell.hql.admin import judge
 from hypercell.hql.session import Session
-from idl.master import ClusterStatus
+from hypercell.model.errors import Code, HypercellError
+from hypercell_idl.master import ClusterStatus
 
 
 @asynccontextmanager

@@ -8,16 +8,16 @@ from functools import partial
 
 import pytest
 
-from hypercell.errors import Code, Unavailable
-from hypercell.limits import KIB, MIB
-from hypercell.rpc import budget as budget_module
+from hypercell.model.errors import Code, Unavailable
+from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.address import split_address
-from hypercell.rpc.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import frame
 from hypercell.rpc.frames import GROWTH, LENGTH
 from hypercell.rpc.server import RpcServer
-from idl.call import Call
+from hypercell.runtime import budget as budget_module
+from hypercell.runtime.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim
+from hypercell_idl.call import Call
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
 from tests.support.local import until
 

@@ -6,15 +6,15 @@ import pytest
 from msgspec import msgpack
 
 from hypercell.client.writer import REFUSALS
-from hypercell.errors import Code, Corrupt, Unavailable
+from hypercell.model.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import UNCOPIED_BYTES, frame, pieces
 from hypercell.rpc.frames import GROWTH, LANDING_BYTES, LENGTH, TRUSTED_BYTES, FrameProtocol
 from hypercell.rpc.server import RpcServer
-from idl.call import Call
-from idl.dfsbroker import AppendFile, AppendLog
-from idl.rangeserver import InsideRow, Page, Progress
+from hypercell_idl.call import Call
+from hypercell_idl.dfsbroker import AppendFile, AppendLog
+from hypercell_idl.rangeserver import InsideRow, Page, Progress
 from tests.support.storage import fails_with
 from tests.support.streams import deliver
 

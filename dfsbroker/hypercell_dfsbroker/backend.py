@@ -1,0 +1,58 @@
+"""What the broker asks of a kind of storage: the blocking twin of hypercell/storage/interface.py, with its promises.
+
+Nothing here needs a file that can be reopened, renamed or appended to, so an object store fits too:
+an unfinished file is an upload, and a log append names its own place, so that it can be one
+create-if-absent object. Calls come from many threads at once, and fail only with HypercellError.
+A `memoryview` is valid only during the call that receives it.
+"""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from hypercell_idl.dfsbroker import LocalFile
+
+
+class NewFile(Protocol):
+    """A file being written, by one thread at a time. After a failure it refuses to go on."""
+
+    def append(self, data: memoryview) -> None: ...
+
+    def finish(self) -> None:
+        """Make the file and its name durable, and close it."""
+
+    def close(self) -> None:
+        """Let go of the file, finished or not. Never raises."""
+
+
+class Backend(Protocol):
+    @property
+    def is_remote(self) -> bool: ...
+
+    @property
+    def identity(self) -> str: ...
+
+    def create(self, path: str) -> NewFile: ...
+
+    def put(self, path: str, data: memoryview) -> bool: ...
+
+    def open(self, path: str) -> LocalFile | None:
+        """Check that a file exists, and say where it lies if a process on this machine could read it."""
+
+    def read(self, path: str, offset: int, size: int) -> bytes: ...
+
+    def list_files(self, folder: str) -> list[str]: ...
+
+    def delete(self, paths: list[str], /) -> None: ...
+
+    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None: ...
+
+    def fence_log(self, log: str) -> dict[int, int]: ...
+
+    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes: ...
+
+    def trim_log(self, log: str, before: int | None) -> None: ...
+
+    def list_logs(self) -> list[str]: ...
+
+    def close(self) -> None: ...

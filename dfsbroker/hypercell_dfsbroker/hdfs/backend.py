@@ -1,0 +1,119 @@
+"""The backend for HDFS."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+from concurrent.futures import Future
+from contextlib import closing, suppress
+
+from hdfs_native import FileReader
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.storage.interface import PROBES
+from hypercell_dfsbroker import paths
+from hypercell_dfsbroker.backend import NewFile
+from hypercell_dfsbroker.hdfs.folder import Folder, read
+from hypercell_dfsbroker.hdfs.logs import HdfsLogs
+from hypercell_dfsbroker.lru import Recent
+
+MAX_READERS = 4096  # each knows where a file's blocks are; past it, the one used longest ago asks the NameNode again
+START_SECONDS = 20.0
+
+
+class HdfsBackend:
+    is_remote = True
+
+    def __init__(self, url: str) -> None:
+        self._folder = Folder(*paths.split_url(url, "hdfs://host:port/path"))
+        self.identity = url.rstrip("/")
+        _require_hsync(self._folder)
+        self._logs = HdfsLogs(self._folder)
+        self._readers = Recent[str, FileReader](MAX_READERS)
+
+    def create(self, path: str) -> NewFile:
+        return self._folder.create(paths.check_changeable(path))
+
+    def put(self, path: str, data: memoryview) -> bool:
+        scratch = paths.scratch_path(paths.check_changeable(path))
+        try:
+            with closing(self._folder.create(scratch)) as file:
+                file.append(data)
+                file.finish()
+            self._folder.rename(scratch, path)
+        except HypercellError as error:
+            with suppress(HypercellError):
+                self._folder.remove(scratch)
+            if error.code is not Code.ALREADY_EXISTS:
+                raise
+            return read(self._open(path), path, 0, len(data) + 1) == data
+        return True
+
+    def open(self, path: str) -> None:
+        self._open(paths.check_path(path))
+
+    def read(self, path: str, offset: int, size: int) -> bytes:
+        paths.check_read(path, offset, size)
+        if (reader := self._readers.get(path)) is not None:
+            with suppress(HypercellError):  # its blocks may have moved
+                return read(reader, path, offset, size)
+        return read(self._open(path), path, offset, size)
+
+    def list_files(self, folder: str) -> list[str]:
+        files: list[str] = []
+        folders = [paths.check_path(folder) if folder else ""]
+        while folders:
+            for path, is_folder in self._folder.entries(folders.pop()).items():
+                (folders if is_folder else files).append(path)
+        return sorted(files)
+
+    def delete(self, files: list[str], /) -> None:
+        for path in [paths.check_changeable(path) for path in files]:
+            self._folder.remove(path)
+            self._readers.take(path)
+
+    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
+        self._logs.append(log, segment, offset, data)
+
+    def fence_log(self, log: str) -> dict[int, int]:
+        return self._logs.fence(log)
+
+    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        paths.check_read(path := paths.segment_file(log, segment), offset, size)
+        return read(self._folder.open(path), path, offset, size)
+
+    def trim_log(self, log: str, before: int | None) -> None:
+        self._logs.trim(log, before)
+
+    def list_logs(self) -> list[str]:
+        return self._logs.names()
+
+    def close(self) -> None:
+        self._logs.close()
+
+    def _open(self, path: str) -> FileReader:
+        self._readers.put(path, reader := self._folder.open(path))
+        return reader
+
+
+def _require_hsync(folder: Folder) -> None:
+    """Write a file as a log would. An erasure-coded folder, for one, cannot do it."""
+    path, outcome = f"{PROBES}/{secrets.token_hex(16)}", Future[None]()
+
+    def probe() -> None:
+        try:
+            with closing(folder.create(path)) as file:
+                try:
+                    file.append(memoryview(b"probe"))
+                    file.sync()
+                finally:
+                    folder.remove(path)
+            outcome.set_result(None)
+        except HypercellError as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=probe, daemon=True).start()  # hdfs-native would try a silent NameNode for minutes
+    try:
+        outcome.result(START_SECONDS)
+    except TimeoutError:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"HDFS did not answer within {START_SECONDS:g} s") from None

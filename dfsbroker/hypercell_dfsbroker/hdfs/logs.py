@@ -1,0 +1,119 @@
+"""Logs in HDFS, which several brokers may share.
+
+    start a segment   create it, then look for the fence
+    append            write, hsync, acknowledge
+    fence             create the fence, then list the segments, recover the lease of each, and measure it
+
+A writer and a fence each act before they look at the other, so either the writer finds the fence or
+the fence finds the segment. A lease recovery keeps all that was synced, and fails every later hsync.
+A segment is never opened for writing again, so a writer that lost its lease cannot get it back.
+
+Renaming the log's folder would add nothing: an open file stays writable under its new name, and a
+writer that has yet to start its first segment would make the folder anew.
+"""
+
+from __future__ import annotations
+
+import time
+
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell_dfsbroker import paths
+from hypercell_dfsbroker.hdfs.folder import Folder, Writer
+from hypercell_dfsbroker.lru import Recent
+
+MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
+RECOVERY_SECONDS = 100.0  # then the fence fails with Unavailable
+# A recovery starts with a DataNode's next heartbeat. Before Hadoop 3, asking again starts it anew,
+# so after a while the pauses have to outlast a heartbeat.
+EAGER_SECONDS = 5.0
+EAGER_PAUSE_SECONDS = 0.05
+PATIENT_PAUSE_SECONDS = 4.0
+
+
+class HdfsLogs:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._idle = Recent[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
+
+    def append(self, log: str, segment: int, offset: int, data: memoryview) -> None:
+        """Always syncs: a lease recovery would miss what is still in our buffer, and hdfs-native has no hflush."""
+        path, writer = paths.segment_file(log, segment), self._idle.take(log)
+        try:
+            if writer is None or (writer.path, writer.length) != (path, offset):
+                _close(writer)
+                writer = self._start(log, path, offset)
+            elif not data:
+                self._refuse_if_fenced(log)
+            if data:
+                writer.append(data)
+                writer.sync()
+        except HypercellError as error:
+            _close(writer)
+            if not isinstance(error, Fenced):
+                self._refuse_if_fenced(log)
+            raise
+        _close(self._idle.put(log, writer))
+
+    def fence(self, log: str) -> dict[int, int]:
+        try:
+            self._folder.create(paths.fence_path(log)).finish()
+        except HypercellError as error:
+            if error.code is not Code.ALREADY_EXISTS:
+                raise
+        _close(self._idle.take(log))  # if the writer used this broker, that spares the wait for a recovery
+        segments = self._segments(log)
+        self._recover(list(segments.values()))
+        lengths = {segment: self._folder.length(path) for segment, path in segments.items()}
+        return {segment: length for segment, length in lengths.items() if length is not None}
+
+    def trim(self, log: str, before: int | None) -> None:
+        for segment, path in self._segments(log).items():
+            if before is None or segment < before:
+                if (writer := self._idle.get(log)) and writer.path == path:
+                    _close(self._idle.take(log))
+                self._folder.remove(path)
+
+    def names(self) -> list[str]:
+        logs = sorted(path.rpartition("/")[2] for path in self._folder.entries(paths.LOGS))
+        return [log for log in logs if self._segments(log)]
+
+    def close(self) -> None:
+        for writer in self._idle.take_all():
+            writer.close()
+
+    def _segments(self, log: str) -> dict[int, str]:
+        found = self._folder.entries(paths.log_folder(log))
+        numbered = {paths.segment_number(path.rpartition("/")[2]): path for path in found}
+        return dict(sorted((number, path) for number, path in numbered.items() if number is not None))
+
+    def _refuse_if_fenced(self, log: str) -> None:
+        if self._folder.length(fence := paths.fence_path(log)) is not None:
+            raise Fenced(f"the commit log was fenced by {fence}")
+
+    def _start(self, log: str, path: str, offset: int) -> Writer:
+        self._refuse_if_fenced(log)  # or a deposed writer would leave a file behind at each try
+        if (length := self._folder.length(path)) == offset:
+            raise Unavailable(Code.BUSY, f"{path} is no longer open; the log goes on in a new segment")
+        if length is not None:
+            raise HypercellError(Code.STORAGE_FAILED, f"{path} is {length} bytes long, not {offset}")
+        if offset:
+            raise HypercellError(Code.FILE_NOT_FOUND, f"{path} is not in storage")
+        writer = self._folder.create(path)
+        try:
+            self._refuse_if_fenced(log)
+        except HypercellError:
+            writer.close()
+            raise
+        return writer
+
+    def _recover(self, files: list[str]) -> None:
+        started = time.monotonic()
+        while files := [path for path in files if not self._folder.recover_lease(path)]:
+            if (waited := time.monotonic() - started) > RECOVERY_SECONDS:
+                raise Unavailable(Code.BUSY, f"HDFS is still recovering {files[0]}")
+            time.sleep(EAGER_PAUSE_SECONDS if waited < EAGER_SECONDS else PATIENT_PAUSE_SECONDS)
+
+
+def _close(writer: Writer | None) -> None:
+    if writer:
+        writer.close()

@@ -1,0 +1,127 @@
+"""The backend for a local disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell_dfsbroker import paths
+from hypercell_dfsbroker.backend import NewFile
+from hypercell_dfsbroker.local import steps
+from hypercell_dfsbroker.local.disk import Disk, DiskFile
+from hypercell_dfsbroker.local.logs import LocalLogs
+from hypercell_idl.dfsbroker import LocalFile
+
+
+class LocalBackend:
+    is_remote = False
+
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self.identity = disk.identity
+        self._logs = LocalLogs(disk)
+
+    def create(self, path: str) -> NewFile:
+        with steps.reporting(paths.check_changeable(path)):
+            return _NewFile(self._disk, path)
+
+    def put(self, path: str, data: memoryview) -> bool:
+        disk, scratch = self._disk, paths.scratch_path(paths.check_changeable(path))
+        with steps.reporting(path):
+            try:
+                with closing(steps.create(disk, scratch)) as file:
+                    steps.write_all(file, 0, data)
+                    file.sync()
+                disk.link(scratch, path)
+                is_ours = True
+            except FileExistsError:
+                is_ours = steps.read(disk, path, 0, len(data) + 1) == data
+            finally:
+                with suppress(OSError):
+                    disk.remove(scratch)
+            steps.sync_name(disk, path)  # also of another's file: its creator may have stopped short of this step
+        return is_ours
+
+    def open(self, path: str) -> LocalFile | None:
+        with steps.reporting(paths.check_path(path)), closing(self._disk.open(path)) as file:
+            return file.identify()
+
+    def read(self, path: str, offset: int, size: int) -> bytes:
+        return steps.read(self._disk, path, offset, size)
+
+    def list_files(self, folder: str) -> list[str]:
+        files, folders = [], [paths.check_path(folder) if folder else ""]
+        while folders:
+            folder = folders.pop()
+            with steps.reporting(folder):
+                entries = steps.list_folder(self._disk, folder)
+            for name, is_folder in entries.items():
+                path = f"{folder}/{name}" if folder else name
+                if is_folder:
+                    folders.append(path)
+                else:
+                    files.append(path)
+        return sorted(files)
+
+    def delete(self, files: list[str], /) -> None:
+        for path in [paths.check_changeable(path) for path in files]:
+            with steps.reporting(path):
+                steps.remove(self._disk, path)
+
+    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
+        self._logs.append(log, segment, offset, data, sync)
+
+    def fence_log(self, log: str) -> dict[int, int]:
+        return self._logs.fence(log)
+
+    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        return steps.read(self._disk, paths.segment_file(log, segment), offset, size)
+
+    def trim_log(self, log: str, before: int | None) -> None:
+        self._logs.trim(log, before)
+
+    def list_logs(self) -> list[str]:
+        return self._logs.names()
+
+    def close(self) -> None:
+        self._logs.close()
+
+
+class _NewFile:
+    """One descriptor serves from the first write to the sync, so that the sync hears of every failed write."""
+
+    def __init__(self, disk: Disk, path: str) -> None:
+        self._disk = disk
+        self._path = path
+        self._file: DiskFile | None = steps.create(disk, path)
+        self._size = 0
+
+    def append(self, data: memoryview) -> None:
+        with self._still_open() as file:
+            steps.write_all(file, self._size, data)
+            file.start_writing(self._size, len(data))  # or the last sync would hold the log's syncs up for long
+            self._size += len(data)
+
+    def finish(self) -> None:
+        with self._still_open() as file:
+            file.sync()
+            steps.sync_name(self._disk, self._path)
+            file.size()  # fails if the file was deleted meanwhile
+        self.close()
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with suppress(OSError):
+                file.close()
+
+    @contextmanager
+    def _still_open(self) -> Iterator[DiskFile]:
+        if self._file is None:
+            raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
+        try:
+            yield self._file
+        except OSError as error:
+            self.close()
+            raise steps.storage_error(error, self._path) from error

@@ -1,0 +1,193 @@
+"""Logs on a local disk, which several brokers may share.
+
+    append   write, sync, look for the fence, acknowledge
+    fence    create the fence, sync its name, list the segments, measure each, sync it
+
+Each side acts before it looks at the other, so at least one sees the other: either the append
+finds the fence and is refused, or the fence measures the append. Neither waits, so a broker that
+freezes in the middle of an append cannot hold up a recovery.
+
+A measured length must never shrink, and yet a failed append is cut off again. So the cut is made
+only while there is no fence, under the segment's lock, which the fence takes before it measures.
+"""
+
+from __future__ import annotations
+
+import threading
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.model.limits import KIB, MIB
+from hypercell.storage.interface import FENCES
+from hypercell_dfsbroker import paths
+from hypercell_dfsbroker.local import steps
+from hypercell_dfsbroker.local.disk import Disk, DiskFile
+
+MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
+REWRITE_STEP_BYTES = 4 * MIB
+FORGET_STEP_BYTES = 512 * KIB  # only a recovery reads a log, so its pages should not push out those of stores
+
+
+@dataclass(slots=True)
+class _Segment:
+    number: int
+    path: str
+    fence: str
+    file: DiskFile
+    name_is_durable: bool = False
+    synced: int = 0
+    forgotten: int = 0
+
+
+class LocalLogs:
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self._lock = threading.Lock()  # guards the next two, and is never held across I/O
+        self._idle: dict[str, _Segment] = {}  # each log's latest segment, oldest use first; an append takes it out
+        self._appending: set[tuple[str, int]] = set()
+        self._sync_failed: set[str] = set()  # segments, until they are trimmed
+        with steps.reporting(FENCES), suppress(FileExistsError):
+            disk.make_folder(FENCES)  # now, so that a disk that fills later needs no room for it
+
+    def append(self, log: str, number: int, offset: int, data: memoryview, sync: bool) -> None:
+        with self._lock:
+            if (log, number) in self._appending:
+                raise HypercellError(Code.STORAGE_FAILED, f"segment {number} of log {log} is taking another append")
+            self._appending.add((log, number))
+            segment = self._idle.pop(log, None)
+        try:
+            if segment and segment.number != number:
+                segment.file.close()
+                segment = None
+            segment = segment or self._open(log, number, offset)
+            self._extend(segment, offset, data, sync)
+            self._refuse_if_fenced(segment.fence)
+            segment = self._keep_open(log, segment)
+        except OSError as error:
+            with suppress(OSError):  # a recovery may have removed the segment under us
+                self._refuse_if_fenced(paths.fence_path(log))
+            raise steps.storage_error(error, paths.segment_file(log, number)) from error
+        finally:
+            with self._lock:
+                self._appending.remove((log, number))
+            if segment:
+                with suppress(OSError):
+                    segment.file.close()
+
+    def fence(self, log: str) -> dict[int, int]:
+        fence = paths.fence_path(log)
+        with steps.reporting(fence):
+            with suppress(FileExistsError):
+                steps.create(self._disk, fence).close()
+            steps.sync_name(self._disk, fence)
+            self._close_idle(log)
+        lengths = {}
+        for number in self._numbers(log):
+            path = paths.segment_file(log, number)
+            with steps.reporting(path), suppress(FileNotFoundError):  # trimmed meanwhile
+                lengths[number] = self._seal(path)
+        if lengths:
+            with steps.reporting(paths.log_folder(log)), suppress(FileNotFoundError):
+                steps.sync_name(self._disk, path)
+        return lengths
+
+    def trim(self, log: str, before: int | None) -> None:
+        for number in self._numbers(log):
+            if before is None or number < before:
+                path = paths.segment_file(log, number)
+                with steps.reporting(path):
+                    steps.remove(self._disk, path)
+                    self._close_idle(log, number)  # or its space would stay in use
+                self._sync_failed.discard(path)
+
+    def names(self) -> list[str]:
+        with steps.reporting(paths.LOGS):
+            return [log for log in sorted(steps.list_folder(self._disk, paths.LOGS)) if self._numbers(log)]
+
+    def close(self) -> None:
+        for log in list(self._idle):
+            self._close_idle(log)
+
+    def _refuse_if_fenced(self, fence: str) -> None:
+        if self._disk.exists(fence):
+            raise Fenced(f"the commit log was fenced by {fence}")
+
+    def _open(self, log: str, number: int, offset: int) -> _Segment:
+        path, fence = paths.segment_file(log, number), paths.fence_path(log)
+        self._refuse_if_fenced(fence)
+        if path in self._sync_failed:
+            raise HypercellError(Code.STORAGE_FAILED, f"{path} takes no more appends, because a sync of it failed")
+        try:
+            file = self._disk.open(path, writable=True) if offset else steps.create(self._disk, path)
+        except FileExistsError:
+            file = self._disk.open(path, writable=True)  # it may be empty
+        return _Segment(number, path, fence, file)
+
+    def _extend(self, segment: _Segment, offset: int, data: memoryview, sync: bool) -> None:
+        if (size := segment.file.size()) != offset:
+            raise HypercellError(Code.STORAGE_FAILED, f"{segment.path} is {size} bytes long, not {offset}")
+        try:
+            steps.write_all(segment.file, offset, data)
+            if sync:
+                if segment.synced - segment.forgotten >= FORGET_STEP_BYTES:
+                    segment.file.start_writing(offset, len(data))  # so that the disk works meanwhile
+                    segment.file.forget(segment.synced)
+                    segment.forgotten = segment.synced
+                self._sync(segment.path, segment.file, name_too=not segment.name_is_durable)
+                segment.name_is_durable, segment.synced = True, offset + len(data)
+        except OSError:
+            with suppress(OSError):
+                self._cut(segment.path, segment.fence, offset)
+            raise
+
+    def _sync(self, path: str, file: DiskFile, name_too: bool = False) -> None:
+        try:
+            file.sync()
+            if name_too:
+                steps.sync_name(self._disk, path)
+        except OSError:
+            self._sync_failed.add(path)
+            raise
+
+    def _cut(self, path: str, fence: str, size: int) -> None:
+        with closing(self._disk.open(path, writable=True)) as file:
+            if file.try_lock() and not self._disk.exists(fence):
+                file.truncate(size)
+        with closing(self._disk.open(path, writable=True)) as file:  # a sync is too slow to hold the lock for
+            self._sync(path, file)
+
+    def _seal(self, path: str) -> int:
+        """Return a length of a fenced segment that is durable, and can no longer be cut."""
+        with closing(self._disk.open(path, writable=True)) as file:
+            if not file.try_lock():
+                raise Unavailable(Code.BUSY, f"{path} is locked by another call")
+            length = file.size()
+        with closing(self._disk.open(path, writable=True)) as file:
+            if path in self._sync_failed:
+                # The kernel now counts the pages that it failed to write as clean. Only new writes get synced.
+                for offset in range(0, length, REWRITE_STEP_BYTES):
+                    steps.write_all(file, offset, memoryview(file.read(offset, REWRITE_STEP_BYTES)))
+            self._sync(path, file)
+        return length
+
+    def _numbers(self, log: str) -> list[int]:
+        folder = paths.log_folder(log)
+        with steps.reporting(folder):
+            numbers = map(paths.segment_number, steps.list_folder(self._disk, folder))
+        return sorted(number for number in numbers if number is not None)
+
+    def _keep_open(self, log: str, segment: _Segment) -> _Segment | None:
+        """Keep a segment for the next append, and return the one that must be closed to make room."""
+        with self._lock:
+            displaced = self._idle.pop(log, None)
+            self._idle[log] = segment
+            return self._idle.pop(next(iter(self._idle))) if len(self._idle) > MAX_OPEN_SEGMENTS else displaced
+
+    def _close_idle(self, log: str, number: int | None = None) -> None:
+        with self._lock:
+            segment = self._idle.get(log)
+            if segment is None or number not in (None, segment.number):
+                return
+            del self._idle[log]
+        segment.file.close()

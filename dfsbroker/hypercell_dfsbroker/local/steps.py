@@ -1,0 +1,79 @@
+"""The steps on a disk that files and logs share."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell_dfsbroker.local.disk import Disk, DiskFile
+from hypercell_dfsbroker.paths import check_read, folders_above
+
+MAX_CREATE_ATTEMPTS = 16  # each is lost only to a removal that takes the folder away at that very moment
+
+
+def storage_error(error: OSError, path: str) -> HypercellError:
+    if isinstance(error, FileNotFoundError):
+        return HypercellError(Code.FILE_NOT_FOUND, f"{path} is not in storage")
+    if isinstance(error, FileExistsError):
+        return HypercellError(Code.ALREADY_EXISTS, f"{path} is already in storage")
+    code = Code.STORAGE_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else Code.STORAGE_FAILED
+    return HypercellError(code, f"{path}: {error.strerror or error}")
+
+
+@contextmanager
+def reporting(path: str) -> Iterator[None]:
+    """Turn a failure of the disk into an error that names the path."""
+    try:
+        yield
+    except OSError as error:
+        raise storage_error(error, path) from error
+
+
+def create(disk: Disk, path: str) -> DiskFile:
+    """Make a new file, and the folders that lead to it."""
+    for _ in range(MAX_CREATE_ATTEMPTS):
+        with suppress(FileNotFoundError):
+            return disk.create(path)
+        for folder in folders_above(path)[1:]:
+            with suppress(FileExistsError, FileNotFoundError):
+                disk.make_folder(folder)
+    return disk.create(path)
+
+
+def sync_name(disk: Disk, path: str) -> None:
+    """Make a path durable. A folder that was already there may be the unsynced work of another call."""
+    for folder in folders_above(path):
+        disk.sync_folder(folder)
+
+
+def write_all(file: DiskFile, offset: int, data: memoryview) -> None:
+    done = 0
+    while done < len(data):
+        done += file.write(offset + done, data[done:])
+
+
+def read(disk: Disk, path: str, offset: int, size: int) -> bytes:
+    check_read(path, offset, size)
+    with reporting(path), closing(disk.open(path)) as file:
+        size, data = min(size, file.size() - offset), b""
+        while len(data) < size and (more := file.read(offset + len(data), size - len(data))):
+            data += more
+        return data
+
+
+def list_folder(disk: Disk, folder: str) -> dict[str, bool]:
+    try:
+        return disk.list_folder(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+def remove(disk: Disk, path: str) -> None:
+    """Remove a file, and the folders that this empties, except those at the top. A crash may undo it."""
+    with suppress(FileNotFoundError):
+        disk.remove(path)
+    with suppress(OSError):  # the first folder that is not empty ends it
+        for folder in reversed(folders_above(path)[2:]):
+            disk.remove_folder(folder)

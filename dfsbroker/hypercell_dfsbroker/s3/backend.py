@@ -1,0 +1,136 @@
+"""The backend for S3 and stores like it."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.settings import Settings
+from hypercell.storage.interface import PROBES
+from hypercell_dfsbroker import paths
+from hypercell_dfsbroker.backend import NewFile
+from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.s3.bucket import Bucket
+from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
+from hypercell_dfsbroker.s3.logs import S3Logs
+from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata_of
+
+MAX_KNOWN_FILES = 65536  # past it, a read of the one used longest ago has to look it up again
+LOOK_UP_LOCKS = 256
+
+
+class _File(NamedTuple):
+    """What a path held when it was last opened."""
+
+    cache_name: str
+    etag: str
+    size: int
+
+
+class S3Backend:
+    is_remote = True
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        bucket, prefix = paths.split_url(url, "s3://bucket/prefix")
+        self.identity = url.rstrip("/")
+        with ExitStack() as held:
+            self._cache = held.enter_context(closing(DiskCache(settings.dfs_cache_dir, settings.dfs_cache_size)))
+            self._bucket = held.enter_context(closing(Bucket(bucket, prefix)))
+            _require_create_if_absent(self._bucket)
+            self._held = held.pop_all()
+        self._logs = S3Logs(self._bucket)
+        self._files = Recent[str, _File](MAX_KNOWN_FILES)
+        self._look_ups = [threading.Lock() for _ in range(LOOK_UP_LOCKS)]
+
+    def create(self, path: str) -> NewFile:
+        return Upload(self._bucket, self._cache, paths.check_changeable(path))
+
+    def put(self, path: str, data: memoryview) -> bool:
+        return self._bucket.create(paths.check_changeable(path), bytes(data))
+
+    def open(self, path: str) -> None:
+        self._look_up(paths.check_path(path))
+
+    def read(self, path: str, offset: int, size: int) -> bytes:
+        paths.check_read(path, offset, size)
+        file = self._files.get(path) or self._look_up(path)
+        end = min(offset + size, file.size)
+        if offset >= end:
+            return b""
+        numbers = range(offset // BLOCK_BYTES, -(-end // BLOCK_BYTES))
+        blocks = [self._cache.get(file.cache_name, number) for number in numbers]
+        if missing := [at for at, block in enumerate(blocks) if block is None]:
+            span = slice(missing[0], missing[-1] + 1)
+            blocks[span] = [self._fetch(path, file, numbers[span])]
+        start = numbers.start * BLOCK_BYTES
+        return b"".join(filter(None, blocks))[offset - start : end - start]
+
+    def list_files(self, folder: str) -> list[str]:
+        return [key for key, _ in self._bucket.objects(f"{paths.check_path(folder)}/" if folder else "")]
+
+    def delete(self, files: list[str], /) -> None:
+        self._bucket.each(self._abort_uploads, [paths.check_changeable(path) for path in files])
+        self._bucket.delete(files)
+        for path in files:
+            if file := self._files.take(path):
+                self._cache.forget(file.cache_name, file.size)
+
+    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
+        self._logs.append(log, segment, offset, data)
+
+    def fence_log(self, log: str) -> dict[int, int]:
+        return self._logs.fence(log)
+
+    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        paths.check_read(paths.segment_file(log, segment), offset, size)
+        return self._logs.read(log, segment, offset, size)
+
+    def trim_log(self, log: str, before: int | None) -> None:
+        self._logs.trim(log, before)
+
+    def list_logs(self) -> list[str]:
+        return self._logs.names()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _look_up(self, path: str) -> _File:
+        with self._look_ups[hash(path) % LOOK_UP_LOCKS]:  # or a slow answer could replace a later one
+            found = self._bucket.request("head_object", path)
+            if UNFINISHED in (metadata := metadata_of(found)):
+                raise HypercellError(Code.FILE_NOT_FOUND, f"{path} is not finished")
+            # A tool that copied the bucket may have dropped the token.
+            file = _File(metadata.get(FINISHED) or f"{path} {found['ETag']}", found["ETag"], found["ContentLength"])
+            self._files.put(path, file)
+        return file
+
+    def _fetch(self, path: str, file: _File, numbers: range) -> bytes:
+        start, end = numbers.start * BLOCK_BYTES, min(numbers.stop * BLOCK_BYTES, file.size)
+        try:
+            data = self._bucket.read(path, start, end, IfMatch=file.etag)
+        except HypercellError as error:
+            if error.code is Code.ALREADY_EXISTS:
+                raise HypercellError(Code.FILE_NOT_FOUND, f"{path} was replaced after it was opened") from error
+            raise
+        self._cache.put(file.cache_name, numbers.start, data)
+        return data
+
+    def _abort_uploads(self, path: str) -> None:
+        """Free the parts that a dead broker left, which no listing of objects shows."""
+        for upload in self._bucket.uploads(path):
+            with suppress(HypercellError):
+                self._bucket.request("abort_multipart_upload", path, UploadId=upload)
+
+
+def _require_create_if_absent(bucket: Bucket) -> None:
+    key = f"{PROBES}/{secrets.token_hex(16)}"
+    is_honoured = bucket.create(key, b"first") and not bucket.create(key, b"other")
+    bucket.delete([key])
+    if not is_honoured:
+        raise HypercellError(
+            Code.BAD_CONFIGURATION,
+            "the store ignores create-if-absent (If-None-Match: *), so a deposed server could not be fenced out",
+        )

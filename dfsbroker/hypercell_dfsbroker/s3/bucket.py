@@ -1,0 +1,170 @@
+"""Requests to a bucket: blocking, retried, and failing only with HypercellError.
+
+s3fs finds the credentials, the endpoint and the region, and runs the connections. Its file calls
+hide the conditions and status codes on which fencing rests, so the requests go to its client.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from aiohttp import ClientError as TransportError
+from botocore import exceptions as boto
+from botocore.utils import determine_content_length
+from fsspec.asyn import sync
+from s3fs import S3FileSystem
+
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.limits import KIB
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+RETRY_SECONDS = 20.0  # then a request fails with Unavailable
+FIRST_PAUSE_SECONDS = 0.02
+MAX_PAUSE_SECONDS = 1.0
+MAX_CONNECTIONS = 128  # further requests wait
+MAX_PARALLEL_REQUESTS = 32  # of `each`, over all its callers, so that appends always find a connection
+PAGE_KEYS = 1000  # S3's limit for a listing or a deletion
+UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without a round trip to ask whether it is wanted
+
+_CLIENT_SETTINGS = {
+    "connect_timeout": 5,
+    "read_timeout": 10,
+    "max_pool_connections": MAX_CONNECTIONS,
+    "retries": {"total_max_attempts": 1},
+    "request_checksum_calculation": "when_required",  # many stores other than Amazon's know no more
+    "response_checksum_validation": "when_required",
+}
+_BROKEN = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, TransportError, OSError)
+_PASSING = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "SlowDown", "Throttling"}
+_FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
+
+
+class Bucket:
+    """The objects below one prefix. A condition that does not hold gives ALREADY_EXISTS."""
+
+    def __init__(self, name: str, prefix: str) -> None:
+        self._name = name
+        self._prefix = f"{prefix}/" if prefix else ""
+        self._fs = S3FileSystem(skip_instance_cache=True, use_listings_cache=False, config_kwargs=_CLIENT_SETTINGS)
+        try:
+            self._client = self._fs.connect()
+        except (boto.BotoCoreError, ValueError) as error:
+            raise HypercellError(Code.BAD_CONFIGURATION, str(error)) from error
+        self._client.meta.events.register("before-sign.s3.PutObject", _send_small_body_at_once)
+        self._pool = ThreadPoolExecutor(MAX_PARALLEL_REQUESTS, "s3")
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        sync(self._fs.loop, self._client.close)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Map in parallel. The function must not itself call `each`."""
+        return list(self._pool.map(function, items))
+
+    def request(self, operation: str, key: str, **parameters: object) -> dict[str, Any]:
+        return self._retry(operation, key, {"Key": self._prefix + key, **parameters})
+
+    def create(self, key: str, body: bytes, **parameters: object) -> bool:
+        """Put an object unless its name is taken, and return whether the name now holds these bytes."""
+        try:
+            self.request("put_object", key, Body=body, IfNoneMatch="*", **parameters)
+        except HypercellError as error:
+            if error.code is not Code.ALREADY_EXISTS:
+                raise
+            # It may be ours, from a try whose reply was lost.
+            found = self.head(key)
+            return found is not None and found["ContentLength"] == len(body) and self.read(key, 0, len(body)) == body
+        return True
+
+    def head(self, key: str) -> dict[str, Any] | None:
+        try:
+            return self.request("head_object", key)
+        except HypercellError as error:
+            if error.code is Code.FILE_NOT_FOUND:
+                return None
+            raise
+
+    def read(self, key: str, start: int, end: int, **parameters: object) -> bytes:
+        """Return bytes that the object is known to have."""
+        if start >= end:
+            return b""
+        data: bytes = self.request("get_object", key, Range=f"bytes={start}-{end - 1}", **parameters)["Body"]
+        if len(data) != end - start:
+            raise HypercellError(Code.STORAGE_FAILED, f"{key}: asked for {end - start} bytes, and got {len(data)}")
+        return data
+
+    def objects(self, prefix: str, page_keys: int = PAGE_KEYS) -> Iterator[tuple[str, int]]:
+        """Yield keys and sizes, in the order of the keys. A page is fetched when it is needed."""
+        parameters = {"Prefix": self._prefix + prefix, "MaxKeys": page_keys}
+        while True:
+            page = self._retry("list_objects_v2", prefix, parameters)
+            for found in page.get("Contents", ()):
+                if not found["Key"].endswith("/"):  # a folder, as consoles make them
+                    yield found["Key"].removeprefix(self._prefix), found["Size"]
+            if not page["IsTruncated"]:
+                return
+            parameters["ContinuationToken"] = page["NextContinuationToken"]
+
+    def uploads(self, key: str) -> list[str]:
+        """Return the ids of an object's unfinished multipart uploads."""
+        found = self._retry("list_multipart_uploads", key, {"Prefix": self._prefix + key}).get("Uploads", ())
+        return [upload["UploadId"] for upload in found if upload["Key"] == self._prefix + key]
+
+    def delete(self, keys: list[str]) -> None:
+        for at in range(0, len(keys), PAGE_KEYS):
+            batch = {"Objects": [{"Key": self._prefix + key} for key in keys[at : at + PAGE_KEYS]], "Quiet": True}
+            for failure in self._retry("delete_objects", keys[at], {"Delete": batch}).get("Errors", ()):
+                status = 500 if failure["Code"] == "InternalError" else 400
+                raise _refusal(failure["Key"].removeprefix(self._prefix), status, failure)
+
+    def _retry(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
+        deadline, pause = time.monotonic() + RETRY_SECONDS, FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                reply: dict[str, Any] = sync(self._fs.loop, self._send, operation, about, parameters)
+                return reply
+            except Unavailable:
+                if time.monotonic() + pause > deadline:
+                    raise
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, MAX_PAUSE_SECONDS)
+
+    async def _send(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
+        try:
+            reply: dict[str, Any] = await getattr(self._client, operation)(Bucket=self._name, **parameters)
+            if "Body" in reply:
+                async with reply["Body"]:
+                    reply["Body"] = await reply["Body"].read()
+            return reply
+        except boto.ClientError as error:
+            status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+            raise _refusal(about, status, error.response.get("Error", {})) from error
+        except _BROKEN as error:
+            raise Unavailable(Code.BUSY, f"{about}: S3 does not answer: {error}") from error
+        except boto.BotoCoreError as error:
+            raise HypercellError(Code.STORAGE_FAILED, f"{about}: {error}") from error
+
+
+def _refusal(key: str, status: int, error: dict[str, str]) -> HypercellError:
+    code = error.get("Code", "")
+    cause = f"{key}: S3 says {code}: {error.get('Message', '')}"
+    if status == 404 and code != "NoSuchBucket":
+        return HypercellError(Code.FILE_NOT_FOUND, f"{key} is not in storage")
+    if status == 412:
+        return HypercellError(Code.ALREADY_EXISTS, f"{key} is already in storage")
+    if status == 507 or code in _FULL:
+        return HypercellError(Code.STORAGE_FULL, cause)
+    if (status >= 500 and status != 501) or status == 429 or code in _PASSING:
+        return Unavailable(Code.BUSY, cause)
+    return HypercellError(Code.STORAGE_FAILED, cause)
+
+
+def _send_small_body_at_once(request: Any, **_: object) -> None:
+    if (determine_content_length(request.data) or 0) <= UNANNOUNCED_BYTES:
+        del request.headers["Expect"]

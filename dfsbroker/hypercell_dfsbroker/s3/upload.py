@@ -1,0 +1,105 @@
+"""A file on its way into a bucket.
+
+A small placeholder takes the name first. It keeps others from the name, shows in listings, so that
+what a crash leaves is found and removed, and cannot be opened. `finish` replaces it in one step.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MIB
+from hypercell_dfsbroker.s3.bucket import Bucket
+from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
+
+PART_BYTES = 8 * MIB  # held in memory; it grows by as much every PARTS_PER_SIZE, since S3 takes only 10,000
+PARTS_PER_SIZE = 1000
+UNFINISHED = "hypercell-unfinished"  # the metadata of a placeholder, and
+FINISHED = "hypercell-file"  # of a file: a token that no other file has
+
+
+class Upload:
+    def __init__(self, bucket: Bucket, cache: DiskCache, path: str) -> None:
+        self._bucket = bucket
+        self._cache = cache
+        self._path = path
+        self._token = secrets.token_hex(16)
+        self._buffer = bytearray()
+        self._sent = 0
+        self._upload: str | None = None
+        self._parts: list[dict[str, object]] = []
+        self._is_open = True
+        if not bucket.create(path, self._token.encode(), Metadata={UNFINISHED: self._token}):
+            raise HypercellError(Code.ALREADY_EXISTS, f"{path} is already in storage")
+
+    def append(self, data: memoryview) -> None:
+        with self._still_open():
+            while len(data) > (room := PART_BYTES * (1 + len(self._parts) // PARTS_PER_SIZE) - len(self._buffer)):
+                self._buffer += data[:room]
+                data = data[room:]
+                self._send_part()
+            self._buffer += data
+
+    def finish(self) -> None:
+        with self._still_open():
+            if self._upload:
+                self._send_part()
+                parts = {"Parts": self._parts}
+                self._publish("complete_multipart_upload", UploadId=self._upload, MultipartUpload=parts)
+            else:
+                self._publish("put_object", Body=self._take_buffer(), Metadata={FINISHED: self._token})
+            self._is_open = False
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open, self._buffer = False, bytearray()
+            self._cache.forget(self._token, self._sent)
+            if self._upload:
+                with suppress(HypercellError):  # deleting the placeholder tries again
+                    self._bucket.request("abort_multipart_upload", self._path, UploadId=self._upload)
+
+    def _take_buffer(self) -> bytes:
+        data, self._buffer = bytes(self._buffer), bytearray()
+        self._cache.put(self._token, self._sent // BLOCK_BYTES, data)
+        self._sent += len(data)
+        return data
+
+    def _send_part(self) -> None:
+        request, number = self._bucket.request, len(self._parts) + 1
+        if self._upload is None:
+            self._upload = request("create_multipart_upload", self._path, Metadata={FINISHED: self._token})["UploadId"]
+        reply = request("upload_part", self._path, UploadId=self._upload, PartNumber=number, Body=self._take_buffer())
+        self._parts.append({"PartNumber": number, "ETag": reply["ETag"]})
+
+    def _publish(self, operation: str, **parameters: object) -> None:
+        placeholder = self._require_ours(UNFINISHED)  # some stores let If-Match pass where there is no object
+        try:
+            self._bucket.request(operation, self._path, IfMatch=placeholder["ETag"], **parameters)
+        except HypercellError as error:
+            if error.code not in (Code.ALREADY_EXISTS, Code.FILE_NOT_FOUND):
+                raise
+            self._require_ours(FINISHED)  # by a try whose reply was lost
+
+    def _require_ours(self, state: str) -> dict[str, Any]:
+        found = self._bucket.head(self._path)
+        if found is None or metadata_of(found).get(state) != self._token:
+            raise HypercellError(Code.FILE_NOT_FOUND, f"{self._path} was deleted while it was being written")
+        return found
+
+    @contextmanager
+    def _still_open(self) -> Iterator[None]:
+        if not self._is_open:
+            raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+
+def metadata_of(reply: dict[str, Any]) -> dict[str, str]:
+    return {name.lower(): value for name, value in reply["Metadata"].items()}

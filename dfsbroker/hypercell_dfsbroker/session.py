@@ -1,0 +1,77 @@
+"""One connection to the broker, served by one thread: read a call, carry it out, reply."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import DecodeError
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.codec import error_frame, frame, request_decoder
+from hypercell_dfsbroker.backend import Backend, NewFile
+from hypercell_dfsbroker.peer import Peer
+from hypercell_idl import dfsbroker as idl
+from hypercell_idl.call import Call
+
+
+class Session:
+    def __init__(self, backend: Backend, peer: Peer) -> None:
+        self._peer = peer
+        self._backend = backend
+        self._new_file: NewFile | None = None
+        self._handlers: dict[type[Call[Any]], Callable[[Any], object]] = {
+            idl.Describe: lambda call: idl.StorageInfo(backend.is_remote, backend.identity),
+            idl.CreateFile: self._create,
+            idl.AppendFile: lambda call: self._unfinished().append(call.data),
+            idl.FinishFile: lambda call: self._unfinished().finish(),
+            idl.PutFile: lambda call: backend.put(call.path, call.data),
+            idl.OpenFile: lambda call: backend.open(call.path),
+            idl.ReadFile: lambda call: backend.read(call.path, call.offset, self._reserved(call.size)),
+            idl.ListFiles: lambda call: backend.list_files(call.folder),
+            idl.DeleteFiles: lambda call: backend.delete(call.paths),
+            idl.AppendLog: lambda call: backend.append_log(call.log, call.segment, call.offset, call.data, call.sync),
+            idl.FenceLog: lambda call: backend.fence_log(call.log),
+            idl.ReadLog: lambda call: backend.read_log(call.log, call.segment, call.offset, self._reserved(call.size)),
+            idl.TrimLog: lambda call: backend.trim_log(call.log, call.before),
+            idl.ListLogs: lambda call: backend.list_logs(),
+        }
+
+    def serve(self) -> None:
+        """Return when the peer leaves, or sends something that is not a call."""
+        decode = request_decoder(self._handlers).decode
+        try:
+            while (body := self._peer.receive()) is not None:
+                reply = self._reply(*decode(body))
+                del body  # it pins a buffer that may be huge
+                self._peer.send(reply)
+                del reply
+        except (OSError, DecodeError, UnicodeDecodeError, RecursionError):
+            pass
+        finally:
+            self._peer.release()
+            if self._new_file:
+                self._new_file.close()
+
+    def _reply(self, call_id: int, call: Call[Any]) -> bytearray:
+        try:
+            return frame((call_id, 0, self._handlers[type(call)](call)))
+        except Exception as error:
+            return error_frame(call_id, error)
+
+    def _create(self, call: idl.CreateFile) -> None:
+        earlier, self._new_file = self._new_file, None
+        if earlier:
+            earlier.close()
+        self._new_file = self._backend.create(call.path)
+
+    def _unfinished(self) -> NewFile:
+        if self._new_file is None:
+            raise HypercellError(Code.STORAGE_FAILED, "the file was given up when its connection to the broker broke")
+        return self._new_file
+
+    def _reserved(self, size: int) -> int:
+        if size > idl.MAX_READ_BYTES:
+            raise HypercellError(Code.LIMIT_EXCEEDED, f"a read of {size} bytes; the limit is {idl.MAX_READ_BYTES}")
+        self._peer.reserve(size)
+        return size

@@ -1,0 +1,80 @@
+"""The connection that a Database shares with its namespaces and tables."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, TypeVar
+
+from hypercell.api.loopthread import LoopThread, closed_error, forked_error
+from hypercell.client.client import Client
+from hypercell.model.errors import Code, HypercellError
+
+T = TypeVar("T")
+
+
+class ClientConnection:
+    """The internal client, and the tests of whether the caller may use it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._loop = asyncio.get_running_loop()
+        self._pid = os.getpid()
+        self._closed = False
+
+    def client(self) -> Client:
+        if self._pid != os.getpid():
+            raise forked_error()
+        if self._closed:
+            raise closed_error()
+        if asyncio.get_running_loop() is not self._loop:
+            raise HypercellError(Code.INVALID_OPERATION, "the connection belongs to another event loop")
+        return self._client
+
+    async def close(self) -> None:
+        if not self._closed and self._pid == os.getpid():
+            client, self._closed = self.client(), True
+            await asyncio.shield(client.close())  # no second call would finish it
+
+
+class BlockingConnection:
+    """A connection on its own thread. It closes when the last thing that uses it is freed, and when Python exits."""
+
+    def __init__(self, thread: LoopThread, connection: ClientConnection) -> None:
+        self.run = thread.run
+        self.post = thread.post
+        self.check = thread.check
+        self._close = _Closer(thread, connection)
+        weakref.finalize(self, self._close, wait=False).atexit = False
+        # Handlers run last first, so this precedes kazoo's, after which a call could only time out.
+        atexit.register(self._close)
+
+    def close(self) -> None:
+        self._close()
+
+    def iterate(self, items: AsyncIterator[T]) -> Iterator[T]:
+        """Yield from an asynchronous generator. If it is abandoned, the loop's own hook closes it."""
+        while found := self.run(_next_of(items)):
+            yield found[0]
+
+
+class _Closer:
+    def __init__(self, thread: LoopThread, connection: ClientConnection) -> None:
+        self._thread = thread
+        self._last: Callable[[], Coroutine[Any, Any, None]] = connection.close
+
+    def __call__(self, wait: bool = True) -> None:
+        atexit.unregister(self)
+        self._thread.stop(self._last)
+        if wait:
+            self._thread.join()
+
+
+async def _next_of(items: AsyncIterator[T]) -> tuple[T] | None:
+    try:
+        return (await anext(items),)
+    except StopAsyncIteration:
+        return None

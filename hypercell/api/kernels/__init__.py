@@ -1,0 +1,1 @@
+"""The kernel between packed cells and Python objects."""

@@ -1,0 +1,1 @@
+"""Kernels between packed cells and files: TSV, CSV and Arrow arrays."""

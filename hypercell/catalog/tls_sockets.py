@@ -1,0 +1,86 @@
+"""The sockets under kazoo. Its own TLS would trust the system's CAs, and take any certificate for a server's."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import ssl
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kazoo.handlers.threading import SequentialThreadingHandler
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.address import join_address
+from hypercell.rpc.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
+
+PROBE_SECONDS = 1
+# Asks to resume a session that no server has given out, which is answered and leaves nothing behind.
+_PLAIN_GREETING = struct.pack(">iiqiqi16x", 44, 0, 0, 1000, 1, 16)
+
+
+class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
+    """Runs on kazoo's thread. It calls `refused` with a failure that trying again will not mend."""
+
+    def __init__(self, credentials: Credentials | None, refused: Callable[[HypercellError], None]) -> None:
+        super().__init__()
+        self.hint = ""  # at why there is no connection yet
+        self.check_address: Callable[[], None] = lambda: None  # raises OSError if it is not to be tried
+        self._credentials = credentials
+        self._refused = refused
+
+    def create_connection(self, address: tuple[str, int], timeout: float, **_: object) -> socket.socket:
+        self.check_address()
+        plain: socket.socket = super().create_connection(address=address, timeout=timeout)
+        if self._credentials is None:
+            return plain
+        try:
+            return self._credentials.client.wrap_socket(plain, server_hostname=SERVICE_NAME)
+        except ssl.SSLCertVerificationError as error:
+            self._refused(self._credentials.distrust(join_address(*address), error))
+            raise
+        except OSError:
+            self.hint = "; it broke off the TLS handshake"
+            if _speaks_plainly(address):
+                cause = f"{join_address(*address)} runs without TLS, and takes no certificate"
+                advice = f"leave {self._credentials.path} out of --cert and {CERT_VARIABLE}"
+                self._refused(HypercellError(Code.BAD_CONFIGURATION, f"{cause}; {advice}"))
+            raise
+
+    def explain_hang_up(self, address: tuple[str, int]) -> None:
+        """A server took the connection, and closed it without a word."""
+        if self._credentials:
+            self.hint = f"; it hung up after the TLS handshake, so it may not trust {self._credentials.path}"
+        elif _speaks_tls(address):
+            cause = f"{join_address(*address)} demands a certificate; give one with --cert or in {CERT_VARIABLE}"
+            self._refused(HypercellError(Code.ACCESS_DENIED, cause))
+
+    def select(self, readers: Sequence[Any], *others: Any) -> Any:
+        """One TLS record may hold several replies, and the socket knows nothing of those that are left."""
+        if self._credentials and (ready := [each for each in readers if _has_pending(each)]):
+            return ready, [], []
+        return super().select(readers, *others)
+
+
+def _has_pending(reader: object) -> bool:
+    return isinstance(reader, ssl.SSLSocket) and reader.pending() > 0
+
+
+def _speaks_plainly(address: tuple[str, int]) -> bool:
+    """ZooKeeper's answer starts with a small length, and so with 0. No TLS record does."""
+    with contextlib.suppress(OSError), socket.create_connection(address, PROBE_SECONDS) as plain:
+        plain.sendall(_PLAIN_GREETING)
+        return plain.recv(1) == b"\0"
+    return False
+
+
+def _speaks_tls(address: tuple[str, int]) -> bool:
+    """This trusts no CA, so a server that does shows a certificate that fails."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with contextlib.suppress(OSError), socket.create_connection(address, PROBE_SECONDS) as plain:
+        try:
+            context.wrap_socket(plain, server_hostname=SERVICE_NAME).close()
+        except ssl.SSLCertVerificationError:
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""The kernel that cuts a page of a scan."""

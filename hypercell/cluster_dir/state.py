@@ -1,0 +1,125 @@
+"""DIR/run/cluster.json: what the last `hypercell up` started, and where it listens.
+
+    {"version": 1, "hyperspace": HOSTS, "processes": [{"role": ..., "name": ..., "address": ...}, ...],
+     "cert": the file with the services' certificate, or "" without TLS}
+
+It is written before any service starts, and does not change while the cluster runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from hypercell.cluster_dir.pidfile import held_pid_files, living
+from hypercell.model.errors import Code, Corrupt, HypercellError, require_version
+from hypercell.rpc.credentials import SERVICE_NAME, Credentials, find_credentials
+
+VERSION = 1
+SUPERVISOR = "supervisor"  # both its role and its name
+
+
+class Process(msgspec.Struct, frozen=True):
+    role: str
+    name: str
+    address: str | None  # the supervisor has none
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    version: int
+
+
+class State(_Versioned, frozen=True):
+    hyperspace: str
+    processes: list[Process]
+    cert: str = ""
+
+    def having(self, *roles: str) -> list[Process]:
+        return [process for process in self.processes if process.role in roles]
+
+    def credentials(self) -> Credentials | None:
+        return Credentials(Path(self.cert)) if self.cert else None
+
+    def address_of(self, role: str) -> str:
+        return str(self.having(role)[0].address)
+
+
+def read_state(directory: Path) -> State:
+    path = _path(directory)
+    try:
+        content = path.read_bytes()
+        require_version(str(path), msgspec.json.decode(content, type=_Versioned).version, VERSION)
+        return msgspec.json.decode(content, type=State)
+    except FileNotFoundError:
+        cause = f"no cluster has been started in {directory}"
+        if living(directory):
+            advice = f"run `hypercell down --dir {directory}`, and then `hypercell up`"
+            cause = f"a cluster is running in {directory}, but {path}, which has its addresses, is gone; {advice}"
+        raise HypercellError(Code.FILE_NOT_FOUND, cause) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Corrupt(f"{path} is damaged: {error}") from None
+
+
+def write_state(directory: Path, state: State) -> None:
+    fresh = _path(directory).with_suffix(".new")
+    fresh.write_bytes(msgspec.json.format(msgspec.json.encode(state)) + b"\n")
+    fresh.replace(_path(directory))
+
+
+def hyperspace_of(dir: Path) -> str:
+    """Return the hosts at which a client finds the cluster that runs in a directory."""
+    if not (held_pid_files(dir) or living(dir)):  # the first is quicker
+        raise HypercellError(
+            Code.CONNECT_ERROR_HYPERSPACE,
+            f"no cluster is running in {dir}; start one with `hypercell up --dir {dir} --detach`",
+        )
+    return read_state(dir).hyperspace
+
+
+def locate(
+    dir: Path | None, hyperspace: str | None, cert: str | os.PathLike[str] | None
+) -> tuple[str, Credentials | None]:
+    """Return a client's way into a cluster. Whoever can read its directory may use the services' certificate."""
+    if dir is None:
+        return str(hyperspace), find_credentials(cert)
+    hosts, state = hyperspace_of(dir), read_state(dir)
+    if state.cert:
+        return hosts, find_credentials(cert) or state.credentials()
+    if cert:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"the cluster in {dir} runs without TLS, and takes no certificate")
+    return hosts, None
+
+
+def hosts_finder(dir: Path, hosts: str) -> Callable[[], str | None]:
+    """Return a function that tells where the cluster of a directory is now, or None while it is down."""
+    dir = dir.absolute()
+
+    def find() -> str | None:
+        nonlocal hosts
+        with contextlib.suppress(HypercellError, OSError):  # then the last that was known is the best guess
+            if not living(dir):
+                return None
+            hosts = read_state(dir).hyperspace
+        return hosts
+
+    return find
+
+
+def warn_if_tls_awaits(directory: Path) -> None:
+    """No one must take a cluster for closed because it has certificates."""
+    if service_cert(directory).parent.exists() and living(directory) and not read_state(directory).cert:
+        advice = "it takes `hypercell down` and `hypercell up` to turn that on"
+        print(f"warning: the cluster in {directory} still runs without TLS; {advice}", file=sys.stderr)
+
+
+def service_cert(directory: Path) -> Path:
+    return directory / "certs" / f"{SERVICE_NAME}.pem"
+
+
+def _path(directory: Path) -> Path:
+    return directory / "run" / "cluster.json"

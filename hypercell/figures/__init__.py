@@ -1,1 +1,0 @@
-"""The figures of tables and servers, gathered and added up in one way for hsh and the monitor."""

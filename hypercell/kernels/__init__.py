@@ -1,1 +1,0 @@
-"""Cython kernels: buffers in, buffers out, with no sockets, files or clocks."""

@@ -1,8 +1,0 @@
-from collections.abc import Callable
-
-from idl.rangeserver import ScanFilter
-
-class Selection:
-    def __init__(self, source: ScanFilter, compile_regex: Callable[[bytes], Callable[[bytes], object]]) -> None: ...
-    @property
-    def families(self) -> list[int]: ...

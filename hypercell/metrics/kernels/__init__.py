@@ -1,0 +1,1 @@
+"""The kernel that counts requests and samples their rows."""

@@ -1,0 +1,224 @@
+"""Counts requests, and samples the rows that they touch, in one call and one pass over their cells."""
+
+cimport cython
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from hypercell.model.kernels.buffer cimport Slice, bytes_of, slice_at, slice_of
+from hypercell.model.kernels.buffer cimport scramble
+from hypercell.model.kernels.cell cimport Header
+
+from hypercell_idl.metrics import LATENCY_BOUNDS, Counts, Latency, RowSample
+
+
+cdef extern from *:
+    void __builtin_prefetch(const void*) nogil
+
+
+cdef enum:
+    READ = 0  # as idl.metrics.Request has them
+    SCAN = 1
+    WRITE = 2
+    KINDS = 3
+    MOST_BUCKETS = 32
+    ROW_BYTES = 256  # of a row key; the rest is cut off
+    SAMPLE_ROWS = 1024  # at this many, half are dropped
+    LANDMARKS = 1024
+    MOST_STRETCHES = 1024
+    PREFETCH_BYTES = 2048  # each header tells where the next is, so without this the pass waits for each in turn
+
+
+cdef int64_t bounds[MOST_BUCKETS]  # in nanoseconds; the last is past every duration
+for _bucket, _seconds in enumerate([*LATENCY_BOUNDS, 9e9]):
+    bounds[_bucket] = round(_seconds * 1e9)
+
+
+cdef inline Slice shortened(Slice row) noexcept:
+    return slice_at(row.data, min(row.size, <size_t>ROW_BYTES))
+
+
+cdef inline uint64_t quick_hash(Slice row) noexcept:
+    """It takes a fraction of the time of a Bloom filter's, and nothing stored depends on it."""
+    cdef uint64_t result = row.size, word = 0
+    cdef size_t at = 0
+    if row.size < 8:
+        for at in range(row.size):
+            result = result << 8 | row.data[at]
+        return scramble(result)
+    while at + 8 < row.size:
+        memcpy(&word, row.data + at, 8)
+        result = (result ^ word) * 0x9e3779b97f4a7c15ULL
+        result ^= result >> 32
+        at += 8
+    memcpy(&word, row.data + row.size - 8, 8)
+    return scramble(result ^ word)
+
+
+@cython.final
+cdef class Tally:
+    """Totals that only grow."""
+
+    cdef int64_t requests[KINDS]
+    cdef int64_t cells[KINDS]
+    cdef int64_t sizes[KINDS]
+    cdef int64_t nanoseconds[KINDS]
+    cdef int64_t buckets[KINDS][MOST_BUCKETS]
+
+    cdef inline void add(self, int kind, int64_t cells, int64_t size, int64_t nanoseconds, int bucket) noexcept:
+        self.requests[kind] += 1
+        self.cells[kind] += cells
+        self.sizes[kind] += size
+        self.nanoseconds[kind] += nanoseconds
+        self.buckets[kind][bucket] += 1
+
+    def counts(self):
+        return Counts(
+            self.requests[READ],
+            self.requests[SCAN],
+            self.requests[WRITE],
+            self.cells[READ] + self.cells[SCAN],
+            self.cells[WRITE],
+            self.sizes[READ] + self.sizes[SCAN],
+            self.sizes[WRITE],
+        )
+
+    def latencies(self):
+        cdef int kind, bucket, count = len(LATENCY_BOUNDS) + 1
+        return [
+            Latency([self.buckets[kind][bucket] for bucket in range(count)], self.nanoseconds[kind])
+            for kind in range(KINDS)
+        ]
+
+
+@cython.final
+cdef class Sampler:
+    """The rows of a fair sample of the cells that it was shown. It gets sparser, and so cheaper, until it is taken."""
+
+    cdef list rows
+    cdef int64_t seen, next  # cells so far, and the number, from 0, of the next to keep
+    cdef uint64_t stride, draws
+
+    def __cinit__(self):
+        self.rows, self.stride = [], 1
+
+    def take(self):
+        taken = RowSample(self.rows, self.seen)
+        self.rows, self.stride, self.seen, self.next = [], 1, 0, 0
+        return taken
+
+    cdef int64_t keep(self, Slice row) except -1:
+        """Take the cell that is due. The gaps are random, so that they cannot fall into step with a periodic load."""
+        cdef Py_ssize_t pair
+        self.rows.append(bytes_of(shortened(row)))
+        if len(self.rows) == SAMPLE_ROWS:
+            self.rows = [self.rows[2 * pair + self.draw() % 2] for pair in range(SAMPLE_ROWS // 2)]
+            self.stride *= 2
+        self.next += 1 + self.draw() % (2 * self.stride - 1)
+        return self.next
+
+    cdef inline uint64_t draw(self) noexcept:
+        self.draws += 1
+        return scramble(self.draws)
+
+
+@cython.final
+cdef class Landmarks:
+    """A fair sample of the distinct rows that it was shown, however often each came: those with the least hashes."""
+
+    cdef public bint changed
+    cdef uint64_t hashes[LANDMARKS]
+    cdef dict by_slot
+
+    def __cinit__(self):
+        cdef int slot
+        self.by_slot = {}
+        for slot in range(LANDMARKS):
+            self.hashes[slot] = UINT64_MAX
+
+    def add(self, rows):
+        for row in rows:
+            self.show(slice_of(row))
+
+    def rows(self):
+        return sorted(self.by_slot.values())
+
+    cdef inline int show(self, Slice row) except -1:
+        cdef uint64_t hashed = quick_hash(shortened(row))
+        if hashed < self.hashes[hashed % LANDMARKS]:
+            self.hashes[hashed % LANDMARKS] = hashed
+            self.by_slot[hashed % LANDMARKS] = bytes_of(shortened(row))
+            self.changed = True
+        return 0
+
+
+@cython.final
+cdef class TableMeter:
+    """One table on one server. It outlasts the table's ranges, so a split or a move loses nothing."""
+
+    cdef readonly Tally tally
+    cdef readonly Sampler read, written
+    cdef readonly Landmarks landmarks
+    cdef public dict stretches  # as idl.metrics.Heat has them
+
+    def __cinit__(self):
+        self.tally, self.read, self.written, self.landmarks = Tally(), Sampler(), Sampler(), Landmarks()
+        self.stretches = {}
+
+
+@cython.final
+cdef class RangeMeter:
+    cdef readonly Tally tally
+    cdef TableMeter table
+    cdef Tally server
+
+    def __cinit__(self, TableMeter table not None, Tally server not None):
+        self.tally, self.table, self.server = Tally(), table, server
+
+    def count(self, int kind, bytes row, bytes packed, int64_t nanoseconds):
+        """Note a request and its cells. One that has none is sampled as a single cell of `row`."""
+        if not 0 <= kind < KINDS:
+            raise ValueError(f"{kind} is no kind of request")
+        cdef Sampler sampler = self.table.written if kind == WRITE else self.table.read
+        cdef Landmarks landmarks = self.table.landmarks
+        cdef Slice whole = slice_of(packed or b""), key
+        cdef const Header* header
+        cdef const uint8_t* start = whole.data
+        cdef uint64_t at = 0, length = whole.size
+        cdef int64_t cells = 0, due = sampler.next - sampler.seen
+        while at + sizeof(Header) <= length:
+            header = <const Header*>(start + at)
+            __builtin_prefetch(<const void*>(<size_t>header + PREFETCH_BYTES))
+            at += sizeof(Header) + <uint64_t>header.row_size + header.qualifier_size + header.value_size
+            if at > length:
+                break
+            key = slice_at(<const uint8_t*>(header + 1), header.row_size)
+            if cells == due:
+                due = sampler.keep(key) - sampler.seen
+            if kind == WRITE:
+                landmarks.show(key)
+            cells += 1
+        if not cells and not due:
+            sampler.keep(slice_of(row))
+        sampler.seen += max(cells, 1)
+        if at != length:
+            raise ValueError("packed cells end in the middle of a cell")
+        self.add(kind, cells, length, nanoseconds)
+
+    def count_stretch(self, bytes first, bytes after, bytes packed, int64_t cells, int64_t nanoseconds):
+        """Note a page of a scan by the rows at its ends, since even one pass over it would slow the scan down."""
+        cdef dict stretches = self.table.stretches
+        ends = first[:ROW_BYTES], after[:ROW_BYTES]
+        if len(stretches) < MOST_STRETCHES or ends in stretches:
+            stretches[ends] = stretches.get(ends, 0) + cells
+            self.add(SCAN, cells, len(packed), nanoseconds)
+        else:
+            self.count(SCAN, first, packed, nanoseconds)
+
+    cdef inline void add(self, int kind, int64_t cells, int64_t packed_size, int64_t nanoseconds) noexcept:
+        cdef int64_t size = packed_size - cells * sizeof(Header)
+        cdef int bucket = 0
+        while nanoseconds > bounds[bucket]:
+            bucket += 1
+        self.tally.add(kind, cells, size, nanoseconds, bucket)
+        self.table.tally.add(kind, cells, size, nanoseconds, bucket)
+        self.server.add(kind, cells, size, nanoseconds, bucket)

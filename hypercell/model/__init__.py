@@ -1,0 +1,1 @@
+"""What every layer speaks of: cells, schemas, scan specs, ranges, limits and errors."""

@@ -1,0 +1,21 @@
+"""Hints for a misspelt word."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from hypercell.model.errors import quote
+
+MAX_WORD_LENGTH = 100  # comparing takes quadratic time
+LEAST_LIKENESS = 0.7
+
+
+def did_you_mean(word: str, known: Iterable[str], *, quoted: bool = True) -> str:
+    """Return the end of an error's cause that offers the nearest known word, in any case; empty if none is near."""
+    by_lower_case = {each.lower(): each for each in known if each != word}
+    near = get_close_matches(word.lower(), by_lower_case, 1, LEAST_LIKENESS) if len(word) <= MAX_WORD_LENGTH else []
+    if not near:
+        return ""
+    meant = by_lower_case[near[0]]
+    return f"; did you mean {quote(meant.encode()) if quoted else meant}?"

@@ -1,0 +1,130 @@
+"""What a process proves itself with: one PEM file that holds its key, its certificate, and the CA's certificate.
+
+A certificate's common name is its holder's. The name `hypercell-service` is that of every service, and only a
+certificate that has it as a DNS name passes as a server's. So a user can never stand in for a service, and no
+certificate is tied to a machine.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+import ssl
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hypercell.model.errors import Code, HypercellError
+
+SERVICE_NAME = "hypercell-service"
+CERT_VARIABLE = "HYPERCELL_CERT"
+HANDSHAKE_SECONDS = 10.0
+LONGEST_NOTICE = timedelta(days=30)  # of an expiry; a short-lived certificate gets a quarter of its life
+
+
+class Peer(NamedTuple):
+    """The other end of a connection."""
+
+    name: str
+    subject: str  # in the form of RFC 2253, by which ZooKeeper's ACLs go
+
+    @property
+    def user(self) -> str | None:
+        """The name that its rights go by; None for a service, which has them all."""
+        return None if self == SERVICE_PEER else self.name if self.name != SERVICE_NAME else self.subject
+
+
+SERVICE_PEER = Peer(SERVICE_NAME, f"CN={SERVICE_NAME}")
+_ABBREVIATIONS = {
+    "commonName": "CN",
+    "countryName": "C",
+    "domainComponent": "DC",
+    "localityName": "L",
+    "organizationName": "O",
+    "organizationalUnitName": "OU",
+    "stateOrProvinceName": "ST",
+}
+
+
+def peer_of(tls: ssl.SSLObject | ssl.SSLSocket | None) -> Peer:
+    """Without TLS there is no telling peers apart, and each counts as a service."""
+    if tls is None:
+        return SERVICE_PEER
+    certificate: Any = tls.getpeercert() or {}
+    parts = [(_ABBREVIATIONS.get(key, key), value) for part in certificate.get("subject", ()) for key, value in part]
+    subject = ",".join(f"{key}={value}" for key, value in reversed(parts))
+    names = [value for key, value in parts if key == "CN"]
+    return Peer(names[0] if len(names) == 1 else subject, subject)
+
+
+class Credentials:
+    """`server` and `client` are TLS contexts that trust the CAs in the file, and no other."""
+
+    def __init__(self, path: Path) -> None:
+        from hypercell.rpc.certificates import read_holder  # cryptography is slow to import
+
+        self.path = path.absolute()
+        holder = read_holder(path)
+        self.is_service = holder.subject == SERVICE_PEER.subject
+        self.user = None if self.is_service else holder.name  # whose rights its calls have
+        self._expiry = holder.expiry
+        self._renewal = holder.expiry - min(LONGEST_NOTICE, (holder.expiry - holder.start) / 4)
+        self.require_unexpired()
+        try:
+            self.server = self._context(ssl.PROTOCOL_TLS_SERVER, holder.authorities)
+            self.client = self._context(ssl.PROTOCOL_TLS_CLIENT, holder.authorities)
+        except ssl.SSLError as error:
+            cause = f"{path} lacks the private key of its certificate ({error.reason or error})"
+            raise HypercellError(Code.BAD_CONFIGURATION, cause) from None
+        self.server.num_tickets = 0  # no one resumes a session, so each connection shows its certificate
+
+    def acting_for(self, user: str) -> Credentials:
+        """Return a service's credentials, cut down to the rights of a user."""
+        acting = copy.copy(self)
+        acting.user = user
+        return acting
+
+    def require_unexpired(self) -> None:
+        """A server just hangs up on an expired certificate, so its holder has to say why."""
+        if time.time() > self._expiry.timestamp():
+            cause = f"the certificate in {self.path} expired at {self._expiry:%Y-%m-%d %H:%M} UTC"
+            raise HypercellError(Code.ACCESS_DENIED, cause)
+
+    def reminder(self, now: float) -> str:
+        """Return a warning if the certificate is near its end."""
+        due = now > self._renewal.timestamp()
+        return f"the certificate in {self.path.name} expires at {self._expiry:%Y-%m-%d %H:%M} UTC" if due else ""
+
+    def distrust(self, address: str, error: ssl.SSLCertVerificationError) -> HypercellError:
+        why = error.verify_message.rstrip(".")
+        cause = f"{address} is not a service of the cluster that {self.path} belongs to ({why})"
+        return HypercellError(Code.ACCESS_DENIED, cause)
+
+    def _context(self, side: Any, authorities: str) -> ssl.SSLContext:
+        context = ssl.SSLContext(side)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.hostname_checks_common_name = False
+        context.load_verify_locations(cadata=authorities)
+        context.load_cert_chain(self.path, password=b"")
+        return context
+
+
+def find_credentials(cert: str | os.PathLike[str] | None) -> Credentials | None:
+    """Load the given file, or else the one that the environment names. With neither, there is no TLS."""
+    path = cert or os.environ.get(CERT_VARIABLE)
+    return Credentials(Path(path)) if path else None
+
+
+def serving_with(credentials: Credentials | None) -> dict[str, Any]:
+    """Return the options of `create_server` that demand a certificate."""
+    return {"ssl": credentials.server, "ssl_handshake_timeout": HANDSHAKE_SECONDS} if credentials else {}
+
+
+def calling_with(credentials: Credentials | None) -> dict[str, Any]:
+    """Return the options of `create_connection` that accept only a service."""
+    if credentials is None:
+        return {}
+    credentials.require_unexpired()
+    return {"ssl": credentials.client, "server_hostname": SERVICE_NAME, "ssl_handshake_timeout": HANDSHAKE_SECONDS}

@@ -1,0 +1,1 @@
+"""The kernel that frames are received into."""

@@ -1,0 +1,1 @@
+"""What any process needs: the clock, tasks, settings, logging, retries and memory budgets."""

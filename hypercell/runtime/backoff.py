@@ -1,0 +1,35 @@
+"""The pace and the end of a retry loop."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+from hypercell.model.errors import Code, HypercellError
+
+FIRST_PAUSE_SECONDS = 0.002
+LONGEST_PAUSE_SECONDS = 0.1
+FIRST_PATIENCE_SECONDS = 2.0
+
+
+class Backoff:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._started = time.monotonic()
+        self._pause = FIRST_PAUSE_SECONDS
+
+    @property
+    def remaining(self) -> float:
+        return max(0.0, self._started + self._timeout - time.monotonic())
+
+    @property
+    def patience(self) -> float:
+        """How long to wait for one reply before asking again. It grows, so that slow work does end."""
+        return min(self.remaining, FIRST_PATIENCE_SECONDS + (time.monotonic() - self._started) / 2)
+
+    async def pause(self, error: HypercellError) -> None:
+        """Wait before the next try, or give up and name the last failure."""
+        if not self.remaining:
+            raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up after {self._timeout:g} s: {error}") from error
+        await asyncio.sleep(self._pause)
+        self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)

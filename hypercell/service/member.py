@@ -1,0 +1,120 @@
+"""The frame of a master's or a range server's process: one port, and behind it one incarnation after another."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+from hypercell.access.gate import Gate, TableVersion
+from hypercell.catalog.incarnation import Incarnation
+from hypercell.catalog.membership import Environment, membership
+from hypercell.catalog.records import MemberRecord
+from hypercell.model.errors import Code, Unavailable
+from hypercell.rpc.server import Handlers, RpcServer
+from hypercell.runtime.tasks import Tasks
+from hypercell.service.process import ServiceOptions
+from hypercell.storage.dfs import DfsClient
+from hypercell_idl.member import ListNodes, ReadNodes, ReloadRights
+
+COMPLAINT_SECONDS = 10  # between log lines on a DFS broker that does not answer
+
+logger = logging.getLogger(__name__)
+
+
+class Runnable(Protocol):
+    def running(self) -> AbstractAsyncContextManager[None]: ...
+
+
+Server = TypeVar("Server", bound=Runnable)
+
+
+def _has_no_ranges(server: object, range: str) -> TableVersion:
+    raise Unavailable(Code.NOT_SERVING, "this process serves no ranges")
+
+
+class MemberService(Generic[Server]):
+    """Each incarnation gets a new `Server`, so nothing that a deposed one knew can reach the next."""
+
+    _gate: Gate  # of the incarnation that `server` belongs to
+
+    def __init__(
+        self,
+        env: Environment,
+        parent: str,
+        make_server: Callable[[Environment, Incarnation], Server],
+        methods: Mapping[Any, Callable[[Server, Any], object]],  # by the class of the call
+        table_of: Callable[[Server, str], TableVersion] = _has_no_ranges,  # a range
+    ) -> None:
+        self.server: Server | None = None
+        self._env = env
+        self._parent = parent
+        self._make_server = make_server
+        self._table_of = table_of
+        self._methods: Mapping[Any, Callable[[Server, Any], object]] = {
+            **methods,
+            **dict.fromkeys((ReadNodes, ListNodes), lambda server, call: self._gate.look(None, call)),
+            ReloadRights: lambda server, call: self._gate.grants.reload(),
+        }
+
+    @asynccontextmanager
+    async def serving(self, options: ServiceOptions) -> AsyncIterator[str]:
+        handlers = {call: partial(self._dispatch, method) for call, method in self._methods.items()}
+        rpc = RpcServer(handlers, options.credentials, self._handlers_for, options.settings.memory_in_flight)
+        await rpc.listen(options.listen)
+        try:
+            member = MemberRecord(options.name, options.advertised(rpc.address), options.origin)
+            async with membership(self._env, self._parent, member, self._life):
+                yield rpc.address
+        finally:
+            await rpc.close()
+
+    def _dispatch(self, method: Callable[[Server, Any], object], call: object) -> object:
+        if self.server is None:
+            raise Unavailable(Code.NOT_SERVING, "the process is not part of the cluster just now")
+        return method(self.server, call)
+
+    def _handlers_for(self, user: str) -> Handlers:
+        def admit(server: Server, call: Any) -> object:
+            return self._gate.admit(user, call, partial(self._dispatch, self._methods[type(call)], call))
+
+        return dict.fromkeys(self._methods, partial(self._dispatch, admit))
+
+    @asynccontextmanager
+    async def _life(self, incarnation: Incarnation) -> AsyncIterator[None]:
+        server = self._make_server(self._env, incarnation)
+        async with server.running():
+            tasks = Tasks()
+            self.server, self._gate = server, Gate(incarnation.catalog, tasks, partial(self._table_of, server))
+            try:
+                yield
+            finally:
+                self.server = None
+                await tasks.close()
+
+
+@asynccontextmanager
+async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
+    storage = await _await_storage(options)
+    try:
+        yield Environment(
+            options.hyperspace,
+            storage,
+            options.settings,
+            dismissed=options.dismissed,
+            credentials=options.credentials,
+            recover_catalog=options.recover_catalog,
+        )
+    finally:
+        storage.close()
+
+
+async def _await_storage(options: ServiceOptions) -> DfsClient:
+    while True:
+        try:
+            return await DfsClient.connect(options.dfs_broker, COMPLAINT_SECONDS, credentials=options.credentials)
+        except Unavailable as error:
+            tls = "with" if options.credentials else "without"
+            logger.warning("still waiting for the DFS broker, which must run %s TLS: %s", tls, error.__cause__)

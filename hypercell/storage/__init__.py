@@ -1,0 +1,1 @@
+"""The storage that holds cell stores and logs: its interface, and the client of the DFS broker."""

@@ -1,0 +1,205 @@
+"""Storage, through a DFS broker.
+
+The broker takes one call at a time from each connection, so connections keep calls out of each
+other's way. Log appends have one to themselves, which also keeps them in order. Each unfinished
+file has one. The other calls borrow one from a pool, and are retried, since they can be repeated.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.rpc.channel import Channel
+from hypercell.rpc.credentials import Credentials
+from hypercell.storage.direct_reads import DirectFile, OpenFiles
+from hypercell.storage.interface import FileReader, FileWriter
+from hypercell_idl import dfsbroker as idl
+from hypercell_idl.call import Call
+
+R = TypeVar("R")
+
+MAX_POOLED_CALLS = 8  # further ones wait
+CALL_SECONDS = 120.0  # long enough for a sync on a busy disk
+RETRY_SECONDS = 30.0  # long enough for the broker to restart
+FIRST_PAUSE_SECONDS = 0.005
+MAX_PAUSE_SECONDS = 0.1
+
+
+class DfsClient:
+    """Implements `Storage`, on one event loop."""
+
+    is_remote: bool
+    identity: str
+
+    def __init__(self, address: str, retry_seconds: float, credentials: Credentials | None = None) -> None:
+        self._address = address
+        self._credentials = credentials
+        self._retry_seconds = retry_seconds
+        self._closed = False
+        self._channels: set[Channel] = set()
+        self._log_channel = self._new_channel()
+        self._pool = [self._new_channel() for _ in range(MAX_POOLED_CALLS)]  # the idle ones; each connects when used
+        self._pool_slots = asyncio.Semaphore(MAX_POOLED_CALLS)
+        self._open_files = OpenFiles()
+
+    @classmethod
+    async def connect(
+        cls, address: str, wait: float, *, retry_seconds: float = RETRY_SECONDS, credentials: Credentials | None = None
+    ) -> DfsClient:
+        """Wait up to `wait` seconds for the broker to answer."""
+        if credentials and credentials.user is not None:  # the broker would just hang up
+            raise HypercellError(Code.ACCESS_DENIED, f"storage is for services only, and {credentials.user} is a user")
+        client = cls(address, retry_seconds, credentials)
+        try:
+            info = await client._retry(partial(client._send, client._log_channel, idl.Describe(), max(wait, 1)), wait)
+        except BaseException:
+            client.close()
+            raise
+        client.is_remote, client.identity = info.is_remote, info.identity
+        return client
+
+    def close(self) -> None:
+        """Fail the calls under way, and all later ones, with `Unavailable`."""
+        self._closed = True
+        for channel in self._channels:
+            channel.close()
+        self._open_files.release_all()
+
+    async def create(self, path: str) -> FileWriter:
+        writer = _Writer(self, path)
+        await writer.send(idl.CreateFile(path))
+        return writer
+
+    async def put(self, path: str, data: bytes) -> bool:
+        return await self._call(idl.PutFile(path, memoryview(data)))
+
+    async def open(self, path: str) -> FileReader:
+        return _Reader(self, path, DirectFile(self._open_files, await self._call(idl.OpenFile(path))))
+
+    async def list_files(self, folder: str) -> list[str]:
+        return await self._call(idl.ListFiles(folder))
+
+    async def delete(self, paths: list[str]) -> None:
+        await self._call(idl.DeleteFiles(paths))
+
+    def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> asyncio.Future[None]:
+        return self._send(self._log_channel, idl.AppendLog(log, segment, offset, memoryview(data), sync))
+
+    async def fence_log(self, log: str) -> dict[int, int]:
+        return await self._call(idl.FenceLog(log))
+
+    async def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        if size > idl.MAX_READ_BYTES:
+            return await _read_in_pieces(partial(self.read_log, log, segment), offset, size)
+        return await self._call(idl.ReadLog(log, segment, offset, size))
+
+    async def trim_log(self, log: str, before: int | None) -> None:
+        await self._call(idl.TrimLog(log, before))
+
+    async def list_logs(self) -> list[str]:
+        return await self._call(idl.ListLogs())
+
+    async def _call(self, call: Call[R]) -> R:
+        return await self._retry(partial(self._call_once, call), self._retry_seconds)
+
+    async def _retry(self, attempt: Callable[[], Awaitable[R]], seconds: float) -> R:
+        deadline, pause = time.monotonic() + seconds, FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                return await attempt()
+            except Unavailable as error:
+                if self._closed or time.monotonic() >= deadline:
+                    raise Unavailable(error.code, f"gave up on the DFS broker: {error.cause}") from error
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, MAX_PAUSE_SECONDS)
+
+    async def _call_once(self, call: Call[R]) -> R:
+        async with self._pool_slots:
+            channel = self._pool.pop()
+            try:
+                return await self._send(channel, call)
+            except (Unavailable, asyncio.CancelledError):
+                channel.close()  # the broker may still be at work on it, and the next call must not wait for that
+                raise
+            finally:
+                self._pool.append(channel)
+
+    def _send(self, channel: Channel, call: Call[R], timeout: float = CALL_SECONDS) -> asyncio.Future[R]:
+        if not self._closed:
+            return channel.call(call, timeout)
+        refusal: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        refusal.set_exception(Unavailable(Code.COMM_NOT_CONNECTED, "the client of the DFS broker is closed"))
+        return refusal
+
+    def _new_channel(self) -> Channel:
+        channel = Channel(self._address, self._credentials)
+        self._channels.add(channel)
+        return channel
+
+    def _drop_channel(self, channel: Channel) -> None:
+        self._channels.discard(channel)
+        channel.close()
+
+
+class _Writer:
+    def __init__(self, client: DfsClient, path: str) -> None:
+        self._client = client
+        self._path = path
+        self._channel: Channel | None = client._new_channel()
+
+    async def append(self, data: bytes) -> None:
+        await self.send(idl.AppendFile(memoryview(data)))
+
+    async def finish(self) -> None:
+        await self.send(idl.FinishFile())
+        self._hang_up()
+
+    async def abort(self) -> None:
+        self._hang_up()
+        with suppress(HypercellError):
+            await self._client._call_once(idl.DeleteFiles([self._path]))
+
+    async def send(self, call: Call[None]) -> None:
+        if self._channel is None:
+            raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
+        try:
+            await self._client._send(self._channel, call)
+        except BaseException:
+            self._hang_up()  # what the file holds is now unknown, so it must never be finished
+            raise
+
+    def _hang_up(self) -> None:
+        if self._channel:
+            self._client._drop_channel(self._channel)
+            self._channel = None
+
+
+class _Reader:
+    def __init__(self, client: DfsClient, path: str, direct: DirectFile) -> None:
+        self._client = client
+        self._path = path
+        self._direct = direct
+
+    async def read(self, offset: int, size: int) -> bytes:
+        if size > idl.MAX_READ_BYTES:
+            return await _read_in_pieces(self.read, offset, size)
+        data = None if self._client._closed else self._direct.read(offset, size)
+        return await self._client._call(idl.ReadFile(self._path, offset, size)) if data is None else data
+
+    def close(self) -> None:
+        self._direct.close()
+
+
+async def _read_in_pieces(read: Callable[[int, int], Awaitable[bytes]], offset: int, size: int) -> bytes:
+    pieces = []
+    for start in range(offset, offset + size, idl.MAX_READ_BYTES):
+        pieces.append(await read(start, min(idl.MAX_READ_BYTES, offset + size - start)))
+        if len(pieces[-1]) < idl.MAX_READ_BYTES:
+            break
+    return b"".join(pieces)

@@ -1,0 +1,104 @@
+"""Reads of stored files straight from the disk, for a process on the DFS broker's machine.
+
+This is only a short cut. Whatever goes wrong, the caller asks the broker, whose answer counts.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import resource
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+
+from hypercell.model.limits import KIB
+from hypercell.runtime.clock import boot_id
+from hypercell_idl.dfsbroker import LocalFile
+
+MAX_OPEN_FILES = 4096  # or a quarter of the process's limit; past it, the one read longest ago is closed
+STREAMING_BYTES = 256 * KIB  # after such reads in a row, the disk is asked for more, so that the next need not wait
+
+
+def identify(path: str, descriptor: int) -> LocalFile | None:
+    """Describe an open file so that no other matches: not one on another machine, nor a later one in its inode."""
+    status = os.fstat(descriptor)
+    return LocalFile(path, boot_id(), status.st_dev, status.st_ino, status.st_mtime_ns) if boot_id() else None
+
+
+class DirectFile:
+    """One reader's access to a file. It holds a descriptor only while `open_files` has room for it."""
+
+    def __init__(self, open_files: OpenFiles, file: LocalFile | None) -> None:
+        self._open_files = open_files
+        self._file = file  # None once it is known that this process cannot read it
+        self._read_until = 0
+
+    def read(self, offset: int, size: int) -> bytes | None:
+        """Return `size` bytes, or fewer where the file ends, or None if the broker must be asked."""
+        try:
+            descriptor = self._open_files.find(self)
+            if descriptor is None and (descriptor := self._open()) is None:
+                return None
+            data = os.pread(descriptor, size, offset)
+            if size >= STREAMING_BYTES and offset == self._read_until:
+                os.posix_fadvise(descriptor, offset + 2 * size, size, os.POSIX_FADV_WILLNEED)
+            self._read_until = offset + size
+            if len(data) < size and offset + len(data) < os.fstat(descriptor).st_size:
+                return None  # cut short by a bad sector
+        except (OSError, OverflowError):
+            return None
+        return data
+
+    def close(self) -> None:
+        self._file = None
+        self._open_files.release_in_background(self)
+
+    def _open(self) -> int | None:
+        if self._file is None or self._file.boot_id != boot_id():
+            return None
+        try:
+            descriptor = os.open(self._file.path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                self._open_files.release_all()  # leaves room for a connection to the broker
+            else:
+                self._file = None
+            return None
+        self._open_files.add(self, descriptor)
+        if identify(self._file.path, descriptor) != self._file:
+            self.close()
+            return None
+        return descriptor
+
+
+class OpenFiles:
+    """Owns the descriptors of a client's direct files."""
+
+    def __init__(self) -> None:
+        self._limit = max(1, min(MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4))
+        self._descriptors: OrderedDict[DirectFile, int] = OrderedDict()  # oldest use first
+        self._closer = ThreadPoolExecutor(1, "close")
+
+    def find(self, file: DirectFile) -> int | None:
+        descriptor = self._descriptors.get(file)
+        if descriptor is not None:
+            self._descriptors.move_to_end(file)
+        return descriptor
+
+    def add(self, file: DirectFile, descriptor: int) -> None:
+        self._descriptors[file] = descriptor
+        if len(self._descriptors) > self._limit:
+            self.release(next(iter(self._descriptors)))
+
+    def release(self, file: DirectFile) -> None:
+        if file in self._descriptors:
+            os.close(self._descriptors.pop(file))
+
+    def release_in_background(self, file: DirectFile) -> None:
+        """The last close of a deleted file frees its blocks and pages, which takes some 60 ms for 100 MB."""
+        if file in self._descriptors:
+            self._closer.submit(os.close, self._descriptors.pop(file))
+
+    def release_all(self) -> None:
+        for file in list(self._descriptors):
+            self.release(file)

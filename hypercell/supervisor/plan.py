@@ -1,0 +1,104 @@
+"""From the options of `up` to the processes of a cluster, with their ports and command lines."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import socket
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypercell.cluster_dir.state import SUPERVISOR, VERSION, Process, State, service_cert
+from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.credentials import Credentials
+from hypercell.service.roles import DEFAULT_PORTS, REGISTERED_ROLES, command_for
+from hypercell.supervisor.ports import reserve, reserve_preferably
+
+
+@dataclass(frozen=True)
+class Plan:
+    directory: Path
+    state: State
+    settings: dict[str, str]
+    dfs: str
+    restart: bool
+    assignments: list[str]  # the values of `--set`, which also override the file when it is read again
+    recover_catalog: bool = False
+
+    @property
+    def origin(self) -> str:
+        """The prefix of every origin given out from this directory. A copy of the directory has another."""
+        identity = f"{socket.gethostname()}:{self.directory.stat().st_ino}:".encode() + bytes(self.directory)
+        return hashlib.sha256(identity).hexdigest()[:16] + "/"
+
+    def log_of(self, name: str) -> Path:
+        return self.directory / "logs" / f"{name}.log"
+
+    def command(self, process: Process, origin: str) -> list[str]:
+        options = {"name": process.name, "listen": process.address, "log": str(self.log_of(process.name))}
+        options["cert"] = self.state.cert  # even if empty, so that the environment has no say
+        if process.role == "hyperspace":
+            options["dir"] = str(self.directory / "hyperspace")
+        elif process.role == "dfsbroker":
+            options["dfs"] = self.dfs
+        else:
+            options["hyperspace"] = self.state.hyperspace
+        if process.role == "monitor":
+            options["dir"] = str(self.directory / "monitor")
+        if process.role in REGISTERED_ROLES:
+            options |= {"dfs-broker": self.state.address_of("dfsbroker"), "origin": origin}
+        return [
+            *command_for(process.role),
+            *(f"--{option}={value}" for option, value in options.items()),
+            *(f"--set={key}={value}" for key, value in self.settings.items()),
+            *(["--recover-catalog"] if self.recover_catalog and process.role == "master" else ()),
+            *(self._expectations() if process.role == "monitor" else ()),
+        ]
+
+    def _expectations(self) -> list[str]:
+        others = (process for process in self.state.processes if process.role not in (SUPERVISOR, "monitor"))
+        return [f"--expect={process.role}/{process.name}@{process.address}" for process in others]
+
+
+def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitStack) -> Plan:
+    """Lay out a cluster. Its ports stay reserved until `held` is closed."""
+    thrift = _reserve_port(options.thrift_port, "Thrift", "--thrift-port", held)
+    monitor = _reserve_monitor_port(options, held)
+    names = [] if options.zookeeper else [("hyperspace", "hyperspace")]
+    names += [("dfsbroker", "dfsbroker")]
+    names += [("master", f"master{number + 1}") for number in range(options.masters)]
+    names += [("rangeserver", f"rs{number + 1}") for number in range(options.range_servers)]
+    inner = [Process(role, name, held.enter_context(reserve())) for role, name in names]
+    outer = [Process("thriftbroker", "thriftbroker", thrift), Process("monitor", "monitor", monitor)]
+    processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, *outer]
+    state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
+    dfs = options.dfs or str(options.dir / "storage")
+    dfs = dfs if "://" in dfs else os.path.abspath(dfs)
+    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set, options.recover_catalog)
+
+
+def _cert_in(directory: Path) -> str:
+    """The folder alone turns TLS on, so that a missing file cannot turn it off."""
+    cert = service_cert(directory)
+    return str(Credentials(cert).path) if cert.parent.exists() else ""
+
+
+def _reserve_monitor_port(options: argparse.Namespace, held: ExitStack) -> str:
+    if (port := options.monitor_port) is None:
+        usual = DEFAULT_PORTS["monitor"]
+        return held.enter_context(reserve() if options.thrift_port == usual else reserve_preferably(usual))
+    if port and port == options.thrift_port:
+        raise HypercellError(Code.BAD_CONFIGURATION, f"Thrift and the monitor cannot both use port {port}")
+    return _reserve_port(port, "the monitor", "--monitor-port", held)
+
+
+def _reserve_port(port: int, user: str, flag: str, held: ExitStack) -> str:
+    try:
+        return held.enter_context(reserve(port))
+    except OSError as error:
+        raise HypercellError(
+            Code.BAD_CONFIGURATION,
+            f"cannot use port {port} for {user}: {error.strerror}; choose another with {flag} (0 picks one)",
+        ) from None

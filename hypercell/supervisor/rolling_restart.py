@@ -1,0 +1,105 @@
+"""The supervisor's rolling restart: one process at a time, and the next only once every range is served again."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import sys
+import time
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Protocol
+
+from hypercell.cluster_dir.state import SUPERVISOR, Process
+from hypercell.model.errors import Code, HypercellError
+from hypercell.supervisor.child import Child
+from hypercell.supervisor.plan import Plan
+from hypercell.supervisor.restart import report
+
+if TYPE_CHECKING:
+    from hypercell.client.client import Client
+
+STEP_SECONDS = 600  # for one process; then the restart stops, and the rest stay as they are
+POLL_SECONDS = 0.05
+
+logger = logging.getLogger(__name__)
+
+
+class Keeper(Protocol):
+    children: dict[str, Child]  # the latest run of each process
+
+    async def adopt(self, child: Child) -> None:
+        """Spawn a run, and look after it."""
+
+
+class Rolling:
+    def __init__(self, plan: Plan, keeper: Keeper, client: Client) -> None:
+        self._plan = plan
+        self._keeper = keeper
+        self._client = client
+
+    async def run(self) -> str:
+        """Return a summary. The active master goes after its standbys, so that the office changes hands once."""
+        await self._within("waiting for the cluster to be whole", self._until_served())
+        active = (await self._client.status()).master
+        processes = [process for process in self._plan.state.processes if process.role != SUPERVISOR]
+        roles = [process.role for process in processes]
+        count = 0
+        for process in sorted(processes, key=lambda each: (roles.index(each.role), each.name == active)):
+            if self._keeper.children[process.name].ended.is_set():
+                self._note(f"{process.name} is down, and is left so")
+                continue
+            began = time.monotonic()
+            await self._within(f"restarting {process.name}", self._replace(process))
+            self._note(f"restarted {process.name} in {time.monotonic() - began:.1f} s")
+            count += 1
+        await self._within("spreading the ranges", self._client.balance())
+        return f"restarted {count} processes"
+
+    async def _replace(self, process: Process) -> None:
+        old = self._keeper.children[process.name]
+        if process.role == "thriftbroker" and sys.platform == "linux":
+            return await self._hand_over(process, old)
+        if process.role == "rangeserver":
+            await self._drain(process.name)
+        await old.stop()
+        new = Child(self._plan, process)
+        await self._keeper.adopt(new)
+        await new.require_start()
+        return await self._until_served()
+
+    async def _hand_over(self, process: Process, old: Child) -> None:
+        """The old broker runs on, and keeps its place unless the new one starts."""
+        new = Child(self._plan, process, take_over=True)
+        old.set_aside()
+        new.is_replaced = True
+        try:
+            await self._keeper.adopt(new)
+            await new.require_start()
+        except BaseException:
+            if self._keeper.children[process.name] is new:
+                await new.stop()
+            old.put_back()
+            self._keeper.children[process.name] = old
+            raise
+        new.is_replaced = False
+
+    async def _drain(self, name: str) -> None:
+        try:
+            await self._client.drain(name)
+        except HypercellError as error:
+            if error.code is not Code.INVALID_OPERATION:  # there is no other server, so its ranges wait for it
+                raise
+
+    async def _until_served(self) -> None:
+        while (status := await self._client.status()).waiting or not status.is_in_charge:
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _within(self, doing: str, step: Awaitable[None]) -> None:
+        try:
+            await asyncio.wait_for(step, STEP_SECONDS)
+        except TimeoutError:
+            raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up {doing} after {STEP_SECONDS} s") from None
+
+    def _note(self, text: str) -> None:
+        logger.info("%s", text)
+        report(self._plan.directory, "note", text)

@@ -1,0 +1,237 @@
+"""Starts a cluster's services, says when it is ready, restarts those that die or all in turn, and stops them all."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import signal
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Coroutine
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from hypercell.cluster_dir.state import Process
+from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.settings import Settings
+from hypercell.runtime.tasks import Tasks
+from hypercell.service.roles import PURPOSES, REGISTERED_ROLES
+from hypercell.supervisor.child import Child
+from hypercell.supervisor.config import chosen_settings
+from hypercell.supervisor.down import stop_services
+from hypercell.supervisor.plan import Plan
+from hypercell.supervisor.restart import report
+from hypercell.supervisor.rolling_restart import Rolling
+
+if TYPE_CHECKING:
+    from hypercell.client.client import Client
+
+START_SECONDS = 600  # recovery may have long logs to replay
+PROGRESS_SECONDS = 10  # between notes on what a slow start is waiting for
+POLL_SECONDS = 0.03
+CALL_SECONDS = 5  # for one call to hyperspace or the master
+SESSION_SECONDS = 2  # the supervisor's own; closing it with a frozen hyperspace takes this long
+RETRY_SECONDS = 0.1
+MIN_BACKOFF_SECONDS = 0.1  # the first restart is immediate; the pause then doubles from this
+MAX_BACKOFF_SECONDS = 10  # a run that lasts longer than this resets the pause
+MAX_PENDING_EVICTIONS = 1024  # past it, the oldest is left to the session timeout
+
+logger = logging.getLogger(__name__)
+
+
+class Audience(Protocol):
+    """Whoever ran `up`."""
+
+    def note(self, text: str) -> None: ...
+
+    def ready(self, text: str) -> None: ...
+
+
+class Supervisor:
+    _outcome: asyncio.Future[None]  # done when the cluster is to stop
+
+    def __init__(self, plan: Plan, audience: Audience) -> None:
+        self._plan = plan
+        self._audience = audience
+        self._work = Tasks()  # ends before the services do
+        self._keepers = Tasks()  # one for each service, which ends with it
+        self.children: dict[str, Child] = {}  # the latest run of each service
+        self._roll_wanted = asyncio.Event()
+        self._ready = False
+        self._awaited = "hyperspace"  # what start-up is waiting for
+        self._dead_origins: deque[str] = deque(maxlen=MAX_PENDING_EVICTIONS)
+        self._death = asyncio.Event()
+
+    async def run(self) -> None:
+        """Run until a signal asks for a stop, or raise why the cluster could not start. Leave nothing running."""
+        loop = asyncio.get_running_loop()
+        self._outcome = loop.create_future()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                loop.add_signal_handler(number, self._end, None)
+        loop.add_signal_handler(signal.SIGUSR1, self._roll_wanted.set)
+        self._work.start(self._vital(self._lead()))
+        self._work.start(self._vital(self._report_slow_start()))
+        try:
+            await self._outcome
+        finally:
+            logger.info("stopping")
+            await self._work.close()
+            await asyncio.to_thread(stop_services, self._plan.directory)
+            await self._keepers.close()
+
+    def _end(self, error: Exception | None) -> None:
+        if self._outcome.done():
+            return
+        if error is None and self._ready:
+            self._outcome.set_result(None)
+        else:
+            self._outcome.set_exception(error or HypercellError(Code.CANCELLED, "stopped before the cluster was ready"))
+
+    async def _vital(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        except Exception as error:
+            self._end(error)
+
+    async def _lead(self) -> None:
+        await self._launch("hyperspace", "dfsbroker", "thriftbroker", "monitor")
+        await self._until_started("hyperspace")
+        async with self._connect() as client:
+            # After a crash, hyperspace restores the sessions of the last run, whose processes are all dead.
+            await client.evict(self._plan.origin)
+            await self._launch("master")
+            if self._plan.recover_catalog:  # a range server would refuse the empty catalog
+                await self._until_started("master")
+                self._plan = replace(self._plan, recover_catalog=False)
+            await self._launch("rangeserver")
+            await self._until_ready(client)
+            self._work.spawn(self._roll_when_wanted())
+            await self._evict_the_dead(client)
+        while True:  # a new client reads the certificate anew, which may have been renewed since the last one's ran out
+            await asyncio.sleep(RETRY_SECONDS)
+            with contextlib.suppress(HypercellError):
+                async with self._connect() as client:
+                    await self._evict_the_dead(client)
+
+    @contextlib.asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Client]:
+        from hypercell.client.client import Client  # only now, so that it loads while the first services do
+
+        state, settings = self._plan.state, Settings(session_timeout=SESSION_SECONDS)
+        client = await Client.connect(state.hyperspace, settings, credentials=state.credentials())
+        try:
+            yield client
+        finally:
+            await client.close()
+
+    async def _launch(self, *roles: str) -> None:
+        for process in self._plan.state.having(*roles):
+            await self.adopt(Child(self._plan, process))
+
+    async def _until_started(self, *roles: str) -> None:
+        for process in self._plan.state.having(*roles):
+            self._awaited = f"{process.name} to start"
+            await self.children[process.name].started.wait()
+
+    async def adopt(self, child: Child) -> None:
+        await child.spawn()
+        self.children[child.process.name] = child
+        self._keepers.start(self._vital(self._keep(child.process, child)))
+
+    async def _keep(self, process: Process, child: Child) -> None:
+        pause = 0.0
+        while True:
+            began = time.monotonic()
+            how = await child.wait()
+            if self._outcome.done():
+                return
+            if not self._ready:
+                raise HypercellError(Code.EXTERNAL, f"{process.name} {how} while starting: {child.last_words()}")
+            logger.log(logging.INFO if child.is_replaced else logging.WARNING, "%s %s", process.name, how)
+            if process.role in REGISTERED_ROLES:
+                self._dead_origins.append(child.origin)
+                self._death.set()
+            if child.is_replaced or child.was_dismissed or not self._plan.restart:
+                child.forget()
+                return
+            if time.monotonic() - began > MAX_BACKOFF_SECONDS:
+                pause = 0
+            child = await self._work.start(self._respawn(process, pause))
+            pause = _longer(pause)
+
+    async def _respawn(self, process: Process, pause: float) -> Child:
+        while True:
+            await asyncio.sleep(pause)
+            child = Child(self._plan, process)
+            try:
+                await child.spawn()
+            except OSError as error:
+                logger.error("cannot restart %s: %s", process.name, error)
+                pause = _longer(pause)
+            else:
+                logger.info("restarted %s", process.name)
+                self.children[process.name] = child
+                return child
+
+    async def _until_ready(self, client: Client) -> None:
+        await self._until_started(*PURPOSES)
+        # In a copy of a running cluster's directory, the master that answers may be the original's.
+        expected = [self.children[process.name] for process in self._plan.state.having(*REGISTERED_ROLES)]
+        self._awaited = "an active master"
+        while True:
+            with contextlib.suppress(TimeoutError):
+                status = await asyncio.wait_for(client.status(), CALL_SECONDS)
+                absent = [child.process.name for child in expected if child.origin not in status.origins]
+                if not absent and not status.waiting and status.is_in_charge:
+                    break
+                self._awaited = f"{', '.join(absent)} to register" if absent else f"{status.waiting} ranges to open"
+            await asyncio.sleep(POLL_SECONDS)
+        for problem in (*status.storage_faults, *status.problems, *status.clock_faults):
+            self._audience.note(f"warning: {problem}")
+        state = self._plan.state
+        self._ready = True
+        thrift, monitor = state.address_of("thriftbroker"), state.address_of("monitor")
+        dashboard = f"{'https' if state.cert else 'http'}://{monitor}/"
+        self._audience.ready(f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
+        logger.info("the cluster is ready")
+
+    async def _report_slow_start(self) -> None:
+        for _ in range(START_SECONDS // PROGRESS_SECONDS):
+            await asyncio.sleep(PROGRESS_SECONDS)
+            if self._ready:
+                return
+            self._audience.note(f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
+        raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up waiting for {self._awaited} after {START_SECONDS} s")
+
+    async def _roll_when_wanted(self) -> None:
+        directory = self._plan.directory
+        while await self._roll_wanted.wait():
+            try:
+                self._plan = replace(self._plan, settings=chosen_settings(directory, self._plan.assignments))
+                async with self._connect() as client:  # anew, so that a bad certificate costs no process
+                    outcome = "done", await Rolling(self._plan, self, client).run()
+            except (HypercellError, OSError) as error:
+                logger.error("the rolling restart failed: %s", error)
+                outcome = "failed", error.cause if isinstance(error, HypercellError) else str(error)
+            self._roll_wanted.clear()
+            with contextlib.suppress(OSError):
+                report(directory, *outcome)
+
+    async def _evict_the_dead(self, client: Client) -> None:
+        """Delete their nodes from the catalog, so that no one waits for their sessions. Return once that fails."""
+        while True:
+            while self._dead_origins:
+                origin = self._dead_origins.popleft()
+                try:
+                    await asyncio.wait_for(client.evict(origin), CALL_SECONDS)
+                except (TimeoutError, HypercellError):
+                    self._dead_origins.append(origin)
+                    return
+            self._death.clear()
+            await self._death.wait()
+
+
+def _longer(pause: float) -> float:
+    return min(max(2 * pause, MIN_BACKOFF_SECONDS), MAX_BACKOFF_SECONDS)

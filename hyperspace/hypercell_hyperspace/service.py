@@ -1,0 +1,84 @@
+"""Puts the server together."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.address import join_address, split_address
+from hypercell.rpc.credentials import serving_with
+from hypercell.runtime.budget import Budgets
+from hypercell.runtime.clock import Clock
+from hypercell.runtime.tasks import Tasks
+from hypercell.service.process import ServiceOptions
+from hypercell_hyperspace.connection import Connection
+from hypercell_hyperspace.journal import Journal
+from hypercell_hyperspace.protocol import Op, Request, Status
+from hypercell_hyperspace.sessions import TICK_SECONDS, Sessions
+from hypercell_hyperspace.store import Store
+
+logger = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    if not options.dir:
+        raise HypercellError(Code.BAD_CONFIGURATION, "hyperspace needs a directory for its state")
+    host, port = split_address(options.listen)
+    clock, tasks, budgets = Clock(), Tasks(), Budgets.of(options.settings.memory_in_flight)
+    connections: set[Connection] = set()
+    with contextlib.closing(Journal(Path(options.dir).absolute(), options.settings.hyperspace_reserve_size)) as journal:
+        store = Store(journal, journal.recover(), clock)
+        sessions = Sessions(store.tree.sessions.values(), clock)
+        listener = await asyncio.get_running_loop().create_server(
+            lambda: Connection(store, sessions, connections, budgets),
+            host,
+            port,
+            backlog=1024,
+            **serving_with(options.credentials),
+        )
+        committing = asyncio.create_task(_commit(store, asyncio.current_task()))
+        tasks.spawn(_expire(store, sessions))
+        try:
+            yield join_address(host, listener.sockets[0].getsockname()[1])
+        finally:
+            listener.close()
+            await tasks.close()
+            for connection in list(connections):
+                connection.hang_up()
+            store.stop()
+            await committing
+
+
+async def _commit(store: Store, owner: asyncio.Task[object] | None) -> None:
+    """Run the store. A server that cannot commit must end, and not go on answering pings."""
+    try:
+        await store.run()
+    except Exception:
+        if owner:
+            owner.cancel()
+        raise
+
+
+async def _expire(store: Store, sessions: Sessions) -> None:
+    closing: set[int] = set()  # sessions whose end is in the store's line
+
+    def settled(session: int, status: Status, result: bytes) -> None:
+        closing.remove(session)
+
+    while True:
+        await asyncio.sleep(TICK_SECONDS)
+        for lease in sessions.tick():
+            logger.info("session %#x expired", lease.session.id)
+            if lease.hang_up:
+                lease.hang_up()
+        # Going by the tree also finds the sessions whose end could not be recorded before.
+        for session in store.tree.sessions.values():
+            if session.id not in sessions and session.id not in closing:
+                closing.add(session.id)
+                store.submit(session, Request(Op.CLOSE), partial(settled, session.id))

@@ -1,0 +1,1 @@
+../Hql.thrift

@@ -1,0 +1,128 @@
+"""What an operator asks of the cluster: drain or stop a server, move ranges, refuse writes, grant rights."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from msgspec.structs import replace
+
+from hypercell.access.grants import Grant, RightsRecord
+from hypercell.access.rights import require_user_name
+from hypercell.catalog import records
+from hypercell.catalog.connection import Conflict, Create, Replace
+from hypercell.catalog.records import RIGHTS, ClusterRecord
+from hypercell.model.errors import Code, HypercellError, Unavailable, quote
+from hypercell.rpc.credentials import SERVICE_NAME
+from hypercell_idl import master as calls
+from hypercell_idl import rangeserver
+from hypercell_idl.call import Call
+from hypercell_idl.member import ReloadRights
+from hypercell_master.balancer import Balancer
+from hypercell_master.context import RETRY_SECONDS, Context
+
+CALL_SECONDS = 5  # then the call is made again, for as long as its server lives
+
+
+class Admin:
+    """Each of these may be sent again, to this master or the next, and then finishes what was begun."""
+
+    def __init__(self, context: Context, balancer: Balancer) -> None:
+        self._context = context
+        self._view = context.view
+        self._balancer = balancer
+
+    async def drain(self, call: calls.Drain) -> None:
+        await self._context.until(lambda: True)
+        await self._drain(self._view.servers.named(call.server), call.server)
+
+    async def stop(self, call: calls.Stop) -> None:
+        """The ranges leave one by one while the server still serves the rest; those of the last server wait."""
+        view = self._view
+        await self._context.until(lambda: True)
+        if (server := view.servers.live.get(call.incarnation)) and self._has_successor(call.incarnation):
+            await self._drain(call.incarnation, server.name)
+        await self._tell(call.incarnation, rangeserver.Stop())
+        await self._context.until(lambda: call.incarnation not in view.servers.live)
+
+    async def balance(self, call: calls.Balance) -> None:
+        await self._until_served()
+        await self._balancer.balance_now()
+        await self._until_served()
+
+    async def move_range(self, call: calls.MoveRange) -> None:
+        await self._until_served()
+        target = self._view.servers.named(call.target)
+        if target in self._view.draining.children:
+            raise HypercellError(Code.INVALID_OPERATION, f"{call.target} was drained; it takes ranges once it restarts")
+        bounds = call.start, call.end
+        range = next((r for r in self._view.ranges_of(call.table) if (r.record.start, r.record.end) == bounds), None)
+        if range is None:
+            raise HypercellError(
+                Code.INVALID_ARGUMENT, f"the range that ended at {quote(call.end)} was split or dropped"
+            )
+        if problem := self._context.problems.get(range.id):
+            raise HypercellError(problem.code, problem.cause)
+        if range.record.owner != target:
+            await self._balancer.move(self._context.candidate(range), target)
+            await self._until_served()
+
+    async def set_read_only(self, call: calls.SetReadOnly) -> None:
+        context = self._context
+        cluster = await context.catalog.get(records.CLUSTER, ClusterRecord)
+        assert cluster, "the catalog is created with this node"
+        changed = replace(cluster.record, read_only=call.read_only)
+        await context.incarnation.commit([Replace(records.CLUSTER, changed, cluster.version)])
+        await self._tell_all(rangeserver.ReloadReadOnly())
+
+    async def set_right(self, call: calls.SetRight) -> None:
+        require_user_name(call.user)
+        if call.user == SERVICE_NAME:
+            raise HypercellError(Code.INVALID_ARGUMENT, f"{SERVICE_NAME} is no user, and always has every right")
+        stored = await self._context.catalog.get(RIGHTS, RightsRecord)
+        earlier = stored.record.listed() if stored else []
+        grants = [each for each in earlier if (each.user, each.namespace) != (call.user, call.namespace)]
+        record = RightsRecord.of([*grants, Grant(call.user, call.right, call.namespace)] if call.right else grants)
+        change = Replace(RIGHTS, record, stored.version) if stored else Create(RIGHTS, record)
+        await self._context.incarnation.commit([change])
+        await self._tell_all(ReloadRights())
+
+    async def _tell_all(self, reload: Call[None]) -> None:
+        # A server that is missing from this look joins after the commit, and reads the record before it serves.
+        await self._context.until(lambda: True)
+        await asyncio.gather(*(self._tell(server, reload) for server in self._view.servers.live))
+
+    async def _drain(self, server: str, name: str) -> None:
+        context, view = self._context, self._view
+
+        def is_empty() -> bool:
+            if not self._has_successor(server):
+                raise HypercellError(Code.INVALID_OPERATION, f"no other range server can take the ranges of {name}")
+            return all(range.record.owner != server and range.record.log != server for range in view.live_ranges())
+
+        is_empty()
+        with contextlib.suppress(Conflict):
+            await context.incarnation.commit([Create(f"{records.DRAINING}/{server}")])
+        view.draining.invalidate()
+        await context.until(lambda: True)
+        self._balancer.wanted.set()
+        await context.until(is_empty)
+
+    def _has_successor(self, server: str) -> bool:
+        return bool(self._view.servers.live.keys() - self._view.draining.children.keys() - {server})
+
+    async def _until_served(self) -> None:
+        context, view = self._context, self._view
+
+        def none_waits() -> bool:
+            return all(view.is_served(range) or range.id in context.problems for range in view.live_ranges())
+
+        await context.until(lambda: none_waits() or not view.servers.live)
+
+    async def _tell(self, incarnation: str, call: Call[None]) -> None:
+        while server := self._view.servers.live.get(incarnation):
+            try:
+                await server.channel.call(call, CALL_SECONDS)
+                break
+            except Unavailable:
+                await asyncio.sleep(RETRY_SECONDS)

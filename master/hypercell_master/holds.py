@@ -1,0 +1,106 @@
+"""Holds: the snapshots that keep files in storage while a backup copies them out, or a restore copies them in."""
+
+from __future__ import annotations
+
+import asyncio
+
+from msgspec import json
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Create, in_transactions
+from hypercell.catalog.contents import folders_of, paths_of
+from hypercell.catalog.identity import BUILT_IN_NAMESPACES
+from hypercell.catalog.names import names_below
+from hypercell.catalog.records import SnapshotRecord, TableRecord
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.ranges import RangeRecord, covers_table, origin_of
+from hypercell.model.schema import Schema
+from hypercell_idl import backup as calls
+from hypercell_master.context import Context
+from hypercell_master.schemas import Schemas
+from hypercell_master.snapshots import Snapshots, dropping
+
+LEASE_TIMEOUTS = 6  # a hold lapses after this many session timeouts without a renewal
+
+
+class Holds:
+    """Leases are in memory, so a new master gives each holder a whole one."""
+
+    def __init__(self, context: Context, schemas: Schemas, snapshots: Snapshots) -> None:
+        self.wanted = asyncio.Event()
+        self._context = context
+        self._catalog = context.catalog
+        self._schemas = schemas
+        self._snapshots = snapshots
+        self._clock = context.clock
+        self._lease_seconds = LEASE_TIMEOUTS * context.settings.session_timeout
+        self._lease_ends: dict[str, float] = {}  # by holder
+
+    async def step(self) -> None:
+        holders = {record.holder for record, _ in self._context.view.snapshots.children.values()} - {""}
+        now = self._clock.monotonic()
+        self._lease_ends = {holder: self._lease_ends.get(holder, now + self._lease_seconds) for holder in holders}
+        for holder in [holder for holder, end in self._lease_ends.items() if end < now]:
+            await self._drop(holder)
+
+    async def names(self, call: calls.ListNames) -> calls.Names:
+        async with self._schemas.turn:
+            await self._catalog.sync()
+            names = await names_below(self._catalog, "/")
+        namespaces = sorted(path for path, name in names.items() if not name.table and path not in BUILT_IN_NAMESPACES)
+        return calls.Names(namespaces, {path: name.table for path, name in sorted(names.items()) if name.table})
+
+    async def hold_table(self, call: calls.HoldTable) -> str | None:
+        table, stored = call.table, await self._catalog.get(records.table_node(call.table), TableRecord)
+        if stored is None or stored.record.dropped:
+            try:
+                table, stored = await self._schemas.table(call.path, Code.TABLE_NOT_FOUND)
+            except HypercellError as error:
+                if error.code is not Code.TABLE_NOT_FOUND:
+                    raise
+                return None
+        taking = self._snapshots.taking(table, stored, call.path, holder=call.holder)
+        async with taking as (id, last_step), self._schemas.turn:
+            await self._context.incarnation.commit(last_step)
+        return id
+
+    async def hold_import(self, call: calls.HoldImport) -> str:
+        parts = [records.decode("to be imported", data, RangeRecord) for data in call.contents.ranges]
+        paths = paths_of(parts)
+        if not covers_table(parts) or not all(map(origin_of, paths)):
+            raise HypercellError(Code.INVALID_ARGUMENT, "the ranges to be imported are not those of a table")
+        schema = json.decode(call.contents.schema, type=Schema)
+        record = SnapshotRecord(schema, "taking", folders_of(paths), holder=call.holder)
+        async with self._snapshots.making(record) as (id, taken):
+            made = [Create(f"{records.snapshot_node(id)}/{records.new_id()}", part) for part in parts]
+            for batch in in_transactions([*made, taken]):
+                await self._context.incarnation.commit(batch)
+        return id
+
+    async def read(self, call: calls.ReadHold) -> calls.Contents:
+        table, parts = await self._snapshots.as_table(call.hold)
+        return calls.Contents(json.encode(table.schema), [records.encode(part) for part in parts])
+
+    async def clone(self, call: calls.CloneHold) -> None:
+        await self._schemas.install(call.token, call.table_path, lambda: self._snapshots.as_new_table(call.hold))
+
+    async def renew(self, call: calls.RenewHolds) -> float:
+        self._lease_ends[call.holder] = self._clock.monotonic() + self._lease_seconds
+        return self._lease_seconds
+
+    async def release(self, call: calls.ReleaseHolds) -> None:
+        if call.holder:
+            await self._drop(call.holder)
+
+    async def _drop(self, holder: str) -> None:
+        snapshots = self._context.view.snapshots
+        await self._context.until(lambda: True)
+        theirs = {id: each for id, each in snapshots.children.items() if each.record.holder == holder}
+        changes = [dropping(id, each) for id, each in theirs.items() if each.record.state == "taken"]
+        try:
+            async with self._schemas.turn:
+                for batch in in_transactions(changes):
+                    await self._context.incarnation.commit(batch)
+        finally:
+            for id in theirs:
+                snapshots.invalidate(id)

@@ -1,0 +1,65 @@
+"""Tells which files are unused for good.
+
+Ranges of live tables refer to files, and so do the parts of snapshots that are not dropped. A table's files lie in its
+own folder or in one that it `borrows`; a snapshot's lie in one that it borrows. A file gains a reference in four ways:
+
+1. Its creator commits it. An imported file has its reference before it is written.
+2. A range that refers to it splits.
+3. A range that refers to it makes a part, in a transaction that depends on the range's record.
+4. The active master makes a table from a snapshot that refers to it, and drops no snapshot meanwhile.
+
+Once (1) is over, because the creator has committed the file or is dead, every new reference comes from an old one. So
+a file that has none at some moment never gets one. The catalog cannot be read at one moment, but no reference can slip
+through a reading like the following, by moving from what is yet to be read to what has been:
+
+- A table's ranges count only if they cover it. So a split (2) cannot hide both the range and its halves.
+- Snapshots are listed and read after the tables. If a range had let a file go by the time it was read, the parts
+  that it made before (3) are there to be found.
+- The reading is void if this master finished a clone (4) during it. One that is still under way has its snapshot.
+- The reading is void if this master's node is gone at its end. Until then, no other master has cloned anything.
+
+A dropped table may still make a part for a snapshot that is being taken. That snapshot fails, since its last
+transaction depends on the table's record. And a table is not dropped while it owes a part to one that was taken.
+"""
+
+from __future__ import annotations
+
+from hypercell.catalog import records
+from hypercell.catalog.contents import folders_of, paths_of, read_parts, read_ranges
+from hypercell.catalog.editlog.reserve import publish_using_reserve
+from hypercell.model.errors import Code, Fenced, Unavailable
+from hypercell_master.context import Context
+
+
+class References:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._catalog = context.catalog
+
+    async def unused(self, paths: set[str]) -> set[str]:
+        """Return those that may be deleted. Each must be committed already, or never can be."""
+        context, view, inventory = self._context, self._context.view, self._context.inventory
+        folders, clones, unused = set(folders_of(paths)), context.clones, set(paths)
+        await view.tables.refresh()
+        for table in (*folders, *inventory.borrowing_tables.of(folders)):
+            unused -= paths_of(await read_ranges(self._catalog, table) if unused else ())
+        await view.snapshots.refresh()
+        for snapshot in inventory.borrowing_snapshots.of(folders):
+            unused -= paths_of(await read_parts(self._catalog, snapshot) if unused else ())
+        if unused:
+            await self.require_own_catalog()
+        if context.clones != clones:
+            raise Unavailable(Code.BUSY, "a snapshot was cloned while the catalog was read")
+        return unused
+
+    async def require_own_catalog(self) -> None:
+        """Call between reading and deleting.
+
+        What was read must be published, or a recovered catalog could need the files. No other catalog may have taken
+        the storage over. And a catalog that was lost or replaced lacks every file, and this master.
+        """
+        context = self._context
+        await publish_using_reserve(context.publisher, context.storage)
+        await context.publisher.require_current()
+        if context.incarnation.id not in await self._catalog.children(records.MASTERS):
+            raise Fenced(f"{context.incarnation.id} is no longer in the catalog")

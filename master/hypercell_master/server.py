@@ -1,0 +1,120 @@
+"""One incarnation of a master: it stands by until it is the oldest, and then runs the cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from hypercell.catalog import records
+from hypercell.catalog.incarnation import Incarnation
+from hypercell.catalog.members import Members
+from hypercell.catalog.membership import Environment
+from hypercell.model.errors import Code, Unavailable
+from hypercell.storage.health import SLOW_SECONDS
+from hypercell_idl import master as calls
+from hypercell_master import balancer, heartbeats, pulse
+from hypercell_master.admin import Admin
+from hypercell_master.assignment import Assignment
+from hypercell_master.balancer import Balancer
+from hypercell_master.context import RETRY_SECONDS, Context, repeat
+from hypercell_master.files import Files
+from hypercell_master.garbage_collection import Removal
+from hypercell_master.health import Health
+from hypercell_master.heartbeats import Heartbeats
+from hypercell_master.holds import Holds
+from hypercell_master.pulse import Pulse
+from hypercell_master.schemas import Schemas
+from hypercell_master.snapshots import Snapshots
+from hypercell_master.timekeeper import Timekeeper
+
+IDLE_SECONDS = 30  # watches tell of every change, so this is only a second line
+REMOVAL_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+class Master:
+    def __init__(self, env: Environment, incarnation: Incarnation) -> None:
+        self.context = context = Context(env, incarnation)
+        self.schemas = Schemas(context)
+        self.snapshots = Snapshots(context, self.schemas)
+        self.holds = Holds(context, self.schemas, self.snapshots)
+        self.files = Files(context)
+        self.active = False
+        self._assignment = Assignment(context)
+        self._balancer = Balancer(context)
+        self.admin = Admin(context, self._balancer)
+        self._removal = Removal(context)
+        self._masters = Members(context.catalog, records.MASTERS, context.changed.set)
+        self._heartbeats = Heartbeats(context)
+        self._timekeeper = Timekeeper(context, self._heartbeats)
+        self.pulse = Pulse(context, self._timekeeper)
+        self.health = Health(context, self._masters, self._heartbeats, self._timekeeper, self.pulse)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        context = self.context
+        context.tasks.spawn(repeat("looking after the ranges", self._look, context.changed, IDLE_SECONDS))
+        context.tasks.spawn(context.publisher.run())
+        context.tasks.spawn(context.publisher.watch_for_rivals())
+        context.tasks.spawn(context.storage_health.watch(context.incarnation.id, context.catalog.session_timeout))
+        async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
+            at_exit.callback(context.view.servers.close)
+            at_exit.push_async_callback(context.tasks.close)
+            at_exit.push_async_callback(context.incarnation.close)
+            yield
+
+    def require_active(self) -> None:
+        if not self.active:
+            raise Unavailable(Code.NOT_SERVING, "this master is standing by")
+
+    async def clock(self, call: calls.ReadClocks | calls.AcceptClock) -> calls.ClockReport:
+        """Range servers that were ahead leave and rejoin, and their ranges are restamped as they open again."""
+        await self._heartbeats.exchange(SLOW_SECONDS)
+        before = self._timekeeper.report()
+        if isinstance(call, calls.AcceptClock):
+            self._timekeeper.accept(call.seen)
+            await self.pulse.beat()
+            await self.context.until(lambda: True)
+            while not self._heartbeats.all_have(self.context.require_time()):
+                await self._heartbeats.exchange(SLOW_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
+        return before
+
+    async def _look(self) -> None:
+        context = self.context
+        context.looks_begun += 1
+        await self._masters.reload()
+        if next(iter(self._masters.live), None) != context.incarnation.id:
+            return
+        servers = [*context.view.servers.live]
+        await context.view.refresh()
+        context.inventory.recount()
+        if not self.active:
+            self._take_office()
+        if servers != [*context.view.servers.live]:
+            self._heartbeats.wanted.set()
+        context.looks_ended = context.looks_begun
+        context.looked.set()
+        context.looked.clear()
+        if context.has_claim:
+            self._removal.finish_drops()
+            await self._assignment.step()
+
+    async def _exchange_heartbeats(self) -> None:
+        await self._heartbeats.exchange(heartbeats.ROUND_SECONDS)
+        self._heartbeats.follow_storage(has_standby=len(self._masters.live) > 1)
+        await self._timekeeper.step()
+        self.pulse.wanted.set()
+
+    def _take_office(self) -> None:
+        logger.info("%s is the active master", self.context.incarnation.id)
+        self.active, spawn = True, self.context.tasks.spawn
+        spawn(repeat("the pulse", self.pulse.step, self.pulse.wanted, pulse.LOOK_SECONDS))
+        spawn(repeat("keeping up the edit log", self.pulse.keep_up, self.pulse.upkeep_wanted, pulse.UPKEEP_SECONDS))
+        spawn(repeat("heartbeats", self._exchange_heartbeats, self._heartbeats.wanted, heartbeats.ROUND_SECONDS))
+        spawn(repeat("balancing", self._balancer.step, self._balancer.wanted, balancer.ROUND_SECONDS))
+        spawn(repeat("removing unused files", self._removal.step, self._removal.wanted, REMOVAL_SECONDS))
+        spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, REMOVAL_SECONDS))

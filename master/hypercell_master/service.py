@@ -1,0 +1,92 @@
+"""The master's process."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from hypercell.catalog import records
+from hypercell.catalog.editlog.reserve import publish_using_reserve
+from hypercell.catalog.membership import Environment
+from hypercell.model.errors import Code, HypercellError
+from hypercell.service.member import MemberService, environment
+from hypercell.service.process import ServiceOptions
+from hypercell_idl import backup, snapshots
+from hypercell_idl import master as calls
+from hypercell_master.server import Master
+
+Operation = Callable[[Master, Any], Coroutine[Any, Any, object]]
+
+OPERATIONS: dict[type, Operation] = {
+    calls.CreateNamespace: lambda master, call: master.schemas.create_namespace(call),
+    calls.DropNamespace: lambda master, call: master.schemas.drop_namespace(call),
+    calls.CreateTable: lambda master, call: master.schemas.create_table(call),
+    calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
+    calls.RenameTable: lambda master, call: master.schemas.rename_table(call),
+    calls.DropTable: lambda master, call: master.schemas.drop_table(call),
+    calls.Drain: lambda master, call: master.admin.drain(call),
+    calls.Stop: lambda master, call: master.admin.stop(call),
+    calls.Balance: lambda master, call: master.admin.balance(call),
+    calls.MoveRange: lambda master, call: master.admin.move_range(call),
+    calls.SetReadOnly: lambda master, call: master.admin.set_read_only(call),
+    snapshots.CreateSnapshot: lambda master, call: master.snapshots.create(call),
+    snapshots.DropSnapshot: lambda master, call: master.snapshots.drop(call),
+    snapshots.CloneSnapshot: lambda master, call: master.snapshots.clone(call),
+    snapshots.ListSnapshots: lambda master, call: master.snapshots.listing(call),
+    backup.ListNames: lambda master, call: master.holds.names(call),
+    backup.HoldTable: lambda master, call: master.holds.hold_table(call),
+    backup.HoldImport: lambda master, call: master.holds.hold_import(call),
+    backup.ReadHold: lambda master, call: master.holds.read(call),
+    backup.CloneHold: lambda master, call: master.holds.clone(call),
+    backup.RenewHolds: lambda master, call: master.holds.renew(call),
+    backup.ReleaseHolds: lambda master, call: master.holds.release(call),
+    backup.ListStores: lambda master, call: master.files.listing(call),
+    backup.ReadStore: lambda master, call: master.files.read(call),
+    backup.WriteStore: lambda master, call: master.files.write(call),
+    backup.ShortenLog: lambda master, call: master.files.shorten_log(call),
+    calls.SetRight: lambda master, call: master.admin.set_right(call),
+    calls.GetStatus: lambda master, call: master.health.status(call),
+    calls.ReadClocks: Master.clock,
+    calls.AcceptClock: Master.clock,
+    backup.GetIdentity: lambda master, call: master.pulse.identity(),
+    backup.CheckEditLog: lambda master, call: master.pulse.check(call),
+}
+
+# An operator needs these most when the disk is full.
+URGENT = (calls.DropTable, snapshots.DropSnapshot, backup.ReleaseHolds, calls.SetRight, calls.SetReadOnly)
+# These only read, or move ranges, which a recovery does anew.
+NOT_PUBLISHED = (
+    *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
+    *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
+    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity),
+)
+
+
+def master(env: Environment) -> MemberService[Master]:
+    return MemberService(env, records.MASTERS, Master, dict.fromkeys(OPERATIONS, _carry_out))
+
+
+def _carry_out(master: Master, call: object) -> object:
+    master.require_active()
+    return master.context.tasks.start(_answer(master, call))
+
+
+async def _answer(master: Master, call: object) -> object:
+    """A change is acknowledged once it is in storage. That holds for a retry too, which finds it made already."""
+    context = master.context
+    try:
+        answer = await OPERATIONS[type(call)](master, call)
+    except HypercellError as error:
+        if error.code in (Code.MASTER_TABLE_EXISTS, Code.NAMESPACE_EXISTS):  # which IF NOT EXISTS takes for success
+            await publish_using_reserve(context.publisher, context.storage, is_urgent=False)
+        raise
+    if not isinstance(call, NOT_PUBLISHED):
+        await publish_using_reserve(context.publisher, context.storage, is_urgent=isinstance(call, URGENT))
+    return answer
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    async with environment(options) as env, master(env).serving(options) as address:
+        yield address

@@ -1,0 +1,60 @@
+"""Puts splits, moves and failovers into words, and into the history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from hypercell.catalog.records import name_of
+from hypercell.model.key_text import printable, span
+from hypercell.model.units import counted
+from hypercell_idl.metrics import RangeEvent, ServerMetrics
+from hypercell_monitor.history import Event, History
+from hypercell_monitor.picture import Picture
+
+MEMBERS_NOTE = "members"
+
+
+class Members(Struct, array_like=True, frozen=True):
+    live: list[str] = []  # incarnations
+    active: str = ""  # the last master that was
+
+
+def note_members(history: History, picture: Picture) -> None:
+    before = history.note(MEMBERS_NOTE, Members) or Members()
+    live = [*(master.incarnation for master in picture.masters), *(server.incarnation for server in picture.servers)]
+    now = Members(live, picture.masters[0].incarnation if picture.masters else before.active)
+    if now != before:
+        history.set_note(MEMBERS_NOTE, now)
+        ages = {server.incarnation: server.metrics.uptime for server in picture.servers if server.metrics}
+        for incarnation, kind, text in _changes(before, now):
+            history.add_event(f"{incarnation}/{kind}", Event(picture.time - ages.get(incarnation, 0), kind, text))
+
+
+def note_range_events(history: History, picture: Picture, last: dict[str, ServerMetrics]) -> None:
+    paths = {table.key: table.path for table in picture.tables}
+    for name, incarnation, _, _, _, metrics in picture.servers:
+        seen = last[incarnation].events[-1].number if incarnation in last and last[incarnation].events else 0
+        for event in metrics.events if metrics else ():
+            if event.number > seen and (event.table in paths or not event.table):
+                history.add_event(f"{incarnation}/{event.number}", _worded(event, name, paths.get(event.table, "")))
+
+
+def _changes(before: Members, now: Members) -> Iterator[tuple[str, str, str]]:
+    yield from ((id, "left", f"{name_of(id)} left the cluster") for id in before.live if id not in now.live)
+    yield from ((id, "joined", f"{name_of(id)} joined the cluster") for id in now.live if id not in before.live)
+    if before.active and now.active != before.active:
+        new, old = name_of(now.active), name_of(before.active)
+        text = f"{new} is the active master again" if new == old else f"{new} took over from {old} as the active master"
+        yield now.active, "failover", text
+
+
+def _worded(event: RangeEvent, server: str, path: str) -> Event:
+    if event.kind == "split":
+        return Event(event.time, "split", f"{server} split a range after '{printable(event.rows[0])}'", path)
+    if event.kind == "move":
+        target = name_of(event.peer) or "the master"
+        return Event(event.time, "move", f"{server} handed {span(*event.rows)} to {target}", path)
+    text = f"{server} recovered {counted(event.ranges, 'range')} from the log of {name_of(event.peer)}"
+    return Event(event.time, "failover", text)

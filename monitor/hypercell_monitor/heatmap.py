@@ -1,0 +1,81 @@
+"""A table's load over its key space and time.
+
+The key space is cut into bands that each hold about as many rows, by the table's landmarks. So an even load
+looks even, however the keys are spelt, and a band stands out by as much as its rows are busier than others.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from heapq import nlargest
+from operator import itemgetter
+from typing import NamedTuple
+
+from hypercell.metrics.reports import TableReport
+from hypercell.model.key_text import printable
+from hypercell_idl.metrics import RowSample
+from hypercell_monitor.points import Point
+
+BANDS = 48
+LABEL_BYTES = 256
+HOT_FACTOR = 4  # the scale ends at no less than this many times a band's even share, so that an even load is not hot
+TOP_QUANTILE = 0.8  # of the columns' peaks, at which the scale ends, so that one burst does not pale all the rest
+HOTTEST = 5
+LEAST_HOT_SHARE = 0.01  # of one row; less may be the luck of the sample
+LEAST_HOT_SIGHTINGS = 3
+LOADS = {"all": ("read", "written"), "reads": ("read",), "writes": ("written",)}
+
+
+class HotBand(NamedTuple):
+    start: str  # empty for the first
+    end: str  # the start of the next; empty for the last
+    share: float
+    factor: float  # of an even share
+
+
+class HeatMap:
+    def __init__(self, table: TableReport, landmarks: list[bytes], points: list[Point | None], load: str) -> None:
+        picked = {landmarks[len(landmarks) * band // BANDS] for band in range(BANDS)} if landmarks else set()
+        self._starts = [b"", *sorted(picked)[1:]]
+        self._table = table
+        self._by_band, self._by_row = defaultdict[int, float](float), defaultdict[bytes, float](float)
+        self._sightings = Counter[bytes]()
+        self._columns = [point and self._column(point, load) for point in points]
+        self.cells = round(sum(self._by_band.values()))
+
+    def data(self, times: list[int], step: int) -> dict[str, object]:
+        busy = (column for column in self._columns if column and any(column))
+        peaks = sorted(max(*column, HOT_FACTOR * sum(column) / len(column)) for column in busy)
+        return {
+            "times": times,
+            "step": step,
+            "starts": [printable(start, LABEL_BYTES) for start in self._starts],
+            "columns": self._columns,
+            "top": peaks[int(TOP_QUANTILE * (len(peaks) - 1))] if peaks else 0,
+            "splits": sorted({bisect_right(self._starts, range.record.end) for range in self._table.ranges[:-1]}),
+        }
+
+    def hottest_bands(self) -> list[HotBand]:
+        labels = [printable(start) for start in (*self._starts, b"")]
+        shares = ((band, cells / self.cells) for band, cells in nlargest(HOTTEST, self._by_band.items(), itemgetter(1)))
+        return [HotBand(labels[band], labels[band + 1], share, share * len(self._starts)) for band, share in shares]
+
+    def hottest_rows(self) -> Iterator[tuple[str, float]]:
+        for row, cells in nlargest(HOTTEST, self._by_row.items(), itemgetter(1)):
+            if cells / self.cells >= LEAST_HOT_SHARE and self._sightings[row] >= LEAST_HOT_SIGHTINGS:
+                yield printable(row), cells / self.cells
+
+    def _column(self, point: Point, load: str) -> list[float]:
+        """Return the cells per second in each band."""
+        cells = [0.0] * len(self._starts)
+        samples: list[RowSample] = [getattr(point, name) for name in LOADS[load]]
+        for sample in samples:
+            for row, times in Counter(sample.rows).items():
+                band, weight = bisect_right(self._starts, row) - 1, times * sample.cells / len(sample.rows)
+                cells[band] += weight
+                self._by_band[band] += weight
+                self._by_row[row] += weight
+                self._sightings[row] += times
+        return [float(f"{point.per_second(count):.3g}") for count in cells]

@@ -1,0 +1,150 @@
+"""Looks at the cluster: at the end of each step of the history, when a master comes or goes, and when asked."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+
+from hypercell.access.grants import Grants
+from hypercell.catalog import records
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.members import Members
+from hypercell.catalog.records import ClusterRecord
+from hypercell.metrics.collection import ANSWER_SECONDS, Surveyor
+from hypercell.model.errors import HypercellError
+from hypercell.runtime.tasks import SharedRun, Tasks
+from hypercell.service.process import ServiceOptions
+from hypercell_idl.master import ClusterStatus, GetStatus
+from hypercell_monitor.expected import parse_expected, probe
+from hypercell_monitor.history import WINDOWS, History
+from hypercell_monitor.picture import Master, Picture, Process
+from hypercell_monitor.recorder import Recorder
+
+CONNECT_SECONDS = 30  # between complaints that the catalog is away
+REFUSED_SECONDS = 1
+SLACK_SECONDS = 0.3  # by which a look may outlast its wait for an answer
+REST_PER_LOOK = 4  # of the CPU time that a look took, so that no number of viewers can take over a fifth of a core
+
+logger = logging.getLogger(__name__)
+
+
+class Observer:
+    def __init__(self, options: ServiceOptions, history: History) -> None:
+        self.address = ""  # the monitor's own
+        self.grants: Grants | None = None  # once the catalog has been reached
+        self._options = options
+        self._expected = [parse_expected(text) for text in options.expect]
+        self._recorder = Recorder(history)
+        self._tasks = Tasks()
+        self._look = SharedRun(self._take_picture, self._tasks)
+        self._picture = Picture(time.time(), "not asked yet")
+        self._connected = asyncio.Event()
+        self._refusal = ""
+        self._read_only = False
+        self._rest_until = 0.0
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Enters at once: a monitor has to be there most of all when the catalog is not."""
+        self._tasks.spawn(self._connect())
+        self._tasks.spawn(self._keep_time())
+        try:
+            yield
+        finally:
+            await self._tasks.close()
+            if self._connected.is_set():
+                await self.catalog.close()
+                await self._tasks.close()  # that has fired the watches
+                self._surveyor.close()
+                self._masters.close()
+
+    async def picture(self) -> Picture:
+        """Return one that was begun after this call.
+
+        A silent process makes each look wait. Then the one under way will do, so that a caller waits only once.
+        """
+        before, fresh = self._picture, self._look.request()
+        await asyncio.wait([fresh], timeout=ANSWER_SECONDS + SLACK_SECONDS)
+        if self._picture is before or not self._picture.has_silence:
+            await asyncio.shield(fresh)
+        return self._picture
+
+    async def _connect(self) -> None:
+        options = self._options
+        while not self._connected.is_set():
+            try:
+                self.catalog = await Connection.open(
+                    options.hyperspace, options.settings.session_timeout, CONNECT_SECONDS, options.credentials
+                )
+            except HypercellError as error:
+                if self._refusal != error.cause:
+                    logger.warning("cannot reach the catalog: %s", error)
+                self._refusal = error.cause
+                await asyncio.sleep(REFUSED_SECONDS)
+            else:
+                self.grants = Grants(self.catalog, self._tasks)
+                self._surveyor = Surveyor(self.catalog, watching=True)
+                self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
+                self._refusal = ""
+                self._connected.set()
+                self._look.request()
+
+    def _masters_changed(self) -> None:
+        self._look.request()
+
+    async def _keep_time(self) -> None:
+        step = WINDOWS[0].step
+        while True:
+            await asyncio.sleep(step - time.time() % step + 0.01)
+            try:
+                await self._look()
+            except Exception:
+                logger.exception("a look at the cluster failed")
+
+    async def _take_picture(self) -> None:
+        await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
+        began = time.process_time()
+        probes = asyncio.gather(*map(probe, self._expected))
+        error = await self._read_catalog()
+        own = Process("monitor", self._options.name, self.address, "up")
+        reminder = credentials.reminder(time.time()) if (credentials := self._options.credentials) else ""
+        if self._connected.is_set():
+            asking = self._surveyor.ask_servers(take_heat=True), self._ask_master(worth_it=not error)
+            answers, status = await asyncio.gather(*asking)
+            if not error and self._surveyor.is_behind(answers):
+                error = await self._read_catalog()
+            servers, tables = self._surveyor.add_up(answers)
+            masters = [Master(name, id, channel.address) for id, (name, channel, _) in self._masters.live.items()]
+            found = error, self._read_only, masters, status, servers, tables
+            self._picture = Picture(time.time(), *found, [*await probes, own], reminder)
+        else:
+            self._picture = Picture(time.time(), error, expected=[*await probes, own])
+        self._recorder.record(self._picture)
+        self._rest_until = time.monotonic() + REST_PER_LOOK * (time.process_time() - began)
+
+    async def _read_catalog(self) -> str:
+        """Return why that failed, if it did. A large catalog may take longer than the first answer may."""
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._connected.wait()
+                cluster = await self.catalog.get(records.CLUSTER, ClusterRecord)
+            if cluster is None:  # a view would find no folders to watch, and stay empty
+                return "no master has set it up yet"
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await self._surveyor.read_catalog()
+                await self._masters.reload()
+        except TimeoutError:
+            return self._refusal or f"no answer from {self._options.hyperspace}"
+        except HypercellError as error:
+            return error.cause
+        self._read_only = cluster.record.read_only
+        return ""
+
+    async def _ask_master(self, *, worth_it: bool) -> ClusterStatus | None:
+        if worth_it and (active := next(iter(self._masters.live.values()), None)):
+            with contextlib.suppress(HypercellError):
+                return await active.channel.call(GetStatus(), ANSWER_SECONDS)
+        return None

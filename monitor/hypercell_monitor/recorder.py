@@ -1,0 +1,101 @@
+"""Turns one picture after another into history: the differences of their totals, and events."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hypercell.metrics.kernels.meter import Landmarks
+from hypercell.metrics.totals import difference, total
+from hypercell_idl.metrics import Counts, Heat, RowSample, ServerMetrics
+from hypercell_monitor.events import MEMBERS_NOTE, note_members, note_range_events
+from hypercell_monitor.history import CLUSTER, History
+from hypercell_monitor.picture import Picture
+from hypercell_monitor.points import Point, add_latencies, merge_samples, negated
+
+TRIM_SECONDS = 60
+STRETCH_ROWS = 128  # that stand for one page of a scan, at most
+
+
+def landmarks_note(table: str) -> str:
+    return f"landmarks:{table}"
+
+
+class Recorder:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._began = self._recorded_at = time.monotonic()
+        self._trimmed_at = -float(TRIM_SECONDS)
+        self._last: dict[str, ServerMetrics] = {}  # by incarnation, so a restart cannot make a total fall
+
+    def record(self, picture: Picture) -> None:
+        now, history = time.monotonic(), self._history
+        seconds, self._recorded_at = now - self._recorded_at, now
+        with history.changing():
+            if not picture.catalog_error:
+                note_members(history, picture)
+            note_range_events(history, picture, self._last)
+            for subject, point in self._points(picture, seconds).items():
+                history.add(subject, picture.time - seconds / 2, point)
+            if now - self._trimmed_at > TRIM_SECONDS and not picture.catalog_error:
+                self._trimmed_at = now
+                history.trim(picture.time, {MEMBERS_NOTE, *(landmarks_note(table.key) for table in picture.tables)})
+        known = (
+            (server.incarnation, server.metrics or self._last.get(server.incarnation)) for server in picture.servers
+        )
+        self._last = {incarnation: metrics for incarnation, metrics in known if metrics}
+
+    def _points(self, picture: Picture, seconds: float) -> dict[str, Point]:
+        servers: dict[str, Point] = {}
+        counts = defaultdict[str, list[Counts]](list)
+        read, written = defaultdict[str, list[RowSample]](list), defaultdict[str, list[RowSample]](list)
+        for name, incarnation, _, _, _, metrics in picture.servers:
+            if metrics is None:
+                continue
+            last = self._last.get(incarnation)
+            if last is None and metrics.uptime > time.monotonic() - self._began:
+                last = metrics  # no one knows when it did the work that it has done so far
+            servers[f"server:{name}"] = _growth(metrics, last, seconds)
+            for table, now in metrics.tables.items():
+                before = last.tables.get(table) if last else None
+                counts[table].append(difference(now.counts, before.counts) if before else now.counts)
+            for table, each in metrics.heat.items():
+                landmarks = self._note_landmarks(table, each)
+                if last is not metrics:
+                    read[table] += [each.read, *_spread(each.stretches, landmarks)]
+                    written[table].append(each.written)
+        points = {f"table:{table}": Point(seconds, total(Counts, parts)) for table, parts in counts.items()}
+        points = {subject: point for subject, point in points.items() if point.counts != Counts()}
+        for table in read:
+            points[f"heat:{table}"] = Point(
+                seconds, read=merge_samples(read[table]), written=merge_samples(written[table])
+            )
+        everything = total(Counts, (point.counts for point in servers.values()))
+        points[CLUSTER] = Point(seconds, everything, add_latencies(point.latencies for point in servers.values()))
+        return points | servers
+
+    def _note_landmarks(self, table: str, heat: Heat) -> list[bytes]:
+        landmarks, before = Landmarks(), self._history.note(landmarks_note(table), list[bytes]) or []
+        landmarks.add(
+            [*before, *heat.landmarks, *heat.read.rows, *heat.written.rows, *(first for first, _ in heat.stretches)]
+        )
+        if (rows := landmarks.rows()) != before:
+            self._history.set_note(landmarks_note(table), rows)
+        return rows
+
+
+def _spread(stretches: dict[tuple[bytes, bytes], int], landmarks: list[bytes]) -> Iterator[RowSample]:
+    for (first, after), cells in stretches.items():
+        rows = landmarks[bisect_left(landmarks, first) : bisect_left(landmarks, after)] or [first]
+        yield RowSample(rows[:: 1 + len(rows) // STRETCH_ROWS], cells)
+
+
+def _growth(now: ServerMetrics, last: ServerMetrics | None, seconds: float) -> Point:
+    if last is None:
+        return Point(seconds, now.counts, now.latencies, now.lookups, now.gauges)
+    latencies = add_latencies([now.latencies, negated(last.latencies)])
+    return Point(
+        seconds, difference(now.counts, last.counts), latencies, difference(now.lookups, last.lookups), now.gauges
+    )

@@ -1,0 +1,131 @@
+"""One window of the history, as rates and as the data of charts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from hypercell.metrics.totals import ratio
+from hypercell_idl.metrics import Counts, Request
+from hypercell_monitor.history import CLUSTER, WINDOWS, History, Window
+from hypercell_monitor.points import Point
+
+LEAST_SLOTS = 12  # that a window shows, however young the history is
+RECENT_SLOTS = 3  # whole ones; with the one that is under way, they make the rates of "now"
+
+Measure = Callable[[Point], float | None]
+
+
+class Chart(NamedTuple):
+    title: str
+    unit: str  # amount, size, duration or percent
+    lines: dict[str, Measure]
+
+
+READS = Chart(
+    "Reads per second",
+    "amount",
+    {
+        "cells": lambda point: point.per_second(point.counts.cells_read),
+        "row reads": lambda point: point.per_second(point.counts.reads),
+        "scans": lambda point: point.per_second(point.counts.scans),
+    },
+)
+WRITES = Chart(
+    "Writes per second",
+    "amount",
+    {
+        "cells": lambda point: point.per_second(point.counts.cells_written),
+        "batches": lambda point: point.per_second(point.counts.writes),
+    },
+)
+TRAFFIC = Chart(
+    "Bytes per second",
+    "size",
+    {
+        "read": lambda point: point.per_second(point.counts.bytes_read),
+        "written": lambda point: point.per_second(point.counts.bytes_written),
+    },
+)
+READ_LATENCY = Chart(
+    "Read latency",
+    "duration",
+    {
+        "median": lambda point: point.quantile(Request.READ, 0.5),
+        "p99": lambda point: point.quantile(Request.READ, 0.99),
+        "scan p99": lambda point: point.quantile(Request.SCAN, 0.99),
+    },
+)
+WRITE_LATENCY = Chart(
+    "Write latency",
+    "duration",
+    {
+        "median": lambda point: point.quantile(Request.WRITE, 0.5),
+        "p99": lambda point: point.quantile(Request.WRITE, 0.99),
+    },
+)
+MEMORY = Chart(
+    "Memory",
+    "size",
+    {
+        "resident": lambda point: point.gauges.resident,
+        "cell caches": lambda point: point.gauges.cell_caches,
+        "blocks": lambda point: point.gauges.block_cache,
+    },
+)
+HIT_RATES = Chart(
+    "Hit rates",
+    "percent",
+    {
+        "block cache": lambda p: ratio(p.lookups.block_hits, p.lookups.block_hits + p.lookups.block_misses),
+        "Bloom filters": lambda p: ratio(p.lookups.bloom_skips, p.lookups.bloom_checks),
+    },
+)
+LOG = Chart("Commit log", "size", {"size": lambda point: point.gauges.log})
+BACKLOG = Chart("Compaction backlog", "size", {"to merge": lambda point: point.gauges.backlog})
+
+
+class Timeline:
+    def __init__(self, history: History, window: Window, now: float) -> None:
+        self.window = window
+        self._history = history
+        self._now = now
+        last = int(now // window.step)
+        self._watched = history.points(CLUSTER, window, last - window.slots + 1)
+        was_busy = self._watched.get(last - 1, Point()).counts != Counts()
+        last -= was_busy and self._watched.get(last, Point()).seconds < 1  # so young a slot would look like a dip
+        self.slots = range(min([*self._watched, last - LEAST_SLOTS + 1]), last + 1)
+        self.times = [slot * window.step for slot in self.slots]
+
+    def points(self, subject: str) -> list[Point | None]:
+        """One for each slot; None where no one knows."""
+        found = self._history.points(subject, self.window, self.slots.start)
+        if subject.startswith(("table:", "heat:")):
+            found = _spread(found, self._watched)
+        return [found.get(slot) for slot in self.slots]
+
+    def charts(self, subject: str, *charts: Chart) -> list[dict[str, object]]:
+        points = self.points(subject)
+        return [
+            {
+                "title": title,
+                "unit": unit,
+                "times": self.times,
+                "lines": [[name, [point and measure(point) for point in points]] for name, measure in lines.items()],
+            }
+            for title, unit, lines in charts
+        ]
+
+    def recent(self, subject: str) -> Point:
+        """The last quarter of a minute or so, whatever the window."""
+        first = int(self._now // WINDOWS[0].step) - RECENT_SLOTS
+        found, watched = (self._history.points(each, WINDOWS[0], first) for each in (subject, CLUSTER))
+        return reduce(Point.followed_by, _spread(found, watched).values(), Point())
+
+
+def _spread(found: dict[int, Point], watched: dict[int, Point]) -> dict[int, Point]:
+    """Count the time in which the cluster was watched, and this subject had no load."""
+    return {slot: replace(found.get(slot, Point()), seconds=point.seconds) for slot, point in watched.items()}

@@ -1,0 +1,10 @@
+import sys
+
+# pyarrow imports these if they are installed. They would take 50 MB and half a second, and a range server has no use
+# for them. None in `sys.modules` makes an import fail.
+sys.modules.update(dict.fromkeys(["numpy", "pandas"]))  # type: ignore[arg-type]
+
+from hypercell.service.process import run_service  # noqa: E402
+from hypercell_rangeserver.service import serve  # noqa: E402
+
+run_service("rangeserver", serve)

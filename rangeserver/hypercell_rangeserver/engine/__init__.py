@@ -1,0 +1,1 @@
+"""The storage engine: an LSM tree for each range. It needs storage, and knows nothing of the catalog or the network."""

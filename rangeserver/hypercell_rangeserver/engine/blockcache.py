@@ -1,0 +1,109 @@
+"""Decoded blocks, within whatever part of the memory budget the cell caches and indexes leave."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from enum import Enum, auto
+
+from hypercell.model.limits import MIB
+from hypercell_rangeserver.engine.kernels.blockreader import Block
+
+BLOCK_OVERHEAD_BYTES = 512  # its object, and its entries here
+HEAP_WASTE = 1.3  # blocks outlive the buffers around them, and leave holes that the system counts as ours
+BULK_SHARE = 0.2  # of the capacity: as much as long scans can take from other reads
+PASSING_BYTES = 32 * MIB
+
+Blocks = dict[int, Block]  # one store's cached blocks, by number; its cursors look here without calling Python
+
+
+class Use(Enum):
+    """Why a block was read, from the least claim on the cache to the greatest."""
+
+    PASSING = auto()  # by a long scan, for the first time
+    BULK = auto()  # by a long scan, again
+    ORDINARY = auto()
+    IN_MEMORY = auto()
+
+
+class _Queue(OrderedDict[tuple[int, int], Blocks]):
+    """Blocks by the id of their store's `Blocks` and their number, the next to go first."""
+
+    size = 0
+
+    def push(self, blocks: Blocks, number: int) -> None:
+        self[id(blocks), number] = blocks
+        self.size += weight(blocks[number])
+
+    def remove(self, blocks: Blocks, number: int) -> None:
+        if self.pop((id(blocks), number), None) is not None:
+            self.size -= weight(blocks[number])
+
+
+class BlockCache:
+    """Evicts by second chance: a block that was read again since it was last considered stays a round longer.
+
+    The blocks of long scans queue apart and go first, unless another kind of read has used them. A first scan keeps
+    only its latest, because to touch fresh memory costs more than to read a block again. The blocks of IN_MEMORY
+    groups go only when no others are left.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._queues = {use: _Queue() for use in Use}
+        self._passing, self._bulk, self._ordinary, self._in_memory = self._queues.values()
+
+    @property
+    def size(self) -> int:
+        return self._passing.size + self._bulk.size + self._ordinary.size + self._in_memory.size
+
+    @property
+    def has_room_in_memory(self) -> bool:
+        """Whether to load more IN_MEMORY blocks before they are asked for."""
+        return self._in_memory.size < self._capacity // 2
+
+    def can_keep_passing(self, size: int) -> bool:
+        """Whether a long scan can count on this much staying until it gets there, beside what other scans read."""
+        return 2 * size <= min(PASSING_BYTES, BULK_SHARE * self._capacity)
+
+    def add(self, blocks: Blocks, number: int, block: Block, use: Use) -> None:
+        if number not in blocks:
+            blocks[number] = block
+            self._queues[use].push(blocks, number)
+            while self._passing.size > PASSING_BYTES:
+                self._consider_first(self._passing)
+            self.resize(self._capacity)
+
+    def remove_all(self, blocks: Blocks) -> list[Block]:
+        for queue in self._queues.values():
+            for number in blocks if queue else ():
+                queue.remove(blocks, number)
+        removed = list(blocks.values())
+        blocks.clear()
+        return removed
+
+    def resize(self, capacity: int) -> int:
+        """Return how many bytes that evicted."""
+        self._capacity, before = max(capacity, 0), self.size
+        if before <= self._capacity:
+            return 0
+        while self.size > self._capacity:
+            self._consider_first(self._next_to_lose())
+        return before - self.size
+
+    def _next_to_lose(self) -> _Queue:
+        if self._passing.size + self._bulk.size > BULK_SHARE * self._capacity:
+            return self._bulk or self._passing
+        return self._ordinary or self._bulk or self._passing or self._in_memory
+
+    def _consider_first(self, queue: _Queue) -> None:
+        (_, number), blocks = next(iter(queue.items()))
+        queue.remove(blocks, number)
+        if blocks[number].used:
+            blocks[number].used = False
+            (queue if queue is self._in_memory else self._ordinary).push(blocks, number)
+        else:
+            del blocks[number]
+
+
+def weight(block: Block) -> int:
+    return int(HEAP_WASTE * block.memory) + BLOCK_OVERHEAD_BYTES

@@ -1,0 +1,66 @@
+"""What the LSM trees of one process share."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections import deque
+
+from hypercell.model.errors import HypercellError
+from hypercell.model.ranges import store_path
+from hypercell.model.scanspec import MAX_TIME, MIN_TIME
+from hypercell.runtime.clock import TOLERANCE, HybridClock, TrustedClock
+from hypercell.runtime.failpoints import Failpoints
+from hypercell.runtime.settings import Settings
+from hypercell.runtime.tasks import Tasks
+from hypercell.storage.interface import Storage
+from hypercell_idl.rangeserver import Credit
+from hypercell_rangeserver.engine.memory import Memory
+from hypercell_rangeserver.engine.store.cellstore import OpenStores
+
+MAX_LEFTOVERS = 1024  # any others stay until the master sweeps up after this incarnation
+
+
+class Engine:
+    def __init__(
+        self,
+        storage: Storage,
+        settings: Settings,
+        time: TrustedClock,
+        writer: str = "",
+        failpoints: Failpoints | None = None,
+    ) -> None:
+        """`writer` goes into the names of new files. An engine that only reads needs none."""
+        self.storage = storage
+        self.settings = settings
+        self.time = time
+        self.clock = HybridClock(time)
+        self.tasks = Tasks()
+        self.reach = (failpoints or Failpoints()).reach
+        self.memory = Memory(settings.memory_budget, settings.memory_in_flight)
+        self.stores = OpenStores(storage, self.memory)
+        self.needs_maintenance = asyncio.Event()  # set when a flush, a split or a compaction may be due
+        self._writer = writer
+        self._file_numbers = itertools.count(1)
+        self._leftovers = deque[str](maxlen=MAX_LEFTOVERS)
+
+    def credits_for_dropping(self) -> tuple[Credit, ...]:
+        """A cell is destroyed only once it has expired by this machine's wall clock too. Reads go by the cluster's."""
+        lead = self.clock.now() - self.time.wall_ns()
+        return (*self.time.credits, (MIN_TIME, MAX_TIME, lead)) if lead > TOLERANCE else self.time.credits
+
+    def new_store_path(self, table: str) -> str:
+        return store_path(table, self._writer, next(self._file_numbers))
+
+    async def discard(self, paths: list[str]) -> None:
+        """Delete files that were never committed. If storage is away, `retry_what_failed` tries again."""
+        try:
+            await self.storage.delete(paths)
+        except HypercellError:
+            self._leftovers.extend(paths)
+
+    async def retry_what_failed(self) -> None:
+        await self.stores.retry_failed_reads()
+        if paths := [*self._leftovers]:
+            self._leftovers.clear()
+            await self.discard(paths)

@@ -1,0 +1,84 @@
+"""What the engine takes from a schema, and the history of each family's TTL and MAX_VERSIONS."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from hypercell.model.group_format import GroupFormat
+from hypercell.model.kernels.packing import Families
+from hypercell.model.ranges import Rule
+from hypercell.model.regexps import compile_regex
+from hypercell.model.schema import Family, Schema
+from hypercell_idl.rangeserver import IndexKind, ScanFilter
+from hypercell_rangeserver.engine.kernels.selection import Selection
+
+Rules = dict[int, tuple[Rule, ...]]  # by family id, oldest first
+
+
+class Group(NamedTuple):
+    number: int  # its place in a cell cache
+    name: str
+    families: list[Family]
+    ids: frozenset[int]
+    format: GroupFormat
+    indexes: tuple[tuple[int, int], ...]  # family id and kind
+
+
+class Layout:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.generation = schema.generation
+        self.families = Families(schema)
+        self.groups: list[Group] = []  # those that have a live family
+        for group in schema.groups:
+            if live := [family for family in group.families if not family.deleted]:
+                ids = frozenset(family.id for family in live)
+                format, indexes = GroupFormat.of(group.options), tuple(_indexes(live))
+                self.groups.append(Group(len(self.groups), group.name, live, ids, format, indexes))
+        self.indexes = [index for group in self.groups for index in group.indexes]
+        self.counters = frozenset(family.id for family in schema.families if family.options.counter)
+        latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
+        self.latest_versions = Selection(latest, compile_regex)
+
+    @staticmethod
+    def of(schema: Schema) -> Layout:
+        """The ranges of a table share one, and it goes with the last of them."""
+        return _IN_USE.get(schema) or _IN_USE.setdefault(schema, Layout(schema))
+
+
+_IN_USE: WeakValueDictionary[Schema, Layout] = WeakValueDictionary()
+
+
+def _indexes(families: list[Family]) -> Iterator[tuple[int, int]]:
+    for family in families:
+        if family.value_index:
+            yield family.id, IndexKind.VALUE.value
+        if family.qualifier_index:
+            yield family.id, IndexKind.QUALIFIER.value
+
+
+def rules_after_alter(rules: Rules, schema: Schema, revision: int) -> Rules:
+    altered: Rules = {}
+    for family in schema.families:
+        history = rules.get(family.id, ())
+        limits = family.options.max_versions or 0, family.options.ttl or 0
+        altered[family.id] = history if history and history[-1][1:] == limits else (*history, (revision, *limits))
+    return altered
+
+
+def rules_from(rules: Rules, families: Iterable[int], revision: int) -> Rules:
+    """Forget the rules of these families that had been replaced by the time of `revision`."""
+    return rules | {family: _from(rules[family], revision) for family in families if family in rules}
+
+
+def rules_between(rules: Mapping[int, tuple[Rule, ...]], first: int, last: int) -> Rules:
+    """Return only the rules that held at some time from `first` to `last`."""
+    kept = {family: _from(history, first) for family, history in rules.items()}
+    return {family: (rules[0], *(rule for rule in rules[1:] if rule[0] <= last)) for family, rules in kept.items()}
+
+
+def _from(history: tuple[Rule, ...], revision: int) -> tuple[Rule, ...]:
+    replaced = sum(since <= revision for since, _, _ in history[1:])
+    return history[replaced:]

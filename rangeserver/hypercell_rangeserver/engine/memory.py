@@ -1,0 +1,83 @@
+"""One budget for a range server's memory. Cell caches and indexes take what they need; blocks get the rest."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from hypercell.model.limits import KIB, MIB
+from hypercell.runtime.allocator import return_free_memory
+from hypercell.runtime.budget import Budget
+from hypercell.runtime.settings import Settings
+from hypercell_rangeserver.engine.blockcache import BlockCache, Blocks
+from hypercell_rangeserver.engine.kernels.blockreader import Block
+from hypercell_rangeserver.engine.kernels.cellcache import prepare_memory
+
+FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
+STALL_SHARE = 0.75  # from here, writers wait
+DISPLACED_BYTES = 8 * MIB  # of evicted blocks, after which their pages go back, locking the heap for 1 or 2 ms
+SLACK_BYTES = 4 * KIB  # so that a small write need not resize the block cache twice
+FREED_STEP_BYTES = 2 * MIB
+PAUSE_PER_STEP = 4  # times as long as the step took
+PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
+
+_FREER = ThreadPoolExecutor(1, "free")  # it sleeps between steps, and two would fill each other's pauses
+
+
+class Memory:
+    def __init__(self, budget: int, in_flight: int = Settings.memory_in_flight) -> None:
+        self.budget = budget
+        self.cells = 0  # in cell caches, and on their way there
+        self.indexes = 0
+        self.blocks = BlockCache(budget)
+        self.pages = Budget(in_flight)  # of scans, while they are made
+        self.large_blocks = Budget(in_flight)  # that reads load and hold, whether or not the cache keeps them
+        self.merged_blocks = Budget(in_flight)  # the large ones that compactions hold
+        self._displaced = 0
+        self._unapplied = 0  # charges that the block cache has not made room for
+        self._preparing: asyncio.Future[None] | None = None
+
+    @property
+    def wants_flush(self) -> bool:
+        return self.cells > FLUSH_SHARE * self.budget
+
+    @property
+    def is_full(self) -> bool:
+        return self.cells > STALL_SHARE * self.budget
+
+    def grow_cells(self, size: int) -> None:
+        """Charge what a cell cache has just taken, and have another thread get the next pages ready."""
+        self.charge(cells=size)
+        if self.cells > PREPARED_BYTES and size >= MIB and (self._preparing is None or self._preparing.done()):
+            self._preparing = asyncio.get_running_loop().run_in_executor(None, prepare_memory, PREPARED_BYTES)
+
+    def drop_blocks(self, blocks: Blocks) -> None:
+        """Take a store's blocks out of the cache."""
+        before = self.blocks.size
+        removed = self.blocks.remove_all(blocks)
+        if before - self.blocks.size > DISPLACED_BYTES:
+            _FREER.submit(_free_by_degrees, removed)
+
+    def charge(self, cells: int = 0, indexes: int = 0) -> None:
+        self.cells += cells
+        self.indexes += indexes
+        self._unapplied += cells + indexes
+        if -SLACK_BYTES < self._unapplied < SLACK_BYTES:
+            return
+        self._unapplied = 0
+        self._displaced += self.blocks.resize(self.budget - self.cells - self.indexes)
+        if self._displaced > DISPLACED_BYTES:  # cell caches are mapped apart, and cannot use the room that blocks left
+            self._displaced = 0
+            return_free_memory()
+
+
+def _free_by_degrees(blocks: list[Block]) -> None:
+    """Giving pages back locks every thread out of the heap, and that lock is not fair: so do a little, then pause."""
+    while blocks:
+        freed = 0
+        while blocks and freed < FREED_STEP_BYTES:
+            freed += blocks.pop().memory
+        began = time.monotonic()
+        return_free_memory()
+        time.sleep(PAUSE_PER_STEP * (time.monotonic() - began))

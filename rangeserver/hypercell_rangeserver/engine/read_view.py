@@ -1,0 +1,138 @@
+"""The read path: take a view of a tree, and keep the scan kernel fed with blocks."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+from hypercell.model.positions import after_row
+from hypercell.runtime.budget import Claim
+from hypercell_idl.rangeserver import Interval, Page, Progress
+from hypercell_rangeserver.engine.kernels.blockreader import StoreCursor
+from hypercell_rangeserver.engine.kernels.merge import Cursor
+from hypercell_rangeserver.engine.kernels.scan import Scan
+from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.feeder import Feeder
+from hypercell_rangeserver.engine.store.loading import RUN_BYTES, blocks_from, cached_block, read_ahead
+from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
+from hypercell_rangeserver.engine.tree import LsmTree
+
+T = TypeVar("T")
+
+BLOCKS_PER_TURN = 8
+BULK_CELLS = 1000  # a scan that asks for more after this many is taken to go on for long
+
+
+class ReadView:
+    """A tree at one moment. If a store is replaced under it, a read that needs that file fails, and is sent again."""
+
+    __slots__ = ("caches", "groups", "now", "retention", "stores", "tree")
+
+    def __init__(self, tree: LsmTree, now: int) -> None:
+        self.tree, self.now, self.retention = tree, now, tree.retention
+        self.groups, self.stores, self.caches = tree.layout.groups, tree.stores, tree.caches[:]
+        tree.load += 1
+
+    def read(
+        self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
+    ) -> T | Coroutine[Any, Any, T]:
+        """Return the result of one page; at once, with no task, if all that it needs is in memory."""
+        is_bulk = progress is not None and progress.cells_returned >= BULK_CELLS and len(intervals) == 1
+        cursors = self.cursors(selection.families, _only_row(intervals), is_bulk)
+        if cursors is None:
+            return self._load_and_read(selection, intervals, progress, result)
+        page_size = self.tree.engine.settings.scan_page_size
+        scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
+        if is_bulk:
+            result = partial(self._look_ahead, cursors, result)
+        hungry = scan.run()
+        if scan.finished:
+            if scan.dead_steps:
+                note_dead_steps(self.tree, scan.dead_steps)
+            return result(scan)
+        return _finish(self.tree, scan, hungry, is_bulk, result)
+
+    def cursors(self, families: list[int], row: bytes | None, is_bulk: bool = False) -> list[Cursor] | None:
+        """Open the sources that may hold these families, of one row if it is given. None until they are `load`ed."""
+        cursors: list[Cursor] = []
+        for group in self.groups:
+            if group.ids.isdisjoint(families):
+                continue
+            for store in self.stores[group.name]:
+                if not store.loaded:
+                    return None
+                if row is None or store.index.may_hold(row, families):
+                    cursors.append(store.cursor(True, is_bulk, row or b""))
+            for cache in self.caches:
+                if cursor := cache.cursor(group.number):
+                    cursors.append(cursor)
+        return cursors
+
+    async def page(self, selection: Selection, intervals: list[Interval], progress: Progress | None = None) -> Page:
+        return await self._load_and_read(selection, intervals, progress, Scan.page)
+
+    async def load(self, families: Iterable[int]) -> list[CellStore]:
+        """Return the stores that have these families, with their indexes read."""
+        stores = [
+            store for group in self.groups if group.ids.intersection(families) for store in self.stores[group.name]
+        ]
+        if unread := [store.load() for store in stores if not store.loaded]:
+            await asyncio.gather(*unread)
+        return stores
+
+    def _look_ahead(self, cursors: list[Cursor], result: Callable[[Scan], T], scan: Scan) -> T:
+        """While one page of a long scan travels, get the blocks of the next."""
+        engine, in_stores = self.tree.engine, [cursor for cursor in cursors if isinstance(cursor, StoreCursor)]
+        if scan.has_more and engine.memory.blocks.can_keep_passing(2 * RUN_BYTES * len(in_stores)):
+            for cursor in in_stores:
+                read_ahead(engine.tasks, cursor.store, cursor.needs)
+        return result(scan)
+
+    async def _load_and_read(
+        self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
+    ) -> T:
+        await self.load(selection.families)
+        outcome = self.read(selection, intervals, progress, result)
+        return await outcome if isinstance(outcome, Coroutine) else outcome
+
+
+def _only_row(intervals: list[Interval]) -> bytes | None:
+    if len(intervals) != 1:
+        return None
+    (row, _, _), end = intervals[0]
+    return row if end <= after_row(row) else None
+
+
+async def _finish(
+    tree: LsmTree, scan: Scan, hungry: StoreCursor | None, is_bulk: bool, result: Callable[[Scan], T]
+) -> T:
+    """Other requests go first after each millisecond or so: a run of the kernel, or the decoding of a few blocks."""
+    with Claim(tree.engine.memory.large_blocks) as claim:
+        feeder, fed = Feeder(RUN_BYTES, is_bulk, claim), 0
+        while not scan.finished:
+            if hungry:
+                blocks = await blocks_from(feeder, hungry.store, hungry.needs)
+                hungry.feed(*blocks)
+                fed += len(blocks)
+            if not hungry or fed >= BLOCKS_PER_TURN:
+                fed = 0
+                await asyncio.sleep(0)
+            tree.load += 1
+            hungry = scan.run()
+    note_dead_steps(tree, scan.dead_steps)
+    return result(scan)
+
+
+async def warm(tree: LsmTree) -> None:
+    """Read the blocks of IN_MEMORY groups before anyone asks for them, as far as the budget allows."""
+    for store in [store for stores in tree.stores.values() for store in stores if store.in_memory]:
+        await store.load()
+        feeder = Feeder(RUN_BYTES)
+        for number in store.blocks_of(tree.start, tree.end):
+            if not tree.engine.memory.blocks.has_room_in_memory:
+                return
+            await cached_block(feeder, store, number)
+            await asyncio.sleep(0)

@@ -1,0 +1,55 @@
+"""Fetches the blocks that cursors wait for, reading further ahead the longer a cursor goes straight on."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hypercell.runtime.budget import Claim
+from hypercell_rangeserver.engine.kernels.blockreader import Block
+from hypercell_rangeserver.engine.store import format
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.format import Extent
+
+
+class Run(NamedTuple):
+    """Neighbouring blocks of one store, as they are in the file."""
+
+    store: CellStore
+    first: int
+    extents: list[Extent]
+    data: bytes
+    cell_bytes: int
+
+    def decode(self) -> list[Block]:
+        """Return the blocks before any damaged one, and at least the first. This may run on any thread."""
+        with self.store.noting_damage(self.first):
+            return format.decode_run(self.store.path, self.data, self.extents)
+
+
+class Feeder:
+    """A run has at most `read_ahead` bytes of cells, or is one block.
+
+    Unless the reader `is_bulk`, it is no longer than what has been read straight before it.
+    """
+
+    def __init__(self, read_ahead: int, is_bulk: bool = False, claim: Claim | None = None) -> None:
+        """`claim` is for a reader that holds on to a block of each store."""
+        self.is_bulk = is_bulk
+        self.claim = claim
+        self.large: dict[CellStore, int] = {}  # the bytes of the latest large block of each
+        self._read_ahead = read_ahead
+        self._straight: dict[CellStore, tuple[int, int]] = {}  # the block after the last run, and the bytes up to it
+
+    async def fetch(self, store: CellStore, number: int) -> Run:
+        following, straight = self._straight.get(store, (number, self._read_ahead if self.is_bulk else 0))
+        straight = straight if following == number else 0
+        extents, goal = [store.extent(number)], min(straight, self._read_ahead)
+        size, cell_bytes = extents[0].size, extents[0].cell_bytes
+        while cell_bytes < goal and (after := number + len(extents)) < store.index.count and after not in store.blocks:
+            extent = store.extent(after)
+            if cell_bytes + extent.cell_bytes > goal:
+                break
+            extents.append(extent)
+            size, cell_bytes = size + extent.size, cell_bytes + extent.cell_bytes
+        self._straight[store] = number + len(extents), straight + cell_bytes
+        return Run(store, number, extents, await store.read(extents[0].offset, size), cell_bytes)

@@ -1,0 +1,63 @@
+"""When to run a major compaction only to purge deleted and expired cells. Merges by size happen only under writes.
+
+There are two reasons: reads have spent about as much on skipping such cells as the compaction would cost, or the
+range is idle and has such cells.
+"""
+
+from __future__ import annotations
+
+from hypercell.model.ranges import StoreFile
+from hypercell.model.units import SECOND
+from hypercell_rangeserver.engine.tree import LsmTree
+
+LEAST_DEAD_STEPS = 1_000_000
+BYTES_PER_STEP = 64  # rewriting this much costs about as much as a step of a scan
+QUIET = 60 * SECOND  # a range must be idle for this / the fraction of its operations that are deletes
+LONGEST_QUIET = 86_400 * SECOND  # one delete may hide any number of cells
+ALTERED_SHARE = 0.1  # what a new TTL or MAX_VERSIONS is taken to hide
+
+
+def note_dead_steps(tree: LsmTree, steps: int) -> None:
+    tree.dead_steps += steps
+    if slows_reads(tree):
+        tree.engine.needs_maintenance.set()
+
+
+def slows_reads(tree: LsmTree) -> bool:
+    return tree.dead_steps > LEAST_DEAD_STEPS and tree.dead_steps * BYTES_PER_STEP > tree.cell_bytes
+
+
+def is_worth_purging(tree: LsmTree, now: int) -> bool:
+    if any(store.is_damaged_in(tree.start, tree.end) for stores in tree.stores.values() for store in stores):
+        return False
+    if slows_reads(tree):
+        return True
+    files = [file for group in tree.layout.groups for file in tree.record.files.get(group.name, ())]
+    altered_at = _last_alter(tree)
+    quiet = now - max(altered_at, tree.record.flushed_revision, *(cache.last_revision for cache in tree.caches))
+    if quiet < QUIET or not tree.cell_bytes:
+        return False
+    if 2 * _stale_bytes(tree, files, now) >= tree.cell_bytes:
+        return True
+    share = max(_share_of_deletes(tree, files), ALTERED_SHARE if altered_at else 0)
+    return share > 0 and quiet >= min(QUIET / share, LONGEST_QUIET)
+
+
+def _last_alter(tree: LsmTree) -> int:
+    """Return when the rules last changed for cells that have not been rewritten since; 0 if there are none."""
+    families = [family for group in tree.layout.groups if tree.stores.get(group.name) for family in group.ids]
+    histories = [tree.record.rules.get(family, ()) for family in families]
+    return max((history[-1][0] for history in histories if len(history) > 1), default=0)
+
+
+def _share_of_deletes(tree: LsmTree, files: list[StoreFile]) -> float:
+    deletes = sum(file.deletes for file in files) + sum(cache.deletes for cache in tree.caches)
+    cells = sum(file.contents.cells for file in files if file.contents) + sum(cache.cells for cache in tree.caches)
+    return deletes / max(cells, 1)
+
+
+def _stale_bytes(tree: LsmTree, files: list[StoreFile], now: int) -> int:
+    """Return the size of the files, and the caches, of which half or more may have expired."""
+    ttls = [family.options.ttl for group in tree.layout.groups for family in group.families if family.options.ttl]
+    caches = [cache for cache in tree.caches if ttls and cache.last_revision + min(ttls) * SECOND < now]
+    return sum(file.cell_bytes for file in files if 0 < file.half_expired_at <= now) + sum(c.size for c in caches)

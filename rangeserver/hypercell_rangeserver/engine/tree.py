@@ -1,0 +1,98 @@
+"""The data of one range: cell caches in memory, over cell stores in storage."""
+
+from __future__ import annotations
+
+from hypercell.model.errors import Code, Unavailable
+from hypercell.model.ranges import RangeRecord
+from hypercell_rangeserver.engine.context import Engine
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.kernels.retention import Retention
+from hypercell_rangeserver.engine.layout import Layout
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+
+
+class LsmTree:
+    """Opens the files that a record lists. Between two awaits, `stores` and `caches` hold each operation once."""
+
+    def __init__(self, engine: Engine, table: str, record: RangeRecord, layout: Layout) -> None:
+        self.engine = engine
+        self.table = table
+        self.start, self.end = record.start, record.end
+        self.layout = layout
+        self.caches = [self._new_cache()]  # oldest first; only the last takes writes
+        self.stores: dict[str, list[CellStore]] = {}  # by access group, in the order of `record.files`
+        self.load = 0.0  # work since the master last asked, in small requests
+        self.dead_steps = 0  # of reads over deleted and expired cells, since the last major compaction
+        self.closed = False
+        self.follow(record)
+
+    @property
+    def oldest_unflushed(self) -> int | None:
+        return next((cache.first_revision for cache in self.caches if cache.size), None)
+
+    @property
+    def cached_bytes(self) -> int:
+        return sum(cache.size for cache in self.caches)
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.record.cell_bytes + self.cached_bytes
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise Unavailable(Code.NOT_SERVING, "the range has left this server")
+
+    def follow(self, record: RangeRecord) -> None:
+        """Switch to the files and retention rules of a newer record."""
+        self.record: RangeRecord = record
+        self.retention = Retention(record.rules, self.engine.time.credits)
+        self._open_stores()
+
+    def insert(self, cells: bytes) -> None:
+        engine, cache = self.engine, self.caches[-1]
+        before, settings = cache.memory, engine.settings
+        cache.insert(cells)
+        if grown := cache.memory - before:
+            engine.memory.grow_cells(grown)
+        if cache.size >= min(settings.cellcache_flush_size, settings.range_split_size) or engine.memory.wants_flush:
+            engine.needs_maintenance.set()
+
+    def freeze(self) -> list[CellCache]:
+        """Send later writes to a new cache, and return the others. Every inserted write must be settled."""
+        if self.caches[-1].size:
+            self.caches.append(self._new_cache())
+        return self.caches[:-1]
+
+    def drop_caches(self, count: int) -> None:
+        if not self.closed:
+            self.engine.memory.charge(cells=-sum(cache.memory for cache in self.caches[:count]))
+            del self.caches[:count]
+
+    def change_layout(self, layout: Layout) -> None:
+        assert not self.cached_bytes, "a cache is laid out for one schema"
+        self.layout = layout
+        self.caches = [self._new_cache()]
+        self._open_stores()
+
+    def close(self) -> None:
+        """Release memory and files. Cells that were not flushed are left to the log."""
+        if not self.closed:
+            self.drop_caches(len(self.caches))
+            self.closed, self.caches = True, [self._new_cache()]
+            self._open_stores()
+            self.engine.needs_maintenance.set()
+
+    def _new_cache(self) -> CellCache:
+        return CellCache([list(group.ids) for group in self.layout.groups], self.layout.indexes)
+
+    def _open_stores(self) -> None:
+        """Acquire the new stores before the old are released, so that those which stay keep their cached blocks."""
+        before, open_stores, files = self.stores, self.engine.stores, self.record.files
+        self.stores = {
+            group.name: [open_stores.acquire(file, group.format.in_memory) for file in files.get(group.name, ())]
+            for group in self.layout.groups
+            if not self.closed
+        }
+        for of_group in before.values():
+            for store in of_group:
+                open_stores.release(store)

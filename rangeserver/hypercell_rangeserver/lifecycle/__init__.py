@@ -1,0 +1,1 @@
+"""A range's life on this server: open, recover, flush, split, hand over, and pin for a snapshot."""

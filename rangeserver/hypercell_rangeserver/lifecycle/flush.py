@@ -1,0 +1,66 @@
+"""Moves a range's cell caches into cell stores."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from itertools import groupby, product
+
+from msgspec.structs import replace
+
+from hypercell.model.ranges import RangeRecord, StoreFile
+from hypercell.model.units import SECOND
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.store_writer import Sources, new_files, rewrite
+from hypercell_rangeserver.lifecycle.range import Range
+
+RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this many request timeouts
+
+
+async def flush(range: Range) -> None:
+    try:
+        async with range.flushing:
+            await flush_locked(range)
+    finally:
+        range.host.engine.needs_maintenance.set()  # it skips a flushing range, and a pin may be waiting
+
+
+async def flush_locked(range: Range) -> None:
+    """Flush all access groups together; one transaction commits the files, the log position and the retry table.
+
+    After a failure the caches stay, frozen, and the next flush takes them along.
+    """
+    host = range.host
+    range.tree.require_open()
+    if not range.tree.cached_bytes:
+        return
+    async with host.log.between_commits:
+        range.tree.require_open()
+        caches, now = range.tree.freeze(), range.pending.now()
+        retries = range.retries.snapshot(int(RETRY_MEMORY_FACTOR * host.settings.request_timeout * SECOND))
+    stretches, last = _between_pins(range, caches), caches[-1].last_revision
+    added: dict[str, list[StoreFile]] = {}
+
+    def with_files(record: RangeRecord) -> RangeRecord:
+        files = record.files | {group: (*record.files.get(group, ()), *new) for group, new in added.items()}
+        highest = max(record.highest_revision, now, last)
+        return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries)
+
+    async with new_files(range.tree) as note_written:
+        for group, stretch in product(range.tree.layout.groups, stretches):
+            cursors = [cursor for cache in stretch if (cursor := cache.cursor(group.number))]
+            start, end = stretch[0].first_revision, stretch[-1].last_revision
+            complete_at = None if range.tree.record.files.get(group.name) or group.name in added else end
+            if cursors and (file := await rewrite(range.tree, group, Sources(cursors, start, end, complete_at))):
+                await note_written(group, file)
+                added.setdefault(group.name, []).append(file)
+        host.reach("flush.written")
+        await range.record_writer.commit(with_files)
+    range.tree.drop_caches(len(caches))
+    host.engine.needs_maintenance.set()
+    host.reach("flush.committed")
+
+
+def _between_pins(range: Range, caches: list[CellCache]) -> list[list[CellCache]]:
+    """No file may hold revisions from both sides of a pin."""
+    pins = sorted(range.record_writer.pins.values())
+    return [list(stretch) for _, stretch in groupby(caches, lambda cache: bisect_left(pins, cache.first_revision))]

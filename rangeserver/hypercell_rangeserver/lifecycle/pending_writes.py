@@ -1,0 +1,98 @@
+"""The writes of one range that have their revisions, and wait for the commit log. Reads do not see them yet."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import Protocol
+
+from hypercell.model.limits import KIB
+from hypercell.runtime.clock import HybridClock
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.kernels.merge import Cursor
+from hypercell_rangeserver.engine.kernels.rowchange import cells_in_row
+from hypercell_rangeserver.engine.layout import Layout
+from hypercell_rangeserver.log.format import Entry
+
+BULK_BYTES = 16 * KIB  # to search a write of this size costs far less than to sort it
+
+
+class Unsettled(Protocol):
+    writer: int
+    number: int
+    first_revision: int
+    done: asyncio.Future[str | int]
+    entry: Entry | None  # None once it is withdrawn
+    inserted: bool  # in the cell cache
+
+    def withdraw(self) -> None:
+        """Called when the log has refused an earlier write to the range."""
+
+
+class PendingWrites:
+    """Writes are settled in the order in which they were added."""
+
+    def __init__(self, clock: HybridClock) -> None:
+        self.queue: deque[Unsettled] = deque()
+        self.last_unlogged = 0  # the latest revision that was written with NO_LOG
+        self._clock = clock
+        self._by_writer: dict[int, Unsettled] = {}  # the latest of each
+        self._cells: QueuedCells | None = None  # made when a conditional write needs it
+
+    def now(self) -> int:
+        """Return the moment at which to read: each revision up to it is settled, and none will be given out."""
+        return self.queue[0].first_revision - 1 if self.queue else self._clock.now()
+
+    def latest_of(self, writer: int) -> Unsettled | None:
+        return self._by_writer.get(writer)
+
+    def add(self, write: Unsettled) -> None:
+        self.queue.append(write)
+        self._by_writer[write.writer] = write
+
+    def note_sent(self) -> None:
+        """A write has gone to the log, and into the cell cache."""
+        self._cells = None
+
+    def remove_first(self) -> None:
+        write, self._cells = self.queue.popleft(), None
+        if self._by_writer[write.writer] is write:
+            del self._by_writer[write.writer]
+
+    def cursor(self, layout: Layout, row: bytes) -> Cursor | None:
+        """Return the cells that are not in the cell cache yet: at least those of this row."""
+        if not self.queue:
+            return None
+        self._cells = self._cells or QueuedCells([id for group in layout.groups for id in group.ids])
+        return self._cells.cursor(self.queue, row)
+
+    async def settled(self) -> None:
+        """Wait for those that are pending now."""
+        if self.queue:
+            await asyncio.wait([self.queue[-1].done])
+
+
+class QueuedCells:
+    """Each write is sorted in once, however many changes look. It is valid until a write is sent or settled."""
+
+    def __init__(self, families: list[int]) -> None:
+        self._families = families
+        self._cache: CellCache | None = CellCache([families])  # None once a bulk write has come
+        self._batches: list[bytes] = []
+        self._seen = 0
+
+    def cursor(self, unsettled: Sequence[Unsettled], row: bytes) -> Cursor | None:
+        fresh = [*islice(reversed(unsettled), len(unsettled) - self._seen)][::-1]
+        self._seen = len(unsettled)
+        for cells in (write.entry.cells for write in fresh if write.entry and not write.inserted):
+            self._batches.append(cells)
+            if len(cells) >= BULK_BYTES:
+                self._cache = None
+            elif self._cache:
+                self._cache.insert(cells)
+        if (cache := self._cache) is None:
+            cache = CellCache([self._families])
+            cache.insert(cells_in_row(self._batches, row))
+        return cache.cursor(0)

@@ -1,0 +1,73 @@
+"""A range that is being served: its parts, and whether it takes requests."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from hypercell.catalog.connection import Stored
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.ranges import RangeRecord
+from hypercell_rangeserver.engine.compaction import Compactor
+from hypercell_rangeserver.engine.layout import Layout
+from hypercell_rangeserver.engine.read_view import ReadView
+from hypercell_rangeserver.engine.tree import LsmTree
+from hypercell_rangeserver.lifecycle.host import Host
+from hypercell_rangeserver.lifecycle.pending_writes import PendingWrites
+from hypercell_rangeserver.lifecycle.record_writer import RecordWriter
+from hypercell_rangeserver.lifecycle.retries import RetryTable
+from hypercell_rangeserver.metrics.requests import RequestMetrics
+
+
+class Range:
+    """Locks are taken in this order: `compactor.lock`, `flushing`, `record_writer.lock`."""
+
+    def __init__(self, host: Host, table: str, id: str, stored: Stored[RangeRecord], layout: Layout) -> None:
+        self.host = host
+        self.id = id
+        self.tree = LsmTree(host.engine, table, stored.record, layout)
+        self.pending = PendingWrites(host.clock)
+        self.retries = RetryTable(stored.record.retries, host.clock.now())
+        self.record_writer = RecordWriter(host.incarnation, self.tree, id, stored.version)
+        self.compactor = Compactor(self.tree, self.record_writer.commit, self.pending.now)
+        self.metrics = RequestMetrics(host.metrics, self.tree)
+        self.flushing = asyncio.Lock()
+        self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
+        self._writable_after = 0  # this many of the incarnation's edits are published
+        self._paused = False
+
+    def require_serving(self, generation: int) -> None:
+        if self._paused or self.tree.closed:
+            raise Unavailable(Code.BUSY, f"the range {self.id} is being split, moved or altered")
+        if generation != self.tree.layout.generation:
+            if generation > self.tree.layout.generation and (failure := self.alter_failure):
+                raise HypercellError(failure.code, f"an ALTER of this table cannot be finished: {failure.cause}")
+            raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
+
+    def read_view(self) -> ReadView:
+        """Without the lease, another server may have the range, and newer cells."""
+        if not self.host.incarnation.holds_lease():
+            raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
+        return ReadView(self.tree, self.pending.now())
+
+    def hold_writes_until_published(self) -> None:
+        """Call after a commit that changes the range's id, log or schema.
+
+        A recovered catalog that lacked the commit would not replay the writes that follow it.
+        """
+        self._writable_after = self.host.incarnation.edits
+
+    @property
+    def awaits_publication(self) -> bool:
+        return self._writable_after > self.host.publisher.published
+
+    @asynccontextmanager
+    async def pause(self) -> AsyncIterator[None]:
+        """Turn reads and writes away, and enter once the pending writes are settled. Hold `flushing`."""
+        self._paused = True
+        try:
+            await self.pending.settled()
+            yield
+        finally:
+            self._paused = False

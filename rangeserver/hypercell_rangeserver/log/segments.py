@@ -1,0 +1,105 @@
+"""The tail of a commit log: frames records, chains segments, and knows which of them are still needed."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+
+from hypercell.model.limits import MIB
+from hypercell.storage.interface import Storage
+from hypercell_rangeserver.log import format
+from hypercell_rangeserver.log.format import Body, Link
+
+MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept, to be sent again; past this, an append syncs unasked
+LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is given up only from this size
+
+
+@dataclass(slots=True)
+class _Segment:
+    size: int = 0
+    last_revision: int = 0
+
+
+class Segments:
+    """One append at a time: `send`, then `confirm` or `leave`."""
+
+    def __init__(self, storage: Storage, log: str, segment_size: int) -> None:
+        self.size = 0  # of the segments that are kept
+        self._storage = storage
+        self._log = log
+        self._segment_size = segment_size
+        self._kept: dict[int, _Segment] = {}  # oldest first
+        self._segment = 0
+        self._open: _Segment | None = None
+        self._durable = Link(0, 0)  # the end of the last append that was synced
+        self._durable_records = 0
+        self._unsynced: list[Body] = []
+        self._unsynced_bytes = 0
+        self.last_revision = 0
+        self._sent: tuple[Body, bool] | None = None
+
+    @property
+    def oldest_last_revision(self) -> int:
+        """Once all up to this revision is flushed, the log can shrink."""
+        return next((segment.last_revision for segment in self._kept.values()), 0)
+
+    @property
+    def synced_end(self) -> tuple[int, int]:
+        return self._durable
+
+    @property
+    def lengths(self) -> dict[int, int]:
+        """Of the segments that are kept. That of the last includes an append that is under way."""
+        return {number: segment.size for number, segment in self._kept.items()}
+
+    def send(self, body: Body, last_revision: int, sync: bool) -> Awaitable[None]:
+        sync |= self._unsynced_bytes + len(body.data) > MAX_UNSYNCED_BYTES
+        if self._open and self._open.size < self._segment_size:
+            parts, first, bodies = [], len(self._unsynced), [body]
+        else:
+            self._segment += 1
+            self._open = self._kept[self._segment] = _Segment()
+            parts, first, bodies = [format.segment_header(self._segment, self._durable)], 0, [*self._unsynced, body]
+            sync |= bool(self._unsynced)  # or else each new segment would repeat them all
+        synced = self._durable.length if self._durable.segment == self._segment else 0
+        for number, each in enumerate(bodies, self._durable_records + first + 1):
+            parts += [format.record_header(number, synced, each), each.data]
+        data, offset = b"".join(parts), self._open.size
+        self._open.size += len(data)
+        self.size += len(data)
+        self._open.last_revision = self.last_revision = max(self.last_revision, last_revision)
+        self._sent = body, sync
+        return self._storage.append_log(self._log, self._segment, offset, data, sync)
+
+    def confirm(self) -> None:
+        assert self._sent
+        assert self._open
+        (body, synced), self._sent = self._sent, None
+        self._unsynced.append(body)
+        self._unsynced_bytes += len(body.data)
+        if synced:
+            self._durable = Link(self._segment, self._open.size)
+            self._durable_records += len(self._unsynced)
+            self._unsynced, self._unsynced_bytes = [], 0
+
+    def leave(self) -> None:
+        """After a failed append: nothing past the last sync counts, and the next `send` starts a segment."""
+        assert self._open
+        valid = self._durable.length if self._durable.segment == self._segment else 0
+        self.size -= self._open.size - valid
+        self._open.size = valid
+        if not valid:
+            del self._kept[self._segment]
+        self._open = self._sent = None
+
+    def release(self, oldest_unflushed: int) -> int:
+        """Let go of the segments that hold only earlier revisions, and return the first that is still needed."""
+        for number, segment in list(self._kept.items()):
+            if segment.last_revision >= oldest_unflushed:
+                return number
+            if segment is self._open:
+                if self._sent or segment.size < min(LEAST_RETIRED_BYTES, self._segment_size):
+                    return number
+                self._open = None
+            self.size -= self._kept.pop(number).size
+        return self._segment + 1

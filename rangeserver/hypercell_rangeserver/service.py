@@ -1,0 +1,56 @@
+"""The range server's process."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from hypercell.catalog import records
+from hypercell.catalog.membership import Environment
+from hypercell.service.member import MemberService, environment
+from hypercell.service.process import ServiceOptions
+from hypercell_idl import backup
+from hypercell_idl import rangeserver as calls
+from hypercell_idl.metrics import GetMetrics
+from hypercell_rangeserver.server import RangeServer
+
+
+def range_server(env: Environment) -> MemberService[RangeServer]:
+    methods: dict[type, Callable[[RangeServer, Any], object]] = {
+        calls.Write: lambda server, call: server.writes.write(call),
+        calls.CheckAndPut: lambda server, call: server.writes.change_row(call),
+        calls.Increment: lambda server, call: server.writes.change_row(call),
+        calls.ReadRetryClock: lambda server, call: server.registry[call.range].retries.now(),
+        calls.SyncLog: lambda server, call: server.writes.sync_log(call),
+        calls.GetRow: lambda server, call: server.reads.get_row(call),
+        calls.ScanPage: lambda server, call: server.reads.scan_page(call),
+        calls.MiddleRow: lambda server, call: server.reads.middle_row(call),
+        calls.Compact: RangeServer.compact,
+        calls.Reconcile: RangeServer.reconcile,
+        calls.Heartbeat: RangeServer.heartbeat,
+        calls.StepDown: RangeServer.step_down,
+        calls.Fence: RangeServer.fence,
+        calls.Move: RangeServer.move,
+        calls.Pin: RangeServer.pin,
+        backup.VerifyStore: lambda server, call: server.host.tasks.start(server.verifier.verify_store(call)),
+        backup.VerifyLog: lambda server, call: server.host.tasks.start(server.verifier.verify_log(call)),
+        backup.ReopenStore: lambda server, call: server.host.tasks.start(server.verifier.reopen_store(call)),
+        backup.DiscardStore: lambda server, call: server.host.tasks.start(server.verifier.discard_store(call)),
+        GetMetrics: RangeServer.get_metrics,
+        calls.TakeLoad: RangeServer.take_load,
+        calls.ReloadReadOnly: lambda server, _: server.host.tasks.start(server.writes.reload_read_only()),
+        calls.Stop: RangeServer.stop,
+    }
+    return MemberService(env, records.SERVERS, RangeServer, methods, _table_of)
+
+
+def _table_of(server: RangeServer, id: str) -> tuple[str, int]:
+    range = server.registry[id]
+    return range.tree.table, range.tree.layout.generation
+
+
+@asynccontextmanager
+async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+    async with environment(options) as env, range_server(env).serving(options) as address:
+        yield address

@@ -1,0 +1,1 @@
+"""Clients' requests: reads, writes, conditional writes and their admission."""

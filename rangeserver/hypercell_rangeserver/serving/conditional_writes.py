@@ -1,0 +1,153 @@
+"""Compare-and-set and increment-and-return: writes that depend on a read of their row.
+
+There are no locks. The read, the decision and the stamping happen in one turn of the event loop, and the read sees
+every write that has a revision, synced or not. So a change falls at one place in the range's order, and any number of
+changes to one row can share a sync. That is safe because:
+
+- the answer waits for the log, and so for all the writes that it saw;
+- if the log refuses one of those, the change is withdrawn before it is logged, and its client sends it again;
+- a read that lacks a block decides nothing. It runs on only to gather its blocks, and the change then starts over.
+
+The answer is logged with the cells and kept in the retry table, so a repeat gets it again. That holds for a check
+that failed too, or a late copy of it could succeed. It logs a blank cell, which holds the log until the next flush.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.limits import MIB
+from hypercell.model.regexps import compile_regex
+from hypercell.runtime.tasks import outcome_of
+from hypercell_idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange, ScanFilter
+from hypercell_rangeserver.engine.kernels.blockreader import Block, StoreCursor
+from hypercell_rangeserver.engine.kernels.rowchange import addition, blank, by_column, columns_put, prevailing
+from hypercell_rangeserver.engine.kernels.scan import Scan
+from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store.feeder import Feeder
+from hypercell_rangeserver.engine.store.loading import cached_block
+from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
+from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.log.format import Entry
+from hypercell_rangeserver.serving.writes import PendingWrite, stamped
+
+MAX_HELD_BYTES = 512 * MIB  # of blocks, for one change
+ONE_PAGE_BYTES = 2**48  # no read reaches this, so none is cut into pages
+
+Column = tuple[int, bytes]  # family id and qualifier
+Held = dict[tuple[CellStore, int], Block]  # blocks that the block cache cannot take away between two tries
+
+
+class PendingChange(PendingWrite):
+    """One that was withdrawn keeps its place in the queue, but logs and inserts nothing."""
+
+    def withdraw(self) -> None:
+        self.entry = None
+
+    def sent(self) -> None:
+        if self.entry:
+            super().sent()
+
+    def settle(self, error: HypercellError | None) -> None:
+        if self.entry is None and error is None:
+            error = Unavailable(Code.BUSY, "the log refused an earlier write, on which the answer may have depended")
+        super().settle(error)
+
+
+class _NotInMemory(Exception):
+    def __init__(self, fetch: Coroutine[Any, Any, object]) -> None:
+        self.fetch = fetch
+
+
+def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[], object]) -> object:
+    """Return a future of the answer. If storage has to be read first, that is whatever `start_over` returns then."""
+    if not range.tree.start < call.row <= range.tree.end:
+        raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
+    if not any(call.family in group.ids for group in range.tree.layout.groups):
+        raise HypercellError(Code.BAD_KEY, f"the table has no column family {call.family}")
+    after = range.host.clock.now()
+    try:
+        if isinstance(call, CheckAndPut):
+            answer, cells = _check_and_put(range, call, after + 1, held)
+        else:
+            answer, cells = _increment(range, call, after + 1, held)
+    except _NotInMemory as missing:
+        return range.host.tasks.start(_once_fetched(missing.fetch, start_over))
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+    cells, last = stamped(range, cells, after) if cells else (blank(call.row, after + 1), after + 1)
+    entry = Entry(range.id, call.writer, call.number, call.first_sent, last, cells, answer)
+    return PendingChange(range, entry, after + 1, Durability.SYNC).done
+
+
+def _check_and_put(range: Range, call: CheckAndPut, revision: int, held: Held) -> tuple[int, bytes]:
+    if call.whole_family and _has_cell(range, call.row, call.family, revision, held):
+        columns_put(call.cells, call.row)  # bad cells are an error whatever the answer
+        return 0, b""
+    checked = call.family, call.qualifier
+    current = by_column(_latest(range, call.row, {checked, *columns_put(call.cells, call.row)}, revision, held))
+    _, value = current.get(checked, (0, None))
+    return (1, prevailing(call.cells, current, revision)) if value == call.expected else (0, b"")
+
+
+def _increment(range: Range, call: Increment, revision: int, held: Held) -> tuple[int, bytes]:
+    if call.family not in range.tree.layout.counters:
+        raise HypercellError(Code.BAD_KEY, f"the column family {call.family} is not a counter")
+    column = call.family, call.qualifier
+    _, total = by_column(_latest(range, call.row, {column}, revision, held)).get(column, (0, b"0"))
+    if not -(2**63) <= int(total) + call.amount < 2**63:
+        raise HypercellError(Code.BAD_KEY, f"a counter has 64 bits, and {int(total)} + {call.amount} does not fit")
+    return int(total) + call.amount, addition(call.row, *column, call.amount)
+
+
+def _has_cell(range: Range, row: bytes, family: int, moment: int, held: Held) -> bool:
+    first_key = Selection(ScanFilter({family: []}, cell_limit=1, keys_only=True), compile_regex)
+    return bool(_read(range, first_key, [((row, family, b""), (row, family + 1, b""))], moment, held))
+
+
+def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: Held) -> bytes:
+    """Return the best version of each column."""
+    intervals: list[Interval] = [((row, family, name), (row, family, name + b"\0")) for family, name in sorted(columns)]
+    return _read(range, range.tree.layout.latest_versions, intervals, moment, held)
+
+
+def _read(range: Range, selection: Selection, intervals: list[Interval], moment: int, held: Held) -> bytes:
+    """Read within one row, as it will be once the log has taken all that waits for it."""
+    view, row, families = range.read_view(), intervals[0][0][0], sorted({start[1] for start, _ in intervals})
+    cursors = view.cursors(families, row)
+    if cursors is None:
+        raise _NotInMemory(view.load(families))
+    if cursor := range.pending.cursor(range.tree.layout, row):
+        cursors.append(cursor)
+    scan = Scan(cursors, view.retention, selection, intervals, None, moment, ONE_PAGE_BYTES)
+    while not scan.finished:
+        if hungry := scan.run():
+            if (block := held.get((hungry.store, hungry.needs))) is None:
+                raise _NotInMemory(_gather_blocks(scan, hungry, held))
+            hungry.feed(block)
+    note_dead_steps(range.tree, scan.dead_steps)
+    return scan.page().cells
+
+
+async def _gather_blocks(scan: Scan, hungry: StoreCursor | None, held: Held) -> None:
+    feeder, size = Feeder(0), sum(block.memory for block in held.values())
+    while not scan.finished:
+        if hungry:
+            key = hungry.store, hungry.needs
+            if key not in held:
+                held[key] = await cached_block(feeder, *key)
+                size += held[key].memory
+            if size > MAX_HELD_BYTES:
+                raise HypercellError(Code.LIMIT_EXCEEDED, "the cells that this would replace take over 512 MiB")
+            hungry.feed(held[key])
+        await asyncio.sleep(0)
+        hungry = scan.run()
+
+
+async def _once_fetched(fetch: Coroutine[Any, Any, object], start_over: Callable[[], object]) -> object:
+    await fetch
+    return await outcome_of(start_over())

@@ -1,0 +1,30 @@
+"""Follows SET READONLY, which the catalog keeps."""
+
+from __future__ import annotations
+
+import asyncio
+
+from hypercell.catalog import records
+from hypercell.catalog.connection import Connection
+from hypercell.catalog.records import ClusterRecord
+from hypercell.catalog.watching import follow
+from hypercell.runtime.tasks import SharedRun, Tasks
+
+
+class ReadOnly:
+    """The master asks for a `reload` after each change. The watch is for a master that died before it could."""
+
+    def __init__(self, catalog: Connection, tasks: Tasks) -> None:
+        self.in_force = False
+        self.reload = SharedRun(self._read, tasks)
+        self._catalog = catalog
+        self._changed = asyncio.Event()
+
+    async def follow(self) -> None:
+        await follow(self._changed, self.reload)
+
+    async def _read(self) -> None:
+        await self._catalog.sync()
+        cluster = await self._catalog.get(records.CLUSTER, ClusterRecord, self._changed.set)
+        assert cluster, "the catalog is created with this node"
+        self.in_force = cluster.record.read_only

@@ -1,0 +1,89 @@
+"""Lets a write begin, makes it wait for a flush, or answers it as a repeat. `writes` then logs and applies it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.limits import MIB
+from hypercell.runtime.tasks import outcome_of
+from hypercell_idl import rangeserver as calls
+from hypercell_rangeserver.lifecycle.host import Host
+from hypercell_rangeserver.lifecycle.maintenance import Maintenance
+from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
+from hypercell_rangeserver.serving.conditional_writes import Held, change_row
+from hypercell_rangeserver.serving.read_only import ReadOnly
+from hypercell_rangeserver.serving.writes import begin_write, earlier_outcome
+
+MAX_STALLED_BYTES = 32 * MIB  # of writes that wait here for a flush; further ones wait at their clients
+
+
+class WriteAdmission:
+    def __init__(self, host: Host, registry: RangeRegistry, maintenance: Maintenance, read_only: ReadOnly) -> None:
+        self._host = host
+        self._registry = registry
+        self._maintenance = maintenance
+        self._read_only = read_only
+        self._stalled_bytes = 0
+
+    def write(self, call: calls.Write) -> object:
+        range = self._registry[call.range]
+        if (outcome := earlier_outcome(range, call)) is not None:
+            return outcome
+        self._require_writable(range, call.generation)
+        if range.awaits_publication:
+            return self._host.tasks.start(self._once_published(partial(self.write, call)))
+        if self._host.is_full or self._maintenance.throttle.delay(len(call.cells)):
+            return self._host.tasks.start(self._when_there_is_room(len(call.cells), partial(self.write, call)))
+        return begin_write(range, call).done
+
+    def change_row(self, call: calls.RowChange, held: Held | None = None) -> object:
+        range, held = self._registry[call.range], held or {}
+        if (outcome := earlier_outcome(range, call)) is not None:
+            return outcome
+        self._require_writable(range, call.generation)
+        start_over = partial(self.change_row, call, held)
+        if range.awaits_publication:
+            return self._host.tasks.start(self._once_published(start_over))
+        if self._host.is_full:
+            size = len(call.cells) + len(call.expected or b"") if isinstance(call, calls.CheckAndPut) else 0
+            return self._host.tasks.start(self._when_there_is_room(size, start_over))
+        return change_row(range, call, held, start_over)
+
+    def sync_log(self, call: calls.SyncLog) -> object:
+        if call.ticket != self._host.incarnation.id:
+            raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {call.ticket} ended before it had synced its log")
+        return self._host.log.sync()
+
+    async def reload_read_only(self) -> None:
+        await self._read_only.reload()
+        await asyncio.gather(*(range.pending.settled() for range in self._registry.all() if range.pending.queue))
+
+    def _require_writable(self, range: Range, generation: int) -> None:
+        range.require_serving(generation)
+        if self._read_only.in_force:
+            raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
+
+    async def _once_published(self, write: Callable[[], object]) -> object:
+        await self._host.publisher.publish()
+        return await outcome_of(write())
+
+    async def _when_there_is_room(self, size: int, write: Callable[[], object]) -> object:
+        if self._stalled_bytes > MAX_STALLED_BYTES:
+            raise Unavailable(Code.BUSY, "the range server is flushing")
+        self._stalled_bytes += size
+        try:
+            await asyncio.sleep(self._maintenance.throttle.delay(size))
+            while self._host.is_full:
+                if failure := self._maintenance.failure_of_all_flushes():
+                    raise HypercellError(failure.code, f"memory is full, and a flush failed: {failure.cause}")
+                self._host.engine.needs_maintenance.set()
+                await self._maintenance.looked.wait()
+        finally:
+            self._stalled_bytes -= size
+        outcome = write()
+        del write  # with the frame, which may be huge
+        return await outcome_of(outcome)

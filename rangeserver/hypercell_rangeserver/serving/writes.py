@@ -1,0 +1,92 @@
+"""The write path: give a batch its revisions, append it to the commit log, and insert it while the log syncs."""
+
+from __future__ import annotations
+
+import asyncio
+from time import perf_counter_ns
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.kernels.batch import stamp
+from hypercell.model.limits import KIB
+from hypercell.runtime.eager_future import EagerFuture
+from hypercell_idl.rangeserver import Durability, RowChange, Write
+from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.log.format import Entry
+
+BYTES_PER_LOAD = 4 * KIB  # moving this much costs about as much as one small request
+
+
+def earlier_outcome(range: Range, call: Write | RowChange) -> asyncio.Future[str | int] | str | int | None:
+    """If this batch has come before, return what the first copy got or will get."""
+    if range.retries.has_applied(call.writer, call.number, call.first_sent):
+        return _ticket(range, call.durability) if isinstance(call, Write) else range.retries.answer(call.writer)
+    write = range.pending.latest_of(call.writer)
+    return write.done if write and write.number >= call.number else None
+
+
+def begin_write(range: Range, call: Write) -> PendingWrite:
+    after = range.host.clock.now()
+    cells, last = stamped(range, call.cells, after)
+    entry = Entry(range.id, call.writer, call.number, call.first_sent, last, cells)
+    return PendingWrite(range, entry, after + 1, call.durability)
+
+
+def stamped(range: Range, cells: bytes | memoryview, after: int) -> tuple[bytes, int]:
+    try:
+        return stamp(cells, range.tree.layout.families, range.tree.start, range.tree.end, after)
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+
+
+class PendingWrite:
+    """Reads do not see it until it is settled, because it holds `PendingWrites.now` back."""
+
+    def __init__(self, range: Range, entry: Entry, first_revision: int, durability: Durability) -> None:
+        host, cells = range.host, entry.cells
+        host.clock.observe(entry.last_revision)
+        self.writer, self.number, self.durability = entry.writer, entry.number, durability
+        self.first_revision = first_revision
+        self.done: asyncio.Future[str | int] = EagerFuture(loop=asyncio.get_running_loop())
+        self.entry: Entry | None = entry
+        self.inserted = False
+        self._entry = entry
+        self._range = range
+        self._began = perf_counter_ns()
+        if durability is Durability.NO_LOG:
+            range.pending.last_unlogged = entry.last_revision
+        range.pending.add(self)
+        range.tree.load += 1 + len(cells) / BYTES_PER_LOAD
+        host.engine.memory.charge(cells=len(cells))
+        host.log.append(self)
+        if host.log_is_long:
+            host.engine.needs_maintenance.set()
+
+    def sent(self) -> None:
+        self._range.pending.note_sent()
+        if not self._range.tree.closed:
+            self._range.tree.insert(self._entry.cells)
+            self.inserted = True
+
+    def withdraw(self) -> None:
+        """A plain write depends on no other."""
+
+    def settle(self, error: HypercellError | None) -> None:
+        range, entry = self._range, self._entry
+        range.pending.remove_first()
+        range.host.engine.memory.charge(cells=-len(entry.cells))
+        if error is None:
+            range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
+            self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
+            range.metrics.written(entry.cells, self._began)  # last, since the reply is on its way by now
+            return
+        range.host.engine.needs_maintenance.set()
+        if self.inserted:
+            range.tree.caches[-1].retract(entry.cells)
+        if self.entry:
+            for later in range.pending.queue:
+                later.withdraw()
+        self.done.set_exception(error)
+
+
+def _ticket(range: Range, durability: Durability) -> str:
+    return range.host.incarnation.id if durability is Durability.NO_SYNC else ""

@@ -1,4 +1,0 @@
-from hypercell.service import run_service
-from thriftbroker.service import serve
-
-run_service("thriftbroker", serve)

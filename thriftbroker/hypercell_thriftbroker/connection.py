@@ -1,0 +1,191 @@
+"""One client's connection."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+from collections import deque
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from hypercell.client.writequeue import STUCK_SECONDS
+from hypercell.model.errors import HypercellError
+from hypercell.model.limits import MAX_FRAME_BYTES
+from hypercell.rpc.credentials import peer_of
+from hypercell.rpc.frames import FrameProtocol
+from hypercell.runtime.budget import FREE_BYTES, Claim
+from hypercell.runtime.eager_future import when_done
+from hypercell_thriftbroker.broker import Broker
+from hypercell_thriftbroker.caller import Caller
+from hypercell_thriftbroker.codec import Method, decoded_bytes
+from hypercell_thriftbroker.failures import failure_frame, unknown_method_frame
+from hypercell_thriftbroker.kernels.thrift_call import Call
+from hypercell_thriftbroker.methods import METHODS
+from hypercell_thriftbroker.rights import USER_METHODS
+
+OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # by then, the calls that take its room can tell if its range is stuck
+
+logger = logging.getLogger(__name__)
+
+
+class Connection(FrameProtocol):
+    """Runs calls one at a time, in order. A call that has started runs to its end, even if the client goes away.
+
+    No call starts while earlier replies lie unread, and nothing is read from the socket while a call waits to start.
+    So it needs one claim for a request, and one for a reply.
+    """
+
+    _caller: Caller
+
+    def __init__(self, broker: Broker) -> None:
+        super().__init__(MAX_FRAME_BYTES, broker.memory.requests)
+        self._broker = broker
+        self._waiting: deque[memoryview] = deque()
+        self._running: tuple[Method, Call, list[Any]] | None = None
+        self._request_claim = Claim(broker.memory.requests)
+        self._overdue_claim = Claim(broker.memory.overdue)
+        self._overdue_timer: asyncio.TimerHandle | None = None  # while a call with a claim runs
+        self._reply_claim = Claim(broker.memory.replies)
+        self._input_ended = False
+        self._lost = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        peer = transport.get_extra_info("peername")  # None if it has already reset the connection
+        user = peer_of(transport.get_extra_info("ssl_object")).user
+        self._caller = self._broker.join(peer[0] if peer else "", user, self.transport)
+        self._methods = METHODS if user is None else USER_METHODS
+        if peer:  # the handles of a client that vanishes must go in the end
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+    def eof_received(self) -> bool:
+        """Stay open for the replies that are owed."""
+        self._input_ended = True
+        owes = bool(self._running or self._waiting or self.outbox.is_busy)
+        return owes and self.transport.can_write_eof()  # TLS has no half-open state
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._lost = True
+        self._waiting.clear()
+        if self._running is None:
+            self._request_claim.release()
+            self._broker.leave(self._caller, self.transport)
+
+    def wants_input(self) -> bool:
+        return not (self._waiting or self._input_ended)
+
+    def may_claim(self) -> bool:
+        return not (self._running or self._waiting or self.outbox.is_busy)
+
+    def output_drained(self) -> None:
+        self._proceed()
+
+    def frame_received(self, body: memoryview) -> None:
+        if self.transport.is_closing():
+            return
+        if self._running or self._waiting or self.outbox.is_busy:
+            self._waiting.append(body)
+            self.regulate_input()
+        else:
+            self._start(body)
+
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        if self.may_claim() and not self.transport.is_closing():
+            self._request_claim = claim
+            self._start(body)
+        else:
+            super().claimed_frame_received(body, claim)
+
+    def _proceed(self) -> None:
+        while self._waiting and not (self._running or self.outbox.is_busy or self.transport.is_closing()):
+            if self._request_claim.is_waiting:
+                break
+            self._start(self._waiting.popleft())
+        if self._input_ended and self.may_claim():
+            self.transport.close()
+        else:
+            self.regulate_input()
+
+    def _start(self, body: memoryview) -> None:
+        try:
+            call = Call(body)
+            method = self._methods.get(call.name)
+            if method is None:
+                self._send((unknown_method_frame(call),))
+                return
+            try:
+                arguments = call.arguments(method.parameters)
+            except HypercellError as error:
+                self._send((failure_frame(method, call, [], error),))
+                return
+        except ValueError as error:
+            logger.warning("closing a connection from %s: %s", self._caller.address, error)
+            self.transport.abort()
+            return
+        if method.takes_struct and not self._request_claim.try_hold(size := decoded_bytes(arguments)):
+            self._waiting.appendleft(body)  # to be decoded again
+            self._request_claim.hold_then(size, partial(asyncio.get_running_loop().call_soon, self._proceed))
+            self.regulate_input()
+            return
+        try:
+            if method.wants_claim:
+                result = method.handler(self._caller, *arguments, claim=self._reply_claim)
+            elif method.wants_request:
+                result = method.handler(self._caller, *arguments, request=self._request_claim)
+            else:
+                result = method.handler(self._caller, *arguments)
+            if type(result) is CoroutineType:
+                result = self._broker.tasks.start(result)
+            if isinstance(result, asyncio.Future):
+                self._running = method, call, arguments
+                if self._request_claim.size > FREE_BYTES:
+                    self._watch_running_call()
+                when_done(result, self._finish)
+                return
+            reply = method.reply(call, result)
+        except Exception as error:
+            reply = (failure_frame(method, call, arguments, error),)
+        self._send(reply)
+
+    def _finish(self, outcome: asyncio.Future[object]) -> None:
+        assert self._running
+        method, call, arguments = self._running
+        self._running = None
+        try:
+            reply = method.reply(call, outcome.result())
+        except (Exception, asyncio.CancelledError) as error:
+            reply = (failure_frame(method, call, arguments, error),)
+        if self._overdue_timer:
+            self._overdue_timer.cancel()
+            self._overdue_timer = None
+            self._overdue_claim.release()
+        self._send(reply)
+        if self._lost:
+            self._broker.leave(self._caller, self.transport)
+        elif self._input_ended or not self.is_reading:
+            self._proceed()
+
+    def _watch_running_call(self) -> None:
+        self._overdue_timer = asyncio.get_running_loop().call_later(OVERDUE_SECONDS, self._make_way)
+
+    def _make_way(self) -> None:
+        claim, overdue = self._request_claim, self._overdue_claim
+        if claim.size and not claim.is_waiting and overdue.try_hold(claim.size):
+            claim.release()
+        self._watch_running_call()
+
+    def _send(self, reply: tuple[bytes, ...]) -> None:
+        if self._request_claim.size:
+            self._request_claim.release()
+            self._request_claim = Claim(self._broker.memory.requests)  # the last may have expected a large frame
+        claim = self._reply_claim
+        if claim.size > FREE_BYTES or len(reply[-1]) > FREE_BYTES:  # all but the last piece are small
+            claim.charge(sum(map(len, reply)))
+            self.send_claimed(reply, claim)
+        else:
+            if claim.size:
+                claim.release()
+            self.outbox.send(reply)

@@ -1,0 +1,1 @@
+"""Kernels between packed cells and Thrift's binary protocol."""

@@ -1,0 +1,20 @@
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from hypercell.model.kernels.buffer cimport Slice
+
+
+cdef enum MessageType:
+    CALL = 1
+    REPLY = 2
+    EXCEPTION = 3
+
+
+@cython.final
+cdef class Call:
+    cdef readonly bytes name
+    cdef int32_t sequence
+    cdef object frame  # a memoryview
+    cdef Slice fields  # the struct of arguments, within it
+
+    cdef bytes new_message(self, int kind, size_t body_size, size_t sent_apart, uint8_t** body)

@@ -1,0 +1,116 @@
+"""How a new broker takes the port from a running one, so that no connection is refused or broken.
+
+The two meet at a Linux abstract socket that is named after the port, and deal only with their own Unix user:
+
+    old -> new   one byte, the version (1), with the listening sockets
+    old -> new   one line of JSON: the namespace handles that are open
+    new -> old   one byte, once it accepts connections
+    old -> new   one byte, once it accepts none, and has given up the meeting place
+
+The old broker serves its connections until they close, and keeps this one open for as long.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import socket
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec import json
+
+from hypercell.model.errors import Code, HypercellError, require_version
+from hypercell_thriftbroker.broker import OpenNamespace
+
+VERSION = 1
+STEP_SECONDS = 30
+MAX_LISTENERS = 16  # a host name may stand for several addresses
+IS_POSSIBLE = sys.platform == "linux"
+
+_PEER = struct.Struct("iII")  # pid, uid, gid
+
+logger = logging.getLogger(__name__)
+
+
+class Estate(NamedTuple):
+    listeners: list[socket.socket]
+    namespaces: list[OpenNamespace]
+    link: socket.socket
+
+
+def claim(address: str) -> Estate | None:
+    """Ask the broker at this address for its sockets; None if there is none. This blocks, as does `confirm`."""
+    link = socket.socket(socket.AF_UNIX)
+    link.settimeout(STEP_SECONDS)
+    if not IS_POSSIBLE or link.connect_ex(_meeting_place(address)) or not _is_own_user(link):
+        link.close()
+        return None
+    version, descriptors, _, _ = socket.recv_fds(link, 1, MAX_LISTENERS)
+    if not descriptors:
+        raise HypercellError(Code.COMM_BROKEN_CONNECTION, f"the broker at {address} did not hand its port over")
+    require_version(f"the broker at {address}", version[0], VERSION)
+    with link.makefile("rb") as lines:
+        namespaces = json.decode(lines.readline(), type=list[OpenNamespace])
+    return Estate([socket.socket(fileno=descriptor) for descriptor in descriptors], namespaces, link)
+
+
+def confirm(estate: Estate) -> None:
+    estate.link.sendall(b"\0")
+    estate.link.recv(1)
+    estate.link.setblocking(False)
+
+
+def open_meeting_place(address: str) -> socket.socket | None:
+    if not IS_POSSIBLE:
+        return None
+    place = socket.socket(socket.AF_UNIX)
+    try:
+        place.bind(_meeting_place(address))
+    except OSError as error:
+        place.close()
+        logger.warning("no other broker will be able to take over from this one: %s", error)
+        return None
+    place.listen()
+    place.setblocking(False)
+    return place
+
+
+async def await_successor(
+    place: socket.socket, listeners: Sequence[asyncio.Server], namespaces: Callable[[], list[OpenNamespace]]
+) -> socket.socket:
+    """Return the link to a successor that has taken over. One that fails before that changes nothing."""
+    loop = asyncio.get_running_loop()
+    descriptors = [each.fileno() for listener in listeners for each in listener.sockets]
+    while True:
+        link, _ = await loop.sock_accept(place)
+        try:
+            async with asyncio.timeout(STEP_SECONDS):
+                if _is_own_user(link):
+                    socket.send_fds(link, [bytes([VERSION])], descriptors)
+                    await loop.sock_sendall(link, json.encode(namespaces()) + b"\n")
+                    if await loop.sock_recv(link, 1):
+                        break
+        except OSError as error:
+            logger.warning("a new broker failed to take over: %r", error)
+        link.close()
+    for listener in listeners:
+        listener.close()
+    place.close()
+    try:
+        link.send(b"\0")
+    except OSError as error:
+        logger.warning("the new broker has gone already: %r", error)
+    return link
+
+
+def _meeting_place(address: str) -> str:
+    return f"\0hypercell/thriftbroker/{address}"[:100]
+
+
+def _is_own_user(link: socket.socket) -> bool:
+    _, uid, _ = _PEER.unpack(link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size))
+    return bool(uid == os.geteuid())
