@@ -11,17 +11,17 @@ from typing import Any
 from hypercell.cql.errors import CqlError, ServerError
 from hypercell.cql.failures import protocol_error
 from hypercell.cql.options import Consistency
-from hypercell.errors import HypercellError
-from hypercell.kernels.cql_decoder import Decoder
-from hypercell.kernels.cql_encoder import Encoder
-from hypercell.kernels.cql_request import Request
-from hypercell.limits import KIB, MIB
-from hypercell.rpc.budget import FREE_BYTES, Claim
+from hypercell.model.errors import HypercellError
+from hypercell.model.limits import KIB, MIB
+from hypercell.rpc.credentials import peer_of
 from hypercell.rpc.paced import PacedProtocol
 from hypercell.rpc.polling import POLLER
-from hypercell.security.credentials import peer_of
+from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.gateway import Gateway
+from hypercell_cqlbroker.kernels.cql_decoder import Decoder
+from hypercell_cqlbroker.kernels.cql_encoder import Encoder
+from hypercell_cqlbroker.kernels.cql_request import Request
 from hypercell_cqlbroker.notation import EVENT_STREAM, Opcode
 from hypercell_cqlbroker.replies import Reply, error_reply
 

@@ -13,10 +13,10 @@ from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import SetKeyspace
 from hypercell.cql.session import BatchKind
 from hypercell.cql.values import Value
-from hypercell.kernels.cql_request import Request
-from hypercell.rpc.budget import Claim
+from hypercell.runtime.budget import Claim
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.compression import COMPRESSIONS, Compression
+from hypercell_cqlbroker.kernels.cql_request import Request
 from hypercell_cqlbroker.notation import Opcode
 from hypercell_cqlbroker.old_metadata import KnownColumns
 from hypercell_cqlbroker.principal import Principal

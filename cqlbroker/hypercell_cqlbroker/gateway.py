@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Protocol
 
 from hypercell.cql.schema import Event
-from hypercell.errors import HypercellError
-from hypercell.tasks import Tasks
+from hypercell.model.errors import HypercellError
+from hypercell.runtime.tasks import Tasks
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.memory import Memory
 from hypercell_cqlbroker.principal import GatewayBackend, Principal
 from hypercell_cqlbroker.statements import StatementCache
-from idl.access import Right
+from hypercell_idl.access import Right
 
 
 class Peer(Protocol):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hypercell.rpc.budget import Budget
+from hypercell.runtime.budget import Budget
 
 SMALL_REQUESTS_SHARE = 0.25  # of memory.in_flight
 SHARED_JOBS = 1024

@@ -8,9 +8,9 @@ from hypercell.cql.errors import InvalidRequest
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import Columns
 from hypercell.cql.types import class_name
-from hypercell.kernels.cql_encoder import Metadata
-from hypercell.limits import MAX_STATEMENT_BYTES
 from hypercell.model.data_types import DataType, Kind
+from hypercell.model.limits import MAX_STATEMENT_BYTES
+from hypercell_cqlbroker.kernels.cql_encoder import Metadata
 from hypercell_cqlbroker.notation import integer, short, short_bytes, string
 
 MAX_METADATA_BYTES = MAX_STATEMENT_BYTES  # a short statement can name a large type many times

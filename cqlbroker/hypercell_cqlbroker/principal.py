@@ -10,9 +10,9 @@ from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest, Unprepared
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.session import Session
-from hypercell.limits import KIB
+from hypercell.model.limits import KIB
 from hypercell.model.typed_schema import TypedTable
-from hypercell.rpc.budget import Budget, Claim
+from hypercell.runtime.budget import Budget, Claim
 from hypercell_cqlbroker.statements import BYTES_PER_CHARACTER, Statement, StatementCache
 
 T = TypeVar("T")

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Create
-from hypercell.catalog.following import follow
 from hypercell.catalog.records import GATEWAYS, MemberRecord
+from hypercell.catalog.watching import follow
 from hypercell.client.cluster import Cluster
 from hypercell.rpc.address import split_address
-from hypercell.tasks import SharedRun
+from hypercell.runtime.tasks import SharedRun
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.ring import Node, Ring
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from hypercell.cql.errors import CqlError
 from hypercell.cql.results import Result, Rows, SchemaChanged, SetKeyspace
-from hypercell.kernels.cql_encoder import Encoder, Metadata
-from hypercell.kernels.cql_request import Request
 from hypercell_cqlbroker import messages
+from hypercell_cqlbroker.kernels.cql_encoder import Encoder, Metadata
+from hypercell_cqlbroker.kernels.cql_request import Request
 from hypercell_cqlbroker.metadata import result_metadata
 from hypercell_cqlbroker.notation import Opcode
 from hypercell_cqlbroker.statements import Statement

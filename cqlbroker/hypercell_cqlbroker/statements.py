@@ -7,9 +7,9 @@ from collections import OrderedDict
 from hypercell.cql.errors import InvalidRequest, Unprepared
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.schema import Schema
-from hypercell.kernels.cql_encoder import Metadata
-from hypercell.limits import KIB
+from hypercell.model.limits import KIB
 from hypercell_cqlbroker.compression import COMPRESSIONS
+from hypercell_cqlbroker.kernels.cql_encoder import Metadata
 from hypercell_cqlbroker.metadata import prepared_result, result_metadata
 
 BYTES_PER_CHARACTER = 64  # of a statement's tree and plan, at worst

@@ -8,7 +8,7 @@ from typing import Protocol
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema
 from hypercell.model.typed_schema import TypedTable
-from idl.access import Right
+from hypercell_idl.access import Right
 
 
 class Backend(Protocol):

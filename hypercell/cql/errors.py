@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 SHOWN_CHARACTERS = 80
 

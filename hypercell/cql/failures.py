@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hypercell.cql import errors
-from hypercell.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError
 
 _BAD_INPUT = (Code.BAD_KEY, Code.BAD_VALUE, Code.BAD_SCAN_SPEC, Code.LIMIT_EXCEEDED, Code.RANGESERVER_ROW_OVERFLOW)
 _MISSING = (Code.TABLE_NOT_FOUND, Code.NAMESPACE_DOES_NOT_EXIST)

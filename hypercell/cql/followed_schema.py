@@ -15,7 +15,7 @@ from hypercell.catalog.records import KEYSPACES, KeyspaceRecord, SchemaLogRecord
 from hypercell.catalog.session import Watch
 from hypercell.cql.schema import Event, Schema, is_system_keyspace
 from hypercell.model.typed_schema import Keyspace, TypedTable
-from hypercell.tasks import SharedRun, Tasks
+from hypercell.runtime.tasks import SharedRun, Tasks
 
 
 class FollowedSchema:

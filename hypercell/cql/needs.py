@@ -8,7 +8,7 @@ from hypercell.cql.errors import Unauthorized
 from hypercell.cql.schema import is_system_keyspace
 from hypercell.cql.schema.schemas import keyspace_of
 from hypercell.cql.syntax import ast
-from idl.access import Right
+from hypercell_idl.access import Right
 
 
 class Need(NamedTuple):

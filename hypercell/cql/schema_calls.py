@@ -9,9 +9,9 @@ from hypercell.client.cluster import Cluster
 from hypercell.cql import errors
 from hypercell.cql.results import SchemaChanged, Void
 from hypercell.cql.schema import Event
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 from hypercell.model.typed_schema import TypedTable
-from idl import keyspaces as calls
+from hypercell_idl import keyspaces as calls
 
 _REFUSALS = {kind.native_code: kind for kind in (errors.ConfigurationError, errors.CqlSyntaxError)}
 

@@ -27,7 +27,7 @@ from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import Result
 from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
-from hypercell.errors import HypercellError
+from hypercell.model.errors import HypercellError
 
 BatchKind = Literal["logged", "unlogged", "counter"]
 

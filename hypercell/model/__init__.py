@@ -1,1 +1,1 @@
-"""The data model: what clients and servers must agree on."""
+"""What every layer speaks of: cells, schemas, scan specs, ranges, limits and errors."""

@@ -16,7 +16,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hypercell.limits import KIB
+from hypercell.model.limits import KIB
 
 MAX_TYPE_PARTS = 10_000  # of a type, or of all of a table's; a user type's fields count wherever it is used
 MAX_NUMBER_BYTES = 16 * KIB  # of a varint, or a decimal's digits: converting them to base ten takes quadratic time

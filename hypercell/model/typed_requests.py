@@ -19,11 +19,11 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from hypercell.limits import MAX_FRAME_BYTES
 from hypercell.model.data_types import DataType, Kind
+from hypercell.model.limits import MAX_FRAME_BYTES
 
 if TYPE_CHECKING:
-    from hypercell.kernels.read_template import ReadTemplate
+    from hypercell.typed.kernels.read_template import ReadTemplate
 
 MAX_TTL_SECONDS = 20 * 365 * 86_400
 NO_LIMIT = 2**31 - 1

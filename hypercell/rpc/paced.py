@@ -8,11 +8,11 @@ import threading
 from collections.abc import Sequence
 from typing import cast
 
-from hypercell.kernels.room import room_for
-from hypercell.limits import KIB
-from hypercell.rpc import budget
-from hypercell.rpc.budget import FREE_BYTES, Claim, Pace
+from hypercell.model.limits import KIB
+from hypercell.rpc.kernels.receive_buffer import room_for
 from hypercell.rpc.outbox import Outbox, Piece
+from hypercell.runtime import budget
+from hypercell.runtime.budget import FREE_BYTES, Claim, Pace
 
 TLS_LANDING_BYTES = 256 * KIB  # all that TLS reads at once, since it drops what it still holds when the stream ends
 

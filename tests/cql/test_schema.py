@@ -11,9 +11,9 @@ from hypercell.cql import values
 from hypercell.cql.errors import InvalidRequest, ServerError
 from hypercell.cql.schema import Circumstances, Cluster, Event, Schema, apply, describe, schema_rows
 from hypercell.cql.syntax import ast, parse
-from hypercell.kernels.partition_key import token
-from hypercell.limits import MAX_NESTING
+from hypercell.model.limits import MAX_NESTING
 from hypercell.model.typed_schema import Keyspace, TypedTable
+from hypercell.typed.kernels.partition_key import token
 from tests.cql.oracle import ASKS_CASSANDRA, REPLICATION, Oracle, assert_same, is_error, outcome
 from tests.cql.samples import schema_after
 from tests.cql.statements import CASES, script

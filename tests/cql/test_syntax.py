@@ -6,8 +6,8 @@ from hypercell.cql.errors import CqlSyntaxError, InvalidRequest
 from hypercell.cql.syntax import ast, parse, quote_name, quote_string
 from hypercell.cql.syntax.ast import Action, Call, ColumnRef, Constant, ConstantKind, Marker, Name, Operation, Operator
 from hypercell.cql.syntax.keywords import RESERVED, UNRESERVED
-from hypercell.limits import MAX_NESTING, MAX_STATEMENT_BYTES
 from hypercell.model.data_types import Kind
+from hypercell.model.limits import MAX_NESTING, MAX_STATEMENT_BYTES
 from tests.cql.oracle import ASKS_CASSANDRA, assert_same, outcome
 from tests.cql.statements import INVALID, VALID, WORDS, mutated
 

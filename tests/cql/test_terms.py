@@ -14,8 +14,8 @@ from hypercell.cql.syntax import parse
 from hypercell.cql.terms import Bound, Fixed, Known, Markers, Receiver, Scope
 from hypercell.cql.types import class_name, format_type
 from hypercell.cql.values import UNSET
-from hypercell.limits import MAX_NESTING
 from hypercell.model import data_types as types
+from hypercell.model.limits import MAX_NESTING
 from tests.cql import plain
 from tests.cql.oracle import ASKS_CASSANDRA, assert_same, is_error, outcome
 from tests.cql.samples import KEYSPACE, TABLE, TYPES, USER_TYPES, schema_after, some_value, table_statement

@@ -7,14 +7,14 @@ import pytest
 
 from hypercell.cql.errors import InvalidRequest
 from hypercell.cql.values import validate as validate_for_cql
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels.value_check import validate
-from hypercell.kernels.value_key import decode, encode
-from hypercell.kernels.value_order import compare
-from hypercell.kernels.value_type import compile_type
-from hypercell.limits import MAX_NESTING, MAX_VALUE_BYTES
 from hypercell.model import data_types as types
 from hypercell.model.data_types import MAX_NUMBER_BYTES, Kind
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_NESTING, MAX_VALUE_BYTES
+from hypercell.typed.kernels.value_check import validate
+from hypercell.typed.kernels.value_key import decode, encode
+from hypercell.typed.kernels.value_order import compare
+from hypercell.typed.kernels.value_type import compile_type
 from tests.cql import plain
 from tests.cql.oracle import ASKS_CASSANDRA, assert_same, is_error, outcome
 from tests.cql.samples import TYPES, USER_TYPES, damaged, some_value, table_statement

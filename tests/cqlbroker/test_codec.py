@@ -3,15 +3,15 @@
 import random
 
 import pytest
-from hypercell_cqlbroker import messages
-from hypercell_cqlbroker.compression import COMPRESSIONS
 
 from hypercell.cql import errors
 from hypercell.cql.values import UNSET
-from hypercell.kernels.cql_decoder import Decoder
-from hypercell.kernels.cql_encoder import Encoder
-from hypercell.limits import KIB, MAX_FRAME_BYTES, MAX_STATEMENT_BYTES, MIB
-from hypercell.rpc.budget import FREE_BYTES
+from hypercell.model.limits import KIB, MAX_FRAME_BYTES, MAX_STATEMENT_BYTES, MIB
+from hypercell.runtime.budget import FREE_BYTES
+from hypercell_cqlbroker import messages
+from hypercell_cqlbroker.compression import COMPRESSIONS
+from hypercell_cqlbroker.kernels.cql_decoder import Decoder
+from hypercell_cqlbroker.kernels.cql_encoder import Encoder
 from tests.support import cql_wire as wire
 from tests.support.cql_wire import DIALECTS, HEADER, Dialect, Prepared
 

@@ -6,12 +6,12 @@ from hypercell.cql import values
 from hypercell.cql.schema import Circumstances, apply
 from hypercell.cql.syntax import ast, parse
 from hypercell.cql.terms import Markers, Receiver, Scope
-from hypercell.kernels import partition_key, value_key
-from hypercell.kernels.clustering_key import ClusteringCodec
-from hypercell.kernels.value_check import validate
-from hypercell.kernels.value_order import compare
-from hypercell.kernels.value_type import compile_type
+from hypercell.model.kernels import partition_key, value_key
 from hypercell.model.typed_schema import Column
+from hypercell.typed.kernels.clustering_key import ClusteringCodec
+from hypercell.typed.kernels.value_check import validate
+from hypercell.typed.kernels.value_order import compare
+from hypercell.typed.kernels.value_type import compile_type
 from tests.cql.samples import KEYSPACE, SCHEMA, TABLE, TYPES, damaged, some_value
 from tests.cql.statements import VALID, WORDS, mutated, script
 from tests.cql.terms import CASES, insert

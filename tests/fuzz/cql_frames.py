@@ -1,12 +1,11 @@
 """Cassandra's protocol: envelopes, segments and compression, through the kernels that decode and encode them."""
 
+from hypercell.cql.values import UNSET
+from hypercell.model.limits import MIB
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.compression import COMPRESSIONS
-
-from hypercell.cql.values import UNSET
-from hypercell.kernels.cql_decoder import Decoder
-from hypercell.kernels.cql_encoder import Encoder, Metadata
-from hypercell.limits import MIB
+from hypercell_cqlbroker.kernels.cql_decoder import Decoder
+from hypercell_cqlbroker.kernels.cql_encoder import Encoder, Metadata
 from tests.fuzz.fuzzer import Fuzzer, Refused
 from tests.fuzz.mutation import in_pieces, mutated
 from tests.support import cql_wire as wire

@@ -12,9 +12,9 @@ from hypercell.cql.followed_schema import FollowedSchema
 from hypercell.cql.results import SchemaChanged, Void
 from hypercell.cql.schema import Event
 from hypercell.cql.schema_calls import change_schema, truncate
-from hypercell.errors import Code
-from idl.keyspaces import ChangeSchema
-from idl.master import CreateTable
+from hypercell.model.errors import Code
+from hypercell_idl.keyspaces import ChangeSchema
+from hypercell_idl.master import CreateTable
 from tests.cql.oracle import REPLICATION
 from tests.support.local import LocalCluster, schema_of, until
 from tests.support.storage import fails_with
@@ -91,7 +91,7 @@ async def test_a_change_whose_master_dies_before_it_replies_is_made_once(stateme
 
 
 async def test_the_next_master_finishes_a_drop_that_no_one_retries(monkeypatch):
-    monkeypatch.setattr("master.keyspaces.BATCH_BYTES", 1)
+    monkeypatch.setattr("hypercell_master.keyspaces.BATCH_BYTES", 1)
     async with LocalCluster() as cluster:
         await run(cluster, KEYSPACE, *map(TABLE.format, "abc"))
         cluster.fail_at = "keyspace.tables_dropped"
@@ -140,7 +140,7 @@ async def test_a_follower_gets_events_and_reads_only_what_changed(monkeypatch):
         events.clear()
         for method in ("read", "children"):
 
-            def noting(self, node, *rest, original=getattr(Connection, method)):
+            def noting(self, node, *rest, original=getattr(Connection, method)):  # noqa: B008
                 seen.update(node.split("/"))
                 return original(self, node, *rest)
 

@@ -2,23 +2,23 @@
 
 from msgspec.structs import replace
 
-from hypercell.catalog.records import END_ROW
-from hypercell.clock import SECOND
-from hypercell.group_format import GroupFormat
-from hypercell.kernels.lifetimes import Lifetimes
-from hypercell.kernels.read_template import pack_query, pack_read
-from hypercell.kernels.row_cache import RowCache
-from hypercell.kernels.row_layout import RowLayout
-from hypercell.kernels.row_rewrite import RowRewrite
-from hypercell.kernels.row_scan import RowScan
-from hypercell.kernels.row_store import RowIndex, StoreSource
-from hypercell.kernels.row_writer import RowWriter
-from hypercell.kernels.write_template import without_reads
-from hypercell.limits import MIB
+from hypercell.model.group_format import GroupFormat
+from hypercell.model.limits import MIB
+from hypercell.model.ranges import END_ROW
+from hypercell.model.schema import GroupOptions
 from hypercell.model.typed_requests import NO_LIMIT, Outcome, Page, Read
-from hypercell.schema import GroupOptions
-from rangeserver.store import format
-from rangeserver.store.encoder import StoreEncoder
+from hypercell.model.units import SECOND
+from hypercell.typed.kernels.read_template import pack_query, pack_read
+from hypercell.typed.kernels.row_layout import RowLayout
+from hypercell.typed.kernels.write_template import without_reads
+from hypercell_rangeserver.engine.kernels.lifetimes import Lifetimes
+from hypercell_rangeserver.engine.kernels.row_cache import RowCache
+from hypercell_rangeserver.engine.kernels.row_rewrite import RowRewrite
+from hypercell_rangeserver.engine.kernels.row_scan import RowScan
+from hypercell_rangeserver.engine.kernels.row_store import RowIndex, StoreSource
+from hypercell_rangeserver.engine.kernels.row_writer import RowWriter
+from hypercell_rangeserver.engine.store import format
+from hypercell_rangeserver.engine.store.encoder import StoreEncoder
 
 START_SECOND = 1_800_000_000
 

@@ -6,10 +6,8 @@ import struct
 from fractions import Fraction
 from typing import NamedTuple
 
-from hypercell.errors import Code, HypercellError
-from hypercell.kernels import partition_key
-from hypercell.kernels.clustering_key import ClusteringCodec
 from hypercell.model.data_types import BIGINT, INT, Kind, list_of, set_of
+from hypercell.model.errors import Code, HypercellError
 from hypercell.model.typed_requests import (
     ALL_ROWS,
     Action,
@@ -23,6 +21,8 @@ from hypercell.model.typed_requests import (
     Selector,
 )
 from hypercell.model.typed_schema import ColumnKind
+from hypercell.typed.kernels import partition_key
+from hypercell.typed.kernels.clustering_key import ClusteringCodec
 from tests.cql import plain
 
 STATIC = b""  # in place of a clustering key

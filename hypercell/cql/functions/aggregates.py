@@ -14,9 +14,9 @@ from hypercell.cql.functions.signatures import Accumulator, Aggregate, Factory, 
 from hypercell.cql.values import from_python, to_python
 from hypercell.cql.values.numbers import scale_of
 from hypercell.cql.values.serialized import BadValue
-from hypercell.kernels.value_order import compare
-from hypercell.kernels.value_type import compile_type
 from hypercell.model.data_types import BIGINT, BLOB, DECIMAL, DOUBLE, FLOAT, DataType
+from hypercell.typed.kernels.value_order import compare
+from hypercell.typed.kernels.value_type import compile_type
 
 
 class _Count:

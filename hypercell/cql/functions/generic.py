@@ -7,9 +7,9 @@ from hypercell.cql.functions.signatures import Factory, Function, Request, failu
 from hypercell.cql.values import from_json, from_python, to_json
 from hypercell.cql.values.objects import STRING_KINDS
 from hypercell.cql.values.serialized import BadValue
-from hypercell.errors import HypercellError
-from hypercell.kernels.partition_key import partition_key, token
 from hypercell.model.data_types import BIGINT, TEXT
+from hypercell.model.errors import HypercellError
+from hypercell.typed.kernels.partition_key import partition_key, token
 
 
 def _token_of(*values: bytes | None) -> bytes | None:

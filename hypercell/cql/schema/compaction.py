@@ -7,7 +7,7 @@ import re
 from hypercell.cql.errors import ConfigurationError
 from hypercell.cql.schema import option_values as values
 from hypercell.cql.schema.option_values import ANYTHING, BOOLEAN, MAX_INT, MAX_LONG, NUMBER, Rule, choice, integer
-from hypercell.limits import MIB
+from hypercell.model.limits import MIB
 from hypercell.model.typed_schema import TextMap
 
 PACKAGE = "org.apache.cassandra.db.compaction."

@@ -11,8 +11,8 @@ from hypercell.cql.schema.schemas import Schema
 from hypercell.cql.schema.system_tables import SCHEMA, VIRTUAL_SCHEMA
 from hypercell.cql.types import format_type
 from hypercell.cql.values import from_python
-from hypercell.kernels.partition_key import row_key
 from hypercell.model.typed_schema import ColumnKind, Keyspace, TableOptions, TypedTable
+from hypercell.typed.kernels.partition_key import row_key
 
 _Row = dict[str, Any]  # a table takes the entries for which it has columns
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from hypercell.cql.errors import shown
 from hypercell.cql.syntax import ast
-from hypercell.limits import MAX_NESTING
 from hypercell.model.data_types import Kind
+from hypercell.model.limits import MAX_NESTING
 
 PACKAGE = "org.apache.cassandra.db.marshal."
 CLASSES = {

@@ -13,7 +13,7 @@ from hypercell.cql.syntax.expressions import function_name
 from hypercell.cql.syntax.lexer import END
 from hypercell.cql.syntax.tokens import NAMES, Tokens
 from hypercell.cql.syntax.type_names import user_type_name
-from hypercell.limits import MAX_STATEMENT_BYTES
+from hypercell.model.limits import MAX_STATEMENT_BYTES
 
 _Parser = Callable[[Tokens], ast.Statement]
 

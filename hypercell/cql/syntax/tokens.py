@@ -9,7 +9,7 @@ from hypercell.cql.errors import CqlSyntaxError, InvalidRequest, shown
 from hypercell.cql.syntax import ast
 from hypercell.cql.syntax.keywords import RESERVED, UNRESERVED
 from hypercell.cql.syntax.lexer import EMPTY_NAME, END, QUOTED, WORD, error_at, tokenize
-from hypercell.limits import MAX_NESTING
+from hypercell.model.limits import MAX_NESTING
 
 MAX_MARKERS = 0xFFFF  # the protocol counts values in 16 bits
 NAMES = UNRESERVED | {WORD, QUOTED}

@@ -9,11 +9,11 @@ from msgspec import Struct
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.functions import Function
 from hypercell.cql.values import UNSET, Unset, Value, join, split, validate
-from hypercell.errors import HypercellError
-from hypercell.kernels import value_check
-from hypercell.kernels.value_type import CompiledType
-from hypercell.limits import MAX_VALUE_BYTES
 from hypercell.model.data_types import DataType
+from hypercell.model.errors import HypercellError
+from hypercell.model.limits import MAX_VALUE_BYTES
+from hypercell.typed.kernels import value_check
+from hypercell.typed.kernels.value_type import CompiledType
 
 
 class Term(Struct, frozen=True):

@@ -16,9 +16,9 @@ from hypercell.cql.terms.markers import Markers, Receiver
 from hypercell.cql.terms.operands import CallOperand, Hinted, MarkerOperand, NullOperand, Operand
 from hypercell.cql.terms.prepared import Bound, BoundValues, InValues, ListedValues, Term
 from hypercell.cql.types import resolve_type
-from hypercell.kernels.value_type import compile_type
 from hypercell.model.data_types import Kind, list_of
 from hypercell.model.typed_schema import Keyspace, TypedTable
+from hypercell.typed.kernels.value_type import compile_type
 
 
 class Scope:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.syntax import ast
-from hypercell.limits import MAX_NESTING
 from hypercell.model.data_types import MAX_TYPE_PARTS, DataType, Kind, tuple_of, vector_of
+from hypercell.model.limits import MAX_NESTING
 from hypercell.model.typed_schema import Keyspace
 
 

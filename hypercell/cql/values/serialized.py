@@ -8,10 +8,10 @@ from itertools import cycle
 from typing import Final
 
 from hypercell.cql.errors import CqlError, InvalidRequest
-from hypercell.errors import HypercellError
-from hypercell.kernels import value_check
-from hypercell.kernels.value_type import compile_type
 from hypercell.model.data_types import DataType
+from hypercell.model.errors import HypercellError
+from hypercell.typed.kernels import value_check
+from hypercell.typed.kernels.value_type import compile_type
 
 
 class Unset(Enum):

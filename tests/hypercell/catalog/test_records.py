@@ -7,11 +7,12 @@ import pytest
 
 from hypercell.catalog import records as r
 from hypercell.catalog.connection import MAX_TRANSACTION_BYTES
-from hypercell.errors import Code
+from hypercell.model import ranges
 from hypercell.model.data_types import INT, user_type
+from hypercell.model.errors import Code
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema, schema_of_typed
 from hypercell.model.typed_schema import Column, ColumnKind, Keyspace, TypedTable
-from hypercell.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema, schema_of_typed
-from idl.rangeserver import ClusterTime
+from hypercell_idl.rangeserver import ClusterTime
 from tests.support.storage import fails_with
 
 V1 = json.loads(Path(__file__).with_name("records-v1.json").read_text())
@@ -20,13 +21,13 @@ GOLDEN = V1 | V2 | V3  # each file has the kinds that are new, or changed
 
 FAMILY = Family("f", FamilyOptions(2, 60, True, False), 1, 11, True, True, True)
 GROUP = AccessGroup("g", (FAMILY,), GroupOptions(3, 4096, "zstd", "rows", True), FamilyOptions(ttl=60), 12)
-FILE = r.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True, ((1, 2),))
+FILE = ranges.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 800, 700, 1, 2, -3, 4, True, ((1, 2),))
 POINT = user_type("k", "point", {"x": INT})
 COLUMNS = Column(1, "p", INT, ColumnKind.PARTITION_KEY), Column(2, "v", POINT)
 TYPED = schema_of_typed(TypedTable("k", "t", UUID(int=7), COLUMNS), 13)
 CELLS = Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13)
 EXAMPLES = [
-    r.Record(),
+    ranges.Record(),
     r.ClusterRecord("0123456789abcdef", True, True),
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
@@ -34,9 +35,9 @@ EXAMPLES = [
     r.SnapshotRecord(TYPED, "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c"),
     r.KeyspaceRecord(Keyspace("k", (("class", "SimpleStrategy"),), False, (POINT,)), True),
     r.SchemaLogRecord((r.SchemaEdit("a", "k", ("t",)), r.SchemaEdit("b", "k", None))),
-    r.RangeRecord(
+    ranges.RangeRecord(
         start=b"a",
-        end=r.END_ROW,
+        end=ranges.END_ROW,
         owner="rs2-0000000008",
         log="rs1-0000000007",
         flushed_revision=2,
@@ -44,7 +45,7 @@ EXAMPLES = [
         generation=13,
         rules={1: ((0, 2, 60),)},
         files={"g": (FILE,)},
-        retries=r.Retries({77: (5, 6)}, 4, {77: -9}),
+        retries=ranges.Retries({77: (5, 6)}, 4, {77: -9}),
         pins={"d": 3},
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
@@ -89,7 +90,7 @@ def test_a_record_from_before_typed_tables_is_read_and_then_written_as_version_2
     assert json.loads(r.encode(record)) == golden | {"format": 2}
 
 
-@pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (r.RangeRecord, "pins")])
+@pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (ranges.RangeRecord, "pins")])
 def test_a_record_may_leave_out_its_fields_for_snapshots(kind, field):
     without = {key: value for key, value in GOLDEN[kind.__name__].items() if key != field}
     assert not getattr(r.decode("/node", json.dumps(without).encode(), kind), field)
@@ -120,12 +121,12 @@ def test_a_range_with_255_access_groups_and_many_files_in_each_can_still_be_spli
     flushes = [sorted(rng.sample(revisions, 2)) for _ in range(16)]
 
     def file(span):
-        path = r.store_path("0123456789abcdef", "rs1-0000000007", rng.randrange(10**5))
-        return r.StoreFile(path, *rng.sample(range(10**6), 3), *span, *sorted(rng.sample(revisions, 2)))
+        path = ranges.store_path("0123456789abcdef", "rs1-0000000007", rng.randrange(10**5))
+        return ranges.StoreFile(path, *rng.sample(range(10**6), 3), *span, *sorted(rng.sample(revisions, 2)))
 
-    record = r.RangeRecord(b"", r.END_ROW, files={f"group{n}": tuple(map(file, flushes)) for n in range(255)})
+    record = ranges.RangeRecord(b"", ranges.END_ROW, files={f"group{n}": tuple(map(file, flushes)) for n in range(255)})
     data = r.encode(record)
     assert 3 * len(data) < MAX_TRANSACTION_BYTES  # two halves, and their copy for the edit log
-    assert r.decode("/node", data, r.RangeRecord) == record
+    assert r.decode("/node", data, ranges.RangeRecord) == record
     with fails_with(Code.BAD_FORMAT, "/node is damaged"):
-        r.decode("/node", data[:-9], r.RangeRecord)
+        r.decode("/node", data[:-9], ranges.RangeRecord)

@@ -1,0 +1,1 @@
+"""Kernels for the frames and messages of the native protocol."""

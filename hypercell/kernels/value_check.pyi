@@ -1,3 +1,0 @@
-from hypercell.kernels.value_type import CompiledType
-
-def validate(type: CompiledType, value: bytes) -> bytes: ...

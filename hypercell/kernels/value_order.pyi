@@ -1,3 +1,0 @@
-from hypercell.kernels.value_type import CompiledType
-
-def compare(type: CompiledType, a: bytes, b: bytes) -> int: ...

@@ -1,0 +1,1 @@
+"""Typed tables, as clients and range servers both see them."""

@@ -1,0 +1,1 @@
+"""Kernels for typed values, keys, and the requests that carry them."""

@@ -1,0 +1,9 @@
+from hypercell.model.typed_schema import TypedTable
+from hypercell.typed.kernels.clustering_key import ClusteringCodec
+
+class RowLayout:
+    def __init__(self, table: TypedTable) -> None: ...
+    @property
+    def table(self) -> TypedTable: ...
+    @property
+    def clustering(self) -> ClusteringCodec: ...

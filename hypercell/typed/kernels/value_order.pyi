@@ -1,0 +1,3 @@
+from hypercell.typed.kernels.value_type import CompiledType
+
+def compare(type: CompiledType, a: bytes, b: bytes) -> int: ...
