@@ -128,6 +128,7 @@ def _options(request: Request, values: list[Value], hold: Hold) -> Options:
         page_size=request.page_size,
         paging_state=request.paging_state,
         timestamp=request.timestamp,
+        now=request.now,
         consistency=CONSISTENCIES[request.consistency],
         serial_consistency=CONSISTENCIES[request.serial_consistency],
         hold=hold,

@@ -9,15 +9,12 @@ from typing import Protocol, TypeVar
 from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest, Unprepared
 from hypercell.cql.prepared import Prepared
-from hypercell.cql.session import Session
-from hypercell.limits import KIB
+from hypercell.cql.session import MAX_INLINE_CHARACTERS, Session
 from hypercell.model.typed_schema import TypedTable
 from hypercell.rpc.budget import Budget, Claim
 from hypercell_cqlbroker.statements import BYTES_PER_CHARACTER, Statement, StatementCache
 
 T = TypeVar("T")
-
-MAX_INLINE_CHARACTERS = 4 * KIB  # more are parsed on a thread, so that the event loop goes on
 
 
 class GatewayBackend(Backend, Protocol):
@@ -38,19 +35,14 @@ class Principal:
 
     async def plan(self, texts: Collection[str], keyspace: str | None, claim: Claim) -> list[Prepared]:
         """Prepare statements for one use. The claim gets the room that they take."""
-        characters, schema = sum(map(len, texts)), self.backend.schema
+        characters = sum(map(len, texts))
         await claim.hold(BYTES_PER_CHARACTER * characters)
-
-        def prepare() -> list[Prepared]:
-            return [self.session.prepare(text, keyspace) for text in texts]
-
-        try:
-            return await _run(prepare, characters)
-        except InvalidRequest:  # perhaps it names something that another gateway has just created
-            await self.backend.refresh_schema()
-            if self.backend.schema is schema:
-                raise
-        return await _run(prepare, characters)
+        prepared = []
+        for text in texts:
+            prepared.append(await self.session.prepare(text, keyspace))
+            if characters > MAX_INLINE_CHARACTERS:
+                await asyncio.sleep(0)
+        return prepared
 
     async def prepare(self, text: str, keyspace: str | None) -> Statement:
         await self.backend.refresh_schema()
@@ -72,7 +64,8 @@ class Principal:
             try:
                 with self.claim_for_trees() as claim:
                     await claim.hold(BYTES_PER_CHARACTER * len(old.text))
-                    statement = await _run(lambda: Statement(self.session.current(old)), len(old.text))
+                    prepared = await self.session.current(old)
+                    statement = await _run(lambda: Statement(prepared), len(old.text))
                 self._cache.put(self.user, statement)
             except (InvalidRequest, Unprepared):
                 self._cache.remove((self.user, id))

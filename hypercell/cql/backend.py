@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema
+from hypercell.model.typed_requests import TypedRows
 from hypercell.model.typed_schema import TypedTable
 from idl.access import Right
 
@@ -32,9 +33,18 @@ class Backend(Protocol):
     ) -> SchemaChanged | Void:
         """Have a schema statement applied and stored, and return once `schema` shows it."""
 
+    def rows(self, table: TypedTable) -> TypedRows:
+        """It does no I/O."""
+
+    async def batch_log(self) -> TypedRows:
+        """Return the hidden table `plans.batch_log.TABLE`, with the service's own rights. Create it if need be."""
+
     async def truncate(self, table: TypedTable) -> None: ...
 
     async def describe_cluster(self) -> Cluster: ...
 
-    async def system_rows(self, table: TypedTable) -> Iterable[Row]:
-        """Return every row of a table in the keyspace `system`, in any order, with a value for each of its columns."""
+    async def system_rows(self, table: TypedTable, equal: Mapping[str, bytes]) -> Iterable[Row]:
+        """Return the rows of a table in the keyspace `system`, in any order, with a value for each of its columns.
+
+        It may leave out those that do not have the values in `equal`, which are for columns of the primary key.
+        """

@@ -34,6 +34,7 @@ class Options(Struct, frozen=True):
     page_size: int = 0  # in rows; with 0 or less, all of them come in one result
     paging_state: bytes | None = None  # from the page before
     timestamp: int | None = None  # microseconds from 1970, for a write that gives none of its own
+    now: int | None = None  # seconds from 1970, to judge and to set expiry by, in place of the clock
     consistency: Consistency = Consistency.ONE
     serial_consistency: Consistency = Consistency.SERIAL
     hold: Callable[[int], Awaitable[None]] | None = None  # awaited with the bytes that a result has grown to

@@ -30,19 +30,19 @@ class Offset(Struct, frozen=True, array_like=True, tag=0):
     rows: Count
 
 
-class Position(Struct, frozen=True, array_like=True, tag=1):
+class Continuation(Struct, frozen=True, array_like=True, tag=1):
     """After a row of a table. It is made of keys, so it outlasts splits, moves and writes."""
 
     row_key: bytes
     clustering_key: bytes
-    rows_in_partition: Count  # that the pages so far have given, for PER PARTITION LIMIT
-    rows: Count  # the same for LIMIT
+    results: Annotated[int, Meta(ge=0, lt=2**31)]  # that the partition has given so far, for PER PARTITION LIMIT
+    rows: Count  # that all pages have given, for LIMIT
 
 
-_State = TypeVar("_State", Offset, Position)
+_State = TypeVar("_State", Offset, Continuation)
 
 
-def encode_state(state: Offset | Position, subject: UUID) -> bytes:
+def encode_state(state: Offset | Continuation, subject: UUID) -> bytes:
     body = bytes([VERSION]) + msgspec.msgpack.encode(state)
     return body + _checksum(body, subject)
 

@@ -36,7 +36,7 @@ class Prepared:
         self.plan = make_plan(text, parsed.statement, schema, keyspace, markers, clock)
         self.columns, tables = self.plan.columns, self.plan.tables
         self.tables, self.is_read = tables, isinstance(parsed.statement, ast.Select | ast.Describe | ast.Use)
-        self.markers = tuple(markers.specs()) if tables else ()
+        self.markers = tuple(markers.specs()) if tables or isinstance(parsed.statement, ast.Batch) else ()
         self.partition_key_indexes = tuple(markers.partition_key_indexes(tables[0])) if len(tables) == 1 else ()
         self._keyspaces = [schema.keyspaces[name] for name in {table.keyspace for table in tables}]
 

@@ -1,7 +1,7 @@
 """Runs statements. This is where the gateway, the shell and the Python API enter the library.
 
     session = Session(backend)                          # one for each user; `backend.py` says what it needs
-    prepared = session.prepare(text, keyspace)          # the keyspace from USE, or None
+    prepared = await session.prepare(text, keyspace)    # the keyspace from USE, or None
     result = await session.execute(prepared, Options(values, page_size, paging_state))
     result = await session.batch("logged", [(prepared, values), ...], Options())
 
@@ -9,68 +9,210 @@ A session keeps nothing between calls: the caller keeps the keyspace and the pre
 `CqlError`. Each call checks the user's rights first.
 
 A statement that was prepared before an ALTER or a DROP never runs with its old plan. `execute` and `batch` prepare it
-again, each time, so a cache should replace its entry with `session.current(prepared)` when the schema changes.
+again, each time, so a cache should replace its entry with `await session.current(prepared)` when the schema changes.
 If its markers would then have other types, they raise `Unprepared`. `Rows.columns` always describes the rows.
+
+`start` and `start_batch` run the common statements from the protocol's bytes, with no task:
+
+    if started := session.start(prepared, wire_values, timestamp, page_size, consistency):
+        future, finish = started
+        ...                                             # once the future is done
+        result = finish(future)
+
+None from either step means that nothing was applied, and that `execute` or `batch` must run it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest, Unprepared
 from hypercell.cql.failures import protocol_error
 from hypercell.cql.needs import Need, needs_of
-from hypercell.cql.options import Options
+from hypercell.cql.options import Consistency, Options
+from hypercell.cql.plans import Plan
+from hypercell.cql.plans.batches import WRITE_TYPES, Batch, BatchKind, check_partitions, suits
+from hypercell.cql.plans.shortcuts import Wire, WriteShortcut
+from hypercell.cql.plans.writes import SingleWrite
 from hypercell.cql.prepared import Prepared
-from hypercell.cql.results import Result
+from hypercell.cql.results import Result, Void
 from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
-from hypercell.errors import HypercellError
+from hypercell.errors import Code, HypercellError
+from hypercell.kernels.write_template import combine
+from hypercell.model.data_types import Kind
 
-BatchKind = Literal["logged", "unlogged", "counter"]
+MAX_INLINE_CHARACTERS = 4 * 1024  # a longer statement is prepared on a thread, so that the event loop goes on
+SCHEMA_PAUSES = (0, 0.01, 0.05, 0.2, 0.5, 1, 2, 4)  # seconds before each new try, while a range server lacks an ALTER
+
+_STALE = (Code.BAD_SCHEMA, Code.TABLE_NOT_FOUND)
+_NOT_APPLIED = (*_STALE, Code.BAD_KEY, Code.BAD_VALUE)
+
+Running = tuple[asyncio.Future[Any], Callable[[asyncio.Future[Any]], Result | None]]
 
 
 class Session:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def prepare(self, text: str, keyspace: str | None) -> Prepared:
-        """It does no I/O, so a long statement can be prepared on a thread."""
-        try:
-            parsed = parse(text)
-            self._require(needs_of(parsed.statement, keyspace))
-            return Prepared(text, parsed, keyspace, self._backend.schema, self._backend.now)
-        except HypercellError as error:
-            raise protocol_error(error, Options().consistency, None) from None
+    async def prepare(self, text: str, keyspace: str | None) -> Prepared:
+        """Before it refuses a statement, it makes sure that the schema has what another gateway may just have added."""
+        backend, is_long = self._backend, len(text) > MAX_INLINE_CHARACTERS
 
-    def current(self, prepared: Prepared) -> Prepared:
+        async def planned() -> Prepared:
+            arguments = text, parsed, keyspace, backend.schema, backend.now
+            return await asyncio.to_thread(Prepared, *arguments) if is_long else Prepared(*arguments)
+
+        try:
+            parsed = await asyncio.to_thread(parse, text) if is_long else parse(text)
+            self._require(needs_of(parsed.statement, keyspace))
+            schema = backend.schema
+            try:
+                return await planned()
+            except InvalidRequest:
+                await backend.refresh_schema()
+                if backend.schema is schema:
+                    raise
+            return await planned()
+        except HypercellError as error:
+            raise protocol_error(error, Consistency.ONE, None) from None
+
+    async def current(self, prepared: Prepared) -> Prepared:
         """Return the statement as it is under the present schema."""
         if prepared.is_current(self._backend.schema):
             return prepared
-        again = self.prepare(prepared.text, prepared.keyspace)
+        again = await self.prepare(prepared.text, prepared.keyspace)
         if [marker.type for marker in again.markers] != [marker.type for marker in prepared.markers]:
             raise Unprepared(prepared.id)
         return again
 
     async def execute(self, prepared: Prepared, options: Options) -> Result:
-        try:
-            self._require(prepared.needs)
-            _check_count(prepared, options.values)
-            return await self.current(prepared).plan.run(self._backend, options)
-        except HypercellError as error:
-            raise protocol_error(error, options.consistency, prepared.plan.write_type) from None
+        _check_count(prepared, options.values)
+
+        def run(current: dict[Prepared, Prepared]) -> Awaitable[Result]:
+            return current[prepared].plan.run(self._backend, options)
+
+        return await self._run([prepared], run, options, prepared.plan.write_type)
 
     async def batch(
         self, kind: BatchKind, statements: Sequence[tuple[Prepared, Sequence[Value]]], options: Options
     ) -> Result:
         """The protocol's BATCH, in which each statement has values of its own."""
-        raise InvalidRequest("BATCH is not supported yet")
+        for prepared, values in statements:
+            _single_write(prepared.plan)
+            _check_count(prepared, values)
+
+        def run(current: dict[Prepared, Prepared]) -> Awaitable[Result]:
+            plans = [_single_write(current[prepared].plan) for prepared, _ in statements]
+            templates = [plan.shortcut.template if plan.shortcut else None for plan in plans]
+            batch = Batch(kind, [plan.modification for plan in plans])
+            return batch.apply(self._backend, [values for _, values in statements], options, templates)
+
+        distinct = list(dict.fromkeys(prepared for prepared, _ in statements))
+        is_conditional = any(prepared.plan.write_type == "CAS" for prepared in distinct)
+        return await self._run(distinct, run, options, "CAS" if is_conditional else WRITE_TYPES[kind])
+
+    def start(
+        self, prepared: Prepared, values: Wire, timestamp: int | None, page_size: int, consistency: int
+    ) -> Running | None:
+        """The statement must be current."""
+        plan = prepared.plan
+        if (shortcut := plan.shortcut) is None or consistency not in shortcut.levels:
+            return None
+        try:
+            self._require(prepared.needs)
+            started = shortcut.start(self._backend.rows(plan.tables[0]), values, timestamp, page_size)
+        except HypercellError:
+            return None
+        return started and (started[0], partial(_finish, started[1], _NOT_APPLIED, consistency, plan.write_type))
+
+    def start_batch(
+        self, kind: BatchKind, prepared: Prepared, values: Iterable[Wire], timestamp: int | None, consistency: int
+    ) -> Running | None:
+        """For a BATCH that repeats one statement, which must be current."""
+        plan = prepared.plan
+        if not (isinstance(plan, SingleWrite) and isinstance(plan.shortcut, WriteShortcut)):
+            return None
+        table, bind = plan.modification.table, plan.shortcut.template.bind
+        if not suits(kind, table) or any(operation.reads_list for operation in plan.modification.operations):
+            return None
+        if timestamp is None:
+            timestamp = self._backend.now() // 1000
+        try:
+            self._require(prepared.needs)
+            mutations = combine([bind(one, timestamp) for one in values])
+            if not mutations or (len(mutations) > 1 and kind == "logged"):
+                return None
+            result = Void(check_partitions(kind, [(table, mutations)]))
+            future = self._backend.rows(table).write(b"".join(mutations))
+        except HypercellError:
+            return None
+        return future, partial(_finish, lambda _: result, (Code.TABLE_NOT_FOUND,), consistency, WRITE_TYPES[kind])
+
+    async def _run(
+        self,
+        statements: list[Prepared],
+        run: Callable[[dict[Prepared, Prepared]], Awaitable[Result]],
+        options: Options,
+        write_type: str | None,
+    ) -> Result:
+        """Run them under the present schema, and again if that turns out to be out of date."""
+        pauses = iter(SCHEMA_PAUSES)
+        try:
+            for prepared in statements:
+                self._require(prepared.needs)
+            while True:
+                current = {prepared: await self.current(prepared) for prepared in statements}
+                try:
+                    return await run(current)
+                except InvalidRequest:
+                    await self._check_user_types(statements)
+                    raise
+                except HypercellError as error:
+                    # A write to several tables may have been applied to some of them.
+                    is_one_table = len({table.id for one in statements for table in one.tables}) == 1
+                    if error.code not in _STALE or not is_one_table or (pause := next(pauses, None)) is None:
+                        raise
+                await asyncio.sleep(pause)
+                await self._backend.refresh_schema()
+        except HypercellError as error:
+            raise protocol_error(error, options.consistency, write_type) from None
+
+    async def _check_user_types(self, statements: list[Prepared]) -> None:
+        """A refused value may have a field that was just added through another gateway. Then raise `Unprepared`."""
+        for prepared in statements:
+            if any(part.kind is Kind.USER for marker in prepared.markers for part in marker.type.walk()):
+                await self._backend.refresh_schema()
+                await self.current(prepared)
 
     def _require(self, needs: Iterable[Need]) -> None:
         for right, keyspace in needs:
             self._backend.require(right, keyspace)
+
+
+def _finish(
+    result: Callable[[Any], Result | None],
+    not_applied: tuple[Code, ...],
+    consistency: int,
+    write_type: str | None,
+    future: asyncio.Future[Any],
+) -> Result | None:
+    try:
+        return result(future.result())
+    except HypercellError as error:
+        if error.code in not_applied:
+            return None
+        raise protocol_error(error, consistency, write_type) from None
+
+
+def _single_write(plan: Plan) -> SingleWrite:
+    if not isinstance(plan, SingleWrite):
+        raise InvalidRequest("a batch can hold only INSERT, UPDATE and DELETE statements")
+    return plan
 
 
 def _check_count(prepared: Prepared, values: Sequence[Value]) -> None:

@@ -13,6 +13,7 @@ a value is bound. Any other statement makes one with its values in place. Bindin
 
 from __future__ import annotations
 
+from asyncio import Future
 from collections.abc import Awaitable, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Protocol
@@ -247,17 +248,17 @@ class TypedRows(Protocol):
     def resolve(self, mutation: bytes) -> Awaitable[bytes]:
         """Return a mutation that does to lists what this one would do now, and needs no read. Nothing is applied."""
 
-    def write(self, mutations: bytes) -> Awaitable[None]:
+    def write(self, mutations: bytes) -> Future[None]:
         """Apply mutations that have no conditions, each once and atomically. Any number can be concatenated.
 
         A list index that is out of bounds raises BAD_VALUE, and nothing of that mutation is applied.
         """
 
-    def write_if(self, mutation: bytes) -> Awaitable[Outcome]:
+    def write_if(self, mutation: bytes) -> Future[Outcome]:
         """Apply one conditional mutation."""
 
     def read(self, read: Read) -> Awaitable[Page]:
         """Return a page that is full or is the last, from as many ranges as that takes."""
 
-    def look_up(self, template: ReadTemplate, values: Values, limit: int = NO_LIMIT) -> Awaitable[Page]:
+    def look_up(self, template: ReadTemplate, values: Values, limit: int = NO_LIMIT) -> Future[Page]:
         """The same for a first page. Later ones can be had from `read`, with its `resume`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hypercell.cql.backend import Backend
 from hypercell.cql.options import Options
+from hypercell.cql.plans.shortcuts import Shortcut
 from hypercell.cql.results import Columns, Result
 from hypercell.model.typed_schema import TypedTable
 
@@ -14,6 +15,10 @@ class Plan:
     tables: tuple[TypedTable, ...] = ()  # as they were when it was checked
     columns: Columns | None = None  # of a SELECT
     write_type: str | None = None  # as the protocol's errors name it, if it writes rows
+
+    @property
+    def shortcut(self) -> Shortcut | None:
+        return None
 
     async def run(self, backend: Backend, options: Options) -> Result:
         raise NotImplementedError

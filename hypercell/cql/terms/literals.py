@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import cycle
 
 from hypercell.cql.errors import shown
+from hypercell.cql.functions import Argument
 from hypercell.cql.terms.markers import Receiver
 from hypercell.cql.terms.operands import NullOperand, Operand
 from hypercell.cql.terms.prepared import Term, joined
@@ -26,7 +27,7 @@ class CollectionOperand(Operand):
 
     def likely_type(self) -> DataType | None:
         sides = [self._items[::2], self._items[1::2]] if self._kind is Kind.MAP else [self._items]
-        parts = [type.freeze() for side in sides if (type := _common_type(side))]
+        parts = [type.freeze() for side in sides if (type := common_type(side))]
         return DataType(self._kind, tuple(parts), frozen=True) if len(parts) == len(sides) else None
 
     def list_length(self) -> int | None:
@@ -104,7 +105,7 @@ class FieldsOperand(Operand):
         ]
 
 
-def _common_type(items: Iterable[Operand]) -> DataType | None:
+def common_type(items: Iterable[Argument]) -> DataType | None:
     """Return the one among the items' types that can take all the others."""
     known = list(dict.fromkeys(type for item in items if (type := item.likely_type())))
     widest = known[0] if known else None

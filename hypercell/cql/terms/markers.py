@@ -49,6 +49,10 @@ class Markers:
         self._specs: dict[int, MarkerSpec] = {}
         self._by_column: dict[tuple[str, str, int], int] = {}
 
+    @property
+    def count(self) -> int:
+        return len(self._names)
+
     def add(self, index: int, table: TypedTable, receiver: Receiver) -> MarkerSpec:
         spec = MarkerSpec(table.keyspace, table.name, self._names[index] or receiver.name, receiver.type)
         self._specs[index] = spec

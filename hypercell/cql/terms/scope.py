@@ -35,6 +35,9 @@ class Scope:
             return prepare_constant(expression, receiver)
         return self.operand(expression).prepare(receiver)
 
+    def prepare_optional(self, expression: ast.Expression | None, receiver: Receiver) -> Term | None:
+        return None if expression is None else self.prepare(expression, receiver)
+
     def prepare_in(self, values: ast.InList | ast.Marker, receiver: Receiver) -> InValues:
         """The receiver is that of one item."""
         if isinstance(values, ast.InList):

@@ -1,0 +1,80 @@
+"""Runs one INSERT, UPDATE or DELETE."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from hypercell.cql.backend import Backend
+from hypercell.cql.errors import InvalidRequest
+from hypercell.cql.options import SERIAL_LEVELS, Consistency, Options
+from hypercell.cql.plans.conditional import Conditional
+from hypercell.cql.plans.modifications import Modification
+from hypercell.cql.plans.operands import NotPlain
+from hypercell.cql.plans.plan import Plan
+from hypercell.cql.plans.shortcuts import ConditionalShortcut, WriteShortcut
+from hypercell.cql.results import Result, Void
+from hypercell.cql.values import Value
+from hypercell.errors import HypercellError
+from hypercell.kernels.write_template import WriteTemplate, combine
+from hypercell.limits import MAX_FRAME_BYTES
+
+
+class SingleWrite(Plan):
+    def __init__(self, modification: Modification, markers: int) -> None:
+        self.modification, self.tables, self._markers = modification, (modification.table,), markers
+        self._conditional = Conditional([modification], is_batch=False) if modification.is_conditional else None
+        self.write_type = "CAS" if self._conditional else "COUNTER" if modification.table.has_counters else "SIMPLE"
+
+    @cached_property
+    def shortcut(self) -> WriteShortcut | ConditionalShortcut | None:
+        modification, conditional = self.modification, self._conditional
+        with suppress(NotPlain, HypercellError):  # `run` gives the error of a constant that is out of range
+            write = modification.plain(conditional.report if conditional else ())
+            template = WriteTemplate(modification.layout, write, self._markers)
+            if conditional:
+                return ConditionalShortcut(template, conditional.result)
+            return WriteShortcut(template, modification.table)
+        return None
+
+    async def run(self, backend: Backend, options: Options) -> Result:
+        table = self.modification.table
+        check_consistency(options, self.write_type)
+        if self._conditional:
+            return await self._conditional.apply(backend.rows(table), [options.values], options)
+        timestamp = options.timestamp
+        if timestamp is None and self.modification.where.has_partition_in:
+            timestamp = backend.now() // 1000
+        if mutations := mutations_of(self.modification, options.values, timestamp, options.now):
+            await backend.rows(table).write(b"".join(combine(mutations)))
+        return Void()
+
+
+def mutations_of(
+    modification: Modification, values: Sequence[Value], timestamp: int | None, now: int | None
+) -> list[bytes]:
+    mutations, size = [], 0
+    for write in modification.bind(values):
+        mutations.append(WriteTemplate(modification.layout, write).bind((), timestamp, now))
+        size = checked_size(size + len(mutations[-1]))
+    return mutations
+
+
+def checked_size(size: int) -> int:
+    """IN repeats a value for each key, so a small request can make a large write."""
+    if size > MAX_FRAME_BYTES:
+        raise InvalidRequest(f"the write comes to more than {MAX_FRAME_BYTES} bytes")
+    return size
+
+
+def check_consistency(options: Options, write_type: str | None) -> None:
+    level = options.consistency
+    if level in SERIAL_LEVELS or (level is Consistency.ANY and write_type == "COUNTER"):
+        raise InvalidRequest(
+            f"{level.name} is not a consistency level for {'counters' if write_type == 'COUNTER' else 'writes'}"
+        )
+    if write_type == "CAS" and options.serial_consistency not in SERIAL_LEVELS:
+        raise InvalidRequest(
+            f"the serial consistency must be SERIAL or LOCAL_SERIAL, not {options.serial_consistency.name}"
+        )
