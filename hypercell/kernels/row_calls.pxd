@@ -4,7 +4,7 @@
 # version: the batch log stores mutations. Its row is the partition's row key, its family has `MutationFlags`, and its
 # value is a series of *items*, which are packed cells with no row. An item's timestamp is SERVER_TIMESTAMP or the
 # write's, and its `order` is STARTS_STATEMENT in the first of a statement. The range server turns them into the cells
-# of `fragment.pxd`:
+# of `fragment.pxd`. A mutation's own timestamp is 0, or 1 + the second by which its reads are to judge expiry.
 #
 #   op               qualifier                  value                         revision
 #   the three there  as there                   as there

@@ -126,7 +126,7 @@ cdef class RowWriter:
         self.begin_statement()
         self.begin(mutation)
         self.lookup.partition = self.partition
-        self.lookup.reader.set_time(self.last_revision, -1)
+        self.lookup.reader.set_time(self.last_revision, max(mutation.timestamp, 0) - 1)
         if mutation.family & IS_CONDITIONAL:
             if not self.lookup.meets_conditions(mutation.value):
                 return False

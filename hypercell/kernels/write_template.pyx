@@ -141,7 +141,7 @@ cdef class Builder:
 
     cdef WriteTemplate template
     cdef Binding binding
-    cdef int64_t timestamp, expires, list_id
+    cdef int64_t timestamp, expires, list_id, now
     cdef bint fixes_expiry, has_items
     cdef uint8_t flags
     cdef Buffer out, row_key, qualifier, spelling
@@ -174,7 +174,8 @@ cdef class Builder:
         if not 0 <= ttl <= MAX_TTL:
             raise HypercellError(Code.BAD_VALUE, f"a TTL must be from 0 to {MAX_TTL} seconds, not {ttl}")
         self.fixes_expiry = now is not None
-        self.expires = NEVER if ttl == 0 else ttl + (min(max(now, 0), UINT32_MAX) if self.fixes_expiry else 0)
+        self.now = min(max(now, 0), UINT32_MAX) if self.fixes_expiry else -1
+        self.expires = NEVER if ttl == 0 else ttl + max(self.now, 0)
         return 0
 
     cdef bytes build(self):
@@ -198,6 +199,7 @@ cdef class Builder:
             self.put_other(assignment)
         cdef size_t items_size = self.out.size - sizeof(Header) - self.partition_key_size
         (<Header*>self.out.data)[0] = Header(MUTATION, 0, self.flags, 0, self.partition_key_size, 0, items_size, 0, 0)
+        (<Header*>self.out.data).timestamp = self.now + 1
         return bytes_of(contents(&self.out))
 
     cdef int encode_row_key(self) except -1:
@@ -433,14 +435,15 @@ def combine(mutations):
         while take_cell(&rest, &cell):
             if parts is None or not same(cell.row, slice_of(row)):
                 row = bytes_of(cell.row)
-                parts = by_row.setdefault(row, [0])
+                parts = by_row.setdefault(row, [0, cell.timestamp])
             parts[0] |= cell.family
             parts.append(bytes_of(cell.value))
-    return [joined(row, parts[0], b"".join(parts[1:])) for row, parts in by_row.items()]
+    return [joined(row, parts[0], parts[1], b"".join(parts[2:])) for row, parts in by_row.items()]
 
 
-cdef bytes joined(bytes row, uint8_t flags, bytes items):
+cdef bytes joined(bytes row, uint8_t flags, int64_t clock, bytes items):
     cdef Header header = Header(MUTATION, 0, flags, 0, len(row), 0, len(items), 0, 0)
+    header.timestamp = clock
     return b"".join([bytes_of(slice_at(&header, sizeof(header))), row, items])
 
 
@@ -461,6 +464,6 @@ def without_reads(bytes mutation, bytes cells):
         while take_cell(&rest, &cell):
             cell.row.size = cell.family = cell.revision = 0
             append_cell(&items, &cell)
-        return joined(row_key_of(mutation), 0, bytes_of(contents(&items)))
+        return joined(row_key_of(mutation), 0, 0, bytes_of(contents(&items)))
     finally:
         release(&items)
