@@ -106,7 +106,8 @@ cdef class Aggregation:
         if value.size <= 8 and 0 <= accumulator.scale - scale <= MOST_PLACES_APART:
             number = integer_in(value)
             while scale < accumulator.scale:
-                number, scale = number * 10, scale + 1
+                number *= 10
+                scale += 1
             accumulator.total += number
             return 0
         with gil:

@@ -89,7 +89,9 @@ cdef inline Probe probe_for(Slice key) noexcept nogil:
     cdef Probe probe
     words[0] = words[1] = 0
     copy_to(<uint8_t*>words, slice_at(key.data, min(key.size, sizeof(words))))
-    probe.prefix, probe.key = <uint128_t>__builtin_bswap64(words[0]) << 64 | __builtin_bswap64(words[1]), key
+    # Not in one assignment with the key: Cython would pass it through a temporary of 64 bits.
+    probe.prefix = <uint128_t>__builtin_bswap64(words[0]) << 64 | __builtin_bswap64(words[1])
+    probe.key = key
     return probe
 
 

@@ -173,7 +173,8 @@ cdef class RowLookup:
                 else:
                     self.open_row(key)
                 start, end = (<Slice*>reader.bounds.data)[0], (<Slice*>reader.bounds.data)[1]
-                while not reader.note_deletions(start, end):
+                assign(&reader.boundary, start)
+                while not reader.note_deletions(end):
                     self.feed()
                 while self.next_row():
                     pass

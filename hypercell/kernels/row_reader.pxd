@@ -78,7 +78,7 @@ cdef class RowReader:
     cdef int resume_after(self, Slice key) except -1 nogil
     cdef void leave_partition(self) noexcept nogil
     cdef int next(self, int64_t pause_at) except -1 nogil
-    cdef int note_deletions(self, Slice start, Slice end) except -1 nogil
+    cdef int note_deletions(self, Slice end) except -1 nogil
     cdef int find_partition(self) except -1 nogil
     cdef int pass_partition(self) except -1 nogil
     cdef int enter_partition(self) except -1 nogil

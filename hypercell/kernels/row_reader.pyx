@@ -120,9 +120,11 @@ cdef class RowReader:
                 self.pass_partition()
         return event
 
-    cdef int note_deletions(self, Slice start, Slice end) except -1 nogil:
-        """Call at PARTITION, to count the range deletions in a slice towards `newest`. Return 0 if that has to wait."""
-        assign(&self.boundary, start)
+    cdef int note_deletions(self, Slice end) except -1 nogil:
+        """Call at PARTITION, to count the range deletions from `boundary` up to `end` towards `newest`.
+
+        Return 0 if it has to wait. The next call then goes on from where this one stopped.
+        """
         while self.has_deletions and compare_slices(contents(&self.boundary), end) < 0:
             assign(&self.skip_bound, contents(&self.boundary))
             if not self.update_cover(contents(&self.skip_bound), False):
