@@ -391,7 +391,7 @@ def test_the_golden_file(request):
 
 def test_a_newer_format_is_refused_by_name(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(format, "FORMAT", 2)
+        patch.setattr(edit_format, "FORMAT", 2)
         data = edit_format.encode_file(EditFile("c", 0, 1, []))
     with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "has format version 2"):
         edit_format.decode_file(edit_format.version_path(1), data)

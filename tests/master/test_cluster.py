@@ -104,7 +104,7 @@ async def test_raising_a_limit_brings_nothing_back_and_a_major_compaction_forget
         assert await values(table) == [(b"k", b"3"), (b"k", b"2")]
         await table.compact(Compaction.MAJOR)
         assert await values(table) == [(b"k", b"3"), (b"k", b"2")]
-        assert [len(history) for history in cluster.ranges()[0].record.rules.values()] == [1]
+        assert [len(history) for history in cluster.ranges()[0].tree.record.rules.values()] == [1]
 
 
 async def test_a_table_can_be_created_already_split():

@@ -216,7 +216,7 @@ async def test_checks_that_keep_stepping_over_deletes_get_them_compacted(monkeyp
         table = await cluster.create(SCHEMA)
         await put(table, *[(b"k", b"f", b"", b"held"), (b"k", b"f", b"", b"", None, Flag.DELETE_CELL)] * 1000)
         assert not any([await swap(table, b"held", b"mine") for _ in range(10)])
-        await until(lambda: cluster.ranges()[0].cell_bytes < 1000)
+        await until(lambda: cluster.ranges()[0].tree.cell_bytes < 1000)
 
 
 async def test_bad_changes_are_refused_by_name():

@@ -62,9 +62,9 @@ async def test_the_sound_half_of_a_split_leaves_a_damaged_store(sound):
         _, range_, store = await one_store(cluster)
         cluster.fs.damage(store.path, store.extent(2 if sound else store.index.count - 3).offset + 20)
         await cluster["rs1"].server.registry.split(range_)
-        halves = sorted(cluster.ranges(), key=lambda half: half.end)
+        halves = sorted(cluster.ranges(), key=lambda half: half.tree.end)
         async with halves[sound].compacting:  # so that the other half meets the damage first
             await until(lambda: store.damaged)
-        await until(lambda: store.path not in halves[sound].record.paths, 10)
-        assert store.path in halves[1 - sound].record.paths
+        await until(lambda: store.path not in halves[sound].tree.record.paths, 10)
+        assert store.path in halves[1 - sound].tree.record.paths
         assert not halves[1 - sound].compactor.is_due(4)

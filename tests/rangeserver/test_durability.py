@@ -57,7 +57,7 @@ async def test_a_write_is_not_visible_before_it_is_synced():
 
         storage.append_log = held_append
         writing = asyncio.create_task(put(table, (b"k", b"f", b"", b"v")))
-        await until(lambda: cluster.ranges()[0].cached_bytes)
+        await until(lambda: cluster.ranges()[0].tree.cached_bytes)
         assert await values(table) == []
         held.set_result(None)
         await writing

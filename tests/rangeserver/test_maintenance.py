@@ -108,7 +108,7 @@ async def test_writers_wait_while_flushes_are_behind_and_memory_keeps_to_its_bud
 
         async with cluster.ranges()[0].flushing:
             writing = asyncio.create_task(write())
-            await until(lambda: cluster["rs1"].server._stalled_bytes)
+            await until(lambda: cluster["rs1"].server.writes._stalled_bytes)
             assert len(await values(table)) == 20 * len(done) < 2000
         await writing
         assert len(await values(table)) == 8000
@@ -127,7 +127,7 @@ async def test_flushes_wait_while_compaction_is_behind_so_that_files_stay_few():
 
         async with range_.compactor.lock:
             writing = asyncio.create_task(write())
-            await until(lambda: cluster["rs1"].server._stalled_bytes)
+            await until(lambda: cluster["rs1"].server.writes._stalled_bytes)
             assert len(range_.tree.record.paths) == 8
         await writing
         assert len(await values(table)) == 3000
@@ -181,7 +181,7 @@ async def test_a_scan_reads_only_the_access_groups_that_it_needs():
         reads = reads_of(cluster)
         assert len(await scan(table, ScanSpec(columns=(Column("b"),)))) == 1
         assert {path.rpartition("/")[2] for path in reads} == {
-            cluster.ranges()[0].record.files["two"][0].path.rpartition("/")[2]
+            cluster.ranges()[0].tree.record.files["two"][0].path.rpartition("/")[2]
         }
 
 
@@ -211,7 +211,7 @@ async def test_an_in_memory_group_is_read_from_memory_after_a_restart_and_outlas
             await put(table, *batch(number), (b"k%d" % number, b"hot"))
         await table.compact(Compaction.MAJOR)
         await cluster.crash_and_restart()
-        await until(lambda: cluster.ranges() and cluster.ranges()[0].stores["hot"][0].blocks)
+        await until(lambda: cluster.ranges() and cluster.ranges()[0].tree.stores["hot"][0].blocks)
         await scan(table, ScanSpec(columns=(Column("f"),)))
         reads = reads_of(cluster)
         assert len(await scan(table, ScanSpec(columns=(Column("hot"),)))) == 100

@@ -106,10 +106,10 @@ async def test_changes_that_wait_for_the_log_are_sorted_once_however_many_follow
             write = table.write(
                 await pack(table, [(b"k", b"n", b"", b"100"), *[(b"o", b"n", b"", b"1")] * 1000 * bulk])
             )
-            await until(lambda: held.unsettled)
+            await until(lambda: held.pending.queue)
             totals = asyncio.gather(*(table.increment(b"k", b"n", b"") for _ in range(60)))
-            await until(lambda: len(held.unsettled) == 61)
+            await until(lambda: len(held.pending.queue) == 61)
         await write
         assert sorted(await totals) == list(range(101, 161))
         assert max(sorted_sizes) < pending_writes.BULK_BYTES if bulk else sum(sorted_sizes) == 60 * sorted_sizes[0]
-        assert held.unsettled_by_writer == {}
+        assert held.pending._by_writer == {}

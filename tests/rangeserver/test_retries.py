@@ -60,7 +60,7 @@ async def test_copies_that_arrive_together_count_once():
         table = await cluster.create(SCHEMA)
         async with cluster["rs1"].server.host.log.between_commits:
             copies = [asyncio.create_task(send(cluster, table, b"k")) for _ in range(5)]
-            await until(lambda: cluster.ranges()[0].unsettled)
+            await until(lambda: cluster.ranges()[0].pending.queue)
             await cluster.settle()
             assert not any(copy.done() for copy in copies)
         await asyncio.gather(*copies)

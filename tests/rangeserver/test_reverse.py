@@ -64,7 +64,7 @@ async def test_the_last_row_costs_one_block_of_each_store_and_no_other_row(monke
         )
         assert [cell.row for cell in await scan(table, replace(REVERSE, row_limit=1))] == [ROWS[-1]] * 2
         assert asked == [[((ROWS[-1], 0, b""), (ROWS[-1] + b"\0", 0, b""))]]
-        assert [len(store.blocks) for store in cluster.ranges()[0].stores["default"]] == [1, 1, 1]
+        assert [len(store.blocks) for store in cluster.ranges()[0].tree.stores["default"]] == [1, 1, 1]
 
 
 async def test_pages_stay_bounded_where_small_rows_give_way_to_huge_ones():

@@ -26,7 +26,7 @@ async def test_an_alter_that_a_full_disk_holds_up_is_named_and_ends_by_itself():
             await put(table, (b"k", b"g"))
 
         cluster.fs.capacity = None
-        await until(lambda: cluster.ranges()[0].layout.generation == table.schema.generation)
+        await until(lambda: cluster.ranges()[0].tree.layout.generation == table.schema.generation)
         assert await values(table) == [(b"k", b"")]
 
 
@@ -41,5 +41,5 @@ async def test_a_flush_that_fails_unexpectedly_is_named_and_leaks_no_file(monkey
             await put(table, (b"a", b"f", b"", bytes(MIB)))
             with fails_with(Code.FAILED_EXPECTATION, "MemoryError"):
                 await put(table, (b"b", b"f"))
-        await until(lambda: not cluster.ranges()[0].cached_bytes)
+        await until(lambda: not cluster.ranges()[0].tree.cached_bytes)
         await until(cluster.has_no_leaks)

@@ -35,6 +35,6 @@ async def test_a_server_holds_bulk_writes_back_until_compaction_has_caught_up(mo
             server.host.engine.needs_maintenance.set()
             await until(lambda: server._maintenance.throttle.delay(MIB))
             writing = server.host.tasks.start(put(table, (b"bulk", b"f", b"", bytes(MIB))))
-            await until(lambda: server._stalled_bytes)
+            await until(lambda: server.writes._stalled_bytes)
         await writing
         assert len(await values(table)) == 7

@@ -4,7 +4,7 @@ import pytest
 import uvloop
 
 from hypercell.catalog.connection import Connection, Create, Delete
-from hypercell.model.errors import Code
+from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import reserve
 from hypercell_idl.access import Right
@@ -70,8 +70,12 @@ def test_turning_tls_on_locks_the_catalog(ports, certs, tmp_path):
             catalog = await Connection.open(hosts, 10, 60, credentials)
             (server,) = await catalog.children("/servers")
             for node in hidden:
-                with denied(code=code):
-                    await catalog.read(node)
+                try:
+                    found = await catalog.read(node)
+                except HypercellError as error:
+                    found = error.code
+                is_published = found is None and node.startswith("/edits/")  # since it was listed, and so is gone
+                assert found == code or is_published, node
             for change in (Create("/servers/rs9-0000000000"), Delete(f"/servers/{server}"), Delete("/rights")):
                 with denied(code=code):
                     await catalog.commit([change])

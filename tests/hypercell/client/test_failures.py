@@ -55,7 +55,7 @@ async def test_a_scan_whose_client_is_closed_fails_and_does_not_seem_to_end():
         client = await cluster.connect()
         scanner = (await client.table("/t")).scan(ScanSpec())
         await scanner.next_page()
-        cluster.ranges()[0].paused = True  # so that the page ahead is still on its way
+        cluster.ranges()[0]._paused = True  # so that the page ahead is still on its way
         await client.close()
         with fails_with(Code.CANCELLED, "closed"):
             await scanner.next_page()
