@@ -1,4 +1,6 @@
+from hypercell.runtime.allocator import tune_allocator
 from hypercell.service.process import run_service
-from hypercell_dfsbroker.service import serve
+from hypercell_dfsbroker.service import DfsBrokerOptions, serve
 
-run_service("dfsbroker", serve)
+tune_allocator()
+run_service("dfsbroker", DfsBrokerOptions, serve)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import resource
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
 from functools import partial
 
 from fsspec.core import split_protocol
@@ -13,7 +15,7 @@ from fsspec.core import split_protocol
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.directories import refuse_mistyped_url
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import ServiceOptions
 from hypercell_dfsbroker.backend import Backend
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.local.disk import RealDisk
@@ -23,8 +25,17 @@ from hypercell_dfsbroker.server import MAX_CONNECTIONS, BrokerServer
 WANTED_DESCRIPTORS = 4 * MAX_CONNECTIONS + MAX_OPEN_SEGMENTS  # a socket, an unfinished file, and two for a call
 
 
+@dataclass(frozen=True)
+class DfsBrokerOptions(ServiceOptions):
+    dfs: str
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--dfs", metavar="URL", required=True, help="the storage: a directory or a URL")
+
+
 @asynccontextmanager
-async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+async def serve(options: DfsBrokerOptions) -> AsyncIterator[str]:
     _raise_descriptor_limit()
     backend = open_backend(options.dfs, options.settings)
     listen = partial(BrokerServer, credentials=options.credentials, capacity=options.settings.memory_in_flight)

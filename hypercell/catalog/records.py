@@ -122,7 +122,7 @@ class SnapshotRecord(Record, frozen=True):
 class MemberRecord(Record, frozen=True):
     name: str
     address: str
-    origin: str = ""  # who started it (see ServiceOptions)
+    origin: str = ""  # who started it (see MemberOptions)
 
 
 LogPosition = tuple[int, int]  # a segment, and a length of it

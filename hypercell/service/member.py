@@ -15,7 +15,7 @@ from hypercell.catalog.records import MemberRecord
 from hypercell.model.errors import Code, Unavailable
 from hypercell.rpc.server import Handlers, RpcServer
 from hypercell.runtime.tasks import Tasks
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import MemberOptions
 from hypercell.storage.dfs import DfsClient
 from hypercell_idl.member import ListNodes, ReadNodes, ReloadRights
 
@@ -60,7 +60,7 @@ class MemberService(Generic[Server]):
         }
 
     @asynccontextmanager
-    async def serving(self, options: ServiceOptions) -> AsyncIterator[str]:
+    async def serving(self, options: MemberOptions) -> AsyncIterator[str]:
         handlers = {call: partial(self._dispatch, method) for call, method in self._methods.items()}
         rpc = RpcServer(handlers, options.credentials, self._handlers_for, options.settings.memory_in_flight)
         await rpc.listen(options.listen)
@@ -96,7 +96,7 @@ class MemberService(Generic[Server]):
 
 
 @asynccontextmanager
-async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
+async def environment(options: MemberOptions, recover_catalog: bool = False) -> AsyncIterator[Environment]:
     storage = await _await_storage(options)
     try:
         yield Environment(
@@ -105,13 +105,13 @@ async def environment(options: ServiceOptions) -> AsyncIterator[Environment]:
             options.settings,
             dismissed=options.dismissed,
             credentials=options.credentials,
-            recover_catalog=options.recover_catalog,
+            recover_catalog=recover_catalog,
         )
     finally:
         storage.close()
 
 
-async def _await_storage(options: ServiceOptions) -> DfsClient:
+async def _await_storage(options: MemberOptions) -> DfsClient:
     while True:
         try:
             return await DfsClient.connect(options.dfs_broker, COMPLAINT_SECONDS, credentials=options.credentials)

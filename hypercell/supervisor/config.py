@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import split_assignments
+from hypercell.service.options import split_assignments
 
 
 def chosen_settings(directory: Path, assignments: list[str]) -> dict[str, str]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from hypercell.rpc.credentials import serving_with
 from hypercell.runtime.budget import Budgets
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import Tasks
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import ServiceOptions
 from hypercell_hyperspace.connection import Connection
 from hypercell_hyperspace.journal import Journal
 from hypercell_hyperspace.protocol import Op, Request, Status
@@ -25,8 +27,17 @@ from hypercell_hyperspace.store import Store
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class HyperspaceOptions(ServiceOptions):
+    dir: str
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--dir", required=True, help="the directory for its state")
+
+
 @contextlib.asynccontextmanager
-async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+async def serve(options: HyperspaceOptions) -> AsyncIterator[str]:
     if not options.dir:
         raise HypercellError(Code.BAD_CONFIGURATION, "hyperspace needs a directory for its state")
     host, port = split_address(options.listen)

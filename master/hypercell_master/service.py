@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from hypercell.catalog import records
@@ -11,7 +13,7 @@ from hypercell.catalog.editlog.reserve import publish_using_reserve
 from hypercell.catalog.membership import Environment
 from hypercell.model.errors import Code, HypercellError
 from hypercell.service.member import MemberService, environment
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import MemberOptions
 from hypercell_idl import backup, snapshots
 from hypercell_idl import master as calls
 from hypercell_master.server import Master
@@ -86,7 +88,18 @@ async def _answer(master: Master, call: object) -> object:
     return answer
 
 
+@dataclass(frozen=True)
+class MasterOptions(MemberOptions):
+    recover_catalog: bool = False
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        super().declare(parser)
+        meaning = "if the catalog is empty, rebuild it from the storage, and shut out whatever still uses that"
+        parser.add_argument("--recover-catalog", action="store_true", help=meaning)
+
+
 @asynccontextmanager
-async def serve(options: ServiceOptions) -> AsyncIterator[str]:
-    async with environment(options) as env, master(env).serving(options) as address:
+async def serve(options: MasterOptions) -> AsyncIterator[str]:
+    async with environment(options, options.recover_catalog) as env, master(env).serving(options) as address:
         yield address

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 
 from hypercell.access.grants import Grants
 from hypercell.catalog import records
@@ -16,7 +18,7 @@ from hypercell.catalog.records import ClusterRecord
 from hypercell.metrics.collection import ANSWER_SECONDS, Surveyor
 from hypercell.model.errors import HypercellError
 from hypercell.runtime.tasks import SharedRun, Tasks
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import CatalogOptions
 from hypercell_idl.master import ClusterStatus, GetStatus
 from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import WINDOWS, History
@@ -31,8 +33,21 @@ REST_PER_LOOK = 4  # of the CPU time that a look took, so that no number of view
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class MonitorOptions(CatalogOptions):
+    dir: str = ""
+    expect: Sequence[str] = ()
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        super().declare(parser)
+        parser.add_argument("--dir", default="", help="the directory for its history (default: kept in memory)")
+        meaning = "a process to show, and to report if it is down; may be repeated"
+        parser.add_argument("--expect", metavar="ROLE/NAME[@HOST:PORT]", action="append", default=[], help=meaning)
+
+
 class Observer:
-    def __init__(self, options: ServiceOptions, history: History) -> None:
+    def __init__(self, options: MonitorOptions, history: History) -> None:
         self.address = ""  # the monitor's own
         self.grants: Grants | None = None  # once the catalog has been reached
         self._options = options

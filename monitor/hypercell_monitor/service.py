@@ -11,10 +11,9 @@ from aiohttp import web
 
 from hypercell.rpc.address import join_address, split_address
 from hypercell.runtime.budget import Budget
-from hypercell.service.process import ServiceOptions
 from hypercell_monitor.access import admit
 from hypercell_monitor.history import History
-from hypercell_monitor.observer import Observer
+from hypercell_monitor.observer import MonitorOptions, Observer
 from hypercell_monitor.replies import within
 from hypercell_monitor.web import Site
 
@@ -22,7 +21,7 @@ SHUTDOWN_SECONDS = 0.1  # for the requests that are under way at a stop
 
 
 @asynccontextmanager
-async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+async def serve(options: MonitorOptions) -> AsyncIterator[str]:
     host, port = split_address(options.listen)
     async with AsyncExitStack() as stack:
         history = History(Path(options.dir) if options.dir else None)

@@ -4,7 +4,10 @@ import sys
 # for them. None in `sys.modules` makes an import fail.
 sys.modules.update(dict.fromkeys(["numpy", "pandas"]))  # type: ignore[arg-type]
 
+from hypercell.runtime.allocator import tune_allocator  # noqa: E402
+from hypercell.service.options import MemberOptions  # noqa: E402
 from hypercell.service.process import run_service  # noqa: E402
 from hypercell_rangeserver.service import serve  # noqa: E402
 
-run_service("rangeserver", serve)
+tune_allocator()
+run_service("rangeserver", MemberOptions, serve)

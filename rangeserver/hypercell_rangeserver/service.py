@@ -9,7 +9,7 @@ from typing import Any
 from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
 from hypercell.service.member import MemberService, environment
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import MemberOptions
 from hypercell_idl import backup
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics
@@ -51,6 +51,6 @@ def _table_of(server: RangeServer, id: str) -> tuple[str, int]:
 
 
 @asynccontextmanager
-async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+async def serve(options: MemberOptions) -> AsyncIterator[str]:
     async with environment(options) as env, range_server(env).serving(options) as address:
         yield address

@@ -22,10 +22,9 @@ from hypercell.model.errors import Corrupt
 from hypercell.model.limits import MIB
 from hypercell.runtime.budget import Budgets
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
 from hypercell.supervisor.ports import reserve
 from hypercell_hyperspace import connection, journal
-from hypercell_hyperspace.service import serve
+from hypercell_hyperspace.service import HyperspaceOptions, serve
 from tests.support.budgets import be_patient, lose_patience, peak_of
 from tests.support.cluster import HYPERCELL, eventually
 from tests.support.hyperspace import PATIENCE, RawClient, hyperspace_thread, kazoo
@@ -319,7 +318,7 @@ async def test_replies_that_no_one_reads_are_bounded_and_hold_others_up_only_for
     budgets = Budgets.of(MIB)
     monkeypatch.setattr(Budgets, "of", lambda capacity: budgets)
     peak = peak_of(monkeypatch, budgets.replies)
-    async with serve(ServiceOptions("hyperspace", "127.0.0.1:0", Settings(), dir=str(tmp_path))) as hosts:
+    async with serve(HyperspaceOptions("hyperspace", "127.0.0.1:0", Settings(), dir=str(tmp_path))) as hosts:
         with contextlib.ExitStack() as stack:
             *sleepers, reader = [stack.enter_context(RawClient(hosts)) for _ in range(5)]
             for raw in (*sleepers, reader):

@@ -5,11 +5,10 @@ import pytest
 
 from hypercell.model.errors import Code
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
 from hypercell.supervisor.ports import reserve
 from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import History
-from hypercell_monitor.observer import Observer
+from hypercell_monitor.observer import MonitorOptions, Observer
 from hypercell_monitor.picture import Picture
 from tests.support.local import LocalCluster, put, schema_of, until
 from tests.support.monitor import monitor_of
@@ -89,7 +88,7 @@ async def test_a_caller_waits_for_a_silent_process_only_once(monkeypatch, catalo
     monkeypatch.setattr(Observer, "_take_picture", take_picture)
     monkeypatch.setattr("hypercell_monitor.observer.ANSWER_SECONDS", 0)
     turns = asyncio.Queue()
-    observer = Observer(ServiceOptions("monitor", "", Settings(), ""), History(None))
+    observer = Observer(MonitorOptions("monitor", "", Settings(), ""), History(None))
     observer._look.request()
     await asyncio.sleep(0)
     asking = asyncio.create_task(observer.picture())

@@ -12,7 +12,7 @@ from hypercell.model.errors import Code
 from hypercell.model.ranges import END_ROW
 from hypercell.rpc.channel import Channel
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
+from hypercell_hyperspace.service import HyperspaceOptions
 from hypercell_hyperspace.service import serve as serve_hyperspace
 from hypercell_idl import master, rangeserver
 from hypercell_idl.access import Right
@@ -201,7 +201,7 @@ async def test_what_was_made_while_tls_was_off_is_locked_when_it_is_back(tmp_pat
 
     @contextlib.asynccontextmanager
     async def catalog_with(credentials):
-        options = ServiceOptions("hyperspace", "127.0.0.1:0", Settings(), dir=str(tmp_path), credentials=credentials)
+        options = HyperspaceOptions("hyperspace", "127.0.0.1:0", Settings(), dir=str(tmp_path), credentials=credentials)
         async with serve_hyperspace(options) as address:
             catalog = await Connection.open(address, 10, 60, credentials)
             await catalog.create_root()

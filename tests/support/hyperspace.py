@@ -13,8 +13,7 @@ from kazoo.protocol.serialization import Connect, ReplyHeader
 
 from hypercell.rpc.address import split_address
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
-from hypercell_hyperspace.service import serve
+from hypercell_hyperspace.service import HyperspaceOptions, serve
 
 PATIENCE = 30
 
@@ -26,7 +25,7 @@ def hyperspace_thread(directory, listen="127.0.0.1:0"):
 
     async def run():
         try:
-            async with serve(ServiceOptions("hyperspace", listen, Settings(), dir=str(directory))) as address:
+            async with serve(HyperspaceOptions("hyperspace", listen, Settings(), dir=str(directory))) as address:
                 started.set_result(address)
                 await asyncio.wrap_future(stop)
         except Exception as error:

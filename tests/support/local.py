@@ -16,7 +16,8 @@ from hypercell.model.scanspec import ScanSpec
 from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 from hypercell.runtime.failpoints import Failpoints
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import MemberOptions
+from hypercell_hyperspace.service import HyperspaceOptions
 from hypercell_hyperspace.service import serve as serve_hyperspace
 from hypercell_master.service import master
 from hypercell_rangeserver.service import range_server
@@ -108,7 +109,7 @@ class Process(Failpoints):
         return self.service.server
 
     async def start(self):
-        options = ServiceOptions(self.name, "127.0.0.1:0", self._cluster.settings)
+        options = MemberOptions(self.name, "127.0.0.1:0", self._cluster.settings)
         self._starting = asyncio.ensure_future(self._stack.enter_async_context(self.service.serving(options)))
         await asyncio.wait([self._starting])
         self.address = None if self._starting.cancelled() else self._starting.result()
@@ -164,7 +165,7 @@ class LocalCluster:
     async def __aenter__(self):
         if self.hyperspace is None:
             directory = self._stack.enter_context(tempfile.TemporaryDirectory())
-            options = ServiceOptions("hyperspace", "127.0.0.1:0", self.settings, dir=directory)
+            options = HyperspaceOptions("hyperspace", "127.0.0.1:0", self.settings, dir=directory)
             self.hyperspace = await self._stack.enter_async_context(serve_hyperspace(options))
         self._stack.push_async_callback(lambda: self.kill(*self.processes))
         try:

@@ -8,7 +8,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
+from hypercell_monitor.observer import MonitorOptions
 from hypercell_monitor.service import serve
 
 
@@ -81,7 +81,7 @@ class Monitor:
 
 @contextlib.asynccontextmanager
 async def monitor_of(hyperspace, **options):
-    options = ServiceOptions("monitor", "127.0.0.1:0", Settings(), hyperspace, **options)
+    options = MonitorOptions("monitor", "127.0.0.1:0", Settings(), hyperspace, **options)
     async with serve(options) as address, aiohttp.ClientSession(f"http://{address}") as session:
         monitor = Monitor(session)
         await monitor.status()  # its history begins with its first look

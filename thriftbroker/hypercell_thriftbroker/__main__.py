@@ -1,4 +1,6 @@
+from hypercell.runtime.allocator import tune_allocator
 from hypercell.service.process import run_service
-from hypercell_thriftbroker.service import serve
+from hypercell_thriftbroker.service import ThriftBrokerOptions, serve
 
-run_service("thriftbroker", serve)
+tune_allocator()
+run_service("thriftbroker", ThriftBrokerOptions, serve)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import logging
 import resource
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 
 from hypercell.client.client import Client
@@ -16,7 +18,7 @@ from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.credentials import HANDSHAKE_SECONDS, serving_with
 from hypercell.runtime.backoff import Backoff
 from hypercell.runtime.clock import Clock
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import CatalogOptions
 from hypercell_thriftbroker import socket_handoff
 from hypercell_thriftbroker.broker import Broker
 from hypercell_thriftbroker.connection import Connection
@@ -29,8 +31,18 @@ ACCEPT_SECONDS = 0.1  # for a connection that was just accepted to reach the bro
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class ThriftBrokerOptions(CatalogOptions):
+    take_over: bool = False
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        super().declare(parser)
+        parser.add_argument("--take-over", action="store_true", help="take the port from a broker that has it")
+
+
 @asynccontextmanager
-async def serve(options: ServiceOptions) -> AsyncIterator[str]:
+async def serve(options: ThriftBrokerOptions) -> AsyncIterator[str]:
     """Wait for hyperspace and the catalog, and only then listen."""
     _allow_many_connections()
     host, _ = split_address(options.listen)
@@ -52,7 +64,7 @@ async def serve(options: ServiceOptions) -> AsyncIterator[str]:
         yield address
 
 
-async def _listen(broker: Broker, options: ServiceOptions) -> list[asyncio.Server]:
+async def _listen(broker: Broker, options: ThriftBrokerOptions) -> list[asyncio.Server]:
     loop, tls = asyncio.get_running_loop(), serving_with(options.credentials)
     listen = partial(loop.create_server, lambda: Connection(broker), backlog=BACKLOG_CONNECTIONS, **tls)
     estate = await asyncio.to_thread(socket_handoff.claim, options.listen) if options.take_over else None
@@ -72,7 +84,7 @@ async def _outlive_predecessor(broker: Broker, link: socket.socket) -> None:
 
 
 async def _retire_in_time(
-    broker: Broker, place: socket.socket, listeners: list[asyncio.Server], options: ServiceOptions
+    broker: Broker, place: socket.socket, listeners: list[asyncio.Server], options: ThriftBrokerOptions
 ) -> None:
     with place:
         link = await socket_handoff.await_successor(place, listeners, broker.open_namespaces)

@@ -10,8 +10,7 @@ from examples.imagehost.app import create_app
 from hypercell.api.loopthread import LoopThread
 from hypercell.model.units import SECOND
 from hypercell.rpc.address import split_address
-from hypercell.service.process import ServiceOptions
-from hypercell_thriftbroker.service import serve
+from hypercell_thriftbroker.service import ThriftBrokerOptions, serve
 from tests.support.local import LocalCluster
 
 
@@ -33,7 +32,7 @@ def host():
 
     async def start():
         await services.enter_async_context(cluster)
-        options = ServiceOptions("thriftbroker", "127.0.0.1:0", cluster.settings, hyperspace=cluster.hyperspace)
+        options = ThriftBrokerOptions("thriftbroker", "127.0.0.1:0", cluster.settings, hyperspace=cluster.hyperspace)
         return split_address(await services.enter_async_context(serve(options)))
 
     with contextlib.ExitStack() as held:

@@ -4,7 +4,7 @@ import pytest
 
 from hypercell.client.client import Client
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import MemberOptions
 from hypercell.supervisor.ports import reserve
 from tests.support.cluster import RealCluster, hypercell
 from tests.support.local import put, schema_of, values
@@ -57,7 +57,7 @@ def test_drain_and_evict_say_what_is_wrong(tmp_path):
     ],
 )
 def test_an_advertised_address_takes_the_listening_port_unless_it_has_one(advertise, given_out):
-    assert ServiceOptions("rs1", "0.0.0.0:0", Settings(), advertise=advertise).advertised("0.0.0.0:7") == given_out
+    assert MemberOptions("rs1", "0.0.0.0:0", Settings(), advertise=advertise).advertised("0.0.0.0:7") == given_out
 
 
 @pytest.mark.parametrize(
