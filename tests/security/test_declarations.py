@@ -12,8 +12,7 @@ from hypercell.catalog.records import decode, encode
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.access import Right
 from hypercell_idl.call import Call
-from hypercell_thriftbroker.methods import METHODS
-from hypercell_thriftbroker.rights import check_of
+from hypercell_thriftbroker.methods import METHODS, USER_METHODS
 from tests.support.secure import denied
 
 
@@ -28,7 +27,7 @@ def test_every_internal_call_declares_its_need():
 
 
 def test_every_thrift_method_declares_its_need():
-    assert [name for name, method in METHODS.items() if check_of(method) is None] == []
+    assert [name for name, method in METHODS.items() if USER_METHODS[name].handler is method.handler] == []
 
 
 async def test_a_call_that_declares_nothing_is_refused():

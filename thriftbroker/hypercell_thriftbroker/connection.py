@@ -22,8 +22,7 @@ from hypercell_thriftbroker.caller import Caller
 from hypercell_thriftbroker.codec import Method, decoded_bytes
 from hypercell_thriftbroker.failures import failure_frame, unknown_method_frame
 from hypercell_thriftbroker.kernels.thrift_call import Call
-from hypercell_thriftbroker.methods import METHODS
-from hypercell_thriftbroker.rights import USER_METHODS
+from hypercell_thriftbroker.methods import METHODS, USER_METHODS
 
 OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # by then, the calls that take its room can tell if its range is stuck
 
