@@ -16,7 +16,8 @@ from hypercell.backup.required_files import Survey, take_survey
 from hypercell.catalog.contents import read_ranges
 from hypercell.model.limits import MIB
 from tests.support import flights
-from tests.support.cluster import RealCluster, eventually, hypercell
+from tests.support.cluster import RealCluster, hypercell
+from tests.support.waiting import eventually
 
 SPLIT_SIZE = 48 * MIB
 OVERWRITTEN_EVERY = 3  # rows

@@ -15,8 +15,8 @@ from hypercell.model.limits import MIB
 from hypercell.rpc.address import split_address
 from hypercell.service.roles import LOOPBACK
 from hypercell.supervisor.ports import is_free, reserve
-from tests.support.cluster import PATIENCE, eventually
 from tests.support.tools import TOOLS
+from tests.support.waiting import PATIENCE, eventually
 
 idl = thriftpy2.load(str(Path(__file__).with_suffix(".thrift")))
 

@@ -15,8 +15,9 @@ from benchmarks.suite.programs import RunFailed
 from hypercell.catalog import records
 from hypercell.catalog.hosts import split_hosts
 from hypercell.model.ranges import RangeRecord, StoreFile, covers_table
-from tests.support.cluster import RealCluster, eventually
+from tests.support.cluster import RealCluster
 from tests.support.minio import Minio
+from tests.support.waiting import eventually
 
 
 class Hypercell:

@@ -1,4 +1,4 @@
-"""The pace and the end of a retry loop."""
+"""Exponential backoff, with a deadline."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ FIRST_PATIENCE_SECONDS = 2.0
 
 
 class Backoff:
-    def __init__(self, timeout: float) -> None:
+    def __init__(
+        self, timeout: float, first: float = FIRST_PAUSE_SECONDS, longest: float = LONGEST_PAUSE_SECONDS
+    ) -> None:
         self._timeout = timeout
         self._started = time.monotonic()
-        self._pause = FIRST_PAUSE_SECONDS
+        self._pause, self._longest = first, longest
 
     @property
     def remaining(self) -> float:
@@ -27,9 +29,13 @@ class Backoff:
         """How long to wait for one reply before asking again. It grows, so that slow work does end."""
         return min(self.remaining, FIRST_PATIENCE_SECONDS + (time.monotonic() - self._started) / 2)
 
+    def next_pause(self) -> float:
+        """Return the seconds to wait before the next try. They double each time."""
+        pause, self._pause = self._pause, min(2 * self._pause, self._longest)
+        return pause
+
     async def pause(self, error: HypercellError) -> None:
         """Wait before the next try, or give up and name the last failure."""
         if not self.remaining:
             raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up after {self._timeout:g} s: {error}") from error
-        await asyncio.sleep(self._pause)
-        self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
+        await asyncio.sleep(self.next_pause())

@@ -8,7 +8,6 @@ file has one. The other calls borrow one from a pool, and are retried, since the
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -17,6 +16,7 @@ from typing import TypeVar
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.credentials import Credentials
+from hypercell.runtime.backoff import Backoff
 from hypercell.storage.direct_reads import DirectFile, OpenFiles
 from hypercell.storage.interface import FileReader, FileWriter
 from hypercell_idl import dfsbroker as idl
@@ -27,8 +27,6 @@ R = TypeVar("R")
 MAX_POOLED_CALLS = 8  # further ones wait
 CALL_SECONDS = 120.0  # long enough for a sync on a busy disk
 RETRY_SECONDS = 30.0  # long enough for the broker to restart
-FIRST_PAUSE_SECONDS = 0.005
-MAX_PAUSE_SECONDS = 0.1
 
 
 class DfsClient:
@@ -109,15 +107,14 @@ class DfsClient:
         return await self._retry(partial(self._call_once, call), self._retry_seconds)
 
     async def _retry(self, attempt: Callable[[], Awaitable[R]], seconds: float) -> R:
-        deadline, pause = time.monotonic() + seconds, FIRST_PAUSE_SECONDS
+        backoff = Backoff(seconds)
         while True:
             try:
                 return await attempt()
             except Unavailable as error:
-                if self._closed or time.monotonic() >= deadline:
+                if self._closed or not backoff.remaining:
                     raise Unavailable(error.code, f"gave up on the DFS broker: {error.cause}") from error
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, MAX_PAUSE_SECONDS)
+            await asyncio.sleep(backoff.next_pause())
 
     async def _call_once(self, call: Call[R]) -> R:
         async with self._pool_slots:

@@ -13,9 +13,10 @@ import pytest
 
 import hypercell
 from tests.support import secure
-from tests.support.cluster import PATIENCE, RealCluster, eventually
+from tests.support.cluster import RealCluster
 from tests.support.cluster import hypercell as command
 from tests.support.thrift import Entry, encoded, stored
+from tests.support.waiting import PATIENCE, eventually
 
 CODECS = ["none", "snappy", "zstd"]
 

@@ -11,8 +11,9 @@ from hypercell.cli.streaming import parse_split, split_name
 from hypercell.model.errors import HypercellError
 from hypercell.model.ranges import END_ROW
 from tests.support.analytics import QUICK_JVM
-from tests.support.cluster import HYPERCELL, PATIENCE
+from tests.support.cluster import HYPERCELL
 from tests.support.tools import TOOLS, find_program
+from tests.support.waiting import PATIENCE
 
 HARD_BYTES = b"aiq\\\t\n\rrnt :\xfe"
 

@@ -13,7 +13,7 @@ from hypercell import Column, HypercellError, Where
 from hypercell.bulk import shapes
 from hypercell.client.parallel import parts_of, side_by_side
 from hypercell.model.scanspec import ScanSpec
-from tests.support.cluster import eventually
+from tests.support.waiting import eventually
 
 
 def records(arrow):

@@ -25,6 +25,7 @@ from tests.chaos.plan import follow, plan
 from tests.chaos.processes import MASTERS, SERVERS, SESSION_TIMEOUT, address_of
 from tests.chaos.rig import MEND_SECONDS
 from tests.chaos.workload import ROWS, SCHEMA, Workload
+from tests.support.waiting import until
 
 ROUND_SECONDS = 45
 HASTY_SECONDS = 1.5  # the request timeout of the client that is to see failures
@@ -80,9 +81,9 @@ class Trial:
             fenced, ended = have_logged(MASTERS, "fenced the log"), have_logged(SERVERS, "has ended")
             logs = await self._rig.catalog.children(records.LOGS)  # a server has none until it gets a range
             with self._rig.network.cut(faults.links_between([*SERVERS, "clients"], ["hyperspace"])):
-                await _until(lambda: have_logged(MASTERS, "fenced the log") >= fenced + len(logs))
+                await until(lambda: have_logged(MASTERS, "fenced the log") >= fenced + len(logs), MEND_SECONDS)
                 late = asyncio.create_task(workload.write(workload.drivers[0], ROWS[:1]))
-                await _until(lambda: late.done() or have_logged(SERVERS, "has ended") > ended)
+                await until(lambda: late.done() or have_logged(SERVERS, "has ended") > ended, MEND_SECONDS)
             await late
 
         await self._round([], disturb, loaded=False)
@@ -150,9 +151,3 @@ def _time_of_day():
     now = time.time()
     offset = (now + time.localtime(now).tm_gmtoff) % 86400 - time.monotonic()
     return lambda: time.monotonic() + offset
-
-
-async def _until(condition):
-    async with asyncio.timeout(MEND_SECONDS):
-        while not condition():
-            await asyncio.sleep(health.POLL_SECONDS)

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import HSH, HYPERCELL, PATIENCE, eventually, hypercell
+from tests.support.cluster import HSH, HYPERCELL, hypercell
 from tests.support.netns import Network, obstacle
+from tests.support.waiting import PATIENCE, eventually
 
 UNITS = Path(__file__).resolve().parents[2] / "deploy" / "systemd"
 INSTALLED = "/opt/hypercell/bin/hypercell"

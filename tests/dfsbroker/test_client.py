@@ -5,7 +5,6 @@ import os
 import resource
 import socket
 import threading
-import time
 import tracemalloc
 from contextlib import closing, contextmanager, suppress
 
@@ -27,14 +26,7 @@ from hypercell_idl import dfsbroker as idl
 from tests.support.broker import BrokerProcess, connected
 from tests.support.crashfs import CrashFs
 from tests.support.storage import fails_with, write_file
-
-
-def wait_until(condition):
-    """Wait without letting the event loop run."""
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+from tests.support.waiting import eventually
 
 
 def dial(server):
@@ -97,7 +89,7 @@ async def test_a_closed_client_stays_closed(shared_broker):
 async def test_an_append_is_sent_before_the_loop_runs_again(shared_broker):
     async with connected(shared_broker) as storage:
         reply = storage.append_log("eager", 0, 0, b"a", True)
-        wait_until((shared_broker.root / segment_path("eager", 0)).exists)
+        eventually((shared_broker.root / segment_path("eager", 0)).exists)
         await reply
 
 
@@ -145,7 +137,7 @@ async def test_local_files_are_read_without_the_broker_on_few_descriptors(broker
             assert b"".join([await reader.read(0, 5) for reader in readers]) == b"0123456789"
         assert len(open_below(broker.root)) == 3
         readers[-1].close()
-        await asyncio.to_thread(wait_until, lambda: len(open_below(broker.root)) == 2)  # on a thread of its own
+        await asyncio.to_thread(eventually, lambda: len(open_below(broker.root)) == 2)  # on a thread of its own
     assert open_below(broker.root) == []
 
 
@@ -189,7 +181,7 @@ async def test_the_broker_keeps_no_descriptor_for_what_is_over(broker):
             await storage.append_log("log", segment, 0, b"a", True)
         assert len(open_below(broker.root, broker.process.pid)) == 2
         await storage.trim_log("log", None)
-    await asyncio.to_thread(wait_until, lambda: not open_below(broker.root, broker.process.pid))
+    await asyncio.to_thread(eventually, lambda: not open_below(broker.root, broker.process.pid))
     assert sorted(path.name for path in broker.root.rglob("*")) == ["a", "abandoned", "fences", "logs"]
 
 

@@ -12,8 +12,8 @@ from hypercell_dfsbroker.local.disk import RealDisk
 from hypercell_dfsbroker.server import BrokerServer
 from hypercell_idl.dfsbroker import ReadFile
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
-from tests.support.local import until
 from tests.support.storage import write_file
+from tests.support.waiting import until
 
 CAPACITY = 4 * MIB
 DATA = bytes(range(256)) * (48 * KIB)

@@ -17,8 +17,9 @@ from hypercell_idl.master import AcceptClock, ReadClocks
 from hypercell_idl.rangeserver import ClusterTime, Compaction
 from hypercell_master.timekeeper import MAX_GAP, PERSISTENCE
 from tests.support.clock import START, FakeClock
-from tests.support.local import LocalCluster, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, put, scan, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 DAY = 86400 * SECOND
 YEAR = 365 * DAY

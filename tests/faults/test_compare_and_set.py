@@ -5,7 +5,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import hypercell
-from tests.support.cluster import RealCluster, eventually
+from tests.support.cluster import RealCluster
+from tests.support.waiting import eventually
 
 THREADS, UPDATES, KILLS = 8, 30, 2
 

@@ -16,8 +16,9 @@ from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
 from hypercell.runtime.settings import Settings
 from hypercell_dfsbroker.service import open_backend
 from hypercell_idl.rangeserver import Compaction
-from tests.support.local import LocalCluster, has_no_snapshots, put, scan, until
+from tests.support.local import LocalCluster, has_no_snapshots, put, scan
 from tests.support.storage import DirectStorage
+from tests.support.waiting import until
 
 PACKAGES = hypercell_master, hypercell_rangeserver
 SOURCES = [path for package in PACKAGES for path in Path(package.__path__[0]).rglob("*.py")]

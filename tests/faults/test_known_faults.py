@@ -15,8 +15,9 @@ from hypercell.model.units import SECOND
 from hypercell.rpc.channel import Channel
 from hypercell_idl.rangeserver import Compaction, Durability, GetRow, Write
 from hypercell_rangeserver.engine.kernels.scan import Scan
-from tests.support.local import LocalCluster, pack, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, scan, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 COUNTER = schema_of(n={"counter": True})

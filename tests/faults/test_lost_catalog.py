@@ -20,8 +20,9 @@ from hypercell_idl.backup import CheckEditLog
 from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_master import pulse
 from tests.support.catalog import connected
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import DirectStorage, fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 

@@ -10,8 +10,9 @@ from hypercell.catalog import records
 from hypercell.catalog.records import SyncedRecord
 from hypercell.model.errors import Code, HypercellError
 from hypercell.storage.interface import segment_path
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 ROWS = [(b"row%02d" % number, b"v" * 100) for number in range(40)]
 

@@ -7,7 +7,8 @@ import pytest
 
 import hypercell as api
 from tests.formats.test_killed_cluster import V1
-from tests.support.cluster import HYPERCELL, RealCluster, eventually, hypercell
+from tests.support.cluster import HYPERCELL, RealCluster, hypercell
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long
 

@@ -11,8 +11,9 @@ from hypercell.storage import health as storage_health
 from hypercell_idl.rangeserver import Compaction
 from hypercell_master import heartbeats
 from tests.support.crashfs import failure
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 BOTH = [(b"a", b"f", b"", b"v"), (b"z", b"f", b"", b"v")]
 

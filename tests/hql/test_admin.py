@@ -13,8 +13,9 @@ from hypercell.hql.results import Lines, Scan
 from hypercell.hql.session import Session
 from hypercell.model.errors import Code, HypercellError
 from hypercell_master import balancer
-from tests.support.cluster import RealCluster, eventually
-from tests.support.local import LocalCluster, put, until, values
+from tests.support.cluster import RealCluster
+from tests.support.local import LocalCluster, put, values
+from tests.support.waiting import eventually, until
 
 SPLIT_TABLE = "CREATE TABLE t (f, n COUNTER) SPLIT AT ('c', 'f', 'i', 'l', 'o')"
 ROWS = "INSERT INTO t VALUES " + ", ".join(f"('{row}', 'f', 'v')" for row in "adgjmp")

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.cluster import HSH, PATIENCE
+from tests.support.cluster import HSH
+from tests.support.waiting import PATIENCE
 
 SETUP = "CREATE TABLE t (f); INSERT INTO t VALUES ('2020-01-01', 'r', 'f', 'v');"
 NO_TABLE = b"Hypertable CRITICAL - HYPERTABLE table does not exist ("

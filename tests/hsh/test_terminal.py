@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.cluster import HSH, PATIENCE
+from tests.support.cluster import HSH
+from tests.support.waiting import PATIENCE
 
 ENTER, UP, CTRL_C, CTRL_D = "\r", "\x1b[A", "\x03", "\x04"
 PROMPT = "hsh:/"

@@ -26,9 +26,9 @@ from hypercell.supervisor.ports import reserve
 from hypercell_hyperspace import connection, journal
 from hypercell_hyperspace.service import HyperspaceOptions, serve
 from tests.support.budgets import be_patient, lose_patience, peak_of
-from tests.support.cluster import HYPERCELL, eventually
+from tests.support.cluster import HYPERCELL
 from tests.support.hyperspace import PATIENCE, RawClient, hyperspace_thread, kazoo
-from tests.support.local import until
+from tests.support.waiting import eventually, until
 
 MINE = Create("/mine", b"", OPEN_ACL_UNSAFE, 1)
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from hypercell.model.errors import Code
 from hypercell.model.schema import Family, FamilyOptions
 from hypercell_idl.rangeserver import Compaction
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with, write_file
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 

@@ -4,7 +4,8 @@ import asyncio
 
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.view import View
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 

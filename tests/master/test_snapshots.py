@@ -16,8 +16,9 @@ from hypercell_idl.rangeserver import Compaction, Durability, Write
 from hypercell_idl.snapshots import CloneSnapshot, CreateSnapshot, SnapshotInfo
 from hypercell_master import references
 from hypercell_rangeserver.lifecycle.snapshot_pins import MAX_PINS
-from tests.support.local import LocalCluster, has_no_snapshots, pack, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, has_no_snapshots, pack, put, scan, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 LATEST = schema_of(f={"max_versions": 1})
 

@@ -10,9 +10,10 @@ from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import History
 from hypercell_monitor.observer import MonitorOptions, Observer
 from hypercell_monitor.picture import Picture
-from tests.support.local import LocalCluster, put, schema_of, until
+from tests.support.local import LocalCluster, put, schema_of
 from tests.support.monitor import monitor_of
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 
 async def becomes(monitor, **wanted):

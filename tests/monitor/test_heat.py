@@ -5,8 +5,9 @@ import random
 
 from hypercell.model.scanspec import ScanSpec
 from hypercell_monitor.heatmap import BANDS
-from tests.support.local import LocalCluster, put, scan, schema_of, until
+from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.monitor import monitor_of
+from tests.support.waiting import until
 
 ROWS = [b"user%05d" % number for number in range(10_000)]
 

@@ -10,8 +10,9 @@ from hypercell_monitor import history as module
 from hypercell_monitor.history import CLUSTER, FILE_NAME, WINDOWS, Event, History
 from hypercell_monitor.points import SAMPLE_ROWS, Point, merge_samples
 from hypercell_monitor.timeline import Timeline
-from tests.support.local import LocalCluster, put, schema_of, until
+from tests.support.local import LocalCluster, put, schema_of
 from tests.support.monitor import monitor_of
+from tests.support.waiting import until
 
 GOLDEN = Path(__file__).with_name("history-v1.sqlite")
 POINT = Point(

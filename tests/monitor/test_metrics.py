@@ -10,8 +10,9 @@ from hypercell.hql.session import Session
 from hypercell.model.scanspec import ScanSpec
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.metrics import requests as request_metrics
-from tests.support.local import LocalCluster, put, scan, schema_of, until
+from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.monitor import monitor_of
+from tests.support.waiting import until
 
 ROWS = [b"row%05d" % number for number in range(2000)]
 CELL_BYTES = 8 + 2 + 100

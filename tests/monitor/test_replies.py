@@ -7,7 +7,7 @@ from hypercell.model.limits import MIB
 from hypercell.runtime.budget import Budget
 from hypercell_monitor.replies import within
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
-from tests.support.local import until
+from tests.support.waiting import until
 
 LARGE = 12 * MIB
 

@@ -14,8 +14,9 @@ from hypercell.rpc.channel import Channel
 from hypercell_idl.rangeserver import CheckAndPut, Compaction, Increment
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.clock import START
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 SCHEMA = schema_of(f={}, n={"counter": True}, first={"time_order_desc": True}, one={"max_versions": 1})
 

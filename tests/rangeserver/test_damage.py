@@ -10,8 +10,9 @@ from hypercell.model.scanspec import RowInterval, ScanSpec
 from hypercell.model.schema import AccessGroup, Family, Schema
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.store.arrow import FILE_START
-from tests.support.local import LocalCluster, put, scan, schema_of, until
+from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 TWO_GROUPS = Schema((AccessGroup("a", (Family("f"),)), AccessGroup("b", (Family("g"),))))
 

@@ -7,8 +7,9 @@ import pytest
 from hypercell.model.errors import Code
 from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_rangeserver.log.segments import Segments
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 

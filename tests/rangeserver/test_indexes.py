@@ -8,8 +8,9 @@ from hypercell.model.errors import Code
 from hypercell.model.scanspec import Column, Match, Pattern, Predicate, ScanSpec
 from hypercell.model.schema import AccessGroup, Family, GroupOptions, Schema
 from hypercell_idl.rangeserver import Compaction, IndexKind
-from tests.support.local import LocalCluster, put, scan, until
+from tests.support.local import LocalCluster, put, scan
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 ROWS = 5000
 

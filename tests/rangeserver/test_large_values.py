@@ -14,7 +14,8 @@ from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.encoder import StoreEncoder
 from hypercell_rangeserver.engine.store.feeder import Run
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
+from tests.support.waiting import until
 
 SMALL, LARGE = bytes(10_000), bytes(2_000_000)
 HUGE_BYTES = 4 * MIB

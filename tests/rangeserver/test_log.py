@@ -17,8 +17,8 @@ from hypercell_rangeserver.log.format import Entry
 from hypercell_rangeserver.log.reader import LogReader
 from hypercell_rangeserver.log.writer import LogWriter
 from tests.support.crashfs import CrashFs
-from tests.support.local import until
 from tests.support.storage import DirectStorage, fails_with
+from tests.support.waiting import until
 
 GOLDEN = Path(__file__).parent / "golden" / "v1.log"
 FIRST = segment_path("log", 1)

@@ -11,8 +11,9 @@ from hypercell.model.scanspec import Column, RowInterval, ScanSpec
 from hypercell.model.schema import AccessGroup, Family, GroupOptions, Schema
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.tombstone_compaction import LEAST_DEAD_STEPS, note_dead_steps
-from tests.support.local import LocalCluster, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, put, scan, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 

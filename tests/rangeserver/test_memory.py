@@ -16,7 +16,8 @@ from hypercell_rangeserver.engine.kernels.cellcache import CellCache
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.lifecycle import pending_writes
 from tests.support.budgets import peak_of
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
+from tests.support.waiting import until
 
 
 async def test_large_blocks_are_loaded_a_few_at_a_time(monkeypatch):

@@ -3,7 +3,8 @@ import gc
 import warnings
 
 from hypercell_rangeserver.lifecycle import range_registry
-from tests.support.local import LocalCluster, schema_of, until
+from tests.support.local import LocalCluster, schema_of
+from tests.support.waiting import until
 
 
 async def test_a_server_that_ends_while_it_opens_ranges_abandons_no_coroutine(monkeypatch):

@@ -14,7 +14,8 @@ from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOpti
 from hypercell_idl.rangeserver import Compaction, ScanPage
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.store.cellstore import CellStore
-from tests.support.local import LocalCluster, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, put, scan, schema_of, values
+from tests.support.waiting import until
 
 MANY = 20_000
 BLOCK = 4 * KIB

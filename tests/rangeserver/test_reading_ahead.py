@@ -8,7 +8,8 @@ from hypercell.model.scanspec import ScanSpec
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.loading import RUN_BYTES
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
+from tests.support.waiting import until
 
 
 def stores_of(cluster):

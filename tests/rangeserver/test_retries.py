@@ -14,8 +14,9 @@ from hypercell_idl.rangeserver import Compaction, Durability, Write
 from hypercell_rangeserver.lifecycle import retries
 from hypercell_rangeserver.lifecycle.retries import RetryTable
 from tests.support.clock import START
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 SCHEMA = schema_of(n={"counter": True}, f={})
 YEAR = 365 * 86400 * SECOND

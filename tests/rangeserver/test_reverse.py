@@ -11,7 +11,8 @@ from hypercell.model.scanspec import Column, Match, Pattern, Predicate, RowInter
 from hypercell.model.schema import AccessGroup, Family, GroupOptions, Schema
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine import reverse_scan
-from tests.support.local import LocalCluster, put, scan, until
+from tests.support.local import LocalCluster, put, scan
+from tests.support.waiting import until
 
 REVERSE = ScanSpec(reverse=True)
 SCHEMA = Schema((AccessGroup("default", (Family("f"), Family("g", value_index=True)), GroupOptions(blocksize=2000)),))

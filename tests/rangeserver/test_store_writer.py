@@ -4,7 +4,8 @@ import pytest
 
 from hypercell.model.errors import Code, Unavailable
 from hypercell_idl.rangeserver import Compaction
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize("lost", ["create", "append", "finish"])

@@ -6,8 +6,9 @@ from hypercell.model.errors import Code
 from hypercell.model.limits import MIB
 from hypercell.model.schema import Family
 from hypercell_rangeserver.engine.store.encoder import StoreEncoder
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 

@@ -5,7 +5,8 @@ import pytest
 from hypercell.model.limits import KIB, MIB
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.lifecycle.throttle import Throttle
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize(("files", "share"), [(0, 0), (6, 0), (11, 0.4), (16, 0.8), (40, 0.8)])

@@ -18,9 +18,10 @@ from hypercell_idl import master, rangeserver
 from hypercell_idl.access import Right
 from hypercell_idl.member import ListNodes, ReadNodes
 from hypercell_idl.metrics import GetMetrics
-from tests.support.cluster import HSH, PATIENCE, hypercell
+from tests.support.cluster import HSH, hypercell
 from tests.support.local import put, scan, schema_of, values
 from tests.support.secure import Certs, denied
+from tests.support.waiting import PATIENCE
 
 SCHEMA = schema_of(c={})
 

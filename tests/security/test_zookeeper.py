@@ -9,8 +9,9 @@ from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import reserve
 from hypercell_idl.access import Right
 from tests.support.cluster import RealCluster
-from tests.support.local import put, schema_of, until, values
+from tests.support.local import put, schema_of, values
 from tests.support.secure import Certs, denied, native
+from tests.support.waiting import until
 from tests.support.zookeeper import ZooKeeper
 
 pytestmark = pytest.mark.long

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from hypercell.cluster_dir.state import hyperspace_of, read_state
@@ -23,15 +22,6 @@ def hypercell(*arguments, **options):
     return subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE, **options
     )
-
-
-def eventually(condition, seconds=60):
-    """Wait for a condition to give something true, and return that."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.02)
-    return result
 
 
 class RealCluster:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import random
 import tempfile
-import time
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
@@ -24,20 +23,9 @@ from hypercell_rangeserver.service import range_server
 from tests.support.clock import FakeClock, ProcessClock
 from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage
+from tests.support.waiting import PATIENCE, until
 
-PATIENCE = 60
 EVERYTHING = ScanSpec()
-
-
-async def until(condition, seconds=PATIENCE):
-    """Wait for a condition, which may be async, and return its value."""
-    deadline = time.monotonic() + seconds
-    while True:
-        outcome = condition()
-        if outcome := await outcome if asyncio.iscoroutine(outcome) else outcome:
-            return outcome
-        assert time.monotonic() < deadline, "the condition never held"
-        await asyncio.sleep(0.005)
 
 
 def schema_of(group=None, **families):

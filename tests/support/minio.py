@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from hypercell.supervisor.ports import reserve
-from tests.support.cluster import eventually
 from tests.support.tools import find_program, run_by_hand
+from tests.support.waiting import eventually
 
 BUCKET = "hypercell"
 USER, PASSWORD = "hypercell", "only-for-tests"

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.cluster import PATIENCE
+from tests.support.waiting import PATIENCE
 
 USUAL_OPEN_FILES = 1024
 

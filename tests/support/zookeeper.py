@@ -12,8 +12,8 @@ import pytest
 
 from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import reserve
-from tests.support.cluster import eventually
 from tests.support.hyperspace import hyperspace_thread
+from tests.support.waiting import eventually
 
 JAR = Path("/usr/share/java/zookeeper.jar")
 CLASS_PATH = ":".join(str(JAR.with_stem(name)) for name in ("zookeeper", "slf4j-simple", "netty-codec"))

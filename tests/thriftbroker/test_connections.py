@@ -8,8 +8,8 @@ import pytest
 from thriftpy2.thrift import TApplicationException, TType
 
 from hypercell.model.limits import MAX_FRAME_BYTES, MIB
-from tests.support.cluster import eventually
 from tests.support.thrift import Entry, client_on, encoded, fails, framed, idl, message, parse_reply
+from tests.support.waiting import eventually
 
 HEADER = message("status")[:-1]
 

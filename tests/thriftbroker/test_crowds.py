@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from hypercell.model.limits import MIB
-from tests.support.cluster import eventually
 from tests.support.thrift import Wire, client_on, fails, framed, idl, message, parse_reply, stored
+from tests.support.waiting import eventually
 
 SLACK_BYTES = 3 * MIB  # which the allocator may keep; less than 10,000 connections would leak at 320 bytes each
 

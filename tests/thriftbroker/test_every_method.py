@@ -8,8 +8,8 @@ import uuid
 
 import pytest
 
-from tests.support.cluster import eventually
 from tests.support.thrift import ENCODINGS, SERVICE, Entry, client_on, decoded, encoded, fails, idl, results, stored
+from tests.support.waiting import eventually
 
 # Patterns of current names, and the older name of each.
 OLDER_NAMES = {

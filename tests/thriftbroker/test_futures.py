@@ -17,7 +17,6 @@ from hypercell_thriftbroker.api.async_scanners import AsyncScannerHandle
 from hypercell_thriftbroker.api.futures import MAX_UNREAD_RESULTS, FutureHandle, Producer, Result
 from hypercell_thriftbroker.api.scanners import MAX_IDLE_SECONDS
 from hypercell_thriftbroker.memory import Memory
-from tests.support.cluster import eventually
 from tests.support.thrift import (
     ENCODINGS,
     FLUSH,
@@ -32,6 +31,7 @@ from tests.support.thrift import (
     serialize,
     stored,
 )
+from tests.support.waiting import eventually
 
 each_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
 

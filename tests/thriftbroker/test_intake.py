@@ -15,8 +15,9 @@ from hypercell.runtime.clock import Clock
 from hypercell_thriftbroker.broker import Broker
 from hypercell_thriftbroker.connection import Connection
 from hypercell_thriftbroker.memory import Memory
-from tests.support.local import LocalCluster, schema_of, until, values
+from tests.support.local import LocalCluster, schema_of, values
 from tests.support.thrift import Entry, Wire, client_on, fails, idl, serialize
+from tests.support.waiting import until
 
 IN_FLIGHT = MIB
 WRITERS = 12

@@ -6,8 +6,8 @@ import pytest
 from thriftpy2.thrift import TType
 
 from hypercell.model.limits import MAX_FRAME_BYTES, MAX_HANDLES, MAX_KEY_BYTES, MAX_NESTING, MAX_VALUE_BYTES, MIB
-from tests.support.cluster import eventually
 from tests.support.thrift import ENCODINGS, Entry, client_on, encoded, fails, framed, idl, message, parse_reply, stored
+from tests.support.waiting import eventually
 
 STATUS = message("status")[:-1]  # a call that is still open for arguments, which the broker will skip
 REPLY_RESERVE_BYTES = 1024  # the broker keeps less than this of a frame for what is not cells

@@ -6,8 +6,9 @@ import uvloop
 from hypercell.bulk.files import ConfinedFiles
 from hypercell.client.client import Client
 from hypercell.hql.session import Session
-from tests.support.cluster import RealCluster, eventually
+from tests.support.cluster import RealCluster
 from tests.support.thrift import ENCODINGS, FLUSH, Entry, Wire, client_on, encoded, fails, idl, serialize, stored
+from tests.support.waiting import eventually
 
 FIRST, SECOND, THIRD = ENTRIES = [Entry(b"r%d" % n, b"a", b"q", b"v%d" % n, n) for n in range(3)]
 

@@ -11,9 +11,9 @@ from hypercell_thriftbroker.api.shared_mutators import SharedMutator
 from hypercell_thriftbroker.handles import MAX_SHARED_HANDLES, Handle, SharedHandles
 from hypercell_thriftbroker.intake import Intake
 from hypercell_thriftbroker.kernels.thrift_decode import Form, SentCells
-from tests.support.cluster import eventually
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.thrift import Entry, client_on, encoded, fails, idl, stored
+from tests.support.waiting import eventually, until
 
 FIRST, SECOND, THIRD = ENTRIES = [Entry(b"r%d" % n, b"a", b"q", b"v%d" % n, n) for n in range(3)]
 

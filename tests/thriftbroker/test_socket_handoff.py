@@ -5,9 +5,9 @@ import signal
 
 from hypercell.service.roles import DISMISSED_STATUS
 from hypercell_thriftbroker.socket_handoff import claim
-from tests.support.cluster import PATIENCE
 from tests.support.thrift import Entry, Wire, client_on, encoded, stored
 from tests.support.thrift_broker import ThriftBroker
+from tests.support.waiting import PATIENCE
 
 
 def test_a_broker_outlasts_a_failed_successor_and_retires_in_time_for_a_good_one(cluster, namespace):

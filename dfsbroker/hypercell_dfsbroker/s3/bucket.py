@@ -20,6 +20,7 @@ from s3fs import S3FileSystem
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import KIB
+from hypercell.runtime.backoff import Backoff
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -124,16 +125,15 @@ class Bucket:
                 raise _refusal(failure["Key"].removeprefix(self._prefix), status, failure)
 
     def _retry(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
-        deadline, pause = time.monotonic() + RETRY_SECONDS, FIRST_PAUSE_SECONDS
+        backoff = Backoff(RETRY_SECONDS, FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
         while True:
             try:
                 reply: dict[str, Any] = sync(self._fs.loop, self._send, operation, about, parameters)
                 return reply
             except Unavailable:
-                if time.monotonic() + pause > deadline:
+                if (pause := backoff.next_pause()) > backoff.remaining:
                     raise
             time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     async def _send(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
         try:

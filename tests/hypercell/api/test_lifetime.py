@@ -23,8 +23,8 @@ from hypercell.cluster_dir.pidfile import PidFile, living
 from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import reserve
 from hypercell.testing import TemporaryCluster
-from tests.support.cluster import HSH, PATIENCE, RealCluster, eventually
-from tests.support.local import until
+from tests.support.cluster import HSH, RealCluster
+from tests.support.waiting import PATIENCE, eventually, until
 
 
 @pytest.fixture(scope="module")

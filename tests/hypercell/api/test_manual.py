@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hypercell.testing import TemporaryCluster
-from tests.support.cluster import PATIENCE
+from tests.support.waiting import PATIENCE
 
 DOCS = Path(__file__).parents[3] / "docs"
 EXAMPLE = re.compile(r"^```python ?(\S*)\n(.*?)^```\n(?:```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)

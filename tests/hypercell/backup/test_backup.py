@@ -17,8 +17,9 @@ from hypercell_idl.access import Right
 from hypercell_idl.backup import HoldTable, ListNames, ReadHold, WriteStore
 from hypercell_idl.rangeserver import Compaction
 from tests.support.backups import PLAIN, add_files, rows_of, stored
-from tests.support.local import LocalCluster, has_no_snapshots, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, has_no_snapshots, put, scan, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 GOLDEN = {version: Path(__file__).with_name(f"backup-v{version}") for version in (1, 2)}
 

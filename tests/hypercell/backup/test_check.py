@@ -16,8 +16,9 @@ from hypercell.model.errors import Code
 from hypercell.model.schema import Family, Schema
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.store import arrow, format, verify
-from tests.support.local import LocalCluster, put, scan, schema_of, until, values
+from tests.support.local import LocalCluster, put, scan, schema_of, values
 from tests.support.storage import fails_with, write_file
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 FIRST_BLOCK = len(arrow.FILE_START)

@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 from tests.chaos.disks import Disks
-from tests.support.cluster import HYPERCELL, PATIENCE, RealCluster, eventually, hypercell
+from tests.support.cluster import HYPERCELL, RealCluster, hypercell
 from tests.support.netns import obstacle
+from tests.support.waiting import PATIENCE, eventually
 
 
 def hql(cluster, statements):

@@ -20,8 +20,8 @@ from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import Record
 from tests.support.catalog import PATIENCE, Proxy, connected
 from tests.support.hyperspace import kazoo
-from tests.support.local import until
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 
 class Watch(asyncio.Queue):

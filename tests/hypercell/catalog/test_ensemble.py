@@ -11,7 +11,8 @@ from hypercell.model.ranges import RangeRecord
 from hypercell.runtime.settings import Settings
 from tests.support.catalog import connected
 from tests.support.cluster import RealCluster
-from tests.support.local import PATIENCE, put, schema_of, until, values
+from tests.support.local import put, schema_of, values
+from tests.support.waiting import PATIENCE, until
 from tests.support.zookeeper import ZooKeeper
 
 WRITERS = 4

@@ -9,8 +9,8 @@ from hypercell.catalog.records import EDITS, MemberRecord, NameRecord
 from hypercell.model.errors import Code, Fenced
 from hypercell.runtime.clock import Clock
 from tests.support.catalog import PATIENCE, Proxy, connected
-from tests.support.local import until
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 from tests.support.zookeeper import LONGEST_SESSION_SECONDS
 
 MEMBER = MemberRecord("rs1", "127.0.0.1:1")

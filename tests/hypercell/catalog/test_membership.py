@@ -11,8 +11,9 @@ from hypercell.model.errors import Code
 from hypercell.runtime.settings import Settings
 from tests.support.catalog import PATIENCE, Proxy, connected
 from tests.support.crashfs import CrashFs
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import DirectStorage, fails_with
+from tests.support.waiting import until
 
 
 class Lives(list):

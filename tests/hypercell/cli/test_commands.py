@@ -12,7 +12,8 @@ from hypercell.cluster_dir.state import hyperspace_of
 from hypercell.model.errors import Code, HypercellError
 from hypercell.service.roles import PURPOSES
 from hypercell.supervisor.ports import reserve
-from tests.support.cluster import HYPERCELL, PATIENCE, hypercell
+from tests.support.cluster import HYPERCELL, hypercell
+from tests.support.waiting import PATIENCE
 
 
 def refusal(*arguments):

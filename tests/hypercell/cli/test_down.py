@@ -14,8 +14,9 @@ from hypercell.cluster_dir.process_tag import open_tag
 from hypercell.model.errors import Code
 from hypercell.runtime.directories import lock_directory
 from hypercell.supervisor import down
-from tests.support.cluster import RealCluster, eventually, hypercell
+from tests.support.cluster import RealCluster, hypercell
 from tests.support.storage import fails_with
+from tests.support.waiting import eventually
 
 POLITE = (
     "signal.signal(signal.SIGTERM, lambda *_: print(sys.argv[1], file=open('order', 'a'), flush=True) or sys.exit())"

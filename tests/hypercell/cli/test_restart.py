@@ -13,9 +13,10 @@ from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import read_state
 from hypercell_idl.rangeserver import Durability
 from hypercell_idl.thrift import client as idl
-from tests.support.cluster import RealCluster, eventually, hypercell
+from tests.support.cluster import RealCluster, hypercell
 from tests.support.secure import Certs, thrift
 from tests.support.thrift import Entry, encoded, stored
+from tests.support.waiting import eventually
 
 NO_LOG_SYNC = idl.MutatorFlag.NO_LOG_SYNC
 PAUSE_SECONDS = 0.01  # between one client's calls, which leaves the restart some processor time

@@ -12,8 +12,9 @@ from hypercell.client.client import Client
 from hypercell.cluster_dir.pidfile import living
 from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import is_free
-from tests.support.cluster import HYPERCELL, PATIENCE, RealCluster, eventually, hypercell
+from tests.support.cluster import HYPERCELL, RealCluster, hypercell
 from tests.support.hyperspace import hyperspace_thread
+from tests.support.waiting import PATIENCE, eventually
 
 LONG_SESSIONS = ("--set", "session.timeout=600")
 

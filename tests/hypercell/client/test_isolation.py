@@ -9,7 +9,8 @@ from hypercell.client import writequeue
 from hypercell.client.atomic import MAX_CHANGES
 from hypercell.client.writequeue import MAX_BATCHES
 from hypercell_idl.rangeserver import Write
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
+from tests.support.waiting import until
 
 SCHEMA = schema_of(n={"counter": True})
 

@@ -19,7 +19,7 @@ from hypercell.runtime import budget as budget_module
 from hypercell.runtime.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim
 from hypercell_idl.call import Call
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
-from tests.support.local import until
+from tests.support.waiting import until
 
 CAPACITY = 8 * MIB
 LARGE = 12 * MIB  # which no socket buffer holds
