@@ -1,140 +1,125 @@
-"""Frames on a blocking socket, within the budgets of hypercell/runtime/budget.py."""
+"""Frames on a blocking socket, within the budgets that the threads of a broker share."""
 
 from __future__ import annotations
 
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
-from hypercell.model.limits import MIB
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES
-from hypercell.rpc.frames import LENGTH, TRUSTED_BYTES, grown_buffer, next_claim
+from hypercell.rpc.frame_reader import FrameReader
 from hypercell.rpc.outbox import SLICE_BYTES
 from hypercell.runtime import budget
-from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim, Pace
-
-# The allocator gives a large buffer fresh pages, which are slow to touch. So the latest few are used again.
-SPARE_BUFFERS = 2
-MAX_SPARE_BYTES = 24 * MIB
+from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
 
 
 class SharedMemory:
-    """What the threads of a broker share. `lock` guards it, and every claim."""
+    """`lock` guards the budgets, and every claim on them."""
 
     def __init__(self, capacity: int) -> None:
         self.lock = threading.Lock()
         self.budgets = Budgets.of(capacity)
-        self.spares: list[memoryview] = []
 
 
-class Peer:
-    """One call at a time: `receive`, perhaps `reserve`, then `send`. Each may raise OSError."""
+class Peer(FrameReader):
+    """One call at a time: `receive`, perhaps `reserve`, then `send`. Each raises OSError once the connection ends."""
 
     def __init__(self, connection: socket.socket, shared: SharedMemory) -> None:
+        super().__init__(MAX_MESSAGE_BYTES, shared.budgets.requests)
         self._connection = connection
-        self._shared = shared
-        self._landing, self._filled = memoryview(bytearray(LENGTH.size + FREE_BYTES)), 0
-        self._used = 0  # of the landing buffer, by the last frame
-        self._large: memoryview | None = None  # the buffer of the last frame, if that had its own
-        self._request: Claim | None = None
-        self._reply: Claim | None = None
+        self._lock = shared.lock
+        self._frames: deque[memoryview] = deque()
+        self._granted = threading.Event()
+        self._request: Claim | None = None  # of the first of `_frames`, until that is answered
+        self._reply = Claim(shared.budgets.replies)
+        self._next_tick = 0.0
 
-    def receive(self) -> memoryview | None:
-        """Return the next frame's body, which is valid until `send`. None if the peer has left, or it is too long."""
-        landing, self._filled = self._landing, self._filled - self._used
-        if self._filled:
-            landing[: self._filled] = landing[self._used : self._used + self._filled]
-        while True:
-            end = LENGTH.size + (LENGTH.unpack_from(landing)[0] if self._filled >= LENGTH.size else 0)
-            if end > LENGTH.size + MAX_MESSAGE_BYTES:
-                return None
-            if self._filled >= min(end, len(landing)):
-                self._used = min(end, len(landing))
-                return landing[LENGTH.size : end] if end <= len(landing) else self._receive_large(end - LENGTH.size)
-            if not (received := self._connection.recv_into(landing[self._filled :])):
-                return None
-            self._filled += received
+    def receive(self) -> memoryview:
+        """Return the next frame's body."""
+        while not self._frames:
+            if self._lacks_room:
+                self._await_grant()
+                with self._lock:
+                    self.regulate_input()
+            else:
+                received = self._transfer(self._connection.recv_into, self._room, self._claim)
+                with self._lock:
+                    self.buffer_updated(received)
+        return self._frames.popleft()
 
     def reserve(self, size: int) -> None:
-        """Wait for room for a reply of this size."""
-        if size > FREE_BYTES:
-            self._reply = Claim(self._shared.budgets.replies)
-            self._hold(self._reply, size)
+        """Wait for memory for a reply of this size."""
+        with self._lock:
+            if size <= FREE_BYTES or self._reply.try_hold(size):
+                return
+            self._reply.hold_then(size, self._room_granted)
+        self._await_grant()
 
     def send(self, reply: bytearray) -> None:
         if self._request:
-            self._release_request()
+            with self._lock:
+                self._request.release()
+            self._request = None
         if len(reply) <= FREE_BYTES:
             self._connection.sendall(reply)
         else:
-            claim = self._reply = self._reply or Claim(self._shared.budgets.replies)
-            with self._shared.lock:
-                claim.charge(len(reply))
-            self._move(memoryview(reply), lambda rest: self._connection.send(rest[:SLICE_BYTES]), claim)
-        if self._reply:
-            self.release()
+            with self._lock:
+                self._reply.charge(len(reply))
+            rest = memoryview(reply)
+            while rest:
+                sent = self._transfer(self._connection.send, rest[:SLICE_BYTES], self._reply)
+                rest, self._pace.moved = rest[sent:], self._pace.moved + sent
+        if self._reply.size:
+            with self._lock:
+                self._reply.release()
+        self._pace.reset()
 
     def release(self) -> None:
-        self._release_request()
-        with self._shared.lock:
-            if self._reply:
-                self._reply.release()
-        self._reply = None
-
-    def _receive_large(self, length: int) -> memoryview:
-        claim = self._request = Claim(self._shared.budgets.requests, length)
-        buffer = self._landing[LENGTH.size :]
-        received = len(buffer)
-        while received < length:
-            if received >= claim.size:
-                self._hold(claim, next_claim(length, received))
-            if received == len(buffer):
-                buffer = self._large = self._buffer_for(length, buffer, claim)
-            end = min(claim.size, len(buffer), length)
-            self._move(buffer[received:end], self._connection.recv_into, claim)
-            received = end
-        return buffer[:length]
-
-    def _buffer_for(self, length: int, received: memoryview, claim: Claim) -> memoryview:
-        with self._shared.lock:
-            spares = self._shared.spares
-            fitting = next((at for at, spare in enumerate(spares) if length <= len(spare) <= 2 * length), None)
-            spare = spares.pop(fitting) if fitting is not None and claim.try_hold(len(spares[fitting])) else None
-        if spare is None:
-            return grown_buffer(length, received, MIB)
-        spare[: len(received)] = received
-        return spare
-
-    def _release_request(self) -> None:
-        with self._shared.lock:
-            if self._large is not None and TRUSTED_BYTES < len(self._large) <= MAX_SPARE_BYTES:
-                self._shared.spares[:] = [*self._shared.spares, self._large][-SPARE_BUFFERS:]
+        with self._lock:
+            self._drop_unfinished()
+            self._reply.release()
             if self._request:
                 self._request.release()
-        self._request = self._large = None
 
-    def _hold(self, claim: Claim, size: int) -> None:
-        with self._shared.lock:
-            if claim.try_hold(size):
-                return
-            granted = threading.Event()
-            claim.hold_then(size, granted.set)
-        granted.wait()
+    def frame_received(self, body: memoryview) -> None:
+        self._frames.append(body)
 
-    def _move(self, data: memoryview, step: Callable[[memoryview], int], claim: Claim) -> None:
-        """Send or receive all of `data`, unless the peer stalls while others wait for its room."""
-        pace, next_tick = Pace(), time.monotonic() + budget.TICK_SECONDS
-        self._connection.settimeout(budget.TICK_SECONDS)
-        while data:
-            with suppress(TimeoutError):
-                if not (moved := step(data)):
-                    raise ConnectionResetError("the peer left in the middle of a frame")
-                data, pace.moved = data[moved:], pace.moved + moved
-            if time.monotonic() >= next_tick:
-                next_tick = time.monotonic() + budget.TICK_SECONDS
-                with self._shared.lock:
-                    if pace.tick([claim]):
-                        raise ConnectionAbortedError("the peer has stalled while others wait for its memory")
-        self._connection.settimeout(None)
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        self._request = claim
+        self._frames.append(body)
+
+    def _refuse(self) -> None:
+        raise ConnectionAbortedError("the peer sent a frame that is too long")
+
+    def _room_granted(self) -> None:
+        self._granted.set()
+
+    def _await_grant(self) -> None:
+        self._granted.wait()
+        self._granted.clear()
+        self._pace.reset()
+
+    def _transfer(self, step: Callable[[memoryview], int], data: memoryview, claim: Claim | None) -> int:
+        """Send or receive at least one byte, unless the peer stalls while others wait for the claim's memory."""
+        moved = None
+        while moved is None:
+            if claim:
+                self._check_pace(claim)
+                self._connection.settimeout(budget.TICK_SECONDS)
+            with suppress(TimeoutError) if claim else nullcontext():
+                moved = step(data)
+        if claim:
+            self._connection.settimeout(None)
+        if not moved:
+            raise ConnectionResetError("the peer has left")
+        return moved
+
+    def _check_pace(self, claim: Claim) -> None:
+        if time.monotonic() >= self._next_tick:
+            self._next_tick = time.monotonic() + budget.TICK_SECONDS
+            with self._lock:
+                if self._pace.tick([claim]):
+                    raise ConnectionAbortedError("the peer has stalled while others wait for its memory")

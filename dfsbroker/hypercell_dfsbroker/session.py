@@ -41,11 +41,8 @@ class Session:
         """Return when the peer leaves, or sends something that is not a call."""
         decode = request_decoder(self._handlers).decode
         try:
-            while (body := self._peer.receive()) is not None:
-                reply = self._reply(*decode(body))
-                del body  # it pins a buffer that may be huge
-                self._peer.send(reply)
-                del reply
+            while True:
+                self._peer.send(self._reply(*decode(self._peer.receive())))
         except (OSError, DecodeError, UnicodeDecodeError, RecursionError):
             pass
         finally:

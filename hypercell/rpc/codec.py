@@ -19,7 +19,7 @@ from msgspec.structs import astuple, replace
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB, MIB
-from hypercell.rpc.frames import LENGTH
+from hypercell.rpc.frame_reader import LENGTH
 from hypercell.rpc.outbox import Piece
 from hypercell_idl.call import Call
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from hypercell.model.errors import Code, Fenced, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
-from hypercell.rpc.frames import LENGTH
+from hypercell.rpc.frame_reader import LENGTH
 from hypercell.runtime.settings import Settings
 from hypercell.storage import direct_reads
 from hypercell.storage.dfs import MAX_POOLED_CALLS, DfsClient

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.codec import frame
-from hypercell.rpc.frames import LENGTH
+from hypercell.rpc.frame_reader import LENGTH
 from hypercell.storage.dfs import DfsClient
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.local.disk import RealDisk

@@ -5,7 +5,8 @@ import socket
 from hypercell.model.limits import MIB
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.credentials import SERVICE_NAME, serving_with
-from hypercell.rpc.frames import LENGTH, FrameProtocol
+from hypercell.rpc.frame_reader import LENGTH
+from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.server import RpcServer
 from hypercell_idl.call import Call
 from tests.support.budgets import peak_of

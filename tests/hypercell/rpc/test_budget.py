@@ -13,7 +13,7 @@ from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import frame
-from hypercell.rpc.frames import GROWTH, LENGTH
+from hypercell.rpc.frame_reader import GROWTH, LENGTH
 from hypercell.rpc.server import RpcServer
 from hypercell.runtime import budget as budget_module
 from hypercell.runtime.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim

@@ -10,7 +10,8 @@ from hypercell.model.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import UNCOPIED_BYTES, frame, pieces
-from hypercell.rpc.frames import GROWTH, LANDING_BYTES, LENGTH, TRUSTED_BYTES, FrameProtocol
+from hypercell.rpc.frame_reader import GROWTH, LANDING_BYTES, LENGTH, TRUSTED_BYTES
+from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.server import RpcServer
 from hypercell_idl.call import Call
 from hypercell_idl.dfsbroker import AppendFile, AppendLog

@@ -1,0 +1,159 @@
+"""Cuts a stream into frames: a big-endian u32 length, then that many bytes. Every port reads through this."""
+
+from __future__ import annotations
+
+import math
+import struct
+import threading
+
+from hypercell.model.limits import KIB, MIB
+from hypercell.rpc.kernels.receive_buffer import room_for, whole_frames
+from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
+
+LENGTH = struct.Struct(">I")
+LANDING_BYTES = 32 * KIB
+TLS_LANDING_BYTES = 256 * KIB  # all that TLS reads at once, since it drops what it still holds when the stream ends
+BULK_BYTES = 256 * KIB
+TRUSTED_BYTES = 4 * MIB  # the most room that a length gets before its bytes have come
+GROWTH = 8
+EARNEST_BYTES = 16 * KIB  # of a long frame, after which it makes its first claim
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.landing = room_for(TLS_LANDING_BYTES)
+
+
+_PER_THREAD = _PerThread()
+
+
+def next_claim(length: int, received: int) -> int:
+    """A frame claims memory as its bytes arrive, so that a slow sender does not hold what it cannot use yet."""
+    return min(length, max(min(GROWTH * received, SMALL_BYTES), 2 * received))
+
+
+def grown_buffer(length: int, received: memoryview, trusted: int = TRUSTED_BYTES) -> memoryview:
+    """Sizes are counted down from the whole length, so that the last copy is a small part of it."""
+    size = length
+    while size > max(trusted, GROWTH * len(received)):
+        size = math.ceil(size / GROWTH)
+    buffer = room_for(size)
+    buffer[: len(received)] = received
+    return buffer
+
+
+class FrameReader:
+    """Does no I/O: its subclass receives into `get_buffer`, and then calls `buffer_updated`.
+
+    Bytes land in a buffer that the connections of a thread share, and are copied out at once. The rest of a frame
+    that did not arrive whole is read straight into its own buffer, which grows as it fills.
+
+    With a budget for `requests`, a frame of over FREE_BYTES is read only as far as its claim allows.
+    """
+
+    def __init__(self, max_frame_bytes: int, requests: Budget | None = None) -> None:
+        self._max_frame_bytes = max_frame_bytes
+        self._requests = requests
+        self._landing = self._room = _PER_THREAD.landing[:LANDING_BYTES]
+        self._part_of_length = b""
+        self._unfinished: memoryview | None = None  # the buffer of a body
+        self._length = self._received = 0  # of that body
+        self._claim: Claim | None = None  # for it
+        self._lacks_room = False  # while this is set, receive nothing
+        self._pace = Pace()
+
+    def frame_received(self, body: memoryview) -> None:
+        raise NotImplementedError
+
+    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
+        """Override this to hold the claim for longer, and then release it."""
+        with claim:
+            self.frame_received(body)
+
+    def may_claim(self) -> bool:
+        """Override this to keep a long frame from claiming memory while it would only wait its turn."""
+        return True
+
+    def regulate_input(self) -> None:
+        if self._unfinished is not None:
+            self._offer_room()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._room
+
+    def buffer_updated(self, nbytes: int) -> None:
+        if (body := self._unfinished) is None:
+            bodies, rest = whole_frames(self._part_of_length, self._landing, nbytes, self._max_frame_bytes)
+            for body in bodies:
+                self.frame_received(body)
+            if rest or self._part_of_length:
+                self._begin_frame(rest)
+            return
+        self._received += nbytes
+        self._pace.moved += nbytes
+        if self._received < self._length:
+            self.regulate_input()
+            return
+        claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._landing
+        if self._length >= BULK_BYTES:
+            self._bulk_received()
+        if claim:
+            self._lacks_room = False
+            self.claimed_frame_received(body, claim)
+            self.regulate_input()
+        else:
+            self.frame_received(body)
+
+    def _begin_frame(self, start: bytes) -> None:
+        """Keep the start of a frame that has not arrived whole."""
+        if len(start) < LENGTH.size:
+            self._part_of_length = start
+            return
+        (length,), body, self._part_of_length = LENGTH.unpack_from(start), memoryview(start)[LENGTH.size :], b""
+        if length > self._max_frame_bytes:
+            self._refuse()
+            return
+        self._length, self._received, self._unfinished = length, len(body), body
+        if self._requests and length > FREE_BYTES:
+            self._claim = Claim(self._requests, length)
+        self.regulate_input()
+
+    def _offer_room(self) -> None:
+        assert self._unfinished is not None
+        received, end, claim = self._received, self._length, self._claim
+        if claim:
+            if received >= max(claim.size, EARNEST_BYTES) and not claim.is_waiting and self.may_claim():
+                if not claim.try_hold(size := next_claim(self._length, received)):
+                    claim.hold_then(size, self._room_granted)
+                self._watch_pace()
+            self._lacks_room = received >= max(claim.size, EARNEST_BYTES)
+            end = claim.size or FREE_BYTES
+        end = max(end, received + 1)  # a transport is always offered some room
+        if received == len(self._unfinished) and (claim is None or claim.size > received):
+            trusted = min(4 * claim.size, TRUSTED_BYTES) if claim else TRUSTED_BYTES
+            self._unfinished = grown_buffer(self._length, self._unfinished, trusted)
+        elif received == len(self._unfinished):  # a larger buffer would cost address space, and in time memory
+            self._unfinished = grown_buffer(end, self._unfinished)
+        self._room = self._unfinished[received:end]
+
+    def _use_whole_landing(self) -> None:
+        self._landing = self._room = _PER_THREAD.landing
+
+    def _drop_unfinished(self) -> None:
+        claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._landing
+        if claim:
+            claim.release()
+
+    def _refuse(self) -> None:
+        """A frame is too long: end the connection."""
+        raise NotImplementedError
+
+    def _room_granted(self) -> None:
+        """The claim of a frame was granted after a wait: call `regulate_input`."""
+        raise NotImplementedError
+
+    def _watch_pace(self) -> None:
+        """A frame holds a claim, so its sender must not stall."""
+
+    def _bulk_received(self) -> None:
+        """A frame of BULK_BYTES or more is complete."""
