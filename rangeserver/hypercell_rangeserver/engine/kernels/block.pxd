@@ -9,7 +9,7 @@ from hypercell_rangeserver.engine.kernels.blockmessage cimport (
     FAMILIES, LZ4, NO_CODEC, OPS, ORDERS, PAIR_BYTES, PARTS, QUALIFIER_OFFSETS, QUALIFIERS, REVISIONS, ROW_OFFSETS,
     ROWS, TIMESTAMPS, VALUE_OFFSETS, VALUES, Message, parse_message,
 )
-from hypercell_rangeserver.engine.kernels.lz4 cimport GREATEST_RATIO, OVERRUN_BYTES, decompress
+from hypercell_rangeserver.engine.kernels.lz4 cimport GREATEST_RATIO, decompress
 
 
 cdef struct Strings:
@@ -40,7 +40,7 @@ cdef inline int decode_columns(Slice data, Columns* columns) except -1 nogil:
     cdef Message message
     cdef Stored stored[PARTS]
     cdef Slice parts[PARTS]
-    cdef size_t total = OVERRUN_BYTES
+    cdef size_t total = 1  # malloc may refuse 0
     cdef int part
     if not parse_message(data, &message) or message.codec not in (NO_CODEC, LZ4):
         return False
