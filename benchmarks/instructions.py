@@ -27,7 +27,7 @@ from hypercell_rangeserver.engine.store.arrow import model_block
 BASELINE = Path(__file__).with_name("instructions.json")
 GREATEST_RISE = 0.10
 CELLS = 20_000
-COUNTED = re.compile(r"/hypercell[\w/]*/kernels/\w+\.[\w-]+\.so$|/libc\.so")
+COUNTED = re.compile(r"/hypercell[\w/]*/kernels/\w+\.[\w-]+\.so$|/lz4/frame/|/libc\.so")
 STEADY_HEAP = "glibc.malloc.mmap_threshold=8192"  # or whether a buffer is copied as it grows is a matter of luck
 PLAIN_CPU = "AVX512F AVX2 AVX SSE4_2 SSE4_1 SSSE3 BMI1 BMI2 ERMS FSRM AVX_Fast_Unaligned_Load Fast_Unaligned_Copy"
 

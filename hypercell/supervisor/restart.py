@@ -10,6 +10,7 @@ import json
 import os
 import signal
 import time
+from importlib import metadata
 from pathlib import Path
 
 from hypercell.cluster_dir.pidfile import living
@@ -26,6 +27,9 @@ def restart(directory: Path) -> None:
     no_supervisor = HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")
     if not (supervisor := next(iter(living(directory, SUPERVISOR)), None)):
         raise no_supervisor
+    if not _release_file(directory).exists():
+        steps = f"run `hypercell down --dir {directory}`, and then `hypercell up`"
+        raise HypercellError(Code.INVALID_OPERATION, f"a rolling restart cannot upgrade from release 0.1.0; {steps}")
     with _progress_file(directory).open("a+b") as progress:
         try:
             fcntl.flock(progress, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -53,6 +57,15 @@ def restart(directory: Path) -> None:
 def report(directory: Path, kind: str, text: str) -> None:
     with _progress_file(directory).open("ab", buffering=0) as progress:
         progress.write(json.dumps([kind, text]).encode() + b"\n")
+
+
+def note_release(directory: Path) -> None:
+    """Tell `restart` which release the supervisor runs. That of 0.1.0 tells nothing."""
+    _release_file(directory).write_text(metadata.version("hypercell"))
+
+
+def _release_file(directory: Path) -> Path:
+    return directory / "run" / "release"
 
 
 def _progress_file(directory: Path) -> Path:

@@ -20,6 +20,7 @@ from hypercell.runtime.logs import RotatingLog, start_logging
 from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.daemon import detach
 from hypercell.supervisor.plan import Plan, make_plan
+from hypercell.supervisor.restart import note_release
 from hypercell.supervisor.supervisor import Audience, Supervisor
 
 
@@ -76,6 +77,7 @@ def _reset(plan: Plan) -> None:
     for stale in (plan.directory / "run").glob("*.pid"):
         stale.unlink()
     write_state(plan.directory, plan.state)
+    note_release(plan.directory)
 
 
 def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:

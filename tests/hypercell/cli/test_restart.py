@@ -125,6 +125,16 @@ async def _unsynced_write(table):
     return mutator
 
 
+def test_a_cluster_of_the_first_release_is_refused_by_name_and_left_alone(cluster):
+    before, marker = pids(cluster), cluster.dir / "run" / "release"
+    hidden = marker.rename(marker.with_suffix(".hidden"))
+    try:
+        done = hypercell("restart", "--dir", cluster.dir)
+    finally:
+        hidden.rename(marker)
+    assert (done.returncode, "cannot upgrade from release 0.1.0" in done.stderr, pids(cluster)) == (1, True, before)
+
+
 def test_a_bad_setting_costs_no_process(cluster):
     before, settings = pids(cluster), cluster.dir / "hypercell.toml"
     settings.write_text("memory.budgt = 1\n")
