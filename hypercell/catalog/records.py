@@ -151,7 +151,7 @@ class SchemaLogRecord(Record, frozen=True):
 class MemberRecord(Record, frozen=True):
     name: str
     address: str
-    origin: str = ""  # who started it (see ServiceOptions)
+    origin: str = ""  # who started it (see MemberOptions)
 
 
 LogPosition = tuple[int, int]  # a segment, and a length of it

@@ -5,15 +5,15 @@ from contextlib import ExitStack, closing
 
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.codec import frame
-from hypercell.rpc.frames import LENGTH
+from hypercell.rpc.frame_reader import LENGTH
 from hypercell.storage.dfs import DfsClient
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.local.disk import RealDisk
 from hypercell_dfsbroker.server import BrokerServer
 from hypercell_idl.dfsbroker import ReadFile
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
-from tests.support.local import until
 from tests.support.storage import write_file
+from tests.support.waiting import until
 
 CAPACITY = 4 * MIB
 DATA = bytes(range(256)) * (48 * KIB)

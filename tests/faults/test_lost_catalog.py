@@ -20,8 +20,9 @@ from hypercell_idl.backup import CheckEditLog
 from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_master import pulse
 from tests.support.catalog import connected
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import DirectStorage, fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 
@@ -391,7 +392,7 @@ def test_the_golden_file(request):
 
 def test_a_newer_format_is_refused_by_name(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(format, "FORMAT", 2)
+        patch.setattr(edit_format, "FORMAT", 2)
         data = edit_format.encode_file(EditFile("c", 0, 1, []))
     with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, "has format version 2"):
         edit_format.decode_file(edit_format.version_path(1), data)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from hypercell.model.errors import Code
 from hypercell.model.schema import Family, FamilyOptions
 from hypercell_idl.rangeserver import Compaction
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with, write_file
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 
@@ -104,7 +105,7 @@ async def test_raising_a_limit_brings_nothing_back_and_a_major_compaction_forget
         assert await values(table) == [(b"k", b"3"), (b"k", b"2")]
         await table.compact(Compaction.MAJOR)
         assert await values(table) == [(b"k", b"3"), (b"k", b"2")]
-        assert [len(history) for history in cluster.ranges()[0].record.rules.values()] == [1]
+        assert [len(history) for history in cluster.ranges()[0].tree.record.rules.values()] == [1]
 
 
 async def test_a_table_can_be_created_already_split():

@@ -16,8 +16,9 @@ from hypercell.model.errors import Code
 from hypercell_idl.keyspaces import ChangeSchema
 from hypercell_idl.master import CreateTable
 from tests.cql.oracle import REPLICATION
-from tests.support.local import LocalCluster, schema_of, until
+from tests.support.local import LocalCluster, schema_of
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 KEYSPACE = f"CREATE KEYSPACE k WITH {REPLICATION}"
 TABLE = "CREATE TABLE {} (p int PRIMARY KEY)"

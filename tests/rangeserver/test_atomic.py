@@ -14,8 +14,9 @@ from hypercell.rpc.channel import Channel
 from hypercell_idl.rangeserver import CheckAndPut, Compaction, Increment
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.clock import START
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 SCHEMA = schema_of(f={}, n={"counter": True}, first={"time_order_desc": True}, one={"max_versions": 1})
 
@@ -216,7 +217,7 @@ async def test_checks_that_keep_stepping_over_deletes_get_them_compacted(monkeyp
         table = await cluster.create(SCHEMA)
         await put(table, *[(b"k", b"f", b"", b"held"), (b"k", b"f", b"", b"", None, Flag.DELETE_CELL)] * 1000)
         assert not any([await swap(table, b"held", b"mine") for _ in range(10)])
-        await until(lambda: cluster.ranges()[0].cell_bytes < 1000)
+        await until(lambda: cluster.ranges()[0].tree.cell_bytes < 1000)
 
 
 async def test_bad_changes_are_refused_by_name():

@@ -10,8 +10,9 @@ from hypercell.model.scanspec import RowInterval, ScanSpec
 from hypercell.model.schema import AccessGroup, Family, Schema
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.store.arrow import FILE_START
-from tests.support.local import LocalCluster, put, scan, schema_of, until
+from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 TWO_GROUPS = Schema((AccessGroup("a", (Family("f"),)), AccessGroup("b", (Family("g"),))))
 
@@ -62,9 +63,9 @@ async def test_the_sound_half_of_a_split_leaves_a_damaged_store(sound):
         _, range_, store = await one_store(cluster)
         cluster.fs.damage(store.path, store.extent(2 if sound else store.index.count - 3).offset + 20)
         await cluster["rs1"].server.registry.split(range_)
-        halves = sorted(cluster.ranges(), key=lambda half: half.end)
+        halves = sorted(cluster.ranges(), key=lambda half: half.tree.end)
         async with halves[sound].compacting:  # so that the other half meets the damage first
             await until(lambda: store.damaged)
-        await until(lambda: store.path not in halves[sound].record.paths, 10)
-        assert store.path in halves[1 - sound].record.paths
+        await until(lambda: store.path not in halves[sound].tree.record.paths, 10)
+        assert store.path in halves[1 - sound].tree.record.paths
         assert not halves[1 - sound].compactor.is_due(4)

@@ -7,8 +7,9 @@ import pytest
 from hypercell.model.errors import Code
 from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_rangeserver.log.segments import Segments
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
 
@@ -57,7 +58,7 @@ async def test_a_write_is_not_visible_before_it_is_synced():
 
         storage.append_log = held_append
         writing = asyncio.create_task(put(table, (b"k", b"f", b"", b"v")))
-        await until(lambda: cluster.ranges()[0].cached_bytes)
+        await until(lambda: cluster.ranges()[0].tree.cached_bytes)
         assert await values(table) == []
         held.set_result(None)
         await writing

@@ -14,8 +14,9 @@ from hypercell_idl.rangeserver import Compaction, Durability, Write
 from hypercell_rangeserver.lifecycle import retries
 from hypercell_rangeserver.lifecycle.retries import RetryTable
 from tests.support.clock import START
-from tests.support.local import LocalCluster, pack, put, schema_of, until, values
+from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
+from tests.support.waiting import until
 
 SCHEMA = schema_of(n={"counter": True}, f={})
 YEAR = 365 * 86400 * SECOND
@@ -60,7 +61,7 @@ async def test_copies_that_arrive_together_count_once():
         table = await cluster.create(SCHEMA)
         async with cluster["rs1"].server.host.log.between_commits:
             copies = [asyncio.create_task(send(cluster, table, b"k")) for _ in range(5)]
-            await until(lambda: cluster.ranges()[0].unsettled)
+            await until(lambda: cluster.ranges()[0].pending.queue)
             await cluster.settle()
             assert not any(copy.done() for copy in copies)
         await asyncio.gather(*copies)

@@ -5,7 +5,8 @@ import pytest
 from hypercell.model.limits import KIB, MIB
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.lifecycle.throttle import Throttle
-from tests.support.local import LocalCluster, put, schema_of, until, values
+from tests.support.local import LocalCluster, put, schema_of, values
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize(("files", "share"), [(0, 0), (6, 0), (11, 0.4), (16, 0.8), (40, 0.8)])
@@ -35,6 +36,6 @@ async def test_a_server_holds_bulk_writes_back_until_compaction_has_caught_up(mo
             server.host.engine.needs_maintenance.set()
             await until(lambda: server._maintenance.throttle.delay(MIB))
             writing = server.host.tasks.start(put(table, (b"bulk", b"f", b"", bytes(MIB))))
-            await until(lambda: server._stalled_bytes)
+            await until(lambda: server.writes._stalled_bytes)
         await writing
         assert len(await values(table)) == 7

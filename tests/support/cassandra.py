@@ -11,8 +11,8 @@ import pytest
 
 from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import reserve
-from tests.support.cluster import eventually
 from tests.support.tools import TOOLS, find_program, skip_without
+from tests.support.waiting import eventually
 
 JARS = TOOLS / "cassandra"
 START_SECONDS = 180

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import random
 import tempfile
-import time
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
@@ -16,27 +15,17 @@ from hypercell.model.scanspec import ScanSpec
 from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 from hypercell.runtime.failpoints import Failpoints
 from hypercell.runtime.settings import Settings
-from hypercell.service.process import ServiceOptions
+from hypercell.service.options import MemberOptions
+from hypercell_hyperspace.service import HyperspaceOptions
 from hypercell_hyperspace.service import serve as serve_hyperspace
 from hypercell_master.service import master
 from hypercell_rangeserver.service import range_server
 from tests.support.clock import FakeClock, ProcessClock
 from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage
+from tests.support.waiting import PATIENCE, until
 
-PATIENCE = 60
 EVERYTHING = ScanSpec()
-
-
-async def until(condition, seconds=PATIENCE):
-    """Wait for a condition, which may be async, and return its value."""
-    deadline = time.monotonic() + seconds
-    while True:
-        outcome = condition()
-        if outcome := await outcome if asyncio.iscoroutine(outcome) else outcome:
-            return outcome
-        assert time.monotonic() < deadline, "the condition never held"
-        await asyncio.sleep(0.005)
 
 
 def schema_of(group=None, **families):
@@ -108,7 +97,7 @@ class Process(Failpoints):
         return self.service.server
 
     async def start(self):
-        options = ServiceOptions(self.name, "127.0.0.1:0", self._cluster.settings)
+        options = MemberOptions(self.name, "127.0.0.1:0", self._cluster.settings)
         self._starting = asyncio.ensure_future(self._stack.enter_async_context(self.service.serving(options)))
         await asyncio.wait([self._starting])
         self.address = None if self._starting.cancelled() else self._starting.result()
@@ -164,7 +153,7 @@ class LocalCluster:
     async def __aenter__(self):
         if self.hyperspace is None:
             directory = self._stack.enter_context(tempfile.TemporaryDirectory())
-            options = ServiceOptions("hyperspace", "127.0.0.1:0", self.settings, dir=directory)
+            options = HyperspaceOptions("hyperspace", "127.0.0.1:0", self.settings, dir=directory)
             self.hyperspace = await self._stack.enter_async_context(serve_hyperspace(options))
         self._stack.push_async_callback(lambda: self.kill(*self.processes))
         try:

@@ -13,9 +13,10 @@ from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import read_state
 from hypercell_idl.rangeserver import Durability
 from hypercell_idl.thrift import client as idl
-from tests.support.cluster import RealCluster, eventually, hypercell
+from tests.support.cluster import RealCluster, hypercell
 from tests.support.secure import Certs, thrift
 from tests.support.thrift import Entry, encoded, stored
+from tests.support.waiting import eventually
 
 NO_LOG_SYNC = idl.MutatorFlag.NO_LOG_SYNC
 PAUSE_SECONDS = 0.01  # between one client's calls, which leaves the restart some processor time
@@ -122,6 +123,16 @@ async def _unsynced_write(table):
     await mutator._await_batch()
     assert mutator._unsynced
     return mutator
+
+
+def test_a_cluster_of_the_first_release_is_refused_by_name_and_left_alone(cluster):
+    before, marker = pids(cluster), cluster.dir / "run" / "release"
+    hidden = marker.rename(marker.with_suffix(".hidden"))
+    try:
+        done = hypercell("restart", "--dir", cluster.dir)
+    finally:
+        hidden.rename(marker)
+    assert (done.returncode, "cannot upgrade from release 0.1.0" in done.stderr, pids(cluster)) == (1, True, before)
 
 
 def test_a_bad_setting_costs_no_process(cluster):
