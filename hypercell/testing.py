@@ -27,9 +27,10 @@ class TemporaryCluster:
     dir: Path
     hyperspace: str
     thrift_port: int
+    cql_port: int
 
     def __init__(self, *, range_servers: int = 1, settings: Mapping[str, object] | None = None) -> None:
-        self._options = [f"--range-servers={range_servers}", "--thrift-port=0", "--monitor-port=0"]
+        self._options = [f"--range-servers={range_servers}", "--thrift-port=0", "--cql-port=0", "--monitor-port=0"]
         self._options += [f"--set={key}={value}" for key, value in (settings or {}).items()]
 
     def __enter__(self) -> Self:
@@ -39,6 +40,7 @@ class TemporaryCluster:
                 self._start(held, complaints)
             state = read_state(self.dir)
             self.hyperspace, self.thrift_port = state.hyperspace, split_address(state.address_of("thriftbroker"))[1]
+            self.cql_port = split_address(state.address_of("cqlbroker"))[1]
             self._held = held.pop_all()
         return self
 

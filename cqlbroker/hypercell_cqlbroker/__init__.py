@@ -2,5 +2,6 @@
 
 A `connection` has the kernels decode its requests and encode its replies, and bounds what it holds meanwhile. Its
 `conversation` says what each message does. The `gateway` has what connections share: the prepared `statements`, the
-memory, and who listens for events. `messages` and `metadata` encode the replies that are not rows.
+memory, who listens for events, and the `cluster_view`, which follows the catalog. A `backend` gives the library that
+view and the native client, with one user's rights. `messages` and `metadata` encode the replies that are not rows.
 """

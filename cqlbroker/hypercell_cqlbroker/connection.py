@@ -6,24 +6,30 @@ import asyncio
 import logging
 import socket
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hypercell.cql.errors import CqlError, ServerError
 from hypercell.cql.failures import protocol_error
 from hypercell.cql.options import Consistency
+from hypercell.cql.results import Result
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.credentials import peer_of
 from hypercell.rpc.paced import PacedProtocol
 from hypercell.rpc.polling import POLLER
 from hypercell.runtime.budget import FREE_BYTES, Claim
+from hypercell.runtime.eager_future import when_done
+from hypercell_cqlbroker.backend import NotGranted
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.gateway import Gateway
 from hypercell_cqlbroker.kernels.cql_decoder import Decoder
 from hypercell_cqlbroker.kernels.cql_encoder import Encoder
 from hypercell_cqlbroker.kernels.cql_request import Request
 from hypercell_cqlbroker.notation import EVENT_STREAM, Opcode
-from hypercell_cqlbroker.replies import Reply, error_reply
+from hypercell_cqlbroker.replies import Reply, error_reply, result_reply
+from hypercell_cqlbroker.statements import Statement
 
 LANDING_BYTES = 64 * KIB
 OWN_JOBS = 4  # that a connection may always have under way
@@ -33,6 +39,8 @@ MAX_UNREAD_EVENT_BYTES = 1 * MIB
 LINGER_SECONDS = 2  # for a client to read the error that ends its connection
 
 _AT_ONCE = (Opcode.OPTIONS, Opcode.STARTUP, Opcode.REGISTER)
+
+Finish = Callable[[asyncio.Future[Any]], Result | None]
 
 logger = logging.getLogger(__name__)
 
@@ -165,9 +173,47 @@ class Connection(PacedProtocol):
             self._answer(request, error_reply(request.error, request))
         elif request.opcode in _AT_ONCE:
             self._answer_at_once(request)
+        elif request.is_plain and (statement := self.conversation.principal.ready_statement(request.id)):
+            self._start_plain(request, statement)
+        else:
+            self._queue(request)
+
+    def _queue(self, request: Request) -> None:
+        if self.transport.is_closing():
+            self._retire(request)
         else:
             self._waiting.append(request)
             self._start_jobs()
+
+    def _start_plain(self, request: Request, statement: Statement) -> None:
+        """The common requests run with no task. Whatever is unusual about one makes it a job after all."""
+        try:
+            running = self.conversation.start(request, statement)
+        except Exception as error:
+            self._answer(request, error_reply(_as_cql_error(error), request))
+            return
+        if running:
+            when_done(running[0], partial(self._finish_plain, request, statement, running[1]))
+        else:
+            self._queue(request)
+
+    def _finish_plain(self, request: Request, statement: Statement, finish: Finish, done: asyncio.Future[Any]) -> None:
+        if done.cancelled():
+            self._retire(request)
+            return
+        try:
+            reply = result_reply(result, request, statement) if (result := finish(done)) else None
+        except Exception as error:
+            reply = error_reply(_as_cql_error(error), request)
+        if reply is None:
+            self._queue(request)
+        elif (size := self._room_for(reply.size)) <= FREE_BYTES:
+            self._answer(request, reply)
+        elif not (claim := Claim(self._memory.replies)).try_hold(size) and statement.prepared.is_read:
+            self._queue(request)
+        else:
+            claim.charge(size)
+            self._answer(request, reply, claim)
 
     def _answer_at_once(self, request: Request) -> None:
         conversation = self.conversation
@@ -192,7 +238,7 @@ class Connection(PacedProtocol):
     async def _serve(self, request: Request) -> None:
         claim = Claim(self._memory.replies)
         try:
-            reply = await self._make_reply(request, claim)
+            reply = await self._reply_by_present_grants(request, claim)
         except asyncio.CancelledError:
             claim.release()
             self._retire(request)
@@ -205,6 +251,14 @@ class Connection(PacedProtocol):
             self._memory.spare_jobs += 1
         claim.charge(self._room_for(reply.size))
         self._answer(request, reply, claim if claim.size > FREE_BYTES else None)
+
+    async def _reply_by_present_grants(self, request: Request, claim: Claim) -> Reply:
+        """No one is refused by the gateway's copy of the grants, so a new one holds at once."""
+        try:
+            return await self._make_reply(request, claim)
+        except NotGranted:
+            await self.conversation.principal.backend.refresh_schema()
+        return await self._make_reply(request, claim)
 
     async def _make_reply(self, request: Request, claim: Claim) -> Reply:
         """A read whose reply finds no room is dropped, and done again once there is room."""

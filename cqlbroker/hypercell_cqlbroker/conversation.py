@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from hypercell.cql.errors import ProtocolError, shown
 from hypercell.cql.options import Consistency, Options
+from hypercell.cql.plans.batches import BatchKind
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import SetKeyspace
-from hypercell.cql.session import BatchKind
+from hypercell.cql.session import Running
 from hypercell.cql.values import Value
 from hypercell.runtime.budget import Claim
 from hypercell_cqlbroker import messages
@@ -60,6 +61,16 @@ class Conversation:
         else:
             self.events.update(request.events)
         return Message(Opcode.READY)
+
+    def start(self, request: Request, statement: Statement) -> Running | None:
+        """Start a plain EXECUTE or BATCH with no task, if its statement allows that."""
+        session, prepared = self.principal.session, statement.prepared
+        if request.opcode == Opcode.BATCH:
+            kind = BATCH_KINDS[request.batch_type]
+            return session.start_batch(kind, prepared, request.wire_batch(), request.timestamp, request.consistency)
+        if request.skips_metadata and request.version < 5:
+            request.skips_metadata = self.known_columns.may_skip(statement)
+        return session.start(prepared, request.wire_values(), request.timestamp, request.page_size, request.consistency)
 
     async def job_of(self, request: Request, trees: Claim) -> Job:
         """For QUERY, PREPARE, EXECUTE and BATCH. `trees` is to be held until the job is done."""

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from typing import Protocol
 
+from hypercell.catalog.records import MemberRecord
+from hypercell.client.client import Client
+from hypercell.cql.plans import batch_log
 from hypercell.cql.schema import Event
 from hypercell.model.errors import HypercellError
+from hypercell.runtime.clock import Clock
+from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
 from hypercell_cqlbroker import messages
+from hypercell_cqlbroker.backend import GatewayBackend, UserBackend
+from hypercell_cqlbroker.cluster_view import ClusterView
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.memory import Memory
-from hypercell_cqlbroker.principal import GatewayBackend, Principal
+from hypercell_cqlbroker.principal import Principal
 from hypercell_cqlbroker.statements import StatementCache
 from hypercell_idl.access import Right
 
@@ -30,19 +36,19 @@ class Peer(Protocol):
 
 
 class Gateway:
-    def __init__(
-        self, backend_for: Callable[[str | None], GatewayBackend], memory: Memory, statements: StatementCache
-    ) -> None:
-        self.memory = memory
+    def __init__(self, client: Client, cluster_id: str, member: MemberRecord, settings: Settings, clock: Clock) -> None:
+        self.memory = Memory(settings.memory_in_flight)
         self.tasks = Tasks()
         self.connections: set[Peer] = set()
-        self._backend_for = backend_for
-        self._statements = statements
+        self.view = ClusterView(client, cluster_id, member, clock, self.announce_schema, self.announce_node)
+        self._statements = StatementCache(settings.cql_prepared_size)
         self._principals: dict[str | None, Principal] = {}  # as many as there are certificate names
+        self.tasks.spawn(self._replay_batches())
 
     def principal(self, user: str | None) -> Principal:
         if user not in self._principals:
-            self._principals[user] = Principal(user, self._backend_for(user), self._statements, self.memory.trees)
+            backend = GatewayBackend(self.view) if user is None else UserBackend(self.view, user)
+            self._principals[user] = Principal(user, backend, self._statements, self.memory.trees)
         return self._principals[user]
 
     def announce_schema(self, event: Event) -> None:
@@ -61,6 +67,13 @@ class Gateway:
             connection.transport.abort()
         await asyncio.sleep(0)
         await self.tasks.close()
+        for user, principal in self._principals.items():
+            if user is not None:
+                await principal.backend.client.close()
+
+    async def _replay_batches(self) -> None:
+        await self.view.until_batch_log_exists()
+        await batch_log.replay_forever(self.principal(None).backend)
 
     def _listeners(self, type: str) -> list[Peer]:
         return [connection for connection in self.connections if type in connection.conversation.events]

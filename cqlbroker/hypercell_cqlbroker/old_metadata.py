@@ -8,7 +8,7 @@ metadata that comes. So a connection is told once that the statement is unprepar
 from __future__ import annotations
 
 from hypercell.cql.errors import Unprepared
-from hypercell_cqlbroker.principal import GatewayBackend
+from hypercell_cqlbroker.backend import GatewayBackend
 from hypercell_cqlbroker.statements import Statement
 
 MAX_STATEMENTS = 256  # past it, the oldest is forgotten, and gets metadata that it may not need
@@ -19,9 +19,8 @@ class KnownColumns:
 
     def __init__(self, backend: GatewayBackend) -> None:
         self._backend = backend
-        self._told: dict[
-            bytes, tuple[bytes, bool]
-        ] = {}  # by statement: its columns' id, and whether they may be skipped
+        # By statement: the id of its columns, and whether they may be skipped.
+        self._told: dict[bytes, tuple[bytes, bool]] = {}
 
     def note_prepared(self, statement: Statement) -> None:
         was_altered = statement.had_other_columns or any(map(self._backend.was_altered, statement.prepared.tables))

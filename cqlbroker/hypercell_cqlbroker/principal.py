@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Collection
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest, Unprepared
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.session import MAX_INLINE_CHARACTERS, Session
-from hypercell.model.typed_schema import TypedTable
 from hypercell.runtime.budget import Budget, Claim
+from hypercell_cqlbroker.backend import GatewayBackend
 from hypercell_cqlbroker.statements import BYTES_PER_CHARACTER, Statement, StatementCache
 
 T = TypeVar("T")
-
-
-class GatewayBackend(Backend, Protocol):
-    def was_altered(self, table: TypedTable) -> bool:
-        """Whether it may ever have had other columns."""
 
 
 class Principal:

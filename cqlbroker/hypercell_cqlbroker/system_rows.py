@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import ip_address
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from hypercell.cql.results import Row
 from hypercell.cql.values import from_python
 from hypercell.model.typed_schema import TypedTable
 from hypercell_cqlbroker.compression import COMPRESSIONS
+from hypercell_cqlbroker.extents import Extent
 from hypercell_cqlbroker.messages import CQL_VERSION
 from hypercell_cqlbroker.ring import MIN_TOKEN, RING_SIZE, Node, Ring
 
@@ -20,15 +21,6 @@ RELEASE_VERSION = "5.0.9"  # of the Cassandra that we behave as; drivers and cql
 ESTIMATE_TABLES = ("size_estimates", "table_estimates")
 
 _Entries = dict[str, Any]  # a table takes those for which it has columns
-
-
-class Extent(NamedTuple):
-    """What one of a table's own ranges holds."""
-
-    first_token: int
-    last_token: int
-    partitions: int
-    bytes: int
 
 
 def node_rows(table: TypedTable, ring: Ring, schema_version: UUID, started_at: int) -> list[Row]:

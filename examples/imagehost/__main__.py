@@ -65,7 +65,7 @@ def _seconds(text: str) -> int:
 @contextlib.contextmanager
 def _cluster(directory: str) -> Iterator[str]:
     """Give the address of its Thrift broker."""
-    up = [HYPERCELL, "up", "--dir", directory, "--thrift-port", "0", "--monitor-port", "0"]
+    up = [HYPERCELL, "up", "--dir", directory, "--thrift-port", "0", "--cql-port", "0", "--monitor-port", "0"]
     with subprocess.Popen(up, stdout=subprocess.PIPE, text=True, start_new_session=True) as supervisor:
         try:
             assert supervisor.stdout

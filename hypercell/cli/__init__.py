@@ -96,8 +96,9 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
         default=DEFAULT_PORTS["thriftbroker"],
         help="0 picks a free one (default: %(default)s)",
     )
-    meaning = f"0 picks a free one (default: {DEFAULT_PORTS['monitor']}, or a free one if that is taken)"
-    up.add_argument("--monitor-port", metavar="P", type=port, help=meaning)
+    for flag, role in (("--cql-port", "cqlbroker"), ("--monitor-port", "monitor")):
+        meaning = f"0 picks a free one (default: {DEFAULT_PORTS[role]}, or a free one if that is taken)"
+        up.add_argument(flag, metavar="P", type=port, help=meaning)
     up.add_argument("--dfs", metavar="URL", help="the storage: a directory or a URL (default: DIR/storage)")
     up.add_argument("--zookeeper", metavar="HOSTS", help="use this ZooKeeper ensemble in place of hyperspace")
     meaning = "in a new --dir, rebuild a lost catalog from --dfs, and shut out whatever still uses that storage"
@@ -110,7 +111,7 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
 def _add_certs_options(certs: argparse.ArgumentParser) -> None:
     certs.add_argument("users", metavar="USER", nargs="*", help="make a certificate for each of these too")
     certs.add_argument(
-        "--host", action="append", default=[], help="a name by which browsers or Thrift clients reach a service"
+        "--host", action="append", default=[], help="a name by which browsers or drivers reach a service"
     )
     certs.add_argument(
         "--days", metavar="N", type=_between(1, 3650), default=825, help="how long they last (default: %(default)s)"

@@ -73,17 +73,15 @@ class CatalogOptions(ServiceOptions):
 
 
 @dataclass(frozen=True)
-class MemberOptions(CatalogOptions):
-    """Of a master or a range server, which registers in the catalog and uses storage."""
+class RegisteredOptions(CatalogOptions):
+    """Of a service that gives its address in the catalog."""
 
-    dfs_broker: str = ""
     advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
     origin: str = ""  # the supervisor's label for this process, by which it evicts a dead one from the catalog
 
     @classmethod
     def declare(cls, parser: argparse.ArgumentParser) -> None:
         super().declare(parser)
-        _add_address(parser, "--dfs-broker", "dfsbroker", "the DFS broker")
         meaning = "where others reach it (default: as --listen)"
         parser.add_argument("--advertise", metavar="HOST[:PORT]", default="", help=meaning)
         parser.add_argument("--origin", default="", help="a label by which a supervisor can evict it once it is dead")
@@ -99,6 +97,18 @@ class MemberOptions(CatalogOptions):
         if re.fullmatch(r"[^:]+|\[.+\]|[^\[]*:.*:.*", self.advertise):  # no port
             return join_address(self.advertise.strip("[]"), split_address(listening)[1])
         return self.advertise
+
+
+@dataclass(frozen=True)
+class MemberOptions(RegisteredOptions):
+    """Of a master or a range server, which also uses storage."""
+
+    dfs_broker: str = ""
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        super().declare(parser)
+        _add_address(parser, "--dfs-broker", "dfsbroker", "the DFS broker")
 
 
 def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -142,7 +152,7 @@ def _service_credentials(path: Path) -> Credentials:
     return credentials
 
 
-def _require_reachable(options: MemberOptions) -> None:
+def _require_reachable(options: RegisteredOptions) -> None:
     """A name is left for its callers to resolve, since it may mean nothing on this machine."""
     host, port = split_address(options.advertised(options.listen))
     if _is_wildcard(host):

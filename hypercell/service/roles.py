@@ -6,7 +6,8 @@ import sys
 
 LOOPBACK = "127.0.0.1"
 DISMISSED_STATUS = 3  # the exit status of a service that an operator stopped, and that is not to be restarted
-REGISTERED_ROLES = ("master", "rangeserver")  # these have a node in the catalog while they live
+MEMBER_ROLES = ("master", "rangeserver")  # these use storage, and count as running only while the catalog says so
+REGISTERED_ROLES = (*MEMBER_ROLES, "cqlbroker")  # these have a node in the catalog while they live
 
 DEFAULT_PORTS = {
     "monitor": 15860,
@@ -15,6 +16,7 @@ DEFAULT_PORTS = {
     "master": 15864,
     "rangeserver": 15865,
     "thriftbroker": 15867,
+    "cqlbroker": 9042,
 }
 
 PURPOSES = {
@@ -23,6 +25,7 @@ PURPOSES = {
     "master": "Changes schemas and assigns ranges. One is active, and the others stand by.",
     "rangeserver": "Serves reads and writes for the ranges assigned to it.",
     "thriftbroker": "Serves Hypertable's Thrift API.",
+    "cqlbroker": "Serves Cassandra's native protocol, for CQL.",
     "monitor": "Serves the dashboard, and the status and metrics of the cluster.",
 }
 

@@ -17,7 +17,15 @@ from hypercell.supervisor.ports import is_free
 
 # Each role goes before the ones that it needs, with this many seconds between SIGTERM and SIGKILL.
 # Range servers flush as they stop, but only to speed up the next start: their logs hold every write.
-GRACE_SECONDS = {"monitor": 2, "thriftbroker": 5, "master": 5, "rangeserver": 30, "dfsbroker": 5, "hyperspace": 5}
+GRACE_SECONDS = {
+    "monitor": 2,
+    "cqlbroker": 5,
+    "thriftbroker": 5,
+    "master": 5,
+    "rangeserver": 30,
+    "dfsbroker": 5,
+    "hyperspace": 5,
+}
 HOPELESS_GRACE_SECONDS = 1  # when a service that they need is dead
 SUPERVISOR_GRACE_SECONDS = sum(GRACE_SECONDS.values()) + 10
 KILL_SECONDS = 30  # a process may be stuck in the kernel

@@ -13,7 +13,7 @@ from pathlib import Path
 from hypercell.cluster_dir.state import SUPERVISOR, VERSION, Process, State, service_cert
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.credentials import Credentials
-from hypercell.service.roles import DEFAULT_PORTS, REGISTERED_ROLES, command_for
+from hypercell.service.roles import DEFAULT_PORTS, MEMBER_ROLES, REGISTERED_ROLES, command_for
 from hypercell.supervisor.ports import reserve, reserve_preferably
 
 
@@ -47,8 +47,10 @@ class Plan:
             options["hyperspace"] = self.state.hyperspace
         if process.role == "monitor":
             options["dir"] = str(self.directory / "monitor")
+        if process.role in MEMBER_ROLES:
+            options["dfs-broker"] = self.state.address_of("dfsbroker")
         if process.role in REGISTERED_ROLES:
-            options |= {"dfs-broker": self.state.address_of("dfsbroker"), "origin": origin}
+            options["origin"] = origin
         return [
             *command_for(process.role),
             *(f"--{option}={value}" for option, value in options.items()),
@@ -64,14 +66,12 @@ class Plan:
 
 def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitStack) -> Plan:
     """Lay out a cluster. Its ports stay reserved until `held` is closed."""
-    thrift = _reserve_port(options.thrift_port, "Thrift", "--thrift-port", held)
-    monitor = _reserve_monitor_port(options, held)
+    outer = _outer_processes(options, held)
     names = [] if options.zookeeper else [("hyperspace", "hyperspace")]
     names += [("dfsbroker", "dfsbroker")]
     names += [("master", f"master{number + 1}") for number in range(options.masters)]
     names += [("rangeserver", f"rs{number + 1}") for number in range(options.range_servers)]
     inner = [Process(role, name, held.enter_context(reserve())) for role, name in names]
-    outer = [Process("thriftbroker", "thriftbroker", thrift), Process("monitor", "monitor", monitor)]
     processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, *outer]
     state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
     dfs = options.dfs or str(options.dir / "storage")
@@ -85,13 +85,26 @@ def _cert_in(directory: Path) -> str:
     return str(Credentials(cert).path) if cert.parent.exists() else ""
 
 
-def _reserve_monitor_port(options: argparse.Namespace, held: ExitStack) -> str:
-    if (port := options.monitor_port) is None:
-        usual = DEFAULT_PORTS["monitor"]
-        return held.enter_context(reserve() if options.thrift_port == usual else reserve_preferably(usual))
-    if port and port == options.thrift_port:
-        raise HypercellError(Code.BAD_CONFIGURATION, f"Thrift and the monitor cannot both use port {port}")
-    return _reserve_port(port, "the monitor", "--monitor-port", held)
+def _outer_processes(options: argparse.Namespace, held: ExitStack) -> list[Process]:
+    """Those that users reach. One that is given no port takes its usual one, or a free one if that is taken."""
+    wanted = [
+        ("thriftbroker", options.thrift_port, "Thrift", "--thrift-port"),
+        ("cqlbroker", options.cql_port, "CQL", "--cql-port"),
+        ("monitor", options.monitor_port, "the monitor", "--monitor-port"),
+    ]
+    users: dict[int, str] = {}
+    for _, port, user, _ in wanted:
+        if port and users.setdefault(port, user) != user:
+            raise HypercellError(Code.BAD_CONFIGURATION, f"{users[port]} and {user} cannot both use port {port}")
+    processes = []
+    for role, port, user, flag in wanted:
+        if port is None:
+            usual = DEFAULT_PORTS[role]
+            address = held.enter_context(reserve() if usual in users else reserve_preferably(usual))
+        else:
+            address = _reserve_port(port, user, flag, held)
+        processes.append(Process(role, role, address))
+    return processes
 
 
 def _reserve_port(port: int, user: str, flag: str, held: ExitStack) -> str:

@@ -16,7 +16,7 @@ from hypercell.cluster_dir.state import Process
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
-from hypercell.service.roles import PURPOSES, REGISTERED_ROLES
+from hypercell.service.roles import MEMBER_ROLES, PURPOSES, REGISTERED_ROLES
 from hypercell.supervisor.child import Child
 from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.down import stop_services
@@ -101,7 +101,7 @@ class Supervisor:
         async with self._connect() as client:
             # After a crash, hyperspace restores the sessions of the last run, whose processes are all dead.
             await client.evict(self._plan.origin)
-            await self._launch("master")
+            await self._launch("master", "cqlbroker")
             if self._plan.recover_catalog:  # a range server would refuse the empty catalog
                 await self._until_started("master")
                 self._plan = replace(self._plan, recover_catalog=False)
@@ -178,7 +178,7 @@ class Supervisor:
     async def _until_ready(self, client: Client) -> None:
         await self._until_started(*PURPOSES)
         # In a copy of a running cluster's directory, the master that answers may be the original's.
-        expected = [self.children[process.name] for process in self._plan.state.having(*REGISTERED_ROLES)]
+        expected = [self.children[process.name] for process in self._plan.state.having(*MEMBER_ROLES)]
         self._awaited = "an active master"
         while True:
             with contextlib.suppress(TimeoutError):
@@ -192,9 +192,10 @@ class Supervisor:
             self._audience.note(f"warning: {problem}")
         state = self._plan.state
         self._ready = True
-        thrift, monitor = state.address_of("thriftbroker"), state.address_of("monitor")
+        thrift, cql, monitor = map(state.address_of, ("thriftbroker", "cqlbroker", "monitor"))
         dashboard = f"{'https' if state.cert else 'http'}://{monitor}/"
-        self._audience.ready(f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
+        addresses = f"Thrift at {thrift}, hyperspace at {state.hyperspace}, CQL at {cql}"
+        self._audience.ready(f"ready: {addresses}, dashboard at {dashboard}")
         logger.info("the cluster is ready")
 
     async def _report_slow_start(self) -> None:

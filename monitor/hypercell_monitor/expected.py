@@ -8,14 +8,14 @@ import contextlib
 from hypercell.metrics.collection import ANSWER_SECONDS
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
-from hypercell.service.roles import PURPOSES, REGISTERED_ROLES
+from hypercell.service.roles import MEMBER_ROLES, PURPOSES
 from hypercell_monitor.picture import Process
 
 
 def parse_expected(text: str) -> Process:
     role, _, rest = text.partition("/")
     name, _, address = rest.partition("@")
-    if role not in PURPOSES or not name or not (address or role in REGISTERED_ROLES):
+    if role not in PURPOSES or not name or not (address or role in MEMBER_ROLES):
         cause = f"--expect takes ROLE/NAME@HOST:PORT (for a master or rangeserver, ROLE/NAME will do), not '{text}'"
         raise HypercellError(Code.BAD_CONFIGURATION, cause)
     if address:
@@ -28,7 +28,7 @@ async def probe(process: Process) -> Process:
 
     The kernel accepts connections for a frozen process too. Only one that runs hangs up when its caller has.
     """
-    if process.role in REGISTERED_ROLES:
+    if process.role in MEMBER_ROLES:
         return process
     state = "down"
     with contextlib.suppress(OSError):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hypercell.metrics.reports import ServerReport, TableReport
 from hypercell.model.units import counted
-from hypercell.service.roles import PURPOSES, REGISTERED_ROLES
+from hypercell.service.roles import MEMBER_ROLES, PURPOSES
 from hypercell_idl.master import ClusterStatus
 
 OK, WARNING, CRITICAL = LEVELS = "ok", "warning", "critical"
@@ -94,7 +94,7 @@ class Picture:
         states = repeat("unknown") if self.catalog_error else chain([first], repeat("standby"))
         known = [Process("master", m.name, m.address, state) for m, state in zip(self.masters, states, strict=False)]
         known += [Process("rangeserver", server.name, server.address, server.state) for server in self.servers]
-        unsure = REGISTERED_ROLES if self.catalog_error else ()
+        unsure = MEMBER_ROLES if self.catalog_error else ()
         expected = [each._replace(state="unknown") if each.role in unsure else each for each in self.expected]
         found = {(process.role, process.name): process for process in expected + known}
         return sorted(found.values(), key=lambda each: (list(PURPOSES).index(each.role), len(each.name), each.name))

@@ -25,7 +25,7 @@ def hypercell(*arguments, **options):
 
 
 class RealCluster:
-    """A context manager. The Thrift port is a free one, picked anew by each `up` unless the options name one."""
+    """A context manager. The Thrift and CQL ports are free ones, picked anew by each `up` unless options name them."""
 
     def __init__(self, dir, *up_options):
         self.dir = Path(dir)
@@ -43,11 +43,19 @@ class RealCluster:
         return split_address(read_state(self.dir).address_of("thriftbroker"))[1]
 
     @property
+    def cql_address(self):
+        return read_state(self.dir).address_of("cqlbroker")
+
+    @property
+    def cql_port(self):
+        return split_address(self.cql_address)[1]
+
+    @property
     def hyperspace(self):
         return hyperspace_of(self.dir)
 
     def up(self):
-        return self._run("up", "--detach", "--thrift-port", "0", *self.options)
+        return self._run("up", "--detach", "--thrift-port", "0", "--cql-port", "0", *self.options)
 
     def down(self):
         return self._run("down")

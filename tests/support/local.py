@@ -16,6 +16,8 @@ from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOpti
 from hypercell.runtime.failpoints import Failpoints
 from hypercell.runtime.settings import Settings
 from hypercell.service.options import MemberOptions
+from hypercell_cqlbroker.service import GatewayOptions
+from hypercell_cqlbroker.service import serve as serve_gateway
 from hypercell_hyperspace.service import HyperspaceOptions
 from hypercell_hyperspace.service import serve as serve_hyperspace
 from hypercell_master.service import master
@@ -142,6 +144,7 @@ class LocalCluster:
         self.hyperspace = hyperspace
         self.settings = Settings(**{"request_timeout": PATIENCE, **settings})
         self.processes = {}
+        self._gateways = {}
         self.machines = {}  # by process; the rest share one
         self.clock_errors = {}  # by process: how far its wall clock is ahead
         self.recover_catalog = False
@@ -176,6 +179,17 @@ class LocalCluster:
         client = await Client.connect(self.hyperspace, self.settings)
         self._stack.push_async_callback(client.close)
         return client
+
+    async def start_gateway(self, listen="127.0.0.1:0"):
+        """Return the address of one more CQL gateway, which runs until `stop_gateway` or the cluster's end."""
+        options = GatewayOptions("cqlbroker", listen, self.settings, hyperspace=self.hyperspace)
+        stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
+        address = await stack.enter_async_context(serve_gateway(options, self.clock))
+        self._gateways[address] = stack
+        return address
+
+    async def stop_gateway(self, address):
+        await self._gateways.pop(address).aclose()
 
     async def start(self, *names):
         for name in names:

@@ -23,7 +23,7 @@ from zlib import crc32
 
 from hypercell.cql.errors import CqlError, InvalidRequest, ProtocolError
 from hypercell.model import limits
-from hypercell.rpc.frames import next_claim
+from hypercell.rpc.frame_reader import next_claim
 from hypercell.runtime import budget
 
 cdef enum:

@@ -17,7 +17,7 @@ class Request:
 
     text: str  # of QUERY and PREPARE
     id: bytes  # of EXECUTE, and of a BATCH that repeats one prepared statement
-    is_plain: bool  # it has an `id`, and no tracing, names, paging state or time of its own
+    is_plain: bool  # it has an `id`, a valid serial level, and no tracing, names, paging state or time of its own
     metadata_id: bytes | None  # of EXECUTE in version 5
     batch_type: int
     keyspace: str | None
@@ -33,5 +33,7 @@ class Request:
     events: list[str]  # of REGISTER, in upper case
 
     def values(self) -> list[Value]: ...
+    def wire_values(self) -> bytes: ...
+    def wire_batch(self) -> list[bytes]: ...
     def values_by_name(self) -> dict[str, Value]: ...
     def statements(self) -> list[tuple[str | bytes, list[Value]]]: ...

@@ -32,6 +32,7 @@ cdef enum:
     NULL_SIZE = -1
     UNSET_SIZE = -2
     SERIAL = 8
+    LOCAL_SERIAL = 9
     LAST_CONSISTENCY = 10
     LAST_BATCH_TYPE = 2
     MAX_LISTED = 64  # options of STARTUP, or events of REGISTER
@@ -143,6 +144,20 @@ cdef class Request:
         cdef Slice rest = self.arguments
         return take_values(&rest)
 
+    def wire_values(self):
+        """Return the values as they came, from their count on."""
+        return bytes_of(self.arguments)
+
+    def wire_batch(self):
+        """Return the same for each statement of a batch that has an `id`."""
+        cdef Slice rest = self.arguments
+        cdef list each = []
+        for _ in range(take_short(&rest)):
+            take(&rest, 1)
+            take_id(&rest)
+            each.append(bytes_of(skip_values(&rest, False)))
+        return each
+
     def values_by_name(self):
         """Of two values with one name, the first counts."""
         cdef Slice rest = self.arguments
@@ -245,4 +260,5 @@ cdef class Request:
         if flags & NOW:
             self.now = load_big(take(rest, 4), 4)
         self.is_plain = self.id is not None and not (self.is_traced or flags & (NAMES | PAGING_STATE | NOW))
+        self.is_plain &= self.serial_consistency in (SERIAL, LOCAL_SERIAL)
         return 0

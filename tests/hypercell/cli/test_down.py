@@ -48,7 +48,7 @@ def start(tmp_path):
 
 
 def test_services_stop_before_those_they_need_even_if_suspended(tmp_path, start):
-    order = ["monitor", "thriftbroker", "master", "rangeserver", "dfsbroker", "hyperspace"]
+    order = ["monitor", "cqlbroker", "thriftbroker", "master", "rangeserver", "dfsbroker", "hyperspace"]
     for role in sorted(order):
         start(role, POLITE).send_signal(signal.SIGSTOP)
     down.down(tmp_path)  # no one reaps them, so this also shows that a zombie counts as stopped

@@ -53,7 +53,17 @@ def read(cluster):
 def test_up_status_and_down(tmp_path):
     with RealCluster(tmp_path / "new", "--range-servers", "2", "--masters", "2", "--monitor-port", "0") as cluster:
         processes = cluster.processes()
-        names = ["supervisor", "hyperspace", "dfsbroker", "master1", "master2", "rs1", "rs2", "thriftbroker"]
+        names = [
+            "supervisor",
+            "hyperspace",
+            "dfsbroker",
+            "master1",
+            "master2",
+            "rs1",
+            "rs2",
+            "thriftbroker",
+            "cqlbroker",
+        ]
         names.append("monitor")
         assert [process["name"] for process in processes] == names
         assert len({process["pid"] for process in processes} - {None}) == len(names)
@@ -72,7 +82,7 @@ def test_up_status_and_down(tmp_path):
 def test_a_dead_process_comes_back_on_its_port(tmp_path):
     with RealCluster(tmp_path, *LONG_SESSIONS) as cluster:
         write(cluster)
-        for name in ["rs1", "master1", "dfsbroker", "hyperspace", "thriftbroker", "monitor"]:
+        for name in ["rs1", "master1", "dfsbroker", "hyperspace", "thriftbroker", "cqlbroker", "monitor"]:
             old = kill(cluster, name)
             assert restarted(cluster, old)["address"] == old["address"]
             assert read(cluster) == b"k\tf:q\tv\n"
