@@ -17,14 +17,17 @@ from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Locator
 from hypercell.client.metadata import MetadataLocator
 from hypercell.client.table import Table
+from hypercell.client.typed_table import TypedTableClient
 from hypercell.metrics.collection import Survey, survey
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MAX_PATH_BYTES
 from hypercell.model.paths import resolve
 from hypercell.model.schema import Schema
+from hypercell.model.typed_schema import TypedTable
 from hypercell.rpc.credentials import Credentials
 from hypercell.runtime.settings import Settings
 from hypercell.storage.health import SLOW_SECONDS
+from hypercell.typed.rows import TypedRows
 from hypercell_idl import master, snapshots
 from hypercell_idl.access import Right
 
@@ -39,6 +42,7 @@ class Client:
         self._cluster = cluster
         self._catalog = cluster.catalog
         self._tables: dict[str, Table] = {}
+        self._typed_tables: dict[tuple[str, str], TypedTableClient] = {}
 
     @classmethod
     async def connect(
@@ -164,6 +168,17 @@ class Client:
             del self._tables[next(iter(self._tables))]
         self._tables[path] = self.cached_table(path) or Table(locator)
         return self._tables[path]
+
+    def typed_table(self, table: TypedTable, path: str | None = None) -> TypedRows:
+        """It does no I/O. `path` is for a table that is not in its keyspace's namespace."""
+        opened = self._typed_tables.get(key := (table.keyspace, table.name))
+        if opened is None or (opened.table is not table and opened.table != table):
+            if len(self._typed_tables) >= CACHED_TABLES:
+                del self._typed_tables[next(iter(self._typed_tables))]
+            opened = TypedTableClient(self._cluster, path or f"/{table.keyspace}/{table.name}", table)
+            self._typed_tables[key] = opened
+        opened.table = table  # so that the next comparison is by identity
+        return opened
 
     async def status(self, *, thorough: bool = False) -> master.ClusterStatus:
         """A thorough one writes to storage, and waits until whatever is silent counts as failing."""

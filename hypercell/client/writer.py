@@ -89,7 +89,7 @@ class Batch:
         when_done(locator.call(place, call, self._backoff.patience), partial(self._answered, part, stamp))
 
     def _answered(self, part: Part, stamp: int, reply: asyncio.Future[str]) -> None:
-        if (error := _failure_of(reply)) is None:
+        if (error := failure_of(reply)) is None:
             self._untouched = False
             if ticket := reply.result():
                 self.tickets.add(ticket)
@@ -121,7 +121,7 @@ class Batch:
 
     def _resend(self, part: Part, ready: asyncio.Task[None]) -> None:
         view = self._locator.view
-        if error := _failure_of(ready):
+        if error := failure_of(ready):
             self._end(part, error)
         elif view.families is not self._families or not view.has_edges_of(part.place):
             self._outdated.append(part)
@@ -163,7 +163,7 @@ class Batch:
             self._on_end(self)
 
 
-def _failure_of(outcome: asyncio.Future[Any]) -> HypercellError | None:
+def failure_of(outcome: asyncio.Future[Any]) -> HypercellError | None:
     if outcome.cancelled():
         return HypercellError(Code.CANCELLED, "the client was closed")
     error = outcome.exception()

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema
-from hypercell.model.typed_requests import TypedRows
 from hypercell.model.typed_schema import TypedTable
+from hypercell.typed.rows import TypedRows
 from hypercell_idl.access import Right
 
 

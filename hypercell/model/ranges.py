@@ -35,7 +35,7 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     half_expired_at: int = 0  # an estimate; 0 for never
 
 
-Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL in seconds
+Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL (or gc_grace_seconds) in seconds
 
 
 class Retries(Struct, frozen=True):

@@ -10,10 +10,12 @@ from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
 from hypercell.service.member import MemberService, environment
 from hypercell.service.options import MemberOptions
-from hypercell_idl import backup
+from hypercell_idl import backup, typed_rows
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics
 from hypercell_rangeserver.server import RangeServer
+from hypercell_rangeserver.serving.typed_reads import read_rows
+from hypercell_rangeserver.serving.typed_writes import resolve_mutation
 
 
 def range_server(env: Environment) -> MemberService[RangeServer]:
@@ -26,6 +28,11 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.GetRow: lambda server, call: server.reads.get_row(call),
         calls.ScanPage: lambda server, call: server.reads.scan_page(call),
         calls.MiddleRow: lambda server, call: server.reads.middle_row(call),
+        typed_rows.WriteRows: lambda server, call: server.writes.write_rows(call),
+        typed_rows.ResolveMutation: lambda server, call: server.host.tasks.start(
+            resolve_mutation(server.registry[call.range], call)
+        ),
+        typed_rows.ReadRows: lambda server, call: read_rows(server.registry[call.range], call),
         calls.Compact: RangeServer.compact,
         calls.Reconcile: RangeServer.reconcile,
         calls.Heartbeat: RangeServer.heartbeat,

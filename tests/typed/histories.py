@@ -9,7 +9,11 @@ from msgspec.structs import replace
 
 from hypercell.model.data_types import Kind, set_of
 from hypercell.model.errors import Code, HypercellError
-from hypercell.model.typed_requests import (
+from hypercell.model.typed_schema import DroppedColumn
+from hypercell.typed.kernels import partition_key
+from hypercell.typed.kernels.row_layout import RowLayout
+from hypercell.typed.kernels.write_template import WriteTemplate, combine
+from hypercell.typed.requests import (
     ALL_ROWS,
     NO_LIMIT,
     TOKEN,
@@ -29,10 +33,6 @@ from hypercell.model.typed_requests import (
     Write,
     can_aggregate,
 )
-from hypercell.model.typed_schema import DroppedColumn
-from hypercell.typed.kernels import partition_key
-from hypercell.typed.kernels.row_layout import RowLayout
-from hypercell.typed.kernels.write_template import WriteTemplate, combine
 from tests.cql import plain
 from tests.cql.samples import USER_TYPES, schema_after
 from tests.typed.model import SERVER_TIMESTAMPS, Model

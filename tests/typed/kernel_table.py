@@ -6,11 +6,12 @@ from hypercell.model.group_format import GroupFormat
 from hypercell.model.limits import MIB
 from hypercell.model.ranges import END_ROW
 from hypercell.model.schema import GroupOptions
-from hypercell.model.typed_requests import NO_LIMIT, Outcome, Page, Read
 from hypercell.model.units import SECOND
 from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.kernels.write_template import without_reads
+from hypercell.typed.requests import NO_LIMIT, Outcome, Read
+from hypercell_idl.typed_rows import Page
 from hypercell_rangeserver.engine.kernels.lifetimes import Lifetimes
 from hypercell_rangeserver.engine.kernels.row_cache import RowCache
 from hypercell_rangeserver.engine.kernels.row_rewrite import RowRewrite
@@ -152,7 +153,7 @@ class KernelTable:
             if hungry := self.rewrite.run(MIB):
                 hungry.feed(hungry.store.block(hungry.needs))
             encoder.collect()
-        data = encoder.take() + b"".join(encoder.finish())
+        data = b"".join([*encoder.take(), *encoder.finish()])
         encoder.close()
         stores = [Store(data, encoder.index_offset)] if encoder.builder.cells else []
         self.stores[run], self.first_revisions[run] = stores, [first_revision] * len(stores)

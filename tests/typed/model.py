@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from hypercell.model.data_types import BIGINT, INT, Kind, list_of, set_of
 from hypercell.model.errors import Code, HypercellError
-from hypercell.model.typed_requests import (
+from hypercell.model.typed_schema import ColumnKind
+from hypercell.typed.kernels import partition_key
+from hypercell.typed.kernels.clustering_key import ClusteringCodec
+from hypercell.typed.requests import (
     ALL_ROWS,
     Action,
     Aspect,
@@ -20,9 +23,6 @@ from hypercell.model.typed_requests import (
     Operator,
     Selector,
 )
-from hypercell.model.typed_schema import ColumnKind
-from hypercell.typed.kernels import partition_key
-from hypercell.typed.kernels.clustering_key import ClusteringCodec
 from tests.cql import plain
 
 STATIC = b""  # in place of a clustering key

@@ -22,8 +22,8 @@ from hypercell.cql.terms.columns import (
 )
 from hypercell.cql.values import UNSET, Value
 from hypercell.model.data_types import ASCII, TEXT, Kind, set_of
-from hypercell.model.typed_requests import Action, Assignment, Element, Field
 from hypercell.model.typed_schema import Column
+from hypercell.typed.requests import Action, Assignment, Element, Field
 
 
 class Operation(Struct, frozen=True):

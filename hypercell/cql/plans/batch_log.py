@@ -25,9 +25,9 @@ from hypercell.cql.results import unpack_rows
 from hypercell.model import data_types
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MIB
-from hypercell.model.typed_requests import Action, Assignment, Change, Operator, Query, Read, Selector, Test, Write
 from hypercell.model.typed_schema import Column, ColumnKind, TableOptions, TypedTable
 from hypercell.typed.kernels.write_template import WriteTemplate
+from hypercell.typed.requests import Action, Assignment, Change, Operator, Query, Read, Selector, Test, Write
 
 log = logging.getLogger(__name__)
 

@@ -15,9 +15,10 @@ from hypercell.cql.results import Columns, Row, Rows, pack_rows, unpack_rows
 from hypercell.cql.syntax import ast
 from hypercell.cql.values import Value
 from hypercell.model.data_types import ASCII, BOOLEAN, TEXT
-from hypercell.model.typed_requests import Action, Assignment, Operator, Outcome, Selector, Test, TypedRows, Write
 from hypercell.model.typed_schema import Column, ColumnKind
 from hypercell.typed.kernels.write_template import WriteTemplate, combine
+from hypercell.typed.requests import Action, Assignment, Operator, Outcome, Selector, Test, Write
+from hypercell.typed.rows import TypedRows
 
 MAX_ROUNDS = 1000  # of `c = c + x`, each of which is lost only to another write that succeeds
 

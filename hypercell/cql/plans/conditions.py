@@ -26,8 +26,8 @@ from hypercell.cql.terms.columns import (
 )
 from hypercell.cql.values import UNSET, Value
 from hypercell.model.data_types import Kind
-from hypercell.model.typed_requests import Element, Field, Selector, Test
 from hypercell.model.typed_schema import Column
+from hypercell.typed.requests import Element, Field, Selector, Test
 
 _BOUNDS = (*LOWER_BOUNDS, *UPPER_BOUNDS)
 _NO_ELEMENTS = bytes(4)

@@ -21,8 +21,8 @@ from hypercell.cql.terms import Fixed, Receiver, Scope, Term
 from hypercell.cql.terms.columns import column_named, required
 from hypercell.cql.values import UNSET, Value, row_from_json
 from hypercell.model.data_types import TEXT
-from hypercell.model.typed_requests import Action, Change, Write
 from hypercell.model.typed_schema import Column, ColumnKind
+from hypercell.typed.requests import Action, Change, Write
 
 
 class Modification:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hypercell.cql.terms import Bound, Fixed, Term
-from hypercell.model.typed_requests import Marker
+from hypercell.typed.requests import Marker
 
 
 class NotPlain(Exception):

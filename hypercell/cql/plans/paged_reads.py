@@ -13,9 +13,10 @@ from hypercell.cql.results import Columns, Row, Rows, pack_rows, unpack_rows
 from hypercell.cql.selection import Projection, Source
 from hypercell.cql.selection.grouping import CHUNK_BYTES, CHUNK_ROWS
 from hypercell.model.limits import MAX_FRAME_BYTES, MIB
-from hypercell.model.typed_requests import NO_LIMIT, Page, Position, Read
 from hypercell.model.typed_schema import Column, TypedTable
 from hypercell.typed.kernels.clustering_key import ClusteringCodec
+from hypercell.typed.requests import NO_LIMIT, Read
+from hypercell_idl.typed_rows import Page, Position
 
 PIECE_BYTES = 4 * MIB  # that are read before `Options.hold` is asked for more room
 PAGE_BYTES = 32 * MIB  # a page ends once it has this much, even with fewer rows than the client asked for

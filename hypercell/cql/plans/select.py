@@ -29,9 +29,9 @@ from hypercell.cql.terms import Receiver, Scope, Term
 from hypercell.cql.values import UNSET, Value
 from hypercell.model.data_types import INT
 from hypercell.model.errors import HypercellError
-from hypercell.model.typed_requests import NO_LIMIT, Query, Read, Selector
 from hypercell.model.typed_schema import ColumnKind
 from hypercell.typed.kernels.partition_key import partition_key, row_key
+from hypercell.typed.requests import NO_LIMIT, Query, Read, Selector
 
 
 class Select(Plan):

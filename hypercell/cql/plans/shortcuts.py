@@ -19,10 +19,12 @@ from hypercell.cql.restrictions import Where
 from hypercell.cql.restrictions.relations import INCLUSIVE, LOWER_BOUNDS
 from hypercell.cql.results import Columns, Result, Rows, Void
 from hypercell.cql.terms import Term
-from hypercell.model.typed_requests import NO_LIMIT, Bound, Lookup, Marker, Outcome, Page, Query, TypedRows
 from hypercell.model.typed_schema import TypedTable
 from hypercell.typed.kernels.read_template import ReadTemplate
 from hypercell.typed.kernels.write_template import WriteTemplate
+from hypercell.typed.requests import NO_LIMIT, Bound, Lookup, Marker, Outcome, Query
+from hypercell.typed.rows import TypedRows
+from hypercell_idl.typed_rows import Page
 
 Wire = bytes | memoryview  # [short] n, and n times [value]
 Started = tuple[Future[Any], Callable[[Any], Result | None]]  # the engine's call, and what makes a result of its answer

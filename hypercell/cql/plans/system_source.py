@@ -15,11 +15,12 @@ from hypercell.cql.schema.system_tables import SYSTEM
 from hypercell.cql.selection import Source
 from hypercell.cql.values import Value, split
 from hypercell.model.data_types import DataType, Kind
-from hypercell.model.typed_requests import Element, Operator, Page, Position, Read, Test
 from hypercell.model.typed_schema import TypedTable
 from hypercell.typed.kernels.partition_key import partition_key, row_key
 from hypercell.typed.kernels.value_order import compare
 from hypercell.typed.kernels.value_type import compile_type
+from hypercell.typed.requests import Element, Operator, Read, Test
+from hypercell_idl.typed_rows import Page, Position
 
 _COMPARISONS = {Operator.LT: operator.lt, Operator.LE: operator.le, Operator.GT: operator.gt, Operator.GE: operator.ge}
 

@@ -10,7 +10,7 @@ from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Fixed, Receiver, Scope, Term
 from hypercell.cql.values import UNSET, Value
 from hypercell.model.data_types import BIGINT, INT
-from hypercell.model.typed_requests import MAX_TTL_SECONDS, Marker
+from hypercell.typed.requests import MAX_TTL_SECONDS, Marker
 
 MIN_TIMESTAMP = -(2**63) + 1
 

@@ -9,7 +9,7 @@ from hypercell.cql.restrictions.where import Where
 from hypercell.cql.syntax import ast
 from hypercell.cql.terms.columns import required
 from hypercell.cql.values import Value
-from hypercell.model.typed_requests import Element, Operator, Selector, Test
+from hypercell.typed.requests import Element, Operator, Selector, Test
 
 OPERATORS = {
     ast.Operator.EQ: Operator.IN,

@@ -9,8 +9,8 @@ from hypercell.cql.restrictions.keys import Key, check_key_count, clustering_key
 from hypercell.cql.restrictions.relations import INCLUSIVE, LOWER_BOUNDS, Relation
 from hypercell.cql.restrictions.where import Where
 from hypercell.cql.values import Value
-from hypercell.model.typed_requests import ALL_ROWS, Slice
 from hypercell.typed.kernels.clustering_key import ClusteringCodec
+from hypercell.typed.requests import ALL_ROWS, Slice
 
 
 def clustering_slices(

@@ -23,10 +23,11 @@ from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Scope
 from hypercell.cql.values import Value
 from hypercell.model.limits import KIB
-from hypercell.model.typed_requests import NO_LIMIT, Function, Page, Position, Read, can_aggregate
 from hypercell.model.typed_schema import Column, ColumnKind, TypedTable
 from hypercell.typed.kernels.clustering_key import ClusteringCodec
 from hypercell.typed.kernels.partition_key import partition_key, row_key
+from hypercell.typed.requests import NO_LIMIT, Function, Read, can_aggregate
+from hypercell_idl.typed_rows import Page, Position
 
 CHUNK_ROWS, CHUNK_BYTES = 1000, 256 * KIB  # that Python works through before other requests get a turn
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 from hypercell.cql.functions import Aggregate
 from hypercell.cql.terms import Term
 from hypercell.model.data_types import DataType
-from hypercell.model.typed_requests import Aspect
 from hypercell.model.typed_schema import Column
+from hypercell.typed.requests import Aspect
 
 
 class Key(Struct, frozen=True):

@@ -14,9 +14,9 @@ from hypercell.cql.terms import Term
 from hypercell.cql.terms.columns import required
 from hypercell.cql.values import UNSET, Value, split
 from hypercell.model.data_types import BIGINT, DataType, Kind, list_of
-from hypercell.model.typed_requests import Aspect, Element, Elements, Field
 from hypercell.typed.kernels.value_order import compare
 from hypercell.typed.kernels.value_type import compile_type
+from hypercell.typed.requests import Aspect, Element, Elements, Field
 
 BoundPart = Element | Elements | Field
 

@@ -13,7 +13,7 @@ from hypercell.cql.results import Row
 from hypercell.cql.selection.nodes import Aggregated, Computed, Constant, Node, Stored, walk
 from hypercell.cql.selection.parts import bind_part
 from hypercell.cql.values import UNSET, Value
-from hypercell.model.typed_requests import TOKEN, Selector
+from hypercell.typed.requests import TOKEN, Selector
 
 Evaluator = Callable[[Row], bytes | None]
 Leaf = Stored | Aggregated

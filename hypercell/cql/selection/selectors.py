@@ -29,8 +29,8 @@ from hypercell.cql.terms import Fixed, Receiver, Scope
 from hypercell.cql.terms.columns import column_named, described, field_index, key_receiver
 from hypercell.cql.types import format_type, resolve_type
 from hypercell.model.data_types import BIGINT, INT, DataType, Kind, list_of
-from hypercell.model.typed_requests import Aspect
 from hypercell.model.typed_schema import Column
+from hypercell.typed.requests import Aspect
 
 _ASPECTS = {"writetime": Aspect.WRITETIME, "maxwritetime": Aspect.MAX_WRITETIME, "ttl": Aspect.TTL}
 

@@ -214,6 +214,18 @@ cdef class RangeMeter:
         else:
             self.count(SCAN, first, packed, nanoseconds)
 
+    def count_rows(self, int kind, bytes row, int64_t requests, int64_t rows, int64_t size, int64_t nanoseconds):
+        """Note reads of a typed table that were answered together. Their results count as cells of the one `row`."""
+        if kind != READ and kind != SCAN:
+            raise ValueError(f"{kind} is no kind of read")
+        cdef Sampler sampler = self.table.read
+        sampler.seen += max(rows, requests)
+        while sampler.next < sampler.seen:
+            sampler.keep(slice_of(row))
+        for _ in range(requests):
+            self.add(kind, rows, size + rows * sizeof(Header), nanoseconds)
+            rows = size = 0
+
     cdef inline void add(self, int kind, int64_t cells, int64_t packed_size, int64_t nanoseconds) noexcept:
         cdef int64_t size = packed_size - cells * sizeof(Header)
         cdef int bucket = 0

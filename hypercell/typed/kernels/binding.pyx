@@ -16,7 +16,7 @@ from functools import cmp_to_key, partial
 
 from hypercell.model.data_types import BIGINT, INT, Kind
 from hypercell.model.errors import Code, HypercellError
-from hypercell.model.typed_requests import Aspect, Element, Elements, Marker, Operator
+from hypercell.typed.requests import Aspect, Element, Elements, Marker, Operator
 from hypercell.typed.kernels.value_order import compare
 from hypercell.typed.kernels.value_type import compile_type
 

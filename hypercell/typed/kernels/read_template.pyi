@@ -1,5 +1,5 @@
-from hypercell.model.typed_requests import Lookup, Query, Read, Slice, Values
 from hypercell.typed.kernels.row_layout import RowLayout
+from hypercell.typed.requests import Lookup, Query, Read, Slice, Values
 
 def pack_query(layout: RowLayout, query: Query) -> bytes: ...
 def pack_read(read: Read) -> bytes: ...

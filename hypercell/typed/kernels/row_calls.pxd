@@ -1,4 +1,4 @@
-# How the requests of `model/typed_requests.py` travel to a range server, in the pieces of `varint.pxd`.
+# How the requests of `typed/requests.py` travel to a range server, in the pieces of `varint.pxd`.
 #
 # A *mutation* is a packed cell (`cell.pxd`), so that it is routed as cells are. Its op is MUTATION, which is also its
 # version: the batch log stores mutations. Its row is the partition's row key, its family has `MutationFlags`, and its
@@ -67,7 +67,7 @@ cdef enum PartKind:
     ONE_FIELD
 
 
-# These three are the enums of `model/typed_requests.py`.
+# These three are the enums of `typed/requests.py`.
 
 cdef enum Aspect:
     ITS_VALUE

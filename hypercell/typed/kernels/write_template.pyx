@@ -1,6 +1,7 @@
 """Turns a `Write` and the values of its markers into a mutation (`row_calls.pxd`)."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport INT64_MIN, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from hypercell.model.kernels.buffer cimport (
@@ -28,10 +29,10 @@ from hypercell.typed.kernels.varint cimport not_null, null_slice, put_number, pu
 from hypercell.model.data_types import BIGINT, INT, Kind, set_of
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES
-from hypercell.model.typed_requests import MAX_TTL_SECONDS, Change, Element, Marker, Selector
+from hypercell.typed.requests import MAX_TTL_SECONDS, Change, Element, Marker, Selector
 
 
-cdef enum Action:  # as in `model/typed_requests.py`
+cdef enum Action:  # as in `typed/requests.py`
     SET
     DELETE
     ADD
@@ -453,6 +454,37 @@ def row_key_of(bytes mutation):
     if not take_cell(&rest, &cell):
         raise ValueError("there is no mutation")
     return bytes_of(cell.row)
+
+
+def by_need_of_reads(bytes mutations):
+    """Return those that need no read, still concatenated, and a list of the others."""
+    cdef Slice rest = slice_of(mutations)
+    cdef const uint8_t* start = rest.data
+    cdef const uint8_t* plain_start = start
+    cdef Cell cell
+    cdef list plain = [], others = []
+    while take_cell(&rest, &cell):
+        if cell.family & NEEDS_READ:
+            plain.append(bytes_of(slice_at(plain_start, start - plain_start)))
+            others.append(bytes_of(slice_at(start, rest.data - start)))
+            plain_start = rest.data
+        start = rest.data
+    if not others:
+        return mutations, others
+    plain.append(bytes_of(slice_at(plain_start, start - plain_start)))
+    return b"".join(plain), others
+
+
+def numbered(bytes mutation, int64_t number):
+    """Return one mutation with a number, by which the answer to its call refers to it."""
+    cdef Slice rest = slice_of(mutation)
+    cdef Cell cell
+    if not take_cell(&rest, &cell) or rest.size:
+        raise ValueError("there must be exactly one mutation")
+    cdef bytes copy = PyBytes_FromStringAndSize(NULL, len(mutation))
+    copy_to(<uint8_t*>PyBytes_AS_STRING(copy), slice_of(mutation))
+    (<Header*>PyBytes_AS_STRING(copy)).revision = number
+    return copy
 
 
 def without_reads(bytes mutation, bytes cells):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import RangeRecord, StoreFile
+from hypercell.model.units import SECOND
 from hypercell.runtime.budget import SMALL_BYTES, Claim
 from hypercell_rangeserver.engine.compaction_policy import (
     MAX_FILES_PER_MERGE,
@@ -17,9 +18,8 @@ from hypercell_rangeserver.engine.compaction_policy import (
     file_to_index,
     files_to_merge,
 )
-from hypercell_rangeserver.engine.kernels.merge import Cursor
 from hypercell_rangeserver.engine.layout import Group, rules_from
-from hypercell_rangeserver.engine.store_writer import Sources, new_files, rewrite
+from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_stores, new_files, rewrite
 from hypercell_rangeserver.engine.tree import LsmTree
 
 MERGED_BLOCKS_FACTOR = 2  # of memory.in_flight: the large blocks that a merge of over two files may hold
@@ -141,7 +141,7 @@ class Compactor:
         next_revision = newer[0].first_revision if newer else tree.oldest_unflushed
         horizon = min(next_revision - 1, self._now()) if next_revision else self._now()
         complete = run.start == 0
-        cursors: list[Cursor] = [store.cursor(counted=False, is_bulk=True) for store in tree.stores[group.name][run]]
+        cursors = cursors_of_stores(tree, tree.stores[group.name][run])
         sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
         async with new_files(tree) as note_written:
             if output := await rewrite(tree, group, sources, self._require_wanted):
@@ -154,6 +154,9 @@ class Compactor:
     async def _replace(
         self, group: Group, inputs: tuple[StoreFile, ...], output: StoreFile | None, now: int, complete: bool
     ) -> None:
+        # A typed table's rule holds from the next whole second, and its rewrite may have stopped short of `now`.
+        applied = now - SECOND - self._tree.engine.lead_over_wall_clock() if self._tree.layout.rows else now
+
         def change(record: RangeRecord) -> RangeRecord:
             files = record.files[group.name]
             at = files.index(inputs[0])
@@ -161,7 +164,7 @@ class Compactor:
             return replace(
                 record,
                 files=record.files | {group.name: files},
-                rules=rules_from(record.rules, group.ids, now) if complete else record.rules,
+                rules=rules_from(record.rules, group.ids, applied) if complete else record.rules,
                 highest_revision=max(record.highest_revision, now),
             )
 

@@ -46,8 +46,13 @@ class Engine:
 
     def credits_for_dropping(self) -> tuple[Credit, ...]:
         """A cell is destroyed only once it has expired by this machine's wall clock too. Reads go by the cluster's."""
+        lead = self.lead_over_wall_clock()
+        return (*self.time.credits, (MIN_TIME, MAX_TIME, lead)) if lead else self.time.credits
+
+    def lead_over_wall_clock(self) -> int:
+        """Return by how much the cluster's time is ahead of this machine's, or 0 if that is within the tolerance."""
         lead = self.clock.now() - self.time.wall_ns()
-        return (*self.time.credits, (MIN_TIME, MAX_TIME, lead)) if lead > TOLERANCE else self.time.credits
+        return lead if lead > TOLERANCE else 0
 
     def new_store_path(self, table: str) -> str:
         return store_path(table, self._writer, next(self._file_numbers))

@@ -1,4 +1,7 @@
-"""What the engine takes from a schema, and the history of each family's TTL and MAX_VERSIONS."""
+"""What the engine takes from a schema, and the history of each family's TTL and MAX_VERSIONS.
+
+The one family of a typed table has the history of `gc_grace_seconds` in place of a TTL.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ from hypercell.model.kernels.packing import Families
 from hypercell.model.ranges import Rule
 from hypercell.model.regexps import compile_regex
 from hypercell.model.schema import Family, Schema
+from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell_idl.rangeserver import IndexKind, ScanFilter
 from hypercell_rangeserver.engine.kernels.selection import Selection
 
@@ -31,6 +35,7 @@ class Layout:
         self.schema = schema
         self.generation = schema.generation
         self.families = Families(schema)
+        self.rows = RowLayout(schema.typed) if schema.typed else None
         self.groups: list[Group] = []  # those that have a live family
         for group in schema.groups:
             if live := [family for family in group.families if not family.deleted]:
@@ -64,8 +69,16 @@ def rules_after_alter(rules: Rules, schema: Schema, revision: int) -> Rules:
     for family in schema.families:
         history = rules.get(family.id, ())
         limits = family.options.max_versions or 0, family.options.ttl or 0
+        if schema.typed:
+            limits = 0, schema.typed.options.gc_grace_seconds
         altered[family.id] = history if history and history[-1][1:] == limits else (*history, (revision, *limits))
     return altered
+
+
+def graces_of(rules: Rules, schema: Schema) -> list[tuple[int, int]]:
+    """Return each `gc_grace_seconds` of a typed table, with the revision from which it holds."""
+    [history] = (rules or rules_after_alter({}, schema, 0)).values()
+    return [(revision, seconds) for revision, _, seconds in history]
 
 
 def rules_from(rules: Rules, families: Iterable[int], revision: int) -> Rules:

@@ -11,7 +11,10 @@ from hypercell.model.positions import after_row
 from hypercell.runtime.budget import Claim
 from hypercell_idl.rangeserver import Interval, Page, Progress
 from hypercell_rangeserver.engine.kernels.blockreader import StoreCursor
+from hypercell_rangeserver.engine.kernels.cellcache import CellCache
 from hypercell_rangeserver.engine.kernels.merge import Cursor
+from hypercell_rangeserver.engine.kernels.row_scan import RowScan
+from hypercell_rangeserver.engine.kernels.row_store import StoreSource
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.kernels.selection import Selection
 from hypercell_rangeserver.engine.store.cellstore import CellStore
@@ -33,7 +36,8 @@ class ReadView:
 
     def __init__(self, tree: LsmTree, now: int) -> None:
         self.tree, self.now, self.retention = tree, now, tree.retention
-        self.groups, self.stores, self.caches = tree.layout.groups, tree.stores, tree.caches[:]
+        self.groups, self.stores = tree.layout.groups, tree.stores
+        self.caches: list[CellCache] = tree.caches[:]  # type: ignore[assignment]  # the table is not typed
         tree.load += 1
 
     def read(
@@ -109,6 +113,13 @@ def _only_row(intervals: list[Interval]) -> bytes | None:
 async def _finish(
     tree: LsmTree, scan: Scan, hungry: StoreCursor | None, is_bulk: bool, result: Callable[[Scan], T]
 ) -> T:
+    await finish_scan(tree, scan, hungry, is_bulk)
+    return result(scan)
+
+
+async def finish_scan(
+    tree: LsmTree, scan: Scan | RowScan, hungry: StoreCursor | StoreSource | None, is_bulk: bool
+) -> None:
     """Other requests go first after each millisecond or so: a run of the kernel, or the decoding of a few blocks."""
     with Claim(tree.engine.memory.large_blocks) as claim:
         feeder, fed = Feeder(RUN_BYTES, is_bulk, claim), 0
@@ -123,7 +134,6 @@ async def _finish(
             tree.load += 1
             hungry = scan.run()
     note_dead_steps(tree, scan.dead_steps)
-    return result(scan)
 
 
 async def warm(tree: LsmTree) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hypercell.model.errors import Code, Fenced, HypercellError
 from hypercell.model.limits import MIB
@@ -15,15 +15,20 @@ from hypercell.model.ranges import StoreFile
 from hypercell.runtime.allocator import return_free_memory
 from hypercell.storage.interface import FileWriter
 from hypercell_idl.metrics import Contents
+from hypercell_rangeserver.engine.kernels.blockbuilder import BlockBuilder
 from hypercell_rangeserver.engine.kernels.blockreader import StoreCursor
 from hypercell_rangeserver.engine.kernels.merge import Cursor
 from hypercell_rangeserver.engine.kernels.retention import Retention
 from hypercell_rangeserver.engine.kernels.rewrite import Rewrite
+from hypercell_rangeserver.engine.kernels.row_cache import RowCache
+from hypercell_rangeserver.engine.kernels.row_merge import RowSource
+from hypercell_rangeserver.engine.kernels.row_rewrite import RowRewrite
+from hypercell_rangeserver.engine.kernels.row_store import StoreSource
 from hypercell_rangeserver.engine.layout import Group, rules_between
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.encoder import StoreEncoder
 from hypercell_rangeserver.engine.store.feeder import Feeder, Run
-from hypercell_rangeserver.engine.tree import LsmTree
+from hypercell_rangeserver.engine.tree import Cache, LsmTree
 
 READ_AHEAD_BYTES = 8 * MIB  # of cells, for all sources together
 STEP_BYTES = 2 * MIB  # of cells, for which the kernel works at a stretch; and the most to read of one source
@@ -32,14 +37,39 @@ TRIM_BYTES = 4 * MIB  # after writing a larger file, free memory goes back to th
 COMPACTION_NICENESS = 8  # on Linux it is a thread's own, so requests get the core first
 
 _COMPACTORS = ThreadPoolExecutor(thread_name_prefix="compaction", initializer=os.nice, initargs=(COMPACTION_NICENESS,))
+_Hungry = StoreCursor | StoreSource | None
 
 
 class Sources(NamedTuple):
-    cursors: list[Cursor]
+    cursors: Sequence[Cursor | RowSource]  # the second kind, for a typed table
     first_revision: int
     last_revision: int
     # If nothing in the group is older: a moment from `last_revision` on that is before anything newer.
     complete_at: int | None
+    restamps: bool = False  # a typed table's rows, to `complete_at`; see `RowRewrite`
+
+
+def cursors_of_caches(group: Group, caches: Sequence[Cache]) -> list[Cursor | RowSource]:
+    cursors = (cache.source() if isinstance(cache, RowCache) else cache.cursor(group.number) for cache in caches)
+    return [cursor for cursor in cursors if cursor]
+
+
+def cursors_of_stores(tree: LsmTree, stores: Sequence[CellStore]) -> list[Cursor | RowSource]:
+    """They must be loaded."""
+    open = CellStore.row_source if tree.layout.rows else CellStore.cursor
+    return [open(store, counted=False, is_bulk=True) for store in stores]
+
+
+def _kernel(tree: LsmTree, sources: Sources, out: BlockBuilder) -> Rewrite | RowRewrite:
+    cursors, first, last, complete_at, restamps = sources
+    now, is_complete = complete_at or last, complete_at is not None
+    if layout := tree.layout.rows:
+        now -= 0 if restamps else tree.engine.lead_over_wall_clock()  # as in `Engine.credits_for_dropping`
+        row_sources = cast("list[RowSource]", cursors)
+        return RowRewrite(layout, tree.lifetimes, row_sources, now, is_complete, tree.start, tree.end, out, restamps)
+    rules = tree.record.rules if is_complete else rules_between(tree.record.rules, first, last)
+    retention = Retention(rules, tree.engine.credits_for_dropping())
+    return Rewrite(cast("list[Cursor]", cursors), retention, now, is_complete, tree.start, tree.end, out)
 
 
 async def rewrite(
@@ -49,16 +79,12 @@ async def rewrite(
 
     A compaction passes `may_go_on`, which raises to stop it. It also runs at a lower priority than a flush.
     """
-    cursors, first, last, complete_at = sources
-    rules = tree.record.rules if complete_at else rules_between(tree.record.rules, first, last)
     encoder = StoreEncoder(group.format, group.indexes)
-    feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // len(cursors)), is_bulk=True)
-    now, out = complete_at or last, encoder.builder
-    retention = Retention(rules, tree.engine.credits_for_dropping())
-    kernel = Rewrite(cursors, retention, now, complete_at is not None, tree.start, tree.end, out)
+    feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // len(sources.cursors)), is_bulk=True)
+    kernel = _kernel(tree, sources, out := encoder.builder)
     runs: list[Run] = []  # the one that was just read; it is freed as soon as it is decoded
 
-    def work(hungry: StoreCursor | None) -> StoreCursor | None:
+    def work(hungry: _Hungry) -> _Hungry:
         """Go on, on another thread, until there is something to read or to write."""
         if hungry:
             hungry.feed(*runs.pop().decode())
@@ -71,7 +97,7 @@ async def rewrite(
     threads = _COMPACTORS if may_go_on else None  # writers may be waiting for a flush
     path = tree.engine.new_store_path(tree.table)
     file: FileWriter | None = None
-    hungry: StoreCursor | None = None
+    hungry: _Hungry = None
     try:
         while not kernel.finished:
             (may_go_on or tree.require_open)()
@@ -102,7 +128,9 @@ async def rewrite(
     sizes = encoder.size, encoder.index_offset, out.cell_bytes
     contents = Contents(out.cells, out.key_bytes, out.value_bytes)
     decay = kernel.deletes, kernel.half_expired_at
-    return StoreFile(path, *sizes, first, last, *times, False, group.indexes, contents, *decay)
+    return StoreFile(
+        path, *sizes, sources.first_revision, sources.last_revision, *times, False, group.indexes, contents, *decay
+    )
 
 
 @asynccontextmanager

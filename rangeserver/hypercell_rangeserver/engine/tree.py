@@ -6,13 +6,19 @@ from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import RangeRecord
 from hypercell_rangeserver.engine.context import Engine
 from hypercell_rangeserver.engine.kernels.cellcache import CellCache
+from hypercell_rangeserver.engine.kernels.lifetimes import Lifetimes
 from hypercell_rangeserver.engine.kernels.retention import Retention
-from hypercell_rangeserver.engine.layout import Layout
+from hypercell_rangeserver.engine.kernels.row_cache import RowCache
+from hypercell_rangeserver.engine.layout import Layout, graces_of
 from hypercell_rangeserver.engine.store.cellstore import CellStore
+
+Cache = CellCache | RowCache  # of a cell table, or of a typed one
 
 
 class LsmTree:
     """Opens the files that a record lists. Between two awaits, `stores` and `caches` hold each operation once."""
+
+    lifetimes: Lifetimes  # of a typed table, which has no use for `retention`
 
     def __init__(self, engine: Engine, table: str, record: RangeRecord, layout: Layout) -> None:
         self.engine = engine
@@ -46,6 +52,8 @@ class LsmTree:
         """Switch to the files and retention rules of a newer record."""
         self.record: RangeRecord = record
         self.retention = Retention(record.rules, self.engine.time.credits)
+        if self.layout.rows:
+            self.lifetimes = Lifetimes(graces_of(record.rules, self.layout.schema), self.engine.time.credits)
         self._open_stores()
 
     def insert(self, cells: bytes) -> None:
@@ -57,7 +65,7 @@ class LsmTree:
         if cache.size >= min(settings.cellcache_flush_size, settings.range_split_size) or engine.memory.wants_flush:
             engine.needs_maintenance.set()
 
-    def freeze(self) -> list[CellCache]:
+    def freeze(self) -> list[Cache]:
         """Send later writes to a new cache, and return the others. Every inserted write must be settled."""
         if self.caches[-1].size:
             self.caches.append(self._new_cache())
@@ -82,7 +90,9 @@ class LsmTree:
             self._open_stores()
             self.engine.needs_maintenance.set()
 
-    def _new_cache(self) -> CellCache:
+    def _new_cache(self) -> Cache:
+        if self.layout.rows:
+            return RowCache()
         return CellCache([list(group.ids) for group in self.layout.groups], self.layout.indexes)
 
     def _open_stores(self) -> None:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from hypercell.model.ranges import RangeRecord, StoreFile
 from hypercell.model.units import SECOND
-from hypercell_rangeserver.engine.kernels.cellcache import CellCache
-from hypercell_rangeserver.engine.store_writer import Sources, new_files, rewrite
+from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_caches, new_files, rewrite
+from hypercell_rangeserver.engine.tree import Cache
 from hypercell_rangeserver.lifecycle.range import Range
 
 RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this many request timeouts
@@ -47,7 +47,7 @@ async def flush_locked(range: Range) -> None:
 
     async with new_files(range.tree) as note_written:
         for group, stretch in product(range.tree.layout.groups, stretches):
-            cursors = [cursor for cache in stretch if (cursor := cache.cursor(group.number))]
+            cursors = cursors_of_caches(group, stretch)
             start, end = stretch[0].first_revision, stretch[-1].last_revision
             complete_at = None if range.tree.record.files.get(group.name) or group.name in added else end
             if cursors and (file := await rewrite(range.tree, group, Sources(cursors, start, end, complete_at))):
@@ -60,7 +60,7 @@ async def flush_locked(range: Range) -> None:
     host.reach("flush.committed")
 
 
-def _between_pins(range: Range, caches: list[CellCache]) -> list[list[CellCache]]:
+def _between_pins(range: Range, caches: list[Cache]) -> list[list[Cache]]:
     """No file may hold revisions from both sides of a pin."""
     pins = sorted(range.record_writer.pins.values())
     return [list(stretch) for _, stretch in groupby(caches, lambda cache: bisect_left(pins, cache.first_revision))]

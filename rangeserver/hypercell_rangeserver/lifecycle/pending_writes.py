@@ -23,7 +23,7 @@ class Unsettled(Protocol):
     writer: int
     number: int
     first_revision: int
-    done: asyncio.Future[str | int]
+    done: asyncio.Future[object]
     entry: Entry | None  # None once it is withdrawn
     inserted: bool  # in the cell cache
 
@@ -67,6 +67,10 @@ class PendingWrites:
             return None
         self._cells = self._cells or QueuedCells([id for group in layout.groups for id in group.ids])
         return self._cells.cursor(self.queue, row)
+
+    def not_inserted(self) -> list[bytes]:
+        """Return the cells of each write that is not in the cell cache yet."""
+        return [write.entry.cells for write in self.queue if write.entry and not write.inserted]
 
     async def settled(self) -> None:
         """Wait for those that are pending now."""

@@ -12,6 +12,7 @@ from hypercell.model.ranges import RangeRecord
 from hypercell_rangeserver.engine.compaction import Compactor
 from hypercell_rangeserver.engine.layout import Layout
 from hypercell_rangeserver.engine.read_view import ReadView
+from hypercell_rangeserver.engine.row_view import RowView
 from hypercell_rangeserver.engine.tree import LsmTree
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.pending_writes import PendingWrites
@@ -37,19 +38,29 @@ class Range:
         self._writable_after = 0  # this many of the incarnation's edits are published
         self._paused = False
 
-    def require_serving(self, generation: int) -> None:
+    def require_serving(self, generation: int, typed: bool = False) -> None:
+        """`typed` says for which kind of table the call is."""
         if self._paused or self.tree.closed:
             raise Unavailable(Code.BUSY, f"the range {self.id} is being split, moved or altered")
         if generation != self.tree.layout.generation:
             if generation > self.tree.layout.generation and (failure := self.alter_failure):
                 raise HypercellError(failure.code, f"an ALTER of this table cannot be finished: {failure.cause}")
             raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
+        if typed == (self.tree.layout.rows is None):
+            kind = "a cell table, which CQL does not reach" if typed else "a typed table, which only CQL reaches"
+            raise HypercellError(Code.INVALID_OPERATION, f"this is {kind}")
 
     def read_view(self) -> ReadView:
+        return ReadView(self.tree, self._moment_to_read())
+
+    def row_view(self) -> RowView:
+        return RowView(self.tree, self._moment_to_read())
+
+    def _moment_to_read(self) -> int:
         """Without the lease, another server may have the range, and newer cells."""
         if not self.host.incarnation.holds_lease():
             raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
-        return ReadView(self.tree, self.pending.now())
+        return self.pending.now()
 
     def hold_writes_until_published(self) -> None:
         """Call after a commit that changes the range's id, log or schema.

@@ -26,7 +26,7 @@ from hypercell_rangeserver.engine.kernels.retention import Retention
 from hypercell_rangeserver.engine.kernels.selection import Selection
 from hypercell_rangeserver.engine.layout import Group
 from hypercell_rangeserver.engine.read_view import ReadView
-from hypercell_rangeserver.engine.store_writer import Sources, new_files, rewrite
+from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_stores, new_files, rewrite
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range import Range
 
@@ -55,15 +55,25 @@ async def restamp(range: Range) -> None:
 
     async with new_files(range.tree) as note_written:
         for group in range.tree.layout.groups:
-            async for cache in _restamped(range, group):
-                cursors = [cursor] if (cursor := cache.cursor(0)) else []
-                sources = Sources(cursors, cache.first_revision, cache.last_revision, None)
-                if cursors and (file := await rewrite(range.tree, group, sources)):
+            async for sources in _typed_rows(range, group) if range.tree.layout.rows else _cells(range, group):
+                if sources.cursors and (file := await rewrite(range.tree, group, sources)):
                     await note_written(group, file)
                     files[group.name] = (*files.get(group.name, ()), file)
         range.host.reach("restamp.written")
         await range.record_writer.commit(with_files)
     range.host.reach("restamp.committed")
+
+
+async def _typed_rows(range: Range, group: Group) -> AsyncIterator[Sources]:
+    stores, now = range.tree.stores[group.name], range.host.clock.now()
+    for store in stores:
+        await store.load()
+    yield Sources(cursors_of_stores(range.tree, stores), now, now, now, restamps=True)
+
+
+async def _cells(range: Range, group: Group) -> AsyncIterator[Sources]:
+    async for cache in _restamped(range, group):
+        yield Sources([cursor] if (cursor := cache.cursor(0)) else [], cache.first_revision, cache.last_revision, None)
 
 
 async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:

@@ -14,6 +14,8 @@ from hypercell.model.ranges import END_ROW
 from hypercell.model.row_tests import clauses_of
 from hypercell_idl.metrics import Request
 from hypercell_idl.rangeserver import Page, ScanPage
+from hypercell_idl.typed_rows import ReadRows
+from hypercell_rangeserver.engine.kernels.row_scan import RowScan
 from hypercell_rangeserver.engine.layout import Layout
 from hypercell_rangeserver.engine.tree import LsmTree
 from hypercell_rangeserver.metrics.registry import MetricsRegistry
@@ -59,6 +61,12 @@ class RequestMetrics:
                 self._note_scan(call, page, took)
         return page
 
+    def rows_read(self, call: ReadRows, began: int, scan: RowScan) -> None:
+        took, kind = perf_counter_ns() - began, SCAN if call.is_scan else READ
+        self.meter.count_rows(kind, scan.row, len(scan.pages), scan.results, scan.result_bytes, took)
+        if took > SLOW_READ_NANOSECONDS:
+            self._note_rows_read(call, scan, took)
+
     def written(self, cells: bytes, began: int) -> None:
         took = perf_counter_ns() - began
         self.meter.count(WRITE, self._tree.end, cells, took)
@@ -74,6 +82,13 @@ class RequestMetrics:
         def describe() -> str:
             text = ", ".join(_parts_of_scan(self._tree.layout, call))[:MAX_TEXT_CHARACTERS]
             return f"{text}; {len(page.cells):,} bytes returned"
+
+        self._registry.note_slow(self._tree.table, took, describe)
+
+    def _note_rows_read(self, call: ReadRows, scan: RowScan, took: int) -> None:
+        def describe() -> str:
+            what = "scan of partitions" if call.is_scan else f"{len(scan.pages):,} reads by partition key"
+            return f"{what}; {scan.steps:,} keys visited, {scan.results:,} rows returned"
 
         self._registry.note_slow(self._tree.table, took, describe)
 

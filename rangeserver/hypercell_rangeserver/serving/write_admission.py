@@ -10,10 +10,12 @@ from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import MIB
 from hypercell.runtime.tasks import outcome_of
 from hypercell_idl import rangeserver as calls
+from hypercell_idl.typed_rows import WriteRows
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.maintenance import Maintenance
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
+from hypercell_rangeserver.serving import typed_writes
 from hypercell_rangeserver.serving.conditional_writes import Held, change_row
 from hypercell_rangeserver.serving.read_only import ReadOnly
 from hypercell_rangeserver.serving.writes import begin_write, earlier_outcome
@@ -53,6 +55,20 @@ class WriteAdmission:
             return self._host.tasks.start(self._when_there_is_room(size, start_over))
         return change_row(range, call, held, start_over)
 
+    def write_rows(self, call: WriteRows, held: typed_writes.HeldBlocks | None = None) -> object:
+        range, size = self._registry[call.range], len(call.mutations)
+        if (answer := typed_writes.earlier_answer(range, call)) is not None:
+            return answer
+        self._require_writable(range, call.generation, typed=True)
+        if call.are_numbered and held is None:
+            held = typed_writes.HeldBlocks()
+        start_over = partial(self.write_rows, call, held)
+        if range.awaits_publication:
+            return self._host.tasks.start(self._once_published(start_over))
+        if self._host.is_full or self._maintenance.throttle.delay(size):
+            return self._host.tasks.start(self._when_there_is_room(size, start_over))
+        return typed_writes.change_rows(range, call, held, start_over) if held else typed_writes.write_rows(range, call)
+
     def sync_log(self, call: calls.SyncLog) -> object:
         if call.ticket != self._host.incarnation.id:
             raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {call.ticket} ended before it had synced its log")
@@ -62,8 +78,8 @@ class WriteAdmission:
         await self._read_only.reload()
         await asyncio.gather(*(range.pending.settled() for range in self._registry.all() if range.pending.queue))
 
-    def _require_writable(self, range: Range, generation: int) -> None:
-        range.require_serving(generation)
+    def _require_writable(self, range: Range, generation: int, typed: bool = False) -> None:
+        range.require_serving(generation, typed)
         if self._read_only.in_force:
             raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
 

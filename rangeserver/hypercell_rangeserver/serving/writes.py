@@ -16,7 +16,7 @@ from hypercell_rangeserver.log.format import Entry
 BYTES_PER_LOAD = 4 * KIB  # moving this much costs about as much as one small request
 
 
-def earlier_outcome(range: Range, call: Write | RowChange) -> asyncio.Future[str | int] | str | int | None:
+def earlier_outcome(range: Range, call: Write | RowChange) -> object:
     """If this batch has come before, return what the first copy got or will get."""
     if range.retries.has_applied(call.writer, call.number, call.first_sent):
         return _ticket(range, call.durability) if isinstance(call, Write) else range.retries.answer(call.writer)
@@ -46,7 +46,8 @@ class PendingWrite:
         host.clock.observe(entry.last_revision)
         self.writer, self.number, self.durability = entry.writer, entry.number, durability
         self.first_revision = first_revision
-        self.done: asyncio.Future[str | int] = EagerFuture(loop=asyncio.get_running_loop())
+        self.done: asyncio.Future[object] = EagerFuture(loop=asyncio.get_running_loop())
+        self.reply: object = _ticket(range, durability) if entry.answer is None else entry.answer
         self.entry: Entry | None = entry
         self.inserted = False
         self._entry = entry
@@ -76,7 +77,7 @@ class PendingWrite:
         range.host.engine.memory.charge(cells=-len(entry.cells))
         if error is None:
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
-            self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
+            self.done.set_result(self.reply)
             range.metrics.written(entry.cells, self._began)  # last, since the reply is on its way by now
             return
         range.host.engine.needs_maintenance.set()

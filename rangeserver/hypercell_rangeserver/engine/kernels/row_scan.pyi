@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 
-from hypercell.model.typed_requests import Page
 from hypercell.typed.kernels.row_layout import RowLayout
+from hypercell_idl.typed_rows import Page
 from hypercell_rangeserver.engine.kernels.lifetimes import Lifetimes
 from hypercell_rangeserver.engine.kernels.row_merge import RowSource
 from hypercell_rangeserver.engine.kernels.row_store import StoreSource

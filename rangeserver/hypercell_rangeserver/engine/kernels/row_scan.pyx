@@ -24,7 +24,7 @@ from hypercell_rangeserver.engine.kernels.row_selectors cimport (
 )
 
 from hypercell.model.errors import Code, Unavailable
-from hypercell.model.typed_requests import Page, Position
+from hypercell_idl.typed_rows import Page, Position
 
 
 cdef enum:

@@ -48,6 +48,7 @@ cdef class RowWriter:
     """Takes the mutations of one call to the range (start, end], and gives them the revisions that follow `after`."""
 
     cdef readonly int64_t last_revision
+    cdef readonly int64_t last_cell_revision  # which is less if the last mutation left no cell
     # After `resolve`, by the number that each mutation has as its revision. One in none of them was left undone.
     cdef readonly uint64_t applied  # a bit for each
     cdef readonly dict reports  # the rows and the count of an `Outcome` that was not applied
@@ -96,6 +97,7 @@ cdef class RowWriter:
         view = view_of(mutations)
         cdef Slice rest = slice_of_view(view)
         cdef size_t start, report_bytes = 0
+        cdef int64_t cell_revision
         cdef Cell mutation
         self.reports, self.errors, self.needs, self.earlier, self.own = {}, {}, set(), RowCache(), RowCache()
         self.earlier.insert_cells(slice_of(queued))
@@ -103,7 +105,7 @@ cdef class RowWriter:
         while take_cell(&rest, &mutation) and report_bytes < REPORT_BYTES:
             if not 0 <= mutation.revision <= MAX_NUMBER:
                 raise ValueError("a mutation has no number")
-            start = self.out.size
+            start, cell_revision = self.out.size, self.last_cell_revision
             try:
                 if self.try_mutation(&mutation):
                     self.applied |= 1ULL << mutation.revision
@@ -117,7 +119,7 @@ cdef class RowWriter:
             except (Corrupt, Unavailable):
                 raise
             except HypercellError as error:
-                self.errors[mutation.revision], self.out.size = error, start
+                self.errors[mutation.revision], self.out.size, self.last_cell_revision = error, start, cell_revision
                 if self.layout.has_counters:  # whose cells the later ones would see
                     break
         return take_bytes(&self.out)
@@ -187,6 +189,7 @@ cdef class RowWriter:
         cdef Cell cell = typed_cell(op, self.partition, qualifier, new_fragment(value, timestamp, self.last_revision))
         if self.out.size + self.partition.size + value.size > MOST_BYTES:
             raise HypercellError(Code.LIMIT_EXCEEDED, f"the cells of one call take over {MOST_BYTES} bytes")
+        self.last_cell_revision = self.last_revision
         return append_cell(&self.out, &cell)
 
     cdef int put_listed(self, const Cell* item) except -1:

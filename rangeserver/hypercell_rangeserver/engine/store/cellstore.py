@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from hypercell.metrics.totals import total
 from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
@@ -15,6 +16,7 @@ from hypercell_rangeserver.engine.blockcache import Blocks, Use, weight
 from hypercell_rangeserver.engine.kernels.blockbuilder import PLACE_SHIFT
 from hypercell_rangeserver.engine.kernels.blockreader import Block, BlockIndex, StoreCursor
 from hypercell_rangeserver.engine.kernels.hits import StoreHits
+from hypercell_rangeserver.engine.kernels.row_store import RowIndex, StoreSource
 from hypercell_rangeserver.engine.memory import Memory
 from hypercell_rangeserver.engine.store import format
 from hypercell_rangeserver.engine.store.format import EXTENT, Extent, TermPage
@@ -106,6 +108,14 @@ class CellStore:
 
     def cursor(self, counted: bool = True, is_bulk: bool = False, only_row: bytes = b"") -> StoreCursor:
         return StoreCursor(self, self.index, self.blocks, counted, is_bulk, only_row)
+
+    def row_source(self, counted: bool = True, is_bulk: bool = False) -> StoreSource:
+        """The `cursor` of a typed table."""
+        return StoreSource(self, self._row_index, self.blocks, counted, is_bulk)
+
+    @cached_property
+    def _row_index(self) -> RowIndex:
+        return RowIndex(self.index)
 
     def extent(self, block: int) -> Extent:
         return Extent(*EXTENT.unpack_from(self._extents, block * EXTENT.size))

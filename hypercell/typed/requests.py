@@ -13,18 +13,14 @@ a value is bound. Any other statement makes one with its values in place. Bindin
 
 from __future__ import annotations
 
-from asyncio import Future
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
 from hypercell.model.data_types import DataType, Kind
 from hypercell.model.limits import MAX_FRAME_BYTES
-
-if TYPE_CHECKING:
-    from hypercell.typed.kernels.read_template import ReadTemplate
+from hypercell_idl.typed_rows import Position
 
 MAX_TTL_SECONDS = 20 * 365 * 86_400
 NO_LIMIT = 2**31 - 1
@@ -139,14 +135,6 @@ class Query(Struct, frozen=True):
     now: int | None = None  # the second by which to judge expiry, in place of the range server's
 
 
-class Position(Struct, frozen=True):
-    """Where a page ended. Any bytes are safe here, and it holds on any server, also after a split."""
-
-    row_key: bytes
-    clustering_key: bytes  # empty if the partition is finished
-    results: int  # that the partition has given so far
-
-
 class Read(Struct, frozen=True):
     query: Query
     partitions: tuple[bytes, ...] | None = None  # row keys, without repeats, in the order in which they are wanted
@@ -171,12 +159,6 @@ class Lookup(Struct, frozen=True):
     prefix: tuple[bytes | Marker, ...] = ()
     lower: Bound | None = None  # by value, whether the column ascends or descends
     upper: Bound | None = None
-
-
-class Page(Struct, frozen=True, gc=False):
-    rows: bytes  # each output of each result, as the protocol's [bytes]
-    count: int
-    resume: Position | None  # None if nothing follows. A page that reached a limit has one, though nothing may follow.
 
 
 class Action(IntEnum):
@@ -233,32 +215,3 @@ class Outcome(Struct, frozen=True, gc=False):
     applied: bool
     rows: bytes = b""
     count: int = 0
-
-
-class TypedRows(Protocol):
-    """A typed table, as the native client offers it. The calls of one turn of the event loop travel together.
-
-    It stands for one `TypedTable`. Once that is altered or dropped, calls raise BAD_SCHEMA or TABLE_NOT_FOUND, and
-    then nothing of them was applied. TRUNCATE does not show.
-    """
-
-    def storage_id(self) -> Awaitable[str]:
-        """Return an id that changes when the table is truncated or restored."""
-
-    def resolve(self, mutation: bytes) -> Awaitable[bytes]:
-        """Return a mutation that does to lists what this one would do now, and needs no read. Nothing is applied."""
-
-    def write(self, mutations: bytes) -> Future[None]:
-        """Apply mutations that have no conditions, each once and atomically. Any number can be concatenated.
-
-        A list index that is out of bounds raises BAD_VALUE, and nothing of that mutation is applied.
-        """
-
-    def write_if(self, mutation: bytes) -> Future[Outcome]:
-        """Apply one conditional mutation."""
-
-    def read(self, read: Read) -> Awaitable[Page]:
-        """Return a page that is full or is the last, from as many ranges as that takes."""
-
-    def look_up(self, template: ReadTemplate, values: Values, limit: int = NO_LIMIT) -> Future[Page]:
-        """The same for a first page. Later ones can be had from `read`, with its `resume`."""

@@ -1,0 +1,33 @@
+"""Answers reads of typed tables."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from time import perf_counter_ns
+
+from hypercell.model.errors import Code, HypercellError
+from hypercell_idl.typed_rows import Pages, ReadRows
+from hypercell_rangeserver.engine.kernels.row_scan import RowScan
+from hypercell_rangeserver.lifecycle.range import Range
+
+
+def read_rows(range: Range, call: ReadRows) -> object:
+    began = perf_counter_ns()
+    range.require_serving(call.generation, typed=True)
+    try:
+        scan = range.row_view().read(call)
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+    return _reply(range, call, began, scan) if isinstance(scan, RowScan) else _once_finished(range, call, began, scan)
+
+
+async def _once_finished(range: Range, call: ReadRows, began: int, scan: Awaitable[RowScan]) -> Pages:
+    try:
+        return _reply(range, call, began, await scan)
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+
+
+def _reply(range: Range, call: ReadRows, began: int, scan: RowScan) -> Pages:
+    range.metrics.rows_read(call, began, scan)
+    return Pages(scan.pages, scan.partial)
