@@ -10,8 +10,8 @@ from hypercell.cql import schema_calls
 from hypercell.cql.errors import Unauthorized
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema, is_system_keyspace
-from hypercell.model.typed_requests import TypedRows
 from hypercell.model.typed_schema import TypedTable
+from hypercell.typed.rows import TypedRows
 from hypercell_cqlbroker import system_rows
 from hypercell_cqlbroker.cluster_view import ClusterView
 from hypercell_cqlbroker.extents import read_extents

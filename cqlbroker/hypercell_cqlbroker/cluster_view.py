@@ -15,9 +15,9 @@ from hypercell.cql.followed_schema import FollowedSchema
 from hypercell.cql.plans import batch_log
 from hypercell.cql.schema import Event
 from hypercell.model.errors import Unavailable
-from hypercell.model.typed_requests import TypedRows
 from hypercell.model.units import SECOND
 from hypercell.runtime.clock import Clock
+from hypercell.typed.rows import TypedRows
 from hypercell_cqlbroker.registration import Registration
 
 
