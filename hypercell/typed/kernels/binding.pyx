@@ -9,7 +9,7 @@ from hypercell.model.kernels.buffer cimport (
 from hypercell.typed.kernels.partition_key cimport append_partition_key, append_row_key
 from hypercell.typed.kernels.row_calls cimport ONE_ELEMENT, ONE_FIELD, SOME_ELEMENTS, WHOLE
 from hypercell.typed.kernels.value_check cimport append_normalised, check_value
-from hypercell.typed.kernels.value_type cimport big32, take
+from hypercell.typed.kernels.value_type cimport big32, take as take_prefix
 from hypercell.typed.kernels.varint cimport null_slice, put_number, put_optional
 
 from functools import cmp_to_key, partial
@@ -60,12 +60,12 @@ cdef class Binding:
         cdef size_t count = packed.data[0] << 8 | packed.data[1] if packed.size >= 2 else 1
         cdef Given* given = <Given*>extend(&self.given, count * sizeof(Given))
         cdef int32_t size
-        take(&packed, min(packed.size, <size_t>2))
+        take_prefix(&packed, min(packed.size, <size_t>2))
         while self.count < count and packed.size >= 4:
-            size = <int32_t>big32(take(&packed, 4).data)
+            size = <int32_t>big32(take_prefix(&packed, 4).data)
             if size < UNSET_SIZE or (size > 0 and <size_t>size > packed.size):
                 break
-            given[self.count].value = take(&packed, size) if size >= 0 else null_slice()
+            given[self.count].value = take_prefix(&packed, size) if size >= 0 else null_slice()
             given[self.count].is_unset = size == UNSET_SIZE
             self.count += 1
         if self.count < count:

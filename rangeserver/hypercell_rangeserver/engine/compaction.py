@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import RangeRecord, StoreFile
-from hypercell.model.units import SECOND
 from hypercell.runtime.budget import SMALL_BYTES, Claim
 from hypercell_rangeserver.engine.compaction_policy import (
     MAX_FILES_PER_MERGE,
@@ -154,8 +153,8 @@ class Compactor:
     async def _replace(
         self, group: Group, inputs: tuple[StoreFile, ...], output: StoreFile | None, now: int, complete: bool
     ) -> None:
-        # A typed table's rule holds from the next whole second, and its rewrite may have stopped short of `now`.
-        applied = now - SECOND - self._tree.engine.lead_over_wall_clock() if self._tree.layout.rows else now
+        # A typed table keeps its rules: once a value expires, they say for how long it still hides late writes.
+        forgets_rules = complete and not self._tree.layout.rows
 
         def change(record: RangeRecord) -> RangeRecord:
             files = record.files[group.name]
@@ -164,7 +163,7 @@ class Compactor:
             return replace(
                 record,
                 files=record.files | {group.name: files},
-                rules=rules_from(record.rules, group.ids, applied) if complete else record.rules,
+                rules=rules_from(record.rules, group.ids, now) if forgets_rules else record.rules,
                 highest_revision=max(record.highest_revision, now),
             )
 

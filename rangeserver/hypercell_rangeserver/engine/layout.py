@@ -18,6 +18,8 @@ from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell_idl.rangeserver import IndexKind, ScanFilter
 from hypercell_rangeserver.engine.kernels.selection import Selection
 
+MAX_PAST_GRACES = 64  # of a typed table; the oldest that is kept also stands for those before it
+
 Rules = dict[int, tuple[Rule, ...]]  # by family id, oldest first
 
 
@@ -70,7 +72,7 @@ def rules_after_alter(rules: Rules, schema: Schema, revision: int) -> Rules:
         history = rules.get(family.id, ())
         limits = family.options.max_versions or 0, family.options.ttl or 0
         if schema.typed:
-            limits = 0, schema.typed.options.gc_grace_seconds
+            history, limits = history[-MAX_PAST_GRACES:], (0, schema.typed.options.gc_grace_seconds)
         altered[family.id] = history if history and history[-1][1:] == limits else (*history, (revision, *limits))
     return altered
 

@@ -45,6 +45,8 @@ def is_worth_purging(tree: LsmTree, now: int) -> bool:
 
 def _last_alter(tree: LsmTree) -> int:
     """Return when the rules last changed for cells that have not been rewritten since; 0 if there are none."""
+    if tree.layout.rows:  # whose rules stay after a rewrite
+        return 0
     families = [family for group in tree.layout.groups if tree.stores.get(group.name) for family in group.ids]
     histories = [tree.record.rules.get(family, ()) for family in families]
     return max((history[-1][0] for history in histories if len(history) > 1), default=0)

@@ -122,11 +122,11 @@ cdef inline Place normalised(Place place) noexcept nogil:
     return place
 
 
-cdef inline Place step(Place place, int direction) noexcept nogil:
+cdef inline Place next_place(Place place, int direction) noexcept nogil:
     return normalised(Place(place.leaf, place.at + direction))
 
 
-cdef inline Place seek(const Tree* tree, Slice key, bint before) noexcept nogil:
+cdef inline Place seek_place(const Tree* tree, Slice key, bint before) noexcept nogil:
     """Return the first entry at or after the key, or the last `before` it."""
     cdef Probe probe = probe_for(key)
     cdef Node* node = tree.root

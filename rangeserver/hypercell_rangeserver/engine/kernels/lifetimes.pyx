@@ -16,7 +16,7 @@ cdef class Lifetimes:
     """Immutable, so threads may share it."""
 
     def __cinit__(self, graces=((0, 0),), credits=()):
-        """`graces` has a revision and `gc_grace_seconds` for each ALTER, oldest first. It holds from the next second."""
+        """`graces` has each ALTER's revision and `gc_grace_seconds`, oldest first. Each holds from the next second."""
         for revision, seconds in graces:
             since = revision // NS_PER_SECOND + 1 if self.graces.size else INT64_MIN
             (<Grace*>extend(&self.graces, sizeof(Grace)))[0] = Grace(since, min(seconds, MAX_SECONDS))
@@ -40,7 +40,7 @@ cdef class Lifetimes:
         return self.credited(arrived, max(arrived + grace.seconds + 1, grace.since))
 
     cdef int64_t credited(self, int64_t arrived, int64_t deadline) noexcept nogil:
-        """What arrived while the cluster's time was behind, and was still there when that was put right, gets it back."""
+        """What arrived while the cluster's time was behind, and lasted until that was put right, gets the time back."""
         cdef const Credit* credits = <const Credit*>self.credits.data
         cdef size_t at
         for at in range(self.credits.size // sizeof(Credit)):

@@ -1,4 +1,4 @@
-"""Makes sure that a client's mutation (`row_calls.pxd`) leaves nothing behind that a read or a compaction would refuse."""
+"""Makes sure that a client's mutation (`row_calls.pxd`) stores nothing that a read or a compaction would refuse."""
 
 from libc.stdint cimport int64_t
 

@@ -21,7 +21,7 @@ from hypercell.typed.kernels.fragment cimport (
 from hypercell.typed.kernels.varint cimport Unpacker, rest_of, take_sized, unpack
 from hypercell_rangeserver.engine.kernels.arena cimport Spares, allocate, free_arena
 from hypercell_rangeserver.engine.kernels.key_tree cimport (
-    Newest, Place, Probe, entry_at, find_newer, find_or_add, key_of, probe_for, seek, step,
+    Newest, Place, Probe, entry_at, find_newer, find_or_add, key_of, next_place, probe_for, seek_place,
 )
 from hypercell_rangeserver.engine.kernels.lifetimes cimport Lifetimes
 from hypercell_rangeserver.engine.kernels.row_merge cimport (
@@ -190,7 +190,7 @@ cdef class CacheSource(RowSource):
     cdef uint64_t changes_seen
 
     cdef Presence look_for(self, Slice row) noexcept nogil:
-        self.partition, self.changes_seen = seek(&self.cache.partitions, row, False), self.cache.changes
+        self.partition, self.changes_seen = seek_place(&self.cache.partitions, row, False), self.cache.changes
         if row.data == NULL:
             return ANYTHING
         if not self.is_in(row):
@@ -199,7 +199,7 @@ cdef class CacheSource(RowSource):
 
     cdef void seek(self, Slice row, Slice qualifier, bint before) noexcept nogil:
         if self.changes_seen != self.cache.changes or not self.is_in(row):
-            self.partition, self.changes_seen = seek(&self.cache.partitions, row, False), self.cache.changes
+            self.partition, self.changes_seen = seek_place(&self.cache.partitions, row, False), self.cache.changes
         if self.is_in(row):
             self.enter(qualifier, before)
         elif self.partition.leaf and not before:
@@ -210,7 +210,7 @@ cdef class CacheSource(RowSource):
         self.settle(-1 if before else 1)
 
     cdef void step(self, int direction) noexcept nogil:
-        self.place = step(self.place, direction)
+        self.place = next_place(self.place, direction)
         self.settle(direction)
 
     cdef void skip(self, Slice bound, int direction, Newest limit) noexcept nogil:
@@ -218,9 +218,9 @@ cdef class CacheSource(RowSource):
         cdef Probe start = probe_for(self.cell.qualifier)
         cdef const Entry* newer = find_newer(tree.root, tree.depth, &start, direction, limit)
         if newer and (compare_slices(key_of(newer), bound) < 0) == (direction > 0):
-            self.place = seek(tree, key_of(newer), False)
+            self.place = seek_place(tree, key_of(newer), False)
         else:
-            self.place = seek(tree, bound, direction < 0)
+            self.place = seek_place(tree, bound, direction < 0)
         self.settle(direction)
 
     cdef int add_fragments(self, Buffer* fragments) except -1 nogil:
@@ -252,7 +252,7 @@ cdef class CacheSource(RowSource):
 
     cdef inline void enter(self, Slice qualifier, bint before) noexcept nogil:
         self.cell.row = key_of(entry_at(self.partition))
-        self.place = seek(<const Tree*>entry_at(self.partition).payload, qualifier, before)
+        self.place = seek_place(<const Tree*>entry_at(self.partition).payload, qualifier, before)
 
     cdef void settle(self, int direction) noexcept nogil:
         """Go on to a key that has a version at this moment. Backward, the source ends with the partition."""
@@ -264,10 +264,10 @@ cdef class CacheSource(RowSource):
                 if self.version:
                     self.cell.qualifier, self.cell.op, self.state = key_of(entry), entry.mark, READY
                     return
-                self.place = step(self.place, direction)
+                self.place = next_place(self.place, direction)
                 continue
             if direction > 0:
-                self.partition = step(self.partition, 1)
+                self.partition = next_place(self.partition, 1)
             if direction < 0 or self.partition.leaf == NULL:
                 self.state = DONE
                 return
@@ -283,7 +283,7 @@ cdef inline Slice key_in_cache(const Cell* cell) noexcept nogil:
 
 
 cdef inline Entry* find(const Tree* tree, Slice key) noexcept nogil:
-    cdef Place place = seek(tree, key, False)
+    cdef Place place = seek_place(tree, key, False)
     return entry_at(place) if place.leaf and same(key_of(entry_at(place)), key) else NULL
 
 

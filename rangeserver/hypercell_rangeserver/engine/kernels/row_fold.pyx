@@ -217,7 +217,7 @@ cdef inline bint is_value(const Atom* atom) noexcept nogil:
 
 
 cdef inline int compare_ranks(const Atom* a, const Atom* b) noexcept nogil:
-    """Cassandra's order: the later timestamp; one that expires; the later expiry; the shorter TTL; the greater bytes."""
+    """Cassandra's order: a later timestamp; one that expires; a later expiry; a shorter TTL; greater bytes."""
     if a.stamp.timestamp != b.stamp.timestamp:
         return 1 if a.stamp.timestamp > b.stamp.timestamp else -1
     if a.stamp.expires != b.stamp.expires:

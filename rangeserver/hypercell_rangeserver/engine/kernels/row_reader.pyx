@@ -58,7 +58,8 @@ cdef class RowReader:
         """It gives PARTITION and PARTITION_END even if it is empty."""
         assign(&self.partition, row)
         self.merge.choose(contents(&self.partition))
-        self.end_row, self.is_placed, self.must_advance, self.must_skip = null_slice(), self.merge.has_head, False, False
+        self.end_row, self.is_placed = null_slice(), self.merge.has_head
+        self.must_advance = self.must_skip = False
         if self.is_placed:
             self.merge.seek(row, null_slice(), 1)
         return self.enter_partition()
@@ -282,7 +283,7 @@ cdef class RowReader:
         self.fold.fold_element(&self.merge.fragments, key.column)
         self.note_fold()
         self.must_advance, self.unwanted = True, 0
-        if self.fold.count == 0 and self.fold.hider >= 0:
+        if self.fold.count == 0 and 0 <= self.fold.hider < <Py_ssize_t>self.fold.column_depth:  # not its own tombstone
             assign(&self.skip_bound, key.prefix)
             put_byte(&self.skip_bound, AFTER)
             self.plan_skip(self.fold.hider)

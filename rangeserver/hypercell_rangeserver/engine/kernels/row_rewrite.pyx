@@ -1,4 +1,4 @@
-"""The merge of a flush or a compaction of a typed table: sources that are adjacent in age go in, and blocks come out."""
+"""The merge of a typed table's flush or compaction: sources that are adjacent in age go in, and blocks come out."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
@@ -104,7 +104,7 @@ cdef class RowRewrite:
 
     @property
     def half_expired_at(self):
-        """When half of what it has kept will have expired or lapsed, if those that do are evenly spread; 0 for never."""
+        """When half of what it has kept will have expired or lapsed, if those times are evenly spread; 0 for never."""
         if not self.expiring or 2 * self.expiring < self.out.cells:
             return 0
         first, last, cells = <object>self.first_expiry, <object>self.last_expiry, <object>self.out.cells

@@ -83,7 +83,8 @@ cdef class RowScan:
         self.reader = RowReader.__new__(RowReader, layout, lifetimes, sources)
         self.selectors, self.query, self.reads, self.pages, self.partial = self.reader.selectors, query, reads, [], b""
         self.range_start, self.range_end = start + b"\0", end + b"\0"
-        self.page_size, self.most_steps, self.finishes_group, self.is_finished = page_size, most_steps, finish, not reads
+        self.page_size, self.most_steps = page_size, most_steps
+        self.finishes_group, self.is_finished = finish, not reads
         self.take_query(layout, now)
         if self.aggregation is not None:
             for partial in partials:

@@ -135,7 +135,7 @@ cdef class RowWriter:
             self.take_timestamp()
             newest = self.lookup.newest_touched(mutation.value, self.timestamp - 1)
             if newest == INT64_MAX:
-                raise HypercellError(Code.BAD_VALUE, "a conditional write cannot follow the greatest timestamp there is")
+                raise HypercellError(Code.BAD_VALUE, "a conditional write cannot follow the greatest timestamp")
             self.timestamp, self.overrides_timestamps = newest + 1, True
         self.put_items(mutation.value)
         return True
