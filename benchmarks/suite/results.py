@@ -1,6 +1,7 @@
 """The file of raw results, from which the tables and charts are made.
 
-    {"format": 1, "parts": {PART: {"date", "commit", "machine", "scale", "workloads": {NAME: {FIGURE: [one a run]}}}}}
+    {"format": 1, "parts": {PART: {"date", "release", "commit", "machine", "scale", "workloads": WORKLOADS}}}
+    WORKLOADS = {NAME: {FIGURE: [one value for each run]}}
 
 A part of HBase also has "java". Running a part replaces that part and leaves the others.
 """
@@ -13,6 +14,7 @@ import platform
 import re
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 from benchmarks.suite.meter import Figures
@@ -46,6 +48,7 @@ class Results:
         self.parts = self._read()
         self.parts[part] = {
             "date": datetime.date.today().isoformat(),
+            "release": tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"],
             "commit": _commit(),
             "machine": _machine(),
             **({"java": _java()} if part.startswith("hbase/") and shutil.which("java") else {}),

@@ -19,7 +19,7 @@ SIZES = {"loaded_mib": "Written, MiB", "stored_mib": "In files, MiB", "write_amp
 
 
 def number(value: float) -> str:
-    """To three significant digits."""
+    """Round to three significant digits."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
@@ -79,7 +79,7 @@ def machine(results: Results) -> str:
     facts = {
         "Machine": {part["machine"] for part in parts},
         "HBase's Java": {part["java"] for part in parts if "java" in part},
-        "Measured": {f"{part['date']} at `{part['commit']}`" for part in parts},
+        "Measured": {f"{part['date']}, on Hypercell {part['release']} (commit `{part['commit']}`)" for part in parts},
         "Sizes other than the default": {
             f"`--{size.replace('_', '-')} {value}`"
             for part in parts
@@ -87,9 +87,10 @@ def machine(results: Results) -> str:
             if value != default.get(size)
         },
     }
-    for key, title in ("other_cores", "Cores kept busy by other work"), ("jit_cores", "By HBase's JIT compilers"):
+    for key, cause in ("other_cores", "other work"), ("jit_cores", "HBase's JIT compilers"):
         if values := [value for workload in runs for value in workload.get(key, ())]:
-            facts[title] = {f"{median(values):.2f} in the median run, {max(values):.2f} in the worst"}
+            spread = f"{median(values):.2f} in the median run, {max(values):.2f} in the worst"
+            facts[f"Cores kept busy by {cause}"] = {spread}
     return "\n".join(f"- {title}: {'; '.join(sorted(values))}." for title, values in facts.items() if values)
 
 
@@ -118,7 +119,8 @@ def headline(results: Results) -> str:
             ours, hbase = peak_memory(group)
             share = f"{number(ours)} MiB, or {ours / hbase:.0%} of HBase's {number(hbase)} MiB"
             lines.append(f"Its peak resident memory in {where} is {share}.")
-    return "\n".join(lines)
+    releases = sorted({part["release"] for part in results.parts.values()})
+    return "\n".join([*lines, f"These figures are from Hypercell {' and '.join(releases)}."])
 
 
 def throughput(results: Results) -> str:
@@ -135,7 +137,7 @@ def costs(results: Results) -> str:
 
 def syncs(results: Results) -> str:
     workloads = _labelled(results, "syncs", hbase="HBase", hypercell="Hypercell", unsynced="Hypercell, unsynced")
-    return _spreads("Under strace", workloads, {"writes": "Acknowledged", "syncs": "Calls that sync"})
+    return _spreads("Under strace", workloads, {"writes": "Acknowledged writes", "syncs": "Sync calls"})
 
 
 def storage(results: Results) -> str:
@@ -164,7 +166,7 @@ def steady(results: Results) -> str:
             *([title, _spread(runs[key])] for key, title in (STALLS | SIZES).items()),
             [COSTS["resident_mib"], _spread(runs["resident_mib"])],
         ]
-    return _table(["", ""], rows)
+    return _table(["Measure", "Value"], rows)
 
 
 def clients(results: Results) -> str:
@@ -184,14 +186,14 @@ def _on_disk_and_minio(works: Iterable[str], results: Results) -> str:
 def polling(results: Results) -> str:
     polled, unpolled = results.of("hypercell", "ycsb"), results.of("unpolled", "ycsb")
     pairs = ((name, polled[name], unpolled[name]) for name in unpolled if name in polled)
-    return _paired(pairs, {"rate": "A second"} | LATENCIES | {"server_cpu_us": CPU["server_cpu_us"]})
+    return _paired(pairs, {"rate": "Operations a second"} | LATENCIES | {"server_cpu_us": CPU["server_cpu_us"]})
 
 
 def limits(results: Results) -> str:
     titles = {"round_trip_us": "A round trip of 200 bytes on loopback", "sync_us": "An append of 200 bytes, synced"}
     found = results.of("machine", "limits").values()
     return _table(
-        ["In C", "Mean, µs"], ([title, _spread(runs[key])] for runs in found for key, title in titles.items())
+        ["Measured in C", "Mean, µs"], ([title, _spread(runs[key])] for runs in found for key, title in titles.items())
     )
 
 
