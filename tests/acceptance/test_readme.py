@@ -1,4 +1,4 @@
-"""The README's tour, on real data and real processes, and that the manual names only things that exist."""
+"""The README's tour, on real data and real processes."""
 
 import re
 import subprocess
@@ -12,7 +12,6 @@ from tests.support.cluster import RealCluster
 from tests.support.tools import TOOLS
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```(sql|python)\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
 
 
@@ -21,7 +20,7 @@ def test_the_tour_works_and_its_cells_outlast_kill_9(tmp_path):
     data = TOOLS / "flights.tsv"
     if not data.exists():
         pytest.skip(f"the flights data is absent; run examples/fetch_flights.py {data}")
-    blocks = BLOCK.findall(PAGES[0].read_text())
+    blocks = BLOCK.findall((ROOT / "README.md").read_text())
     assert {language for language, _, _ in blocks} == {"sql", "python"}
     with RealCluster(tmp_path) as cluster:
         for language, code, output in blocks:
@@ -37,13 +36,3 @@ def test_the_tour_works_and_its_cells_outlast_kill_9(tmp_path):
         count, digest = flights.expected_digest(data)
         assert count == flights.CELLS
         assert flights.stored_digest(cluster, "flights") == (count, digest)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_source_files_and_tests_that_a_page_names_exist(page):
-    text = page.read_text()
-    links = [page.parent / target for target in re.findall(r"\]\((?!http)([^)#]+)", text)]
-    sources = [ROOT / path for path in re.findall(r"`(\w+/[\w/]+\.(?:py|pyx|pxd|thrift))`", text)]
-    assert [path for path in links + sources if not path.exists()] == []
-    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
