@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -31,9 +32,9 @@ class Recent(Generic[K, V]):
             self._entries[key] = value
             return self._entries.popitem(last=False)[1] if len(self._entries) > self._limit else displaced
 
-    def take(self, key: K) -> V | None:
+    def take(self, key: K, only_if: Callable[[V], bool] = lambda value: True) -> V | None:
         with self._lock:
-            return self._entries.pop(key, None)
+            return self._entries.pop(key) if key in self._entries and only_if(self._entries[key]) else None
 
     def take_all(self) -> list[V]:
         with self._lock:

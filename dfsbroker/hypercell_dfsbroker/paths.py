@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import re
 import secrets
+from collections.abc import Callable, Iterable
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.storage.interface import FENCES, segment_path
@@ -63,10 +64,19 @@ def segment_file(log: str, segment: int) -> str:
     return segment_path(_check_log(log), segment)
 
 
-def segment_number(name: str) -> int | None:
-    """Return the number in a segment's file name, or None for any other name."""
-    match = _SEGMENT_NAME.fullmatch(name)
-    return int(match[1]) if match else None
+def segments_among(paths: Iterable[str]) -> dict[int, str]:
+    """Return the paths that name segments, by ascending segment number."""
+    matches = ((_SEGMENT_NAME.fullmatch(path.rpartition("/")[2]), path) for path in paths)
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+def walk(folder: str, entries: Callable[[str], dict[str, bool]]) -> list[str]:
+    """Return the files below a folder, sorted. `entries` lists a folder's paths, and whether each is a folder."""
+    files, folders = list[str](), [check_path(folder) if folder else ""]
+    while folders:
+        for path, is_folder in entries(folders.pop()).items():
+            (folders if is_folder else files).append(path)
+    return sorted(files)
 
 
 def scratch_path(path: str) -> str:

@@ -32,7 +32,7 @@ class Peer(FrameReader):
         self._connection = connection
         self._lock = shared.lock
         self._frames: deque[memoryview] = deque()
-        self._granted = threading.Event()
+        self._granted = threading.Condition(shared.lock)
         self._request: Claim | None = None  # of the first of `_frames`, until that is answered
         self._reply = Claim(shared.budgets.replies)
         self._next_tick = 0.0
@@ -41,8 +41,8 @@ class Peer(FrameReader):
         """Return the next frame's body."""
         while not self._frames:
             if self._lacks_room:
-                self._await_grant()
                 with self._lock:
+                    self._await_grant(self._claim)
                     self.regulate_input()
             else:
                 received = self._transfer(self._connection.recv_into, self._room, self._claim)
@@ -53,10 +53,9 @@ class Peer(FrameReader):
     def reserve(self, size: int) -> None:
         """Wait for memory for a reply of this size."""
         with self._lock:
-            if size <= FREE_BYTES or self._reply.try_hold(size):
-                return
-            self._reply.hold_then(size, self._room_granted)
-        self._await_grant()
+            if size > FREE_BYTES and not self._reply.try_hold(size):
+                self._reply.hold_then(size, self._room_granted)
+                self._await_grant(self._reply)
 
     def send(self, reply: bytearray) -> None:
         if self._request:
@@ -84,6 +83,9 @@ class Peer(FrameReader):
             if self._request:
                 self._request.release()
 
+    def may_claim(self) -> bool:
+        return not self._frames
+
     def frame_received(self, body: memoryview) -> None:
         self._frames.append(body)
 
@@ -95,11 +97,12 @@ class Peer(FrameReader):
         raise ConnectionAbortedError("the peer sent a frame that is too long")
 
     def _room_granted(self) -> None:
-        self._granted.set()
+        self._granted.notify()
 
-    def _await_grant(self) -> None:
-        self._granted.wait()
-        self._granted.clear()
+    def _await_grant(self, claim: Claim | None) -> None:
+        """The caller holds the lock, which is released during the wait."""
+        while claim and claim.is_waiting:
+            self._granted.wait()
         self._pace.reset()
 
     def _transfer(self, step: Callable[[memoryview], int], data: memoryview, claim: Claim | None) -> int:

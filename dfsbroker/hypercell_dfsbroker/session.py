@@ -30,11 +30,11 @@ class Session:
             idl.ReadFile: lambda call: backend.read(call.path, call.offset, self._reserved(call.size)),
             idl.ListFiles: lambda call: backend.list_files(call.folder),
             idl.DeleteFiles: lambda call: backend.delete(call.paths),
-            idl.AppendLog: lambda call: backend.append_log(call.log, call.segment, call.offset, call.data, call.sync),
-            idl.FenceLog: lambda call: backend.fence_log(call.log),
-            idl.ReadLog: lambda call: backend.read_log(call.log, call.segment, call.offset, self._reserved(call.size)),
-            idl.TrimLog: lambda call: backend.trim_log(call.log, call.before),
-            idl.ListLogs: lambda call: backend.list_logs(),
+            idl.AppendLog: lambda call: backend.logs.append(call.log, call.segment, call.offset, call.data, call.sync),
+            idl.FenceLog: lambda call: backend.logs.fence(call.log),
+            idl.ReadLog: lambda call: backend.logs.read(call.log, call.segment, call.offset, self._reserved(call.size)),
+            idl.TrimLog: lambda call: backend.logs.trim(call.log, call.before),
+            idl.ListLogs: lambda call: backend.logs.names(),
         }
 
     def serve(self) -> None:

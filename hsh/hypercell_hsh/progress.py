@@ -24,18 +24,12 @@ class ProgressBar:
 
 
 def _start(total: int | None) -> Progress:
-    from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        DownloadColumn,
-        Progress,
-        TaskProgressColumn,
-        TimeRemainingColumn,
-        TransferSpeedColumn,
-    )
+    from rich import console, progress
 
-    columns = BarColumn(), TaskProgressColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    display = Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False)
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.DownloadColumn()
+    speed = progress.TransferSpeedColumn(), progress.TimeRemainingColumn()
+    stderr = console.Console(stderr=True)
+    display = progress.Progress(*columns, *speed, console=stderr, redirect_stdout=False, redirect_stderr=False)
     display.add_task("", total=total)
     display.start()
     return display

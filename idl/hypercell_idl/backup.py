@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from hypercell_idl.access import CLUSTER_ADMIN
-from hypercell_idl.call import Call
+from hypercell_idl.call import AdminCall
 
 # To the master
 
@@ -19,29 +18,22 @@ class Names(Struct):
     tables: dict[str, str]  # each one's key in the catalog, by path
 
 
-class ListNames(Call[Names]):
+class ListNames(AdminCall[Names]):
     """All that users have made, at one moment."""
 
-    needs = CLUSTER_ADMIN
     repeatable = True
 
 
-class GetIdentity(Call[str]):
+class GetIdentity(AdminCall[str]):
     """The id under which the cluster is backed up."""
 
-    needs = CLUSTER_ADMIN
 
-
-class CheckEditLog(Call[list[str]]):
+class CheckEditLog(AdminCall[list[str]]):
     """Read the catalog's copy in storage, and return its flaws. They are mended too."""
 
-    needs = CLUSTER_ADMIN
 
-
-class HoldTable(Call[str | None]):
+class HoldTable(AdminCall[str | None]):
     """Return the id of a new hold on this table or, if it is gone, on the one at its path now; None if neither is."""
-
-    needs = CLUSTER_ADMIN
 
     holder: str
     table: str
@@ -53,51 +45,40 @@ class Contents(Struct):
     ranges: list[bytes]
 
 
-class HoldImport(Call[str]):
+class HoldImport(AdminCall[str]):
     """Return the id of a new hold on files that are yet to be written, under names that were never used."""
-
-    needs = CLUSTER_ADMIN
 
     holder: str
     contents: Contents
 
 
-class ReadHold(Call[Contents]):
-    needs = CLUSTER_ADMIN
+class ReadHold(AdminCall[Contents]):
     repeatable = True
 
     hold: str
 
 
-class CloneHold(Call[None]):
-    needs = CLUSTER_ADMIN
-
+class CloneHold(AdminCall[None]):
     token: str
     hold: str
     table_path: str
 
 
-class RenewHolds(Call[float]):
+class RenewHolds(AdminCall[float]):
     """Return the seconds after which they lapse."""
 
-    needs = CLUSTER_ADMIN
-
     holder: str
 
 
-class ReleaseHolds(Call[None]):
-    needs = CLUSTER_ADMIN
-
+class ReleaseHolds(AdminCall[None]):
     holder: str
 
 
-class ListStores(Call[list[str]]):
-    needs = CLUSTER_ADMIN
+class ListStores(AdminCall[list[str]]):
     repeatable = True
 
 
-class ReadStore(Call[bytes]):
-    needs = CLUSTER_ADMIN
+class ReadStore(AdminCall[bytes]):
     repeatable = True
 
     path: str
@@ -105,10 +86,8 @@ class ReadStore(Call[bytes]):
     size: int
 
 
-class WriteStore(Call[bool]):
+class WriteStore(AdminCall[bool]):
     """Add to a cell store; offset 0 replaces it. False means that this is not where it ends: start again."""
-
-    needs = CLUSTER_ADMIN
 
     path: str
     offset: int
@@ -122,10 +101,8 @@ class LogFlaw(Struct, frozen=True):
     cause: str
 
 
-class ShortenLog(Call[None]):
+class ShortenLog(AdminCall[None]):
     """Give up all that a fenced log holds from a flaw on."""
-
-    needs = CLUSTER_ADMIN
 
     log: str
     flaw: LogFlaw
@@ -134,35 +111,27 @@ class ShortenLog(Call[None]):
 # To a range server
 
 
-class VerifyStore(Call[str]):
+class VerifyStore(AdminCall[str]):
     """Read a whole cell store and test its size and each checksum. Return the XXH3-128 of its bytes, in hex."""
-
-    needs = CLUSTER_ADMIN
 
     path: str
     size: int
     index_offset: int
 
 
-class VerifyLog(Call[list[LogFlaw]]):
+class VerifyLog(AdminCall[list[LogFlaw]]):
     """Read a log that is fenced, or is this server's own, as a recovery would."""
-
-    needs = CLUSTER_ADMIN
 
     log: str
 
 
-class ReopenStore(Call[None]):
+class ReopenStore(AdminCall[None]):
     """A cell store was written anew, as it was before it was damaged."""
-
-    needs = CLUSTER_ADMIN
 
     path: str
 
 
-class DiscardStore(Call[None]):
+class DiscardStore(AdminCall[None]):
     """Take a cell store out of this server's ranges, and so lose its cells."""
-
-    needs = CLUSTER_ADMIN
 
     path: str

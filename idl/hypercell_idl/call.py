@@ -6,7 +6,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Struct
 
-from hypercell_idl.access import Need
+from hypercell_idl.access import CLUSTER_ADMIN, SERVICE, Need
 
 Reply = TypeVar("Reply")
 
@@ -20,4 +20,16 @@ class Call(Struct, Generic[Reply], tag=True, array_like=True, gc=False):
 
     needs: ClassVar[Need | None] = None  # of a user, under TLS
     bulk: ClassVar[str | None] = None  # a field of bytes that is often large
-    repeatable: ClassVar[bool] = False  # it only reads, so a server with no room for the reply may do it again later
+    repeatable: ClassVar[bool] = False  # it only reads, so a server short of memory for the reply may run it again
+
+
+class AdminCall(Call[Reply]):
+    """A call that needs the ADMIN right on the whole cluster."""
+
+    needs = CLUSTER_ADMIN
+
+
+class ServiceCall(Call[Reply]):
+    """A call that only services may make."""
+
+    needs = SERVICE

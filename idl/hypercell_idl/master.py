@@ -10,8 +10,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from hypercell_idl.access import ANY_USER, CLUSTER_ADMIN, Right, on_namespace, on_tables
-from hypercell_idl.call import Call
+from hypercell_idl.access import ANY_USER, Right, on_namespace, on_tables
+from hypercell_idl.call import AdminCall, Call
 
 
 class CreateNamespace(Call[None]):
@@ -64,41 +64,31 @@ class DropTable(Call[None]):
     path: str
 
 
-class Drain(Call[None]):
+class Drain(AdminCall[None]):
     """Move every range off a range server, and give it no more until it restarts."""
-
-    needs = CLUSTER_ADMIN
 
     server: str
 
 
-class Stop(Call[None]):
+class Stop(AdminCall[None]):
     """End a range server's process, once its ranges have left. It is named by incarnation, so a retry hits no other."""
-
-    needs = CLUSTER_ADMIN
 
     incarnation: str
 
 
-class Balance(Call[None]):
+class Balance(AdminCall[None]):
     """Make every move that is worth making, even of ranges that have only just moved."""
 
-    needs = CLUSTER_ADMIN
 
-
-class MoveRange(Call[None]):
-    needs = CLUSTER_ADMIN
-
+class MoveRange(AdminCall[None]):
     table: str  # its key in the catalog
     start: bytes
     end: bytes
     target: str  # a server's name
 
 
-class SetReadOnly(Call[None]):
+class SetReadOnly(AdminCall[None]):
     """Returns once every range server follows it, and no write that began before it is still under way."""
-
-    needs = CLUSTER_ADMIN
 
     read_only: bool
 
@@ -143,9 +133,7 @@ class ReadClocks(Call[ClockReport]):
     needs = ANY_USER
 
 
-class AcceptClock(Call[ClockReport]):
+class AcceptClock(AdminCall[ClockReport]):
     """Set the cluster's time to the active master's wall clock. The reply is as things stood before."""
-
-    needs = CLUSTER_ADMIN
 
     seen: int  # what that clock showed to the operator a moment ago

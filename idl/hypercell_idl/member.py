@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from hypercell_idl.access import ANY_USER, SERVICE
-from hypercell_idl.call import Call
+from hypercell_idl.access import ANY_USER
+from hypercell_idl.call import Call, ServiceCall
 
 
-class ActFor(Call[None]):
+class ActFor(ServiceCall[None]):
     """From a service: give the later calls of this connection only the rights of that user."""
-
-    needs = SERVICE
 
     user: str
 
@@ -32,7 +30,5 @@ class ListNodes(Call[list[str]]):
     node: str
 
 
-class ReloadRights(Call[None]):
+class ReloadRights(ServiceCall[None]):
     """From the master: follow the rights that the catalog now has."""
-
-    needs = SERVICE

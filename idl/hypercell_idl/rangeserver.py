@@ -11,8 +11,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from hypercell_idl.access import ANY_USER, SERVICE, Right, on_range
-from hypercell_idl.call import Call
+from hypercell_idl.access import ANY_USER, Right, on_range
+from hypercell_idl.call import Call, ServiceCall
 
 # What the kernels can hold. A frame with anything else is not a call.
 I64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -242,73 +242,55 @@ class Vitals(Struct, array_like=True, frozen=True):
     troubles: list[str]  # such as a flush that fails
 
 
-class Heartbeat(Call[Vitals]):
+class Heartbeat(ServiceCall[Vitals]):
     """From the master, about twice a second."""
-
-    needs = SERVICE
 
     time: ClusterTime | None  # None while the master is still finding out
     wants_write: bool = False  # to storage, as proof that it works here
 
 
-class StepDown(Call[None]):
+class StepDown(ServiceCall[None]):
     """From the master: storage works for others, so leave the cluster until it works here too."""
 
-    needs = SERVICE
 
-
-class Fence(Call[dict[int, int]]):
+class Fence(ServiceCall[dict[int, int]]):
     """From a master that cannot reach storage itself: fence a log, and return the lengths of its segments."""
-
-    needs = SERVICE
 
     log: str
 
 
-class Reconcile(Call[dict[str, tuple[int, str]]]):
+class Reconcile(ServiceCall[dict[str, tuple[int, str]]]):
     """From the master: open, alter or close these ranges, as the catalog now says.
 
     The reply gives an error code and a cause for each range where that was not done.
     """
 
-    needs = SERVICE
-
     ranges: dict[str, str]  # the table of each
     time: ClusterTime
 
 
-class Move(Call[None]):
+class Move(ServiceCall[None]):
     """From the master: flush a range, and make another incarnation its owner."""
-
-    needs = SERVICE
 
     range: str
     target: str
 
 
-class Pin(Call[dict[str, tuple[int, str]]]):
+class Pin(ServiceCall[dict[str, tuple[int, str]]]):
     """From the master: have these ranges put what they hold now into a snapshot. The reply is like `Reconcile`'s."""
-
-    needs = SERVICE
 
     snapshot: str
     generation: int
     ranges: list[str]
 
 
-class TakeLoad(Call[dict[str, float]]):
+class TakeLoad(ServiceCall[dict[str, float]]):
     """From the master: the work done for each range since this was last asked, in units of one small request."""
 
-    needs = SERVICE
 
-
-class ReloadReadOnly(Call[None]):
+class ReloadReadOnly(ServiceCall[None]):
     """From the master: follow the catalog's READONLY, and reply once the writes under way are settled."""
 
-    needs = SERVICE
 
-
-class Stop(Call[None]):
+class Stop(ServiceCall[None]):
     """From the master: give the ranges back and end the process, for good."""
-
-    needs = SERVICE

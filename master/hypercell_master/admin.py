@@ -61,8 +61,7 @@ class Admin:
             raise HypercellError(
                 Code.INVALID_ARGUMENT, f"the range that ended at {quote(call.end)} was split or dropped"
             )
-        if problem := self._context.problems.get(range.id):
-            raise HypercellError(problem.code, problem.cause)
+        self._context.require_no_problem(range)
         if range.record.owner != target:
             await self._balancer.move(self._context.candidate(range), target)
             await self._until_served()

@@ -6,8 +6,9 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
+from hypercell.catalog.connection import Change, in_transactions
 from hypercell.catalog.editlog.publisher import Publisher
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
@@ -72,6 +73,15 @@ class Context:
         record = range.record
         return Candidate(range.id, range.table, record.owner, record.cell_bytes, self.loads.get(range.id, 0), movable)
 
+    async def commit_in_batches(self, changes: Sequence[Change]) -> None:
+        """Commit in as many transactions as the changes need, so not atomically."""
+        for batch in in_transactions([*changes]):
+            await self.incarnation.commit(batch)
+
+    def require_no_problem(self, range: RangeState) -> None:
+        if problem := self.problems.get(range.id):
+            raise HypercellError(problem.code, problem.cause)
+
     def flush_is_pending(self, id: str, snapshot: SnapshotRecord) -> HypercellError:
         """Return the error for a call that needs all of a snapshot's parts. Unless a range is stuck, it will pass."""
         waits = f"the snapshot {snapshot.path or id} waits for a flush of {snapshot.table_path}"
@@ -81,7 +91,7 @@ class Context:
         return Unavailable(Code.BUSY, waits)
 
     async def until(self, condition: Callable[[], bool]) -> None:
-        """Wait for a condition on the view, from a refresh that begins after this call."""
+        """Wait for a refresh of the view that begins after this call, and then until the condition holds."""
         fresh = self.looks_begun + 1
         self.changed.set()
         while self.looks_ended < fresh or not condition():

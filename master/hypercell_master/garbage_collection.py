@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Delete, in_transactions
+from hypercell.catalog.connection import Delete
 from hypercell.catalog.contents import folders_of, paths_of, ranges_below, read_ranges
 from hypercell.catalog.records import GarbageRecord, SnapshotRecord, TableRecord
 from hypercell.catalog.view import Folder
@@ -84,10 +84,10 @@ class Removal:
         context.reach("drop.closed")
         paths = paths_of(record for record, _ in ranges.values())
         await self._remove_unused({path for path in paths if not path.startswith(folder)})
-        await self._delete([Delete(f"{node}/{id}", version) for id, (_, version) in ranges.items()])
+        await self._context.commit_in_batches([Delete(f"{node}/{id}", version) for id, (_, version) in ranges.items()])
         await self._remove_unused(set(await context.storage.list_files(folder)))  # none can be committed now
         context.reach("drop.emptied")
-        await self._delete([Delete(node)])
+        await self._context.commit_in_batches([Delete(node)])
 
     async def _drop_snapshot(self, id: str) -> None:
         """If a range makes a part meanwhile, the last step fails, and all are taken again."""
@@ -100,13 +100,13 @@ class Removal:
         parts = await ranges_below(self._catalog, node)
         await self._remove_unused(paths_of(record for record, _ in parts.values()))
         self._context.reach("snapshot.emptied")
-        await self._delete([*(Delete(f"{node}/{part}") for part in parts), Delete(node)])
+        await self._context.commit_in_batches([*(Delete(f"{node}/{part}") for part in parts), Delete(node)])
 
     async def _remove_garbage(self) -> None:
         names = await self._catalog.children(records.GARBAGE, self.wanted.set)
         garbage = await self._catalog.get_each(records.GARBAGE, names, GarbageRecord)
         await self._remove_unused({path for record, _ in garbage.values() for path in record.paths})
-        await self._delete([Delete(f"{records.GARBAGE}/{name}") for name in names])
+        await self._context.commit_in_batches([Delete(f"{records.GARBAGE}/{name}") for name in names])
 
     async def _remove_logs(self) -> None:
         """Remove the fenced logs that no range needs."""
@@ -120,7 +120,7 @@ class Removal:
             for log in fenced:
                 await self._context.storage.trim_log(log, None)
                 self._context.reach("removal.log_trimmed")
-                await self._delete([Delete(records.log_node(log))])
+                await self._context.commit_in_batches([Delete(records.log_node(log))])
                 view.logs.invalidate()
                 self._sweep_at = 0.0
 
@@ -153,7 +153,3 @@ class Removal:
         if paths:
             await self._context.storage.delete(sorted(await self._references.unused(paths)))
             self._context.reach("removal.files_deleted")
-
-    async def _delete(self, nodes: list[Delete]) -> None:
-        for batch in in_transactions(nodes):
-            await self._context.incarnation.commit(batch)

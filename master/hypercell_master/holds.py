@@ -7,7 +7,7 @@ import asyncio
 from msgspec import json
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Create, in_transactions
+from hypercell.catalog.connection import Create
 from hypercell.catalog.contents import folders_of, paths_of
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.names import names_below
@@ -73,8 +73,7 @@ class Holds:
         record = SnapshotRecord(schema, "taking", folders_of(paths), holder=call.holder)
         async with self._snapshots.making(record) as (id, taken):
             made = [Create(f"{records.snapshot_node(id)}/{records.new_id()}", part) for part in parts]
-            for batch in in_transactions([*made, taken]):
-                await self._context.incarnation.commit(batch)
+            await self._context.commit_in_batches([*made, taken])
         return id
 
     async def read(self, call: calls.ReadHold) -> calls.Contents:
@@ -99,8 +98,7 @@ class Holds:
         changes = [dropping(id, each) for id, each in theirs.items() if each.record.state == "taken"]
         try:
             async with self._schemas.turn:
-                for batch in in_transactions(changes):
-                    await self._context.incarnation.commit(batch)
+                await self._context.commit_in_batches(changes)
         finally:
             for id in theirs:
                 snapshots.invalidate(id)

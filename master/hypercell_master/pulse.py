@@ -113,9 +113,8 @@ class Pulse:
             pulse = PulseRecord(time, clock.boot(), clock.boot_ns(), self._timekeeper.machines)
             self._doubted_since = time.doubted_since
         pulse = replace(pulse, synced=synced)
-        await context.incarnation.commit(
-            [Replace(records.PULSE, pulse, -1) if stored else Create(records.PULSE, pulse)]
-        )
+        change = Replace(records.PULSE, pulse, -1) if stored else Create(records.PULSE, pulse)
+        await context.incarnation.commit([change])
         await context.publisher.publish()
 
     async def _read_synced(self) -> dict[str, LogPosition]:

@@ -11,7 +11,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored, in_transactions
+from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored
 from hypercell.catalog.contents import read_ranges
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.records import NameRecord, RequestsRecord, SnapshotRecord, TableRecord, name_node
@@ -93,8 +93,7 @@ class Schemas:
                 naming = await self._new_name(path, table)
             made = [Create(records.range_node(table, records.new_id()), range) for range in ranges]
             # Many ranges need several transactions. Until the last, the table counts as dropped.
-            for batch in in_transactions([Create(node, replace(record, dropped=True)), *made]):
-                await context.incarnation.commit(batch)
+            await context.commit_in_batches([Create(node, replace(record, dropped=True)), *made])
             context.reach("create.ranges_made")
             return [*naming, Replace(node, record, 0)]
 
@@ -221,8 +220,7 @@ class Schemas:
                 return True
             ranges = view.ranges_of(table)
             for range in ranges:
-                if problem := self._context.problems.get(range.id):
-                    raise HypercellError(problem.code, problem.cause)
+                self._context.require_no_problem(range)
             return all(map(view.is_served, ranges)) and covers_table([range.record for range in ranges])
 
         view.tables.invalidate(table)

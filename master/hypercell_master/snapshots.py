@@ -101,9 +101,7 @@ class Snapshots:
                 with contextlib.suppress(Conflict):
                     await context.incarnation.commit([Create(records.SNAPSHOTS)])
             await context.incarnation.commit([Create(node, record)])
-            self._view.snapshots.invalidate(
-                id
-            )  # before it has a part, so that hypercell_master/references.py knows of it
+            self._view.snapshots.invalidate(id)  # before it has a part, so that `references` sees it
             context.reach("snapshot.begun")
             yield id, Replace(node, replace(record, state="taken"), 0)
         finally:
@@ -158,8 +156,7 @@ class Snapshots:
             by_owner = defaultdict[str, list[RangeState]](list)
             for range in ranges:
                 if range.id not in done and not any(_contains(each, range.record) for each in before_splits):
-                    if problem := self._context.problems.get(range.id):
-                        raise HypercellError(problem.code, problem.cause)
+                    self._context.require_no_problem(range)
                     by_owner[range.record.owner].append(range)
             for pinned in await asyncio.gather(*(self._pin(id, generation, *each) for each in by_owner.items())):
                 done |= pinned

@@ -102,13 +102,10 @@ class Observer:
             else:
                 self.grants = Grants(self.catalog, self._tasks)
                 self._surveyor = Surveyor(self.catalog, watching=True)
-                self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
+                self._masters = Members(self.catalog, records.MASTERS, self._look.request)
                 self._refusal = ""
                 self._connected.set()
                 self._look.request()
-
-    def _masters_changed(self) -> None:
-        self._look.request()
 
     async def _keep_time(self) -> None:
         step = WINDOWS[0].step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -72,13 +72,12 @@ _COUNTS: Definitions[Counts] = {
 }
 
 
-class _Metrics:
-    def __init__(self, picture: Picture, tables: list[TableReport]) -> None:
-        self._picture = picture
-        self._tables = tables
+class _Metrics(NamedTuple):
+    picture: Picture
+    tables: list[TableReport]
 
     def collect(self) -> Iterable[Metric]:
-        picture, tables = self._picture, self._tables
+        picture, tables = self
         servers: dict[Labels, ServerMetrics] = {(each.name,): each.metrics for each in picture.servers if each.metrics}
         by_table: dict[Labels, Counts] = {
             (table.path, server): metrics.counts for table in tables for server, metrics in table.by_server.items()

@@ -95,7 +95,5 @@ def _spread(stretches: dict[tuple[bytes, bytes], int], landmarks: list[bytes]) -
 def _growth(now: ServerMetrics, last: ServerMetrics | None, seconds: float) -> Point:
     if last is None:
         return Point(seconds, now.counts, now.latencies, now.lookups, now.gauges)
-    latencies = add_latencies([now.latencies, negated(last.latencies)])
-    return Point(
-        seconds, difference(now.counts, last.counts), latencies, difference(now.lookups, last.lookups), now.gauges
-    )
+    counts, lookups = difference(now.counts, last.counts), difference(now.lookups, last.lookups)
+    return Point(seconds, counts, add_latencies([now.latencies, negated(last.latencies)]), lookups, now.gauges)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from hypercell_monitor.points import Point
 LEAST_SLOTS = 12  # that a window shows, however young the history is
 RECENT_SLOTS = 3  # whole ones; with the one that is under way, they make the rates of "now"
 
+READ, SCAN, WRITE = Request
 Measure = Callable[[Point], float | None]
 
 
@@ -25,56 +27,33 @@ class Chart(NamedTuple):
     lines: dict[str, Measure]
 
 
+def _rate(counter: str) -> Measure:
+    return lambda point: point.per_second(getattr(point.counts, counter))
+
+
+def _latency(kind: Request, quantile: float) -> Measure:
+    return lambda point: point.quantile(kind, quantile)
+
+
+def _gauge(name: str) -> Measure:
+    return attrgetter(f"gauges.{name}")
+
+
 READS = Chart(
-    "Reads per second",
-    "amount",
-    {
-        "cells": lambda point: point.per_second(point.counts.cells_read),
-        "row reads": lambda point: point.per_second(point.counts.reads),
-        "scans": lambda point: point.per_second(point.counts.scans),
-    },
+    "Reads per second", "amount", {"cells": _rate("cells_read"), "row reads": _rate("reads"), "scans": _rate("scans")}
 )
-WRITES = Chart(
-    "Writes per second",
-    "amount",
-    {
-        "cells": lambda point: point.per_second(point.counts.cells_written),
-        "batches": lambda point: point.per_second(point.counts.writes),
-    },
-)
-TRAFFIC = Chart(
-    "Bytes per second",
-    "size",
-    {
-        "read": lambda point: point.per_second(point.counts.bytes_read),
-        "written": lambda point: point.per_second(point.counts.bytes_written),
-    },
-)
+WRITES = Chart("Writes per second", "amount", {"cells": _rate("cells_written"), "batches": _rate("writes")})
+TRAFFIC = Chart("Bytes per second", "size", {"read": _rate("bytes_read"), "written": _rate("bytes_written")})
 READ_LATENCY = Chart(
     "Read latency",
     "duration",
-    {
-        "median": lambda point: point.quantile(Request.READ, 0.5),
-        "p99": lambda point: point.quantile(Request.READ, 0.99),
-        "scan p99": lambda point: point.quantile(Request.SCAN, 0.99),
-    },
+    {"median": _latency(READ, 0.5), "p99": _latency(READ, 0.99), "scan p99": _latency(SCAN, 0.99)},
 )
-WRITE_LATENCY = Chart(
-    "Write latency",
-    "duration",
-    {
-        "median": lambda point: point.quantile(Request.WRITE, 0.5),
-        "p99": lambda point: point.quantile(Request.WRITE, 0.99),
-    },
-)
+WRITE_LATENCY = Chart("Write latency", "duration", {"median": _latency(WRITE, 0.5), "p99": _latency(WRITE, 0.99)})
 MEMORY = Chart(
     "Memory",
     "size",
-    {
-        "resident": lambda point: point.gauges.resident,
-        "cell caches": lambda point: point.gauges.cell_caches,
-        "blocks": lambda point: point.gauges.block_cache,
-    },
+    {"resident": _gauge("resident"), "cell caches": _gauge("cell_caches"), "blocks": _gauge("block_cache")},
 )
 HIT_RATES = Chart(
     "Hit rates",
@@ -84,8 +63,8 @@ HIT_RATES = Chart(
         "Bloom filters": lambda p: ratio(p.lookups.bloom_skips, p.lookups.bloom_checks),
     },
 )
-LOG = Chart("Commit log", "size", {"size": lambda point: point.gauges.log})
-BACKLOG = Chart("Compaction backlog", "size", {"to merge": lambda point: point.gauges.backlog})
+LOG = Chart("Commit log", "size", {"size": _gauge("log")})
+BACKLOG = Chart("Compaction backlog", "size", {"to merge": _gauge("backlog")})
 
 
 class Timeline:

@@ -64,15 +64,10 @@ class Site:
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self._errors])
-        application.add_routes([web.get(path, partial(self._page, page)) for path, page in PAGES.items()])
-        application.add_routes(
-            [
-                web.get("/api/status", self._status),
-                web.get("/metrics", self._metrics),
-                web.get("/healthz", self._health),
-                web.static("/static", HERE / "static"),
-            ]
-        )
+        routes = {path: partial(self._page, page) for path, page in PAGES.items()}
+        for_machines = {"/api/status": self._status, "/metrics": self._metrics, "/healthz": self._health}
+        application.add_routes(web.get(path, handler) for path, handler in (routes | for_machines).items())
+        application.router.add_static("/static", HERE / "static")
         application.on_response_prepare.append(_add_headers)
         return application
 

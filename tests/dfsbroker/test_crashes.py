@@ -23,7 +23,7 @@ def broker_on(fs):
 
 
 def append(backend, offset, data, sync=True, segment=0):
-    backend.append_log("log", segment, offset, memoryview(data), sync)
+    backend.logs.append("log", segment, offset, memoryview(data), sync)
 
 
 def at_step(fs, number, action):
@@ -112,14 +112,14 @@ def test_a_fence_and_all_that_it_measured_survive_a_crash(sync_failed):
         if sync_failed:
             fs.fail_next_sync()
             with fails_with(Code.STORAGE_FAILED):
-                backend.fence_log("log")
-        assert backend.fence_log("log") == {0: 100}
-        assert backend.fence_log("never written") == {}
+                backend.logs.fence("log")
+        assert backend.logs.fence("log") == {0: 100}
+        assert backend.logs.fence("never written") == {}
         fs.crash(random.Random(seed))
         assert fs.contents(SEGMENT) == b"a" * 100
         for log in ("log", "never written"):
             with pytest.raises(Fenced):
-                broker_on(fs).append_log(log, 1, 0, memoryview(b""), True)
+                broker_on(fs).logs.append(log, 1, 0, memoryview(b""), True)
 
 
 @pytest.mark.parametrize("segment", [0, 1], ids=["same segment", "new segment"])
@@ -127,7 +127,7 @@ def test_a_fence_and_all_that_it_measured_survive_a_crash(sync_failed):
 def test_another_broker_fences_at_each_step_of_an_append(segment, fault):
     def fence():
         with suppress(HypercellError):  # it met the lock, or the fault
-            return other.fence_log("log")
+            return other.logs.fence("log")
 
     for step in count():
         writer, other = broker_on(fs := CrashFs()), broker_on(fs)
@@ -160,7 +160,7 @@ def test_another_broker_appends_at_each_step_of_a_fence(segment):
         append(writer, 0, b"old")
         offset = 0 if segment else 3
         acknowledged = at_step(fs, step, try_append)
-        lengths = other.fence_log("log")
+        lengths = other.logs.fence("log")
         if not acknowledged:
             break
         outcomes.add(acknowledged[0])
@@ -180,7 +180,7 @@ def test_a_segment_whose_sync_failed_takes_no_more_appends():
     with fails_with(Code.STORAGE_FAILED, "a sync of it failed"):
         append(backend, 4, b"")
     append(backend, 0, b"next", segment=1)
-    assert backend.fence_log("log") == {0: 4, 1: 4}
+    assert backend.logs.fence("log") == {0: 4, 1: 4}
 
 
 @pytest.mark.parametrize("fault", [CrashFs.fail_next_write, CrashFs.fail_next_sync])
@@ -200,16 +200,16 @@ def test_a_full_disk_refuses_whole_appends_and_mends_itself():
     with fails_with(Code.STORAGE_FULL, "No space left"):
         append(backend, 6, b"too long")
     assert fs.files() == {SEGMENT: 6}
-    backend.trim_log("log", 1)
+    backend.logs.trim("log", 1)
     append(backend, 0, b"0123456789", segment=1)
-    assert broker_on(fs).fence_log("log") == {1: 10}
+    assert broker_on(fs).logs.fence("log") == {1: 10}
 
 
 def test_a_segment_that_was_closed_to_make_room_goes_on():
     backend = broker_on(fs := CrashFs())
     append(backend, 0, b"a")
     for number in range(MAX_OPEN_SEGMENTS):
-        backend.append_log(f"other{number}", 0, 0, memoryview(b""), False)
+        backend.logs.append(f"other{number}", 0, 0, memoryview(b""), False)
     steps = []
     fs.before_step = lambda *step: steps.append(step)
     append(backend, 1, b"b")

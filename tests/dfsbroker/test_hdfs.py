@@ -35,11 +35,11 @@ def theirs(start):
 
 
 def append(backend, segment, offset, data):
-    backend.append_log("log", segment, offset, memoryview(data), True)
+    backend.logs.append("log", segment, offset, memoryview(data), True)
 
 
 def recover(backend):
-    return {segment: backend.read_log("log", segment, 0, end) for segment, end in backend.fence_log("log").items()}
+    return {segment: backend.logs.read("log", segment, 0, end) for segment, end in backend.logs.fence("log").items()}
 
 
 def test_a_bad_set_up_is_named(start, ours, hdfs, name, monkeypatch):
@@ -85,7 +85,7 @@ def test_lease_recovery_shuts_out_a_writer_with_an_open_segment(ours, theirs):
 def test_a_fence_stops_a_segment_that_is_being_created(ours, theirs, monkeypatch, when):
     def create_around_a_fence(path):
         writer = create(path) if when == "after" else None
-        assert theirs.fence_log("log") == ({1: 0} if writer else {})
+        assert theirs.logs.fence("log") == ({1: 0} if writer else {})
         return writer or create(path)
 
     create = ours._folder.create

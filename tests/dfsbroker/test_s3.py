@@ -49,11 +49,11 @@ def impatient(monkeypatch, minio):
 
 
 def append(backend, segment, offset, data):
-    backend.append_log("log", segment, offset, memoryview(data), True)
+    backend.logs.append("log", segment, offset, memoryview(data), True)
 
 
 def recover(backend):
-    return {segment: backend.read_log("log", segment, 0, end) for segment, end in backend.fence_log("log").items()}
+    return {segment: backend.logs.read("log", segment, 0, end) for segment, end in backend.logs.fence("log").items()}
 
 
 def write(backend, path, *pieces):
@@ -97,7 +97,7 @@ def test_an_append_is_one_put_and_a_replay_needs_few_requests(start, ours, proxy
     proxy.requests.clear()
     assert recover(other) == {1: b"".join(records)}
     assert len(proxy.requests) < 15
-    assert other.read_log("log", 1, 12_790, 900) == b"".join(records)[12_790:13_690]
+    assert other.logs.read("log", 1, 12_790, 900) == b"".join(records)[12_790:13_690]
 
 
 def test_throttling_and_server_errors_are_retried(ours, proxy):
@@ -139,7 +139,7 @@ def test_a_put_that_lands_after_the_fence_changes_nothing(ours, theirs, proxy, i
     with pytest.raises(Unavailable):
         append(ours, 1, 3, b"late")
     append(ours, 2, 0, b"again")
-    assert theirs.fence_log("log") == {1: 3, 2: 5}
+    assert theirs.logs.fence("log") == {1: 3, 2: 5}
     assert late[0].forward()[0] == 412
     assert recover(theirs) == {1: b"abc", 2: b"again"}
 
@@ -148,9 +148,9 @@ def test_a_put_that_lands_after_the_fence_changes_nothing(ours, theirs, proxy, i
 def test_a_zombie_gets_no_acknowledgement_after_a_trim(ours, theirs, is_fenced):
     append(ours, 1, 0, b"abc")
     if is_fenced:
-        theirs.fence_log("log")
-    theirs.trim_log("log", None)
-    theirs.trim_log("log", None)
+        theirs.logs.fence("log")
+    theirs.logs.trim("log", None)
+    theirs.logs.trim("log", None)
     with fails_with(Code.FENCED if is_fenced else Code.STORAGE_FAILED):
         append(ours, 1, 3, b"d")
     with pytest.raises(Fenced):
@@ -166,9 +166,9 @@ def test_a_zombie_gets_no_acknowledgement_after_a_trim(ours, theirs, is_fenced):
 )
 def test_a_fence_stops_a_new_segment_at_every_step(ours, theirs, proxy, steps, trims):
     def fence():
-        lengths.update(theirs.fence_log("log"))
+        lengths.update(theirs.logs.fence("log"))
         if trims:
-            theirs.trim_log("log", None)
+            theirs.logs.trim("log", None)
 
     lengths = {}
     append(ours, 1, 0, b"abc")

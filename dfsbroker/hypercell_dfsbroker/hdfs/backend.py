@@ -28,7 +28,7 @@ class HdfsBackend:
         self._folder = Folder(*paths.split_url(url, "hdfs://host:port/path"))
         self.identity = url.rstrip("/")
         _require_hsync(self._folder)
-        self._logs = HdfsLogs(self._folder)
+        self.logs = HdfsLogs(self._folder)
         self._readers = Recent[str, FileReader](MAX_READERS)
 
     def create(self, path: str) -> NewFile:
@@ -60,36 +60,15 @@ class HdfsBackend:
         return read(self._open(path), path, offset, size)
 
     def list_files(self, folder: str) -> list[str]:
-        files: list[str] = []
-        folders = [paths.check_path(folder) if folder else ""]
-        while folders:
-            for path, is_folder in self._folder.entries(folders.pop()).items():
-                (folders if is_folder else files).append(path)
-        return sorted(files)
+        return paths.walk(folder, self._folder.entries)
 
     def delete(self, files: list[str], /) -> None:
         for path in [paths.check_changeable(path) for path in files]:
             self._folder.remove(path)
             self._readers.take(path)
 
-    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
-        self._logs.append(log, segment, offset, data)
-
-    def fence_log(self, log: str) -> dict[int, int]:
-        return self._logs.fence(log)
-
-    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
-        paths.check_read(path := paths.segment_file(log, segment), offset, size)
-        return read(self._folder.open(path), path, offset, size)
-
-    def trim_log(self, log: str, before: int | None) -> None:
-        self._logs.trim(log, before)
-
-    def list_logs(self) -> list[str]:
-        return self._logs.names()
-
     def close(self) -> None:
-        self._logs.close()
+        self.logs.close()
 
     def _open(self, path: str) -> FileReader:
         self._readers.put(path, reader := self._folder.open(path))

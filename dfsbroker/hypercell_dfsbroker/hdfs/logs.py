@@ -18,7 +18,7 @@ import time
 
 from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell_dfsbroker import paths
-from hypercell_dfsbroker.hdfs.folder import Folder, Writer
+from hypercell_dfsbroker.hdfs.folder import Folder, Writer, read
 from hypercell_dfsbroker.lru import Recent
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
@@ -35,7 +35,7 @@ class HdfsLogs:
         self._folder = folder
         self._idle = Recent[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
 
-    def append(self, log: str, segment: int, offset: int, data: memoryview) -> None:
+    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
         """Always syncs: a lease recovery would miss what is still in our buffer, and hdfs-native has no hflush."""
         path, writer = paths.segment_file(log, segment), self._idle.take(log)
         try:
@@ -66,11 +66,14 @@ class HdfsLogs:
         lengths = {segment: self._folder.length(path) for segment, path in segments.items()}
         return {segment: length for segment, length in lengths.items() if length is not None}
 
+    def read(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        paths.check_read(path := paths.segment_file(log, segment), offset, size)
+        return read(self._folder.open(path), path, offset, size)
+
     def trim(self, log: str, before: int | None) -> None:
         for segment, path in self._segments(log).items():
             if before is None or segment < before:
-                if (writer := self._idle.get(log)) and writer.path == path:
-                    _close(self._idle.take(log))
+                _close(self._idle.take(log, lambda writer: writer.path == path))  # noqa: B023 - called at once
                 self._folder.remove(path)
 
     def names(self) -> list[str]:
@@ -82,9 +85,7 @@ class HdfsLogs:
             writer.close()
 
     def _segments(self, log: str) -> dict[int, str]:
-        found = self._folder.entries(paths.log_folder(log))
-        numbered = {paths.segment_number(path.rpartition("/")[2]): path for path in found}
-        return dict(sorted((number, path) for number, path in numbered.items() if number is not None))
+        return paths.segments_among(self._folder.entries(paths.log_folder(log)))
 
     def _refuse_if_fenced(self, log: str) -> None:
         if self._folder.length(fence := paths.fence_path(log)) is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell_dfsbroker import paths
@@ -20,7 +21,7 @@ class LocalBackend:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self.identity = disk.identity
-        self._logs = LocalLogs(disk)
+        self.logs = LocalLogs(disk)
 
     def create(self, path: str) -> NewFile:
         with steps.reporting(paths.check_changeable(path)):
@@ -51,41 +52,15 @@ class LocalBackend:
         return steps.read(self._disk, path, offset, size)
 
     def list_files(self, folder: str) -> list[str]:
-        files, folders = [], [paths.check_path(folder) if folder else ""]
-        while folders:
-            folder = folders.pop()
-            with steps.reporting(folder):
-                entries = steps.list_folder(self._disk, folder)
-            for name, is_folder in entries.items():
-                path = f"{folder}/{name}" if folder else name
-                if is_folder:
-                    folders.append(path)
-                else:
-                    files.append(path)
-        return sorted(files)
+        return paths.walk(folder, partial(steps.list_folder, self._disk))
 
     def delete(self, files: list[str], /) -> None:
         for path in [paths.check_changeable(path) for path in files]:
             with steps.reporting(path):
                 steps.remove(self._disk, path)
 
-    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
-        self._logs.append(log, segment, offset, data, sync)
-
-    def fence_log(self, log: str) -> dict[int, int]:
-        return self._logs.fence(log)
-
-    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
-        return steps.read(self._disk, paths.segment_file(log, segment), offset, size)
-
-    def trim_log(self, log: str, before: int | None) -> None:
-        self._logs.trim(log, before)
-
-    def list_logs(self) -> list[str]:
-        return self._logs.names()
-
     def close(self) -> None:
-        self._logs.close()
+        self.logs.close()
 
 
 class _NewFile:

@@ -23,6 +23,7 @@ from hypercell.storage.interface import FENCES
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.local import steps
 from hypercell_dfsbroker.local.disk import Disk, DiskFile
+from hypercell_dfsbroker.lru import Recent
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
@@ -43,8 +44,8 @@ class _Segment:
 class LocalLogs:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
-        self._lock = threading.Lock()  # guards the next two, and is never held across I/O
-        self._idle: dict[str, _Segment] = {}  # each log's latest segment, oldest use first; an append takes it out
+        self._idle = Recent[str, _Segment](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
+        self._lock = threading.Lock()  # guards `_appending`
         self._appending: set[tuple[str, int]] = set()
         self._sync_failed: set[str] = set()  # segments, until they are trimmed
         with steps.reporting(FENCES), suppress(FileExistsError):
@@ -55,7 +56,7 @@ class LocalLogs:
             if (log, number) in self._appending:
                 raise HypercellError(Code.STORAGE_FAILED, f"segment {number} of log {log} is taking another append")
             self._appending.add((log, number))
-            segment = self._idle.pop(log, None)
+            segment = self._idle.take(log)
         try:
             if segment and segment.number != number:
                 segment.file.close()
@@ -63,7 +64,7 @@ class LocalLogs:
             segment = segment or self._open(log, number, offset)
             self._extend(segment, offset, data, sync)
             self._refuse_if_fenced(segment.fence)
-            segment = self._keep_open(log, segment)
+            segment = self._idle.put(log, segment)  # now the evicted one, if any
         except OSError as error:
             with suppress(OSError):  # a recovery may have removed the segment under us
                 self._refuse_if_fenced(paths.fence_path(log))
@@ -83,8 +84,7 @@ class LocalLogs:
             steps.sync_name(self._disk, fence)
             self._close_idle(log)
         lengths = {}
-        for number in self._numbers(log):
-            path = paths.segment_file(log, number)
+        for number, path in self._segments(log).items():
             with steps.reporting(path), suppress(FileNotFoundError):  # trimmed meanwhile
                 lengths[number] = self._seal(path)
         if lengths:
@@ -92,22 +92,24 @@ class LocalLogs:
                 steps.sync_name(self._disk, path)
         return lengths
 
+    def read(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        return steps.read(self._disk, paths.segment_file(log, segment), offset, size)
+
     def trim(self, log: str, before: int | None) -> None:
-        for number in self._numbers(log):
+        for number, path in self._segments(log).items():
             if before is None or number < before:
-                path = paths.segment_file(log, number)
                 with steps.reporting(path):
                     steps.remove(self._disk, path)
                     self._close_idle(log, number)  # or its space would stay in use
                 self._sync_failed.discard(path)
 
     def names(self) -> list[str]:
-        with steps.reporting(paths.LOGS):
-            return [log for log in sorted(steps.list_folder(self._disk, paths.LOGS)) if self._numbers(log)]
+        logs = sorted(path.rpartition("/")[2] for path in steps.list_folder(self._disk, paths.LOGS))
+        return [log for log in logs if self._segments(log)]
 
     def close(self) -> None:
-        for log in list(self._idle):
-            self._close_idle(log)
+        for segment in self._idle.take_all():
+            segment.file.close()
 
     def _refuse_if_fenced(self, fence: str) -> None:
         if self._disk.exists(fence):
@@ -171,23 +173,9 @@ class LocalLogs:
             self._sync(path, file)
         return length
 
-    def _numbers(self, log: str) -> list[int]:
-        folder = paths.log_folder(log)
-        with steps.reporting(folder):
-            numbers = map(paths.segment_number, steps.list_folder(self._disk, folder))
-        return sorted(number for number in numbers if number is not None)
-
-    def _keep_open(self, log: str, segment: _Segment) -> _Segment | None:
-        """Keep a segment for the next append, and return the one that must be closed to make room."""
-        with self._lock:
-            displaced = self._idle.pop(log, None)
-            self._idle[log] = segment
-            return self._idle.pop(next(iter(self._idle))) if len(self._idle) > MAX_OPEN_SEGMENTS else displaced
+    def _segments(self, log: str) -> dict[int, str]:
+        return paths.segments_among(steps.list_folder(self._disk, paths.log_folder(log)))
 
     def _close_idle(self, log: str, number: int | None = None) -> None:
-        with self._lock:
-            segment = self._idle.get(log)
-            if segment is None or number not in (None, segment.number):
-                return
-            del self._idle[log]
-        segment.file.close()
+        if segment := self._idle.take(log, lambda idle: number in (None, idle.number)):
+            segment.file.close()

@@ -64,10 +64,10 @@ def read(disk: Disk, path: str, offset: int, size: int) -> bytes:
 
 
 def list_folder(disk: Disk, folder: str) -> dict[str, bool]:
-    try:
-        return disk.list_folder(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
+    """Return the paths in a folder, and whether each is a folder."""
+    with reporting(folder), suppress(FileNotFoundError, NotADirectoryError):
+        return {f"{folder}/{name}".lstrip("/"): is_folder for name, is_folder in disk.list_folder(folder).items()}
+    return {}
 
 
 def remove(disk: Disk, path: str) -> None:

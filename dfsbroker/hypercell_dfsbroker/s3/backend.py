@@ -41,7 +41,7 @@ class S3Backend:
             self._bucket = held.enter_context(closing(Bucket(bucket, prefix)))
             _require_create_if_absent(self._bucket)
             self._held = held.pop_all()
-        self._logs = S3Logs(self._bucket)
+        self.logs = S3Logs(self._bucket)
         self._files = Recent[str, _File](MAX_KNOWN_FILES)
         self._look_ups = [threading.Lock() for _ in range(LOOK_UP_LOCKS)]
 
@@ -77,22 +77,6 @@ class S3Backend:
         for path in files:
             if file := self._files.take(path):
                 self._cache.forget(file.cache_name, file.size)
-
-    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
-        self._logs.append(log, segment, offset, data)
-
-    def fence_log(self, log: str) -> dict[int, int]:
-        return self._logs.fence(log)
-
-    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
-        paths.check_read(paths.segment_file(log, segment), offset, size)
-        return self._logs.read(log, segment, offset, size)
-
-    def trim_log(self, log: str, before: int | None) -> None:
-        self._logs.trim(log, before)
-
-    def list_logs(self) -> list[str]:
-        return self._logs.names()
 
     def close(self) -> None:
         self._held.close()

@@ -49,7 +49,7 @@ class S3Logs:
         self._writers = Recent[str, PieceWriter](MAX_WRITERS)  # an append takes it out, and only success puts it back
         self._indexes = Recent[str, list[Piece]](MAX_INDEXES)
 
-    def append(self, log: str, segment: int, offset: int, data: memoryview) -> None:
+    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
         writer = self._writers.take(log)
         if writer is None or (writer.segment, writer.length) != (segment, offset):
             writer = self._take_up(log, segment, offset)
@@ -66,6 +66,7 @@ class S3Logs:
         return self._seal_all(log, self._segments(log))
 
     def read(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        paths.check_read(paths.segment_file(log, segment), offset, size)
         spans, start = [], 0
         for count, piece in enumerate(self._index(log, segment), 1):
             first, last = max(start, offset), min(piece.end, offset + size)
@@ -78,9 +79,7 @@ class S3Logs:
     def trim(self, log: str, before: int | None) -> None:
         """A segment's name goes last, so that a trim that is cut short is taken up again."""
         segments = [segment for segment in self._segments(log) if before is None or segment < before]
-        writer = self._writers.take(log) if before is None else self._writers.get(log)
-        if writer and writer.segment in segments:
-            self._writers.take(log)
+        self._writers.take(log, lambda writer: before is None or writer.segment in segments)
         if before is None:
             self._seal_all(log, segments)  # only a writer names a bound, and knows that it has left what lies below
         for folder in [f"{paths.APPENDS}/{log}/"] if before is None else map(partial(_folder, log), segments):
@@ -96,9 +95,7 @@ class S3Logs:
         return sorted({key.split("/")[1] for key, _ in self._bucket.objects(f"{paths.LOGS}/")})
 
     def _segments(self, log: str) -> list[int]:
-        found = self._bucket.objects(f"{paths.log_folder(log)}/")
-        numbers = (paths.segment_number(key.rpartition("/")[2]) for key, _ in found)
-        return sorted(number for number in numbers if number is not None)
+        return [*paths.segments_among(key for key, _ in self._bucket.objects(f"{paths.log_folder(log)}/"))]
 
     def _refuse_if_fenced(self, log: str) -> None:
         if self._bucket.head(fence := paths.fence_path(log)):

@@ -26,11 +26,12 @@ BLOCKS_PER_PAGE = 256  # of one store; the scan then resumes after the last of t
 class Source:
     """The hits of one test in one cell cache or cell store."""
 
-    hits: CacheHits | StoreHits  # that are not in `rows` yet
+    hits: CacheHits | StoreHits  # those that are not in `rows` yet
     at_limit = False  # whether it has read as many blocks as one page may
 
-    def __init__(self) -> None:
-        self.rows: list[bytes] = []  # sorted and distinct; while there are more hits, it lacks none up to its last
+    def __init__(self, hits: CacheHits | StoreHits) -> None:
+        self.hits = hits
+        self.rows: list[bytes] = []  # sorted and distinct, with no gaps up to the last
 
     async def fill(self, start: bytes, count: int) -> None:
         """Forget the rows before `start`, and try to have `count` after it."""
@@ -39,10 +40,6 @@ class Source:
 
 class CacheSource(Source):
     hits: CacheHits
-
-    def __init__(self, hits: CacheHits) -> None:
-        super().__init__()
-        self.hits = hits
 
     async def fill(self, start: bytes, count: int) -> None:
         del self.rows[: bisect_left(self.rows, start)]
@@ -55,8 +52,7 @@ class StoreSource(Source):
     hits: StoreHits
 
     def __init__(self, store: CellStore, hits: StoreHits) -> None:
-        super().__init__()
-        self.hits = hits
+        super().__init__(hits)
         self._store = store
         self._blocks_read = 0
 

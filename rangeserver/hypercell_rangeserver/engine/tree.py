@@ -14,9 +14,10 @@ from hypercell_rangeserver.engine.store.cellstore import CellStore
 class LsmTree:
     """Opens the files that a record lists. Between two awaits, `stores` and `caches` hold each operation once."""
 
-    def __init__(self, engine: Engine, table: str, record: RangeRecord, layout: Layout) -> None:
+    def __init__(self, engine: Engine, table: str, record: RangeRecord, layout: Layout, id: str = "") -> None:
         self.engine = engine
         self.table = table
+        self.id = id  # of the range, for messages
         self.start, self.end = record.start, record.end
         self.layout = layout
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
@@ -40,7 +41,7 @@ class LsmTree:
 
     def require_open(self) -> None:
         if self.closed:
-            raise Unavailable(Code.NOT_SERVING, "the range has left this server")
+            raise Unavailable(Code.NOT_SERVING, f"the range {self.id} has left this server")
 
     def follow(self, record: RangeRecord) -> None:
         """Switch to the files and retention rules of a newer record."""

@@ -85,9 +85,7 @@ class Maintenance:
 
     def _look(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
-        dirty = sorted(
-            (range for range in ranges if range.tree.cached_bytes), key=lambda range: -range.tree.cached_bytes
-        )
+        dirty = sorted((r for r in ranges if r.tree.cached_bytes), key=lambda r: -r.tree.cached_bytes)
         self.flushes.forget_all_but({*dirty})
         for jobs in (self._splits, self._compactions, self._warmings):
             if jobs.failures:
@@ -99,11 +97,9 @@ class Maintenance:
         crowded = {range for range in behind if _most_files(range) >= self.throttle.crowded}
         flushable = [range for range in self._to_flush(dirty) if range not in crowded]  # if memory fills, writers wait
         self.flushes.start_in_turn(flushable)  # looks are rare among many ranges, and a snapshot flushes them all
-        first_segment = host.log.segments.release(
-            min((r.tree.oldest_unflushed or MAX_TIME for r in dirty), default=MAX_TIME)
-        )
-        self._needed_segment = first_segment
-        if first_segment > self._first_segment:
+        oldest_unflushed = min((range.tree.oldest_unflushed or MAX_TIME for range in dirty), default=MAX_TIME)
+        self._needed_segment = host.log.segments.release(oldest_unflushed)
+        if self._needed_segment > self._first_segment:
             self._trims.start(host.incarnation.id)
         for range in ranges:
             if slows_reads(range.tree):
@@ -123,10 +119,8 @@ class Maintenance:
 
     def _to_flush(self, dirty: list[Range]) -> list[Range]:
         """`dirty` has the largest first."""
-        host = self._host
-        chosen = [
-            r for r in dirty if r.tree.caches[-1].size >= host.settings.cellcache_flush_size or len(r.tree.caches) > 1
-        ]
+        host, flush_size = self._host, self._host.settings.cellcache_flush_size
+        chosen = [range for range in dirty if range.tree.caches[-1].size >= flush_size or len(range.tree.caches) > 1]
         if host.engine.memory.wants_flush:
             chosen += dirty[: self.flushes.at_once if host.engine.memory.is_full else 1]
         if host.log_is_long or self._log_wastes_a_full_disk(dirty):

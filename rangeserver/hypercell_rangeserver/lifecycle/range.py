@@ -26,7 +26,7 @@ class Range:
     def __init__(self, host: Host, table: str, id: str, stored: Stored[RangeRecord], layout: Layout) -> None:
         self.host = host
         self.id = id
-        self.tree = LsmTree(host.engine, table, stored.record, layout)
+        self.tree = LsmTree(host.engine, table, stored.record, layout, id)
         self.pending = PendingWrites(host.clock)
         self.retries = RetryTable(stored.record.retries, host.clock.now())
         self.record_writer = RecordWriter(host.incarnation, self.tree, id, stored.version)

@@ -23,21 +23,18 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
     if stored is None or stored.record.ends is None:
         raise Unavailable(Code.BUSY, f"the log of {log} is not fenced yet")
     by_id, held = {range.id: range for range in ranges}, 0
-    async for entry in LogReader(
-        host.engine.storage, log, stored.record.first_segment, stored.record.ends, stored.record.synced
-    ).entries():
+    reader = LogReader(host.engine.storage, log, stored.record.first_segment, stored.record.ends, stored.record.synced)
+    async for entry in reader.entries():
         range = by_id.get(entry.range)
         if range is None or entry.last_revision <= range.tree.record.flushed_revision:
             continue
-        if any(
-            range.tree.caches[-1].last_revision <= pin < entry.last_revision
-            for pin in range.record_writer.pins.values()
-        ):
-            range.tree.freeze()
-        before = range.tree.caches[-1].memory
-        range.tree.insert(entry.cells)
+        tree, pins = range.tree, range.record_writer.pins.values()
+        if any(tree.caches[-1].last_revision <= pin < entry.last_revision for pin in pins):
+            tree.freeze()
+        before = tree.caches[-1].memory
+        tree.insert(entry.cells)
         range.retries.note(entry.writer, entry.number, entry.first_sent, entry.answer)
-        held += range.tree.caches[-1].memory - before
+        held += tree.caches[-1].memory - before
         if held > LEAST_SHARE * host.engine.memory.budget and host.engine.memory.is_full:
             # The record still names the old log, so after another crash the replay goes on from here.
             await flush(max(ranges, key=lambda each: each.tree.cached_bytes))

@@ -67,17 +67,15 @@ async def restamp(range: Range) -> None:
 
 
 async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:
-    clock, view = range.host.clock, ReadView(range.tree, range.tree.record.highest_revision)
-    now = clock.now()
-    view.retention = Retention({id: _held_back(rules, now, view.now) for id, rules in range.tree.record.rules.items()})
+    tree, clock = range.tree, range.host.clock
+    view, now = ReadView(tree, tree.record.highest_revision), clock.now()
+    view.retention = Retention({id: _held_back(rules, now, view.now) for id, rules in tree.record.rules.items()})
     selection = Selection(ScanFilter({family: [] for family in group.ids}), compile_regex)
-    restamper, cache = Restamper(range.tree.layout.families, now), CellCache([[*group.ids]])
-    resume, progress = after_row(range.tree.start), Progress()
+    restamper, cache = Restamper(tree.layout.families, now), CellCache([[*group.ids]])
+    resume, progress = after_row(tree.start), Progress()
     while True:
-        page = await view.page(selection, [(resume, after_row(range.tree.end))], progress)
-        cells, last = stamp(
-            restamper.restamp(page.cells), range.tree.layout.families, range.tree.start, range.tree.end, clock.now()
-        )
+        page = await view.page(selection, [(resume, after_row(tree.end))], progress)
+        cells, last = stamp(restamper.restamp(page.cells), tree.layout.families, tree.start, tree.end, clock.now())
         clock.observe(last)
         cache.insert(cells)
         if page.resume is None or cache.size >= FILE_BYTES:

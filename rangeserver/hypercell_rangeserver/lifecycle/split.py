@@ -24,6 +24,7 @@ Weights = dict[bytes, int]  # bytes of cells, by a row at or just after which th
 
 async def split(range: Range, ids: tuple[str, str]) -> list[Range]:
     """Return the halves, which take the range's place; none if it has only one row."""
+    tree = range.tree
     async with range.compactor.lock:
         await flush(range)
         middle = _middle_row(await _weigh_all(range))
@@ -31,17 +32,17 @@ async def split(range: Range, ids: tuple[str, str]) -> list[Range]:
             return []
         async with standstill(range), range.record_writer.lock:
             weights = await _weigh_all(range)
-            whole = replace(range.tree.record, highest_revision=range.host.clock.now())
-            halves = _half(whole, range.tree.start, middle, weights), _half(whole, middle, range.tree.end, weights)
+            whole = replace(tree.record, highest_revision=range.host.clock.now())
+            halves = {
+                ids[0]: _half(whole, tree.start, middle, weights),
+                ids[1]: _half(whole, middle, tree.end, weights),
+            }
             range.host.reach("split.flushed")
-            await range.record_writer.split(dict(zip(ids, halves, strict=True)))
-            opened = [
-                Range(range.host, range.tree.table, id, Stored(half, 0), range.tree.layout)
-                for id, half in zip(ids, halves, strict=True)
-            ]
+            await range.record_writer.split(halves)
+            opened = [Range(range.host, tree.table, id, Stored(half, 0), tree.layout) for id, half in halves.items()]
             for each in opened:
                 each.hold_writes_until_published()
-            range.tree.close()
+            tree.close()
     return opened
 
 

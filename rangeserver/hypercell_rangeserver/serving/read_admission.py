@@ -15,13 +15,9 @@ Outcome = Page | Coroutine[Any, Any, Page]
 
 def admitted_page(host: Host, call: ScanPage, read: Callable[[ScanPage], Outcome]) -> Outcome:
     """A read of one row never waits here. Nor does a page that is made at once take room for longer than that."""
-    if not call.intervals or call.intervals[-1][1] <= after_row(call.intervals[0][0][0]):
-        page = read(call)
-        return (
-            _fitted(call, page) if isinstance(page, Page) else _once_made(Claim(host.engine.memory.pages), call, page)
-        )
     claim, size = Claim(host.engine.memory.pages), host.settings.scan_page_size
-    if not claim.try_hold(size):
+    is_one_row = not call.intervals or call.intervals[-1][1] <= after_row(call.intervals[0][0][0])
+    if not (is_one_row or claim.try_hold(size)):
         return _in_turn(claim, size, call, read)
     try:
         page = read(call)

@@ -35,11 +35,9 @@ class Verifier:
         stored = await host.incarnation.catalog.get(records.log_node(call.log), LogRecord)
         if stored is None:
             return []
-        if stored.record.ends is None:
+        if (record := stored.record).ends is None:
             raise Unavailable(Code.BUSY, f"the log of {call.log} is not fenced yet")
-        return await _flaws(
-            host.engine.storage, call.log, stored.record.first_segment, stored.record.ends, stored.record.synced
-        )
+        return await _flaws(host.engine.storage, call.log, record.first_segment, record.ends, record.synced)
 
     async def reopen_store(self, call: calls.ReopenStore) -> None:
         self._host.engine.stores.reopen(call.path)

@@ -58,11 +58,11 @@ class PendingWrite:
         range.tree.load += 1 + len(cells) / BYTES_PER_LOAD
         host.engine.memory.charge(cells=len(cells))
         host.log.append(self)
-        if host.log_is_long:
-            host.engine.needs_maintenance.set()
 
     def sent(self) -> None:
         self._range.pending.note_sent()
+        if self._range.host.log_is_long:  # checked here, where the log's size includes this write
+            self._range.host.engine.needs_maintenance.set()
         if not self._range.tree.closed:
             self._range.tree.insert(self._entry.cells)
             self.inserted = True

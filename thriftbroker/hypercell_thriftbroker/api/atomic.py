@@ -37,7 +37,10 @@ async def create_cell_unique(caller: Caller, ns: int, name: bytes, key: Any, val
     await _require_oldest_first(table, family)
     value = value or generate_guid(caller).encode()
     cells = await table.pack(lambda packer: packer.add(row, family, qualifier, value, key.timestamp))
-    await table.check_and_put(row, family, qualifier, None, cells)
+    if key.timestamp is None:
+        await table.check_and_put(row, family, qualifier, None, cells)
+    else:  # a check-and-put takes no timestamps; under TIME_ORDER DESC, the oldest version wins
+        await table.write(cells)
     winner = await get_cell(caller, ns, name, row, family + b":" + qualifier, claim=claim)
     if not winner:
         raise HypercellError(Code.FAILED_EXPECTATION, "the cell was written, but it is gone or its value is empty")

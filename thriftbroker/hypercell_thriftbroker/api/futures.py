@@ -211,9 +211,8 @@ def _log_failed_write(result: Result) -> None:
 
 
 def open_future(caller: Caller, capacity: int) -> int:
-    return caller.open(
-        lambda: FutureHandle(capacity if capacity > 0 else DEFAULT_CAPACITY_BYTES, caller.memory.buffers)
-    )
+    capacity = capacity if capacity > 0 else DEFAULT_CAPACITY_BYTES
+    return caller.open(lambda: FutureHandle(capacity, caller.memory.buffers))
 
 
 def cancel(caller: Caller, future: int) -> None:

@@ -70,7 +70,7 @@ cdef class Call:
                 start = found[index].value.data - slice_of_view(self.frame).data
                 value = decode(self.frame[start : start + found[index].value.size])
             elif found[index].kind != STOP and decode is not None:
-                # Thrift would take the default, and so drop the cells of a write without a word.
+                # Thrift would use the default, and so silently drop the cells of a write.
                 raise HypercellError(Code.INVALID_ARGUMENT, f"argument {index + 1} does not have the type in the IDL")
             values.append(value)
         self.frame, self.fields.size = None, 0
@@ -85,7 +85,7 @@ cdef class Call:
         return message
 
     cdef bytes new_message(self, int kind, size_t body_size, size_t sent_apart, uint8_t** body):
-        """Return a frame whose struct the caller must write at `body`, but for some last bytes that are sent apart."""
+        """Allocate a frame. The caller writes its struct at `body`, except the last `sent_apart` bytes."""
         cdef Slice name = slice_of(self.name)
         cdef size_t size = 12 + name.size + body_size
         cdef bytes message = PyBytes_FromStringAndSize(NULL, 4 + size)

@@ -80,7 +80,7 @@ cdef class SentCells:
         self.skipped_family = bytes_of(skipped) if skipped.data else None
 
     def discard(self):
-        """Let go of the frame, once the cells are packed for good."""
+        """Release the frame, once the cells will not be packed again."""
         if slice_of_view(self.encoded).size >= LARGE_CALL_BYTES:  # a small one may be the default that calls share
             self.encoded = view_of(b"")
 
@@ -100,7 +100,7 @@ cdef inline int pack_write(Packer packer, const Write* cell, Slice* unknown) exc
 
 
 cdef int check_unit(Packer packer, const Write* cell) except -1 nogil:
-    """Thrift has no way to give a unit. Any count reads back as it was written, unless a TTL expires it at once."""
+    """Thrift timestamps have no unit. Refuse one in seconds or the like only where a TTL would expire it at once."""
     if packer.families.expires[packer.families.find(cell.family)]:
         with gil:
             try:

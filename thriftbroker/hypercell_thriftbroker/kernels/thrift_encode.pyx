@@ -59,11 +59,11 @@ cdef class Page:
 
     @property
     def offset(self):
-        """Of the first cell that no reply has taken."""
+        """The offset of the first cell that no reply has taken."""
         return <size_t>len(self.packed) - self.rest.size
 
     def copy(self):
-        """Return the same page and place, to go on from without moving this one."""
+        """Return an independent copy at the same position."""
         cdef Page page = Page(self.packed, self.families)
         page.rest = self.rest
         return page
@@ -100,7 +100,7 @@ cdef class CellsReply:
         return self.full
 
     def frame(self, Call call not None, uint8_t field=0, bytes other_fields=b""):
-        """Give the cells up, and return the two pieces of a frame that answers a call with them.
+        """Take the cells, and return the two pieces of the frame that answers a call with them.
 
         Given `field`, the result is a struct that has them there. `other_fields` is its rest, encoded, with no STOP.
         """
@@ -140,7 +140,7 @@ cdef class CellsReply:
         return 0
 
     cdef inline bint holds_back(self, const Cell* cell, Slice family, bint same_row) noexcept nogil:
-        """A serialized batch stops short of its limit, but a list takes the cell that crosses it."""
+        """Whether a cell goes in the next reply. A serialized batch stays within its limit; a list may cross it."""
         cdef size_t size
         if self.extent == BATCH and self.encoding == SERIALIZED:
             size = SERIALIZED_CELL_BYTES + text_size(cell, family) - (cell.row.size if same_row else 0)

@@ -4,7 +4,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport malloc
 
 from hypercell.model.kernels.buffer cimport Slice, copy_to, load64, slice_at
-from hypercell.model.kernels.cell cimport Cell, compare_columns
+from hypercell.model.kernels.cell cimport Cell
 from hypercell_rangeserver.engine.kernels.blockmessage cimport (
     FAMILIES, LZ4, NO_CODEC, OPS, ORDERS, PAIR_BYTES, PARTS, QUALIFIER_OFFSETS, QUALIFIERS, REVISIONS, ROW_OFFSETS,
     ROWS, TIMESTAMPS, VALUE_OFFSETS, VALUES, Message, parse_message,
@@ -123,17 +123,3 @@ cdef inline void view_at(const Columns* columns, int at, Cell* cell) noexcept no
     view_column(columns, at, cell)
     cell.value, cell.order = string_at(columns.values, at), columns.orders[at]
     cell.timestamp, cell.revision = columns.timestamps[at], columns.revisions[at]
-
-
-cdef inline int search_block(const Columns* columns, int low, const Cell* key) noexcept nogil:
-    """Return the first cell from `low` on that is at or after the position `key`."""
-    cdef int high = columns.count, middle
-    cdef Cell cell
-    while low < high:
-        middle = low + (high - low) // 2
-        view_column(columns, middle, &cell)
-        if compare_columns(&cell, key) < 0:
-            low = middle + 1
-        else:
-            high = middle
-    return low

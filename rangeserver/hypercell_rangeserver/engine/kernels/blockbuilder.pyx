@@ -22,10 +22,10 @@ PLACE_SHIFT = CELL_BITS
 cdef enum:
     MAX_BLOCK_BYTES = 256 * 1024 * 1024  # far below Arrow's 2 GiB, and too small for 2**CELL_BITS cells
     LEAST_FILTER_BYTES = 8
-    LARGE_VALUE_BYTES = 64 * 1024  # one that also fills a block has it to itself, so its neighbours stay cheap to read
+    LARGE_VALUE_BYTES = 64 * 1024  # a value this large that also fills a block gets a block of its own
     HUGE_VALUE_BYTES = 4 * 1024 * 1024  # its block is built inside the bytes that `take` returns
-    SPARE_BYTES = 4096  # there, for the other columns and their padding
-    LEAST_SAVING = 8  # a buffer stays as it is unless it shrinks by one part in this many
+    SPARE_BYTES = 4096  # extra room in that block, for the other columns and their padding
+    LEAST_SAVING = 8  # a buffer is stored uncompressed unless it shrinks by 1 / LEAST_SAVING
 
 
 @cython.final
@@ -33,7 +33,7 @@ cdef class BlockBuilder:
     def __cinit__(
         self, bytes model, size_t block_size, double bits_per_key, int probes, bint by_family, Terms terms not None
     ):
-        """Each block gets the metadata of the block `model`, and so its codec, with its own numbers filled in.
+        """`model` is a template block: each new block copies its metadata and codec, and fills in its own sizes.
 
         With no `probes`, there is no Bloom filter. Each cell is also given to `terms`.
         """
@@ -55,7 +55,7 @@ cdef class BlockBuilder:
         release(&self.sizes)
 
     def take(self):
-        """Return the blocks that have been ended, their index entries, and the bytes of packed cells in each."""
+        """Return the finished blocks, their index entries, and the bytes of packed cells in each."""
         cdef const size_t* sizes = <const size_t*>self.sizes.data
         cell_bytes = [sizes[block] for block in range(self.sizes.size // sizeof(size_t))]
         self.sizes.size = 0

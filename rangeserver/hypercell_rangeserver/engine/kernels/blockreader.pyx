@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 
 from hypercell.model.kernels.buffer cimport Buffer, Slice, bytes_of, extend, release, slice_at, slice_of
 from hypercell.model.kernels.cell cimport Cell, compare_columns, packed_size, position, take_cell, view_cell
-from hypercell_rangeserver.engine.kernels.block cimport Columns, decode_columns, search_block, string_at, view_at
+from hypercell_rangeserver.engine.kernels.block cimport Columns, decode_columns, string_at, view_at, view_column
 from hypercell_rangeserver.engine.kernels.blockmessage cimport ZSTD, Message, parse_message
 from hypercell_rangeserver.engine.kernels.bloom cimport bloom_may_hold, hash_key
 from hypercell_rangeserver.engine.kernels.merge cimport DONE, READY, UNPLACED, WAITING, Cursor
@@ -19,15 +19,39 @@ cdef enum:
     BULK_BLOCKS = 16  # a bulk reader takes up to this many from the cache at once, and so takes the GIL less often
 
 
-cdef extern from "Python.h":  # a list that no one changes may be read without the GIL
+cdef extern from "Python.h":  # an unchanging list may be read without the GIL
     PyObject* item_of "PyList_GET_ITEM"(PyObject*, Py_ssize_t) nogil
+
+ctypedef const Columns* BlockCells
+ctypedef const uint8_t** IndexEntries
+
+ctypedef fused SortedKeys:
+    BlockCells
+    IndexEntries
+
+
+cdef inline Py_ssize_t lower_bound(SortedKeys keys, Py_ssize_t low, Py_ssize_t high, const Cell* key) noexcept nogil:
+    """Return the index of the first key in [low, high) that is at or after `key`, or else `high`."""
+    cdef Py_ssize_t middle
+    cdef Cell cell
+    while low < high:
+        middle = (low + high) >> 1
+        if SortedKeys is BlockCells:
+            view_column(keys, middle, &cell)
+        else:
+            view_cell(keys[middle], &cell)
+        if compare_columns(&cell, key) < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @cython.final
 cdef class Block:
     """One block, decoded and known to be valid."""
 
-    cdef public bint used  # set by a read that may well come again, and cleared by the block cache
+    cdef public bint used  # the second-chance bit: set by a read that is not bulk, and cleared by the block cache
     cdef Columns columns
 
     def __dealloc__(self):
@@ -49,7 +73,7 @@ cdef class Block:
     def find(self, bytes row):
         """Return how many cells lie before `row`."""
         cdef Cell key = position(slice_of(row), 0, slice_at(NULL, 0))
-        return search_block(&self.columns, 0, &key)
+        return lower_bound(<BlockCells>&self.columns, 0, self.columns.count, &key)
 
     def row_sizes(self):
         """Return the bytes of packed cells in each row."""
@@ -90,7 +114,7 @@ def decode_blocks(const uint8_t[::1] data, list sizes not None):
 
 
 def is_zstd(const uint8_t[::1] data):
-    """Whether this starts with a block that `decode_blocks` cannot take as it is."""
+    """Whether the first block is compressed with zstd, which `decode_blocks` cannot decode."""
     cdef Message message
     return parse_message(slice_in(data), &message) and message.codec == ZSTD
 
@@ -111,7 +135,7 @@ cdef class BlockIndex:
     """For each block, its last cell, packed, with the block's Bloom filter in place of the value."""
 
     cdef readonly Py_ssize_t count
-    cdef readonly size_t block_hits, block_misses, bloom_checks, bloom_skips  # as idl.metrics.Lookups has them
+    cdef readonly size_t block_hits, block_misses, bloom_checks, bloom_skips  # see hypercell_idl.metrics.Lookups
     cdef bytes packed
     cdef Buffer records  # a pointer to each entry
     cdef int probes
@@ -172,35 +196,26 @@ cdef class BlockIndex:
         view_cell((<const uint8_t**>self.records.data)[block], entry)
 
     cdef Py_ssize_t search(self, Py_ssize_t low, const Cell* key) noexcept nogil:
-        cdef Py_ssize_t high = self.count, middle
-        cdef Cell entry
-        while low < high:
-            middle = (low + high) // 2
-            self.view(middle, &entry)
-            if compare_columns(&entry, key) < 0:
-                low = middle + 1
-            else:
-                high = middle
-        return low
+        return lower_bound(<IndexEntries>self.records.data, low, self.count, key)
 
 
 @cython.final
 cdef class StoreCursor(Cursor):
-    """Takes its blocks from those that it was fed last, or from `cached`. Failing both, it `needs` to be fed."""
+    """Reads from the blocks last fed to it, or from `cached`. On a miss it waits for the block number `needs`."""
 
     cdef readonly object store  # for whoever feeds it
     cdef readonly Py_ssize_t needs
     cdef BlockIndex index
     cdef dict cached
-    cdef bint counted  # among the hits and misses of the block cache
-    cdef bint is_bulk  # then its reads are no reason to keep a block
-    cdef bytes only_row  # if not empty, no other is wanted, and the cursor ends at a block that lacks it
+    cdef bint counted  # whether it counts towards the block cache's hits and misses
+    cdef bint is_bulk  # a bulk read does not mark blocks as used
+    cdef bytes only_row  # if set, the cursor ends at a block whose Bloom filter rules this row out
     cdef Slice row
     cdef list blocks  # neighbours, from `first` up to `stop`
     cdef Py_ssize_t first, stop
-    cdef const Columns* columns  # of the one that it is in
+    cdef const Columns* columns  # of the current block
     cdef int at
-    cdef const Cell* key  # to find in the block that it waits for; NULL for that block's first cell
+    cdef const Cell* key  # the seek target in the awaited block; NULL for that block's first cell
 
     def __cinit__(
         self, store, BlockIndex index not None, dict cached not None, bint counted=True, bint is_bulk=False,
@@ -229,21 +244,21 @@ cdef class StoreCursor(Cursor):
         if self.state == UNPLACED:
             self.go_to(self.index.search(0, key), key)
             return
-        self.at = search_block(self.columns, self.at, key)
+        self.at = lower_bound(<BlockCells>self.columns, self.at, self.columns.count, key)
         if self.at < self.columns.count:
             view_at(self.columns, self.at, &self.cell)
         else:
             self.go_to(self.index.search(self.needs + 1, key), key)
 
     cdef void go_to(self, Py_ssize_t block, const Cell* key) noexcept nogil:
-        # To see that a row has ended would take the next block, which may be megabytes of some other row's value.
+        # Finding the end of the row would read the next block, which may be megabytes of another row's value.
         if self.row.size and 0 < self.stop <= block < self.index.count and self.index.lacks_row(block, self.row):
             block = self.index.count
         self.needs, self.key = block, key
         self.state = WAITING if block < self.index.count else DONE
         if block < self.stop:
             self.columns = &(<Block>item_of(<PyObject*>self.blocks, block - self.first)).columns
-            self.at = search_block(self.columns, 0, key) if key else 0
+            self.at = lower_bound(<BlockCells>self.columns, 0, self.columns.count, key) if key else 0
             if self.at < self.columns.count:
                 view_at(self.columns, self.at, &self.cell)
                 self.state = READY

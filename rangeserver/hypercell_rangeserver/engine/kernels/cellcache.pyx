@@ -1,8 +1,8 @@
 """The cell cache: a range's recent operations, sorted, with one B+ tree for each access group.
 
-Records and nodes live in an arena that is freed whole, and a record never moves. Nothing is
-removed: a write that the log refused is only marked. One thread inserts, and cursors may live
-across its inserts; other threads may read a cache only once it takes no more.
+Records and nodes live in an arena that is freed all at once, and a record never moves. Nothing is removed: a write
+that the log refused is only marked as retracted. One thread inserts, and its cursors stay valid across inserts.
+Other threads may read a cache only once it is frozen.
 """
 
 cimport cython
@@ -27,7 +27,7 @@ from hypercell_rangeserver.engine.kernels.terms cimport Terms
 
 cdef extern from *:
     """
-    /* GCC takes a function that only prefetches for one without effect, and drops the calls to it. */
+    /* GCC assumes that a function which only prefetches has no effect, and drops the calls to it. */
     #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
     """
     ctypedef unsigned long long uint128_t "unsigned __int128"
@@ -36,7 +36,7 @@ cdef extern from *:
 
 cdef enum:
     FANOUT = 32
-    PREFETCH_SLOTS = 8  # records lie in the order of arrival, so a scan asks for them ahead of time
+    PREFETCH_SLOTS = 8  # records are stored in arrival order, so a scan prefetches this far ahead
     WINDOW = 16  # cells whose leaves are looked up together, so that their cache misses overlap
 
 
@@ -49,7 +49,7 @@ cdef struct Slot:
 cdef struct Node:
     int count
     Node* next  # the leaf after this one
-    uint64_t split_at  # the tree's count when it last gave slots away
+    uint64_t split_at  # the tree's count when this node last split
     Slot slots[FANOUT]
 
 
@@ -62,8 +62,8 @@ cdef struct Tree:
     Node* root
     int depth  # levels of branches
     uint64_t count
-    Node* last_leaf  # that took a slot
-    int last_at  # where
+    Node* last_leaf  # where the last insert went
+    int last_at  # the slot in that leaf
 
 
 cdef struct Target:
@@ -72,12 +72,12 @@ cdef struct Target:
     bint by_column  # whether `cell` is only a position
 
 
-cdef struct Arrival:  # a cell on its way in
+cdef struct Arrival:  # a cell that is being inserted
     Cell cell
     Target target
     Tree* tree  # NULL for a cell of no group, and for a row delete
     Node* leaf  # where it belonged when the tree had `count_seen` slots, or NULL
-    int levels  # by which `leaf` is still above that
+    int levels  # tree levels that `leaf` has still to descend
     uint64_t count_seen
 
 
@@ -140,7 +140,7 @@ cdef class CellCache:
         self.size += cells.size
 
     def retract(self, bytes packed):
-        """Hide cells that were inserted, for good."""
+        """Permanently hide cells that were inserted."""
         cdef Slice rest = slice_of(packed)
         cdef Cell cell
         cdef Target target
@@ -195,7 +195,7 @@ cdef class CellCache:
         return count == WINDOW
 
     cdef void greet(self, Arrival* arrival, const Arrival* before) noexcept:
-        """The cells of a row tend to come together, so after the first, the leaf that took the last is the best bet."""
+        """A row's cells tend to arrive together, so only the first searches the tree. The rest try the last leaf."""
         cdef int group = -1 if arrival.cell.op == DELETE_ROW else self.group_of[arrival.cell.family]
         arrival.target, arrival.tree, arrival.leaf = target_for(&arrival.cell, False), NULL, NULL
         arrival.levels = 0
@@ -367,7 +367,7 @@ cdef inline int search(const Node* node, const Target* target) noexcept nogil:
     """Return how many slots sort before the target."""
     cdef uint128_t prefix = prefix_of(&target.slot)
     cdef int low = 0, high = node.count, middle, left = node.count
-    while left > 1:  # by prefix alone, in a form that needs no branch: half of them would be mispredicted
+    while left > 1:  # by prefix alone, and branch-free, since half the branches would be mispredicted
         middle = left >> 1
         low += middle & -<int>(prefix_of(&node.slots[low + middle - 1]) < prefix)
         left -= middle
@@ -440,7 +440,7 @@ cdef Node* find(const Tree* tree, const Target* target, int* at) noexcept nogil:
 
 
 cdef const Slot* count_back(Node* node, int depth, const Target* target, int64_t* count) noexcept nogil:
-    """Go back from the target or, with none, from the node's end. If the node runs out, leave what remains to go."""
+    """Step back `count` slots from the target (or the node's end). If too few, lower `count` and return NULL."""
     cdef int at = search(node, target) if target else node.count, child
     cdef const Slot* slot
     if depth == 0:

@@ -1,4 +1,4 @@
-"""The one fold that reads and compactions share: which operations are still cells at a given moment.
+"""The fold, shared by reads and compactions: decides which operations are live cells at a given moment.
 
 A column's versions are defined by replaying its operations in revision order, with expiry tested
 at each step. Storage sorts them by timestamp instead, so that a read can stop early and a column
@@ -8,7 +8,7 @@ first of these, each of which is known by the time the stream reaches it:
     1. a later delete covers it (deletes sort ahead of what they may hide);
     2. it expires, under the TTL of that time;
     3. a write to the same timestamp replaces it;
-    4. better versions that are alive fill the MAX_VERSIONS of that time (they sort ahead of it).
+    4. MAX_VERSIONS, as it was at that time, is filled by live versions that rank ahead of it.
 
 With no deletes and no ALTER, the last step needs no history: the best few versions win.
 A counter's operations do sort by revision, and are simply replayed.
@@ -29,7 +29,7 @@ from hypercell.model.kernels.cell cimport (
 )
 from hypercell_rangeserver.engine.kernels.retention cimport Retention, admit, expiry, start_timeline
 
-# Under a longer TTL, a negative timestamp (which ranks first) could outlive its write and then expire out of turn.
+# With a longer TTL, a negative timestamp (which ranks first) could be live when written and expire out of order.
 cdef int64_t LONGEST_PLAIN_TTL = 30 * 365 * 86400 * 10**9
 
 
@@ -92,7 +92,7 @@ cdef class Fold:
         return self.note_delete(cell)
 
     cdef bint is_plain(self) noexcept nogil:
-        """Whether no delete or ALTER touches this column, and its versions expire worst first."""
+        """Whether no delete or ALTER affects this column, and its versions expire in reverse rank order."""
         if self.row_deletes.size or self.family_deletes.size or self.cell_deletes.size or self.version_deletes.size:
             return False
         if self.rules.count != 1:
@@ -100,7 +100,7 @@ cdef class Fold:
         return self.rules.first.ttl == 0 or (self.order == NEWEST_FIRST and self.rules.first.ttl <= LONGEST_PLAIN_TTL)
 
     cdef bint is_full(self) noexcept nogil:
-        """Whether the rest of this column can hold nothing that is alive."""
+        """Whether MAX_VERSIONS is reached, so that no later version of this column can be live."""
         return 0 < self.limit <= self.kept
 
     cdef int note_delete(self, const Cell* cell) except -1 nogil:
@@ -165,11 +165,11 @@ cdef class Fold:
         return self.end_of_counter() > self.now
 
     cdef int64_t end_of_counter(self) noexcept nogil:
-        """Return when the counter goes if it is left alone. A further change can only put that off."""
+        """Return when the counter expires or is deleted if it is not changed again. A change can only delay that."""
         return self.end_of_life(self.timestamp, self.written)
 
     cdef int64_t end_of_life(self, int64_t timestamp, int64_t written) noexcept nogil:
-        """Return when a version expires or falls to a row, family or cell delete."""
+        """Return when a version expires, or is hidden by a row, family or cell delete."""
         cdef int64_t gone = expiry(self.rules, timestamp, written)
         gone = min(gone, self.first_delete(&self.row_deletes, timestamp, written))
         gone = min(gone, self.first_delete(&self.family_deletes, timestamp, written))

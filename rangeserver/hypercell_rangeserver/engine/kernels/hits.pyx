@@ -1,4 +1,4 @@
-"""The places that a secondary index has for a term, given out in row order.
+"""The postings (`places`) of a term in a secondary index, returned in row order.
 
 They are kept in a heap and not sorted, because one page of a scan may use only the first few.
 """

@@ -1,7 +1,7 @@
 """Merges sorted sources into one stream, forward only.
 
-It does no I/O. When a cursor needs a block that is not in memory, the merge waits, and its
-user hands that cursor out to be fed.
+It does no I/O. When a cursor needs a block that is not in memory, the merge stops, and its caller must load the
+block and feed it to that cursor.
 """
 
 cimport cython
@@ -14,7 +14,7 @@ from hypercell.model.kernels.cell cimport Cell, compare_cells, compare_columns
 
 
 cdef class Cursor:
-    """A place in one sorted source. This one is empty."""
+    """A position in one sorted source. The base class is an empty source."""
 
     cdef void advance(self) noexcept nogil:
         self.state = DONE
@@ -24,9 +24,9 @@ cdef class Cursor:
         self.state = DONE
 
     cdef bint leap(self, int64_t until, int64_t timestamp) noexcept nogil:
-        """From a change to a counter, move to one that stands for several of the next; or stay, and return False.
+        """Skip several changes to a counter, and make `cell` their sum. Return False, without moving, if it cannot.
 
-        None of them has a revision after `until`. The sum may bear any timestamp up to `timestamp` in place of theirs.
+        Only revisions up to `until` are summed. The sum's timestamp may be any up to `timestamp`.
         """
         return False
 
@@ -62,7 +62,7 @@ cdef class Merge:
     cdef void leap(self, int64_t until, int64_t timestamp) noexcept nogil:
         """Move past `top`, which changes a counter, and as many more as its cursor can sum (see `Cursor.leap`).
 
-        Each source has a stretch of revisions to itself, so the sum is still the least cell.
+        The sources' revision ranges do not overlap, so the sum is still the least cell.
         """
         if not (<Cursor>self.heap[0]).leap(until, timestamp):
             self.advance()

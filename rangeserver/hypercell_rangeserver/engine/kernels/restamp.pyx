@@ -1,4 +1,4 @@
-"""Brings cells back from the future, where a wrong clock put them (see hypercell_rangeserver/lifecycle/restamping.py)."""
+"""Corrects timestamps that a clock running ahead put in the future (see lifecycle/restamping.py)."""
 
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
@@ -14,12 +14,11 @@ from hypercell.runtime.clock import TOLERANCE
 cdef class Restamper:
     """Takes the pages of one scan, in order, and returns their cells as new writes.
 
-    A timestamp came from the clock if it is close to its cell's revision. Those that are not yet past go into the
-    second before `now`, a nanosecond apart, so that the versions of a column keep their order. Others stay.
-
-    Both kinds can meet in one column, as in a table that was copied or restamped before. So that none overtakes
-    the version that reads return, those after a moved one move too or, where the oldest comes first, those after one
-    that stays also stay.
+    A timestamp was assigned by the clock if it is close to its cell's revision. Such timestamps that are not yet past
+    move into the second before `now`, a nanosecond apart, so that versions keep their order. Others stay. One column
+    can have both kinds, as in a table that was copied or restamped before. To keep the version that reads return: under
+    newest-first order, all versions after one that moved also move; under oldest-first order, all versions after one
+    that stayed also stay.
     """
 
     cdef Families families

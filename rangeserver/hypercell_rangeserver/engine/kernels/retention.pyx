@@ -1,4 +1,4 @@
-"""When TTL and MAX_VERSIONS take a version away, given how ALTER has changed them over time."""
+"""When a version expires under TTL or is displaced under MAX_VERSIONS, given their history of ALTERs."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
@@ -51,7 +51,7 @@ cdef int64_t expiry(Rules rules, int64_t timestamp, int64_t written) noexcept no
 
 
 cdef int64_t credited(Rules rules, int64_t timestamp) noexcept nogil:
-    """Return the timestamp that counts for expiry. A later timestamp never gives an earlier one."""
+    """Return the timestamp, adjusted by clock credits, that expiry uses. The mapping is monotonic."""
     cdef const Credit* credit = <const Credit*>rules.first
     cdef int64_t latest = timestamp
     for _ in range(rules.credits):
@@ -73,9 +73,9 @@ cdef int start_timeline(Timeline* timeline, Rules rules) except -1 nogil:
 
 
 cdef int admit(Timeline* timeline, int64_t written, int64_t* gone) except -1 nogil:
-    """Count a version that ranks after all so far, and would live from `written` until `gone`.
+    """Count a version that ranks after all those so far, and would live from `written` until `gone`.
 
-    `gone` is brought forward to the first moment at which the better versions fill the limit.
+    Lower `gone` to the first moment at which higher-ranked versions fill MAX_VERSIONS.
     """
     cdef Span* spans = <Span*>timeline.spans.data
     cdef int at = locate(timeline, written), last

@@ -1,4 +1,4 @@
-"""One page of a reverse scan: stretches that were read forward, with their rows turned round."""
+"""Builds one page of a reverse scan from stretches of rows that were read forward, by reversing the rows."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
@@ -19,7 +19,7 @@ cdef struct Row:
 
 
 def without_counts(source):
-    """Return the filter with which to read a stretch. The counts that run across rows are a `Reversal`'s."""
+    """Return the filter for reading a stretch: without the offsets and limits, which `Reversal` applies."""
     return replace(source, row_offset=0, row_limit=0, cell_offset=0, cell_limit=0)
 
 

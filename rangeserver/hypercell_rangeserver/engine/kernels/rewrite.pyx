@@ -1,4 +1,4 @@
-"""The merge of a flush or a compaction: sources that are adjacent in age go in, and blocks come out."""
+"""The merge loop of a flush or a compaction: reads sources that are adjacent in age, and builds blocks."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
@@ -16,9 +16,9 @@ from hypercell_rangeserver.engine.kernels.retention cimport Retention, Rules, ex
 cdef class Rewrite:
     """Rewrites the rows in (start, end], as of `now`, which no newer source may precede.
 
-    With the oldest source among them (`complete`), only the cells that are alive remain. Otherwise
-    an operation may matter to an older one, and all stay but two kinds that cannot: surplus puts of
-    a plain column, and increments that add up. `retention` then holds only the rules of these sources' time.
+    If the sources include the group's oldest (`complete`), only live cells are kept. Otherwise an operation may affect
+    an older source, so all are kept, with two exceptions: surplus puts of a plain column are dropped, and increments
+    are summed. In that case `retention` must hold only the rules that applied to these sources.
     """
 
     cdef readonly bint finished
@@ -50,7 +50,7 @@ cdef class Rewrite:
         self.merge.seek(&key)
 
     def run(self, size_t cell_bytes):
-        """Work until the new blocks hold that much, or a source runs out. Return a cursor that must be fed, or None."""
+        """Run until `cell_bytes` more are written or a block is missing. Return the cursor that needs it, or None."""
         hungry = self.merge.wake()
         if hungry is None:
             with nogil:
@@ -59,7 +59,7 @@ cdef class Rewrite:
 
     @property
     def half_expired_at(self):
-        """When half of what it has kept will have expired, if those that do are evenly spread; 0 for never."""
+        """When half the output will have expired, assuming evenly spread expiry times; 0 for never."""
         if not self.expiring or 2 * self.expiring < self.out.cells:
             return 0
         first, last, cells = <object>self.first_expiry, <object>self.last_expiry, <object>self.out.cells

@@ -1,4 +1,4 @@
-"""The work on cells that an atomic change of one row needs (see hypercell_rangeserver/serving/conditional_writes.py)."""
+"""The cell-level steps of check-and-put and increment (see serving/conditional_writes.py)."""
 
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
@@ -28,7 +28,7 @@ def cells_in_row(list batches not None, bytes row):
 
 
 def columns_put(bytes packed, bytes row):
-    """Check the cells of a check-and-put. Return the family and qualifier of each put that needs `current` below."""
+    """Validate the cells of a check-and-put. Return the columns whose current version `prevailing` needs."""
     cdef Slice rest = slice_of(packed)
     cdef Cell cell
     cdef size_t count = 0, most = MAX_CHECKED_CELLS
@@ -62,7 +62,7 @@ def by_column(bytes packed):
 def prevailing(bytes packed, dict current not None, int64_t revision):
     """Change cells so that, stamped from `revision` on, they win over the `current` ones (see `by_column`).
 
-    A put goes just past a version that ranks ahead of the clock, or replaces it if there is no such place.
+    If the current version is newer than the clock, the put gets its timestamp + 1, or the same if there is no room.
     Where the oldest version wins, the column is deleted first.
     """
     cdef Slice rest = slice_of(packed)
@@ -94,7 +94,7 @@ def addition(bytes row, uint8_t family, bytes qualifier, int64_t amount):
 
 
 def blank(bytes row, int64_t revision):
-    """Return a stamped cell of no family. A cell cache counts it, and no read or flush ever meets it."""
+    """Return a no-op cell of no family. It makes a cell cache non-empty, but no read or flush sees it."""
     cdef Cell cell = position(slice_of(row), 0, slice_at(NULL, 0))
     cell.op, cell.timestamp, cell.revision = PUT, revision, revision
     return alone(&cell)

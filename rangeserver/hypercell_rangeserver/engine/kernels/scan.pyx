@@ -21,13 +21,13 @@ from hypercell_idl.rangeserver import InsideRow, Page, Progress
 
 
 cdef enum:
-    STEPS_WITH_GIL = 200  # a point read is over before giving the GIL away would pay
-    STEPS_PER_RUN = 20_000  # about a millisecond, after which the caller lets others go first
-    STEPS_PER_PAGE = 1_000_000  # then the page ends with the row, even if the filter has let nothing through
+    STEPS_WITH_GIL = 200  # a point read finishes within this, so releasing the GIL would not pay
+    STEPS_PER_RUN = 20_000  # about a millisecond, after which the caller yields to other requests
+    STEPS_PER_PAGE = 1_000_000  # then the page ends with the current row, even if it is empty
     STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted cells is cheaper than a seek, or a leap
     LARGE_PAGE_BYTES = 8192  # a page that has this much after its first steps is likely to fill
     MOST_RESERVED_BYTES = 2 * 1024 * 1024
-    HUGE_ROW_PAGES = 16  # a page cuts into a row only when that alone has grown this many pages long
+    HUGE_ROW_PAGES = 16  # a page ends inside a row only if that row alone is this many pages long
 
 
 cdef enum State:
@@ -49,17 +49,17 @@ cdef class Scan:
     cdef list intervals
     cdef Py_ssize_t next_interval
     cdef Cell start, end
-    cdef bint before_start  # it enters a row at the top, to meet the deletes that reach down to `start`
+    cdef bint before_start  # a seek goes to the start of the row, to find the deletes that cover `start`
     cdef Boundary skipping  # nothing is wanted until a boundary of this size; SAME_COLUMN when not skipping
     cdef int skipped
     cdef Buffer out, scratch
     cdef size_t page_size, row_offset_in_page
     cdef readonly int64_t steps
-    cdef readonly int64_t dead_steps  # those spent on deletes and on what is gone, which a compaction would spare
+    cdef readonly int64_t dead_steps  # spent on deletes and dead cells, which a compaction would remove
     cdef int64_t rows_skipped, rows_returned, cells_skipped, cells_returned
     cdef int64_t versions, family_cells
     cdef bint row_returned
-    cdef bint inside_row  # of a page's edge: first of the one before, then of this one
+    cdef bint inside_row  # whether the previous page ended inside a row; later, whether this one does
     cdef int64_t edge_timestamp, edge_versions, edge_family_cells
     cdef bint in_edge_column
     cdef Cell resume
@@ -107,11 +107,11 @@ cdef class Scan:
         return None
 
     def whole_cells(self):
-        """Give the cells up, or return None if they did not fit in one page."""
+        """Take the cells, or return None if they did not fit in one page."""
         return None if self.state == PAGE_FULL else take_bytes(&self.out)
 
     def page(self):
-        """Give the cells up, with the place to go on from."""
+        """Take the cells, with the position at which to resume."""
         resume = edge = None
         if self.state == PAGE_FULL:
             resume = bytes_of(self.resume.row), self.resume.family, bytes_of(self.resume.qualifier)
@@ -182,7 +182,7 @@ cdef class Scan:
         return self.out.size >= self.page_size or self.steps > STEPS_PER_PAGE
 
     cdef int reach_start(self, const Cell* cell) except -1 nogil:
-        """Return whether a cell is in the interval, or is a delete that bears on it. Otherwise, move on."""
+        """Return whether a cell is in the interval, or is a delete that covers it. Otherwise, seek onwards."""
         cdef bint in_start_row = same(cell.row, self.start.row)
         if self.inside_row and in_start_row:
             self.row_returned = True
@@ -202,7 +202,7 @@ cdef class Scan:
         return True
 
     cdef int select(self, const Cell* cell) except -1 nogil:
-        """Return whether a new column is wanted. Otherwise, begin to pass it."""
+        """Return whether a new column is selected. Otherwise, start skipping it."""
         cdef Slice following
         if not (self.selection.tests[cell.family].selected and self.fold.rules.count):
             return self.skip(NEW_FAMILY)
@@ -237,7 +237,7 @@ cdef class Scan:
         return 0
 
     cdef int take_delete(self, Cell delete) except -1 nogil:
-        """One that covers every time is shown with the time at which it was made."""
+        """A delete that covers all timestamps is returned with its revision as its timestamp."""
         if delete.timestamp == INT64_MAX and delete.op != DELETE_VERSION:
             delete.timestamp = delete.revision
         if delete.timestamp >= self.selection.start_time and not (self.inside_row or self.in_edge_column):
@@ -245,15 +245,15 @@ cdef class Scan:
         return 0
 
     cdef inline bint can_copy(self) noexcept nogil:
-        """After a cell was returned, which shows that the offsets are behind."""
+        """Whether the fast path applies. Call it only after a cell was returned, so that offsets are used up."""
         return self.selection.is_plain and self.state == IN_INTERVAL and not (
             self.in_edge_column or self.fold.row_deletes.size or self.fold.family_deletes.size
         )
 
     cdef int copy_columns(self, size_t last_at, int64_t pause_at) except -1 nogil:
-        """The common case, at a fraction of the cost: the best put of a column that no delete reaches is simply there.
+        """The fast path: copy the first put of each column that no delete covers, bypassing the fold.
 
-        It goes on from the cell at `last_at` in the page, stops ahead of anything else, and then catches the fold up.
+        It starts after the cell at `last_at` in the page, stops before any other case, and then updates the fold.
         """
         cdef int64_t count = 0, most = pause_at - self.steps
         cdef bint near_end = compare_slices(contents(&self.fold.row), self.end.row) >= 0
@@ -322,7 +322,7 @@ cdef class Scan:
         return 0
 
     cdef inline int admits(self, const Cell* cell) except -1 nogil:
-        """Test the time window; and, when deletes are wanted from everywhere, what was not tested on the way in."""
+        """Test the time window. With `return_deletes`, also apply the row and column filters that were deferred."""
         if not self.selection.start_time <= cell.timestamp <= self.selection.last_time:
             return False
         return not self.selection.return_deletes or (

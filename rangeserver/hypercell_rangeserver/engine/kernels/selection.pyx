@@ -1,4 +1,4 @@
-"""A scan's filter (idl.rangeserver.ScanFilter), in the form in which the scan kernel tests it."""
+"""A scan's filter (hypercell_idl.rangeserver.ScanFilter), compiled for the scan kernel."""
 
 cimport cython
 from cpython.ref cimport PyObject
@@ -101,7 +101,7 @@ cdef class Selection:
         return False
 
     cdef bint next_qualifier(self, uint16_t family, Slice qualifier, Slice* following) noexcept nogil:
-        """After one that is not wanted, find the least that could be; empty for none. False if there is no telling."""
+        """Find the next qualifier that could match (empty if none). Return False if a regexp makes that unknown."""
         cdef const Tests* tests = &self.tests[family]
         cdef const Pattern* pattern
         cdef int number = first_named_from(tests, qualifier)

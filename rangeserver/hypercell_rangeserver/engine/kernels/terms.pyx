@@ -1,8 +1,8 @@
 """A secondary index over some cells: for each term, the places of the cells that have it.
 
 A term is a family id, a kind (1 for a value, 2 for a qualifier) and the first 128 bytes of that text.
-A place is a number that means something to the index's owner, and that grows as cells are added
-to a cell store. An index only says where to look: each hit is checked against its row.
+A place (a posting) is a number that locates a cell for the index's owner; in a cell store, places ascend.
+An index only says where to look: each hit is checked against its row.
 
 In a cell store, the terms are sorted and cut into pages. A page is a series of
 
@@ -163,7 +163,7 @@ cdef class Terms:
         return slice_at(self.texts.data + term.offset, term.size)
 
     cdef int encode(self, const Term* term, Buffer* page) except -1 nogil:
-        """The postings are linked from the last, so the places are laid down back to front."""
+        """The postings are linked from last to first, so the places are written back to front."""
         cdef const Posting* postings = <const Posting*>self.postings.data
         cdef uint32_t at = term.last, left, size
         cdef uint64_t step

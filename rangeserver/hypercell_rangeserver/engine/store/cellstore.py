@@ -149,9 +149,8 @@ class CellStore:
             if error.code is Code.STORAGE_FAILED:
                 self.failed_read = offset, size, error
             if not self.closed:
-                raise (
-                    format.damage(self.path, "it is missing") if error.code is Code.FILE_NOT_FOUND else error
-                ) from None
+                is_missing = error.code is Code.FILE_NOT_FOUND
+                raise (format.damage(self.path, "it is missing") if is_missing else error) from None
         if self.closed:
             raise Unavailable(Code.BUSY, f"the cell store {self.path} was replaced")
         return data
