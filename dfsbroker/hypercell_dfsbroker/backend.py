@@ -1,8 +1,8 @@
-"""What the broker asks of a kind of storage: the blocking twin of hypercell/storage/interface.py, with its promises.
+"""The interface of a storage backend: the blocking form of hypercell/storage/interface.py, with the same guarantees.
 
-Nothing here needs a file that can be reopened, renamed or appended to, so an object store fits too:
-an unfinished file is an upload, and a log append names its own place, so that it can be one
-create-if-absent object. Calls come from many threads at once, and fail only with HypercellError.
+Nothing here needs to reopen, rename or append to a file, so an object store fits too: an unfinished file is an upload,
+and a log append gives its offset, so that it can be one create-if-absent object. Calls come from many threads at once,
+and fail only with HypercellError.
 A `memoryview` is valid only during the call that receives it.
 """
 

@@ -1,4 +1,4 @@
-"""A bounded map that threads share."""
+"""A thread-safe LRU map."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ V = TypeVar("V")
 
 
 class Recent(Generic[K, V]):
-    """Past its limit, it forgets the entry that was used longest ago."""
+    """Past its limit, it evicts the least recently used entry."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -26,7 +26,7 @@ class Recent(Generic[K, V]):
             return self._entries.get(key)
 
     def put(self, key: K, value: V) -> V | None:
-        """Return the value that had to give way, if any."""
+        """Return the value that was replaced or evicted, if any."""
         with self._lock:
             displaced = self._entries.pop(key, None)
             self._entries[key] = value

@@ -30,7 +30,7 @@ def check_path(path: str) -> str:
 
 
 def check_changeable(path: str) -> str:
-    """Keep the calls on files away from logs and fences."""
+    """Refuse file operations on the paths of logs and fences."""
     if check_path(path).partition("/")[0] in (LOGS, FENCES, APPENDS):
         raise HypercellError(Code.INVALID_ARGUMENT, f"{path!r} is reserved for commit logs")
     return path

@@ -102,7 +102,7 @@ class BrokerServer:
 
 
 def _proves_service(connection: ssl.SSLSocket) -> bool:
-    """Storage knows nothing of namespaces, so no user may reach it."""
+    """Do the TLS handshake, and admit only services: storage has no per-namespace rights."""
     try:
         connection.settimeout(HANDSHAKE_SECONDS)
         connection.do_handshake()

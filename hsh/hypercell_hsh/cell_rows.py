@@ -39,7 +39,7 @@ class CellRows:
 
 
 def _local_time(nanoseconds: int) -> str:
-    """With its offset, so that it names one instant in a statement or a script."""
+    """Format a time with its UTC offset, so that it is unambiguous in a statement or a script."""
     seconds, fraction = divmod(nanoseconds, SECOND)
     text = datetime.fromtimestamp(seconds, UTC).astimezone().isoformat(" ")
     return f"{text[:19]}.{fraction:09}{text[19:]}"

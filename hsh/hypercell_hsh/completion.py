@@ -1,4 +1,4 @@
-"""What Tab offers. The parser says which keywords may come next, and the word before a name says what it names."""
+"""Tab completion. The parser gives the keywords that may come next, and the preceding words tell the kind of name."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _FILE_COMMAND = re.compile(r"(?:source|system|\.|\\!)\s(?:.*\s)?", re.IGNORECASE
 
 
 class Names(Protocol):
-    """What the cluster has. Each answer is empty if it cannot be had at once."""
+    """Names in the cluster. Each lookup returns nothing if it fails or is slow."""
 
     def listing(self, namespace: str) -> list[tuple[str, bool]]: ...
 

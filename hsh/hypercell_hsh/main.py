@@ -26,7 +26,7 @@ from hypercell_hsh.pager import pager_command
 from hypercell_hsh.shell import FAILED, Leave, Shell, read_lines
 from hypercell_hsh.splitter import Splitter
 
-KILLED_BY = 128  # plus a signal's number, as other programs end in a pipeline
+KILLED_BY = 128  # plus a signal's number: the usual exit status of a process killed by it
 CONNECT_SECONDS = 10
 
 

@@ -25,7 +25,7 @@ Figures = list[tuple[str, str]]
 
 
 class OutputFailed(Exception):
-    """Standard output takes no more, so the shell must end. Its cause is the OSError."""
+    """Writing to standard output failed, so the shell must end. `__cause__` is the OSError."""
 
 
 class Output:
@@ -52,7 +52,7 @@ class Output:
             _write_to_stderr(text)
 
     def error(self, error: HypercellError) -> None:
-        """Only Hypertable's format has errors among the results."""
+        """Only the TSV format, as in Hypertable, prints errors on standard output."""
         if self._options.verbose:
             _write_to_stderr("".join(traceback.format_exception(error)).rstrip())
         elif self._format != "tsv":
@@ -81,7 +81,7 @@ class Output:
 
     @contextmanager
     def progress(self) -> Iterator[Progress | None]:
-        """Give a statement the means to show how far its load has come."""
+        """Yield a callback through which a load reports its progress."""
         if not self._statistics:
             yield None
             return

@@ -54,7 +54,7 @@ class Pager:
             raise PagerClosed from None
 
     def close(self) -> None:
-        """Return when the terminal is ours again. Ctrl-C is meant for the pager until then."""
+        """Wait for the pager to exit. Until then, Ctrl-C is meant for it, and is ignored here."""
         if self._process is None:
             self._write_directly(self._held)
             return

@@ -19,7 +19,7 @@ from hypercell_hsh.escaping import safe_field
 
 Batch = Sequence[Sequence[Value]]
 
-MAX_COLUMN_WIDTH = 60  # a longer value is shown whole, and pushes only its own line out
+MAX_COLUMN_WIDTH = 60  # a longer value is shown whole, and misaligns only its own line
 
 
 class Renderer(Protocol):

@@ -1,7 +1,7 @@
 """Who may do what to a node. These are ZooKeeper's rules, with the schemes `world` and `x509`, and two more:
 
 - Only services change anything, so no user can fill the tree or take a name before the cluster does.
-- That a node is missing is told only to whoever may list the nearest node above it, so names cannot be guessed.
+- Only a peer that may list the nearest existing ancestor learns that a node is missing, so names cannot be guessed.
 """
 
 from __future__ import annotations

@@ -46,7 +46,7 @@ class Connection(FrameProtocol):
         self._loop = asyncio.get_running_loop()
         self._lease: Lease | None = None
         self._waiting: deque[_Asked] = deque()
-        self._writes = 0  # in the store's line
+        self._writes = 0  # in the store's queue
         self._unanswered_bytes = 0
         self._gathered = bytearray()
         self._backlog = Claim(budgets.requests, MAX_UNANSWERED_BYTES)
@@ -72,7 +72,7 @@ class Connection(FrameProtocol):
             self._lease.hang_up = None
 
     def hang_up(self) -> None:
-        """Close at once. No request of this connection joins the store's line afterwards."""
+        """Close at once. No request of this connection joins the store's queue afterwards."""
         self._finish()
         self.transport.abort()
 
@@ -119,7 +119,8 @@ class Connection(FrameProtocol):
         xid, request = protocol.decode_request(body)
         asked = _Asked(xid, request, len(body) + REQUEST_OVERHEAD_BYTES, None)
         self._unanswered_bytes += asked.size
-        if request.op == Op.PING and not self.outbox.is_busy:  # out of turn, so that a slow disk is not taken for death
+        # Out of order, so that a slow disk is not taken for a crash.
+        if request.op == Op.PING and not self.outbox.is_busy:
             self._answer(asked, Status.OK)
         else:
             self._waiting.append(asked)
@@ -163,7 +164,7 @@ class Connection(FrameProtocol):
         if lease.hang_up:
             lease.hang_up()
         self._lease, lease.hang_up, lease.heard = lease, self.hang_up, True
-        # The welcome waits in line, so whatever the last connection left there is settled by then.
+        # The welcome is queued like a write, so the session's earlier writes are settled before it is sent.
         self._writes += 1
         self._store.submit(lease.session, Request(Op.HELLO), partial(self._welcome, lease))
 
@@ -196,7 +197,7 @@ class Connection(FrameProtocol):
         self.regulate_input()
 
     def _answer_read(self, asked: _Asked) -> None:
-        """If there is no room for a large reply, the read is done again once there is."""
+        """If there is no memory for a large reply, the read is run again once there is."""
         status, result = self._read(asked.request)
         if len(result) > FREE_BYTES and not self._finished:
             self._reply_claim = self._reply_claim or Claim(self._replies)

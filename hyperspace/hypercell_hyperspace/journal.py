@@ -46,7 +46,7 @@ class Journal:
 
     def __init__(self, directory: Path, reserve_bytes: int = 0) -> None:
         self.path = directory / "journal"
-        self._file: int | None = None  # None unless the file has its name for good
+        self._file: int | None = None  # None unless the file's name is durable
         self._size = 0  # bytes that are synced
         self._snapshot_at = 0  # the size at which a snapshot is due
         self._reserve_bytes = reserve_bytes
@@ -119,7 +119,7 @@ class Journal:
         os.close(self._directory)
 
     def _reserve(self) -> None:
-        """Claim room past the end of the file, where the system can. Freeing a full disk takes a write: a DROP."""
+        """Preallocate space past the end of the file, if possible, so that a DROP can be recorded on a full disk."""
         self._reserved_until = 0
         span = ctypes.c_int64(self._size), ctypes.c_int64(self._reserve_bytes)
         if self._reserve_bytes and _fallocate and _fallocate(self._file, FALLOC_FL_KEEP_SIZE, *span) == 0:

@@ -101,7 +101,7 @@ class Request(NamedTuple):
 _WATCHING = {Op.EXISTS, Op.GET_DATA, Op.GET_CHILDREN, Op.GET_CHILDREN2}
 _PARTS = {Op.CREATE, Op.CREATE2, Op.DELETE, Op.SET_DATA, Op.CHECK}
 READS = {*_WATCHING, Op.GET_ACL}
-WRITES = {*_PARTS, Op.SET_ACL, Op.MULTI, Op.SYNC, Op.CLOSE}  # these take their turn in the journal's order
+WRITES = {*_PARTS, Op.SET_ACL, Op.MULTI, Op.SYNC, Op.CLOSE}  # these are ordered through the journal
 
 
 class _Reader:

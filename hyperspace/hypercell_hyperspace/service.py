@@ -1,4 +1,4 @@
-"""Puts the server together."""
+"""The hyperspace process."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ async def _commit(store: Store, owner: asyncio.Task[object] | None) -> None:
 
 
 async def _expire(store: Store, sessions: Sessions) -> None:
-    closing: set[int] = set()  # sessions whose end is in the store's line
+    closing: set[int] = set()  # sessions whose close is in the store's queue
 
     def settled(session: int, status: Status, result: bytes) -> None:
         closing.remove(session)
@@ -88,7 +88,7 @@ async def _expire(store: Store, sessions: Sessions) -> None:
             logger.info("session %#x expired", lease.session.id)
             if lease.hang_up:
                 lease.hang_up()
-        # Going by the tree also finds the sessions whose end could not be recorded before.
+        # Scanning the tree also finds the sessions whose close failed earlier.
         for session in store.tree.sessions.values():
             if session.id not in sessions and session.id not in closing:
                 closing.add(session.id)

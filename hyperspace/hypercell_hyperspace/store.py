@@ -1,4 +1,4 @@
-"""Group commit: writes wait in one line, and reach the tree, the watches and their senders only once synced."""
+"""Group commit: writes wait in one queue, and are applied, notified and answered only once synced."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class _Write(NamedTuple):
 
 
 class Store:
-    """Only `run` changes the tree. The line is bounded by what each connection may have outstanding."""
+    """Only `run` changes the tree. The queue is bounded by what each connection may have outstanding."""
 
     def __init__(self, journal: Journal, tree: Tree, clock: Clock) -> None:
         self.tree = tree
@@ -50,7 +50,7 @@ class Store:
         self._wake.set()
 
     def stop(self) -> None:
-        """Make `run` return after the batch in hand; cancelling it would leave a thread at work on the journal.
+        """Make `run` return after the current batch; cancelling it would leave a thread writing the journal.
 
         Connections must be closed first, because that batch may be left in doubt.
         """
@@ -79,7 +79,7 @@ class Store:
             write.done(status, result)
 
     def _without_disk(self, write: _Write) -> Outcome:
-        """Answer afresh, because the first answer may rest on a write that failed. What changes nothing still works."""
+        """Rerun a write of a failed batch, as its result may depend on the others. It succeeds if it changes nothing."""
         outcome = Draft(self.tree, 0).perform(write.session, write.request, write.peer)
         return Outcome(Status.SYSTEM_ERROR) if outcome.transaction else outcome
 
@@ -101,7 +101,7 @@ class Store:
         return True
 
     async def _roll_back(self) -> None:
-        """Hold up the line, but not readers, for as long as a failed write could still come back."""
+        """Block writers, but not readers, until the failed append has been truncated away."""
         while not self._stopping:
             try:
                 await asyncio.to_thread(self._journal.roll_back)

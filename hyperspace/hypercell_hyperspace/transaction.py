@@ -43,7 +43,7 @@ class _Refused(Exception):
 class Draft:
     """An overlay on the tree: each write sees the ones before it, and no reader sees any."""
 
-    _transaction: Transaction  # of the request in hand
+    _transaction: Transaction  # of the current request
     _peer: Peer  # who sent it
 
     def __init__(self, tree: Tree, time_ms: int) -> None:

@@ -1,1 +1,1 @@
-"""What travels between processes: the public Thrift IDL, and the messages of the internal services."""
+"""The public Thrift IDL, and the RPC messages of the internal services."""

@@ -19,7 +19,7 @@ class Names(Struct):
 
 
 class ListNames(AdminCall[Names]):
-    """All that users have made, at one moment."""
+    """Every namespace and table that users have made, read at one moment."""
 
     repeatable = True
 
@@ -87,7 +87,7 @@ class ReadStore(AdminCall[bytes]):
 
 
 class WriteStore(AdminCall[bool]):
-    """Add to a cell store; offset 0 replaces it. False means that this is not where it ends: start again."""
+    """Append to a cell store; offset 0 replaces it. False means that `offset` is not its end: start again."""
 
     path: str
     offset: int
@@ -102,7 +102,7 @@ class LogFlaw(Struct, frozen=True):
 
 
 class ShortenLog(AdminCall[None]):
-    """Give up all that a fenced log holds from a flaw on."""
+    """Discard everything in a fenced log from a flaw on."""
 
     log: str
     flaw: LogFlaw
@@ -126,7 +126,7 @@ class VerifyLog(AdminCall[list[LogFlaw]]):
 
 
 class ReopenStore(AdminCall[None]):
-    """A cell store was written anew, as it was before it was damaged."""
+    """Reopen a cell store that was restored after damage."""
 
     path: str
 

@@ -19,7 +19,7 @@ class StorageInfo(Struct, frozen=True):
 
 
 class LocalFile(Struct, frozen=True):
-    """Where a file lies on the broker's machine, and what tells it from a namesake elsewhere."""
+    """A file's path on the broker's machine, and what distinguishes it from a file of that path elsewhere."""
 
     path: str
     boot_id: str

@@ -71,7 +71,7 @@ class Drain(AdminCall[None]):
 
 
 class Stop(AdminCall[None]):
-    """End a range server's process, once its ranges have left. It is named by incarnation, so a retry hits no other."""
+    """Drain a range server and stop its process. It is named by incarnation, so a retry cannot stop its successor."""
 
     incarnation: str
 

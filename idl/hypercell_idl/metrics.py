@@ -1,4 +1,4 @@
-"""What a range server tells of itself. Totals count from the start of its incarnation; tables go by their keys."""
+"""A range server's metrics. Totals count from the start of its incarnation; tables are named by catalog key."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class TableMetrics(Struct, array_like=True, frozen=True):
 
 
 class Gauges(Struct, array_like=True, frozen=True, gc=False):
-    """Bytes, but for the last."""
+    """All in bytes, except `backlog_files`."""
 
     resident: int = 0
     budget: int = 0

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from hypercell_idl.access import ANY_USER, Right, on_range
 from hypercell_idl.call import Call, ServiceCall
 
-# What the kernels can hold. A frame with anything else is not a call.
+# The ranges of the kernels' C types. A frame with a value outside them fails to decode.
 I64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 FamilyId = Annotated[int, Meta(ge=1, le=255)]
 
@@ -164,7 +164,7 @@ class Progress(Struct, array_like=True, frozen=True):
 
 
 class Page(Struct, array_like=True):
-    """A reverse scan goes on with the rows before that of `resume`; if `inside_row`, first with the rest of it."""
+    """A reverse scan resumes with the rows before that of `resume`; if `inside_row`, it first finishes that row."""
 
     bulk = "cells"  # as in a `Call`
 
@@ -211,8 +211,8 @@ class Compact(Call[None]):
     kind: Compaction
 
 
-# Timestamps after the first time and up to the second were given while the cluster's time was behind by the third.
-# For expiry they count as that much later.
+# (since, until, lag): timestamps in (since, until] were assigned while the cluster's time was behind by `lag`. For
+# expiry, they count as timestamp + lag.
 Credit = tuple[int, int, int]
 
 
@@ -222,7 +222,7 @@ class ClusterTime(Struct, frozen=True):
     ns: int
     is_confirmed: bool = True  # otherwise no wall clock has agreed with it since the cluster started
     era: int = 0  # how often an operator has set it
-    doubted_since: int = 0  # when the wall clocks last agreed with it, if they do not now
+    doubted_since: int = 0  # when the wall clocks last agreed with it; 0 if they agree now
     credits: tuple[Credit, ...] = ()
 
 
@@ -285,7 +285,7 @@ class Pin(ServiceCall[dict[str, tuple[int, str]]]):
 
 
 class TakeLoad(ServiceCall[dict[str, float]]):
-    """From the master: the work done for each range since this was last asked, in units of one small request."""
+    """From the master: each range's load since this was last asked, in units of one small request."""
 
 
 class ReloadReadOnly(ServiceCall[None]):

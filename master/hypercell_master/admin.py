@@ -1,4 +1,4 @@
-"""What an operator asks of the cluster: drain or stop a server, move ranges, refuse writes, grant rights."""
+"""Operator requests: drain or stop a server, move ranges, set read-only mode, grant rights."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ from hypercell_idl.member import ReloadRights
 from hypercell_master.balancer import Balancer
 from hypercell_master.context import RETRY_SECONDS, Context
 
-CALL_SECONDS = 5  # then the call is made again, for as long as its server lives
+CALL_SECONDS = 5  # then the call is retried, for as long as its server lives
 
 
 class Admin:
-    """Each of these may be sent again, to this master or the next, and then finishes what was begun."""
+    """Each request is idempotent: a retry, to this master or the next, finishes what was begun."""
 
     def __init__(self, context: Context, balancer: Balancer) -> None:
         self._context = context
@@ -37,7 +37,7 @@ class Admin:
         await self._drain(self._view.servers.named(call.server), call.server)
 
     async def stop(self, call: calls.Stop) -> None:
-        """The ranges leave one by one while the server still serves the rest; those of the last server wait."""
+        """Drain the server, then stop it. The last server is not drained, so its ranges wait for another."""
         view = self._view
         await self._context.until(lambda: True)
         if (server := view.servers.live.get(call.incarnation)) and self._has_successor(call.incarnation):
@@ -87,7 +87,7 @@ class Admin:
         await self._tell_all(ReloadRights())
 
     async def _tell_all(self, reload: Call[None]) -> None:
-        # A server that is missing from this look joins after the commit, and reads the record before it serves.
+        # A server that this refresh misses joins after the commit, and reads the record before it serves.
         await self._context.until(lambda: True)
         await asyncio.gather(*(self._tell(server, reload) for server in self._view.servers.live))
 

@@ -1,6 +1,6 @@
-"""Gets every range served: fences the dead, finds owners, and tells the owners what the catalog says.
+"""Assigns ranges: fences the logs of dead servers, chooses owners, and has the owners open their ranges.
 
-Each step is worked out from the catalog alone, so a new master carries on wherever the last one stopped.
+Each step is derived from the catalog alone, so a new master resumes wherever the last one stopped.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from hypercell_idl.rangeserver import Fence, Reconcile
 from hypercell_master.context import RETRY_SECONDS, Context
 from hypercell_master.placement import Candidate, Scale
 
-RECONCILE_SECONDS = 60  # then the call is made again; the server goes on with the first
+RECONCILE_SECONDS = 60  # then the call is retried; the server continues with the first
 PROBLEM_RETRY_SECONDS = 2
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Assignment:
             await self._assign(orphans)
 
     async def _fence(self, log: str, record: LogRecord, version: int) -> None:
-        """A log that falls short of its synced end is measured again and again, in case its files are put back."""
+        """Fence a log and record its lengths. One shorter than its synced end is retried, in case it is restored."""
         context, pause = self._context, 0.0
         try:
             lengths = await self._fence_in_storage(log)
@@ -91,7 +91,7 @@ class Assignment:
         return own.result()
 
     def _is_free(self, range: RangeState) -> bool:
-        """Whether nothing more can be added to the log that it needs."""
+        """Whether the range needs no log, or its log is fenced."""
         log = self._view.logs.children.get(range.record.log)
         return not range.record.log or (log is not None and log.record.ends is not None)
 
@@ -111,7 +111,7 @@ class Assignment:
                 self._view.invalidate_range(range.table, range.id)
 
     def _neighbours(self, tables: set[str]) -> list[Candidate]:
-        """Return the ranges of these tables and, for each owner, one candidate that stands for all its others."""
+        """Return the ranges of these tables and, for each owner, one candidate that sums up all its other ranges."""
         context, inventory = self._context, self._context.inventory
         own = [context.candidate(range) for table in tables for range in inventory.ranges_of(table)]
         counts, sizes = inventory.range_counts.copy(), inventory.range_bytes.copy()
@@ -150,7 +150,7 @@ class Assignment:
 
 
 async def reconcile(context: Context, owner: str, tables_by_range: dict[str, str]) -> dict[str, HypercellError]:
-    """Have a server bring ranges into line with the catalog, and return where that failed."""
+    """Have a server open, alter or close ranges as the catalog says. Return the failures, by range."""
     if (server := context.view.servers.live.get(owner)) is None:
         return {}
     failures = await server.channel.call(Reconcile(tables_by_range, context.require_time()), RECONCILE_SECONDS)

@@ -1,4 +1,4 @@
-"""Moves ranges: off a server that is draining, and from the servers that carry most to those that carry least."""
+"""Moves ranges off draining servers, and from the most loaded servers to the least."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ ROUND_SECONDS = 1.0
 MOVES_PER_ROUND = 32
 MAX_ROUNDS_ON_REQUEST = 64  # for one BALANCE; the regular rounds do what is left
 MOVE_SECONDS = 60
-REST_SECONDS = 30  # a range that has moved stays put this long, unless its server drains
+REST_SECONDS = 30  # a range that has moved is not moved again for this long, unless its server drains
 LOAD_HALF_LIFE_SECONDS = 5
 LEAST_RANGE_LOAD = 0.1  # requests a second; less is forgotten
 
@@ -34,7 +34,7 @@ class Balancer:
         self._measured_at = time.monotonic()
         self._moved_at: dict[str, float] = {}
         self._turn = asyncio.Lock()
-        self._at_rest_since = -1  # the look at the catalog after which an idle cluster needed no move
+        self._at_rest_since = -1  # the refresh count at which an idle cluster last needed no move
 
     async def step(self) -> None:
         async with self._turn:

@@ -22,8 +22,8 @@ from hypercell_master.inventory import Inventory
 from hypercell_master.placement import Candidate
 
 RETRY_SECONDS = 0.1
-FAILURE_SECONDS = 0.5  # after a failure that will not pass by itself
-PAUSE_PER_PASS = 0.5  # of the time that a pass took, so that a busy catalog cannot take all of the master's
+FAILURE_SECONDS = 0.5  # after a failure that is not transient
+PAUSE_PER_PASS = 0.5  # pause = this * the time of the last pass, so that a busy catalog cannot take all the CPU
 
 logger = logging.getLogger(__name__)
 
@@ -42,17 +42,17 @@ class Context:
         self.publisher = Publisher(incarnation, env.storage, self.storage_health, self.tasks)
         self.has_claim = False  # whether storage has shown that no other catalog is ahead of this one
         self.has_time = False  # whether this master has decided the cluster's time
-        self.changed = asyncio.Event()  # the view needs a refresh, and the cluster a look
-        self.looked = asyncio.Event()  # set, and cleared at once, after each such look
+        self.changed = asyncio.Event()  # set to ask for a refresh of the view, and an assignment pass
+        self.looked = asyncio.Event()  # set, and cleared at once, after each refresh
         self.looks_begun = self.looks_ended = 0
         self.view = View(self.catalog, self.changed.set, is_masters=True)
         self.inventory = Inventory(self.view)
         self.loads: dict[str, float] = {}  # by range: requests a second, smoothed
         self.server_loads: dict[str, float] = {}  # the same by server
-        self.without_storage: set[str] = set()  # the range servers that cannot reach it
+        self.without_storage: set[str] = set()  # the range servers that cannot reach storage
         self.problems: dict[str, HypercellError] = {}  # by range: why it cannot be opened or altered
         self.unfinished: set[str] = set()  # tables and snapshots that this master is still creating
-        self.clones = 0  # how many it has finished (see hypercell_master/references.py)
+        self.clones = 0  # how many clones this master has finished (see references.py)
 
     @property
     def time(self) -> ClusterTime | None:
@@ -64,7 +64,7 @@ class Context:
         raise Unavailable(Code.BUSY, "the master is waiting for range servers, to agree on the time")
 
     def open_servers(self) -> list[str]:
-        """Return those that take ranges. If none is fit to, a range is still better served than not."""
+        """Return the servers that may be given ranges. If none is fit, fall back on unfit ones."""
         live, draining = self.view.servers.live, self.view.draining.children
         with_storage = [id for id in live if id not in self.without_storage]
         return [id for id in with_storage if id not in draining] or with_storage or [*live]
@@ -83,7 +83,7 @@ class Context:
             raise HypercellError(problem.code, problem.cause)
 
     def flush_is_pending(self, id: str, snapshot: SnapshotRecord) -> HypercellError:
-        """Return the error for a call that needs all of a snapshot's parts. Unless a range is stuck, it will pass."""
+        """Return the error for a call that needs all of a snapshot's parts. It is transient unless a range is stuck."""
         waits = f"the snapshot {snapshot.path or id} waits for a flush of {snapshot.table_path}"
         for range in self.view.ranges_of(snapshot.table):
             if id in range.record.pins and (problem := self.problems.get(range.id)):
@@ -99,7 +99,7 @@ class Context:
 
 
 async def repeat(what: str, step: Callable[[], Awaitable[None]], wanted: asyncio.Event, every: float) -> None:
-    """Take a step whenever it is wanted, soon after one has failed, and at least so often."""
+    """Run `step` whenever `wanted` is set, soon after it has failed, and at least once in `every` seconds."""
     complaint = ""
     while True:
         wanted.clear()

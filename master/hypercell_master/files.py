@@ -1,4 +1,4 @@
-"""The way in and out of storage for backups and repairs, since clients reach no DFS broker."""
+"""Reads and writes stored files for backups and repairs, since clients cannot reach a DFS broker."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hypercell.storage.interface import FileWriter
 from hypercell_idl import backup as calls
 from hypercell_master.context import Context
 
-MAX_UNFINISHED_FILES = 32  # past it, the one that has waited longest for its next bytes is given up
+MAX_UNFINISHED_FILES = 32  # past it, the upload that has been idle longest is aborted
 
 
 class Files:

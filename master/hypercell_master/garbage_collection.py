@@ -1,8 +1,8 @@
-"""Removes what nothing refers to any more: dropped tables and snapshots, replaced files, and what the dead left.
+"""Deletes what is no longer referenced: dropped tables and snapshots, replaced files, and dead servers' leftovers.
 
-`references` tells whether a file may go. None is forgotten, because whatever lets go of a file leaves a trace
-in the catalog until that question has been asked: a range makes a garbage record, and a dropped table or snapshot keeps
-its nodes. So it is asked after the last reference has gone. The sweep finds the files that were never committed.
+`references` decides whether a file may be deleted. No file is missed, because dropping a reference leaves a trace in
+the catalog until the file has been checked: a range writes a garbage record, and a dropped table or snapshot keeps its
+nodes. So a file is checked after its last reference has gone. A periodic sweep finds files that were never committed.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ class Removal:
         await self._context.commit_in_batches([Delete(node)])
 
     async def _drop_snapshot(self, id: str) -> None:
-        """If a range makes a part meanwhile, the last step fails, and all are taken again."""
+        """If a range adds a part meanwhile, the last step fails, and the whole drop is retried."""
         node = records.snapshot_node(id)
         stored = await self._catalog.get(node, SnapshotRecord)
         if stored is None or stored.record.state == "taken":
@@ -125,7 +125,7 @@ class Removal:
                 self._sweep_at = 0.0
 
     async def _sweep(self) -> None:
-        """Find what dead servers wrote and never committed. Storage is listed first, so its authors had joined."""
+        """Delete what dead servers never committed. Storage is listed first, so each live author is in the catalog."""
         storage = self._context.storage
         paths, logs = await storage.list_files(STORES), await storage.list_logs()
         await self._catalog.sync()

@@ -49,7 +49,7 @@ class Health:
         )
 
     def _storage_faults(self) -> list[str]:
-        """One sentence for each kind, however many processes have it."""
+        """Return one sentence for each kind of fault, however many processes have it."""
         faults = {report.name: report.vitals.storage for report in self._heartbeats.reports.values()}
         faults[records.name_of(self._context.incarnation.id)] = self._context.storage_health.fault
         by_kind = defaultdict[bool, list[tuple[str, StorageFault]]](list)

@@ -1,4 +1,4 @@
-"""Gives each range server the time, and asks how it is. One whose storage fails, while another's works, steps down."""
+"""Sends range servers the time, and collects their health. One that alone cannot reach storage is told to leave."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class Report(NamedTuple):
     name: str
     vitals: Vitals
-    asked_at: int  # on the master's boot clock, like the next
+    asked_at: int  # on the master's boot clock, as is answered_at
     answered_at: int
 
 
@@ -54,7 +54,7 @@ class Heartbeats:
         return all(eras.get(id) == time.era for id in self._context.view.servers.live)
 
     async def exchange(self, seconds: float) -> None:
-        """Send one to each server that has none under way, and wait this long at most for the answers."""
+        """Send a heartbeat to each server that has none in flight, and wait at most `seconds` for the answers."""
         self._reports = self.reports
         live, now = self._context.view.servers.live, self._clock.monotonic()
         self._unanswered_since = {id: self._unanswered_since.get(id, now) for id in live}

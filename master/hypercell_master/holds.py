@@ -24,7 +24,7 @@ LEASE_TIMEOUTS = 6  # a hold lapses after this many session timeouts without a r
 
 
 class Holds:
-    """Leases are in memory, so a new master gives each holder a whole one."""
+    """Leases are kept only in memory, so after a failover each holder gets a full lease."""
 
     def __init__(self, context: Context, schemas: Schemas, snapshots: Snapshots) -> None:
         self.wanted = asyncio.Event()

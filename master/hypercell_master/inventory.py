@@ -1,4 +1,4 @@
-"""Indexes over the master's view, so that the work for a table or snapshot does not grow with the number of others."""
+"""Indexes over the master's view, so that work on one table or snapshot does not grow with the number of others."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Borrowers:
 
 
 class Inventory:
-    """What it says of tables and snapshots follows the view at once, and what it says of ranges after `recount`."""
+    """Table and snapshot indexes are updated with the view. Range indexes are updated by `recount`."""
 
     def __init__(self, view: View) -> None:
         self.dropped_tables: set[str] = set()

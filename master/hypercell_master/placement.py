@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-TOLERANCE = 0.1  # a move has to mend an imbalance of this share of the mean, so that noise moves nothing
-LOAD_WEIGHT = 2.0  # against 1 for being a range and 1 for size, each of an average range
-LEAST_LOAD = 50.0  # requests a second in the whole cluster; less than this is no load
+TOLERANCE = 0.1  # a move must correct an imbalance of this fraction of the mean, so that noise moves nothing
+LOAD_WEIGHT = 2.0  # a range's weight = 1 + size / mean size + LOAD_WEIGHT * load / mean load
+LEAST_LOAD = 50.0  # requests a second in the whole cluster; below it, load is ignored
 
 
 class Candidate(NamedTuple):
@@ -18,14 +18,14 @@ class Candidate(NamedTuple):
     size: int
     load: float
     movable: bool = True
-    ranges: int = 1  # more if it stands for many that stay where they are
+    ranges: int = 1  # more than 1 if it sums up many ranges that do not move
 
 
 class Scale:
-    """The weight on each server: in all, and of each table. A good move lowers the sum of their squares.
+    """Balances the weight on each server, both in total and for each table.
 
-    Each is taken relative to its mean, so a small, new table spreads even in a large cluster. Since
-    one number falls with every move, ranges never go round in circles.
+    It minimises the sum of (weight on a server / mean weight)² over all servers and scopes. Dividing by the mean
+    spreads a small, new table even in a large cluster. Every move lowers the sum, so ranges never move in circles.
     """
 
     def __init__(self, ranges: Sequence[Candidate], servers: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
-"""The active master's regular edit, and the maintenance of the edit log.
+"""The pulse, a catalog edit that the active master makes every few seconds; and checkpoints of the edit log.
 
-The pulse records the cluster's time, and how far each log is synced. Publishing it tests storage, and makes any copy
-of the catalog out of date within seconds. The first pulse is the master's claim on the storage.
+The pulse records the cluster's time, and how far each log is synced. Publishing it tests storage, and makes any copy of
+the catalog stale within seconds. The first pulse is the master's claim on the storage.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ class Pulse:
         return await backup_identity((await read_head(self._catalog)).record.cluster, self._context.storage)
 
     async def check(self, call: CheckEditLog) -> list[str]:
-        """The catalog is alive, so a flaw in its copy is mended on the spot."""
+        """Replay the edit log. Damage is repaired at once, with a new checkpoint of the live catalog."""
         try:
             await replay(self._context.storage)
         except Corrupt as damage:
@@ -90,11 +90,11 @@ class Pulse:
         context = self._context
         try:
             await self.beat()
-            await self.identity()  # which records it, before anyone can make a copy
+            await self.identity()  # this stores the identity, before anyone can copy the cluster
         except HypercellError as error:
             if error.code is not Code.STORAGE_FULL:
                 raise
-            await context.publisher.require_current()  # reads go on, and so can the drops that make room
+            await context.publisher.require_current()  # reads still work, and so do the drops that free space
         context.has_claim = True
         context.changed.set()
         self.upkeep_wanted.set()

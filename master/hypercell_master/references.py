@@ -1,4 +1,4 @@
-"""Tells which files are unused for good.
+"""Decides which files are unreferenced and can never be referenced again.
 
 Ranges of live tables refer to files, and so do the parts of snapshots that are not dropped. A table's files lie in its
 own folder or in one that it `borrows`; a snapshot's lie in one that it borrows. A file gains a reference in four ways:
@@ -8,15 +8,15 @@ own folder or in one that it `borrows`; a snapshot's lie in one that it borrows.
 3. A range that refers to it makes a part, in a transaction that depends on the range's record.
 4. The active master makes a table from a snapshot that refers to it, and drops no snapshot meanwhile.
 
-Once (1) is over, because the creator has committed the file or is dead, every new reference comes from an old one. So
-a file that has none at some moment never gets one. The catalog cannot be read at one moment, but no reference can slip
-through a reading like the following, by moving from what is yet to be read to what has been:
+Once (1) is over, because the creator has committed the file or is dead, every new reference derives from an old one. So
+a file that has none at some moment never gets one. The catalog cannot be read atomically, so a reference could move
+from a node not yet read to one already read. These rules prevent that:
 
 - A table's ranges count only if they cover it. So a split (2) cannot hide both the range and its halves.
 - Snapshots are listed and read after the tables. If a range had let a file go by the time it was read, the parts
   that it made before (3) are there to be found.
-- The reading is void if this master finished a clone (4) during it. One that is still under way has its snapshot.
-- The reading is void if this master's node is gone at its end. Until then, no other master has cloned anything.
+- The result is discarded if this master finished a clone (4) meanwhile. An unfinished clone still has its snapshot.
+- The result is discarded if this master's node is gone at the end. Until then, no other master has cloned anything.
 
 A dropped table may still make a part for a snapshot that is being taken. That snapshot fails, since its last
 transaction depends on the table's record. And a table is not dropped while it owes a part to one that was taken.
@@ -37,7 +37,7 @@ class References:
         self._catalog = context.catalog
 
     async def unused(self, paths: set[str]) -> set[str]:
-        """Return those that may be deleted. Each must be committed already, or never can be."""
+        """Return the paths that may be deleted. Each must be either committed already, or impossible to commit."""
         context, view, inventory = self._context, self._context.view, self._context.inventory
         folders, clones, unused = set(folders_of(paths)), context.clones, set(paths)
         await view.tables.refresh()
@@ -53,10 +53,11 @@ class References:
         return unused
 
     async def require_own_catalog(self) -> None:
-        """Call between reading and deleting.
+        """Call between reading the catalog and deleting files.
 
-        What was read must be published, or a recovered catalog could need the files. No other catalog may have taken
-        the storage over. And a catalog that was lost or replaced lacks every file, and this master.
+        It checks three things. What was read is published, or else a recovered catalog could need the files. No other
+        catalog has taken over the storage. And this master is still in the catalog: one that was lost or replaced would
+        make every file look unused.
         """
         context = self._context
         await publish_using_reserve(context.publisher, context.storage)

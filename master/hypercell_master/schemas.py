@@ -28,18 +28,18 @@ from hypercell_master.context import Context
 REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
 
-Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called in the turn
+Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called under `turn`
 
 
 class Schemas:
-    """Each change takes effect in one transaction. The ranges follow, and the call returns once they have."""
+    """Each change commits in one transaction, and returns once the table's ranges have applied it."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._catalog = context.catalog
         self._view = context.view
         self._clock = HybridClock(context.trusted_clock)
-        self.turn = asyncio.Lock()  # names, tables and snapshots come and go only while it is held
+        self.turn = asyncio.Lock()  # held while names, tables and snapshots are created or dropped
 
     async def create_namespace(self, call: calls.CreateNamespace) -> None:
         async def plan() -> list[Change]:
@@ -72,7 +72,7 @@ class Schemas:
         await self.install(call.token, call.path, contents)
 
     async def install(self, token: str, path: str, contents: Contents, *, may_replace: bool = False) -> None:
-        """Make a table. One that it replaces is dropped in the same transaction, and hands on its name's number."""
+        """Create a table. One that it replaces is dropped in the same transaction, and the name keeps its number."""
         context, table = self._context, records.new_id()
         node = records.table_node(table)
         dropped: list[str] = []
@@ -120,7 +120,7 @@ class Schemas:
             await self._require_no_pins(table)
             return [Replace(records.table_node(table), replace(stored.record, schema=new), stored.version)]
 
-        # A range must meet every schema in turn: one that lowers a limit hides cells for good.
+        # Every range must apply every schema in order: one that lowers a limit hides cells permanently.
         await self._settle(call.path)
         await self.once(call.token, plan)
         await self._settle(call.path)
@@ -163,7 +163,7 @@ class Schemas:
         return Replace(records.table_node(table), replace(stored.record, dropped=True), stored.version)
 
     async def _require_no_pins(self, table: str) -> None:
-        """While a snapshot needs a table's cell caches or logs, the table stays, and so does its schema.
+        """Refuse to drop or alter a table while a snapshot still needs its cell caches or logs.
 
         A recovery replays under the latest schema, and so would leave a dropped family out of the snapshot.
         """
@@ -173,7 +173,7 @@ class Schemas:
                 raise self._context.flush_is_pending(id, snapshot)
 
     async def _until_gone(self, dropped: list[str]) -> None:
-        """A retry does not know which table it was, and waits for all that are being dropped."""
+        """Wait until the tables are gone. A retry does not know its table, so it waits for all that are dropped."""
         for table in dropped:
             self._view.tables.invalidate(table)
         going = self._context.inventory.dropped_tables
@@ -201,7 +201,7 @@ class Schemas:
                 self._context.reach("schema.committed")
 
     async def commit(self, changes: list[Change]) -> None:
-        """Call in the turn. Whoever has it next finds the changed snapshots in the view, after a refresh."""
+        """The caller holds `turn`. Changed snapshots are invalidated, so the next holder's refresh finds them."""
         try:
             await self._context.incarnation.commit(changes)
         finally:

@@ -29,7 +29,7 @@ from hypercell_master.schemas import Schemas
 from hypercell_master.snapshots import Snapshots
 from hypercell_master.timekeeper import Timekeeper
 
-IDLE_SECONDS = 30  # watches tell of every change, so this is only a second line
+IDLE_SECONDS = 30  # watches report every change, so this is only a safety net
 REMOVAL_SECONDS = 1
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,8 @@ class Master:
         context.tasks.spawn(context.publisher.run())
         context.tasks.spawn(context.publisher.watch_for_rivals())
         context.tasks.spawn(context.storage_health.watch(context.incarnation.id, context.catalog.session_timeout))
-        async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
+        # Each step runs even if the one before fails or is cancelled.
+        async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(context.view.servers.close)
             at_exit.push_async_callback(context.tasks.close)
             at_exit.push_async_callback(context.incarnation.close)

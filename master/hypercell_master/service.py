@@ -57,7 +57,7 @@ OPERATIONS: dict[type, Operation] = {
 
 # An operator needs these most when the disk is full.
 URGENT = (calls.DropTable, snapshots.DropSnapshot, backup.ReleaseHolds, calls.SetRight, calls.SetReadOnly)
-# These only read, or move ranges, which a recovery does anew.
+# These only read, or move ranges, which a recovery of the catalog assigns again.
 NOT_PUBLISHED = (
     *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
     *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
@@ -75,7 +75,7 @@ def _carry_out(master: Master, call: object) -> object:
 
 
 async def _answer(master: Master, call: object) -> object:
-    """A change is acknowledged once it is in storage. That holds for a retry too, which finds it made already."""
+    """Acknowledge a change only once it is published to storage, even on a retry that finds it already made."""
     context = master.context
     try:
         answer = await OPERATIONS[type(call)](master, call)

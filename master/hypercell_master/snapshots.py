@@ -1,7 +1,7 @@
 """Takes, clones and drops snapshots. Range servers make their parts, and `garbage_collection` removes them.
 
-A snapshot counts from the one transaction that marks it as taken. One that a master leaves half made is removed, and
-the caller's retry takes another.
+A snapshot exists from the transaction that marks it as taken. One that a master leaves unfinished is removed, and the
+caller's retry takes another.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from hypercell_idl.rangeserver import Pin
 from hypercell_master.context import RETRY_SECONDS, Context
 from hypercell_master.schemas import Schemas
 
-PIN_SECONDS = 60  # then the call is made again
+PIN_SECONDS = 60  # then the call is retried
 
 
 class Snapshots:
@@ -80,7 +80,7 @@ class Snapshots:
     async def taking(
         self, table: str, stored: Stored[TableRecord], table_path: str, *, path: str = "", holder: str = ""
     ) -> AsyncIterator[tuple[str, list[Change]]]:
-        """Enter once every range has its share in hand, with the id and the changes to commit in the schemas' turn."""
+        """Pin every range. Yield the snapshot's id, and the changes that finish it, to commit under `Schemas.turn`."""
         schema, borrows = stored.record.schema, (table, *stored.record.borrows)
         record = SnapshotRecord(
             schema, "taking", borrows, table, table_path, self._context.require_time().ns, path, holder
@@ -92,7 +92,7 @@ class Snapshots:
 
     @contextlib.asynccontextmanager
     async def making(self, record: SnapshotRecord) -> AsyncIterator[tuple[str, Change]]:
-        """Enter with a new snapshot's id and the change that marks it as taken. Without that, it is removed."""
+        """Yield a new snapshot's id, and the change that marks it as taken. If that is not committed, it is removed."""
         context, id = self._context, records.new_id()
         node = records.snapshot_node(id)
         context.unfinished.add(id)
@@ -109,12 +109,12 @@ class Snapshots:
             self._view.snapshots.invalidate(id)
 
     async def as_table(self, id: str) -> tuple[TableRecord, list[RangeRecord]]:
-        """Parts keep their rules, revisions and retry tables, so a range goes on from one as if it had been moved."""
+        """Return a snapshot as a table. Parts keep their rules, revisions and retry tables, as a moved range does."""
         await self._catalog.sync()
         stored = await self._catalog.get(records.snapshot_node(id), SnapshotRecord)
         if stored is None or stored.record.state != "taken":
             raise HypercellError(Code.SNAPSHOT_NOT_FOUND, "the snapshot was dropped, or the hold on it has lapsed")
-        # Callers ask again and again, so the view spares them the reading of thousands of parts.
+        # Callers poll, so check the view first, to avoid reading thousands of parts each time.
         is_pinned = any(id in range.record.pins for range in self._view.ranges_of(stored.record.table))
         if is_pinned or not covers_table(parts := await read_parts(self._catalog, id)):
             raise self._context.flush_is_pending(id, stored.record)
@@ -123,7 +123,7 @@ class Snapshots:
         return TableRecord(schema, borrows=folders_of(paths_of(parts))), parts
 
     async def as_new_table(self, id: str) -> tuple[TableRecord, list[RangeRecord]]:
-        """A range from the future would take its server's time along, unless it is restamped as it opens."""
+        """Refuse data from the future, which would advance its server's clock, unless it will be restamped."""
         table, parts = await self.as_table(id)
         time = self._context.require_time()
         if not time.era and (lead := max(part.highest_revision for part in parts) - time.ns) > FAR_AHEAD:
@@ -141,7 +141,7 @@ class Snapshots:
         await self._context.until(lambda: not any(id in snapshots.children for id in ids))
 
     async def _pin_all(self, id: str, table: str, generation: int) -> None:
-        """A range that splits meanwhile has made its part before, or leaves that to its halves."""
+        """Retry until the parts cover the table. A range that splits meanwhile is covered by itself or its halves."""
         view, done = self._view, dict[str, RangeRecord]()
         view.tables.invalidate(table)
         while True:

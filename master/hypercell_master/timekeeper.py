@@ -1,4 +1,4 @@
-"""Decides the cluster's time, on which revisions and expiry rest. A time that is too late destroys cells.
+"""Decides the cluster's time, which revisions and expiry use. A time that is too far ahead destroys cells.
 
 The time runs on the boot clock, which never jumps, and wall clocks only vote on it. Each machine has one vote.
 
@@ -32,9 +32,9 @@ from hypercell_master.heartbeats import Heartbeats
 
 MAX_GAP = 28 * 86400 * SECOND  # longer than a holiday, and shorter than a clock that has the wrong month
 PERSISTENCE = 600 * SECOND
-MAX_CREDITS = 8  # the oldest give way
+MAX_CREDITS = 8  # the oldest are dropped
 NOTICE = 2 * SECOND  # a jump is noticed within this long
-DRIFT_INTERVAL = 60 * SECOND  # the time follows this master's wall clock by up to TOLERANCE in each
+DRIFT_INTERVAL = 60 * SECOND  # once per interval, the time moves towards this master's wall clock by up to TOLERANCE
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Timekeeper:
         self._heartbeats = heartbeats
         self._clock = context.clock
         self._time = context.trusted_clock
-        self._began: float | None = None  # looking for the time
+        self._began: float | None = None  # when it began to determine the time
         self._set_at = 0
         self._counted_at = 0  # when as many machines last had a vote
         self._outvoted_since: int | None = None
@@ -65,7 +65,7 @@ class Timekeeper:
             self._context.changed.set()
 
     def accept(self, seen: int) -> None:
-        """An operator says that this master's wall clock is right."""
+        """Set the cluster's time to this master's wall clock, which an operator has confirmed."""
         time, lead, votes = self._context.require_time(), self._own_lead(), _votes(self._wall_clocks())
         if abs(self._clock.wall_ns() - seen) > FAR_AHEAD:
             cause = "the active master's clock no longer shows the time that you saw; look again"
@@ -172,7 +172,7 @@ class Timekeeper:
         self._set(ClusterTime(time.ns + lead, True, time.era, 0, credits))
 
     def _wall_clocks(self) -> list[WallClock]:
-        """This master's comes first. An answer that was slow counts only for the part of its lead that is certain."""
+        """Return each process's lead, this master's first. The round trip's uncertainty is subtracted from each."""
         offset = self._time.now() - self._clock.boot_ns()
         clocks = [WallClock(records.name_of(self._context.incarnation.id), self._clock.machine(), self._own_lead())]
         for name, vitals, asked_at, answered_at in self._heartbeats.reports.values():

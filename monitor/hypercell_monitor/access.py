@@ -17,7 +17,7 @@ from hypercell_monitor.observer import Observer
 
 
 async def admit(observer: Observer, request: web.Request) -> Callable[[str], bool]:
-    """A user needs some right, and is shown the tables that it may read. With the catalog away, the last word holds."""
+    """Return a test of which tables the user may read. If the catalog is unreachable, the cached rights apply."""
     if (transport := request.transport) is None:
         raise Unavailable(Code.COMM_BROKEN_CONNECTION, "the viewer has gone")
     if (user := peer_of(transport.get_extra_info("ssl_object")).user) is None:

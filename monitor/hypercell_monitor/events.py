@@ -1,4 +1,4 @@
-"""Puts splits, moves and failovers into words, and into the history."""
+"""Describes splits, moves and failovers, and records them in the history."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MEMBERS_NOTE = "members"
 
 class Members(Struct, array_like=True, frozen=True):
     live: list[str] = []  # incarnations
-    active: str = ""  # the last master that was
+    active: str = ""  # the last known active master
 
 
 def note_members(history: History, picture: Picture) -> None:

@@ -26,7 +26,7 @@ def parse_expected(text: str) -> Process:
 async def probe(process: Process) -> Process:
     """A master or a range server counts as down until the catalog says otherwise.
 
-    The kernel accepts connections for a frozen process too. Only one that runs hangs up when its caller has.
+    The kernel accepts connections for a frozen process too, so send EOF: only a running process then closes its end.
     """
     if process.role in REGISTERED_ROLES:
         return process

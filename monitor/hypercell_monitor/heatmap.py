@@ -1,7 +1,7 @@
 """A table's load over its key space and time.
 
-The key space is cut into bands that each hold about as many rows, by the table's landmarks. So an even load
-looks even, however the keys are spelt, and a band stands out by as much as its rows are busier than others.
+The key space is cut into bands of about equal row counts, using the table's landmarks (a sample of its rows). So an
+even load looks even whatever the key distribution, and a band's colour shows how much busier its rows are.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ from hypercell_monitor.points import Point
 
 BANDS = 48
 LABEL_BYTES = 256
-HOT_FACTOR = 4  # the scale ends at no less than this many times a band's even share, so that an even load is not hot
-TOP_QUANTILE = 0.8  # of the columns' peaks, at which the scale ends, so that one burst does not pale all the rest
+HOT_FACTOR = 4  # the colour scale ends at >= this * the mean band, so that an even load is not hot
+TOP_QUANTILE = 0.8  # the scale ends at this quantile of the columns' peaks, so that one burst does not fade the rest
 HOTTEST = 5
-LEAST_HOT_SHARE = 0.01  # of one row; less may be the luck of the sample
+LEAST_HOT_SHARE = 0.01  # of the load, for one row; less may be sampling noise
 LEAST_HOT_SIGHTINGS = 3
 LOADS = {"all": ("read", "written"), "reads": ("read",), "writes": ("written",)}
 

@@ -1,7 +1,7 @@
 """What the monitor remembers: one SQLite file, whose `user_version` is the version of this format.
 
     points(step, subject, slot, data)   a `Point` for the seconds from slot * step, in MessagePack
-    events(source, time, data)          an `Event`; its source names it, so that it is kept once
+    events(source, time, data)          an `Event`; `source` is a unique key, so that it is stored once
     notes(name, data)                   the members of the cluster when it was last seen, and each table's landmarks
 
 A subject is `cluster`, `server:NAME`, `table:KEY` or `heat:KEY`. Each window has points of its own, and keeps only
@@ -65,7 +65,7 @@ class Event(Struct, array_like=True, frozen=True):
 class History:
     """The cluster does not depend on it, so no state of the file may stop the monitor.
 
-    One that is damaged is set aside, one that is full is only read, and one that cannot be used is left as it is.
+    A damaged file is set aside, a full one is only read, and an unusable one is left as it is.
     """
 
     def __init__(self, directory: Path | None) -> None:
@@ -180,7 +180,7 @@ class History:
 
 
 def _is_damage(error: Exception) -> bool:
-    """The statements are right, so a plain SQLITE_ERROR, such as "no such column", is the file's fault."""
+    """Our SQL is valid, so a plain SQLITE_ERROR, such as "no such column", means that the file is damaged."""
     if isinstance(error, sqlite3.OperationalError):
         return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
     return isinstance(error, _DAMAGE) or type(error) is sqlite3.DatabaseError

@@ -1,4 +1,4 @@
-"""Looks at the cluster: at the end of each step of the history, when a master comes or goes, and when asked."""
+"""Polls the cluster: at each step of the history, when a master comes or goes, and on request."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.picture import Master, Picture, Process
 from hypercell_monitor.recorder import Recorder
 
-CONNECT_SECONDS = 30  # between complaints that the catalog is away
+CONNECT_SECONDS = 30  # between warnings that the catalog is unreachable
 REFUSED_SECONDS = 1
-SLACK_SECONDS = 0.3  # by which a look may outlast its wait for an answer
-REST_PER_LOOK = 4  # of the CPU time that a look took, so that no number of viewers can take over a fifth of a core
+SLACK_SECONDS = 0.3  # a poll may take this much longer than ANSWER_SECONDS
+REST_PER_LOOK = 4  # pause = this * the CPU time of a poll, so that viewers can use at most a fifth of a core
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Observer:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Enters at once: a monitor has to be there most of all when the catalog is not."""
+        """Does not wait for the catalog: a monitor is needed most when that is down."""
         self._tasks.spawn(self._connect())
         self._tasks.spawn(self._keep_time())
         try:
@@ -77,9 +77,9 @@ class Observer:
                 self._masters.close()
 
     async def picture(self) -> Picture:
-        """Return one that was begun after this call.
+        """Return the result of a poll that began after this call.
 
-        A silent process makes each look wait. Then the one under way will do, so that a caller waits only once.
+        An unresponsive process makes every poll time out. Then the poll in progress is used, so a caller waits once.
         """
         before, fresh = self._picture, self._look.request()
         await asyncio.wait([fresh], timeout=ANSWER_SECONDS + SLACK_SECONDS)
@@ -138,7 +138,7 @@ class Observer:
         self._rest_until = time.monotonic() + REST_PER_LOOK * (time.process_time() - began)
 
     async def _read_catalog(self) -> str:
-        """Return why that failed, if it did. A large catalog may take longer than the first answer may."""
+        """Return the error, or "" on success. The first read has a short timeout, and the whole catalog a long one."""
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._connected.wait()

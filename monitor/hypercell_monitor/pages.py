@@ -37,7 +37,7 @@ _TABLE_ORDERS: dict[str, Callable[[TableReport], float]] = {
 
 
 class Visit:
-    """One request's view of the cluster. All that tells of a table passes `may_read`, which takes its path."""
+    """One request's view of the cluster. Everything about a table is filtered by `may_read`, which takes its path."""
 
     def __init__(
         self, picture: Picture, history: History, query: Mapping[str, str], may_read: Callable[[str], bool]

@@ -43,13 +43,13 @@ class Health(NamedTuple):
 @dataclass(frozen=True)
 class Picture:
     time: float
-    catalog_error: str = ""  # if there is one, the catalog's part is as it was last seen
+    catalog_error: str = ""  # if set, the fields that come from the catalog are stale
     read_only: bool = False
     masters: list[Master] = field(default_factory=list)  # the active one first
     status: ClusterStatus | None = None  # from the master, if it answered
     servers: list[ServerReport] = field(default_factory=list)
     tables: list[TableReport] = field(default_factory=list)
-    expected: list[Process] = field(default_factory=list)  # each as its port tells
+    expected: list[Process] = field(default_factory=list)  # with their states from probing their ports
     reminder: str = ""  # to renew the services' certificate
 
     @property

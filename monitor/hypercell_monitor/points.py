@@ -1,4 +1,4 @@
-"""What happened in a stretch of time. Two stretches that follow each other add up to one."""
+"""The metrics of one time interval. Consecutive intervals can be merged."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Point(Struct, array_like=True, frozen=True):
         )
 
     def per_second(self, count: float) -> float:
-        """A stretch that has only just begun would make a spike of one request."""
+        """Divide by at least a second, or one request in a new interval would look like a spike."""
         return count / max(self.seconds, 1)
 
     def quantile(self, kind: Request, share: float) -> float | None:
@@ -65,7 +65,7 @@ def negated(latencies: list[Latency]) -> list[Latency]:
 
 
 def merge_samples(samples: Iterable[RowSample]) -> RowSample:
-    """Pick rows at even steps through the load, in key order, so that each part of the table keeps its share."""
+    """Sample rows at equal steps of cumulative load, in key order, so that each part of the table keeps its share."""
     parts = [sample for sample in samples if sample.rows and sample.cells > 0]
     cells = sum(sample.cells for sample in parts)
     weighted = sorted((row, sample.cells / len(sample.rows)) for sample in parts for row in sample.rows)

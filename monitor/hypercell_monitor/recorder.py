@@ -1,4 +1,4 @@
-"""Turns one picture after another into history: the differences of their totals, and events."""
+"""Records successive cluster states in the history: the differences of their totals, and events."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from hypercell_monitor.picture import Picture
 from hypercell_monitor.points import Point, add_latencies, merge_samples, negated
 
 TRIM_SECONDS = 60
-STRETCH_ROWS = 128  # that stand for one page of a scan, at most
+STRETCH_ROWS = 128  # the most sample rows for one page of a scan
 
 
 def landmarks_note(table: str) -> str:
@@ -56,7 +56,7 @@ class Recorder:
                 continue
             last = self._last.get(incarnation)
             if last is None and metrics.uptime > time.monotonic() - self._began:
-                last = metrics  # no one knows when it did the work that it has done so far
+                last = metrics  # it started before the monitor, so its totals are only a baseline
             servers[f"server:{name}"] = _growth(metrics, last, seconds)
             for table, now in metrics.tables.items():
                 before = last.tables.get(table) if last else None

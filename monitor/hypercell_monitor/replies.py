@@ -13,7 +13,7 @@ from hypercell.runtime.budget import FREE_BYTES, Budget, Claim, Pace
 
 
 def within(replies: Budget) -> Middleware:
-    """Every route only reads. So a response that finds no room is dropped, and made again once there is some."""
+    """Routes have no side effects, so a response that finds no memory is dropped, and built again once there is."""
 
     @web.middleware
     async def send(request: web.Request, handler: Handler) -> web.StreamResponse:

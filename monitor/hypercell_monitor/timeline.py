@@ -15,7 +15,7 @@ from hypercell_monitor.history import CLUSTER, WINDOWS, History, Window
 from hypercell_monitor.points import Point
 
 LEAST_SLOTS = 12  # that a window shows, however young the history is
-RECENT_SLOTS = 3  # whole ones; with the one that is under way, they make the rates of "now"
+RECENT_SLOTS = 3  # the current rates cover this many whole slots, and the one in progress
 
 READ, SCAN, WRITE = Request
 Measure = Callable[[Point], float | None]
@@ -75,12 +75,13 @@ class Timeline:
         last = int(now // window.step)
         self._watched = history.points(CLUSTER, window, last - window.slots + 1)
         was_busy = self._watched.get(last - 1, Point()).counts != Counts()
-        last -= was_busy and self._watched.get(last, Point()).seconds < 1  # so young a slot would look like a dip
+        # A slot under a second old would look like a dip.
+        last -= was_busy and self._watched.get(last, Point()).seconds < 1
         self.slots = range(min([*self._watched, last - LEAST_SLOTS + 1]), last + 1)
         self.times = [slot * window.step for slot in self.slots]
 
     def points(self, subject: str) -> list[Point | None]:
-        """One for each slot; None where no one knows."""
+        """Return a point for each slot; None where no monitor was running."""
         found = self._history.points(subject, self.window, self.slots.start)
         if subject.startswith(("table:", "heat:")):
             found = _spread(found, self._watched)
@@ -106,5 +107,5 @@ class Timeline:
 
 
 def _spread(found: dict[int, Point], watched: dict[int, Point]) -> dict[int, Point]:
-    """Count the time in which the cluster was watched, and this subject had no load."""
+    """Give the subject a point in every slot that was monitored, so that idle time counts as zero load."""
     return {slot: replace(found.get(slot, Point()), seconds=point.seconds) for slot, point in watched.items()}

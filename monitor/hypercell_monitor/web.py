@@ -1,4 +1,4 @@
-"""The routes. Each answers from a look at the cluster that began after the request came."""
+"""The routes. Each answers from a poll of the cluster that began after the request came."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from hypercell_monitor.status import status_of
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-# From a request, to whether its sender may read the table at a path. It raises to turn the sender away.
+# Takes a request, and returns a test of whether its sender may read the table at a path. Raises to refuse it.
 Gate = Callable[[web.Request], Awaitable[Callable[[str], bool]]]
 
 HERE = Path(__file__).parent

@@ -55,7 +55,8 @@ class RangeServer:
         host.tasks.spawn(host.log.retry_while_failing())
         host.tasks.spawn(self._maintenance.run())
         host.tasks.spawn(self._maintenance.retry_what_failed())
-        async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
+        # Each step runs even if the one before fails or is cancelled.
+        async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(self.registry.close)
             at_exit.push_async_callback(host.tasks.close)
             at_exit.push_async_callback(host.incarnation.close)
@@ -116,7 +117,7 @@ class RangeServer:
             raise Unavailable(Code.NOT_SERVING, "the range server is rejoining, to follow the new time")
 
     def _follow(self, time: calls.ClusterTime) -> None:
-        """Revisions never go back within an incarnation. So when an operator sets the time back, a new one begins."""
+        """Adopt the master's time. Revisions never decrease within an incarnation, so a step back starts a new one."""
         host, credits = self.host, self.host.engine.time.credits
         host.engine.time.follow(time)
         if host.engine.time.credits != credits:

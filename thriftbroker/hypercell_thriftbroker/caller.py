@@ -90,7 +90,7 @@ class Caller:
         return {number: handle.path for number, handle in self._handles.items() if isinstance(handle, NamespaceHandle)}
 
     def inherit(self, namespaces: dict[int, str]) -> None:
-        """Take on handles that this caller opened with the broker before this one."""
+        """Take over the namespace handles that this caller opened with the previous broker."""
         for number, path in namespaces.items():
             self._handles[number] = NamespaceHandle(path)
             self._handles[number].number = number

@@ -1,6 +1,6 @@
 """Decodes arguments and encodes results, as the IDL declares them.
 
-Cells and plain arguments go through the kernels. thriftpy2 codes the other structs and results.
+Cells and plain arguments go through the kernels. thriftpy2 handles the other structs and results.
 """
 
 from __future__ import annotations
@@ -51,8 +51,8 @@ class Method:
 
     The handler gets the Caller and then the arguments: strings as bytes, and cells as SentCells.
     If it has a keyword parameter `encoding`, that is how this method returns cells.
-    If it has one named `claim`, it holds the cells that it reads within that.
-    If it has one named `request`, it holds the cells that it was sent within that.
+    If it has one named `claim`, that is the memory claim for the cells that it reads.
+    If it has one named `request`, that is the memory claim for the cells that it was sent.
     It returns its result, a future of it, or a coroutine; only the last costs a task.
     Cells in a result are Cells, a CellsReply or a StructOfCells.
     """
@@ -85,7 +85,7 @@ class Method:
 
 
 def decoded_bytes(arguments: list[Any]) -> int:
-    """Estimate what the lists and maps of structs take as objects. An element may have been sent as a single byte."""
+    """Estimate the memory of decoded lists and maps, whose elements may have been sent as a single byte each."""
     fields = (field for each in arguments if isinstance(each, TPayload) for field in vars(each).values())
     return ELEMENT_BYTES * sum(len(field) for field in fields if isinstance(field, list | dict))
 

@@ -24,7 +24,7 @@ from hypercell_thriftbroker.failures import failure_frame, unknown_method_frame
 from hypercell_thriftbroker.kernels.thrift_call import Call
 from hypercell_thriftbroker.methods import METHODS, USER_METHODS
 
-OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # by then, the calls that take its room can tell if its range is stuck
+OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # long enough for later calls to detect that its range is stuck
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 class Connection(FrameProtocol):
     """Runs calls one at a time, in order. A call that has started runs to its end, even if the client goes away.
 
-    No call starts while earlier replies lie unread, and nothing is read from the socket while a call waits to start.
+    No call starts while earlier replies are unsent, and nothing is read from the socket while a call waits to start.
     So it needs one claim for a request, and one for a reply.
     """
 
@@ -56,7 +56,7 @@ class Connection(FrameProtocol):
         user = peer_of(transport.get_extra_info("ssl_object")).user
         self._caller = self._broker.join(peer[0] if peer else "", user, self.transport)
         self._methods = METHODS if user is None else USER_METHODS
-        if peer:  # the handles of a client that vanishes must go in the end
+        if peer:  # keepalive, so that a vanished client's handles are eventually freed
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def eof_received(self) -> bool:
@@ -171,6 +171,7 @@ class Connection(FrameProtocol):
         self._overdue_timer = asyncio.get_running_loop().call_later(OVERDUE_SECONDS, self._make_way)
 
     def _make_way(self) -> None:
+        """Move a long-running call's memory to the `overdue` budget, so that other requests can start."""
         claim, overdue = self._request_claim, self._overdue_claim
         if claim.size and not claim.is_waiting and overdue.try_hold(claim.size):
             claim.release()

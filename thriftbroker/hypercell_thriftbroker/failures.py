@@ -48,7 +48,7 @@ def _application_frame(call: Call, kind: int, message: str) -> bytes:
 def explain(work: str, failure: BaseException) -> HypercellError:
     """A failure that is our own bug is also logged."""
     if isinstance(failure, HypercellError):
-        # Its frames form a cycle with it, and would keep a call's bytes or half a reply until the next collection.
+        # The traceback forms a reference cycle, which would keep a call's buffers alive until the next collection.
         return failure.with_traceback(None)
     if isinstance(failure, asyncio.CancelledError):
         return HypercellError(Code.CANCELLED, "the call was cut short, and may or may not have taken effect")

@@ -10,7 +10,7 @@ from typing import ClassVar, TypeVar, cast
 from hypercell.model.errors import Code
 from hypercell.runtime.tasks import Tasks
 
-MAX_SHARED_HANDLES = 10_000  # past this, the one that has lain unused for longest is released
+MAX_SHARED_HANDLES = 10_000  # past this, the least recently used is released
 
 H = TypeVar("H", bound="Handle")
 logger = logging.getLogger(__name__)
@@ -23,10 +23,10 @@ class Handle:
     BAD_ID: ClassVar[Code]
     ID_BITS: ClassVar[int] = 53  # the most that a JavaScript number holds
 
-    number = 0  # unless it is open
+    number = 0  # 0 while it is not open
 
     def sweep(self) -> None:
-        """Free what has lain idle for too long."""
+        """Called periodically, to free what has been idle for too long."""
 
     async def release(self) -> None:
         """The client went away without closing this."""

@@ -1,7 +1,8 @@
-"""Takes the cells of a call in, within the broker's memory.
+"""Decodes and packs the cells of a write, within the broker's memory budget.
 
-Which ranges a call writes to is known only once it is read. Calls to a stuck range would so fill the budget for
-requests, and hold up all other large calls. Instead they wait before they start, and on disk if their room is needed.
+The ranges that a call writes to are known only once it has been read. So calls to a stuck range could fill the budget
+for requests, and block all other large calls. To prevent that, they wait here, and spill to disk if others need their
+memory.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from hypercell.model.kernels.packing import Packer, SchemaMismatch
 from hypercell.runtime.budget import FREE_BYTES, Budget, Claim
 from hypercell_thriftbroker.kernels.thrift_decode import SentCells
 
-UNCOUNTED_GROWTH = 2  # cells may be this many times as large as their frame, since they take its place
+UNCOUNTED_GROWTH = 2  # packed cells replace their frame, and need no larger claim up to this * its size
 LOOK_SECONDS = 0.1
 
 _BAD_CELL = {Code.BAD_KEY, Code.BAD_VALUE}
@@ -28,7 +29,7 @@ _BAD_CELL = {Code.BAD_KEY, Code.BAD_VALUE}
 class Intake:
     """Call `pack`, perhaps `wait_for_ranges`, and then `take` or `hand_to`.
 
-    The first two may wait for room, so the caller must hold no lock for which another call could be waiting.
+    The first two may wait for memory, so the caller must hold no lock for which another call could be waiting.
     """
 
     _table: Table
@@ -41,7 +42,7 @@ class Intake:
         self._refusal: HypercellError | None = None  # of the cell at which packing stopped
 
     async def pack(self, table: Table, skip_unknown: bool = False) -> None:
-        """A serialized buffer names a row once for any number of cells, so they may need far more room than it did."""
+        """Pack the cells. A serialized buffer names a row once for many cells, so they may need a larger claim."""
         self._table = table
         await self._pack(skip_unknown)
         while (size := len(self._packed)) > UNCOUNTED_GROWTH * self._request.size and not self._request.try_hold(size):
@@ -51,7 +52,7 @@ class Intake:
         self.sent.discard()
 
     async def wait_for_ranges(self) -> None:
-        """Let the writes end that are now stuck in the cells' ranges."""
+        """Wait while earlier writes to the cells' ranges are stuck."""
         if self._request.size <= FREE_BYTES or not (is_held_up := self._table.obstacle_to(self._packed)):
             return
         with Claim(self._spool) as on_disk, ExitStack() as files:
@@ -78,7 +79,7 @@ class Intake:
             raise self._refusal
 
     async def _pack(self, skip_unknown: bool) -> None:
-        if isinstance(self._pack_once(False), SchemaMismatch):  # perhaps only with the schema that we had
+        if isinstance(self._pack_once(False), SchemaMismatch):  # the cached schema may be stale
             self._packed = b""
             await self._table.refresh()
             self._pack_once(skip_unknown)

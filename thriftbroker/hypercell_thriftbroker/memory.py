@@ -1,4 +1,4 @@
-"""All that bounds a broker's memory."""
+"""The broker's memory budgets."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ SPOOL_FACTOR = 16
 
 class Memory(NamedTuple):
     requests: Budget
-    overdue: Budget  # of requests that have been running for long, so that they leave their room to others
+    overdue: Budget  # for long-running requests, moved here so that they do not block `requests`
     spool: Budget  # on disk, of writes that wait for a stuck range
     replies: Budget
     buffers: Buffers  # what scanners, mutators and futures keep between calls

@@ -1,6 +1,6 @@
 """Each method of the IDL: the right that it needs, and the function that answers it.
 
-The names on one line differ only in age, or in how they encode cells.
+The names on one line are aliases, or differ only in how they encode cells.
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """The checks of a user's rights that Thrift methods name in `methods`.
 
-This refuses a call before anything is opened or buffered. It is not the last word: a user's calls go through a client
-that acts for that user, so the master and the range servers decide again, and decide alone on HQL and open handles.
+These checks refuse a call before anything is opened or buffered. They are not the only ones: a user's calls go through
+a client that acts for that user, so the master and the range servers check again. Only they check HQL statements and
+calls on open handles.
 """
 
 from __future__ import annotations

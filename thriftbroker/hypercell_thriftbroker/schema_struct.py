@@ -51,7 +51,7 @@ def struct_of(schema: Schema) -> Any:
 
 
 def with_exact_numbers(edited: Schema, stored: Schema) -> Schema:
-    """Put back each number that `struct_of` cut down and the client left alone, so that no TTL shrinks unasked."""
+    """Restore each number that `struct_of` clamped and the client left unchanged, so that no TTL shrinks unasked."""
     groups = {group.name: group for group in stored.groups}
     families = {family.id: family for family in stored.families}
 
@@ -63,7 +63,7 @@ def with_exact_numbers(edited: Schema, stored: Schema) -> Schema:
 
 
 def check_left_out(edited: Schema, stored: Schema) -> None:
-    """Leaving a family out drops it. But a client that sends only the families that it changes does not mean that."""
+    """An omitted family is dropped. Refuse a schema that looks as if the client sent only the changed families."""
     ids = {family.id for group in edited.groups for family in group.families}
     left_out = [family.name for family in stored.families if family.id not in ids]
     if left_out and not (edited.families and all(family in stored.families for family in edited.families)):

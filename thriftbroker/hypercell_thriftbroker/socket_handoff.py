@@ -1,13 +1,13 @@
 """How a new broker takes the port from a running one, so that no connection is refused or broken.
 
-The two meet at a Linux abstract socket that is named after the port, and deal only with their own Unix user:
+They talk over a Linux abstract socket that is named after the port, and only with a process of the same Unix user:
 
     old -> new   one byte, the version (1), with the listening sockets
     old -> new   one line of JSON: the namespace handles that are open
     new -> old   one byte, once it accepts connections
-    old -> new   one byte, once it accepts none, and has given up the meeting place
+    old -> new   one byte, once it has stopped accepting, and has closed the abstract socket
 
-The old broker serves its connections until they close, and keeps this one open for as long.
+The old broker serves its existing connections until they close, and keeps this link open until then.
 """
 
 from __future__ import annotations
@@ -82,7 +82,7 @@ def open_meeting_place(address: str) -> socket.socket | None:
 async def await_successor(
     place: socket.socket, listeners: Sequence[asyncio.Server], namespaces: Callable[[], list[OpenNamespace]]
 ) -> socket.socket:
-    """Return the link to a successor that has taken over. One that fails before that changes nothing."""
+    """Return the link to a new broker once it has taken over. One that fails before that changes nothing."""
     loop = asyncio.get_running_loop()
     descriptors = [each.fileno() for listener in listeners for each in listener.sockets]
     while True:

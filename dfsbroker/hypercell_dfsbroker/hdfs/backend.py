@@ -17,7 +17,7 @@ from hypercell_dfsbroker.hdfs.folder import Folder, read
 from hypercell_dfsbroker.hdfs.logs import HdfsLogs
 from hypercell_dfsbroker.lru import Recent
 
-MAX_READERS = 4096  # each knows where a file's blocks are; past it, the one used longest ago asks the NameNode again
+MAX_READERS = 4096  # each caches a file's block locations; the least recently used is evicted
 START_SECONDS = 20.0
 
 
@@ -76,7 +76,7 @@ class HdfsBackend:
 
 
 def _require_hsync(folder: Folder) -> None:
-    """Write a file as a log would. An erasure-coded folder, for one, cannot do it."""
+    """Test that hsync works here, as logs need. It fails in an erasure-coded folder, for example."""
     path, outcome = f"{PROBES}/{secrets.token_hex(16)}", Future[None]()
 
     def probe() -> None:

@@ -78,7 +78,7 @@ class Folder:
         with reporting(path):
             self._client.delete(self._root + path)
         for folder in reversed(folders_above(path)[2:]):
-            # Asking first spares the NameNode's log an exception. A folder that fills meanwhile is not deleted.
+            # Listing first keeps an exception out of the NameNode's log. A folder that fills meanwhile is not deleted.
             with suppress(OSError, RuntimeError):
                 if next(self._client.list_status(self._root + folder), None):
                     return
@@ -86,7 +86,7 @@ class Folder:
 
 
 class Writer:
-    """A new file. After a failure it refuses to go on."""
+    """A new file. After a failure it refuses further calls."""
 
     def __init__(self, client: Client, root: str, path: str) -> None:
         self.path = path

@@ -4,8 +4,8 @@
     append            write, hsync, acknowledge
     fence             create the fence, then list the segments, recover the lease of each, and measure it
 
-A writer and a fence each act before they look at the other, so either the writer finds the fence or
-the fence finds the segment. A lease recovery keeps all that was synced, and fails every later hsync.
+The writer and the fencer each create their file before checking for the other's, so either the writer finds the fence
+or the fencer finds the segment. A lease recovery keeps all that was synced, and fails every later hsync.
 A segment is never opened for writing again, so a writer that lost its lease cannot get it back.
 
 Renaming the log's folder would add nothing: an open file stays writable under its new name, and a
@@ -60,7 +60,7 @@ class HdfsLogs:
         except HypercellError as error:
             if error.code is not Code.ALREADY_EXISTS:
                 raise
-        _close(self._idle.take(log))  # if the writer used this broker, that spares the wait for a recovery
+        _close(self._idle.take(log))  # if the writer used this broker, closing avoids a lease recovery
         segments = self._segments(log)
         self._recover(list(segments.values()))
         lengths = {segment: self._folder.length(path) for segment, path in segments.items()}

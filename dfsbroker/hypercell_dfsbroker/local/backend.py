@@ -41,7 +41,7 @@ class LocalBackend:
             finally:
                 with suppress(OSError):
                     disk.remove(scratch)
-            steps.sync_name(disk, path)  # also of another's file: its creator may have stopped short of this step
+            steps.sync_name(disk, path)  # even if another call created the file: it may not have synced the name
         return is_ours
 
     def open(self, path: str) -> LocalFile | None:
@@ -64,7 +64,7 @@ class LocalBackend:
 
 
 class _NewFile:
-    """One descriptor serves from the first write to the sync, so that the sync hears of every failed write."""
+    """One descriptor is used from the first write to the sync, so that the sync reports every failed write."""
 
     def __init__(self, disk: Disk, path: str) -> None:
         self._disk = disk
@@ -75,7 +75,7 @@ class _NewFile:
     def append(self, data: memoryview) -> None:
         with self._still_open() as file:
             steps.write_all(file, self._size, data)
-            file.start_writing(self._size, len(data))  # or the last sync would hold the log's syncs up for long
+            file.start_writing(self._size, len(data))  # or the final sync would delay the log's syncs
             self._size += len(data)
 
     def finish(self) -> None:

@@ -3,12 +3,12 @@
     append   write, sync, look for the fence, acknowledge
     fence    create the fence, sync its name, list the segments, measure each, sync it
 
-Each side acts before it looks at the other, so at least one sees the other: either the append
-finds the fence and is refused, or the fence measures the append. Neither waits, so a broker that
-freezes in the middle of an append cannot hold up a recovery.
+Each side writes before it checks for the other, so at least one sees the other: either the append finds the fence and
+is refused, or the fence measures the append. Neither waits, so a broker that freezes during an append cannot delay a
+recovery.
 
-A measured length must never shrink, and yet a failed append is cut off again. So the cut is made
-only while there is no fence, under the segment's lock, which the fence takes before it measures.
+A measured length must never shrink, yet a failed append is truncated. So truncation happens only while there is no
+fence, and under the segment's lock, which the fence takes before it measures.
 """
 
 from __future__ import annotations
@@ -160,7 +160,7 @@ class LocalLogs:
             self._sync(path, file)
 
     def _seal(self, path: str) -> int:
-        """Return a length of a fenced segment that is durable, and can no longer be cut."""
+        """Sync a fenced segment and return its length, which can no longer be truncated."""
         with closing(self._disk.open(path, writable=True)) as file:
             if not file.try_lock():
                 raise Unavailable(Code.BUSY, f"{path} is locked by another call")

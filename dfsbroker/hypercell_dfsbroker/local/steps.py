@@ -10,7 +10,7 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell_dfsbroker.local.disk import Disk, DiskFile
 from hypercell_dfsbroker.paths import check_read, folders_above
 
-MAX_CREATE_ATTEMPTS = 16  # each is lost only to a removal that takes the folder away at that very moment
+MAX_CREATE_ATTEMPTS = 16  # an attempt fails only if a concurrent delete removes the folder
 
 
 def storage_error(error: OSError, path: str) -> HypercellError:
@@ -43,7 +43,7 @@ def create(disk: Disk, path: str) -> DiskFile:
 
 
 def sync_name(disk: Disk, path: str) -> None:
-    """Make a path durable. A folder that was already there may be the unsynced work of another call."""
+    """Sync every folder above a path. Even one that existed may have been made by another call, and not synced."""
     for folder in folders_above(path):
         disk.sync_folder(folder)
 

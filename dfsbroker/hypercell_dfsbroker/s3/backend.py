@@ -18,7 +18,7 @@ from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.logs import S3Logs
 from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata_of
 
-MAX_KNOWN_FILES = 65536  # past it, a read of the one used longest ago has to look it up again
+MAX_KNOWN_FILES = 65536  # past it, the least recently used file's metadata is evicted
 LOOK_UP_LOCKS = 256
 
 
@@ -103,7 +103,7 @@ class S3Backend:
         return data
 
     def _abort_uploads(self, path: str) -> None:
-        """Free the parts that a dead broker left, which no listing of objects shows."""
+        """Abort the multipart uploads that a dead broker left. Object listings do not show them."""
         for upload in self._bucket.uploads(path):
             with suppress(HypercellError):
                 self._bucket.request("abort_multipart_upload", path, UploadId=upload)

@@ -31,14 +31,14 @@ MAX_PAUSE_SECONDS = 1.0
 MAX_CONNECTIONS = 128  # further requests wait
 MAX_PARALLEL_REQUESTS = 32  # of `each`, over all its callers, so that appends always find a connection
 PAGE_KEYS = 1000  # S3's limit for a listing or a deletion
-UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without a round trip to ask whether it is wanted
+UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without `Expect: 100-continue`
 
 _CLIENT_SETTINGS = {
     "connect_timeout": 5,
     "read_timeout": 10,
     "max_pool_connections": MAX_CONNECTIONS,
     "retries": {"total_max_attempts": 1},
-    "request_checksum_calculation": "when_required",  # many stores other than Amazon's know no more
+    "request_checksum_calculation": "when_required",  # many stores other than Amazon's support no more
     "response_checksum_validation": "when_required",
 }
 _BROKEN = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, TransportError, OSError)
@@ -47,7 +47,7 @@ _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 
 
 class Bucket:
-    """The objects below one prefix. A condition that does not hold gives ALREADY_EXISTS."""
+    """The objects below one prefix. A failed precondition raises ALREADY_EXISTS."""
 
     def __init__(self, name: str, prefix: str) -> None:
         self._name = name

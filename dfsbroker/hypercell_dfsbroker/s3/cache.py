@@ -1,8 +1,8 @@
 """Blocks of stored files, kept on a local disk.
 
-They lie in the slots of one file that has no name, so nothing outlives the broker, to be stale or
-to be cleaned up, and brokers can share a folder. What a slot holds, and its checksum, is known
-only in memory. A slot that was damaged, or reused during the read, fails that check and is a miss.
+Blocks are stored in the slots of one unnamed temporary file, so nothing stale outlives the broker, and brokers can
+share a folder. Each slot's key and checksum are kept only in memory. A slot that was damaged, or reused during the
+read, fails its checksum and counts as a miss.
 """
 
 from __future__ import annotations
@@ -29,9 +29,9 @@ class _Block(NamedTuple):
 
 
 class DiskCache:
-    """When it is full, the block that was used longest ago gives way. A failing disk only causes misses.
+    """An LRU cache. A failing disk only causes misses.
 
-    A `file` is a name that is never given to other contents.
+    `file` must identify the contents: it is never reused for other bytes.
     """
 
     def __init__(self, folder: str, size: int) -> None:

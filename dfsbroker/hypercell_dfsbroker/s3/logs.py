@@ -4,17 +4,16 @@
     appends/<log>/<segment>/<offset>   the append that began there (see pieces.py); or empty: a *seal*
     fences/<log>                       empty: the log takes no new segment
 
-    take up a segment   create its name, then look for the fence
+    open a segment      create its name, then look for the fence
     append              create the object at the segment's length, and acknowledge
     fence               create the fence, then list the segments, and seal each at its length
 
-A writer and a fence each act before they look at the other, so either the writer finds the fence or
-the fence finds the segment. Then both want one name, and create-if-absent gives it to one of them.
+The writer and the fencer each create their object before checking for the other's, so either the writer finds the
+fence or the fencer finds the segment. Then both try to create the same key, and create-if-absent lets one win.
 
-A writer leaves a segment after any failure, so it only ever offers one content for a name, and one
-name past what was acknowledged. Hence a put that lands late is at worst an unacknowledged tail, and
-one that finds its name free again after a trim repeats what the fence had already measured. The
-only name that could take anything new is the seal's, and seals are never deleted.
+A writer abandons a segment after any failure, so it puts only one content under a key, and at most one key past what
+was acknowledged. So a delayed put is at worst an unacknowledged tail, and one that lands after a trim only repeats
+what the fence had already measured. Only the seal's key could take new data, and seals are never deleted.
 """
 
 from __future__ import annotations
@@ -31,9 +30,9 @@ from hypercell_dfsbroker.s3 import pieces
 from hypercell_dfsbroker.s3.bucket import PAGE_KEYS, Bucket
 from hypercell_dfsbroker.s3.pieces import Piece, PieceWriter
 
-MAX_WRITERS = 128  # past it, the one that has been idle longest has to take its segment up again
+MAX_WRITERS = 128  # past it, the least recently used is evicted, and must reopen its segment
 MAX_INDEXES = 256  # of sealed segments, kept for the replays
-APPENDS_PER_LOOK = 32  # a busy writer could win every race with a seal, so it looks for the fence this often
+APPENDS_PER_LOOK = 32  # a busy writer could win every race with a seal, so it checks this often
 MAX_SEAL_ATTEMPTS = 2 * APPENDS_PER_LOOK
 USUAL_HEADER_BYTES = 16 * KIB  # a longer one takes a second request
 
@@ -77,11 +76,11 @@ class S3Logs:
         return b"".join(self._bucket.each(lambda span: self._bucket.read(*span), spans))
 
     def trim(self, log: str, before: int | None) -> None:
-        """A segment's name goes last, so that a trim that is cut short is taken up again."""
+        """Delete a segment's name last, so that an interrupted trim can be repeated."""
         segments = [segment for segment in self._segments(log) if before is None or segment < before]
         self._writers.take(log, lambda writer: before is None or writer.segment in segments)
         if before is None:
-            self._seal_all(log, segments)  # only a writer names a bound, and knows that it has left what lies below
+            self._seal_all(log, segments)  # a bound comes only from the writer, which has left those segments
         for folder in [f"{paths.APPENDS}/{log}/"] if before is None else map(partial(_folder, log), segments):
             appends = (key for key, size in self._bucket.objects(folder) if size)
             while page := list(islice(appends, PAGE_KEYS)):
@@ -161,7 +160,7 @@ def _folder(log: str, segment: int) -> str:
 
 
 def _key(log: str, segment: int, offset: int) -> str:
-    """Names count down, so that a listing starts at the tail. The slash keeps folders small where they are real."""
+    """Keys descend with the offset, so a listing starts at the tail. The slash keeps real directories small."""
     digits = f"{2**64 - 1 - offset:016x}"
     return f"{_folder(log, segment)}{digits[:11]}/{digits[11:]}"
 

@@ -6,9 +6,9 @@ The index lists the *pieces* that make up the whole segment so far, in order. A 
 end of the one before it to its own `end`, and lies in the object of the append that began at
 `offset`. The last piece is this object's. The bytes need no checksum here: log records carry theirs.
 
-A replay that had to list and fetch each small append would take minutes. So the index spares it
-the listing, and an object now and then repeats the bytes of those before it, and replaces their
-pieces: every 16th append repeats 15, every 256th 255, and so on, until a piece is large.
+Listing and fetching each small append would make a replay take minutes. The index avoids the listing. To reduce the
+fetches, some objects repeat the bytes of earlier ones and replace their pieces: every 16th append repeats 15, every
+256th repeats 255, and so on, until a piece is large.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 
 
 def header_size(count: int) -> int:
-    """The object of a segment's nth piece has an index of n, since a piece outlives those after it."""
+    """The object that holds a segment's nth piece has n index entries, since earlier pieces are replaced last."""
     return _START.size + count * _PIECE.size + _CHECKSUM.size
 
 

@@ -1,7 +1,7 @@
-"""A file on its way into a bucket.
+"""Uploads one file to a bucket.
 
-A small placeholder takes the name first. It keeps others from the name, shows in listings, so that
-what a crash leaves is found and removed, and cannot be opened. `finish` replaces it in one step.
+A small placeholder object is created first. It reserves the name, shows in listings so that a crash's leftovers can be
+removed, and cannot be opened. `finish` replaces it atomically.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ from hypercell.model.limits import MIB
 from hypercell_dfsbroker.s3.bucket import Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 
-PART_BYTES = 8 * MIB  # held in memory; it grows by as much every PARTS_PER_SIZE, since S3 takes only 10,000
+PART_BYTES = 8 * MIB  # buffered in memory; grows by this much every PARTS_PER_SIZE, as S3 allows only 10,000
 PARTS_PER_SIZE = 1000
-UNFINISHED = "hypercell-unfinished"  # the metadata of a placeholder, and
-FINISHED = "hypercell-file"  # of a file: a token that no other file has
+UNFINISHED = "hypercell-unfinished"  # the metadata key of a placeholder's unique token
+FINISHED = "hypercell-file"  # the same for a finished file
 
 
 class Upload:
@@ -82,7 +82,7 @@ class Upload:
         except HypercellError as error:
             if error.code not in (Code.ALREADY_EXISTS, Code.FILE_NOT_FOUND):
                 raise
-            self._require_ours(FINISHED)  # by a try whose reply was lost
+            self._require_ours(FINISHED)  # an earlier attempt may have succeeded, with its reply lost
 
     def _require_ours(self, state: str) -> dict[str, Any]:
         found = self._bucket.head(self._path)

@@ -1,4 +1,4 @@
-"""Decoded blocks, within whatever part of the memory budget the cell caches and indexes leave."""
+"""The block cache: decoded blocks, in the part of the memory budget that cell caches and indexes leave free."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from enum import Enum, auto
 from hypercell.model.limits import MIB
 from hypercell_rangeserver.engine.kernels.blockreader import Block
 
-BLOCK_OVERHEAD_BYTES = 512  # its object, and its entries here
-HEAP_WASTE = 1.3  # blocks outlive the buffers around them, and leave holes that the system counts as ours
-BULK_SHARE = 0.2  # of the capacity: as much as long scans can take from other reads
+BLOCK_OVERHEAD_BYTES = 512  # the Python object, and its entries in the cache's dicts
+HEAP_WASTE = 1.3  # allows for heap fragmentation: blocks outlive the buffers around them
+BULK_SHARE = 0.2  # the fraction of the capacity that long scans can take from other reads
 PASSING_BYTES = 32 * MIB
 
 Blocks = dict[int, Block]  # one store's cached blocks, by number; its cursors look here without calling Python
 
 
 class Use(Enum):
-    """Why a block was read, from the least claim on the cache to the greatest."""
+    """Why a block was read, from the lowest cache priority to the highest."""
 
     PASSING = auto()  # by a long scan, for the first time
     BULK = auto()  # by a long scan, again
@@ -26,7 +26,7 @@ class Use(Enum):
 
 
 class _Queue(OrderedDict[tuple[int, int], Blocks]):
-    """Blocks by the id of their store's `Blocks` and their number, the next to go first."""
+    """Blocks in eviction order, keyed by (id of their store's `Blocks`, block number)."""
 
     size = 0
 
@@ -40,11 +40,11 @@ class _Queue(OrderedDict[tuple[int, int], Blocks]):
 
 
 class BlockCache:
-    """Evicts by second chance: a block that was read again since it was last considered stays a round longer.
+    """Evicts by second chance (CLOCK): a block that was read again since its last turn is requeued.
 
-    The blocks of long scans queue apart and go first, unless another kind of read has used them. A first scan keeps
-    only its latest, because to touch fresh memory costs more than to read a block again. The blocks of IN_MEMORY
-    groups go only when no others are left.
+    Blocks of long scans have their own queues and are evicted first, unless another kind of read has used them. A first
+    scan keeps only its latest PASSING_BYTES, because faulting in fresh memory costs more than reading a block again.
+    Blocks of IN_MEMORY groups are evicted last.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -58,11 +58,11 @@ class BlockCache:
 
     @property
     def has_room_in_memory(self) -> bool:
-        """Whether to load more IN_MEMORY blocks before they are asked for."""
+        """Whether there is room to preload more IN_MEMORY blocks."""
         return self._in_memory.size < self._capacity // 2
 
     def can_keep_passing(self, size: int) -> bool:
-        """Whether a long scan can count on this much staying until it gets there, beside what other scans read."""
+        """Whether this much read-ahead is likely to stay cached until the scan reaches it, despite other scans."""
         return 2 * size <= min(PASSING_BYTES, BULK_SHARE * self._capacity)
 
     def add(self, blocks: Blocks, number: int, block: Block, use: Use) -> None:
@@ -82,7 +82,7 @@ class BlockCache:
         return removed
 
     def resize(self, capacity: int) -> int:
-        """Return how many bytes that evicted."""
+        """Return how many bytes were evicted."""
         self._capacity, before = max(capacity, 0), self.size
         if before <= self._capacity:
             return 0

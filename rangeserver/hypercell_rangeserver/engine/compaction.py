@@ -22,10 +22,10 @@ from hypercell_rangeserver.engine.layout import Group, rules_from
 from hypercell_rangeserver.engine.store_writer import Sources, new_files, rewrite
 from hypercell_rangeserver.engine.tree import LsmTree
 
-MERGED_BLOCKS_FACTOR = 2  # of memory.in_flight: the large blocks that a merge of over two files may hold
+MERGED_BLOCKS_FACTOR = 2  # times memory.in_flight: the most that a merge of over two files may hold in large blocks
 POLL_SECONDS = 0.1  # a merge that waits for memory checks this often whether it was interrupted
 
-# Stores the changed record durably, and has the tree follow it.
+# Commits a change of the range's record, and applies it to the tree.
 Commit = Callable[[Callable[[RangeRecord], RangeRecord]], Awaitable[None]]
 
 
@@ -49,7 +49,7 @@ class Compactor:
         return [file for group, run in runs if run for file in self._files(group)[run]]
 
     async def compact(self, min_files: int) -> None:
-        """Do one step in each group where it is worth it."""
+        """Drop expired files and run one merge, in each group where that is due."""
         async with self.lock:
             for group in self._tree.layout.groups:
                 now = self._now()
@@ -83,10 +83,10 @@ class Compactor:
             self.lock.release()
 
     async def merge(self, group: Group, run: slice) -> int:
-        """Return how many files took the place of the run: one, or none.
+        """Merge a run of files. Return how many replace it: 1, or 0 if no cell was left.
 
-        A merge holds a block of each file, and a block may be one huge value. Merges of such blocks take turns, and
-        one that would hold too much merges each half first.
+        A merge holds one block of each file, and a block may be one huge value. Merges of such blocks wait for memory,
+        and one that would need too much merges each half first.
         """
         tree = self._tree
         tree.require_open()
@@ -112,7 +112,7 @@ class Compactor:
         return expired_files(self._files(group), group.families, now, self._tree.engine.credits_for_dropping())
 
     def _next_run(self, group: Group, min_files: int) -> slice | None:
-        """A damaged file cannot be merged, so only those after it are."""
+        """Return the files to merge next. A damaged file cannot be merged, so only newer ones are considered."""
         tree = self._tree
         stores = enumerate(tree.stores.get(group.name, ()), 1)
         skipped = max((count for count, store in stores if store.is_damaged_in(tree.start, tree.end)), default=0)
@@ -137,7 +137,7 @@ class Compactor:
         tree, files = self._tree, self._files(group)
         tree.require_open()
         inputs, newer = files[run], files[run.stop :]
-        # Expiry may be applied only up to the next operation, which has to find the cells as they were then.
+        # Apply expiry only up to the next newer operation, which must see the cells that were live when it was written.
         next_revision = newer[0].first_revision if newer else tree.oldest_unflushed
         horizon = min(next_revision - 1, self._now()) if next_revision else self._now()
         complete = run.start == 0

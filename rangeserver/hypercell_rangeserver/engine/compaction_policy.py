@@ -9,14 +9,15 @@ from hypercell.model.schema import Family
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Credit
 
-SIZE_RATIO = 1.25  # a file joins a run if it is at most this much larger than the newer ones together
-FILES_PER_TIER_LIMIT = 3  # with more than this many times `min_files`, merge even files that differ in size
+SIZE_RATIO = 1.25  # a file joins a run if its size <= SIZE_RATIO * the total size of the newer files
+FILES_PER_TIER_LIMIT = 3  # with more than this * min_files files, merge even files that differ in size
 MAX_FILES_PER_MERGE = 32  # each takes memory for reading ahead
 
 
 def files_to_merge(files: Sequence[StoreFile], min_files: int) -> slice | None:
     """Size-tiered: a cell is rewritten only when the file that holds it about doubles, or more."""
-    if any(file.shared for file in files):  # the other half of a split is waiting to free them
+    # Files shared with the other half of a split are freed only once both rewrite them.
+    if any(file.shared for file in files):
         return slice(0, min(len(files), MAX_FILES_PER_MERGE))
     for stop in range(len(files), min_files - 1, -1):
         start, total = stop - 1, files[stop - 1].cell_bytes
@@ -33,14 +34,14 @@ def files_to_merge(files: Sequence[StoreFile], min_files: int) -> slice | None:
 
 
 def file_to_index(files: Sequence[StoreFile], indexes: Collection[tuple[int, int]]) -> slice | None:
-    """A file from before an index was added is rewritten. Until then, queries scan the range."""
+    """Return a file that predates an index. Until it is rewritten, queries scan the range."""
     return next((slice(at, at + 1) for at, file in enumerate(files) if not {*indexes} <= {*file.indexes}), None)
 
 
 def expired_files(
     files: Sequence[StoreFile], families: Sequence[Family], now: int, credits: Iterable[Credit] = ()
 ) -> int:
-    """Return how many of the oldest files can go unread.
+    """Return how many of the oldest files have wholly expired, and can be dropped without being read.
 
     An expired cell still matters to newer ones if it is part of a counter, or if it ranked ahead
     of them: under TIME_ORDER DESC, or with a negative timestamp.

@@ -18,7 +18,7 @@ from hypercell_idl.rangeserver import Credit
 from hypercell_rangeserver.engine.memory import Memory
 from hypercell_rangeserver.engine.store.cellstore import OpenStores
 
-MAX_LEFTOVERS = 1024  # any others stay until the master sweeps up after this incarnation
+MAX_LEFTOVERS = 1024  # failed deletes to retry; the master collects any others after this incarnation ends
 
 
 class Engine:
@@ -45,7 +45,7 @@ class Engine:
         self._leftovers = deque[str](maxlen=MAX_LEFTOVERS)
 
     def credits_for_dropping(self) -> tuple[Credit, ...]:
-        """A cell is destroyed only once it has expired by this machine's wall clock too. Reads go by the cluster's."""
+        """Delay expiry so that a cell is deleted only once it has expired by both cluster time and the wall clock."""
         lead = self.clock.now() - self.time.wall_ns()
         return (*self.time.credits, (MIN_TIME, MAX_TIME, lead)) if lead > TOLERANCE else self.time.credits
 
@@ -53,7 +53,7 @@ class Engine:
         return store_path(table, self._writer, next(self._file_numbers))
 
     async def discard(self, paths: list[str]) -> None:
-        """Delete files that were never committed. If storage is away, `retry_what_failed` tries again."""
+        """Delete files that were never committed. If storage fails, `retry_what_failed` tries again."""
         try:
             await self.storage.delete(paths)
         except HypercellError:

@@ -1,4 +1,4 @@
-"""The rows that secondary indexes point to, in order. Blocks are read only for the rows that are asked for."""
+"""Candidate rows from secondary indexes, in order. Data blocks are read lazily."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class StoreSource(Source):
 
 
 class Candidates:
-    """Every row that passes one of some tests, and some that no longer do."""
+    """A superset of the rows that pass any of some tests: index entries may be stale."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
         self.sources = [*sources]
@@ -101,7 +101,7 @@ class Candidates:
 
 
 async def candidates_for(view: ReadView, test: RowTest, start: bytes) -> Candidates | None:
-    """Return those from the row `start` on. None if an index is missing, or has too many hits to be of use."""
+    """Return the candidates from the row `start` on. None if an index is missing, or has too many hits to help."""
     if test.kind is None:
         return None
     term, sources = term_of(test.family, test.kind, test.text), list[Source]()

@@ -26,8 +26,8 @@ from hypercell_rangeserver.engine.kernels.selection import Selection
 from hypercell_rangeserver.engine.read_view import ReadView
 
 FIRST_ROUND_ROWS = 16
-MOST_GROWTH = 8  # a round takes at most this many times the rows of those before it
-MOST_ROUND_ROWS = 2048  # other requests go first between rounds
+MOST_GROWTH = 8  # a round takes at most this * the rows of all earlier rounds
+MOST_ROUND_ROWS = 2048  # other requests run between rounds
 ROWS_PER_PAGE = 32_768  # candidates; then the page ends, even if none has passed
 
 
@@ -39,7 +39,7 @@ def read_page(view: ReadView, call: ScanPage) -> Page | Coroutine[Any, Any, Page
 
 
 class Lookup:
-    """A round covers the rows from `_start` to `_end`. Each of its steps may bring `_end` forward."""
+    """One page of an index scan. A round covers the rows from `_start` to `_end`; each step may lower `_end`."""
 
     def __init__(self, view: ReadView, call: ScanPage) -> None:
         self._view = view
@@ -50,7 +50,7 @@ class Lookup:
         if not self._rows:
             raise HypercellError(Code.BAD_SCAN_SPEC, "an interval ends before it starts")
         self._start, self._end = self._rows[0][0], self._rows[-1][1]
-        self._worked_enough = False  # for one page
+        self._worked_enough = False  # whether this page has reached a limit on its work
 
     async def page(self) -> Page:
         call, candidates = self._call, await self._candidates()
@@ -58,7 +58,7 @@ class Lookup:
         parts, size, taken, count = list[bytes](), 0, 0, FIRST_ROUND_ROWS
         while True:
             picked = await self._pick(candidates, count)
-            if progress.inside_row:  # a page that cut into a row goes on with it, even if it would not be picked now
+            if progress.inside_row:  # a row that the last page cut must be finished, even if it no longer passes
                 picked.add(self._start[0])
             intervals = within(sorted(picked), last_parts(call.intervals, self._start, self._end))
             page = await self._view.page(selection, intervals, progress)
@@ -75,7 +75,7 @@ class Lookup:
             await asyncio.sleep(0)
 
     def _share_done(self, size: int, progress: Progress) -> float:
-        """How near the page is to its size, or to the scan's limit."""
+        """Return the fraction reached of the page size or of the scan's limit, whichever is greater."""
         wanted, before, shares = self._call.filter, self._call.progress, [size / self._page_size]
         if wanted.row_limit > before.rows_returned:
             shares.append((progress.rows_returned - before.rows_returned) / (wanted.row_limit - before.rows_returned))

@@ -1,4 +1,4 @@
-"""What the engine takes from a schema, and the history of each family's TTL and MAX_VERSIONS."""
+"""The engine's view of a schema, and the history of each family's TTL and MAX_VERSIONS."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Rules = dict[int, tuple[Rule, ...]]  # by family id, oldest first
 
 
 class Group(NamedTuple):
-    number: int  # its place in a cell cache
+    number: int  # its index in a cell cache
     name: str
     families: list[Family]
     ids: frozenset[int]
@@ -44,7 +44,7 @@ class Layout:
 
     @staticmethod
     def of(schema: Schema) -> Layout:
-        """The ranges of a table share one, and it goes with the last of them."""
+        """Return the shared Layout of a schema. It is freed with the last range that uses it."""
         return _IN_USE.get(schema) or _IN_USE.setdefault(schema, Layout(schema))
 
 

@@ -14,28 +14,28 @@ from hypercell_rangeserver.engine.blockcache import BlockCache, Blocks
 from hypercell_rangeserver.engine.kernels.blockreader import Block
 from hypercell_rangeserver.engine.kernels.cellcache import prepare_memory
 
-FLUSH_SHARE = 0.4  # of the budget, in cell caches: from here, the largest is flushed
-STALL_SHARE = 0.75  # from here, writers wait
-DISPLACED_BYTES = 8 * MIB  # of evicted blocks, after which their pages go back, locking the heap for 1 or 2 ms
+FLUSH_SHARE = 0.4  # of the budget: with more in cell caches, the largest is flushed
+STALL_SHARE = 0.75  # with more, writers wait
+DISPLACED_BYTES = 8 * MIB  # after evicting this much, trim the heap, which locks it for 1 or 2 ms
 SLACK_BYTES = 4 * KIB  # so that a small write need not resize the block cache twice
 FREED_STEP_BYTES = 2 * MIB
-PAUSE_PER_STEP = 4  # times as long as the step took
-PREPARED_BYTES = 6 * MIB  # outside the budget, once the cell caches have grown this large
+PAUSE_PER_STEP = 4  # pause = this * the time that the step took
+PREPARED_BYTES = 6 * MIB  # pre-faulted pages, outside the budget, kept once cell caches are this large
 
-_FREER = ThreadPoolExecutor(1, "free")  # it sleeps between steps, and two would fill each other's pauses
+_FREER = ThreadPoolExecutor(1, "free")  # one thread, since a second would lock the heap during the first's pauses
 
 
 class Memory:
     def __init__(self, budget: int, in_flight: int = Settings.memory_in_flight) -> None:
         self.budget = budget
-        self.cells = 0  # in cell caches, and on their way there
+        self.cells = 0  # bytes in cell caches and in pending writes
         self.indexes = 0
         self.blocks = BlockCache(budget)
-        self.pages = Budget(in_flight)  # of scans, while they are made
-        self.large_blocks = Budget(in_flight)  # that reads load and hold, whether or not the cache keeps them
-        self.merged_blocks = Budget(in_flight)  # the large ones that compactions hold
+        self.pages = Budget(in_flight)  # scan pages that are being built
+        self.large_blocks = Budget(in_flight)  # held by reads, whether or not they are cached
+        self.merged_blocks = Budget(in_flight)  # large blocks held by compactions
         self._displaced = 0
-        self._unapplied = 0  # charges that the block cache has not made room for
+        self._unapplied = 0  # charges for which the block cache has not been resized yet
         self._preparing: asyncio.Future[None] | None = None
 
     @property
@@ -47,7 +47,7 @@ class Memory:
         return self.cells > STALL_SHARE * self.budget
 
     def grow_cells(self, size: int) -> None:
-        """Charge what a cell cache has just taken, and have another thread get the next pages ready."""
+        """Account for a cell cache's growth, and pre-fault its next pages on another thread."""
         self.charge(cells=size)
         if self.cells > PREPARED_BYTES and size >= MIB and (self._preparing is None or self._preparing.done()):
             self._preparing = asyncio.get_running_loop().run_in_executor(None, prepare_memory, PREPARED_BYTES)
@@ -67,13 +67,13 @@ class Memory:
             return
         self._unapplied = 0
         self._displaced += self.blocks.resize(self.budget - self.cells - self.indexes)
-        if self._displaced > DISPLACED_BYTES:  # cell caches are mapped apart, and cannot use the room that blocks left
+        if self._displaced > DISPLACED_BYTES:  # cell caches use their own mappings, so cannot reuse freed heap
             self._displaced = 0
             return_free_memory()
 
 
 def _free_by_degrees(blocks: list[Block]) -> None:
-    """Giving pages back locks every thread out of the heap, and that lock is not fair: so do a little, then pause."""
+    """Trimming the heap takes an unfair lock that blocks every thread, so free a little at a time, with pauses."""
     while blocks:
         freed = 0
         while blocks and freed < FREED_STEP_BYTES:

@@ -1,4 +1,4 @@
-"""The read path: take a view of a tree, and keep the scan kernel fed with blocks."""
+"""The read path: takes a consistent view of a tree, and loads the blocks that the scan kernel needs."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from hypercell_rangeserver.engine.tree import LsmTree
 T = TypeVar("T")
 
 BLOCKS_PER_TURN = 8
-BULK_CELLS = 1000  # a scan that asks for more after this many is taken to go on for long
+BULK_CELLS = 1000  # a scan that continues after this many cells counts as a long (bulk) scan
 
 
 class ReadView:
-    """A tree at one moment. If a store is replaced under it, a read that needs that file fails, and is sent again."""
+    """A tree at one moment. If a compaction replaces a store that a read still needs, the read fails and is retried."""
 
     __slots__ = ("caches", "groups", "now", "retention", "stores", "tree")
 
@@ -39,7 +39,7 @@ class ReadView:
     def read(
         self, selection: Selection, intervals: list[Interval], progress: Progress | None, result: Callable[[Scan], T]
     ) -> T | Coroutine[Any, Any, T]:
-        """Return the result of one page; at once, with no task, if all that it needs is in memory."""
+        """Read one page. Return the result directly if all it needs is in memory, and otherwise a coroutine."""
         is_bulk = progress is not None and progress.cells_returned >= BULK_CELLS and len(intervals) == 1
         cursors = self.cursors(selection.families, _only_row(intervals), is_bulk)
         if cursors is None:
@@ -56,7 +56,7 @@ class ReadView:
         return _finish(self.tree, scan, hungry, is_bulk, result)
 
     def cursors(self, families: list[int], row: bytes | None, is_bulk: bool = False) -> list[Cursor] | None:
-        """Open the sources that may hold these families, of one row if it is given. None until they are `load`ed."""
+        """Open the sources that may hold these families (and `row`, if given). None if `load` must be called first."""
         cursors: list[Cursor] = []
         for group in self.groups:
             if group.ids.isdisjoint(families):
@@ -84,7 +84,7 @@ class ReadView:
         return stores
 
     def _look_ahead(self, cursors: list[Cursor], result: Callable[[Scan], T], scan: Scan) -> T:
-        """While one page of a long scan travels, get the blocks of the next."""
+        """Prefetch the blocks of a long scan's next page while this one is sent."""
         engine, in_stores = self.tree.engine, [cursor for cursor in cursors if isinstance(cursor, StoreCursor)]
         if scan.has_more and engine.memory.blocks.can_keep_passing(2 * RUN_BYTES * len(in_stores)):
             for cursor in in_stores:
@@ -109,7 +109,7 @@ def _only_row(intervals: list[Interval]) -> bytes | None:
 async def _finish(
     tree: LsmTree, scan: Scan, hungry: StoreCursor | None, is_bulk: bool, result: Callable[[Scan], T]
 ) -> T:
-    """Other requests go first after each millisecond or so: a run of the kernel, or the decoding of a few blocks."""
+    """Finish a scan that needs I/O or more time. Yield to other requests about once a millisecond."""
     with Claim(tree.engine.memory.large_blocks) as claim:
         feeder, fed = Feeder(RUN_BYTES, is_bulk, claim), 0
         while not scan.finished:

@@ -1,4 +1,4 @@
-"""Text that every match of a regular expression must hold. The scan kernel looks for it before it calls RE2."""
+"""Finds a literal that every match of a regexp must contain. The scan kernel tests for it before calling RE2."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _TOKEN = re.compile(
 class Literal(NamedTuple):
     text: bytes = b""  # empty if nothing is known
     at_start: bool = False
-    is_enough: bool = False  # whether a text that has it always matches
+    is_enough: bool = False  # whether containing the literal is enough to match
 
 
 @functools.lru_cache(CACHED_PATTERNS)
 def required_literal(pattern: bytes) -> Literal:
-    """Return the longest run of plain ASCII outside any group. Syntax that is not known here gives nothing."""
+    """Return the longest run of plain ASCII outside any group. Unknown syntax gives an empty literal."""
     runs, depth, at, is_plain = [Literal()], 0, 0, True
     while at < len(pattern):
         token = _TOKEN.match(pattern, at)

@@ -1,8 +1,8 @@
 """A reverse scan. Cursors only go forward, so it reads stretches of rows forward, the last stretch first.
 
-A stretch reaches back by a *stride*: at most about that many operations of each cache and store. The stride starts
-at 1, so a small limit costs what it returns. It grows while stretches yield little, and shrinks when one overflows
-a page. A row that is longer than the stride is read alone, where the scan kernel can cut it into pages as usual.
+A stretch reaches back by a *stride*: at most about that many operations of each cache and store. The stride starts at
+1, so a scan with a small limit reads little. It grows while stretches yield little, and shrinks when one overflows a
+page. A row longer than the stride is read alone, so that the scan kernel can cut it into pages.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ from hypercell_rangeserver.engine.store.feeder import Feeder
 from hypercell_rangeserver.engine.store.loading import cached_block
 
 LONGEST_STRIDE = 2**17
-LONGEST_INDEXED_STRIDE = 2**24  # an index leaps over most of a stretch
-STRIDES_PER_PAGE = 8  # of the longest; then the page ends, even if the filter has let nothing through
+LONGEST_INDEXED_STRIDE = 2**24  # an index skips most of a stretch
+STRIDES_PER_PAGE = 8  # a page ends after this many longest strides, even if it is empty
 STRETCHES_PER_PAGE = 256
 
 
@@ -62,7 +62,7 @@ class ReverseScan:
         return out.page(before_row(self._top), stride=self._stride)
 
     async def _read_stretch(self, edge: bytes) -> None:
-        """Read the rows after `edge`, or find that they are too many."""
+        """Read the rows after `edge`. If they overflow a page, shorten the stride instead."""
         start = after_row(edge)
         intervals = last_parts(self._call.intervals, start, before_row(self._top))
         page = await self._forward(without_counts(self._call.filter), intervals, Progress())
@@ -104,7 +104,7 @@ class ReverseScan:
 
 
 async def _row_in_store(store: CellStore, top: bytes, stride: int) -> bytes:
-    """Only the block at `top` is read. Those before it are taken to hold as many cells as it does."""
+    """Return the row about `stride` cells before `top`. Earlier blocks are assumed to be as full as that of `top`."""
     number = min(store.index.find(top), store.index.count - 1)
     block = await cached_block(Feeder(0), store, number)
     at = block.find(top) - stride

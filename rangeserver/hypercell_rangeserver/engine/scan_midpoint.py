@@ -1,4 +1,4 @@
-"""Finds a row near the middle of an interval, so that a client can read the halves side by side."""
+"""Finds a row near the middle of an interval, so that a client can read the halves in parallel."""
 
 from __future__ import annotations
 

@@ -26,10 +26,10 @@ from hypercell_rangeserver.engine.store.feeder import Feeder, Run
 from hypercell_rangeserver.engine.tree import LsmTree
 
 READ_AHEAD_BYTES = 8 * MIB  # of cells, for all sources together
-STEP_BYTES = 2 * MIB  # of cells, for which the kernel works at a stretch; and the most to read of one source
-WRITE_BYTES = MIB  # an append holds the event loop while it is copied, so it is sent once it has this much
+STEP_BYTES = 2 * MIB  # of cells: the kernel's unit of work, and the largest read of one source
+WRITE_BYTES = MIB  # an append blocks the event loop while it is copied, so keep each about this small
 TRIM_BYTES = 4 * MIB  # after writing a larger file, free memory goes back to the system
-COMPACTION_NICENESS = 8  # on Linux it is a thread's own, so requests get the core first
+COMPACTION_NICENESS = 8  # Linux applies it per thread, so requests get the CPU first
 
 _COMPACTORS = ThreadPoolExecutor(thread_name_prefix="compaction", initializer=os.nice, initargs=(COMPACTION_NICENESS,))
 
@@ -38,7 +38,7 @@ class Sources(NamedTuple):
     cursors: list[Cursor]
     first_revision: int
     last_revision: int
-    # If nothing in the group is older: a moment from `last_revision` on that is before anything newer.
+    # Set if these include the group's oldest data: a time >= last_revision, and before any newer operation.
     complete_at: int | None
 
 
@@ -59,7 +59,7 @@ async def rewrite(
     runs: list[Run] = []  # the one that was just read; it is freed as soon as it is decoded
 
     def work(hungry: StoreCursor | None) -> StoreCursor | None:
-        """Go on, on another thread, until there is something to read or to write."""
+        """Run on a worker thread until there is something to read or to write."""
         if hungry:
             hungry.feed(*runs.pop().decode())
         while True:
@@ -91,7 +91,7 @@ async def rewrite(
     except Exception as error:
         if file:
             await file.abort()
-        if not (isinstance(error, HypercellError) and error.code is Code.ALREADY_EXISTS):  # then it is another's
+        if not (isinstance(error, HypercellError) and error.code is Code.ALREADY_EXISTS):  # another's file
             await tree.engine.discard([path])  # a file may exist though the reply to `create` was lost
         raise
     finally:
@@ -107,9 +107,9 @@ async def rewrite(
 
 @asynccontextmanager
 async def new_files(tree: LsmTree) -> AsyncIterator[Callable[[Group, StoreFile], Awaitable[None]]]:
-    """Give a function to call with each new file. If the commit certainly failed, those files are deleted.
+    """Yield a callback for each new file. If the commit certainly failed, those files are deleted.
 
-    Where a group is being read, the index of its new file is loaded now, or every read would wait for it.
+    If a group is being read, the callback preloads the new file's index, so that reads do not stall on it.
     """
     files: list[StoreFile] = []
     opened: list[CellStore] = []

@@ -10,11 +10,11 @@ from hypercell.model.ranges import StoreFile
 from hypercell.model.units import SECOND
 from hypercell_rangeserver.engine.tree import LsmTree
 
-LEAST_DEAD_STEPS = 1_000_000
+LEAST_DEAD_STEPS = 1_000_000  # scan steps over dead cells; fewer never trigger a compaction
 BYTES_PER_STEP = 64  # rewriting this much costs about as much as a step of a scan
 QUIET = 60 * SECOND  # a range must be idle for this / the fraction of its operations that are deletes
 LONGEST_QUIET = 86_400 * SECOND  # one delete may hide any number of cells
-ALTERED_SHARE = 0.1  # what a new TTL or MAX_VERSIONS is taken to hide
+ALTERED_SHARE = 0.1  # the fraction of cells assumed to be dead after a change of TTL or MAX_VERSIONS
 
 
 def note_dead_steps(tree: LsmTree, steps: int) -> None:
@@ -57,7 +57,7 @@ def _share_of_deletes(tree: LsmTree, files: list[StoreFile]) -> float:
 
 
 def _stale_bytes(tree: LsmTree, files: list[StoreFile], now: int) -> int:
-    """Return the size of the files, and the caches, of which half or more may have expired."""
+    """Return the size of the files and caches in which half or more of the cells may have expired."""
     ttls = [family.options.ttl for group in tree.layout.groups for family in group.families if family.options.ttl]
     caches = [cache for cache in tree.caches if ttls and cache.last_revision + min(ttls) * SECOND < now]
     return sum(file.cell_bytes for file in files if 0 < file.half_expired_at <= now) + sum(c.size for c in caches)

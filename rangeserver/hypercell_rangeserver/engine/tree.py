@@ -22,8 +22,8 @@ class LsmTree:
         self.layout = layout
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
         self.stores: dict[str, list[CellStore]] = {}  # by access group, in the order of `record.files`
-        self.load = 0.0  # work since the master last asked, in small requests
-        self.dead_steps = 0  # of reads over deleted and expired cells, since the last major compaction
+        self.load = 0.0  # work since the master last asked, in units of one small request
+        self.dead_steps = 0  # scan steps over deleted and expired cells since the last major compaction
         self.closed = False
         self.follow(record)
 

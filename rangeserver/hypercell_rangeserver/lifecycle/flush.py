@@ -13,7 +13,7 @@ from hypercell_rangeserver.engine.kernels.cellcache import CellCache
 from hypercell_rangeserver.engine.store_writer import Sources, new_files, rewrite
 from hypercell_rangeserver.lifecycle.range import Range
 
-RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this many request timeouts
+RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this * request.timeout
 
 
 async def flush(range: Range) -> None:
@@ -21,13 +21,13 @@ async def flush(range: Range) -> None:
         async with range.flushing:
             await flush_locked(range)
     finally:
-        range.host.engine.needs_maintenance.set()  # it skips a flushing range, and a pin may be waiting
+        range.host.engine.needs_maintenance.set()  # maintenance skips a flushing range, and a pin may be waiting
 
 
 async def flush_locked(range: Range) -> None:
     """Flush all access groups together; one transaction commits the files, the log position and the retry table.
 
-    After a failure the caches stay, frozen, and the next flush takes them along.
+    After a failure the caches stay frozen, and the next flush includes them.
     """
     host = range.host
     range.tree.require_open()
@@ -61,6 +61,6 @@ async def flush_locked(range: Range) -> None:
 
 
 def _between_pins(range: Range, caches: list[CellCache]) -> list[list[CellCache]]:
-    """No file may hold revisions from both sides of a pin."""
+    """Group the caches so that no file holds revisions from both sides of a snapshot pin."""
     pins = sorted(range.record_writer.pins.values())
     return [list(stretch) for _, stretch in groupby(caches, lambda cache: bisect_left(pins, cache.first_revision))]

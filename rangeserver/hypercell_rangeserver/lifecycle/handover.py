@@ -1,4 +1,4 @@
-"""The changes for which a range has to stand still: a new schema, and a new owner."""
+"""The changes for which a range must pause: a new schema, and a new owner."""
 
 from __future__ import annotations
 

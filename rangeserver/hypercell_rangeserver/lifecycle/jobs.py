@@ -13,19 +13,19 @@ from hypercell_rangeserver.lifecycle.host import Host
 
 Subject = TypeVar("Subject")
 
-RETRY_SECONDS = 0.1  # after a failure that should pass by itself
+RETRY_SECONDS = 0.1  # after a transient failure
 
 logger = logging.getLogger(__name__)
 
 
 class Jobs(Generic[Subject]):
-    """At most `at_once` run, one for each subject. Whoever is turned away asks again."""
+    """Runs at most `at_once` jobs, one for each subject. A start beyond that is ignored, so callers must ask again."""
 
     def __init__(
         self, host: Host, kind: str, job: Callable[[Subject], Awaitable[None]], at_once: int, rest_seconds: float
     ) -> None:
         self.at_once = at_once
-        self.failures: dict[Subject, HypercellError] = {}  # of each subject's last job, unless it will pass by itself
+        self.failures: dict[Subject, HypercellError] = {}  # of each subject's last job, unless transient
         self._host = host
         self.kind = kind
         self._job = job
@@ -40,7 +40,7 @@ class Jobs(Generic[Subject]):
             self._host.tasks.spawn(self._run(subject))
 
     def start_in_turn(self, subjects: Iterable[Subject]) -> None:
-        """Start each as soon as there is room. They take the place of those that were waiting."""
+        """Replace the queue of waiting subjects, and start each as soon as a slot is free."""
         self._waiting = deque(subject for subject in dict.fromkeys(subjects) if subject not in self._running)
         self._start_waiting()
 

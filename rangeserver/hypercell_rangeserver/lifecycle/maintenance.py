@@ -23,9 +23,9 @@ from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.lifecycle.throttle import Throttle
 
-LEAST_PAUSE_SECONDS = 0.01  # between two looks at the ranges
-PAUSE_PER_LOOK = 10  # so that looking takes a tenth of the time at most, however many ranges there are
-IDLE_SECONDS = 60  # after this long, look anyway: files expire
+LEAST_PAUSE_SECONDS = 0.01  # between two passes over the ranges
+PAUSE_PER_LOOK = 10  # pause = this * the time of the last pass, so passes take under 10% of the time
+IDLE_SECONDS = 60  # the longest time between passes, since files expire without any event
 MAX_TROUBLES = 8  # failures that are reported by name
 RETRY_SECONDS = 2
 REGROWTH = 1.25  # a range that cannot split is tried again once it is this much larger
@@ -34,7 +34,7 @@ LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage,
 
 class Maintenance:
     def __init__(self, host: Host, registry: RangeRegistry) -> None:
-        self.looked = asyncio.Event()  # set, and cleared at once, after each look
+        self.looked = asyncio.Event()  # set, and cleared at once, after each pass
         self.flushes = Jobs(host, "flush", flush, at_once=4, rest_seconds=0.5)
         self.throttle = Throttle(host.settings.compaction_min_files)
         self._splits = Jobs(host, "split", self._split, at_once=2, rest_seconds=5)
@@ -43,9 +43,10 @@ class Maintenance:
         self._trims = Jobs(host, "trim of the log", self._trim_log, at_once=1, rest_seconds=1)
         self._host = host
         self._registry = registry
-        self._settled: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()  # its files needed nothing
+        # The record when it last needed no work.
+        self._settled: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()
         self._warmed: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()
-        self._unsplittable: WeakKeyDictionary[Range, int] = WeakKeyDictionary()  # at this size
+        self._unsplittable: WeakKeyDictionary[Range, int] = WeakKeyDictionary()  # the size at which a split last failed
         self._first_segment = 1  # in storage
         self._recorded_segment = 1  # in the catalog
         self._needed_segment = 1
@@ -96,7 +97,7 @@ class Maintenance:
             self._compactions.start(range)
         crowded = {range for range in behind if _most_files(range) >= self.throttle.crowded}
         flushable = [range for range in self._to_flush(dirty) if range not in crowded]  # if memory fills, writers wait
-        self.flushes.start_in_turn(flushable)  # looks are rare among many ranges, and a snapshot flushes them all
+        self.flushes.start_in_turn(flushable)  # queued, since passes may be rare and a snapshot flushes every range
         oldest_unflushed = min((range.tree.oldest_unflushed or MAX_TIME for range in dirty), default=MAX_TIME)
         self._needed_segment = host.log.segments.release(oldest_unflushed)
         if self._needed_segment > self._first_segment:
@@ -118,7 +119,7 @@ class Maintenance:
                 self._settled[range] = range.tree.record
 
     def _to_flush(self, dirty: list[Range]) -> list[Range]:
-        """`dirty` has the largest first."""
+        """Choose the ranges to flush. `dirty` is sorted largest first."""
         host, flush_size = self._host, self._host.settings.cellcache_flush_size
         chosen = [range for range in dirty if range.tree.caches[-1].size >= flush_size or len(range.tree.caches) > 1]
         if host.engine.memory.wants_flush:
@@ -130,12 +131,12 @@ class Maintenance:
         return [range for range in chosen if not range.flushing.locked()]
 
     def _log_wastes_a_full_disk(self, dirty: list[Range]) -> bool:
-        """After a DROP, a few cells of other tables can hold on to the log that filled the disk."""
+        """After a DROP, a few unflushed cells of other tables can pin the log that filled the disk."""
         fault, unflushed = self._host.storage_health.fault, sum(range.tree.cached_bytes for range in dirty)
         return fault is not None and fault.is_full and 2 * unflushed < self._host.log.segments.size
 
     def _is_behind(self, range: Range) -> bool:
-        """Whether it has many files, and a compaction can be counted on to mend that."""
+        """Whether it has too many files, and a compaction can be expected to reduce them."""
         if _most_files(range) <= self.throttle.behind or range in self._compactions.failures:
             return False
         return range.compactor.is_due(self._host.settings.compaction_min_files)
@@ -150,7 +151,7 @@ class Maintenance:
             raise
 
     async def _compact(self, range: Range) -> None:
-        """Each kind has its turn, since either may lack room on a disk where the other has enough."""
+        """Try a purge even if the merge failed, since the disk may have room for one and not the other."""
         try:
             await range.compactor.compact(self._host.settings.compaction_min_files)
         except HypercellError as error:
@@ -164,7 +165,7 @@ class Maintenance:
         await warm(range.tree)
 
     async def _trim_log(self, log: str) -> None:
-        """The catalog learns first, so that a replay can tell a segment that was trimmed from one that was lost."""
+        """Update the catalog first, so that a replay can tell a trimmed segment from a lost one."""
         host, first_segment = self._host, self._needed_segment
         if first_segment > self._recorded_segment:
             await host.incarnation.commit([Replace(records.log_node(log), LogRecord(first_segment), -1)])

@@ -16,7 +16,7 @@ from hypercell_rangeserver.engine.kernels.rowchange import cells_in_row
 from hypercell_rangeserver.engine.layout import Layout
 from hypercell_rangeserver.log.format import Entry
 
-BULK_BYTES = 16 * KIB  # to search a write of this size costs far less than to sort it
+BULK_BYTES = 16 * KIB  # from this size, filtering a write for one row is far cheaper than sorting it
 
 
 class Unsettled(Protocol):
@@ -42,7 +42,7 @@ class PendingWrites:
         self._cells: QueuedCells | None = None  # made when a conditional write needs it
 
     def now(self) -> int:
-        """Return the moment at which to read: each revision up to it is settled, and none will be given out."""
+        """Return the revision at which to read: all up to it are settled, and no new write will get one."""
         return self.queue[0].first_revision - 1 if self.queue else self._clock.now()
 
     def latest_of(self, writer: int) -> Unsettled | None:
@@ -75,7 +75,7 @@ class PendingWrites:
 
 
 class QueuedCells:
-    """Each write is sorted in once, however many changes look. It is valid until a write is sent or settled."""
+    """Pending writes as a cell cache, built incrementally. It is valid until a write is sent or settled."""
 
     def __init__(self, families: list[int]) -> None:
         self._families = families

@@ -34,7 +34,7 @@ class Range:
         self.metrics = RequestMetrics(host.metrics, self.tree)
         self.flushing = asyncio.Lock()
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
-        self._writable_after = 0  # this many of the incarnation's edits are published
+        self._writable_after = 0  # writes wait until this many of the incarnation's edits are published
         self._paused = False
 
     def require_serving(self, generation: int) -> None:
@@ -46,7 +46,7 @@ class Range:
             raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
 
     def read_view(self) -> ReadView:
-        """Without the lease, another server may have the range, and newer cells."""
+        """Requires the lease: without it, another server may own the range and have newer cells."""
         if not self.host.incarnation.holds_lease():
             raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
         return ReadView(self.tree, self.pending.now())
@@ -64,7 +64,7 @@ class Range:
 
     @asynccontextmanager
     async def pause(self) -> AsyncIterator[None]:
-        """Turn reads and writes away, and enter once the pending writes are settled. Hold `flushing`."""
+        """Refuse reads and writes, and enter once the pending writes are settled. The caller holds `flushing`."""
         self._paused = True
         try:
             await self.pending.settled()

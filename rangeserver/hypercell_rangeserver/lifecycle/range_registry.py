@@ -1,4 +1,4 @@
-"""The ranges that this incarnation serves, kept in line with what the catalog says."""
+"""The ranges that this incarnation serves, reconciled with the catalog."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ RANGES_AT_ONCE = 8  # being opened or altered
 logger = logging.getLogger(__name__)
 
 Failures = dict[str, HypercellError]  # by range
-Steps = dict[str, Callable[[], Awaitable[None]]]  # by range; not yet coroutines, since some may never get their turn
+Steps = dict[str, Callable[[], Awaitable[None]]]  # by range; not coroutines, since some may never be run
 
 
 class RangeRegistry:

@@ -16,19 +16,19 @@ from hypercell_rangeserver.engine.tree import LsmTree
 
 
 class RecordWriter:
-    """Commits changes of one record, and has the tree follow them."""
+    """Commits changes of one record, and applies them to the tree."""
 
     def __init__(self, incarnation: Incarnation, tree: LsmTree, id: str, version: int) -> None:
         self.node = records.range_node(tree.table, id)
         self.version = version
-        self.pins = dict(tree.record.pins)  # with those that the next commit will record
+        self.pins = dict(tree.record.pins)  # including those that the next commit will record
         self.lock = asyncio.Lock()
         self._incarnation = incarnation
         self._tree = tree
         self._id = id
 
     async def commit(self, change: Callable[[RangeRecord], RangeRecord]) -> None:
-        """The caller goes on before any other task can see the new state."""
+        """Commit a change. The caller resumes before any other task can see the new state."""
         async with self.lock:
             tree = self._tree
             tree.require_open()
@@ -44,7 +44,7 @@ class RecordWriter:
         await self._transact([Delete(self.node, self.version), *created])
 
     def part(self, snapshot: str, record: RangeRecord) -> Create:
-        """Put the files of a record into a snapshot, but for those after its pin."""
+        """Return the change that adds a record's files to a snapshot, leaving out files newer than its pin."""
         last = self.pins.get(snapshot, record.flushed_revision)
         files = {group: tuple(f for f in files if f.first_revision <= last) for group, files in record.files.items()}
         part = replace(record, owner="", log="", flushed_revision=last, files=files, pins={})
@@ -66,7 +66,7 @@ class RecordWriter:
         self._tree.follow(record)
 
     async def _commit_with_pins(self, record: RangeRecord, changes: list[Change]) -> RangeRecord:
-        """Each pin that the files have reached becomes a part, and the record keeps the others."""
+        """Commit a record. Each pin that is now flushed becomes a snapshot part; the record keeps the others."""
         while True:
             parts = {id: self.part(id, record) for id, last in self.pins.items() if last <= record.flushed_revision}
             record = replace(record, pins={id: last for id, last in self.pins.items() if id not in parts})

@@ -1,8 +1,8 @@
-"""The way back for a range that was written under a clock that ran ahead.
+"""Repairs a range that was written while a clock ran ahead.
 
-Revisions never go back, and expiry is judged by them, so such a range would stay in the future. Once an operator has
-vouched for the time, the range is instead written anew as it opens: its live cells get new revisions, and one
-transaction swaps its files. Cells that only the wrong clock had expired come back, unless a compaction dropped them.
+Revisions never decrease, and expiry is judged by them, so such a range would stay in the future. Once an operator has
+confirmed the time, the range is rewritten as it opens: its live cells get new revisions, and one transaction swaps its
+files. Cells that had expired only by the wrong clock come back, unless a compaction dropped them.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 def is_from_the_future(host: Host, revision: int) -> bool:
-    """Whether that is certain. Unless an operator has vouched for the cluster's time, that may be the one in error."""
+    """True only once an operator has confirmed the cluster's time. Until then, that time may be the wrong one."""
     time = host.engine.time.reading
     return time is not None and time.era > 0 and time.is_confirmed and revision > time.ns + FAR_AHEAD
 
@@ -87,7 +87,7 @@ async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:
 
 
 def _held_back(history: tuple[Rule, ...], now: int, wrong_now: int) -> tuple[Rule, ...]:
-    """Return rules under which a read at `wrong_now` finds expired only what has really expired by `now`."""
+    """Lengthen TTLs, so that a read at `wrong_now` treats as expired only what has really expired by `now`."""
     past = [rule for rule in history if rule[0] <= now]
     future = [*((now, *rule[1:]) for rule in past[-1:]), *history[len(past) :]]
     lead = -((now - wrong_now) // SECOND)

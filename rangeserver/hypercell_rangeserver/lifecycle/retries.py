@@ -1,9 +1,9 @@
-"""How a range applies each batch exactly once: it remembers the last one from each writer, and its answer.
+"""Exactly-once writes: a range remembers the last batch of each writer, and its answer.
 
-It cannot remember every writer for ever. So all copies of a batch carry the same *stamp*, and a batch from an unknown
-writer is refused unless its stamp is later than that of every writer that was forgotten. This is safe whatever the
-stamps are. Writers take them from the range's *retry clock*, which is always later than what was forgotten and counts
-only elapsed time. So no wrong wall clock, now or in the past, can keep a new batch out.
+It cannot remember every writer for ever. So all retries of a batch carry the same stamp, `first_sent`, and a batch from
+an unknown writer is refused unless its stamp is later than that of every forgotten writer. This is safe for any stamps.
+Writers take them from the range's *retry clock*, which is always later than the forgotten stamps and counts only
+elapsed time. So a wrong wall clock, now or in the past, cannot cause a new batch to be refused.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from hypercell.model.ranges import Retries
 from hypercell.model.units import SECOND
 from hypercell.runtime.clock import Clock
 
-MAX_WRITERS = 4096  # the table has to fit in the range's catalog node; the longest silent go first
+MAX_WRITERS = 4096  # the table must fit in the range's catalog node; the least recently active are evicted
 
 _MACHINE = Clock()
 
@@ -41,11 +41,11 @@ class RetryTable:
         return False
 
     def answer(self, writer: int) -> int:
-        """Return the answer to a writer's last change. It no longer waits for that of any earlier one."""
+        """Return the answer to a writer's last conditional write. It is not waiting for any earlier one."""
         return self._answers.get(writer, 0)
 
     def note(self, writer: int, number: int, first_sent: int, answer: int | None = None) -> None:
-        """A writer's stamps may go back, so the greatest is kept: once it is forgotten, none of its batches passes."""
+        """Keep a writer's greatest stamp, as stamps may decrease: once it is forgotten, all its retries are refused."""
         last_number, greatest = self._latest.get(writer, (0, 0))
         self._latest[writer] = max(number, last_number), max(first_sent, greatest)
         if answer is not None and number > last_number:

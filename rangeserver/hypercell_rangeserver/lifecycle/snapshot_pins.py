@@ -1,4 +1,4 @@
-"""A range server's share of a snapshot, which waits for no flush.
+"""The range server's part in taking a snapshot, which does not wait for a flush.
 
 A range with nothing in its cell cache makes its part at once. Any other gets a *pin*: the last revision that the
 snapshot shows. That is durable once the log is synced and the range's record has it. The next flush, here or after a
@@ -91,7 +91,7 @@ async def _record_alone(range: Range) -> None:
 
 
 async def _commit_parts(host: Host, parts: dict[str, tuple[Check, Create]]) -> Failures:
-    """Many go in one transaction, each only if its range still refers to the same files."""
+    """Commit many parts in each transaction, each on condition that its range's record is unchanged."""
     failures: Failures = {}
     for batch in in_transactions([create for _, create in parts.values()]):
         ids = {_range_of(create) for create in batch}
@@ -101,7 +101,7 @@ async def _commit_parts(host: Host, parts: dict[str, tuple[Check, Create]]) -> F
                 break
             except Conflict as conflict:
                 if conflict.missing and isinstance(conflict.change, Create):
-                    raise  # the snapshot was given up
+                    raise  # the snapshot was abandoned
                 failures[_range_of(conflict.change)] = conflict
                 ids -= failures.keys()
     return failures

@@ -19,7 +19,7 @@ from hypercell_rangeserver.lifecycle.flush import flush
 from hypercell_rangeserver.lifecycle.handover import standstill
 from hypercell_rangeserver.lifecycle.range import Range
 
-Weights = dict[bytes, int]  # bytes of cells, by a row at or just after which they lie
+Weights = dict[bytes, int]  # bytes of cells, keyed by a row at or near which they lie
 
 
 async def split(range: Range, ids: tuple[str, str]) -> list[Range]:
@@ -52,7 +52,7 @@ async def _weigh_all(range: Range) -> dict[str, Weights]:
 
 
 async def _weigh(store: CellStore, start: bytes, end: bytes) -> Weights:
-    """The blocks at the edges are read, so the first and last rows are exact. The index tells enough of the rest."""
+    """Estimate sizes by row: exactly for the first and last blocks, which are read, and from the index for others."""
     await store.load()
     blocks, weights = store.blocks_of(start, end), Counter[bytes]()
     for number in blocks:

@@ -1,4 +1,4 @@
-"""Slows bulk writers by degrees while compaction is behind, so that they need not be stopped for seconds later."""
+"""Slows bulk writers gradually while compaction is behind, to avoid a write stall of seconds later."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import time
 from hypercell.model.limits import KIB
 
 # Files in one access group, as multiples of `compaction.min_files`.
-BEHIND = 1.5  # from here, bulk writers are held back for more and more of the time
+BEHIND = 1.5  # from here, bulk writers are delayed for a growing fraction of each cycle
 CROWDED = 4  # from here, the range's flushes wait too
 
-GREATEST_SHARE = 0.8  # of the time
+GREATEST_SHARE = 0.8  # that fraction at CROWDED; it grows linearly from 0 at BEHIND
 CYCLE_SECONDS = 0.1
-BULK_BYTES = 64 * KIB  # smaller writes could hardly outrun compaction, and someone may be waiting for each
+BULK_BYTES = 64 * KIB  # smaller writes rarely outrun compaction, and are often latency-sensitive
 
 
 class Throttle:
@@ -21,7 +21,7 @@ class Throttle:
         self._share = 0.0
 
     def follow(self, files: int) -> None:
-        """`files` is the most that any group has which is waiting for a compaction."""
+        """`files` is the largest file count of any group that awaits a compaction."""
         self._share = GREATEST_SHARE * min(max(files - self.behind, 0) / (self.crowded - self.behind), 1)
 
     def delay(self, size: int) -> float:

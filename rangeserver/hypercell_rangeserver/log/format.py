@@ -8,8 +8,8 @@ A segment is a header, then records:
 Each last checksum covers the fields before it. The segment header has this layout and checksum in every
 version: a reader tests the checksum first, and would take any other header for a torn one.
 
-The headers chain the segments that count, and say how much of each does; previous segment 0 is none.
-So a writer that does not know whether an append worked leaves that segment, and sends the records again.
+Each header names the previous valid segment (0 for none) and its valid length, so the segments form a chain. A writer
+that does not know whether an append worked abandons that segment, and sends the records again in a new one.
 
 A record is one group commit, and numbers go up by one along the chain. `synced` is how much of its
 segment was durable when it was written: proof that a flaw before there is damage, not a torn tail.
@@ -106,7 +106,7 @@ def read_record_header(data: bytes, at: int) -> RecordHeader | None:
 
 
 def read_body(data: bytes, at: int, header: RecordHeader) -> list[Entry] | None:
-    """Return the entries of the body at `at`, or None if it is not whole. Raise ValueError if it is nonsense."""
+    """Return the entries of the body at `at`, or None if it is torn. Raise ValueError if it cannot be decoded."""
     body = memoryview(data)[at : at + header.size]
     if len(body) < header.size or checksum(body) != header.body_checksum:
         return None

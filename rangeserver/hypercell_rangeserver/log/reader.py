@@ -45,7 +45,7 @@ class LogReader:
             raise self._shortfall(length)
 
     async def _chain(self) -> list[Link]:
-        """Return the segments that count, oldest first, each with its valid length."""
+        """Return the valid segments, oldest first, each with its valid length."""
         chain: list[Link] = []
         link = await self._last_link()
         while link and link.segment >= self._first_segment:
@@ -113,5 +113,5 @@ def _was_synced(data: bytes, flaw: int) -> bool:
         header = format.read_record_header(data, at)
         if header and flaw < header.synced <= at:
             return True
-        at += RECORD_HEADER_BYTES + header.size if header else 1  # a value may well hold a copy of a log
+        at += RECORD_HEADER_BYTES + header.size if header else 1  # skip the body: a value may hold a copy of a log
     return False

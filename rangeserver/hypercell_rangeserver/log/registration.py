@@ -20,7 +20,7 @@ REPORT_SECONDS = 0.4  # no write waits for a report
 
 
 class Registration:
-    """Made when the first ranges come. A server in a copy of a running cluster gets none, and so edits nothing."""
+    """Made when the first ranges are assigned. A server in a copy of a running cluster gets none, so writes nothing."""
 
     def __init__(self, incarnation: Incarnation, segments: Segments, tasks: Tasks) -> None:
         self.is_made = False

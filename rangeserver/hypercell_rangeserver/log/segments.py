@@ -10,8 +10,8 @@ from hypercell.storage.interface import Storage
 from hypercell_rangeserver.log import format
 from hypercell_rangeserver.log.format import Body, Link
 
-MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept, to be sent again; past this, an append syncs unasked
-LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is given up only from this size
+MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept for resending; past this, an append forces a sync
+LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is closed only from this size
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class Segments:
 
     @property
     def lengths(self) -> dict[int, int]:
-        """Of the segments that are kept. That of the last includes an append that is under way."""
+        """The lengths of the kept segments. The last includes any append in progress."""
         return {number: segment.size for number, segment in self._kept.items()}
 
     def send(self, body: Body, last_revision: int, sync: bool) -> Awaitable[None]:
@@ -60,7 +60,7 @@ class Segments:
             self._segment += 1
             self._open = self._kept[self._segment] = _Segment()
             parts, first, bodies = [format.segment_header(self._segment, self._durable)], 0, [*self._unsynced, body]
-            sync |= bool(self._unsynced)  # or else each new segment would repeat them all
+            sync |= bool(self._unsynced)  # or each new segment would repeat all the unsynced records
         synced = self._durable.length if self._durable.segment == self._segment else 0
         for number, each in enumerate(bodies, self._durable_records + first + 1):
             parts += [format.record_header(number, synced, each), each.data]
@@ -83,7 +83,7 @@ class Segments:
             self._unsynced, self._unsynced_bytes = [], 0
 
     def leave(self) -> None:
-        """After a failed append: nothing past the last sync counts, and the next `send` starts a segment."""
+        """Abandon the segment after a failed append. It is valid up to its last sync; the next `send` starts another."""
         assert self._open
         valid = self._durable.length if self._durable.segment == self._segment else 0
         self.size -= self._open.size - valid
@@ -93,7 +93,7 @@ class Segments:
         self._open = self._sent = None
 
     def release(self, oldest_unflushed: int) -> int:
-        """Let go of the segments that hold only earlier revisions, and return the first that is still needed."""
+        """Drop the segments that hold only earlier revisions, and return the first that is still needed."""
         for number, segment in list(self._kept.items()):
             if segment.last_revision >= oldest_unflushed:
                 return number

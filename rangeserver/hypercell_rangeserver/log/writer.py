@@ -22,8 +22,8 @@ from hypercell_rangeserver.log.segments import Segments
 
 GROUP_BYTES = 16 * MIB  # no write is added to a group that has passed this
 INLINE_COMPRESSION_BYTES = 64 * KIB  # a larger body is compressed off the event loop
-SEAL_SECONDS = 0.1  # how long the log is quiet before a last, empty record vouches for the one before
-LEAST_SEGMENTS = 8  # in a log of the greatest size, so that it can shrink in steps
+SEAL_SECONDS = 0.1  # after this idle time, an empty record is appended to show that the last commit was synced
+LEAST_SEGMENTS = 8  # segments are at most log.max_size / this, so that the log can be trimmed in steps
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Commit(Protocol):
     durability: Durability
 
     def sent(self) -> None:
-        """Called while storage works, so that work done here costs no time."""
+        """Called during the append, so that work done here overlaps with the I/O."""
 
     def settle(self, error: HypercellError | None) -> None: ...
 
@@ -48,7 +48,7 @@ class LogWriter:
     ) -> None:
         segment_size = min(settings.log_segment_size, settings.log_max_size // LEAST_SEGMENTS)
         self.segments = Segments(storage, log, segment_size)
-        self.between_commits = asyncio.Lock()  # while it is held, nothing is sent but unsettled
+        self.between_commits = asyncio.Lock()  # while it is held, no commit is in flight
         self.lost_until = 0  # a segment has vanished, so writes up to this revision are safe only once flushed
         self._health = health
         self._compress = storage.is_remote
@@ -89,7 +89,7 @@ class LogWriter:
                         commit.settle(error)
                     group = []
                 if error:
-                    await asyncio.sleep(LONGEST_PAUSE_SECONDS)  # each try leaves a segment behind
+                    await asyncio.sleep(LONGEST_PAUSE_SECONDS)  # each attempt abandons a segment
         finally:
             if self._seal_timer:
                 self._seal_timer.cancel()
@@ -161,7 +161,7 @@ class LogWriter:
 
 
 class _Marker:
-    """A commit of nothing."""
+    """An empty commit, to sync or seal the log."""
 
     entry: Entry | None = None
 

@@ -1,4 +1,4 @@
-"""What an incarnation remembers of its work: totals, the slowest requests, and what happened to its ranges."""
+"""An incarnation's metrics: totals, the slowest requests, and range events."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from hypercell.model.units import SECOND
 from hypercell_idl.metrics import RangeEvent, SlowRequest
 
 MAX_EVENTS = 256  # the oldest is dropped
-MAX_ABSENT_TABLES = 256  # whose totals are kept though they have no range here; the oldest is dropped
+MAX_ABSENT_TABLES = 256  # tables with no range here whose totals are kept; the oldest is dropped
 SLOW_MINUTES = 15
 SLOW_PER_MINUTE = 10  # of reads, and as many of writes, so that slow storage cannot hide a slow query
 

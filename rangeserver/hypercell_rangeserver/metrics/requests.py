@@ -33,7 +33,7 @@ class RequestMetrics:
         self._tree = tree
 
     def row_read(self, row: bytes, began: int, cells: Any) -> object:
-        """Pass on the cells of a row, or a coroutine that gives them."""
+        """Count a row read and return its cells. If `cells` is a coroutine, wrap it."""
         if type(cells) is CoroutineType:
             return _later(self.row_read, row, began, cells)
         took = perf_counter_ns() - began
@@ -43,7 +43,7 @@ class RequestMetrics:
         return cells
 
     def page_read(self, call: ScanPage, began: int, page: Any) -> object:
-        """Pass on a page, or a coroutine that gives one."""
+        """Count a page and return it. If `page` is a coroutine, wrap it."""
         if type(page) is CoroutineType:
             return _later(self.page_read, call, began, page)
         if intervals := call.intervals:
@@ -65,7 +65,7 @@ class RequestMetrics:
         if took > SLOW_WRITE_NANOSECONDS:
             self._note_write(cells, took)
 
-    # A closure slows down every call of the function that contains it, so these are apart from the ones above.
+    # These are separate methods because a closure slows down every call of the function that contains it.
 
     def _note_read(self, row: bytes, took: int) -> None:
         self._registry.note_slow(self._tree.table, took, lambda: f"read row '{printable(row)}'")

@@ -1,15 +1,16 @@
 """Compare-and-set and increment-and-return: writes that depend on a read of their row.
 
 There are no locks. The read, the decision and the stamping happen in one turn of the event loop, and the read sees
-every write that has a revision, synced or not. So a change falls at one place in the range's order, and any number of
+every write that has a revision, synced or not. So each change has one position in the range's order, and any number of
 changes to one row can share a sync. That is safe because:
 
 - the answer waits for the log, and so for all the writes that it saw;
 - if the log refuses one of those, the change is withdrawn before it is logged, and its client sends it again;
-- a read that lacks a block decides nothing. It runs on only to gather its blocks, and the change then starts over.
+- a read that misses a block decides nothing. It continues only to load its blocks, and the change then starts over.
 
-The answer is logged with the cells and kept in the retry table, so a repeat gets it again. That holds for a check
-that failed too, or a late copy of it could succeed. It logs a blank cell, which holds the log until the next flush.
+The answer is logged with the cells and kept in the retry table, so a retry gets the same one. That includes a failed
+check, or else a late retry of it could succeed. A failed check logs a no-op cell, which keeps its log segment until the
+next flush.
 """
 
 from __future__ import annotations
@@ -39,11 +40,11 @@ MAX_HELD_BYTES = 512 * MIB  # of blocks, for one change
 ONE_PAGE_BYTES = 2**48  # no read reaches this, so none is cut into pages
 
 Column = tuple[int, bytes]  # family id and qualifier
-Held = dict[tuple[CellStore, int], Block]  # blocks that the block cache cannot take away between two tries
+Held = dict[tuple[CellStore, int], Block]  # blocks pinned between attempts, so that they cannot be evicted
 
 
 class PendingChange(PendingWrite):
-    """One that was withdrawn keeps its place in the queue, but logs and inserts nothing."""
+    """A conditional write. If withdrawn, it keeps its place in the queue, but logs and inserts nothing."""
 
     def withdraw(self) -> None:
         self.entry = None
@@ -110,13 +111,13 @@ def _has_cell(range: Range, row: bytes, family: int, moment: int, held: Held) ->
 
 
 def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: Held) -> bytes:
-    """Return the best version of each column."""
+    """Return the version of each column that a read would return."""
     intervals: list[Interval] = [((row, family, name), (row, family, name + b"\0")) for family, name in sorted(columns)]
     return _read(range, range.tree.layout.latest_versions, intervals, moment, held)
 
 
 def _read(range: Range, selection: Selection, intervals: list[Interval], moment: int, held: Held) -> bytes:
-    """Read within one row, as it will be once the log has taken all that waits for it."""
+    """Read within one row, including the pending writes."""
     view, row, families = range.read_view(), intervals[0][0][0], sorted({start[1] for start, _ in intervals})
     cursors = view.cursors(families, row)
     if cursors is None:

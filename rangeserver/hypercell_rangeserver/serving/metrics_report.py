@@ -1,4 +1,4 @@
-"""Answers GetMetrics. All that is not a running total is worked out here, only when someone asks."""
+"""Answers GetMetrics. Everything but the running totals is computed here, on request."""
 
 from __future__ import annotations
 

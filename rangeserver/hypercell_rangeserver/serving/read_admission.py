@@ -1,4 +1,4 @@
-"""Bounds the pages of scans that are being made, and keeps back one that its caller has no room for."""
+"""Bounds the memory of scan pages being built, and withholds a page that is larger than its caller can take."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Outcome = Page | Coroutine[Any, Any, Page]
 
 
 def admitted_page(host: Host, call: ScanPage, read: Callable[[ScanPage], Outcome]) -> Outcome:
-    """A read of one row never waits here. Nor does a page that is made at once take room for longer than that."""
+    """A read of one row never waits for memory here. A page built without I/O releases its claim at once."""
     claim, size = Claim(host.engine.memory.pages), host.settings.scan_page_size
     is_one_row = not call.intervals or call.intervals[-1][1] <= after_row(call.intervals[0][0][0])
     if not (is_one_row or claim.try_hold(size)):

@@ -12,7 +12,7 @@ from hypercell.runtime.tasks import SharedRun, Tasks
 
 
 class ReadOnly:
-    """The master asks for a `reload` after each change. The watch is for a master that died before it could."""
+    """The master calls `reload` after each change. The watch covers a master that died before it could."""
 
     def __init__(self, catalog: Connection, tasks: Tasks) -> None:
         self.in_force = False

@@ -68,13 +68,13 @@ async def _visible_length(storage: Storage, log: str, segment: int, length: int)
     except HypercellError as error:
         if error.code is not Code.FILE_NOT_FOUND:
             raise
-        return length  # and the reader reports it
+        return length  # the log reader then reports the missing segment
 
 
 async def _flaws(
     storage: Storage, log: str, first_segment: int, ends: dict[int, int], synced: LogPosition = (0, 0)
 ) -> list[LogFlaw]:
-    """A reader stops at one flaw, so the segments on either side of that are read apart."""
+    """A reader stops at the first flaw, so the segments before and after it are read separately."""
     try:
         async for _ in LogReader(storage, log, first_segment, ends, synced).entries():
             pass

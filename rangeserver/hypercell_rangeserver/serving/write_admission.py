@@ -1,4 +1,4 @@
-"""Lets a write begin, makes it wait for a flush, or answers it as a repeat. `writes` then logs and applies it."""
+"""Admits a write, stalls it until a flush, or answers it as a retry. `writes` then logs and applies it."""
 
 from __future__ import annotations
 
@@ -85,5 +85,5 @@ class WriteAdmission:
         finally:
             self._stalled_bytes -= size
         outcome = write()
-        del write  # with the frame, which may be huge
+        del write  # frees the request frame, which may be huge
         return await outcome_of(outcome)

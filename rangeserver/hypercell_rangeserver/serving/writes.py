@@ -13,11 +13,11 @@ from hypercell_idl.rangeserver import Durability, RowChange, Write
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.log.format import Entry
 
-BYTES_PER_LOAD = 4 * KIB  # moving this much costs about as much as one small request
+BYTES_PER_LOAD = 4 * KIB  # writing this much costs about as much as one small request
 
 
 def earlier_outcome(range: Range, call: Write | RowChange) -> asyncio.Future[str | int] | str | int | None:
-    """If this batch has come before, return what the first copy got or will get."""
+    """If this batch is a retry, return the result of the first attempt, or a future of it."""
     if range.retries.has_applied(call.writer, call.number, call.first_sent):
         return _ticket(range, call.durability) if isinstance(call, Write) else range.retries.answer(call.writer)
     write = range.pending.latest_of(call.writer)
@@ -77,7 +77,7 @@ class PendingWrite:
         if error is None:
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
             self.done.set_result(_ticket(range, self.durability) if entry.answer is None else entry.answer)
-            range.metrics.written(entry.cells, self._began)  # last, since the reply is on its way by now
+            range.metrics.written(entry.cells, self._began)  # last, so that it does not delay the reply
             return
         range.host.engine.needs_maintenance.set()
         if self.inserted:

@@ -76,7 +76,7 @@ class AsyncMutatorHandle(Producer):
             self.future.expect(self._sender)
 
     def cancel(self) -> None:
-        """A batch that is on its way cannot be called back."""
+        """A batch that is already being sent cannot be cancelled."""
         super().cancel()
         self._flushed_bytes -= sum(size for _, size in self._batches)
         self._batches.clear()

@@ -1,4 +1,4 @@
-"""Asynchronous scanners: scans that run by themselves, and queue their pages on a future."""
+"""Asynchronous scanners: scans that run in the background, and queue their pages on a future."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class AsyncScannerHandle(Producer):
             self._fail(explain("an asynchronous scan", failure))
 
     async def _next_block(self, claim: Claim) -> Result:
-        """A page that is about half a block waits for the next. A short one does not, since that may take long."""
+        """Join a page of half a block or more with the next. Return a shorter one at once, as the scan may be slow."""
         page = await self._scanner.next_page(claim)
         if page is None:
             return Result(self, is_scan=True, cells=[])

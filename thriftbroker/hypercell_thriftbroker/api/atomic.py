@@ -1,4 +1,4 @@
-"""Writes that depend on their row, and answer."""
+"""Conditional writes and increments."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ from hypercell_thriftbroker.handles import Handle
 from hypercell_thriftbroker.kernels.thrift_encode import CellsReply, Encoding, Extent, Page
 
 DEFAULT_CAPACITY_BYTES = 50_000_000
-# The results of writes never wait for room. Past either of these bounds, new writes are refused instead.
+# Write results never wait for space in the queue. Past either of these bounds, new writes are refused instead.
 MAX_UNREAD_RESULTS = 100_000
 MAX_OVERFILL_BYTES = 256 * MIB
 MAX_FETCHING_SCANNERS = 64  # for one future at a time; each may put one block past its capacity
@@ -44,12 +44,12 @@ class Producer(Handle):
         future.producers.add(self)
 
     def cancel(self) -> None:
-        """Stop for good. Of its results, only the errors stay."""
+        """Stop permanently, and discard its queued results except errors."""
         self.cancelled = True
         self.future.forget(self)
 
     def take_back(self, result: Result) -> bool:
-        """If it can make this result and all later ones again, go back to it, and return True."""
+        """Rewind to produce this result and all later ones again, so that they can be freed. Return False if unable."""
         return False
 
 
@@ -82,10 +82,10 @@ class FutureHandle(Handle):
         self._keys_of: dict[Producer, deque[int]] = {}
         self._bytes = self._failed_bytes = 0  # of all results, and of the batches that failed
         self._fetching = 0
-        self._lead = math.inf  # results that scanners may have ready; it starts from 0 when memory was short
+        self._lead = math.inf  # the most results that scanners may prefetch; reset to 0 when memory is short
         self._work: set[asyncio.Task[None]] = set()
         self._released = False
-        self._line = asyncio.Lock()  # scanners get room in the order in which they asked for it
+        self._line = asyncio.Lock()  # a FIFO queue of the scanners that wait for space
         self._changed = asyncio.Event()
 
     @property
@@ -127,7 +127,7 @@ class FutureHandle(Handle):
             self._changed.set()
 
     def note_interest(self) -> None:
-        """The client is still there."""
+        """The client is still polling, so allow one more prefetched result."""
         self._lead += 1
         self._changed.set()
 
@@ -149,7 +149,7 @@ class FutureHandle(Handle):
         while not (self._results or self.cancelled) and self.has_outstanding:
             self._changed.clear()
             await self._changed.wait()
-            if not self._lead:  # it was shed under the wait
+            if not self._lead:  # `shed` ran during the wait
                 self.note_interest()
         if not self._results:
             return None

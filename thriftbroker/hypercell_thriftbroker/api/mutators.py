@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class MutatorHandle(Handle):
-    """Calls from several connections, and the timer, take turns."""
+    """Calls from several connections, and the flush timer, are serialised by a lock."""
 
     NOUN = "mutator"
     BAD_ID = Code.THRIFTBROKER_BAD_MUTATOR_ID

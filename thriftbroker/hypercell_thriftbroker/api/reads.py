@@ -17,7 +17,7 @@ from hypercell_thriftbroker.scan_struct import scan_spec_of
 
 
 def get_row(caller: Caller, ns: int, name: bytes, row: bytes, *, claim: Claim) -> Awaitable[Cells]:
-    """This is a hot call: once the table is known, it takes no task."""
+    """A hot path: once the table is cached, it starts no task."""
     path = caller.path(ns, name)
     _check_row(row)
     table = caller.client.cached_table(path)
@@ -29,7 +29,7 @@ async def _get_row(caller: Caller, path: str, row: bytes, claim: Claim) -> Cells
 
 
 async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes, *, claim: Claim) -> bytes:
-    """A missing cell gives an empty value. Hypertable gives any column of a bare family, which here is an error."""
+    """A missing cell gives an empty value. If a bare family has only qualified columns, refuse; Hypertable picks one."""
     table = await caller.table(ns, name)
     _check_row(row)
     _refuse_nul(column)
@@ -70,6 +70,6 @@ def _check_row(row: bytes) -> None:
 
 
 def _refuse_nul(key: bytes) -> None:
-    """Hypertable would cut the key there, and so an empty answer would mislead."""
+    """Hypertable would truncate the key at the NUL, so an empty answer would mislead."""
     if 0 in key:
         raise HypercellError(Code.BAD_KEY, f"the key {quote(key)} contains a NUL")

@@ -21,7 +21,7 @@ from hypercell_thriftbroker.scan_struct import scan_spec_of
 
 MAX_IDLE_SECONDS = 30 * 60  # after this, a scanner gives up the pages that it holds
 PAGES_AT_HAND = 3  # a batch can reach from the end of one, through the next, into a third
-BATCH_BYTES = 512_000  # about as much as a head start takes
+BATCH_BYTES = 512_000  # the approximate size of a pre-encoded batch
 EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
 CROWDED_OUT = "the scanner held megabytes of one cell or row, and the broker needed that memory; see memory.in_flight"
 
@@ -54,7 +54,7 @@ class ScannerHandle(Handle):
         self._head_start: _HeadStart | None = None
 
     def fetch(self, encoding: Encoding, extent: Extent, claim: Claim) -> CellsReply | Awaitable[CellsReply]:
-        """Return the next reply: at once, if the pages at hand are enough."""
+        """Return the next reply: directly if the buffered pages are enough, and otherwise as an awaitable."""
         self._last_used = self._clock.monotonic()
         guess, self._head_start = self._head_start, None
         if guess and guess.encoding == encoding and extent == Extent.BATCH:
@@ -72,7 +72,7 @@ class ScannerHandle(Handle):
             self.abandon(EXPIRED)
 
     def shed(self) -> None:
-        """Give back the cells that no reply has taken, but for the rest of a column, and read them again later."""
+        """Free memory: drop the unread cells, except the rest of the current column, and rewind to read them again."""
         self._head_start = None
         if self._scanner is None or self._fetches or not self._pages:
             return
@@ -113,7 +113,7 @@ class ScannerHandle(Handle):
             loop.call_soon(loop.call_soon, self._start_batch, encoding)  # two turns, so that the reply has gone out
 
     def _start_batch(self, encoding: Encoding) -> None:
-        """While the client reads one batch, encode as much of the next as the pages at hand have."""
+        """While the client reads one batch, encode as much of the next as the buffered pages hold."""
         if self._scanner is None or self._fetches or self._head_start:
             return
         while len(self._pages) < PAGES_AT_HAND and (cells := self._scanner.ready_page()):

@@ -37,7 +37,7 @@ class SharedMutator(Handle):
         self._idle = asyncio.Event()
 
     async def add(self, intake: Intake) -> None:
-        """IGNORE_UNKNOWN_CFS is the default of a MutateSpec, so what it skips is an error once the rest is taken."""
+        """IGNORE_UNKNOWN_CFS is on by default in a MutateSpec, so a skipped family is reported after the rest is taken."""
         self._raise_failure()
         self._adding += 1
         try:
@@ -74,7 +74,7 @@ class SharedMutator(Handle):
                 await (await self._mutator_for(rows)).add_packed(part)
 
     async def _mutator_for(self, rows: Rows) -> MutatorHandle:
-        """The cells of a row keep their order: any that another mutator has are stored first."""
+        """Keep each row's writes in order: first flush any mutator whose rows overlap these."""
         while rows not in self._mutators:
             for other in [other for other in self._mutators if _overlap(rows, other)]:
                 self._retire(other)

@@ -22,7 +22,7 @@ async def alter(caller: Caller, ns: int, name: bytes, struct: Any) -> None:
     if await caller.client.table_exists(path):  # if not, the master says what is wrong
         stored = (await _reloaded(caller, ns, name)).schema
         edited = with_exact_numbers(edited, stored)
-        if edited.generation == stored.generation:  # likewise
+        if edited.generation == stored.generation:  # otherwise the master reports the conflict
             check_left_out(edited, stored)
     await caller.client.alter_table(path, edited)
 

@@ -28,7 +28,7 @@ def status(caller: Caller) -> Any:
 
 
 async def shutdown(caller: Caller) -> None:
-    """Stop this broker, with no reply. Being a coroutine, it ends only after its connection has."""
+    """Stop this broker, with no reply. As a coroutine, it finishes only after its connection has closed."""
     for transport in caller.transports:
         transport.abort()
     signal.raise_signal(signal.SIGTERM)

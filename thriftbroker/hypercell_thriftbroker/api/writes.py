@@ -15,7 +15,7 @@ UNCOUNTED_BYTES = UNCOUNTED_GROWTH * FREE_BYTES
 
 
 def set_cells(caller: Caller, ns: int, name: bytes, sent: SentCells, *, request: Claim) -> Awaitable[None]:
-    """This is a hot call: once the table and its families are known, a small one takes no task."""
+    """A hot path: once the table and its families are cached, a small write starts no task."""
     path = caller.path(ns, name)
     table = caller.client.cached_table(path)
     if table and not request.size:

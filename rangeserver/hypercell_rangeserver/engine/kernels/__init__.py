@@ -1,1 +1,1 @@
-"""The work on each cell: the cell cache, blocks, merging, and the fold of versions and deletes."""
+"""Cython kernels for per-cell work: the cell cache, blocks, merging, and the fold of versions and deletes."""

@@ -1,7 +1,7 @@
-"""The parts of a cell store that pyarrow codes: the schema, the footer, and blocks under zstd.
+"""The parts of a cell store that pyarrow encodes: the schema, the footer, and zstd blocks.
 
-The kernels code other blocks themselves (see kernels/blockmessage.pxd). That takes a fraction of the time,
-leaves alone a buffer that would not shrink, and needs no GIL.
+The kernels encode other blocks themselves (see kernels/blockmessage.pxd). That is several times faster, skips buffers
+that do not compress, and needs no GIL.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ pa.set_memory_pool(pa.system_memory_pool())
 
 @functools.cache
 def model_block(codec: str | None) -> bytes:
-    """Return a block of one cell."""
+    """Return a one-cell block, as a template for `BlockBuilder`."""
     cell = {name: [b"x" if kind == pa.binary() else 1] for name, kind in _COLUMNS}
     return bytes(_blocks_of(pa.table(cell, schema=SCHEMA), codec, None))
 
@@ -67,7 +67,7 @@ def footer_entry(offset: int, block: memoryview) -> bytes:
 
 
 def file_end(entries: bytes) -> bytes:
-    """Return the footer of a file with no blocks, but with its pointer to them led to a new list at its end."""
+    """Build Arrow's footer: take that of an empty file, append the block entries, and point its block list at them."""
     footer = bytearray(_empty_footer())
     (table,) = struct.unpack_from("<I", footer)
     layout = table - struct.unpack_from("<i", footer, table)[0]
@@ -79,7 +79,7 @@ def file_end(entries: bytes) -> bytes:
 
 
 def is_file_start(data: bytes) -> bool:
-    """Another build of Arrow may have laid the same schema out in other bytes."""
+    """Compare schemas and not bytes, since another build of Arrow may serialize the same schema differently."""
     magic = FILE_START.removesuffix(SCHEMA_MESSAGE)
     try:
         return data.startswith(magic) and bool(pa.ipc.read_schema(pa.py_buffer(data[len(magic) :])).equals(SCHEMA))

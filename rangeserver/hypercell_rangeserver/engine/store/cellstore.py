@@ -21,7 +21,7 @@ from hypercell_rangeserver.engine.store.format import EXTENT, Extent, TermPage
 
 
 class CellStore:
-    """Its index is read when it is first needed, so damage fails the reads that meet it and no others."""
+    """The index is loaded lazily, so damage fails only the reads that need this file."""
 
     index: BlockIndex  # once `loaded`
 
@@ -32,7 +32,7 @@ class CellStore:
         self.loaded = False
         self.closed = False
         self.damaged = False  # whether a read has met damage
-        self.failed_read: tuple[int, int, HypercellError] | None = None  # its offset and size, until it succeeds
+        self.failed_read: tuple[int, int, HypercellError] | None = None  # (offset, size, error), until a retry works
         self.blocks: Blocks = {}
         self.reading_ahead: dict[int, asyncio.Task[None]] = {}  # by the first block of each run
         self.large_blocks = memory.large_blocks
@@ -48,7 +48,7 @@ class CellStore:
         self._loading: asyncio.Event | None = None
 
     async def load(self) -> None:
-        while self._loading:  # not a lock, which would let only one waiting read go in each turn of the loop
+        while self._loading:  # not a lock, which would wake only one waiter per event loop iteration
             await self._loading.wait()
         if self.loaded:
             return
@@ -75,7 +75,7 @@ class CellStore:
             raise
 
     def is_damaged_in(self, start: bytes, end: bytes) -> bool:
-        """Whether a read has met damage that the rows in (start, end] cannot be read without."""
+        """Whether a read has found damage in a part of the file that the rows in (start, end] need."""
         if not self.loaded:
             return self.damaged
         return any(block in self.blocks_of(start, end) for block in self._damaged_blocks)
@@ -88,7 +88,7 @@ class CellStore:
             self._reader.close()
 
     def reopen(self) -> None:
-        """Read from the file that has the path now."""
+        """Reopen the file on the next read, after a repair has replaced it."""
         reader, self._reader, self.damaged = self._reader, None, False
         self._damaged_blocks = []
         if reader:
@@ -141,7 +141,7 @@ class CellStore:
             self._memory.blocks.add(self.blocks, number, block, use)
 
     async def read(self, offset: int, size: int) -> bytes:
-        """Once the store has been replaced, its file may go at any time, and the caller has to start again."""
+        """Raise Unavailable if the store was replaced: its file may be deleted at any time, so the caller retries."""
         try:
             if not self.closed:
                 data = await (self._reader or await self._open()).read(offset, size)
@@ -175,7 +175,7 @@ class CellStore:
 
 
 class OpenStores:
-    """The two halves of a split share their parent's stores, with their indexes and cached blocks."""
+    """Reference-counts open stores. The halves of a split share their parent's, with indexes and cached blocks."""
 
     def __init__(self, storage: Storage, memory: Memory) -> None:
         self._storage = storage

@@ -41,7 +41,7 @@ class StoreEncoder:
         self._extents, self._keys, self._footer_entries = bytearray(), bytearray(), bytearray()
 
     def collect(self) -> None:
-        """Add the blocks that the builder has ended to the file."""
+        """Add the builder's finished blocks to the file."""
         built, keys, cell_bytes = self.builder.take()
         if not built:
             return
@@ -59,7 +59,7 @@ class StoreEncoder:
             self._end_run_of_terms()
 
     def finish(self) -> Iterator[bytes]:
-        """Give the rest of the file, in pieces."""
+        """Yield the rest of the file, in pieces."""
         self._end_run_of_terms()
         self._add(arrow.END_OF_STREAM if self.size else arrow.FILE_START + arrow.END_OF_STREAM)
         terms_offset = self.size if self._term_pages else 0
@@ -86,7 +86,7 @@ class StoreEncoder:
             raise HypercellError(Code.STORAGE_FAILED, f"no temporary file for an index: {error}") from error
 
     def take(self) -> Iterator[bytes]:
-        """Give the bytes that are ready, in pieces, so that a huge block is never copied whole."""
+        """Yield the bytes that are ready, in pieces, so that a huge block is never copied whole."""
         ready, size, self._ready, self.ready_bytes = self._ready, self.ready_bytes, [], 0
         if size <= PIECE_BYTES:
             yield b"".join(ready)

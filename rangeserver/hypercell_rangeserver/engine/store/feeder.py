@@ -1,4 +1,4 @@
-"""Fetches the blocks that cursors wait for, reading further ahead the longer a cursor goes straight on."""
+"""Fetches blocks for cursors, with read-ahead that grows while a cursor reads sequentially."""
 
 from __future__ import annotations
 
@@ -29,16 +29,16 @@ class Run(NamedTuple):
 class Feeder:
     """A run has at most `read_ahead` bytes of cells, or is one block.
 
-    Unless the reader `is_bulk`, it is no longer than what has been read straight before it.
+    Unless the reader `is_bulk`, a run is also no longer than what has been read sequentially just before it.
     """
 
     def __init__(self, read_ahead: int, is_bulk: bool = False, claim: Claim | None = None) -> None:
-        """`claim` is for a reader that holds on to a block of each store."""
+        """`claim` reserves memory for a reader that holds one block of each store."""
         self.is_bulk = is_bulk
         self.claim = claim
-        self.large: dict[CellStore, int] = {}  # the bytes of the latest large block of each
+        self.large: dict[CellStore, int] = {}  # the size of each store's latest large block
         self._read_ahead = read_ahead
-        self._straight: dict[CellStore, tuple[int, int]] = {}  # the block after the last run, and the bytes up to it
+        self._straight: dict[CellStore, tuple[int, int]] = {}  # (next block, bytes read sequentially)
 
     async def fetch(self, store: CellStore, number: int) -> Run:
         following, straight = self._straight.get(store, (number, self._read_ahead if self.is_bulk else 0))

@@ -92,7 +92,7 @@ def _index_checksum(version: int, size: int, rest: bytes | memoryview) -> int:
 
 
 def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:
-    """Also make sure that the index can lead to no read outside the file."""
+    """Parse the block index, and check that it cannot lead to a read outside the file."""
     try:
         blocks = BlockIndex(index.keys, index.bloom_probes, index.bloom_by_family)
     except (ValueError, OverflowError) as error:

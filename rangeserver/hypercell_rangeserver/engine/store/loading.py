@@ -38,7 +38,7 @@ async def blocks_from(feeder: Feeder, store: CellStore, first: int) -> list[Bloc
 
 
 def read_ahead(tasks: Tasks, store: CellStore, at: int) -> None:
-    """If a long scan at this block will soon miss one, start on the run from there."""
+    """If a long scan at block `at` will soon miss the cache, prefetch from the first missing block."""
     for number in range(at, min(at + LOOK_AHEAD_BLOCKS, store.index.count)):
         if number not in store.blocks:
             if number not in store.reading_ahead and not _is_large(store, number):
@@ -52,7 +52,7 @@ def _is_large(store: CellStore, number: int) -> bool:
 
 async def _read_ahead(store: CellStore, first: int) -> None:
     try:
-        with suppress(HypercellError):  # a scan that gets there will meet it again
+        with suppress(HypercellError):  # a scan that needs these blocks gets the error itself
             await _read_run(Feeder(RUN_BYTES, is_bulk=True), store, first)
     finally:
         del store.reading_ahead[first]

@@ -1,4 +1,4 @@
-"""Tests every checksum of a cell store, straight from storage and with little memory."""
+"""Verifies every checksum of a cell store, bypassing the block cache and using little memory."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Span(NamedTuple):
 
 
 async def verify_store(storage: Storage, file: VerifyStore) -> str:
-    """Return the digest of a sound file, or raise `Corrupt`."""
+    """Return the digest of an intact file, or raise `Corrupt`."""
     try:
         with closing(await storage.open(file.path)) as reader:
             return await _verify(reader, file)
