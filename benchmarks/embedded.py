@@ -16,7 +16,7 @@ from hypercell.model.positions import after_row, clip
 from hypercell.model.scanspec import ScanSpec
 from hypercell.model.schema import Schema
 from hypercell.runtime.allocator import tune_allocator
-from hypercell_dfsbroker.local.disk import RealDisk
+from hypercell_dfsbroker.local.disk import Disk
 from hypercell_idl.rangeserver import Durability, Progress, ScanPage, Write
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.server import RangeServer
@@ -85,7 +85,7 @@ async def embedded(**settings: int) -> AsyncIterator[Embedded]:
     logging.getLogger("hypercell.catalog.incarnation").setLevel(logging.ERROR)  # it would tell of its own end
     with tempfile.TemporaryDirectory() as directory:
         cluster = LocalCluster(range_split_size=NO_SPLITS, session_timeout=60, **settings)
-        cluster.fs = SimpleNamespace(mount=lambda: RealDisk(directory))
+        cluster.fs = SimpleNamespace(mount=lambda: Disk(directory))
         async with cluster:
             yield Embedded(cluster)
 

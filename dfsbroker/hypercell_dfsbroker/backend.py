@@ -8,21 +8,41 @@ A `memoryview` is valid only during the call that receives it.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
+from hypercell.model.errors import Code, HypercellError
 from hypercell_idl.dfsbroker import LocalFile
 
 
-class NewFile(Protocol):
+class NewFile(ABC):
     """A file being written, by one thread at a time. After a failure it refuses further calls."""
 
+    path: str
+    _is_open = True
+
+    @abstractmethod
     def append(self, data: memoryview) -> None: ...
 
+    @abstractmethod
     def finish(self) -> None:
         """Make the file and its name durable, and close it."""
 
+    @abstractmethod
     def close(self) -> None:
         """Close the file, finished or not. Never raises."""
+
+    @contextmanager
+    def _still_open(self) -> Iterator[None]:
+        if not self._is_open:
+            raise HypercellError(Code.STORAGE_FAILED, f"{self.path} is no longer open for writing")
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
 
 class Logs(Protocol):

@@ -11,7 +11,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
+class LruMap(Generic[K, V]):
     """Past its limit, it evicts the least recently used entry."""
 
     def __init__(self, limit: int) -> None:

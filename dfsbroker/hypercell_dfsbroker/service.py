@@ -18,7 +18,7 @@ from hypercell.runtime.settings import Settings
 from hypercell.service.options import ServiceOptions
 from hypercell_dfsbroker.backend import Backend
 from hypercell_dfsbroker.local.backend import LocalBackend
-from hypercell_dfsbroker.local.disk import RealDisk
+from hypercell_dfsbroker.local.disk import Disk
 from hypercell_dfsbroker.local.logs import MAX_OPEN_SEGMENTS
 from hypercell_dfsbroker.server import MAX_CONNECTIONS, BrokerServer
 
@@ -55,7 +55,7 @@ def open_backend(url: str, settings: Settings) -> Backend:
     if not path or (scheme and not path.startswith("/")):
         raise HypercellError(Code.BAD_CONFIGURATION, f"--dfs takes a folder or file:///absolute/path, not '{url}'")
     try:
-        return LocalBackend(RealDisk(url))
+        return LocalBackend(Disk(url))
     except OSError as error:
         raise HypercellError(Code.BAD_CONFIGURATION, f"cannot use '{url}' as a storage folder: {error}") from error
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from hypercell.hql.help import TOPICS
 from hypercell.hql.schema_text import quoted_if_needed
 from hypercell.hql.syntax.lexer import QUOTED, StatementLexer, skip_gap
 from hypercell.hql.syntax.parser import what_may_follow
 from hypercell.model.limits import KIB
+from hypercell_hsh.names import ClusterNames
 
 MAX_STATEMENT_CHARS = 64 * KIB  # a longer one gets no completion, since each Tab parses it again
 MAX_KEYWORD_WORDS = 3  # as in IF NOT EXISTS
@@ -35,16 +36,6 @@ _BEFORE_COLUMN = _ending_in(
 _FILE_COMMAND = re.compile(r"(?:source|system|\.|\\!)\s(?:.*\s)?", re.IGNORECASE)
 
 
-class Names(Protocol):
-    """Names in the cluster. Each lookup returns nothing if it fails or is slow."""
-
-    def listing(self, namespace: str) -> list[tuple[str, bool]]: ...
-
-    def families(self, table: str) -> list[str]: ...
-
-    def snapshots(self, namespace: str) -> list[str]: ...
-
-
 class Suggestion(NamedTuple):
     text: str
     replaces: int  # characters before the cursor
@@ -56,7 +47,7 @@ class FileName(NamedTuple):
     start: str
 
 
-def suggest(before: str, after: str, names: Names) -> list[Suggestion] | FileName:
+def suggest(before: str, after: str, names: ClusterNames) -> list[Suggestion] | FileName:
     """Complete the word at the cursor, which stands between `before` and `after`."""
     if len(before) + len(after) > MAX_STATEMENT_CHARS:
         return []
@@ -96,7 +87,7 @@ def _allowed(head: str) -> set[str]:
 
 
 class _Completer(NamedTuple):
-    names: Names
+    names: ClusterNames
     table: str  # that the statement is about
 
     def bare_names(self, text: str) -> Iterator[Suggestion]:

@@ -18,7 +18,7 @@ LOOK_UP_SECONDS = 2  # then Tab offers no names
 
 
 class ClusterNames:
-    """Nothing is cached, so a table that someone has just made is offered."""
+    """A lookup returns nothing if it fails or is slow. Nothing is cached, so a new table is offered at once."""
 
     def __init__(self, runner: asyncio.Runner, client: Client, session: Session) -> None:
         self._runner = runner

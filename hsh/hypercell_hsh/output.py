@@ -21,7 +21,7 @@ from hypercell_hsh.pager import Pager, PagerClosed
 from hypercell_hsh.progress import ProgressBar
 from hypercell_hsh.renderers import RENDERERS
 
-Figures = list[tuple[str, str]]
+Statistics = list[tuple[str, str]]
 
 
 class OutputFailed(Exception):
@@ -158,7 +158,7 @@ class Output:
                 self.note("Load complete.")
             self._table(_write_metrics(written, seconds))
 
-    def _table(self, metrics: Figures) -> None:
+    def _table(self, metrics: Statistics) -> None:
         self.note("".join(f"\n{label:>14}:  {value}" for label, value in metrics))
 
 
@@ -176,7 +176,7 @@ def _write_to_stderr(text: str) -> None:
     print(safe_lines(text) if sys.stderr.isatty() else text, file=sys.stderr, flush=True)
 
 
-def _write_metrics(written: Written, seconds: float) -> Figures:
+def _write_metrics(written: Written, seconds: float) -> Statistics:
     metrics = [("Row key", written.key_fields)] if written.key_fields else []
     metrics.append(("Elapsed time", f"{seconds:.2f} s"))
     if written.value_bytes:

@@ -17,15 +17,16 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.shortcuts import CompleteStyle
 
-from hypercell_hsh.completion import FileName, Names, suggest
+from hypercell_hsh.completion import FileName, suggest
 from hypercell_hsh.escaping import safe_field
+from hypercell_hsh.names import ClusterNames
 from hypercell_hsh.splitter import Splitter
 
 HISTORY_FILE = ".hsh_history"
 MAX_HISTORY_ENTRIES = 1000  # that can be recalled
 
 
-def line_editor(splitter: Splitter, names: Names) -> Callable[[str], list[bytes]]:
+def line_editor(splitter: Splitter, names: ClusterNames) -> Callable[[str], list[bytes]]:
     """Return a function that prompts for lines in a namespace. Ctrl-D raises EOFError, and Ctrl-C KeyboardInterrupt."""
     keys = KeyBindings()
 
@@ -90,7 +91,7 @@ class _History(FileHistory):
 
 
 class _Completions(Completer):
-    def __init__(self, splitter: Splitter, names: Names) -> None:
+    def __init__(self, splitter: Splitter, names: ClusterNames) -> None:
         self._splitter = splitter
         self._names = names
 

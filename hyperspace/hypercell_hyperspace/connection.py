@@ -28,7 +28,7 @@ MAX_WATCHES = 1_000_000  # past it, the connection is closed
 logger = logging.getLogger(__name__)
 
 
-class _Asked(NamedTuple):
+class _Pending(NamedTuple):
     xid: int
     request: Request
     size: int
@@ -45,7 +45,7 @@ class Connection(FrameProtocol):
         self._connections = connections
         self._loop = asyncio.get_running_loop()
         self._lease: Lease | None = None
-        self._waiting: deque[_Asked] = deque()
+        self._waiting: deque[_Pending] = deque()
         self._writes = 0  # in the store's queue
         self._unanswered_bytes = 0
         self._gathered = bytearray()
@@ -117,13 +117,13 @@ class Connection(FrameProtocol):
             self._greet(protocol.decode_hello(body))
             return
         xid, request = protocol.decode_request(body)
-        asked = _Asked(xid, request, len(body) + REQUEST_OVERHEAD_BYTES, None)
-        self._unanswered_bytes += asked.size
+        pending = _Pending(xid, request, len(body) + REQUEST_OVERHEAD_BYTES, None)
+        self._unanswered_bytes += pending.size
         # Out of order, so that a slow disk is not taken for a crash.
         if request.op == Op.PING and not self.outbox.is_busy:
-            self._answer(asked, Status.OK)
+            self._answer(pending, Status.OK)
         else:
-            self._waiting.append(asked)
+            self._waiting.append(pending)
 
     def send(self, message: bytes) -> None:
         if not self._gathered:
@@ -140,7 +140,7 @@ class Connection(FrameProtocol):
     def _finish(self) -> None:
         self._finished = True
         waiting, self._waiting = self._waiting, deque()
-        for claim in filter(None, [self._reply_claim, *(asked.claim for asked in waiting)]):
+        for claim in filter(None, [self._reply_claim, *(pending.claim for pending in waiting)]):
             claim.release()
 
     def _say_goodbye(self) -> None:
@@ -185,35 +185,35 @@ class Connection(FrameProtocol):
             op = self._waiting[0].request.op
             if self._writes and op not in WRITES:
                 break
-            asked = self._waiting.popleft()
+            pending = self._waiting.popleft()
             if op in WRITES:
-                self._write(self._lease, asked)
+                self._write(self._lease, pending)
             elif op in READS:
-                self._answer_read(asked)
+                self._answer_read(pending)
             else:
-                self._answer(asked, Status.OK if op in (Op.AUTH, Op.PING) else Status.UNIMPLEMENTED)
+                self._answer(pending, Status.OK if op in (Op.AUTH, Op.PING) else Status.UNIMPLEMENTED)
         if self._is_leaving and not self.outbox.is_busy:
             self.transport.close()
         self.regulate_input()
 
-    def _answer_read(self, asked: _Asked) -> None:
+    def _answer_read(self, pending: _Pending) -> None:
         """If there is no memory for a large reply, the read is run again once there is."""
-        status, result = self._read(asked.request)
+        status, result = self._read(pending.request)
         if len(result) > FREE_BYTES and not self._finished:
             self._reply_claim = self._reply_claim or Claim(self._replies)
             if not self._reply_claim.try_hold(len(result)):
                 self._reply_claim.hold_then(len(result), partial(self._loop.call_soon, self._advance))
-                self._waiting.appendleft(asked)
+                self._waiting.appendleft(pending)
                 return
         room, self._reply_claim = self._reply_claim, None
-        self._answer(asked, status, result, room)
+        self._answer(pending, status, result, room)
 
-    def _write(self, lease: Lease, asked: _Asked) -> None:
-        request = asked.request
+    def _write(self, lease: Lease, pending: _Pending) -> None:
+        request = pending.request
 
         def done(status: Status, result: bytes) -> None:
             self._writes -= 1
-            self._answer(asked, status, result)
+            self._answer(pending, status, result)
             if request.op == Op.CLOSE:
                 self._say_goodbye()
             self._advance()
@@ -246,13 +246,13 @@ class Connection(FrameProtocol):
         names = protocol.strings(tree.children.get(path, ()))
         return Status.OK, names if op == Op.GET_CHILDREN else names + protocol.stat(node)
 
-    def _answer(self, asked: _Asked, status: Status, result: bytes = b"", room: Claim | None = None) -> None:
-        self._unanswered_bytes -= asked.size
-        reply = protocol.reply(asked.xid, self._store.tree.zxid, status, result)
+    def _answer(self, pending: _Pending, status: Status, result: bytes = b"", room: Claim | None = None) -> None:
+        self._unanswered_bytes -= pending.size
+        reply = protocol.reply(pending.xid, self._store.tree.zxid, status, result)
         if room:
             self._flush()
             self.send_claimed((reply,), room)
         else:
             self.send(reply)
-        if asked.claim:
-            asked.claim.release()
+        if pending.claim:
+            pending.claim.release()

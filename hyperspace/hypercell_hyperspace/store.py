@@ -37,7 +37,7 @@ class Store:
         self.watches = Watches()
         self._journal = journal
         self._clock = clock
-        self._line: deque[_Write] = deque()
+        self._queue: deque[_Write] = deque()
         self._wake = asyncio.Event()
         self._stopping = False
         self._failing = False
@@ -46,7 +46,7 @@ class Store:
         self, session: Session, request: Request, done: Callable[[Status, bytes], None], peer: Peer = SERVICE_PEER
     ) -> None:
         """Queue a write. `done` gets the status and the encoded result, in the order of submission."""
-        self._line.append(_Write(session, request, done, peer))
+        self._queue.append(_Write(session, request, done, peer))
         self._wake.set()
 
     def stop(self) -> None:
@@ -59,8 +59,8 @@ class Store:
 
     async def run(self) -> None:
         while not self._stopping:
-            if self._line:
-                await self._commit([self._line.popleft() for _ in range(min(len(self._line), MAX_BATCH_WRITES))])
+            if self._queue:
+                await self._commit([self._queue.popleft() for _ in range(min(len(self._queue), MAX_BATCH_WRITES))])
             else:
                 self._wake.clear()
                 await self._wake.wait()
@@ -79,7 +79,7 @@ class Store:
             write.done(status, result)
 
     def _without_disk(self, write: _Write) -> Outcome:
-        """Rerun a write of a failed batch, as its result may depend on the others. It succeeds if it changes nothing."""
+        """Rerun a write of a failed batch, whose result may depend on others. It succeeds if it changes nothing."""
         outcome = Draft(self.tree, 0).perform(write.session, write.request, write.peer)
         return Outcome(Status.SYSTEM_ERROR) if outcome.transaction else outcome
 

@@ -97,13 +97,12 @@ def split(path: str) -> tuple[str, str]:
 def effects(change: NodeChange, at: Transaction, node: Callable[[str], Node]) -> Iterator[tuple[str, Node | None]]:
     """Yield what a valid change makes of each node that it touches; None is a deleted one."""
     path, zxid, time_ms = change.path, at.zxid, at.time_ms
+    above = split(path)[0]
     if isinstance(change, Created):
-        above = split(path)[0]
         parent = node(above)
         yield path, Node(change.data, change.acl, change.owner, zxid, zxid, zxid, time_ms, time_ms)
         yield above, replace(parent, pzxid=zxid, children=parent.children + 1, children_ever=parent.children_ever + 1)
     elif isinstance(change, Deleted):
-        above = split(path)[0]
         parent = node(above)
         yield path, None
         yield above, replace(parent, pzxid=zxid, children=parent.children - 1)

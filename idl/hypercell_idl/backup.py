@@ -29,7 +29,7 @@ class GetIdentity(AdminCall[str]):
 
 
 class CheckEditLog(AdminCall[list[str]]):
-    """Read the catalog's copy in storage, and return its flaws. They are mended too."""
+    """Verify the catalog's copy in storage. Repair any damage, and return descriptions of it."""
 
 
 class HoldTable(AdminCall[str | None]):

@@ -19,7 +19,7 @@ from hypercell.model.errors import HypercellError, Unavailable, error_for
 from hypercell.runtime.tasks import dismiss
 from hypercell_idl.rangeserver import Fence, Reconcile
 from hypercell_master.context import RETRY_SECONDS, Context
-from hypercell_master.placement import Candidate, Scale
+from hypercell_master.placement import Candidate, Placement
 
 RECONCILE_SECONDS = 60  # then the call is retried; the server continues with the first
 PROBLEM_RETRY_SECONDS = 2
@@ -97,9 +97,9 @@ class Assignment:
 
     async def _assign(self, orphans: list[RangeState]) -> None:
         context, by_id = self._context, {range.id: range for range in orphans}
-        scale = Scale(self._neighbours({range.table for range in orphans}), context.open_servers())
+        placement = Placement(self._neighbours({range.table for range in orphans}), context.open_servers())
         changes = []
-        for candidate, owner in scale.place([context.candidate(range) for range in orphans]):
+        for candidate, owner in placement.place([context.candidate(range) for range in orphans]):
             table, id, record, version = by_id[candidate.id]
             changes.append(Replace(records.range_node(table, id), replace(record, owner=owner), version))
         try:

@@ -13,7 +13,7 @@ from hypercell.catalog.members import Member
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell_idl.rangeserver import Move, TakeLoad
 from hypercell_master.context import Context
-from hypercell_master.placement import Candidate, Scale
+from hypercell_master.placement import Candidate, Placement
 
 ROUND_SECONDS = 1.0
 MOVES_PER_ROUND = 32
@@ -69,8 +69,8 @@ class Balancer:
         await self._measure()
         now = time.monotonic()
         self._moved_at = {id: moved for id, moved in self._moved_at.items() if now - moved < REST_SECONDS}
-        is_idle, look = not (self._context.loads or self._moved_at), self._context.looks_ended
-        if is_idle and look == self._at_rest_since:
+        is_idle, refreshes = not (self._context.loads or self._moved_at), self._context.refreshes_ended
+        if is_idle and refreshes == self._at_rest_since:
             return False
         ranges = [
             self._context.candidate(range, view.is_served(range) and range.id not in self._moved_at)
@@ -78,10 +78,10 @@ class Balancer:
         ]
         if not ranges:
             return False
-        scale = Scale(ranges, servers)
+        placement = Placement(ranges, servers)
         leaving = [range for range in ranges if range.owner in view.draining.children and range.owner not in servers]
-        moves = list(islice(chain(scale.place(leaving), scale.improve()), MOVES_PER_ROUND))
-        self._at_rest_since = look if is_idle and not moves else -1
+        moves = list(islice(chain(placement.place(leaving), placement.improve()), MOVES_PER_ROUND))
+        self._at_rest_since = refreshes if is_idle and not moves else -1
         if moved := any(await asyncio.gather(*(self._try_move(range, target) for range, target in moves))):
             await self._context.until(lambda: True)
         return moved

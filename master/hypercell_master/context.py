@@ -43,8 +43,8 @@ class Context:
         self.has_claim = False  # whether storage has shown that no other catalog is ahead of this one
         self.has_time = False  # whether this master has decided the cluster's time
         self.changed = asyncio.Event()  # set to ask for a refresh of the view, and an assignment pass
-        self.looked = asyncio.Event()  # set, and cleared at once, after each refresh
-        self.looks_begun = self.looks_ended = 0
+        self.refreshed = asyncio.Event()  # set, and cleared at once, after each refresh
+        self.refreshes_begun = self.refreshes_ended = 0
         self.view = View(self.catalog, self.changed.set, is_masters=True)
         self.inventory = Inventory(self.view)
         self.loads: dict[str, float] = {}  # by range: requests a second, smoothed
@@ -92,10 +92,10 @@ class Context:
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Wait for a refresh of the view that begins after this call, and then until the condition holds."""
-        fresh = self.looks_begun + 1
+        fresh = self.refreshes_begun + 1
         self.changed.set()
-        while self.looks_ended < fresh or not condition():
-            await self.looked.wait()
+        while self.refreshes_ended < fresh or not condition():
+            await self.refreshed.wait()
 
 
 async def repeat(what: str, step: Callable[[], Awaitable[None]], wanted: asyncio.Event, every: float) -> None:

@@ -30,7 +30,7 @@ SWEEP_SECONDS = 300  # a server that wakes from a freeze may leave a file after 
 logger = logging.getLogger(__name__)
 
 
-class Removal:
+class GarbageCollector:
     def __init__(self, context: Context) -> None:
         self.wanted = asyncio.Event()
         self._context = context

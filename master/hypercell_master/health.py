@@ -11,7 +11,7 @@ from hypercell_idl.master import ClusterStatus, GetStatus
 from hypercell_idl.rangeserver import StorageFault
 from hypercell_master.context import Context
 from hypercell_master.heartbeats import Heartbeats
-from hypercell_master.pulse import LOOK_SECONDS, Pulse
+from hypercell_master.pulse import SHORTEST_SECONDS, Pulse
 from hypercell_master.timekeeper import Timekeeper
 
 
@@ -29,7 +29,7 @@ class Health:
         context, servers = self._context, self._context.view.servers
         await context.until(lambda: True)
         tests = [context.tasks.start(self._heartbeats.exchange(call.seconds))]
-        if call.tests_storage and self._pulse.age > LOOK_SECONDS / 10:
+        if call.tests_storage and self._pulse.age > SHORTEST_SECONDS / 10:
             tests.append(self._pulse.beat.request())
         await asyncio.wait(tests, timeout=call.seconds)
         masters, reports = [*self._masters.live.values()], self._heartbeats.reports.values()

@@ -36,7 +36,7 @@ class Heartbeats:
         self._unanswered_since: dict[str, float] = {}
         self._stranded_since: dict[str, float] = {}  # by incarnation, this master's too
         # If storage fails for everyone, all have noticed within this time.
-        self._patience = context.settings.session_timeout / PROBES_PER_TIMEOUT + SLOW_SECONDS + 3 * ROUND_SECONDS
+        self._grace_seconds = context.settings.session_timeout / PROBES_PER_TIMEOUT + SLOW_SECONDS + 3 * ROUND_SECONDS
 
     @property
     def reports(self) -> dict[str, Report]:
@@ -76,7 +76,7 @@ class Heartbeats:
         if has_standby and _is_out_of_reach(context.storage_health.fault) and (works_elsewhere or not faults):
             stranded.add(context.incarnation.id)
         self._stranded_since = {id: self._stranded_since.get(id, now) for id in stranded}
-        for id in [id for id, since in self._stranded_since.items() if now - since >= self._patience]:
+        for id in [id for id, since in self._stranded_since.items() if now - since >= self._grace_seconds]:
             del self._stranded_since[id]
             if id == context.incarnation.id:
                 context.incarnation.end("it cannot reach the storage, and another master may")

@@ -21,7 +21,7 @@ class Candidate(NamedTuple):
     ranges: int = 1  # more than 1 if it sums up many ranges that do not move
 
 
-class Scale:
+class Placement:
     """Balances the weight on each server, both in total and for each table.
 
     It minimises the sum of (weight on a server / mean weight)² over all servers and scopes. Dividing by the mean

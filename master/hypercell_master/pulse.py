@@ -25,9 +25,9 @@ from hypercell_idl.backup import CheckEditLog
 from hypercell_master.context import Context
 from hypercell_master.timekeeper import Timekeeper
 
-LOOK_SECONDS = 1  # between pulses while logs grow
+SHORTEST_SECONDS = 1  # between pulses while logs grow
 LONGEST_SECONDS = 5  # between pulses; or a third of the session timeout, if that is less
-UPKEEP_SECONDS = 30
+MAINTENANCE_SECONDS = 30
 LEAST_VERSIONS = 512  # between checkpoints; in a large catalog, one for every NODES_PER_VERSION
 NODES_PER_VERSION = 8
 
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 class Pulse:
     def __init__(self, context: Context, timekeeper: Timekeeper) -> None:
         self.wanted = asyncio.Event()
-        self.upkeep_wanted = asyncio.Event()
+        self.maintenance_wanted = asyncio.Event()
         self.beat = SharedRun(self._beat, context.tasks)
         self._checkpoint = SharedRun(self._take_checkpoint, context.tasks)
         self._context = context
@@ -62,10 +62,10 @@ class Pulse:
     async def step(self) -> None:
         if not self._context.has_claim:
             await self._claim()
-        elif self._is_due or (self.age >= LOOK_SECONDS and await self._read_synced() != self._synced):
+        elif self._is_due or (self.age >= SHORTEST_SECONDS and await self._read_synced() != self._synced):
             await self.beat()
 
-    async def keep_up(self) -> None:
+    async def maintain(self) -> None:
         storage = self._context.storage
         if self._context.has_claim and self._context.storage_health.fault is None:
             head, checkpoint = await read_head(self._catalog), await last_checkpoint(storage)
@@ -97,7 +97,7 @@ class Pulse:
             await context.publisher.require_current()  # reads still work, and so do the drops that free space
         context.has_claim = True
         context.changed.set()
-        self.upkeep_wanted.set()
+        self.maintenance_wanted.set()
 
     async def _beat(self) -> None:
         """While one pulse waits to be published, no other is added."""

@@ -20,7 +20,7 @@ from hypercell_master.assignment import Assignment
 from hypercell_master.balancer import Balancer
 from hypercell_master.context import RETRY_SECONDS, Context, repeat
 from hypercell_master.files import Files
-from hypercell_master.garbage_collection import Removal
+from hypercell_master.garbage_collection import GarbageCollector
 from hypercell_master.health import Health
 from hypercell_master.heartbeats import Heartbeats
 from hypercell_master.holds import Holds
@@ -30,7 +30,7 @@ from hypercell_master.snapshots import Snapshots
 from hypercell_master.timekeeper import Timekeeper
 
 IDLE_SECONDS = 30  # watches report every change, so this is only a safety net
-REMOVAL_SECONDS = 1
+COLLECTION_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Master:
         self._assignment = Assignment(context)
         self._balancer = Balancer(context)
         self.admin = Admin(context, self._balancer)
-        self._removal = Removal(context)
+        self._collector = GarbageCollector(context)
         self._masters = Members(context.catalog, records.MASTERS, context.changed.set)
         self._heartbeats = Heartbeats(context)
         self._timekeeper = Timekeeper(context, self._heartbeats)
@@ -56,7 +56,7 @@ class Master:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         context = self.context
-        context.tasks.spawn(repeat("looking after the ranges", self._look, context.changed, IDLE_SECONDS))
+        context.tasks.spawn(repeat("looking after the ranges", self._refresh_and_assign, context.changed, IDLE_SECONDS))
         context.tasks.spawn(context.publisher.run())
         context.tasks.spawn(context.publisher.watch_for_rivals())
         context.tasks.spawn(context.storage_health.watch(context.incarnation.id, context.catalog.session_timeout))
@@ -84,9 +84,9 @@ class Master:
                 await asyncio.sleep(RETRY_SECONDS)
         return before
 
-    async def _look(self) -> None:
+    async def _refresh_and_assign(self) -> None:
         context = self.context
-        context.looks_begun += 1
+        context.refreshes_begun += 1
         await self._masters.reload()
         if next(iter(self._masters.live), None) != context.incarnation.id:
             return
@@ -94,14 +94,14 @@ class Master:
         await context.view.refresh()
         context.inventory.recount()
         if not self.active:
-            self._take_office()
+            self._become_active()
         if servers != [*context.view.servers.live]:
             self._heartbeats.wanted.set()
-        context.looks_ended = context.looks_begun
-        context.looked.set()
-        context.looked.clear()
+        context.refreshes_ended = context.refreshes_begun
+        context.refreshed.set()
+        context.refreshed.clear()
         if context.has_claim:
-            self._removal.finish_drops()
+            self._collector.finish_drops()
             await self._assignment.step()
 
     async def _exchange_heartbeats(self) -> None:
@@ -110,12 +110,16 @@ class Master:
         await self._timekeeper.step()
         self.pulse.wanted.set()
 
-    def _take_office(self) -> None:
+    def _become_active(self) -> None:
         logger.info("%s is the active master", self.context.incarnation.id)
         self.active, spawn = True, self.context.tasks.spawn
-        spawn(repeat("the pulse", self.pulse.step, self.pulse.wanted, pulse.LOOK_SECONDS))
-        spawn(repeat("keeping up the edit log", self.pulse.keep_up, self.pulse.upkeep_wanted, pulse.UPKEEP_SECONDS))
+        spawn(repeat("the pulse", self.pulse.step, self.pulse.wanted, pulse.SHORTEST_SECONDS))
+        spawn(
+            repeat(
+                "keeping up the edit log", self.pulse.maintain, self.pulse.maintenance_wanted, pulse.MAINTENANCE_SECONDS
+            )
+        )
         spawn(repeat("heartbeats", self._exchange_heartbeats, self._heartbeats.wanted, heartbeats.ROUND_SECONDS))
         spawn(repeat("balancing", self._balancer.step, self._balancer.wanted, balancer.ROUND_SECONDS))
-        spawn(repeat("removing unused files", self._removal.step, self._removal.wanted, REMOVAL_SECONDS))
-        spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, REMOVAL_SECONDS))
+        spawn(repeat("removing unused files", self._collector.step, self._collector.wanted, COLLECTION_SECONDS))
+        spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, COLLECTION_SECONDS))

@@ -61,7 +61,9 @@ class Snapshots:
 
         dropped: list[str] = []
         await self._schemas.once(call.token, plan)
-        await self.until_gone(dropped)
+        for id in dropped:
+            self._view.snapshots.invalidate(id)
+        await self._context.until(lambda: self._view.snapshots.children.keys().isdisjoint(dropped))
 
     async def clone(self, call: calls.CloneSnapshot) -> None:
         async def contents() -> tuple[TableRecord, list[RangeRecord]]:
@@ -133,12 +135,6 @@ class Snapshots:
             )
             raise HypercellError(Code.RANGESERVER_CLOCK_SKEW, cause)
         return table, parts
-
-    async def until_gone(self, ids: list[str]) -> None:
-        snapshots = self._view.snapshots
-        for id in ids:
-            snapshots.invalidate(id)
-        await self._context.until(lambda: not any(id in snapshots.children for id in ids))
 
     async def _pin_all(self, id: str, table: str, generation: int) -> None:
         """Retry until the parts cover the table. A range that splits meanwhile is covered by itself or its halves."""

@@ -10,8 +10,8 @@ from hypercell.catalog.records import name_of
 from hypercell.model.key_text import printable, span
 from hypercell.model.units import counted
 from hypercell_idl.metrics import RangeEvent, ServerMetrics
+from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.history import Event, History
-from hypercell_monitor.picture import Picture
 
 MEMBERS_NOTE = "members"
 
@@ -21,20 +21,20 @@ class Members(Struct, array_like=True, frozen=True):
     active: str = ""  # the last known active master
 
 
-def note_members(history: History, picture: Picture) -> None:
+def note_members(history: History, cluster: ClusterState) -> None:
     before = history.note(MEMBERS_NOTE, Members) or Members()
-    live = [*(master.incarnation for master in picture.masters), *(server.incarnation for server in picture.servers)]
-    now = Members(live, picture.masters[0].incarnation if picture.masters else before.active)
+    live = [*(master.incarnation for master in cluster.masters), *(server.incarnation for server in cluster.servers)]
+    now = Members(live, cluster.masters[0].incarnation if cluster.masters else before.active)
     if now != before:
         history.set_note(MEMBERS_NOTE, now)
-        ages = {server.incarnation: server.metrics.uptime for server in picture.servers if server.metrics}
+        ages = {server.incarnation: server.metrics.uptime for server in cluster.servers if server.metrics}
         for incarnation, kind, text in _changes(before, now):
-            history.add_event(f"{incarnation}/{kind}", Event(picture.time - ages.get(incarnation, 0), kind, text))
+            history.add_event(f"{incarnation}/{kind}", Event(cluster.time - ages.get(incarnation, 0), kind, text))
 
 
-def note_range_events(history: History, picture: Picture, last: dict[str, ServerMetrics]) -> None:
-    paths = {table.key: table.path for table in picture.tables}
-    for name, incarnation, _, _, _, metrics in picture.servers:
+def note_range_events(history: History, cluster: ClusterState, last: dict[str, ServerMetrics]) -> None:
+    paths = {table.key: table.path for table in cluster.tables}
+    for name, incarnation, _, _, _, metrics in cluster.servers:
         seen = last[incarnation].events[-1].number if incarnation in last and last[incarnation].events else 0
         for event in metrics.events if metrics else ():
             if event.number > seen and (event.table in paths or not event.table):

@@ -9,7 +9,7 @@ from hypercell.metrics.collection import ANSWER_SECONDS
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
 from hypercell.service.roles import PURPOSES, REGISTERED_ROLES
-from hypercell_monitor.picture import Process
+from hypercell_monitor.cluster_state import Process
 
 
 def parse_expected(text: str) -> Process:

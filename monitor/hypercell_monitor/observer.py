@@ -20,15 +20,15 @@ from hypercell.model.errors import HypercellError
 from hypercell.runtime.tasks import SharedRun, Tasks
 from hypercell.service.options import CatalogOptions
 from hypercell_idl.master import ClusterStatus, GetStatus
+from hypercell_monitor.cluster_state import ClusterState, Master, Process
 from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import WINDOWS, History
-from hypercell_monitor.picture import Master, Picture, Process
 from hypercell_monitor.recorder import Recorder
 
 CONNECT_SECONDS = 30  # between warnings that the catalog is unreachable
 REFUSED_SECONDS = 1
 SLACK_SECONDS = 0.3  # a poll may take this much longer than ANSWER_SECONDS
-REST_PER_LOOK = 4  # pause = this * the CPU time of a poll, so that viewers can use at most a fifth of a core
+PAUSE_PER_POLL = 4  # pause = this * the CPU time of a poll, so that viewers can use at most a fifth of a core
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +54,8 @@ class Observer:
         self._expected = [parse_expected(text) for text in options.expect]
         self._recorder = Recorder(history)
         self._tasks = Tasks()
-        self._look = SharedRun(self._take_picture, self._tasks)
-        self._picture = Picture(time.time(), "not asked yet")
+        self._poll = SharedRun(self._poll_once, self._tasks)
+        self._state = ClusterState(time.time(), "not asked yet")
         self._connected = asyncio.Event()
         self._refusal = ""
         self._read_only = False
@@ -76,16 +76,16 @@ class Observer:
                 self._surveyor.close()
                 self._masters.close()
 
-    async def picture(self) -> Picture:
+    async def state(self) -> ClusterState:
         """Return the result of a poll that began after this call.
 
         An unresponsive process makes every poll time out. Then the poll in progress is used, so a caller waits once.
         """
-        before, fresh = self._picture, self._look.request()
+        before, fresh = self._state, self._poll.request()
         await asyncio.wait([fresh], timeout=ANSWER_SECONDS + SLACK_SECONDS)
-        if self._picture is before or not self._picture.has_silence:
+        if self._state is before or not self._state.has_silence:
             await asyncio.shield(fresh)
-        return self._picture
+        return self._state
 
     async def _connect(self) -> None:
         options = self._options
@@ -102,21 +102,24 @@ class Observer:
             else:
                 self.grants = Grants(self.catalog, self._tasks)
                 self._surveyor = Surveyor(self.catalog, watching=True)
-                self._masters = Members(self.catalog, records.MASTERS, self._look.request)
+                self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
                 self._refusal = ""
                 self._connected.set()
-                self._look.request()
+                self._poll.request()
+
+    def _masters_changed(self) -> None:
+        self._poll.request()
 
     async def _keep_time(self) -> None:
         step = WINDOWS[0].step
         while True:
             await asyncio.sleep(step - time.time() % step + 0.01)
             try:
-                await self._look()
+                await self._poll()
             except Exception:
                 logger.exception("a look at the cluster failed")
 
-    async def _take_picture(self) -> None:
+    async def _poll_once(self) -> None:
         await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
         began = time.process_time()
         probes = asyncio.gather(*map(probe, self._expected))
@@ -131,11 +134,11 @@ class Observer:
             servers, tables = self._surveyor.add_up(answers)
             masters = [Master(name, id, channel.address) for id, (name, channel, _) in self._masters.live.items()]
             found = error, self._read_only, masters, status, servers, tables
-            self._picture = Picture(time.time(), *found, [*await probes, own], reminder)
+            self._state = ClusterState(time.time(), *found, [*await probes, own], reminder)
         else:
-            self._picture = Picture(time.time(), error, expected=[*await probes, own])
-        self._recorder.record(self._picture)
-        self._rest_until = time.monotonic() + REST_PER_LOOK * (time.process_time() - began)
+            self._state = ClusterState(time.time(), error, expected=[*await probes, own])
+        self._recorder.record(self._state)
+        self._rest_until = time.monotonic() + PAUSE_PER_POLL * (time.process_time() - began)
 
     async def _read_catalog(self) -> str:
         """Return the error, or "" on success. The first read has a short timeout, and the whole catalog a long one."""

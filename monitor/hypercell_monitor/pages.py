@@ -13,9 +13,9 @@ from hypercell.model.group_format import GroupFormat
 from hypercell.model.paths import resolve, split_path
 from hypercell_idl.metrics import SlowRequest
 from hypercell_monitor import timeline as charts
+from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.heatmap import LOADS, HeatMap
 from hypercell_monitor.history import CLUSTER, WINDOWS, Event, History
-from hypercell_monitor.picture import Picture
 from hypercell_monitor.recorder import landmarks_note
 from hypercell_monitor.timeline import Timeline
 
@@ -40,18 +40,18 @@ class Visit:
     """One request's view of the cluster. Everything about a table is filtered by `may_read`, which takes its path."""
 
     def __init__(
-        self, picture: Picture, history: History, query: Mapping[str, str], may_read: Callable[[str], bool]
+        self, cluster: ClusterState, history: History, query: Mapping[str, str], may_read: Callable[[str], bool]
     ) -> None:
-        self.picture = picture
+        self.cluster = cluster
         self.history = history
         self.query = query
-        self.tables = [table for table in picture.tables if may_read(table.path)]
+        self.tables = [table for table in cluster.tables if may_read(table.path)]
         self._may_read = may_read
 
     @cached_property
     def timeline(self) -> Timeline:
         windows = {window.name: window for window in WINDOWS}
-        return Timeline(self.history, windows[self.choice("window", windows)], self.picture.time)
+        return Timeline(self.history, windows[self.choice("window", windows)], self.cluster.time)
 
     def choice(self, name: str, options: Collection[str]) -> str:
         """The first option is the default."""
@@ -74,7 +74,7 @@ class Visit:
         paths = {table.key: table.path for table in self.tables}
         found = [
             (request, paths[request.table], server.name)
-            for server in self.picture.servers
+            for server in self.cluster.servers
             for request in (server.metrics.slow if server.metrics else ())
             if request.table in paths
         ]
@@ -126,19 +126,19 @@ def table(visit: Visit) -> Values:
 
 
 def servers(visit: Visit) -> Values:
-    return {"down": [each for each in visit.picture.processes if each.role == "rangeserver" and each.state == "down"]}
+    return {"down": [each for each in visit.cluster.processes if each.role == "rangeserver" and each.state == "down"]}
 
 
 def server(visit: Visit) -> Values:
     name = visit.query.get("name", "")
-    process = next((each for each in visit.picture.processes if (each.role, each.name) == ("rangeserver", name)), None)
+    process = next((each for each in visit.cluster.processes if (each.role, each.name) == ("rangeserver", name)), None)
     if process is None:
         raise HypercellError(Code.RANGESERVER_NOT_FOUND, f"no range server is named '{name}'")
     shown = charts.READS, charts.WRITES, charts.READ_LATENCY, charts.WRITE_LATENCY
     held = ((table, sum(range.server == name for range in table.ranges)) for table in visit.tables)
     return {
         "process": process,
-        "server": next((each for each in reversed(visit.picture.servers) if each.name == name), None),
+        "server": next((each for each in reversed(visit.cluster.servers) if each.name == name), None),
         "charts": visit.timeline.charts(
             f"server:{name}", *shown, charts.MEMORY, charts.HIT_RATES, charts.LOG, charts.BACKLOG
         ),

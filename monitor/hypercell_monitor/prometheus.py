@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from hypercell.metrics.reports import TableReport
 from hypercell.model.units import SECOND
 from hypercell_idl.metrics import LATENCY_BOUNDS, Counts, Request, ServerMetrics
-from hypercell_monitor.picture import LEVELS, Picture
+from hypercell_monitor.cluster_state import LEVELS, ClusterState
 
 T = TypeVar("T")
 Labels = tuple[str, ...]
@@ -21,7 +21,7 @@ Definitions = Mapping[str, tuple[str, Callable[[T], float | None]]]
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_CLUSTER: Definitions[Picture] = {
+_CLUSTER: Definitions[ClusterState] = {
     "health": ("0 if the cluster is well, 1 for a warning, 2 if critical.", lambda p: LEVELS.index(p.health.level)),
     "catalog_up": ("Whether the catalog can be read.", lambda p: not p.catalog_error),
     "master_up": ("Whether there is an active master that answers.", lambda p: p.master_answers),
@@ -73,18 +73,18 @@ _COUNTS: Definitions[Counts] = {
 
 
 class _Metrics(NamedTuple):
-    picture: Picture
+    cluster: ClusterState
     tables: list[TableReport]
 
     def collect(self) -> Iterable[Metric]:
-        picture, tables = self
-        servers: dict[Labels, ServerMetrics] = {(each.name,): each.metrics for each in picture.servers if each.metrics}
+        cluster, tables = self
+        servers: dict[Labels, ServerMetrics] = {(each.name,): each.metrics for each in cluster.servers if each.metrics}
         by_table: dict[Labels, Counts] = {
             (table.path, server): metrics.counts for table in tables for server, metrics in table.by_server.items()
         }
-        yield from _families("", _CLUSTER, (), {(): picture})
+        yield from _families("", _CLUSTER, (), {(): cluster})
         up: Definitions[bool] = {"up": ("Whether the process answers.", float)}
-        yield from _families("process_", up, ("role", "name"), {(p.role, p.name): p.is_up for p in picture.processes})
+        yield from _families("process_", up, ("role", "name"), {(p.role, p.name): p.is_up for p in cluster.processes})
         yield from _families("server_", _SERVER, ("server",), servers)
         yield from _families("server_", _COUNTS, ("server",), {name: each.counts for name, each in servers.items()})
         yield _latencies(servers)
@@ -92,8 +92,8 @@ class _Metrics(NamedTuple):
         yield from _families("table_", _COUNTS, ("table", "server"), by_table)
 
 
-def metrics_of(picture: Picture, tables: list[TableReport]) -> bytes:
-    return generate_latest(_Metrics(picture, tables))
+def metrics_of(cluster: ClusterState, tables: list[TableReport]) -> bytes:
+    return generate_latest(_Metrics(cluster, tables))
 
 
 def _families(

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from hypercell.metrics.kernels.meter import Landmarks
 from hypercell.metrics.totals import difference, total
 from hypercell_idl.metrics import Counts, Heat, RowSample, ServerMetrics
+from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.events import MEMBERS_NOTE, note_members, note_range_events
 from hypercell_monitor.history import CLUSTER, History
-from hypercell_monitor.picture import Picture
 from hypercell_monitor.points import Point, add_latencies, merge_samples, negated
 
 TRIM_SECONDS = 60
@@ -30,28 +30,28 @@ class Recorder:
         self._trimmed_at = -float(TRIM_SECONDS)
         self._last: dict[str, ServerMetrics] = {}  # by incarnation, so a restart cannot make a total fall
 
-    def record(self, picture: Picture) -> None:
+    def record(self, cluster: ClusterState) -> None:
         now, history = time.monotonic(), self._history
         seconds, self._recorded_at = now - self._recorded_at, now
         with history.changing():
-            if not picture.catalog_error:
-                note_members(history, picture)
-            note_range_events(history, picture, self._last)
-            for subject, point in self._points(picture, seconds).items():
-                history.add(subject, picture.time - seconds / 2, point)
-            if now - self._trimmed_at > TRIM_SECONDS and not picture.catalog_error:
+            if not cluster.catalog_error:
+                note_members(history, cluster)
+            note_range_events(history, cluster, self._last)
+            for subject, point in self._points(cluster, seconds).items():
+                history.add(subject, cluster.time - seconds / 2, point)
+            if now - self._trimmed_at > TRIM_SECONDS and not cluster.catalog_error:
                 self._trimmed_at = now
-                history.trim(picture.time, {MEMBERS_NOTE, *(landmarks_note(table.key) for table in picture.tables)})
+                history.trim(cluster.time, {MEMBERS_NOTE, *(landmarks_note(table.key) for table in cluster.tables)})
         known = (
-            (server.incarnation, server.metrics or self._last.get(server.incarnation)) for server in picture.servers
+            (server.incarnation, server.metrics or self._last.get(server.incarnation)) for server in cluster.servers
         )
         self._last = {incarnation: metrics for incarnation, metrics in known if metrics}
 
-    def _points(self, picture: Picture, seconds: float) -> dict[str, Point]:
+    def _points(self, cluster: ClusterState, seconds: float) -> dict[str, Point]:
         servers: dict[str, Point] = {}
         counts = defaultdict[str, list[Counts]](list)
         read, written = defaultdict[str, list[RowSample]](list), defaultdict[str, list[RowSample]](list)
-        for name, incarnation, _, _, _, metrics in picture.servers:
+        for name, incarnation, _, _, _, metrics in cluster.servers:
             if metrics is None:
                 continue
             last = self._last.get(incarnation)

@@ -5,23 +5,23 @@ from __future__ import annotations
 from msgspec.structs import asdict
 
 from hypercell.metrics.reports import ServerReport, TableReport
-from hypercell_monitor.picture import Picture
+from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.points import Point
 from hypercell_monitor.timeline import Timeline
 
 
-def status_of(picture: Picture, tables: list[TableReport], timeline: Timeline) -> dict[str, object]:
+def status_of(cluster: ClusterState, tables: list[TableReport], timeline: Timeline) -> dict[str, object]:
     return {
-        "health": picture.health.level,
-        "summary": picture.health.sentence,
-        "faults": picture.health.faults,
-        "master": picture.master,
-        "standbys": picture.standbys,
-        "read_only": picture.read_only,
-        "ranges": picture.ranges,
-        "ranges_waiting": picture.waiting,
-        "processes": [process._asdict() for process in picture.processes],
-        "servers": [_server(server, timeline.recent(f"server:{server.name}")) for server in picture.servers],
+        "health": cluster.health.level,
+        "summary": cluster.health.sentence,
+        "faults": cluster.health.faults,
+        "master": cluster.master,
+        "standbys": cluster.standbys,
+        "read_only": cluster.read_only,
+        "ranges": cluster.ranges,
+        "ranges_waiting": cluster.waiting,
+        "processes": [process._asdict() for process in cluster.processes],
+        "servers": [_server(server, timeline.recent(f"server:{server.name}")) for server in cluster.servers],
         "tables": [_table(table, timeline.recent(f"table:{table.key}")) for table in tables],
     }
 

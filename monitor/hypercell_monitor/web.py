@@ -18,10 +18,10 @@ from hypercell.model.limits import MAX_PATH_BYTES
 from hypercell.model.ranges import END_ROW
 from hypercell_idl.metrics import Request
 from hypercell_monitor import pages
+from hypercell_monitor.cluster_state import CRITICAL
 from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.observer import Observer
 from hypercell_monitor.pages import Values, Visit
-from hypercell_monitor.picture import CRITICAL
 from hypercell_monitor.status import status_of
 
 if TYPE_CHECKING:
@@ -73,27 +73,27 @@ class Site:
 
     async def _visit(self, request: web.Request) -> Visit:
         may_read = await self._gate(request)
-        return Visit(await self._observer.picture(), self._history, request.query, may_read)
+        return Visit(await self._observer.state(), self._history, request.query, may_read)
 
     async def _page(self, page: Callable[[Visit], Values], request: web.Request) -> web.Response:
         visit = await self._visit(request)
-        common = {"picture": visit.picture, "tables": visit.tables, "timeline": visit.timeline}
+        common = {"cluster": visit.cluster, "tables": visit.tables, "timeline": visit.timeline}
         return self._render(request, page.__name__, common | {"history_failure": self._history.failure} | page(visit))
 
     async def _status(self, request: web.Request) -> web.Response:
         visit = await self._visit(request)
         return web.json_response(
-            status_of(visit.picture, visit.tables, visit.timeline), dumps=partial(json.dumps, indent=1)
+            status_of(visit.cluster, visit.tables, visit.timeline), dumps=partial(json.dumps, indent=1)
         )
 
     async def _metrics(self, request: web.Request) -> web.Response:
         from hypercell_monitor.prometheus import CONTENT_TYPE, metrics_of
 
         visit = await self._visit(request)
-        return web.Response(body=metrics_of(visit.picture, visit.tables), headers={"Content-Type": CONTENT_TYPE})
+        return web.Response(body=metrics_of(visit.cluster, visit.tables), headers={"Content-Type": CONTENT_TYPE})
 
     async def _health(self, request: web.Request) -> web.Response:
-        health = (await self._visit(request)).picture.health
+        health = (await self._visit(request)).cluster.health
         return web.Response(
             text=f"{health.level}: {health.sentence}\n", status=503 if health.level == CRITICAL else 200
         )

@@ -65,9 +65,6 @@ class RangeServer:
             host.tasks.spawn(self._read_only.follow())
             yield
 
-    def compact(self, call: calls.Compact) -> object:
-        return self.host.tasks.start(self._compact(call))
-
     def reconcile(self, call: calls.Reconcile) -> object:
         if (known := self.host.engine.time.reading) is None or known.era != call.time.era:
             self._follow(call.time)
@@ -128,7 +125,7 @@ class RangeServer:
             leaving = host.tasks.start(self._give_ranges_back())
             leaving.add_done_callback(lambda _: host.incarnation.end("the cluster's time was set back"))
 
-    async def _compact(self, call: calls.Compact) -> None:
+    async def compact(self, call: calls.Compact) -> None:
         range = self.registry[call.range]
         await flush(range)
         if call.kind is Compaction.MAJOR:

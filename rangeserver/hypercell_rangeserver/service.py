@@ -13,6 +13,7 @@ from hypercell.service.options import MemberOptions
 from hypercell_idl import backup
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics
+from hypercell_rangeserver.engine.store.verify import verify_store
 from hypercell_rangeserver.server import RangeServer
 
 
@@ -26,14 +27,16 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.GetRow: lambda server, call: server.reads.get_row(call),
         calls.ScanPage: lambda server, call: server.reads.scan_page(call),
         calls.MiddleRow: lambda server, call: server.reads.middle_row(call),
-        calls.Compact: RangeServer.compact,
+        calls.Compact: lambda server, call: server.host.tasks.start(server.compact(call)),
         calls.Reconcile: RangeServer.reconcile,
         calls.Heartbeat: RangeServer.heartbeat,
         calls.StepDown: RangeServer.step_down,
         calls.Fence: RangeServer.fence,
         calls.Move: RangeServer.move,
         calls.Pin: RangeServer.pin,
-        backup.VerifyStore: lambda server, call: server.host.tasks.start(server.verifier.verify_store(call)),
+        backup.VerifyStore: lambda server, call: server.host.tasks.start(
+            verify_store(server.host.engine.storage, call)
+        ),
         backup.VerifyLog: lambda server, call: server.host.tasks.start(server.verifier.verify_log(call)),
         backup.ReopenStore: lambda server, call: server.host.tasks.start(server.verifier.reopen_store(call)),
         backup.DiscardStore: lambda server, call: server.host.tasks.start(server.verifier.discard_store(call)),

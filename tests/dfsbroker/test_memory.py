@@ -1,6 +1,7 @@
 """The bytes that a broker holds do not follow the number of its clients."""
 
 import asyncio
+import socket
 from contextlib import ExitStack, closing
 
 from hypercell.model.limits import KIB, MIB
@@ -8,7 +9,8 @@ from hypercell.rpc.codec import frame
 from hypercell.rpc.frame_reader import LENGTH
 from hypercell.storage.dfs import DfsClient
 from hypercell_dfsbroker.local.backend import LocalBackend
-from hypercell_dfsbroker.local.disk import RealDisk
+from hypercell_dfsbroker.local.disk import Disk
+from hypercell_dfsbroker.peer import Peer, SharedMemory
 from hypercell_dfsbroker.server import BrokerServer
 from hypercell_idl.dfsbroker import ReadFile
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
@@ -22,7 +24,7 @@ DATA = bytes(range(256)) * (48 * KIB)
 async def test_peers_that_stall_are_bounded_and_hold_others_up_only_for_a_while(tmp_path, monkeypatch):
     be_patient(monkeypatch)
     with ExitStack() as stack:
-        server = stack.enter_context(closing(BrokerServer(LocalBackend(RealDisk(str(tmp_path))), capacity=CAPACITY)))
+        server = stack.enter_context(closing(BrokerServer(LocalBackend(Disk(str(tmp_path))), capacity=CAPACITY)))
         storage = stack.enter_context(closing(await DfsClient.connect(server.address, 60)))
         requests, replies = server.memory.budgets
         peaks = peak_of(monkeypatch, requests), peak_of(monkeypatch, replies)
@@ -40,3 +42,16 @@ async def test_peers_that_stall_are_bounded_and_hold_others_up_only_for_a_while(
         lose_patience(monkeypatch)
         assert await large == [DATA, None]
         assert peaks[1]() <= len(DATA) + KIB
+
+
+def test_a_pipelined_frame_claims_no_memory_before_its_turn():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        peer = Peer(ours, memory := SharedMemory(CAPACITY))
+        long = DATA[: 100 * KIB]
+        theirs.sendall(LENGTH.pack(5) + b"first" + LENGTH.pack(len(long)) + long)
+        assert peer.receive() == b"first"
+        assert memory.budgets.requests.held == 0
+        peer.send(bytearray(b"reply"))
+        assert peer.receive() == long
+        assert memory.budgets.requests.held == len(long)

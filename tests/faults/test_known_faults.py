@@ -55,14 +55,14 @@ async def test_increments_count_once_through_a_resend_and_a_replay():
 
 async def crash_after_next_sync(cluster):
     server = cluster["rs1"]
-    append = server.storage.backend.append_log
+    append = server.storage.backend.logs.append
 
     def append_and_die(*arguments):
         append(*arguments)
         if arguments[-1]:
             server.die()
 
-    server.storage.backend.append_log = append_and_die
+    server.storage.backend.logs.append = append_and_die
     await until(lambda: server.is_dead)
     await cluster.crash_and_restart()
 
@@ -208,7 +208,7 @@ async def test_torn_tails_lose_no_whole_record_and_earlier_damage_is_an_error(se
             for cell in batch:
                 await put(table, cell)
             log, size = log_segment(cluster)
-            cluster["rs1"].storage.backend.append_log(
+            cluster["rs1"].storage.backend.logs.append(
                 log.split("/")[1], 1, size, memoryview(b"HCLR half a record"), True
             )
             await cluster.crash_and_restart()

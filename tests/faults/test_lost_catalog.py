@@ -31,14 +31,14 @@ PLAIN = schema_of(f={})
 def lazy_publishing(monkeypatch):
     """Only what waits for an edit publishes it."""
     monkeypatch.setattr(publisher, "GATHER_SECONDS", 3600)
-    monkeypatch.setattr(pulse, "LOOK_SECONDS", 3600)
+    monkeypatch.setattr(pulse, "SHORTEST_SECONDS", 3600)
     monkeypatch.setattr(pulse.Pulse, "_is_due", False)
 
 
 @pytest.fixture
 def unpublished_splits(lazy_publishing, monkeypatch):
     """Or else the halves would compact, and the master publish before it deletes their parent's file."""
-    monkeypatch.setattr("hypercell_master.garbage_collection.Removal.step", lambda self: asyncio.sleep(0))
+    monkeypatch.setattr("hypercell_master.garbage_collection.GarbageCollector.step", lambda self: asyncio.sleep(0))
 
 
 def rows(*numbers):
@@ -179,7 +179,7 @@ async def test_a_master_that_has_not_noticed_a_recovery_deletes_nothing():
             await until(new.has_no_leaks)
             files = new.files("tables")
             with fails_with(Code.FENCED, "another was recovered"):
-                await master._removal._sweep()
+                await master._collector._sweep()
             assert new.files("tables") == files != set()
         await until(old["master1"].dismissed.is_set)
         with fails_with(Code.BAD_CONFIGURATION):
@@ -374,10 +374,10 @@ async def test_a_stray_file_is_kept_while_its_table_lacks_another():
         data, stray = cluster.fs.contents(needed), store_path(needed.split("/")[1], "old-0000000009", 1)
         await storage.delete([needed])
         await storage.put(stray, data)
-        await cluster.master._removal._sweep()
+        await cluster.master._collector._sweep()
         assert cluster.files("tables") == {stray}
         await storage.put(needed, data)
-        await cluster.master._removal._sweep()
+        await cluster.master._collector._sweep()
         assert cluster.files("tables") == {needed}
 
 

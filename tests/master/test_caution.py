@@ -22,7 +22,7 @@ async def test_a_catalog_that_is_emptied_under_a_master_costs_no_file():
         for node in (records.MASTERS, records.SERVERS, records.LOGS, records.TABLES):
             await wipe(cluster.catalog, node)
         with pytest.raises(Fenced):
-            await master._removal._sweep()
+            await master._collector._sweep()
         assert cluster.files(STORES) | cluster.files("logs") == files
 
 

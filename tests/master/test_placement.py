@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from hypercell_master.placement import Candidate, Scale
+from hypercell_master.placement import Candidate, Placement
 
 SERVERS = ["a", "b", "c", "d"]
 
@@ -15,7 +15,7 @@ def ranges(count, owner="a", table="t", size=100, load=0):
 def balanced(candidates, servers=SERVERS):
     """Make moves until there are none; return the ranges, and how many moves that took."""
     by_id, moves = {range.id: range for range in candidates}, 0
-    while round := list(Scale(list(by_id.values()), servers).improve()):
+    while round := list(Placement(list(by_id.values()), servers).improve()):
         moves += len(round)
         assert moves < 10 * len(candidates), "ranges go round in circles"
         by_id |= {range.id: range._replace(owner=target) for range, target in round}
@@ -63,7 +63,7 @@ def test_hot_ranges_are_parted_but_a_trickle_moves_nothing(load, expected):
 
 def test_the_ranges_of_a_dead_server_go_to_all_survivors():
     orphans = ranges(6, "dead")
-    placed = Scale([*orphans, *ranges(3, "a")], ["a", "b", "c"]).place(orphans)
+    placed = Placement([*orphans, *ranges(3, "a")], ["a", "b", "c"]).place(orphans)
     assert Counter(target for _, target in placed) == {"b": 3, "c": 3}
 
 

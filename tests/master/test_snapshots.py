@@ -153,7 +153,7 @@ async def test_the_flushes_of_many_ranges_do_not_each_wait_for_a_look_at_them_al
         rows = [b"%02d" % number for number in range(20)]
         table, maintenance = await cluster.create(LATEST, split_rows=rows), cluster["rs1"].server._maintenance
         await put(table, *((row, b"f", b"", b"v") for row in rows))
-        look, maintenance._look = maintenance._look, lambda ranges: None
+        look, maintenance._schedule = maintenance._schedule, lambda ranges: None
         await cluster.client.create_snapshot("/s", "/t")
         look(cluster.ranges())
         await until(lambda: not any(range.record_writer.pins for range in cluster.ranges()), 10)
@@ -184,7 +184,7 @@ async def test_files_go_with_their_last_user_whichever_that_is():
             await client.drop_snapshot("/first")
             files = cluster.files(STORES)
             for path in order:
-                await cluster["master1"].server._removal._sweep()
+                await cluster["master1"].server._collector._sweep()
                 assert cluster.files(STORES) == files != set()
                 await (client.drop_snapshot if path == "/s" else client.drop_table)(path)
             assert not cluster.files(STORES)
@@ -200,7 +200,7 @@ async def test_the_sweep_spares_files_that_only_a_snapshot_or_a_clone_needs():
         await cluster.client.drop_snapshot("/a")
         await cluster.crash_and_restart()
         await cluster.settle()
-        await cluster["master1"].server._removal._sweep()
+        await cluster["master1"].server._collector._sweep()
         assert await values(table) + await values(await clone(cluster, "/b", "/b")) == [(b"k", b"a"), (b"k", b"b")]
 
 
@@ -219,7 +219,7 @@ async def test_a_reference_that_moves_from_a_snapshot_to_a_clone_during_a_readin
 
         monkeypatch.setattr(references, "read_parts", too_late)
         with fails_with(Code.BUSY, "cloned while the catalog was read"):
-            await cluster["master1"].server._removal._remove_unused(cluster.files(STORES))
+            await cluster["master1"].server._collector._remove_unused(cluster.files(STORES))
         assert await values(await cluster.client.table("/clone")) == [(b"k", b"v")]
 
 

@@ -6,10 +6,10 @@ import pytest
 from hypercell.model.errors import Code
 from hypercell.runtime.settings import Settings
 from hypercell.supervisor.ports import reserve
+from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import History
 from hypercell_monitor.observer import MonitorOptions, Observer
-from hypercell_monitor.picture import Picture
 from tests.support.local import LocalCluster, put, schema_of
 from tests.support.monitor import monitor_of
 from tests.support.storage import fails_with
@@ -83,16 +83,16 @@ async def test_a_process_whose_port_only_accepts_is_silent(monkeypatch):
 
 @pytest.mark.parametrize(("catalog_error", "looks"), [("no answer", 1), ("", 2)])
 async def test_a_caller_waits_for_a_silent_process_only_once(monkeypatch, catalog_error, looks):
-    async def take_picture(self):
-        self._picture = Picture(await turns.get(), catalog_error)
+    async def poll(self):
+        self._state = ClusterState(await turns.get(), catalog_error)
 
-    monkeypatch.setattr(Observer, "_take_picture", take_picture)
+    monkeypatch.setattr(Observer, "_poll_once", poll)
     monkeypatch.setattr("hypercell_monitor.observer.ANSWER_SECONDS", 0)
     turns = asyncio.Queue()
     observer = Observer(MonitorOptions("monitor", "", Settings(), ""), History(None))
-    observer._look.request()
+    observer._poll.request()
     await asyncio.sleep(0)
-    asking = asyncio.create_task(observer.picture())
+    asking = asyncio.create_task(observer.state())
     turns.put_nowait(1)
     await asyncio.wait([asking], timeout=0.5)
     turns.put_nowait(2)

@@ -229,3 +229,21 @@ async def test_a_scan_with_a_limit_or_a_narrow_interval_reads_few_blocks():
         assert len(await scan(table, ScanSpec(cell_limit_per_family=1))) == 3
         assert len(await scan(table, ScanSpec(row_intervals=(RowInterval(b"row0", False, b"row1", False),)))) == 0
         assert len(reads) < 10
+
+
+async def test_the_write_that_makes_the_log_long_starts_a_flush():
+    async with LocalCluster(log_max_size=MIB) as cluster:
+        table = await cluster.create(PLAIN)
+        (range_,) = cluster.ranges()
+        await until(lambda: not range_.host.engine.needs_maintenance.is_set())
+        await put(table, *batch(0, 1, 600 * KIB))
+        await until(lambda: not range_.tree.cached_bytes, 10)
+
+
+async def test_a_range_that_has_left_is_named_in_the_error():
+    async with LocalCluster() as cluster:
+        await cluster.create(PLAIN)
+        (range_,) = cluster.ranges()
+        await cluster.client.drop_table("/t")
+        with pytest.raises(HypercellError, match=f"the range {range_.id} has left"):
+            await range_.record_writer.commit(lambda record: record)

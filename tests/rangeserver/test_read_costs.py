@@ -164,7 +164,7 @@ async def test_a_cell_that_was_overwritten_is_read_in_a_few_steps(cost):
 
 async def test_a_long_scan_fills_the_cache_only_the_second_time(cost, monkeypatch):
     monkeypatch.setattr("hypercell_rangeserver.engine.blockcache.PASSING_BYTES", 2 * MIB)
-    monkeypatch.setattr("hypercell_rangeserver.engine.memory.DISPLACED_BYTES", MIB)
+    monkeypatch.setattr("hypercell_rangeserver.engine.memory.TRIM_AFTER_BYTES", MIB)
     async with LocalCluster() as cluster:
         table, blocks = (
             await cluster.create(schema_of(SMALL_BLOCKS, f={})),

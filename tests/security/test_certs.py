@@ -6,7 +6,7 @@ import pytest
 
 from hypercell import cli
 from hypercell.rpc.credentials import Credentials
-from hypercell_monitor.picture import Picture
+from hypercell_monitor.cluster_state import ClusterState
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_the_end_of_a_certificate_is_announced(certs, tmp_path, days, last_quiet
     service = Credentials(tmp_path / "certs/hypercell-service.pem")
     quiet, due = (service.reminder(time.time() + 86400 * day) for day in (last_quiet_day, last_quiet_day + 1.1))
     assert (quiet, due.startswith("the certificate in hypercell-service.pem expires at")) == ("", True)
-    assert due in Picture(0, reminder=due).health.faults
+    assert due in ClusterState(0, reminder=due).health.faults
 
 
 def test_a_ca_without_its_key_is_not_replaced(certs, tmp_path):

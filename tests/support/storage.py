@@ -62,19 +62,19 @@ class DirectStorage:
 
     def append_log(self, log, segment, offset, data, sync):
         lost, self._lose_reply = self._lose_reply, False
-        return self.call(self.backend.append_log, log, segment, offset, memoryview(bytes(data)), sync, lose_reply=lost)
+        return self.call(self.backend.logs.append, log, segment, offset, memoryview(bytes(data)), sync, lose_reply=lost)
 
     async def fence_log(self, log):
-        return await self.call(self.backend.fence_log, log)
+        return await self.call(self.backend.logs.fence, log)
 
     async def read_log(self, log, segment, offset, size):
-        return await self.call(self.backend.read_log, log, segment, offset, size)
+        return await self.call(self.backend.logs.read, log, segment, offset, size)
 
     async def trim_log(self, log, before):
-        await self.call(self.backend.trim_log, log, before)
+        await self.call(self.backend.logs.trim, log, before)
 
     async def list_logs(self):
-        return await self.call(self.backend.list_logs)
+        return await self.call(self.backend.logs.names)
 
     def call(self, function, *arguments, lose_reply=False):
         loop = asyncio.get_running_loop()

@@ -48,3 +48,11 @@ def test_of_clients_that_race_exactly_one_wins_each_row(client, dial, ns):
         wins = sorted(win for won in pool.map(claim_all, [client_on(dial()) for _ in range(6)]) for win in won)
     assert [row for row, _ in wins] == rows
     assert wins == [(cell.key.row, cell.value) for cell in client.get_cells(ns, "t", idl.ScanSpec(versions=1))]
+
+
+def test_a_key_may_have_a_timestamp(client, ns):
+    assert client.create_cell_unique(ns, "t", idl.Key("r", "id", timestamp=1000), "first") == b"first"
+    with fails(48):
+        client.create_cell_unique(ns, "t", idl.Key("r", "id", timestamp=2000), "second")
+    (cell,) = client.get_row(ns, "t", "r")
+    assert (cell.key.timestamp, cell.value) == (1000, b"first")

@@ -39,8 +39,8 @@ class Broker:
         self._principals: dict[str | None, Principal] = {}  # as many as there are certificate names
         self._callers: dict[CallerKey, Caller] = {}
         self._releases: set[asyncio.Task[None]] = set()
-        self._deserted = asyncio.Event()
-        self._deserted.set()
+        self._no_callers = asyncio.Event()
+        self._no_callers.set()
         self.tasks.spawn(self._sweep())
 
     def join(self, address: str, user: str | None, transport: asyncio.Transport) -> Caller:
@@ -51,7 +51,7 @@ class Broker:
                 address, self._principals[user], self._grants, self._clock, self.tasks, self.memory
             )
             self._callers[key].inherit(self.inherited.get(key, {}))
-            self._deserted.clear()
+            self._no_callers.clear()
         caller = self._callers[key]
         caller.transports.add(transport)
         return caller
@@ -66,21 +66,21 @@ class Broker:
         self._releases.add(release)
         release.add_done_callback(self._releases.discard)
         if not self._callers:
-            self._deserted.set()
+            self._no_callers.set()
 
     def open_namespaces(self) -> list[OpenNamespace]:
         by_caller = self.inherited | {key: caller.namespaces() for key, caller in self._callers.items()}
         return [OpenNamespace(*each) for each in by_caller.items()]
 
-    async def until_deserted(self) -> None:
-        await self._deserted.wait()
+    async def until_no_callers(self) -> None:
+        await self._no_callers.wait()
 
     async def close(self) -> None:
         for transport in [transport for caller in self._callers.values() for transport in caller.transports]:
             transport.abort()
         try:
             async with asyncio.timeout(STOP_SECONDS):
-                await self._deserted.wait()
+                await self._no_callers.wait()
                 shared = [principal.shared_mutators.release() for principal in self._principals.values()]
                 await asyncio.gather(*self._releases, *shared)
         except TimeoutError:

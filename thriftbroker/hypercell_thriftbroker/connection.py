@@ -168,9 +168,9 @@ class Connection(FrameProtocol):
             self._proceed()
 
     def _watch_running_call(self) -> None:
-        self._overdue_timer = asyncio.get_running_loop().call_later(OVERDUE_SECONDS, self._make_way)
+        self._overdue_timer = asyncio.get_running_loop().call_later(OVERDUE_SECONDS, self._move_to_overdue)
 
-    def _make_way(self) -> None:
+    def _move_to_overdue(self) -> None:
         """Move a long-running call's memory to the `overdue` budget, so that other requests can start."""
         claim, overdue = self._request_claim, self._overdue_claim
         if claim.size and not claim.is_waiting and overdue.try_hold(claim.size):

@@ -21,7 +21,7 @@ from hypercell.runtime.budget import FREE_BYTES, Budget, Claim
 from hypercell_thriftbroker.kernels.thrift_decode import SentCells
 
 UNCOUNTED_GROWTH = 2  # packed cells replace their frame, and need no larger claim up to this * its size
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
 _BAD_CELL = {Code.BAD_KEY, Code.BAD_VALUE}
 
@@ -57,10 +57,10 @@ class Intake:
             return
         with Claim(self._spool) as on_disk, ExitStack() as files:
             while is_held_up() and not (self._request.is_in_the_way and on_disk.try_hold(len(self._packed))):
-                await asyncio.sleep(LOOK_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
             file = await self._move_to_disk(files) if is_held_up() else None
             while is_held_up():
-                await asyncio.sleep(LOOK_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
             if file:
                 await self._request.hold(on_disk.size)
                 await self._read_back(file)

@@ -26,11 +26,11 @@ from hypercell_thriftbroker.api import (
 from hypercell_thriftbroker.codec import Handler, Method
 
 _HANDLERS: dict[rights.Check, dict[str, Handler]] = {
-    rights.ADMIN_OF_NAMESPACE: {
+    rights.admin_of_namespace: {
         "namespace_create create_namespace": namespaces.create,
         "namespace_drop drop_namespace": namespaces.drop,
     },
-    rights.ANY_USER: {
+    rights.any_user: {
         "namespace_open open_namespace": namespaces.open_namespace,
         "namespace_close close_namespace": namespaces.close,
         "namespace_exists exists_namespace": namespaces.exists,
@@ -68,16 +68,16 @@ _HANDLERS: dict[rights.Check, dict[str, Handler]] = {
         "error_get_text": utilities.error_text,
         "status": utilities.status,
     },
-    rights.ADMIN_OF_CLUSTER: {
+    rights.admin_of_cluster: {
         "shutdown": utilities.shutdown,
     },
-    rights.ADMIN_OF_TABLE: {
+    rights.admin_of_table: {
         "table_create": tables.create,
         "table_alter": tables.alter,
         "table_rename rename_table": tables.rename,
         "table_drop drop_table": tables.drop,
     },
-    rights.READ: {
+    rights.read: {
         "table_exists exists_table": tables.exists,
         "table_get_id get_table_id": tables.table_id,
         "refresh_table": tables.refresh,
@@ -91,7 +91,7 @@ _HANDLERS: dict[rights.Check, dict[str, Handler]] = {
         "get_cells get_cells_as_arrays get_cells_serialized": reads.get_cells,
         "async_scanner_open open_scanner_async": async_scanners.open_scanner,
     },
-    rights.WRITE: {
+    rights.write: {
         "set_cell set_cell_as_array set_cells set_cells_as_arrays set_cells_serialized": writes.set_cells,
         "check_and_put": atomic.check_and_put,
         "increment": atomic.increment,

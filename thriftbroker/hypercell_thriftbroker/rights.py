@@ -25,20 +25,19 @@ def _on_table(right: Right) -> Check:
     return lambda caller, arguments, rights: rights.require_table(right, caller.path(*arguments[:2]))
 
 
-def _on_namespace(caller: Caller, arguments: tuple[Any, ...], rights: Rights) -> None:
+def admin_of_namespace(caller: Caller, arguments: tuple[Any, ...], rights: Rights) -> None:
     rights.require(Right.ADMIN, path_below("/", arguments[0]))
 
 
-def _any_user(caller: Caller, arguments: tuple[Any, ...], rights: Rights) -> None:
+def any_user(caller: Caller, arguments: tuple[Any, ...], rights: Rights) -> None:
     rights.require_any()
 
 
-def _cluster_admin(caller: Caller, arguments: tuple[Any, ...], rights: Rights) -> None:
+def admin_of_cluster(caller: Caller, arguments: tuple[Any, ...], rights: Rights) -> None:
     rights.require(Right.ADMIN, "/")
 
 
-READ, WRITE, ADMIN_OF_TABLE = _on_table(Right.READ), _on_table(Right.WRITE), _on_table(Right.ADMIN)
-ANY_USER, ADMIN_OF_NAMESPACE, ADMIN_OF_CLUSTER = _any_user, _on_namespace, _cluster_admin
+read, write, admin_of_table = _on_table(Right.READ), _on_table(Right.WRITE), _on_table(Right.ADMIN)
 
 
 def guarded(method: Method, check: Check) -> Method:
@@ -46,7 +45,7 @@ def guarded(method: Method, check: Check) -> Method:
 
     def admit(caller: Caller, *arguments: Any, **named: Any) -> object:
         assert caller.user is not None
-        decide = caller.grants.admit_afresh if check is _cluster_admin else caller.grants.admit
+        decide = caller.grants.admit_afresh if check is admin_of_cluster else caller.grants.admit
         return decide(
             caller.user, partial(check, caller, arguments), partial(method.handler, caller, *arguments, **named)
         )

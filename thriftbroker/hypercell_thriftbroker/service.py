@@ -59,21 +59,21 @@ async def serve(options: ThriftBrokerOptions) -> AsyncIterator[str]:
         for listener in listeners:
             stack.callback(listener.close)
         address = join_address(host, listeners[0].sockets[0].getsockname()[1])
-        if place := socket_handoff.open_meeting_place(address):
-            broker.tasks.spawn(_retire_in_time(broker, place, listeners, options))
+        if control := socket_handoff.listen_for_successor(address):
+            broker.tasks.spawn(_retire_in_time(broker, control, listeners, options))
         yield address
 
 
 async def _listen(broker: Broker, options: ThriftBrokerOptions) -> list[asyncio.Server]:
     loop, tls = asyncio.get_running_loop(), serving_with(options.credentials)
     listen = partial(loop.create_server, lambda: Connection(broker), backlog=BACKLOG_CONNECTIONS, **tls)
-    estate = await asyncio.to_thread(socket_handoff.claim, options.listen) if options.take_over else None
-    if estate is None:
+    handoff = await asyncio.to_thread(socket_handoff.claim, options.listen) if options.take_over else None
+    if handoff is None:
         return [await listen(*split_address(options.listen))]
-    broker.inherited = dict(estate.namespaces)
-    listeners = [await listen(sock=listener) for listener in estate.listeners]
-    await asyncio.to_thread(socket_handoff.confirm, estate)
-    broker.tasks.spawn(_outlive_predecessor(broker, estate.link))
+    broker.inherited = dict(handoff.namespaces)
+    listeners = [await listen(sock=listener) for listener in handoff.listeners]
+    await asyncio.to_thread(socket_handoff.confirm, handoff)
+    broker.tasks.spawn(_outlive_predecessor(broker, handoff.link))
     return listeners
 
 
@@ -84,16 +84,16 @@ async def _outlive_predecessor(broker: Broker, link: socket.socket) -> None:
 
 
 async def _retire_in_time(
-    broker: Broker, place: socket.socket, listeners: list[asyncio.Server], options: ThriftBrokerOptions
+    broker: Broker, control: socket.socket, listeners: list[asyncio.Server], options: ThriftBrokerOptions
 ) -> None:
-    with place:
-        link = await socket_handoff.await_successor(place, listeners, broker.open_namespaces)
+    with control:
+        link = await socket_handoff.await_successor(control, listeners, broker.open_namespaces)
     logger.info("a new broker has the port; this one ends with its last connection")
     with link:
         try:
             async with asyncio.timeout(options.settings.thrift_retire_timeout):
                 await asyncio.sleep(HANDSHAKE_SECONDS if options.credentials else ACCEPT_SECONDS)
-                await broker.until_deserted()
+                await broker.until_no_callers()
         except TimeoutError:
             logger.warning("thrift.retire_timeout has passed; closing the connections that are left")
     options.dismissed.set()

@@ -36,17 +36,17 @@ _PEER = struct.Struct("iII")  # pid, uid, gid
 logger = logging.getLogger(__name__)
 
 
-class Estate(NamedTuple):
+class Handoff(NamedTuple):
     listeners: list[socket.socket]
     namespaces: list[OpenNamespace]
     link: socket.socket
 
 
-def claim(address: str) -> Estate | None:
+def claim(address: str) -> Handoff | None:
     """Ask the broker at this address for its sockets; None if there is none. This blocks, as does `confirm`."""
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(STEP_SECONDS)
-    if not IS_POSSIBLE or link.connect_ex(_meeting_place(address)) or not _is_own_user(link):
+    if not IS_POSSIBLE or link.connect_ex(_socket_name(address)) or not _is_own_user(link):
         link.close()
         return None
     version, descriptors, _, _ = socket.recv_fds(link, 1, MAX_LISTENERS)
@@ -55,38 +55,38 @@ def claim(address: str) -> Estate | None:
     require_version(f"the broker at {address}", version[0], VERSION)
     with link.makefile("rb") as lines:
         namespaces = json.decode(lines.readline(), type=list[OpenNamespace])
-    return Estate([socket.socket(fileno=descriptor) for descriptor in descriptors], namespaces, link)
+    return Handoff([socket.socket(fileno=descriptor) for descriptor in descriptors], namespaces, link)
 
 
-def confirm(estate: Estate) -> None:
-    estate.link.sendall(b"\0")
-    estate.link.recv(1)
-    estate.link.setblocking(False)
+def confirm(handoff: Handoff) -> None:
+    handoff.link.sendall(b"\0")
+    handoff.link.recv(1)
+    handoff.link.setblocking(False)
 
 
-def open_meeting_place(address: str) -> socket.socket | None:
+def listen_for_successor(address: str) -> socket.socket | None:
     if not IS_POSSIBLE:
         return None
-    place = socket.socket(socket.AF_UNIX)
+    control = socket.socket(socket.AF_UNIX)
     try:
-        place.bind(_meeting_place(address))
+        control.bind(_socket_name(address))
     except OSError as error:
-        place.close()
+        control.close()
         logger.warning("no other broker will be able to take over from this one: %s", error)
         return None
-    place.listen()
-    place.setblocking(False)
-    return place
+    control.listen()
+    control.setblocking(False)
+    return control
 
 
 async def await_successor(
-    place: socket.socket, listeners: Sequence[asyncio.Server], namespaces: Callable[[], list[OpenNamespace]]
+    control: socket.socket, listeners: Sequence[asyncio.Server], namespaces: Callable[[], list[OpenNamespace]]
 ) -> socket.socket:
     """Return the link to a new broker once it has taken over. One that fails before that changes nothing."""
     loop = asyncio.get_running_loop()
     descriptors = [each.fileno() for listener in listeners for each in listener.sockets]
     while True:
-        link, _ = await loop.sock_accept(place)
+        link, _ = await loop.sock_accept(control)
         try:
             async with asyncio.timeout(STEP_SECONDS):
                 if _is_own_user(link):
@@ -99,7 +99,7 @@ async def await_successor(
         link.close()
     for listener in listeners:
         listener.close()
-    place.close()
+    control.close()
     try:
         link.send(b"\0")
     except OSError as error:
@@ -107,7 +107,7 @@ async def await_successor(
     return link
 
 
-def _meeting_place(address: str) -> str:
+def _socket_name(address: str) -> str:
     return f"\0hypercell/thriftbroker/{address}"[:100]
 
 

@@ -15,7 +15,7 @@ from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.hdfs.folder import Folder, read
 from hypercell_dfsbroker.hdfs.logs import HdfsLogs
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 
 MAX_READERS = 4096  # each caches a file's block locations; the least recently used is evicted
 START_SECONDS = 20.0
@@ -29,7 +29,7 @@ class HdfsBackend:
         self.identity = url.rstrip("/")
         _require_hsync(self._folder)
         self.logs = HdfsLogs(self._folder)
-        self._readers = Recent[str, FileReader](MAX_READERS)
+        self._readers = LruMap[str, FileReader](MAX_READERS)
 
     def create(self, path: str) -> NewFile:
         return self._folder.create(paths.check_changeable(path))

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from hdfs_native import Client, FileReader, WriteOptions
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.paths import folders_above
 
-_PASSING = re.compile("DataTransferError|BlocksNotFound|IOError|(SafeMode|Standby|Retriable|LeaseExpired)Exception")
+_TRANSIENT = re.compile("DataTransferError|BlocksNotFound|IOError|(SafeMode|Standby|Retriable|LeaseExpired)Exception")
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def reporting(path: str) -> Iterator[None]:
         cause = f"{path}: HDFS says {said}"
         if "QuotaExceededException" in said:
             raise HypercellError(Code.STORAGE_FULL, cause) from error
-        if isinstance(error, OSError) or _PASSING.search(said):
+        if isinstance(error, OSError) or _TRANSIENT.search(said):
             raise Unavailable(Code.BUSY, cause) from error
         raise HypercellError(Code.STORAGE_FAILED, cause) from error
 
@@ -85,27 +86,24 @@ class Folder:
                 self._client.delete(self._root + folder)
 
 
-class Writer:
-    """A new file. After a failure it refuses further calls."""
-
+class Writer(NewFile):
     def __init__(self, client: Client, root: str, path: str) -> None:
         self.path = path
         self.length = 0
-        self._is_open = True
         with reporting(path):
             self._file = client.create(root + path, WriteOptions(create_parent=True))
 
     def append(self, data: memoryview) -> None:
-        with self._still_open():
+        with self._still_open(), reporting(self.path):
             self._file.write(data)
             self.length += len(data)
 
     def sync(self) -> None:
-        with self._still_open():
+        with self._still_open(), reporting(self.path):
             self._file.hsync()
 
     def finish(self) -> None:
-        with self._still_open():
+        with self._still_open(), reporting(self.path):
             self._file.close()  # unlike Java's client, hdfs-native has the DataNodes sync each block that it closes
             self._is_open = False
 
@@ -114,17 +112,6 @@ class Writer:
             self._is_open = False
             with suppress(OSError, RuntimeError):
                 self._file.close()
-
-    @contextmanager
-    def _still_open(self) -> Iterator[None]:
-        if not self._is_open:
-            raise HypercellError(Code.STORAGE_FAILED, f"{self.path} is no longer open for writing")
-        try:
-            with reporting(self.path):
-                yield
-        except BaseException:
-            self.close()
-            raise
 
 
 def read(reader: FileReader, path: str, offset: int, size: int) -> bytes:

@@ -19,7 +19,7 @@ import time
 from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.hdfs.folder import Folder, Writer, read
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 RECOVERY_SECONDS = 100.0  # then the fence fails with Unavailable
@@ -33,7 +33,7 @@ PATIENT_PAUSE_SECONDS = 4.0
 class HdfsLogs:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._idle = Recent[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
+        self._idle = LruMap[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
 
     def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
         """Always syncs: a lease recovery would miss what is still in our buffer, and hdfs-native has no hflush."""

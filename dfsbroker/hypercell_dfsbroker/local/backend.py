@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from functools import partial
 
-from hypercell.model.errors import Code, HypercellError
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.local import steps
-from hypercell_dfsbroker.local.disk import Disk, DiskFile
+from hypercell_dfsbroker.local.disk import Disk
 from hypercell_dfsbroker.local.logs import LocalLogs
 from hypercell_idl.dfsbroker import LocalFile
 
@@ -63,40 +61,30 @@ class LocalBackend:
         self.logs.close()
 
 
-class _NewFile:
+class _NewFile(NewFile):
     """One descriptor is used from the first write to the sync, so that the sync reports every failed write."""
 
     def __init__(self, disk: Disk, path: str) -> None:
         self._disk = disk
-        self._path = path
-        self._file: DiskFile | None = steps.create(disk, path)
+        self.path = path
+        self._file = steps.create(disk, path)
         self._size = 0
 
     def append(self, data: memoryview) -> None:
-        with self._still_open() as file:
-            steps.write_all(file, self._size, data)
-            file.start_writing(self._size, len(data))  # or the final sync would delay the log's syncs
+        with self._still_open(), steps.reporting(self.path):
+            steps.write_all(self._file, self._size, data)
+            self._file.start_writing(self._size, len(data))  # or the final sync would delay the log's syncs
             self._size += len(data)
 
     def finish(self) -> None:
-        with self._still_open() as file:
-            file.sync()
-            steps.sync_name(self._disk, self._path)
-            file.size()  # fails if the file was deleted meanwhile
+        with self._still_open(), steps.reporting(self.path):
+            self._file.sync()
+            steps.sync_name(self._disk, self.path)
+            self._file.size()  # fails if the file was deleted meanwhile
         self.close()
 
     def close(self) -> None:
-        file, self._file = self._file, None
-        if file:
+        if self._is_open:
+            self._is_open = False
             with suppress(OSError):
-                file.close()
-
-    @contextmanager
-    def _still_open(self) -> Iterator[DiskFile]:
-        if self._file is None:
-            raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
-        try:
-            yield self._file
-        except OSError as error:
-            self.close()
-            raise steps.storage_error(error, self._path) from error
+                self._file.close()

@@ -1,4 +1,4 @@
-"""The few system calls that local storage needs, behind an interface so that tests can crash beneath them.
+"""The few system calls that local storage needs, kept apart so that tests can substitute a disk that crashes.
 
 Each method is one step, with no policy. Paths are relative to the root, and failures are OSError.
 """
@@ -10,7 +10,6 @@ import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 from fsspec.implementations.local import LocalFileSystem
 
@@ -23,63 +22,7 @@ SYNC_FILE_RANGE_WRITE = 2  # from fcntl.h
 _libc = ctypes.CDLL(None)
 
 
-class DiskFile(Protocol):
-    def write(self, offset: int, data: memoryview) -> int:
-        """Write some of `data`, and return how much."""
-
-    def read(self, offset: int, size: int) -> bytes: ...
-
-    def size(self) -> int:
-        """Return the file's length; FileNotFoundError once it has been removed."""
-
-    def truncate(self, size: int) -> None: ...
-
-    def sync(self) -> None:
-        """Make the bytes durable, but not the name. After a failure, a second call may succeed without doing so."""
-
-    def forget(self, size: int) -> None:
-        """Hint that the first `size` bytes will not be read soon."""
-
-    def start_writing(self, offset: int, size: int) -> None:
-        """Hint that these bytes may go to the disk now. It promises nothing, and leaves any failure to `sync`."""
-
-    def try_lock(self) -> bool:
-        """Take the file's advisory lock, which holds against every other handle until this one is closed."""
-
-    def identify(self) -> LocalFile | None: ...
-
-    def close(self) -> None: ...
-
-
-class Disk(Protocol):
-    identity: str  # of the root folder; it stays through a rename, and a copy has another
-
-    def create(self, path: str) -> DiskFile:
-        """Make a file that does not exist, in a folder that does."""
-
-    def open(self, path: str, writable: bool = False) -> DiskFile: ...
-
-    def exists(self, path: str) -> bool:
-        """Answer False only if the path is known to be absent. When in doubt, raise."""
-
-    def link(self, path: str, new_path: str) -> None:
-        """Give a file a second name, which must not exist."""
-
-    def remove(self, path: str) -> None: ...
-
-    def make_folder(self, path: str) -> None: ...
-
-    def list_folder(self, path: str) -> dict[str, bool]:
-        """Return the names in a folder, and whether each is a folder."""
-
-    def sync_folder(self, path: str) -> None:
-        """Make the names in a folder durable, but not the folder's own."""
-
-    def remove_folder(self, path: str) -> None:
-        """Remove a folder if it is empty."""
-
-
-class RealDisk:
+class Disk:
     """fsspec handles names. It has no sync or positioned I/O, so those go to the file's descriptor."""
 
     def __init__(self, url: str) -> None:
@@ -90,15 +33,17 @@ class RealDisk:
         for folder in missing:
             _sync_folder(str(folder.parent))
         self._root = f"{root}/"
-        self.identity = f"inode {root.stat().st_ino}"
+        self.identity = f"inode {root.stat().st_ino}"  # the same after a rename, and different in a copy
 
     def create(self, path: str) -> DiskFile:
-        return _RealFile(self._fs, self._root + path, "xb")
+        """Make a file that does not exist, in a folder that does."""
+        return DiskFile(self._fs, self._root + path, "xb")
 
     def open(self, path: str, writable: bool = False) -> DiskFile:
-        return _RealFile(self._fs, self._root + path, "r+b" if writable else "rb")
+        return DiskFile(self._fs, self._root + path, "r+b" if writable else "rb")
 
     def exists(self, path: str) -> bool:
+        """Answer False only if the path is known to be absent. When in doubt, raise."""
         try:
             os.lstat(self._root + path)  # fsspec's `exists` would take an I/O error for absence
         except FileNotFoundError:
@@ -106,6 +51,7 @@ class RealDisk:
         return True
 
     def link(self, path: str, new_path: str) -> None:
+        """Give a file a second name, which must not exist."""
         self._fs.link(self._root + path, self._root + new_path)
 
     def remove(self, path: str) -> None:
@@ -115,29 +61,34 @@ class RealDisk:
         self._fs.mkdir(self._root + path, create_parents=False)
 
     def list_folder(self, path: str) -> dict[str, bool]:
+        """Return the names in a folder, and whether each is a folder."""
         with os.scandir(self._root + path) as entries:  # fsspec's `ls` examines each file, which may be gone by then
             return {entry.name: entry.is_dir() for entry in entries}
 
     def sync_folder(self, path: str) -> None:
+        """Make the names in a folder durable, but not the folder's own."""
         _sync_folder(self._root + path)
 
     def remove_folder(self, path: str) -> None:
+        """Remove a folder if it is empty."""
         self._fs.rmdir(self._root + path)
 
 
-class _RealFile:
+class DiskFile:
     def __init__(self, fs: LocalFileSystem, path: str, mode: str) -> None:
         self._path = path
         self._file = fs.open(path, mode)
         self._descriptor: int = self._file.fileno()
 
     def write(self, offset: int, data: memoryview) -> int:
+        """Write some of `data`, and return how much."""
         return os.pwrite(self._descriptor, data, offset)
 
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._descriptor, size, offset)
 
     def size(self) -> int:
+        """Return the file's length; FileNotFoundError once it has been removed."""
         status = os.fstat(self._descriptor)
         if not status.st_nlink:
             raise FileNotFoundError(self._path)
@@ -147,16 +98,20 @@ class _RealFile:
         os.ftruncate(self._descriptor, size)
 
     def sync(self) -> None:
+        """Make the bytes durable, but not the name. After a failure, a second call may succeed without doing so."""
         os.fdatasync(self._descriptor)
 
     def forget(self, size: int) -> None:
+        """Hint that the first `size` bytes will not be read soon."""
         with suppress(OSError):
             os.posix_fadvise(self._descriptor, 0, size, os.POSIX_FADV_DONTNEED)
 
     def start_writing(self, offset: int, size: int) -> None:
+        """Hint that these bytes may go to the disk now. It promises nothing, and leaves any failure to `sync`."""
         _libc.sync_file_range(self._descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
 
     def try_lock(self) -> bool:
+        """Take the file's advisory lock, which holds against every other handle until this one is closed."""
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

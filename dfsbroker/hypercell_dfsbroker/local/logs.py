@@ -23,7 +23,7 @@ from hypercell.storage.interface import FENCES
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.local import steps
 from hypercell_dfsbroker.local.disk import Disk, DiskFile
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
@@ -44,7 +44,7 @@ class _Segment:
 class LocalLogs:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
-        self._idle = Recent[str, _Segment](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
+        self._idle = LruMap[str, _Segment](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
         self._lock = threading.Lock()  # guards `_appending`
         self._appending: set[tuple[str, int]] = set()
         self._sync_failed: set[str] = set()  # segments, until they are trimmed

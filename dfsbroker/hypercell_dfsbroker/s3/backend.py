@@ -12,7 +12,7 @@ from hypercell.runtime.settings import Settings
 from hypercell.storage.interface import PROBES
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 from hypercell_dfsbroker.s3.bucket import Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.logs import S3Logs
@@ -42,7 +42,7 @@ class S3Backend:
             _require_create_if_absent(self._bucket)
             self._held = held.pop_all()
         self.logs = S3Logs(self._bucket)
-        self._files = Recent[str, _File](MAX_KNOWN_FILES)
+        self._files = LruMap[str, _File](MAX_KNOWN_FILES)
         self._look_ups = [threading.Lock() for _ in range(LOOK_UP_LOCKS)]
 
     def create(self, path: str) -> NewFile:

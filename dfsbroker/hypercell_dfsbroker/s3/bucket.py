@@ -42,7 +42,7 @@ _CLIENT_SETTINGS = {
     "response_checksum_validation": "when_required",
 }
 _BROKEN = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, TransportError, OSError)
-_PASSING = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "SlowDown", "Throttling"}
+_TRANSIENT = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "SlowDown", "Throttling"}
 _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 
 
@@ -160,7 +160,7 @@ def _refusal(key: str, status: int, error: dict[str, str]) -> HypercellError:
         return HypercellError(Code.ALREADY_EXISTS, f"{key} is already in storage")
     if status == 507 or code in _FULL:
         return HypercellError(Code.STORAGE_FULL, cause)
-    if (status >= 500 and status != 501) or status == 429 or code in _PASSING:
+    if (status >= 500 and status != 501) or status == 429 or code in _TRANSIENT:
         return Unavailable(Code.BUSY, cause)
     return HypercellError(Code.STORAGE_FAILED, cause)
 

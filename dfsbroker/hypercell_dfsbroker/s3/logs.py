@@ -25,15 +25,15 @@ from typing import NamedTuple
 from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.model.limits import KIB
 from hypercell_dfsbroker import paths
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 from hypercell_dfsbroker.s3 import pieces
 from hypercell_dfsbroker.s3.bucket import PAGE_KEYS, Bucket
 from hypercell_dfsbroker.s3.pieces import Piece, PieceWriter
 
 MAX_WRITERS = 128  # past it, the least recently used is evicted, and must reopen its segment
 MAX_INDEXES = 256  # of sealed segments, kept for the replays
-APPENDS_PER_LOOK = 32  # a busy writer could win every race with a seal, so it checks this often
-MAX_SEAL_ATTEMPTS = 2 * APPENDS_PER_LOOK
+APPENDS_PER_FENCE_CHECK = 32  # a busy writer could win every race with a seal, so it checks this often
+MAX_SEAL_ATTEMPTS = 2 * APPENDS_PER_FENCE_CHECK
 USUAL_HEADER_BYTES = 16 * KIB  # a longer one takes a second request
 
 
@@ -45,14 +45,14 @@ class _Tail(NamedTuple):
 class S3Logs:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
-        self._writers = Recent[str, PieceWriter](MAX_WRITERS)  # an append takes it out, and only success puts it back
-        self._indexes = Recent[str, list[Piece]](MAX_INDEXES)
+        self._writers = LruMap[str, PieceWriter](MAX_WRITERS)  # an append takes it out, and only success puts it back
+        self._indexes = LruMap[str, list[Piece]](MAX_INDEXES)
 
     def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
         writer = self._writers.take(log)
         if writer is None or (writer.segment, writer.length) != (segment, offset):
-            writer = self._take_up(log, segment, offset)
-        elif not data or writer.appends % APPENDS_PER_LOOK == 0:
+            writer = self._open_segment(log, segment, offset)
+        elif not data or writer.appends % APPENDS_PER_FENCE_CHECK == 0:
             self._refuse_if_fenced(log)
         if data and not self._bucket.create(_key(log, segment, offset), writer.add(data)):
             self._refuse_if_fenced(log)
@@ -100,7 +100,7 @@ class S3Logs:
         if self._bucket.head(fence := paths.fence_path(log)):
             raise Fenced(f"the commit log was fenced by {fence}")
 
-    def _take_up(self, log: str, segment: int, offset: int) -> PieceWriter:
+    def _open_segment(self, log: str, segment: int, offset: int) -> PieceWriter:
         name = paths.segment_file(log, segment)
         self._refuse_if_fenced(log)  # or a deposed writer would leave a name behind at each try
         self._bucket.request("head_object" if offset else "put_object", name)

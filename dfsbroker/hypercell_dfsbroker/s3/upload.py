@@ -7,12 +7,12 @@ removed, and cannot be opened. `finish` replaces it atomically.
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MIB
+from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.s3.bucket import Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 
@@ -22,17 +22,16 @@ UNFINISHED = "hypercell-unfinished"  # the metadata key of a placeholder's uniqu
 FINISHED = "hypercell-file"  # the same for a finished file
 
 
-class Upload:
+class Upload(NewFile):
     def __init__(self, bucket: Bucket, cache: DiskCache, path: str) -> None:
         self._bucket = bucket
         self._cache = cache
-        self._path = path
+        self.path = path
         self._token = secrets.token_hex(16)
         self._buffer = bytearray()
         self._sent = 0
         self._upload: str | None = None
         self._parts: list[dict[str, object]] = []
-        self._is_open = True
         if not bucket.create(path, self._token.encode(), Metadata={UNFINISHED: self._token}):
             raise HypercellError(Code.ALREADY_EXISTS, f"{path} is already in storage")
 
@@ -60,7 +59,7 @@ class Upload:
             self._cache.forget(self._token, self._sent)
             if self._upload:
                 with suppress(HypercellError):  # deleting the placeholder tries again
-                    self._bucket.request("abort_multipart_upload", self._path, UploadId=self._upload)
+                    self._bucket.request("abort_multipart_upload", self.path, UploadId=self._upload)
 
     def _take_buffer(self) -> bytes:
         data, self._buffer = bytes(self._buffer), bytearray()
@@ -71,34 +70,24 @@ class Upload:
     def _send_part(self) -> None:
         request, number = self._bucket.request, len(self._parts) + 1
         if self._upload is None:
-            self._upload = request("create_multipart_upload", self._path, Metadata={FINISHED: self._token})["UploadId"]
-        reply = request("upload_part", self._path, UploadId=self._upload, PartNumber=number, Body=self._take_buffer())
+            self._upload = request("create_multipart_upload", self.path, Metadata={FINISHED: self._token})["UploadId"]
+        reply = request("upload_part", self.path, UploadId=self._upload, PartNumber=number, Body=self._take_buffer())
         self._parts.append({"PartNumber": number, "ETag": reply["ETag"]})
 
     def _publish(self, operation: str, **parameters: object) -> None:
         placeholder = self._require_ours(UNFINISHED)  # some stores let If-Match pass where there is no object
         try:
-            self._bucket.request(operation, self._path, IfMatch=placeholder["ETag"], **parameters)
+            self._bucket.request(operation, self.path, IfMatch=placeholder["ETag"], **parameters)
         except HypercellError as error:
             if error.code not in (Code.ALREADY_EXISTS, Code.FILE_NOT_FOUND):
                 raise
             self._require_ours(FINISHED)  # an earlier attempt may have succeeded, with its reply lost
 
     def _require_ours(self, state: str) -> dict[str, Any]:
-        found = self._bucket.head(self._path)
+        found = self._bucket.head(self.path)
         if found is None or metadata_of(found).get(state) != self._token:
-            raise HypercellError(Code.FILE_NOT_FOUND, f"{self._path} was deleted while it was being written")
+            raise HypercellError(Code.FILE_NOT_FOUND, f"{self.path} was deleted while it was being written")
         return found
-
-    @contextmanager
-    def _still_open(self) -> Iterator[None]:
-        if not self._is_open:
-            raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
 
 
 def metadata_of(reply: dict[str, Any]) -> dict[str, str]:

@@ -70,7 +70,7 @@ class BlockCache:
             blocks[number] = block
             self._queues[use].push(blocks, number)
             while self._passing.size > PASSING_BYTES:
-                self._consider_first(self._passing)
+                self._evict_or_requeue(self._passing)
             self.resize(self._capacity)
 
     def remove_all(self, blocks: Blocks) -> list[Block]:
@@ -87,15 +87,15 @@ class BlockCache:
         if before <= self._capacity:
             return 0
         while self.size > self._capacity:
-            self._consider_first(self._next_to_lose())
+            self._evict_or_requeue(self._queue_to_evict())
         return before - self.size
 
-    def _next_to_lose(self) -> _Queue:
+    def _queue_to_evict(self) -> _Queue:
         if self._passing.size + self._bulk.size > BULK_SHARE * self._capacity:
             return self._bulk or self._passing
         return self._ordinary or self._bulk or self._passing or self._in_memory
 
-    def _consider_first(self, queue: _Queue) -> None:
+    def _evict_or_requeue(self, queue: _Queue) -> None:
         (_, number), blocks = next(iter(queue.items()))
         queue.remove(blocks, number)
         if blocks[number].used:

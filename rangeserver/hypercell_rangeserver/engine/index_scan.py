@@ -91,10 +91,7 @@ class Lookup:
 
     async def _candidates_of(self, clause: list[RowTest]) -> Candidates | None:
         each = [await candidates_for(self._view, test, self._start[0]) for test in clause]
-        found = [candidates for candidates in each if candidates]
-        if len(found) < len(each):
-            return None
-        return Candidates(source for candidates in found for source in candidates.sources)
+        return Candidates(source for found in filter(None, each) for source in found.sources) if all(each) else None
 
     async def _pick(self, candidates: Candidates | None, count: int) -> set[bytes]:
         """Return those of the next `count` candidates that pass."""

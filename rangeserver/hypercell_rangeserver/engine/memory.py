@@ -16,7 +16,7 @@ from hypercell_rangeserver.engine.kernels.cellcache import prepare_memory
 
 FLUSH_SHARE = 0.4  # of the budget: with more in cell caches, the largest is flushed
 STALL_SHARE = 0.75  # with more, writers wait
-DISPLACED_BYTES = 8 * MIB  # after evicting this much, trim the heap, which locks it for 1 or 2 ms
+TRIM_AFTER_BYTES = 8 * MIB  # after evicting this much, trim the heap, which locks it for 1 or 2 ms
 SLACK_BYTES = 4 * KIB  # so that a small write need not resize the block cache twice
 FREED_STEP_BYTES = 2 * MIB
 PAUSE_PER_STEP = 4  # pause = this * the time that the step took
@@ -34,7 +34,7 @@ class Memory:
         self.pages = Budget(in_flight)  # scan pages that are being built
         self.large_blocks = Budget(in_flight)  # held by reads, whether or not they are cached
         self.merged_blocks = Budget(in_flight)  # large blocks held by compactions
-        self._displaced = 0
+        self._evicted = 0
         self._unapplied = 0  # charges for which the block cache has not been resized yet
         self._preparing: asyncio.Future[None] | None = None
 
@@ -56,8 +56,8 @@ class Memory:
         """Take a store's blocks out of the cache."""
         before = self.blocks.size
         removed = self.blocks.remove_all(blocks)
-        if before - self.blocks.size > DISPLACED_BYTES:
-            _FREER.submit(_free_by_degrees, removed)
+        if before - self.blocks.size > TRIM_AFTER_BYTES:
+            _FREER.submit(_free_gradually, removed)
 
     def charge(self, cells: int = 0, indexes: int = 0) -> None:
         self.cells += cells
@@ -66,13 +66,13 @@ class Memory:
         if -SLACK_BYTES < self._unapplied < SLACK_BYTES:
             return
         self._unapplied = 0
-        self._displaced += self.blocks.resize(self.budget - self.cells - self.indexes)
-        if self._displaced > DISPLACED_BYTES:  # cell caches use their own mappings, so cannot reuse freed heap
-            self._displaced = 0
+        self._evicted += self.blocks.resize(self.budget - self.cells - self.indexes)
+        if self._evicted > TRIM_AFTER_BYTES:  # cell caches use their own mappings, so cannot reuse freed heap
+            self._evicted = 0
             return_free_memory()
 
 
-def _free_by_degrees(blocks: list[Block]) -> None:
+def _free_gradually(blocks: list[Block]) -> None:
     """Trimming the heap takes an unfair lock that blocks every thread, so free a little at a time, with pauses."""
     while blocks:
         freed = 0

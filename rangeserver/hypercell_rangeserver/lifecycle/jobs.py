@@ -31,11 +31,11 @@ class Jobs(Generic[Subject]):
         self._job = job
         self._rest_seconds = rest_seconds
         self._running: set[Subject] = set()
-        self._resting: set[Subject] = set()
+        self._backing_off: set[Subject] = set()
         self._waiting: deque[Subject] = deque()
 
     def start(self, subject: Subject) -> None:
-        if len(self._running) < self.at_once and subject not in self._running and subject not in self._resting:
+        if len(self._running) < self.at_once and subject not in self._running and subject not in self._backing_off:
             self._running.add(subject)
             self._host.tasks.spawn(self._run(subject))
 
@@ -71,7 +71,7 @@ class Jobs(Generic[Subject]):
         self._start_waiting()
         self._host.engine.needs_maintenance.set()
         if rest:
-            self._resting.add(subject)
+            self._backing_off.add(subject)
             await asyncio.sleep(rest)
-            self._resting.discard(subject)
+            self._backing_off.discard(subject)
             self._host.engine.needs_maintenance.set()

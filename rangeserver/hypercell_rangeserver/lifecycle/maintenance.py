@@ -24,7 +24,7 @@ from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.lifecycle.throttle import Throttle
 
 LEAST_PAUSE_SECONDS = 0.01  # between two passes over the ranges
-PAUSE_PER_LOOK = 10  # pause = this * the time of the last pass, so passes take under 10% of the time
+PAUSE_PER_PASS = 10  # pause = this * the time of the last pass, so passes take under 10% of the time
 IDLE_SECONDS = 60  # the longest time between passes, since files expire without any event
 MAX_TROUBLES = 8  # failures that are reported by name
 RETRY_SECONDS = 2
@@ -34,7 +34,7 @@ LASTING_FAILURES = (Code.BAD_FORMAT, Code.LIMIT_EXCEEDED)  # of a split: damage,
 
 class Maintenance:
     def __init__(self, host: Host, registry: RangeRegistry) -> None:
-        self.looked = asyncio.Event()  # set, and cleared at once, after each pass
+        self.pass_ended = asyncio.Event()  # set, and cleared at once, after each pass
         self.flushes = Jobs(host, "flush", flush, at_once=4, rest_seconds=0.5)
         self.throttle = Throttle(host.settings.compaction_min_files)
         self._splits = Jobs(host, "split", self._split, at_once=2, rest_seconds=5)
@@ -52,20 +52,20 @@ class Maintenance:
         self._needed_segment = 1
 
     async def run(self) -> None:
-        needed, next_full_look = self._host.engine.needs_maintenance, 0.0
+        needed, next_full_pass = self._host.engine.needs_maintenance, 0.0
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(IDLE_SECONDS):
                     await needed.wait()
             needed.clear()
             started = time.monotonic()
-            if started > next_full_look:
+            if started > next_full_pass:
                 self._settled.clear()
-                next_full_look = started + IDLE_SECONDS
-            self._look(self._registry.all())
-            self.looked.set()
-            self.looked.clear()
-            await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_LOOK * (time.monotonic() - started)))
+                next_full_pass = started + IDLE_SECONDS
+            self._schedule(self._registry.all())
+            self.pass_ended.set()
+            self.pass_ended.clear()
+            await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_PASS * (time.monotonic() - started)))
 
     async def retry_what_failed(self) -> None:
         while True:
@@ -84,7 +84,7 @@ class Maintenance:
         is_stuck = 2 * sum(cache.memory for range in failures for cache in range.tree.caches) >= memory.cells
         return next(iter(failures.values()), None) if is_stuck or not memory.is_full else None
 
-    def _look(self, ranges: list[Range]) -> None:
+    def _schedule(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
         dirty = sorted((r for r in ranges if r.tree.cached_bytes), key=lambda r: -r.tree.cached_bytes)
         self.flushes.forget_all_but({*dirty})

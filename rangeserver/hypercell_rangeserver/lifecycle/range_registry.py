@@ -32,7 +32,7 @@ class RangeRegistry:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._ranges: dict[str, Range] = {}
-        self._in_hand: set[str] = set()  # being opened, or coming out of a split
+        self._in_transition: set[str] = set()  # being opened, or coming out of a split
         self._unopenable: Failures = {}
         self._slots = asyncio.Semaphore(RANGES_AT_ONCE)
 
@@ -63,7 +63,9 @@ class RangeRegistry:
         return bool(halves)
 
     async def reconcile(self, tables_by_range: dict[str, str]) -> Failures:
-        failures: Failures = {id: Unavailable(Code.BUSY, "under way") for id in self._in_hand & tables_by_range.keys()}
+        failures: Failures = {
+            id: Unavailable(Code.BUSY, "under way") for id in self._in_transition & tables_by_range.keys()
+        }
         wanted = {id: table for id, table in tables_by_range.items() if id not in failures}
         with self._handling(wanted):
             await self._host.log_registration.make()
@@ -134,8 +136,8 @@ class RangeRegistry:
 
     @contextmanager
     def _handling(self, ids: Iterable[str]) -> Iterator[None]:
-        self._in_hand.update(ids)
+        self._in_transition.update(ids)
         try:
             yield
         finally:
-            self._in_hand.difference_update(ids)
+            self._in_transition.difference_update(ids)

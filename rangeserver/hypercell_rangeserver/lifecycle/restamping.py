@@ -69,7 +69,7 @@ async def restamp(range: Range) -> None:
 async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:
     tree, clock = range.tree, range.host.clock
     view, now = ReadView(tree, tree.record.highest_revision), clock.now()
-    view.retention = Retention({id: _held_back(rules, now, view.now) for id, rules in tree.record.rules.items()})
+    view.retention = Retention({id: _with_longer_ttls(rules, now, view.now) for id, rules in tree.record.rules.items()})
     selection = Selection(ScanFilter({family: [] for family in group.ids}), compile_regex)
     restamper, cache = Restamper(tree.layout.families, now), CellCache([[*group.ids]])
     resume, progress = after_row(tree.start), Progress()
@@ -86,7 +86,7 @@ async def _restamped(range: Range, group: Group) -> AsyncIterator[CellCache]:
         resume, progress = page.resume, page.progress
 
 
-def _held_back(history: tuple[Rule, ...], now: int, wrong_now: int) -> tuple[Rule, ...]:
+def _with_longer_ttls(history: tuple[Rule, ...], now: int, wrong_now: int) -> tuple[Rule, ...]:
     """Lengthen TTLs, so that a read at `wrong_now` treats as expired only what has really expired by `now`."""
     past = [rule for rule in history if rule[0] <= now]
     future = [*((now, *rule[1:]) for rule in past[-1:]), *history[len(past) :]]

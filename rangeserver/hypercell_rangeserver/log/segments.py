@@ -31,7 +31,7 @@ class Segments:
         self._kept: dict[int, _Segment] = {}  # oldest first
         self._segment = 0
         self._open: _Segment | None = None
-        self._durable = Link(0, 0)  # the end of the last append that was synced
+        self.synced_end = Link(0, 0)  # the end of the last append that was synced
         self._durable_records = 0
         self._unsynced: list[Body] = []
         self._unsynced_bytes = 0
@@ -42,10 +42,6 @@ class Segments:
     def oldest_last_revision(self) -> int:
         """Once all up to this revision is flushed, the log can shrink."""
         return next((segment.last_revision for segment in self._kept.values()), 0)
-
-    @property
-    def synced_end(self) -> tuple[int, int]:
-        return self._durable
 
     @property
     def lengths(self) -> dict[int, int]:
@@ -59,9 +55,9 @@ class Segments:
         else:
             self._segment += 1
             self._open = self._kept[self._segment] = _Segment()
-            parts, first, bodies = [format.segment_header(self._segment, self._durable)], 0, [*self._unsynced, body]
+            parts, first, bodies = [format.segment_header(self._segment, self.synced_end)], 0, [*self._unsynced, body]
             sync |= bool(self._unsynced)  # or each new segment would repeat all the unsynced records
-        synced = self._durable.length if self._durable.segment == self._segment else 0
+        synced = self.synced_end.length if self.synced_end.segment == self._segment else 0
         for number, each in enumerate(bodies, self._durable_records + first + 1):
             parts += [format.record_header(number, synced, each), each.data]
         data, offset = b"".join(parts), self._open.size
@@ -78,14 +74,14 @@ class Segments:
         self._unsynced.append(body)
         self._unsynced_bytes += len(body.data)
         if synced:
-            self._durable = Link(self._segment, self._open.size)
+            self.synced_end = Link(self._segment, self._open.size)
             self._durable_records += len(self._unsynced)
             self._unsynced, self._unsynced_bytes = [], 0
 
     def leave(self) -> None:
-        """Abandon the segment after a failed append. It is valid up to its last sync; the next `send` starts another."""
+        """After a failed append, abandon the segment at its last sync; the next `send` starts another."""
         assert self._open
-        valid = self._durable.length if self._durable.segment == self._segment else 0
+        valid = self.synced_end.length if self.synced_end.segment == self._segment else 0
         self.size -= self._open.size - valid
         self._open.size = valid
         if not valid:

@@ -13,7 +13,6 @@ from hypercell.model.ranges import RangeRecord
 from hypercell.storage.interface import Storage
 from hypercell_idl import backup as calls
 from hypercell_idl.backup import LogFlaw
-from hypercell_rangeserver.engine.store.verify import verify_store
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.log.reader import LogDamage, LogReader
@@ -23,9 +22,6 @@ class Verifier:
     def __init__(self, host: Host, registry: RangeRegistry) -> None:
         self._host = host
         self._registry = registry
-
-    async def verify_store(self, call: calls.VerifyStore) -> str:
-        return await verify_store(self._host.engine.storage, call)
 
     async def verify_log(self, call: calls.VerifyLog) -> list[LogFlaw]:
         host = self._host

@@ -81,7 +81,7 @@ class WriteAdmission:
                 if failure := self._maintenance.failure_of_all_flushes():
                     raise HypercellError(failure.code, f"memory is full, and a flush failed: {failure.cause}")
                 self._host.engine.needs_maintenance.set()
-                await self._maintenance.looked.wait()
+                await self._maintenance.pass_ended.wait()
         finally:
             self._stalled_bytes -= size
         outcome = write()

@@ -156,7 +156,7 @@ async def test_a_bad_copy_stops_a_restore_that_then_leaves_nothing_and_can_be_ru
                 f"{victim} is damaged: it fails its checksum (of /n/t)"
             ]
             await until(lambda: has_no_snapshots(elsewhere))
-            await elsewhere["master1"].server._removal._sweep()
+            await elsewhere["master1"].server._collector._sweep()
             assert await is_untouched(elsewhere)
         victim.write_bytes(sound)
         await restore_all(elsewhere.client.cluster, repository, taken.id)
@@ -176,7 +176,7 @@ async def test_a_restore_outlasts_its_master_and_the_next_ones_sweep(repository,
                 await elsewhere.kill("master1")
             reply = await call_master(call)
             if isinstance(call, WriteStore) and call.is_last:
-                await elsewhere["master2"].server._removal._sweep()
+                await elsewhere["master2"].server._collector._sweep()
             return reply
 
         elsewhere.client.cluster.call_master = call_with_mishaps

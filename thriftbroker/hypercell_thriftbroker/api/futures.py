@@ -7,7 +7,7 @@ import itertools
 import logging
 import math
 from collections import OrderedDict, deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -118,7 +118,9 @@ class FutureHandle(Handle):
     async def turn_to_fetch(self) -> AsyncIterator[None]:
         """A scanner fetches a block only once there is room for it, so one that waits holds none."""
         async with self._line:
-            await self._until(self._has_room)
+            while not self._has_room():
+                self._changed.clear()
+                await self._changed.wait()
         self._fetching += 1
         try:
             yield
@@ -198,11 +200,6 @@ class FutureHandle(Handle):
         self._failed_bytes += 0 if result.is_scan else size
         self._buffers.note(self, self._bytes)
         self._changed.set()
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self._changed.clear()
-            await self._changed.wait()
 
 
 def _log_failed_write(result: Result) -> None:

@@ -29,7 +29,7 @@ async def _get_row(caller: Caller, path: str, row: bytes, claim: Claim) -> Cells
 
 
 async def get_cell(caller: Caller, ns: int, name: bytes, row: bytes, column: bytes, *, claim: Claim) -> bytes:
-    """A missing cell gives an empty value. If a bare family has only qualified columns, refuse; Hypertable picks one."""
+    """A missing cell is empty. A bare family with only qualified columns is an error, unlike in Hypertable."""
     table = await caller.table(ns, name)
     _check_row(row)
     _refuse_nul(column)

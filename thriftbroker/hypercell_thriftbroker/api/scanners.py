@@ -26,7 +26,7 @@ EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
 CROWDED_OUT = "the scanner held megabytes of one cell or row, and the broker needed that memory; see memory.in_flight"
 
 
-class _HeadStart(NamedTuple):
+class _PreparedBatch(NamedTuple):
     """The next batch, encoded before it is asked for. It is dropped if the client asks for anything else."""
 
     encoding: Encoding
@@ -51,14 +51,14 @@ class ScannerHandle(Handle):
         self._last_used = clock.monotonic()
         self._turn = asyncio.Lock()
         self._fetches = 0  # that hold the turn, or wait for it
-        self._head_start: _HeadStart | None = None
+        self._prepared: _PreparedBatch | None = None
 
     def fetch(self, encoding: Encoding, extent: Extent, claim: Claim) -> CellsReply | Awaitable[CellsReply]:
         """Return the next reply: directly if the buffered pages are enough, and otherwise as an awaitable."""
         self._last_used = self._clock.monotonic()
-        guess, self._head_start = self._head_start, None
-        if guess and guess.encoding == encoding and extent == Extent.BATCH:
-            reply, self._pages = guess.reply, guess.rest
+        prepared, self._prepared = self._prepared, None
+        if prepared and prepared.encoding == encoding and extent == Extent.BATCH:
+            reply, self._pages = prepared.reply, prepared.rest
         else:
             reply = CellsReply(encoding, extent)
         if self._fetches or not self._fill(reply):
@@ -73,7 +73,7 @@ class ScannerHandle(Handle):
 
     def shed(self) -> None:
         """Free memory: drop the unread cells, except the rest of the current column, and rewind to read them again."""
-        self._head_start = None
+        self._prepared = None
         if self._scanner is None or self._fetches or not self._pages:
             return
         first, (mark, *later) = self._pages[0], [*self._marks][-len(self._pages) :]
@@ -114,13 +114,15 @@ class ScannerHandle(Handle):
 
     def _start_batch(self, encoding: Encoding) -> None:
         """While the client reads one batch, encode as much of the next as the buffered pages hold."""
-        if self._scanner is None or self._fetches or self._head_start:
+        if self._scanner is None or self._fetches or self._prepared:
             return
         while len(self._pages) < PAGES_AT_HAND and (cells := self._scanner.ready_page()):
             self._keep(cells, self._scanner.mark)
-        guess = _HeadStart(encoding, CellsReply(encoding, Extent.BATCH), deque(page.copy() for page in self._pages))
-        _fill_from(guess.rest, guess.reply)
-        self._head_start = guess
+        prepared = _PreparedBatch(
+            encoding, CellsReply(encoding, Extent.BATCH), deque(page.copy() for page in self._pages)
+        )
+        _fill_from(prepared.rest, prepared.reply)
+        self._prepared = prepared
         self._note_size()
 
     def _keep(self, cells: Cells, mark: Mark | None) -> None:
@@ -129,20 +131,20 @@ class ScannerHandle(Handle):
 
     def _note_size(self) -> None:
         size = sum(len(page.packed) for page in self._pages)
-        self._buffers.note(self, size + min(size, BATCH_BYTES) if self._head_start else size)
+        self._buffers.note(self, size + min(size, BATCH_BYTES) if self._prepared else size)
 
     async def _fetch_pages(self, reply: CellsReply, encoding: Encoding, extent: Extent, claim: Claim) -> CellsReply:
         try:
             async with self._turn:
                 while not self._fill(reply):
                     self._note_size()
-                    await self._turn_page(claim)
+                    await self._fetch_page(claim)
             self._expect(encoding, extent)
             return reply
         finally:
             self._fetches -= 1
 
-    async def _turn_page(self, claim: Claim) -> None:
+    async def _fetch_page(self, claim: Claim) -> None:
         scanner = self._scanner
         assert scanner
         try:
@@ -158,7 +160,7 @@ class ScannerHandle(Handle):
     def _end(self) -> None:
         if self._scanner:
             self._scanner.close()
-        self._scanner = self._head_start = None
+        self._scanner = self._prepared = None
         self._pages.clear()
         self._note_size()
 

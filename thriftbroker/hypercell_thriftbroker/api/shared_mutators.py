@@ -37,7 +37,7 @@ class SharedMutator(Handle):
         self._idle = asyncio.Event()
 
     async def add(self, intake: Intake) -> None:
-        """IGNORE_UNKNOWN_CFS is on by default in a MutateSpec, so a skipped family is reported after the rest is taken."""
+        """A MutateSpec has IGNORE_UNKNOWN_CFS by default, so a skipped family is an error once the rest is taken."""
         self._raise_failure()
         self._adding += 1
         try:

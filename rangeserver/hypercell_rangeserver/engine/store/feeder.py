@@ -38,12 +38,12 @@ class Feeder:
         self.claim = claim
         self.large: dict[CellStore, int] = {}  # the size of each store's latest large block
         self._read_ahead = read_ahead
-        self._straight: dict[CellStore, tuple[int, int]] = {}  # (next block, bytes read sequentially)
+        self._sequential: dict[CellStore, tuple[int, int]] = {}  # (next block, bytes read sequentially)
 
     async def fetch(self, store: CellStore, number: int) -> Run:
-        following, straight = self._straight.get(store, (number, self._read_ahead if self.is_bulk else 0))
-        straight = straight if following == number else 0
-        extents, goal = [store.extent(number)], min(straight, self._read_ahead)
+        following, sequential = self._sequential.get(store, (number, self._read_ahead if self.is_bulk else 0))
+        sequential = sequential if following == number else 0
+        extents, goal = [store.extent(number)], min(sequential, self._read_ahead)
         size, cell_bytes = extents[0].size, extents[0].cell_bytes
         while cell_bytes < goal and (after := number + len(extents)) < store.index.count and after not in store.blocks:
             extent = store.extent(after)
@@ -51,5 +51,5 @@ class Feeder:
                 break
             extents.append(extent)
             size, cell_bytes = size + extent.size, cell_bytes + extent.cell_bytes
-        self._straight[store] = number + len(extents), straight + cell_bytes
+        self._sequential[store] = number + len(extents), sequential + cell_bytes
         return Run(store, number, extents, await store.read(extents[0].offset, size), cell_bytes)

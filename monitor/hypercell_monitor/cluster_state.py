@@ -41,7 +41,7 @@ class Health(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Picture:
+class ClusterState:
     time: float
     catalog_error: str = ""  # if set, the fields that come from the catalog are stale
     read_only: bool = False
