@@ -6,10 +6,11 @@ import asyncio
 import atexit
 import os
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Iterator
+from typing import TypeVar
 
 from hypercell.api.loopthread import LoopThread, closed_error, forked_error
+from hypercell.api.streams import next_or_none
 from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError
 
@@ -47,34 +48,19 @@ class BlockingConnection:
         self.run = thread.run
         self.post = thread.post
         self.check = thread.check
-        self._close = _Closer(thread, connection)
-        weakref.finalize(self, self._close, wait=False).atexit = False
-        # Handlers run last first, so this precedes kazoo's, after which a call could only time out.
-        atexit.register(self._close)
 
-    def close(self) -> None:
-        self._close()
+        def close(wait: bool = True) -> None:  # not a method: the finalizer must not keep `self` alive
+            atexit.unregister(close)
+            thread.stop(connection.close)
+            if wait:
+                thread.join()
+
+        self.close = close
+        weakref.finalize(self, close, wait=False).atexit = False
+        # Handlers run last first, so this precedes kazoo's, after which a call could only time out.
+        atexit.register(close)
 
     def iterate(self, items: AsyncIterator[T]) -> Iterator[T]:
         """Yield from an asynchronous generator. If it is abandoned, the loop's own hook closes it."""
-        while found := self.run(_next_of(items)):
-            yield found[0]
-
-
-class _Closer:
-    def __init__(self, thread: LoopThread, connection: ClientConnection) -> None:
-        self._thread = thread
-        self._last: Callable[[], Coroutine[Any, Any, None]] = connection.close
-
-    def __call__(self, wait: bool = True) -> None:
-        atexit.unregister(self)
-        self._thread.stop(self._last)
-        if wait:
-            self._thread.join()
-
-
-async def _next_of(items: AsyncIterator[T]) -> tuple[T] | None:
-    try:
-        return (await anext(items),)
-    except StopAsyncIteration:
-        return None
+        while (item := self.run(next_or_none(items))) is not None:
+            yield item

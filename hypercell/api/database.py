@@ -15,7 +15,7 @@ from hypercell.api.table import AsyncTable, Table
 from hypercell.api.values import Result, Text
 from hypercell.client.client import Client
 from hypercell.cluster_dir.state import hosts_finder, locate
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
 from hypercell.runtime.settings import Settings
 
@@ -95,11 +95,8 @@ class AsyncDatabase:
         if not await client.namespace_exists(path):
             if not create:
                 raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}")
-            try:
+            with ignoring(Code.NAMESPACE_EXISTS):
                 await client.create_namespace(path)
-            except HypercellError as error:
-                if error.code is not Code.NAMESPACE_EXISTS:
-                    raise
         return AsyncDatabase(self._connection, path)
 
     async def tables(self) -> list[str]:

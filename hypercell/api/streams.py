@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Iterator
 from itertools import chain
 from typing import Generic, Self, TypeVar
 
@@ -29,7 +29,7 @@ class AsyncStream(Generic[T]):
             for item in self._items:
                 return item
             if self._next_chunk is None:
-                self._next_chunk = asyncio.create_task(_next_of(self._chunks))
+                self._next_chunk = asyncio.create_task(next_or_none(self._chunks))
                 self._next_chunk.add_done_callback(dismiss)
             await asyncio.wait([coming := self._next_chunk])  # which a cancellation leaves running
             if coming is self._next_chunk:  # or another task has taken it
@@ -50,8 +50,8 @@ class AsyncStream(Generic[T]):
         await self._chunks.aclose()
 
 
-async def _next_of(chunks: AsyncGenerator[T]) -> T | None:
-    return await anext(chunks, None)
+async def next_or_none(items: AsyncIterator[T]) -> T | None:
+    return await anext(items, None)
 
 
 class Stream(chain[T]):

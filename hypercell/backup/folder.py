@@ -6,7 +6,6 @@ rules out fsspec's `find`, `walk` and `exists`.
 
 from __future__ import annotations
 
-import asyncio
 import errno
 import logging
 import os
@@ -18,6 +17,7 @@ from typing import Any, TypeVar
 
 from fsspec.implementations.local import LocalFileSystem
 
+from hypercell.bulk.files import in_thread
 from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.directories import PRIVATE_FILE, PRIVATE_FOLDER, refuse_mistyped_url, sync_folder
@@ -171,14 +171,7 @@ class Folder:
         return f"{self._root}/{name}" if name else self._root or "/"
 
     async def _call(self, name: str, work: Callable[..., T], *arguments: object) -> T:
-        """A thread cannot be cancelled, so a cancelled caller waits for it. Otherwise it could undo the clean-up."""
-        call = asyncio.ensure_future(asyncio.to_thread(self._guarded, name, work, *arguments))
-        try:
-            await asyncio.wait([call])
-        except asyncio.CancelledError:
-            await asyncio.gather(call, return_exceptions=True)
-            raise
-        return call.result()
+        return await in_thread(lambda: self._guarded(name, work, *arguments))
 
     def _guarded(self, name: str, work: Callable[..., T], *arguments: object) -> T:
         try:

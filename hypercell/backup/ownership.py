@@ -22,9 +22,8 @@ async def claim(repository: Repository, cluster: str, *, take_over: bool) -> Non
     if not owners:
         await repository.make_private()
     await repository.add_owner(cluster)
-    others = await repository.owners() - {
-        cluster
-    }  # listed after adding, so that of two that race at least one sees both
+    # List after adding, so that if two clusters race, at least one sees both.
+    others = await repository.owners() - {cluster}
     if take_over:
         await each(others, repository.remove_owner)
     elif others:

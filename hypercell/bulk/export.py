@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import BinaryIO, NamedTuple, cast
 
@@ -56,7 +56,9 @@ def _writer(files: FileAccess, output: Target, display: Display, nanoseconds: bo
         if output.format in (Format.TSV, Format.CSV):
             yield _line_writer(file, output, display, nanoseconds)
         else:
-            yield opened.enter_context(_column_writer(file, output.format, display))
+            from hypercell.bulk.export_columnar import column_writer  # pyarrow is slow to import
+
+            yield opened.enter_context(column_writer(file, output.format, display.fields))
 
 
 def _line_writer(file: BinaryIO, output: Target, display: Display, nanoseconds: bool) -> Write:
@@ -73,9 +75,3 @@ def _line_writer(file: BinaryIO, output: Target, display: Display, nanoseconds: 
         file.write(lines)
 
     return write
-
-
-def _column_writer(file: BinaryIO, format: Format, display: Display) -> AbstractContextManager[Write]:
-    from hypercell.bulk.export_columnar import column_writer  # pyarrow is slow to import
-
-    return column_writer(file, format, display.fields)

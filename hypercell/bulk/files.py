@@ -13,10 +13,12 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 from hypercell.bulk import urls
 from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.directories import sync_folder
 
 T = TypeVar("T")
 
@@ -54,7 +56,7 @@ class LocalFiles(FileAccess):
         if name == STANDARD_INPUT:
             if self._standard_input.isatty():
                 raise HypercellError(Code.INVALID_OPERATION, "standard input is a terminal; pipe the data in")
-            return io.BufferedReader(_Borrowed(self._standard_input))
+            return io.BufferedReader(PushbackReader(b"", self._standard_input))
         path = _path_of(name)
         with file_errors(f"cannot read '{name}'"):
             return urls.read(name) if _URL.match(name) else open(os.path.expanduser(path), "rb")
@@ -208,11 +210,7 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
         with suppress(OSError):
             os.unlink(partial)
         raise
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(Path(path).parent)
 
 
 def _open_regular(path: str, flags: int) -> int:
@@ -224,14 +222,18 @@ def _open_regular(path: str, flags: int) -> int:
     return descriptor
 
 
-class _Borrowed(io.RawIOBase):
-    """Reads a stream, from where its buffer stands, and leaves it open."""
+class PushbackReader(io.RawIOBase):
+    """Reads `head`, and then `rest` from its current position. Closing it leaves `rest` open."""
 
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream = stream
+    def __init__(self, head: bytes, rest: BinaryIO | io.BufferedIOBase) -> None:
+        self.position = 0
+        self._head = io.BytesIO(head)
+        self._rest = cast(io.BufferedIOBase, rest)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._stream.readinto1(buffer)
+        count = self._head.readinto(buffer) or self._rest.readinto1(buffer)
+        self.position += count
+        return count

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -65,12 +64,13 @@ class RecordLoader:
     def _pack(self, records: pa.RecordBatch, start: int, number: Callable[[int], int]) -> Iterator[Cells]:
         arrays = []
         for at, place in enumerate(self._places):
-            convert = partial(self._text, is_timestamp=at == self._layout.timestamp)
             values = self._values(records, place)
+            if values is not None and at == self._layout.timestamp and self._has_instants:
+                values = values.view(pa.int64())
             try:
-                arrays.append(None if values is None else convert(values))
+                arrays.append(None if values is None else to_bytes(values))
             except ValueError as error:
-                good = first_failure(values, convert)
+                good = first_failure(values, to_bytes)
                 yield from self._pack(records[:good], start, number) if good else ()
                 cause = f"the field {records.schema.names[place or 0]!r} cannot be stored: {error}"
                 raise Stop(Code.BAD_VALUE, cause, number(start + good)) from None
@@ -89,9 +89,6 @@ class RecordLoader:
             return records.column(place)
         constant = self._constants[self._added[place - records.num_columns]]
         return None if constant is None else pa.repeat(literal(constant), records.num_rows)
-
-    def _text(self, values: Any, is_timestamp: bool) -> Any:
-        return to_bytes(values.view(pa.int64()) if is_timestamp and self._has_instants else values)
 
     def _remark_on_equal_keys(self, keys: Any) -> None:
         """Look at the first records only. If some share a key, the first field may not be the right one."""

@@ -92,7 +92,10 @@ class _Interleaved(Scanner):
                 if page:
                     self._reading.rotate(-1)
                     return page
-                self._replace_first()
+                if self._reading:  # unless it was closed meanwhile
+                    self._reading.popleft()
+                    if self._waiting:
+                        self._reading.append(self._waiting.pop())
             return None
 
     def share(self, buffers: Buffers) -> None:
@@ -105,9 +108,3 @@ class _Interleaved(Scanner):
     def close(self) -> None:
         while self._reading:
             self._reading.pop().close()
-
-    def _replace_first(self) -> None:
-        if self._reading:  # unless it was closed meanwhile
-            self._reading.popleft()
-            if self._waiting:
-                self._reading.append(self._waiting.pop())

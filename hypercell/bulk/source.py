@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
-from hypercell.bulk.files import FileAccess, file_errors
+from hypercell.bulk.files import FileAccess, PushbackReader, file_errors
 from hypercell.bulk.formats import is_gzip_name
 from hypercell.bulk.load_report import bad_input
 from hypercell.model.limits import KIB
@@ -35,13 +35,13 @@ class Source:
         with self.reading():
             self.size = _size_of(raw)  # if known; like `bytes_read`, before any decompression
             self.head = raw.read(HEAD_BYTES)
-            self._raw = _Rejoined(self.head, raw)
+            self._raw = PushbackReader(self.head, raw)
             self._whole = None if self.size is None else raw
             self.stream = cast(BinaryIO, io.BufferedReader(self._raw))
             if found := _compression_of(name, self.head):
                 self._compression, inflated = found, _DECOMPRESSORS[found](self.stream)
                 self.head, self._whole = inflated.read(HEAD_BYTES), None
-                self.stream = io.BufferedReader(_Rejoined(self.head, inflated))
+                self.stream = io.BufferedReader(PushbackReader(self.head, inflated))
 
     @property
     def bytes_read(self) -> int:
@@ -99,20 +99,3 @@ def _size_of(file: BinaryIO) -> int | None:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     return size
-
-
-class _Rejoined(io.RawIOBase):
-    """A file, with the bytes that were already read from it put back."""
-
-    def __init__(self, head: bytes, rest: BinaryIO) -> None:
-        self.position = 0
-        self._head = io.BytesIO(head)
-        self._rest = cast(io.BufferedIOBase, rest)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._head.readinto(buffer) or self._rest.readinto1(buffer)
-        self.position += count
-        return count

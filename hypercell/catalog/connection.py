@@ -94,6 +94,7 @@ class Connection:
         self._owns_session = True
         self._kazoo = self._session.kazoo
         self._call = self._session.call
+        self.never_renew = self._session.never_renew
 
     @classmethod
     async def open(
@@ -127,10 +128,6 @@ class Connection:
         """End the session, which removes its ephemeral nodes."""
         if self._owns_session:
             await self._session.close()
-
-    def never_renew(self, expired: Callable[[], None]) -> None:
-        """Once the present session has expired, call `expired`, and fail every call with `Unavailable`."""
-        self._session.never_renew(expired)
 
     def follow(self, find_hosts: Callable[[], str | None], on_move: Callable[[], None]) -> None:
         """Reconnect to wherever `find_hosts` then says; it runs on another thread, and gives None for nowhere."""

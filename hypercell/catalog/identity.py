@@ -19,7 +19,7 @@ from hypercell.catalog.editlog.files import is_blank
 from hypercell.catalog.editlog.recovery import recover_catalog
 from hypercell.catalog.editlog.staleness import RECOVERY_ADVICE, Superseded, require_same_history
 from hypercell.catalog.records import ClusterRecord, EditLogRecord, NameRecord, RequestsRecord
-from hypercell.model.errors import Code, HypercellError, Unavailable, require_version
+from hypercell.model.errors import Code, HypercellError, Unavailable, ignoring, require_version
 from hypercell.model.ranges import STORES
 from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.storage.interface import Storage, read_file
@@ -124,12 +124,10 @@ async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool)
 async def backup_identity(cluster: str, storage: Storage) -> str:
     """Return the id under which a cluster is backed up. A copy of it, storage and all, gets another."""
     identity = storage.identity.encode()
-    try:
-        is_original = await read_file(storage, HOME) == identity
-    except HypercellError as error:
-        if error.code is not Code.FILE_NOT_FOUND:
-            raise
-        is_original = await storage.put(HOME, identity)
+    home = None
+    with ignoring(Code.FILE_NOT_FOUND):
+        home = await read_file(storage, HOME)
+    is_original = await storage.put(HOME, identity) if home is None else home == identity
     return cluster if is_original else xxh3_64_hexdigest(cluster.encode() + identity)
 
 

@@ -1,9 +1,10 @@
-"""The `hypercell` command. Each subcommand imports only what it needs, so that all of them start quickly."""
+"""The `hypercell` command. A subcommand names its handler as `module:function`, so only that module is imported."""
 
 from __future__ import annotations
 
 import argparse
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Callable
@@ -20,7 +21,7 @@ MAX_PROCESSES_PER_ROLE = 256
 def main() -> None:
     arguments = _parser().parse_args()
     try:
-        arguments.run(arguments)
+        pkgutil.resolve_name(f"hypercell.{arguments.run}")(arguments)
     except HypercellError as error:
         sys.exit(f"hypercell: {error.cause}")
     except OSError as error:
@@ -33,20 +34,22 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hypercell", description="Runs a Hypercell cluster.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def on_directory(name: str, run: Callable[[argparse.Namespace], None], meaning: str) -> argparse.ArgumentParser:
+    def on_directory(name: str, run: str, meaning: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=meaning, description=meaning)
         command.add_argument("--dir", type=_directory, required=True, help="the cluster's directory")
         command.set_defaults(run=run)
         return command
 
-    _add_up_options(on_directory("up", _up, "start a cluster on this machine"))
-    status = on_directory("status", _status, "list a cluster's processes")
+    _add_up_options(on_directory("up", "supervisor.up:up", "start a cluster on this machine"))
+    status = on_directory("status", "cli.status:print_status", "list a cluster's processes")
     status.add_argument("--json", action="store_true", help="print JSON")
-    on_directory("down", _down, "stop a cluster")
-    on_directory("restart", _restart, "restart a cluster's processes one at a time, while clients carry on")
-    _add_certs_options(on_directory("certs", _certs, "make a CA and certificates in DIR/certs, which turns TLS on"))
+    on_directory("down", "supervisor.down:down", "stop a cluster")
+    meaning = "restart a cluster's processes one at a time, while clients carry on"
+    on_directory("restart", "supervisor.restart:restart", meaning)
+    meaning = "make a CA and certificates in DIR/certs, which turns TLS on"
+    _add_certs_options(on_directory("certs", "cli.certs:make_certs", meaning))
 
-    def on_cluster(name: str, run: Callable[[argparse.Namespace], None], meaning: str) -> argparse.ArgumentParser:
+    def on_cluster(name: str, run: str, meaning: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=meaning, description=meaning)
         where = command.add_mutually_exclusive_group(required=True)
         where.add_argument("--dir", type=_directory, help="the directory of a cluster on this machine")
@@ -55,33 +58,34 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(run=run)
         return command
 
-    drain = on_cluster("drain", _drain, "move every range off a range server, so that it can be stopped")
+    drain = on_cluster("drain", "cli.members:drain", "move every range off a range server, so that it can be stopped")
     drain.add_argument("name", metavar="NAME", help="the range server's name")
-    evict = on_cluster("evict", _evict, "tell the cluster that a process is dead, without waiting for session.timeout")
+    meaning = "tell the cluster that a process is dead, without waiting for session.timeout"
+    evict = on_cluster("evict", "cli.members:evict", meaning)
     evict.add_argument("origin", metavar="ORIGIN", help="its --origin, or the start of that; it must really be dead")
 
-    clock = on_cluster("clock", _clock, "compare the machines' clocks with the cluster's time")
+    clock = on_cluster("clock", "cli.clock:clock", "compare the machines' clocks with the cluster's time")
     meaning = "set the cluster's time to the active master's clock; cells that are then past their TTL are lost"
     clock.add_argument("--accept", action="store_true", help=meaning)
 
     add_backup_commands(on_cluster, commands.add_parser("backups", help="list, verify or prune the backups at a URL"))
     add_streaming_commands(on_cluster)
 
-    grant = on_cluster("grant", _grant, "give a user a right on a namespace and all below it")
+    grant = on_cluster("grant", "cli.rights:grant", "give a user a right on a namespace and all below it")
     grant.add_argument("user", metavar="USER", help="the name in its certificate")
     grant.add_argument("right", metavar="RIGHT", choices=("read", "write", "admin"), help="read, write or admin")
     grant.add_argument("namespace", metavar="NAMESPACE")
-    revoke = on_cluster("revoke", _revoke, "take back what a user was granted on a namespace")
+    revoke = on_cluster("revoke", "cli.rights:revoke", "take back what a user was granted on a namespace")
     revoke.add_argument("user", metavar="USER")
     where = revoke.add_mutually_exclusive_group(required=True)
     where.add_argument("namespace", metavar="NAMESPACE", nargs="?")
     where.add_argument("--all", action="store_true", help="on every namespace, as when its certificate has leaked")
-    on_cluster("rights", _rights, "list the grants")
+    on_cluster("rights", "cli.rights:list_rights", "list the grants")
 
     serve = commands.add_parser("serve", help="run one process in the foreground")
     serve.add_argument("role", choices=PURPOSES, metavar="ROLE", help=", ".join(PURPOSES))
     serve.add_argument("options", nargs=argparse.REMAINDER, help="see `hypercell serve ROLE --help`")
-    serve.set_defaults(run=_serve)
+    serve.set_defaults(run="cli:_serve")
     return parser
 
 
@@ -130,72 +134,6 @@ def _between(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return number
-
-
-def _up(arguments: argparse.Namespace) -> None:
-    from hypercell.supervisor.up import up
-
-    up(arguments)
-
-
-def _status(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.status import print_status
-
-    print_status(arguments.dir, as_json=arguments.json)
-
-
-def _down(arguments: argparse.Namespace) -> None:
-    from hypercell.supervisor.down import down
-
-    down(arguments.dir)
-
-
-def _restart(arguments: argparse.Namespace) -> None:
-    from hypercell.supervisor.restart import restart
-
-    restart(arguments.dir)
-
-
-def _certs(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.certs import make_certs
-
-    make_certs(arguments)
-
-
-def _grant(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.rights import grant
-
-    grant(arguments)
-
-
-def _revoke(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.rights import revoke
-
-    revoke(arguments)
-
-
-def _rights(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.rights import list_rights
-
-    list_rights(arguments)
-
-
-def _drain(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.members import drain
-
-    drain(arguments)
-
-
-def _evict(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.members import evict
-
-    evict(arguments)
-
-
-def _clock(arguments: argparse.Namespace) -> None:
-    from hypercell.cli.clock import clock
-
-    clock(arguments)
 
 
 def _serve(arguments: argparse.Namespace) -> None:

@@ -5,27 +5,28 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-Run = Callable[[argparse.Namespace], None]
-AddCommand = Callable[[str, Run, str], argparse.ArgumentParser]  # from its name, what it runs, and its meaning
+AddCommand = Callable[[str, str, str], argparse.ArgumentParser]  # from its name, what it runs, and its meaning
 
 URL = "where the backups are: a folder, or any URL that fsspec knows"
 
 
 def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser) -> None:
-    backup = on_cluster("backup", _runs("backup"), "copy every namespace, table and grant to a URL, while writes go on")
+    meaning = "copy every namespace, table and grant to a URL, while writes go on"
+    backup = on_cluster("backup", "cli.backups:backup", meaning)
     backup.add_argument("url", metavar="URL", help=URL)
     backup.add_argument("--take-over", action="store_true", help="replace the cluster that the URL belongs to")
 
-    restore = on_cluster("restore", _runs("restore"), "bring a backup into an empty cluster, or one table into any")
+    meaning = "bring a backup into an empty cluster, or one table into any"
+    restore = on_cluster("restore", "cli.backups:restore", meaning)
     restore.add_argument("url", metavar="URL", help=URL)
     restore.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
     restore.add_argument("--table", metavar="PATH", help="restore only this table")
     restore.add_argument("--as", dest="new_path", metavar="PATH", help="give that table another path")
     restore.add_argument("--no-grants", action="store_true", help="give no user the rights that it had")
 
-    on_cluster("check", _runs("check"), "verify every checksum, and the catalog against storage")
+    on_cluster("check", "cli.backups:check", "verify every checksum, and the catalog against storage")
 
-    repair = on_cluster("repair", _runs("repair"), "replace or give up a file that `check` found damaged")
+    repair = on_cluster("repair", "cli.backups:repair", "replace or give up a file that `check` found damaged")
     repair.add_argument("path", metavar="FILE", help="its path, as `check` prints it")
     how = repair.add_mutually_exclusive_group(required=True)
     how.add_argument("--from", dest="url", metavar="URL", help="replace it with its copy in a backup")
@@ -33,16 +34,16 @@ def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser
 
     actions = backups.add_subparsers(required=True, metavar="ACTION")
 
-    def on_url(name: str, meaning: str, run: Run) -> argparse.ArgumentParser:
+    def on_url(name: str, meaning: str, run: str) -> argparse.ArgumentParser:
         action = actions.add_parser(name, help=meaning, description=meaning)
         action.add_argument("url", metavar="URL", help=URL)
         action.set_defaults(run=run)
         return action
 
-    on_url("list", "list the backups, oldest first", _runs("list_backups"))
-    verify = on_url("verify", "read all of a backup and test its checksums", _runs("verify_backup"))
+    on_url("list", "list the backups, oldest first", "cli.backups:list_backups")
+    verify = on_url("verify", "read all of a backup and test its checksums", "cli.backups:verify_backup")
     verify.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
-    prune = on_url("prune", "remove old backups, and the files that no other needs", _runs("prune_backups"))
+    prune = on_url("prune", "remove old backups, and the files that no other needs", "cli.backups:prune_backups")
     prune.add_argument("--keep", metavar="N", type=_at_least_one, required=True, help="how many of each cluster's")
 
 
@@ -50,12 +51,3 @@ def _at_least_one(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not '{text}'")
     return int(text)
-
-
-def _runs(function: str) -> Run:
-    def run(arguments: argparse.Namespace) -> None:
-        from hypercell.cli import backups
-
-        getattr(backups, function)(arguments)
-
-    return run

@@ -8,7 +8,7 @@ import asyncio
 from hypercell.access.rights import Rights
 from hypercell.cli.members import call_cluster
 from hypercell.client.client import Client
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
 from hypercell_idl.access import Right
 
@@ -52,12 +52,9 @@ def list_rights(options: argparse.Namespace) -> None:
 
 async def _tell_outcome(client: Client, user: str, namespace: str) -> None:
     """A grant on a namespace above may still give more than was meant."""
-    try:
+    granted = {}
+    with ignoring(Code.ACCESS_DENIED):  # as when an admin has given up its own last right
         granted = {each.namespace: each.right for each in await client.grants() if each.user == user}
-    except HypercellError as error:
-        if error.code is not Code.ACCESS_DENIED:  # as when an admin has given up its own last right
-            raise
-        granted = {}
     held = max((right for right in Right if Rights(user, granted).allows(right, namespace)), default=None)
     inherited = ", from a namespace above" if held and held != granted.get(namespace) else ""
     print(f"{user} has {f'the {held.name.lower()} right' if held else 'no right'} on {namespace}{inherited}")

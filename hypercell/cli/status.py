@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import contextlib
 import json
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
@@ -28,7 +28,8 @@ class _Row(NamedTuple):
     active: bool
 
 
-def print_status(directory: Path, *, as_json: bool) -> None:
+def print_status(options: argparse.Namespace) -> None:
+    directory = options.dir
     pids = {(each.role, each.name): each.pid() for each in reversed(living(directory))}  # a pid file wins over a tag
     try:
         state = read_state(directory)
@@ -45,7 +46,7 @@ def print_status(directory: Path, *, as_json: bool) -> None:
         pid = pids.get((process.role, process.name))
         standby = process.role == "master" and pid is not None and leader not in (None, process.name)
         rows.append(_Row(process.role, process.name, pid, process.address, not standby))
-    print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if as_json else _table(rows))
+    print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if options.json else _table(rows))
 
 
 async def _active_master(state: State) -> str | None:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Callable
-
-Run = Callable[[argparse.Namespace], None]
+from hypercell.cli.backup_options import AddCommand
 
 
-def add_streaming_commands(on_cluster: Callable[[str, Run, str], argparse.ArgumentParser]) -> None:
-    splits = on_cluster("splits", _splits, "list a table's splits, one for each range")
-    export = on_cluster("export", _export, "print the cells of a table, or of one split, as tab-separated lines")
-    load = on_cluster("import", _import, "store the cells of tab-separated lines")
+def add_streaming_commands(on_cluster: AddCommand) -> None:
+    splits = on_cluster("splits", "cli.streaming:print_splits", "list a table's splits, one for each range")
+    meaning = "print the cells of a table, or of one split, as tab-separated lines"
+    export = on_cluster("export", "cli.streaming:export", meaning)
+    load = on_cluster("import", "cli.streaming:import_lines", "store the cells of tab-separated lines")
     for command in (splits, export, load):
         command.add_argument("--namespace", metavar="PATH", default="/", help="where the table is (default: /)")
     for command in (splits, export):
@@ -23,21 +21,3 @@ def add_streaming_commands(on_cluster: Callable[[str, Run, str], argparse.Argume
     load.add_argument("file", metavar="FILE", nargs="?", default="-", help="a path or a URL (default: standard input)")
     load.add_argument("--timestamp-unit", choices=("s", "ms", "us", "ns"), help="of timestamps that are numbers")
     load.add_argument("--no-escape", action="store_true", help="take backslashes as they are")
-
-
-def _splits(options: argparse.Namespace) -> None:
-    from hypercell.cli.streaming import print_splits
-
-    print_splits(options)
-
-
-def _export(options: argparse.Namespace) -> None:
-    from hypercell.cli.streaming import export
-
-    export(options)
-
-
-def _import(options: argparse.Namespace) -> None:
-    from hypercell.cli.streaming import import_lines
-
-    import_lines(options)

@@ -39,6 +39,11 @@ class RowChanger:
     async def check_and_put(
         self, row: bytes, family: bytes, qualifier: bytes | None, expected: bytes | None, cells: Cells
     ) -> bool:
+        """Apply cells of `row` if a column's latest value is `expected`, or if that is None and it has no cell.
+
+        With None for the qualifier, the whole family must have no cell.
+        """
+
         def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
             packed = cells.packed if cells.families is view.families else repack(*cells, view.families)
             checked = _family(view, row, family, qualifier or b"").id, qualifier or b""
@@ -46,7 +51,9 @@ class RowChanger:
 
         return bool(await self._change(row, make_call))
 
-    async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int) -> int:
+    async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int = 1) -> int:
+        """Add to a counter once and durably, and return its new total."""
+
         def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
             counter = _family(view, row, family, qualifier)
             if not counter.options.counter:

@@ -36,7 +36,7 @@ class Client:
     """Belongs to one event loop. Each call retries until the request timeout, so a failover is only a pause."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self.cluster = cluster
         self._catalog = cluster.catalog
         self._tables: dict[str, Table] = {}
 
@@ -62,25 +62,20 @@ class Client:
 
     def acting_for(self, user: str) -> Client:
         """Return a client, on this service's session, whose calls the cluster treats as that user's. Close it first."""
-        return Client(Cluster(self._catalog.acting_for(user), Settings(request_timeout=self._cluster.timeout)))
+        return Client(Cluster(self._catalog.acting_for(user), Settings(request_timeout=self.cluster.timeout)))
 
     def follow_grants(self) -> Grants:
         """For a service that decides on users' requests."""
-        return Grants(self._catalog, self._cluster.tasks)
-
-    @property
-    def cluster(self) -> Cluster:
-        """For the tools that make internal calls of their own."""
-        return self._cluster
+        return Grants(self._catalog, self.cluster.tasks)
 
     async def close(self) -> None:
-        await self._cluster.close()
+        await self.cluster.close()
 
     async def create_namespace(self, path: str) -> None:
-        await self._cluster.call_master(master.CreateNamespace(new_id(), _clean(path)))
+        await self.cluster.call_master(master.CreateNamespace(new_id(), _clean(path)))
 
     async def drop_namespace(self, path: str) -> None:
-        await self._cluster.call_master(master.DropNamespace(new_id(), _clean(path)))
+        await self.cluster.call_master(master.DropNamespace(new_id(), _clean(path)))
 
     async def namespace_exists(self, path: str) -> bool:
         name = await self._look_up(path)
@@ -100,55 +95,55 @@ class Client:
             children = await self._catalog.get_each(node, await self._catalog.children(node), NameRecord)
             return sorted((unquote(name), not child.record.table) for name, child in children.items())
 
-        return await self._cluster.retry(read)
+        return await self.cluster.retry(read)
 
     async def table_paths(self) -> dict[str, str]:
         """Return the path of every table that holds data, by the table's id."""
 
         async def read() -> dict[str, str]:
-            await self._cluster.sync_catalog()
+            await self.cluster.sync_catalog()
             return {name.number: path for path, name in (await tables_below(self._catalog, "/")).items()}
 
-        return await self._cluster.retry(read)
+        return await self.cluster.retry(read)
 
     async def create_table(self, path: str, schema: Schema, split_rows: Iterable[bytes] = ()) -> None:
         """Each of `split_rows` becomes the last row of a range."""
-        await self._cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema), (*split_rows,)))
+        await self.cluster.call_master(master.CreateTable(new_id(), _clean(path), json.encode(schema), (*split_rows,)))
         self._tables.pop(_clean(path), None)
 
     async def alter_table(self, path: str, schema: Schema) -> None:
         """Replace a table's schema with an edited copy."""
-        await self._cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema)))
+        await self.cluster.call_master(master.AlterTable(new_id(), _clean(path), json.encode(schema)))
         if table := self.cached_table(_clean(path)):
             await table.refresh()
 
     async def rename_table(self, path: str, new_path: str) -> None:
         """The table keeps its id and its data, and may go to another namespace."""
         paths = _clean(path), _clean(new_path)
-        await self._cluster.call_master(master.RenameTable(new_id(), *paths))
+        await self.cluster.call_master(master.RenameTable(new_id(), *paths))
         for each in paths:
             self._tables.pop(each, None)
 
     async def drop_table(self, path: str) -> None:
         self._tables.pop(_clean(path), None)
-        await self._cluster.call_master(master.DropTable(new_id(), _clean(path)))
+        await self.cluster.call_master(master.DropTable(new_id(), _clean(path)))
         self._tables.pop(_clean(path), None)
 
     async def create_snapshot(self, path: str, table_path: str) -> None:
         """A snapshot's path is its namespace and its name."""
-        await self._cluster.call_master(snapshots.CreateSnapshot(new_id(), _clean(path), _clean(table_path)))
+        await self.cluster.call_master(snapshots.CreateSnapshot(new_id(), _clean(path), _clean(table_path)))
 
     async def clone_snapshot(self, path: str, table_path: str, *, replace: bool = False) -> None:
         """Make a table from a snapshot; with `replace`, in the place of any that has that path."""
-        await self._cluster.call_master(snapshots.CloneSnapshot(new_id(), _clean(path), _clean(table_path), replace))
+        await self.cluster.call_master(snapshots.CloneSnapshot(new_id(), _clean(path), _clean(table_path), replace))
         if table := self.cached_table(_clean(table_path)):
             await table.refresh()
 
     async def drop_snapshot(self, path: str) -> None:
-        await self._cluster.call_master(snapshots.DropSnapshot(new_id(), _clean(path)))
+        await self.cluster.call_master(snapshots.DropSnapshot(new_id(), _clean(path)))
 
     async def snapshots(self, namespace: str) -> list[snapshots.SnapshotInfo]:
-        return await self._cluster.call_master(snapshots.ListSnapshots(_clean(namespace)))
+        return await self.cluster.call_master(snapshots.ListSnapshots(_clean(namespace)))
 
     def cached_table(self, path: str) -> Table | None:
         table = self._tables.get(path)
@@ -157,7 +152,7 @@ class Client:
     async def table(self, path: str) -> Table:
         if table := self.cached_table(path := _clean(path)):
             return table
-        locator = MetadataLocator(self._cluster) if path == records.METADATA_PATH else Locator(self._cluster, path)
+        locator = MetadataLocator(self.cluster) if path == records.METADATA_PATH else Locator(self.cluster, path)
         await locator.refresh()
         if len(self._tables) >= CACHED_TABLES:
             del self._tables[next(iter(self._tables))]
@@ -167,37 +162,37 @@ class Client:
     async def status(self, *, thorough: bool = False) -> master.ClusterStatus:
         """A thorough one writes to storage, and waits until whatever is silent counts as failing."""
         call = master.GetStatus(SLOW_SECONDS + 0.5, tests_storage=True) if thorough else master.GetStatus()
-        return await self._cluster.call_master(call)
+        return await self.cluster.call_master(call)
 
     async def survey(self) -> Survey:
         """Return the metrics of every table and range server."""
-        return await self._cluster.retry(lambda: survey(self._catalog))
+        return await self.cluster.retry(lambda: survey(self._catalog))
 
     async def drain(self, server: str) -> None:
         """Return once a range server has no ranges. It gets none until it restarts."""
-        await self._cluster.call_master(master.Drain(server))
+        await self.cluster.call_master(master.Drain(server))
 
     async def stop(self, server: str) -> None:
         """Return once a range server has handed its ranges over and left. Its supervisor does not restart it."""
-        await self._cluster.retry(self._catalog.sync)
-        await self._cluster.retry(self._cluster.reload_members)
-        await self._cluster.call_master(master.Stop(self._cluster.servers.named(server)))
+        await self.cluster.retry(self._catalog.sync)
+        await self.cluster.retry(self.cluster.reload_members)
+        await self.cluster.call_master(master.Stop(self.cluster.servers.named(server)))
 
     async def balance(self) -> None:
         """Return once the balancer has made the moves that it finds worth making."""
-        await self._cluster.call_master(master.Balance())
+        await self.cluster.call_master(master.Balance())
 
     async def set_read_only(self, read_only: bool) -> None:
         """Have every range server refuse writes, or take them again. It lasts through restarts."""
-        await self._cluster.call_master(master.SetReadOnly(read_only))
+        await self.cluster.call_master(master.SetReadOnly(read_only))
 
     async def set_right(self, user: str, namespace: str, right: Right | None) -> None:
         """Replace or remove what a user was granted on this very namespace. It is in force everywhere on return."""
-        await self._cluster.call_master(master.SetRight(user, _clean(namespace), right))
+        await self.cluster.call_master(master.SetRight(user, _clean(namespace), right))
 
     async def grants(self) -> list[Grant]:
         """A user gets its own, and those on the namespaces of which it is an admin."""
-        return await self._cluster.retry(lambda: read_grants(self._catalog))
+        return await self.cluster.retry(lambda: read_grants(self._catalog))
 
     async def evict(self, origin: str) -> None:
         """End the incarnations whose origin starts with this, so that no one waits for their sessions to.
@@ -214,15 +209,15 @@ class Client:
                         with contextlib.suppress(Conflict):
                             await self._catalog.commit([Delete(f"{parent}/{incarnation}")])
 
-        await self._cluster.retry(attempt)
+        await self.cluster.retry(attempt)
 
     async def _look_up(self, path: str) -> NameRecord | None:
         async def read() -> NameRecord | None:
-            await self._cluster.sync_catalog()
+            await self.cluster.sync_catalog()
             name = await self._catalog.get(records.name_node(_clean(path)), NameRecord)
             return name.record if name else None
 
-        return await self._cluster.retry(read)
+        return await self.cluster.retry(read)
 
 
 def _clean(path: str) -> str:

@@ -19,6 +19,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from hypercell.catalog import records
+from hypercell.catalog.contents import ranges_below
 from hypercell.catalog.names import tables_below
 from hypercell.catalog.records import METADATA_NAME, METADATA_PATH, NameRecord, TableRecord
 from hypercell.client.cluster import Cluster
@@ -89,7 +90,7 @@ class MetadataLocator(Locator):
 
     async def _cells_of(self, path: str, name: NameRecord) -> list[PlainCell]:
         catalog, node = self.cluster.catalog, records.table_node(name.table)
-        found = await catalog.get_each(node, await catalog.children(node), RangeRecord)
+        found = await ranges_below(catalog, node)
         table = await catalog.get(node, TableRecord)
         if table is None or table.record.dropped:
             return []

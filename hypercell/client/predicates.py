@@ -55,7 +55,7 @@ def index_for(predicate: Predicate, family: Family) -> IndexKind | None:
 
 def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
     """Return what every match starts with, and whether it is all of the match."""
-    pattern = _indexed_pattern(predicate, kind)
+    pattern = (predicate.value if kind is IndexKind.VALUE else predicate.qualifier) or Pattern(Match.PREFIX, b"")
     if pattern.match is not Match.REGEX:
         return pattern.text, pattern.match is Match.EXACT
     prefix, at = b"", len(b"^")
@@ -66,7 +66,3 @@ def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
 
 def _has_literal_start(pattern: Pattern | None) -> bool:
     return pattern is None or pattern.match is not Match.REGEX or bool(_STARTS_WITH_LITERAL.match(pattern.text))
-
-
-def _indexed_pattern(predicate: Predicate, kind: IndexKind) -> Pattern:
-    return (predicate.value if kind is IndexKind.VALUE else predicate.qualifier) or Pattern(Match.PREFIX, b"")

@@ -60,7 +60,8 @@ class Table:
         self._loop = asyncio.get_running_loop()
         self._queues = {durability: WriteQueue(locator, durability) for durability in Durability}
         self._durable = self._queues[Durability.SYNC]
-        self._changer = RowChanger(locator)
+        changer = RowChanger(locator)
+        self.check_and_put, self.increment = changer.check_and_put, changer.increment
 
     @property
     def exists(self) -> bool:
@@ -105,19 +106,6 @@ class Table:
     def obstacle_to(self, packed: bytes) -> Callable[[], bool] | None:
         """See `WriteQueue.obstacle_to`."""
         return next(filter(None, (queue.obstacle_to(packed) for queue in self._queues.values())), None)
-
-    async def check_and_put(
-        self, row: bytes, family: bytes, qualifier: bytes | None, expected: bytes | None, cells: Cells
-    ) -> bool:
-        """Apply cells of `row` if a column's latest value is `expected`, or if that is None and it has no cell.
-
-        With None for the qualifier, it is the whole family that must have no cell.
-        """
-        return await self._changer.check_and_put(row, family, qualifier, expected, cells)
-
-    async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int = 1) -> int:
-        """Add to a counter once and durably, and return its new total."""
-        return await self._changer.increment(row, family, qualifier, amount)
 
     def mutator(self, durability: Durability = Durability.SYNC) -> Mutator:
         return Mutator(self._locator.cluster, self._queues[durability])

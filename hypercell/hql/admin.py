@@ -8,7 +8,7 @@ import logging
 from hypercell.hql.context import Context
 from hypercell.hql.help import help_text
 from hypercell.hql.located_errors import StatementError, pointing_at
-from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.results import Lines
 from hypercell.hql.statements import Close, Compact, CompactRanges, Help, RebuildIndices, SetReadOnly, Status, Stop
 from hypercell.model.errors import Code, HypercellError
 from hypercell_idl.master import ClusterStatus
@@ -19,16 +19,16 @@ STATUS_TIMEOUT_SECONDS = 10
 logger = logging.getLogger(__name__)
 
 
-async def compact(context: Context, statement: Compact) -> Nothing:
+async def compact(context: Context, statement: Compact) -> None:
     table = await context.table(statement.table)
     await table.compact(Compaction[statement.kind], statement.row)
-    return Nothing()
 
 
-async def compact_ranges(context: Context, statement: CompactRanges) -> Nothing:
+async def compact_ranges(context: Context, statement: CompactRanges) -> None:
     """A table is followed by its id, since it may be renamed while it waits for its turn."""
     paths = await context.client.table_paths()
-    for id in [id for id, path in paths.items() if _is_chosen(path, statement)]:
+    of_system, of_users = statement.of_system, statement.of_users
+    for id in [id for id, path in paths.items() if (of_system if path.startswith("/sys/") else of_users)]:
         while id in paths:
             try:
                 await (await context.client.table(paths[id])).compact(Compaction[statement.kind])
@@ -37,10 +37,9 @@ async def compact_ranges(context: Context, statement: CompactRanges) -> Nothing:
                 before, paths = paths[id], await context.client.table_paths()
                 if error.code is not Code.TABLE_NOT_FOUND or paths.get(id) == before:
                     raise
-    return Nothing()
 
 
-async def rebuild_indices(context: Context, statement: RebuildIndices) -> Nothing:
+async def rebuild_indices(context: Context, statement: RebuildIndices) -> None:
     """An index is a part of each cell store, so writing the stores anew rebuilds it."""
     table = await context.table(statement.table, fresh=True)
     values, qualifiers = statement.of_values, statement.of_qualifiers
@@ -48,23 +47,19 @@ async def rebuild_indices(context: Context, statement: RebuildIndices) -> Nothin
         kind = "index" if values and qualifiers else "value index" if values else "qualifier index"
         raise StatementError(Code.NOTHING_TO_DO, f"{table.path} has no {kind}", statement.table.offset)
     await table.compact(Compaction.MAJOR)
-    return Nothing()
 
 
-async def stop(context: Context, statement: Stop) -> Nothing:
+async def stop(context: Context, statement: Stop) -> None:
     with pointing_at(statement.server.offset, Code.RANGESERVER_NOT_FOUND):
         await context.client.stop(statement.server.text)
-    return Nothing()
 
 
-async def set_read_only(context: Context, statement: SetReadOnly) -> Nothing:
+async def set_read_only(context: Context, statement: SetReadOnly) -> None:
     await context.client.set_read_only(statement.read_only)
-    return Nothing()
 
 
-async def close(context: Context, statement: Close) -> Nothing:
+async def close(context: Context, statement: Close) -> None:
     logger.warning("CLOSE does nothing")
-    return Nothing()
 
 
 async def status(context: Context, statement: Status) -> Lines:
@@ -88,10 +83,6 @@ def judge(cluster: ClusterStatus) -> Lines:
 
 async def help_on(context: Context, statement: Help) -> Lines:
     return Lines(tuple(help_text(statement.topic).splitlines()))
-
-
-def _is_chosen(path: str, statement: CompactRanges) -> bool:
-    return statement.of_system if path.startswith("/sys/") else statement.of_users
 
 
 def _critical(cause: str) -> Lines:

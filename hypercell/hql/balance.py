@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from hypercell.client.table import Split, Table
 from hypercell.hql.context import Context
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import Nothing
 from hypercell.hql.statements import Balance, Name, RangeMove
 from hypercell.model.errors import Code, HypercellError
 
 
-async def balance(context: Context, statement: Balance) -> Nothing:
+async def balance(context: Context, statement: Balance) -> None:
     """Everything that the statement names is checked before the first range moves."""
     servers = (await context.client.status()).servers
     if statement.moves:
@@ -28,7 +27,6 @@ async def balance(context: Context, statement: Balance) -> Nothing:
             await context.client.drain(server)
     else:
         await context.client.balance()
-    return Nothing()
 
 
 def _require_servers(names: Iterable[Name], servers: list[str]) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from hypercell.hql.context import Context
 from hypercell.hql.hints import path_hint
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import Lines, NamespaceChanged, Nothing, Rows
+from hypercell.hql.results import Lines, NamespaceChanged, Rows
 from hypercell.hql.statements import CreateNamespace, DropNamespace, Listing, Use
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, ignoring
 
 
 async def use(context: Context, statement: Use) -> NamespaceChanged:
@@ -18,22 +18,14 @@ async def use(context: Context, statement: Use) -> NamespaceChanged:
     return NamespaceChanged(path)
 
 
-async def create(context: Context, statement: CreateNamespace) -> Nothing:
-    try:
+async def create(context: Context, statement: CreateNamespace) -> None:
+    with ignoring(Code.NAMESPACE_EXISTS, when=statement.if_not_exists):
         await context.client.create_namespace(context.namespace_path(statement.namespace))
-    except HypercellError as error:
-        if not (statement.if_not_exists and error.code is Code.NAMESPACE_EXISTS):
-            raise
-    return Nothing()
 
 
-async def drop(context: Context, statement: DropNamespace) -> Nothing:
-    try:
+async def drop(context: Context, statement: DropNamespace) -> None:
+    with ignoring(Code.NAMESPACE_DOES_NOT_EXIST, when=statement.if_exists):
         await context.client.drop_namespace(context.namespace_path(statement.namespace))
-    except HypercellError as error:
-        if not (statement.if_exists and error.code is Code.NAMESPACE_DOES_NOT_EXIST):
-            raise
-    return Nothing()
 
 
 async def listing(context: Context, statement: Listing) -> Lines:

@@ -12,13 +12,13 @@ from hypercell.hql.context import Context
 from hypercell.hql.hints import family_hint
 from hypercell.hql.intersections import common_cells, common_rows
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import Nothing, Scan
+from hypercell.hql.results import Scan
 from hypercell.hql.statements import Name, Select
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.scanspec import NO_ROWS, ScanSpec
 
 
-async def select(context: Context, statement: Select) -> Scan | Nothing:
+async def select(context: Context, statement: Select) -> Scan | None:
     table, spec = await prepare(context, statement)
     output, display = statement.output, statement.display
     if output or statement.is_dump:
@@ -30,7 +30,7 @@ async def select(context: Context, statement: Select) -> Scan | Nothing:
     with closing(scanner):
         target = Target(output.file.text, output.format, spec.return_deletes)
         await export(context.files, target, scanner, display, context.nanoseconds)
-    return Nothing()
+    return None
 
 
 async def prepare(context: Context, statement: Select) -> tuple[Table, ScanSpec]:

@@ -12,14 +12,14 @@ from hypercell.hql import admin, balance, explain, namespaces, queries, snapshot
 from hypercell.hql.context import Context, Progress
 from hypercell.hql.loads import load
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import NamespaceChanged, Result
+from hypercell.hql.results import NamespaceChanged, Nothing, Result
 from hypercell.hql.syntax.parser import is_ready, parse
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB
 
 MAX_INLINE_BYTES = 4 * KIB  # a longer statement is parsed in a thread, so that the event loop goes on
 
-_RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result]]] = {
+_RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result | None]]] = {
     statements.Use: namespaces.use,
     statements.CreateNamespace: namespaces.create,
     statements.DropNamespace: namespaces.drop,
@@ -86,7 +86,7 @@ class Session:
         if isinstance(statement, statements.Use) and not self._allow_use:
             raise HypercellError(Code.BAD_NAMESPACE, "USE has no meaning here; open the namespace instead")
         context = Context(self._client, self.namespace, self._files, flush, self._nanoseconds, progress)
-        result = await _RUNNERS[type(statement)](context, statement)
+        result = await _RUNNERS[type(statement)](context, statement) or Nothing()
         if isinstance(result, NamespaceChanged):
             self.namespace = result.path
         return result

@@ -6,38 +6,31 @@ import time
 
 from hypercell.hql.context import Context
 from hypercell.hql.located_errors import StatementError, pointing_at
-from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.results import Lines
 from hypercell.hql.statements import CloneSnapshot, CreateSnapshot, DropSnapshot, Name, ShowSnapshots
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, ignoring
 from hypercell.model.paths import parts_of
 from hypercell.model.units import SECOND
 
 
-async def create(context: Context, statement: CreateSnapshot) -> Nothing:
+async def create(context: Context, statement: CreateSnapshot) -> None:
     path = _path(context, statement.snapshot)
     async with context.needing_table(statement.table):
         await context.client.create_snapshot(path, context.table_path(statement.table))
-    return Nothing()
 
 
-async def clone(context: Context, statement: CloneSnapshot) -> Nothing:
+async def clone(context: Context, statement: CloneSnapshot) -> None:
     path, table_path = _path(context, statement.snapshot), context.table_path(statement.table)
-    try:
-        with pointing_at(statement.snapshot.offset, Code.SNAPSHOT_NOT_FOUND):
-            await context.client.clone_snapshot(path, table_path, replace=statement.replace)
-    except HypercellError as error:
-        if not (statement.if_not_exists and error.code is Code.MASTER_TABLE_EXISTS):
-            raise
-    return Nothing()
+    with (
+        ignoring(Code.MASTER_TABLE_EXISTS, when=statement.if_not_exists),
+        pointing_at(statement.snapshot.offset, Code.SNAPSHOT_NOT_FOUND),
+    ):
+        await context.client.clone_snapshot(path, table_path, replace=statement.replace)
 
 
-async def drop(context: Context, statement: DropSnapshot) -> Nothing:
-    try:
+async def drop(context: Context, statement: DropSnapshot) -> None:
+    with ignoring(Code.SNAPSHOT_NOT_FOUND, when=statement.if_exists):
         await context.client.drop_snapshot(_path(context, statement.snapshot))
-    except HypercellError as error:
-        if not (statement.if_exists and error.code is Code.SNAPSHOT_NOT_FOUND):
-            raise
-    return Nothing()
 
 
 async def show(context: Context, statement: ShowSnapshots) -> Lines:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from hypercell.bulk.display import Display
 from hypercell.bulk.formats import Format
 from hypercell.bulk.loadspec import LoadSpec
@@ -18,45 +20,42 @@ class Name:
     offset: int = field(default=0, compare=False)
 
 
-@dataclass(frozen=True)
-class Use:
+class Statement(Struct, frozen=True):
+    """The base class of all statements. session.py maps each subclass to the function that runs it."""
+
+
+class Use(Statement, frozen=True):
     namespace: Name
 
 
-@dataclass(frozen=True)
-class CreateNamespace:
+class CreateNamespace(Statement, frozen=True):
     namespace: Name
     if_not_exists: bool
 
 
-@dataclass(frozen=True)
-class DropNamespace:
+class DropNamespace(Statement, frozen=True):
     namespace: Name
     if_exists: bool
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Statement, frozen=True):
     with_tables: bool
     with_namespaces: bool
 
 
-@dataclass(frozen=True)
-class FamilyDefinition:
+class FamilyDefinition(Struct, frozen=True):
     name: Name
     options: FamilyOptions
 
 
-@dataclass(frozen=True)
-class GroupDefinition:
+class GroupDefinition(Struct, frozen=True):
     name: Name
     families: tuple[Name, ...]
     options: GroupOptions
     family_defaults: FamilyOptions
 
 
-@dataclass(frozen=True)
-class IndexDefinition:
+class IndexDefinition(Struct, frozen=True):
     family: Name
     of_qualifiers: bool
 
@@ -64,28 +63,23 @@ class IndexDefinition:
 Definition = FamilyDefinition | GroupDefinition | IndexDefinition
 
 
-@dataclass(frozen=True)
-class Add:
+class Add(Struct, frozen=True):
     definition: Definition
 
 
-@dataclass(frozen=True)
-class Modify:
+class Modify(Struct, frozen=True):
     definition: Definition
 
 
-@dataclass(frozen=True)
-class DropFamily:
+class DropFamily(Struct, frozen=True):
     family: Name
 
 
-@dataclass(frozen=True)
-class DropIndex:
+class DropIndex(Struct, frozen=True):
     index: IndexDefinition
 
 
-@dataclass(frozen=True)
-class RenameFamily:
+class RenameFamily(Struct, frozen=True):
     old: Name
     new: Name
 
@@ -93,8 +87,7 @@ class RenameFamily:
 Change = Add | Modify | DropFamily | DropIndex | RenameFamily
 
 
-@dataclass(frozen=True)
-class CreateTable:
+class CreateTable(Statement, frozen=True):
     table: Name
     definitions: tuple[Definition, ...]
     group_defaults: GroupOptions
@@ -104,83 +97,70 @@ class CreateTable:
     if_not_exists: bool = False
 
 
-@dataclass(frozen=True)
-class CreateTableLike:
+class CreateTableLike(Statement, frozen=True):
     table: Name
     original: Name
     split_rows: tuple[bytes, ...] = ()
     if_not_exists: bool = False
 
 
-@dataclass(frozen=True)
-class CreateTableWith:
+class CreateTableWith(Statement, frozen=True):
     table: Name
     file: Name
     split_rows: tuple[bytes, ...] = ()
     if_not_exists: bool = False
 
 
-@dataclass(frozen=True)
-class AlterTableWith:
+class AlterTableWith(Statement, frozen=True):
     table: Name
     file: Name
 
 
-@dataclass(frozen=True)
-class RenameTable:
+class RenameTable(Statement, frozen=True):
     table: Name
     new_name: Name
 
 
-@dataclass(frozen=True)
-class AlterTable:
+class AlterTable(Statement, frozen=True):
     table: Name
     changes: tuple[Change, ...]
 
 
-@dataclass(frozen=True)
-class DropTable:
+class DropTable(Statement, frozen=True):
     table: Name
     if_exists: bool
 
 
-@dataclass(frozen=True)
-class CreateSnapshot:
+class CreateSnapshot(Statement, frozen=True):
     snapshot: Name
     table: Name
 
 
-@dataclass(frozen=True)
-class CloneSnapshot:
+class CloneSnapshot(Statement, frozen=True):
     snapshot: Name
     table: Name
     replace: bool = False  # RESTORE TABLE
     if_not_exists: bool = False
 
 
-@dataclass(frozen=True)
-class DropSnapshot:
+class DropSnapshot(Statement, frozen=True):
     snapshot: Name
     if_exists: bool
 
 
-@dataclass(frozen=True)
-class ShowSnapshots:
+class ShowSnapshots(Statement, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class ExistsTable:
+class ExistsTable(Statement, frozen=True):
     table: Name
 
 
-@dataclass(frozen=True)
-class ShowCreateTable:
+class ShowCreateTable(Statement, frozen=True):
     table: Name
 
 
-@dataclass(frozen=True)
-class DescribeTable:
+class DescribeTable(Statement, frozen=True):
     table: Name
     with_ids: bool
     brief: bool = False  # where results are shown in columns, a row for each family takes the place of the XML
@@ -209,8 +189,7 @@ class Check(NamedTuple):
     expected: bytes | None  # None: it has no cell
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(Statement, frozen=True):
     """INSERT or DELETE."""
 
     table: Name
@@ -219,24 +198,21 @@ class Write:
     one_version: bool = False  # a delete of a row or a family takes only the versions at its timestamp
 
 
-@dataclass(frozen=True)
-class Increment:
+class Increment(Statement, frozen=True):
     table: Name
     row: bytes
     column: OneColumn
     amount: int
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     """The target of INTO FILE."""
 
     file: Name
     format: Format
 
 
-@dataclass(frozen=True)
-class Select:
+class Select(Statement, frozen=True):
     """SELECT or DUMP TABLE."""
 
     table: Name
@@ -251,8 +227,7 @@ class Select:
     is_dump: bool = False
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(Statement, frozen=True):
     file: Name
     target: Name  # a table, or with `spec.adds_families` a file
     spec: LoadSpec
@@ -260,37 +235,32 @@ class Load:
     log: bool = True
 
 
-@dataclass(frozen=True)
-class Explain:
+class Explain(Statement, frozen=True):
     select: Select
 
 
 CompactionKind = Literal["MINOR", "MERGING", "MAJOR"]
 
 
-@dataclass(frozen=True)
-class Compact:
+class Compact(Statement, frozen=True):
     table: Name
     kind: CompactionKind
     row: bytes | None
 
 
-@dataclass(frozen=True)
-class CompactRanges:
+class CompactRanges(Statement, frozen=True):
     kind: CompactionKind
     of_users: bool
     of_system: bool  # the tables below /sys
 
 
-@dataclass(frozen=True)
-class RebuildIndices:
+class RebuildIndices(Statement, frozen=True):
     table: Name
     of_values: bool
     of_qualifiers: bool
 
 
-@dataclass(frozen=True)
-class RangeMove:
+class RangeMove(Struct, frozen=True):
     table_id: Name
     start: bytes
     end: bytes | None  # None for a table's last range
@@ -298,8 +268,7 @@ class RangeMove:
     target: Name
 
 
-@dataclass(frozen=True)
-class Balance:
+class Balance(Statement, frozen=True):
     """Makes the `moves` over so many `seconds`. With none it empties the servers in `offload`, or else balances."""
 
     offload: tuple[Name, ...]
@@ -307,74 +276,29 @@ class Balance:
     seconds: int
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(Statement, frozen=True):
     server: Name
 
 
-@dataclass(frozen=True)
-class SetReadOnly:
+class SetReadOnly(Statement, frozen=True):
     read_only: bool
 
 
-@dataclass(frozen=True)
-class Close:
+class Close(Statement, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Statement, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class TableStats:
+class TableStats(Statement, frozen=True):
     table: Name | None  # None: all in and below the current namespace
 
 
-@dataclass(frozen=True)
-class ServerStats:
+class ServerStats(Statement, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Help:
+class Help(Statement, frozen=True):
     topic: str
-
-
-Statement = (
-    Use
-    | CreateNamespace
-    | DropNamespace
-    | Listing
-    | CreateTable
-    | CreateTableLike
-    | CreateTableWith
-    | AlterTable
-    | AlterTableWith
-    | RenameTable
-    | DropTable
-    | CreateSnapshot
-    | CloneSnapshot
-    | DropSnapshot
-    | ShowSnapshots
-    | ExistsTable
-    | ShowCreateTable
-    | DescribeTable
-    | Write
-    | Increment
-    | Select
-    | Load
-    | Explain
-    | Compact
-    | CompactRanges
-    | RebuildIndices
-    | Balance
-    | Stop
-    | SetReadOnly
-    | Close
-    | Status
-    | TableStats
-    | ServerStats
-    | Help
-)

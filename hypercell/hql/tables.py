@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from hypercell.hql.context import Context
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import Lines, Nothing
+from hypercell.hql.results import Lines
 from hypercell.hql.schema_builder import edited
 from hypercell.hql.schema_files import in_place_of, read_schema
 from hypercell.hql.schema_text import to_hql, to_rows
@@ -24,66 +24,52 @@ from hypercell.hql.statements import (
     RenameTable,
     ShowCreateTable,
 )
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, ignoring
 from hypercell.model.schema import Schema
 from hypercell.model.schema_xml import to_xml
 
 MAX_ALTER_ATTEMPTS = 5  # each of which lost to another user's ALTER
 
 
-async def create(context: Context, statement: CreateTable) -> Nothing:
+async def create(context: Context, statement: CreateTable) -> None:
     empty = Schema((), statement.group_defaults, statement.family_defaults, statement.group_commit_interval)
     schema = edited(empty, [Add(definition) for definition in statement.definitions])
-    return await _create(context, statement, schema)
+    await _create(context, statement, schema)
 
 
-async def create_like(context: Context, statement: CreateTableLike) -> Nothing:
+async def create_like(context: Context, statement: CreateTableLike) -> None:
     original = await context.table(statement.original, fresh=True)
-    return await _create(context, statement, original.schema)
+    await _create(context, statement, original.schema)
 
 
-async def create_with(context: Context, statement: CreateTableWith) -> Nothing:
-    schema = await read_schema(context, statement.file)
-    return await _create(context, statement, schema)
+async def create_with(context: Context, statement: CreateTableWith) -> None:
+    await _create(context, statement, await read_schema(context, statement.file))
 
 
-async def _create(
-    context: Context, statement: CreateTable | CreateTableLike | CreateTableWith, schema: Schema
-) -> Nothing:
-    try:
+async def _create(context: Context, statement: CreateTable | CreateTableLike | CreateTableWith, schema: Schema) -> None:
+    with ignoring(Code.MASTER_TABLE_EXISTS, when=statement.if_not_exists):
         await context.client.create_table(_own_path(context, statement.table), schema, statement.split_rows)
-    except HypercellError as error:
-        if not (statement.if_not_exists and error.code is Code.MASTER_TABLE_EXISTS):
-            raise
-    return Nothing()
 
 
-async def alter(context: Context, statement: AlterTable) -> Nothing:
+async def alter(context: Context, statement: AlterTable) -> None:
     await _alter(context, statement.table, lambda old: edited(old, statement.changes))
-    return Nothing()
 
 
-async def alter_with(context: Context, statement: AlterTableWith) -> Nothing:
+async def alter_with(context: Context, statement: AlterTableWith) -> None:
     new = await read_schema(context, statement.file)
     await _alter(context, statement.table, lambda old: in_place_of(old, new))
-    return Nothing()
 
 
-async def rename(context: Context, statement: RenameTable) -> Nothing:
+async def rename(context: Context, statement: RenameTable) -> None:
     async with context.needing_table(statement.table):
         await context.client.rename_table(_own_path(context, statement.table), _own_path(context, statement.new_name))
-    return Nothing()
 
 
-async def drop(context: Context, statement: DropTable) -> Nothing:
+async def drop(context: Context, statement: DropTable) -> None:
     path = _own_path(context, statement.table)
     async with context.needing_table(statement.table):
-        try:
+        with ignoring(Code.TABLE_NOT_FOUND, when=statement.if_exists):
             await context.client.drop_table(path)
-        except HypercellError as error:
-            if not (statement.if_exists and error.code is Code.TABLE_NOT_FOUND):
-                raise
-    return Nothing()
 
 
 async def exists(context: Context, statement: ExistsTable) -> Lines:
@@ -106,12 +92,9 @@ async def _alter(context: Context, name: Name, edit: Callable[[Schema], Schema])
     path = _own_path(context, name)
     for attempts_left in reversed(range(MAX_ALTER_ATTEMPTS)):
         table = await context.table(name, fresh=True)
-        try:
+        with ignoring(Code.MASTER_SCHEMA_GENERATION_MISMATCH, when=attempts_left > 0):
             await context.client.alter_table(path, edit(table.schema))
             break
-        except HypercellError as error:
-            if not (attempts_left and error.code is Code.MASTER_SCHEMA_GENERATION_MISMATCH):
-                raise
 
 
 def _own_path(context: Context, name: Name) -> str:

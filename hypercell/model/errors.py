@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -132,6 +134,16 @@ def error_for(number: int, cause: str) -> HypercellError:
     if code is Code.BAD_FORMAT:
         return Corrupt(cause)
     return Unavailable(code, cause) if code in _PASSING else HypercellError(code, cause)
+
+
+@contextmanager
+def ignoring(code: Code, *, when: bool = True) -> Iterator[None]:
+    """Like `contextlib.suppress`, for one error code."""
+    try:
+        yield
+    except HypercellError as error:
+        if not (when and error.code is code):
+            raise
 
 
 def require_version(what: str, found: int, supported: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import signal
 import time
@@ -26,7 +27,8 @@ UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory for a moment before and a
 POLL_SECONDS = 0.01
 
 
-def down(directory: Path) -> None:
+def down(options: argparse.Namespace) -> None:
+    directory = options.dir
     _require_known_holder(directory)
     if not (found := living(directory)):
         print(f"no cluster is running in {directory}")

@@ -5,6 +5,7 @@ The supervisor appends to DIR/run/restart.log. Each line is a JSON pair: "note",
 
 from __future__ import annotations
 
+import argparse
 import fcntl
 import json
 import os
@@ -20,8 +21,9 @@ from hypercell.model.errors import Code, HypercellError
 POLL_SECONDS = 0.05
 
 
-def restart(directory: Path) -> None:
+def restart(options: argparse.Namespace) -> None:
     """If this is interrupted the restart goes on, and running it again follows that one."""
+    directory = options.dir
     hyperspace_of(directory)
     warn_if_tls_awaits(directory)
     no_supervisor = HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")

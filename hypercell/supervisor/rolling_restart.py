@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Protocol
 
 from hypercell.cluster_dir.state import SUPERVISOR, Process
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.supervisor.child import Child
 from hypercell.supervisor.plan import Plan
 from hypercell.supervisor.restart import report
@@ -84,11 +84,8 @@ class Rolling:
         new.is_replaced = False
 
     async def _drain(self, name: str) -> None:
-        try:
+        with ignoring(Code.INVALID_OPERATION):  # there is no other server, so its ranges wait for it
             await self._client.drain(name)
-        except HypercellError as error:
-            if error.code is not Code.INVALID_OPERATION:  # there is no other server, so its ranges wait for it
-                raise
 
     async def _until_served(self) -> None:
         while (status := await self._client.status()).waiting or not status.is_in_charge:

@@ -135,7 +135,8 @@ def _built(values: list[Any], kind: Any) -> Any:
     sizes, members = [len(value or ()) for value in values], list(chain.from_iterable(filter(None, values)))
     offsets = [0, *accumulate(sizes)]
     if pa.types.is_map(kind):
-        keys = [key if conversion_of(_plain(kind.key_type)) else _DECODER.decode(key) for key, _ in members]
+        key_type = kind.key_type.value_type if pa.types.is_dictionary(kind.key_type) else kind.key_type
+        keys = [key if conversion_of(key_type) else _DECODER.decode(key) for key, _ in members]
         keys, items = _built(keys, kind.key_type), _built([item for _, item in members], kind.item_type)
         maps: Any = pa.MapArray
         return maps.from_arrays(offsets, keys, items, type=kind, mask=mask)
@@ -147,10 +148,6 @@ def _built(values: list[Any], kind: Any) -> Any:
         return pa.Array.from_buffers(kind, len(values), [pc.invert(mask).buffers()[1]], children=[children])
     lists: Any = pa.ListArray if pa.types.is_list(kind) else pa.LargeListArray
     return lists.from_arrays(offsets, children, type=kind, mask=mask)
-
-
-def _plain(kind: Any) -> Any:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _expect(values: list[Any], *types: type) -> None:

@@ -67,9 +67,8 @@ class CsvReader:
         waiting, tried = bytearray(), 0
         for run in chain(runs, [b""]):
             waiting += run or b"\n"
-            if run and (
-                len(waiting) < 2 * tried or not run.endswith(b"\n")
-            ):  # a huge record is scanned only a few times
+            # Wait for the buffer to double, so that a huge record is scanned only a few times.
+            if run and (len(waiting) < 2 * tried or not run.endswith(b"\n")):
                 continue
             lines, at, good = bytes(waiting), 0, []
             while at < len(lines):

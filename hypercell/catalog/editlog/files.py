@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hypercell.catalog import edit_format as format
 from hypercell.catalog.edit_format import EditFile, Nodes
-from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.model.errors import Code, Corrupt, Unavailable, ignoring
 from hypercell.storage.interface import Storage, read_file
 
 FILES_AT_ONCE = 64
@@ -79,10 +79,7 @@ async def _require(storage: Storage, path: str) -> EditFile:
 
 
 async def _read(storage: Storage, path: str) -> Version | None:
-    try:
+    with ignoring(Code.FILE_NOT_FOUND):
         data = await read_file(storage, path)
-    except HypercellError as error:
-        if error.code is Code.FILE_NOT_FOUND:
-            return None
-        raise
-    return Version(format.decode_file(path, data), format.checksum_of(data))
+        return Version(format.decode_file(path, data), format.checksum_of(data))
+    return None

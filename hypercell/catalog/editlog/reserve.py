@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from hypercell.catalog.edit_format import RESERVE
 from hypercell.catalog.editlog.publisher import Publisher
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.limits import KIB
 from hypercell.storage.interface import Storage
 
@@ -28,10 +28,7 @@ async def publish_using_reserve(publisher: Publisher, storage: Storage, *, is_ur
 
 
 async def refill_reserve(storage: Storage) -> None:
-    for path in sorted({f"{RESERVE}/{number:02d}" for number in range(PIECES)} - {*await storage.list_files(RESERVE)}):
-        try:
+    missing = {f"{RESERVE}/{number:02d}" for number in range(PIECES)} - {*await storage.list_files(RESERVE)}
+    with ignoring(Code.STORAGE_FULL):
+        for path in sorted(missing):
             await storage.put(path, bytes(PIECE_BYTES))
-        except HypercellError as error:
-            if error.code is Code.STORAGE_FULL:
-                return
-            raise

@@ -11,12 +11,21 @@ from hypercell.hql import statements
 from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import CompactionKind, Name
 from hypercell.hql.syntax.lexer import ENCODING
-from hypercell.hql.syntax.literals import builds, offset_of, parse_error, unquoted
+from hypercell.hql.syntax.literals import BUILDERS, builds, offset_of, parse_error, unquoted
 from hypercell.model.errors import Code
 from hypercell.model.ranges import END_ROW
 
 # GC is a major compaction that Hypertable skips when it would free little.
 _COMPACTIONS: dict[str, CompactionKind] = {"MINOR": "MINOR", "MERGING": "MERGING", "MAJOR": "MAJOR", "GC": "MAJOR"}
+
+
+BUILDERS.update(
+    stop=statements.Stop,
+    status=statements.Status,
+    table_stats=statements.TableStats,
+    server_stats=statements.ServerStats,
+    close=statements.Close,
+)
 
 
 @builds
@@ -71,33 +80,8 @@ def _offloaded(algorithm: Name) -> tuple[Name, ...]:
 
 
 @builds
-def stop(server: Name) -> statements.Stop:
-    return statements.Stop(server)
-
-
-@builds
 def set_variables(*values: bool) -> statements.SetReadOnly:
     return statements.SetReadOnly(values[-1])
-
-
-@builds
-def status() -> statements.Status:
-    return statements.Status()
-
-
-@builds
-def table_stats(table: Name | None) -> statements.TableStats:
-    return statements.TableStats(table)
-
-
-@builds
-def server_stats() -> statements.ServerStats:
-    return statements.ServerStats()
-
-
-@builds
-def close() -> statements.Close:
-    return statements.Close()
 
 
 @builds

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from hypercell.hql import statements
 from hypercell.hql.statements import Name
-from hypercell.hql.syntax.literals import builds
+from hypercell.hql.syntax.literals import BUILDERS, builds
 
-
-@builds
-def use(namespace: Name) -> statements.Use:
-    return statements.Use(namespace)
+BUILDERS.update(
+    use=statements.Use,
+    get_listing=partial(statements.Listing, with_tables=True, with_namespaces=True),
+    show_tables=partial(statements.Listing, with_tables=True, with_namespaces=False),
+    show_namespaces=partial(statements.Listing, with_tables=False, with_namespaces=True),
+    show_create_table=statements.ShowCreateTable,
+    exists_table=statements.ExistsTable,
+    describe=partial(statements.DescribeTable, with_ids=False, brief=True),
+    rename_table=statements.RenameTable,
+    create_snapshot=statements.CreateSnapshot,
+    show_snapshots=statements.ShowSnapshots,
+    explain=statements.Explain,
+)
 
 
 @builds
@@ -23,53 +34,13 @@ def drop_namespace(if_exists: bool | None, namespace: Name) -> statements.DropNa
 
 
 @builds
-def get_listing() -> statements.Listing:
-    return statements.Listing(with_tables=True, with_namespaces=True)
-
-
-@builds
-def show_tables() -> statements.Listing:
-    return statements.Listing(with_tables=True, with_namespaces=False)
-
-
-@builds
-def show_namespaces() -> statements.Listing:
-    return statements.Listing(with_tables=False, with_namespaces=True)
-
-
-@builds
-def show_create_table(table: Name) -> statements.ShowCreateTable:
-    return statements.ShowCreateTable(table)
-
-
-@builds
-def exists_table(table: Name) -> statements.ExistsTable:
-    return statements.ExistsTable(table)
-
-
-@builds
 def describe_table(with_ids: bool | None, table: Name) -> statements.DescribeTable:
     return statements.DescribeTable(table, bool(with_ids))
 
 
 @builds
-def describe(table: Name) -> statements.DescribeTable:
-    return statements.DescribeTable(table, with_ids=False, brief=True)
-
-
-@builds
 def drop_table(if_exists: bool | None, table: Name) -> statements.DropTable:
     return statements.DropTable(table, bool(if_exists))
-
-
-@builds
-def rename_table(table: Name, new_name: Name) -> statements.RenameTable:
-    return statements.RenameTable(table, new_name)
-
-
-@builds
-def create_snapshot(snapshot: Name, table: Name) -> statements.CreateSnapshot:
-    return statements.CreateSnapshot(snapshot, table)
 
 
 @builds
@@ -85,13 +56,3 @@ def restore_snapshot(table: Name, snapshot: Name) -> statements.CloneSnapshot:
 @builds
 def drop_snapshot(if_exists: bool | None, snapshot: Name) -> statements.DropSnapshot:
     return statements.DropSnapshot(snapshot, bool(if_exists))
-
-
-@builds
-def show_snapshots() -> statements.ShowSnapshots:
-    return statements.ShowSnapshots()
-
-
-@builds
-def explain(select: statements.Select) -> statements.Explain:
-    return statements.Explain(select)

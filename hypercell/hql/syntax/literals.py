@@ -102,7 +102,11 @@ def present() -> bool:
 
 @builds
 def name(token: Token) -> Name:
-    return _name(unquoted(token), offset_of(token))
+    text = unquoted(token)
+    try:
+        return Name(text.decode(), offset_of(token))
+    except UnicodeDecodeError:
+        raise parse_error(f"the name {quote(text)} is not UTF-8", offset_of(token)) from None
 
 
 @builds
@@ -124,10 +128,3 @@ def separator(token: Token) -> bytes:
     if len(text) != 1 or text == b"\n":
         raise parse_error("FS takes one byte, other than a newline", offset_of(token))
     return text
-
-
-def _name(text: bytes, offset: int) -> Name:
-    try:
-        return Name(text.decode(), offset)
-    except UnicodeDecodeError:
-        raise parse_error(f"the name {quote(text)} is not UTF-8", offset) from None

@@ -56,7 +56,7 @@ def parse(statement: bytes) -> Statement:
     if len(statement) > MAX_STATEMENT_BYTES:
         raise HypercellError(Code.HQL_PARSE_ERROR, f"the statement has {len(statement)} bytes; the limit is 16 MiB")
     if found := _OF_OTHER_CONSOLES.match(statement):
-        raise parse_error(f"unsupported command: {_words(found[1])}", found.start(1))
+        raise parse_error(f"unsupported command: {' '.join(found[1].decode().upper().split())}", found.start(1))
     try:
         return cast(Statement, _parser().parse(statement.decode(ENCODING)))
     except UnexpectedInput as error:
@@ -131,7 +131,3 @@ def _describe(terminal: str) -> str:
         return _DESCRIPTIONS[terminal]
     pattern = _parser().get_terminal(terminal).pattern
     return f"'{pattern.value}'" if isinstance(pattern, PatternStr) else str(pattern.raw).removesuffix(" (")
-
-
-def _words(text: bytes) -> str:
-    return " ".join(text.decode().upper().split())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from lark import Token
+from msgspec import structs
 
 from hypercell.bulk.display import Display
 from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
@@ -13,7 +14,7 @@ from hypercell.hql.located_errors import StatementError
 from hypercell.hql.statements import Name, Output, Select
 from hypercell.hql.syntax.intervals import Bounds, TimeComparison
 from hypercell.hql.syntax.lexer import ENCODING
-from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, unquoted
+from hypercell.hql.syntax.literals import BUILDERS, Option, builds, by_keyword, offset_of, parse_error, unquoted
 from hypercell.model.errors import Code
 from hypercell.model.scanspec import (
     MAX_TIME,
@@ -43,6 +44,9 @@ class Alternatives(NamedTuple):
 
     tests: tuple[ColumnTest, ...]
     enclosed: bool  # in parentheses
+
+
+BUILDERS.update(column=ColumnTest)
 
 
 @builds
@@ -89,7 +93,7 @@ def dump(
 ) -> Select:
     query, given = select(selectors or (), table, where, *options), _given(options)
     display = replace(query.display, timestamps="NO_TIMESTAMPS" not in given, nanoseconds=True)
-    return replace(query, display=display, buckets=given.get("BUCKETS", 0), is_dump=True)
+    return structs.replace(query, display=display, buckets=given.get("BUCKETS", 0), is_dump=True)
 
 
 @builds
@@ -100,11 +104,6 @@ def file_format(token: Token) -> Format:
 @builds
 def tested_family(token: Token) -> Name:
     return Name(str(token), offset_of(token))
-
-
-@builds
-def column(family: Name, qualifier: Pattern | None) -> ColumnTest:
-    return ColumnTest(family, qualifier)
 
 
 @builds
@@ -119,7 +118,7 @@ def exact_qualifier(token: Token) -> Pattern:
 
 @builds
 def regex_qualifier(token: Token) -> Pattern:
-    return _regex(token)
+    return Pattern(Match.REGEX, token[1:-1].encode(ENCODING).replace(b"\\/", b"/"))
 
 
 @builds
@@ -149,7 +148,7 @@ def prefix_match(test: ColumnTest, value: Token) -> ColumnTest:
 
 @builds
 def regex_match(test: ColumnTest, regex: Token) -> ColumnTest:
-    return test._replace(value=_regex(regex))
+    return test._replace(value=regex_qualifier(regex))
 
 
 @builds
@@ -160,10 +159,6 @@ def regexp_call(test: ColumnTest, pattern: Token) -> ColumnTest:
 @builds
 def exists_call(family: Name, qualifier: Pattern | None) -> ColumnTest:
     return ColumnTest(family, qualifier or Pattern(Match.PREFIX, b""))
-
-
-def _regex(token: Token) -> Pattern:
-    return Pattern(Match.REGEX, token[1:-1].encode(ENCODING).replace(b"\\/", b"/"))
 
 
 def _clauses(conditions: tuple[Any, ...]) -> list[tuple[ColumnTest, ...]]:

@@ -28,7 +28,7 @@ from hypercell.hql.statements import (
     Name,
     RenameFamily,
 )
-from hypercell.hql.syntax.literals import Option, builds, by_keyword, offset_of, parse_error, unquoted
+from hypercell.hql.syntax.literals import BUILDERS, Option, builds, by_keyword, offset_of, parse_error, unquoted
 from hypercell.model.schema import FamilyOptions, GroupOptions
 from hypercell.model.schema_rules import MAX_REPLICATION, MAX_TTL_SECONDS
 
@@ -36,6 +36,9 @@ MAX_SPLIT_ROWS = 10_000
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400, "WEEK": 7 * 86400, "MONTH": 30 * 86400}
 _GROUP_KEYWORDS = {"REPLICATION", "BLOCKSIZE", "COMPRESSOR", "BLOOMFILTER", "IN_MEMORY"}
+
+
+BUILDERS.update(alter_table_with=AlterTableWith)
 
 
 @builds
@@ -73,11 +76,6 @@ def split_at(*rows: Token) -> tuple[bytes, ...]:
 @builds
 def alter_table(table: Name, *changes: list[Change]) -> AlterTable:
     return AlterTable(table, tuple(chain.from_iterable(changes)))
-
-
-@builds
-def alter_table_with(table: Name, file: Name) -> AlterTableWith:
-    return AlterTableWith(table, file)
 
 
 @builds

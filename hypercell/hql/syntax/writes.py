@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 from lark import Token
+from msgspec import structs
 
 from hypercell.bulk.formats import Format, can_separate_csv
 from hypercell.bulk.loadspec import BINARY, KeyField, LoadSpec
@@ -180,12 +181,7 @@ def _encoding(name: Name) -> str:
 @builds
 def load_into_file(options: tuple[Option, ...], file: Name, target: Token) -> Load:
     statement = load(options, file, name(target))
-    return replace(statement, spec=replace(statement.spec, adds_families=True))
-
-
-@builds
-def row_key(*fields: Name) -> tuple[Name, ...]:
-    return fields
+    return structs.replace(statement, spec=replace(statement.spec, adds_families=True))
 
 
 def _key_field(field: Name) -> KeyField:

@@ -33,7 +33,7 @@ def start(tmp_path):
         lock = PidFile.of(tmp_path, role, role).claim()
         kept = [lock, open_tag(tmp_path, role, role)]
         # It signs for itself: a `preexec_fn` would run the fork hooks of whatever other tests have imported.
-        imports = "import signal, sys, time; from hypercell.cli.pidfile import sign"
+        imports = "import signal, sys, time; from hypercell.cluster_dir.pidfile import sign"
         command = [sys.executable, "-c", f"{imports}; sign({lock}); {manner}; print(flush=True); time.sleep(300)", role]
         children.append(child := subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, pass_fds=kept))
         for descriptor in kept:
