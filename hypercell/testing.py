@@ -19,7 +19,7 @@ __all__ = ["TemporaryCluster"]
 
 
 class TemporaryCluster:
-    """A context manager for real processes, on free ports and in a new directory, which goes when they do.
+    """A context manager that runs a real cluster on free ports, in a temporary directory that is removed on exit.
 
     The processes also stop if this one is killed. `settings` has keys such as "range.split_size".
     """

@@ -1,1 +1,1 @@
-"""Who a peer is (TLS, with certificates on both sides), and what it may do (rights on namespaces)."""
+"""Authorization: which user has which right on which namespace. Authentication (mutual TLS) is in `rpc`."""

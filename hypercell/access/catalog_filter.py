@@ -1,7 +1,8 @@
 """The part of the catalog that one user may see.
 
-That is the names, schemas and ranges of the namespaces that it may read, the namespaces on the way to those, the
-grants that are its own or that it may change, and which servers drain or have parted. An admin of `/` sees everything.
+A user sees the names, schemas and ranges of the namespaces that it may read, and the ancestors of those namespaces. It
+also sees its own grants, the grants that it may change, and which servers are draining or have shut down cleanly. An
+admin of `/` sees everything.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ Found = tuple[bytes, int] | None
 
 
 class CatalogFilter:
-    """It serves one call. A name that is out of reach is refused, whether or not it exists."""
+    """Serves one call. A name that the user may not access is refused, whether or not it exists."""
 
     def __init__(self, catalog: Connection, paths: TablePaths, rights: Rights) -> None:
         self._catalog = catalog
@@ -68,7 +69,7 @@ class CatalogFilter:
             raise self._rights.denial(Right.READ, path)
         found = await self._catalog.read(node)
         if found and decode(node, found[0], NameRecord).table and not self._rights.allows_table(Right.READ, path):
-            return None  # a table of the namespace above has the name of the namespace that was granted
+            return None  # the grant is for a namespace, but this path is a table in the parent namespace
         return found
 
     async def _read_grants(self) -> Found:
@@ -95,7 +96,7 @@ class CatalogFilter:
 
 
 def _table_of(node: str) -> str:
-    """Return the table whose record, or whose range's, the node holds; nothing for another node."""
+    """Return the table id if this is the node of a table or of one of its ranges, else ""."""
     parts = parts_of(node)
     if node != resolve("/", node) or {".", ".."} & {*parts}:
         raise HypercellError(Code.INVALID_ARGUMENT, f"{node!r} is not the path of a catalog node")

@@ -1,4 +1,4 @@
-"""Where a master or a range server decides on a user's call, by the `needs` that the call's class declares."""
+"""Authorizes users' calls to a master or a range server. Each call's class declares what it `needs`."""
 
 from __future__ import annotations
 
@@ -22,18 +22,18 @@ from hypercell_idl.call import Call
 from hypercell_idl.member import ListNodes, ReadNodes
 from hypercell_idl.metrics import GetMetrics, ServerMetrics
 
-CACHED_NAMESPACES = 100_000  # of tables; past it, all are looked up anew
+CACHED_NAMESPACES = 100_000  # one entry per table; the cache is cleared when it is full
 
-# A range's table, and the generation of the schema that it follows. It raises if the range is not here.
+# `Locate` maps a range to its table id and schema generation. It raises if the range is not on this server.
 TableVersion = tuple[str, int]
 Locate = Callable[[str], TableVersion]
 
 
 class Gate:
-    """It belongs to one incarnation.
+    """One gate per incarnation.
 
-    Calls on ranges go by cached answers, which cannot outlive their truth: the master has the rights reloaded before
-    it confirms a change, and a RENAME gives the table a new generation before it returns.
+    Calls on ranges are authorized from caches. These are never stale: the master makes every server reload the rights
+    before it confirms a change, and a RENAME gives the table a new generation before it returns.
     """
 
     def __init__(self, catalog: Connection, tasks: Tasks, locate: Locate) -> None:
@@ -44,7 +44,7 @@ class Gate:
         self._namespaces: dict[TableVersion, str] = {}
 
     def admit(self, user: str, call: Call[Any], proceed: Callable[[], object]) -> object:
-        """Return what `proceed` does, or a coroutine of that if the decision takes a look at the catalog."""
+        """Return the result of `proceed`, or a coroutine for it if the check has to read the catalog."""
         need = call.needs or SERVICE
         if need.scope is Scope.NOWHERE:
             raise Denied(f"{type(call).__name__} is for services only, and {user} is a user")
@@ -85,7 +85,7 @@ class Gate:
         raise rights.denial(right, f"the namespace {namespace}" if known else "the namespace of this table")
 
     async def look(self, user: str | None, call: ReadNodes | ListNodes) -> object:
-        """Read the catalog for a user, whose rights were reloaded just now, or for a service."""
+        """Read the catalog for a service (None), or for a user whose rights have just been reloaded."""
         if user is None:
             await self._catalog.sync()
         rights = Rights(SERVICE_NAME, {"/": Right.ADMIN}) if user is None else self.grants.of(user)

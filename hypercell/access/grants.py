@@ -49,7 +49,7 @@ async def read_grants(catalog: Connection) -> list[Grant]:
 
 
 class Grants:
-    """A copy that follows the catalog. It is empty until it is first reloaded."""
+    """A cache of the grants, kept current by a catalog watch. It is empty until the first reload."""
 
     def __init__(self, catalog: Connection, tasks: Tasks) -> None:
         self.reload = SharedRun(self._read, tasks)
@@ -62,7 +62,7 @@ class Grants:
         return self._rights.get(user) or Rights(user, {})
 
     def admit(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
-        """Proceed at once if the copy allows it. No one is refused by a copy, so a new grant holds at once."""
+        """Proceed if the cache allows it. Otherwise reload before refusing, so that a new grant applies at once."""
         try:
             check(self.of(user))
         except Denied:

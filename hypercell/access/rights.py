@@ -14,7 +14,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}")
 
 
 def require_user_name(name: str) -> None:
-    """A name is also that of a file and of a folder, and a certificate holds at most 64 characters of it."""
+    """A user name is also used as a file name, and a certificate's common name has at most 64 characters."""
     if not is_user_name(name):
         cause = f"{name!r} is not a user's name: up to 64 letters, digits and _ . @ -, the first a letter or a digit"
         raise HypercellError(Code.INVALID_ARGUMENT, cause)
@@ -30,7 +30,7 @@ class Denied(HypercellError):
 
 
 class Rights:
-    """Paths are absolute. An answer never depends on what exists, so a refusal tells nothing about that."""
+    """Paths are absolute. Checks never depend on whether a path exists, so a refusal does not reveal that."""
 
     def __init__(self, user: str, granted: Mapping[str, Right]) -> None:
         self.user = user
@@ -46,7 +46,7 @@ class Rights:
         return self.allows(right, _namespace_of(path))
 
     def may_know(self, namespace: str) -> bool:
-        """Whether it may read a namespace, or has to pass through it to reach one that it may."""
+        """Whether the user may read the namespace, or a namespace below it."""
         folder = _folder(namespace)
         on_the_way = bool(self._granted) and any(
             below.startswith(folder) for below in (METADATA_PATH, *(granted for granted, _ in self._granted))
@@ -74,5 +74,5 @@ def _namespace_of(path: str) -> str:
 
 
 def _folder(namespace: str) -> str:
-    """With a slash at the end, `/a` is no prefix of `/ab`."""
+    """Add a trailing slash, so that `/a` is not a prefix of `/ab`."""
     return namespace if namespace.endswith("/") else namespace + "/"

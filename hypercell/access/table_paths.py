@@ -1,4 +1,4 @@
-"""From a table's id to its path. The catalog stores only the other direction."""
+"""Maps a table's id to its path. The catalog stores only the reverse mapping."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class TablePaths:
         self._walk = SharedRun(self._read_all, tasks)
 
     async def of(self, table: str) -> str | None:
-        """Return a path that the table had during this call. One that is being renamed may seem to have none."""
+        """Return a path that the table had at some time during this call. During a rename, this may be None."""
         if path := self._last_seen.get(table):
             await self._catalog.sync()
             name = await self._catalog.get(name_node(path), NameRecord)

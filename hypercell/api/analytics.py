@@ -1,4 +1,4 @@
-"""The options of a table's Arrow methods, and what stands behind those. pyarrow is imported only when they are used."""
+"""The options and helpers of a table's Arrow methods. pyarrow is imported only when they are used."""
 
 from __future__ import annotations
 
@@ -28,20 +28,20 @@ PARALLEL_RANGES = 8
 class ArrowOptions(ScanOptions, total=False):
     """A scan's options, and the form of its records."""
 
-    wide: bool  # a record for each row and a field for each column, in place of a record for each cell
-    text: bool  # strings in place of bytes
+    wide: bool  # one record per row and one field per column, instead of one record per cell
+    text: bool  # strings instead of bytes
     types: Mapping[str, pa.DataType | str] | None  # by field
-    parallel: int | None  # ranges that are read at once
+    parallel: int | None  # how many ranges are read concurrently
 
 
 class LoadOptions(TypedDict, total=False):
-    """What the fields of some data stand for."""
+    """How the fields of the data map to cells."""
 
     key: str  # the field that holds the row key; by default "row", or else the frame's index
     timestamp: str | None  # the field that holds the time of a record's cells
-    timestamp_unit: Unit | None  # of a timestamp that is a number
-    date_order: DateOrder | None  # of a timestamp such as 01/02/2024
-    family: str | None  # of the fields whose names have no colon
+    timestamp_unit: Unit | None  # for numeric timestamps
+    date_order: DateOrder | None  # for dates such as 01/02/2024
+    family: str | None  # the family for fields whose names have no colon
     increment: bool  # add to counters, which are otherwise set
 
 
@@ -53,7 +53,7 @@ def arrow_scan(table: Table, options: ArrowOptions) -> ArrowScan:
     parallel = integer(given.pop("parallel", PARALLEL_RANGES), "parallel")
     if "columns" in given:
         given["columns"] = one_or_many(given["columns"], "columns")
-    # An empty scan forgets its columns, and the result still needs their fields.
+    # The spec of an empty scan has no columns, but the result still needs a field for each.
     columns = scan_spec({"columns": given.get("columns")}).columns
     return ArrowScan(table, scan_spec(cast(ScanOptions, given)), Form(wide, text, dict(types), columns), parallel)
 
@@ -61,7 +61,7 @@ def arrow_scan(table: Table, options: ArrowOptions) -> ArrowScan:
 async def while_open(
     connection: ClientConnection, batches: AsyncGenerator[pa.RecordBatch]
 ) -> AsyncGenerator[pa.RecordBatch]:
-    """Fail once the connection is closed, in place of reading on through new sockets."""
+    """Fail once the connection is closed, instead of reconnecting and reading on."""
     async with aclosing(batches):
         async for batch in batches:
             yield batch
@@ -69,7 +69,7 @@ async def while_open(
 
 
 def frame_load(table: Table, data: Any, options: LoadOptions) -> FrameLoad:
-    """This blocks, as does each step through its cells."""
+    """This call blocks, and so does iterating over the result."""
     from hypercell.bulk.load_frame import FrameLoad, Roles
     from hypercell.bulk.readers.frames import read_frame
 
@@ -79,14 +79,14 @@ def frame_load(table: Table, data: Any, options: LoadOptions) -> FrameLoad:
 
 
 def cells_stored(load: FrameLoad) -> int:
-    """End a call of `load_arrow`, whose caller gets any warning."""
+    """Issue the load's warning, if any, to the caller of `load_arrow`, and return the number of cells."""
     if load.findings.warning:
         warnings.warn(load.findings.warning, stacklevel=3)
     return load.cells
 
 
 def write_all(connection: BlockingConnection, mutator: Mutator, batches: Iterable[Cells]) -> None:
-    """Make each batch while those before it are sent. If making one fails, those before it are still stored."""
+    """Build each batch while earlier ones are sent. If building one fails, the earlier ones are still stored."""
     try:
         for batch in batches:
             connection.run(mutator.load(batch))
@@ -97,7 +97,7 @@ def write_all(connection: BlockingConnection, mutator: Mutator, batches: Iterabl
 
 
 async def write_all_async(mutator: Mutator, batches: Iterator[Cells]) -> None:
-    """The same, with the batches made on a thread."""
+    """Like `write_all`, but the batches are built on a worker thread."""
     try:
         while batch := await asyncio.to_thread(next, batches, None):
             await mutator.load(batch)

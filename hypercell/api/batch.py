@@ -15,7 +15,7 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell.model.kernels.packing import Packer, SchemaMismatch
 from hypercell.model.limits import MIB
 
-HAND_OVER_BYTES = MIB  # are packed by the caller alone, before the mutator takes them
+HAND_OVER_BYTES = MIB  # the caller's thread packs this much before it passes the cells to the mutator
 
 
 class AsyncBatch:
@@ -32,7 +32,7 @@ class AsyncBatch:
     async def __aenter__(self) -> Self:
         self._connection.client()
         if not self._open:
-            await self._mutator.close()  # or what an earlier block has dropped would be sent
+            await self._mutator.close()  # discard what an earlier, failed `with` block left buffered
         self._open = True
         return self
 
@@ -79,7 +79,7 @@ class AsyncBatch:
             await self._add_slowly(fill)
 
     def _add_at_once(self, fill: Fill) -> bool:
-        """Pack a write, unless that takes the event loop: to make room, or to reload the schema."""
+        """Pack a write. Return False if that needs the event loop, to empty the buffer or to reload the schema."""
         self._check()
         if self._packer.size >= HAND_OVER_BYTES:
             return False
@@ -94,7 +94,7 @@ class AsyncBatch:
             await self._hand_over()
             if self._add_at_once(fill):
                 return
-            if self._packer.size < HAND_OVER_BYTES:  # or other tasks have filled it meanwhile
+            if self._packer.size < HAND_OVER_BYTES:  # else other tasks have refilled the buffer
                 await self._hand_over(await self._table.pack(fill))
                 return
 
@@ -166,7 +166,7 @@ class Batch:
                 self._connection.run(self._batch._delete_version(delete))
 
     def increment(self, row: Text, column: Text, amount: int = 1) -> None:
-        """As `Table.increment`, but without learning the total."""
+        """As `Table.increment`, but does not return the total."""
         self._add(incrementing(row, column, amount))
 
     def flush(self) -> None:

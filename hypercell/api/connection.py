@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class ClientConnection:
-    """The internal client, and the tests of whether the caller may use it."""
+    """Wraps the internal client, and checks that it is open and used from the right process and event loop."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -38,11 +38,11 @@ class ClientConnection:
     async def close(self) -> None:
         if not self._closed and self._pid == os.getpid():
             client, self._closed = self.client(), True
-            await asyncio.shield(client.close())  # no second call would finish it
+            await asyncio.shield(client.close())  # if this were cancelled, a second close() would not finish it
 
 
 class BlockingConnection:
-    """A connection on its own thread. It closes when the last thing that uses it is freed, and when Python exits."""
+    """A connection with its own event loop thread. It closes when it is garbage-collected, or when Python exits."""
 
     def __init__(self, thread: LoopThread, connection: ClientConnection) -> None:
         self.run = thread.run
@@ -57,10 +57,10 @@ class BlockingConnection:
 
         self.close = close
         weakref.finalize(self, close, wait=False).atexit = False
-        # Handlers run last first, so this precedes kazoo's, after which a call could only time out.
+        # atexit handlers run in reverse order, so this runs before kazoo's. After kazoo's, calls would time out.
         atexit.register(close)
 
     def iterate(self, items: AsyncIterator[T]) -> Iterator[T]:
-        """Yield from an asynchronous generator. If it is abandoned, the loop's own hook closes it."""
+        """Iterate over an async generator. If it is abandoned, the event loop's finalizer hook closes it."""
         while (item := self.run(next_or_none(items))) is not None:
             yield item

@@ -112,9 +112,9 @@ class AsyncDatabase:
 
 
 class Database:
-    """A connection, seen from one namespace. Any number of threads may use it at once.
+    """A connection with a current namespace. It is thread-safe.
 
-    Names are always taken to lie below that namespace, so that no name can lead out of it.
+    Every name is relative to that namespace, so no name can refer to anything outside it.
     """
 
     def __init__(self, connection: BlockingConnection, database: AsyncDatabase) -> None:
@@ -132,11 +132,11 @@ class Database:
 
     @property
     def path(self) -> str:
-        """That of the namespace."""
+        """The path of the namespace."""
         return self._database.path
 
     def close(self) -> None:
-        """End the connection, for every namespace and table that came from it. Calls that are under way fail."""
+        """Close the connection, which its namespaces and tables share. Calls in progress fail."""
         self._connection.close()
 
     def execute(self, statement: Text) -> Result:
@@ -148,7 +148,7 @@ class Database:
         return Table(self._connection, self._connection.run(self._database.table(name)))
 
     def namespace(self, name: str, *, create: bool = False) -> Database:
-        """Return the same connection, seen from a namespace below this one. With `create`, make it if need be."""
+        """Return a namespace below this one, on the same connection. With `create`, create it if it is missing."""
         return Database(self._connection, self._connection.run(self._database.namespace(name, create=create)))
 
     def tables(self) -> list[str]:

@@ -17,7 +17,7 @@ from hypercell.model.errors import Code, HypercellError
 
 T = TypeVar("T")
 
-STOP_SECONDS = 5  # for the thread to end; past that it is left behind, as the daemon that it is
+STOP_SECONDS = 5  # how long to wait for the thread to end; it is a daemon, so it can be left running
 
 _running: set[LoopThread] = set()
 
@@ -33,7 +33,7 @@ def forked_error() -> HypercellError:
 
 
 class _Call(Generic[T]):
-    """A bare lock hands the outcome over. It costs a fraction of what a concurrent.futures.Future does."""
+    """One call from another thread. It signals completion with a plain lock, which is much cheaper than a Future."""
 
     __slots__ = ("done", "task", "work")
 
@@ -52,12 +52,12 @@ class _Call(Generic[T]):
 
     def _finish(self, task: asyncio.Task[T]) -> None:
         if not task.cancelled():
-            task.exception()  # its caller may have been interrupted
+            task.exception()  # mark it as retrieved, since the caller may have been interrupted
         self.done.release()
 
 
 class _Workers(ThreadPoolExecutor):
-    """For `asyncio.to_thread`. Python's pool refuses work once the main thread has ended, though others may go on."""
+    """The executor for `asyncio.to_thread`. Python's own refuses work after the main thread ends; this one does not."""
 
     def submit(self, job: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
         with contextlib.suppress(RuntimeError):
@@ -76,7 +76,7 @@ class _Workers(ThreadPoolExecutor):
 
 
 class LoopThread:
-    """Every call that `run` accepts is scheduled ahead of the stop, and so ends: no caller waits for ever."""
+    """Every call that `run` accepts is scheduled before the stop, so it completes and no caller blocks forever."""
 
     def __init__(self) -> None:
         self._loop = uvloop.new_event_loop()
@@ -109,13 +109,13 @@ class LoopThread:
         return call.task.result()
 
     def post(self, callback: Callable[[], object]) -> None:
-        """Have the loop call this, unless it has stopped."""
+        """Schedule a callback on the loop, unless the loop has stopped."""
         with self._gate:
             if not self._refusal:
                 self._loop.call_soon_threadsafe(callback)
 
     def stop(self, last: Callable[[], Coroutine[Any, Any, None]] | None = None) -> None:
-        """Cancel what is under way, run `last`, and end the thread. It does not wait for that."""
+        """Ask the thread to run `last`, cancel the remaining tasks and exit. Does not wait."""
         with self._gate:
             if not self._refusal:
                 self._refusal = closed_error
@@ -149,7 +149,7 @@ class LoopThread:
                 await asyncio.wait(others)
 
     def _disown(self) -> None:
-        """The child of a fork has no thread, and shares the parent's sockets: it must not so much as free the loop."""
+        """Called in a forked child, which has no loop thread and shares the parent's sockets. Never free the loop."""
         self._gate, self._refusal = threading.RLock(), forked_error
 
 

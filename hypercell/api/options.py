@@ -29,7 +29,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Where:
-    """A test of a column's value. With none of the three, the column only has to exist."""
+    """A test of a column's value. Without `equals`, `prefix` or `regex`, the column only has to exist."""
 
     column: Text | Column
     _: KW_ONLY
@@ -43,13 +43,13 @@ Columns = Text | Column | Iterable[Text | Column]
 
 
 class ScanOptions(TypedDict, total=False):
-    """What a scan reads. None is like leaving an option out. Bounds are in the table's order, even in reverse."""
+    """What a scan reads. None means the option is not given. Bounds are in table order, even with `reverse`."""
 
     prefix: Text | None
-    start: Bound | None  # from here
-    after: Bound | None  # from just past here
-    stop: Bound | None  # up to just before here
-    through: Bound | None  # up to and including here
+    start: Bound | None  # inclusive lower bound
+    after: Bound | None  # exclusive lower bound
+    stop: Bound | None  # exclusive upper bound
+    through: Bound | None  # inclusive upper bound
     rows: Iterable[Text] | None
     row_regex: Text | None
     columns: Columns | None
@@ -129,7 +129,7 @@ def _count(number: int, what: str) -> int:
 
 
 def selectors(columns: Columns) -> tuple[scanspec.Column, ...]:
-    """In a ScanSpec, naming one column of a family would narrow the whole family down to it."""
+    """Drop qualified columns whose whole family is also selected: a ScanSpec would return only those columns."""
     named = [*map(_selector, one_or_many(columns, "columns"))]
     whole = {each.family for each in named if not each.qualifier}
     return tuple(each for each in named if not (each.qualifier and each.family in whole))
@@ -158,12 +158,12 @@ def _pattern(equals: Text | None, prefix: Text | None, regex: Text | None) -> Pa
     if len(patterns) > 1:
         raise ValueError("equals, prefix and regex exclude each other")
     if regex is not None:
-        compile_regex(patterns[0].text)  # so that a bad one fails the call, and not the first page
+        compile_regex(patterns[0].text)  # so that a bad regex fails now, not at the first page
     return patterns[0] if patterns else None
 
 
 class _Edge(NamedTuple):
-    """The place just before or just past a row, or a column in it."""
+    """A position just before or just after a row, or a column of it."""
 
     row: bytes
     past: bool
@@ -171,9 +171,9 @@ class _Edge(NamedTuple):
 
 
 def _intervals(given: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the fields of a ScanSpec for what lies within all the bounds; None if nothing does."""
+    """Return the ScanSpec fields for the intersection of all the bounds, or None if it is empty."""
     low, high = _edge(given, "start", "after"), _edge(given, "stop", "through")
-    if given.get("reverse") and low and high and low.row > high.row:  # as HBase has them, so no rows would mislead
+    if given.get("reverse") and low and high and low.row > high.row:  # HBase's order: raise, not return no rows
         raise ValueError("start or after is the lower bound even in reverse, and stop or through the upper")
     if (low and low.column) or (high and high.column):
         if "prefix" in given or "rows" in given:
@@ -199,7 +199,7 @@ def _cell_interval(low: _Edge, high: _Edge | None) -> dict[str, Any] | None:
         high = _Edge(b"", True)
     elif not high.row or low.row > high.row or (low.row == high.row and _is_empty_within_row(low, high)):
         return None
-    # A CellInterval takes in the whole of a row that comes with no column.
+    # In a CellInterval, a bound with no column includes its whole row.
     start = low.row + b"\0" if low.past and not low.column else low.row
     end = high.row if high.past or high.column else _greatest_key_below(high.row)
     return {"cell_intervals": (CellInterval(start, low.column, not low.past, end, high.column, high.past),)}

@@ -34,7 +34,7 @@ async def execute(client: Client, namespace: str, statement: bytes) -> Result:
 
 
 def _without_semicolon(statement: bytes) -> bytes:
-    """The parser refuses what is too long, and a `;` that another statement follows."""
+    """Strip one final `;`. Overlong input and multiple statements are left for the parser to refuse."""
     ends = StatementLexer().ends(statement) if len(statement.rstrip()) <= MAX_STATEMENT_BYTES + 1 else []
     return statement[: ends[0]] if ends and skip_gap(statement, ends[0] + 1) == len(statement) else statement.rstrip()
 

@@ -1,4 +1,4 @@
-"""The iterators of scans. A generator that was interrupted says that it has ended, so none is handed out as it is."""
+"""Scan iterators. An interrupted generator looks as if it had ended, so these wrap it and raise instead."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ T = TypeVar("T")
 
 
 class AsyncStream(Generic[T]):
-    """The items of some chunks. A wait that is cancelled loses nothing, and after a failure every wait fails."""
+    """Flattens chunks into items. A cancelled `anext` loses nothing. After a failure, every `anext` fails."""
 
     def __init__(self, chunks: AsyncGenerator[Iterable[T]]) -> None:
         self._chunks = chunks
         self._items: Iterator[T] = iter(())
-        self._next_chunk: asyncio.Future[Iterable[T] | None] | None = None  # it stays, once it is the end or a failure
+        self._next_chunk: asyncio.Future[Iterable[T] | None] | None = None  # kept after the end or a failure
 
     def __aiter__(self) -> Self:
         return self
@@ -31,8 +31,8 @@ class AsyncStream(Generic[T]):
             if self._next_chunk is None:
                 self._next_chunk = asyncio.create_task(next_or_none(self._chunks))
                 self._next_chunk.add_done_callback(dismiss)
-            await asyncio.wait([coming := self._next_chunk])  # which a cancellation leaves running
-            if coming is self._next_chunk:  # or another task has taken it
+            await asyncio.wait([coming := self._next_chunk])  # cancelling this wait does not cancel the fetch
+            if coming is self._next_chunk:  # else another task has taken the chunk
                 if (chunk := coming.result()) is None:
                     raise StopAsyncIteration
                 self._items, self._next_chunk = iter(chunk), None
@@ -55,7 +55,7 @@ async def next_or_none(items: AsyncIterator[T]) -> T | None:
 
 
 class Stream(chain[T]):
-    """The items of some chunks, at the speed of `chain`. Once it has been cut short, every `next` fails."""
+    """Flattens chunks into items, as fast as `chain`. After an error or interruption, every `next` fails."""
 
     _chunks: Generator[Iterable[T]]
     _end: _End[T]

@@ -153,10 +153,10 @@ class AsyncTable:
 
 
 class Table:
-    """A table, from `Database.table`. Any number of threads may use it at once.
+    """A table, from `Database.table`. It is thread-safe.
 
     A column is `family:qualifier`, or just `family` if it has no qualifier. A write is durable when it returns, is
-    applied exactly once, and shows all at once.
+    applied exactly once, and becomes visible atomically.
     """
 
     def __init__(self, connection: BlockingConnection, table: AsyncTable) -> None:
@@ -193,13 +193,13 @@ class Table:
         return self._connection.run(self._table.increment(row, column, amount))
 
     def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
-        """Put `cells` only if `column` holds `expected`, or for None has no value. Return whether it did."""
+        """Put `cells` only if `column` equals `expected` (None: has no value). Return whether the put was applied."""
         return self._connection.run(self._table._check_and_write(row, column, expected, putting(row, cells, None)))
 
     def check_and_delete(
         self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
     ) -> bool:
-        """Delete the row, or some of its columns and families, on the same condition. Return whether it held."""
+        """Like `check_and_put`, but deletes the row, or the given columns and families."""
         return self._connection.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None)))
 
     def batch(self) -> Batch:

@@ -13,7 +13,7 @@ from hypercell.model.timestamps import EARLIEST, EPOCH, NANOSECONDS_IN, Unit, ch
 
 Text = str | bytes  # a str stands for its UTF-8
 Time = int | datetime  # an int is nanoseconds since 1970
-Values = Mapping[Any, Text]  # by column; `Any`, because a dict[str, ...] is no Mapping[str | bytes, ...]
+Values = Mapping[Any, Text]  # by column; `Any`, because Mapping is invariant in its key type
 Row = tuple[bytes, dict[str, bytes]]
 
 
@@ -37,7 +37,7 @@ class Cell(Struct, frozen=True, gc=False, repr_omit_defaults=True):
 
 
 class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
-    """What a statement gave. Iterating over it gives its cells."""
+    """The result of a statement. Iterating over it gives its cells."""
 
     cells: list[Cell] = []  # of SELECT and DUMP TABLE
     lines: list[str] = []  # of SHOW, DESCRIBE, EXPLAIN, STATUS and the like
@@ -49,7 +49,7 @@ class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
 
 
 def nanoseconds(time: Time, what: str) -> int:
-    """The datetimes of pandas have nanoseconds, which are kept."""
+    """Convert a time to nanoseconds since 1970. The nanoseconds of a pandas datetime are kept."""
     if isinstance(time, datetime):
         if time.utcoffset() is None:
             raise ValueError(f"{what} is a datetime with no time zone")
@@ -66,7 +66,7 @@ def nanoseconds(time: Time, what: str) -> int:
 
 
 def integer(number: Any, what: str, expected: str = "an int") -> int:
-    """Take NumPy's integers too, but no bool."""
+    """Accept any integer type, including NumPy's, but not bool."""
     if isinstance(number, bool) or not hasattr(number, "__index__"):
         raise TypeError(f"{what} must be {expected}, not {type(number).__name__}")
     return int(number.__index__())

@@ -1,4 +1,4 @@
-"""Checks the arguments of a write, and returns the function that packs it. One that fails packs nothing."""
+"""Checks the arguments of a write, and returns a function that packs it. If that function fails, it packs nothing."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def deleting(row: Text, columns: Text | Iterable[Text] | None, until: Time | Non
 
 
 class VersionDelete:
-    """A stored delete of one version names one column, so those of a whole family have to be read first."""
+    """A version tombstone names one column, so deleting a version of a whole family first reads its columns."""
 
     def __init__(self, row: Text, columns: Text | Iterable[Text] | None, until: Time | None, timestamp: Time) -> None:
         if until is not None:
@@ -42,7 +42,7 @@ class VersionDelete:
 
     async def find_columns(self, table: Table) -> None:
         if self.families:
-            await table.pack(self.fill)  # which refuses an unknown family as any write does
+            await table.pack(self.fill)  # to raise the usual error for an unknown family
             found = await table.columns_at(self._row, self.families, self._timestamp)
             self._columns += (family + b":" + qualifier for family, qualifier in found if qualifier)
 

@@ -1,7 +1,7 @@
 """Verifies a running cluster's storage against its catalog.
 
-Files come and go meanwhile, so a fault counts only if the catalog still needs that file after it was found. Nothing
-that the catalog has let go of is ever needed again, so the file was needed all the while.
+Files are created and deleted during the check, so a fault counts only if the catalog still references the file
+afterwards. A file that the catalog has dropped is never referenced again, so such a file was needed the whole time.
 """
 
 from __future__ import annotations
@@ -20,18 +20,18 @@ from hypercell.model.ranges import StoreFile, origin_of
 from hypercell_idl.backup import CheckEditLog, ListStores
 
 DAMAGE = (Code.BAD_FORMAT, Code.STORAGE_FAILED)
-FAULTS_OF_A_FILE = (*DAMAGE, Code.SERIALIZATION_VERSION_MISMATCH)  # a newer release's file may well be sound
+FAULTS_OF_A_FILE = (*DAMAGE, Code.SERIALIZATION_VERSION_MISMATCH)  # a newer release's file may be intact
 
 
 class Fault(NamedTuple):
     cause: str
-    rows: list[Rows]  # that it affects
+    rows: list[Rows]  # the rows affected
 
 
 class Report(NamedTuple):
     checked: Survey
     faults: list[Fault]
-    unused: list[str]  # files that nothing needs, and that no live server is about to commit
+    unused: list[str]  # unreferenced files that no live server is about to commit
 
 
 async def check(cluster: Cluster) -> Report:
@@ -74,7 +74,7 @@ async def _strays(cluster: Cluster, paths: set[str]) -> list[str]:
     paths = {path for path in paths if not (made := origin_of(path)) or made.incarnation not in live}
     if not paths:
         return []
-    for snapshot in await catalog.children(records.SNAPSHOTS):  # for the holds of backups and restores
+    for snapshot in await catalog.children(records.SNAPSHOTS):  # includes the holds of backups and restores
         paths -= paths_of(await read_parts(catalog, snapshot))
     garbage = await catalog.get_each(records.GARBAGE, await catalog.children(records.GARBAGE), GarbageRecord)
     paths -= {path for record, _ in garbage.values() for path in record.paths}

@@ -1,4 +1,4 @@
-"""Running several things at once, where the first failure ends all and is raised as it is."""
+"""Runs tasks concurrently. The first failure cancels the others, and is raised without an ExceptionGroup."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> dict[T,
 
 @asynccontextmanager
 async def renewing(renew: Callable[[], Awaitable[float]]) -> AsyncIterator[None]:
-    """Keep a lease. `renew` returns the seconds for which it lasts."""
+    """Renew a lease in the background during the block. `renew` returns the lease's length in seconds."""
 
     async def keep(seconds: float) -> None:
         while True:

@@ -1,6 +1,6 @@
-"""A folder that fsspec reaches. Names are relative to it.
+"""A folder accessed through fsspec. Names are relative to it.
 
-A file appears whole or not at all, and only its owner may read it. An error is never taken for an absent file, which
+Files appear atomically, and only their owner may read them. An I/O error is never mistaken for a missing file, which
 rules out fsspec's `find`, `walk` and `exists`.
 """
 
@@ -24,7 +24,7 @@ from hypercell.runtime.directories import PRIVATE_FILE, PRIVATE_FOLDER, refuse_m
 
 T = TypeVar("T")
 
-PARTIAL = "partial"  # holds files while they are written, and what an interruption left of them
+PARTIAL = "partial"  # the folder for files being written, and for those left by an interrupted write
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Folder:
             file.close()
 
     async def write(self, name: str, pieces: AsyncIterator[bytes]) -> None:
-        """If `pieces` fails, nothing appears."""
+        """Write a file atomically. If `pieces` raises, no file appears."""
         partial = f"{PARTIAL}/{secrets.token_hex(8)}"
         file = await self._call(name, self._create, partial)
         try:
@@ -100,7 +100,7 @@ class Folder:
         await self._call(name, remove)
 
     async def sync(self, folder: str) -> None:
-        """Make what was touched or removed in a folder durable."""
+        """Make the creation and removal of files in a folder durable."""
         if self._is_local:
             await self._call(folder, sync_folder, Path(self._path(folder)))
 
@@ -116,7 +116,7 @@ class Folder:
         return True
 
     def _require_absent(self, name: str, error: FileNotFoundError) -> None:
-        """Raise if "not found" stands for a failure: a lost connection, or a link to a disk that is not mounted."""
+        """Raise if "not found" hides a failure: a lost connection, or a symlink to a disk that is not mounted."""
         if isinstance(error.__cause__, ConnectionError | TimeoutError):
             raise error
         path = Path(self._path(name))
@@ -143,12 +143,12 @@ class Folder:
         self._system.mv(self._path(partial), self._path(name))
         if self._is_local:
             for folder in list(Path(self._path(name)).parents)[: name.count("/") + 2]:
-                with suppress(PermissionError):  # the folder above ours may be closed to us
+                with suppress(PermissionError):  # we may lack permission for the parent folder
                     sync_folder(folder)
 
     def _make_folder_for(self, name: str) -> None:
-        """A folder that is already there keeps its mode."""
-        if "s3" in self._system.protocol:  # which has no folders, and would make a bucket whose name is misspelt
+        """Create the missing parents as private folders. An existing folder keeps its mode."""
+        if "s3" in self._system.protocol:  # S3 has no folders, and makedirs would create a misspelt bucket
             return
         parts = name.split("/")
         for folder in ("/".join(parts[:depth]) for depth in range(len(parts))):

@@ -1,11 +1,11 @@
-"""Keeps a prune apart from backups and other prunes, with empty files and without comparing clocks.
+"""A lock that keeps a prune from running beside a backup or another prune. It uses empty files and no wall clock.
 
     locks/<kind>.0.<holder>    the lock, created once
     locks/<kind>.<n>.<holder>  its holder's latest heartbeat
 
-Each command creates its lock before it looks for others, so of two rivals at least one sees the other. It watches the
-locks that it finds. A new heartbeat means that their holder is at work, and after a long silence it deletes them.
-That holder may only have been suspended, so a holder confirms its lock around each step that needs it.
+Each command creates its lock before it lists the others, so of two competing commands at least one sees the other.
+It then watches the locks that it found: a new heartbeat means that the holder is alive, and after a long silence it
+deletes them. That holder may only have been suspended, so a holder confirms its lock around each step that needs it.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from hypercell.model.errors import Code, HypercellError
 Kind = Literal["backup", "prune"]
 
 HEARTBEAT_SECONDS = 3.0
-SILENCE_SECONDS = 30.0  # after which a holder counts as dead
-LOOKS = 30  # at the locks, in that time
+SILENCE_SECONDS = 30.0  # a holder with no heartbeat for this long counts as dead
+LOOKS = 30  # how many times the locks are listed during SILENCE_SECONDS
 
 LOCK_FILE = re.compile(r"locks/(backup|prune)\.\d+\.([0-9a-f]+)")
 
@@ -54,7 +54,7 @@ class Lock:
                     await self._folder.remove(name)
 
     async def confirm(self) -> None:
-        """If this returns, no rival had begun its work when it was called."""
+        """Raise if the lock was lost. Otherwise, no conflicting command had started work when this was called."""
         if not await self._folder.exists(self._files[0]):
             cause = f"this {self._kind} has lost its lock on {self._folder.url}, as after a long pause; run it again"
             raise HypercellError(Code.INVALID_OPERATION, cause)
@@ -63,7 +63,7 @@ class Lock:
         self._files.append(f"locks/{self._kind}.{next(self._beats)}.{self._holder}")
         await self._folder.touch(self._files[-1])
         await self.confirm()
-        if len(self._files) > 3:  # two heartbeats stay, since a listing that is under way may miss the newest
+        if len(self._files) > 3:  # keep two heartbeats: a concurrent listing may miss the newest
             await self._folder.remove(self._files[1])
             del self._files[1]
         return HEARTBEAT_SECONDS * RENEWALS_PER_LEASE
@@ -83,7 +83,7 @@ class Lock:
         await self._rivals(known=set())
 
     async def _rivals(self, known: set[str] | None = None) -> set[str]:
-        """Return the files of the commands that may not run beside this one. Refuse to go on if one is not `known`."""
+        """Return the lock files of conflicting commands. If `known` is given, raise on any file that is not in it."""
         rivals = set()
         for name in await self._folder.sizes("locks"):
             if (found := LOCK_FILE.fullmatch(name)) and found[2] != self._holder and "prune" in (found[1], self._kind):

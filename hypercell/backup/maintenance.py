@@ -31,15 +31,15 @@ async def verify_backup(repository: Repository, manifest: Manifest) -> list[str]
 
 
 async def prune(repository: Repository, keep: int) -> tuple[list[str], set[Copy]]:
-    """Remove all but the latest backups of each cluster, and return them with the files that went.
+    """Keep the latest `keep` backups of each cluster. Return the ids and the files that were removed.
 
-    Manifests go first, so that an interruption leaves no backup that lacks a file.
+    Manifests are removed first, so that an interruption never leaves a backup with a missing file.
     """
     await repository.owners()  # refuses a newer layout
-    if not await repository.ids():  # a misspelt URL gets no lock
+    if not await repository.ids():  # do not create a lock under a misspelt URL
         raise repository.empty_error()
     async with repository.locked("prune") as lock:
-        present = await repository.copies()  # first, so that a lost lock cannot make a new backup's files look unused
+        present = await repository.copies()  # first: if the lock is lost, a new backup's files are not in this list
         try:
             kept, surplus = await _choose(repository, keep)
         except Corrupt as error:
@@ -67,7 +67,7 @@ async def _choose(repository: Repository, keep: int) -> tuple[list[_Backup], lis
     for id in await repository.ids():
         manifest = await repository.read_manifest(id)
         backup = _Backup(id, {shared.setdefault(copy, copy) for copy in manifest.stores.values()})
-        if id > now and not manifest.began:  # version 1 ordered backups by the clock alone, and a clock is wrong
+        if id > now and not manifest.began:  # version 1 ids come from the clock alone, and a clock is wrong
             kept.append(backup)
         else:
             by_cluster[manifest.cluster].append(backup)
@@ -81,10 +81,10 @@ async def _choose(repository: Repository, keep: int) -> tuple[list[_Backup], lis
 
 
 async def _require_replacement(repository: Repository, older: list[_Backup], kept: list[_Backup]) -> None:
-    """Raise `Corrupt` unless some kept backup is as sound as any older one.
+    """Raise `Corrupt` unless some kept backup is at least as intact as every older one.
 
-    Files that all the older ones share with it need not be read, since damage to those spoils them too. The oldest
-    kept backup is tried first, so daily prunes read each file about once.
+    Files that it shares with all the older ones are not read, since damage to those affects them too. The oldest kept
+    backup is tried first, so daily prunes read each file about once.
     """
     unread = set.intersection(*(backup.copies for backup in older))
     for backup in kept:

@@ -44,12 +44,12 @@ class TableCopy(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True):
-    cluster: str  # the id of the one that it was taken from
+    cluster: str  # the id of the source cluster
     namespaces: list[str]  # parents first
     tables: dict[str, TableCopy]  # by path
     stores: dict[str, Copy]  # by the path in the cluster's storage
     grants: tuple[Grant, ...] = ()
-    began: str = ""  # by the clock of the machine that took it, in the form of an id
+    began: str = ""  # the start time by the local clock, formatted like a backup id
 
     @property
     def size(self) -> int:
@@ -57,7 +57,7 @@ class Manifest(Struct, frozen=True):
 
 
 def key_of(file: StoreFile) -> str:
-    """Name a cell store's contents. Its path is not enough: two copies of a cluster's directory give out the same."""
+    """Return a key for a cell store's contents. The path is not unique: two copies of a cluster reuse paths."""
     return f"{file.path.removeprefix(STORES + '/').removesuffix('.arrow')}.{file.last_revision}"
 
 

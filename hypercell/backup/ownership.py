@@ -1,6 +1,6 @@
-"""A location takes backups from one cluster, its owner. It may also hold those of earlier owners.
+"""A location takes backups from one cluster, its owner. It may also hold backups of earlier owners.
 
-A location with backups but no record of its owner goes to whichever of their clusters backs up next.
+If a location has backups but no owner record, the next of those backups' clusters to back up becomes the owner.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ async def require_owner(repository: Repository, cluster: str) -> None:
 
 
 async def choose_backup(repository: Repository, id: str | None) -> str:
-    """Make sure of the id that is given, or return that of the owner's latest backup."""
+    """Check that the given backup exists or, for None, return the id of the owner's latest backup."""
     if not (ids := await repository.ids()):
         raise repository.empty_error()
     if id is not None:
@@ -58,7 +58,7 @@ async def choose_backup(repository: Repository, id: str | None) -> str:
 
 
 async def _latest_by_cluster(repository: Repository) -> dict[str, str]:
-    """Damaged manifests are passed over, unless there is no other."""
+    """Return each cluster's latest backup id. Damaged manifests are skipped, unless all are damaged."""
     damage: list[Corrupt] = []
 
     async def cluster_of(id: str) -> str | None:

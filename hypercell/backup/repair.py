@@ -1,4 +1,4 @@
-"""Deals with one damaged file: puts its copy from a backup in its place, or gives it up. A sound file is left alone."""
+"""Repairs one damaged file: replaces it from a backup, or discards it. An intact file is left alone."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ async def replace_store(cluster: Cluster, path: str, repository: Repository) -> 
     )
     if copy is None:
         raise HypercellError(Code.FILE_NOT_FOUND, f"no backup in {repository.url} has {path}")
-    await repository.verify_copy(copy)  # before the original goes, which may be sound in part
+    await repository.verify_copy(copy)  # before overwriting the original, which may be partly readable
     await stores.bring_in(file, repository, copy)
     await stores.tell_all(ReopenStore(path))
 
 
 async def discard(cluster: Cluster, path: str) -> list[Rows]:
-    """Return the rows that needed the file. Those of snapshots still do."""
+    """Return the rows that used the file. Snapshots still reference it afterwards."""
     stores, survey = Stores(cluster), await take_survey(cluster)
     if segment := _SEGMENT.fullmatch(path):
         await _shorten_log(cluster, stores, survey, segment[1], int(segment[2]))
@@ -59,7 +59,7 @@ async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile:
         if error.code in DAMAGE:
             return file
         raise
-    await stores.tell_all(ReopenStore(path))  # it may have been put back by hand
+    await stores.tell_all(ReopenStore(path))  # an operator may have restored it by hand
     raise HypercellError(Code.NOTHING_TO_DO, f"{path} is sound")
 
 

@@ -1,6 +1,6 @@
 """The backups at one URL. They share the cell stores that they have in common.
 
-    backups/<id>.manifest          a backup, which exists from the moment that this does (see manifest.py)
+    backups/<id>.manifest          a backup, which exists once this file does (see manifest.py)
     stores/<key>.<digest>.arrow    a cell store, byte for byte (see `Copy`)
     owner/<cluster>.v<version>     empty: the cluster that may back up here (see ownership.py), and `LAYOUT`
     locks/                         a backup or a prune is under way (see lock.py)
@@ -41,7 +41,7 @@ def time_now() -> str:
 
 
 def next_id(id: str) -> str:
-    """Return the id a millisecond later. A backup takes it if the clock does not put it after the one before."""
+    """Return the id one millisecond later. A new backup uses it if the clock is not past the previous backup's id."""
     try:
         return _as_id(datetime.fromisoformat(id) + timedelta(milliseconds=1))
     except (ValueError, OverflowError):
@@ -49,21 +49,21 @@ def next_id(id: str) -> str:
 
 
 class Repository:
-    """It touches no file whose name it could not have given."""
+    """Files whose names do not match the layout above are never touched."""
 
     def __init__(self, url: str) -> None:
         self._folder = Folder(url)
         self.url = self._folder.url
 
     async def ids(self) -> list[str]:
-        """Return those of the backups, oldest first."""
+        """Return the ids of the backups, oldest first."""
         return sorted(found[1] for found in await self._matching("backups", _MANIFEST))
 
     def empty_error(self) -> HypercellError:
         return HypercellError(Code.FILE_NOT_FOUND, f"there is no backup in {self.url}")
 
     async def owners(self) -> set[str]:
-        """There is more than one only while the owner changes."""
+        """Return the owning cluster's id. There are several only while the owner changes."""
         markers = await self._matching("owner", _OWNER)
         for marker in markers:
             require_version(self.url, int(marker[2]), LAYOUT)
@@ -85,7 +85,7 @@ class Repository:
         await self._folder.write(_manifest_name(id), _only(manifest.encode(contents)))
 
     async def remove_manifest(self, id: str) -> None:
-        """This is durable at once, so that no crash brings a manifest back after its files have gone."""
+        """The removal is synced, so that a crash cannot bring a manifest back after its files are deleted."""
         await self._folder.remove(_manifest_name(id))
         await self._folder.sync("backups")
 
@@ -100,7 +100,7 @@ class Repository:
             raise Corrupt(f"{self.url}/{absent[0]} is missing or has the wrong size{others}")
 
     def read_copy(self, copy: Copy) -> AsyncIterator[bytes]:
-        """A copy that is not as it was written fails before its last piece."""
+        """Stream a copy. If it fails its checksum, this raises before the last piece."""
         name = _store_name(copy)
         return _checked(self._folder.read(name), copy, f"{self.url}/{name} is damaged: it fails its checksum")
 
@@ -116,7 +116,7 @@ class Repository:
         await self._folder.remove(_store_name(copy))
 
     async def remove_leftovers(self, lock: Lock) -> None:
-        """Remove what interrupted backups were writing. Hold the lock of a prune."""
+        """Remove the partial files of interrupted backups. The caller must hold the prune lock."""
         leftovers = await self._matching(PARTIAL, _PARTIAL)
         await lock.confirm()
         await each((found[0] for found in leftovers), self._folder.remove)
@@ -125,7 +125,7 @@ class Repository:
         return Lock(self._folder, kind).held()
 
     async def make_private(self) -> None:
-        """Close the files that are already here to other users, and each folder that holds nothing else."""
+        """Make existing backup files private, and each folder that holds nothing else."""
 
         async def close(folder: str, pattern: re.Pattern[str]) -> None:
             names = await self._folder.sizes(folder)
@@ -134,7 +134,7 @@ class Repository:
                 await self._folder.make_private(folder, PRIVATE_FOLDER)
             if pattern is _TABLE:
                 await each(ours, lambda name: close(name, _STORE))
-            elif pattern in (_MANIFEST, _STORE):  # the others come and go
+            elif pattern in (_MANIFEST, _STORE):  # the other kinds are temporary
                 await each(ours, lambda name: self._folder.make_private(name, PRIVATE_FILE))
 
         for folder, pattern in (("backups", _MANIFEST), ("stores", _TABLE), (PARTIAL, _PARTIAL), ("locks", LOCK_FILE)):

@@ -1,4 +1,4 @@
-"""What the catalog needs from storage, and for whom. It is not of one moment: what counts shows in two surveys."""
+"""Lists the files that the catalog references. A survey is not atomic, so trust only what two surveys both show."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hypercell_idl.backup import ListNames
 
 
 class Rows(NamedTuple):
-    """Those in (start, end] of a table or a snapshot."""
+    """The rows in (start, end] of a table or a snapshot."""
 
     kind: Literal["table", "snapshot"]
     path: str
@@ -36,7 +36,7 @@ class Survey:
     snapshots: int = 0
     stores: dict[str, StoreFile] = field(default_factory=dict)  # by path
     logs: set[str] = field(default_factory=set)
-    users: defaultdict[str, list[Rows]] = field(default_factory=lambda: defaultdict(list))  # of each store and log
+    users: defaultdict[str, list[Rows]] = field(default_factory=lambda: defaultdict(list))  # by store or log
     faults: set[str] = field(default_factory=set)  # in the catalog itself
 
     def add(self, kind: Literal["table", "snapshot"], path: str, ranges: list[RangeRecord]) -> None:
@@ -85,8 +85,8 @@ async def _add_snapshot(catalog: Connection, survey: Survey, id: str, snapshot: 
     parts = await read_parts(catalog, id)
     if not covers_table(parts):
         pinned = [range for range in await read_ranges(catalog, snapshot.table) if id in range.pins]
-        made = await read_parts(catalog, id)  # with those whose pins had gone by then
-        parts = [*{range.end: range for range in pinned + made}.values()]  # it needs the files and logs of both
+        made = await read_parts(catalog, id)  # again, for the pins that became parts meanwhile
+        parts = [*{range.end: range for range in pinned + made}.values()]  # keep the files and logs of both
         if not covers_table(parts):
             survey.faults.add(f"snapshot {snapshot.path}: the catalog lacks some of its ranges ({id})")
     survey.add("snapshot", snapshot.path, parts)

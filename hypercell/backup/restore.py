@@ -1,7 +1,7 @@
 """Restores a backup. No name appears in the cluster until every file is in its storage and verified.
 
-The files get new paths, in folders of their own. So they can meet neither the files that this cluster's servers write,
-nor the removal of what an earlier restore left behind.
+The files get new paths in new folders. So they cannot collide with the files that this cluster's servers write, or be
+deleted by the cleanup of an earlier, failed restore.
 """
 
 from __future__ import annotations
@@ -27,11 +27,11 @@ from hypercell.model.ranges import store_path
 from hypercell_idl.backup import CloneHold, Contents, HoldImport, ListNames
 from hypercell_idl.master import CreateNamespace, SetRight
 
-CREATOR = "restore-0000000000"  # stands where a path names an incarnation
+CREATOR = "restore-0000000000"  # takes the place of the incarnation in a cell store's path
 
 
 async def restore_all(cluster: Cluster, repository: Repository, id: str, *, with_grants: bool = True) -> Manifest:
-    """Return what was restored. A grant that the cluster already has stays, so its admin cannot be shut out."""
+    """Return what was restored. The cluster's existing grants are kept, so that its admin is not locked out."""
     manifest = await repository.read_manifest(id)
     names = await cluster.call_master(ListNames())
     snapshots = await cluster.retry(lambda: named_snapshots(cluster.catalog))
@@ -74,7 +74,7 @@ async def _restore(cluster: Cluster, repository: Repository, manifest: Manifest)
 
         holds = await each(manifest.tables, hold)
         await each(files, lambda old: stores.bring_in(files[old], repository, manifest.stores[old]))
-        for user, right, namespace in manifest.grants:  # before any name, while the command can still be run again
+        for user, right, namespace in manifest.grants:  # before the names, while a failed restore can still be rerun
             await cluster.call_master(SetRight(user, namespace, right))
         for namespace in manifest.namespaces:
             await cluster.call_master(CreateNamespace(new_id(), namespace))

@@ -1,4 +1,4 @@
-"""A cluster's storage, as a command reaches it: bytes go through the master, and range servers verify them."""
+"""Access to a cluster's storage from a command: the master reads and writes files, and range servers verify them."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from hypercell_idl.call import Call
 T = TypeVar("T")
 
 READ_BYTES = 8 * MIB
-WRITE_TRIES = 5  # each of which the loss of a master cut short
-RELEASE_SECONDS = 10  # after that, the holds are left to lapse
+WRITE_TRIES = 5  # a write starts again if the master fails over
+RELEASE_SECONDS = 10  # if releasing takes longer, the holds are left to expire
 
 
 class Stores:
@@ -33,7 +33,7 @@ class Stores:
 
     @asynccontextmanager
     async def holding(self) -> AsyncIterator[str]:
-        """Enter with a holder's id. Its holds last until the end of the block."""
+        """Yield a new holder id. Its holds are renewed until the block ends, and then released."""
         holder, call_master = new_id(), self._cluster.call_master
         try:
             async with renewing(lambda: call_master(calls.RenewHolds(holder))):
@@ -43,7 +43,7 @@ class Stores:
                 await asyncio.wait_for(call_master(calls.ReleaseHolds(holder)), RELEASE_SECONDS)
 
     async def verify(self, file: StoreFile) -> str:
-        """Return the digest of a sound file, or raise `Corrupt`."""
+        """Return the digest of an intact file, or raise `Corrupt`."""
         return await self._ask(calls.VerifyStore(file.path, file.size, file.index_offset))
 
     async def verify_log(self, log: str) -> list[calls.LogFlaw]:
@@ -54,7 +54,7 @@ class Stores:
             yield await self._cluster.call_master(calls.ReadStore(file.path, offset, READ_BYTES))
 
     async def bring_in(self, file: StoreFile, repository: Repository, copy: Copy) -> None:
-        """Write a file from its copy, and read it back."""
+        """Write a file from its backup copy, and verify what was written."""
         for _ in range(WRITE_TRIES):
             if await self._write(file, repository.read_copy(copy)):
                 if await self.verify(file) != copy.digest:
@@ -81,7 +81,7 @@ class Stores:
         return True
 
     async def _ask(self, call: Call[T], preferred: str = "") -> T:
-        """The range servers take turns."""
+        """Send a call to the `preferred` range server if it is live, else to the next in round-robin order."""
 
         async def attempt() -> T:
             await self._cluster.reload_members()

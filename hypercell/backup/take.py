@@ -47,7 +47,7 @@ async def take_backup(cluster: Cluster, repository: Repository, *, take_over: bo
                 copy = Copy(key_of(file), file.size, await stores.verify(file))
                 await repository.write_copy(copy, stores.read(file))
             except HypercellError as error:
-                await cluster.call_master(ReadHold(holds[table]))  # if the hold has lapsed, that is the cause
+                await cluster.call_master(ReadHold(holds[table]))  # raises if the hold expired: the real cause
                 if isinstance(error, Corrupt):
                     raise Corrupt(f"cannot back up {table}: {error.cause}") from error
                 raise
@@ -65,7 +65,7 @@ async def cluster_id(cluster: Cluster) -> str:
 
 
 async def _publish(repository: Repository, lock: Lock, id: str, manifest: Manifest) -> str:
-    """Write the manifest, and return its id: a later one, if a backup that ran beside this one has taken `id`."""
+    """Write the manifest, and return its id. That is later than `id` if a concurrent backup has taken `id`."""
     await lock.confirm()
     await require_owner(repository, manifest.cluster)
     await repository.require(set(manifest.stores.values()))

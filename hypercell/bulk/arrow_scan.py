@@ -33,14 +33,14 @@ from hypercell.model.schema import Schema
 
 @dataclass(frozen=True)
 class Form:
-    """What the records are to look like."""
+    """The layout and types of a scan's records."""
 
     wide: bool = False
-    text: bool = False  # strings in place of bytes
+    text: bool = False  # strings instead of bytes
     types: Mapping[str, Any] = field(default_factory=dict)  # by field: a pyarrow type, or its name
-    columns: tuple[Column, ...] = ()  # as they were asked for
+    columns: tuple[Column, ...] = ()  # the columns that the caller selected
     keys_only: bool = False  # every value is empty, even a counter's
-    oldest_first: bool = False  # of a cell's versions
+    oldest_first: bool = False  # the order of a cell's versions
 
     @property
     def known_columns(self) -> list[str] | None:
@@ -52,7 +52,7 @@ class Form:
         return names if 0 < len(names) == len(exact) else None
 
     def schema(self, table: Schema, found: Iterable[str] = ()) -> pa.Schema:
-        """`found` are the fields that the wide form's batches have."""
+        """Return the Arrow schema. `found` are the fields seen so far in the batches of the wide form."""
         plain = self._wide_schema(found) if self.wide else cell_schema()
         families = {family.name: family for family in table.families}
         for name in self.types:
@@ -97,7 +97,7 @@ class ArrowScan:
         self._parallel = parallel
 
     async def whole(self) -> pa.Table:
-        """Return all of it, in the scan's order."""
+        """Return the whole result, in scan order."""
         schema = await self._checked()
         is_known, found = self._form.known_columns is not None, set[str]()
         batches = []
@@ -111,7 +111,7 @@ class ArrowScan:
         return pa.Table.from_batches([conformed(batch, schema) for _, batch in batches], schema)
 
     async def schema(self) -> pa.Schema:
-        """Return that of a stream. If the wide form's columns are not all named, this reads the keys to find them."""
+        """Return the schema for streaming. Unless all wide columns are named, this scans the keys to find them."""
         schema, found = await self._checked(), set[str]()
         if self._form.known_columns is None:
             async with aclosing(self._numbered(replace(self._spec, keys_only=True))) as numbered:
@@ -129,7 +129,7 @@ class ArrowScan:
                 yield conformed(batch, schema)
 
     async def _checked(self) -> pa.Schema:
-        """Refuse a bad scan now, and not in some consumer. Return the fields that are known without reading."""
+        """Validate the scan now, not later inside a consumer. Return the fields that are known without reading."""
         await self._table.refresh()
         make_plan(self._spec, self._table.schema)
         return self._form.schema(self._table.schema)
@@ -139,7 +139,7 @@ class ArrowScan:
         async with aclosing(side_by_side(map(self._part, parts), self._parallel)) as numbered:
             async for part, batch in numbered:
                 yield part, batch
-        if self._table.id != number:  # a part that began late has read the new table
+        if self._table.id != number:  # the table was recreated, and a late part has read the new one
             raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._table.path} was dropped under the scan")
 
     async def _part(self, spec: ScanSpec) -> AsyncGenerator[pa.RecordBatch]:
@@ -147,7 +147,7 @@ class ArrowScan:
         scanner = self._table.scan(spec)
         with closing(OldestFirst(scanner) if self._form.oldest_first else scanner) as scanner:
             while page := await scanner.next_page():
-                await asyncio.sleep(0)  # the call for the next page goes out first
+                await asyncio.sleep(0)  # let the request for the next page go out first
                 if batch := shape.add(page):
                     yield batch
         if batch := shape.finish():

@@ -1,4 +1,4 @@
-"""Decides how to read a text file, from its first lines, the load's options and the table's families.
+"""Detects a text file's dialect from its first lines, the load's options and the table's families.
 
 A file that starts with a `#` header or a cell is Hypertable's TSV. Any other is CSV, whatever its separator.
 """
@@ -19,27 +19,27 @@ from hypercell.bulk.load_report import bad_input
 from hypercell.bulk.loadspec import LoadSpec
 from hypercell.model.limits import KIB
 
-MAX_TITLE_LINES = 30  # above a header
-SAMPLE_LINES = 100  # below those
+MAX_TITLE_LINES = 30  # lines allowed above the header
+SAMPLE_LINES = 100  # lines examined below the title
 LONG_LINE_BYTES = 64 * KIB  # the sample may end within such a line
-SEPARATORS = b"\t", b";", b"|", b","  # of two that fit a file equally, the one that is rarer in text comes first
+SEPARATORS = b"\t", b";", b"|", b","  # on a tie the earlier wins, being rarer in ordinary text
 
-_YEAR = re.compile(r"(19|20)\d\d")  # unlike other numbers, it may well name a field
+_YEAR = re.compile(r"(19|20)\d\d")  # unlike other numbers, a year is a plausible field name
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _TEXT_AFTER_QUOTES = re.compile(rb'(^|\t)"[^"\t\n]+"[^"\t\r\n]', re.MULTILINE)
 _DUMPED_NULL = re.compile(rb"\t\\N[\t\r\n]")
 
 
 class Row(NamedTuple):
-    line: int  # on which it starts, from 1
+    line: int  # the line on which it starts, from 1
     next_line: int
-    end: int  # in bytes
+    end: int  # byte offset
     is_spaced: bool  # a space follows each separator
     fields: list[str]
 
     @property
     def filled(self) -> int:
-        """The first field counts even if it is empty, as the name of a data frame's index is."""
+        """Count the non-empty fields. The first always counts, since a data frame's index has an empty name."""
         return 1 + sum(bool(field.strip()) for field in self.fields[1:])
 
 
@@ -48,12 +48,12 @@ class Dialect:
     separator: bytes
     is_csv: bool  # else Hypertable's TSV
     names: Sequence[str]
-    header: Row | None = None  # if it is in the file
-    is_marked: bool = False  # it has a header that Hypertable would take for one
+    header: Row | None = None  # None unless the header is in the data file
+    is_marked: bool = False  # it has a Hypertable-style header
     has_title: bool = False
-    is_headless: bool = False  # each line is a cell, and nothing says so
+    is_headless: bool = False  # there is no header, and each line is a cell
     quotes: bool = True
-    spaced: bool = False  # fields lose their leading spaces
+    spaced: bool = False  # strip the leading spaces of fields
 
 
 class Detector:
@@ -117,7 +117,7 @@ class Detector:
         return None
 
     def _is_in_csv_record(self, sample: bytes, line: int) -> bool:
-        """The key `#tag` and a value with a tab look like a TSV header, and the lines above them like its title."""
+        """Whether `line` is inside a CSV record. A key like `#tag` and a value with a tab resemble a TSV header."""
         for separator in {*self._csv_separators()} - {self._spec.separator}:
             if reading := self._reading(sample, separator):
                 _, _, rows, at = reading
@@ -127,7 +127,7 @@ class Detector:
         return False
 
     def _reading(self, sample: bytes, separator: bytes) -> tuple[tuple[bool, bool, int], bytes, list[Row], int] | None:
-        """Read the sample with one separator, and say first how well that fits."""
+        """Parse the sample with one separator. Return (score, separator, rows, index of the header), or None."""
         rows = self._rows(sample, separator, is_csv=True)
         if (at := self._header_at(rows)) is None:
             return None
@@ -158,12 +158,12 @@ class Detector:
                     f"line {line} has a backslash, which may be an escape, since the file has \\N as a database's dump "
                     "does; give FORMAT = TSV to decode escapes, or NO_ESCAPE to keep them"
                 )
-            if _TEXT_AFTER_QUOTES.search(sample):  # which no spreadsheet writes
+            if _TEXT_AFTER_QUOTES.search(sample):  # spreadsheets never write this, so the quotes are data
                 return replace(found, quotes=False)
         return found
 
     def _header_at(self, rows: list[Row]) -> int | None:
-        """A title has one field filled. One with more must be narrower than the table, and clearly apart from it."""
+        """Return the header's index. A title has one field, or is narrower than the table and set apart from it."""
         if self._spec.header_line:
             lines = [row.line if len(row.fields) > 1 else 0 for row in rows]
             return lines.index(self._spec.header_line) if self._spec.header_line in lines else None
@@ -180,7 +180,7 @@ class Detector:
         return wide[0]
 
     def _is_headless(self, rows: list[Row], is_csv: bool) -> bool:
-        """Whether the first row is a cell. One that could be a header too is told apart by the rows below it."""
+        """Whether the first row is a cell, not a header. If it could be either, the rows below decide."""
         spec, first = self._spec, rows[0].fields
         names, is_cell = self._names(rows[0], exact=False), self._is_cell(first)
         if is_cell_header(names):
@@ -194,7 +194,7 @@ class Detector:
         is_named = any(matching(name, names) for name in self._named) or names[0].lower() in KEY_NAMES
         if is_named and not (is_cell and self._families and (cells or not below)):
             return False
-        if not is_cell:  # it may be one of a family that the table lacks
+        if not is_cell:  # it may still be a cell, of a family that the table lacks
             if is_csv or '"' in first[-2]:
                 return cells == len(below) > 1
             if not below:
@@ -216,7 +216,7 @@ class Detector:
         return cells > 0 or (len(below) == 1 and not (all_columns or is_csv))
 
     def _check_is_header(self, row: Row, below: list[Row]) -> None:
-        """Refuse a header that only its place speaks for, if it looks like a record or a title."""
+        """For a header that was chosen only because it comes first: raise if it looks like a record or a title."""
         for place, name in enumerate(map(str.strip, row.fields)):
             values = [each.fields[place].strip() for each in below if place < len(each.fields)]
             if _is_like_values(name, values) or (place == 0 and re.fullmatch(r"\d[\d :./-]+", name)):
@@ -226,7 +226,7 @@ class Detector:
                 )
         for second in below[:1]:
             is_set_off = second.line > row.next_line or row.fields[0].startswith("#")
-            # A family's bare name may well be a value.
+            # A bare family name could be a value, so it does not prove that the row is a header.
             is_header = self._is_telling(second) and {*second.fields}.isdisjoint(self._families or ())
             if is_header or (is_set_off and row.is_spaced and not second.is_spaced):
                 cause = f"line {row.line} could be the header or a title; give HEADER_LINE = {row.line}"
@@ -239,14 +239,14 @@ class Detector:
             )
 
     def _is_telling(self, row: Row) -> bool:
-        """Whether a row has a name that the table, an option or custom leads us to expect."""
+        """Whether a row has a usual key name, a name that an option gives, or a column of the table."""
         return any(
             name.lower() in KEY_NAMES or matching(name, self._named) or (self._families and self._is_column(name))
             for name in self._names(row, exact=False)
         )
 
     def _names(self, row: Row, exact: bool) -> list[str]:
-        """With `exact`, spaces in the name of a column of the table belong to that name."""
+        """Return the stripped names. With `exact`, a name that is a column of the table keeps its spaces."""
         names = [row.fields[0].removeprefix("#").lstrip() or row.fields[0], *row.fields[1:]]
         return [name if exact and self._is_column(name) else name.strip() for name in names]
 
@@ -276,7 +276,7 @@ class Detector:
 
 
 def _is_like_values(name: str, values: list[str]) -> bool:
-    """Whether it is a number, comes again below, or has digits or an @ where most of the values have them."""
+    """Whether a name looks like data: it is a number, recurs below, or has digits or @ as most values do."""
     if (_NUMBER.fullmatch(name) and not _YEAR.fullmatch(name)) or (name and name in values):
         return True
     return bool(re.search(r"[\d@]", name)) and 2 * [*map(_shape, values)].count(_shape(name)) > len(values)

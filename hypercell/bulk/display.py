@@ -14,8 +14,8 @@ class Display:
     keys_only: bool = False
     escape: bool = True
     separator: bytes = b"\t"
-    nanoseconds: bool = False  # times are integers, whatever the session prefers
-    markers: bool = False  # a delete is written as LOAD DATA reads it
+    nanoseconds: bool = False  # write times as integers, whatever the session's setting
+    markers: bool = False  # write deletes in the form that LOAD DATA reads
 
     @property
     def fields(self) -> list[str]:

@@ -24,11 +24,11 @@ Write = Callable[[Cells], object]  # it blocks
 class Target(NamedTuple):
     name: str
     format: Format
-    has_deletes: bool = False  # whose lines have other fields
+    has_deletes: bool = False  # lines for deletes have a different number of fields
 
 
 async def export(files: FileAccess, output: Target, scanner: Scanner, display: Display, nanoseconds: bool) -> None:
-    page = await scanner.next_page()  # so a query that is refused sends nothing down a pipe
+    page = await scanner.next_page()  # first, so that a refused query writes nothing to a pipe
     async with writing(files, output, display, nanoseconds) as write:
         while page:
             await in_thread(partial(write, page))

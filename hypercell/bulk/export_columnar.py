@@ -14,7 +14,7 @@ from hypercell.bulk.shapes import cell_batch, cell_schema
 from hypercell.model.cells import Cells
 from hypercell.model.limits import MIB
 
-GROUP_BYTES = 16 * MIB  # of packed cells; the page that passes this ends a row group or record batch
+GROUP_BYTES = 16 * MIB  # of packed cells; a row group or record batch ends once it exceeds this
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The files that statements may reach. Calls on them block, so statements use `in_thread`."""
+"""File access for HQL statements. All calls block, so statements make them through `in_thread`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 STANDARD_INPUT = "-"
 
-Listing = tuple[str, list[str]]  # a folder as the statement spells it, and paths of files below it
+Listing = tuple[str, list[str]]  # a folder as written in the statement, and the paths of the files below it
 
 _WILDCARD = re.compile(r"[*?[]")
 _URL = re.compile(r"(?!file://)[A-Za-z][A-Za-z0-9+.:-]*://")
@@ -43,7 +43,7 @@ class FileAccess(ABC):
 
     @abstractmethod
     def write(self, name: str) -> AbstractContextManager[BinaryIO]:
-        """What is written takes the name only when the block ends without an error."""
+        """Write a file that gets its name only if the block ends without an error."""
 
 
 class LocalFiles(FileAccess):
@@ -91,7 +91,7 @@ class ConfinedFiles(FileAccess):
             return open(self._confine(name), "rb", opener=_open_regular)
 
     def listing(self, name: str) -> Listing | None:
-        """No message may name a file outside the directory, to which a link or `..` in a glob can lead."""
+        """Errors must not name a file outside the directory, which a symlink or `..` in a glob could reach."""
         self._confine(name)
         with file_errors(f"cannot read '{name}'"):
             found = _listing(_path_of(name), self._confine)
@@ -125,7 +125,7 @@ class ConfinedFiles(FileAccess):
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Run blocking work. A cancelled caller still waits for it, so that it never closes a file that is in use."""
+    """Run blocking work in a thread. A cancelled caller waits for it to end, so that cleanup never races with it."""
     running = asyncio.get_running_loop().run_in_executor(None, work)
     try:
         return await asyncio.shield(running)
@@ -164,7 +164,7 @@ def _split_glob(name: str) -> tuple[str, str]:
 
 
 def _listing(name: str, locate: Callable[[str], str]) -> Listing | None:
-    """A name that exists is taken as it is, even if it has a wildcard."""
+    """A name that exists is taken literally, even if it contains a wildcard."""
     root, pattern = (name, "") if os.path.lexists(locate(name)) else _split_glob(name)
     folder = locate(root or ".")
     if not (name and os.path.isdir(folder)):
@@ -175,12 +175,12 @@ def _listing(name: str, locate: Callable[[str], str]) -> Listing | None:
 
 
 def _files_at(path: str) -> Iterator[str]:
-    """Unlike `os.walk`, this passes over no folder that is a link or cannot be read."""
+    """Unlike `os.walk`, this follows symlinks, and raises for a folder that cannot be read."""
     if os.path.isdir(path):
         for name in os.listdir(path):
             yield from _files_at(os.path.join(path, name))
     else:
-        os.stat(path)  # a loop of links ends here
+        os.stat(path)  # raises on a symlink loop
         yield path
 
 
@@ -191,7 +191,7 @@ def _is_stream(path: str) -> bool:
 
 @contextmanager
 def _replacing(path: str) -> Iterator[BinaryIO]:
-    """Write beside `path`, and rename once the bytes are on the disk. An earlier file passes on its permissions."""
+    """Write a temporary file beside `path`, sync it and rename it. It inherits an existing file's permissions."""
     earlier = os.lstat(path) if os.path.lexists(path) else None
     if earlier and not stat.S_ISREG(earlier.st_mode):
         raise OSError("not a regular file")
@@ -214,7 +214,7 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
 
 
 def _open_regular(path: str, flags: int) -> int:
-    """Neither follow a link that appeared after the check, nor wait for the other end of a FIFO."""
+    """Open a regular file. Do not follow a symlink created after the path check, or block on a FIFO."""
     descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)

@@ -22,7 +22,7 @@ class Part(NamedTuple):
 
 
 def parts_of(files: FileAccess, name: str) -> list[Part]:
-    """Return at least one, in the order of their names. What starts with `_` or `.` is a marker or a checksum."""
+    """Return the data files, sorted; at least one. Names that start with `_` or `.` are markers or checksums."""
     listing = files.listing(name)
     if listing is None:
         return [Part(name, {})]

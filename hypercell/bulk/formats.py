@@ -7,7 +7,7 @@ from enum import Enum
 
 from hypercell.bulk.load_report import bad_input
 
-UNNAMED_INDEX = "__index_level_"  # how Arrow starts the name of a data frame's index that has none
+UNNAMED_INDEX = "__index_level_"  # Arrow's prefix for the field of an unnamed data frame index
 
 
 class Format(Enum):
@@ -38,13 +38,13 @@ _UNREADABLE = {
 
 
 def suffix_of(name: str) -> str:
-    """Return what follows the last dot, but for that of a compression."""
+    """Return the file's extension, ignoring a compression suffix such as `.gz`."""
     found = re.search(r"\.([a-z]\w*)$", re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower()))
     return found[1] if found else ""
 
 
 def format_by_name(name: str) -> Format:
-    """Return a format that can be written."""
+    """Return the format for an extension. It is always a writable format, and TSV by default."""
     return _SUFFIXES.get(suffix_of(name), Format.TSV)
 
 
@@ -61,7 +61,7 @@ def format_by_content(head: bytes, name: str) -> Format | None:
 
 
 def is_json(text: bytes, name: str) -> bool:
-    """A header that starts with `#` is that of an export, whatever its name."""
+    """A file that starts with a `#` header is a TSV export, whatever its extension."""
     return bool(re.match(rb'\s*(\[\s*)?\{\s*"', text)) or (suffix_of(name) in _JSON_SUFFIXES and text[:1] != b"#")
 
 

@@ -24,7 +24,7 @@ def header_names(dialect: Dialect, spec: LoadSpec) -> list[str]:
 
 
 def open_tsv(loader: Loader, planner: Planner, text: TextFile, dialect: Dialect) -> Iterator[Cells]:
-    """Refuse at once a header that does not fit, and return the batches."""
+    """Check the header now, and return an iterator over the batches."""
     spec, findings, header = loader.spec, loader.findings, dialect.header
     names = header_names(dialect, spec)
     layout = planner.layout(names)
@@ -55,7 +55,7 @@ def open_tsv(loader: Loader, planner: Planner, text: TextFile, dialect: Dialect)
 
 
 def _has_crlf(sample: bytes, dialect: Dialect, is_cell_layout: bool) -> bool:
-    """A dump does not escape a CR, so in a file of cells one before a newline may be the end of a value."""
+    """Whether to strip CRs. Dumps do not escape CR, so in a file of cells a CR before a newline may be data."""
     if not is_cell_layout:
         return True
     if dialect.header:

@@ -1,4 +1,4 @@
-"""Decides, from the names of the fields and the load's options, what each field is."""
+"""Maps the input's fields to the row key, the timestamp and columns, from their names and the load's options."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from hypercell.model.kernels.packing import UnknownFamily
 KEY_NAMES = {"id", "_id", "key", "row", "rowkey"}  # in any letter case
 
 _SYNONYMS = {"rowkey": "row", "columnkey": "column"}
-_FAMILY_PREFIX = re.compile(r"[A-Za-z_][\w.-]*:(?![ /])", re.ASCII)  # which `Time (hh:mm)` and `Unnamed: 0` lack
+_FAMILY_PREFIX = re.compile(r"[A-Za-z_][\w.-]*:(?![ /])", re.ASCII)  # not `Time (hh:mm)` or `Unnamed: 0`
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class CellLayout:
     """One cell on each line."""
 
     timestamps: bool
-    places: tuple[int, ...] = ()  # of [timestamp] row column value, if they are not in that order
+    places: tuple[int, ...] = ()  # the indexes of [timestamp] row column value, if not in that order
 
     @property
     def timestamp(self) -> int | None:
@@ -32,13 +32,13 @@ class CellLayout:
 
     @property
     def order(self) -> Sequence[int | None]:
-        """For each field that a kernel takes, its place in the input; None if it is not used."""
+        """For each field that the kernel takes, its index in the input; None if it is not used."""
         return self.places or range(3 + self.timestamps)
 
 
 @dataclass(frozen=True)
 class RowLayout:
-    """One row on each line. Fields are given by their place."""
+    """One row on each line. Fields are identified by their index."""
 
     width: int
     key: tuple[tuple[int, KeyField], ...]
@@ -61,7 +61,7 @@ class Naming(Enum):
 
 
 class FieldError(HypercellError, ValueError):
-    """The fields do not fit the options. `name` is one that an option gives."""
+    """The fields do not fit the options. `name` is the field, if an option named it."""
 
     def __init__(self, code: Code, cause: str, name: str | None = None) -> None:
         super().__init__(code, cause)
@@ -82,9 +82,9 @@ def matching(wanted: str, names: Iterable[str]) -> str | None:
 
 
 class Planner:
-    """The first fields settle the key, the timestamp and the family, which then hold for every later batch or file.
+    """Chooses the key, timestamp and family from the first fields seen, and keeps them for all later batches and files.
 
-    `families` are the table's, with their ids. `index` names the fields that the input itself marks as its key.
+    `families` maps the table's family names to ids. `index` names the fields that the input itself marks as its key.
     """
 
     def __init__(
@@ -99,7 +99,7 @@ class Planner:
         self._spec, self._remark, self._naming = spec, remark, naming
         self._ids = {} if spec.adds_families else {name.decode(): number for name, number in families.items()}
         self._options = spec.option_names
-        self.is_key_assumed = False  # only its place speaks for it
+        self.is_key_assumed = False  # the key was chosen only because it is the first field
         self._time = self._find(spec.timestamp_field, names, self._options.timestamp) if spec.timestamp_field else None
         self._key = [replace(part, name=self._find(part.name, names, self._options.key)) for part in spec.row_key]
         self._cell_fields = self._find_cell_fields(names)
@@ -108,7 +108,7 @@ class Planner:
         if not (stored or self._cell_fields or naming is Naming.UNORDERED):
             raise _misfit(f"the data has no field to store, beside {_listed(names)}")
         self._family = self._plain_family(stored)
-        self._loose_case = self._family is None or len(stored) == 1  # or a field `F` would be taken for a family `f`
+        self._loose_case = self._family is None or len(stored) == 1  # else a field `F` would match a family `f`
 
     @property
     def is_cell_layout(self) -> bool:
@@ -124,7 +124,7 @@ class Planner:
         return " + ".join(_listed([part.name]) or "(the first field, which has no name)" for part in self._key)
 
     def layout(self, names: Sequence[str]) -> Layout:
-        """A field of the key or the timestamp that `names` lack gets a place after theirs."""
+        """Key or timestamp fields that are missing from `names` get indexes after the last name."""
         if self._naming is not Naming.HYPERTABLE:
             for name, count in Counter(filter(None, names)).items():
                 if count > 1:
@@ -177,7 +177,7 @@ class Planner:
             )
 
     def _default_key(self, names: Sequence[str], index: Sequence[str]) -> Sequence[str]:
-        """The first field is the key, unless another looks more like one. In doubt, refuse."""
+        """The first field is the key, unless another looks more like one. Raise if that is ambiguous."""
         if self._cell_fields:
             return [self._cell_fields[-3]]
         if not names:
@@ -207,7 +207,7 @@ class Planner:
             return given
         if self._naming is Naming.HYPERTABLE or len(self._ids) != 1:
             return None
-        # Beside fields that name their columns, plain ones are those that the option is meant to skip.
+        # If some fields name their family, IGNORE_UNKNOWN_COLUMNS is meant to skip the others.
         skips = self._spec.ignore_unknown_families and any(name.partition(":")[0] in self._ids for name in stored)
         return None if skips else next(iter(self._ids))
 
@@ -230,7 +230,7 @@ class Planner:
             for (family, qualifier), count in Counter(column[1:] for column in columns if column[1]).items():
                 if count > 1:
                     raise _misfit(f"{count} fields stand for the column {f'{family}:{qualifier}'!r}")
-        if self._ids:  # a server takes the cells of a row fastest in the order in which it keeps them
+        if self._ids:  # a server writes a row's cells fastest in storage order
             columns.sort(key=lambda column: (self._ids.get(column[1], 0), column[2]))
         return tuple((place, _encoded(family), _encoded(qualifier)) for place, family, qualifier in columns)
 
@@ -250,7 +250,7 @@ class Planner:
         if self._spec.ignore_unknown_families and not self._spec.adds_families:
             return None
         if self._spec.adds_families or self._naming is Naming.HYPERTABLE:
-            return prefix, qualifier  # Hypertable refuses it only at a line that has a value for it
+            return prefix, qualifier  # as in Hypertable, it is an error only on a line with a value for it
         is_plain = not _FAMILY_PREFIX.match(name)
         cause = f"unknown column family {name!r}" if is_plain else f"unknown column family {prefix!r}, in {name!r}"
         if is_plain and self.is_key_assumed:
@@ -263,7 +263,7 @@ def _is_index(name: str, place: int) -> bool:
 
 
 def _other_fields(names: Sequence[str], cell_fields: Sequence[str]) -> list[str]:
-    """An export's `revision` is the server's own, and cannot be loaded."""
+    """Return the fields that a cell has no use for. An export's `revision` is ignored: only servers assign it."""
     known = {*cell_fields, "revision"}
     return [name for place, name in enumerate(names) if not (name in known or _is_index(name, place))]
 

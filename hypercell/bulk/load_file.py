@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 
 class FileLoad:
-    """Bad lines are passed over and noted. An unknown family, or input that cannot be read, ends the load early.
+    """Bad lines are skipped and reported. An unknown family or unreadable input ends the load early.
 
-    With `spec.adds_families`, `families` grows by each one that the input names.
+    With `spec.adds_families`, each family that the input names is added to `families`.
     """
 
     def __init__(self, name: str, spec: LoadSpec, files: FileAccess, families: Families) -> None:
@@ -134,7 +134,7 @@ class FileLoad:
         return RecordFile(self._loader, self._plan, part)
 
     def _plan(self, names: Sequence[str], naming: Naming, index: Sequence[str] = ()) -> Planner:
-        """The first file's plan holds for all, so that no later one gets another key."""
+        """Reuse the first file's plan, so that all files get the same row key."""
         self._planner = self._planner or Planner(
             self._spec, self._families.ids, names, self.findings.remark, naming, index
         )

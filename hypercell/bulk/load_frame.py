@@ -21,7 +21,7 @@ from hypercell.model.timestamps import NANOSECONDS_IN, DateOrder, Unit
 
 @dataclass(frozen=True)
 class Roles:
-    """What the fields stand for, and what a number does to a counter."""
+    """How fields map to cells, and whether a number sets a counter or adds to it."""
 
     key: str | None = None  # None: the field `row`, or else the frame's index
     timestamp: str | None = None
@@ -38,7 +38,7 @@ class Roles:
 
 
 class FrameLoad:
-    """It refuses at once the fields that do not fit the table. One thread at a time may use it, and its calls block."""
+    """The constructor raises if the fields do not fit the table. Not thread-safe, and every call blocks."""
 
     def __init__(self, table: Schema, families: Families, data: Input, roles: Roles) -> None:
         names = data.schema.names
@@ -63,7 +63,7 @@ class FrameLoad:
         return self._loader.cells
 
     def __iter__(self) -> Iterator[Cells]:
-        """The first bad record ends the cells, with an error that says how many records they cover."""
+        """Yield the cells. The first bad record raises an error that says how many records were loaded."""
         try:
             for packed, families in self._records.pack(self._data.batches):
                 yield Cells(split_increments(packed, as_totals=True)[0] if self._sets_counters else packed, families)

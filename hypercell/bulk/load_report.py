@@ -1,4 +1,4 @@
-"""What a load has to say about its input."""
+"""The errors and warnings of a load."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from bisect import insort
 
 from hypercell.model.errors import Code, HypercellError
 
-MAX_NAMED_LINES = 10  # the first bad ones; the rest are only counted
+MAX_NAMED_LINES = 10  # bad lines reported individually; the rest are only counted
 MAX_REMARKS = 10
 
 
@@ -29,7 +29,7 @@ class Findings:
         self.ended_by: HypercellError | None = None
         self.family_hints: list[str] = []  # what to do if the load stops at an unknown family
         self._remarks: list[str] = []
-        self._file = 0, ""  # its number, and its name as the end of a place
+        self._file = 0, ""  # the current file's number, and the " of NAME" suffix for messages
         self._named: list[tuple[int, int, str, Code]] = []
 
     @property
@@ -41,14 +41,14 @@ class Findings:
         return "\n  ".join(self._remarks)
 
     def start_file(self, name: str) -> None:
-        """Say that what follows is about this one of several files."""
+        """Attribute later messages to this file, in a load of several."""
         self._file = self._file[0] + 1, f" of {name!r}"
 
     def place(self, number: int) -> str:
         return f"{self.unit} {number}{self._file[1]}"
 
     def remark(self, text: str) -> None:
-        """Note something about what was loaded that the user may not expect."""
+        """Record a warning about something in the load that the user may not expect."""
         if text not in self._remarks and len(self._remarks) < MAX_REMARKS:
             self._remarks.append(text)
 

@@ -1,4 +1,4 @@
-"""Drives the kernels that turn lines or Arrow records into packed cells. Every load ends here."""
+"""Drives the kernels that turn lines or Arrow records into packed cells. Every kind of load uses this."""
 
 from __future__ import annotations
 
@@ -22,22 +22,22 @@ if TYPE_CHECKING:
 
 
 class OnBadLine(Enum):
-    SKIP = auto()  # and tell the findings
-    STOP_AT_UNKNOWN_FAMILY = auto()  # once the lines before it are handed out; skip the others
-    STOP = auto()  # without the batch that it is in
+    SKIP = auto()  # and report it
+    STOP_AT_UNKNOWN_FAMILY = auto()  # after yielding the lines before it; other bad lines are skipped
+    STOP = auto()  # and discard the batch that contains it
 
 
 class Loader:
-    """One thread at a time may use a loader, and its calls block."""
+    """Not thread-safe, and every call blocks."""
 
     def __init__(self, spec: LoadSpec, families: Families, findings: Findings, on_bad_line: OnBadLine) -> None:
         self.spec = spec
         self.times = TimeParser(spec)
         self.packer = Packer(families)
         self.findings = findings
-        self.cells = 0  # that were handed out
-        self.lines = 0  # that those cover, blank and bad ones too
-        self.data_lines = 0  # that were not blank
+        self.cells = 0  # cells yielded so far
+        self.lines = 0  # lines consumed for those cells, including blank and bad ones
+        self.data_lines = 0  # those lines that were not blank
         self.has_deletes = False
         self._on_bad_line = on_bad_line
 

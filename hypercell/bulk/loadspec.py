@@ -8,11 +8,11 @@ from typing import NamedTuple
 from hypercell.bulk.formats import Format
 from hypercell.model.timestamps import DateOrder, Unit
 
-BINARY = "binary"  # as an encoding: every byte is data, a byte-order mark and a CR too
+BINARY = "binary"  # as an encoding: every byte is data, even a byte-order mark or a CR
 
 
 class OptionNames(NamedTuple):
-    """What the caller calls the options that a message may advise."""
+    """The names of the options in the caller's interface, for error messages."""
 
     key: str
     timestamp: str
@@ -47,14 +47,14 @@ class KeyField:
 
 @dataclass(frozen=True)
 class LoadSpec:
-    # What the fields stand for.
+    # How fields map to cells.
     row_key: tuple[KeyField, ...] = ()
     store_key_fields: bool = False
     random_chars: int = 0
     timestamp_field: str | None = None
-    timestamp_unit: Unit | None = None  # of numbers
+    timestamp_unit: Unit | None = None  # for numeric timestamps
     date_order: DateOrder | None = None
-    family: str | None = None  # of the fields whose names have none
+    family: str | None = None  # for fields whose names have no family
     ignore_unknown_families: bool = False
     adds_families: bool = False  # the cells go to a file, so any family will do
 

@@ -26,7 +26,7 @@ _EXPORT_HEADER = re.compile(rb"(revision\W)?(timestamp\W)?row\Wcolumn\Wvalue\n")
 
 @dataclass(frozen=True)
 class RecordFile:
-    """Each method refuses at once the fields that do not fit, and returns the batches of cells."""
+    """Each method checks the fields at once, and returns an iterator over the batches of cells."""
 
     loader: Loader
     plan: Callable[[Sequence[str], Naming, Sequence[str]], Planner]  # takes the names, and those of an index

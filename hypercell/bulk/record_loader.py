@@ -1,4 +1,4 @@
-"""Arrow batches as packed cells: the one path of LOAD DATA, `load_arrow` and Spark."""
+"""Converts Arrow batches to packed cells, for LOAD DATA, `load_arrow` and Spark."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from hypercell.model.errors import Code
 
 
 class RecordLoader:
-    """It refuses at once the fields of `schema` that do not fit. `constants` are further fields of every record."""
+    """The constructor raises if `schema` does not fit. `constants` are extra fields that every record gets."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class RecordLoader:
         return None if constant is None else pa.repeat(literal(constant), records.num_rows)
 
     def _remark_on_equal_keys(self, keys: Any) -> None:
-        """Look at the first records only. If some share a key, the first field may not be the right one."""
+        """Warn if the first records have duplicate keys, since the first field may then be the wrong key."""
         if keys is None or self._spec.timestamp_field or self._spec.random_chars:
             return
         if pc.count_distinct(keys).as_py() < len(keys) - keys.null_count:
@@ -101,7 +101,7 @@ class RecordLoader:
             )
 
     def _refuse_merged_versions(self, arrays: list[Any], number: Callable[[int], int]) -> None:
-        """A scan gives a cell's newest version first. Without its exact time, the oldest would end up as the latest."""
+        """Raise on several versions of a cell without exact timestamps: the oldest comes last, and would win."""
         before, self._last_cell = self._last_cell, [array[-1:] for array in arrays]
         *keys, values = map(pa.concat_arrays, zip(before, arrays, strict=True)) if before else arrays
         merges = pc.not_equal(values[1:], values[:-1])

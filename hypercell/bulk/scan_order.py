@@ -1,4 +1,4 @@
-"""Scans in the orders that suit a copy."""
+"""Scanners that reorder their output for exports and copies."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from hypercell.model.limits import MAX_FRAME_BYTES, MIB
 from hypercell.model.scanspec import RowInterval, ScanSpec
 from hypercell.runtime.budget import Claim
 
-MAX_BUCKETS = 64  # each holds a page that was fetched ahead; more are read as this many
+MAX_BUCKETS = 64  # each bucket holds a prefetched page, so larger requests are capped
 
 
 async def open_copy_scanner(table: Table, spec: ScanSpec, *, has_timestamps: bool, buckets: int = 0) -> Scanner:
-    """With `buckets`, several ranges are read side by side, so that loading the copy keeps many servers busy."""
+    """With `buckets`, that many ranges are interleaved, so that loading the copy keeps many servers busy."""
 
     def ordered(scanner: Scanner) -> Scanner:
         return scanner if has_timestamps or spec.keys_only or spec.versions == 1 else OldestFirst(scanner)
@@ -35,7 +35,7 @@ async def open_copy_scanner(table: Table, spec: ScanSpec, *, has_timestamps: boo
 
 
 class OldestFirst(Scanner):
-    """Gives each cell's versions oldest first. A load stamps cells as they come, so the latest stays the latest."""
+    """Returns each cell's versions oldest first. A load timestamps cells in input order, so the newest still wins."""
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
@@ -47,7 +47,7 @@ class OldestFirst(Scanner):
         async with self._turn:
             while page := await self._scanner.next_page(claim):
                 earlier, self._families = self._families, page.families
-                if earlier and not earlier.ids.items() <= page.families.ids.items():  # the held cell may be of it
+                if earlier and not earlier.ids.items() <= page.families.ids.items():  # the held cell may be affected
                     self.close()
                     raise HypercellError(
                         Code.INVALID_OPERATION, "a column family was dropped or renamed under the scan"
@@ -73,7 +73,7 @@ class OldestFirst(Scanner):
 
 
 class _Interleaved(Scanner):
-    """Takes a page from each of the first scanners in turn. One that ends gives its place to the next."""
+    """Reads the first `buckets` scanners round-robin. When one ends, a waiting one replaces it."""
 
     def __init__(self, scanners: list[Scanner], buckets: int) -> None:
         width = min(buckets, MAX_BUCKETS)

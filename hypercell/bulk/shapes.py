@@ -17,7 +17,7 @@ MAX_WIDE_COLUMNS = 2000  # a null takes 4 bytes, so this bounds what a page of s
 
 TIME = pa.timestamp("ns", "UTC")
 CELL_FIELDS = ("row", "column", "value", "timestamp")
-# The metadata of a scan's field `value`, by which a load knows the order of its versions.
+# Metadata on a scan's `value` field, which tells a load the order of the versions.
 NEWEST_FIRST: dict[Any, Any] = {b"hypercell.versions": b"newest first"}
 
 
@@ -60,7 +60,7 @@ class WideShape:
 
 
 def field_name(family: bytes, qualifier: bytes) -> str:
-    """Name a column of the wide form. A family that is called like a field of the long form keeps its colon."""
+    """Name a field of the wide form. A family named like one of CELL_FIELDS keeps its colon, to avoid a clash."""
     name = family + b":" + qualifier if qualifier or family.decode() in CELL_FIELDS else family
     try:
         return name.decode()
@@ -70,7 +70,7 @@ def field_name(family: bytes, qualifier: bytes) -> str:
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """Return the fields of `schema`, with its types. One that the batch lacks is null."""
+    """Cast a batch to `schema`. A field that the batch lacks is null."""
     if batch.schema.equals(schema, check_metadata=True):
         return batch
     arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -92,7 +92,7 @@ def check_type(name: str, source: Any, wanted: pa.DataType) -> None:
 
 
 def _allocate(size: int) -> pa.Buffer:
-    """Arrow's default pool asks for huge pages, whose first use can cost a virtual machine more than the whole scan."""
+    """Avoid Arrow's default pool: it uses huge pages, and in a VM their first use can cost more than the scan."""
     return pa.allocate_buffer(size, pa.system_memory_pool())
 
 
@@ -112,7 +112,7 @@ def _converted(array: Any, field: pa.Field[Any], rows: Any) -> Any:
 
 
 def _cast(array: Any, wanted: pa.DataType) -> Any:
-    """A cell's timestamp loses the digits that a coarser unit lacks."""
+    """A cell's timestamp is truncated if the wanted unit is coarser."""
     if array.type == wanted:
         return array
     if array.type == TIME:

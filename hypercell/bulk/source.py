@@ -1,4 +1,4 @@
-"""An input file as bytes: decompressed, and with its first bytes in view. Every call blocks."""
+"""An input file as a stream of decompressed bytes, whose first bytes can be inspected. Every call blocks."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ HEAD_BYTES = 320 * KIB  # holds the longest row key and qualifier, with every by
 
 
 class Source:
-    """It stays open until `opened` closes."""
+    """The file stays open until `opened` is closed."""
 
     def __init__(self, files: FileAccess, name: str, opened: ExitStack) -> None:
         self.name = name
-        self.share_read = 0.0  # told by a reader that seeks
+        self.share_read = 0.0  # progress from 0 to 1, set by readers that seek
         self._opened = opened
         self._compression = ""
         raw = opened.enter_context(files.read(name))
@@ -48,7 +48,7 @@ class Source:
         return int(self.share_read * self.size) if self.share_read and self._whole and self.size else self._raw.position
 
     def seekable(self) -> BinaryIO:
-        """Return the bytes as a file that allows any order of reads, in place of `stream`. A pipe is copied first."""
+        """Return a seekable file to use instead of `stream`. A pipe or compressed input is first copied to disk."""
         if self._whole:
             return self._whole
         with self.reading():
@@ -68,7 +68,7 @@ class Source:
 
 
 def _compression_of(name: str, head: bytes) -> str | None:
-    """A row key may start like gzip or Zstandard data. But Hypertable writes no NUL, and those nearly always do."""
+    """A row key may start with the gzip or Zstandard magic, so also look for a NUL, which TSV never has."""
     if is_gzip_name(name) or (head.startswith(b"\x1f\x8b\x08") and b"\0" in head):
         return "gzip"
     if head.startswith(b"\x28\xb5\x2f\xfd") and (b"\0" in head or name.lower().endswith(".zst")):
@@ -79,7 +79,7 @@ def _compression_of(name: str, head: bytes) -> str | None:
 
 
 def _open_zstandard(stream: BinaryIO) -> BinaryIO:
-    """The zstandard package takes data that is cut short for whole."""
+    """Use pyarrow's decoder, because the zstandard package accepts truncated data."""
     import pyarrow as pa  # which is slow to import
 
     return io.BufferedReader(cast(Any, pa.CompressedInputStream(cast(Any, stream), "zstd")))

@@ -1,4 +1,4 @@
-"""An input file as runs of whole lines, in UTF-8."""
+"""An input file as chunks of whole lines, in UTF-8."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ MAX_LINE_BYTES = 2 * MAX_VALUE_BYTES + MIB  # the largest cell with every byte e
 
 
 class TextFile:
-    """`sample` is its start, which may end within a line. With `starts_with_cell`, nothing is detected."""
+    """`sample` is the file's start, and may end mid-line. `starts_with_cell` turns off detection of the encoding."""
 
     def __init__(self, source: Source, encoding: str | None, starts_with_cell: bool = False) -> None:
         if source.head.startswith(codecs.BOM_UTF8) and encoding not in (None, BINARY):
-            encoding = "utf-8"  # as a browser has it: the mark outranks the label
-        # The separators of UTF-16 and UTF-32 have NULs.
+            encoding = "utf-8"  # as in browsers, the BOM overrides the declared encoding
+        # In UTF-16 and UTF-32, separators and newlines contain NUL bytes.
         if b"\0" in source.head and not (starts_with_cell or encoding == BINARY):
             found = json.detect_encoding(source.head)
             encoding = found if found.startswith(encoding or ("utf-16", "utf-32")) else encoding
@@ -39,7 +39,7 @@ class TextFile:
                 self._chunks = (chunk.replace(b"\r", b"\n") for chunk in self._chunks)
 
     def lines(self, skip_bytes: int = 0, *, any_bytes: bool = False) -> Iterator[bytes]:
-        """Yield runs of lines. None is empty, and only the last may lack its newline. Call this once."""
+        """Yield non-empty chunks of whole lines. Only the last may lack its newline. Call this once."""
         chunks: Iterator[bytes] = chain([self.sample], self._chunks)
         if not (any_bytes or self._is_checked):
             chunks = _decoded(chunks, "utf-8")
@@ -60,7 +60,7 @@ def _chunks(source: Source) -> Iterator[bytes]:
 
 
 def _decoded(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    """Unless the bad bytes are in the first chunk, the text before them still comes."""
+    """Transcode to UTF-8. On bad bytes, first yield the text before them, unless they are in the first chunk."""
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     for number, chunk in enumerate(chain(chunks, [b""])):
         state = decoder.getstate()

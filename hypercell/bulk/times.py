@@ -1,4 +1,4 @@
-"""The timestamps of a load that the kernel does not read itself."""
+"""The slow path for a load's timestamps: those that the kernel does not parse."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _DATE_WITHOUT_SEPARATORS = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\
 
 class TimeParser:
     def __init__(self, spec: LoadSpec) -> None:
-        self.early_count: int | None = None  # one that had no unit, and so lies in 1970
+        self.early_count: int | None = None  # the first number without a unit that fell in early 1970
         self.parse = lru_cache(CACHED_TIMES)(self._parse)
         self._spec = spec
 
@@ -37,7 +37,7 @@ class TimeParser:
         text = field.decode("latin-1").strip()
         if not text:
             raise bad_input("the timestamp is empty")
-        if len(field) > MAX_TEXT_LENGTH:  # which the cache must not hold
+        if len(field) > MAX_TEXT_LENGTH:  # raise, so that it is not cached
             raise bad_input(f"bad timestamp {quote(field)}: it is too long")
         try:
             return self._count(text) if _NUMBER.fullmatch(text) else parse_timestamp(text, self._spec.date_order)

@@ -20,7 +20,7 @@ BLOCK_BYTES = 8 * MIB  # fetched or sent in one request
 def read(url: str) -> BinaryIO:
     with as_os_errors():
         system, path = locate(url)
-        streamed = url.startswith(("http://", "https://"))  # a web server need not serve parts of a file
+        streamed = url.startswith(("http://", "https://"))  # a web server may not support range requests
         file = system.open(path, "rb", block_size=0 if streamed else read_ahead_bytes(system))
         return io.BufferedReader(_RemoteFile(system, file, seekable=not streamed))
 
@@ -48,7 +48,7 @@ def listing(url: str, root: str, pattern: str) -> tuple[str, list[str]] | None:
 
 @contextmanager
 def replacing(url: str) -> Iterator[BinaryIO]:
-    """Write under another name and then move, because fsspec publishes even a file that is abandoned."""
+    """Write to a temporary name and then move it, because fsspec publishes even an abandoned file."""
     if url.startswith(("http://", "https://")):
         raise OSError("a web address can only be read")
     with as_os_errors():
@@ -74,7 +74,7 @@ def read_ahead_bytes(system: Any) -> int:
 
 
 def partial_name(path: str) -> str:
-    """Return the name under which a file is written until it is whole. It has no wildcard for fsspec to expand."""
+    """Return a temporary name beside `path`. It has no wildcard that fsspec would expand."""
     folder, slash, _ = path.rpartition("/")
     return f"{folder}{slash}.hypercell-{secrets.token_hex(8)}.partial"
 

@@ -1,4 +1,4 @@
-"""Brings the ACLs of a catalog that was made without TLS into line. The root's ACL says whether that is done."""
+"""Upgrades the ACLs of a catalog that was created without TLS. The root's ACL records whether that is done."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ ROOT = ""
 
 
 async def settle_acls(catalog: Connection) -> None:
-    """Each master and range server does this before it joins, so none serves on a catalog that is half open.
+    """Every master and range server calls this before it joins, so none serves from a partly locked catalog.
 
-    Without TLS only the root is opened, so that the nodes that are made meanwhile are locked when TLS is back.
+    Without TLS, only the root is unlocked. That makes the next start with TLS lock the nodes created meanwhile.
     """
     secure = catalog.credentials is not None
     if secure == (await catalog.get_acl(ROOT) == acl_of(ROOT, secure=True)):

@@ -1,4 +1,4 @@
-"""Who may touch a node. Under TLS that is services only, but anyone may read where masters and range servers are."""
+"""Node ACLs. Under TLS only services have access, except that anyone may read the master and range server nodes."""
 
 from __future__ import annotations
 

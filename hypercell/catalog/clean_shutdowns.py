@@ -1,6 +1,6 @@
-"""The range servers that synced their logs as they stopped, so that writes which they took unsynced are not in doubt.
+"""Records the range servers that synced their logs on shutdown, so that their unsynced writes are known to be durable.
 
-/parted   {"format": 1, "incarnations": [oldest, ..., newest]}; the node appears with the first of them
+/parted   {"format": 1, "incarnations": [oldest, ..., newest]}; created at the first clean shutdown
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.records import PARTED
 from hypercell.model.ranges import Record
 
-REMEMBERED_PARTINGS = 1024  # past it, the oldest counts as having crashed
+REMEMBERED_PARTINGS = 1024  # beyond this, the oldest entry is dropped and counts as a crash
 
 
 class PartedRecord(Record, frozen=True):
@@ -20,7 +20,7 @@ class PartedRecord(Record, frozen=True):
 
 
 async def record_clean_shutdown(incarnation: Incarnation) -> None:
-    """Its log must be synced, and it must take no more writes."""
+    """The incarnation must have synced its log, and must accept no more writes."""
     while True:
         stored = await incarnation.catalog.get(PARTED, PartedRecord)
         earlier = stored.record.incarnations if stored else ()

@@ -18,12 +18,12 @@ from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.ranges import Record
 from hypercell.rpc.credentials import Credentials
 
-MAX_TRANSACTION_BYTES = 1_000_000  # a server hangs up at 1 MiB, which looks like a failure that will pass
-BATCH_BYTES = 448 * 1024  # which leaves room for the copy that goes into the edit log
-CHANGE_OVERHEAD_BYTES = MAX_ROOT_BYTES + 72  # with its header and ACL
+MAX_TRANSACTION_BYTES = 1_000_000  # at 1 MiB a server disconnects, which would look like a transient failure
+BATCH_BYTES = 448 * 1024  # leaves room for the copy that goes into the edit log
+CHANGE_OVERHEAD_BYTES = MAX_ROOT_BYTES + 72  # per change: the chroot, a header and an ACL
 
 _CONFLICTS = (exceptions.BadVersionError, exceptions.NoNodeError, exceptions.NodeExistsError, exceptions.NotEmptyError)
-_BYSTANDERS = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)  # the parts before and after a failed one
+_BYSTANDERS = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)  # the other operations of a failed multi
 
 
 class Stored(NamedTuple, Generic[R]):
@@ -34,7 +34,7 @@ class Stored(NamedTuple, Generic[R]):
 class Create(NamedTuple):
     node: str
     record: Record | bytes = Record()  # bytes are stored as they are
-    sequential: bool = False  # whether the server adds a growing number to the node's name
+    sequential: bool = False  # whether the server appends a sequence number to the name
 
 
 class Replace(NamedTuple):
@@ -57,7 +57,7 @@ Change = Create | Replace | Delete | Check
 
 
 def in_transactions(changes: Sequence[Change]) -> Iterator[list[Change]]:
-    """Cut changes that need not happen together into transactions that are small enough."""
+    """Split changes that need not be atomic into transactions that fit the size limit."""
     batch: list[Change] = []
     size = 0
     for change in changes:
@@ -72,7 +72,7 @@ def in_transactions(changes: Sequence[Change]) -> Iterator[list[Change]]:
 
 
 class Conflict(Unavailable):
-    """A transaction did nothing, because a node was not as it expected."""
+    """A transaction was not applied, because a node's version or existence was not as expected."""
 
     def __init__(self, change: Change, missing: bool) -> None:
         super().__init__(Code.BUSY, f"the catalog node {change.node} has changed")
@@ -81,15 +81,15 @@ class Conflict(Unavailable):
 
 
 class Connection:
-    """A call that gets no answer fails with `Unavailable`; a change may then have happened all the same.
+    """A call that gets no answer raises `Unavailable`. A change may still have been applied.
 
-    A watch is set only by a read that finds its node. It is called once, on the event loop, when the
-    node changes or the connection breaks.
+    A read sets its watch only if the node exists. The watch is called once, on the event loop, when the node changes or
+    the connection breaks.
     """
 
     def __init__(self, hosts: str, session_timeout: float, credentials: Credentials | None = None) -> None:
         self.hosts, self.root = split_hosts(hosts)
-        self.credentials = credentials  # also for the calls to the processes that the catalog names
+        self.credentials = credentials  # also used for calls to masters and range servers
         self._session = Session(self.hosts, session_timeout, credentials)
         self._owns_session = True
         self._kazoo = self._session.kazoo
@@ -113,7 +113,7 @@ class Connection:
         return connection
 
     def acting_for(self, user: str) -> Connection:
-        """Lend this session to a service's client that is to have only the rights of a user."""
+        """Return a connection that shares this session, but has only the rights of `user`."""
         assert self.credentials, "only TLS tells users apart"
         lent = copy.copy(self)
         lent.credentials, lent._owns_session = self.credentials.acting_for(user), False
@@ -121,7 +121,7 @@ class Connection:
 
     @property
     def session_timeout(self) -> float:
-        """The seconds that the server granted."""
+        """The timeout that the server granted, in seconds."""
         return self._session.timeout
 
     async def close(self) -> None:
@@ -130,11 +130,11 @@ class Connection:
             await self._session.close()
 
     def follow(self, find_hosts: Callable[[], str | None], on_move: Callable[[], None]) -> None:
-        """Reconnect to wherever `find_hosts` then says; it runs on another thread, and gives None for nowhere."""
+        """Before each reconnect, `find_hosts` runs on another thread. It returns the address, or None if down."""
         self._session.follow(lambda: (hosts := find_hosts()) and split_hosts(hosts)[0], on_move)
 
     async def sync(self) -> None:
-        """Let later reads see all that was committed before now, even through a server that lags."""
+        """Make later reads see everything committed so far, even through a lagging follower."""
         await self._call(self._kazoo.sync_async, self.root)
 
     async def get(self, node: str, kind: type[R], watch: Watch | None = None) -> Stored[R] | None:
@@ -150,7 +150,7 @@ class Connection:
         return data or b"", stat.version
 
     async def get_each(self, parent: str, names: Sequence[str], kind: type[R]) -> dict[str, Stored[R]]:
-        """Read children all at once, leaving out those that are gone."""
+        """Read the named children concurrently, and leave out those that do not exist."""
         found = await asyncio.gather(*(self.get(f"{parent}/{name}", kind) for name in names))
         return {name: stored for name, stored in zip(names, found, strict=True) if stored}
 
@@ -167,7 +167,7 @@ class Connection:
         return int(stat.cversion + stat.numChildren) // 2  # `cversion` counts creations and deletions
 
     async def commit(self, changes: Sequence[Change]) -> None:
-        """Make all of the changes, or raise `Conflict` and make none. LIMIT_EXCEEDED makes none either."""
+        """Apply all the changes atomically. On `Conflict` or LIMIT_EXCEEDED, none is applied."""
         encoded = [(change, _data(change)) for change in changes]
         _require_room(encoded)
         transaction = self._kazoo.transaction()

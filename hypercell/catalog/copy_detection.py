@@ -1,4 +1,4 @@
-"""Tells a copy of a running cluster's catalog from the original, even while the original publishes nothing."""
+"""Detects a copy of a running cluster's catalog, even if the original is idle and publishes no edits."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from hypercell.model.errors import HypercellError
 from hypercell.rpc.channel import Channel
 from hypercell_idl.member import ReadNodes
 
-ASKED_MEMBERS = 3  # of each kind
+ASKED_MEMBERS = 3  # masters, and range servers
 ANSWER_SECONDS = 1
 
 
 async def require_original(catalog: Connection, own_node: str) -> None:
-    """A copy names the original's members. They see the same cluster and themselves, but not a newcomer here."""
+    """Raise if this catalog is a copy: a member that it lists sees the same cluster, but not our new node."""
 
     async def ask(node: str, channel: Channel) -> None:
         nodes = [records.CLUSTER, node, own_node]

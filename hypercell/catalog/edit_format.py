@@ -50,7 +50,7 @@ class EditFile(Struct):
     epoch: int  # how many times the catalog has been recovered
     version: int
     edits: list[bytes]
-    complete_at: int = 0  # of a checkpoint: the last version of which it may hold a part
+    complete_at: int = 0  # of a checkpoint: the last version whose changes it may include
 
 
 def encode_edit(changes: Iterable[tuple[str, bytes | None]]) -> bytes:

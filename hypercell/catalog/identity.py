@@ -1,7 +1,7 @@
-"""One id ties a catalog to its storage, so that an empty catalog never cleans out someone's files.
+"""A cluster id ties a catalog to its storage, so that an empty catalog never deletes another cluster's files.
 
-In storage it is in the name of a file in `cluster/`, so that no crash can leave half of it.
-First starts that race may mark different storage, so the catalog names the winner's file in a child of `/cluster`.
+In storage, the id is in the name of a marker file in `cluster/`, so a crash cannot leave half of it. Concurrent first
+starts may mark different storage, so a child of `/cluster` in the catalog names the winner's marker.
 """
 
 from __future__ import annotations
@@ -35,11 +35,11 @@ logger = logging.getLogger(__name__)
 
 
 class _EarlierRelease(Unavailable):
-    """Its members do not keep the edit log. After a crash, their nodes outlast them for a while."""
+    """A release that keeps no edit log is still registered. After a crash, its nodes take time to expire."""
 
 
 async def join_cluster(catalog: Connection, storage: Storage, *, may_recover: bool = False) -> EditLogRecord:
-    """Set up a new cluster, or check that the catalog and the storage belong together. Anyone may race."""
+    """Initialize a new cluster, or check that catalog and storage match. Processes may call this concurrently."""
     complaint, deadline = "", time.monotonic() + max(30, OLD_MEMBERS_TIMEOUTS * catalog.session_timeout)
     while True:
         try:
@@ -52,7 +52,7 @@ async def join_cluster(catalog: Connection, storage: Storage, *, may_recover: bo
                     return head.record
                 await _adopt(catalog, storage, cluster)
         except Conflict:
-            pass  # another comer took that step
+            pass  # another process did that step
         except Unavailable as error:
             if isinstance(error, _EarlierRelease) and time.monotonic() > deadline:
                 raise HypercellError(Code.BAD_CONFIGURATION, error.cause) from None
@@ -75,12 +75,12 @@ async def _adopt(catalog: Connection, storage: Storage, cluster: str) -> None:
         await start_edit_log(catalog, storage, cluster)
     except HypercellError:
         await catalog.sync()
-        if not await catalog.read(records.EDITS):  # or else another comer has done it all meanwhile
+        if not await catalog.read(records.EDITS):  # else another process has finished the upgrade meanwhile
             raise
 
 
 async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool) -> str:
-    """Return the cluster's id, or nothing after a step that is not the last."""
+    """Do one step of joining. Return the cluster's id, or "" if the caller must call again."""
     await catalog.sync()
     before = await catalog.get(records.CLUSTER, ClusterRecord)
     markers = await storage.list_files(MARKER_FOLDER)
@@ -122,7 +122,7 @@ async def _try_to_join(catalog: Connection, storage: Storage, may_recover: bool)
 
 
 async def backup_identity(cluster: str, storage: Storage) -> str:
-    """Return the id under which a cluster is backed up. A copy of it, storage and all, gets another."""
+    """Return the cluster's id for backups. A copy of the cluster and its storage gets a different one."""
     identity = storage.identity.encode()
     home = None
     with ignoring(Code.FILE_NOT_FOUND):
@@ -167,7 +167,7 @@ async def _create_catalog(catalog: Connection) -> None:
 
 
 async def _mark_storage(storage: Storage, cluster: str) -> str:
-    # Each comer makes a marker of its own: one that it merely saw might not be durable yet.
+    # Each process writes its own marker, because one that it only sees might not be durable yet.
     name = f"{cluster}.v{LAYOUT}.{records.new_id()}"
     marker = await storage.create(f"{MARKER_FOLDER}/{name}")
     await marker.append(b"This storage belongs to the Hypercell cluster that this file is named after.\n")

@@ -1,4 +1,4 @@
-"""One life of a master or a range server, and the only way in which it changes the catalog."""
+"""An incarnation: one registration of a master or range server in the catalog. All its changes go through this."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import Tasks
 
 HEARTBEATS_PER_TIMEOUT = 6
-# Of the session timeout. The rest allows for clocks that drift, and for an ensemble's follower, which may
-# answer heartbeats for half a tick (at most a quarter of the timeout) and die before it reports the session alive.
+# The lease lasts LEASE_SHARE * session timeout. The remainder covers clock drift, and a ZooKeeper follower that answers
+# heartbeats for half a tick (at most timeout / 4) and dies before it reports the session alive.
 LEASE_SHARE = 0.7
 
 logger = logging.getLogger(__name__)
 
 
 class Incarnation:
-    """It lives as long as its ephemeral node, and each of its transactions depends on that node."""
+    """Lasts as long as its ephemeral node. Each of its transactions is conditional on that node."""
 
     def __init__(self, catalog: Connection, node: str, member: MemberRecord, clock: Clock) -> None:
         self.catalog = catalog
@@ -44,13 +44,13 @@ class Incarnation:
     async def begin(
         cls, catalog: Connection, parent: str, member: MemberRecord, clock: Clock, epoch: int = 0
     ) -> Incarnation:
-        """If this fails, close the connection: the node may exist all the same."""
+        """Register in the catalog. If this fails, close the connection, because the node may still exist."""
         if "/" in member.name or not member.name.isprintable():
             raise HypercellError(Code.BAD_CONFIGURATION, f"the name {member.name!r} has a '/' or a control character")
         sent = clock.monotonic()
         prefix = f"{parent}/{member.name}.e{epoch}-" if epoch else f"{parent}/{member.name}-"
         self = cls(catalog, await catalog.create_member(prefix, member), member, clock)
-        # A later session could be with a catalog that was emptied, or put back from a copy that has this node.
+        # A new session might reach a catalog that was emptied, or restored from a copy that has this node.
         catalog.never_renew(lambda: self.end("its session has expired"))
         self._renew(sent)
         self._tasks.spawn(self._send_heartbeats())
@@ -72,20 +72,20 @@ class Incarnation:
         await self._tasks.close()
 
     async def commit(self, changes: Sequence[Change]) -> None:
-        """Make the changes exactly once, however long the catalog is away.
+        """Apply the changes exactly once, and retry for as long as the catalog is unreachable.
 
-        After `Conflict` or LIMIT_EXCEEDED they were not made. After `Fenced`, no one can tell.
-        They outlast the loss of the catalog only once they are published (editlog/publisher.py).
+        After `Conflict` or LIMIT_EXCEEDED they were not applied. After `Fenced`, the outcome is unknown. They survive
+        the loss of the catalog only once they are published (editlog/publisher.py).
         """
         await asyncio.shield(self._tasks.start(self._commit([*changes, _edit_of(changes)], is_edit=True)))
 
     async def commit_hint(self, changes: Sequence[Change]) -> None:
-        """The same, for what a recovered catalog can do without."""
+        """Like `commit`, but bypasses the edit log. For data that a recovered catalog does not need."""
         await asyncio.shield(self._tasks.start(self._commit(changes, is_edit=False)))
 
     async def _commit(self, changes: Sequence[Change], *, is_edit: bool) -> None:
-        # Each transaction also raises the version of our own node. So when a reply is lost,
-        # sending it again is safe, and a conflict on that version says that the first one worked.
+        # Each transaction also bumps the version of our own node. So it is safe to resend after a lost reply: a
+        # conflict on that version means that the first attempt was applied.
         async with self._turn:
             signature = Replace(self._node, self._member, self._commits)
             in_doubt = False

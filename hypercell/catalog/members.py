@@ -1,4 +1,4 @@
-"""Who is alive, and how to call them."""
+"""The live masters or range servers, and an RPC channel to each."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Member(NamedTuple):
 
 
 class Members:
-    """The live incarnations below one node. The calls to one that has gone fail at the next `reload`."""
+    """The live incarnations below one node. `reload` fails the pending calls to any that has gone."""
 
     def __init__(self, catalog: Connection, parent: str, on_change: Callable[[], None] | None) -> None:
         self.live: dict[str, Member] = {}  # oldest first

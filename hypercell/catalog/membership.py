@@ -25,40 +25,40 @@ from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
 from hypercell.storage.interface import Storage
 
-CONNECT_SECONDS = 30  # between complaints that the catalog is away
-REFUSED_SECONDS = 5  # between tries to rejoin, after a failure that will not pass by itself
+CONNECT_SECONDS = 30  # the interval between warnings that the catalog is unreachable
+REFUSED_SECONDS = 5  # the interval between attempts to rejoin after a non-transient failure
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Environment:
-    """All that a master or a range server takes from outside, and that a test may replace."""
+    """The external dependencies of a master or a range server. Tests may replace them."""
 
     hyperspace: str
     storage: Storage
     settings: Settings
     clock: Clock = field(default_factory=Clock)
     failpoints: Failpoints = field(default_factory=Failpoints)
-    dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # setting it ends the process for good
+    dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # set it to exit without a restart
     credentials: Credentials | None = None
     recover_catalog: bool = False  # whether the first incarnation may rebuild an empty catalog from storage
 
     @cached_property
     def time(self) -> TrustedClock:
-        """It outlasts an incarnation, so that a process which rejoins still knows the cluster's time."""
+        """Shared by all incarnations, so that a process that rejoins still knows the cluster's time."""
         return TrustedClock(self.clock)
 
 
-# What an incarnation does: entered when it begins, and left when it has ended or the process stops.
+# The work of an incarnation: entered when it begins, and exited when it ends or the process stops.
 Life = Callable[[Incarnation], AbstractAsyncContextManager[object]]
 
 
 @asynccontextmanager
 async def membership(env: Environment, parent: str, member: MemberRecord, life: Life) -> AsyncIterator[None]:
-    """Enters once the first incarnation is under way; fails if the catalog and the storage do not match.
+    """Enter once the first incarnation is running. Raise if the catalog and the storage do not match.
 
-    If another catalog takes the storage over later, this dismisses the process, and fails on the way out.
+    If another catalog later takes over the storage, this sets `env.dismissed` and raises on exit.
     """
     joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -109,7 +109,7 @@ async def _incarnation(
         await settle_acls(catalog)
         incarnation = await Incarnation.begin(catalog, parent, member, env.clock, head.epoch)
         try:
-            if parent == MASTERS:  # no one publishes before a master has
+            if parent == MASTERS:  # a master always publishes first, so only masters check
                 await require_original(catalog, f"{parent}/{incarnation.id}")
             yield incarnation
         finally:

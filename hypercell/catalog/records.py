@@ -18,11 +18,11 @@
     /recovery/lock-<number>      Record, ephemeral; the oldest may rebuild the catalog
     /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
-    /parted                      PartedRecord (partings.py)
+    /parted                      PartedRecord (clean_shutdowns.py)
     /rights                      RightsRecord (hypercell/access/grants.py)
 
-`<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one life of a
-process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
+`<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one registration
+of a process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
 so from then on the name also has the epoch, as in `rs1.e1-0000000007`.
 
 A RangeRecord of over 32 KiB is stored as a zlib stream, so that one with 255 access groups still fits a node.
@@ -66,7 +66,7 @@ SYNCED = "/synced"
 PULSE = "/pulse"
 EDITS = "/edits"
 RECOVERY = "/recovery"
-# Those that the edit log covers: all but its own two.
+# The nodes that the edit log covers: all except /edits and /recovery.
 TOP_NODES: tuple[str, ...]
 TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
 TOP_NODES += (SYNCED, PULSE)
@@ -75,7 +75,7 @@ INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
 
 
 class _Format2(Record, frozen=True, kw_only=True):
-    """The base of the kinds whose fields have changed once."""
+    """The base of the records whose format is at version 2."""
 
     format: int = 2
 
@@ -87,7 +87,7 @@ class ClusterRecord(Record, frozen=True):
 
 
 class RequestsRecord(Record, frozen=True):
-    tokens: tuple[str, ...] = ()  # of the latest schema changes, so that a retry of one is recognised
+    tokens: tuple[str, ...] = ()  # the ids of the latest schema changes, to detect retries
 
 
 class NameRecord(Record, frozen=True):
@@ -97,12 +97,12 @@ class NameRecord(Record, frozen=True):
 
 
 METADATA_PATH = "/sys/METADATA"
-METADATA_NAME = NameRecord("0/0", "metadata")  # a view that clients work out; it has no node below /tables
+METADATA_NAME = NameRecord("0/0", "metadata")  # computed by clients; it has no node below /tables
 
 
 class TableRecord(Record, frozen=True):
     schema: Schema
-    dropped: bool = False  # it has lost its name, and its ranges and files are on their way out
+    dropped: bool = False  # it has no name any more, and its ranges and files are being deleted
     borrows: tuple[str, ...] = ()  # the other tables in whose folders it may have files; never changes
 
 
@@ -112,11 +112,11 @@ class SnapshotRecord(Record, frozen=True):
     schema: Schema
     state: Literal["taking", "taken", "dropped"]
     borrows: tuple[str, ...]  # the tables in whose folders it may have files; never changes
-    table: str = ""  # whose ranges make its parts
+    table: str = ""  # the table that it was taken from
     table_path: str = ""
     taken_at: int = 0
     path: str = ""  # its namespace and name; empty for a hold
-    holder: str = ""  # of a hold (see hypercell_idl/backup.py)
+    holder: str = ""  # set only for a hold (see hypercell_idl/backup.py)
 
 
 class MemberRecord(Record, frozen=True):
@@ -125,36 +125,36 @@ class MemberRecord(Record, frozen=True):
     origin: str = ""  # who started it (see MemberOptions)
 
 
-LogPosition = tuple[int, int]  # a segment, and a length of it
+LogPosition = tuple[int, int]  # (segment, offset in bytes)
 
 
 class LogRecord(_Format2, frozen=True):
     """Version 1 lacks `synced`."""
 
     first_segment: int = 1  # earlier ones hold nothing unflushed, and may be gone
-    ends: dict[int, int] | None = None  # once it is fenced: where every replay stops, in each segment
-    synced: LogPosition = (0, 0)  # once it is fenced: a replay that ends before this has lost acknowledged writes
+    ends: dict[int, int] | None = None  # set by fencing: the length of each segment, where replay stops
+    synced: LogPosition = (0, 0)  # set by fencing: a replay that ends before this has lost acknowledged writes
 
     @property
     def is_complete(self) -> bool:
-        """Whether it is fenced, and storage had all of it then."""
+        """Whether the log is fenced, and storage then held everything that had been synced."""
         segment, length = self.synced
         return self.ends is not None and (segment < self.first_segment or self.ends.get(segment, 0) >= length)
 
 
 class SyncedRecord(Record, frozen=True):
-    """How far a running server's log was durable a moment ago. Its changes are frequent, and bypass the edit log."""
+    """A recent durable position of a running server's log. It changes often, and bypasses the edit log."""
 
     end: LogPosition = (0, 0)
 
 
 class PulseRecord(Record, frozen=True):
-    """What the active master writes every few seconds."""
+    """The heartbeat record that the active master writes every few seconds."""
 
     time: ClusterTime | None = None
-    boot: str = ""  # the id of the master's machine's boot, if it has one, and its boot clock at that time
+    boot: str = ""  # the boot id of the master's machine, if any; `boot_time` is its boot clock at `time`
     boot_time: int = 0
-    machines: int = 1  # how many have had a master or a range server lately
+    machines: int = 1  # how many machines have recently run a master or a range server
     synced: dict[str, LogPosition] = field(default_factory=dict)  # by log; copied here to reach the edit log
 
 
@@ -168,7 +168,7 @@ class EditLogRecord(Record, frozen=True):
 
 
 class GarbageRecord(Record, frozen=True):
-    """Files that one range of `table` has let go of. Another, or a snapshot, may still refer to them."""
+    """Files that a range of `table` no longer uses. Another range or a snapshot may still reference them."""
 
     table: str
     paths: tuple[str, ...]
@@ -189,7 +189,7 @@ def as_json(record: Record) -> bytes:
 
 
 def compressed(text: bytes) -> bytes:
-    """Any record may be stored in this form."""
+    """Compress a large record. Readers accept this form for any kind of record."""
     return zlib.compress(text) if len(text) > MAX_PLAIN_BYTES else text
 
 

@@ -1,4 +1,4 @@
-"""A ZooKeeper session, for asyncio: kazoo's threads, queue and errors end here."""
+"""A ZooKeeper session for asyncio. It hides kazoo's threads, queue and errors."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from hypercell.rpc.credentials import Credentials
 CALL_TIMEOUT_SECONDS = 10  # for a connection, and again for the reply
 CLOSE_SECONDS = 1  # for a server that does not answer; the session then expires by itself
 RECONNECT_SECONDS = (0.02, 0.25)  # the first pause, and the longest
-# Further calls wait their turn. With a few hundred in kazoo's queue, adding one blocks the event loop.
+# Further calls wait. With a few hundred calls in kazoo's queue, adding another blocks the event loop.
 MAX_CALLS_AT_ONCE = 64
 
 logging.getLogger("kazoo").setLevel(logging.ERROR)  # it warns of every try to reconnect
@@ -40,7 +40,7 @@ class Session:
         self._connected = asyncio.Event()
         self._closed = False
         self._is_spent = False  # whether it has expired, and is not to be renewed
-        self._refusal: HypercellError | None = None  # why the handshake fails, if that will not pass
+        self._refusal: HypercellError | None = None  # a permanent handshake failure, if any
         self._started = False  # whether it has ever been connected
         self._credentials = credentials
         self.link = TlsSocketHandler(credentials, lambda error: self._on_loop(self._refuse, error))
@@ -129,15 +129,15 @@ class Session:
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 await done
         except TimeoutError:
-            # kazoo pings only when idle, so steady calls would keep it on a silent server for ever.
+            # kazoo pings only when idle, so under steady calls it would never notice a dead server.
             if link and not result.ready():
                 with contextlib.suppress(OSError):
-                    socket.socket.shutdown(link, socket.SHUT_RDWR)  # SSLSocket's own is not for another thread
+                    socket.socket.shutdown(link, socket.SHUT_RDWR)  # SSLSocket.shutdown is not thread-safe
             raise
         return result.get_nowait()
 
     def _follow_connections(self) -> None:
-        """A server may grant another timeout than was asked for, which kazoo tells only to its connection loop."""
+        """Wrap kazoo's private `_connect`, the only place that sees the session timeout that the server granted."""
         connect = self.kazoo._connection._connect
 
         def connect_and_learn(host: str, address: str, port: int) -> Any:
@@ -180,7 +180,7 @@ class Session:
 
 @dataclass(frozen=True)
 class _Watcher:
-    """Equal for equal watches, so that kazoo keeps one however often a node is read."""
+    """Compares equal for the same callback, so that kazoo keeps one watch however often a node is read."""
 
     session: Session
     watch: Watch

@@ -1,4 +1,4 @@
-"""The sockets under kazoo. Its own TLS would trust the system's CAs, and take any certificate for a server's."""
+"""TLS sockets for kazoo. Its own TLS support would trust the system's CAs, and accept any certificate as a server's."""
 
 from __future__ import annotations
 
@@ -16,17 +16,17 @@ from hypercell.rpc.address import join_address
 from hypercell.rpc.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 
 PROBE_SECONDS = 1
-# Asks to resume a session that no server has given out, which is answered and leaves nothing behind.
+# A request to resume a session that does not exist. The server replies, and creates no session.
 _PLAIN_GREETING = struct.pack(">iiqiqi16x", 44, 0, 0, 1000, 1, 16)
 
 
 class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
-    """Runs on kazoo's thread. It calls `refused` with a failure that trying again will not mend."""
+    """Runs on kazoo's thread. It calls `refused` for a failure that retrying cannot fix."""
 
     def __init__(self, credentials: Credentials | None, refused: Callable[[HypercellError], None]) -> None:
         super().__init__()
-        self.hint = ""  # at why there is no connection yet
-        self.check_address: Callable[[], None] = lambda: None  # raises OSError if it is not to be tried
+        self.hint = ""  # why there is no connection yet, for error messages
+        self.check_address: Callable[[], None] = lambda: None  # raises OSError to skip the address
         self._credentials = credentials
         self._refused = refused
 
@@ -49,7 +49,7 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
             raise
 
     def explain_hang_up(self, address: tuple[str, int]) -> None:
-        """A server took the connection, and closed it without a word."""
+        """Diagnose a server that accepted the connection and closed it without a reply."""
         if self._credentials:
             self.hint = f"; it hung up after the TLS handshake, so it may not trust {self._credentials.path}"
         elif _speaks_tls(address):
@@ -57,7 +57,7 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
             self._refused(HypercellError(Code.ACCESS_DENIED, cause))
 
     def select(self, readers: Sequence[Any], *others: Any) -> Any:
-        """One TLS record may hold several replies, and the socket knows nothing of those that are left."""
+        """One TLS record may hold several replies, and `select` does not see those already decrypted and buffered."""
         if self._credentials and (ready := [each for each in readers if _has_pending(each)]):
             return ready, [], []
         return super().select(readers, *others)
@@ -68,7 +68,7 @@ def _has_pending(reader: object) -> bool:
 
 
 def _speaks_plainly(address: tuple[str, int]) -> bool:
-    """ZooKeeper's answer starts with a small length, and so with 0. No TLS record does."""
+    """Probe for a server without TLS. Its reply starts with a small length, so with byte 0; a TLS record never does."""
     with contextlib.suppress(OSError), socket.create_connection(address, PROBE_SECONDS) as plain:
         plain.sendall(_PLAIN_GREETING)
         return plain.recv(1) == b"\0"
@@ -76,7 +76,7 @@ def _speaks_plainly(address: tuple[str, int]) -> bool:
 
 
 def _speaks_tls(address: tuple[str, int]) -> bool:
-    """This trusts no CA, so a server that does shows a certificate that fails."""
+    """Probe for a TLS server. No CA is trusted here, so a verification error means that it speaks TLS."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     with contextlib.suppress(OSError), socket.create_connection(address, PROBE_SECONDS) as plain:
         try:

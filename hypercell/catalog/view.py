@@ -1,4 +1,4 @@
-"""A copy of the catalog. Watches say which nodes to read again, so a quiet cluster costs nothing."""
+"""A cache of the catalog. Watches invalidate single nodes, so an idle cluster causes no reads."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from hypercell.model.ranges import RangeRecord, Record
 
 
 class Folder(Generic[R]):
-    """The children of one node. With no `on_change` it sets no watches, and so is good for one refresh.
+    """Caches the children of one node. Without `on_change` it sets no watches, and is valid for one refresh only.
 
-    If only this process creates them, `is_ours`, and they are listed just once. It must `doubt` each that it creates.
+    `is_ours` means that only this process creates children. They are then listed once, and the process must
+    `invalidate` each child that it creates.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Folder(Generic[R]):
         return not self._listed or bool(self._stale) or self._refreshing.locked()
 
     def invalidate(self, name: str | None = None) -> None:
-        """Read a child, or the list of them, again; our own changes must not wait for a watch."""
+        """Mark a child, or the list of children, as stale. Our own changes call this instead of awaiting a watch."""
         if name is None:
             self._listed = False
         else:
@@ -81,7 +82,7 @@ class Folder(Generic[R]):
 
 @dataclass(frozen=True)
 class _Doubt:
-    """A watch on one child. Unlike two partials, two of these are equal, so reading a node again adds none."""
+    """A watch on one child. Unlike partials, these compare equal, so reading a node again adds no second watch."""
 
     folder: Folder[Any]
     name: str
@@ -98,7 +99,7 @@ class RangeState(NamedTuple):
 
 
 class View:
-    """It may lag, and need not be of one moment. Transactions check versions, and so are safe all the same."""
+    """The view may be stale, and is not an atomic snapshot. That is safe, because transactions check versions."""
 
     def __init__(self, catalog: Connection, on_change: Callable[[], None] | None, *, is_masters: bool = False) -> None:
         self.tables = Folder(catalog, records.TABLES, TableRecord, on_change, is_masters)
@@ -124,7 +125,7 @@ class View:
         except BaseException:
             self._stale_tables |= stale
             raise
-        # Last, so that a server that is named above and is missing here has really gone.
+        # Last, so that a server that the records above name, but that is not in this list, is really gone.
         await self.servers.reload()
 
     def invalidate_range(self, table: str, range: str) -> None:

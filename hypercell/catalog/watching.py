@@ -1,4 +1,4 @@
-"""Keeps a copy of something in the catalog up to date."""
+"""Keeps a cache of catalog data up to date."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
 
 
 async def follow(changed: asyncio.Event, reload: Callable[[], Awaitable[None]]) -> None:
-    """Reload whenever a watch sets `changed`, until that works. `reload` must set the watch again."""
+    """Reload whenever a watch sets `changed`, and retry until that succeeds. `reload` must set the watch again."""
     while await changed.wait():
         changed.clear()
         try:

@@ -46,7 +46,7 @@ class Authority:
         raise HypercellError(Code.BAD_CONFIGURATION, cause)
 
     def issue(self, name: str, days: int, hosts: Iterable[str] = ()) -> bytes:
-        """Return a file of credentials. `hosts` are for a service's callers that go by host name, such as browsers."""
+        """Return a PEM file: key, certificate and CA certificate. `hosts` are for clients that check host names."""
         key, uses = _new_key(), [ExtendedKeyUsageOID.CLIENT_AUTH]
         draft = _draft(_named(name), self._certificate.subject, key, days, is_authority=False)
         draft = draft.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-AddCommand = Callable[[str, str, str], argparse.ArgumentParser]  # from its name, what it runs, and its meaning
+AddCommand = Callable[[str, str, str], argparse.ArgumentParser]  # (name, handler, help text)
 
 URL = "where the backups are: a folder, or any URL that fsspec knows"
 

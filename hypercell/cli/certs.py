@@ -18,7 +18,7 @@ SECRET, PUBLIC = 0o600, 0o644
 
 
 def make_certs(options: argparse.Namespace) -> None:
-    """Make what is missing. No file is ever replaced."""
+    """Create the missing certificates. No file is ever replaced."""
     service = service_cert(options.dir)
     folder = service.parent
     for name in options.users:

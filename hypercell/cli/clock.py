@@ -1,4 +1,4 @@
-"""`hypercell clock`: shows how the machines' clocks stand to the cluster's time, and lets an operator set that time."""
+"""`hypercell clock`: compares the machines' clocks with the cluster's time, and lets an operator set that time."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from hypercell.runtime.settings import Settings
 
 T = TypeVar("T")
 
-EVICT_SECONDS = 3  # to connect, and again to evict; a restart waits for this, and the session expires anyway
+EVICT_SECONDS = 3  # for connecting, and again for evicting; short, since a restart waits for this
 
 
 def drain(options: argparse.Namespace) -> None:

@@ -31,8 +31,8 @@ def revoke(options: argparse.Namespace) -> None:
     async def work(client: Client) -> None:
         granted = [each.namespace for each in await client.grants() if each.user == user]
         chosen = granted if options.all else [resolve("/", options.namespace)]
-        for namespace in reversed(chosen):  # from below, since an admin may be giving up its own
-            await client.set_right(user, namespace, None)  # even if not granted: an earlier try may have been cut short
+        for namespace in reversed(chosen):  # deepest first: an admin may be revoking its own right
+            await client.set_right(user, namespace, None)  # even if absent: an earlier try may be half done
         if not {*chosen} & {*granted}:
             others = f" on {chosen[0]}; its grants are on {', '.join(granted)}" if granted else ""
             raise HypercellError(Code.NOTHING_TO_DO, f"{user} was granted nothing{others}")
@@ -51,7 +51,7 @@ def list_rights(options: argparse.Namespace) -> None:
 
 
 async def _tell_outcome(client: Client, user: str, namespace: str) -> None:
-    """A grant on a namespace above may still give more than was meant."""
+    """Print the user's effective right, which a grant on a parent namespace may make higher than intended."""
     granted = {}
     with ignoring(Code.ACCESS_DENIED):  # as when an admin has given up its own last right
         granted = {each.namespace: each.right for each in await client.grants() if each.user == user}

@@ -16,7 +16,7 @@ from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import Process, State, read_state
 from hypercell.model.errors import Code, HypercellError
 
-ASK_SECONDS = 2  # past it, no master is known to be a standby
+ASK_SECONDS = 2  # after this timeout, no master is shown as a standby
 SESSION_SECONDS = 1  # closing a session with a frozen hyperspace takes this long
 
 
@@ -50,7 +50,7 @@ def print_status(options: argparse.Namespace) -> None:
 
 
 async def _active_master(state: State) -> str | None:
-    """Ask the catalog, which can name even a master that is frozen. The oldest is the active one."""
+    """Ask the catalog, which works even if the master is frozen. The oldest master is the active one."""
     with contextlib.suppress(HypercellError, TimeoutError):
         async with asyncio.timeout(ASK_SECONDS):
             catalog = await Connection.open(state.hyperspace, SESSION_SECONDS, ASK_SECONDS, state.credentials())

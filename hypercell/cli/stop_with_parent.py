@@ -1,4 +1,4 @@
-"""The `hypercell` command, told to stop when its standard input ends: that is, when whoever started it dies."""
+"""Runs the `hypercell` command, and stops it at the end of standard input, that is, when its parent dies."""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ _SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
 def print_splits(options: argparse.Namespace) -> None:
     with _connect(options) as db:
         table, spec, _ = db._connection.run(_prepare(db, options.query))
-        # Counts apply to each split, so they do not keep the scan in one piece.
+        # Limits and offsets apply to each split, so they must not stop the scan from being split.
         uncounted = replace(spec, row_limit=0, row_offset=0, cell_limit=0, cell_offset=0)
         parts = db._connection.run(parts_of(table, uncounted))
         _write(b"".join(split_name(*part.within) + b"\n" for part in parts if part.within))
@@ -128,7 +128,7 @@ def _chosen_splits(option: str | None) -> Iterable[tuple[bytes, bytes] | None]:
 
 
 def _write(text: bytes) -> None:
-    """If the reader has gone, end as quietly as a program that SIGPIPE kills. Sockets need that signal ignored."""
+    """On a broken pipe, exit quietly as if killed by SIGPIPE. The signal itself must stay ignored, for sockets."""
     rest = memoryview(text)
     try:
         while rest:
@@ -138,7 +138,7 @@ def _write(text: bytes) -> None:
 
 
 class _Importer:
-    """Bad lines are passed over and noted, as LOAD DATA does."""
+    """Bad lines are skipped and reported, as in LOAD DATA."""
 
     def __init__(self, loader: Loader) -> None:
         self.cells = 0

@@ -1,4 +1,4 @@
-"""Sends the changes that depend on their row, each until it has its one answer."""
+"""Sends atomic row operations (check-and-put and increment), with retries that apply each exactly once."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ from hypercell_idl.rangeserver import CheckAndPut, Increment, RowChange
 
 MAX_CHANGES = 64  # in flight to one range; further ones wait
 
-# Makes the call from a view of the table, the range, the schema's generation, and the writer's id, number and time.
+# Builds the call from a table view and (range, schema generation, writer id, sequence number, first-send time).
 _MakeCall = Callable[[TableView, tuple[str, int, int, int, int]], RowChange]
 
 
 @dataclass(slots=True)
 class _Lane:
-    """The changes to one range. They have a limit of their own, so that a range that is stuck holds up no other."""
+    """The changes in flight to one range. The limit is per range, so a stuck range does not block the others."""
 
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_CHANGES))
     idle: list[Writer] = field(default_factory=list)
 
 
 class RowChanger:
-    """A range keeps one answer for each writer, so each change in flight has a writer to itself."""
+    """A range remembers one result per writer, so each change in flight uses a separate writer."""
 
     def __init__(self, locator: Locator) -> None:
         self._locator = locator
@@ -83,7 +83,7 @@ class RowChanger:
 
     async def _send(self, writer: Writer, row: bytes, make_call: _MakeCall) -> int:
         locator, backoff = self._locator, Backoff(self._locator.cluster.timeout)
-        first_sent: int | None = None  # set once a copy may have been applied: all later ones must carry the same
+        first_sent: int | None = None  # set once an attempt may have been applied; retries must send the same value
         refreshed = False
         while True:
             view = locator.view
@@ -118,5 +118,5 @@ class RowChanger:
 
 
 def _family(view: TableView, row: bytes, name: bytes, qualifier: bytes) -> Family:
-    Packer(view.families).add(row, name, qualifier)  # which checks the key as it does for any write
+    Packer(view.families).add(row, name, qualifier)  # validates the key as for any write
     return next(family for family in view.schema.families if family.name.encode() == name)

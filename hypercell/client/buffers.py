@@ -1,4 +1,4 @@
-"""Bounds what scanners and mutators keep between calls, however many of them are open."""
+"""Bounds the memory that scanners and mutators keep between calls, however many are open."""
 
 from __future__ import annotations
 
@@ -8,34 +8,34 @@ from typing import Protocol
 
 from hypercell.runtime.budget import Budget
 
-PLANS_FACTOR = 4  # of the capacity
-SHED_SHARE = 0.75  # of the capacity: past it, the holders that were used longest ago give up what they have
+PLANS_FACTOR = 4  # the budget for scan plans is PLANS_FACTOR * capacity
+SHED_SHARE = 0.75  # above SHED_SHARE * capacity, the least recently used holders free their memory
 
 
 class Holder(Protocol):
     def shed(self) -> None:
-        """Free what can be read again or sent early, now or soon. Nothing may be lost."""
+        """Free memory, now or soon, by dropping prefetched pages or sending writes early. Lose no data."""
 
 
 class Buffers:
-    """Nothing waits for room here, since an idle holder would keep it for ever."""
+    """No one waits for memory here, since an idle holder might never release it."""
 
     def __init__(self, capacity: int) -> None:
         self.held = 0
         self.plans = Budget(PLANS_FACTOR * capacity)  # the intervals of open scans, which cannot be shed
         self._capacity = capacity
         self._sizes: dict[Holder, int] = {}
-        self._sheddable: OrderedDict[Holder, int] = OrderedDict()  # the one that was used longest ago first
+        self._sheddable: OrderedDict[Holder, int] = OrderedDict()  # least recently used first
         self._sheddable_bytes = 0
         self._shedding_is_due = False
 
     @property
     def is_full(self) -> bool:
-        """Whether holders are not freeing enough, so that a call should leave nothing behind."""
+        """Whether usage is over capacity even with shedding, so that a call should buffer nothing."""
         return self.held > self._capacity
 
     def note(self, holder: Holder, size: int, can_shed: bool = True) -> None:
-        """Record all that a holder has now."""
+        """Record a holder's current total size."""
         self.held += size - self._sizes.pop(holder, 0)
         self._sheddable_bytes -= self._sheddable.pop(holder, 0)
         if size:
@@ -45,7 +45,7 @@ class Buffers:
             self._sheddable_bytes += size
             if self._sheddable_bytes > SHED_SHARE * self._capacity and not self._shedding_is_due:
                 self._shedding_is_due = True
-                asyncio.get_running_loop().call_soon(self._shed)  # the holder is in the middle of something
+                asyncio.get_running_loop().call_soon(self._shed)  # not now: the holder is mid-operation
 
     def _shed(self) -> None:
         self._shedding_is_due = False

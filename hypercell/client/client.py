@@ -1,4 +1,4 @@
-"""Namespaces, schema changes, and the way to a table."""
+"""The client's entry point: namespaces, schema changes, administration, and opening tables."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from hypercell.storage.health import SLOW_SECONDS
 from hypercell_idl import master, snapshots
 from hypercell_idl.access import Right
 
-CACHED_TABLES = 4096  # past this, the one that was opened longest ago is looked up anew when next used
+CACHED_TABLES = 4096  # beyond this, the table that was opened first is evicted from the cache
 DEFAULT_SETTINGS = Settings()
 
 
@@ -50,7 +50,7 @@ class Client:
         credentials: Credentials | None = None,
         check_release: bool = False,
     ) -> Client:
-        """Services leave `check_release` off: they start before the nodes of a killed earlier release have gone."""
+        """Services leave `check_release` off, since they may start before an earlier release's nodes have expired."""
         cluster = Cluster(await Connection.open(hyperspace, settings.session_timeout, wait, credentials), settings)
         try:
             if check_release:
@@ -61,11 +61,11 @@ class Client:
         return cls(cluster)
 
     def acting_for(self, user: str) -> Client:
-        """Return a client, on this service's session, whose calls the cluster treats as that user's. Close it first."""
+        """Return a client that shares this session, but has only that user's rights. Close it before this one."""
         return Client(Cluster(self._catalog.acting_for(user), Settings(request_timeout=self.cluster.timeout)))
 
     def follow_grants(self) -> Grants:
-        """For a service that decides on users' requests."""
+        """Return a self-updating cache of the grants, for a service that authorizes users' requests."""
         return Grants(self._catalog, self.cluster.tasks)
 
     async def close(self) -> None:
@@ -160,7 +160,7 @@ class Client:
         return self._tables[path]
 
     async def status(self, *, thorough: bool = False) -> master.ClusterStatus:
-        """A thorough one writes to storage, and waits until whatever is silent counts as failing."""
+        """With `thorough`, storage is tested with a write, and the call waits long enough to detect one that hangs."""
         call = master.GetStatus(SLOW_SECONDS + 0.5, tests_storage=True) if thorough else master.GetStatus()
         return await self.cluster.call_master(call)
 
@@ -187,17 +187,17 @@ class Client:
         await self.cluster.call_master(master.SetReadOnly(read_only))
 
     async def set_right(self, user: str, namespace: str, right: Right | None) -> None:
-        """Replace or remove what a user was granted on this very namespace. It is in force everywhere on return."""
+        """Replace or remove a user's grant on exactly this namespace. On return, every server enforces it."""
         await self.cluster.call_master(master.SetRight(user, _clean(namespace), right))
 
     async def grants(self) -> list[Grant]:
-        """A user gets its own, and those on the namespaces of which it is an admin."""
+        """A user sees its own grants, and those on the namespaces that it administers."""
         return await self.cluster.retry(lambda: read_grants(self._catalog))
 
     async def evict(self, origin: str) -> None:
-        """End the incarnations whose origin starts with this, so that no one waits for their sessions to.
+        """End the incarnations whose origin has this prefix, without waiting for their sessions to expire.
 
-        The caller must know that their processes are dead: a live one would go on answering reads.
+        The caller must know that their processes are dead: a live one would keep serving reads.
         """
 
         async def attempt() -> None:

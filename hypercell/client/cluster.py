@@ -1,4 +1,4 @@
-"""A client's hold on the cluster: the catalog, and the processes that it names."""
+"""A client's connections: to the catalog, and to the masters and range servers that it lists."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from hypercell_idl.master import GetStatus
 
 T = TypeVar("T")
 
-DIAGNOSIS_SECONDS = 1  # added to a call that times out
+DIAGNOSIS_SECONDS = 1  # extra time, after a call times out, to ask the master for the cause
 
 
 class Cluster:
@@ -40,25 +40,25 @@ class Cluster:
         self._closed = True
         await self.catalog.close()
         await self.tasks.close()
-        self._forget_members()  # or a write that still waits its turn would connect again
+        self._forget_members()  # else a queued write would reconnect
 
     def follow(self, find_hosts: Callable[[], str | None]) -> None:
-        """Find the cluster again if it is started anew, on other ports."""
+        """Reconnect if the cluster is restarted on other ports."""
         self.catalog.follow(find_hosts, self._forget_members)
 
     async def sync_catalog(self) -> None:
-        """Call before looking a name up. An empty or half-recovered catalog must not pass for one with no tables."""
+        """Call before a name lookup, so that a lost or half-recovered catalog is not taken to have no tables."""
         catalog = self.catalog
         await catalog.sync()
-        if isinstance(catalog, UserCatalog) or await catalog.read(records.CLUSTER):  # a member reads for a user
+        if isinstance(catalog, UserCatalog) or await catalog.read(records.CLUSTER):  # a server reads on a user's behalf
             self._has_seen_cluster = True
         elif self._has_seen_cluster or await catalog.read(records.RECOVERY):
             raise Unavailable(Code.BUSY, "the catalog is lost, or is being recovered")
 
     async def refuse_earlier_release(self) -> None:
-        """Its servers hang up on calls that they do not know, which would be retried until the timeout.
+        """Raise if the cluster runs release 0.1.0, which disconnects on unknown calls and so causes endless retries.
 
-        A master of any later release registers only once the catalog has an edit log. Users may not read that.
+        Later masters register only once the catalog has an edit log. Users may not read that, so they skip the check.
         """
         catalog = self.catalog
         with contextlib.suppress(Unavailable):
@@ -78,7 +78,7 @@ class Cluster:
                 await self.pause(backoff, error)
 
     async def pause(self, backoff: Backoff, error: HypercellError) -> None:
-        """Wait before the next try. Once the client is closed, no try could succeed."""
+        """Wait before the next attempt. Raise if the client is closed or the time is up."""
         if self._closed:
             raise HypercellError(Code.CANCELLED, "the client was closed") from error
         if not backoff.remaining and (faults := await self._storage_faults()):
@@ -95,7 +95,7 @@ class Cluster:
         return await self.retry(attempt)
 
     async def _storage_faults(self) -> list[str]:
-        """A server that waits for storage looks silent to its client. The master knows better."""
+        """Ask the master for storage faults. To a client, a server that is blocked on storage just looks dead."""
         with contextlib.suppress(HypercellError, TimeoutError):
             async with asyncio.timeout(DIAGNOSIS_SECONDS):
                 await self.reload_members()
@@ -114,5 +114,5 @@ class Cluster:
             members.live = {}
 
     def _members_changed(self) -> None:
-        """Reload at once, so that calls to a process that hangs end when its session does."""
+        """Reload at once, so that calls to a hung process fail as soon as its session expires."""
         self.tasks.start(self.retry(self.reload_members)).add_done_callback(dismiss)

@@ -1,4 +1,4 @@
-"""Where a table's ranges are. It is a cache: a range server that disagrees says so, and it is read again."""
+"""A cache of a table's range locations. It is refreshed when a range server refuses a call."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from hypercell_idl.rangeserver import ReadRetryClock
 
 T = TypeVar("T")
 
-CLOCK_READING_SECONDS = 300  # then a range's retry clock is read again, since clocks drift apart
+CLOCK_READING_SECONDS = 300  # how long a reading of a range's retry clock is used, since clocks drift
 
 _monotonic = Clock().monotonic
 
@@ -52,7 +52,7 @@ class TableView:
         return self.locations[bisect_left(self.ends, row, hi=len(self.ends) - 1)]
 
     def has_edges_of(self, place: Location) -> bool:
-        """Whether the rows of an earlier range are still in ranges of their own."""
+        """Whether the start and end of an earlier range are still range boundaries."""
         return self.locate(place.end).end == place.end and self.locate(place.start + b"\0").start == place.start
 
     def cut(self, packed: bytes) -> list[tuple[Location, bytes]]:
@@ -63,16 +63,16 @@ class TableView:
 
 
 class Locator:
-    """Follows a path, so a table that is dropped and made again is found again."""
+    """Tracks a path, not an id, so it finds a table that was dropped and recreated."""
 
     view: TableView
 
     def __init__(self, cluster: Cluster, path: str) -> None:
         self.cluster = cluster
         self.path = path
-        self.exists = False  # when last seen
+        self.exists = False  # as of the last refresh
         self._doubted: set[str] = set()  # ranges whose owner is to be read again
-        self._clocks: dict[Location, tuple[int, float]] = {}  # a reading of each retry clock, and when it came
+        self._clocks: dict[Location, tuple[int, float]] = {}  # (retry clock, local time when it was read)
         self._reload = SharedRun(self._read, cluster.tasks)
 
     def call(self, location: Location, call: Call[T], timeout: float) -> asyncio.Future[T]:
@@ -102,11 +102,11 @@ class Locator:
         await self.cluster.retry(self._reload)
 
     async def recover(self, error: HypercellError, doubted: Iterable[Location], backoff: Backoff) -> None:
-        """Get ready to try again after a call was refused or slow."""
+        """After a refused or timed-out call: back off, and refresh the given locations."""
         await self.cluster.pause(backoff, error)
         self._doubted.update(location.range for location in doubted)
         try:
-            # With the catalog away, the old locations are the best that there is.
+            # If the catalog is unreachable, keep using the old locations.
             async with asyncio.timeout(backoff.patience):
                 await self._reload()
         except (Unavailable, TimeoutError):
@@ -129,7 +129,7 @@ class Locator:
             families = old.families
         elif await catalog.get(records.name_node(self.path), NameRecord) == name:
             families = Families(schema)
-        else:  # the generation may be that of a rename, and would let this path reach the table for good
+        else:  # a rename may have set this generation; caching it would let the old path keep reaching the table
             raise Unavailable(Code.BUSY, f"{self.path} was renamed or dropped while it was read")
         locations = await self._read_locations(node, old.locations if old else [], doubted)
         ends = [location.end for location in locations]
@@ -138,7 +138,7 @@ class Locator:
         self.exists = True
 
     async def _read_locations(self, node: str, old: list[Location], doubted: set[str]) -> list[Location]:
-        """A range's bounds never change, so only new ones, and those whose owner is in doubt, are read."""
+        """A range's bounds never change, so read only new ranges and those whose owner may have changed."""
         catalog, servers = self.cluster.catalog, self.cluster.servers
         known = {place.range: place for place in old if place.range not in doubted and place.owner in servers.live}
         ids = await catalog.children(node)

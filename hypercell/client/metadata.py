@@ -43,7 +43,7 @@ _NAMES = {id: name.encode() for name, id in _IDS.items()}
 
 
 class MetadataLocator(Locator):
-    """One range, whose calls are answered here."""
+    """A locator with one fake range, whose calls are answered in the client."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster, METADATA_PATH)

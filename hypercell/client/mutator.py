@@ -18,12 +18,12 @@ from hypercell.runtime.tasks import dismiss
 from hypercell_idl.rangeserver import SyncLog
 
 BUFFER_BYTES = 10_000_000
-LOAD_BYTES = MIB  # what a loader packs at a time; a server's copies of much more would each fault in fresh pages
-LOAD_BYTES_PER_SECOND = 100 * MIB  # a load's batches are larger if the log is too far away to take this much
+LOAD_BYTES = MIB  # a loader's packing unit; a server's copies of larger ones would page-fault in fresh memory
+LOAD_BYTES_PER_SECOND = 100 * MIB  # a load's batch size = this * the fastest round trip, up to BUFFER_BYTES
 
 
 class Mutator:
-    """Keeps the order of its cells, and never splits those of one call. One batch is sent while the next fills."""
+    """Keeps cells in order, and never splits those of one call. One batch is sent while the next fills."""
 
     def __init__(self, cluster: Cluster, queue: WriteQueue) -> None:
         self._cluster = cluster
@@ -33,12 +33,12 @@ class Mutator:
         self._sending: asyncio.Future[None] | None = None
         self._sending_size = 0
         self._buffers: Buffers | None = None
-        self._quickest: float | None = None  # of its batches, in seconds
+        self._quickest: float | None = None  # the fastest round trip of a batch, in seconds
         self._unsynced: set[str] = set()
         self._turn = asyncio.Lock()
 
     def share(self, buffers: Buffers) -> None:
-        """Count its cells there, and send them early when memory is short."""
+        """Account for its memory in `buffers`, and send early when memory is short."""
         self._buffers = buffers
         self._note_size()
 
@@ -46,11 +46,11 @@ class Mutator:
         self._cluster.tasks.spawn(self._send_early())
 
     async def add(self, cells: Cells) -> None:
-        """If this raises what an earlier batch met, these cells were not taken."""
+        """If this raises the error of an earlier batch, these cells were not added."""
         await self._add(cells, BUFFER_BYTES)
 
     async def load(self, cells: Cells) -> None:
-        """Like `add`, but in batches no larger than it takes to hide the time of a round trip."""
+        """Like `add`, but batches are only as large as needed to hide the round-trip time."""
         await self._add(cells, min(BUFFER_BYTES, int((self._quickest or 0) * LOAD_BYTES_PER_SECOND)))
 
     async def flush(self) -> None:
@@ -69,7 +69,7 @@ class Mutator:
                 self._unsynced.remove(ticket)
 
     async def close(self) -> None:
-        """Drop what is buffered, and wait for the batch that is on its way."""
+        """Drop what is buffered, and wait for the batch in flight."""
         self._buffer, self._size = [], 0
         self._note_size()
         if self._sending:
@@ -88,7 +88,7 @@ class Mutator:
                 await asyncio.wait([self._sending])
 
     async def _send_early(self) -> None:
-        """The failure of an earlier batch is left for a caller to hear."""
+        """Send the buffer now. If an earlier batch failed, leave its error for the next caller."""
         async with self._turn:
             if self._sending:
                 await asyncio.wait([self._sending])
@@ -132,6 +132,6 @@ class Mutator:
             except HypercellError as error:
                 if error.code is not Code.WRITE_IN_DOUBT:
                     raise
-                break  # its successor has its port
+                break  # a newer incarnation answered on its port
         if not await self._cluster.retry(partial(has_parted, self._cluster.catalog, ticket)):
             raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {ticket} ended before it had synced its log")

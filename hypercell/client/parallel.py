@@ -1,4 +1,4 @@
-"""Cuts a scan at the edges of ranges, and reads the parts side by side."""
+"""Splits a scan at range boundaries, and reads the parts concurrently."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ T = TypeVar("T")
 
 
 async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSpec]:
-    """Return a scan for each range that `spec` touches, in its direction.
+    """Return one scan for each range that `spec` touches, in scan order.
 
-    Parts are bounded by rows, so together they give each cell once, whatever splits or moves later. If they are fewer
-    than `wanted`, large ones are halved: a server then makes a page of one half while a page of the other travels.
+    Parts are bounded by rows, so together they return each cell once, even if ranges split or move later. If there are
+    fewer than `wanted`, large ones are halved, so that a server builds one half's page while it sends the other's.
     """
     splits = await table.splits()
     scan_filter, passes = make_plan(spec, table.schema)
     if spec.within or spec.row_limit or spec.row_offset or spec.cell_limit or spec.cell_offset:
-        return [spec]  # it is a part already, or its counts run on from one range to the next
+        return [spec]  # it is already a part, or its limits and offsets span ranges
     intervals = union(chain(*passes))
     ranges = [(split.start, split.end or END_ROW) for split in splits]
     clipped = {(start, end): last_parts(intervals, after_row(start), after_row(end)) for start, end in ranges}
@@ -46,7 +46,7 @@ async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSp
 
 
 def _shares(intervals: tuple[RowInterval, ...], ends: list[bytes]) -> list[tuple[RowInterval, ...]]:
-    """Give each part only the intervals that may reach it, or every part would have to plan them all."""
+    """Give each part only the intervals that may overlap it, so that it need not plan all of them."""
     shares: list[list[RowInterval]] = [[] for _ in ends]
     for each in intervals:
         for share in shares[bisect_left(ends, each.start) : bisect_left(ends, each.end or END_ROW) + 1]:
@@ -55,7 +55,7 @@ def _shares(intervals: tuple[RowInterval, ...], ends: list[bytes]) -> list[tuple
 
 
 async def side_by_side(sources: Iterable[AsyncGenerator[T]], width: int) -> AsyncGenerator[tuple[int, T]]:
-    """Yield each item with the number of its source, from `width` sources at a time. At most 2 * `width` items wait."""
+    """Yield (source index, item), reading `width` sources at a time. At most 2 * `width` items are buffered."""
     waiting = enumerate(sources)
     ready: asyncio.Queue[tuple[int, T] | Exception | None] = asyncio.Queue(width)
 

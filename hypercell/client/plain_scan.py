@@ -1,4 +1,4 @@
-"""A scan over a list of cells that have one version each, with the meaning that the engine gives a `ScanFilter`."""
+"""Applies a `ScanFilter` to an in-memory list of single-version cells, with the same semantics as the engine."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class PlainCell(NamedTuple):
 
 
 class PlainRow(NamedTuple):
-    whole: list[PlainCell]  # a row's tests see all of it
+    whole: list[PlainCell]  # row tests see all of the row's cells
     wanted: list[PlainCell]  # those in the intervals
 
 

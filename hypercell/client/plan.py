@@ -33,7 +33,7 @@ class NeedsIndex(SchemaMismatch):
 
 
 def check_spec(spec: ScanSpec, schema: Schema) -> None:
-    """Refuse what Hypertable refuses when a scanner is opened. The rest waits for the first page."""
+    """Do the checks that Hypertable does when a scanner is opened. Other errors appear at the first page."""
     if spec.row_intervals and spec.cell_intervals:
         raise HypercellError(Code.BAD_SCAN_SPEC, "row intervals and cell intervals cannot be mixed")
     if spec.row_offset and spec.cell_offset:
@@ -105,7 +105,7 @@ def _row_test(predicate: Predicate, families: dict[str, Family]) -> RowTest:
 def column_tests(
     columns: tuple[Column, ...], predicates: tuple[Predicate, ...], families: dict[str, Family]
 ) -> dict[int, list[ColumnTest]]:
-    """Selectors and predicates on one family are all alternatives, and a bare family adds none."""
+    """Selectors and predicates on one family are ORed. A bare family adds no test."""
     if not (columns or predicates):
         return {family.id: [] for family in families.values()}
     tests: dict[int, list[ColumnTest]] = {}

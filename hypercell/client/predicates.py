@@ -14,10 +14,10 @@ _CERTAIN_LITERAL = re.compile(rb"(?:([^][\\.^$|()?*+{}\x80-\xff])|\\([^\w\x80-\x
 
 
 def picks_rows(spec: ScanSpec, families: Mapping[str, Family]) -> bool:
-    """Whether the predicates choose rows, of which the selectors then choose cells.
+    """Whether the predicates select whole rows (whose cells the selectors then choose), not just matching cells.
 
-    Hypertable's clients expect that with an index, and the matching cells alone without one. But cells cannot answer
-    an AND, or a scan that selects something other than the families that it tests.
+    Hypertable's clients expect rows with an index, and matching cells without one. But matching cells cannot express an
+    AND, or a scan that selects other families than it tests.
     """
     if not spec.predicates:
         return False
@@ -54,7 +54,7 @@ def index_for(predicate: Predicate, family: Family) -> IndexKind | None:
 
 
 def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
-    """Return what every match starts with, and whether it is all of the match."""
+    """Return the prefix of every match, and whether a match must equal it exactly."""
     pattern = (predicate.value if kind is IndexKind.VALUE else predicate.qualifier) or Pattern(Match.PREFIX, b"")
     if pattern.match is not Match.REGEX:
         return pattern.text, pattern.match is Match.EXACT

@@ -16,14 +16,14 @@ from hypercell.model.scanspec import ScanSpec
 from hypercell.runtime.budget import SMALL_BYTES, Claim
 
 MAX_PAGES_AHEAD = 4
-INTERVAL_BYTES = 512  # what one takes in a plan, beside its rows
-UNANNOUNCED_BYTES = 10 * MIB  # where memory is counted, a server sends a larger page only once there is room for it
+INTERVAL_BYTES = 512  # the memory of one interval in a plan, not counting its row keys
+UNANNOUNCED_BYTES = 10 * MIB  # under memory accounting, a larger page is sent only after we reserve memory for it
 
 
 class Scanner:
-    """Once it has failed, every later call fails: a scan that was cut short never seems to have ended."""
+    """After a failure, every later call fails, so a truncated scan never looks complete."""
 
-    mark: Mark | None = None  # of the page that was returned last; None if the scan cannot go back there
+    mark: Mark | None = None  # where the last returned page began; None if the scan cannot rewind there
 
     def __init__(self, locator: Locator, spec: ScanSpec) -> None:
         self._walk = Walk(locator, spec)
@@ -31,9 +31,9 @@ class Scanner:
         self._plan_claim: Claim | None = None
         self._tasks = locator.cluster.tasks
         self._closed = False
-        self._failure: BaseException | None = None  # which follows the pages ahead
-        self._ahead: deque[tuple[Cells, Mark]] = deque()  # fetched, and not asked for yet
-        self._lead = 0  # how many pages to have there; a scan earns them by going on
+        self._failure: BaseException | None = None  # raised after the prefetched pages
+        self._ahead: deque[tuple[Cells, Mark]] = deque()  # prefetched pages
+        self._lead = 0  # how many pages to prefetch; it grows as the caller keeps reading
         self._last_size = 0  # of the latest page, even if the server withheld it
         self._buffers: Buffers | None = None
         self._fetcher: asyncio.Task[None] | None = None
@@ -46,8 +46,8 @@ class Scanner:
         return self._walk.is_done and not (self._ahead or self._failure)
 
     def share(self, buffers: Buffers) -> None:
-        """Count its plan and the pages ahead there. A scanner that is given claims reads ahead only after this."""
-        claim = Claim(buffers.plans, expected=2 * SMALL_BYTES)  # one pool for all sizes, since none may wait
+        """Account for the plan and prefetched pages in `buffers`. With claims, prefetching starts only after this."""
+        claim = Claim(buffers.plans, expected=2 * SMALL_BYTES)  # always the large pool; this never waits
         if not claim.try_hold(_plan_bytes(self._spec)):
             cause = "the open scans have too many intervals between them; close some, or raise memory.in_flight"
             raise HypercellError(Code.LIMIT_EXCEEDED, cause)
@@ -56,8 +56,8 @@ class Scanner:
     async def next_page(self, claim: Claim | None = None, expected: int = 0) -> Cells | None:
         """Return some cells, or None at the end. A page ends between rows, unless a row is huge.
 
-        `claim` grows by the page's size, and the call waits for that room; beforehand, if the size is `expected`.
-        The call may be cancelled, and made again.
+        `claim` grows by the page's size, and the call waits for that memory; before fetching, if `expected` gives the
+        size. It is safe to cancel the call and repeat it.
         """
         async with self._turn:
             if claim is None or self._buffers:
@@ -76,14 +76,14 @@ class Scanner:
             try:
                 page = await self._fetch(claim, held, expected)
             except HypercellError as error:
-                self._failure = HypercellError(error.code, error.cause)  # a copy, whose frames keep no page alive
+                self._failure = HypercellError(error.code, error.cause)  # a copy: the traceback would keep pages alive
                 raise
             if self._lead > 0:
                 self._keep_fetching()
             return page
 
     def ready_page(self) -> Cells | None:
-        """Return the next page, if it has arrived. No `next_page` may be under way."""
+        """Return the next page if it is prefetched. Do not call this during a `next_page`."""
         if not self._ahead:
             return None
         self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
@@ -102,7 +102,7 @@ class Scanner:
         self._walk.rewind(mark)
 
     def rewind_into(self, mark: Mark, packed: bytes, offset: int) -> int | None:
-        """The same, to as soon after an offset in the page as is possible. Return that offset; None if none is."""
+        """Rewind to the first possible point at or after `offset` in the page. Return that offset, or None."""
         if offset == 0:
             self.rewind(mark)
             return 0
@@ -128,7 +128,7 @@ class Scanner:
         return page
 
     def _drop_ahead(self) -> None:
-        """It reads ahead again only after some more pages, so that little is read twice while memory is short."""
+        """Drop prefetched pages, and pause prefetching for a few pages so that little is read twice under pressure."""
         fetcher, self._fetcher, self._failure, self._lead = self._fetcher, None, None, -MAX_PAGES_AHEAD
         if fetcher:
             fetcher.cancel()
@@ -150,7 +150,7 @@ class Scanner:
         return len(self._ahead) < self._lead and not (self._closed or self._walk.is_done or is_large)
 
     async def _fetch_ahead(self) -> None:
-        """Each call goes out before the caller hears of the page before, so that the server need not wait for it."""
+        """Request each page before waking the caller for the previous one, so that the server stays busy."""
         while self._wants_more_ahead():
             page, mark, self._last_size = await self._walk.step(UNANNOUNCED_BYTES if self._buffers else 0)
             if page.packed:
@@ -171,7 +171,7 @@ class Scanner:
             self._arrival.set_result(None)
 
     async def _fetch(self, claim: Claim | None, held: int, wanted: int) -> Cells | None:
-        """Room is claimed only once a page's size is known, so a range that does not answer ties none up."""
+        """Claim memory only once the page's size is known, so that an unresponsive range holds none."""
         wanted = self._last_size if self._last_size > UNANNOUNCED_BYTES else wanted
         while not (self._closed or self._walk.is_done):
             if claim and wanted:

@@ -31,7 +31,7 @@ from hypercell_idl.rangeserver import Compact, Compaction, Durability, GetRow, M
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
 
-Rows = tuple[bytes, bytes]  # those in (start, end]
+Rows = tuple[bytes, bytes]  # (start, end]
 
 
 class Split(NamedTuple):
@@ -65,7 +65,7 @@ class Table:
 
     @property
     def exists(self) -> bool:
-        """Whether it did when it was last looked up."""
+        """Whether the table existed at the last lookup."""
         return self._locator.exists
 
     @property
@@ -84,7 +84,7 @@ class Table:
         await self._locator.refresh()
 
     async def pack(self, fill: Callable[[Packer], object]) -> Cells:
-        """Let `fill` add cells to a packer; a second time, with the schema reloaded, if they do not fit it."""
+        """Call `fill` with a packer. If the cells do not fit the cached schema, reload it and call `fill` again."""
         packer = Packer(self.families)
         try:
             fill(packer)
@@ -95,7 +95,7 @@ class Table:
         return Cells(packer.take(), packer.families)
 
     def cut(self, cells: Cells) -> list[tuple[Rows, Cells]]:
-        """Return the cells of each range, as far as the ranges are known."""
+        """Partition cells by the cached range boundaries."""
         parts = self._locator.view.cut(cells.packed)
         return [((place.start, place.end), Cells(packed, cells.families)) for place, packed in parts]
 
@@ -114,7 +114,7 @@ class Table:
         return Scanner(self._locator, spec)
 
     async def open_scanner(self, spec: ScanSpec) -> Scanner:
-        """Like `scan`, but reloads the schema before it says that the scan needs an index."""
+        """Like `scan`, but reloads the schema before it reports a missing index."""
         try:
             return self.scan(spec)
         except NeedsIndex:
@@ -134,9 +134,9 @@ class Table:
         )
 
     def get_row(self, row: bytes, claim: Claim | None = None) -> asyncio.Future[Cells]:
-        """Read the latest version of each cell of a row, within an unused `claim`.
+        """Read the latest version of each cell of a row. `claim`, if given, must be unused.
 
-        It is one call and no task, unless that call fails or the claim has to wait.
+        The fast path is one RPC and no task. If that fails, or the claim has to wait, this falls back to a scan.
         """
         view = self._locator.view
         place = view.locate(row)
@@ -154,7 +154,7 @@ class Table:
         return result
 
     async def columns_at(self, row: bytes, families: Iterable[bytes], timestamp: int) -> list[tuple[bytes, bytes]]:
-        """Return the family and qualifier of each column that has a version at that time; in any family, for none."""
+        """Return (family, qualifier) of each column with a version at that time. Empty `families` means all."""
         spec = ScanSpec(
             row_intervals=(RowInterval(row, True, row, True),),
             columns=tuple(Column(family.decode(errors="replace")) for family in families),
@@ -165,7 +165,7 @@ class Table:
         return [(cell.family, cell.qualifier) async for page in self.scan(spec) for cell in page.unpack()]
 
     async def try_get_columns(self, row: bytes, columns: tuple[Column, ...]) -> Cells | None:
-        """Like `get_row` for some columns, at half the cost of a scan. None if one call does not do it."""
+        """Like `get_row` for some columns, at half the cost of a scan. Return None if one RPC is not enough."""
         view = self._locator.view
         place, families = view.locate(row), {family.name: family for family in view.schema.families}
         try:
@@ -207,7 +207,7 @@ class Table:
         return splits
 
     async def middle_row(self, families: list[int], start: bytes, end: bytes) -> bytes | None:
-        """Return a row that about halves the rows (start, end] of one range; None if they are few, or on a failure."""
+        """Return the approximate median row of (start, end] in one range; None if there are few rows, or on failure."""
         place = self._locator.view.locate(end)
         try:
             return await self._locator.call(place, MiddleRow(place.range, families, start, end), FIRST_PATIENCE_SECONDS)

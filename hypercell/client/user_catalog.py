@@ -1,7 +1,7 @@
-"""The catalog of a client that has a user's rights.
+"""Catalog access for a client that has only a user's rights.
 
-Its ACLs show users nothing but where the masters and range servers are. Any of those reads the rest for them, and
-leaves out what they may not know. Only the nodes of members can be watched.
+The ACLs let users read only the master and range server nodes. Any of those servers reads other nodes on the user's
+behalf, and filters out what the user may not see. Only the master and range server nodes can be watched.
 """
 
 from __future__ import annotations
@@ -24,17 +24,17 @@ from hypercell_idl.member import ListNodes, ReadNodes
 
 T = TypeVar("T")
 
-HEDGE_SECONDS = 0.5  # without an answer, after which the next member is asked too
+HEDGE_SECONDS = 0.5  # after this long without an answer, also ask the next server
 
 
 class UserCatalog(Connection):
     def __init__(
         self, direct: Connection, members: Sequence[Members], reload_members: Callable[[], Awaitable[None]]
     ) -> None:
-        vars(self).update(vars(direct))  # it takes that connection's place, with its session
+        vars(self).update(vars(direct))  # replace that connection, and take over its session
         self._members = members
         self._reload_members = reload_members
-        self._choice = random.getrandbits(16)  # of whom to ask; it stays until that one fails or is slow
+        self._choice = random.getrandbits(16)  # which server to ask; it changes when that one fails or is slow
 
     async def read(self, node: str, watch: Watch | None = None) -> tuple[bytes, int] | None:
         return await super().read(node, watch) if is_public(node) else (await self._ask(ReadNodes([node])))[0]

@@ -19,7 +19,7 @@ from hypercell.model.scanspec import ScanSpec
 from hypercell.runtime.backoff import Backoff
 from hypercell_idl.rangeserver import InsideRow, Interval, Position, Progress, ScanPage
 
-INTERVALS_PER_CALL = 4096  # at most; after a full page, twice as many as that page reached
+INTERVALS_PER_CALL = 4096  # the maximum; after a full page, the limit is 2 * the intervals that the page covered
 LEAST_INTERVALS_PER_CALL = 16
 TABLE_START = after_row(b"")
 TABLE_END = after_row(END_ROW)
@@ -35,7 +35,7 @@ class Mark(NamedTuple):
 
 
 class Walk:
-    """It holds all of the scan's state, so the scan goes on unharmed through a split, a move or a failover."""
+    """Holds all of the scan's state in the client, so the scan survives a split, a move or a failover."""
 
     def __init__(self, locator: Locator, spec: ScanSpec) -> None:
         check_spec(spec, locator.view.schema)
@@ -45,7 +45,7 @@ class Walk:
         self._planned: tuple[TableView, Plan] | None = None
         self._pass = 0
         self._origin = TABLE_END if spec.reverse else TABLE_START
-        self._position = self._origin  # all between the two, in this pass, is done
+        self._position = self._origin  # this pass has finished everything from `_origin` to here
         self._progress = Progress()
         self._has_read = False
         self._most_intervals = INTERVALS_PER_CALL
@@ -53,8 +53,8 @@ class Walk:
     async def step(self, most_bytes: int) -> tuple[Cells, Mark, int]:
         """Make one call, or end a pass. Return the cells, if any, with their mark and their size.
 
-        A page of over `most_bytes`, unless that is 0, gives only its size. Then, as after a cancellation, the walk
-        stays where it was.
+        For a page larger than `most_bytes` (0: no limit), only the size is returned. In that case, and after a
+        cancellation, the position does not advance.
         """
         backoff = Backoff(self._locator.cluster.timeout)
         while True:
@@ -85,7 +85,7 @@ class Walk:
 
     def rewind_into(self, mark: Mark, packed: bytes, offset: int) -> int | None:
         """Go back to the first place in a page, from `offset` on, at which a server can resume. Return its offset."""
-        # For these two, a server would have to be told more about a row that it takes up in the middle.
+        # With these two options, a server would need more state to resume in the middle of a row.
         whole_rows = self._spec.return_deletes or self._spec.cell_limit_per_family > 0
         if (cut := cut_page(packed, offset, whole_rows)) is None:
             return None
@@ -135,7 +135,7 @@ class Walk:
             await self._locator.refresh()
             view = self._locator.view
             plan = make_plan(self._spec, view.schema)
-        if self._planned and self._has_read:  # an index that comes or goes cuts the passes differently
+        if self._planned and self._has_read:  # adding or dropping an index would change the passes
             plan = plan._replace(passes=self._planned[1].passes)
         self._planned = view, plan
         return self._planned
@@ -163,7 +163,7 @@ def _next_intervals(
 def _previous_intervals(
     view: TableView, wanted: list[Interval], done: Position, progress: Progress, most: int
 ) -> tuple[Location, list[Interval]] | None:
-    """The same for a reverse scan. The parts of one row always go together."""
+    """Like `_next_intervals`, for a reverse scan. The intervals of one row always go in the same call."""
     top = before_row(done[0])
     rest_of_row = last_parts(wanted, done, after_row(done[0])) if progress.inside_row else []
     last = rest_of_row or last_parts(wanted, TABLE_START, top, 1)

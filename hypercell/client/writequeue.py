@@ -1,4 +1,4 @@
-"""Gathers the writes to one table that arrive together into one batch, and keeps slow ranges from delaying others."""
+"""Batches concurrent writes to one table, and keeps a slow range from delaying writes to the others."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from hypercell.model.ranges import END_ROW
 from hypercell.runtime.eager_future import EagerFuture
 from hypercell_idl.rangeserver import Durability
 
-MAX_BATCHES = 16  # under way, and as many again to each slow range; further writes wait, and make larger batches
-BATCH_BYTES = 4 * MIB  # no write is added to a batch that would pass this
+MAX_BATCHES = 16  # in flight, plus as many per slow range; further writes wait, and form larger batches
+BATCH_BYTES = 4 * MIB  # a write is not added to a batch if the total would exceed this
 SLOW_SECONDS = 0.1  # a range that has not answered for this long is slow
 STUCK_SECONDS = 1.0
 
@@ -28,21 +28,21 @@ STUCK_SECONDS = 1.0
 class _Call(NamedTuple):
     cells: Cells
     done: asyncio.Future[None]
-    tickets: set[str] | None  # where the tickets of unsynced logs go
+    tickets: set[str] | None  # collects the ids of the logs that have not synced this write
 
 
 @dataclass(slots=True)
 class _Sent:
     calls: list[_Call]  # that have no answer yet
     at: float
-    slow_ranges: frozenset[str] = frozenset()  # that it waits for
+    slow_ranges: frozenset[str] = frozenset()  # the slow ranges that it waits for
 
 
 class WriteQueue:
-    """Writes that are under way together have no order. A caller that needs one waits for each.
+    """Concurrent writes are unordered. A caller that needs an order must wait for each write.
 
-    A batch that waits for a slow range counts against that range alone, and its calls to other ranges are answered.
-    New calls to a slow range go into batches of their own.
+    A batch that waits for a slow range counts only against that range's limit, and its calls to other ranges complete.
+    New calls to a slow range go into separate batches.
     """
 
     def __init__(self, locator: Locator, durability: Durability) -> None:
@@ -66,7 +66,7 @@ class WriteQueue:
         return done
 
     def obstacle_to(self, packed: bytes) -> Callable[[], bool] | None:
-        """If batches are stuck in the ranges of some cells, return a test of whether any of those batches still is."""
+        """If stuck batches block the ranges of these cells, return a function that tells whether they still do."""
         long_ago = time.monotonic() - STUCK_SECONDS
         if not (stuck := [batch for batch, sent in self._sent.items() if sent.slow_ranges and sent.at < long_ago]):
             return None
@@ -114,7 +114,7 @@ class WriteQueue:
         return calls
 
     def _slow_range_of(self, call: _Call, admitted_by: str | None) -> str | None:
-        """Return a range in whose queue the call has to wait. After one such queue, only a full range holds it back."""
+        """Return a slow range that the call must queue for. Once it has queued, only a range at its limit stops it."""
         least = MAX_BATCHES if admitted_by else 1
         ranges = (place.range for place, _ in self._locator.view.cut(call.cells.packed))
         return next((range for range in ranges if range != admitted_by and self._slow_batches[range] >= least), None)
@@ -167,7 +167,7 @@ class WriteQueue:
             self._uncount(sent)
             self._slow_batches.update(ranges)
             sent.slow_ranges = ranges
-            if not batch.has_ended_parts:  # as for every batch, if the log is far away
+            if not batch.has_ended_parts:  # nothing to complete; usual when the log has high latency
                 return
             calls, sent.calls = sent.calls, []
             for call in calls:
@@ -185,7 +185,7 @@ class WriteQueue:
 
 
 def _answer(call: _Call, batch: Batch) -> None:
-    """No caller is told of a failure that only another's cells have met."""
+    """Complete a call. It fails only if its own cells were in a range that failed."""
     if call.tickets is not None:
         call.tickets.update(batch.tickets)
     if call.done.done():

@@ -17,16 +17,16 @@ from hypercell.runtime.backoff import Backoff
 from hypercell.runtime.eager_future import when_done
 from hypercell_idl.rangeserver import Durability, Write
 
-# These say that a copy was not applied. After any other failure, it may have been.
+# These codes guarantee that the attempt was not applied. After any other failure, it may have been.
 REFUSALS = {Code.BUSY, Code.NOT_SERVING, Code.RANGESERVER_GENERATION_MISMATCH}
 
 
 @dataclass(slots=True)
 class Writer:
-    """What a range knows a sender by (see `RetryTable`). It has one batch under way at a time."""
+    """A sender's identity, by which ranges detect retries (see `RetryTable`). It has one batch in flight at a time."""
 
     id: int = field(default_factory=lambda: secrets.randbits(63))
-    number: int = 0  # of its latest batch
+    number: int = 0  # the sequence number of its latest batch
 
 
 def in_doubt(too_late: HypercellError) -> HypercellError:
@@ -39,14 +39,14 @@ class Part:
 
     place: Location
     packed: bytes
-    first_sent: int | None = None  # set once a copy may have been applied: all later ones must carry the same
+    first_sent: int | None = None  # set once an attempt may have been applied; retries must send the same value
 
 
 class Batch:
-    """Each part is retried by itself, so a range that does not answer delays no other.
+    """Each part is retried separately, so an unresponsive range delays no other.
 
-    A batch keeps its number however it is cut up, so a range can tell a repeat even after a split.
-    `on_end` is called once no part is pending. If `needs_repacking` is then set, nothing was applied.
+    All parts carry the batch's sequence number, so a range detects a retry even after a split. `on_end` is called once
+    no part is pending. If `needs_repacking` is then set, nothing was applied.
     """
 
     def __init__(
@@ -55,20 +55,20 @@ class Batch:
         writer.number += 1
         self.writer = writer
         self.pending: set[Part] = set()
-        self.tickets: set[str] = set()  # of the logs that have not synced it
+        self.tickets: set[str] = set()  # the ids of the logs that have not synced it
         self.failures: list[tuple[Location, HypercellError]] = []
         self.needs_repacking = self.has_ended_parts = False
         self._locator = locator
         self._durability = durability
         self._on_end = on_end
         self._families, self._table = cells.families, locator.view.table
-        self._untouched = True  # whether no range can have applied any of it
-        self._outdated: list[Part] = []  # pending, and made for a schema or a range's edges that are gone
+        self._untouched = True  # true while it is certain that no range has applied any of it
+        self._outdated: list[Part] = []  # pending parts that were built for an old schema or old range boundaries
         self._backoff = Backoff(locator.cluster.timeout)
         self._cut(cells.packed)
 
     def _cut(self, packed: bytes, earlier: tuple[Part, ...] = ()) -> None:
-        """Send cells by the latest view, in place of some earlier parts."""
+        """Partition cells by the latest view and send them, replacing the `earlier` parts."""
         self.pending.difference_update(earlier)
         for place, cells in self._locator.view.cut(packed):
             part = Part(place, cells)
@@ -110,13 +110,13 @@ class Batch:
         ready.add_done_callback(partial(self._resend, part))
 
     async def _prepare(self, part: Part, error: HypercellError | None) -> None:
-        """Recover from a failure or, with none, read the range's retry clock."""
+        """Recover from `error` or, if it is None, read the range's retry clock."""
         if error is None:
             try:
                 await self._locator.read_clock(part.place, self._backoff.patience)
                 return
             except Unavailable as failure:
-                error = failure.with_traceback(None)  # or a cycle would keep the cells alive
+                error = failure.with_traceback(None)  # else a reference cycle would keep the cells alive
         await self._locator.recover(error, [part.place], self._backoff)
 
     def _resend(self, part: Part, ready: asyncio.Task[None]) -> None:
@@ -142,9 +142,9 @@ class Batch:
             self._on_end(self)
 
     def _settle(self) -> None:
-        """Outdated parts go on together. After a RESTORE, or the recovery of a catalog, several may share a range.
+        """Resend the outdated parts together, once no other part is pending.
 
-        That range would take the second for a repeat of the first.
+        After a RESTORE or a catalog recovery, several may map to one range, which would drop the second as a retry.
         """
         if len(self.pending) > len(self._outdated):
             return
@@ -153,7 +153,7 @@ class Batch:
             self.needs_repacking = True
             self.pending.clear()
         elif parts:
-            # The write overlaps the ALTER, so it may count as the earlier of the two.
+            # The write is concurrent with the ALTER, so it may be ordered before it.
             view, packed = self._locator.view, b"".join(part.packed for part in parts)
             same_ids = view.table == self._table
             packed = repack(packed, self._families, view.families, skip_dropped=True, same_ids=same_ids)

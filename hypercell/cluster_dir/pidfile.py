@@ -3,7 +3,7 @@
 Each holds a lock on DIR/run/ROLE.NAME.pid for as long as it lives, and the file has its pid in decimal.
 The pid counts only while the lock is held. So a zombie is dead, a stopped process is alive, and a pid
 from before a reboot, or in a copy of the directory, is never mistaken for ours.
-A process whose pid file has been removed is found by its tag (see tag.py).
+A process whose pid file has been removed is found by its tag (see process_tag.py).
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class PidFile:
         return int(text) if text.isdigit() else None
 
     def signal(self, number: int) -> bool:
-        """Return whether there was a process to send it to. The pid is a stranger's if a container wrote it."""
+        """Return whether a process was signalled. A pid written inside a container may be an unrelated process here."""
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             if (pid := self.pid()) and not lacks_file(pid, self.path.stat()):
                 os.kill(pid, number)
@@ -89,7 +89,7 @@ def living(directory: Path, role: str | None = None) -> list[Living]:
 
 def held_pid_files(directory: Path) -> list[PidFile]:
     try:
-        paths = sorted((directory / "run").iterdir())  # `glob` would take a folder that cannot be read for an empty one
+        paths = sorted((directory / "run").iterdir())  # `glob` would treat an unreadable folder as empty
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [file for file in map(PidFile, paths) if file.path.match("*.*.pid") and file.is_held()]

@@ -25,7 +25,7 @@ class Tag:
     name: str
     holder: int
     descriptor: Path  # in /proc
-    target: str  # of that link
+    target: str  # the target of that symlink
 
     def is_held(self) -> bool:
         return _target_of(self.descriptor) == self.target
@@ -51,10 +51,10 @@ def open_tag(directory: Path, role: str, name: str) -> int:
 
 
 def find_tags(directory: Path) -> list[Tag]:
-    """Return those of the processes that this user may inspect."""
+    """Return the tags of the processes that this user may inspect."""
     pattern, tags = re.compile(rf".*/{_prefix(directory)}([a-z]+)\.([a-z0-9]+)\.\w+ \(deleted\)"), []
     for process in _PROC.glob("[0-9]*"):
-        if "python" in _target_of(process / "exe"):  # others may have a million files open
+        if "python" in _target_of(process / "exe"):  # other programs may have a million files open
             for descriptor in _descriptors_of(process.name):
                 if found := pattern.fullmatch(_target_of(descriptor)):
                     tags.append(Tag(found[1], found[2], int(process.name), descriptor, found[0]))
@@ -62,7 +62,7 @@ def find_tags(directory: Path) -> list[Tag]:
 
 
 def lacks_file(pid: int, file: os.stat_result) -> bool:
-    """Return whether a process is known not to have this file open. A thread of the kernel has none at all."""
+    """Whether the process certainly does not have this file open. A kernel thread has no open files."""
     for descriptor in _descriptors_of(str(pid)):
         with contextlib.suppress(OSError):
             if os.path.samestat(descriptor.stat(), file):

@@ -84,7 +84,7 @@ def hyperspace_of(dir: Path) -> str:
 def locate(
     dir: Path | None, hyperspace: str | None, cert: str | os.PathLike[str] | None
 ) -> tuple[str, Credentials | None]:
-    """Return a client's way into a cluster. Whoever can read its directory may use the services' certificate."""
+    """Return a cluster's hosts and credentials. Anyone who can read its directory may use the services' certificate."""
     if dir is None:
         return str(hyperspace), find_credentials(cert)
     hosts, state = hyperspace_of(dir), read_state(dir)
@@ -101,7 +101,7 @@ def hosts_finder(dir: Path, hosts: str) -> Callable[[], str | None]:
 
     def find() -> str | None:
         nonlocal hosts
-        with contextlib.suppress(HypercellError, OSError):  # then the last that was known is the best guess
+        with contextlib.suppress(HypercellError, OSError):  # on an error, use the last known hosts
             if not living(dir):
                 return None
             hosts = read_state(dir).hyperspace
@@ -111,7 +111,7 @@ def hosts_finder(dir: Path, hosts: str) -> Callable[[], str | None]:
 
 
 def warn_if_tls_awaits(directory: Path) -> None:
-    """No one must take a cluster for closed because it has certificates."""
+    """Warn if certificates exist but the running cluster has no TLS, so that no one assumes it is secured."""
     if service_cert(directory).parent.exists() and living(directory) and not read_state(directory).cert:
         advice = "it takes `hypercell down` and `hypercell up` to turn that on"
         print(f"warning: the cluster in {directory} still runs without TLS; {advice}", file=sys.stderr)

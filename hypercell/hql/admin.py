@@ -25,7 +25,7 @@ async def compact(context: Context, statement: Compact) -> None:
 
 
 async def compact_ranges(context: Context, statement: CompactRanges) -> None:
-    """A table is followed by its id, since it may be renamed while it waits for its turn."""
+    """Tables are tracked by id, since one may be renamed while it waits for its turn."""
     paths = await context.client.table_paths()
     of_system, of_users = statement.of_system, statement.of_users
     for id in [id for id, path in paths.items() if (of_system if path.startswith("/sys/") else of_users)]:
@@ -40,7 +40,7 @@ async def compact_ranges(context: Context, statement: CompactRanges) -> None:
 
 
 async def rebuild_indices(context: Context, statement: RebuildIndices) -> None:
-    """An index is a part of each cell store, so writing the stores anew rebuilds it."""
+    """An index is part of each cell store, so a major compaction rebuilds it."""
     table = await context.table(statement.table, fresh=True)
     values, qualifiers = statement.of_values, statement.of_qualifiers
     if not any((values and f.value_index) or (qualifiers and f.qualifier_index) for f in table.schema.families):

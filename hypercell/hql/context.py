@@ -1,4 +1,4 @@
-"""What a statement has to work with."""
+"""The context in which a statement runs."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hypercell.hql.statements import Name
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import resolve
 
-# Told how many bytes of its file a load has read, and the file's size if that is known. The first call has 0.
+# A load's progress callback: (bytes read, file size if known). The first call has 0 bytes read.
 Progress = Callable[[int, int | None], None]
 
 
@@ -45,7 +45,7 @@ class Context:
 
     @asynccontextmanager
     async def needing_table(self, name: Name) -> AsyncIterator[None]:
-        """If the table turns out to be missing, point at its name, and offer one like it."""
+        """If the table is missing, point the error at its name, and suggest a similar one."""
         try:
             yield
         except HypercellError as error:

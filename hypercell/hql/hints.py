@@ -14,7 +14,7 @@ def family_hint(name: bytes, families: Families) -> str:
 
 
 async def path_hint(client: Client, path: str, *, of_namespace: bool) -> str:
-    """Offer a table or a namespace that lies beside `path`, if the user may list those."""
+    """Suggest a similarly named table or namespace in the parent of `path`, if the user may list it."""
     parent, _, name = path.rpartition("/")
     try:
         entries = await client.listing(parent or "/")

@@ -1,6 +1,6 @@
-"""Turns ROW or CELL conditions, joined by AND, into the intervals that meet them all.
+"""Intersects ROW or CELL conditions that are joined by AND.
 
-A bound is compared as a cut between keys: the path of a row or column, then BEFORE or AFTER.
+A bound is compared as a *cut*, a point between keys: the path of a row or column, followed by BEFORE or AFTER.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from hypercell.model.scanspec import CellInterval, RowInterval
 Interval = TypeVar("Interval", RowInterval, CellInterval)
 Cut = tuple[tuple[object, ...], ...]
 
-MAX_PAIRS = 20_000  # of intervals, compared for one AND
+MAX_PAIRS = 20_000  # the most pairs of intervals that one AND may compare
 BEFORE, INSIDE, AFTER = range(3)
 
 
@@ -65,7 +65,7 @@ def _common(
         joined = (join(max(pair, key=lambda i: cuts(i)[0]), min(pair, key=lambda i: cuts(i)[1])) for pair in pairs)
         return [interval for interval in joined if cuts(interval)[0] < cuts(interval)[1]]
 
-    if len(conditions) < 2:  # the client checks these
+    if len(conditions) < 2:  # nothing to intersect; the client validates a single condition
         return tuple(conditions[0]) if conditions else ()
     if any(start > end for condition in conditions for start, end in map(cuts, condition)):
         raise HypercellError(Code.BAD_SCAN_SPEC, "an interval starts after its end")

@@ -12,7 +12,7 @@ CONTEXT_BYTES = 60  # of a long line, on each side of the place
 
 
 class StatementError(HypercellError):
-    """An error that the text at byte `offset` of the statement is to blame for."""
+    """An error caused by the text at byte `offset` of the statement."""
 
     def __init__(self, code: Code, cause: str, offset: int) -> None:
         super().__init__(code, cause)
@@ -33,7 +33,7 @@ class StatementError(HypercellError):
 
 @contextmanager
 def pointing_at(offset: int, *codes: Code) -> Iterator[None]:
-    """Blame the text at `offset` for an error that has one of `codes`."""
+    """Attach `offset` to an error that has one of `codes`."""
     try:
         yield
     except HypercellError as error:

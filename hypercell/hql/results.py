@@ -26,7 +26,7 @@ class NamespaceChanged:
 
 
 class Figure(NamedTuple):
-    """A number for scripts, and its text for people, such as `1.5 MiB`."""
+    """A number, and its human-readable text, such as `1.5 MiB`."""
 
     number: float | None
     text: str
@@ -59,7 +59,7 @@ class Lines:
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """A scan that no one has read yet. The receiver closes it."""
+    """An unread scan. The receiver must close it."""
 
     scanner: Scanner
     display: Display
@@ -76,7 +76,7 @@ class Written:
     value_bytes: int
     unflushed: Mutator | None = None  # only with `flush=False`; the receiver flushes or closes it
     loaded: bool = False  # by LOAD DATA
-    key_fields: str = ""  # those of its file that became the row key
+    key_fields: str = ""  # the fields of the file that became the row key
     warning: str = ""
 
 

@@ -33,7 +33,7 @@ MAX_CHANGES = 2048  # enough to drop and add every family, each with a group and
 
 
 def edited(schema: Schema, changes: Sequence[Change]) -> Schema:
-    """Families come first, so that a group or an index may name one that is defined after it."""
+    """Apply the changes. Family changes go first, so that a group or an index may name a family defined after it."""
     if len(changes) > MAX_CHANGES:
         raise HypercellError(Code.TOO_MANY_COLUMNS, f"a statement may have {MAX_CHANGES} definitions and changes")
     draft = _Draft(schema)
@@ -49,7 +49,7 @@ def edited(schema: Schema, changes: Sequence[Change]) -> Schema:
 class _Member:
     family: Family
     group: str | None  # None until a new family is placed
-    defined_at: int = -1  # where in the statement, if it is new
+    defined_at: int = -1  # its offset in the statement, if it is new
 
 
 class _Draft:
@@ -60,7 +60,7 @@ class _Draft:
         self._groups = {group.name: group for group in schema.groups}
         self._old_groups = set(self._groups)
         self._family_defaults = schema.family_defaults
-        self._former: dict[str, _Member] = {}  # by the names that this statement has dropped or changed
+        self._former: dict[str, _Member] = {}  # dropped or renamed by this statement, by old name
         self._modified: list[tuple[Name, _Member, FamilyOptions]] = []  # with the options from before
 
     def change_families(self, change: Change) -> None:
@@ -100,7 +100,7 @@ class _Draft:
                 self._set_index(index, False)
 
     def finish(self, first_mentions: dict[str, int]) -> tuple[AccessGroup, ...]:
-        """Return the groups, each with its new families last and in the order that they are to get their ids."""
+        """Return the groups. In each, new families come last, in the order in which they will get ids."""
         for modified in self._modified:
             self._refuse_unstated_change(*modified)
         members = [*self._live.values(), *self._dropped]
@@ -113,9 +113,9 @@ class _Draft:
         )
 
     def _refuse_unstated_change(self, name: Name, member: _Member, before: FamilyOptions) -> None:
-        """In Hypertable, an option that MODIFY leaves out goes back to its default. Readers expect it to stay.
+        """Raise if MODIFY omits an option that is set. Hypertable resets it to the default, which users do not expect.
 
-        With no option at all, going back is plainly meant, unless that would remove cells.
+        A MODIFY with no options at all is clearly a reset, and is allowed unless that would remove cells.
         """
         if not member.family.id or member.group is None:
             return
@@ -165,7 +165,7 @@ class _Draft:
 
     def _set_index(self, index: IndexDefinition, present: bool) -> None:
         member = self._member_or_former(index.family)
-        # A counter that is declared after its index is left to the master, which has another code for it.
+        # If the counter is declared after its index, the master refuses it, with a different error code.
         if present and member.family.options.counter and member.defined_at <= index.family.offset:
             raise _bad_command(f"the COUNTER family '{index.family.text}' cannot be indexed", index.family)
         flag = "qualifier_index" if index.of_qualifiers else "value_index"

@@ -32,12 +32,12 @@ class _Node:
         raise HypercellError(Code.SCHEMA_PARSE_ERROR, f"line {self.line}: {why}")
 
 
-# By spelling, in lower case: the field that a child gives, and how to read it. No field means that it is ignored.
+# Maps a child's lower-case name to (field, parser). An empty field name means that the child is ignored.
 _Readers = Mapping[str, tuple[str, Callable[[_Node], object]]]
 
 
 def from_xml(text: bytes) -> Schema:
-    """Generations are checked and dropped, since the master gives its own."""
+    """Generations are validated and then ignored, since the master assigns its own."""
     if len(text) > MAX_XML_BYTES:
         raise HypercellError(Code.SCHEMA_PARSE_ERROR, "a schema may take at most 1 MiB")
     root = _parse(text)
@@ -71,7 +71,7 @@ def _family(node: _Node, group: str) -> Family:
 
 
 def _fields(node: _Node, readers: _Readers, many: str = "") -> dict[str, Any]:
-    """Read the children. The field named `many` is a tuple of all that give it; of the others, the last wins."""
+    """Parse the children into fields. The field `many` collects a tuple; for the others, the last value wins."""
     if node.text.strip():
         node.fail(f"<{node.name}> may hold no text, but has {node.text.strip()[:40]!r}")
     read = []
@@ -180,6 +180,6 @@ def _parse(text: bytes) -> _Node:
     parser.StartDoctypeDeclHandler = lambda *_: _Node("", parser.CurrentLineNumber).fail("a DOCTYPE is not allowed")
     try:
         parser.Parse(text, True)
-    except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for an encoding that it lacks
+    except (expat.ExpatError, LookupError, ValueError) as error:  # the last two mean an unknown encoding
         raise HypercellError(Code.SCHEMA_PARSE_ERROR, f"not XML: {error}") from None
     return open_nodes[0].children[0]

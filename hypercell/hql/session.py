@@ -17,7 +17,7 @@ from hypercell.hql.syntax.parser import is_ready, parse
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB
 
-MAX_INLINE_BYTES = 4 * KIB  # a longer statement is parsed in a thread, so that the event loop goes on
+MAX_INLINE_BYTES = 4 * KIB  # a longer statement is parsed in a thread, so as not to block the event loop
 
 _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result | None]]] = {
     statements.Use: namespaces.use,
@@ -58,7 +58,7 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result | None]]] = {
 
 
 class Session:
-    """A current namespace (an absolute path) and the means to run statements in it. It holds no resources."""
+    """Runs statements in a current namespace (an absolute path). It holds no resources."""
 
     def __init__(
         self, client: Client, namespace: str, files: FileAccess, *, allow_use: bool = True, nanoseconds: bool = False

@@ -163,7 +163,7 @@ class ShowCreateTable(Statement, frozen=True):
 class DescribeTable(Statement, frozen=True):
     table: Name
     with_ids: bool
-    brief: bool = False  # where results are shown in columns, a row for each family takes the place of the XML
+    brief: bool = False  # in tabular output, show one row per family instead of the XML
 
 
 class Mutation(NamedTuple):
@@ -216,14 +216,14 @@ class Select(Statement, frozen=True):
     """SELECT or DUMP TABLE."""
 
     table: Name
-    spec: ScanSpec  # without its intervals: the order of cells, which their intersection needs, is the schema's
-    row_conditions: tuple[tuple[RowInterval, ...], ...]  # each holds alternatives, and all must be met
+    spec: ScanSpec  # without intervals: intersecting them needs the schema's column order
+    row_conditions: tuple[tuple[RowInterval, ...], ...]  # an AND of ORs
     cell_conditions: tuple[tuple[CellInterval, ...], ...]
     families: tuple[Name, ...]  # each that a selector or a predicate names
     display: Display
     output: Output | None
-    buckets: int = 0  # ranges that are read side by side
-    has_zero_limit: bool = False  # which a ScanSpec would take for no limit
+    buckets: int = 0  # how many ranges are interleaved
+    has_zero_limit: bool = False  # LIMIT 0, which in a ScanSpec would mean no limit
     is_dump: bool = False
 
 
@@ -269,7 +269,7 @@ class RangeMove(Struct, frozen=True):
 
 
 class Balance(Statement, frozen=True):
-    """Makes the `moves` over so many `seconds`. With none it empties the servers in `offload`, or else balances."""
+    """Makes `moves` over `seconds`. With no moves it drains `offload`, and with neither it runs the balancer."""
 
     offload: tuple[Name, ...]
     moves: tuple[RangeMove, ...]

@@ -67,7 +67,7 @@ def _metrics(text_of: Callable[[Any], str], *numbers: float | None) -> list[Figu
 
 
 def _aligned(heads: str, rows: list[Row]) -> Lines:
-    """Names go to the left, and metrics to the right, with at least two spaces between."""
+    """Left-align the names and right-align the numbers, with at least two spaces between columns."""
     names = f"{heads} {_COUNT_HEADS}".split()
     rows = [row + [Figure(None, units.ABSENT)] * (len(names) - len(row)) for row in rows]
     lines = [names, *([_text(field) for field in row] for row in rows)]

@@ -28,7 +28,7 @@ from hypercell.model.errors import Code, ignoring
 from hypercell.model.schema import Schema
 from hypercell.model.schema_xml import to_xml
 
-MAX_ALTER_ATTEMPTS = 5  # each of which lost to another user's ALTER
+MAX_ALTER_ATTEMPTS = 5  # an ALTER is retried if it conflicts with a concurrent one
 
 
 async def create(context: Context, statement: CreateTable) -> None:

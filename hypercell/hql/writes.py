@@ -17,7 +17,7 @@ from hypercell.model.cells import Cells, Flag
 from hypercell.model.errors import HypercellError
 from hypercell.model.kernels.packing import Packer, SchemaMismatch, UnknownFamily
 
-MAX_INLINE_CELLS = 2000  # more are packed in a thread, so that the event loop goes on
+MAX_INLINE_CELLS = 2000  # more are packed in a thread, so as not to block the event loop
 
 
 class _SchemaMismatchAt(StatementError):
@@ -28,7 +28,7 @@ async def write(context: Context, statement: Write) -> Written | Lines:
     table = await context.table(statement.table)
     try:
         cells = await _packed(table, statement.mutations)
-    except _SchemaMismatchAt:  # perhaps only with the schema that we had
+    except _SchemaMismatchAt:  # the cached schema may be stale
         await table.refresh()
         cells = await _packed(table, statement.mutations)
     if statement.one_version:
@@ -54,7 +54,7 @@ async def increment(context: Context, statement: Increment) -> Lines:
 
 
 async def _version_deletes(table: Table, deletes: list[Mutation]) -> list[Mutation]:
-    """A stored delete of one version names one column, so look up those of a row or a family."""
+    """A version tombstone names one column, so look up the columns of a row or a family."""
     wide = [delete for delete in deletes if delete.flag != Flag.DELETE_VERSION]
     if not wide:
         return deletes

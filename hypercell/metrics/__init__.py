@@ -1,1 +1,1 @@
-"""The metrics of tables and servers, gathered and added up in one way for hsh and the monitor."""
+"""Collects and aggregates the metrics of tables and servers, for both hsh and the monitor."""

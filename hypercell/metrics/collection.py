@@ -16,7 +16,7 @@ from hypercell.model.errors import Unavailable
 from hypercell_idl.metrics import GetMetrics, ServerMetrics
 
 ANSWER_SECONDS = 2  # a server that takes longer counts as silent
-TRIES = 3  # at a survey in which the catalog and the servers agree
+TRIES = 3  # attempts to get a survey in which the catalog and the servers agree
 
 
 class Survey(NamedTuple):
@@ -35,7 +35,7 @@ async def survey(catalog: Connection) -> Survey:
 
 
 class Surveyor:
-    """One that is `watching` serves for many surveys, and reads only what has changed. Calls must not overlap."""
+    """With `watching`, it can be reused for many surveys, and reads only what changed. Calls must not overlap."""
 
     def __init__(self, catalog: Connection, *, watching: bool) -> None:
         self.view = View(catalog, (lambda: None) if watching else None)
@@ -94,6 +94,6 @@ class Surveyor:
         return RangeReport(range.record, server, answers[owner].ranges.get(range.id) if owner in answers else None)
 
     def is_behind(self, answers: dict[str, ServerMetrics]) -> bool:
-        """Whether a flush or a split came between the two readings, which would leave its cells uncounted."""
+        """Whether a flush or split came between reading the catalog and the servers, so that cells are missed."""
         versions = {range.id: range.version for range in self.view.live_ranges()}
         return any(versions.get(id) != range.version for each in answers.values() for id, range in each.ranges.items())

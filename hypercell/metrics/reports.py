@@ -1,4 +1,4 @@
-"""Adds up what the catalog and the range servers say of a table."""
+"""Aggregates what the catalog and the range servers report about a table."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from hypercell.model.ranges import RangeRecord, StoreFile
 from hypercell.model.schema import Schema
 from hypercell_idl.metrics import Contents, Counts, RangeMetrics, ServerMetrics, TableMetrics
 
-CELL_HEADER_BYTES = 32  # see kernels/cell.pxd
+CELL_HEADER_BYTES = 32  # see model/kernels/cell.pxd
 
 
 class Stored(NamedTuple):
-    """Some cell stores. One that the halves of a split share counts once, and for each half by its part."""
+    """Totals for some cell stores. A file shared after a split counts once, and pro rata for each range."""
 
     files: int
     disk_bytes: int
-    compression: float | None  # the size of their cells, over that on disk
+    compression: float | None  # uncompressed cell bytes / disk bytes
     contents: Contents
 
     @classmethod
     def of(cls, files: Iterable[StoreFile], *, whole: bool) -> Stored:
-        """With `whole`, all of a shared file counts as taking room, as it does until both halves have compacted."""
+        """With `whole`, a shared file's full size counts as disk usage, as it is until both ranges have compacted."""
         sizes: dict[str, int] = {}
         used = cell_bytes = cells = key_bytes = value_bytes = 0.0
         for file in files:
@@ -44,7 +44,7 @@ class Stored(NamedTuple):
 class RangeReport(NamedTuple):
     record: RangeRecord
     server: str | None  # None while it is not served
-    metrics: RangeMetrics | None  # None if its server did not tell of it
+    metrics: RangeMetrics | None  # None if its server did not report it
 
     @property
     def files(self) -> list[StoreFile]:
@@ -85,7 +85,7 @@ class TableReport:
 
     @cached_property
     def counts(self) -> Counts:
-        """Since each live server started."""
+        """The request counts since each live server started."""
         return total(Counts, (metrics.counts for metrics in self.by_server.values()))
 
     @property

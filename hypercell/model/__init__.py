@@ -1,1 +1,1 @@
-"""What every layer speaks of: cells, schemas, scan specs, ranges, limits and errors."""
+"""The data model that all layers share: cells, schemas, scan specs, ranges, limits and errors."""

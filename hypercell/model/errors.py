@@ -101,7 +101,7 @@ class Unavailable(HypercellError):
 
 
 class Fenced(Unavailable):
-    """This incarnation was deposed and may commit nothing more. Its callers retry elsewhere."""
+    """This incarnation has lost its session or role, and may commit nothing more. Its callers retry elsewhere."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(Code.FENCED, cause)
@@ -147,7 +147,7 @@ def ignoring(code: Code, *, when: bool = True) -> Iterator[None]:
 
 
 def require_version(what: str, found: int, supported: int) -> None:
-    """Refuse, by name, a stored thing that a newer release wrote."""
+    """Raise if stored data has a newer format version than this release supports."""
     if found > supported:
         raise HypercellError(
             Code.SERIALIZATION_VERSION_MISMATCH,

@@ -1,4 +1,4 @@
-"""How an access group's files are written, read from the text of its options."""
+"""Parses an access group's options into the format of its files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hypercell.model.limits import KIB, MIB
 from hypercell.model.schema import GroupOptions
 
 DEFAULT_BLOCK_BYTES = 64 * KIB
-MAX_BLOCK_BYTES = 64 * MIB  # a larger BLOCKSIZE is accepted and has this effect
+MAX_BLOCK_BYTES = 64 * MIB  # a larger BLOCKSIZE is accepted, but capped at this
 DEFAULT_FALSE_POSITIVE_RATE = 0.01
 MAX_BLOOM_BITS_PER_ITEM = 64.0
 MAX_BLOOM_HASHES = 32

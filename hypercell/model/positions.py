@@ -1,4 +1,4 @@
-"""Places in a table, and intervals between them (see hypercell_idl/rangeserver.py)."""
+"""Positions in a table, and intervals between them (see hypercell_idl/rangeserver.py)."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def whole_row(row: bytes) -> Interval:
 
 
 def row_bound(end: Position) -> bytes:
-    """Return the least row that has no place before `end`."""
+    """Return the first row that lies entirely at or after `end`."""
     return end[0] if end == before_row(end[0]) else after_row(end[0])[0]
 
 
@@ -38,14 +38,14 @@ def clip(intervals: Iterable[Interval], start: Position, end: Position) -> list[
 
 
 def last_parts(intervals: list[Interval], start: Position, end: Position, most: int = 0) -> list[Interval]:
-    """Clip sorted, disjoint intervals without looking at the others. Keep only the last `most`, if that is given."""
+    """Clip sorted, disjoint intervals, by binary search. If `most` is given, keep only the last `most`."""
     low = bisect_right(intervals, start, key=lambda interval: interval[1])
     high = bisect_left(intervals, end, key=lambda interval: interval[0])
     return clip(intervals[max(low, high - most) if most else low : high], start, end)
 
 
 def union(intervals: Iterable[Interval]) -> list[Interval]:
-    """Return the same places as sorted intervals that neither overlap nor touch."""
+    """Merge intervals into sorted ones that neither overlap nor touch."""
     merged: list[Interval] = []
     for start, end in sorted(interval for interval in intervals if interval[0] < interval[1]):
         if merged and start <= merged[-1][1]:

@@ -24,22 +24,22 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     size: int
     index_offset: int
     cell_bytes: int  # of this range's cells in it, uncompressed; an estimate if `shared`
-    first_revision: int  # the stretch of the range's history that it stands for
+    first_revision: int  # the file covers the range's revisions from this to `last_revision`
     last_revision: int
     least_timestamp: int
     greatest_timestamp: int
     shared: bool = False  # it was written before a split, and holds rows of other ranges too
     indexes: tuple[tuple[int, int], ...] = ()  # the family and the kind of each secondary index in it
     contents: Contents | None = None  # of the whole file, even if `shared`
-    deletes: int = 0  # among its operations
-    half_expired_at: int = 0  # an estimate; 0 for never
+    deletes: int = 0  # how many of its entries are tombstones
+    half_expired_at: int = 0  # the estimated time when half of its cells will have expired; 0 for never
 
 
-Rule = tuple[int, int, int]  # from this revision on: MAX_VERSIONS, and TTL in seconds
+Rule = tuple[int, int, int]  # (first revision that it applies to, MAX_VERSIONS, TTL in seconds)
 
 
 class Retries(Struct, frozen=True):
-    """What a range knows of its writers, so that it applies a batch once."""
+    """A range's record of its writers, by which it detects retries and applies each batch once."""
 
     latest: dict[int, tuple[int, int]] = {}  # by writer: the number of its last batch, and when that was first sent
     forgotten_until: int = 0  # the latest first-send time among the writers that were dropped
@@ -47,19 +47,19 @@ class Retries(Struct, frozen=True):
 
 
 class RangeRecord(Record, frozen=True):
-    """The rows in (start, end]. Its owner is its only writer; the master writes it when it has none alive."""
+    """The rows in (start, end]. Only its owner writes this record, or the master if it has no live owner."""
 
     start: bytes
     end: bytes
-    owner: str = ""  # the incarnation that is to serve it
-    log: str = ""  # the incarnation whose log has its unflushed writes; the owner, once that serves it
+    owner: str = ""  # the incarnation that it is assigned to
+    log: str = ""  # the incarnation whose log has its unflushed writes; the owner, once that has opened it
     flushed_revision: int = 0  # writes up to this one are in the files
     highest_revision: int = 0  # the next owner's clock must start past this
     generation: int = 0  # of the schema that it follows
     rules: dict[int, tuple[Rule, ...]] = {}  # by live family, oldest first
     files: dict[str, tuple[StoreFile, ...]] = {}  # by access group, oldest first
     retries: Retries = Retries()
-    pins: dict[str, int] = {}  # by snapshot: the last revision that it shows, which is not flushed yet
+    pins: dict[str, int] = {}  # by snapshot: the last revision that the snapshot includes, not yet flushed
 
     @property
     def paths(self) -> set[str]:
@@ -71,7 +71,7 @@ class RangeRecord(Record, frozen=True):
 
 
 def covers_table(ranges: list[RangeRecord]) -> bool:
-    """Whether these are all of a table's ranges, with none missed through a split in the middle of the reading."""
+    """Whether the ranges cover the table exactly. They may not if a split happened while they were read."""
     return sorted([b"", *(range.end for range in ranges)]) == sorted([*(range.start for range in ranges), END_ROW])
 
 
@@ -81,7 +81,7 @@ class StoreOrigin(NamedTuple):
 
 
 def store_path(table: str, incarnation: str, number: int) -> str:
-    """Where a cell store lies in storage. Its name tells who made it."""
+    """Return the path of a cell store in storage. The name includes the incarnation that wrote it."""
     return f"{STORES}/{table}/{incarnation}.{number}.arrow"
 
 

@@ -23,7 +23,7 @@ Search = Callable[[bytes], object]
 
 
 def compile_regex(pattern: bytes) -> Search:
-    """Return a test that gives something true for the texts in which the pattern is found."""
+    """Return a function whose result is truthy for texts that contain a match."""
     return (_small(pattern) if len(pattern) <= SMALL_PATTERN_BYTES else None) or _large(pattern)
 
 
@@ -50,10 +50,10 @@ def _compiled(pattern: bytes, memory: int) -> tuple[Search, int]:
     except re2.error as error:
         why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
         raise HypercellError(Code.BAD_SCAN_SPEC, f"bad regular expression {quote(pattern)}: {why}") from None
-    re2.purge()  # its own cache
+    re2.purge()  # re2's own cache would defeat the memory limit
     search: Search = compiled.search
-    with suppress(re2.error):  # a set has no room for some large patterns that a search takes
-        patterns = re2.Set.SearchSet(options)  # which, unlike a search, does not work out where the match lies
+    with suppress(re2.error):  # some large patterns compile as a search, but not as a set
+        patterns = re2.Set.SearchSet(options)  # faster than a search: it does not locate the match
         patterns.Add(pattern)
         patterns.Compile()
         search = patterns.Match

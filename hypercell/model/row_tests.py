@@ -1,4 +1,4 @@
-"""The tests by which a scan picks its rows, as scans that find the rows which pass."""
+"""Turns a scan's row tests into filters that find the rows that pass them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def clauses_of(wanted: ScanFilter) -> list[list[RowTest]]:
 
 
 def passing_filter(clause: Iterable[RowTest], wanted: ScanFilter, row_limit: int = 0) -> ScanFilter:
-    """Return a filter that yields a key or a few of each row that passes a clause."""
+    """Return a filter that yields at least one key from each row that passes the clause."""
     families: dict[int, list[ColumnTest]] = {}
     for test in clause:
         families.setdefault(test.family, []).append(test.test)

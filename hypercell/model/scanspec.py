@@ -38,7 +38,7 @@ class Predicate:
     family: str
     qualifier: Pattern | None = None
     value: Pattern | None = None
-    or_previous: bool = False  # with `and_predicates`: it is an alternative to the predicate before it
+    or_previous: bool = False  # with `and_predicates`: it is ORed with the previous predicate
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ NO_ROWS = RowInterval(b"\x01", True, b"\x01", False)
 
 @dataclass(frozen=True, slots=True)
 class CellInterval:
-    """A column is `family` or `family:qualifier`, taken literally; an empty one takes the row whole."""
+    """A column is `family` or `family:qualifier`, taken literally. An empty column means the whole row."""
 
     start_row: bytes = b""
     start_column: bytes = b""
@@ -84,7 +84,7 @@ class ScanSpec:
     columns: tuple[Column, ...] = ()
     predicates: tuple[Predicate, ...] = ()
     and_predicates: bool = False  # a row must meet all of them, and not just one
-    pick_rows: bool = False  # even where Hypertable's predicates would pick cells (see client/predicates.py)
+    pick_rows: bool = False  # predicates select rows, even where Hypertable's select cells (client/predicates.py)
     start_time: int = MIN_TIME
     end_time: int = MAX_TIME  # exclusive
     versions: int = 0

@@ -1,4 +1,4 @@
-"""What a schema may say and how it may change. The master stores only what these functions return."""
+"""Validates schemas and schema changes. The master stores only what these functions return."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def inherit(own: Options, defaults: Options) -> Options:
 
 
 def dropped(family: Family) -> Family:
-    """Return what stays of a dropped family: its id, under a name that no longer stands in the way."""
+    """Return the marker for a dropped family. It keeps the id, and frees the name for reuse."""
     return replace(family, name=f"!{family.id}", deleted=True, value_index=False, qualifier_index=False)
 
 
@@ -145,7 +145,7 @@ def _require_range(what: str, value: int | None, least: int, greatest: int) -> N
 
 
 def _keep_left_out(old: Schema, new: Schema) -> Schema:
-    """Stored cells refer to ids and groups, so neither ever leaves a schema."""
+    """Add back omitted groups, and omitted families as dropped ones, since stored cells refer to both."""
     ids = {family.id for _, family in _members(new)}
     groups = {group.name: group for group in new.groups}
     for before in old.groups:

@@ -12,7 +12,7 @@ LEAST_LIKENESS = 0.7
 
 
 def did_you_mean(word: str, known: Iterable[str], *, quoted: bool = True) -> str:
-    """Return the end of an error's cause that offers the nearest known word, in any case; empty if none is near."""
+    """Return a "did you mean" suffix for an error, with the nearest known word ignoring case; "" if none is near."""
     by_lower_case = {each.lower(): each for each in known if each != word}
     near = get_close_matches(word.lower(), by_lower_case, 1, LEAST_LIKENESS) if len(word) <= MAX_WORD_LENGTH else []
     if not near:

@@ -1,6 +1,6 @@
-"""Timestamps as users give them: as text, or as a count since 1970.
+"""Parses users' timestamps: text, or a count since 1970.
 
-Each function raises ValueError with the cause alone. Its caller says where the timestamp stood.
+Each function raises ValueError with only the cause. The caller adds where the timestamp came from.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ Unit = Literal["s", "ms", "us", "ns"]
 DateOrder = Literal["DMY", "MDY"]
 
 NANOSECONDS_IN: dict[Unit, int] = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
-EARLIEST = MIN_TIME + 4  # the few below stand for "none" and "now"
+EARLIEST = MIN_TIME + 4  # the smaller values are reserved for "none" and "now"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_TEXT_LENGTH = 100
 CACHED_DATES = 2**15  # dateutil takes 0.1 ms for each
@@ -31,7 +31,7 @@ RECENT_COUNTS: dict[Unit, range] = {
     for unit, size in NANOSECONDS_IN.items()
     if size > 1
 }
-COARSE_COUNTS = range(RECENT_COUNTS["s"].start, RECENT_COUNTS["us"].stop)  # this holds them all
+COARSE_COUNTS = range(RECENT_COUNTS["s"].start, RECENT_COUNTS["us"].stop)  # spans all of RECENT_COUNTS
 
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds"}
 _ADVICE = "write 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', and then any zone as 'Z' or as its offset, '+HH:MM'"
@@ -54,9 +54,9 @@ class AmbiguousDate(ValueError):
 
 
 def parse_timestamp(text: str, date_order: DateOrder | None = None) -> int:
-    """Return the nanoseconds of a date with a four-digit year, and any time and zone. With no zone, it is local time.
+    """Parse a date with a four-digit year, and an optional time and zone, to nanoseconds. No zone means local time.
 
-    `date_order` settles a date such as 01/02/2024. Without it, points mean that the day comes first.
+    `date_order` resolves a date such as 01/02/2024. Without it, dots as separators mean that the day comes first.
     """
     if len(text) > MAX_TEXT_LENGTH or not text.isascii():
         raise ValueError(_ADVICE)
@@ -84,7 +84,7 @@ def check_range(nanoseconds: int) -> int:
 
 
 def check_nanoseconds(count: int) -> int:
-    """Return a count that came with no unit, unless it can only be a recent date in a coarser unit."""
+    """Return a count that has no unit. Raise if it looks like a recent date in s, ms or us."""
     for unit, counts in RECENT_COUNTS.items():
         if count in counts:
             meant = EPOCH + timedelta(seconds=count * NANOSECONDS_IN[unit] // SECOND)
@@ -118,7 +118,7 @@ def _parse_date(text: str, date_order: DateOrder | None) -> datetime:
             raise AmbiguousDate("the day and the month could be either way round")
         day = first if date_order == "DMY" else second
     try:
-        # What the text leaves out comes from the default, so it differs between the two.
+        # Parse with two different defaults. A part that the text omits then differs between the results.
         one, other = (parser.parse(text, default=each, dayfirst=day == int(numbers[0])) for each in _DEFAULTS)
     except ValueError as error:
         raise ValueError(str(error.__cause__ or _ADVICE)) from None

@@ -1,4 +1,4 @@
-"""Numbers as people read them. None, which is a figure that has no meaning yet, is a dash."""
+"""Formats numbers for people. None, which means that there is no value yet, is shown as a dash."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def _scaled(number: float | None, step: int, units: tuple[str, ...]) -> str:
-    """Three digits, or fewer if the rest are zeros."""
+    """Scale to a unit, and round to three significant digits without trailing zeros."""
     if number is None:
         return ABSENT
     power = 0

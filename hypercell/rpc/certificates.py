@@ -19,7 +19,7 @@ class Holder(NamedTuple):
     subject: str
     start: datetime
     expiry: datetime
-    authorities: str  # their certificates, in PEM
+    authorities: str  # the CA certificates, in PEM
 
 
 def read_holder(path: Path) -> Holder:

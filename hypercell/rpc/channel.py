@@ -1,4 +1,4 @@
-"""The calling side of an internal connection."""
+"""The RPC client."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ SWEEP_SECONDS = 0.1  # one timer looks at all deadlines this often, which is che
 
 
 class Channel:
-    """Calls to one address, any number at once. It connects when needed, and never retries."""
+    """Concurrent calls to one address. It connects on demand, and never retries."""
 
     def __init__(self, address: str, credentials: Credentials | None = None) -> None:
         self.address = address
@@ -44,7 +44,7 @@ class Channel:
         return connection.call(call_id := next(self._ids), call, pieces(call_id, call), timeout)
 
     def call_in_any_order(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
-        """Like `call`, but a large one has another connection: the server may leave it unread until it has room."""
+        """Like `call`, but large calls use other connections, as a server short of memory leaves them unread."""
         request = pieces(call_id := next(self._ids), call)
         size = len(request[0]) if len(request) == 1 else sum(map(len, request))
         connection = self._connections[number := 0 if size <= FREE_BYTES else 1 if size <= SMALL_BYTES else 2]
@@ -53,7 +53,7 @@ class Channel:
         return connection.call(call_id, call, request, timeout)
 
     def close(self) -> None:
-        """Fail the calls under way. A later call connects again."""
+        """Fail the calls in flight. A later call reconnects."""
         for connection in filter(None, self._connections):
             connection.fail(Code.COMM_BROKEN_CONNECTION, "the connection was closed")
 
@@ -72,7 +72,7 @@ class _Connection(FrameProtocol):
         self._connected = False
         self._unsent: list[Piece] = []
         self._sweeper: asyncio.TimerHandle | None = None
-        self._heard = False  # whether any bytes came since a call last timed out
+        self._heard = False  # whether any reply has arrived since the last timeout
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
         if credentials and credentials.is_service and credentials.user is not None:
             self._unsent.append(frame((0, ActFor(credentials.user))))
@@ -83,7 +83,7 @@ class _Connection(FrameProtocol):
             self._unsent += request
         elif self.outbox.is_busy:
             self.outbox.send(request, key=call_id)
-        elif self._pending and len(request) == 1:  # a busy connection sends the calls of one turn of the loop together
+        elif self._pending and len(request) == 1:  # coalesce the calls of one event loop iteration
             self._unsent += request
             self._loop.call_soon(self._send_unsent)
         else:
@@ -158,7 +158,7 @@ class _Connection(FrameProtocol):
                 code = Code.BUSY if call_id in unsent else Code.COMM_NOT_CONNECTED
                 reply.set_exception(Unavailable(code, f"{self._address}: no reply in time"))
         if late:
-            # After a partition, TCP backs off for far longer than a new connection takes.
+            # Reconnect: after a network partition, TCP's backoff lasts far longer than a new connection takes.
             if not self._heard and not self._pending:
                 self.fail(Code.COMM_NOT_CONNECTED, "no reply in time")
             self._heard = False

@@ -40,9 +40,9 @@ def frame(message: object) -> bytearray:
 
 
 def pieces(*message: Any) -> tuple[Piece, ...]:
-    """Return a frame to be written in one go. If the last item's `bulk` field is large, it is not copied.
+    """Encode a frame as buffers for one vectored write. If the last item's `bulk` field is large, it is not copied.
 
-    Such an item is an `array_like` struct, and its bulk must not change until it is sent.
+    That item must be an `array_like` struct, and the field must not change until it is sent.
     """
     name = getattr(message[-1], "bulk", None)
     if name is None or len(bulk := getattr(message[-1], name)) < UNCOPIED_BYTES:

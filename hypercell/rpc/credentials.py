@@ -1,8 +1,7 @@
-"""What a process proves itself with: one PEM file that holds its key, its certificate, and the CA's certificate.
+"""A process's credentials: one PEM file with its key, its certificate and the CA's certificate.
 
-A certificate's common name is its holder's. The name `hypercell-service` is that of every service, and only a
-certificate that has it as a DNS name passes as a server's. So a user can never stand in for a service, and no
-certificate is tied to a machine.
+A certificate's common name identifies its holder. All services use the name `hypercell-service`, and a server's
+certificate must have it as a DNS name. So a user cannot impersonate a service, and no certificate is tied to a machine.
 """
 
 from __future__ import annotations
@@ -20,18 +19,18 @@ from hypercell.model.errors import Code, HypercellError
 SERVICE_NAME = "hypercell-service"
 CERT_VARIABLE = "HYPERCELL_CERT"
 HANDSHAKE_SECONDS = 10.0
-LONGEST_NOTICE = timedelta(days=30)  # of an expiry; a short-lived certificate gets a quarter of its life
+LONGEST_NOTICE = timedelta(days=30)  # warn min(this, lifetime / 4) before a certificate expires
 
 
 class Peer(NamedTuple):
     """The other end of a connection."""
 
     name: str
-    subject: str  # in the form of RFC 2253, by which ZooKeeper's ACLs go
+    subject: str  # in RFC 2253 form, as ZooKeeper's ACLs use it
 
     @property
     def user(self) -> str | None:
-        """The name that its rights go by; None for a service, which has them all."""
+        """The user name for authorization; None for a service, which has all rights."""
         return None if self == SERVICE_PEER else self.name if self.name != SERVICE_NAME else self.subject
 
 
@@ -48,7 +47,7 @@ _ABBREVIATIONS = {
 
 
 def peer_of(tls: ssl.SSLObject | ssl.SSLSocket | None) -> Peer:
-    """Without TLS there is no telling peers apart, and each counts as a service."""
+    """Without TLS, peers cannot be identified, and each counts as a service."""
     if tls is None:
         return SERVICE_PEER
     certificate: Any = tls.getpeercert() or {}
@@ -67,7 +66,7 @@ class Credentials:
         self.path = path.absolute()
         holder = read_holder(path)
         self.is_service = holder.subject == SERVICE_PEER.subject
-        self.user = None if self.is_service else holder.name  # whose rights its calls have
+        self.user = None if self.is_service else holder.name  # the user whose rights its calls have
         self._expiry = holder.expiry
         self._renewal = holder.expiry - min(LONGEST_NOTICE, (holder.expiry - holder.start) / 4)
         self.require_unexpired()
@@ -77,22 +76,22 @@ class Credentials:
         except ssl.SSLError as error:
             cause = f"{path} lacks the private key of its certificate ({error.reason or error})"
             raise HypercellError(Code.BAD_CONFIGURATION, cause) from None
-        self.server.num_tickets = 0  # no one resumes a session, so each connection shows its certificate
+        self.server.num_tickets = 0  # no session resumption, so every connection presents its certificate
 
     def acting_for(self, user: str) -> Credentials:
-        """Return a service's credentials, cut down to the rights of a user."""
+        """Return a copy of a service's credentials that has only the rights of a user."""
         acting = copy.copy(self)
         acting.user = user
         return acting
 
     def require_unexpired(self) -> None:
-        """A server just hangs up on an expired certificate, so its holder has to say why."""
+        """A server just disconnects on an expired certificate, so the client has to report the cause."""
         if time.time() > self._expiry.timestamp():
             cause = f"the certificate in {self.path} expired at {self._expiry:%Y-%m-%d %H:%M} UTC"
             raise HypercellError(Code.ACCESS_DENIED, cause)
 
     def reminder(self, now: float) -> str:
-        """Return a warning if the certificate is near its end."""
+        """Return a warning if the certificate expires soon, else ""."""
         due = now > self._renewal.timestamp()
         return f"the certificate in {self.path.name} expires at {self._expiry:%Y-%m-%d %H:%M} UTC" if due else ""
 

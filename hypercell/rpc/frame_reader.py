@@ -1,4 +1,4 @@
-"""Cuts a stream into frames: a big-endian u32 length, then that many bytes. Every port reads through this."""
+"""Splits a stream into frames: a big-endian u32 length, then that many bytes. All listeners use this."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pac
 
 LENGTH = struct.Struct(">I")
 LANDING_BYTES = 32 * KIB
-TLS_LANDING_BYTES = 256 * KIB  # all that TLS reads at once, since it drops what it still holds when the stream ends
+TLS_LANDING_BYTES = 256 * KIB  # a whole TLS read, since TLS drops the data it still buffers at end of stream
 BULK_BYTES = 256 * KIB
-TRUSTED_BYTES = 4 * MIB  # the most room that a length gets before its bytes have come
+TRUSTED_BYTES = 4 * MIB  # the most that is allocated for a frame before its bytes arrive
 GROWTH = 8
-EARNEST_BYTES = 16 * KIB  # of a long frame, after which it makes its first claim
+EARNEST_BYTES = 16 * KIB  # a large frame makes its first claim after this much has arrived
 
 
 class _PerThread(threading.local):
@@ -33,7 +33,7 @@ def next_claim(length: int, received: int) -> int:
 
 
 def grown_buffer(length: int, received: memoryview, trusted: int = TRUSTED_BYTES) -> memoryview:
-    """Sizes are counted down from the whole length, so that the last copy is a small part of it."""
+    """Return a larger buffer. Sizes are length / GROWTH^n, so the last copy moves only a small part of the frame."""
     size = length
     while size > max(trusted, GROWTH * len(received)):
         size = math.ceil(size / GROWTH)
@@ -43,12 +43,11 @@ def grown_buffer(length: int, received: memoryview, trusted: int = TRUSTED_BYTES
 
 
 class FrameReader:
-    """Does no I/O: its subclass receives into `get_buffer`, and then calls `buffer_updated`.
+    """Does no I/O: a subclass receives into `get_buffer`, and then calls `buffer_updated`.
 
-    Bytes land in a buffer that the connections of a thread share, and are copied out at once. The rest of a frame
-    that did not arrive whole is read straight into its own buffer, which grows as it fills.
-
-    With a budget for `requests`, a frame of over FREE_BYTES is read only as far as its claim allows.
+    Bytes arrive in a buffer that a thread's connections share, and are copied out at once. The rest of an incomplete
+    frame is read directly into its own buffer, which grows as it fills. With a `requests` budget, a frame larger than
+    FREE_BYTES is read only as far as its claim allows.
     """
 
     def __init__(self, max_frame_bytes: int, requests: Budget | None = None) -> None:
@@ -56,9 +55,9 @@ class FrameReader:
         self._requests = requests
         self._landing = self._room = _PER_THREAD.landing[:LANDING_BYTES]
         self._part_of_length = b""
-        self._unfinished: memoryview | None = None  # the buffer of a body
-        self._length = self._received = 0  # of that body
-        self._claim: Claim | None = None  # for it
+        self._unfinished: memoryview | None = None  # the buffer of the incomplete frame's body
+        self._length = self._received = 0  # bytes of that body
+        self._claim: Claim | None = None  # the memory claimed for that body
         self._lacks_room = False  # while this is set, receive nothing
         self._pace = Pace()
 
@@ -71,7 +70,7 @@ class FrameReader:
             self.frame_received(body)
 
     def may_claim(self) -> bool:
-        """Override this to keep a long frame from claiming memory while it would only wait its turn."""
+        """Override this to stop a large frame from claiming memory while it could not be processed anyway."""
         return True
 
     def regulate_input(self) -> None:
@@ -128,11 +127,11 @@ class FrameReader:
                 self._watch_pace()
             self._lacks_room = received >= max(claim.size, EARNEST_BYTES)
             end = claim.size or FREE_BYTES
-        end = max(end, received + 1)  # a transport is always offered some room
+        end = max(end, received + 1)  # a transport must never get an empty buffer
         if received == len(self._unfinished) and (claim is None or claim.size > received):
             trusted = min(4 * claim.size, TRUSTED_BYTES) if claim else TRUSTED_BYTES
             self._unfinished = grown_buffer(self._length, self._unfinished, trusted)
-        elif received == len(self._unfinished):  # a larger buffer would cost address space, and in time memory
+        elif received == len(self._unfinished):  # grow only to `end`: more would use memory that is not claimed
             self._unfinished = grown_buffer(end, self._unfinished)
         self._room = self._unfinished[received:end]
 
@@ -153,7 +152,7 @@ class FrameReader:
         raise NotImplementedError
 
     def _watch_pace(self) -> None:
-        """A frame holds a claim, so its sender must not stall."""
+        """Called when a frame holds a claim: start checking that its sender does not stall."""
 
     def _bulk_received(self) -> None:
         """A frame of BULK_BYTES or more is complete."""

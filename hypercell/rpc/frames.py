@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 class FrameProtocol(FrameReader, asyncio.BufferedProtocol):
-    """A peer that stalls in a frame, or over a claimed reply, while others wait for that memory, is disconnected."""
+    """Disconnects a peer that stalls in sending a frame or reading a reply while others wait for that memory."""
 
     transport: asyncio.Transport
     outbox: Outbox
@@ -41,7 +41,7 @@ class FrameProtocol(FrameReader, asyncio.BufferedProtocol):
             (self.transport.resume_reading if wanted else self.transport.pause_reading)()
 
     def send_claimed(self, pieces: tuple[Piece, ...], claim: Claim) -> None:
-        """Send a message, and release its claim once it has left."""
+        """Send a message, and release its claim once it is written."""
         self.outbox.send(pieces, claim)
         if self.outbox.is_busy:
             self._watch_pace()

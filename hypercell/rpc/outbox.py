@@ -1,4 +1,4 @@
-"""What a connection has yet to send."""
+"""The send queue of a connection."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hypercell.model.limits import KIB
 from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Claim, Pace
 
 SLICE_BYTES = 256 * KIB
-TLS_SLICE_BYTES = 64 * KIB  # TLS takes a whole write in, and tells of congestion only at the next
+TLS_SLICE_BYTES = 64 * KIB  # TLS accepts a whole write, and signals backpressure only at the next
 
 Piece = bytes | bytearray | memoryview
 
@@ -25,20 +25,20 @@ class _Message:
     writes: Iterator[Sequence[Piece]]
     size: int
     claim: Claim | None
-    key: int | None  # None once it has begun to go out
+    key: int | None  # None once sending has begun
 
 
 class Outbox:
-    """Gives a transport no more than it can soon send, and releases a message's claim once its bytes have left."""
+    """Feeds a transport only as fast as it sends, and releases each message's claim once it is written."""
 
     def __init__(self, transport: asyncio.Transport, pace: Pace) -> None:
         self.is_busy = False  # whether what is sent now would have to wait
-        self.unclaimed_bytes = 0  # of the messages that wait
+        self.unclaimed_bytes = 0  # bytes of queued messages that have no claim
         self._transport = transport
         self._pace = pace
         self._is_tls = transport.get_extra_info("ssl_object") is not None
         self._is_paused = False
-        self._backlog = 0  # at the last `note_progress`
+        self._backlog = 0  # unsent bytes at the last `note_progress`
         self._messages: deque[_Message] = deque()
 
     @property
@@ -60,7 +60,7 @@ class Outbox:
                 self.drain()
 
     def withdraw(self, keys: Container[int | None]) -> set[int | None]:
-        """Take back those of some messages that have not begun to go out, and return their keys."""
+        """Remove the messages with these keys whose sending has not begun, and return their keys."""
         withdrawn = {message.key for message in self._messages if message.key in keys}
         if withdrawn:
             self._messages = deque(message for message in self._messages if message.key not in withdrawn)
@@ -68,9 +68,9 @@ class Outbox:
         return withdrawn
 
     def note_progress(self) -> None:
-        """Tell `Pace` what the peer has read. A transport asks for more only once megabytes have left it."""
+        """Tell `Pace` how much the peer has read. `resume_writing` is too coarse: it comes only after megabytes."""
         backlog = self._transport.get_write_buffer_size()
-        with suppress(OSError, ValueError):  # only Linux tells what a socket has yet to send
+        with suppress(OSError, ValueError):  # only Linux reports a socket's unsent bytes
             unsent = fcntl.ioctl(self._transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4))
             backlog += int.from_bytes(unsent, sys.byteorder)
         self._pace.moved += max(self._backlog - backlog, 0)
@@ -84,7 +84,7 @@ class Outbox:
         self._is_paused = False
 
     def drain(self) -> None:
-        self.is_busy = True  # a claim that is released here may wake someone who sends
+        self.is_busy = True  # releasing a claim may run a callback that sends
         while self._messages and not self._is_paused and not self._transport.is_closing():
             message = self._messages[0]
             if write := next(message.writes, None):
@@ -110,7 +110,7 @@ class Outbox:
             return
         step = TLS_SLICE_BYTES if self._is_tls else SLICE_BYTES
         for piece in pieces:
-            # A transport keeps up to FREE_BYTES without saying so, and a view there would pin the whole piece.
+            # A transport buffers up to FREE_BYTES without pausing. Copy the tail, so that it pins no large piece.
             body, tail = memoryview(piece)[:-FREE_BYTES], piece[-FREE_BYTES:]
             yield from ((body[at : at + step],) for at in range(0, len(body), step))
             yield (bytes(tail),)

@@ -1,9 +1,8 @@
-"""Keeps a service's event loop awake for a moment when a message is likely to come.
+"""Busy-polls a service's event loop briefly when a message is likely to arrive.
 
-Waking a core that has gone idle takes longer than serving a small request, above all in a virtual
-machine, and a request crosses up to six sockets. Polling has to earn its keep: the loop rests from
-it when messages are far apart, and when other work wants the core. Nor does it poll after long work:
-the next process probably has as much to do, and the kernel gives it a core of its own only if one is idle.
+Waking an idle core takes longer than serving a small request, especially in a VM, and a request crosses up to six
+sockets. A credit scheme pauses polling when messages are far apart, or when other work needs the core. It also stops
+after long work: the next process probably has as much to do, and gets its own core only if one is idle.
 """
 
 from __future__ import annotations
@@ -13,14 +12,14 @@ import math
 import os
 from time import monotonic
 
-UNASKED_SHARE = 0.2  # of the time for which a reply is awaited, that for which the next request is
-MAX_CREDIT = 32  # each message that comes during a poll earns one
-TRIAL_CREDIT = 4  # after a rest
+UNASKED_SHARE = 0.2  # poll for a reply for `poll.time`, and for the next request for this fraction of it
+MAX_CREDIT = 32  # each message that arrives during a poll earns one credit
+TRIAL_CREDIT = 4  # the credit after a pause
 FRUITLESS_COST = 2
 LONG_WORK_COST = 6
 CROWDED_COST = 12
-CROWDED_SECONDS = 0.001  # a yield that takes this long gave the core to work that does not give it back
-LONG_WORK_SECONDS = 0.00025  # in one turn of the loop
+CROWDED_SECONDS = 0.001  # a sched_yield that takes this long means that other work needs the core
+LONG_WORK_SECONDS = 0.00025  # an event loop iteration that takes this long counts as long work
 REST_SECONDS = 0.05
 
 
@@ -33,7 +32,7 @@ class Poller:
         self._for_reply = self._for_request = 0.0
         self._resting_until = math.inf
         self._polling = False
-        self._renewal = 0.0  # seconds, to be counted from when the work at hand is done
+        self._renewal = 0.0  # seconds of polling to start when the current work is done
         self._turn_began = self._deadline = 0.0
         self._credit = TRIAL_CREDIT
 
@@ -43,7 +42,7 @@ class Poller:
             self._for_reply, self._for_request = seconds, seconds * UNASKED_SHARE
 
     def heard(self) -> None:
-        """Note that bytes have come in."""
+        """Call when bytes arrive."""
         self._renewal = self._for_request
         if self._polling:
             if self._credit < MAX_CREDIT:
@@ -53,25 +52,25 @@ class Poller:
             self._loop.call_soon(self._poll)
 
     def heard_bulk(self) -> None:
-        """Note that a large message has come in, which means long work for every process on its way."""
+        """Call when a large message arrives. It means long work for every process on its path, so polling pauses."""
         if self._for_reply:
             self._deadline, self._renewal, self._resting_until = 0.0, 0.0, monotonic() + REST_SECONDS
 
     def called(self) -> None:
-        """Note that a reply is due."""
+        """Call when a request is sent."""
         self._renewal = self._for_reply
 
     def _poll(self) -> None:
-        """While a callback is ready, the loop looks at its sockets without sleeping."""
+        """Reschedules itself: while a callback is ready, the loop polls its sockets without sleeping."""
         now = monotonic()
         if now - self._turn_began > LONG_WORK_SECONDS:
             self._stop(LONG_WORK_COST)
-        elif self._renewal:  # and no yield yet, since what that work wrote is sent at the end of this turn
+        elif self._renewal:  # do not yield yet: pending output is sent at the end of this iteration
             self._turn_began, self._deadline, self._renewal = now, now + self._renewal, 0.0
         elif now > self._deadline:
             self._stop(FRUITLESS_COST)
         else:
-            os.sched_yield()  # the process that is to answer may be waiting for this very core
+            os.sched_yield()  # the process that will answer may be waiting for this core
             self._turn_began = monotonic()
             if self._turn_began - now > CROWDED_SECONDS:
                 self._stop(CROWDED_COST)

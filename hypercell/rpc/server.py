@@ -23,18 +23,18 @@ from hypercell.runtime.tasks import Tasks
 from hypercell_idl.call import Call
 from hypercell_idl.member import ActFor
 
-CALL_OVERHEAD_BYTES = 1024  # what a call that waits counts for beyond its frame
-MAX_UNREAD_BYTES = FREE_BYTES  # of small replies that wait for a connection; further ones need a claim
-MAX_POSTPONED_CALLS = 1024  # of a connection, for lack of room for their replies
+CALL_OVERHEAD_BYTES = 1024  # the memory charged for a pending call, on top of its frame
+MAX_UNREAD_BYTES = FREE_BYTES  # of small replies queued on a connection; further ones need a claim
+MAX_POSTPONED_CALLS = 1024  # per connection: calls that wait for memory for their replies
 
 # A handler returns its result, a future of it, or a coroutine. Only the last costs a task.
 Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
 
 
 class RpcServer:
-    """A call runs to its end even if its caller goes away.
+    """A call runs to completion even if its caller disconnects.
 
-    `handlers` answer services. Under TLS, a user gets only those that `for_user` gives for its name.
+    `handlers` serve other services. Under TLS, a user gets only the handlers that `for_user` returns for its name.
     """
 
     address: str
@@ -52,7 +52,7 @@ class RpcServer:
         self.decode = request_decoder([*handlers, ActFor]).decode
         self._credentials = credentials
         self.budgets = Budgets.of(capacity)
-        self.room_for_small_calls = capacity  # which need no claim; it is counted down while they wait
+        self.room_for_small_calls = capacity  # bytes left for pending calls that are too small to need a claim
         self.tasks = Tasks()
         self.connections: set[_Connection] = set()
 
@@ -74,10 +74,10 @@ class _Connection(FrameProtocol):
     def __init__(self, server: RpcServer) -> None:
         super().__init__(MAX_MESSAGE_BYTES, server.budgets.requests)
         self._server = server
-        self._replies: list[Piece] | None = None  # small ones, while calls that came together are handled
+        self._replies: list[Piece] | None = None  # small replies, coalesced while one read is processed
         self._gathered_bytes = 0
         self._postponed = 0
-        self._small_call_bytes = 0  # of those that have no answer yet
+        self._small_call_bytes = 0  # of pending small calls
         self._handlers: Handlers = {**server.handlers, ActFor: lambda call: self._limit_to(call.user)}
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -94,7 +94,7 @@ class _Connection(FrameProtocol):
         self._server.connections.discard(self)
 
     def wants_input(self) -> bool:
-        """Take no more calls from a peer that does not read its replies. A few large ones do not stop small calls."""
+        """Stop reading from a peer that does not read its replies. A few large replies do not block small calls."""
         return self.outbox.unclaimed_bytes <= MAX_UNREAD_BYTES and self._postponed <= MAX_POSTPONED_CALLS
 
     def buffer_updated(self, nbytes: int) -> None:
@@ -125,8 +125,8 @@ class _Connection(FrameProtocol):
         self.frame_received(body, claim)
 
     def _run(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim | None) -> None:
-        """`holds` is the claim of a large frame, or a small one's size. `room` is for the reply, on a second run."""
-        repeat = call if call.repeatable else None  # any other is let go of, with its frame
+        """`holds` is a large frame's claim, or a small frame's size. `room` is the reply's claim, on a rerun."""
+        repeat = call if call.repeatable else None  # other calls are not kept, so their frames can be freed
         try:
             result = self._handlers[type(call)](call)
         except Exception as error:
@@ -184,7 +184,7 @@ class _Connection(FrameProtocol):
         self._postponed -= 1
         self.regulate_input()
         if self.transport.is_closing():
-            self._reply(call_id, None, holds, room, ())  # which releases both
+            self._reply(call_id, None, holds, room, ())  # releases both claims
         else:
             self._run(call_id, call, holds, room)
 

@@ -1,4 +1,4 @@
-"""Tunes glibc's allocator for a server that goes through large buffers. With another C library, it does nothing."""
+"""Tunes glibc's allocator for a server that churns through large buffers. With another C library, it does nothing."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _libc = ctypes.CDLL(None)
 
 
 def tune_allocator() -> None:
-    """Reuse freed batches and pages, which would be faulted in again; and in one heap, whichever thread freed them."""
+    """Keep freed batches and pages for reuse, to avoid page faults. Use one arena, so that all threads share them."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(M_MMAP_THRESHOLD, HEAP_BUFFER_BYTES)
         _libc.mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
@@ -22,6 +22,6 @@ def tune_allocator() -> None:
 
 
 def return_free_memory() -> None:
-    """Give the system the free pages in the middle of the heap too."""
+    """Return free pages to the system, including those in the middle of the heap."""
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)

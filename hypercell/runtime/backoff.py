@@ -26,11 +26,11 @@ class Backoff:
 
     @property
     def patience(self) -> float:
-        """How long to wait for one reply before asking again. It grows, so that slow work does end."""
+        """One attempt's timeout: 2 s + elapsed time / 2, up to the deadline. It grows so that slow calls finish."""
         return min(self.remaining, FIRST_PATIENCE_SECONDS + (time.monotonic() - self._started) / 2)
 
     def next_pause(self) -> float:
-        """Return the seconds to wait before the next try. They double each time."""
+        """Return the delay before the next attempt, in seconds. It doubles each time, up to a maximum."""
         pause, self._pause = self._pause, min(2 * self._pause, self._longest)
         return pause
 

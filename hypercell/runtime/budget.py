@@ -1,14 +1,14 @@
-"""Bounds the bytes that a process holds for requests under way, however many clients it has.
+"""Bounds the memory that a process holds for requests in flight, however many clients it has.
 
-A request takes a `Claim` on a `Budget` before it holds more than FREE_BYTES, and enlarges it as it goes. What does not
-fit waits, oldest first. These rules keep that safe:
+A request takes a `Claim` on a `Budget` before it holds more than FREE_BYTES, and grows the claim as needed. Claims that
+do not fit wait, oldest first. These rules prevent deadlock and starvation:
 
-- A claim that does not fit may overdraw the budget, but only one at a time. So claims that have all stopped halfway
-  cannot block each other, and one that is larger than the whole budget is served too.
-- Claims of up to SMALL_BYTES have room of their own, and never wait for larger ones.
-- Requests and replies have a budget each. A request may wait for room for its reply, but never the other way round.
-- Replies from other processes are always read. So no process waits for one that waits for it.
-- A peer that stops sending or reading while others wait for its room loses its connection (see `Pace`).
+- One claim at a time may overdraw the budget. So partly filled claims cannot block each other, and a claim larger than
+  the whole budget is still served.
+- Claims of up to SMALL_BYTES have a separate pool, and never wait for larger ones.
+- Requests and replies have separate budgets. A request may wait for memory for its reply, but never the reverse.
+- Replies from other processes are always read, so two processes never wait for each other.
+- A peer that stops sending or reading while others wait for its memory is disconnected (see `Pace`).
 
 It does no I/O and takes no locks.
 """
@@ -26,11 +26,11 @@ from hypercell.runtime.settings import Settings
 
 FREE_BYTES = 64 * KIB  # a request or reply of this size needs no claim, and never waits
 SMALL_BYTES = 2 * MIB
-SMALL_SHARE = 0.25  # of a budget's capacity: the room for small claims, which comes on top
+SMALL_SHARE = 0.25  # the pool for small claims has SMALL_SHARE * capacity, in addition to the capacity
 
 TICK_SECONDS = 1.0
 STALL_TICKS = 5
-LEAST_PROGRESS_BYTES = 256 * KIB  # in that many ticks
+LEAST_PROGRESS_BYTES = 256 * KIB  # a peer that moves less than this in STALL_TICKS has stalled
 
 _AGES = itertools.count()
 
@@ -38,13 +38,13 @@ _AGES = itertools.count()
 class _Pool:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.used = 0  # by all but `overdrawn`
+        self.used = 0  # by all claims except `overdrawn`
         self.overdrawn: Claim | None = None
         self.waiting: list[tuple[int, Claim]] = []  # a heap, by age
         self._granting = False
 
     def admits(self, claim: Claim, size: int) -> bool:
-        """Whether a claim may have this size now. If that takes the overdraft, it gets it."""
+        """Whether a claim may grow to this size now. If it needs the overdraft and that is free, it takes it."""
         held = claim._held if claim._pool is self else 0
         if size <= held or claim is self.overdrawn:
             return True
@@ -70,7 +70,7 @@ class _Pool:
         self.grant()
 
     def grant(self) -> None:
-        if self._granting:  # a callback has released a claim
+        if self._granting:  # re-entered: a callback has released a claim
             return
         self._granting = True
         try:
@@ -82,7 +82,7 @@ class _Pool:
 
 
 class Budget:
-    """It holds at most its capacity for large claims and a quarter of that for small ones, and one more of each."""
+    """Holds at most `capacity` for large claims and `capacity` / 4 for small ones, plus one overdrawn claim of each."""
 
     def __init__(self, capacity: int) -> None:
         self._small, self._large = _Pool(int(capacity * SMALL_SHARE)), _Pool(capacity)
@@ -97,7 +97,7 @@ class Budget:
 
 
 class Budgets(NamedTuple):
-    """Those of one server."""
+    """The budgets of one server."""
 
     requests: Budget
     replies: Budget
@@ -108,17 +108,17 @@ class Budgets(NamedTuple):
 
 
 class Claim:
-    """The bytes that one request holds. It never shrinks until it is released, and may then be used again."""
+    """A memory reservation for one request. It only grows until it is released, and can then be reused."""
 
     __slots__ = ("_age", "_budget", "_expected", "_held", "_pool", "_then", "_wanted", "size")
 
     def __init__(self, budget: Budget, expected: int = 0) -> None:
-        """With `expected`, its final size if that is known, a large claim takes no room from small ones at first."""
+        """`expected` is the final size, if known. It keeps a large claim from starting in the pool for small ones."""
         self.size = 0
         self._budget, self._expected = budget, expected
         self._age = next(_AGES)
         self._pool: _Pool | None = None
-        self._held = self._wanted = 0  # the first is `size`, once that needs a claim
+        self._held = self._wanted = 0  # `_held` equals `size` once that exceeds FREE_BYTES
         self._then: Callable[[], object] | None = None
 
     def __enter__(self) -> Self:
@@ -133,12 +133,12 @@ class Claim:
 
     @property
     def is_in_the_way(self) -> bool:
-        """Whether others would gain if it were released."""
+        """Whether others are waiting for its pool, or the pool is over capacity."""
         pool = self._pool
         return pool is not None and (bool(pool.waiting) or pool.used > pool.capacity)
 
     def try_hold(self, size: int) -> bool:
-        """Grow to `size` bytes in all, if that takes no waiting."""
+        """Grow to a total of `size` bytes, if that is possible without waiting."""
         if size <= FREE_BYTES:
             self.size = max(self.size, size)
             return True
@@ -148,12 +148,12 @@ class Claim:
         return False
 
     def hold_then(self, size: int, callback: Callable[[], object]) -> None:
-        """After `try_hold` has failed: wait in line. The callback runs inside another claim's `release`."""
+        """Queue up after `try_hold` has failed. The callback runs inside another claim's `release`."""
         self._wanted, self._then = size, callback
         heapq.heappush(self._pool_for(size).waiting, (self._age, self))
 
     async def hold(self, size: int) -> None:
-        """Grow to `size` bytes in all."""
+        """Grow to a total of `size` bytes, waiting if needed."""
         if not self.try_hold(size):
             granted = asyncio.get_running_loop().create_future()
             self.hold_then(size, lambda: None if granted.done() else granted.set_result(None))
@@ -163,7 +163,7 @@ class Claim:
                 self._leave_line()
 
     def charge(self, size: int) -> None:
-        """Grow to `size` bytes in all, with or without room. This is for bytes that are already in memory."""
+        """Grow to a total of `size` bytes, even over the budget. For bytes that are already in memory."""
         if size > self.size:
             self.size = size
             if size > FREE_BYTES:
@@ -200,9 +200,9 @@ class Claim:
 
 
 class Pace:
-    """Tells when a peer has stalled. Its owner adds to `moved`, and calls `tick` while it waits for that peer.
+    """Detects a stalled peer. The owner adds transferred bytes to `moved`, and calls `tick` while it waits.
 
-    It counts ticks and not time, so that a pause of this process is not blamed on the peer.
+    It counts ticks, not elapsed time, so that a pause of this process is not blamed on the peer.
     """
 
     __slots__ = ("_slow_ticks", "moved")

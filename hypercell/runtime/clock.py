@@ -13,9 +13,9 @@ from hypercell.model.units import SECOND, age
 from hypercell_idl.rangeserver import ClusterTime, Credit
 
 TOLERANCE = 5 * SECOND  # a wall clock that is further than this from the cluster's time is not followed
-FAR_AHEAD = 60 * SECOND  # revisions that lead the cluster's time by less are simply waited for
+FAR_AHEAD = 60 * SECOND  # if revisions are ahead of the cluster's time by less than this, just wait
 
-_BOOTTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # on macOS, the latter counts a suspend
+_BOOTTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # macOS's monotonic clock counts a suspend
 
 
 class Clock:
@@ -30,11 +30,11 @@ class Clock:
         return time.clock_gettime_ns(_BOOTTIME)
 
     def monotonic(self) -> float:
-        """Return the same in seconds, for deadlines and leases."""
+        """Return the boot clock in seconds, for deadlines and leases."""
         return time.clock_gettime(_BOOTTIME)
 
     def boot(self) -> str:
-        """Return an id that changes when the boot clock starts again; nothing if the system has none."""
+        """Return an id that changes at each reboot; "" if the system has none."""
         return boot_id()
 
     def machine(self) -> str:
@@ -55,9 +55,9 @@ def describe_lead(lead: int) -> str:
 
 
 class TrustedClock:
-    """The cluster's time, in one process. The master decides it (hypercell_master/timekeeper.py), and tells the others.
+    """The cluster's time in one process. The master sets and distributes it (hypercell_master/timekeeper.py).
 
-    In between, it is carried forward on the boot clock. The wall clock stands in for it only while the two agree.
+    Between updates it advances with the boot clock. The wall clock is used instead while it is within TOLERANCE.
     """
 
     def __init__(self, clock: Clock) -> None:
@@ -69,7 +69,7 @@ class TrustedClock:
 
     @property
     def reading(self) -> ClusterTime | None:
-        """None until it has been set."""
+        """The cluster's time now; None until it has been set."""
         last = self._last_set
         return replace(last, ns=self.now()) if last else None
 
@@ -85,7 +85,7 @@ class TrustedClock:
         self._last_set, self._offset = time, time.ns - self._boot_ns()
 
     def follow(self, time: ClusterTime) -> None:
-        """Take the time from a heartbeat. One may be late, so a much earlier time counts only if it comes twice."""
+        """Take the time from a heartbeat. A heartbeat may be delayed, so a step back needs two in a row."""
         own = self.reading
         is_earlier = own is not None and own.era == time.era and time.ns < own.ns - TOLERANCE
         if self._was_told_earlier or not is_earlier:
@@ -94,20 +94,20 @@ class TrustedClock:
 
 
 class HybridClock:
-    """Trusted time that never goes back: the source of revisions, and the "now" of expiry."""
+    """A monotonic version of the cluster's time. It is the source of revisions, and the "now" for TTLs."""
 
     def __init__(self, clock: TrustedClock) -> None:
         self._now = clock.now
         self._latest = 0
 
     def observe(self, revision: int) -> None:
-        """Note a revision that was given out, here or by an earlier owner of a range."""
+        """Record a revision that was assigned, here or by an earlier owner of a range."""
         self._latest = max(self._latest, revision)
 
     def now(self) -> int:
-        """Return a time at or after every revision so far, and before every later one.
+        """Return a time >= every revision so far, and < every later one.
 
-        New revisions count up from `now() + 1`, and the last of them is observed at once.
+        The caller numbers new revisions from `now() + 1`, and must `observe` the last of them at once.
         """
         self._latest = max(self._latest, self._now())
         return self._latest

@@ -20,7 +20,7 @@ def refuse_mistyped_url(name: str) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Make the names in it durable."""
+    """Make the folder's entries durable."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""A future for hot calls, whose outcome can be passed on without a turn of the event loop."""
+"""A future for hot paths, whose callback runs at once instead of in the next event loop iteration."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Callback = Callable[[asyncio.Future[Any]], None]
 
 
 class EagerFuture(asyncio.Future[T]):
-    """Its follower runs inside whichever call ends it, so whoever does that must be ready to be re-entered."""
+    """`follower` runs synchronously inside the call that completes the future, so that caller must be re-entrant."""
 
     follower: Callback | None = None
 
@@ -34,7 +34,7 @@ class EagerFuture(asyncio.Future[T]):
 
 
 def when_done(future: asyncio.Future[Any], callback: Callback) -> None:
-    """Like `add_done_callback`, but as soon as can be. The callback must not raise."""
+    """Like `add_done_callback`, but synchronous where possible. The callback must not raise."""
     if type(future) is EagerFuture and future.follower is None and not future.done():
         future.follower = callback
     else:

@@ -16,7 +16,7 @@ STDERR = 2
 
 
 class RotatingLog(RotatingFileHandler):
-    """With `takes_stderr`, standard error follows the current file, so that a crash is told after the last line."""
+    """With `takes_stderr`, stderr is redirected to the current file, so that a crash report follows the last line."""
 
     def __init__(self, path: Path, *, takes_stderr: bool, max_bytes: int = MAX_LOG_BYTES) -> None:
         self._takes_stderr = takes_stderr

@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 class Tasks:
-    """Keeps tasks alive (the event loop holds them weakly), and ends them together."""
+    """Keeps references to tasks, since the event loop's are weak, and cancels them together."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
@@ -42,7 +42,7 @@ def _log_failure(task: asyncio.Task[object]) -> None:
 
 
 class SharedRun:
-    """Runs a job for many callers, one run at a time. Each gets a run that began after it asked."""
+    """Coalesces requests for a job, and runs one at a time. Each caller gets a run that started after its request."""
 
     def __init__(self, job: Callable[[], Awaitable[None]], tasks: Tasks) -> None:
         self._job = job
@@ -67,13 +67,13 @@ class SharedRun:
 
 
 async def outcome_of(result: object) -> object:
-    """Wait for what a handler has returned. A future outlives a cancelled wait, since others may wait for it too."""
+    """Await a handler's result if needed. A future is shielded from cancellation, since others may wait for it too."""
     if isinstance(result, asyncio.Future):
         return await asyncio.shield(result)
     return await result if asyncio.iscoroutine(result) else result
 
 
 def dismiss(outcome: asyncio.Future[Any]) -> None:
-    """A done callback for a future whose failure may be of interest to no one."""
+    """A done callback that marks a future's exception as retrieved, so that asyncio does not log it."""
     if not outcome.cancelled():
         outcome.exception()

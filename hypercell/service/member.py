@@ -1,4 +1,4 @@
-"""The frame of a master's or a range server's process: one port, and behind it one incarnation after another."""
+"""The skeleton of a master or range server process: one RPC port, served by successive incarnations."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from hypercell.service.options import MemberOptions
 from hypercell.storage.dfs import DfsClient
 from hypercell_idl.member import ListNodes, ReadNodes, ReloadRights
 
-COMPLAINT_SECONDS = 10  # between log lines on a DFS broker that does not answer
+COMPLAINT_SECONDS = 10  # the interval between warnings that the DFS broker does not answer
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def _has_no_ranges(server: object, range: str) -> TableVersion:
 
 
 class MemberService(Generic[Server]):
-    """Each incarnation gets a new `Server`, so nothing that a deposed one knew can reach the next."""
+    """Each incarnation gets a new `Server`, so no state from a fenced one reaches the next."""
 
     _gate: Gate  # of the incarnation that `server` belongs to
 
@@ -46,7 +46,7 @@ class MemberService(Generic[Server]):
         parent: str,
         make_server: Callable[[Environment, Incarnation], Server],
         methods: Mapping[Any, Callable[[Server, Any], object]],  # by the class of the call
-        table_of: Callable[[Server, str], TableVersion] = _has_no_ranges,  # a range
+        table_of: Callable[[Server, str], TableVersion] = _has_no_ranges,  # given a range
     ) -> None:
         self.server: Server | None = None
         self._env = env

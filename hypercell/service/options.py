@@ -30,7 +30,7 @@ class ServiceOptions:
     settings: Settings
     _: KW_ONLY
     credentials: Credentials | None = None  # with them, it listens and calls by TLS only
-    dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # the service sets it to end, and stay ended
+    dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # set it to exit without a restart
 
     @classmethod
     def declare(cls, parser: argparse.ArgumentParser) -> None:
@@ -58,7 +58,7 @@ class ServiceOptions:
 
 @dataclass(frozen=True)
 class CatalogOptions(ServiceOptions):
-    """Of a service that reads the catalog."""
+    """The options of a service that reads the catalog."""
 
     hyperspace: str = ""  # ZooKeeper's form: HOST:PORT[,HOST:PORT...][/chroot]
 
@@ -74,7 +74,7 @@ class CatalogOptions(ServiceOptions):
 
 @dataclass(frozen=True)
 class MemberOptions(CatalogOptions):
-    """Of a master or a range server, which registers in the catalog and uses storage."""
+    """The options of a master or a range server, which registers in the catalog and uses storage."""
 
     dfs_broker: str = ""
     advertise: str = ""  # HOST or HOST:PORT, if others do not reach it at `listen`
@@ -143,7 +143,7 @@ def _service_credentials(path: Path) -> Credentials:
 
 
 def _require_reachable(options: MemberOptions) -> None:
-    """A name is left for its callers to resolve, since it may mean nothing on this machine."""
+    """Refuse to advertise a wildcard or port 0. Host names are not checked: only callers must resolve them."""
     host, port = split_address(options.advertised(options.listen))
     if _is_wildcard(host):
         given = f"--advertise {options.advertise}" if options.advertise else f"--listen {options.listen}"

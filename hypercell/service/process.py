@@ -40,7 +40,7 @@ def run_service(role: str, kind: type[Options], service: Service[Options]) -> No
 
 async def _serve(service: Service[Options], options: Options) -> None:
     running = asyncio.create_task(_run(service, options))
-    _on_signal(running.cancel)  # a service may wait for its peers for ever before it has started
+    _on_signal(running.cancel)  # startup may block forever, waiting for other services
     with contextlib.suppress(asyncio.CancelledError):
         await running
 
@@ -50,7 +50,7 @@ async def _run(service: Service[Options], options: Options) -> None:
     async with service(options) as address:
         _on_signal(stop.set)
         POLLER.enable(options.settings.poll_time)
-        gc.freeze()  # what start-up made lives for ever, so collections need not walk it
+        gc.freeze()  # objects from startup live forever, so the GC need not scan them
         logging.info("%s has started", options.name)
         print(f"{options.name} listens at {address}", flush=True)
         reasons = [asyncio.create_task(event.wait()) for event in (stop, options.dismissed)]

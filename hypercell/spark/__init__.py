@@ -39,7 +39,7 @@ def read(
         reader = reader.schema(schema)
     if where is None:
         return reader.load(table)
-    # Spark keeps one plan for each load of a Python source, and uses it for every scan of that load, whichever filters
-    # it was made for. No filter may pass an observation, so all scans of this load have the same ones.
+    # Spark caches one plan per `load` of a Python source, and reuses it for every scan, even with other filters. It
+    # pushes no filter below an `observe`, so adding one gives all scans of this load the same filters.
     filtered = reader.option("single_query", "true").load(table).filter(where)
     return filtered.observe(f"hypercell-{uuid.uuid4().hex}", functions.count(functions.lit(1)))

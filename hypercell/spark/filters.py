@@ -1,6 +1,7 @@
-"""Narrows a scan by Spark's filters.
+"""Pushes Spark's filters down into a scan.
 
-Those on the row key are enforced exactly. Any other only leaves out cells that it would reject, and goes back to Spark.
+Filters on the row key are enforced exactly. Any other only skips cells that it would reject, and Spark applies it
+again.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from hypercell.model.ranges import END_ROW
 from hypercell.model.scanspec import MAX_TIME, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
 from hypercell.model.schema import Schema
 
-Span = tuple[bytes, bytes]  # from the first up to just before the second; `key + NUL` is the least text above `key`
+Span = tuple[bytes, bytes]  # [start, stop); `key + NUL` is the successor of `key`
 
 FIRST_ROW = b"\x01"
 
@@ -69,7 +70,7 @@ class Pushdown:
         return True
 
     def _narrow_times(self, test: spark.Filter) -> None:
-        """Versions are counted inside the window, so a narrower one would let older ones in."""
+        """Skipped with a version limit: versions are counted within the window, so a narrower one adds older ones."""
         time, spec = getattr(test, "value", None), self._spec
         if spec.versions or not isinstance(time, int):
             return
@@ -96,7 +97,7 @@ class Pushdown:
         ]
 
     def _use_index(self, name: str, patterns: list[Pattern]) -> None:
-        """Only with an index does a predicate pick whole rows."""
+        """A predicate selects whole rows only if it uses an index."""
         family, _, qualifier = name.partition(":")
         indexed = family in self._families and self._families[family].value_index
         if indexed and not self._spec.predicates and len(patterns) <= MAX_PREDICATES:
@@ -105,7 +106,7 @@ class Pushdown:
 
 
 def _patterns(test: spark.Filter) -> list[Pattern] | None:
-    """Return the patterns of which a filter demands one."""
+    """Return the patterns that a filter accepts, of which any one must match; None if it has no such form."""
     if isinstance(test, spark.In):
         texts = [text for text in map(_bytes, test.value) if text is not None]
         return [Pattern(Match.EXACT, text) for text in sorted({*texts})] if len(texts) == len(test.value) else None

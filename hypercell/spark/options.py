@@ -25,7 +25,7 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-# An executor has another working directory.
+# `dir` is made absolute, because an executor has a different working directory.
 CONNECT: Parsers = {"dir": os.path.abspath, "hyperspace": str, "namespace": str, "timeout": float, "cert": str}
 SCAN: Parsers = {
     **dict.fromkeys(("prefix", "start", "after", "stop", "through", "row_regex", "value_regex"), str),

@@ -69,7 +69,7 @@ class Reader(DataSourceReader):
 
 
 class FilteringReader(Reader):
-    """Only for a load whose scans all have the same filters; see `hypercell.spark.read`."""
+    """Pushes filters down. Safe only if all scans of a load have the same filters; see `hypercell.spark.read`."""
 
     def pushFilters(self, filters: list[Filter]) -> list[Filter]:
         with self._options.connected() as (_, table):

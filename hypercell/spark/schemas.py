@@ -1,4 +1,4 @@
-"""The types that both Spark and a cell have a use for."""
+"""Maps between Spark's types and Arrow's."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def spark_schema(schema: pa.Schema) -> types.StructType:
 
 
 def _arrow_type(kind: types.DataType, name: str) -> Any:
-    """`name` is that of the field that has this type, or has it somewhere inside."""
+    """`name` is the enclosing top-level field, for error messages."""
     match kind:
         case types.DecimalType():
             return pa.decimal128(kind.precision, kind.scale)

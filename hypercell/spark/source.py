@@ -1,4 +1,4 @@
-"""What Spark calls."""
+"""The entry point of the Spark data source."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Writes each partition from its executor, but for increments.
+"""Writes each partition from its executor, except for increments.
 
-Spark may run a task any number of times, even side by side, and hands `commit` the message of just one attempt. So
-increments travel in that message, and are applied once, when every task has succeeded.
+Spark may run a task several times, even concurrently, and passes `commit` the message of only one attempt. So
+increments are sent in that message, and the driver applies them once, after every task has succeeded.
 """
 
 from __future__ import annotations

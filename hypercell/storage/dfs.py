@@ -1,8 +1,8 @@
-"""Storage, through a DFS broker.
+"""The client of the DFS broker.
 
-The broker takes one call at a time from each connection, so connections keep calls out of each
-other's way. Log appends have one to themselves, which also keeps them in order. Each unfinished
-file has one. The other calls borrow one from a pool, and are retried, since they can be repeated.
+The broker handles one call at a time per connection, so separate connections keep calls from blocking each other. Log
+appends have their own, which also keeps them in order. Each file being written has its own. Other calls are idempotent:
+they use a pool of connections, and are retried.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class DfsClient:
         return client
 
     def close(self) -> None:
-        """Fail the calls under way, and all later ones, with `Unavailable`."""
+        """Fail the calls in flight, and all later ones, with `Unavailable`."""
         self._closed = True
         for channel in self._channels:
             channel.close()
@@ -122,7 +122,7 @@ class DfsClient:
             try:
                 return await self._send(channel, call)
             except (Unavailable, asyncio.CancelledError):
-                channel.close()  # the broker may still be at work on it, and the next call must not wait for that
+                channel.close()  # the broker may still be running this call, which would block the next
                 raise
             finally:
                 self._pool.append(channel)

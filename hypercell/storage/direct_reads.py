@@ -1,6 +1,6 @@
-"""Reads of stored files straight from the disk, for a process on the DFS broker's machine.
+"""Short-circuit reads: a process on the DFS broker's machine reads stored files directly from the disk.
 
-This is only a short cut. Whatever goes wrong, the caller asks the broker, whose answer counts.
+This is only an optimization. On any failure the caller falls back to the broker, whose answer is authoritative.
 """
 
 from __future__ import annotations
@@ -15,18 +15,18 @@ from hypercell.model.limits import KIB
 from hypercell.runtime.clock import boot_id
 from hypercell_idl.dfsbroker import LocalFile
 
-MAX_OPEN_FILES = 4096  # or a quarter of the process's limit; past it, the one read longest ago is closed
-STREAMING_BYTES = 256 * KIB  # after such reads in a row, the disk is asked for more, so that the next need not wait
+MAX_OPEN_FILES = 4096  # or a quarter of the process's limit, if less; then the least recently read is closed
+STREAMING_BYTES = 256 * KIB  # sequential reads of this size trigger read-ahead
 
 
 def identify(path: str, descriptor: int) -> LocalFile | None:
-    """Describe an open file so that no other matches: not one on another machine, nor a later one in its inode."""
+    """Identify an open file uniquely, even against files on other machines and later files that reuse its inode."""
     status = os.fstat(descriptor)
     return LocalFile(path, boot_id(), status.st_dev, status.st_ino, status.st_mtime_ns) if boot_id() else None
 
 
 class DirectFile:
-    """One reader's access to a file. It holds a descriptor only while `open_files` has room for it."""
+    """One reader's access to a file. Its descriptor is cached in `open_files`, and may be evicted."""
 
     def __init__(self, open_files: OpenFiles, file: LocalFile | None) -> None:
         self._open_files = open_files
@@ -44,7 +44,7 @@ class DirectFile:
                 os.posix_fadvise(descriptor, offset + 2 * size, size, os.POSIX_FADV_WILLNEED)
             self._read_until = offset + size
             if len(data) < size and offset + len(data) < os.fstat(descriptor).st_size:
-                return None  # cut short by a bad sector
+                return None  # a short read, as from a bad sector
         except (OSError, OverflowError):
             return None
         return data
@@ -60,7 +60,7 @@ class DirectFile:
             descriptor = os.open(self._file.path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE):
-                self._open_files.release_all()  # leaves room for a connection to the broker
+                self._open_files.release_all()  # free descriptors for a connection to the broker
             else:
                 self._file = None
             return None
@@ -72,7 +72,7 @@ class DirectFile:
 
 
 class OpenFiles:
-    """Owns the descriptors of a client's direct files."""
+    """An LRU cache of the descriptors of a client's direct files."""
 
     def __init__(self) -> None:
         self._limit = max(1, min(MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4))

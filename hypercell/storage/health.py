@@ -16,7 +16,7 @@ from hypercell.storage.interface import PROBES, Storage
 from hypercell_idl.rangeserver import StorageFault
 
 SLOW_SECONDS = 3  # a call that has had no answer for this long counts as failing
-PROBE_BYTES = (64 * KIB, 4 * MIB)  # the least and the most; in between, the size of the write that failed
+PROBE_BYTES = (64 * KIB, 4 * MIB)  # (min, max); within these, a probe is as large as the write that failed
 PROBES_PER_TIMEOUT = 4
 RECHECK_SECONDS = 0.5  # between tries while storage fails
 
@@ -35,23 +35,23 @@ class _Failure(NamedTuple):
 
 
 class StorageHealth:
-    """A failure stands until the same operation succeeds, so whoever meets one must try again.
+    """A failure is reported until the same operation succeeds, so the code that hit it must retry.
 
-    A probe as large as the failed write must succeed too, because a small write can fit on a disk that is full.
+    A probe as large as the failed write must also succeed, because a small write can fit on a full disk.
     """
 
     def __init__(self, storage: Storage, clock: Clock) -> None:
         self._storage = storage
         self._now = clock.monotonic
-        self._under_way: list[float] = []  # when each call began
+        self._under_way: list[float] = []  # the start time of each call in flight
         self._failures: dict[Operation, _Failure] = {}
         self._wrote_at = -math.inf  # when the last write that succeeded began
-        self._probe_bytes = 0  # of the write that is due
+        self._probe_bytes = 0  # the size of the next write probe; 0 if none is due
         self._probe_is_due = asyncio.Event()
 
     @property
     def fault(self) -> StorageFault | None:
-        """A full disk causes no failover, so any other fault is reported before it."""
+        """The current fault. A full disk causes no failover, so any other fault takes precedence."""
         now = self._now()
         faults = [
             StorageFault(error.cause, now - since, error.code is Code.STORAGE_FULL)
@@ -69,7 +69,7 @@ class StorageHealth:
         return operation in self._failures
 
     def forgive(self, operation: Operation) -> None:
-        """What failed has been done by someone else."""
+        """Clear an operation's failure, because another process has done the work."""
         self._failures.pop(operation, None)
 
     def begin(self) -> float:
@@ -90,7 +90,7 @@ class StorageHealth:
 
     @contextlib.contextmanager
     def tracking(self, operation: Operation, written: int) -> Iterator[None]:
-        """Wrap a call that writes so many bytes."""
+        """Track a call that writes `written` bytes."""
         began = self.begin()
         try:
             yield
@@ -108,7 +108,7 @@ class StorageHealth:
         self._probe_is_due.set()
 
     async def watch(self, name: str, session_timeout: float) -> None:
-        """Probe for ever: with a read while all is well, and otherwise with a write."""
+        """Probe forever: with a read while storage is healthy, and with a write after a failure."""
         while True:
             self._probe_is_due.clear()
             size, self._probe_bytes = self._probe_bytes, 0

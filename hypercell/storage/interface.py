@@ -27,7 +27,7 @@ class FileWriter(Protocol):
         """Make the file and its name durable. Until then, a crash may leave any part of it."""
 
     async def abort(self) -> None:
-        """Give the file up and, if storage allows, remove what was written. Never raises."""
+        """Abandon the file and, if storage allows, remove what was written. Never raises."""
 
 
 class FileReader(Protocol):
@@ -44,13 +44,13 @@ class Storage(Protocol):
 
     @property
     def identity(self) -> str:
-        """Something that a copy of this storage does not share with it."""
+        """An identifier that differs between this storage and any copy of it."""
 
     async def create(self, path: str) -> FileWriter:
         """Start a new file; ALREADY_EXISTS if the path is taken."""
 
     async def put(self, path: str, data: bytes) -> bool:
-        """Create a whole file in one step, unless the path is taken. Return whether the path holds these bytes.
+        """Create a whole file atomically, unless the path is taken. Return whether the path holds these bytes.
 
         Either way, the file that is there is complete and durable. A crash may leave a `<path>.<random>` beside it.
         """
@@ -66,14 +66,14 @@ class Storage(Protocol):
     def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> Awaitable[None]:
         """Add bytes, possibly none, to a segment that is `offset` long; offset 0 creates it.
 
-        The call is under way when this returns. With `sync`, success means that the segment's name
+        The call is already sent when this returns. With `sync`, success means that the segment's name
         and all its bytes so far are durable. Success always means that they lie within the lengths
         that `fence_log` will give; otherwise the call fails with `Fenced`. After any failure, the
-        writer leaves the segment for good.
+        writer must never append to that segment again.
         """
 
     async def fence_log(self, log: str) -> dict[int, int]:
-        """Shut a log's writer out for ever, sync what it wrote, and return each segment's length.
+        """Permanently block a log's writer, sync what it wrote, and return each segment's length.
 
         The log need not exist yet. Fencing again is harmless, but may give greater lengths.
         """

@@ -29,13 +29,13 @@ class Child:
         self.process = process
         self.started = asyncio.Event()
         self.ended = asyncio.Event()
-        self.is_replaced = False  # if so, its end is no reason to start another
+        self.is_replaced = False  # if so, it is not restarted when it exits
         self._plan = plan
         self._flags = ["--take-over"] if take_over else []
         self._pid_file = PidFile.of(plan.directory, process.role, process.name)
         self._log = plan.log_of(process.name)
         self._log_start = 0
-        # New for each run, so that an eviction which comes late cannot hit a successor.
+        # Unique to each run, so that a late eviction cannot hit a successor.
         self.origin = f"{plan.origin}{process.name}/{secrets.token_hex(8)}"
 
     async def spawn(self) -> None:
@@ -57,7 +57,7 @@ class Child:
             )
 
     async def wait(self) -> str:
-        """Set `started` once the service says so. When it has ended, return how."""
+        """Set `started` when the service prints its first line. When it exits, return a description of how."""
         assert self._running.stdout
         while await self._running.stdout.read(KIB):
             self.started.set()
@@ -78,7 +78,7 @@ class Child:
             raise HypercellError(Code.EXTERNAL, f"{self.process.name} did not start: {self.last_words()}")
 
     async def stop(self) -> None:
-        """End it, to make room for another."""
+        """Stop the process so that it can be replaced."""
         self.is_replaced = True
         with contextlib.suppress(ProcessLookupError):
             self._running.terminate()
@@ -90,9 +90,9 @@ class Child:
         await self.ended.wait()
 
     def set_aside(self) -> None:
-        """Let it run on under another pid file, where `down` still finds it."""
+        """Rename its pid file, so that it can run beside its replacement and `down` still finds it."""
         self.is_replaced = True
-        with contextlib.suppress(FileNotFoundError):  # then only its tag shows it
+        with contextlib.suppress(FileNotFoundError):  # then only its tag identifies it
             self._pid_file.path.rename(self._aside.path)
 
     def put_back(self) -> None:
@@ -101,7 +101,7 @@ class Child:
             self._aside.path.rename(self._pid_file.path)
 
     def forget(self) -> None:
-        """Remove what it left, if it was set aside."""
+        """Remove its renamed pid file, if it was set aside."""
         self._aside.path.unlink(missing_ok=True)
 
     @property
@@ -118,7 +118,7 @@ class Child:
             return f"its log, {self._log}, has been removed"
         with self._log.open("rb") as log:
             end = log.seek(0, os.SEEK_END)
-            log.seek(max(self._log_start if self._log_start <= end else 0, end - MAX_LAST_WORDS_BYTES))  # it rotates
+            log.seek(max(self._log_start if self._log_start <= end else 0, end - MAX_LAST_WORDS_BYTES))  # if rotated
             text = "\n" + log.read().decode(errors="replace").strip()
         _, found, message = text.rpartition(f"\n{self.process.role}: ")
         return message if found else f"{text.splitlines()[-1] or 'it gave no reason'} (see {self._log})"

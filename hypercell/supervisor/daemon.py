@@ -17,7 +17,7 @@ from hypercell.supervisor.supervisor import Audience
 
 
 class _Pipe:
-    """Each line is a JSON pair of a kind and a text. If the command has gone, writing fails and so does the start."""
+    """Each line is JSON: [kind, text]. If the `up` command has exited, the write fails, and so does startup."""
 
     def __init__(self, descriptor: int) -> None:
         self._file = os.fdopen(descriptor, "w")

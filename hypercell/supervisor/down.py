@@ -16,14 +16,14 @@ from hypercell.rpc.address import split_address
 from hypercell.runtime.directories import is_locked
 from hypercell.supervisor.ports import is_free
 
-# Each role goes before the ones that it needs, with this many seconds between SIGTERM and SIGKILL.
-# Range servers flush as they stop, but only to speed up the next start: their logs hold every write.
+# Roles stop in this order, each before those it depends on, with this many seconds between SIGTERM and SIGKILL. Range
+# servers flush as they stop, but only to speed up the next start: their logs hold every write.
 GRACE_SECONDS = {"monitor": 2, "thriftbroker": 5, "master": 5, "rangeserver": 30, "dfsbroker": 5, "hyperspace": 5}
-HOPELESS_GRACE_SECONDS = 1  # when a service that they need is dead
+HOPELESS_GRACE_SECONDS = 1  # used if a service that they depend on is dead
 SUPERVISOR_GRACE_SECONDS = sum(GRACE_SECONDS.values()) + 10
 KILL_SECONDS = 30  # a process may be stuck in the kernel
 PORT_SECONDS = 2  # a dying process closes its sockets and its pid file at nearly the same time
-UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory for a moment before and after its supervisor does
+UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory lock briefly while no supervisor is visible
 POLL_SECONDS = 0.01
 
 

@@ -29,7 +29,7 @@ class Plan:
 
     @property
     def origin(self) -> str:
-        """The prefix of every origin given out from this directory. A copy of the directory has another."""
+        """The prefix of the origins of this directory's processes. A copy of the directory has a different prefix."""
         identity = f"{socket.gethostname()}:{self.directory.stat().st_ino}:".encode() + bytes(self.directory)
         return hashlib.sha256(identity).hexdigest()[:16] + "/"
 
@@ -38,7 +38,7 @@ class Plan:
 
     def command(self, process: Process, origin: str) -> list[str]:
         options = {"name": process.name, "listen": process.address, "log": str(self.log_of(process.name))}
-        options["cert"] = self.state.cert  # even if empty, so that the environment has no say
+        options["cert"] = self.state.cert  # even if empty, to override the environment
         if process.role == "hyperspace":
             options["dir"] = str(self.directory / "hyperspace")
         elif process.role == "dfsbroker":
@@ -80,7 +80,7 @@ def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitS
 
 
 def _cert_in(directory: Path) -> str:
-    """The folder alone turns TLS on, so that a missing file cannot turn it off."""
+    """The folder's existence turns TLS on, so that a missing certificate file cannot turn it off."""
     cert = service_cert(directory)
     return str(Credentials(cert).path) if cert.parent.exists() else ""
 

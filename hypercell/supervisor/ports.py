@@ -1,4 +1,4 @@
-"""Loopback ports that stay ours between being picked and being listened on, and across restarts."""
+"""Reserves loopback ports from when they are picked until a service listens on them, and across restarts."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from hypercell.service.roles import LOOPBACK
 
 @contextlib.contextmanager
 def reserve(port: int = 0) -> Iterator[str]:
-    """Give the address of a port that no one listens on; 0 picks one.
+    """Reserve a free port and yield its address; 0 picks one.
 
-    Linux gives a bound port to no one who asks for just any port, yet lets a server that names it
-    listen there, as long as both sockets have SO_REUSEADDR and ours does not listen.
+    Linux never assigns a bound port to a bind to port 0. A server that names the port can still listen on it, as long
+    as both sockets have SO_REUSEADDR and ours does not listen.
     """
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -29,10 +29,10 @@ def reserve(port: int = 0) -> Iterator[str]:
 
 @contextlib.contextmanager
 def reserve_preferably(port: int) -> Iterator[str]:
-    """Give this port, or any other if it is in use or another cluster has reserved it in this way."""
+    """Reserve this port, or any other if it is in use or another cluster has reserved it with this function."""
     with contextlib.ExitStack() as held:
         try:
-            if sys.platform == "linux":  # two that start together could both reserve it, but only one gets this name
+            if sys.platform == "linux":  # two clusters could both bind the port, but only one can bind this name
                 held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0hypercell-port-{port}")
             address = held.enter_context(reserve(port))
         except OSError:

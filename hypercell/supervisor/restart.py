@@ -22,7 +22,7 @@ POLL_SECONDS = 0.05
 
 
 def restart(options: argparse.Namespace) -> None:
-    """If this is interrupted the restart goes on, and running it again follows that one."""
+    """If this command is interrupted, the restart continues. Running it again follows that restart's progress."""
     directory = options.dir
     hyperspace_of(directory)
     warn_if_tls_awaits(directory)
@@ -62,7 +62,7 @@ def report(directory: Path, kind: str, text: str) -> None:
 
 
 def note_release(directory: Path) -> None:
-    """Tell `restart` which release the supervisor runs. That of 0.1.0 tells nothing."""
+    """Record the supervisor's release for `restart`. Release 0.1.0 writes no such file."""
     _release_file(directory).write_text(metadata.version("hypercell"))
 
 

@@ -18,7 +18,7 @@ from hypercell.supervisor.restart import report
 if TYPE_CHECKING:
     from hypercell.client.client import Client
 
-STEP_SECONDS = 600  # for one process; then the restart stops, and the rest stay as they are
+STEP_SECONDS = 600  # the timeout for one process; then the restart stops, and the rest stay as they are
 POLL_SECONDS = 0.05
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Keeper(Protocol):
     children: dict[str, Child]  # the latest run of each process
 
     async def adopt(self, child: Child) -> None:
-        """Spawn a run, and look after it."""
+        """Spawn the process, and monitor it."""
 
 
 class Rolling:
@@ -38,7 +38,7 @@ class Rolling:
         self._client = client
 
     async def run(self) -> str:
-        """Return a summary. The active master goes after its standbys, so that the office changes hands once."""
+        """Return a summary. The active master is restarted after its standbys, so that there is only one failover."""
         await self._within("waiting for the cluster to be whole", self._until_served())
         active = (await self._client.status()).master
         processes = [process for process in self._plan.state.processes if process.role != SUPERVISOR]
@@ -68,7 +68,7 @@ class Rolling:
         return await self._until_served()
 
     async def _hand_over(self, process: Process, old: Child) -> None:
-        """The old broker runs on, and keeps its place unless the new one starts."""
+        """Start a new broker beside the old one. If it fails to start, the old one stays in place."""
         new = Child(self._plan, process, take_over=True)
         old.set_aside()
         new.is_replaced = True

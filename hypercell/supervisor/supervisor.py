@@ -1,4 +1,4 @@
-"""Starts a cluster's services, says when it is ready, restarts those that die or all in turn, and stops them all."""
+"""The supervisor: starts a cluster's services, reports readiness, restarts them, and stops them."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 
 class Audience(Protocol):
-    """Whoever ran `up`."""
+    """Reports the progress of startup to whoever ran `up`."""
 
     def note(self, text: str) -> None: ...
 
@@ -54,8 +54,8 @@ class Supervisor:
     def __init__(self, plan: Plan, audience: Audience) -> None:
         self._plan = plan
         self._audience = audience
-        self._work = Tasks()  # ends before the services do
-        self._keepers = Tasks()  # one for each service, which ends with it
+        self._work = Tasks()  # cancelled before the services stop
+        self._keepers = Tasks()  # one monitoring task per service
         self.children: dict[str, Child] = {}  # the latest run of each service
         self._roll_wanted = asyncio.Event()
         self._ready = False
@@ -109,7 +109,7 @@ class Supervisor:
             await self._until_ready(client)
             self._work.spawn(self._roll_when_wanted())
             await self._evict_the_dead(client)
-        while True:  # a new client reads the certificate anew, which may have been renewed since the last one's ran out
+        while True:  # reconnect with a new client, which rereads the certificate in case it was renewed
             await asyncio.sleep(RETRY_SECONDS)
             with contextlib.suppress(HypercellError):
                 async with self._connect() as client:
@@ -117,7 +117,7 @@ class Supervisor:
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client]:
-        from hypercell.client.client import Client  # only now, so that it loads while the first services do
+        from hypercell.client.client import Client  # late, so that it loads while the first services start
 
         state, settings = self._plan.state, Settings(session_timeout=SESSION_SECONDS)
         client = await Client.connect(state.hyperspace, settings, credentials=state.credentials())
@@ -210,7 +210,7 @@ class Supervisor:
         while await self._roll_wanted.wait():
             try:
                 self._plan = replace(self._plan, settings=chosen_settings(directory, self._plan.assignments))
-                async with self._connect() as client:  # anew, so that a bad certificate costs no process
+                async with self._connect() as client:  # a new client: a bad certificate fails before any restart
                     outcome = "done", await Rolling(self._plan, self, client).run()
             except (HypercellError, OSError) as error:
                 logger.error("the rolling restart failed: %s", error)
@@ -220,7 +220,7 @@ class Supervisor:
                 report(directory, *outcome)
 
     async def _evict_the_dead(self, client: Client) -> None:
-        """Delete their nodes from the catalog, so that no one waits for their sessions. Return once that fails."""
+        """Delete dead processes' catalog nodes, so that no one waits for their sessions. Return on failure."""
         while True:
             while self._dead_origins:
                 origin = self._dead_origins.popleft()

@@ -50,7 +50,7 @@ def up(options: argparse.Namespace) -> None:
 
 
 def _take(directory: Path, held: contextlib.ExitStack) -> None:
-    """Keep other supervisors out of a directory in which nothing runs."""
+    """Lock the directory against other supervisors. Raise if any of its processes is still running."""
     if (lock := lock_directory(directory)) is None:
         raise _in_use(directory, "a running cluster")
     held.callback(os.close, lock)
@@ -84,7 +84,7 @@ def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echo
     for echo in echoes:
         echo.setLevel(logging.WARNING)
     start_logging(RotatingLog(plan.log_of(SUPERVISOR), takes_stderr=not echoes), *echoes)
-    # Never closed: `down` waits for this lock, which must outlast the ports and the directory's.
+    # Never closed: `down` waits for this lock, so it must be released after the ports and the directory lock.
     sign(PidFile.of(plan.directory, SUPERVISOR, SUPERVISOR).claim())
     open_tag(plan.directory, SUPERVISOR, SUPERVISOR)
     with held:

@@ -1,1 +1,1 @@
-"""The kernel between packed cells and Python objects."""
+"""The kernel that converts between packed cells and Python objects."""

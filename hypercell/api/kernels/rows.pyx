@@ -45,7 +45,7 @@ cpdef bytes as_bytes(text, str what):
 
 
 cpdef bytes row_key(row):
-    """Return a key to read. One that could not be written is a mistake, and an empty one would mean all rows."""
+    """Validate a row key for a read. A key that cannot be written is refused; an empty one would mean all rows."""
     cdef bytes key = as_bytes(row, "a row key")
     if not 0 < len(key) <= MAX_KEY_BYTES or b"\0" in key or key.startswith(b"\xff\xff"):
         raise HypercellError(
@@ -125,10 +125,10 @@ def add_deletes(Packer packer not None, row, list names, timestamp, bint one_ver
 
 @cython.final
 cdef class Namer:
-    """Names columns. Most rows of a table have the same ones, so those share their str."""
+    """Builds column names. Most rows have the same columns, so the str objects are cached."""
 
     cdef Buffer spelling
-    cdef list recent  # by a hash of the spelling: that, and the name
+    cdef list recent  # hash table of (name as bytes, name as str)
 
     def __cinit__(self):
         self.recent = [None] * 64
@@ -181,7 +181,7 @@ def cells_of(bytes packed, Families families not None):
 
 @cython.final
 cdef class RowBuilder:
-    """Turns pages into (row, columns). It holds a page's last row back, since a huge one goes on in the next."""
+    """Turns pages into (row, columns). It holds back a page's last row, which may continue in the next page."""
 
     cdef Namer namer
     cdef bytes row

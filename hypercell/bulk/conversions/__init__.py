@@ -22,21 +22,21 @@ class UnsupportedType(HypercellError, TypeError):
 
 
 def check_field(field: pa.Field[Any]) -> None:
-    """Refuse, by name, a type that has no text."""
+    """Raise for a type that cannot be converted to text, naming the field and the type."""
     if name := _unsupported(field):
         cause = f"the field {field.name!r} has the type {name}, which a cell cannot hold; convert it first"
         raise UnsupportedType(Code.HQL_BAD_LOAD_FILE_FORMAT, cause)
 
 
 def to_bytes(array: Any) -> Any:
-    """Return large_binary. A value that has no text raises a ValueError."""
+    """Convert to large_binary. Raise ValueError for a value that has no text form."""
     array = nested.decoded(array)
     conversion = conversion_of(array.type)
     return (conversion.to_text(array) if conversion else nested.to_json(array)).cast(pa.large_binary())
 
 
 def from_bytes(array: Any, kind: Any) -> Any:
-    """A value that is not the text of such a type raises a ValueError."""
+    """Parse values as the type `kind`. Raise ValueError for one that does not parse."""
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return nested.encoded(from_bytes(array, kind.value_type), kind)
     conversion = conversion_of(kind)
@@ -59,7 +59,7 @@ def first_failure(array: Any, convert: Callable[[Any], object]) -> int:
 def _unsupported(field: pa.Field[Any]) -> str | None:
     kind = field.type
     if not isinstance(kind, pa.BaseExtensionType) and (name := (field.metadata or {}).get(b"ARROW:extension:name")):
-        return name.decode(errors="replace")  # pyarrow gives an extension type that it does not know as its storage
+        return name.decode(errors="replace")  # pyarrow shows an unknown extension type as its storage type
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return _unsupported(pa.field("", kind.value_type))
     if nested.is_container(kind):

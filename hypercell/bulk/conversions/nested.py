@@ -1,6 +1,6 @@
 """Lists, structs and maps as compact JSON, whose leaves have the text that they would have in cells of their own.
 
-A map is an object. Bytes are base64, and a float that JSON lacks is the string "nan", "inf" or "-inf".
+A map is an object. Bytes are base64, and a float that JSON cannot represent is the string "nan", "inf" or "-inf".
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def encoded(values: Any, kind: Any) -> Any:
 
 
 def _taken(values: Any, indices: Any) -> Any:
-    """Arrow cannot take from views, which Polars has for strings."""
+    """Like `take`, which Arrow does not implement for the view types that Polars uses for strings."""
     values = decoded(values)
     if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
         values = values.cast(TEXT if pa.types.is_string_view(values.type) else pa.large_binary())
@@ -47,7 +47,6 @@ def _taken(values: Any, indices: Any) -> Any:
 
 
 def to_json(array: Any) -> Any:
-    """A null stays a null."""
     array = decoded(array)
     if pa.types.is_struct(array.type):
         keys = [json.dumps(field.name, ensure_ascii=False) + ":" for field in array.type]
@@ -71,13 +70,13 @@ def to_json(array: Any) -> Any:
 
 
 def as_entry_lists(maps: Any) -> Any:
-    """Arrow's cast would do, but it aborts the process on some slices."""
+    """View maps as lists of entries. Arrow's own cast aborts the process on some slices."""
     kind = pa.list_(maps.type.field(0))
     return pa.Array.from_buffers(kind, len(maps), maps.buffers()[:2], offset=maps.offset, children=[maps.values])
 
 
 def elements(lists: Any) -> Any:
-    """Arrow cannot make an empty array of every type, as flattening lists with no elements would."""
+    """Flatten lists. With no elements, `flatten` would build an empty array, which fails for some types."""
     return lists.flatten() if pc.sum(pc.list_value_length(lists)).as_py() else lists.values[:0]
 
 
@@ -97,7 +96,7 @@ def _quoted(text: Any) -> Any:
 
 
 def _joined_lists(lists: Any, members: Any) -> Any:
-    """`members` are the texts of all the lists' elements."""
+    """Join each list's elements with commas. `members` holds the text of every element."""
     zero = literal("0").cast(pa.int64())
     ends = pc.cumulative_sum(pc.fill_null(pc.list_value_length(lists).cast(pa.int64()), zero))
     offsets = pa.concat_arrays([pa.repeat(zero, 1), ends])
@@ -112,7 +111,7 @@ def from_json(text: Any, kind: Any) -> Any:
 
 
 def _built(values: list[Any], kind: Any) -> Any:
-    """`values` have a tuple of pairs for each object, and strings for numbers."""
+    """Build an array from decoded JSON, in which an object is a tuple of pairs and a number is a string."""
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return encoded(_built(values, kind.value_type), kind)
     if conversion := conversion_of(kind):

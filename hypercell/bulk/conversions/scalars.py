@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute
 
-pc: Any = pa.compute  # its stubs know few of the types that its functions take
+pc: Any = pa.compute  # its type stubs are incomplete
 
 TEXT = pa.large_string()
 MAX_WHOLE_FLOAT = 2**53
@@ -61,7 +61,7 @@ def _null_from_text(text: Any, kind: Any) -> Any:
 
 
 def _float_text(floats: Any) -> Any:
-    """pandas turns integers into floats once one is missing, and Arrow would print 1700000000000 as 1.7e+12."""
+    """Print whole floats as integers: pandas stores ints with nulls as floats, and Arrow would print 1.7e+12."""
     limit = literal(str(MAX_WHOLE_FLOAT)).cast(pa.float64())
     is_whole = pc.and_(pc.equal(pc.trunc(floats), floats), pc.less_equal(pc.abs(floats), limit))
     integers = _printed(floats.cast(pa.int64(), safe=False))
@@ -96,11 +96,11 @@ def _timestamp_text(times: Any) -> Any:
 def _timestamp_from_text(text: Any, kind: Any) -> Any:
     try:
         return _parsed(text, kind)
-    except pa.ArrowInvalid:  # Arrow takes no more digits than the unit has, even zeros, and no UTC without a zone
+    except pa.ArrowInvalid:  # Arrow refuses extra digits, even zeros, and a Z for a type with no zone
         parts = _parts(text, _ZONED_TIME)
     zone = parts["zone"] if kind.tz else pc.replace_substring(parts["zone"], "Z", "")
     seconds = joined(parts["whole"], zone).cast(pa.timestamp("s", kind.tz)).view(pa.int64())
-    # As text, since the first second that nanoseconds can hold starts before they do.
+    # Use decimals: at the earliest nanosecond timestamp, seconds * 10^9 alone overflows int64.
     whole = joined(_printed(seconds), "0" * _DIGITS[kind.unit]).cast(pa.decimal128(30))
     fraction = joined("0", _fraction(parts, kind.unit)).cast(pa.decimal128(30))
     return pc.add(whole, fraction).cast(pa.int64()).view(kind)

@@ -17,8 +17,8 @@ from hypercell.model.kernels.packing cimport Families
 from hypercell.model.errors import Code, HypercellError
 
 
-cdef struct Filling:  # a binary array whose buffers are large enough
-    int32_t* offset  # the last one that is written
+cdef struct Filling:  # a binary array with preallocated buffers
+    int32_t* offset  # the last offset written
     uint8_t* data
     uint8_t* end
 
@@ -55,7 +55,7 @@ def cell_columns(bytes packed, Families families not None, allocate):
 
 
 cdef inline void fill(Filling* array, Slice text) noexcept nogil:
-    """End an element with `text`."""
+    """Append `text` to the current element, and finish that element."""
     array.end = copy_to(array.end, text)
     array.offset += 1
     array.offset[0] = array.end - array.data
@@ -86,7 +86,7 @@ cdef inline int check_size(size_t size) except -1 nogil:
     return 0
 
 
-cdef struct Growing:  # a binary array, which lacks the nulls that follow its last value
+cdef struct Growing:  # a growable binary array; trailing nulls are added later, by `pad`
     size_t count
     Buffer validity, offsets, data
 
@@ -100,7 +100,7 @@ cdef struct Column:
 
 @cython.final
 cdef class RowWriter:
-    """Makes a record of each row, with the first cell of each column. One thread at a time may use a writer.
+    """Builds one record per row, from the first cell of each column. Not thread-safe.
 
     A page may end inside a row, so a batch ends where the first new row of the next page starts.
     """
@@ -109,8 +109,8 @@ cdef class RowWriter:
     cdef size_t max_columns
     cdef set schemas  # keeps the names of the families alive
     cdef Growing rows
-    cdef Buffer row  # the last one
-    cdef Buffer columns  # by family id and qualifier, which is their order in a row
+    cdef Buffer row  # the key of the last row
+    cdef Buffer columns  # sorted by family id and qualifier, as in a row
     cdef size_t width, expected
 
     def __cinit__(self, allocate, size_t max_columns):

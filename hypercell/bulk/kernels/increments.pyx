@@ -1,11 +1,11 @@
-"""Takes the increments out of packed cells. They are the one kind of write that must not be repeated."""
+"""Separates increments from other packed cells. Increments are the only writes that are not idempotent."""
 
 from hypercell.model.kernels.buffer cimport Buffer, Slice, bytes_of, contents, release, slice_of
 from hypercell.model.kernels.cell cimport ADD, SET, Cell, append_cell, take_cell
 
 
 def split_increments(bytes packed, bint as_totals=False):
-    """Return the other cells, and the increments. With `as_totals`, each sets its counter and joins the others."""
+    """Return (other cells, increments). With `as_totals`, increments become SETs and go with the other cells."""
     cdef Slice rest = slice_of(packed)
     cdef Buffer others = Buffer(NULL, 0, 0, NULL), increments = Buffer(NULL, 0, 0, NULL)
     cdef Cell cell

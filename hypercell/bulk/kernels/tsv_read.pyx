@@ -19,25 +19,25 @@ from hypercell.model.errors import Code, HypercellError, quote
 from hypercell.model.limits import MAX_FAMILIES
 from hypercell.model.timestamps import COARSE_COUNTS, NANOSECONDS_IN
 
-cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS.stop  # and any greater count
+cdef int64_t SURELY_NANOSECONDS = COARSE_COUNTS.stop  # a count from here up is always nanoseconds
 
 
 cdef class LineReader:
-    """What both layouts share. One thread at a time may use a reader.
+    """The base of the readers for both layouts. Not thread-safe.
 
-    `spec` is a `LoadSpec`. `parse_other_time` takes each timestamp that is not plainly right, as bytes.
+    `spec` is a `LoadSpec`. `parse_other_time` is called with the bytes of any timestamp that the fast path rejects.
     """
 
     cdef public Py_ssize_t lines  # how many lines or records were taken, good or bad
     cdef readonly Py_ssize_t data_lines  # those that were not blank
-    cdef readonly Py_ssize_t first_kept_cr  # the first line that ended in a CR which stayed, or 0
+    cdef readonly Py_ssize_t first_kept_cr  # the first line whose trailing CR was kept, or 0
     cdef readonly bint has_deletes
     cdef Packer packer
     cdef bytes text  # keeps `rest` alive
     cdef Slice rest
     cdef bint has_escapes  # anywhere in `text`
-    cdef Records records  # or None, while it reads text
-    cdef Slice line  # if it is text
+    cdef Records records  # None when reading text
+    cdef Slice line  # the current line, when reading text
     cdef Buffer field_room, end_room
     cdef Slice* fields
     cdef size_t kept_fields, field_count  # a line may have more than are kept
@@ -69,7 +69,7 @@ cdef class LineReader:
         release(&self.value)
 
     def feed(self, source not None):
-        """Take whole lines, of which the last may lack its newline, or `Records`, in place of any that are left."""
+        """Replace the remaining input with `Records`, or with whole lines (the last may lack its newline)."""
         if isinstance(source, Records) and not 0 < (<Records>source).width <= self.kept_fields:
             raise ValueError("the records do not fit the layout")
         self.records, self.text = (source, b"") if isinstance(source, Records) else (None, source)
@@ -79,7 +79,7 @@ cdef class LineReader:
     def pack(self, size_t until):
         """Pack lines until the packer holds `until` bytes, and return whether any are left.
 
-        A bad line raises its error and is passed over, so the caller may note it and call again.
+        A bad line raises its error and is skipped, so the caller may record it and call again.
         """
         cdef size_t size = self.packer.packed.size
         cdef Py_ssize_t count = self.packer.count
@@ -122,7 +122,7 @@ cdef class LineReader:
         cdef size_t* ends = <size_t*>self.end_room.data
         cdef size_t start = 0, count = 0, kept = self.kept_fields, i
         cdef uint8_t separator = self.separator
-        for i in range(line.size):  # without a branch, which short fields would make unpredictable
+        for i in range(line.size):  # branchless, since short fields would defeat branch prediction
             ends[min(count, kept)] = i
             count += line.data[i] == separator
         ends[min(count, kept)] = line.size
@@ -131,7 +131,7 @@ cdef class LineReader:
             self.fields[i], start = slice_at(line.data + start, ends[i] - start), ends[i] + 1
 
     cdef inline bint is_blank(self) noexcept nogil:
-        """Whether the line is only white space, and has no row key made of that."""
+        """Whether the line is only white space. A row key of white space does not count as blank."""
         cdef size_t i, j
         if self.fields[0].size and self.field_count > 1:
             return False
@@ -265,7 +265,7 @@ cdef class CellReader(LineReader):
         return 0
 
     cdef int check_nothing_follows(self, Slice value) except -1 nogil:
-        """Empty fields may."""
+        """Raise if anything but empty fields follows the value."""
         cdef const uint8_t* start = value.data + value.size + 1
         cdef Slice rest = slice_at(start, self.line.data + self.line.size - start)
         cdef size_t i

@@ -26,10 +26,10 @@ cdef enum:
 
 @cython.final
 cdef class LineWriter:
-    """One thread at a time may use a writer.
+    """Not thread-safe.
 
-    With `exact_times`, a load anywhere reads the same instants: a local time has its offset, and nanoseconds that
-    would pass for a count of a coarser unit have leading zeros.
+    With `exact_times`, the output loads as the same instants in any time zone: local times get their offset, and a
+    nanosecond count that could be mistaken for a coarser unit gets leading zeros.
     """
 
     cdef bint timestamps, revisions, keys_only, escape, nanoseconds, markers, quote, exact_times

@@ -1,4 +1,4 @@
-"""Puts the versions of each cell of a scan in the order in which a copy without timestamps has to write them."""
+"""Reorders each cell's versions oldest first, for a copy that has no timestamps."""
 
 cimport cython
 from libc.stdint cimport uint8_t
@@ -9,14 +9,14 @@ from hypercell.model.kernels.cell cimport NEWEST_FIRST, PUT, Cell, append_cell, 
 
 @cython.final
 cdef class VersionReverser:
-    """Turns round the versions that come newest first. The last cell of a page is held, as the next may go on with it.
+    """Reverses newest-first versions. Not thread-safe.
 
-    One thread at a time may use it.
+    The last cell of a page is held back, since its versions may continue in the next page.
     """
 
     cdef Buffer out
-    cdef Buffer versions  # of the cell that is held, packed
-    cdef Buffer starts  # of each of those, as size_t
+    cdef Buffer versions  # the packed versions of the held cell
+    cdef Buffer starts  # the offset of each of them, as size_t
 
     def __dealloc__(self):
         release(&self.out)

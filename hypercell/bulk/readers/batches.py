@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""The types that all readers return."""
 
 from __future__ import annotations
 
@@ -11,20 +11,20 @@ import pyarrow as pa
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import MIB
 
-SLICE_BYTES = 2 * MIB  # about this much is worked on at a time
+SLICE_BYTES = 2 * MIB  # the approximate size of the slices that a batch is processed in
 MAX_SLICE_RECORDS = 8192
 
-BadLine = Callable[[int, HypercellError], None]  # told of each line that a reader passes over
+BadLine = Callable[[int, HypercellError], None]  # called for each line that a reader skips
 
 
 class Batch(NamedTuple):
     records: pa.RecordBatch
-    number: Callable[[int], int]  # for the index of a record, its line in a text file, or else its number from 1
+    number: Callable[[int], int]  # maps a record's index to its line, or to its number from 1
 
 
 @dataclass(frozen=True)
 class Input:
-    """The batches of JSON Lines have the fields that their own lines have. All others have those of `schema`."""
+    """Every batch has `schema`, except in JSON Lines, where each has the fields that its own lines have."""
 
     schema: pa.Schema
     batches: Iterator[Batch]
@@ -58,5 +58,5 @@ def _decoded_size(array: Any) -> int:
         return len(array) * (8 + _decoded_size(array.values) // max(len(array.values), 1))
     try:
         return int(array.nbytes)
-    except pa.ArrowException:  # as for views
+    except pa.ArrowException:  # `nbytes` fails for view types
         return int(array.get_total_buffer_size())

@@ -26,7 +26,7 @@ PROBED_RECORDS = 16
 _INSTANT = pa.timestamp("us", "UTC")
 _VARIANT_METADATA = pa.field("metadata", pa.binary(), nullable=False)
 _VARIANT_FIELDS = {"metadata", "value", "typed_value"}
-_OPAQUE_TYPES = {"INTERVAL", "BSON", "GEOMETRY", "GEOGRAPHY"}  # pyarrow gives the bytes in which Parquet keeps these
+_OPAQUE_TYPES = {"INTERVAL", "BSON", "GEOMETRY", "GEOGRAPHY"}  # pyarrow returns these as Parquet's raw bytes
 
 
 def read_columnar(source: Source, format: Format) -> Input:
@@ -54,7 +54,7 @@ def _open_arrow(source: Source) -> _Opened:
 
 
 def _open_parquet(source: Source) -> _Opened:
-    """INT96 is an instant, and often beyond the years that nanoseconds can hold. So it is read in microseconds."""
+    """INT96 timestamps are read in microseconds, since they often lie outside the range of nanosecond ones."""
     raw = source.seekable()
     metadata = pq.read_metadata(raw)
     file = _parquet_file(raw, metadata, "us")
@@ -93,7 +93,7 @@ def _parquet_file(raw: BinaryIO, metadata: pq.FileMetaData, int96_unit: str) -> 
 
 
 def _step(file: pq.ParquetFile, number: int) -> int:
-    """A row group's stated size counts a repeated value once, so its first records are measured too."""
+    """Return the records per batch. A row group's stated size ignores repeats, so measure its first records too."""
     group = file.metadata.row_group(number)
     step = records_in_slice(group.num_rows, group.total_byte_size)
     if step > PROBED_RECORDS and (first := next(file.iter_batches(PROBED_RECORDS, [number], use_threads=False), None)):
@@ -102,13 +102,13 @@ def _step(file: pq.ParquetFile, number: int) -> int:
 
 
 def _marked(field: pa.Field[Any], leaves: Iterator[Any]) -> pa.Field[Any]:
-    """Mark a field that holds an opaque type as of an unknown extension type, which is refused if it is used."""
+    """Mark a field of an opaque type as an unknown extension type, so that it is refused if it is used."""
     names = _opaque_types(field.type, leaves)
     return field.with_metadata({b"ARROW:extension:name": f"Parquet {names[0]}".encode()}) if names else field
 
 
 def _opaque_types(kind: Any, leaves: Iterator[Any]) -> list[str]:
-    """`leaves` are the columns of Parquet's own schema, in order. This takes those of the type."""
+    """Return the opaque types in `kind`. This consumes its columns from `leaves`, the Parquet schema's columns."""
     kind = getattr(kind, "storage_type", kind)
     if not pa.types.is_nested(kind):
         leaf = next(leaves)
@@ -119,9 +119,9 @@ def _opaque_types(kind: Any, leaves: Iterator[Any]) -> list[str]:
 
 
 def _instants(coarse: Any, wrapped: Any) -> Any:
-    """Join two readings of an array: with INT96 in microseconds, and in nanoseconds modulo 2**64.
+    """Combine two reads of INT96 values: in microseconds, and in nanoseconds modulo 2**64.
 
-    No type holds both a far year and nanoseconds, so times that need those become their text.
+    No Arrow type has both the range and the precision, so times with nanoseconds are returned as text.
     """
     if coarse.type == wrapped.type:
         return coarse

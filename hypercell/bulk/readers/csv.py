@@ -1,7 +1,7 @@
 """CSV, with any separator, read by pyarrow. Every field stays text: inferring types would change `007` or `1.50`.
 
-pyarrow takes a quote that is never closed, or has text after it, as part of a value, and so swallows the records that
-follow. Nor does it say on which line a record is. So it is given only what one regular expression finds well formed.
+pyarrow treats an unclosed quote, or one followed by text, as part of the value, and swallows the following records. It
+also reports no line numbers. So a regular expression validates the records first, and pyarrow gets only good ones.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class CsvReader:
         rest, start = rb"[^%b\r\n]*" % mark, rb'[^"%b\r\n%b]' % (mark, b" " * spaced)
         field = rb"%b(?:%b|%b%b|)" % (spaces, _QUOTED, start, rest) if quotes else rest
         self._good_records = _compiled(rb"(?:%b[\r\n]+)*" % mark.join([field] * len(names)))
-        # Any field at all, as pyarrow would read it: only a quote that is not closed keeps this from matching.
+        # Matches any field as pyarrow would read it. Only an unclosed quote fails to match.
         quoted = _QUOTED.replace(b"*", b"*+")
         any_field = rb'%b(?:%b|(?!"))%b+' % (b" *+" * spaced, quoted, rest) if quotes else rest + b"+"
         self._record = re.compile(rb"%b(?:%b%b)*+(?:\r\n?|\n)" % (any_field, mark, any_field))
@@ -99,7 +99,7 @@ class CsvReader:
         )
 
     def _without_headers(self, columns: list[Any]) -> list[Any]:
-        """Blank each record that repeats the header, as files that were joined with `cat` have."""
+        """Blank out records that repeat the header, as happens when files are joined with `cat`."""
         repeats: Any = None
         for name, column in zip(self._schema.names, columns, strict=True):
             if name:
@@ -145,7 +145,7 @@ def _escaped(data: bytes) -> str:
 def _compiled(pattern: bytes) -> Any:
     options = re2.Options()
     options.encoding, options.longest_match, options.log_errors = options.Encoding.LATIN1, True, False
-    options.max_mem = 256 * MIB  # which only the widest files use
+    options.max_mem = 256 * MIB  # only the widest files need this much
     return re2.compile(pattern, options)
 
 

@@ -32,7 +32,7 @@ def read_frame(data: Any) -> Input:
 def with_index(
     schema: pa.Schema, batches: Iterable[pa.RecordBatch], count: Callable[[], int | None] = lambda: None
 ) -> Input:
-    """Give a named range index its field, and drop an unnamed index of integers. `count` counts the records."""
+    """Turn a named range index into a field, and drop an unnamed integer index. `count` counts the records."""
     levels = _index_levels(schema)
     if len(levels) == 1 and isinstance(span := levels[0], dict) and span.get("name") is not None:
         name, numbers = str(span["name"]), _range_of(span)

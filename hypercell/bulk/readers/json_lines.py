@@ -1,6 +1,6 @@
 """JSON Lines. Every field is text: a string as its content, and any other value as its JSON.
 
-pyarrow's reader does not serve. It turns strings that look like dates into timestamps, rounds long integers, and
+pyarrow's reader is not used, as it turns strings that look like dates into timestamps, rounds long integers, and
 refuses a field whose type changes from one line to the next.
 """
 
@@ -20,7 +20,7 @@ from hypercell.bulk.load_report import Stop, bad_input
 from hypercell.bulk.readers.batches import BadLine, Batch, Input
 from hypercell.model.errors import Code, quote
 
-MAX_BATCH_VALUES = 2**20  # records times fields, which grows fast if each line has keys of its own
+MAX_BATCH_VALUES = 2**20  # limits records * fields, which grows fast if each line has different keys
 
 
 class _Number(str):
@@ -80,7 +80,7 @@ def _record(line: bytes) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise ValueError("it does not start with {")
     if b"\\ud" in line or b"\\uD" in line:
-        json.dumps(record, ensure_ascii=False).encode()  # which refuses half of a surrogate pair
+        json.dumps(record, ensure_ascii=False).encode()  # raises on a lone surrogate
     return record
 
 

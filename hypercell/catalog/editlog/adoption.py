@@ -19,7 +19,7 @@ from hypercell.storage.interface import FENCES, Storage
 
 
 async def require_matching_files(catalog: Connection, storage: Storage, epoch: int) -> None:
-    """With no edit log to go by, look in storage for work that the catalog knows nothing of."""
+    """Without an edit log, detect a stale catalog by looking for files in storage that it does not know."""
     fenced = [path.rpartition("/")[2] for path in await storage.list_files(FENCES)]
     logs = [log for log in (*fenced, *await storage.list_logs()) if records.INCARNATION.fullmatch(log)]
     stores = {path: origin for path in await storage.list_files(STORES) if (origin := origin_of(path))}

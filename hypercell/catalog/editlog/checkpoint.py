@@ -16,7 +16,7 @@ _EPHEMERAL_PARENTS = (records.MASTERS, records.SERVERS)
 
 
 async def read_catalog(catalog: Connection) -> Nodes:
-    """Return every node that the edit log covers. They are not all of one moment."""
+    """Return every node that the edit log covers. This is not an atomic snapshot."""
     nodes: Nodes = {}
 
     async def read(node: str) -> None:
@@ -30,9 +30,9 @@ async def read_catalog(catalog: Connection) -> Nodes:
 
 
 async def take_checkpoint(catalog: Connection, storage: Storage, publisher: Publisher) -> tuple[int, int]:
-    """Return its version and the number of its nodes.
+    """Write a checkpoint, and return its version and its number of nodes.
 
-    The catalog changes while it is read. Each such change is in a later version, and replaying those mends the copy.
+    The checkpoint is fuzzy: the catalog changes while it is read. Replaying the later versions makes it consistent.
     """
     start = (await read_head(catalog)).record
     nodes = await read_catalog(catalog)

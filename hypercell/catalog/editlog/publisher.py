@@ -21,17 +21,17 @@ from hypercell.storage.health import Operation, StorageHealth
 from hypercell.storage.interface import Storage
 
 MAX_EDITS_PER_VERSION = 64  # each may take up to a megabyte
-GATHER_SECONDS = 0.1  # edits that no one waits for are published after this long, and so share a file
+GATHER_SECONDS = 0.1  # delay before publishing edits that no one waits for, to batch them in one file
 RETRY_SECONDS = 1
 CHECKS_PER_TIMEOUT = 4
 
 
 class Publisher:
-    """If it finds the catalog superseded, it ends the incarnation and raises `Fenced`."""
+    """If another catalog has taken over the storage, this ends the incarnation and raises `Fenced`."""
 
     def __init__(self, incarnation: Incarnation, storage: Storage, health: StorageHealth, tasks: Tasks) -> None:
         self.published = 0  # how many of the incarnation's edits are known to be in storage
-        self.publish = SharedRun(self._publish_all, tasks)  # all that any member committed before the call
+        self.publish = SharedRun(self._publish_all, tasks)  # publishes all that any member committed before the call
         self._incarnation = incarnation
         self._catalog = incarnation.catalog
         self._storage = storage
@@ -52,7 +52,7 @@ class Publisher:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def watch_for_rivals(self) -> None:
-        """Without this, a member with nothing to publish would go on serving old data after a recovery elsewhere."""
+        """Poll for a takeover. Otherwise an idle member would keep serving stale data after a recovery elsewhere."""
         while True:
             await asyncio.sleep(self._catalog.session_timeout / CHECKS_PER_TIMEOUT)
             with contextlib.suppress(HypercellError):
@@ -83,9 +83,9 @@ class Publisher:
         self._health.forgive(Operation.PUBLICATION)
 
     async def _advance(self, head: Stored[EditLogRecord], nodes: list[str]) -> list[str]:
-        """Create the next version, or take the one that another member created. Return the nodes that it holds.
+        """Write the next version, or accept the one that another member wrote. Return the outbox nodes that it covers.
 
-        If the head has moved since it was read, that version exists, and this returns none.
+        If the head has advanced since it was read, that version already exists, and this returns no nodes.
         """
         catalog, record, version = self._catalog, head.record, head.record.version + 1
         edits = await staleness.read_edits(catalog, nodes)

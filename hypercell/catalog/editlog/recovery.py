@@ -19,9 +19,9 @@ logger = logging.getLogger(__name__)
 
 
 async def recover_catalog(catalog: Connection, storage: Storage) -> None:
-    """Fill an empty catalog, or one that an interrupted recovery left. It counts once it has `/cluster`.
+    """Load the edit log into an empty or half-recovered catalog. Creating `/cluster` commits the recovery.
 
-    Its ranges name servers that it does not know as alive. So the master fences their logs, as after any crash.
+    The recovered ranges name servers that are not registered, so the master fences their logs, as after any crash.
     """
     await catalog.create_root()
     await _require_unused(catalog)
@@ -48,7 +48,7 @@ async def recover_catalog(catalog: Connection, storage: Storage) -> None:
 
 
 async def _claim(storage: Storage) -> tuple[EditLogRecord, Nodes]:
-    """Start the next epoch, with a version that changes nothing. The old catalog, if it lives, can publish no more."""
+    """Start the next epoch by writing an empty version. The old catalog, if it still runs, can no longer publish."""
     last, nodes = await replay(storage)
     while True:
         claim = EditFile(last.cluster, last.epoch + 1, last.version + 1, [format.encode_edit([])])

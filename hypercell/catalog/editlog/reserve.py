@@ -1,6 +1,6 @@
-"""Room that is kept for the edit log.
+"""Disk space reserved for the edit log.
 
-Nothing is deleted until the transaction that allows it is published. So without a reserve, a full disk would stay full.
+No file is deleted until the transaction that allows it is published. Without a reserve, a full disk would stay full.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ PIECE_BYTES = 64 * KIB
 
 
 async def publish_using_reserve(publisher: Publisher, storage: Storage, *, is_urgent: bool = True) -> None:
-    """Writers may take the room first, so it is given up in pieces. Half is only for what is urgent, such as a drop."""
+    """Free the reserve in pieces, since other writers may take the space. Only urgent work may use the last half."""
     kept = 0 if is_urgent else PIECES // 2
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Tells whether a catalog is the one that its storage follows. Nothing here changes either."""
+"""Read-only checks that a catalog and the edit log in storage have the same history."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ RECOVERY_ADVICE = "rebuild the catalog from the storage, with --recover-catalog 
 
 
 class Superseded(HypercellError):
-    """The storage has moved on without this catalog, for good."""
+    """The storage has permanently moved past this catalog."""
 
     def __init__(self, catalog: Connection, why: str) -> None:
         super().__init__(
@@ -50,7 +50,7 @@ async def require_current(catalog: Connection, storage: Storage) -> None:
 
 
 async def require_same_history(catalog: Connection, storage: Storage) -> None:
-    """Fail also if storage lacks what the catalog has published."""
+    """Like `require_current`, but also fail if storage lacks what the catalog has published."""
     while True:
         await require_current(catalog, storage)
         head = await read_head(catalog)
@@ -72,7 +72,7 @@ async def require_same_history(catalog: Connection, storage: Storage) -> None:
 
 
 async def foreign_origin(catalog: Connection, head: EditLogRecord, following: EditFile) -> str:
-    """Return how the version after the head differs from the front of the outbox; nothing if it does not."""
+    """Say how the version after the head differs from the first edits in the outbox; "" if it matches them."""
     if following.epoch != head.epoch:
         return f"another was recovered from the storage, at version {following.version}"
     await catalog.sync()
@@ -82,7 +82,7 @@ async def foreign_origin(catalog: Connection, head: EditLogRecord, following: Ed
 
 
 async def later_checkpoint(storage: Storage, head: EditLogRecord) -> str:
-    """Versions before a checkpoint are deleted, so a free name alone does not show that a catalog is current."""
+    """Say if a checkpoint is past the head. Older versions are deleted, so a missing next one proves nothing."""
     checkpoint = await last_checkpoint(storage) or 0
     return f"it is at version {head.version}, and the storage is past {checkpoint}" if checkpoint > head.version else ""
 

@@ -5,10 +5,10 @@ from hypercell.model.kernels.cell cimport Cell, take_cell
 
 
 def cut_page(bytes packed, size_t offset, bint whole_rows):
-    """Find the first edge between two columns, or with `whole_rows` between two rows, at or after a byte offset.
+    """Find the first boundary between two columns, or with `whole_rows` between two rows, at or after a byte offset.
 
     Return None if there is none. Otherwise: its offset, the row, family and qualifier before it, whether that row
-    goes on, and how many rows and cells begin after it.
+    continues, and how many rows and cells begin after it.
     """
     cdef Slice rest = slice_of(packed)
     cdef Cell before, cell

@@ -18,14 +18,14 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 
 @dataclass
 class Bounds(Generic[T]):
-    """The two ends that comparisons give to something. Each is a value and whether it is included."""
+    """The lower and upper bounds that comparisons set. Each is (value, inclusive)."""
 
     subject: str
     lower: tuple[T, bool] | None = None
     upper: tuple[T, bool] | None = None
 
     def compare(self, relation: str, value: T, offset: int) -> None:
-        """Take in `subject relation value`."""
+        """Apply the comparison `subject relation value`."""
         if relation not in _MIRRORED:
             raise parse_error("=^ may stand only in a lone comparison of ROW or CELL", offset)
         if (self.lower and relation[0] in "=>") or (self.upper and relation[0] in "=<"):
@@ -89,7 +89,7 @@ def time_window(left: Token | None, before: Token | None, after: Token, right: T
 
 
 def _as_end(row: bytes) -> bytes:
-    """An interval with an empty end has none. A NUL sorts before every row key, as the empty string does."""
+    """An empty end would mean unbounded, so use a NUL, which also sorts before every row key."""
     return row or b"\0"
 
 

@@ -57,8 +57,8 @@ class StatementLexer:
     """Finds the `;` that end statements, in text that comes a line at a time. It reads each line once."""
 
     def __init__(self, opener: bytes = b"") -> None:
-        self.opener = opener  # how the token began that the last line left unfinished
-        self.opened_at = 0  # and where, if that was in the last lines
+        self.opener = opener  # the opening characters of the token that the last line left unfinished
+        self.opened_at = 0  # its offset, if it began in the last input
 
     @property
     def is_inside_token(self) -> bool:

@@ -37,7 +37,7 @@ class Option(NamedTuple):
 
 
 def builds(function: Builder) -> Builder:
-    """Make a function the builder of the rule that has its name. It gets the rule's parts as arguments."""
+    """Register a function as the builder of the grammar rule of the same name. Its arguments are the rule's parts."""
     BUILDERS[function.__name__] = function
     return function
 

@@ -29,7 +29,7 @@ _OF_OTHER_CONSOLES = re.compile(
     rb"|WAIT\s+FOR\s+MAINTENANCE)\b",
     re.IGNORECASE,
 )
-# Habits from SQL: how the statement starts, what stands where it goes wrong, and what to write instead.
+# Common SQL mistakes: (how the statement starts, the text at the error, advice).
 _HABITS = [
     (rb"SELECT\b", rb"OR\s+(ROW|CELL)\b", "put intervals that OR joins in parentheses: (ROW = 'a' OR ROW = 'b')"),
     (rb"SELECT\b", rb"ORDER\s+BY\b", "rows come in the order of their keys, or in the opposite one with REVERSE"),
@@ -64,7 +64,7 @@ def parse(statement: bytes) -> Statement:
 
 
 def what_may_follow(start: bytes) -> set[str]:
-    """Return the keywords that may come after the start of a statement, and the rest as an error describes them."""
+    """Return the keywords that may follow `start`, and a description of each other kind of token that may."""
     parser = _parser().parse_interactive(start.decode(ENCODING))
     try:
         parser.exhaust_lexer()
@@ -74,7 +74,7 @@ def what_may_follow(start: bytes) -> set[str]:
 
 
 def is_ready() -> bool:
-    """Whether the parser's tables are built, which takes the first `parse` a moment."""
+    """Whether the parser's tables are built. The first `parse` builds them, which is slow."""
     return _parser.cache_info().currsize > 0
 
 
@@ -90,7 +90,7 @@ def _spread(build: Callable[..., object]) -> Callable[[list[object]], object]:
 
 
 def _bound_keyword(terminal: TerminalDef) -> TerminalDef:
-    """Make a keyword a whole word that wins over a name. Before a colon it is a family's name, as in `row:a`."""
+    """Make a keyword match only a whole word, with priority over names. Before a colon, as in `row:a`, it is a name."""
     keyword = terminal.pattern.value
     if isinstance(terminal.pattern, PatternStr) and keyword[0].isalpha():
         pattern = re.sub(r" \(| ", lambda gap: rf"\b{GAP}\(" if "(" in gap[0] else rf"\b{GAP}", keyword)

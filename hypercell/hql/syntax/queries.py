@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 class ColumnTest(NamedTuple):
-    """A selector, or with a value a predicate, whose family still knows its place."""
+    """A selector or, with a value, a predicate. `family` keeps its offset, for error messages."""
 
     family: Name
     qualifier: Pattern | None

@@ -32,7 +32,7 @@ from hypercell.model.limits import MAX_KEY_BYTES
 from hypercell.model.timestamps import Unit
 
 _TUPLE = r"\(\s*({0})\s*,\s*({0})\s*,\s*({0})\s*(?:,\s*({0})\s*)?\)"
-_UNESCAPED_STRING = r"""'[^'\\]*+'|"[^"\\]*+\""""  # it stands for what is between its quotes
+_UNESCAPED_STRING = r"""'[^'\\]*+'|"[^"\\]*+\""""  # its value is the text between its quotes
 _PLAIN_TUPLE = re.compile(f"{_TUPLE.format(_UNESCAPED_STRING)}|{_TUPLE.format(STRING)}".encode(), re.DOTALL)
 _PADDED_FIELD = re.compile(r"%([-0]?)([0-9]*)(.*)", re.DOTALL)
 _UNITS: dict[str, Unit] = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
@@ -172,7 +172,7 @@ def _encoding(name: Name) -> str:
     if name.text.lower() == BINARY:
         return BINARY
     try:
-        "a".encode(name.text)  # which refuses codecs that are not for text, too
+        "a".encode(name.text)  # this also rejects codecs that are not text encodings
         return codecs.lookup(name.text).name
     except (LookupError, ValueError):
         raise parse_error(f"unknown encoding '{name.text}'; try 'utf-16' or 'windows-1252'", name.offset) from None

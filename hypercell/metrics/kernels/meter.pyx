@@ -16,19 +16,19 @@ cdef extern from *:
 
 
 cdef enum:
-    READ = 0  # as idl.metrics.Request has them
+    READ = 0  # the values of hypercell_idl.metrics.Request
     SCAN = 1
     WRITE = 2
     KINDS = 3
     MOST_BUCKETS = 32
-    ROW_BYTES = 256  # of a row key; the rest is cut off
-    SAMPLE_ROWS = 1024  # at this many, half are dropped
+    ROW_BYTES = 256  # sampled row keys are truncated to this
+    SAMPLE_ROWS = 1024  # when a sample reaches this size, half of it is dropped
     LANDMARKS = 1024
     MOST_STRETCHES = 1024
-    PREFETCH_BYTES = 2048  # each header tells where the next is, so without this the pass waits for each in turn
+    PREFETCH_BYTES = 2048  # each header gives the next one's address, so without prefetching every load stalls
 
 
-cdef int64_t bounds[MOST_BUCKETS]  # in nanoseconds; the last is past every duration
+cdef int64_t bounds[MOST_BUCKETS]  # latency histogram bounds in nanoseconds; the last is infinite in effect
 for _bucket, _seconds in enumerate([*LATENCY_BOUNDS, 9e9]):
     bounds[_bucket] = round(_seconds * 1e9)
 
@@ -38,7 +38,7 @@ cdef inline Slice shortened(Slice row) noexcept:
 
 
 cdef inline uint64_t quick_hash(Slice row) noexcept:
-    """It takes a fraction of the time of a Bloom filter's, and nothing stored depends on it."""
+    """Much faster than the Bloom filter's hash. No stored format depends on it."""
     cdef uint64_t result = row.size, word = 0
     cdef size_t at = 0
     if row.size < 8:
@@ -56,7 +56,7 @@ cdef inline uint64_t quick_hash(Slice row) noexcept:
 
 @cython.final
 cdef class Tally:
-    """Totals that only grow."""
+    """Monotonic counters."""
 
     cdef int64_t requests[KINDS]
     cdef int64_t cells[KINDS]
@@ -92,10 +92,10 @@ cdef class Tally:
 
 @cython.final
 cdef class Sampler:
-    """The rows of a fair sample of the cells that it was shown. It gets sparser, and so cheaper, until it is taken."""
+    """A uniform sample of the rows of the cells seen. The sampling rate halves whenever it fills, until `take`."""
 
     cdef list rows
-    cdef int64_t seen, next  # cells so far, and the number, from 0, of the next to keep
+    cdef int64_t seen, next  # the cells seen so far, and the index of the next one to sample
     cdef uint64_t stride, draws
 
     def __cinit__(self):
@@ -107,7 +107,7 @@ cdef class Sampler:
         return taken
 
     cdef int64_t keep(self, Slice row) except -1:
-        """Take the cell that is due. The gaps are random, so that they cannot fall into step with a periodic load."""
+        """Sample this cell. The gap to the next is random, so that sampling cannot alias with a periodic workload."""
         cdef Py_ssize_t pair
         self.rows.append(bytes_of(shortened(row)))
         if len(self.rows) == SAMPLE_ROWS:
@@ -123,7 +123,7 @@ cdef class Sampler:
 
 @cython.final
 cdef class Landmarks:
-    """A fair sample of the distinct rows that it was shown, however often each came: those with the least hashes."""
+    """A uniform sample of the distinct rows seen, however often each occurs: the row with the least hash per slot."""
 
     cdef public bint changed
     cdef uint64_t hashes[LANDMARKS]
@@ -153,12 +153,12 @@ cdef class Landmarks:
 
 @cython.final
 cdef class TableMeter:
-    """One table on one server. It outlasts the table's ranges, so a split or a move loses nothing."""
+    """The metrics of one table on one server. They outlive its ranges, so a split or a move loses nothing."""
 
     cdef readonly Tally tally
     cdef readonly Sampler read, written
     cdef readonly Landmarks landmarks
-    cdef public dict stretches  # as idl.metrics.Heat has them
+    cdef public dict stretches  # see hypercell_idl.metrics.Heat
 
     def __cinit__(self):
         self.tally, self.read, self.written, self.landmarks = Tally(), Sampler(), Sampler(), Landmarks()
@@ -175,7 +175,7 @@ cdef class RangeMeter:
         self.tally, self.table, self.server = Tally(), table, server
 
     def count(self, int kind, bytes row, bytes packed, int64_t nanoseconds):
-        """Note a request and its cells. One that has none is sampled as a single cell of `row`."""
+        """Record a request and its cells. A request with no cells is sampled as one cell of `row`."""
         if not 0 <= kind < KINDS:
             raise ValueError(f"{kind} is no kind of request")
         cdef Sampler sampler = self.table.written if kind == WRITE else self.table.read
@@ -205,7 +205,7 @@ cdef class RangeMeter:
         self.add(kind, cells, length, nanoseconds)
 
     def count_stretch(self, bytes first, bytes after, bytes packed, int64_t cells, int64_t nanoseconds):
-        """Note a page of a scan by the rows at its ends, since even one pass over it would slow the scan down."""
+        """Record a scan page by its first and last rows only, since even one pass over it would slow the scan."""
         cdef dict stretches = self.table.stretches
         ends = first[:ROW_BYTES], after[:ROW_BYTES]
         if len(stretches) < MOST_STRETCHES or ends in stretches:

@@ -1,4 +1,4 @@
-"""What happens to a batch of packed cells on its way in: split by range, checked, and stamped."""
+"""The write path for a batch of packed cells: partition it by range, validate it, and assign revisions."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t

@@ -20,7 +20,7 @@ FAMILY_DELETE_WITH_QUALIFIER = "a delete of a family has the qualifier {}; leave
 
 
 class SchemaMismatch(HypercellError):
-    """The request does not fit the schema that the caller has, which may be stale."""
+    """The request does not fit the caller's schema, which may be stale."""
 
 
 class UnknownFamily(SchemaMismatch):
@@ -58,7 +58,7 @@ cdef class Families:
 
 @cython.final
 cdef class Packer:
-    """Collects cells to write. One that is refused leaves the earlier ones in place."""
+    """Collects cells to write. If a cell is refused, the earlier ones are kept."""
 
     def __cinit__(self, Families families not None):
         self.families = families
@@ -200,9 +200,9 @@ def unpack(bytes packed, Families families not None):
 
 
 def repack(bytes packed, Families old not None, Families new not None, bint skip_dropped=False, bint same_ids=False):
-    """Return cells that were packed for one schema as they would be packed for another.
+    """Convert cells that were packed for one schema to another.
 
-    With `same_ids`, both are schemas of one table, and the cells of a renamed family stay in it.
+    With `same_ids`, both are schemas of the same table, and the cells of a renamed family stay in that family.
     """
     cdef Packer out = Packer(new)
     cdef Slice rest = slice_of(packed)

@@ -1,4 +1,4 @@
-"""Memory to receive into, and the frames that land there."""
+"""Receive buffers, and splitting their contents into frames."""
 
 from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromObject
@@ -7,7 +7,7 @@ from hypercell.model.kernels.buffer cimport Slice, bytes_of, slice_at, slice_of,
 
 
 def room_for(Py_ssize_t size):
-    """Return a writable view whose bytes are not set. So a large one takes memory only as it is filled."""
+    """Return an uninitialized, writable buffer. A large one uses physical memory only as it is filled."""
     return memoryview(PyByteArray_FromStringAndSize(NULL, size))
 
 
