@@ -35,8 +35,8 @@ class TemporaryCluster:
     def __enter__(self) -> Self:
         with ExitStack() as held:
             self.dir = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="hypercell-")))
-            with tempfile.TemporaryFile("w+") as complaints:
-                self._start(held, complaints)
+            with tempfile.TemporaryFile("w+") as stderr:
+                self._start(held, stderr)
             state = read_state(self.dir)
             self.hyperspace, self.thrift_port = state.hyperspace, split_address(state.address_of("thriftbroker"))[1]
             self._held = held.pop_all()
@@ -49,7 +49,7 @@ class TemporaryCluster:
         """Return a new connection, which is closed with the cluster if not before."""
         return self._held.enter_context(connect(dir=self.dir, namespace=namespace))
 
-    def _start(self, held: ExitStack, complaints: IO[str]) -> None:
+    def _start(self, held: ExitStack, stderr: IO[str]) -> None:
         command = [
             sys.executable,
             "-P",
@@ -60,12 +60,12 @@ class TemporaryCluster:
             *self._options,
         ]
         supervisor = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=complaints, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, start_new_session=True
         )
         held.enter_context(supervisor)
         held.callback(supervisor.terminate)
         assert supervisor.stdout
         if not any(line.startswith(b"ready") for line in supervisor.stdout):
-            complaints.seek(0)
-            reason = complaints.read().strip().rpartition("\n")[2]
+            stderr.seek(0)
+            reason = stderr.read().strip().rpartition("\n")[2]
             raise HypercellError(Code.EXTERNAL, f"the cluster did not start: {reason}")

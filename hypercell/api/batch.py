@@ -130,14 +130,14 @@ class Batch:
     def __init__(self, connection: BlockingConnection, batch: AsyncBatch) -> None:
         self._connection = connection
         self._batch = batch
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         self._connection.run(self._batch.__aenter__())
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        with self._turn:
+        with self._lock:
             if kind is None:
                 self._connection.run(self._batch.__aexit__(None))
             else:
@@ -162,7 +162,7 @@ class Batch:
             self._add(delete.fill)
         else:
             self._connection.check()
-            with self._turn:
+            with self._lock:
                 self._connection.run(self._batch._delete_version(delete))
 
     def increment(self, row: Text, column: Text, amount: int = 1) -> None:
@@ -172,11 +172,11 @@ class Batch:
     def flush(self) -> None:
         """Return once every write so far is durable."""
         self._connection.check()
-        with self._turn:
+        with self._lock:
             self._connection.run(self._batch.flush())
 
     def _add(self, fill: Fill) -> None:
         self._connection.check()
-        with self._turn:
+        with self._lock:
             if not self._batch._add_at_once(fill):
                 self._connection.run(self._batch._add_slowly(fill))

@@ -46,7 +46,7 @@ class Lock:
     async def held(self) -> AsyncIterator[Lock]:
         try:
             async with renewing(self._beat):
-                await self._wait_for_rivals()
+                await self._wait_for_conflicts()
                 yield self
         finally:
             for name in self._files:
@@ -68,26 +68,26 @@ class Lock:
             del self._files[1]
         return HEARTBEAT_SECONDS * RENEWALS_PER_LEASE
 
-    async def _wait_for_rivals(self) -> None:
-        if not (first := await self._rivals()):
+    async def _wait_for_conflicts(self) -> None:
+        if not (first := await self._conflicts()):
             return
         logger.warning(
             "waiting up to %d s to see whether %s/%s is in use", SILENCE_SECONDS, self._folder.url, min(first)
         )
         for _ in range(LOOKS):
             await asyncio.sleep(SILENCE_SECONDS / LOOKS)
-            if not await self._rivals(known=first):
+            if not await self._conflicts(known=first):
                 return
         for name in first:
             await self._folder.remove(name)
-        await self._rivals(known=set())
+        await self._conflicts(known=set())
 
-    async def _rivals(self, known: set[str] | None = None) -> set[str]:
+    async def _conflicts(self, known: set[str] | None = None) -> set[str]:
         """Return the lock files of conflicting commands. If `known` is given, raise on any file that is not in it."""
-        rivals = set()
+        conflicts = set()
         for name in await self._folder.sizes("locks"):
             if (found := LOCK_FILE.fullmatch(name)) and found[2] != self._holder and "prune" in (found[1], self._kind):
                 if known is not None and name not in known:
                     raise HypercellError(Code.INVALID_OPERATION, f"a {found[1]} is under way in {self._folder.url}")
-                rivals.add(name)
-        return rivals
+                conflicts.add(name)
+        return conflicts

@@ -28,8 +28,8 @@ async def replace_store(cluster: Cluster, path: str, repository: Repository) -> 
     if copy is None:
         raise HypercellError(Code.FILE_NOT_FOUND, f"no backup in {repository.url} has {path}")
     await repository.verify_copy(copy)  # before overwriting the original, which may be partly readable
-    await stores.bring_in(file, repository, copy)
-    await stores.tell_all(ReopenStore(path))
+    await stores.restore_file(file, repository, copy)
+    await stores.broadcast(ReopenStore(path))
 
 
 async def discard(cluster: Cluster, path: str) -> list[Rows]:
@@ -41,7 +41,7 @@ async def discard(cluster: Cluster, path: str) -> list[Rows]:
     await _damaged(stores, survey, path)
 
     async def attempt() -> None:
-        await stores.tell_all(DiscardStore(path))
+        await stores.broadcast(DiscardStore(path))
         for rows in (await take_survey(cluster)).users[path]:
             if rows.kind == "table":
                 raise Unavailable(Code.NOT_SERVING, f"{rows}: the range is not served")
@@ -59,7 +59,7 @@ async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile:
         if error.code in DAMAGE:
             return file
         raise
-    await stores.tell_all(ReopenStore(path))  # an operator may have restored it by hand
+    await stores.broadcast(ReopenStore(path))  # an operator may have restored it by hand
     raise HypercellError(Code.NOTHING_TO_DO, f"{path} is sound")
 
 

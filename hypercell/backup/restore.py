@@ -73,7 +73,7 @@ async def _restore(cluster: Cluster, repository: Repository, manifest: Manifest)
             return await cluster.call_master(HoldImport(holder, _contents(manifest.tables[path], paths)))
 
         holds = await each(manifest.tables, hold)
-        await each(files, lambda old: stores.bring_in(files[old], repository, manifest.stores[old]))
+        await each(files, lambda old: stores.restore_file(files[old], repository, manifest.stores[old]))
         for user, right, namespace in manifest.grants:  # before the names, while a failed restore can still be rerun
             await cluster.call_master(SetRight(user, namespace, right))
         for namespace in manifest.namespaces:

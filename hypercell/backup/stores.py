@@ -53,7 +53,7 @@ class Stores:
         for offset in range(0, file.size, READ_BYTES):
             yield await self._cluster.call_master(calls.ReadStore(file.path, offset, READ_BYTES))
 
-    async def bring_in(self, file: StoreFile, repository: Repository, copy: Copy) -> None:
+    async def restore_file(self, file: StoreFile, repository: Repository, copy: Copy) -> None:
         """Write a file from its backup copy, and verify what was written."""
         for _ in range(WRITE_TRIES):
             if await self._write(file, repository.read_copy(copy)):
@@ -62,7 +62,7 @@ class Stores:
                 return
         raise HypercellError(Code.STORAGE_FAILED, f"writing {file.path} was cut short {WRITE_TRIES} times")
 
-    async def tell_all(self, call: Call[None]) -> None:
+    async def broadcast(self, call: Call[None]) -> None:
         async def attempt() -> None:
             await self._cluster.catalog.sync()
             await self._cluster.reload_members()

@@ -23,7 +23,7 @@ from hypercell.bulk.shapes import (
     conformed,
     field_name,
 )
-from hypercell.client.parallel import parts_of, side_by_side
+from hypercell.client.parallel import parts_of, read_concurrently
 from hypercell.client.plan import make_plan
 from hypercell.client.table import Table
 from hypercell.model.errors import Code, HypercellError
@@ -136,7 +136,7 @@ class ArrowScan:
 
     async def _numbered(self, spec: ScanSpec) -> AsyncGenerator[tuple[int, pa.RecordBatch]]:
         parts, number = await parts_of(self._table, spec, self._parallel), self._table.id
-        async with aclosing(side_by_side(map(self._part, parts), self._parallel)) as numbered:
+        async with aclosing(read_concurrently(map(self._part, parts), self._parallel)) as numbered:
             async for part, batch in numbered:
                 yield part, batch
         if self._table.id != number:  # the table was recreated, and a late part has read the new one

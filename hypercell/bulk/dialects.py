@@ -77,7 +77,7 @@ class Detector:
         rows = self._rows(sample, self._spec.separator, is_csv=False)
         if not rows:
             return None
-        if self._spec.format is not Format.CSV and (found := self._hypertables(sample, rows)):
+        if self._spec.format is not Format.CSV and (found := self._hypertable_dialect(sample, rows)):
             return found
         readings = [self._reading(sample, separator) for separator in self._csv_separators()]
         if not any(readings):
@@ -104,7 +104,7 @@ class Detector:
                     return Dialect(separator, is_csv, names, is_marked=not is_csv, spaced=row.is_spaced)
         raise bad_input("the HEADER_FILE needs a line of two or more names; FS gives its separator")
 
-    def _hypertables(self, sample: bytes, rows: list[Row]) -> Dialect | None:
+    def _hypertable_dialect(self, sample: bytes, rows: list[Row]) -> Dialect | None:
         spec, first = self._spec, rows[0]
         if first.filled > 1 and self._is_headless(rows, is_csv=False):
             return self._found(spec.separator, rows, 0, is_csv=False)
@@ -132,7 +132,7 @@ class Detector:
         if (at := self._header_at(rows)) is None:
             return None
         fitting = sum(len(row.fields) == len(rows[at].fields) for row in rows[at:])
-        return (self._is_telling(rows[at]), separator == b"\t" and at == 0, fitting), separator, rows, at
+        return (self._has_known_name(rows[at]), separator == b"\t" and at == 0, fitting), separator, rows, at
 
     def _found(self, separator: bytes, rows: list[Row], at: int, is_csv: bool) -> Dialect:
         row = rows[at]
@@ -145,7 +145,7 @@ class Detector:
                 separator, is_csv, ["timestamp", "row", "column", "value"][-len(row.fields) :], is_headless=True
             )
         is_marked = not is_csv and row.fields[0].startswith("#")
-        if not (is_marked or self._spec.header_line or self._is_telling(row)):
+        if not (is_marked or self._spec.header_line or self._has_known_name(row)):
             self._check_is_header(row, [each for each in rows[at + 1 :] if each.fields[1:] != row.fields[1:]])
         has_title = at > 0 and not self._spec.header_line
         return Dialect(separator, is_csv, self._names(row, is_marked), row, is_marked, has_title, spaced=row.is_spaced)
@@ -168,14 +168,14 @@ class Detector:
             lines = [row.line if len(row.fields) > 1 else 0 for row in rows]
             return lines.index(self._spec.header_line) if self._spec.header_line in lines else None
         wide = [at for at, row in enumerate(rows) if row.filled > 1 and row.line <= MAX_TITLE_LINES + 1]
-        if not wide or self._is_telling(rows[wide[0]]):
+        if not wide or self._has_known_name(rows[wide[0]]):
             return next(iter(wide), None)
         for at, widest in zip(wide[1:], accumulate((rows[at].filled for at in wide), max), strict=False):
             row, below = rows[at], rows[at + 1 :]
             is_apart = row.line > rows[at - 1].next_line and 2 * sum(each.filled > widest for each in below) > len(
                 below
             )
-            if row.filled > widest and (self._is_telling(row) or is_apart):
+            if row.filled > widest and (self._has_known_name(row) or is_apart):
                 return at
         return wide[0]
 
@@ -227,7 +227,7 @@ class Detector:
         for second in below[:1]:
             is_set_off = second.line > row.next_line or row.fields[0].startswith("#")
             # A bare family name could be a value, so it does not prove that the row is a header.
-            is_header = self._is_telling(second) and {*second.fields}.isdisjoint(self._families or ())
+            is_header = self._has_known_name(second) and {*second.fields}.isdisjoint(self._families or ())
             if is_header or (is_set_off and row.is_spaced and not second.is_spaced):
                 cause = f"line {row.line} could be the header or a title; give HEADER_LINE = {row.line}"
                 raise bad_input(f"{cause}, or HEADER_LINE = {second.line}")
@@ -238,7 +238,7 @@ class Detector:
                 f"if the header is that line, give HEADER_LINE = {wider[0].line}"
             )
 
-    def _is_telling(self, row: Row) -> bool:
+    def _has_known_name(self, row: Row) -> bool:
         """Whether a row has a usual key name, a name that an option gives, or a column of the table."""
         return any(
             name.lower() in KEY_NAMES or matching(name, self._named) or (self._families and self._is_column(name))

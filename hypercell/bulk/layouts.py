@@ -106,7 +106,7 @@ class Planner:
         self._key = self._key or [KeyField(name) for name in self._default_key(names, index)]
         stored = [names[place] for place in self._stored_places(names) if names[place]]
         if not (stored or self._cell_fields or naming is Naming.UNORDERED):
-            raise _misfit(f"the data has no field to store, beside {_listed(names)}")
+            raise _field_error(f"the data has no field to store, beside {_listed(names)}")
         self._family = self._plain_family(stored)
         self._loose_case = self._family is None or len(stored) == 1  # else a field `F` would match a family `f`
 
@@ -128,7 +128,7 @@ class Planner:
         if self._naming is not Naming.HYPERTABLE:
             for name, count in Counter(filter(None, names)).items():
                 if count > 1:
-                    raise _misfit(f"the data has {count} fields named {name!r}")
+                    raise _field_error(f"the data has {count} fields named {name!r}")
         needed = self._cell_fields or [*(part.name for part in self._key), *filter(None, [self._time])]
         names = [*names, *(name for name in dict.fromkeys(needed) if name not in names)]
         if self._cell_fields:
@@ -148,30 +148,30 @@ class Planner:
         by_family = next((name for name in names if name.partition(":")[0] in (wanted, _SYNONYMS.get(wanted))), None)
         if found := wanted if wanted in names else by_family or matching(wanted, names):
             return found
-        raise _misfit(f"the data has no field {wanted!r}; give {option} as one of {_listed(names)}", wanted)
+        raise _field_error(f"the data has no field {wanted!r}; give {option} as one of {_listed(names)}", wanted)
 
     def _find_cell_fields(self, names: Sequence[str]) -> list[str]:
         """Return the names of [timestamp] row column value, if each record is a cell."""
-        is_hypertables = self._naming is Naming.HYPERTABLE
+        is_hypertable_tsv = self._naming is Naming.HYPERTABLE
         by_role = {_SYNONYMS.get(name.lower(), name.lower()): name for name in names}
         key = self._key[0].name if self._key else by_role.get("row")
-        may_be_cells = is_cell_header(names, exact=True) if is_hypertables else self._spec.family is None
+        may_be_cells = is_cell_header(names, exact=True) if is_hypertable_tsv else self._spec.family is None
         if not (may_be_cells and key and {"column", "value"} <= by_role.keys()):
             return []
         fields = [*filter(None, [self._time or by_role.get("timestamp")]), key, by_role["column"], by_role["value"]]
         is_plain_key = self._key in ([], [KeyField(key)]) and len(set(fields)) == len(fields)
         if is_plain_key and not _other_fields(names, fields):
             return fields
-        if not is_hypertables and (key != by_role.get("row") or {"column", "value"} <= self._ids.keys()):
+        if not is_hypertable_tsv and (key != by_role.get("row") or {"column", "value"} <= self._ids.keys()):
             return []
         if not is_plain_key:
-            raise _misfit(f"each line is a cell, with a row key of its own; leave out {self._options.key}")
+            raise _field_error(f"each line is a cell, with a row key of its own; leave out {self._options.key}")
         return fields
 
     def _refuse_other_fields(self, names: Sequence[str], fields: Sequence[str]) -> None:
         if (others := _other_fields(names, fields)) and not self._spec.ignore_unknown_families:
             skip = f", or {self._options.ignore_unknown} to skip it" if self._options.ignore_unknown else ""
-            raise _misfit(
+            raise _field_error(
                 f"the fields row, column and value make each record a cell, which has no place for {others[0]!r}; "
                 f"give {self._options.family} to store each field as a column{skip}"
             )
@@ -181,7 +181,7 @@ class Planner:
         if self._cell_fields:
             return [self._cell_fields[-3]]
         if not names:
-            raise _misfit("the data has no fields")
+            raise _field_error("the data has no fields")
         first, plain = names[0], [name for name in names if name and not self._family_of(name)]
         likely = [name for name in plain if name.lower() in KEY_NAMES and name != self._time]
         if index and not (likely and index[0].startswith(UNNAMED_INDEX)):
@@ -194,7 +194,7 @@ class Planner:
         others = likely or [name for name in plain if is_no_key and name != self._time]
         if others and (likely or not self._spec.ignore_unknown_families):
             choices = " or ".join(f"{self._options.key} = {name!r}" for name in (others[0], first) if name)
-            raise _misfit(f"the row key could be {others[0]!r}, though it is not the first field; give {choices}")
+            raise _field_error(f"the row key could be {others[0]!r}, though it is not the first field; give {choices}")
         self.is_key_assumed = True
         return [first]
 
@@ -229,7 +229,7 @@ class Planner:
         if self._naming is not Naming.HYPERTABLE:
             for (family, qualifier), count in Counter(column[1:] for column in columns if column[1]).items():
                 if count > 1:
-                    raise _misfit(f"{count} fields stand for the column {f'{family}:{qualifier}'!r}")
+                    raise _field_error(f"{count} fields stand for the column {f'{family}:{qualifier}'!r}")
         if self._ids:  # a server writes a row's cells fastest in storage order
             columns.sort(key=lambda column: (self._ids.get(column[1], 0), column[2]))
         return tuple((place, _encoded(family), _encoded(qualifier)) for place, family, qualifier in columns)
@@ -268,7 +268,7 @@ def _other_fields(names: Sequence[str], cell_fields: Sequence[str]) -> list[str]
     return [name for place, name in enumerate(names) if not (name in known or _is_index(name, place))]
 
 
-def _misfit(cause: str, name: str | None = None) -> FieldError:
+def _field_error(cause: str, name: str | None = None) -> FieldError:
     return FieldError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause, name)
 
 

@@ -41,10 +41,10 @@ class OldestFirst(Scanner):
         self._scanner = scanner
         self._reverser = VersionReverser()
         self._families: Families | None = None  # while a cell is held
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def next_page(self, claim: Claim | None = None, expected: int = 0) -> Cells | None:
-        async with self._turn:
+        async with self._lock:
             while page := await self._scanner.next_page(claim):
                 earlier, self._families = self._families, page.families
                 if earlier and not earlier.ids.items() <= page.families.ids.items():  # the held cell may be affected
@@ -79,10 +79,10 @@ class _Interleaved(Scanner):
         width = min(buckets, MAX_BUCKETS)
         self._reading = deque(scanners[:width])
         self._waiting = scanners[width:]
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def next_page(self, claim: Claim | None = None, expected: int = 0) -> Cells | None:
-        async with self._turn:
+        async with self._lock:
             while self._reading:
                 try:
                     page = await self._reading[0].next_page(claim)

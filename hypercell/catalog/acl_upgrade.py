@@ -10,7 +10,7 @@ from hypercell.catalog.connection import Connection
 ROOT = ""
 
 
-async def settle_acls(catalog: Connection) -> None:
+async def upgrade_acls(catalog: Connection) -> None:
     """Every master and range server calls this before it joins, so none serves from a partly locked catalog.
 
     Without TLS, only the root is unlocked. That makes the next start with TLS lock the nodes created meanwhile.

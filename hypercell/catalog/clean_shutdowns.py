@@ -12,25 +12,25 @@ from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.records import PARTED
 from hypercell.model.ranges import Record
 
-REMEMBERED_PARTINGS = 1024  # beyond this, the oldest entry is dropped and counts as a crash
+MAX_CLEAN_SHUTDOWNS = 1024  # beyond this, the oldest entry is dropped and counts as a crash
 
 
-class PartedRecord(Record, frozen=True):
+class CleanShutdownsRecord(Record, frozen=True):
     incarnations: tuple[str, ...] = ()
 
 
 async def record_clean_shutdown(incarnation: Incarnation) -> None:
     """The incarnation must have synced its log, and must accept no more writes."""
     while True:
-        stored = await incarnation.catalog.get(PARTED, PartedRecord)
+        stored = await incarnation.catalog.get(PARTED, CleanShutdownsRecord)
         earlier = stored.record.incarnations if stored else ()
-        record = PartedRecord((*earlier, incarnation.id)[-REMEMBERED_PARTINGS:])
+        record = CleanShutdownsRecord((*earlier, incarnation.id)[-MAX_CLEAN_SHUTDOWNS:])
         with contextlib.suppress(Conflict):
             await incarnation.commit([Replace(PARTED, record, stored.version) if stored else Create(PARTED, record)])
             return
 
 
-async def has_parted(catalog: Connection, incarnation: str) -> bool:
+async def shut_down_cleanly(catalog: Connection, incarnation: str) -> bool:
     await catalog.sync()
-    stored = await catalog.get(PARTED, PartedRecord)
+    stored = await catalog.get(PARTED, CleanShutdownsRecord)
     return stored is not None and incarnation in stored.record.incarnations

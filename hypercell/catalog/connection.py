@@ -23,7 +23,7 @@ BATCH_BYTES = 448 * 1024  # leaves room for the copy that goes into the edit log
 CHANGE_OVERHEAD_BYTES = MAX_ROOT_BYTES + 72  # per change: the chroot, a header and an ACL
 
 _CONFLICTS = (exceptions.BadVersionError, exceptions.NoNodeError, exceptions.NodeExistsError, exceptions.NotEmptyError)
-_BYSTANDERS = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)  # the other operations of a failed multi
+_ROLLED_BACK = (exceptions.RolledBackError, exceptions.RuntimeInconsistency)  # the other operations of a failed multi
 
 
 class Stored(NamedTuple, Generic[R]):
@@ -107,7 +107,7 @@ class Connection:
         except BaseException as error:
             await connection.close()
             if isinstance(error, TimeoutError):
-                cause = f"no answer from {hosts} in {wait:g} s{connection._session.link.hint}"
+                cause = f"no answer from {hosts} in {wait:g} s{connection._session.sockets.hint}"
                 raise HypercellError(Code.CONNECT_ERROR_HYPERSPACE, cause) from None
             raise
         return connection
@@ -185,7 +185,7 @@ class Connection:
         outcomes = await self._call(transaction.commit_async)
         failures = [pair for pair in zip(changes, outcomes, strict=True) if isinstance(pair[1], Exception)]
         if failures:
-            change, error = min(failures, key=lambda pair: isinstance(pair[1], _BYSTANDERS))
+            change, error = min(failures, key=lambda pair: isinstance(pair[1], _ROLLED_BACK))
             if isinstance(error, _CONFLICTS):
                 raise Conflict(change, isinstance(error, exceptions.NoNodeError))
             raise self._session.translate(error)

@@ -37,7 +37,7 @@ class Incarnation:
         self._clock = clock
         self._lease_end = 0.0
         self._commits = 0  # the version of the node
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._tasks = Tasks()
 
     @classmethod
@@ -86,7 +86,7 @@ class Incarnation:
     async def _commit(self, changes: Sequence[Change], *, is_edit: bool) -> None:
         # Each transaction also bumps the version of our own node. So it is safe to resend after a lost reply: a
         # conflict on that version means that the first attempt was applied.
-        async with self._turn:
+        async with self._lock:
             signature = Replace(self._node, self._member, self._commits)
             in_doubt = False
             while not self.ended.is_set():
@@ -139,5 +139,5 @@ def _json(record: Record | bytes) -> bytes:
     return record if isinstance(record, bytes) else as_json(record)
 
 
-def seniority(incarnation: str) -> int:
+def sequence_number(incarnation: str) -> int:
     return int(incarnation.rpartition("-")[2])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.incarnation import seniority
+from hypercell.catalog.incarnation import sequence_number
 from hypercell.catalog.records import MemberRecord
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.channel import Channel
@@ -34,7 +34,7 @@ class Members:
         new = await self._catalog.get_each(self._parent, [id for id in ids if id not in self.live], MemberRecord)
         channel = partial(Channel, credentials=self._catalog.credentials)
         known = self.live | {id: Member(it.name, channel(it.address), it.origin) for id, (it, _) in new.items()}
-        self.live = {id: known.pop(id) for id in sorted(ids, key=seniority) if id in known}
+        self.live = {id: known.pop(id) for id in sorted(ids, key=sequence_number) if id in known}
         for gone in known.values():
             gone.channel.close()
 

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hypercell.catalog.acl_upgrade import settle_acls
+from hypercell.catalog.acl_upgrade import upgrade_acls
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.copy_detection import require_original
 from hypercell.catalog.editlog.staleness import Superseded
@@ -72,14 +72,14 @@ async def membership(env: Environment, parent: str, member: MemberRecord, life: 
                         joined.set_result(None)
                     await incarnation.ended.wait()
             except Exception as error:
-                passing = _will_pass(error)
-                if not passing and not joined.done():
+                is_transient = _is_transient(error)
+                if not is_transient and not joined.done():
                     raise
                 if isinstance(error, Superseded):
                     env.dismissed.set()
                     raise
                 logger.warning("cannot join the cluster yet: %s", error, exc_info=not isinstance(error, HypercellError))
-                await asyncio.sleep(LONGEST_PAUSE_SECONDS if passing else REFUSED_SECONDS)
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS if is_transient else REFUSED_SECONDS)
 
     tasks = Tasks()
     living = tasks.start(live_on())
@@ -94,7 +94,7 @@ async def membership(env: Environment, parent: str, member: MemberRecord, life: 
         await tasks.close()
 
 
-def _will_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     no_answer = isinstance(error, HypercellError) and error.code is Code.CONNECT_ERROR_HYPERSPACE
     return no_answer or isinstance(error, Unavailable)
 
@@ -106,7 +106,7 @@ async def _incarnation(
     catalog = await Connection.open(env.hyperspace, env.settings.session_timeout, CONNECT_SECONDS, env.credentials)
     try:
         head = await join_cluster(catalog, env.storage, may_recover=may_recover)
-        await settle_acls(catalog)
+        await upgrade_acls(catalog)
         incarnation = await Incarnation.begin(catalog, parent, member, env.clock, head.epoch)
         try:
             if parent == MASTERS:  # a master always publishes first, so only masters check

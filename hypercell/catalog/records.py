@@ -18,7 +18,7 @@
     /recovery/lock-<number>      Record, ephemeral; the oldest may rebuild the catalog
     /draining/<incarnation>      Record: this server is to give up its ranges
     /garbage/<id>                GarbageRecord
-    /parted                      PartedRecord (clean_shutdowns.py)
+    /parted                      CleanShutdownsRecord (clean_shutdowns.py)
     /rights                      RightsRecord (hypercell/access/grants.py)
 
 `<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one registration

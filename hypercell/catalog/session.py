@@ -39,16 +39,16 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._connected = asyncio.Event()
         self._closed = False
-        self._is_spent = False  # whether it has expired, and is not to be renewed
+        self._has_expired = False  # whether it has expired, and is not to be renewed
         self._refusal: HypercellError | None = None  # a permanent handshake failure, if any
         self._started = False  # whether it has ever been connected
         self._credentials = credentials
-        self.link = TlsSocketHandler(credentials, lambda error: self._on_loop(self._refuse, error))
-        self._places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        self.sockets = TlsSocketHandler(credentials, lambda error: self._on_loop(self._refuse, error))
+        self._call_slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         first, longest = RECONNECT_SECONDS
         retry = KazooRetry(max_tries=-1, delay=first, max_delay=longest, ignore_expire=True)
         try:
-            self.kazoo = KazooClient(servers, timeout=timeout, handler=self.link, connection_retry=retry)
+            self.kazoo = KazooClient(servers, timeout=timeout, handler=self.sockets, connection_retry=retry)
         except ValueError as error:
             raise HypercellError(Code.BAD_CONFIGURATION, f"'{servers}' is not a list of HOST:PORT: {error}") from error
         self._follow_connections()
@@ -71,7 +71,7 @@ class Session:
 
         def notice(state: str) -> None:
             if state == KazooState.LOST and not self._closed:
-                self._is_spent = True  # on kazoo's thread, so before it can open the next session
+                self._has_expired = True  # on kazoo's thread, so before it can open the next session
                 self._on_loop(expired)
 
         self.kazoo.add_listener(notice)
@@ -88,17 +88,17 @@ class Session:
                 self._on_loop(on_move)
                 raise ConnectionRefusedError("the cluster has moved")
 
-        self.link.check_address = check_address
+        self.sockets.check_address = check_address
 
     async def call(self, send: Callable[..., Any], *arguments: object, **options: object) -> Any:
         """Make one of kazoo's `_async` calls. Of its errors, only NoNodeError is passed on as it is."""
         try:
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 await self._connected.wait()
-            async with self._places:
+            async with self._call_slots:
                 if self._closed or not self.kazoo.connected:
                     raise exceptions.ConnectionLoss
-                if self._is_spent:
+                if self._has_expired:
                     raise exceptions.SessionExpiredError
                 return await self._reply(send(*arguments, **options))
         except exceptions.NoNodeError:
@@ -123,16 +123,16 @@ class Session:
         return None if watch is None else _Watcher(self, watch)
 
     async def _reply(self, result: Any) -> Any:
-        done, link = self._loop.create_future(), self.kazoo._connection._socket
+        done, current = self._loop.create_future(), self.kazoo._connection._socket
         result.rawlink(lambda _: self._on_loop(_wake, done))
         try:
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 await done
         except TimeoutError:
             # kazoo pings only when idle, so under steady calls it would never notice a dead server.
-            if link and not result.ready():
+            if current and not result.ready():
                 with contextlib.suppress(OSError):
-                    socket.socket.shutdown(link, socket.SHUT_RDWR)  # SSLSocket.shutdown is not thread-safe
+                    socket.socket.shutdown(current, socket.SHUT_RDWR)  # SSLSocket.shutdown is not thread-safe
             raise
         return result.get_nowait()
 
@@ -145,7 +145,7 @@ class Session:
                 read_timeout_ms, connect_timeout_ms = connect(host, address, port)
             except exceptions.ConnectionDropped:
                 if self.kazoo._connection._socket and not self._started:
-                    self.link.explain_hang_up((address, port))
+                    self.sockets.diagnose_disconnect((address, port))
                 raise
             self._started = True
             self.timeout = read_timeout_ms * 3 / 2 / 1000

@@ -38,17 +38,17 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
         try:
             return self._credentials.client.wrap_socket(plain, server_hostname=SERVICE_NAME)
         except ssl.SSLCertVerificationError as error:
-            self._refused(self._credentials.distrust(join_address(*address), error))
+            self._refused(self._credentials.untrusted_error(join_address(*address), error))
             raise
         except OSError:
             self.hint = "; it broke off the TLS handshake"
-            if _speaks_plainly(address):
+            if _speaks_plaintext(address):
                 cause = f"{join_address(*address)} runs without TLS, and takes no certificate"
                 advice = f"leave {self._credentials.path} out of --cert and {CERT_VARIABLE}"
                 self._refused(HypercellError(Code.BAD_CONFIGURATION, f"{cause}; {advice}"))
             raise
 
-    def explain_hang_up(self, address: tuple[str, int]) -> None:
+    def diagnose_disconnect(self, address: tuple[str, int]) -> None:
         """Diagnose a server that accepted the connection and closed it without a reply."""
         if self._credentials:
             self.hint = f"; it hung up after the TLS handshake, so it may not trust {self._credentials.path}"
@@ -67,7 +67,7 @@ def _has_pending(reader: object) -> bool:
     return isinstance(reader, ssl.SSLSocket) and reader.pending() > 0
 
 
-def _speaks_plainly(address: tuple[str, int]) -> bool:
+def _speaks_plaintext(address: tuple[str, int]) -> bool:
     """Probe for a server without TLS. Its reply starts with a small length, so with byte 0; a TLS record never does."""
     with contextlib.suppress(OSError), socket.create_connection(address, PROBE_SECONDS) as plain:
         plain.sendall(_PLAIN_GREETING)

@@ -76,12 +76,12 @@ class Folder(Generic[R]):
 
     async def _get(self, name: str) -> Stored[R] | None:
         return await self._catalog.get(
-            f"{self._node}/{name}", self._kind, _Doubt(self, name) if self._on_change else None
+            f"{self._node}/{name}", self._kind, _ChildWatch(self, name) if self._on_change else None
         )
 
 
 @dataclass(frozen=True)
-class _Doubt:
+class _ChildWatch:
     """A watch on one child. Unlike partials, these compare equal, so reading a node again adds no second watch."""
 
     folder: Folder[Any]
@@ -154,13 +154,13 @@ class View:
         if new is None:
             del self.ranges[table]
         elif old is None:
-            on_change = partial(self._ranges_doubted, table) if self._on_change else None
+            on_change = partial(self._ranges_invalidated, table) if self._on_change else None
             self.ranges[table] = Folder(self._catalog, records.table_node(table), RangeRecord, on_change)
             self.ranges[table].on_update = lambda *_: self.on_ranges_update(table)
             self._stale_tables.add(table)
         self.on_table_update(table, old, new)
 
-    def _ranges_doubted(self, table: str) -> None:
+    def _ranges_invalidated(self, table: str) -> None:
         self._stale_tables.add(table)
         if self._on_change:
             self._on_change()

@@ -18,7 +18,7 @@ def grant(options: argparse.Namespace) -> None:
 
     async def work(client: Client) -> None:
         await client.set_right(user, namespace, Right[options.right.upper()])
-        await _tell_outcome(client, user, namespace)
+        await _print_effective_right(client, user, namespace)
         if not await client.namespace_exists(namespace):
             print(f"there is no namespace {namespace} yet")
 
@@ -37,7 +37,7 @@ def revoke(options: argparse.Namespace) -> None:
             others = f" on {chosen[0]}; its grants are on {', '.join(granted)}" if granted else ""
             raise HypercellError(Code.NOTHING_TO_DO, f"{user} was granted nothing{others}")
         for namespace in chosen:
-            await _tell_outcome(client, user, namespace)
+            await _print_effective_right(client, user, namespace)
 
     asyncio.run(call_cluster(options, work))
 
@@ -50,7 +50,7 @@ def list_rights(options: argparse.Namespace) -> None:
     asyncio.run(call_cluster(options, work))
 
 
-async def _tell_outcome(client: Client, user: str, namespace: str) -> None:
+async def _print_effective_right(client: Client, user: str, namespace: str) -> None:
     """Print the user's effective right, which a grant on a parent namespace may make higher than intended."""
     granted = {}
     with ignoring(Code.ACCESS_DENIED):  # as when an admin has given up its own last right

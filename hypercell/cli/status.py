@@ -10,7 +10,7 @@ import sys
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.incarnation import seniority
+from hypercell.catalog.incarnation import sequence_number
 from hypercell.catalog.records import MASTERS, MemberRecord
 from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import Process, State, read_state
@@ -58,7 +58,7 @@ async def _active_master(state: State) -> str | None:
                 masters = await catalog.get_each(MASTERS, await catalog.children(MASTERS), MemberRecord)
             finally:
                 await catalog.close()
-        return masters[min(masters, key=seniority)].record.name if masters else None
+        return masters[min(masters, key=sequence_number)].record.name if masters else None
     return None
 
 

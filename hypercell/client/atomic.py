@@ -102,8 +102,8 @@ class RowChanger:
                 continue
             try:
                 if stamp is not None:
-                    return await locator.call(place, call, backoff.patience)
-                await locator.read_clock(place, backoff.patience)
+                    return await locator.call(place, call, backoff.attempt_timeout)
+                await locator.read_clock(place, backoff.attempt_timeout)
             except Unavailable as error:
                 if error.code not in REFUSALS:
                     first_sent = stamp

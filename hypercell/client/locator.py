@@ -71,7 +71,7 @@ class Locator:
         self.cluster = cluster
         self.path = path
         self.exists = False  # as of the last refresh
-        self._doubted: set[str] = set()  # ranges whose owner is to be read again
+        self._stale: set[str] = set()  # ranges whose owner is to be read again
         self._clocks: dict[Location, tuple[int, float]] = {}  # (retry clock, local time when it was read)
         self._reload = SharedRun(self._read, cluster.tasks)
 
@@ -97,24 +97,24 @@ class Locator:
     def forget_clock(self, location: Location) -> None:
         self._clocks.pop(location, None)
 
-    async def refresh(self, doubted: Iterable[Location] = ()) -> None:
-        self._doubted.update(location.range for location in doubted)
+    async def refresh(self, stale: Iterable[Location] = ()) -> None:
+        self._stale.update(location.range for location in stale)
         await self.cluster.retry(self._reload)
 
-    async def recover(self, error: HypercellError, doubted: Iterable[Location], backoff: Backoff) -> None:
+    async def recover(self, error: HypercellError, stale: Iterable[Location], backoff: Backoff) -> None:
         """After a refused or timed-out call: back off, and refresh the given locations."""
         await self.cluster.pause(backoff, error)
-        self._doubted.update(location.range for location in doubted)
+        self._stale.update(location.range for location in stale)
         try:
             # If the catalog is unreachable, keep using the old locations.
-            async with asyncio.timeout(backoff.patience):
+            async with asyncio.timeout(backoff.attempt_timeout):
                 await self._reload()
         except (Unavailable, TimeoutError):
             pass
 
     async def _read(self) -> None:
         catalog = self.cluster.catalog
-        doubted, self._doubted = self._doubted, set()
+        stale, self._stale = self._stale, set()
         await self.cluster.sync_catalog()
         name = await catalog.get(records.name_node(self.path), NameRecord)
         node = records.table_node(name.record.table) if name and name.record.table else None
@@ -131,16 +131,16 @@ class Locator:
             families = Families(schema)
         else:  # a rename may have set this generation; caching it would let the old path keep reaching the table
             raise Unavailable(Code.BUSY, f"{self.path} was renamed or dropped while it was read")
-        locations = await self._read_locations(node, old.locations if old else [], doubted)
+        locations = await self._read_locations(node, old.locations if old else [], stale)
         ends = [location.end for location in locations]
         self.view = TableView(name.record.table, name.record.number, schema, families, locations, ends)
         self._clocks = {place: self._clocks[place] for place in locations if place in self._clocks}
         self.exists = True
 
-    async def _read_locations(self, node: str, old: list[Location], doubted: set[str]) -> list[Location]:
+    async def _read_locations(self, node: str, old: list[Location], stale: set[str]) -> list[Location]:
         """A range's bounds never change, so read only new ranges and those whose owner may have changed."""
         catalog, servers = self.cluster.catalog, self.cluster.servers
-        known = {place.range: place for place in old if place.range not in doubted and place.owner in servers.live}
+        known = {place.range: place for place in old if place.range not in stale and place.owner in servers.live}
         ids = await catalog.children(node)
         for id, (record, _) in (await catalog.get_each(node, [i for i in ids if i not in known], RangeRecord)).items():
             known[id] = Location(id, record.start, record.end, record.owner)

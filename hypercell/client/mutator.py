@@ -6,7 +6,7 @@ import asyncio
 import time
 from functools import partial
 
-from hypercell.catalog.clean_shutdowns import has_parted
+from hypercell.catalog.clean_shutdowns import shut_down_cleanly
 from hypercell.client.buffers import Buffers
 from hypercell.client.cluster import Cluster
 from hypercell.client.writequeue import WriteQueue
@@ -35,7 +35,7 @@ class Mutator:
         self._buffers: Buffers | None = None
         self._quickest: float | None = None  # the fastest round trip of a batch, in seconds
         self._unsynced: set[str] = set()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def share(self, buffers: Buffers) -> None:
         """Account for its memory in `buffers`, and send early when memory is short."""
@@ -55,7 +55,7 @@ class Mutator:
 
     async def flush(self) -> None:
         """Send everything, and make it durable unless it skips the log."""
-        async with self._turn:
+        async with self._lock:
             if self._buffer:
                 await self._send()
             await self._await_batch()
@@ -76,7 +76,7 @@ class Mutator:
             await asyncio.wait([self._sending])
 
     async def _add(self, cells: Cells, most_bytes: int) -> None:
-        async with self._turn:
+        async with self._lock:
             if self._buffer and (self._size > most_bytes or cells.families is not self._buffer[0].families):
                 await self._send()
             self._buffer.append(cells)
@@ -89,7 +89,7 @@ class Mutator:
 
     async def _send_early(self) -> None:
         """Send the buffer now. If an earlier batch failed, leave its error for the next caller."""
-        async with self._turn:
+        async with self._lock:
             if self._sending:
                 await asyncio.wait([self._sending])
             if not (self._sending and self._sending.exception()):
@@ -125,7 +125,7 @@ class Mutator:
         backoff = Backoff(self._cluster.timeout)
         while server := self._cluster.servers.live.get(ticket):
             try:
-                await server.channel.call(SyncLog(ticket), backoff.patience)
+                await server.channel.call(SyncLog(ticket), backoff.attempt_timeout)
                 return
             except Unavailable as error:
                 await backoff.pause(error)
@@ -133,5 +133,5 @@ class Mutator:
                 if error.code is not Code.WRITE_IN_DOUBT:
                     raise
                 break  # a newer incarnation answered on its port
-        if not await self._cluster.retry(partial(has_parted, self._cluster.catalog, ticket)):
+        if not await self._cluster.retry(partial(shut_down_cleanly, self._cluster.catalog, ticket)):
             raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {ticket} ended before it had synced its log")

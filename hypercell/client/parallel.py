@@ -54,7 +54,7 @@ def _shares(intervals: tuple[RowInterval, ...], ends: list[bytes]) -> list[tuple
     return [tuple(share) or intervals for share in shares]
 
 
-async def side_by_side(sources: Iterable[AsyncGenerator[T]], width: int) -> AsyncGenerator[tuple[int, T]]:
+async def read_concurrently(sources: Iterable[AsyncGenerator[T]], width: int) -> AsyncGenerator[tuple[int, T]]:
     """Yield (source index, item), reading `width` sources at a time. At most 2 * `width` items are buffered."""
     waiting = enumerate(sources)
     ready: asyncio.Queue[tuple[int, T] | Exception | None] = asyncio.Queue(width)

@@ -33,12 +33,12 @@ class Scanner:
         self._closed = False
         self._failure: BaseException | None = None  # raised after the prefetched pages
         self._ahead: deque[tuple[Cells, Mark]] = deque()  # prefetched pages
-        self._lead = 0  # how many pages to prefetch; it grows as the caller keeps reading
+        self._prefetch_depth = 0  # how many pages to prefetch; it grows as the caller keeps reading
         self._last_size = 0  # of the latest page, even if the server withheld it
         self._buffers: Buffers | None = None
         self._fetcher: asyncio.Task[None] | None = None
         self._arrival: asyncio.Future[None] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @property
     def has_ended(self) -> bool:
@@ -59,9 +59,9 @@ class Scanner:
         `claim` grows by the page's size, and the call waits for that memory; before fetching, if `expected` gives the
         size. It is safe to cancel the call and repeat it.
         """
-        async with self._turn:
+        async with self._lock:
             if claim is None or self._buffers:
-                self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
+                self._prefetch_depth = min(self._prefetch_depth + 1, MAX_PAGES_AHEAD)
             held = claim.size if claim else 0
             while self._fetcher or self._ahead:
                 if not self._ahead:
@@ -78,7 +78,7 @@ class Scanner:
             except HypercellError as error:
                 self._failure = HypercellError(error.code, error.cause)  # a copy: the traceback would keep pages alive
                 raise
-            if self._lead > 0:
+            if self._prefetch_depth > 0:
                 self._keep_fetching()
             return page
 
@@ -86,7 +86,7 @@ class Scanner:
         """Return the next page if it is prefetched. Do not call this during a `next_page`."""
         if not self._ahead:
             return None
-        self._lead = min(self._lead + 1, MAX_PAGES_AHEAD)
+        self._prefetch_depth = min(self._prefetch_depth + 1, MAX_PAGES_AHEAD)
         return self._take_ahead()
 
     async def __aiter__(self) -> AsyncIterator[Cells]:
@@ -129,7 +129,7 @@ class Scanner:
 
     def _drop_ahead(self) -> None:
         """Drop prefetched pages, and pause prefetching for a few pages so that little is read twice under pressure."""
-        fetcher, self._fetcher, self._failure, self._lead = self._fetcher, None, None, -MAX_PAGES_AHEAD
+        fetcher, self._fetcher, self._failure, self._prefetch_depth = self._fetcher, None, None, -MAX_PAGES_AHEAD
         if fetcher:
             fetcher.cancel()
         self._ahead.clear()
@@ -147,7 +147,7 @@ class Scanner:
 
     def _wants_more_ahead(self) -> bool:
         is_large = self._buffers is not None and self._last_size > UNANNOUNCED_BYTES
-        return len(self._ahead) < self._lead and not (self._closed or self._walk.is_done or is_large)
+        return len(self._ahead) < self._prefetch_depth and not (self._closed or self._walk.is_done or is_large)
 
     async def _fetch_ahead(self) -> None:
         """Request each page before waking the caller for the previous one, so that the server stays busy."""

@@ -23,7 +23,7 @@ from hypercell.model.ranges import END_ROW
 from hypercell.model.scanspec import MAX_TIME, Column, RowInterval, ScanSpec
 from hypercell.model.schema import Schema
 from hypercell.rpc.address import split_address
-from hypercell.runtime.backoff import FIRST_PATIENCE_SECONDS, Backoff
+from hypercell.runtime.backoff import FIRST_ATTEMPT_SECONDS, Backoff
 from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell.runtime.eager_future import EagerFuture, when_done
 from hypercell_idl.master import MoveRange
@@ -150,7 +150,7 @@ class Table:
                 result.set_result(Cells(packed, view.families))
 
         call = GetRow(place.range, view.schema.generation, row)
-        when_done(self._locator.call(place, call, FIRST_PATIENCE_SECONDS), finish)
+        when_done(self._locator.call(place, call, FIRST_ATTEMPT_SECONDS), finish)
         return result
 
     async def columns_at(self, row: bytes, families: Iterable[bytes], timestamp: int) -> list[tuple[bytes, bytes]]:
@@ -171,7 +171,7 @@ class Table:
         try:
             wanted = ScanFilter(column_tests(columns, (), families), versions=1)
             call = ScanPage(place.range, view.schema.generation, wanted, [whole_row(row)], Progress())
-            page = await self._locator.call(place, call, FIRST_PATIENCE_SECONDS)
+            page = await self._locator.call(place, call, FIRST_ATTEMPT_SECONDS)
         except (SchemaMismatch, Unavailable):
             return None
         return None if page.resume else Cells(page.cells, view.families)
@@ -210,7 +210,7 @@ class Table:
         """Return the approximate median row of (start, end] in one range; None if there are few rows, or on failure."""
         place = self._locator.view.locate(end)
         try:
-            return await self._locator.call(place, MiddleRow(place.range, families, start, end), FIRST_PATIENCE_SECONDS)
+            return await self._locator.call(place, MiddleRow(place.range, families, start, end), FIRST_ATTEMPT_SECONDS)
         except HypercellError:
             return None
 

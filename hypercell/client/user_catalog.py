@@ -61,8 +61,8 @@ class UserCatalog(Connection):
             reply = live[choice % len(live)].channel.call(call, CALL_TIMEOUT_SECONDS)
             reply.add_done_callback(dismiss)
             asked[reply] = choice
-            patience = HEDGE_SECONDS if len(asked) < len(live) else None
-            ended, _ = await asyncio.wait(asked, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            attempt_timeout = HEDGE_SECONDS if len(asked) < len(live) else None
+            ended, _ = await asyncio.wait(asked, timeout=attempt_timeout, return_when=asyncio.FIRST_COMPLETED)
             if ended:
                 break
         reply = ended.pop()

@@ -70,7 +70,7 @@ class Walk:
             place, intervals = located
             call = ScanPage(place.range, view.schema.generation, plan.filter, intervals, self._progress, most_bytes)
             try:
-                page = await self._locator.call(place, call, backoff.patience)
+                page = await self._locator.call(place, call, backoff.attempt_timeout)
             except Unavailable as error:
                 await self._locator.recover(error, [place], backoff)
                 continue

@@ -86,7 +86,7 @@ class Batch:
             return
         head = place.range, locator.view.schema.generation, self.writer.id, self.writer.number, stamp
         call = Write(*head, self._durability, memoryview(part.packed))
-        when_done(locator.call(place, call, self._backoff.patience), partial(self._answered, part, stamp))
+        when_done(locator.call(place, call, self._backoff.attempt_timeout), partial(self._answered, part, stamp))
 
     def _answered(self, part: Part, stamp: int, reply: asyncio.Future[str]) -> None:
         if (error := _failure_of(reply)) is None:
@@ -113,7 +113,7 @@ class Batch:
         """Recover from `error` or, if it is None, read the range's retry clock."""
         if error is None:
             try:
-                await self._locator.read_clock(part.place, self._backoff.patience)
+                await self._locator.read_clock(part.place, self._backoff.attempt_timeout)
                 return
             except Unavailable as failure:
                 error = failure.with_traceback(None)  # else a reference cycle would keep the cells alive

@@ -114,7 +114,7 @@ class Corrupt(HypercellError):
         super().__init__(Code.BAD_FORMAT, cause)
 
 
-_PASSING = {
+_RETRYABLE = {
     Code.BUSY,
     Code.COMM_BROKEN_CONNECTION,
     Code.COMM_NOT_CONNECTED,
@@ -133,7 +133,7 @@ def error_for(number: int, cause: str) -> HypercellError:
         return Fenced(cause)
     if code is Code.BAD_FORMAT:
         return Corrupt(cause)
-    return Unavailable(code, cause) if code in _PASSING else HypercellError(code, cause)
+    return Unavailable(code, cause) if code in _RETRYABLE else HypercellError(code, cause)
 
 
 @contextmanager

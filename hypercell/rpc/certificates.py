@@ -14,7 +14,7 @@ from cryptography.x509.oid import NameOID
 from hypercell.model.errors import Code, HypercellError
 
 
-class Holder(NamedTuple):
+class CertificateInfo(NamedTuple):
     name: str
     subject: str
     start: datetime
@@ -22,7 +22,7 @@ class Holder(NamedTuple):
     authorities: str  # the CA certificates, in PEM
 
 
-def read_holder(path: Path) -> Holder:
+def read_certificate(path: Path) -> CertificateInfo:
     try:
         own, *authorities = x509.load_pem_x509_certificates(path.read_bytes())
     except OSError as error:
@@ -35,7 +35,7 @@ def read_holder(path: Path) -> Holder:
     subject, names = own.subject.rfc4514_string(), own.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
     trusted = b"".join(authority.public_bytes(serialization.Encoding.PEM) for authority in authorities).decode()
     name = str(names[0].value) if len(names) == 1 else subject
-    return Holder(name, subject, own.not_valid_before_utc, own.not_valid_after_utc, trusted)
+    return CertificateInfo(name, subject, own.not_valid_before_utc, own.not_valid_after_utc, trusted)
 
 
 def _has_issued(authority: x509.Certificate, certificate: x509.Certificate) -> bool:

@@ -89,7 +89,7 @@ class _Connection(FrameProtocol):
         else:
             self.outbox.send(request)
         self._pending[call_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
-        POLLER.called()
+        POLLER.on_request_sent()
         if self._sweeper is None:
             self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
         return reply
@@ -119,7 +119,7 @@ class _Connection(FrameProtocol):
             self._end(error.code, error.cause)
         except ssl.SSLCertVerificationError as error:
             assert credentials
-            self._end(Code.ACCESS_DENIED, credentials.distrust(self._address, error).cause)
+            self._end(Code.ACCESS_DENIED, credentials.untrusted_error(self._address, error).cause)
         except OSError as error:
             self.fail(Code.COMM_NOT_CONNECTED, error.strerror or str(error) or repr(error))
 

@@ -19,7 +19,7 @@ from hypercell.model.errors import Code, HypercellError
 SERVICE_NAME = "hypercell-service"
 CERT_VARIABLE = "HYPERCELL_CERT"
 HANDSHAKE_SECONDS = 10.0
-LONGEST_NOTICE = timedelta(days=30)  # warn min(this, lifetime / 4) before a certificate expires
+MAX_EXPIRY_WARNING = timedelta(days=30)  # warn min(this, lifetime / 4) before a certificate expires
 
 
 class Peer(NamedTuple):
@@ -61,14 +61,14 @@ class Credentials:
     """`server` and `client` are TLS contexts that trust the CAs in the file, and no other."""
 
     def __init__(self, path: Path) -> None:
-        from hypercell.rpc.certificates import read_holder  # cryptography is slow to import
+        from hypercell.rpc.certificates import read_certificate  # cryptography is slow to import
 
         self.path = path.absolute()
-        holder = read_holder(path)
+        holder = read_certificate(path)
         self.is_service = holder.subject == SERVICE_PEER.subject
         self.user = None if self.is_service else holder.name  # the user whose rights its calls have
         self._expiry = holder.expiry
-        self._renewal = holder.expiry - min(LONGEST_NOTICE, (holder.expiry - holder.start) / 4)
+        self._renewal = holder.expiry - min(MAX_EXPIRY_WARNING, (holder.expiry - holder.start) / 4)
         self.require_unexpired()
         try:
             self.server = self._context(ssl.PROTOCOL_TLS_SERVER, holder.authorities)
@@ -95,7 +95,7 @@ class Credentials:
         due = now > self._renewal.timestamp()
         return f"the certificate in {self.path.name} expires at {self._expiry:%Y-%m-%d %H:%M} UTC" if due else ""
 
-    def distrust(self, address: str, error: ssl.SSLCertVerificationError) -> HypercellError:
+    def untrusted_error(self, address: str, error: ssl.SSLCertVerificationError) -> HypercellError:
         why = error.verify_message.rstrip(".")
         cause = f"{address} is not a service of the cluster that {self.path} belongs to ({why})"
         return HypercellError(Code.ACCESS_DENIED, cause)

@@ -11,17 +11,17 @@ from hypercell.rpc.kernels.receive_buffer import room_for, whole_frames
 from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
 
 LENGTH = struct.Struct(">I")
-LANDING_BYTES = 32 * KIB
-TLS_LANDING_BYTES = 256 * KIB  # a whole TLS read, since TLS drops the data it still buffers at end of stream
+RECEIVE_BYTES = 32 * KIB
+TLS_RECEIVE_BYTES = 256 * KIB  # a whole TLS read, since TLS drops the data it still buffers at end of stream
 BULK_BYTES = 256 * KIB
-TRUSTED_BYTES = 4 * MIB  # the most that is allocated for a frame before its bytes arrive
+MAX_PREALLOCATED_BYTES = 4 * MIB  # the most that is allocated for a frame before its bytes arrive
 GROWTH = 8
-EARNEST_BYTES = 16 * KIB  # a large frame makes its first claim after this much has arrived
+FIRST_CLAIM_BYTES = 16 * KIB  # a large frame makes its first claim after this much has arrived
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.landing = room_for(TLS_LANDING_BYTES)
+        self.receive_buffer = room_for(TLS_RECEIVE_BYTES)
 
 
 _PER_THREAD = _PerThread()
@@ -32,10 +32,10 @@ def next_claim(length: int, received: int) -> int:
     return min(length, max(min(GROWTH * received, SMALL_BYTES), 2 * received))
 
 
-def grown_buffer(length: int, received: memoryview, trusted: int = TRUSTED_BYTES) -> memoryview:
+def grown_buffer(length: int, received: memoryview, preallocated: int = MAX_PREALLOCATED_BYTES) -> memoryview:
     """Return a larger buffer. Sizes are length / GROWTH^n, so the last copy moves only a small part of the frame."""
     size = length
-    while size > max(trusted, GROWTH * len(received)):
+    while size > max(preallocated, GROWTH * len(received)):
         size = math.ceil(size / GROWTH)
     buffer = room_for(size)
     buffer[: len(received)] = received
@@ -53,7 +53,7 @@ class FrameReader:
     def __init__(self, max_frame_bytes: int, requests: Budget | None = None) -> None:
         self._max_frame_bytes = max_frame_bytes
         self._requests = requests
-        self._landing = self._room = _PER_THREAD.landing[:LANDING_BYTES]
+        self._receive_buffer = self._room = _PER_THREAD.receive_buffer[:RECEIVE_BYTES]
         self._part_of_length = b""
         self._unfinished: memoryview | None = None  # the buffer of the incomplete frame's body
         self._length = self._received = 0  # bytes of that body
@@ -82,7 +82,7 @@ class FrameReader:
 
     def buffer_updated(self, nbytes: int) -> None:
         if (body := self._unfinished) is None:
-            bodies, rest = whole_frames(self._part_of_length, self._landing, nbytes, self._max_frame_bytes)
+            bodies, rest = whole_frames(self._part_of_length, self._receive_buffer, nbytes, self._max_frame_bytes)
             for body in bodies:
                 self.frame_received(body)
             if rest or self._part_of_length:
@@ -93,7 +93,7 @@ class FrameReader:
         if self._received < self._length:
             self.regulate_input()
             return
-        claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._landing
+        claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._receive_buffer
         if self._length >= BULK_BYTES:
             self._bulk_received()
         if claim:
@@ -121,25 +121,25 @@ class FrameReader:
         assert self._unfinished is not None
         received, end, claim = self._received, self._length, self._claim
         if claim:
-            if received >= max(claim.size, EARNEST_BYTES) and not claim.is_waiting and self.may_claim():
+            if received >= max(claim.size, FIRST_CLAIM_BYTES) and not claim.is_waiting and self.may_claim():
                 if not claim.try_hold(size := next_claim(self._length, received)):
                     claim.hold_then(size, self._room_granted)
                 self._watch_pace()
-            self._lacks_room = received >= max(claim.size, EARNEST_BYTES)
+            self._lacks_room = received >= max(claim.size, FIRST_CLAIM_BYTES)
             end = claim.size or FREE_BYTES
         end = max(end, received + 1)  # a transport must never get an empty buffer
         if received == len(self._unfinished) and (claim is None or claim.size > received):
-            trusted = min(4 * claim.size, TRUSTED_BYTES) if claim else TRUSTED_BYTES
-            self._unfinished = grown_buffer(self._length, self._unfinished, trusted)
+            preallocated = min(4 * claim.size, MAX_PREALLOCATED_BYTES) if claim else MAX_PREALLOCATED_BYTES
+            self._unfinished = grown_buffer(self._length, self._unfinished, preallocated)
         elif received == len(self._unfinished):  # grow only to `end`: more would use memory that is not claimed
             self._unfinished = grown_buffer(end, self._unfinished)
         self._room = self._unfinished[received:end]
 
-    def _use_whole_landing(self) -> None:
-        self._landing = self._room = _PER_THREAD.landing
+    def _use_whole_receive_buffer(self) -> None:
+        self._receive_buffer = self._room = _PER_THREAD.receive_buffer
 
     def _drop_unfinished(self) -> None:
-        claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._landing
+        claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._receive_buffer
         if claim:
             claim.release()
 

@@ -50,7 +50,7 @@ class FrameProtocol(FrameReader, asyncio.BufferedProtocol):
         self.transport = cast(asyncio.Transport, transport)
         self.outbox = Outbox(self.transport, self._pace)
         if transport.get_extra_info("ssl_object"):
-            self._use_whole_landing()
+            self._use_whole_receive_buffer()
             self.transport.set_write_buffer_limits(FREE_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -67,14 +67,14 @@ class FrameProtocol(FrameReader, asyncio.BufferedProtocol):
         asyncio.get_running_loop().call_soon(self._drain)  # not from within the transport's own write
 
     def buffer_updated(self, nbytes: int) -> None:
-        POLLER.heard()
+        POLLER.on_received()
         FrameReader.buffer_updated(self, nbytes)
 
     def _refuse(self) -> None:
         self.transport.abort()
 
     def _bulk_received(self) -> None:
-        POLLER.heard_bulk()
+        POLLER.on_bulk_received()
 
     def _room_granted(self) -> None:
         self._pace.reset()

@@ -12,15 +12,15 @@ import math
 import os
 from time import monotonic
 
-UNASKED_SHARE = 0.2  # poll for a reply for `poll.time`, and for the next request for this fraction of it
+REQUEST_POLL_FRACTION = 0.2  # poll for a reply for `poll.time`, and for the next request for this fraction of it
 MAX_CREDIT = 32  # each message that arrives during a poll earns one credit
 TRIAL_CREDIT = 4  # the credit after a pause
-FRUITLESS_COST = 2
+EMPTY_POLL_COST = 2
 LONG_WORK_COST = 6
-CROWDED_COST = 12
-CROWDED_SECONDS = 0.001  # a sched_yield that takes this long means that other work needs the core
+CONTENTION_COST = 12
+CONTENTION_SECONDS = 0.001  # a sched_yield that takes this long means that other work needs the core
 LONG_WORK_SECONDS = 0.00025  # an event loop iteration that takes this long counts as long work
-REST_SECONDS = 0.05
+PAUSE_SECONDS = 0.05
 
 
 class Poller:
@@ -30,7 +30,7 @@ class Poller:
 
     def __init__(self) -> None:
         self._for_reply = self._for_request = 0.0
-        self._resting_until = math.inf
+        self._paused_until = math.inf
         self._polling = False
         self._renewal = 0.0  # seconds of polling to start when the current work is done
         self._turn_began = self._deadline = 0.0
@@ -38,25 +38,25 @@ class Poller:
 
     def enable(self, seconds: float) -> None:
         if seconds:
-            self._loop, self._resting_until = asyncio.get_running_loop(), 0.0
-            self._for_reply, self._for_request = seconds, seconds * UNASKED_SHARE
+            self._loop, self._paused_until = asyncio.get_running_loop(), 0.0
+            self._for_reply, self._for_request = seconds, seconds * REQUEST_POLL_FRACTION
 
-    def heard(self) -> None:
+    def on_received(self) -> None:
         """Call when bytes arrive."""
         self._renewal = self._for_request
         if self._polling:
             if self._credit < MAX_CREDIT:
                 self._credit += 1
-        elif (now := monotonic()) > self._resting_until:
+        elif (now := monotonic()) > self._paused_until:
             self._polling, self._turn_began = True, now
             self._loop.call_soon(self._poll)
 
-    def heard_bulk(self) -> None:
+    def on_bulk_received(self) -> None:
         """Call when a large message arrives. It means long work for every process on its path, so polling pauses."""
         if self._for_reply:
-            self._deadline, self._renewal, self._resting_until = 0.0, 0.0, monotonic() + REST_SECONDS
+            self._deadline, self._renewal, self._paused_until = 0.0, 0.0, monotonic() + PAUSE_SECONDS
 
-    def called(self) -> None:
+    def on_request_sent(self) -> None:
         """Call when a request is sent."""
         self._renewal = self._for_reply
 
@@ -68,12 +68,12 @@ class Poller:
         elif self._renewal:  # do not yield yet: pending output is sent at the end of this iteration
             self._turn_began, self._deadline, self._renewal = now, now + self._renewal, 0.0
         elif now > self._deadline:
-            self._stop(FRUITLESS_COST)
+            self._stop(EMPTY_POLL_COST)
         else:
             os.sched_yield()  # the process that will answer may be waiting for this core
             self._turn_began = monotonic()
-            if self._turn_began - now > CROWDED_SECONDS:
-                self._stop(CROWDED_COST)
+            if self._turn_began - now > CONTENTION_SECONDS:
+                self._stop(CONTENTION_COST)
         if self._polling:
             self._loop.call_soon(self._poll)
 
@@ -81,7 +81,7 @@ class Poller:
         self._polling = False
         self._credit -= cost
         if self._credit <= 0:
-            self._credit, self._resting_until = TRIAL_CREDIT, monotonic() + REST_SECONDS
+            self._credit, self._paused_until = TRIAL_CREDIT, monotonic() + PAUSE_SECONDS
 
 
 POLLER = Poller()  # a service has one event loop

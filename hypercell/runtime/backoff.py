@@ -9,7 +9,7 @@ from hypercell.model.errors import Code, HypercellError
 
 FIRST_PAUSE_SECONDS = 0.002
 LONGEST_PAUSE_SECONDS = 0.1
-FIRST_PATIENCE_SECONDS = 2.0
+FIRST_ATTEMPT_SECONDS = 2.0
 
 
 class Backoff:
@@ -25,9 +25,9 @@ class Backoff:
         return max(0.0, self._started + self._timeout - time.monotonic())
 
     @property
-    def patience(self) -> float:
+    def attempt_timeout(self) -> float:
         """One attempt's timeout: 2 s + elapsed time / 2, up to the deadline. It grows so that slow calls finish."""
-        return min(self.remaining, FIRST_PATIENCE_SECONDS + (time.monotonic() - self._started) / 2)
+        return min(self.remaining, FIRST_ATTEMPT_SECONDS + (time.monotonic() - self._started) / 2)
 
     def next_pause(self) -> float:
         """Return the delay before the next attempt, in seconds. It doubles each time, up to a maximum."""

@@ -47,7 +47,7 @@ class SharedRun:
     def __init__(self, job: Callable[[], Awaitable[None]], tasks: Tasks) -> None:
         self._job = job
         self._tasks = tasks
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._next: asyncio.Task[None] | None = None
 
     def __call__(self) -> Awaitable[None]:
@@ -61,7 +61,7 @@ class SharedRun:
         return self._next
 
     async def _run(self) -> None:
-        async with self._turn:
+        async with self._lock:
             self._next = None
             await self._job()
 

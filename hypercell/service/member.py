@@ -19,7 +19,7 @@ from hypercell.service.options import MemberOptions
 from hypercell.storage.dfs import DfsClient
 from hypercell_idl.member import ListNodes, ReadNodes, ReloadRights
 
-COMPLAINT_SECONDS = 10  # the interval between warnings that the DFS broker does not answer
+WARNING_SECONDS = 10  # the interval between warnings that the DFS broker does not answer
 
 logger = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ async def environment(options: MemberOptions, recover_catalog: bool = False) -> 
 async def _await_storage(options: MemberOptions) -> DfsClient:
     while True:
         try:
-            return await DfsClient.connect(options.dfs_broker, COMPLAINT_SECONDS, credentials=options.credentials)
+            return await DfsClient.connect(options.dfs_broker, WARNING_SECONDS, credentials=options.credentials)
         except Unavailable as error:
             tls = "with" if options.credentials else "without"
             logger.warning("still waiting for the DFS broker, which must run %s TLS: %s", tls, error.__cause__)

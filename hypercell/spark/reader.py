@@ -25,8 +25,8 @@ def default_schema(options: Options) -> StructType:
     form = options.of(FORM)
     wide, text = form.get("wide", False), form.get("text", False)
     wanted = {**options.of(SCAN), "wide": wide, "text": text, "types": None if wide else {"timestamp": pa.int64()}}
-    with options.connected() as (link, table):
-        return spark_schema(link.run(arrow_scan(table, cast(ArrowOptions, wanted)).schema()))
+    with options.connected() as (connection, table):
+        return spark_schema(connection.run(arrow_scan(table, cast(ArrowOptions, wanted)).schema()))
 
 
 class Reader(DataSourceReader):
@@ -47,15 +47,15 @@ class Reader(DataSourceReader):
         self._form = Form(self._wide, oldest_first=not (self._wide or has_exact_times or scan["keys_only"]))
 
     def partitions(self) -> list[InputPartition]:
-        with self._options.connected() as (link, table):
-            return [InputPartition(part.within) for part in link.run(parts_of(table, self._spec))]
+        with self._options.connected() as (connection, table):
+            return [InputPartition(part.within) for part in connection.run(parts_of(table, self._spec))]
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
         if partition is None or partition.value is None:  # Spark's stand-in for no partitions
             return
-        with self._options.connected() as (link, table):
+        with self._options.connected() as (connection, table):
             scan = ArrowScan(table, replace(self._spec, within=partition.value), self._form, parallel=1)
-            yield from link.iterate(scan.batches(self._fields))
+            yield from connection.iterate(scan.batches(self._fields))
 
     def _type_in_scan(self, name: str) -> Any:
         if not self._wide:

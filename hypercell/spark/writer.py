@@ -61,15 +61,15 @@ class Writer(DataSourceArrowWriter):
             self._load(table, ())  # fields that do not fit fail the job before it starts
 
     def write(self, iterator: Iterator[Any]) -> Increments:
-        with self._options.connected() as (link, table):
+        with self._options.connected() as (connection, table):
             increments = Increments(table.schema)
-            write_all(link, table.mutator(), increments.withhold(self._load(table, iterator)))
+            write_all(connection, table.mutator(), increments.withhold(self._load(table, iterator)))
         return increments
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         if held := [message for message in messages if isinstance(message, Increments) and message.batches]:
-            with self._options.connected() as (link, table):
-                write_all(link, table.mutator(), (cells for message in held for cells in message.cells()))
+            with self._options.connected() as (connection, table):
+                write_all(connection, table.mutator(), (cells for message in held for cells in message.cells()))
 
     def _load(self, table: Table, batches: Iterable[Any]) -> FrameLoad:
         data = Input(self._fields, numbered(batches))

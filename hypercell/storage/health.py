@@ -68,7 +68,7 @@ class StorageHealth:
     def is_failing(self, operation: Operation) -> bool:
         return operation in self._failures
 
-    def forgive(self, operation: Operation) -> None:
+    def clear_failure(self, operation: Operation) -> None:
         """Clear an operation's failure, because another process has done the work."""
         self._failures.pop(operation, None)
 

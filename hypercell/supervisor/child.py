@@ -19,7 +19,7 @@ from hypercell.service.roles import DISMISSED_STATUS
 from hypercell.supervisor.down import GRACE_SECONDS
 from hypercell.supervisor.plan import Plan
 
-MAX_LAST_WORDS_BYTES = 4 * KIB
+LOG_TAIL_BYTES = 4 * KIB
 
 
 class Child:
@@ -75,7 +75,7 @@ class Child:
             for event in events:
                 event.cancel()
         if self.ended.is_set():
-            raise HypercellError(Code.EXTERNAL, f"{self.process.name} did not start: {self.last_words()}")
+            raise HypercellError(Code.EXTERNAL, f"{self.process.name} did not start: {self.last_error()}")
 
     async def stop(self) -> None:
         """Stop the process so that it can be replaced."""
@@ -112,13 +112,13 @@ class Child:
     def was_dismissed(self) -> bool:
         return self._running.returncode == DISMISSED_STATUS
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         """Return the error with which it ended, or failing that the last line that it logged."""
         if not self._log.exists():
             return f"its log, {self._log}, has been removed"
         with self._log.open("rb") as log:
             end = log.seek(0, os.SEEK_END)
-            log.seek(max(self._log_start if self._log_start <= end else 0, end - MAX_LAST_WORDS_BYTES))  # if rotated
+            log.seek(max(self._log_start if self._log_start <= end else 0, end - LOG_TAIL_BYTES))  # if rotated
             text = "\n" + log.read().decode(errors="replace").strip()
         _, found, message = text.rpartition(f"\n{self.process.role}: ")
         return message if found else f"{text.splitlines()[-1] or 'it gave no reason'} (see {self._log})"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 from hypercell.model.errors import Code, HypercellError
-from hypercell.supervisor.supervisor import Audience
+from hypercell.supervisor.supervisor import StartupReporter
 
 
 class _Pipe:
@@ -32,7 +32,7 @@ class _Pipe:
         self.say("ready", text)
 
 
-def detach(supervise: Callable[[Audience], None], log: Path) -> None:
+def detach(supervise: Callable[[StartupReporter], None], log: Path) -> None:
     """Fork a daemon that runs `supervise`. Return when it is ready, or raise its error once it has ended."""
     reading, writing = os.pipe()
     daemon = os.fork()
@@ -60,7 +60,7 @@ def _relay(pipe: TextIO, log: Path) -> str | None:
     return f"the supervisor died before the cluster was ready; see {log}"
 
 
-def _be_daemon(supervise: Callable[[Audience], None], pipe: _Pipe, log: Path) -> NoReturn:
+def _be_daemon(supervise: Callable[[StartupReporter], None], pipe: _Pipe, log: Path) -> NoReturn:
     try:
         os.setsid()
         with open(os.devnull, "rb") as nothing, log.open("ab") as output:

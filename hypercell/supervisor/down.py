@@ -19,7 +19,7 @@ from hypercell.supervisor.ports import is_free
 # Roles stop in this order, each before those it depends on, with this many seconds between SIGTERM and SIGKILL. Range
 # servers flush as they stop, but only to speed up the next start: their logs hold every write.
 GRACE_SECONDS = {"monitor": 2, "thriftbroker": 5, "master": 5, "rangeserver": 30, "dfsbroker": 5, "hyperspace": 5}
-HOPELESS_GRACE_SECONDS = 1  # used if a service that they depend on is dead
+SHORT_GRACE_SECONDS = 1  # used if a service that they depend on is dead
 SUPERVISOR_GRACE_SECONDS = sum(GRACE_SECONDS.values()) + 10
 KILL_SECONDS = 30  # a process may be stuck in the kernel
 PORT_SECONDS = 2  # a dying process closes its sockets and its pid file at nearly the same time
@@ -52,8 +52,8 @@ def stop_services(directory: Path) -> None:
     for each in found:
         each.signal(signal.SIGCONT)
     for role, seconds in GRACE_SECONDS.items():
-        hopeless = role in ("master", "rangeserver") and _lacks_foundation(directory)
-        _stop([each for each in found if each.role == role], HOPELESS_GRACE_SECONDS if hopeless else seconds)
+        is_orphaned = role in ("master", "rangeserver") and _dependency_is_dead(directory)
+        _stop([each for each in found if each.role == role], SHORT_GRACE_SECONDS if is_orphaned else seconds)
 
 
 def _require_known_holder(directory: Path) -> None:
@@ -62,7 +62,7 @@ def _require_known_holder(directory: Path) -> None:
         raise HypercellError(Code.BUSY, f"{cause}; find it with `fuser {directory}`, and send it SIGTERM")
 
 
-def _lacks_foundation(directory: Path) -> bool:
+def _dependency_is_dead(directory: Path) -> bool:
     files = [PidFile.of(directory, role, role) for role in ("dfsbroker", "hyperspace")]
     return any(file.path.exists() and not file.is_held() for file in files)
 

@@ -24,17 +24,17 @@ POLL_SECONDS = 0.05
 logger = logging.getLogger(__name__)
 
 
-class Keeper(Protocol):
+class ChildMonitor(Protocol):
     children: dict[str, Child]  # the latest run of each process
 
     async def adopt(self, child: Child) -> None:
         """Spawn the process, and monitor it."""
 
 
-class Rolling:
-    def __init__(self, plan: Plan, keeper: Keeper, client: Client) -> None:
+class RollingRestart:
+    def __init__(self, plan: Plan, monitor: ChildMonitor, client: Client) -> None:
         self._plan = plan
-        self._keeper = keeper
+        self._monitor = monitor
         self._client = client
 
     async def run(self) -> str:
@@ -45,7 +45,7 @@ class Rolling:
         roles = [process.role for process in processes]
         count = 0
         for process in sorted(processes, key=lambda each: (roles.index(each.role), each.name == active)):
-            if self._keeper.children[process.name].ended.is_set():
+            if self._monitor.children[process.name].ended.is_set():
                 self._note(f"{process.name} is down, and is left so")
                 continue
             began = time.monotonic()
@@ -56,14 +56,14 @@ class Rolling:
         return f"restarted {count} processes"
 
     async def _replace(self, process: Process) -> None:
-        old = self._keeper.children[process.name]
+        old = self._monitor.children[process.name]
         if process.role == "thriftbroker" and sys.platform == "linux":
             return await self._hand_over(process, old)
         if process.role == "rangeserver":
             await self._drain(process.name)
         await old.stop()
         new = Child(self._plan, process)
-        await self._keeper.adopt(new)
+        await self._monitor.adopt(new)
         await new.require_start()
         return await self._until_served()
 
@@ -73,13 +73,13 @@ class Rolling:
         old.set_aside()
         new.is_replaced = True
         try:
-            await self._keeper.adopt(new)
+            await self._monitor.adopt(new)
             await new.require_start()
         except BaseException:
-            if self._keeper.children[process.name] is new:
+            if self._monitor.children[process.name] is new:
                 await new.stop()
             old.put_back()
-            self._keeper.children[process.name] = old
+            self._monitor.children[process.name] = old
             raise
         new.is_replaced = False
 

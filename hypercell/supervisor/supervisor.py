@@ -22,7 +22,7 @@ from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.down import stop_services
 from hypercell.supervisor.plan import Plan
 from hypercell.supervisor.restart import report
-from hypercell.supervisor.rolling_restart import Rolling
+from hypercell.supervisor.rolling_restart import RollingRestart
 
 if TYPE_CHECKING:
     from hypercell.client.client import Client
@@ -40,7 +40,7 @@ MAX_PENDING_EVICTIONS = 1024  # past it, the oldest is left to the session timeo
 logger = logging.getLogger(__name__)
 
 
-class Audience(Protocol):
+class StartupReporter(Protocol):
     """Reports the progress of startup to whoever ran `up`."""
 
     def note(self, text: str) -> None: ...
@@ -51,13 +51,13 @@ class Audience(Protocol):
 class Supervisor:
     _outcome: asyncio.Future[None]  # done when the cluster is to stop
 
-    def __init__(self, plan: Plan, audience: Audience) -> None:
+    def __init__(self, plan: Plan, reporter: StartupReporter) -> None:
         self._plan = plan
-        self._audience = audience
+        self._reporter = reporter
         self._work = Tasks()  # cancelled before the services stop
-        self._keepers = Tasks()  # one monitoring task per service
+        self._monitors = Tasks()  # one monitoring task per service
         self.children: dict[str, Child] = {}  # the latest run of each service
-        self._roll_wanted = asyncio.Event()
+        self._restart_requested = asyncio.Event()
         self._ready = False
         self._awaited = "hyperspace"  # what start-up is waiting for
         self._dead_origins: deque[str] = deque(maxlen=MAX_PENDING_EVICTIONS)
@@ -70,16 +70,16 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 loop.add_signal_handler(number, self._end, None)
-        loop.add_signal_handler(signal.SIGUSR1, self._roll_wanted.set)
-        self._work.start(self._vital(self._lead()))
-        self._work.start(self._vital(self._report_slow_start()))
+        loop.add_signal_handler(signal.SIGUSR1, self._restart_requested.set)
+        self._work.start(self._stop_on_error(self._start_and_supervise()))
+        self._work.start(self._stop_on_error(self._report_slow_start()))
         try:
             await self._outcome
         finally:
             logger.info("stopping")
             await self._work.close()
             await asyncio.to_thread(stop_services, self._plan.directory)
-            await self._keepers.close()
+            await self._monitors.close()
 
     def _end(self, error: Exception | None) -> None:
         if self._outcome.done():
@@ -89,13 +89,13 @@ class Supervisor:
         else:
             self._outcome.set_exception(error or HypercellError(Code.CANCELLED, "stopped before the cluster was ready"))
 
-    async def _vital(self, work: Coroutine[Any, Any, None]) -> None:
+    async def _stop_on_error(self, work: Coroutine[Any, Any, None]) -> None:
         try:
             await work
         except Exception as error:
             self._end(error)
 
-    async def _lead(self) -> None:
+    async def _start_and_supervise(self) -> None:
         await self._launch("hyperspace", "dfsbroker", "thriftbroker", "monitor")
         await self._until_started("hyperspace")
         async with self._connect() as client:
@@ -107,13 +107,13 @@ class Supervisor:
                 self._plan = replace(self._plan, recover_catalog=False)
             await self._launch("rangeserver")
             await self._until_ready(client)
-            self._work.spawn(self._roll_when_wanted())
-            await self._evict_the_dead(client)
+            self._work.spawn(self._restart_on_request())
+            await self._evict_dead(client)
         while True:  # reconnect with a new client, which rereads the certificate in case it was renewed
             await asyncio.sleep(RETRY_SECONDS)
             with contextlib.suppress(HypercellError):
                 async with self._connect() as client:
-                    await self._evict_the_dead(client)
+                    await self._evict_dead(client)
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client]:
@@ -138,9 +138,9 @@ class Supervisor:
     async def adopt(self, child: Child) -> None:
         await child.spawn()
         self.children[child.process.name] = child
-        self._keepers.start(self._vital(self._keep(child.process, child)))
+        self._monitors.start(self._stop_on_error(self._monitor(child.process, child)))
 
-    async def _keep(self, process: Process, child: Child) -> None:
+    async def _monitor(self, process: Process, child: Child) -> None:
         pause = 0.0
         while True:
             began = time.monotonic()
@@ -148,7 +148,7 @@ class Supervisor:
             if self._outcome.done():
                 return
             if not self._ready:
-                raise HypercellError(Code.EXTERNAL, f"{process.name} {how} while starting: {child.last_words()}")
+                raise HypercellError(Code.EXTERNAL, f"{process.name} {how} while starting: {child.last_error()}")
             logger.log(logging.INFO if child.is_replaced else logging.WARNING, "%s %s", process.name, how)
             if process.role in REGISTERED_ROLES:
                 self._dead_origins.append(child.origin)
@@ -189,12 +189,12 @@ class Supervisor:
                 self._awaited = f"{', '.join(absent)} to register" if absent else f"{status.waiting} ranges to open"
             await asyncio.sleep(POLL_SECONDS)
         for problem in (*status.storage_faults, *status.problems, *status.clock_faults):
-            self._audience.note(f"warning: {problem}")
+            self._reporter.note(f"warning: {problem}")
         state = self._plan.state
         self._ready = True
         thrift, monitor = state.address_of("thriftbroker"), state.address_of("monitor")
         dashboard = f"{'https' if state.cert else 'http'}://{monitor}/"
-        self._audience.ready(f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
+        self._reporter.ready(f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
         logger.info("the cluster is ready")
 
     async def _report_slow_start(self) -> None:
@@ -202,24 +202,24 @@ class Supervisor:
             await asyncio.sleep(PROGRESS_SECONDS)
             if self._ready:
                 return
-            self._audience.note(f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
+            self._reporter.note(f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
         raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up waiting for {self._awaited} after {START_SECONDS} s")
 
-    async def _roll_when_wanted(self) -> None:
+    async def _restart_on_request(self) -> None:
         directory = self._plan.directory
-        while await self._roll_wanted.wait():
+        while await self._restart_requested.wait():
             try:
                 self._plan = replace(self._plan, settings=chosen_settings(directory, self._plan.assignments))
                 async with self._connect() as client:  # a new client: a bad certificate fails before any restart
-                    outcome = "done", await Rolling(self._plan, self, client).run()
+                    outcome = "done", await RollingRestart(self._plan, self, client).run()
             except (HypercellError, OSError) as error:
                 logger.error("the rolling restart failed: %s", error)
                 outcome = "failed", error.cause if isinstance(error, HypercellError) else str(error)
-            self._roll_wanted.clear()
+            self._restart_requested.clear()
             with contextlib.suppress(OSError):
                 report(directory, *outcome)
 
-    async def _evict_the_dead(self, client: Client) -> None:
+    async def _evict_dead(self, client: Client) -> None:
         """Delete dead processes' catalog nodes, so that no one waits for their sessions. Return on failure."""
         while True:
             while self._dead_origins:

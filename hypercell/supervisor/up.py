@@ -21,7 +21,7 @@ from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.daemon import detach
 from hypercell.supervisor.plan import Plan, make_plan
 from hypercell.supervisor.restart import note_release
-from hypercell.supervisor.supervisor import Audience, Supervisor
+from hypercell.supervisor.supervisor import StartupReporter, Supervisor
 
 
 class _Terminal:
@@ -44,7 +44,7 @@ def up(options: argparse.Namespace) -> None:
         plan = make_plan(options, settings, held)
         _reset(plan)
         if options.detach:
-            detach(lambda audience: _supervise(plan, audience, held), plan.log_of(SUPERVISOR))
+            detach(lambda reporter: _supervise(plan, reporter, held), plan.log_of(SUPERVISOR))
         else:
             _supervise(plan, _Terminal(), held, logging.StreamHandler())
 
@@ -80,7 +80,7 @@ def _reset(plan: Plan) -> None:
     note_release(plan.directory)
 
 
-def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:
+def _supervise(plan: Plan, reporter: StartupReporter, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:
     for echo in echoes:
         echo.setLevel(logging.WARNING)
     start_logging(RotatingLog(plan.log_of(SUPERVISOR), takes_stderr=not echoes), *echoes)
@@ -88,4 +88,4 @@ def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echo
     sign(PidFile.of(plan.directory, SUPERVISOR, SUPERVISOR).claim())
     open_tag(plan.directory, SUPERVISOR, SUPERVISOR)
     with held:
-        asyncio.run(Supervisor(plan, audience).run())
+        asyncio.run(Supervisor(plan, reporter).run())

@@ -11,7 +11,7 @@ import pytest
 import hypercell
 from hypercell import Column, HypercellError, Where
 from hypercell.bulk import shapes
-from hypercell.client.parallel import parts_of, side_by_side
+from hypercell.client.parallel import parts_of, read_concurrently
 from hypercell.model.scanspec import ScanSpec
 from tests.support.waiting import eventually
 
@@ -219,7 +219,7 @@ async def test_sources_run_side_by_side_and_only_a_little_ahead():
         finally:
             closed.append(number)
 
-    async with aclosing(side_by_side(map(source, range(10)), 3)) as items:
+    async with aclosing(read_concurrently(map(source, range(10)), 3)) as items:
         assert await anext(items) == (0, 0)
         for _ in range(50):
             await asyncio.sleep(0)

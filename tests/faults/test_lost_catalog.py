@@ -124,7 +124,7 @@ async def test_a_batch_that_was_cut_for_a_split_that_is_then_lost_is_applied_who
         await table.refresh()
         cluster["rs1"].storage.freeze()
         writing = asyncio.create_task(put(table, *((row, b"f", b"", value) for row, value in rows(0, 21))))
-        await until(lambda: cluster["rs1"].server.host.publisher.publish._turn.locked())
+        await until(lambda: cluster["rs1"].server.host.publisher.publish._lock.locked())
         cluster.settings = replace(cluster.settings, range_split_size=10**6)
         await cluster.lose_catalog_and_recover()
         await writing

@@ -7,7 +7,7 @@ import hypercell_idl
 from hypercell.access.gate import Gate
 from hypercell.access.grants import RightsRecord
 from hypercell.access.rights import Rights
-from hypercell.catalog.clean_shutdowns import PartedRecord
+from hypercell.catalog.clean_shutdowns import CleanShutdownsRecord
 from hypercell.catalog.records import decode, encode
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.access import Right
@@ -52,6 +52,6 @@ def test_a_right_holds_below_its_namespace_and_not_beside_it():
 def test_the_stored_formats():
     for stored, record in [
         (b'{"grants":{"u":{"/a":1,"/":3}},"format":1}', RightsRecord({"u": {"/a": Right.READ, "/": Right.ADMIN}})),
-        (b'{"incarnations":["rs1-0000000007"],"format":1}', PartedRecord(("rs1-0000000007",))),
+        (b'{"incarnations":["rs1-0000000007"],"format":1}', CleanShutdownsRecord(("rs1-0000000007",))),
     ]:
         assert (encode(record), decode("/node", stored, type(record))) == (stored, record)

@@ -6,7 +6,7 @@ import subprocess
 import hypercell as api
 from hypercell.access.grants import Grant
 from hypercell.catalog import records
-from hypercell.catalog.acl_upgrade import settle_acls
+from hypercell.catalog.acl_upgrade import upgrade_acls
 from hypercell.catalog.connection import Connection, Create
 from hypercell.model.errors import Code
 from hypercell.model.ranges import END_ROW
@@ -206,7 +206,7 @@ async def test_what_was_made_while_tls_was_off_is_locked_when_it_is_back(tmp_pat
         async with serve_hyperspace(options) as address:
             catalog = await Connection.open(address, 10, 60, credentials)
             await catalog.create_root()
-            await settle_acls(catalog)
+            await upgrade_acls(catalog)
             yield catalog
             await catalog.close()
 

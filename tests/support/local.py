@@ -114,13 +114,13 @@ class Process(Failpoints):
         """Let its session and its lease run out without its noticing, as happens to a stopped process."""
         await self.server.host.log.between_commits.acquire()
         await self.incarnation._tasks.close()
-        await self.incarnation._turn.acquire()
+        await self.incarnation._lock.acquire()
         self.clock.frozen_for += self._cluster.settings.session_timeout
         await self._cluster.catalog.commit([Delete(f"{records.SERVERS}/{self.incarnation.id}")])
 
     def thaw(self):
         self.server.host.log.between_commits.release()
-        self.incarnation._turn.release()
+        self.incarnation._lock.release()
 
     async def stop(self):
         await self._stack.aclose()

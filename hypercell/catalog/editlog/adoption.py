@@ -11,7 +11,7 @@ from hypercell.catalog.edit_format import EditFile, Nodes
 from hypercell.catalog.editlog.checkpoint import read_catalog
 from hypercell.catalog.editlog.files import read_checkpoint
 from hypercell.catalog.editlog.staleness import Superseded
-from hypercell.catalog.incarnation import seniority
+from hypercell.catalog.incarnation import sequence_number
 from hypercell.catalog.records import EditLogRecord, GarbageRecord
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import STORES, RangeRecord, origin_of
@@ -24,7 +24,7 @@ async def require_matching_files(catalog: Connection, storage: Storage, epoch: i
     logs = [log for log in (*fenced, *await storage.list_logs()) if records.INCARNATION.fullmatch(log)]
     stores = {path: origin for path in await storage.list_files(STORES) if (origin := origin_of(path))}
     next_server = epoch, await catalog.children_ever(records.SERVERS)
-    if unknown := [log for log in logs if (records.epoch_of(log), seniority(log)) >= next_server]:
+    if unknown := [log for log in logs if (records.epoch_of(log), sequence_number(log)) >= next_server]:
         raise _mismatch(catalog, f"the storage was written by {max(unknown)}, which it never started")
     nodes = await read_catalog(catalog)
     needed, discarded = _files_in(nodes)

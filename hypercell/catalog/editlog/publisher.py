@@ -80,7 +80,7 @@ class Publisher:
             self._incarnation.edited.set()  # so that `run` tries again
             raise
         self.published = edits
-        self._health.forgive(Operation.PUBLICATION)
+        self._health.clear_failure(Operation.PUBLICATION)
 
     async def _advance(self, head: Stored[EditLogRecord], nodes: list[str]) -> list[str]:
         """Write the next version, or accept the one that another member wrote. Return the outbox nodes that it covers.
@@ -96,7 +96,7 @@ class Publisher:
         if not is_ours:
             if (theirs := await read_version(self._storage, version)) is None:
                 return []
-            why = await staleness.foreign_origin(catalog, record, theirs.file)
+            why = await staleness.divergence(catalog, record, theirs.file)
             nodes, checksum = (await staleness.list_outbox(catalog))[: len(theirs.file.edits)], theirs.checksum
         if why := why or await staleness.later_checkpoint(self._storage, record):
             await staleness.raise_unless_moved(catalog, head, Superseded(catalog, why))

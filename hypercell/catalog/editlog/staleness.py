@@ -39,7 +39,7 @@ async def require_current(catalog: Connection, storage: Storage) -> None:
     while True:
         head = await read_head(catalog)
         following = await read_version(storage, head.record.version + 1)
-        why = await foreign_origin(catalog, head.record, following.file) if following else ""
+        why = await divergence(catalog, head.record, following.file) if following else ""
         # Storage is one version ahead while that is being published, but never two.
         if following and not why and await read_version(storage, following.file.version + 1):
             why = f"it is at version {head.record.version}, and the storage is past {following.file.version}"
@@ -71,7 +71,7 @@ async def require_same_history(catalog: Connection, storage: Storage) -> None:
         await raise_unless_moved(catalog, head, HypercellError(Code.BAD_CONFIGURATION, cause))
 
 
-async def foreign_origin(catalog: Connection, head: EditLogRecord, following: EditFile) -> str:
+async def divergence(catalog: Connection, head: EditLogRecord, following: EditFile) -> str:
     """Say how the version after the head differs from the first edits in the outbox; "" if it matches them."""
     if following.epoch != head.epoch:
         return f"another was recovered from the storage, at version {following.version}"

@@ -30,7 +30,7 @@ _OF_OTHER_CONSOLES = re.compile(
     re.IGNORECASE,
 )
 # Common SQL mistakes: (how the statement starts, the text at the error, advice).
-_HABITS = [
+_SQL_MISTAKES = [
     (rb"SELECT\b", rb"OR\s+(ROW|CELL)\b", "put intervals that OR joins in parentheses: (ROW = 'a' OR ROW = 'b')"),
     (rb"SELECT\b", rb"ORDER\s+BY\b", "rows come in the order of their keys, or in the opposite one with REVERSE"),
     (rb"SELECT\b", rb"IN\s*\(", "there is no IN; write (ROW = 'a' OR ROW = 'b')"),
@@ -113,7 +113,7 @@ def _explain(error: UnexpectedInput, statement: bytes) -> StatementError:
         return parse_error("this comment has no closing */", offset)
     if found and "$END" in accepted and found[0] == b";":
         return parse_error("send one statement at a time, without its ';'", offset)
-    for start, place, advice in _HABITS:
+    for start, place, advice in _SQL_MISTAKES:
         if re.match(rb"\s*" + start, statement, re.IGNORECASE) and re.match(place, statement[offset:], re.IGNORECASE):
             return parse_error(advice, offset)
     expected = sorted({_describe(name) for name in accepted}, key=lambda text: (text[0].islower(), text))

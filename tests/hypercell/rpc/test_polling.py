@@ -42,49 +42,49 @@ def enabled(seconds=WINDOW):
 
 async def test_it_does_not_poll_unless_enabled(core):
     for poller in (Poller(), enabled(0)):
-        poller.heard()
-        poller.called()
+        poller.on_received()
+        poller.on_request_sent()
         assert await core.seconds_polled() == 0
 
 
 async def test_it_waits_longer_for_a_reply_than_for_a_request(core):
     poller = enabled()
-    poller.heard()
-    assert await core.seconds_polled() == pytest.approx(WINDOW * polling.UNASKED_SHARE, rel=0.1)
-    poller.heard()
-    poller.called()
+    poller.on_received()
+    assert await core.seconds_polled() == pytest.approx(WINDOW * polling.REQUEST_POLL_FRACTION, rel=0.1)
+    poller.on_received()
+    poller.on_request_sent()
     assert await core.seconds_polled() == pytest.approx(WINDOW, rel=0.1)
 
 
 async def test_it_goes_on_while_messages_keep_coming(core):
     poller = enabled()
     for _ in range(200):
-        poller.heard()
+        poller.on_received()
         assert await core.seconds_polled(turns=5) > 0
 
 
 async def test_it_rests_when_messages_are_far_apart_and_then_tries_again(core):
     poller, polled = enabled(), []
     for _ in range(10):
-        poller.heard()
+        poller.on_received()
         polled.append(await core.seconds_polled() > 0)
     assert polled == [True] * 2 + [False] * 8
-    core.now += 2 * polling.REST_SECONDS
-    poller.heard()
+    core.now += 2 * polling.PAUSE_SECONDS
+    poller.on_received()
     assert await core.seconds_polled() > 0
 
 
 async def test_it_does_not_poll_after_long_work(core):
     poller = enabled()
-    poller.heard()
-    poller.called()
+    poller.on_received()
+    poller.on_request_sent()
     core.now += 2 * polling.LONG_WORK_SECONDS
     assert await core.seconds_polled() == 0
 
 
 async def test_it_rests_at_once_when_other_work_takes_the_core(core):
-    poller, core.yield_seconds = enabled(1), 2 * polling.CROWDED_SECONDS
-    poller.heard()
+    poller, core.yield_seconds = enabled(1), 2 * polling.CONTENTION_SECONDS
+    poller.on_received()
     assert await core.seconds_polled() == pytest.approx(core.yield_seconds)
-    poller.heard()
+    poller.on_received()
     assert await core.seconds_polled() == 0

@@ -10,7 +10,7 @@ from hypercell.model.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import UNCOPIED_BYTES, frame, pieces
-from hypercell.rpc.frame_reader import GROWTH, LANDING_BYTES, LENGTH, TRUSTED_BYTES
+from hypercell.rpc.frame_reader import GROWTH, LENGTH, MAX_PREALLOCATED_BYTES, RECEIVE_BYTES
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.server import RpcServer
 from hypercell_idl.call import Call
@@ -55,7 +55,7 @@ async def connected():
 @pytest.mark.parametrize("seed", range(5))
 def test_frames_come_out_whole_however_the_stream_is_cut(seed):
     rng, received = random.Random(seed), []
-    frames = [rng.randbytes(rng.choice([0, 1, 5, 300, LANDING_BYTES - 4, 100_000])) for _ in range(100)]
+    frames = [rng.randbytes(rng.choice([0, 1, 5, 300, RECEIVE_BYTES - 4, 100_000])) for _ in range(100)]
     stream = b"".join(LENGTH.pack(len(frame)) + frame for frame in frames)
     protocol = FrameProtocol(100_000)
     protocol.frame_received = received.append  # the views have to outlast later bytes
@@ -66,7 +66,9 @@ def test_frames_come_out_whole_however_the_stream_is_cut(seed):
     assert received == frames
 
 
-@pytest.mark.parametrize("length", [TRUSTED_BYTES, TRUSTED_BYTES + 1, GROWTH * TRUSTED_BYTES + 1])
+@pytest.mark.parametrize(
+    "length", [MAX_PREALLOCATED_BYTES, MAX_PREALLOCATED_BYTES + 1, GROWTH * MAX_PREALLOCATED_BYTES + 1]
+)
 def test_a_long_frame_gets_room_as_its_bytes_come(length):
     rng, received = random.Random(length), []
     body = rng.randbytes(length)
@@ -78,7 +80,7 @@ def test_a_long_frame_gets_room_as_its_bytes_come(length):
         piece = stream[sent : sent + rng.choice([1, 4, 70_000, 900_000])]
         deliver(protocol, piece)
         sent += len(piece)
-        assert len(protocol.get_buffer(-1).obj) <= max(TRUSTED_BYTES, GROWTH * sent)
+        assert len(protocol.get_buffer(-1).obj) <= max(MAX_PREALLOCATED_BYTES, GROWTH * sent)
     assert [bytes(frame) for frame in received] == [body, b"next"]
 
 
