@@ -16,8 +16,8 @@ from hypercell.bulk.scan_order import OldestFirst
 from hypercell.bulk.shapes import (
     CELL_FIELDS,
     NEWEST_FIRST,
-    LongShape,
     WideShape,
+    cell_batch,
     cell_schema,
     check_type,
     conformed,
@@ -143,12 +143,12 @@ class ArrowScan:
             raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {self._table.path} was dropped under the scan")
 
     async def _part(self, spec: ScanSpec) -> AsyncGenerator[pa.RecordBatch]:
-        shape = WideShape() if self._form.wide else LongShape()
+        wide, schema = WideShape() if self._form.wide else None, cell_schema()
         scanner = self._table.scan(spec)
         with closing(OldestFirst(scanner) if self._form.oldest_first else scanner) as scanner:
             while page := await scanner.next_page():
                 await asyncio.sleep(0)  # let the request for the next page go out first
-                if batch := shape.add(page):
+                if batch := wide.add(page) if wide else cell_batch(page, schema):
                     yield batch
-        if batch := shape.finish():
+        if wide and (batch := wide.finish()):
             yield batch

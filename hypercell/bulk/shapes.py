@@ -1,4 +1,4 @@
-"""Pages of cells as record batches: long, with a record for each cell, or wide, with a record for each row."""
+"""Pages of cells as record batches: a record for each cell, or in the wide form a record for each row."""
 
 from __future__ import annotations
 
@@ -31,17 +31,6 @@ def cell_batch(page: Cells, schema: pa.Schema) -> pa.RecordBatch:
     count, buffers = cell_columns(*page, _allocate)
     arrays = [pa.Array.from_buffers(field.type, count, [None, *buffers[field.name]]) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
-
-
-class LongShape:
-    def __init__(self) -> None:
-        self._schema = cell_schema()
-
-    def add(self, page: Cells) -> pa.RecordBatch | None:
-        return cell_batch(page, self._schema)
-
-    def finish(self) -> pa.RecordBatch | None:
-        return None
 
 
 class WideShape:

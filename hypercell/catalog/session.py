@@ -39,7 +39,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._connected = asyncio.Event()
         self._closed = False
-        self._has_expired = False  # whether it has expired, and is not to be renewed
+        self._has_expired = False  # set only after `never_renew`
         self._refusal: HypercellError | None = None  # a permanent handshake failure, if any
         self._started = False  # whether it has ever been connected
         self._credentials = credentials

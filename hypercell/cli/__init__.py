@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_up_options(on_directory("up", "supervisor.up:up", "start a cluster on this machine"))
     status = on_directory("status", "cli.status:print_status", "list a cluster's processes")
     status.add_argument("--json", action="store_true", help="print JSON")
-    on_directory("down", "supervisor.down:down", "stop a cluster")
+    on_directory("down", "supervisor.down:run_down", "stop a cluster")
     meaning = "restart a cluster's processes one at a time, while clients carry on"
     on_directory("restart", "supervisor.restart:restart", meaning)
     meaning = "make a CA and certificates in DIR/certs, which turns TLS on"

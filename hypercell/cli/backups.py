@@ -93,35 +93,29 @@ def repair(options: argparse.Namespace) -> None:
 
 
 def list_backups(options: argparse.Namespace) -> None:
-    async def run(repository: Repository) -> bool:
-        sound = True
-        if not (ids := await repository.ids()):
-            raise repository.empty_error()
-        for id in ids:
-            try:
-                manifest = await repository.read_manifest(id)
-                began = f"\tbegan at {manifest.began} by its clock" if manifest.began not in ("", id) else ""
-                print(f"{id}\tcluster {manifest.cluster}\t{_contents(manifest)}{began}")
-            except HypercellError as error:
-                print(f"{id}\t{error.cause}")
-                sound = False
-        return sound
-
-    if not asyncio.run(run(Repository(options.url))):
+    repository, sound = Repository(options.url), True
+    if not (ids := asyncio.run(repository.ids())):
+        raise repository.empty_error()
+    for id in ids:
+        try:
+            manifest = asyncio.run(repository.read_manifest(id))
+            began = f"\tbegan at {manifest.began} by its clock" if manifest.began not in ("", id) else ""
+            print(f"{id}\tcluster {manifest.cluster}\t{_contents(manifest)}{began}")
+        except HypercellError as error:
+            print(f"{id}\t{error.cause}")
+            sound = False
+    if not sound:
         sys.exit(1)
 
 
 def verify_backup(options: argparse.Namespace) -> None:
-    async def run(repository: Repository) -> bool:
-        manifest = await repository.read_manifest(id := await choose_backup(repository, options.backup))
-        if complaints := await maintenance.verify_backup(repository, manifest):
-            print(*complaints, f"backup {id} has {_count(len(complaints), 'fault')}", sep="\n")
-        else:
-            print(f"backup {id} is sound: {_contents(manifest)}")
-        return not complaints
-
-    if not asyncio.run(run(Repository(options.url))):
+    repository = Repository(options.url)
+    id = asyncio.run(choose_backup(repository, options.backup))
+    manifest = asyncio.run(repository.read_manifest(id))
+    if complaints := asyncio.run(maintenance.verify_backup(repository, manifest)):
+        print(*complaints, f"backup {id} has {_count(len(complaints), 'fault')}", sep="\n")
         sys.exit(1)
+    print(f"backup {id} is sound: {_contents(manifest)}")
 
 
 def prune_backups(options: argparse.Namespace) -> None:

@@ -139,10 +139,6 @@ class DfsClient:
         self._channels.add(channel)
         return channel
 
-    def _drop_channel(self, channel: Channel) -> None:
-        self._channels.discard(channel)
-        channel.close()
-
 
 class _Writer:
     def __init__(self, client: DfsClient, path: str) -> None:
@@ -173,7 +169,8 @@ class _Writer:
 
     def _hang_up(self) -> None:
         if self._channel:
-            self._client._drop_channel(self._channel)
+            self._client._channels.discard(self._channel)
+            self._channel.close()
             self._channel = None
 
 

@@ -25,12 +25,6 @@ class _Pipe:
     def say(self, kind: str, text: str) -> None:
         print(json.dumps([kind, text]), file=self._file, flush=True)
 
-    def note(self, text: str) -> None:
-        self.say("note", text)
-
-    def ready(self, text: str) -> None:
-        self.say("ready", text)
-
 
 def detach(supervise: Callable[[StartupReporter], None], log: Path) -> None:
     """Fork a daemon that runs `supervise`. Return when it is ready, or raise its error once it has ended."""
@@ -66,7 +60,7 @@ def _be_daemon(supervise: Callable[[StartupReporter], None], pipe: _Pipe, log: P
         with open(os.devnull, "rb") as nothing, log.open("ab") as output:
             for source, standard in ((nothing, 0), (output, 1), (output, 2)):
                 os.dup2(source.fileno(), standard)
-        supervise(pipe)
+        supervise(pipe.say)
         os._exit(0)
     except Exception as error:
         with contextlib.suppress(BrokenPipeError):

@@ -27,8 +27,11 @@ UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory lock briefly while no sup
 POLL_SECONDS = 0.01
 
 
-def down(options: argparse.Namespace) -> None:
-    directory = options.dir
+def run_down(options: argparse.Namespace) -> None:
+    down(options.dir)
+
+
+def down(directory: Path) -> None:
     _require_known_holder(directory)
     if not (found := living(directory)):
         print(f"no cluster is running in {directory}")

@@ -8,9 +8,9 @@ import logging
 import signal
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from hypercell.cluster_dir.state import Process
 from hypercell.model.errors import Code, HypercellError
@@ -40,12 +40,8 @@ MAX_PENDING_EVICTIONS = 1024  # past it, the oldest is left to the session timeo
 logger = logging.getLogger(__name__)
 
 
-class StartupReporter(Protocol):
-    """Reports the progress of startup to whoever ran `up`."""
-
-    def note(self, text: str) -> None: ...
-
-    def ready(self, text: str) -> None: ...
+# Reports startup to whoever ran `up`: (kind, text), where the kind is "note" or "ready".
+StartupReporter = Callable[[str, str], None]
 
 
 class Supervisor:
@@ -53,7 +49,7 @@ class Supervisor:
 
     def __init__(self, plan: Plan, reporter: StartupReporter) -> None:
         self._plan = plan
-        self._reporter = reporter
+        self._report = reporter
         self._work = Tasks()  # cancelled before the services stop
         self._monitors = Tasks()  # one monitoring task per service
         self.children: dict[str, Child] = {}  # the latest run of each service
@@ -189,12 +185,12 @@ class Supervisor:
                 self._awaited = f"{', '.join(absent)} to register" if absent else f"{status.waiting} ranges to open"
             await asyncio.sleep(POLL_SECONDS)
         for problem in (*status.storage_faults, *status.problems, *status.clock_faults):
-            self._reporter.note(f"warning: {problem}")
+            self._report("note", f"warning: {problem}")
         state = self._plan.state
         self._ready = True
         thrift, monitor = state.address_of("thriftbroker"), state.address_of("monitor")
         dashboard = f"{'https' if state.cert else 'http'}://{monitor}/"
-        self._reporter.ready(f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
+        self._report("ready", f"ready: Thrift at {thrift}, hyperspace at {state.hyperspace}, dashboard at {dashboard}")
         logger.info("the cluster is ready")
 
     async def _report_slow_start(self) -> None:
@@ -202,7 +198,7 @@ class Supervisor:
             await asyncio.sleep(PROGRESS_SECONDS)
             if self._ready:
                 return
-            self._reporter.note(f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
+            self._report("note", f"waiting for {self._awaited}; the logs are in {self._plan.directory / 'logs'}")
         raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up waiting for {self._awaited} after {START_SECONDS} s")
 
     async def _restart_on_request(self) -> None:

@@ -24,14 +24,6 @@ from hypercell.supervisor.restart import note_release
 from hypercell.supervisor.supervisor import StartupReporter, Supervisor
 
 
-class _Terminal:
-    def note(self, text: str) -> None:
-        print(text, file=sys.stderr)
-
-    def ready(self, text: str) -> None:
-        print(text, flush=True)
-
-
 def up(options: argparse.Namespace) -> None:
     if options.dir.exists() and not options.dir.is_dir():
         raise HypercellError(Code.BAD_CONFIGURATION, f"{options.dir} is not a directory")
@@ -46,7 +38,7 @@ def up(options: argparse.Namespace) -> None:
         if options.detach:
             detach(lambda reporter: _supervise(plan, reporter, held), plan.log_of(SUPERVISOR))
         else:
-            _supervise(plan, _Terminal(), held, logging.StreamHandler())
+            _supervise(plan, _print_progress, held, logging.StreamHandler())
 
 
 def _take(directory: Path, held: contextlib.ExitStack) -> None:
@@ -89,3 +81,7 @@ def _supervise(plan: Plan, reporter: StartupReporter, held: contextlib.ExitStack
     open_tag(plan.directory, SUPERVISOR, SUPERVISOR)
     with held:
         asyncio.run(Supervisor(plan, reporter).run())
+
+
+def _print_progress(kind: str, text: str) -> None:
+    print(text, file=sys.stdout if kind == "ready" else sys.stderr, flush=True)

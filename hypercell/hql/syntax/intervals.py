@@ -46,11 +46,6 @@ class TimeComparison:
 
 
 @builds
-def relation(token: Token) -> Token:
-    return token
-
-
-@builds
 def row_interval(left: Token | None, before: Token | None, after: Token, right: Token) -> RowInterval:
     if after == "=^" and not left:
         return RowInterval.prefix(unquoted(right))
