@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import time
 
-from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable, ignoring
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.hdfs.folder import Folder, Writer, read
 from hypercell_dfsbroker.lru import LruMap
@@ -55,11 +55,8 @@ class HdfsLogs:
         _close(self._idle.put(log, writer))
 
     def fence(self, log: str) -> dict[int, int]:
-        try:
+        with ignoring(Code.ALREADY_EXISTS):
             self._folder.create(paths.fence_path(log)).finish()
-        except HypercellError as error:
-            if error.code is not Code.ALREADY_EXISTS:
-                raise
         _close(self._idle.take(log))  # if the writer used this broker, closing avoids a lease recovery
         segments = self._segments(log)
         self._recover(list(segments.values()))

@@ -18,7 +18,7 @@ from botocore.utils import determine_content_length
 from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
-from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, HypercellError, Unavailable, ignoring
 from hypercell.model.limits import KIB
 from hypercell.runtime.backoff import Backoff
 
@@ -73,23 +73,16 @@ class Bucket:
 
     def create(self, key: str, body: bytes, **parameters: object) -> bool:
         """Put an object unless its name is taken, and return whether the name now holds these bytes."""
-        try:
+        with ignoring(Code.ALREADY_EXISTS):
             self.request("put_object", key, Body=body, IfNoneMatch="*", **parameters)
-        except HypercellError as error:
-            if error.code is not Code.ALREADY_EXISTS:
-                raise
-            # It may be ours, from a try whose reply was lost.
-            found = self.head(key)
-            return found is not None and found["ContentLength"] == len(body) and self.read(key, 0, len(body)) == body
-        return True
+            return True
+        found = self.head(key)  # it may be ours, from an attempt whose reply was lost
+        return found is not None and found["ContentLength"] == len(body) and self.read(key, 0, len(body)) == body
 
     def head(self, key: str) -> dict[str, Any] | None:
-        try:
+        with ignoring(Code.FILE_NOT_FOUND):
             return self.request("head_object", key)
-        except HypercellError as error:
-            if error.code is Code.FILE_NOT_FOUND:
-                return None
-            raise
+        return None
 
     def read(self, key: str, start: int, end: int, **parameters: object) -> bytes:
         """Return bytes that the object is known to have."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.records import LogPosition, LogRecord
-from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, Unavailable, ignoring
 from hypercell.model.ranges import RangeRecord
 from hypercell.storage.interface import Storage
 from hypercell_idl import backup as calls
@@ -59,12 +59,9 @@ class Verifier:
 
 
 async def _visible_length(storage: Storage, log: str, segment: int, length: int) -> int:
-    try:
+    with ignoring(Code.FILE_NOT_FOUND):
         return len(await storage.read_log(log, segment, 0, length))
-    except HypercellError as error:
-        if error.code is not Code.FILE_NOT_FOUND:
-            raise
-        return length  # the log reader then reports the missing segment
+    return length  # the log reader then reports the missing segment
 
 
 async def _flaws(

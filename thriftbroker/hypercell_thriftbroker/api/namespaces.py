@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell_idl.thrift import client as idl
 from hypercell_thriftbroker.caller import Caller, NamespaceHandle
 from hypercell_thriftbroker.names import path_below
@@ -30,11 +30,8 @@ async def exists(caller: Caller, name: bytes) -> bool:
 
 
 async def drop(caller: Caller, name: bytes, if_exists: bool) -> None:
-    try:
+    with ignoring(Code.NAMESPACE_DOES_NOT_EXIST, when=if_exists):
         await caller.client.drop_namespace(path_below("/", name))
-    except HypercellError as error:
-        if not (if_exists and error.code is Code.NAMESPACE_DOES_NOT_EXIST):
-            raise
 
 
 async def listing(caller: Caller, ns: int) -> list[Any]:

@@ -6,7 +6,7 @@ import ipaddress
 from typing import Any
 
 from hypercell.client.table import Table
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, ignoring
 from hypercell.model.schema_xml import to_xml
 from hypercell_idl.thrift import client as idl
 from hypercell_thriftbroker.caller import Caller
@@ -32,11 +32,8 @@ async def rename(caller: Caller, ns: int, name: bytes, new_name: bytes) -> None:
 
 
 async def drop(caller: Caller, ns: int, name: bytes, if_exists: bool) -> None:
-    try:
+    with ignoring(Code.TABLE_NOT_FOUND, when=if_exists):
         await caller.client.drop_table(caller.path(ns, name))
-    except HypercellError as error:
-        if not (if_exists and error.code is Code.TABLE_NOT_FOUND):
-            raise
 
 
 async def exists(caller: Caller, ns: int, name: bytes) -> bool:
