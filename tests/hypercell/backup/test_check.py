@@ -80,7 +80,7 @@ async def test_damage_anywhere_that_matters_in_a_cell_store_is_found(monkeypatch
         table = await cluster.create(Schema((group,)))
         await put(table, *((b"row%d" % number, b"f", b"", b"v" * 60) for number in range(6)))
         await table.compact(Compaction.MINOR)
-        ((file,),) = cluster.ranges()[0].record.files.values()
+        ((file,),) = cluster.ranges()[0].tree.record.files.values()
         in_header = 0, 8, 11, arrow.FILE_START.index(b"revision")
         for offset in (*in_header, *range(FIRST_BLOCK, file.size, len(arrow.END_OF_STREAM))):
             cluster.fs.damage(file.path, offset)
