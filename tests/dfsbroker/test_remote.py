@@ -41,7 +41,7 @@ def record(number):
 
 
 def test_a_missing_extra_says_what_to_install(kind):
-    without = "import sys; sys.modules.update(s3fs=None, hdfs_native=None); import dfsbroker.__main__"
+    without = "import sys; sys.modules.update(s3fs=None, hdfs_native=None); import hypercell_dfsbroker.__main__"
     command = [sys.executable, "-c", without, "--listen", "127.0.0.1:0", "--dfs", f"{kind}://"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1

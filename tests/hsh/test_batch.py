@@ -149,5 +149,8 @@ def test_without_a_cluster(flags, status, tmp_path):
 
 
 def test_a_batch_does_not_pay_for_slow_imports():
-    check = "import sys, hsh.main; sys.exit(sorted({'rich', 'prompt_toolkit', 'pyarrow'} & set(sys.modules)) or None)"
+    check = (
+        "import sys, hypercell_hsh.main; "
+        "sys.exit(sorted({'rich', 'prompt_toolkit', 'pyarrow'} & set(sys.modules)) or None)"
+    )
     subprocess.run([sys.executable, "-c", check], check=True, timeout=PATIENCE)

@@ -64,7 +64,7 @@ async def test_the_sound_half_of_a_split_leaves_a_damaged_store(sound):
         cluster.fs.damage(store.path, store.extent(2 if sound else store.index.count - 3).offset + 20)
         await cluster["rs1"].server.registry.split(range_)
         halves = sorted(cluster.ranges(), key=lambda half: half.tree.end)
-        async with halves[sound].compacting:  # so that the other half meets the damage first
+        async with halves[sound].compactor.lock:  # so that the other half meets the damage first
             await until(lambda: store.damaged)
         await until(lambda: store.path not in halves[sound].tree.record.paths, 10)
         assert store.path in halves[1 - sound].tree.record.paths

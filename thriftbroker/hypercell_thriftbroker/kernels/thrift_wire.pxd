@@ -36,7 +36,7 @@ cdef enum WireType:
 
 
 cdef enum:
-    MAX_NESTING = 64  # hypercell.limits.MAX_NESTING; a call's arguments are the first level
+    MAX_NESTING = 64  # hypercell.model.limits.MAX_NESTING; a call's arguments are the first level
 
 
 cdef inline int malformed(const char* problem) except -1 with gil:
