@@ -107,10 +107,10 @@ class Connection(PacedProtocol):
         return self.landing
 
     def buffer_updated(self, nbytes: int) -> None:
-        POLLER.heard()
+        POLLER.on_received()
         if self._input_claim:
             self.pace.moved += nbytes
-            POLLER.heard_bulk()
+            POLLER.on_bulk_received()
         self._decoder.feed(self.landing[:nbytes])
         self._decode()
 

@@ -1,36 +1,68 @@
-"""What the broker asks of a kind of storage: the blocking twin of hypercell/storage/interface.py, with its promises.
+"""The interface of a storage backend: the blocking form of hypercell/storage/interface.py, with the same guarantees.
 
-Nothing here needs a file that can be reopened, renamed or appended to, so an object store fits too:
-an unfinished file is an upload, and a log append names its own place, so that it can be one
-create-if-absent object. Calls come from many threads at once, and fail only with HypercellError.
+Nothing here needs to reopen, rename or append to a file, so an object store fits too: an unfinished file is an upload,
+and a log append gives its offset, so that it can be one create-if-absent object. Calls come from many threads at once,
+and fail only with HypercellError.
 A `memoryview` is valid only during the call that receives it.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
+from hypercell.model.errors import Code, HypercellError
 from hypercell_idl.dfsbroker import LocalFile
 
 
-class NewFile(Protocol):
-    """A file being written, by one thread at a time. After a failure it refuses to go on."""
+class NewFile(ABC):
+    """A file being written, by one thread at a time. After a failure it refuses further calls."""
 
+    path: str
+    _is_open = True
+
+    @abstractmethod
     def append(self, data: memoryview) -> None: ...
 
+    @abstractmethod
     def finish(self) -> None:
         """Make the file and its name durable, and close it."""
 
+    @abstractmethod
     def close(self) -> None:
-        """Let go of the file, finished or not. Never raises."""
+        """Close the file, finished or not. Never raises."""
+
+    @contextmanager
+    def _still_open(self) -> Iterator[None]:
+        if not self._is_open:
+            raise HypercellError(Code.STORAGE_FAILED, f"{self.path} is no longer open for writing")
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+
+class Logs(Protocol):
+    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool, /) -> None: ...
+
+    def fence(self, log: str) -> dict[int, int]: ...
+
+    def read(self, log: str, segment: int, offset: int, size: int) -> bytes: ...
+
+    def trim(self, log: str, before: int | None) -> None: ...
+
+    def names(self) -> list[str]: ...
 
 
 class Backend(Protocol):
-    @property
-    def is_remote(self) -> bool: ...
+    is_remote: bool
+    identity: str
 
     @property
-    def identity(self) -> str: ...
+    def logs(self) -> Logs: ...
 
     def create(self, path: str) -> NewFile: ...
 
@@ -44,15 +76,5 @@ class Backend(Protocol):
     def list_files(self, folder: str) -> list[str]: ...
 
     def delete(self, paths: list[str], /) -> None: ...
-
-    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None: ...
-
-    def fence_log(self, log: str) -> dict[int, int]: ...
-
-    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes: ...
-
-    def trim_log(self, log: str, before: int | None) -> None: ...
-
-    def list_logs(self) -> list[str]: ...
 
     def close(self) -> None: ...

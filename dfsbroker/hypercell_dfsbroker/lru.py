@@ -1,17 +1,18 @@
-"""A bounded map that threads share."""
+"""A thread-safe LRU map."""
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
-    """Past its limit, it forgets the entry that was used longest ago."""
+class LruMap(Generic[K, V]):
+    """Past its limit, it evicts the least recently used entry."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -25,15 +26,15 @@ class Recent(Generic[K, V]):
             return self._entries.get(key)
 
     def put(self, key: K, value: V) -> V | None:
-        """Return the value that had to give way, if any."""
+        """Return the value that was replaced or evicted, if any."""
         with self._lock:
             displaced = self._entries.pop(key, None)
             self._entries[key] = value
             return self._entries.popitem(last=False)[1] if len(self._entries) > self._limit else displaced
 
-    def take(self, key: K) -> V | None:
+    def take(self, key: K, only_if: Callable[[V], bool] = lambda value: True) -> V | None:
         with self._lock:
-            return self._entries.pop(key, None)
+            return self._entries.pop(key) if key in self._entries and only_if(self._entries[key]) else None
 
     def take_all(self) -> list[V]:
         with self._lock:

@@ -21,11 +21,11 @@ from hypercell_hsh.pager import Pager, PagerClosed
 from hypercell_hsh.progress import ProgressBar
 from hypercell_hsh.renderers import RENDERERS
 
-Figures = list[tuple[str, str]]
+Statistics = list[tuple[str, str]]
 
 
 class OutputFailed(Exception):
-    """Standard output takes no more, so the shell must end. Its cause is the OSError."""
+    """Writing to standard output failed, so the shell must end. `__cause__` is the OSError."""
 
 
 class Output:
@@ -52,7 +52,7 @@ class Output:
             _write_to_stderr(text)
 
     def error(self, error: HypercellError) -> None:
-        """Only Hypertable's format has errors among the results."""
+        """Only the TSV format, as in Hypertable, prints errors on standard output."""
         if self._options.verbose:
             _write_to_stderr("".join(traceback.format_exception(error)).rstrip())
         elif self._format != "tsv":
@@ -81,7 +81,7 @@ class Output:
 
     @contextmanager
     def progress(self) -> Iterator[Progress | None]:
-        """Give a statement the means to show how far its load has come."""
+        """Yield a callback through which a load reports its progress."""
         if not self._statistics:
             yield None
             return
@@ -158,7 +158,7 @@ class Output:
                 self.note("Load complete.")
             self._table(_write_metrics(written, seconds))
 
-    def _table(self, metrics: Figures) -> None:
+    def _table(self, metrics: Statistics) -> None:
         self.note("".join(f"\n{label:>14}:  {value}" for label, value in metrics))
 
 
@@ -176,7 +176,7 @@ def _write_to_stderr(text: str) -> None:
     print(safe_lines(text) if sys.stderr.isatty() else text, file=sys.stderr, flush=True)
 
 
-def _write_metrics(written: Written, seconds: float) -> Figures:
+def _write_metrics(written: Written, seconds: float) -> Statistics:
     metrics = [("Row key", written.key_fields)] if written.key_fields else []
     metrics.append(("Elapsed time", f"{seconds:.2f} s"))
     if written.value_bytes:

@@ -15,7 +15,7 @@ from hypercell.api.table import AsyncTable, Table
 from hypercell.api.values import Result, Text
 from hypercell.client.client import Client
 from hypercell.cluster_dir.state import hosts_finder, locate
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
 from hypercell.runtime.settings import Settings
 
@@ -95,11 +95,8 @@ class AsyncDatabase:
         if not await client.namespace_exists(path):
             if not create:
                 raise HypercellError(Code.NAMESPACE_DOES_NOT_EXIST, f"there is no namespace {path}")
-            try:
+            with ignoring(Code.NAMESPACE_EXISTS):
                 await client.create_namespace(path)
-            except HypercellError as error:
-                if error.code is not Code.NAMESPACE_EXISTS:
-                    raise
         return AsyncDatabase(self._connection, path)
 
     async def tables(self) -> list[str]:
@@ -115,9 +112,9 @@ class AsyncDatabase:
 
 
 class Database:
-    """A connection, seen from one namespace. Any number of threads may use it at once.
+    """A connection with a current namespace. It is thread-safe.
 
-    Names are always taken to lie below that namespace, so that no name can lead out of it.
+    Every name is relative to that namespace, so no name can refer to anything outside it.
     """
 
     def __init__(self, connection: BlockingConnection, database: AsyncDatabase) -> None:
@@ -135,11 +132,11 @@ class Database:
 
     @property
     def path(self) -> str:
-        """That of the namespace."""
+        """The path of the namespace."""
         return self._database.path
 
     def close(self) -> None:
-        """End the connection, for every namespace and table that came from it. Calls that are under way fail."""
+        """Close the connection, which its namespaces and tables share. Calls in progress fail."""
         self._connection.close()
 
     def execute(self, statement: Text) -> Result:
@@ -151,7 +148,7 @@ class Database:
         return Table(self._connection, self._connection.run(self._database.table(name)))
 
     def namespace(self, name: str, *, create: bool = False) -> Database:
-        """Return the same connection, seen from a namespace below this one. With `create`, make it if need be."""
+        """Return a namespace below this one, on the same connection. With `create`, create it if it is missing."""
         return Database(self._connection, self._connection.run(self._database.namespace(name, create=create)))
 
     def tables(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The files that statements may reach. Calls on them block, so statements use `in_thread`."""
+"""File access for HQL statements. All calls block, so statements make them through `in_thread`."""
 
 from __future__ import annotations
 
@@ -13,16 +13,18 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 from hypercell.bulk import urls
 from hypercell.model.errors import Code, HypercellError
+from hypercell.runtime.directories import sync_folder
 
 T = TypeVar("T")
 
 STANDARD_INPUT = "-"
 
-Listing = tuple[str, list[str]]  # a folder as the statement spells it, and paths of files below it
+Listing = tuple[str, list[str]]  # a folder as written in the statement, and the paths of the files below it
 
 _WILDCARD = re.compile(r"[*?[]")
 _URL = re.compile(r"(?!file://)[A-Za-z][A-Za-z0-9+.:-]*://")
@@ -41,7 +43,7 @@ class FileAccess(ABC):
 
     @abstractmethod
     def write(self, name: str) -> AbstractContextManager[BinaryIO]:
-        """What is written takes the name only when the block ends without an error."""
+        """Write a file that gets its name only if the block ends without an error."""
 
 
 class LocalFiles(FileAccess):
@@ -54,7 +56,7 @@ class LocalFiles(FileAccess):
         if name == STANDARD_INPUT:
             if self._standard_input.isatty():
                 raise HypercellError(Code.INVALID_OPERATION, "standard input is a terminal; pipe the data in")
-            return io.BufferedReader(_Borrowed(self._standard_input))
+            return io.BufferedReader(PushbackReader(b"", self._standard_input))
         path = _path_of(name)
         with file_errors(f"cannot read '{name}'"):
             return urls.read(name) if _URL.match(name) else open(os.path.expanduser(path), "rb")
@@ -89,7 +91,7 @@ class ConfinedFiles(FileAccess):
             return open(self._confine(name), "rb", opener=_open_regular)
 
     def listing(self, name: str) -> Listing | None:
-        """No message may name a file outside the directory, to which a link or `..` in a glob can lead."""
+        """Errors must not name a file outside the directory, which a symlink or `..` in a glob could reach."""
         self._confine(name)
         with file_errors(f"cannot read '{name}'"):
             found = _listing(_path_of(name), self._confine)
@@ -123,7 +125,7 @@ class ConfinedFiles(FileAccess):
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Run blocking work. A cancelled caller still waits for it, so that it never closes a file that is in use."""
+    """Run blocking work in a thread. A cancelled caller waits for it to end, so that cleanup never races with it."""
     running = asyncio.get_running_loop().run_in_executor(None, work)
     try:
         return await asyncio.shield(running)
@@ -162,7 +164,7 @@ def _split_glob(name: str) -> tuple[str, str]:
 
 
 def _listing(name: str, locate: Callable[[str], str]) -> Listing | None:
-    """A name that exists is taken as it is, even if it has a wildcard."""
+    """A name that exists is taken literally, even if it contains a wildcard."""
     root, pattern = (name, "") if os.path.lexists(locate(name)) else _split_glob(name)
     folder = locate(root or ".")
     if not (name and os.path.isdir(folder)):
@@ -173,12 +175,12 @@ def _listing(name: str, locate: Callable[[str], str]) -> Listing | None:
 
 
 def _files_at(path: str) -> Iterator[str]:
-    """Unlike `os.walk`, this passes over no folder that is a link or cannot be read."""
+    """Unlike `os.walk`, this follows symlinks, and raises for a folder that cannot be read."""
     if os.path.isdir(path):
         for name in os.listdir(path):
             yield from _files_at(os.path.join(path, name))
     else:
-        os.stat(path)  # a loop of links ends here
+        os.stat(path)  # raises on a symlink loop
         yield path
 
 
@@ -189,7 +191,7 @@ def _is_stream(path: str) -> bool:
 
 @contextmanager
 def _replacing(path: str) -> Iterator[BinaryIO]:
-    """Write beside `path`, and rename once the bytes are on the disk. An earlier file passes on its permissions."""
+    """Write a temporary file beside `path`, sync it and rename it. It inherits an existing file's permissions."""
     earlier = os.lstat(path) if os.path.lexists(path) else None
     if earlier and not stat.S_ISREG(earlier.st_mode):
         raise OSError("not a regular file")
@@ -208,15 +210,11 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
         with suppress(OSError):
             os.unlink(partial)
         raise
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(Path(path).parent)
 
 
 def _open_regular(path: str, flags: int) -> int:
-    """Neither follow a link that appeared after the check, nor wait for the other end of a FIFO."""
+    """Open a regular file. Do not follow a symlink created after the path check, or block on a FIFO."""
     descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
@@ -224,14 +222,18 @@ def _open_regular(path: str, flags: int) -> int:
     return descriptor
 
 
-class _Borrowed(io.RawIOBase):
-    """Reads a stream, from where its buffer stands, and leaves it open."""
+class PushbackReader(io.RawIOBase):
+    """Reads `head`, and then `rest` from its current position. Closing it leaves `rest` open."""
 
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream = stream
+    def __init__(self, head: bytes, rest: BinaryIO | io.BufferedIOBase) -> None:
+        self.position = 0
+        self._head = io.BytesIO(head)
+        self._rest = cast(io.BufferedIOBase, rest)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._stream.readinto1(buffer)
+        count = self._head.readinto(buffer) or self._rest.readinto1(buffer)
+        self.position += count
+        return count

@@ -1,4 +1,4 @@
-"""Decides, from the names of the fields and the load's options, what each field is."""
+"""Maps the input's fields to the row key, the timestamp and columns, from their names and the load's options."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from hypercell.model.kernels.packing import UnknownFamily
 KEY_NAMES = {"id", "_id", "key", "row", "rowkey"}  # in any letter case
 
 _SYNONYMS = {"rowkey": "row", "columnkey": "column"}
-_FAMILY_PREFIX = re.compile(r"[A-Za-z_][\w.-]*:(?![ /])", re.ASCII)  # which `Time (hh:mm)` and `Unnamed: 0` lack
+_FAMILY_PREFIX = re.compile(r"[A-Za-z_][\w.-]*:(?![ /])", re.ASCII)  # not `Time (hh:mm)` or `Unnamed: 0`
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class CellLayout:
     """One cell on each line."""
 
     timestamps: bool
-    places: tuple[int, ...] = ()  # of [timestamp] row column value, if they are not in that order
+    places: tuple[int, ...] = ()  # the indexes of [timestamp] row column value, if not in that order
 
     @property
     def timestamp(self) -> int | None:
@@ -32,13 +32,13 @@ class CellLayout:
 
     @property
     def order(self) -> Sequence[int | None]:
-        """For each field that a kernel takes, its place in the input; None if it is not used."""
+        """For each field that the kernel takes, its index in the input; None if it is not used."""
         return self.places or range(3 + self.timestamps)
 
 
 @dataclass(frozen=True)
 class RowLayout:
-    """One row on each line. Fields are given by their place."""
+    """One row on each line. Fields are identified by their index."""
 
     width: int
     key: tuple[tuple[int, KeyField], ...]
@@ -61,7 +61,7 @@ class Naming(Enum):
 
 
 class FieldError(HypercellError, ValueError):
-    """The fields do not fit the options. `name` is one that an option gives."""
+    """The fields do not fit the options. `name` is the field, if an option named it."""
 
     def __init__(self, code: Code, cause: str, name: str | None = None) -> None:
         super().__init__(code, cause)
@@ -82,9 +82,9 @@ def matching(wanted: str, names: Iterable[str]) -> str | None:
 
 
 class Planner:
-    """The first fields settle the key, the timestamp and the family, which then hold for every later batch or file.
+    """Chooses the key, timestamp and family from the first fields seen, and keeps them for all later batches and files.
 
-    `families` are the table's, with their ids. `index` names the fields that the input itself marks as its key.
+    `families` maps the table's family names to ids. `index` names the fields that the input itself marks as its key.
     """
 
     def __init__(
@@ -99,16 +99,16 @@ class Planner:
         self._spec, self._remark, self._naming = spec, remark, naming
         self._ids = {} if spec.adds_families else {name.decode(): number for name, number in families.items()}
         self._options = spec.option_names
-        self.is_key_assumed = False  # only its place speaks for it
+        self.is_key_assumed = False  # the key was chosen only because it is the first field
         self._time = self._find(spec.timestamp_field, names, self._options.timestamp) if spec.timestamp_field else None
         self._key = [replace(part, name=self._find(part.name, names, self._options.key)) for part in spec.row_key]
         self._cell_fields = self._find_cell_fields(names)
         self._key = self._key or [KeyField(name) for name in self._default_key(names, index)]
         stored = [names[place] for place in self._stored_places(names) if names[place]]
         if not (stored or self._cell_fields or naming is Naming.UNORDERED):
-            raise _misfit(f"the data has no field to store, beside {_listed(names)}")
+            raise _field_error(f"the data has no field to store, beside {_listed(names)}")
         self._family = self._plain_family(stored)
-        self._loose_case = self._family is None or len(stored) == 1  # or a field `F` would be taken for a family `f`
+        self._loose_case = self._family is None or len(stored) == 1  # else a field `F` would match a family `f`
 
     @property
     def is_cell_layout(self) -> bool:
@@ -124,11 +124,11 @@ class Planner:
         return " + ".join(_listed([part.name]) or "(the first field, which has no name)" for part in self._key)
 
     def layout(self, names: Sequence[str]) -> Layout:
-        """A field of the key or the timestamp that `names` lack gets a place after theirs."""
+        """Key or timestamp fields that are missing from `names` get indexes after the last name."""
         if self._naming is not Naming.HYPERTABLE:
             for name, count in Counter(filter(None, names)).items():
                 if count > 1:
-                    raise _misfit(f"the data has {count} fields named {name!r}")
+                    raise _field_error(f"the data has {count} fields named {name!r}")
         needed = self._cell_fields or [*(part.name for part in self._key), *filter(None, [self._time])]
         names = [*names, *(name for name in dict.fromkeys(needed) if name not in names)]
         if self._cell_fields:
@@ -148,40 +148,40 @@ class Planner:
         by_family = next((name for name in names if name.partition(":")[0] in (wanted, _SYNONYMS.get(wanted))), None)
         if found := wanted if wanted in names else by_family or matching(wanted, names):
             return found
-        raise _misfit(f"the data has no field {wanted!r}; give {option} as one of {_listed(names)}", wanted)
+        raise _field_error(f"the data has no field {wanted!r}; give {option} as one of {_listed(names)}", wanted)
 
     def _find_cell_fields(self, names: Sequence[str]) -> list[str]:
         """Return the names of [timestamp] row column value, if each record is a cell."""
-        is_hypertables = self._naming is Naming.HYPERTABLE
+        is_hypertable_tsv = self._naming is Naming.HYPERTABLE
         by_role = {_SYNONYMS.get(name.lower(), name.lower()): name for name in names}
         key = self._key[0].name if self._key else by_role.get("row")
-        may_be_cells = is_cell_header(names, exact=True) if is_hypertables else self._spec.family is None
+        may_be_cells = is_cell_header(names, exact=True) if is_hypertable_tsv else self._spec.family is None
         if not (may_be_cells and key and {"column", "value"} <= by_role.keys()):
             return []
         fields = [*filter(None, [self._time or by_role.get("timestamp")]), key, by_role["column"], by_role["value"]]
         is_plain_key = self._key in ([], [KeyField(key)]) and len(set(fields)) == len(fields)
         if is_plain_key and not _other_fields(names, fields):
             return fields
-        if not is_hypertables and (key != by_role.get("row") or {"column", "value"} <= self._ids.keys()):
+        if not is_hypertable_tsv and (key != by_role.get("row") or {"column", "value"} <= self._ids.keys()):
             return []
         if not is_plain_key:
-            raise _misfit(f"each line is a cell, with a row key of its own; leave out {self._options.key}")
+            raise _field_error(f"each line is a cell, with a row key of its own; leave out {self._options.key}")
         return fields
 
     def _refuse_other_fields(self, names: Sequence[str], fields: Sequence[str]) -> None:
         if (others := _other_fields(names, fields)) and not self._spec.ignore_unknown_families:
             skip = f", or {self._options.ignore_unknown} to skip it" if self._options.ignore_unknown else ""
-            raise _misfit(
+            raise _field_error(
                 f"the fields row, column and value make each record a cell, which has no place for {others[0]!r}; "
                 f"give {self._options.family} to store each field as a column{skip}"
             )
 
     def _default_key(self, names: Sequence[str], index: Sequence[str]) -> Sequence[str]:
-        """The first field is the key, unless another looks more like one. In doubt, refuse."""
+        """The first field is the key, unless another looks more like one. Raise if that is ambiguous."""
         if self._cell_fields:
             return [self._cell_fields[-3]]
         if not names:
-            raise _misfit("the data has no fields")
+            raise _field_error("the data has no fields")
         first, plain = names[0], [name for name in names if name and not self._family_of(name)]
         likely = [name for name in plain if name.lower() in KEY_NAMES and name != self._time]
         if index and not (likely and index[0].startswith(UNNAMED_INDEX)):
@@ -194,7 +194,7 @@ class Planner:
         others = likely or [name for name in plain if is_no_key and name != self._time]
         if others and (likely or not self._spec.ignore_unknown_families):
             choices = " or ".join(f"{self._options.key} = {name!r}" for name in (others[0], first) if name)
-            raise _misfit(f"the row key could be {others[0]!r}, though it is not the first field; give {choices}")
+            raise _field_error(f"the row key could be {others[0]!r}, though it is not the first field; give {choices}")
         self.is_key_assumed = True
         return [first]
 
@@ -207,7 +207,7 @@ class Planner:
             return given
         if self._naming is Naming.HYPERTABLE or len(self._ids) != 1:
             return None
-        # Beside fields that name their columns, plain ones are those that the option is meant to skip.
+        # If some fields name their family, IGNORE_UNKNOWN_COLUMNS is meant to skip the others.
         skips = self._spec.ignore_unknown_families and any(name.partition(":")[0] in self._ids for name in stored)
         return None if skips else next(iter(self._ids))
 
@@ -229,8 +229,8 @@ class Planner:
         if self._naming is not Naming.HYPERTABLE:
             for (family, qualifier), count in Counter(column[1:] for column in columns if column[1]).items():
                 if count > 1:
-                    raise _misfit(f"{count} fields stand for the column {f'{family}:{qualifier}'!r}")
-        if self._ids:  # a server takes the cells of a row fastest in the order in which it keeps them
+                    raise _field_error(f"{count} fields stand for the column {f'{family}:{qualifier}'!r}")
+        if self._ids:  # a server writes a row's cells fastest in storage order
             columns.sort(key=lambda column: (self._ids.get(column[1], 0), column[2]))
         return tuple((place, _encoded(family), _encoded(qualifier)) for place, family, qualifier in columns)
 
@@ -250,7 +250,7 @@ class Planner:
         if self._spec.ignore_unknown_families and not self._spec.adds_families:
             return None
         if self._spec.adds_families or self._naming is Naming.HYPERTABLE:
-            return prefix, qualifier  # Hypertable refuses it only at a line that has a value for it
+            return prefix, qualifier  # as in Hypertable, it is an error only on a line with a value for it
         is_plain = not _FAMILY_PREFIX.match(name)
         cause = f"unknown column family {name!r}" if is_plain else f"unknown column family {prefix!r}, in {name!r}"
         if is_plain and self.is_key_assumed:
@@ -263,12 +263,12 @@ def _is_index(name: str, place: int) -> bool:
 
 
 def _other_fields(names: Sequence[str], cell_fields: Sequence[str]) -> list[str]:
-    """An export's `revision` is the server's own, and cannot be loaded."""
+    """Return the fields that a cell has no use for. An export's `revision` is ignored: only servers assign it."""
     known = {*cell_fields, "revision"}
     return [name for place, name in enumerate(names) if not (name in known or _is_index(name, place))]
 
 
-def _misfit(cause: str, name: str | None = None) -> FieldError:
+def _field_error(cause: str, name: str | None = None) -> FieldError:
     return FieldError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause, name)
 
 

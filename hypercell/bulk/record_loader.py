@@ -1,10 +1,9 @@
-"""Arrow batches as packed cells: the one path of LOAD DATA, `load_arrow` and Spark."""
+"""Converts Arrow batches to packed cells, for LOAD DATA, `load_arrow` and Spark."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +21,7 @@ from hypercell.model.errors import Code
 
 
 class RecordLoader:
-    """It refuses at once the fields of `schema` that do not fit. `constants` are further fields of every record."""
+    """The constructor raises if `schema` does not fit. `constants` are extra fields that every record gets."""
 
     def __init__(
         self,
@@ -65,12 +64,13 @@ class RecordLoader:
     def _pack(self, records: pa.RecordBatch, start: int, number: Callable[[int], int]) -> Iterator[Cells]:
         arrays = []
         for at, place in enumerate(self._places):
-            convert = partial(self._text, is_timestamp=at == self._layout.timestamp)
             values = self._values(records, place)
+            if values is not None and at == self._layout.timestamp and self._has_instants:
+                values = values.view(pa.int64())
             try:
-                arrays.append(None if values is None else convert(values))
+                arrays.append(None if values is None else to_bytes(values))
             except ValueError as error:
-                good = first_failure(values, convert)
+                good = first_failure(values, to_bytes)
                 yield from self._pack(records[:good], start, number) if good else ()
                 cause = f"the field {records.schema.names[place or 0]!r} cannot be stored: {error}"
                 raise Stop(Code.BAD_VALUE, cause, number(start + good)) from None
@@ -90,11 +90,8 @@ class RecordLoader:
         constant = self._constants[self._added[place - records.num_columns]]
         return None if constant is None else pa.repeat(literal(constant), records.num_rows)
 
-    def _text(self, values: Any, is_timestamp: bool) -> Any:
-        return to_bytes(values.view(pa.int64()) if is_timestamp and self._has_instants else values)
-
     def _remark_on_equal_keys(self, keys: Any) -> None:
-        """Look at the first records only. If some share a key, the first field may not be the right one."""
+        """Warn if the first records have duplicate keys, since the first field may then be the wrong key."""
         if keys is None or self._spec.timestamp_field or self._spec.random_chars:
             return
         if pc.count_distinct(keys).as_py() < len(keys) - keys.null_count:
@@ -104,7 +101,7 @@ class RecordLoader:
             )
 
     def _refuse_merged_versions(self, arrays: list[Any], number: Callable[[int], int]) -> None:
-        """A scan gives a cell's newest version first. Without its exact time, the oldest would end up as the latest."""
+        """Raise on several versions of a cell without exact timestamps: the oldest comes last, and would win."""
         before, self._last_cell = self._last_cell, [array[-1:] for array in arrays]
         *keys, values = map(pa.concat_arrays, zip(before, arrays, strict=True)) if before else arrays
         merges = pc.not_equal(values[1:], values[:-1])

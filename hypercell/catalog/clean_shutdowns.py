@@ -1,6 +1,6 @@
-"""The range servers that synced their logs as they stopped, so that writes which they took unsynced are not in doubt.
+"""Records the range servers that synced their logs on shutdown, so that their unsynced writes are known to be durable.
 
-/parted   {"format": 1, "incarnations": [oldest, ..., newest]}; the node appears with the first of them
+/parted   {"format": 1, "incarnations": [oldest, ..., newest]}; created at the first clean shutdown
 """
 
 from __future__ import annotations
@@ -12,25 +12,25 @@ from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.records import PARTED
 from hypercell.model.ranges import Record
 
-REMEMBERED_PARTINGS = 1024  # past it, the oldest counts as having crashed
+MAX_CLEAN_SHUTDOWNS = 1024  # beyond this, the oldest entry is dropped and counts as a crash
 
 
-class PartedRecord(Record, frozen=True):
+class CleanShutdownsRecord(Record, frozen=True):
     incarnations: tuple[str, ...] = ()
 
 
 async def record_clean_shutdown(incarnation: Incarnation) -> None:
-    """Its log must be synced, and it must take no more writes."""
+    """The incarnation must have synced its log, and must accept no more writes."""
     while True:
-        stored = await incarnation.catalog.get(PARTED, PartedRecord)
+        stored = await incarnation.catalog.get(PARTED, CleanShutdownsRecord)
         earlier = stored.record.incarnations if stored else ()
-        record = PartedRecord((*earlier, incarnation.id)[-REMEMBERED_PARTINGS:])
+        record = CleanShutdownsRecord((*earlier, incarnation.id)[-MAX_CLEAN_SHUTDOWNS:])
         with contextlib.suppress(Conflict):
             await incarnation.commit([Replace(PARTED, record, stored.version) if stored else Create(PARTED, record)])
             return
 
 
-async def has_parted(catalog: Connection, incarnation: str) -> bool:
+async def shut_down_cleanly(catalog: Connection, incarnation: str) -> bool:
     await catalog.sync()
-    stored = await catalog.get(PARTED, PartedRecord)
+    stored = await catalog.get(PARTED, CleanShutdownsRecord)
     return stored is not None and incarnation in stored.record.incarnations

@@ -1,4 +1,4 @@
-"""A ZooKeeper session, for asyncio: kazoo's threads, queue and errors end here."""
+"""A ZooKeeper session for asyncio. It hides kazoo's threads, queue and errors."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from hypercell.rpc.credentials import Credentials
 CALL_TIMEOUT_SECONDS = 10  # for a connection, and again for the reply
 CLOSE_SECONDS = 1  # for a server that does not answer; the session then expires by itself
 RECONNECT_SECONDS = (0.02, 0.25)  # the first pause, and the longest
-# Further calls wait their turn. With a few hundred in kazoo's queue, adding one blocks the event loop.
+# Further calls wait. With a few hundred calls in kazoo's queue, adding another blocks the event loop.
 MAX_CALLS_AT_ONCE = 64
 
 logging.getLogger("kazoo").setLevel(logging.ERROR)  # it warns of every try to reconnect
@@ -39,16 +39,16 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._connected = asyncio.Event()
         self._closed = False
-        self._is_spent = False  # whether it has expired, and is not to be renewed
-        self._refusal: HypercellError | None = None  # why the handshake fails, if that will not pass
+        self._has_expired = False  # set only after `never_renew`
+        self._refusal: HypercellError | None = None  # a permanent handshake failure, if any
         self._started = False  # whether it has ever been connected
         self._credentials = credentials
-        self.link = TlsSocketHandler(credentials, lambda error: self._on_loop(self._refuse, error))
-        self._places = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        self.sockets = TlsSocketHandler(credentials, lambda error: self._on_loop(self._refuse, error))
+        self._call_slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         first, longest = RECONNECT_SECONDS
         retry = KazooRetry(max_tries=-1, delay=first, max_delay=longest, ignore_expire=True)
         try:
-            self.kazoo = KazooClient(servers, timeout=timeout, handler=self.link, connection_retry=retry)
+            self.kazoo = KazooClient(servers, timeout=timeout, handler=self.sockets, connection_retry=retry)
         except ValueError as error:
             raise HypercellError(Code.BAD_CONFIGURATION, f"'{servers}' is not a list of HOST:PORT: {error}") from error
         self._follow_connections()
@@ -71,7 +71,7 @@ class Session:
 
         def notice(state: str) -> None:
             if state == KazooState.LOST and not self._closed:
-                self._is_spent = True  # on kazoo's thread, so before it can open the next session
+                self._has_expired = True  # on kazoo's thread, so before it can open the next session
                 self._on_loop(expired)
 
         self.kazoo.add_listener(notice)
@@ -88,17 +88,17 @@ class Session:
                 self._on_loop(on_move)
                 raise ConnectionRefusedError("the cluster has moved")
 
-        self.link.check_address = check_address
+        self.sockets.check_address = check_address
 
     async def call(self, send: Callable[..., Any], *arguments: object, **options: object) -> Any:
         """Make one of kazoo's `_async` calls. Of its errors, only NoNodeError is passed on as it is."""
         try:
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 await self._connected.wait()
-            async with self._places:
+            async with self._call_slots:
                 if self._closed or not self.kazoo.connected:
                     raise exceptions.ConnectionLoss
-                if self._is_spent:
+                if self._has_expired:
                     raise exceptions.SessionExpiredError
                 return await self._reply(send(*arguments, **options))
         except exceptions.NoNodeError:
@@ -123,21 +123,21 @@ class Session:
         return None if watch is None else _Watcher(self, watch)
 
     async def _reply(self, result: Any) -> Any:
-        done, link = self._loop.create_future(), self.kazoo._connection._socket
+        done, current = self._loop.create_future(), self.kazoo._connection._socket
         result.rawlink(lambda _: self._on_loop(_wake, done))
         try:
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 await done
         except TimeoutError:
-            # kazoo pings only when idle, so steady calls would keep it on a silent server for ever.
-            if link and not result.ready():
+            # kazoo pings only when idle, so under steady calls it would never notice a dead server.
+            if current and not result.ready():
                 with contextlib.suppress(OSError):
-                    socket.socket.shutdown(link, socket.SHUT_RDWR)  # SSLSocket's own is not for another thread
+                    socket.socket.shutdown(current, socket.SHUT_RDWR)  # SSLSocket.shutdown is not thread-safe
             raise
         return result.get_nowait()
 
     def _follow_connections(self) -> None:
-        """A server may grant another timeout than was asked for, which kazoo tells only to its connection loop."""
+        """Wrap kazoo's private `_connect`, the only place that sees the session timeout that the server granted."""
         connect = self.kazoo._connection._connect
 
         def connect_and_learn(host: str, address: str, port: int) -> Any:
@@ -145,7 +145,7 @@ class Session:
                 read_timeout_ms, connect_timeout_ms = connect(host, address, port)
             except exceptions.ConnectionDropped:
                 if self.kazoo._connection._socket and not self._started:
-                    self.link.explain_hang_up((address, port))
+                    self.sockets.diagnose_disconnect((address, port))
                 raise
             self._started = True
             self.timeout = read_timeout_ms * 3 / 2 / 1000
@@ -180,7 +180,7 @@ class Session:
 
 @dataclass(frozen=True)
 class _Watcher:
-    """Equal for equal watches, so that kazoo keeps one however often a node is read."""
+    """Compares equal for the same callback, so that kazoo keeps one watch however often a node is read."""
 
     session: Session
     watch: Watch

@@ -8,7 +8,7 @@ import asyncio
 from hypercell.access.rights import Rights
 from hypercell.cli.members import call_cluster
 from hypercell.client.client import Client
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
 from hypercell_idl.access import Right
 
@@ -18,7 +18,7 @@ def grant(options: argparse.Namespace) -> None:
 
     async def work(client: Client) -> None:
         await client.set_right(user, namespace, Right[options.right.upper()])
-        await _tell_outcome(client, user, namespace)
+        await _print_effective_right(client, user, namespace)
         if not await client.namespace_exists(namespace):
             print(f"there is no namespace {namespace} yet")
 
@@ -31,13 +31,13 @@ def revoke(options: argparse.Namespace) -> None:
     async def work(client: Client) -> None:
         granted = [each.namespace for each in await client.grants() if each.user == user]
         chosen = granted if options.all else [resolve("/", options.namespace)]
-        for namespace in reversed(chosen):  # from below, since an admin may be giving up its own
-            await client.set_right(user, namespace, None)  # even if not granted: an earlier try may have been cut short
+        for namespace in reversed(chosen):  # deepest first: an admin may be revoking its own right
+            await client.set_right(user, namespace, None)  # even if absent: an earlier try may be half done
         if not {*chosen} & {*granted}:
             others = f" on {chosen[0]}; its grants are on {', '.join(granted)}" if granted else ""
             raise HypercellError(Code.NOTHING_TO_DO, f"{user} was granted nothing{others}")
         for namespace in chosen:
-            await _tell_outcome(client, user, namespace)
+            await _print_effective_right(client, user, namespace)
 
     asyncio.run(call_cluster(options, work))
 
@@ -50,14 +50,11 @@ def list_rights(options: argparse.Namespace) -> None:
     asyncio.run(call_cluster(options, work))
 
 
-async def _tell_outcome(client: Client, user: str, namespace: str) -> None:
-    """A grant on a namespace above may still give more than was meant."""
-    try:
+async def _print_effective_right(client: Client, user: str, namespace: str) -> None:
+    """Print the user's effective right, which a grant on a parent namespace may make higher than intended."""
+    granted = {}
+    with ignoring(Code.ACCESS_DENIED):  # as when an admin has given up its own last right
         granted = {each.namespace: each.right for each in await client.grants() if each.user == user}
-    except HypercellError as error:
-        if error.code is not Code.ACCESS_DENIED:  # as when an admin has given up its own last right
-            raise
-        granted = {}
     held = max((right for right in Right if Rights(user, granted).allows(right, namespace)), default=None)
     inherited = ", from a namespace above" if held and held != granted.get(namespace) else ""
     print(f"{user} has {f'the {held.name.lower()} right' if held else 'no right'} on {namespace}{inherited}")

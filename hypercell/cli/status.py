@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import contextlib
 import json
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.incarnation import seniority
+from hypercell.catalog.incarnation import sequence_number
 from hypercell.catalog.records import MASTERS, MemberRecord
 from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import Process, State, read_state
 from hypercell.model.errors import Code, HypercellError
 
-ASK_SECONDS = 2  # past it, no master is known to be a standby
+ASK_SECONDS = 2  # after this timeout, no master is shown as a standby
 SESSION_SECONDS = 1  # closing a session with a frozen hyperspace takes this long
 
 
@@ -28,7 +28,8 @@ class _Row(NamedTuple):
     active: bool
 
 
-def print_status(directory: Path, *, as_json: bool) -> None:
+def print_status(options: argparse.Namespace) -> None:
+    directory = options.dir
     pids = {(each.role, each.name): each.pid() for each in reversed(living(directory))}  # a pid file wins over a tag
     try:
         state = read_state(directory)
@@ -45,11 +46,11 @@ def print_status(directory: Path, *, as_json: bool) -> None:
         pid = pids.get((process.role, process.name))
         standby = process.role == "master" and pid is not None and leader not in (None, process.name)
         rows.append(_Row(process.role, process.name, pid, process.address, not standby))
-    print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if as_json else _table(rows))
+    print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if options.json else _table(rows))
 
 
 async def _active_master(state: State) -> str | None:
-    """Ask the catalog, which can name even a master that is frozen. The oldest is the active one."""
+    """Ask the catalog, which works even if the master is frozen. The oldest master is the active one."""
     with contextlib.suppress(HypercellError, TimeoutError):
         async with asyncio.timeout(ASK_SECONDS):
             catalog = await Connection.open(state.hyperspace, SESSION_SECONDS, ASK_SECONDS, state.credentials())
@@ -57,7 +58,7 @@ async def _active_master(state: State) -> str | None:
                 masters = await catalog.get_each(MASTERS, await catalog.children(MASTERS), MemberRecord)
             finally:
                 await catalog.close()
-        return masters[min(masters, key=seniority)].record.name if masters else None
+        return masters[min(masters, key=sequence_number)].record.name if masters else None
     return None
 
 

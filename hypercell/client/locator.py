@@ -1,4 +1,4 @@
-"""Where a table's ranges are. It is a cache: a range server that disagrees says so, and it is read again."""
+"""A cache of a table's range locations. It is refreshed when a range server refuses a call."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from hypercell_idl.rangeserver import ReadRetryClock
 
 T = TypeVar("T")
 
-CLOCK_READING_SECONDS = 300  # then a range's retry clock is read again, since clocks drift apart
+CLOCK_READING_SECONDS = 300  # how long a reading of a range's retry clock is used, since clocks drift
 
 _monotonic = Clock().monotonic
 
@@ -52,7 +52,7 @@ class TableView:
         return self.locations[bisect_left(self.ends, row, hi=len(self.ends) - 1)]
 
     def has_edges_of(self, place: Location) -> bool:
-        """Whether the rows of an earlier range are still in ranges of their own."""
+        """Whether the start and end of an earlier range are still range boundaries."""
         return self.locate(place.end).end == place.end and self.locate(place.start + b"\0").start == place.start
 
     def cut(self, packed: bytes) -> list[tuple[Location, bytes]]:
@@ -63,16 +63,16 @@ class TableView:
 
 
 class Locator:
-    """Follows a path, so a table that is dropped and made again is found again."""
+    """Tracks a path, not an id, so it finds a table that was dropped and recreated."""
 
     view: TableView
 
     def __init__(self, cluster: Cluster, path: str) -> None:
         self.cluster = cluster
         self.path = path
-        self.exists = False  # when last seen
-        self._doubted: set[str] = set()  # ranges whose owner is to be read again
-        self._clocks: dict[Location, tuple[int, float]] = {}  # a reading of each retry clock, and when it came
+        self.exists = False  # as of the last refresh
+        self._stale: set[str] = set()  # ranges whose owner is to be read again
+        self._clocks: dict[Location, tuple[int, float]] = {}  # (retry clock, local time when it was read)
         self._reload = SharedRun(self._read, cluster.tasks)
 
     def call(self, location: Location, call: Call[T], timeout: float) -> asyncio.Future[T]:
@@ -97,24 +97,24 @@ class Locator:
     def forget_clock(self, location: Location) -> None:
         self._clocks.pop(location, None)
 
-    async def refresh(self, doubted: Iterable[Location] = ()) -> None:
-        self._doubted.update(location.range for location in doubted)
+    async def refresh(self, stale: Iterable[Location] = ()) -> None:
+        self._stale.update(location.range for location in stale)
         await self.cluster.retry(self._reload)
 
-    async def recover(self, error: HypercellError, doubted: Iterable[Location], backoff: Backoff) -> None:
-        """Get ready to try again after a call was refused or slow."""
+    async def recover(self, error: HypercellError, stale: Iterable[Location], backoff: Backoff) -> None:
+        """After a refused or timed-out call: back off, and refresh the given locations."""
         await self.cluster.pause(backoff, error)
-        self._doubted.update(location.range for location in doubted)
+        self._stale.update(location.range for location in stale)
         try:
-            # With the catalog away, the old locations are the best that there is.
-            async with asyncio.timeout(backoff.patience):
+            # If the catalog is unreachable, keep using the old locations.
+            async with asyncio.timeout(backoff.attempt_timeout):
                 await self._reload()
         except (Unavailable, TimeoutError):
             pass
 
     async def _read(self) -> None:
         catalog = self.cluster.catalog
-        doubted, self._doubted = self._doubted, set()
+        stale, self._stale = self._stale, set()
         await self.cluster.sync_catalog()
         name = await catalog.get(records.name_node(self.path), NameRecord)
         node = records.table_node(name.record.table) if name and name.record.table else None
@@ -129,18 +129,18 @@ class Locator:
             families = old.families
         elif await catalog.get(records.name_node(self.path), NameRecord) == name:
             families = Families(schema)
-        else:  # the generation may be that of a rename, and would let this path reach the table for good
+        else:  # a rename may have set this generation; caching it would let the old path keep reaching the table
             raise Unavailable(Code.BUSY, f"{self.path} was renamed or dropped while it was read")
-        locations = await self._read_locations(node, old.locations if old else [], doubted)
+        locations = await self._read_locations(node, old.locations if old else [], stale)
         ends = [location.end for location in locations]
         self.view = TableView(name.record.table, name.record.number, schema, families, locations, ends)
         self._clocks = {place: self._clocks[place] for place in locations if place in self._clocks}
         self.exists = True
 
-    async def _read_locations(self, node: str, old: list[Location], doubted: set[str]) -> list[Location]:
-        """A range's bounds never change, so only new ones, and those whose owner is in doubt, are read."""
+    async def _read_locations(self, node: str, old: list[Location], stale: set[str]) -> list[Location]:
+        """A range's bounds never change, so read only new ranges and those whose owner may have changed."""
         catalog, servers = self.cluster.catalog, self.cluster.servers
-        known = {place.range: place for place in old if place.range not in doubted and place.owner in servers.live}
+        known = {place.range: place for place in old if place.range not in stale and place.owner in servers.live}
         ids = await catalog.children(node)
         for id, (record, _) in (await catalog.get_each(node, [i for i in ids if i not in known], RangeRecord)).items():
             known[id] = Location(id, record.start, record.end, record.owner)

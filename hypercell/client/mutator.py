@@ -6,7 +6,7 @@ import asyncio
 import time
 from functools import partial
 
-from hypercell.catalog.clean_shutdowns import has_parted
+from hypercell.catalog.clean_shutdowns import shut_down_cleanly
 from hypercell.client.buffers import Buffers
 from hypercell.client.cluster import Cluster
 from hypercell.client.writequeue import WriteQueue
@@ -18,12 +18,12 @@ from hypercell.runtime.tasks import dismiss
 from hypercell_idl.rangeserver import SyncLog
 
 BUFFER_BYTES = 10_000_000
-LOAD_BYTES = MIB  # what a loader packs at a time; a server's copies of much more would each fault in fresh pages
-LOAD_BYTES_PER_SECOND = 100 * MIB  # a load's batches are larger if the log is too far away to take this much
+LOAD_BYTES = MIB  # a loader's packing unit; a server's copies of larger ones would page-fault in fresh memory
+LOAD_BYTES_PER_SECOND = 100 * MIB  # a load's batch size = this * the fastest round trip, up to BUFFER_BYTES
 
 
 class Mutator:
-    """Keeps the order of its cells, and never splits those of one call. One batch is sent while the next fills."""
+    """Keeps cells in order, and never splits those of one call. One batch is sent while the next fills."""
 
     def __init__(self, cluster: Cluster, queue: WriteQueue) -> None:
         self._cluster = cluster
@@ -33,12 +33,12 @@ class Mutator:
         self._sending: asyncio.Future[None] | None = None
         self._sending_size = 0
         self._buffers: Buffers | None = None
-        self._quickest: float | None = None  # of its batches, in seconds
+        self._quickest: float | None = None  # the fastest round trip of a batch, in seconds
         self._unsynced: set[str] = set()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def share(self, buffers: Buffers) -> None:
-        """Count its cells there, and send them early when memory is short."""
+        """Account for its memory in `buffers`, and send early when memory is short."""
         self._buffers = buffers
         self._note_size()
 
@@ -46,16 +46,16 @@ class Mutator:
         self._cluster.tasks.spawn(self._send_early())
 
     async def add(self, cells: Cells) -> None:
-        """If this raises what an earlier batch met, these cells were not taken."""
+        """If this raises the error of an earlier batch, these cells were not added."""
         await self._add(cells, BUFFER_BYTES)
 
     async def load(self, cells: Cells) -> None:
-        """Like `add`, but in batches no larger than it takes to hide the time of a round trip."""
+        """Like `add`, but batches are only as large as needed to hide the round-trip time."""
         await self._add(cells, min(BUFFER_BYTES, int((self._quickest or 0) * LOAD_BYTES_PER_SECOND)))
 
     async def flush(self) -> None:
         """Send everything, and make it durable unless it skips the log."""
-        async with self._turn:
+        async with self._lock:
             if self._buffer:
                 await self._send()
             await self._await_batch()
@@ -69,14 +69,14 @@ class Mutator:
                 self._unsynced.remove(ticket)
 
     async def close(self) -> None:
-        """Drop what is buffered, and wait for the batch that is on its way."""
+        """Drop what is buffered, and wait for the batch in flight."""
         self._buffer, self._size = [], 0
         self._note_size()
         if self._sending:
             await asyncio.wait([self._sending])
 
     async def _add(self, cells: Cells, most_bytes: int) -> None:
-        async with self._turn:
+        async with self._lock:
             if self._buffer and (self._size > most_bytes or cells.families is not self._buffer[0].families):
                 await self._send()
             self._buffer.append(cells)
@@ -88,8 +88,8 @@ class Mutator:
                 await asyncio.wait([self._sending])
 
     async def _send_early(self) -> None:
-        """The failure of an earlier batch is left for a caller to hear."""
-        async with self._turn:
+        """Send the buffer now. If an earlier batch failed, leave its error for the next caller."""
+        async with self._lock:
             if self._sending:
                 await asyncio.wait([self._sending])
             if not (self._sending and self._sending.exception()):
@@ -125,13 +125,13 @@ class Mutator:
         backoff = Backoff(self._cluster.timeout)
         while server := self._cluster.servers.live.get(ticket):
             try:
-                await server.channel.call(SyncLog(ticket), backoff.patience)
+                await server.channel.call(SyncLog(ticket), backoff.attempt_timeout)
                 return
             except Unavailable as error:
                 await backoff.pause(error)
             except HypercellError as error:
                 if error.code is not Code.WRITE_IN_DOUBT:
                     raise
-                break  # its successor has its port
-        if not await self._cluster.retry(partial(has_parted, self._cluster.catalog, ticket)):
+                break  # a newer incarnation answered on its port
+        if not await self._cluster.retry(partial(shut_down_cleanly, self._cluster.catalog, ticket)):
             raise HypercellError(Code.WRITE_IN_DOUBT, f"the server {ticket} ended before it had synced its log")

@@ -14,10 +14,10 @@ _CERTAIN_LITERAL = re.compile(rb"(?:([^][\\.^$|()?*+{}\x80-\xff])|\\([^\w\x80-\x
 
 
 def picks_rows(spec: ScanSpec, families: Mapping[str, Family]) -> bool:
-    """Whether the predicates choose rows, of which the selectors then choose cells.
+    """Whether the predicates select whole rows (whose cells the selectors then choose), not just matching cells.
 
-    Hypertable's clients expect that with an index, and the matching cells alone without one. But cells cannot answer
-    an AND, or a scan that selects something other than the families that it tests.
+    Hypertable's clients expect rows with an index, and matching cells without one. But matching cells cannot express an
+    AND, or a scan that selects other families than it tests.
     """
     if not spec.predicates:
         return False
@@ -54,8 +54,8 @@ def index_for(predicate: Predicate, family: Family) -> IndexKind | None:
 
 
 def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
-    """Return what every match starts with, and whether it is all of the match."""
-    pattern = _indexed_pattern(predicate, kind)
+    """Return the prefix of every match, and whether a match must equal it exactly."""
+    pattern = (predicate.value if kind is IndexKind.VALUE else predicate.qualifier) or Pattern(Match.PREFIX, b"")
     if pattern.match is not Match.REGEX:
         return pattern.text, pattern.match is Match.EXACT
     prefix, at = b"", len(b"^")
@@ -66,7 +66,3 @@ def index_text(predicate: Predicate, kind: IndexKind) -> tuple[bytes, bool]:
 
 def _has_literal_start(pattern: Pattern | None) -> bool:
     return pattern is None or pattern.match is not Match.REGEX or bool(_STARTS_WITH_LITERAL.match(pattern.text))
-
-
-def _indexed_pattern(predicate: Predicate, kind: IndexKind) -> Pattern:
-    return (predicate.value if kind is IndexKind.VALUE else predicate.qualifier) or Pattern(Match.PREFIX, b"")

@@ -96,7 +96,9 @@ class Delivery:
     def _send(self, view: TableView, place: Location, pieces: list[Piece], stamp: int) -> asyncio.Future[Written]:
         packed = pieces[0].packed if len(pieces) == 1 else b"".join([piece.packed for piece in pieces])
         head = place.range, view.schema.generation, self.writer.id, self.writer.number, stamp
-        return self._locator.call(place, WriteRows(*head, self._reads, memoryview(packed)), self._backoff.patience)
+        return self._locator.call(
+            place, WriteRows(*head, self._reads, memoryview(packed)), self._backoff.attempt_timeout
+        )
 
     def _answered(
         self, view: TableView, place: Location, pieces: list[Piece], stamp: int, reply: asyncio.Future[Written]
@@ -174,7 +176,7 @@ class Delivery:
         stamp = min((piece.first_sent for piece in pieces if piece.first_sent is not None), default=None)
         try:
             while stamp is None and (stamp := self._locator.stamp(place)) is None:
-                await self._locator.read_clock(place, self._backoff.patience)
+                await self._locator.read_clock(place, self._backoff.attempt_timeout)
         except Unavailable as error:
             self._retry_later(place, pieces, error)
             return

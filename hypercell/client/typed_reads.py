@@ -16,7 +16,7 @@ from hypercell.client.writer import failure_of
 from hypercell.model.data_types import Kind
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import MIB
-from hypercell.runtime.backoff import FIRST_PATIENCE_SECONDS, Backoff
+from hypercell.runtime.backoff import FIRST_ATTEMPT_SECONDS, Backoff
 from hypercell.runtime.eager_future import EagerFuture, when_done
 from hypercell.typed.kernels.read_template import ReadTemplate, pack_query, pack_read
 from hypercell.typed.kernels.row_layout import RowLayout
@@ -73,7 +73,7 @@ class RowReads:
                 self._go_on_alone(template, lookup)
             return
         by_place = {view.locations[0]: lookups} if len(view.locations) == 1 else _by_place(view, lookups)
-        patience = min(FIRST_PATIENCE_SECONDS, self._locator.cluster.timeout)
+        patience = min(FIRST_ATTEMPT_SECONDS, self._locator.cluster.timeout)
         for place, of_place in by_place.items():
             for at in range(0, len(of_place), LOOKUPS_PER_CALL):
                 sent = of_place[at : at + LOOKUPS_PER_CALL]
@@ -145,7 +145,7 @@ class RowReads:
             kind = finishes and is_last, is_scan, is_scan and cursor.after is not None
             try:
                 call = ReadRows(place.range, view.schema.generation, query, [packed], partials, *kind)
-                reply = await locator.call(place, call, backoff.patience)
+                reply = await locator.call(place, call, backoff.attempt_timeout)
             except Unavailable as error:
                 await locator.recover(error, [place], backoff)
                 continue

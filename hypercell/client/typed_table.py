@@ -30,7 +30,7 @@ class TypedTableClient:
             view = await locator.require()
             place, tries = view.locations[tries % len(view.locations)], tries + 1
             try:
-                await locator.read_clock(place, backoff.patience)
+                await locator.read_clock(place, backoff.attempt_timeout)
                 return view.table
             except Unavailable as error:
                 await locator.recover(error, [place], backoff)
@@ -44,6 +44,6 @@ class TypedTableClient:
             place = view.locate(row_key_of(mutation))
             try:
                 call = ResolveMutation(place.range, view.schema.generation, mutation)
-                return await locator.call(place, call, backoff.patience)
+                return await locator.call(place, call, backoff.attempt_timeout)
             except Unavailable as error:
                 await locator.recover(error, [place], backoff)

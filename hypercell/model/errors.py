@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -99,7 +101,7 @@ class Unavailable(HypercellError):
 
 
 class Fenced(Unavailable):
-    """This incarnation was deposed and may commit nothing more. Its callers retry elsewhere."""
+    """This incarnation has lost its session or role, and may commit nothing more. Its callers retry elsewhere."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(Code.FENCED, cause)
@@ -112,7 +114,7 @@ class Corrupt(HypercellError):
         super().__init__(Code.BAD_FORMAT, cause)
 
 
-_PASSING = {
+_RETRYABLE = {
     Code.BUSY,
     Code.COMM_BROKEN_CONNECTION,
     Code.COMM_NOT_CONNECTED,
@@ -131,11 +133,21 @@ def error_for(number: int, cause: str) -> HypercellError:
         return Fenced(cause)
     if code is Code.BAD_FORMAT:
         return Corrupt(cause)
-    return Unavailable(code, cause) if code in _PASSING else HypercellError(code, cause)
+    return Unavailable(code, cause) if code in _RETRYABLE else HypercellError(code, cause)
+
+
+@contextmanager
+def ignoring(code: Code, *, when: bool = True) -> Iterator[None]:
+    """Like `contextlib.suppress`, for one error code."""
+    try:
+        yield
+    except HypercellError as error:
+        if not (when and error.code is code):
+            raise
 
 
 def require_version(what: str, found: int, supported: int) -> None:
-    """Refuse, by name, a stored thing that a newer release wrote."""
+    """Raise if stored data has a newer format version than this release supports."""
     if found > supported:
         raise HypercellError(
             Code.SERIALIZATION_VERSION_MISMATCH,

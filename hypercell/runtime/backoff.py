@@ -9,7 +9,7 @@ from hypercell.model.errors import Code, HypercellError
 
 FIRST_PAUSE_SECONDS = 0.002
 LONGEST_PAUSE_SECONDS = 0.1
-FIRST_PATIENCE_SECONDS = 2.0
+FIRST_ATTEMPT_SECONDS = 2.0
 
 
 class Backoff:
@@ -25,12 +25,12 @@ class Backoff:
         return max(0.0, self._started + self._timeout - time.monotonic())
 
     @property
-    def patience(self) -> float:
-        """How long to wait for one reply before asking again. It grows, so that slow work does end."""
-        return min(self.remaining, FIRST_PATIENCE_SECONDS + (time.monotonic() - self._started) / 2)
+    def attempt_timeout(self) -> float:
+        """One attempt's timeout: 2 s + elapsed time / 2, up to the deadline. It grows so that slow calls finish."""
+        return min(self.remaining, FIRST_ATTEMPT_SECONDS + (time.monotonic() - self._started) / 2)
 
     def next_pause(self) -> float:
-        """Return the seconds to wait before the next try. They double each time."""
+        """Return the delay before the next attempt, in seconds. It doubles each time, up to a maximum."""
         pause, self._pause = self._pause, min(2 * self._pause, self._longest)
         return pause
 

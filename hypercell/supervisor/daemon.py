@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 from hypercell.model.errors import Code, HypercellError
-from hypercell.supervisor.supervisor import Audience
+from hypercell.supervisor.supervisor import StartupReporter
 
 
 class _Pipe:
-    """Each line is a JSON pair of a kind and a text. If the command has gone, writing fails and so does the start."""
+    """Each line is JSON: [kind, text]. If the `up` command has exited, the write fails, and so does startup."""
 
     def __init__(self, descriptor: int) -> None:
         self._file = os.fdopen(descriptor, "w")
@@ -25,14 +25,8 @@ class _Pipe:
     def say(self, kind: str, text: str) -> None:
         print(json.dumps([kind, text]), file=self._file, flush=True)
 
-    def note(self, text: str) -> None:
-        self.say("note", text)
 
-    def ready(self, text: str) -> None:
-        self.say("ready", text)
-
-
-def detach(supervise: Callable[[Audience], None], log: Path) -> None:
+def detach(supervise: Callable[[StartupReporter], None], log: Path) -> None:
     """Fork a daemon that runs `supervise`. Return when it is ready, or raise its error once it has ended."""
     reading, writing = os.pipe()
     daemon = os.fork()
@@ -60,13 +54,13 @@ def _relay(pipe: TextIO, log: Path) -> str | None:
     return f"the supervisor died before the cluster was ready; see {log}"
 
 
-def _be_daemon(supervise: Callable[[Audience], None], pipe: _Pipe, log: Path) -> NoReturn:
+def _be_daemon(supervise: Callable[[StartupReporter], None], pipe: _Pipe, log: Path) -> NoReturn:
     try:
         os.setsid()
         with open(os.devnull, "rb") as nothing, log.open("ab") as output:
             for source, standard in ((nothing, 0), (output, 1), (output, 2)):
                 os.dup2(source.fileno(), standard)
-        supervise(pipe)
+        supervise(pipe.say)
         os._exit(0)
     except Exception as error:
         with contextlib.suppress(BrokenPipeError):

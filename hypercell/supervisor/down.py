@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import signal
 import time
@@ -15,8 +16,8 @@ from hypercell.rpc.address import split_address
 from hypercell.runtime.directories import is_locked
 from hypercell.supervisor.ports import is_free
 
-# Each role goes before the ones that it needs, with this many seconds between SIGTERM and SIGKILL.
-# Range servers flush as they stop, but only to speed up the next start: their logs hold every write.
+# Roles stop in this order, each before those it depends on, with this many seconds between SIGTERM and SIGKILL. Range
+# servers flush as they stop, but only to speed up the next start: their logs hold every write.
 GRACE_SECONDS = {
     "monitor": 2,
     "cqlbroker": 5,
@@ -26,12 +27,16 @@ GRACE_SECONDS = {
     "dfsbroker": 5,
     "hyperspace": 5,
 }
-HOPELESS_GRACE_SECONDS = 1  # when a service that they need is dead
+SHORT_GRACE_SECONDS = 1  # used if a service that they depend on is dead
 SUPERVISOR_GRACE_SECONDS = sum(GRACE_SECONDS.values()) + 10
 KILL_SECONDS = 30  # a process may be stuck in the kernel
 PORT_SECONDS = 2  # a dying process closes its sockets and its pid file at nearly the same time
-UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory for a moment before and after its supervisor does
+UNKNOWN_HOLDER_SECONDS = 5  # `up` holds the directory lock briefly while no supervisor is visible
 POLL_SECONDS = 0.01
+
+
+def run_down(options: argparse.Namespace) -> None:
+    down(options.dir)
 
 
 def down(directory: Path) -> None:
@@ -58,8 +63,8 @@ def stop_services(directory: Path) -> None:
     for each in found:
         each.signal(signal.SIGCONT)
     for role, seconds in GRACE_SECONDS.items():
-        hopeless = role in ("master", "rangeserver") and _lacks_foundation(directory)
-        _stop([each for each in found if each.role == role], HOPELESS_GRACE_SECONDS if hopeless else seconds)
+        is_orphaned = role in ("master", "rangeserver") and _dependency_is_dead(directory)
+        _stop([each for each in found if each.role == role], SHORT_GRACE_SECONDS if is_orphaned else seconds)
 
 
 def _require_known_holder(directory: Path) -> None:
@@ -68,7 +73,7 @@ def _require_known_holder(directory: Path) -> None:
         raise HypercellError(Code.BUSY, f"{cause}; find it with `fuser {directory}`, and send it SIGTERM")
 
 
-def _lacks_foundation(directory: Path) -> bool:
+def _dependency_is_dead(directory: Path) -> bool:
     files = [PidFile.of(directory, role, role) for role in ("dfsbroker", "hyperspace")]
     return any(file.path.exists() and not file.is_held() for file in files)
 

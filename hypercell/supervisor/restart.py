@@ -5,6 +5,7 @@ The supervisor appends to DIR/run/restart.log. Each line is a JSON pair: "note",
 
 from __future__ import annotations
 
+import argparse
 import fcntl
 import json
 import os
@@ -20,8 +21,9 @@ from hypercell.model.errors import Code, HypercellError
 POLL_SECONDS = 0.05
 
 
-def restart(directory: Path) -> None:
-    """If this is interrupted the restart goes on, and running it again follows that one."""
+def restart(options: argparse.Namespace) -> None:
+    """If this command is interrupted, the restart continues. Running it again follows that restart's progress."""
+    directory = options.dir
     hyperspace_of(directory)
     warn_if_tls_awaits(directory)
     no_supervisor = HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")
@@ -60,7 +62,7 @@ def report(directory: Path, kind: str, text: str) -> None:
 
 
 def note_release(directory: Path) -> None:
-    """Tell `restart` which release the supervisor runs. That of 0.1.0 tells nothing."""
+    """Record the supervisor's release for `restart`. Release 0.1.0 writes no such file."""
     _release_file(directory).write_text(metadata.version("hypercell"))
 
 

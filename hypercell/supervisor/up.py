@@ -21,15 +21,7 @@ from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.daemon import detach
 from hypercell.supervisor.plan import Plan, make_plan
 from hypercell.supervisor.restart import note_release
-from hypercell.supervisor.supervisor import Audience, Supervisor
-
-
-class _Terminal:
-    def note(self, text: str) -> None:
-        print(text, file=sys.stderr)
-
-    def ready(self, text: str) -> None:
-        print(text, flush=True)
+from hypercell.supervisor.supervisor import StartupReporter, Supervisor
 
 
 def up(options: argparse.Namespace) -> None:
@@ -44,13 +36,13 @@ def up(options: argparse.Namespace) -> None:
         plan = make_plan(options, settings, held)
         _reset(plan)
         if options.detach:
-            detach(lambda audience: _supervise(plan, audience, held), plan.log_of(SUPERVISOR))
+            detach(lambda reporter: _supervise(plan, reporter, held), plan.log_of(SUPERVISOR))
         else:
-            _supervise(plan, _Terminal(), held, logging.StreamHandler())
+            _supervise(plan, _print_progress, held, logging.StreamHandler())
 
 
 def _take(directory: Path, held: contextlib.ExitStack) -> None:
-    """Keep other supervisors out of a directory in which nothing runs."""
+    """Lock the directory against other supervisors. Raise if any of its processes is still running."""
     if (lock := lock_directory(directory)) is None:
         raise _in_use(directory, "a running cluster")
     held.callback(os.close, lock)
@@ -80,12 +72,16 @@ def _reset(plan: Plan) -> None:
     note_release(plan.directory)
 
 
-def _supervise(plan: Plan, audience: Audience, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:
+def _supervise(plan: Plan, reporter: StartupReporter, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:
     for echo in echoes:
         echo.setLevel(logging.WARNING)
     start_logging(RotatingLog(plan.log_of(SUPERVISOR), takes_stderr=not echoes), *echoes)
-    # Never closed: `down` waits for this lock, which must outlast the ports and the directory's.
+    # Never closed: `down` waits for this lock, so it must be released after the ports and the directory lock.
     sign(PidFile.of(plan.directory, SUPERVISOR, SUPERVISOR).claim())
     open_tag(plan.directory, SUPERVISOR, SUPERVISOR)
     with held:
-        asyncio.run(Supervisor(plan, audience).run())
+        asyncio.run(Supervisor(plan, reporter).run())
+
+
+def _print_progress(kind: str, text: str) -> None:
+    print(text, file=sys.stdout if kind == "ready" else sys.stderr, flush=True)

@@ -11,10 +11,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from hypercell_idl.access import ANY_USER, SERVICE, Right, on_range
-from hypercell_idl.call import Call
+from hypercell_idl.access import ANY_USER, Right, on_range
+from hypercell_idl.call import Call, ServiceCall
 
-# What the kernels can hold. A frame with anything else is not a call.
+# The ranges of the kernels' C types. A frame with a value outside them fails to decode.
 I64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 FamilyId = Annotated[int, Meta(ge=1, le=255)]
 
@@ -164,7 +164,7 @@ class Progress(Struct, array_like=True, frozen=True):
 
 
 class Page(Struct, array_like=True):
-    """A reverse scan goes on with the rows before that of `resume`; if `inside_row`, first with the rest of it."""
+    """A reverse scan resumes with the rows before that of `resume`; if `inside_row`, it first finishes that row."""
 
     bulk = "cells"  # as in a `Call`
 
@@ -211,8 +211,8 @@ class Compact(Call[None]):
     kind: Compaction
 
 
-# Timestamps after the first time and up to the second were given while the cluster's time was behind by the third.
-# For expiry they count as that much later.
+# (since, until, lag): timestamps in (since, until] were assigned while the cluster's time was behind by `lag`. For
+# expiry, they count as timestamp + lag.
 Credit = tuple[int, int, int]
 
 
@@ -222,7 +222,7 @@ class ClusterTime(Struct, frozen=True):
     ns: int
     is_confirmed: bool = True  # otherwise no wall clock has agreed with it since the cluster started
     era: int = 0  # how often an operator has set it
-    doubted_since: int = 0  # when the wall clocks last agreed with it, if they do not now
+    doubted_since: int = 0  # when the wall clocks last agreed with it; 0 if they agree now
     credits: tuple[Credit, ...] = ()
 
 
@@ -242,73 +242,55 @@ class Vitals(Struct, array_like=True, frozen=True):
     troubles: list[str]  # such as a flush that fails
 
 
-class Heartbeat(Call[Vitals]):
+class Heartbeat(ServiceCall[Vitals]):
     """From the master, about twice a second."""
-
-    needs = SERVICE
 
     time: ClusterTime | None  # None while the master is still finding out
     wants_write: bool = False  # to storage, as proof that it works here
 
 
-class StepDown(Call[None]):
+class StepDown(ServiceCall[None]):
     """From the master: storage works for others, so leave the cluster until it works here too."""
 
-    needs = SERVICE
 
-
-class Fence(Call[dict[int, int]]):
+class Fence(ServiceCall[dict[int, int]]):
     """From a master that cannot reach storage itself: fence a log, and return the lengths of its segments."""
-
-    needs = SERVICE
 
     log: str
 
 
-class Reconcile(Call[dict[str, tuple[int, str]]]):
+class Reconcile(ServiceCall[dict[str, tuple[int, str]]]):
     """From the master: open, alter or close these ranges, as the catalog now says.
 
     The reply gives an error code and a cause for each range where that was not done.
     """
 
-    needs = SERVICE
-
     ranges: dict[str, str]  # the table of each
     time: ClusterTime
 
 
-class Move(Call[None]):
+class Move(ServiceCall[None]):
     """From the master: flush a range, and make another incarnation its owner."""
-
-    needs = SERVICE
 
     range: str
     target: str
 
 
-class Pin(Call[dict[str, tuple[int, str]]]):
+class Pin(ServiceCall[dict[str, tuple[int, str]]]):
     """From the master: have these ranges put what they hold now into a snapshot. The reply is like `Reconcile`'s."""
-
-    needs = SERVICE
 
     snapshot: str
     generation: int
     ranges: list[str]
 
 
-class TakeLoad(Call[dict[str, float]]):
-    """From the master: the work done for each range since this was last asked, in units of one small request."""
-
-    needs = SERVICE
+class TakeLoad(ServiceCall[dict[str, float]]):
+    """From the master: each range's load since this was last asked, in units of one small request."""
 
 
-class ReloadReadOnly(Call[None]):
+class ReloadReadOnly(ServiceCall[None]):
     """From the master: follow the catalog's READONLY, and reply once the writes under way are settled."""
 
-    needs = SERVICE
 
-
-class Stop(Call[None]):
+class Stop(ServiceCall[None]):
     """From the master: give the ranges back and end the process, for good."""
-
-    needs = SERVICE

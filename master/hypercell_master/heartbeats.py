@@ -1,4 +1,4 @@
-"""Gives each range server the time, and asks how it is. One whose storage fails, while another's works, steps down."""
+"""Sends range servers the time, and collects their health. One that alone cannot reach storage is told to leave."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class Report(NamedTuple):
     name: str
     vitals: Vitals
-    asked_at: int  # on the master's boot clock, like the next
+    asked_at: int  # on the master's boot clock, as is answered_at
     answered_at: int
 
 
@@ -36,7 +36,7 @@ class Heartbeats:
         self._unanswered_since: dict[str, float] = {}
         self._stranded_since: dict[str, float] = {}  # by incarnation, this master's too
         # If storage fails for everyone, all have noticed within this time.
-        self._patience = context.settings.session_timeout / PROBES_PER_TIMEOUT + SLOW_SECONDS + 3 * ROUND_SECONDS
+        self._grace_seconds = context.settings.session_timeout / PROBES_PER_TIMEOUT + SLOW_SECONDS + 3 * ROUND_SECONDS
 
     @property
     def reports(self) -> dict[str, Report]:
@@ -54,7 +54,7 @@ class Heartbeats:
         return all(eras.get(id) == time.era for id in self._context.view.servers.live)
 
     async def exchange(self, seconds: float) -> None:
-        """Send one to each server that has none under way, and wait this long at most for the answers."""
+        """Send a heartbeat to each server that has none in flight, and wait at most `seconds` for the answers."""
         self._reports = self.reports
         live, now = self._context.view.servers.live, self._clock.monotonic()
         self._unanswered_since = {id: self._unanswered_since.get(id, now) for id in live}
@@ -76,7 +76,7 @@ class Heartbeats:
         if has_standby and _is_out_of_reach(context.storage_health.fault) and (works_elsewhere or not faults):
             stranded.add(context.incarnation.id)
         self._stranded_since = {id: self._stranded_since.get(id, now) for id in stranded}
-        for id in [id for id, since in self._stranded_since.items() if now - since >= self._patience]:
+        for id in [id for id, since in self._stranded_since.items() if now - since >= self._grace_seconds]:
             del self._stranded_since[id]
             if id == context.incarnation.id:
                 context.incarnation.end("it cannot reach the storage, and another master may")

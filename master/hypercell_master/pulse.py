@@ -1,7 +1,7 @@
-"""The active master's regular edit, and the maintenance of the edit log.
+"""The pulse, a catalog edit that the active master makes every few seconds; and checkpoints of the edit log.
 
-The pulse records the cluster's time, and how far each log is synced. Publishing it tests storage, and makes any copy
-of the catalog out of date within seconds. The first pulse is the master's claim on the storage.
+The pulse records the cluster's time, and how far each log is synced. Publishing it tests storage, and makes any copy of
+the catalog stale within seconds. The first pulse is the master's claim on the storage.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ from hypercell_idl.backup import CheckEditLog
 from hypercell_master.context import Context
 from hypercell_master.timekeeper import Timekeeper
 
-LOOK_SECONDS = 1  # between pulses while logs grow
+SHORTEST_SECONDS = 1  # between pulses while logs grow
 LONGEST_SECONDS = 5  # between pulses; or a third of the session timeout, if that is less
-UPKEEP_SECONDS = 30
+MAINTENANCE_SECONDS = 30
 LEAST_VERSIONS = 512  # between checkpoints; in a large catalog, one for every NODES_PER_VERSION
 NODES_PER_VERSION = 8
 
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 class Pulse:
     def __init__(self, context: Context, timekeeper: Timekeeper) -> None:
         self.wanted = asyncio.Event()
-        self.upkeep_wanted = asyncio.Event()
+        self.maintenance_wanted = asyncio.Event()
         self.beat = SharedRun(self._beat, context.tasks)
         self._checkpoint = SharedRun(self._take_checkpoint, context.tasks)
         self._context = context
@@ -62,10 +62,10 @@ class Pulse:
     async def step(self) -> None:
         if not self._context.has_claim:
             await self._claim()
-        elif self._is_due or (self.age >= LOOK_SECONDS and await self._read_synced() != self._synced):
+        elif self._is_due or (self.age >= SHORTEST_SECONDS and await self._read_synced() != self._synced):
             await self.beat()
 
-    async def keep_up(self) -> None:
+    async def maintain(self) -> None:
         storage = self._context.storage
         if self._context.has_claim and self._context.storage_health.fault is None:
             head, checkpoint = await read_head(self._catalog), await last_checkpoint(storage)
@@ -77,7 +77,7 @@ class Pulse:
         return await backup_identity((await read_head(self._catalog)).record.cluster, self._context.storage)
 
     async def check(self, call: CheckEditLog) -> list[str]:
-        """The catalog is alive, so a flaw in its copy is mended on the spot."""
+        """Replay the edit log. Damage is repaired at once, with a new checkpoint of the live catalog."""
         try:
             await replay(self._context.storage)
         except Corrupt as damage:
@@ -90,14 +90,14 @@ class Pulse:
         context = self._context
         try:
             await self.beat()
-            await self.identity()  # which records it, before anyone can make a copy
+            await self.identity()  # this stores the identity, before anyone can copy the cluster
         except HypercellError as error:
             if error.code is not Code.STORAGE_FULL:
                 raise
-            await context.publisher.require_current()  # reads go on, and so can the drops that make room
+            await context.publisher.require_current()  # reads still work, and so do the drops that free space
         context.has_claim = True
         context.changed.set()
-        self.upkeep_wanted.set()
+        self.maintenance_wanted.set()
 
     async def _beat(self) -> None:
         """While one pulse waits to be published, no other is added."""
@@ -113,9 +113,8 @@ class Pulse:
             pulse = PulseRecord(time, clock.boot(), clock.boot_ns(), self._timekeeper.machines)
             self._doubted_since = time.doubted_since
         pulse = replace(pulse, synced=synced)
-        await context.incarnation.commit(
-            [Replace(records.PULSE, pulse, -1) if stored else Create(records.PULSE, pulse)]
-        )
+        change = Replace(records.PULSE, pulse, -1) if stored else Create(records.PULSE, pulse)
+        await context.incarnation.commit([change])
         await context.publisher.publish()
 
     async def _read_synced(self) -> dict[str, LogPosition]:

@@ -11,7 +11,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from hypercell.catalog import records
-from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored, in_transactions
+from hypercell.catalog.connection import Change, Create, Delete, Replace, Stored
 from hypercell.catalog.contents import read_ranges
 from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.keyspaces import is_keyspace
@@ -29,20 +29,20 @@ from hypercell_master.context import Context
 REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
 
-Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called in the turn
+Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called under `turn`
 # Given a new table's path and record, and the record of any that it replaces: its final record, and other changes.
 Placing = Callable[[str, TableRecord, TableRecord | None], Awaitable[tuple[TableRecord, list[Change]]]]
 
 
 class Schemas:
-    """Each change takes effect in one transaction. The ranges follow, and the call returns once they have."""
+    """Each change commits in one transaction, and returns once the table's ranges have applied it."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._catalog = context.catalog
         self._view = context.view
         self._clock = HybridClock(context.trusted_clock)
-        self.turn = asyncio.Lock()  # names, tables and snapshots come and go only while it is held
+        self.turn = asyncio.Lock()  # held while names, tables and snapshots are created or dropped
 
     async def create_namespace(self, call: calls.CreateNamespace) -> None:
         async def plan() -> list[Change]:
@@ -81,7 +81,7 @@ class Schemas:
     async def install(
         self, token: str, path: str, contents: Contents, placing: Placing | None = None, *, may_replace: bool = False
     ) -> None:
-        """Make a table. One that it replaces is dropped in the same transaction, and hands on its name's number."""
+        """Create a table. One that it replaces is dropped in the same transaction, and the name keeps its number."""
         context, table = self._context, records.new_id()
         node = records.table_node(table)
         dropped: list[str] = []
@@ -107,8 +107,7 @@ class Schemas:
                 naming += others
             made = [Create(records.range_node(table, records.new_id()), range) for range in ranges]
             # Many ranges need several transactions. Until the last, the table counts as dropped.
-            for batch in in_transactions([Create(node, replace(record, dropped=True)), *made]):
-                await context.incarnation.commit(batch)
+            await context.commit_in_batches([Create(node, replace(record, dropped=True)), *made])
             context.reach("create.ranges_made")
             return [*naming, Replace(node, record, 0)]
 
@@ -138,7 +137,7 @@ class Schemas:
             await self.require_no_pins(table)
             return [Replace(records.table_node(table), replace(stored.record, schema=new), stored.version)]
 
-        # A range must meet every schema in turn: one that lowers a limit hides cells for good.
+        # Every range must apply every schema in order: one that lowers a limit hides cells permanently.
         await self.settle(call.path)
         await self.once(call.token, plan)
         await self.settle(call.path)
@@ -181,7 +180,7 @@ class Schemas:
         return Replace(records.table_node(table), replace(stored.record, dropped=True), stored.version)
 
     async def require_no_pins(self, table: str) -> None:
-        """While a snapshot needs a table's cell caches or logs, the table stays, and so does its schema.
+        """Refuse to drop or alter a table while a snapshot still needs its cell caches or logs.
 
         A recovery replays under the latest schema, and so would leave a dropped family out of the snapshot.
         """
@@ -191,7 +190,7 @@ class Schemas:
                 raise self._context.flush_is_pending(id, snapshot)
 
     async def until_gone(self, dropped: list[str]) -> None:
-        """A retry does not know which table it was, and waits for all that are being dropped."""
+        """Wait until the tables are gone. A retry does not know its table, so it waits for all that are dropped."""
         for table in dropped:
             self._view.tables.invalidate(table)
         going = self._context.inventory.dropped_tables
@@ -219,7 +218,7 @@ class Schemas:
                     self._context.reach("schema.committed")
 
     async def commit(self, changes: list[Change]) -> None:
-        """Call in the turn. Whoever has it next finds the changed tables and snapshots in the view, after a refresh."""
+        """The caller holds `turn`. Changed tables and snapshots are invalidated for the next holder's refresh."""
         try:
             await self._context.incarnation.commit(changes)
         finally:
@@ -240,8 +239,7 @@ class Schemas:
                 return True
             ranges = view.ranges_of(table)
             for range in ranges:
-                if problem := self._context.problems.get(range.id):
-                    raise HypercellError(problem.code, problem.cause)
+                self._context.require_no_problem(range)
             return all(map(view.is_served, ranges)) and covers_table([range.record for range in ranges])
 
         view.tables.invalidate(table)

@@ -9,7 +9,7 @@ from hypercell.metrics.collection import ANSWER_SECONDS
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
 from hypercell.service.roles import MEMBER_ROLES, PURPOSES
-from hypercell_monitor.picture import Process
+from hypercell_monitor.cluster_state import Process
 
 
 def parse_expected(text: str) -> Process:
@@ -26,7 +26,7 @@ def parse_expected(text: str) -> Process:
 async def probe(process: Process) -> Process:
     """A master or a range server counts as down until the catalog says otherwise.
 
-    The kernel accepts connections for a frozen process too. Only one that runs hangs up when its caller has.
+    The kernel accepts connections for a frozen process too, so send EOF: only a running process then closes its end.
     """
     if process.role in MEMBER_ROLES:
         return process

@@ -55,7 +55,8 @@ class RangeServer:
         host.tasks.spawn(host.log.retry_while_failing())
         host.tasks.spawn(self._maintenance.run())
         host.tasks.spawn(self._maintenance.retry_what_failed())
-        async with contextlib.AsyncExitStack() as at_exit:  # each step is taken even if the one before is cut short
+        # Each step runs even if the one before fails or is cancelled.
+        async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(self.registry.close)
             at_exit.push_async_callback(host.tasks.close)
             at_exit.push_async_callback(host.incarnation.close)
@@ -63,9 +64,6 @@ class RangeServer:
             await self._read_only.reload()
             host.tasks.spawn(self._read_only.follow())
             yield
-
-    def compact(self, call: calls.Compact) -> object:
-        return self.host.tasks.start(self._compact(call))
 
     def reconcile(self, call: calls.Reconcile) -> object:
         if (known := self.host.engine.time.reading) is None or known.era != call.time.era:
@@ -116,7 +114,7 @@ class RangeServer:
             raise Unavailable(Code.NOT_SERVING, "the range server is rejoining, to follow the new time")
 
     def _follow(self, time: calls.ClusterTime) -> None:
-        """Revisions never go back within an incarnation. So when an operator sets the time back, a new one begins."""
+        """Adopt the master's time. Revisions never decrease within an incarnation, so a step back starts a new one."""
         host, credits = self.host, self.host.engine.time.credits
         host.engine.time.follow(time)
         if host.engine.time.credits != credits:
@@ -127,7 +125,7 @@ class RangeServer:
             leaving = host.tasks.start(self._give_ranges_back())
             leaving.add_done_callback(lambda _: host.incarnation.end("the cluster's time was set back"))
 
-    async def _compact(self, call: calls.Compact) -> None:
+    async def compact(self, call: calls.Compact) -> None:
         range = self.registry[call.range]
         await flush(range)
         if call.kind is Compaction.MAJOR:

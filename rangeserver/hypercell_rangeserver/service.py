@@ -13,6 +13,7 @@ from hypercell.service.options import MemberOptions
 from hypercell_idl import backup, typed_rows
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics
+from hypercell_rangeserver.engine.store.verify import verify_store
 from hypercell_rangeserver.server import RangeServer
 from hypercell_rangeserver.serving.typed_reads import read_rows
 from hypercell_rangeserver.serving.typed_writes import resolve_mutation
@@ -33,14 +34,16 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
             resolve_mutation(server.registry[call.range], call)
         ),
         typed_rows.ReadRows: lambda server, call: read_rows(server.registry[call.range], call),
-        calls.Compact: RangeServer.compact,
+        calls.Compact: lambda server, call: server.host.tasks.start(server.compact(call)),
         calls.Reconcile: RangeServer.reconcile,
         calls.Heartbeat: RangeServer.heartbeat,
         calls.StepDown: RangeServer.step_down,
         calls.Fence: RangeServer.fence,
         calls.Move: RangeServer.move,
         calls.Pin: RangeServer.pin,
-        backup.VerifyStore: lambda server, call: server.host.tasks.start(server.verifier.verify_store(call)),
+        backup.VerifyStore: lambda server, call: server.host.tasks.start(
+            verify_store(server.host.engine.storage, call)
+        ),
         backup.VerifyLog: lambda server, call: server.host.tasks.start(server.verifier.verify_log(call)),
         backup.ReopenStore: lambda server, call: server.host.tasks.start(server.verifier.reopen_store(call)),
         backup.DiscardStore: lambda server, call: server.host.tasks.start(server.verifier.discard_store(call)),

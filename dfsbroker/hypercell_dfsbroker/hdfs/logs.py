@@ -4,8 +4,8 @@
     append            write, hsync, acknowledge
     fence             create the fence, then list the segments, recover the lease of each, and measure it
 
-A writer and a fence each act before they look at the other, so either the writer finds the fence or
-the fence finds the segment. A lease recovery keeps all that was synced, and fails every later hsync.
+The writer and the fencer each create their file before checking for the other's, so either the writer finds the fence
+or the fencer finds the segment. A lease recovery keeps all that was synced, and fails every later hsync.
 A segment is never opened for writing again, so a writer that lost its lease cannot get it back.
 
 Renaming the log's folder would add nothing: an open file stays writable under its new name, and a
@@ -16,10 +16,10 @@ from __future__ import annotations
 
 import time
 
-from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable, ignoring
 from hypercell_dfsbroker import paths
-from hypercell_dfsbroker.hdfs.folder import Folder, Writer
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.hdfs.folder import Folder, Writer, read
+from hypercell_dfsbroker.lru import LruMap
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 RECOVERY_SECONDS = 100.0  # then the fence fails with Unavailable
@@ -33,9 +33,9 @@ PATIENT_PAUSE_SECONDS = 4.0
 class HdfsLogs:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._idle = Recent[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
+        self._idle = LruMap[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
 
-    def append(self, log: str, segment: int, offset: int, data: memoryview) -> None:
+    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
         """Always syncs: a lease recovery would miss what is still in our buffer, and hdfs-native has no hflush."""
         path, writer = paths.segment_file(log, segment), self._idle.take(log)
         try:
@@ -55,22 +55,22 @@ class HdfsLogs:
         _close(self._idle.put(log, writer))
 
     def fence(self, log: str) -> dict[int, int]:
-        try:
+        with ignoring(Code.ALREADY_EXISTS):
             self._folder.create(paths.fence_path(log)).finish()
-        except HypercellError as error:
-            if error.code is not Code.ALREADY_EXISTS:
-                raise
-        _close(self._idle.take(log))  # if the writer used this broker, that spares the wait for a recovery
+        _close(self._idle.take(log))  # if the writer used this broker, closing avoids a lease recovery
         segments = self._segments(log)
         self._recover(list(segments.values()))
         lengths = {segment: self._folder.length(path) for segment, path in segments.items()}
         return {segment: length for segment, length in lengths.items() if length is not None}
 
+    def read(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        paths.check_read(path := paths.segment_file(log, segment), offset, size)
+        return read(self._folder.open(path), path, offset, size)
+
     def trim(self, log: str, before: int | None) -> None:
         for segment, path in self._segments(log).items():
             if before is None or segment < before:
-                if (writer := self._idle.get(log)) and writer.path == path:
-                    _close(self._idle.take(log))
+                _close(self._idle.take(log, lambda writer: writer.path == path))  # noqa: B023 - called at once
                 self._folder.remove(path)
 
     def names(self) -> list[str]:
@@ -82,9 +82,7 @@ class HdfsLogs:
             writer.close()
 
     def _segments(self, log: str) -> dict[int, str]:
-        found = self._folder.entries(paths.log_folder(log))
-        numbered = {paths.segment_number(path.rpartition("/")[2]): path for path in found}
-        return dict(sorted((number, path) for number, path in numbered.items() if number is not None))
+        return paths.segments_among(self._folder.entries(paths.log_folder(log)))
 
     def _refuse_if_fenced(self, log: str) -> None:
         if self._folder.length(fence := paths.fence_path(log)) is not None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
+from functools import partial
 
-from hypercell.model.errors import Code, HypercellError
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.local import steps
-from hypercell_dfsbroker.local.disk import Disk, DiskFile
+from hypercell_dfsbroker.local.disk import Disk
 from hypercell_dfsbroker.local.logs import LocalLogs
 from hypercell_idl.dfsbroker import LocalFile
 
@@ -20,7 +19,7 @@ class LocalBackend:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self.identity = disk.identity
-        self._logs = LocalLogs(disk)
+        self.logs = LocalLogs(disk)
 
     def create(self, path: str) -> NewFile:
         with steps.reporting(paths.check_changeable(path)):
@@ -40,7 +39,7 @@ class LocalBackend:
             finally:
                 with suppress(OSError):
                     disk.remove(scratch)
-            steps.sync_name(disk, path)  # also of another's file: its creator may have stopped short of this step
+            steps.sync_name(disk, path)  # even if another call created the file: it may not have synced the name
         return is_ours
 
     def open(self, path: str) -> LocalFile | None:
@@ -51,77 +50,41 @@ class LocalBackend:
         return steps.read(self._disk, path, offset, size)
 
     def list_files(self, folder: str) -> list[str]:
-        files, folders = [], [paths.check_path(folder) if folder else ""]
-        while folders:
-            folder = folders.pop()
-            with steps.reporting(folder):
-                entries = steps.list_folder(self._disk, folder)
-            for name, is_folder in entries.items():
-                path = f"{folder}/{name}" if folder else name
-                if is_folder:
-                    folders.append(path)
-                else:
-                    files.append(path)
-        return sorted(files)
+        return paths.walk(folder, partial(steps.list_folder, self._disk))
 
     def delete(self, files: list[str], /) -> None:
         for path in [paths.check_changeable(path) for path in files]:
             with steps.reporting(path):
                 steps.remove(self._disk, path)
 
-    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
-        self._logs.append(log, segment, offset, data, sync)
-
-    def fence_log(self, log: str) -> dict[int, int]:
-        return self._logs.fence(log)
-
-    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
-        return steps.read(self._disk, paths.segment_file(log, segment), offset, size)
-
-    def trim_log(self, log: str, before: int | None) -> None:
-        self._logs.trim(log, before)
-
-    def list_logs(self) -> list[str]:
-        return self._logs.names()
-
     def close(self) -> None:
-        self._logs.close()
+        self.logs.close()
 
 
-class _NewFile:
-    """One descriptor serves from the first write to the sync, so that the sync hears of every failed write."""
+class _NewFile(NewFile):
+    """One descriptor is used from the first write to the sync, so that the sync reports every failed write."""
 
     def __init__(self, disk: Disk, path: str) -> None:
         self._disk = disk
-        self._path = path
-        self._file: DiskFile | None = steps.create(disk, path)
+        self.path = path
+        self._file = steps.create(disk, path)
         self._size = 0
 
     def append(self, data: memoryview) -> None:
-        with self._still_open() as file:
-            steps.write_all(file, self._size, data)
-            file.start_writing(self._size, len(data))  # or the last sync would hold the log's syncs up for long
+        with self._still_open(), steps.reporting(self.path):
+            steps.write_all(self._file, self._size, data)
+            self._file.start_writing(self._size, len(data))  # or the final sync would delay the log's syncs
             self._size += len(data)
 
     def finish(self) -> None:
-        with self._still_open() as file:
-            file.sync()
-            steps.sync_name(self._disk, self._path)
-            file.size()  # fails if the file was deleted meanwhile
+        with self._still_open(), steps.reporting(self.path):
+            self._file.sync()
+            steps.sync_name(self._disk, self.path)
+            self._file.size()  # fails if the file was deleted meanwhile
         self.close()
 
     def close(self) -> None:
-        file, self._file = self._file, None
-        if file:
+        if self._is_open:
+            self._is_open = False
             with suppress(OSError):
-                file.close()
-
-    @contextmanager
-    def _still_open(self) -> Iterator[DiskFile]:
-        if self._file is None:
-            raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
-        try:
-            yield self._file
-        except OSError as error:
-            self.close()
-            raise steps.storage_error(error, self._path) from error
+                self._file.close()

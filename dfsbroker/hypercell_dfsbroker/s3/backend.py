@@ -12,13 +12,13 @@ from hypercell.runtime.settings import Settings
 from hypercell.storage.interface import PROBES
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 from hypercell_dfsbroker.s3.bucket import Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.logs import S3Logs
 from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata_of
 
-MAX_KNOWN_FILES = 65536  # past it, a read of the one used longest ago has to look it up again
+MAX_KNOWN_FILES = 65536  # past it, the least recently used file's metadata is evicted
 LOOK_UP_LOCKS = 256
 
 
@@ -41,8 +41,8 @@ class S3Backend:
             self._bucket = held.enter_context(closing(Bucket(bucket, prefix)))
             _require_create_if_absent(self._bucket)
             self._held = held.pop_all()
-        self._logs = S3Logs(self._bucket)
-        self._files = Recent[str, _File](MAX_KNOWN_FILES)
+        self.logs = S3Logs(self._bucket)
+        self._files = LruMap[str, _File](MAX_KNOWN_FILES)
         self._look_ups = [threading.Lock() for _ in range(LOOK_UP_LOCKS)]
 
     def create(self, path: str) -> NewFile:
@@ -78,22 +78,6 @@ class S3Backend:
             if file := self._files.take(path):
                 self._cache.forget(file.cache_name, file.size)
 
-    def append_log(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
-        self._logs.append(log, segment, offset, data)
-
-    def fence_log(self, log: str) -> dict[int, int]:
-        return self._logs.fence(log)
-
-    def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:
-        paths.check_read(paths.segment_file(log, segment), offset, size)
-        return self._logs.read(log, segment, offset, size)
-
-    def trim_log(self, log: str, before: int | None) -> None:
-        self._logs.trim(log, before)
-
-    def list_logs(self) -> list[str]:
-        return self._logs.names()
-
     def close(self) -> None:
         self._held.close()
 
@@ -119,7 +103,7 @@ class S3Backend:
         return data
 
     def _abort_uploads(self, path: str) -> None:
-        """Free the parts that a dead broker left, which no listing of objects shows."""
+        """Abort the multipart uploads that a dead broker left. Object listings do not show them."""
         for upload in self._bucket.uploads(path):
             with suppress(HypercellError):
                 self._bucket.request("abort_multipart_upload", path, UploadId=upload)

@@ -18,7 +18,7 @@ from botocore.utils import determine_content_length
 from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
-from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, HypercellError, Unavailable, ignoring
 from hypercell.model.limits import KIB
 from hypercell.runtime.backoff import Backoff
 
@@ -31,23 +31,23 @@ MAX_PAUSE_SECONDS = 1.0
 MAX_CONNECTIONS = 128  # further requests wait
 MAX_PARALLEL_REQUESTS = 32  # of `each`, over all its callers, so that appends always find a connection
 PAGE_KEYS = 1000  # S3's limit for a listing or a deletion
-UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without a round trip to ask whether it is wanted
+UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without `Expect: 100-continue`
 
 _CLIENT_SETTINGS = {
     "connect_timeout": 5,
     "read_timeout": 10,
     "max_pool_connections": MAX_CONNECTIONS,
     "retries": {"total_max_attempts": 1},
-    "request_checksum_calculation": "when_required",  # many stores other than Amazon's know no more
+    "request_checksum_calculation": "when_required",  # many stores other than Amazon's support no more
     "response_checksum_validation": "when_required",
 }
 _BROKEN = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, TransportError, OSError)
-_PASSING = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "SlowDown", "Throttling"}
+_TRANSIENT = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "SlowDown", "Throttling"}
 _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 
 
 class Bucket:
-    """The objects below one prefix. A condition that does not hold gives ALREADY_EXISTS."""
+    """The objects below one prefix. A failed precondition raises ALREADY_EXISTS."""
 
     def __init__(self, name: str, prefix: str) -> None:
         self._name = name
@@ -73,23 +73,16 @@ class Bucket:
 
     def create(self, key: str, body: bytes, **parameters: object) -> bool:
         """Put an object unless its name is taken, and return whether the name now holds these bytes."""
-        try:
+        with ignoring(Code.ALREADY_EXISTS):
             self.request("put_object", key, Body=body, IfNoneMatch="*", **parameters)
-        except HypercellError as error:
-            if error.code is not Code.ALREADY_EXISTS:
-                raise
-            # It may be ours, from a try whose reply was lost.
-            found = self.head(key)
-            return found is not None and found["ContentLength"] == len(body) and self.read(key, 0, len(body)) == body
-        return True
+            return True
+        found = self.head(key)  # it may be ours, from an attempt whose reply was lost
+        return found is not None and found["ContentLength"] == len(body) and self.read(key, 0, len(body)) == body
 
     def head(self, key: str) -> dict[str, Any] | None:
-        try:
+        with ignoring(Code.FILE_NOT_FOUND):
             return self.request("head_object", key)
-        except HypercellError as error:
-            if error.code is Code.FILE_NOT_FOUND:
-                return None
-            raise
+        return None
 
     def read(self, key: str, start: int, end: int, **parameters: object) -> bytes:
         """Return bytes that the object is known to have."""
@@ -160,7 +153,7 @@ def _refusal(key: str, status: int, error: dict[str, str]) -> HypercellError:
         return HypercellError(Code.ALREADY_EXISTS, f"{key} is already in storage")
     if status == 507 or code in _FULL:
         return HypercellError(Code.STORAGE_FULL, cause)
-    if (status >= 500 and status != 501) or status == 429 or code in _PASSING:
+    if (status >= 500 and status != 501) or status == 429 or code in _TRANSIENT:
         return Unavailable(Code.BUSY, cause)
     return HypercellError(Code.STORAGE_FAILED, cause)
 

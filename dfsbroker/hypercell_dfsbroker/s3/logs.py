@@ -4,17 +4,16 @@
     appends/<log>/<segment>/<offset>   the append that began there (see pieces.py); or empty: a *seal*
     fences/<log>                       empty: the log takes no new segment
 
-    take up a segment   create its name, then look for the fence
+    open a segment      create its name, then look for the fence
     append              create the object at the segment's length, and acknowledge
     fence               create the fence, then list the segments, and seal each at its length
 
-A writer and a fence each act before they look at the other, so either the writer finds the fence or
-the fence finds the segment. Then both want one name, and create-if-absent gives it to one of them.
+The writer and the fencer each create their object before checking for the other's, so either the writer finds the
+fence or the fencer finds the segment. Then both try to create the same key, and create-if-absent lets one win.
 
-A writer leaves a segment after any failure, so it only ever offers one content for a name, and one
-name past what was acknowledged. Hence a put that lands late is at worst an unacknowledged tail, and
-one that finds its name free again after a trim repeats what the fence had already measured. The
-only name that could take anything new is the seal's, and seals are never deleted.
+A writer abandons a segment after any failure, so it puts only one content under a key, and at most one key past what
+was acknowledged. So a delayed put is at worst an unacknowledged tail, and one that lands after a trim only repeats
+what the fence had already measured. Only the seal's key could take new data, and seals are never deleted.
 """
 
 from __future__ import annotations
@@ -26,15 +25,15 @@ from typing import NamedTuple
 from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.model.limits import KIB
 from hypercell_dfsbroker import paths
-from hypercell_dfsbroker.lru import Recent
+from hypercell_dfsbroker.lru import LruMap
 from hypercell_dfsbroker.s3 import pieces
 from hypercell_dfsbroker.s3.bucket import PAGE_KEYS, Bucket
 from hypercell_dfsbroker.s3.pieces import Piece, PieceWriter
 
-MAX_WRITERS = 128  # past it, the one that has been idle longest has to take its segment up again
+MAX_WRITERS = 128  # past it, the least recently used is evicted, and must reopen its segment
 MAX_INDEXES = 256  # of sealed segments, kept for the replays
-APPENDS_PER_LOOK = 32  # a busy writer could win every race with a seal, so it looks for the fence this often
-MAX_SEAL_ATTEMPTS = 2 * APPENDS_PER_LOOK
+APPENDS_PER_FENCE_CHECK = 32  # a busy writer could win every race with a seal, so it checks this often
+MAX_SEAL_ATTEMPTS = 2 * APPENDS_PER_FENCE_CHECK
 USUAL_HEADER_BYTES = 16 * KIB  # a longer one takes a second request
 
 
@@ -46,14 +45,14 @@ class _Tail(NamedTuple):
 class S3Logs:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
-        self._writers = Recent[str, PieceWriter](MAX_WRITERS)  # an append takes it out, and only success puts it back
-        self._indexes = Recent[str, list[Piece]](MAX_INDEXES)
+        self._writers = LruMap[str, PieceWriter](MAX_WRITERS)  # an append takes it out, and only success puts it back
+        self._indexes = LruMap[str, list[Piece]](MAX_INDEXES)
 
-    def append(self, log: str, segment: int, offset: int, data: memoryview) -> None:
+    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
         writer = self._writers.take(log)
         if writer is None or (writer.segment, writer.length) != (segment, offset):
-            writer = self._take_up(log, segment, offset)
-        elif not data or writer.appends % APPENDS_PER_LOOK == 0:
+            writer = self._open_segment(log, segment, offset)
+        elif not data or writer.appends % APPENDS_PER_FENCE_CHECK == 0:
             self._refuse_if_fenced(log)
         if data and not self._bucket.create(_key(log, segment, offset), writer.add(data)):
             self._refuse_if_fenced(log)
@@ -66,6 +65,7 @@ class S3Logs:
         return self._seal_all(log, self._segments(log))
 
     def read(self, log: str, segment: int, offset: int, size: int) -> bytes:
+        paths.check_read(paths.segment_file(log, segment), offset, size)
         spans, start = [], 0
         for count, piece in enumerate(self._index(log, segment), 1):
             first, last = max(start, offset), min(piece.end, offset + size)
@@ -76,13 +76,11 @@ class S3Logs:
         return b"".join(self._bucket.each(lambda span: self._bucket.read(*span), spans))
 
     def trim(self, log: str, before: int | None) -> None:
-        """A segment's name goes last, so that a trim that is cut short is taken up again."""
+        """Delete a segment's name last, so that an interrupted trim can be repeated."""
         segments = [segment for segment in self._segments(log) if before is None or segment < before]
-        writer = self._writers.take(log) if before is None else self._writers.get(log)
-        if writer and writer.segment in segments:
-            self._writers.take(log)
+        self._writers.take(log, lambda writer: before is None or writer.segment in segments)
         if before is None:
-            self._seal_all(log, segments)  # only a writer names a bound, and knows that it has left what lies below
+            self._seal_all(log, segments)  # a bound comes only from the writer, which has left those segments
         for folder in [f"{paths.APPENDS}/{log}/"] if before is None else map(partial(_folder, log), segments):
             appends = (key for key, size in self._bucket.objects(folder) if size)
             while page := list(islice(appends, PAGE_KEYS)):
@@ -96,15 +94,13 @@ class S3Logs:
         return sorted({key.split("/")[1] for key, _ in self._bucket.objects(f"{paths.LOGS}/")})
 
     def _segments(self, log: str) -> list[int]:
-        found = self._bucket.objects(f"{paths.log_folder(log)}/")
-        numbers = (paths.segment_number(key.rpartition("/")[2]) for key, _ in found)
-        return sorted(number for number in numbers if number is not None)
+        return [*paths.segments_among(key for key, _ in self._bucket.objects(f"{paths.log_folder(log)}/"))]
 
     def _refuse_if_fenced(self, log: str) -> None:
         if self._bucket.head(fence := paths.fence_path(log)):
             raise Fenced(f"the commit log was fenced by {fence}")
 
-    def _take_up(self, log: str, segment: int, offset: int) -> PieceWriter:
+    def _open_segment(self, log: str, segment: int, offset: int) -> PieceWriter:
         name = paths.segment_file(log, segment)
         self._refuse_if_fenced(log)  # or a deposed writer would leave a name behind at each try
         self._bucket.request("head_object" if offset else "put_object", name)
@@ -164,7 +160,7 @@ def _folder(log: str, segment: int) -> str:
 
 
 def _key(log: str, segment: int, offset: int) -> str:
-    """Names count down, so that a listing starts at the tail. The slash keeps folders small where they are real."""
+    """Keys descend with the offset, so a listing starts at the tail. The slash keeps real directories small."""
     digits = f"{2**64 - 1 - offset:016x}"
     return f"{_folder(log, segment)}{digits[:11]}/{digits[11:]}"
 

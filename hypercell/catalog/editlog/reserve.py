@@ -1,13 +1,13 @@
-"""Room that is kept for the edit log.
+"""Disk space reserved for the edit log.
 
-Nothing is deleted until the transaction that allows it is published. So without a reserve, a full disk would stay full.
+No file is deleted until the transaction that allows it is published. Without a reserve, a full disk would stay full.
 """
 
 from __future__ import annotations
 
 from hypercell.catalog.edit_format import RESERVE
 from hypercell.catalog.editlog.publisher import Publisher
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.limits import KIB
 from hypercell.storage.interface import Storage
 
@@ -16,7 +16,7 @@ PIECE_BYTES = 64 * KIB
 
 
 async def publish_using_reserve(publisher: Publisher, storage: Storage, *, is_urgent: bool = True) -> None:
-    """Writers may take the room first, so it is given up in pieces. Half is only for what is urgent, such as a drop."""
+    """Free the reserve in pieces, since other writers may take the space. Only urgent work may use the last half."""
     kept = 0 if is_urgent else PIECES // 2
     while True:
         try:
@@ -28,10 +28,7 @@ async def publish_using_reserve(publisher: Publisher, storage: Storage, *, is_ur
 
 
 async def refill_reserve(storage: Storage) -> None:
-    for path in sorted({f"{RESERVE}/{number:02d}" for number in range(PIECES)} - {*await storage.list_files(RESERVE)}):
-        try:
+    missing = {f"{RESERVE}/{number:02d}" for number in range(PIECES)} - {*await storage.list_files(RESERVE)}
+    with ignoring(Code.STORAGE_FULL):
+        for path in sorted(missing):
             await storage.put(path, bytes(PIECE_BYTES))
-        except HypercellError as error:
-            if error.code is Code.STORAGE_FULL:
-                return
-            raise

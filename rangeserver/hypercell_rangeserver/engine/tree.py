@@ -20,15 +20,16 @@ class LsmTree:
 
     lifetimes: Lifetimes  # of a typed table, which has no use for `retention`
 
-    def __init__(self, engine: Engine, table: str, record: RangeRecord, layout: Layout) -> None:
+    def __init__(self, engine: Engine, table: str, record: RangeRecord, layout: Layout, id: str = "") -> None:
         self.engine = engine
         self.table = table
+        self.id = id  # of the range, for messages
         self.start, self.end = record.start, record.end
         self.layout = layout
         self.caches = [self._new_cache()]  # oldest first; only the last takes writes
         self.stores: dict[str, list[CellStore]] = {}  # by access group, in the order of `record.files`
-        self.load = 0.0  # work since the master last asked, in small requests
-        self.dead_steps = 0  # of reads over deleted and expired cells, since the last major compaction
+        self.load = 0.0  # work since the master last asked, in units of one small request
+        self.dead_steps = 0  # scan steps over deleted and expired cells since the last major compaction
         self.closed = False
         self.follow(record)
 
@@ -46,7 +47,7 @@ class LsmTree:
 
     def require_open(self) -> None:
         if self.closed:
-            raise Unavailable(Code.NOT_SERVING, "the range has left this server")
+            raise Unavailable(Code.NOT_SERVING, f"the range {self.id} has left this server")
 
     def follow(self, record: RangeRecord) -> None:
         """Switch to the files and retention rules of a newer record."""

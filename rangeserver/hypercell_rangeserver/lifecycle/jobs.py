@@ -13,34 +13,34 @@ from hypercell_rangeserver.lifecycle.host import Host
 
 Subject = TypeVar("Subject")
 
-RETRY_SECONDS = 0.1  # after a failure that should pass by itself
+RETRY_SECONDS = 0.1  # after a transient failure
 
 logger = logging.getLogger(__name__)
 
 
 class Jobs(Generic[Subject]):
-    """At most `at_once` run, one for each subject. Whoever is turned away asks again."""
+    """Runs at most `at_once` jobs, one for each subject. A start beyond that is ignored, so callers must ask again."""
 
     def __init__(
         self, host: Host, kind: str, job: Callable[[Subject], Awaitable[None]], at_once: int, rest_seconds: float
     ) -> None:
         self.at_once = at_once
-        self.failures: dict[Subject, HypercellError] = {}  # of each subject's last job, unless it will pass by itself
+        self.failures: dict[Subject, HypercellError] = {}  # of each subject's last job, unless transient
         self._host = host
         self.kind = kind
         self._job = job
         self._rest_seconds = rest_seconds
         self._running: set[Subject] = set()
-        self._resting: set[Subject] = set()
+        self._backing_off: set[Subject] = set()
         self._waiting: deque[Subject] = deque()
 
     def start(self, subject: Subject) -> None:
-        if len(self._running) < self.at_once and subject not in self._running and subject not in self._resting:
+        if len(self._running) < self.at_once and subject not in self._running and subject not in self._backing_off:
             self._running.add(subject)
             self._host.tasks.spawn(self._run(subject))
 
     def start_in_turn(self, subjects: Iterable[Subject]) -> None:
-        """Start each as soon as there is room. They take the place of those that were waiting."""
+        """Replace the queue of waiting subjects, and start each as soon as a slot is free."""
         self._waiting = deque(subject for subject in dict.fromkeys(subjects) if subject not in self._running)
         self._start_waiting()
 
@@ -71,7 +71,7 @@ class Jobs(Generic[Subject]):
         self._start_waiting()
         self._host.engine.needs_maintenance.set()
         if rest:
-            self._resting.add(subject)
+            self._backing_off.add(subject)
             await asyncio.sleep(rest)
-            self._resting.discard(subject)
+            self._backing_off.discard(subject)
             self._host.engine.needs_maintenance.set()

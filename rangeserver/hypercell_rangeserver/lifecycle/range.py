@@ -27,7 +27,7 @@ class Range:
     def __init__(self, host: Host, table: str, id: str, stored: Stored[RangeRecord], layout: Layout) -> None:
         self.host = host
         self.id = id
-        self.tree = LsmTree(host.engine, table, stored.record, layout)
+        self.tree = LsmTree(host.engine, table, stored.record, layout, id)
         self.pending = PendingWrites(host.clock)
         self.retries = RetryTable(stored.record.retries, host.clock.now())
         self.record_writer = RecordWriter(host.incarnation, self.tree, id, stored.version)
@@ -35,7 +35,7 @@ class Range:
         self.metrics = RequestMetrics(host.metrics, self.tree)
         self.flushing = asyncio.Lock()
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
-        self._writable_after = 0  # this many of the incarnation's edits are published
+        self._writable_after = 0  # writes wait until this many of the incarnation's edits are published
         self._paused = False
 
     def require_serving(self, generation: int, typed: bool = False) -> None:
@@ -57,7 +57,7 @@ class Range:
         return RowView(self.tree, self._moment_to_read())
 
     def _moment_to_read(self) -> int:
-        """Without the lease, another server may have the range, and newer cells."""
+        """Requires the lease: without it, another server may own the range and have newer cells."""
         if not self.host.incarnation.holds_lease():
             raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
         return self.pending.now()
@@ -75,7 +75,7 @@ class Range:
 
     @asynccontextmanager
     async def pause(self) -> AsyncIterator[None]:
-        """Turn reads and writes away, and enter once the pending writes are settled. Hold `flushing`."""
+        """Refuse reads and writes, and enter once the pending writes are settled. The caller holds `flushing`."""
         self._paused = True
         try:
             await self.pending.settled()

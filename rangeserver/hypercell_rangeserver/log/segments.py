@@ -10,8 +10,8 @@ from hypercell.storage.interface import Storage
 from hypercell_rangeserver.log import format
 from hypercell_rangeserver.log.format import Body, Link
 
-MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept, to be sent again; past this, an append syncs unasked
-LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is given up only from this size
+MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept for resending; past this, an append forces a sync
+LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is closed only from this size
 
 
 @dataclass(slots=True)
@@ -31,7 +31,7 @@ class Segments:
         self._kept: dict[int, _Segment] = {}  # oldest first
         self._segment = 0
         self._open: _Segment | None = None
-        self._durable = Link(0, 0)  # the end of the last append that was synced
+        self.synced_end = Link(0, 0)  # the end of the last append that was synced
         self._durable_records = 0
         self._unsynced: list[Body] = []
         self._unsynced_bytes = 0
@@ -44,12 +44,8 @@ class Segments:
         return next((segment.last_revision for segment in self._kept.values()), 0)
 
     @property
-    def synced_end(self) -> tuple[int, int]:
-        return self._durable
-
-    @property
     def lengths(self) -> dict[int, int]:
-        """Of the segments that are kept. That of the last includes an append that is under way."""
+        """The lengths of the kept segments. The last includes any append in progress."""
         return {number: segment.size for number, segment in self._kept.items()}
 
     def send(self, body: Body, last_revision: int, sync: bool) -> Awaitable[None]:
@@ -59,9 +55,9 @@ class Segments:
         else:
             self._segment += 1
             self._open = self._kept[self._segment] = _Segment()
-            parts, first, bodies = [format.segment_header(self._segment, self._durable)], 0, [*self._unsynced, body]
-            sync |= bool(self._unsynced)  # or else each new segment would repeat them all
-        synced = self._durable.length if self._durable.segment == self._segment else 0
+            parts, first, bodies = [format.segment_header(self._segment, self.synced_end)], 0, [*self._unsynced, body]
+            sync |= bool(self._unsynced)  # or each new segment would repeat all the unsynced records
+        synced = self.synced_end.length if self.synced_end.segment == self._segment else 0
         for number, each in enumerate(bodies, self._durable_records + first + 1):
             parts += [format.record_header(number, synced, each), each.data]
         data, offset = b"".join(parts), self._open.size
@@ -78,14 +74,14 @@ class Segments:
         self._unsynced.append(body)
         self._unsynced_bytes += len(body.data)
         if synced:
-            self._durable = Link(self._segment, self._open.size)
+            self.synced_end = Link(self._segment, self._open.size)
             self._durable_records += len(self._unsynced)
             self._unsynced, self._unsynced_bytes = [], 0
 
     def leave(self) -> None:
-        """After a failed append: nothing past the last sync counts, and the next `send` starts a segment."""
+        """After a failed append, abandon the segment at its last sync; the next `send` starts another."""
         assert self._open
-        valid = self._durable.length if self._durable.segment == self._segment else 0
+        valid = self.synced_end.length if self.synced_end.segment == self._segment else 0
         self.size -= self._open.size - valid
         self._open.size = valid
         if not valid:
@@ -93,7 +89,7 @@ class Segments:
         self._open = self._sent = None
 
     def release(self, oldest_unflushed: int) -> int:
-        """Let go of the segments that hold only earlier revisions, and return the first that is still needed."""
+        """Drop the segments that hold only earlier revisions, and return the first that is still needed."""
         for number, segment in list(self._kept.items()):
             if segment.last_revision >= oldest_unflushed:
                 return number

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.records import LogPosition, LogRecord
-from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, Unavailable, ignoring
 from hypercell.model.ranges import RangeRecord
 from hypercell.storage.interface import Storage
 from hypercell_idl import backup as calls
 from hypercell_idl.backup import LogFlaw
-from hypercell_rangeserver.engine.store.verify import verify_store
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.log.reader import LogDamage, LogReader
@@ -24,9 +23,6 @@ class Verifier:
         self._host = host
         self._registry = registry
 
-    async def verify_store(self, call: calls.VerifyStore) -> str:
-        return await verify_store(self._host.engine.storage, call)
-
     async def verify_log(self, call: calls.VerifyLog) -> list[LogFlaw]:
         host = self._host
         if call.log == host.incarnation.id:
@@ -35,11 +31,9 @@ class Verifier:
         stored = await host.incarnation.catalog.get(records.log_node(call.log), LogRecord)
         if stored is None:
             return []
-        if stored.record.ends is None:
+        if (record := stored.record).ends is None:
             raise Unavailable(Code.BUSY, f"the log of {call.log} is not fenced yet")
-        return await _flaws(
-            host.engine.storage, call.log, stored.record.first_segment, stored.record.ends, stored.record.synced
-        )
+        return await _flaws(host.engine.storage, call.log, record.first_segment, record.ends, record.synced)
 
     async def reopen_store(self, call: calls.ReopenStore) -> None:
         self._host.engine.stores.reopen(call.path)
@@ -65,18 +59,15 @@ class Verifier:
 
 
 async def _visible_length(storage: Storage, log: str, segment: int, length: int) -> int:
-    try:
+    with ignoring(Code.FILE_NOT_FOUND):
         return len(await storage.read_log(log, segment, 0, length))
-    except HypercellError as error:
-        if error.code is not Code.FILE_NOT_FOUND:
-            raise
-        return length  # and the reader reports it
+    return length  # the log reader then reports the missing segment
 
 
 async def _flaws(
     storage: Storage, log: str, first_segment: int, ends: dict[int, int], synced: LogPosition = (0, 0)
 ) -> list[LogFlaw]:
-    """A reader stops at one flaw, so the segments on either side of that are read apart."""
+    """A reader stops at the first flaw, so the segments before and after it are read separately."""
     try:
         async for _ in LogReader(storage, log, first_segment, ends, synced).entries():
             pass

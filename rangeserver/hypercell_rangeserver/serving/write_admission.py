@@ -1,4 +1,4 @@
-"""Lets a write begin, makes it wait for a flush, or answers it as a repeat. `writes` then logs and applies it."""
+"""Admits a write, stalls it until a flush, or answers it as a retry. `writes` then logs and applies it."""
 
 from __future__ import annotations
 
@@ -97,9 +97,9 @@ class WriteAdmission:
                 if failure := self._maintenance.failure_of_all_flushes():
                     raise HypercellError(failure.code, f"memory is full, and a flush failed: {failure.cause}")
                 self._host.engine.needs_maintenance.set()
-                await self._maintenance.looked.wait()
+                await self._maintenance.pass_ended.wait()
         finally:
             self._stalled_bytes -= size
         outcome = write()
-        del write  # with the frame, which may be huge
+        del write  # frees the request frame, which may be huge
         return await outcome_of(outcome)

@@ -21,12 +21,12 @@ from hypercell_thriftbroker.scan_struct import scan_spec_of
 
 MAX_IDLE_SECONDS = 30 * 60  # after this, a scanner gives up the pages that it holds
 PAGES_AT_HAND = 3  # a batch can reach from the end of one, through the next, into a third
-BATCH_BYTES = 512_000  # about as much as a head start takes
+BATCH_BYTES = 512_000  # the approximate size of a pre-encoded batch
 EXPIRED = f"the scanner expired after {MAX_IDLE_SECONDS // 60} idle minutes"
 CROWDED_OUT = "the scanner held megabytes of one cell or row, and the broker needed that memory; see memory.in_flight"
 
 
-class _HeadStart(NamedTuple):
+class _PreparedBatch(NamedTuple):
     """The next batch, encoded before it is asked for. It is dropped if the client asks for anything else."""
 
     encoding: Encoding
@@ -51,14 +51,14 @@ class ScannerHandle(Handle):
         self._last_used = clock.monotonic()
         self._turn = asyncio.Lock()
         self._fetches = 0  # that hold the turn, or wait for it
-        self._head_start: _HeadStart | None = None
+        self._prepared: _PreparedBatch | None = None
 
     def fetch(self, encoding: Encoding, extent: Extent, claim: Claim) -> CellsReply | Awaitable[CellsReply]:
-        """Return the next reply: at once, if the pages at hand are enough."""
+        """Return the next reply: directly if the buffered pages are enough, and otherwise as an awaitable."""
         self._last_used = self._clock.monotonic()
-        guess, self._head_start = self._head_start, None
-        if guess and guess.encoding == encoding and extent == Extent.BATCH:
-            reply, self._pages = guess.reply, guess.rest
+        prepared, self._prepared = self._prepared, None
+        if prepared and prepared.encoding == encoding and extent == Extent.BATCH:
+            reply, self._pages = prepared.reply, prepared.rest
         else:
             reply = CellsReply(encoding, extent)
         if self._fetches or not self._fill(reply):
@@ -72,8 +72,8 @@ class ScannerHandle(Handle):
             self.abandon(EXPIRED)
 
     def shed(self) -> None:
-        """Give back the cells that no reply has taken, but for the rest of a column, and read them again later."""
-        self._head_start = None
+        """Free memory: drop the unread cells, except the rest of the current column, and rewind to read them again."""
+        self._prepared = None
         if self._scanner is None or self._fetches or not self._pages:
             return
         first, (mark, *later) = self._pages[0], [*self._marks][-len(self._pages) :]
@@ -113,14 +113,16 @@ class ScannerHandle(Handle):
             loop.call_soon(loop.call_soon, self._start_batch, encoding)  # two turns, so that the reply has gone out
 
     def _start_batch(self, encoding: Encoding) -> None:
-        """While the client reads one batch, encode as much of the next as the pages at hand have."""
-        if self._scanner is None or self._fetches or self._head_start:
+        """While the client reads one batch, encode as much of the next as the buffered pages hold."""
+        if self._scanner is None or self._fetches or self._prepared:
             return
         while len(self._pages) < PAGES_AT_HAND and (cells := self._scanner.ready_page()):
             self._keep(cells, self._scanner.mark)
-        guess = _HeadStart(encoding, CellsReply(encoding, Extent.BATCH), deque(page.copy() for page in self._pages))
-        _fill_from(guess.rest, guess.reply)
-        self._head_start = guess
+        prepared = _PreparedBatch(
+            encoding, CellsReply(encoding, Extent.BATCH), deque(page.copy() for page in self._pages)
+        )
+        _fill_from(prepared.rest, prepared.reply)
+        self._prepared = prepared
         self._note_size()
 
     def _keep(self, cells: Cells, mark: Mark | None) -> None:
@@ -129,20 +131,20 @@ class ScannerHandle(Handle):
 
     def _note_size(self) -> None:
         size = sum(len(page.packed) for page in self._pages)
-        self._buffers.note(self, size + min(size, BATCH_BYTES) if self._head_start else size)
+        self._buffers.note(self, size + min(size, BATCH_BYTES) if self._prepared else size)
 
     async def _fetch_pages(self, reply: CellsReply, encoding: Encoding, extent: Extent, claim: Claim) -> CellsReply:
         try:
             async with self._turn:
                 while not self._fill(reply):
                     self._note_size()
-                    await self._turn_page(claim)
+                    await self._fetch_page(claim)
             self._expect(encoding, extent)
             return reply
         finally:
             self._fetches -= 1
 
-    async def _turn_page(self, claim: Claim) -> None:
+    async def _fetch_page(self, claim: Claim) -> None:
         scanner = self._scanner
         assert scanner
         try:
@@ -158,7 +160,7 @@ class ScannerHandle(Handle):
     def _end(self) -> None:
         if self._scanner:
             self._scanner.close()
-        self._scanner = self._head_start = None
+        self._scanner = self._prepared = None
         self._pages.clear()
         self._note_size()
 
