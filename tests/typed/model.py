@@ -102,6 +102,7 @@ class Model:
             timestamp = max([timestamp, *(1 + each for write in writes for each in self._touched(before, write))])
         for write in writes:
             chosen = timestamp if is_conditional or write.timestamp is None else write.timestamp
+            chosen -= is_conditional and write.change in (Change.DELETE_SLICES, Change.DELETE_PARTITION)
             _Statement(self, before, after, write, chosen).apply()
         self.partitions[row] = after
         return True, []
@@ -340,7 +341,7 @@ class _Row:
         if selector.aspect is Aspect.VALUE:
             return value
         is_missing = value is None or (isinstance(selector.part, Elements) and len(value) == 4)
-        return None if is_missing and not isinstance(selector.part, Field) else self._time(cell, selector.aspect)
+        return None if is_missing else self._time(cell, selector.aspect)
 
     def _select_elements(self, column, selector):
         type, part, aspect = column.type, selector.part, selector.aspect

@@ -57,6 +57,7 @@ def make_plan(
         case ast.Use():
             return commands.Use(statement.keyspace)
         case ast.Truncate():
+            schema.table(statement.table, keyspace)
             return commands.Truncate(statement.table, keyspace)
         case ast.Describe():
             return commands.Describe(statement, keyspace)

@@ -58,7 +58,8 @@ class Describe(Plan):
             start = offset.rows
         described = describe(schema, self._statement, self._keyspace, cluster)
         end = start + options.page_size if options.page_size > 0 else len(described.rows)
-        state = encode_state(Offset(schema.version, end), _NO_TABLE) if end < len(described.rows) else None
+        is_full = options.page_size > 0 and end <= len(described.rows)
+        state = encode_state(Offset(schema.version, end), _NO_TABLE) if is_full else None
         columns = Columns("system", "describe", tuple(described.columns), tuple(described.columns.values()))
         rows = described.rows[start:end]
         return Rows(columns, len(rows), pack_rows(rows), state)

@@ -60,7 +60,7 @@ class Conditional:
         computed from, and is sent again with the value that the refusal reports.
         """
         if any(part.where.has_partition_in or part.where.has_clustering_in for part in self._parts):
-            raise InvalidRequest("no statement of a batch with conditions can have IN in its WHERE clause")
+            raise InvalidRequest("a write with IF, and every other in its batch, cannot have IN in its WHERE clause")
         writes = [write for part, own in zip(self._parts, values, strict=True) for write in part.bind(own, self.report)]
         self._check_rows(writes)
         assumed: dict[_Cell, bytes | None] = {}

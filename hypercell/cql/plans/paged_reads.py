@@ -44,6 +44,8 @@ class Reader:
             count, resume = count + piece.count, piece.resume
             if page_size > 0 and self._size >= PAGE_BYTES:
                 break
+        if resume and read.partitions and resume.row_key == read.partitions[-1]:
+            resume = resume if resume.results < read.query.per_partition_limit else None
         return Rows(columns, count, b"".join(pieces), next_state(resume, given + count, limit, table))
 
     async def sorted_rows(self, read: Read, limit: int, columns: Columns, order: Sequence[Column]) -> Rows:

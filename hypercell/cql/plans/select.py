@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from hypercell.cql import restrictions
 from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest
-from hypercell.cql.options import Consistency, Options
+from hypercell.cql.options import SERIAL_LEVELS, Consistency, Options
 from hypercell.cql.plans import paged_reads
 from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.plans.operands import NotPlain
@@ -76,6 +76,9 @@ class Select(Plan):
         limit = _limit(self._limit, values, "LIMIT")
         projection = self._selection.bind(values, self._sorted_by)
         read = self._read(options)
+        is_paged = self._grouping or 0 < options.page_size < limit
+        if options.consistency in SERIAL_LEVELS and len(read.partitions or ()) > 1 and not is_paged:
+            raise InvalidRequest(f"a read at {options.consistency.name} can name only one partition")
         source = await system_source(backend, self._where, values) if self._is_system else backend.rows(table)
         source, read = self._with_outputs(source, read, projection.leaves, values)
         reader = paged_reads.Reader(source, projection, options)

@@ -53,6 +53,8 @@ def ordering(statement: ast.Select, where: Where) -> tuple[list[Column], bool]:
 def _check_distinct(statement: ast.Select, where: Where, selection: Selection, grouping: Grouping | None) -> None:
     if statement.per_partition_limit or (grouping and grouping.depth):
         raise InvalidRequest("DISTINCT cannot be used with PER PARTITION LIMIT, or with GROUP BY a clustering column")
+    if statement.order_by and where.has_partition_in:
+        raise InvalidRequest("DISTINCT cannot be used with ORDER BY and IN together, which read clustering columns")
     for column in [*selection.stored_columns, *(relation.columns[0] for relation in where.relations)]:
         if column.kind not in _PER_PARTITION:
             cause = "DISTINCT can select and restrict only the partition key and static columns"

@@ -42,12 +42,12 @@ def term_text(term: ast.Expression | None) -> str:
     return ""
 
 
-def type_text(type: ast.TypeName, is_frozen: bool = False) -> str:
-    """`is_frozen` says that it stands within something frozen."""
+def type_text(type: ast.TypeName, keyspace: str | None = None, is_frozen: bool = False) -> str:
+    """`keyspace` is for a user type that names none. `is_frozen` says that it stands within something frozen."""
     is_frozen = (is_frozen or type.frozen) and type.kind in (Kind.LIST, Kind.SET, Kind.MAP, Kind.USER)
-    parts = [type_text(part, is_frozen or type.kind is Kind.TUPLE) for part in type.parts]
+    parts = [type_text(part, keyspace, is_frozen or type.kind is Kind.TUPLE) for part in type.parts]
     if type.user_type:
-        text = ".".join(filter(None, (type.user_type.keyspace, type.user_type.name)))
+        text = ".".join(filter(None, (type.user_type.keyspace or keyspace, type.user_type.name)))
     else:
         text = type.kind + (listed("<>", [*parts, *[str(type.dimension)] * bool(type.dimension)]) if parts else "")
     return f"frozen<{text}>" if is_frozen else text

@@ -79,7 +79,7 @@ class Selectors:
         if not operand.fit(type):
             raise InvalidRequest(f"the value after ({format_type(type)}) is not of that type")
         inner = operand.select(type)
-        return Selected(f"({type_text(hint.type)}){inner.name}", type, inner.node)
+        return Selected(f"({type_text(hint.type, self._scope.keyspace.name)}){inner.name}", type, inner.node)
 
     def _call(self, name: ast.Name, arguments: Sequence[Selectable]) -> Selected:
         function = functions.resolve(name, arguments, None, self._scope.context)

@@ -180,9 +180,7 @@ cdef class RowSelectors:
         if selector.aspect >= PRESENCE:
             selector.result = slice_at(not_null(null_slice()).data if selector.result.data else NULL, 0)
         elif selector.aspect != ITS_VALUE:
-            if selector.part == ONE_FIELD or selector.result.size > 4 or (
-                selector.result.data and selector.part != SOME_ELEMENTS
-            ):
+            if selector.result.data and (selector.part != SOME_ELEMENTS or selector.result.size > 4):
                 return set_time(selector, atom, ttl)
             selector.result = null_slice()
         elif must_copy and selector.result.data and selector.part != SOME_ELEMENTS:

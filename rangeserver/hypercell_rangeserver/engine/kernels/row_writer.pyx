@@ -13,8 +13,8 @@ from hypercell.model.kernels.buffer cimport (
 )
 from hypercell.model.kernels.cell cimport Cell, Header, append_cell, take_cell
 from hypercell.typed.kernels.fragment cimport (
-    ELEMENT, NEVER, ROW_FRAGMENT, Atom, Fragment, FragmentReader, Stamp, encode_atoms, new_fragment, next_atom,
-    read_fragment, typed_cell,
+    ELEMENT, NEVER, RANGE_DELETION, ROW_FRAGMENT, Atom, Fragment, FragmentReader, Stamp, encode_atoms, new_fragment,
+    next_atom, read_fragment, static_key, typed_cell,
 )
 from hypercell.typed.kernels.key_bytes cimport put_integer
 from hypercell.typed.kernels.row_calls cimport (
@@ -167,6 +167,8 @@ cdef class RowWriter:
                 if self.timestamp == SERVER_TIMESTAMP or self.layout.has_counters:  # each in the order of arrival
                     self.take_timestamp()
                 item.timestamp = self.timestamp
+                if self.overrides_timestamps and not self.layout.has_counters and deletes_rows(&item):
+                    item.timestamp -= 1  # as in Cassandra, so that a conditional batch can delete rows and add others
             start = self.out.size
             if item.op == APPEND or item.op == PREPEND:
                 self.put_listed(&item)
@@ -224,6 +226,15 @@ cdef class RowWriter:
         atom.value, atom.stamp = slice_at(total, 8), Stamp(0, 0, NEVER)
         encode_atoms(&self.value, &atom, 1, &fragment)
         return self.put(ROW_FRAGMENT, item.qualifier, fragment.atoms, item.timestamp)
+
+
+cdef bint deletes_rows(const Cell* item) except -1:
+    """Whether it deletes a slice or the partition."""
+    cdef Atom atom
+    if item.op == ROW_FRAGMENT and same(item.qualifier, static_key()):
+        read_sole_atom(item, &atom)
+        return atom.column == 0
+    return item.op == RANGE_DELETION
 
 
 cdef int read_sole_atom(const Cell* item, Atom* atom) except -1:
