@@ -1,7 +1,7 @@
-"""CQL, Cassandra's query language, as far as it does not depend on storage or on the protocol.
+"""CQL, Cassandra's query language: from a statement's text to calls of the native client, and back to a result.
 
-Apache Cassandra 5.0 is the specification. Nothing here does I/O. Each package's docstring shows how to use it, and
-each imports only those above it in this list.
+Apache Cassandra 5.0 is the specification. Start with `session.py`, which runs statements on a `Backend`. Each package's
+docstring shows how to use it, and each imports only those above it in this list. Only `plans` does I/O.
 
     errors      one class for each error of the native protocol
     syntax      text to a typed tree
@@ -10,4 +10,7 @@ each imports only those above it in this list.
     functions   built-in functions, casts, operators and aggregates
     terms       checks a term against its receiver, and binds it to values
     schema      CREATE, ALTER, DROP and DESCRIBE, and the system tables that show the schema
+    restrictions, selection
+                the WHERE clause, and the selectors and groups of a SELECT
+    plans       a checked statement, which can be run many times
 """

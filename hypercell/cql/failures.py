@@ -5,6 +5,9 @@ from __future__ import annotations
 from hypercell.cql import errors
 from hypercell.model.errors import Code, HypercellError
 
+STALE_SCHEMA = (Code.BAD_SCHEMA, Code.TABLE_NOT_FOUND)  # the table was altered or dropped, and nothing was applied
+SCHEMA_PAUSES = (0, 0.01, 0.05, 0.2, 0.5, 1, 2, 4)  # seconds before each new try, while a range server lacks an ALTER
+
 _BAD_INPUT = (Code.BAD_KEY, Code.BAD_VALUE, Code.BAD_SCAN_SPEC, Code.LIMIT_EXCEEDED, Code.RANGESERVER_ROW_OVERFLOW)
 _MISSING = (Code.TABLE_NOT_FOUND, Code.NAMESPACE_DOES_NOT_EXIST)
 _REFUSED = (Code.INVALID_ARGUMENT, Code.INVALID_OPERATION, Code.UNSUPPORTED_OPERATION, Code.NAME_ALREADY_IN_USE)

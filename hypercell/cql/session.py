@@ -30,8 +30,8 @@ from functools import partial
 from typing import Any
 
 from hypercell.cql.backend import Backend
-from hypercell.cql.errors import InvalidRequest, Unprepared
-from hypercell.cql.failures import protocol_error
+from hypercell.cql.errors import CqlError, InvalidRequest, Unprepared
+from hypercell.cql.failures import SCHEMA_PAUSES, STALE_SCHEMA, protocol_error
 from hypercell.cql.needs import Need, needs_of
 from hypercell.cql.options import Consistency, Options
 from hypercell.cql.plans import Plan
@@ -47,10 +47,8 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell.typed.kernels.write_template import combine
 
 MAX_INLINE_CHARACTERS = 4 * 1024  # a longer statement is prepared on a thread, so that the event loop goes on
-SCHEMA_PAUSES = (0, 0.01, 0.05, 0.2, 0.5, 1, 2, 4)  # seconds before each new try, while a range server lacks an ALTER
 
-_STALE = (Code.BAD_SCHEMA, Code.TABLE_NOT_FOUND)
-_NOT_APPLIED = (*_STALE, Code.BAD_KEY, Code.BAD_VALUE)
+_NOT_APPLIED = (*STALE_SCHEMA, Code.BAD_KEY, Code.BAD_VALUE)
 
 Running = tuple[asyncio.Future[Any], Callable[[asyncio.Future[Any]], Result | None]]
 
@@ -131,27 +129,27 @@ class Session:
         return started and (started[0], partial(_finish, started[1], _NOT_APPLIED, consistency, plan.write_type))
 
     def start_batch(
-        self, kind: BatchKind, prepared: Prepared, values: Iterable[Wire], timestamp: int | None, consistency: int
+        self, kind: BatchKind, prepared: Prepared, values: Sequence[Wire], timestamp: int | None, consistency: int
     ) -> Running | None:
         """For a BATCH that repeats one statement, which must be current."""
         plan = prepared.plan
         if not (isinstance(plan, SingleWrite) and isinstance(plan.shortcut, WriteShortcut)):
             return None
         table, bind = plan.modification.table, plan.shortcut.template.bind
-        if not suits(kind, table) or any(operation.reads_list for operation in plan.modification.operations):
+        if not suits(kind, table) or plan.modification.reads_list:
             return None
-        if timestamp is None:
-            timestamp = self._backend.now() // 1000
         try:
             self._require(prepared.needs)
             mutations = combine([bind(one, timestamp) for one in values])
             if not mutations or (len(mutations) > 1 and kind == "logged"):
                 return None
+            if len(mutations) > 1 and timestamp is None:  # each range server would choose its own
+                return self.start_batch(kind, prepared, values, self._backend.now() // 1000, consistency)
             result = Void(check_partitions(kind, [(table, mutations)]))
             future = self._backend.rows(table).write(b"".join(mutations))
         except HypercellError:
             return None
-        return future, partial(_finish, lambda _: result, (Code.TABLE_NOT_FOUND,), consistency, WRITE_TYPES[kind])
+        return future, partial(_finish, lambda _: result, STALE_SCHEMA, consistency, WRITE_TYPES[kind])
 
     async def _run(
         self,
@@ -173,9 +171,8 @@ class Session:
                     await self._check_user_types(statements)
                     raise
                 except HypercellError as error:
-                    # A write to several tables may have been applied to some of them.
-                    is_one_table = len({table.id for one in statements for table in one.tables}) == 1
-                    if error.code not in _STALE or not is_one_table or (pause := next(pauses, None)) is None:
+                    is_stale = error.code in STALE_SCHEMA and not isinstance(error, CqlError)
+                    if not is_stale or (pause := next(pauses, None)) is None:
                         raise
                 await asyncio.sleep(pause)
                 await self._backend.refresh_schema()

@@ -18,8 +18,8 @@ import msgspec
 from msgspec import Struct
 
 from hypercell.cql.backend import Backend
-from hypercell.cql.errors import WriteTimeout
-from hypercell.cql.failures import protocol_error
+from hypercell.cql.errors import InvalidRequest, WriteTimeout
+from hypercell.cql.failures import SCHEMA_PAUSES, STALE_SCHEMA, protocol_error
 from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.results import unpack_rows
 from hypercell.model import data_types
@@ -61,19 +61,36 @@ class _Entry(Struct, array_like=True):
 
 
 async def write_each(backend: Backend, mutations: Sequence[tuple[TypedTable, list[bytes]]]) -> None:
-    """Wait for all, even if one fails."""
-    calls = [backend.rows(table).write(b"".join(own)) for table, own in mutations]
+    """Wait for all, even if one fails. Some may then be applied, so it never raises an error that asks for a retry."""
+    calls = [_write_through_alters(backend, table, b"".join(own)) for table, own in mutations]
     for outcome in await asyncio.gather(*calls, return_exceptions=True):
         if outcome is not None:
             raise outcome
 
 
+async def _write_through_alters(backend: Backend, table: TypedTable, mutations: bytes) -> None:
+    """Mutations name columns by their ids, so they suit the table after any ALTER."""
+    for pause in SCHEMA_PAUSES:
+        try:
+            return await backend.rows(table).write(mutations)
+        except HypercellError as error:
+            if error.code not in STALE_SCHEMA:
+                raise
+        await asyncio.sleep(pause)
+        await backend.refresh_schema()
+        current = backend.schema.tables.get(table.keyspace, {}).get(table.name)
+        if current is None or current.id != table.id:
+            raise InvalidRequest(f"table {table.keyspace}.{table.name} was dropped while the batch was applied")
+        table = current
+    raise HypercellError(Code.REQUEST_TIMEOUT, f"the schema of {table.keyspace}.{table.name} keeps changing")
+
+
 async def write_whole(backend: Backend, mutations: Sequence[tuple[TypedTable, list[bytes]]], consistency: int) -> None:
     id = uuid.uuid4().bytes
+    parts = [_Part(t.keyspace, t.name, await backend.rows(t).storage_id(), b"".join(own)) for t, own in mutations]
+    entry, stored_at = msgspec.msgpack.encode((VERSION, parts)), _microseconds(backend.now())
+    values = Assignment(_ENTRY.id, Action.SET, entry), Assignment(_STORED_AT.id, Action.SET, stored_at)
     try:
-        parts = [_Part(t.keyspace, t.name, await backend.rows(t).storage_id(), b"".join(own)) for t, own in mutations]
-        entry, stored_at = msgspec.msgpack.encode((VERSION, parts)), _microseconds(backend.now())
-        values = Assignment(_ENTRY.id, Action.SET, entry), Assignment(_STORED_AT.id, Action.SET, stored_at)
         batches = await backend.batch_log()
         await batches.write(_mutation(Write(Change.INSERT, (id,), (), values, timestamp=0)))
     except HypercellError as error:
@@ -81,9 +98,8 @@ async def write_whole(backend: Backend, mutations: Sequence[tuple[TypedTable, li
     try:
         await write_each(backend, mutations)
     except HypercellError as error:
-        raise WriteTimeout(
-            f"the batch is logged, and will be applied later: {error}", consistency, 0, 1, "BATCH"
-        ) from None
+        cause = f"the batch is logged, and will be applied later: {error}"
+        raise WriteTimeout(cause, consistency, 0, 1, "BATCH") from None
     try:
         await batches.write(_removal(id))
     except HypercellError as error:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
+
+from msgspec.structs import replace
 
 from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest
@@ -15,12 +16,13 @@ from hypercell.cql.plans.conditional import Conditional
 from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.using import Using
-from hypercell.cql.plans.writes import check_consistency, checked_size, mutations_of
+from hypercell.cql.plans.writes import check_consistency, checked_size, mutations_of, resolved
 from hypercell.cql.results import Result, Void
 from hypercell.cql.values import Value
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB
 from hypercell.model.typed_schema import TypedTable
+from hypercell.model.units import SECOND
 from hypercell.typed.kernels.write_template import WriteTemplate, combine, row_key_of
 
 BatchKind = Literal["logged", "unlogged", "counter"]
@@ -67,36 +69,52 @@ class Batch(Plan):
         if self._conditional:
             check_consistency(options, self.write_type)
             return await self._conditional.apply(backend.rows(self.tables[0]), values, options)
-        mutations = self._mutations(values, options, templates, backend.now() // 1000)
-        warnings = check_partitions(self._kind, mutations)
-        is_spread = sum(len(own) for _, own in mutations) > 1
-        if is_spread and any(operation.reads_list for part in self._parts for operation in part.operations):
-            mutations = [
-                (table, await asyncio.gather(*map(backend.rows(table).resolve, own))) for table, own in mutations
-            ]
+        if self._using and (timestamp := self._using.bind_timestamp(options.values)) is not None:
+            options = replace(options, timestamp=timestamp)
+        mutations = self._mutations(values, options, templates)
+        if _is_spread(mutations) and (options.timestamp is None or self._kind == "logged"):
+            mutations = self._mutations_as_of(backend.now(), values, options, templates)
+        warnings, is_spread = check_partitions(self._kind, mutations), _is_spread(mutations)
+        if is_spread and any(part.reads_list for part in self._parts):
+            mutations = [(table, await resolved(backend.rows(table), own)) for table, own in mutations]
         if is_spread and self._kind == "logged":
             await batch_log.write_whole(backend, mutations, options.consistency)
+        elif len(mutations) == 1:
+            await backend.rows(mutations[0][0]).write(b"".join(mutations[0][1]))
         else:
             await batch_log.write_each(backend, mutations)
         return Void(warnings)
 
-    def _mutations(
-        self, values: Sequence[Sequence[Value]], options: Options, templates: Sequence[WriteTemplate | None], clock: int
+    def _mutations_as_of(
+        self, clock: int, values: Sequence[Sequence[Value]], options: Options, templates: Sequence[WriteTemplate | None]
     ) -> Mutations:
-        given = (self._using.bind_timestamp(options.values) if self._using else None, options.timestamp, clock)
-        timestamp = next(one for one in given if one is not None)
-        now = clock // 1_000_000 if options.now is None and self._kind == "logged" else options.now
+        """Leave nothing to the range servers' clocks, so that all partitions, and any replay, get the same times."""
+        timestamp = clock // 1000 if options.timestamp is None else options.timestamp
+        now = clock // SECOND if options.now is None else options.now
+        return self._mutations(values, replace(options, timestamp=timestamp, now=now), templates, list_id=clock)
+
+    def _mutations(
+        self,
+        values: Sequence[Sequence[Value]],
+        options: Options,
+        templates: Sequence[WriteTemplate | None],
+        list_id: int = 0,
+    ) -> Mutations:
         by_table: dict[tuple[str, str], list[bytes]] = {(table.keyspace, table.name): [] for table in self.tables}
         size = 0
         for at, part in enumerate(self._parts):
             bound = None
             if templates and (template := templates[at]):
                 with suppress(HypercellError):  # the part itself words the error
-                    bound = [template.bind(values[at], timestamp, now)]
-            bound = bound or mutations_of(part, values[at], timestamp, now)
+                    bound = [template.bind(values[at], options.timestamp, options.now, list_id)]
+            bound = bound or mutations_of(part, values[at], options.timestamp, options.now, list_id)
             size = checked_size(size + sum(map(len, bound)))
             by_table[part.table.keyspace, part.table.name] += bound
         return [(table, combine(own)) for table, own in zip(self.tables, by_table.values(), strict=True) if own]
+
+
+def _is_spread(mutations: Mutations) -> bool:
+    return sum(len(own) for _, own in mutations) > 1
 
 
 def check_partitions(kind: BatchKind, mutations: Mutations) -> tuple[str, ...]:

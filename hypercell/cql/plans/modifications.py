@@ -41,6 +41,7 @@ class Modification:
         self.where, self.operations = self._parts(scope, statement)
         self.changes_static = any(operation.column.kind is ColumnKind.STATIC for operation in self.operations)
         self.changes_rows = not table.clustering_key or bool(self.where.restricts(ColumnKind.CLUSTERING))
+        self.reads_list = any(operation.reads_list for operation in self.operations)
         self.change = self._change(statement)
 
     def bind(self, values: Sequence[Value], report: tuple[int, ...] = ()) -> list[Write]:
@@ -141,8 +142,6 @@ class Modification:
             raise InvalidRequest(f"a write needs the whole partition key, by = or IN, and lacks {shown(missing.name)}")
         if cause := where.unserved():
             raise InvalidRequest(f"a write can name its rows only by their primary key, and {cause}")
-        if self.is_conditional and (where.has_partition_in or where.has_clustering_in):
-            raise InvalidRequest("a write with IF cannot have IN in its WHERE clause")
         if is_delete and not self.operations and not self.is_conditional:
             if not where.restricts(ColumnKind.CLUSTERING):
                 return Change.DELETE_PARTITION

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +20,9 @@ from hypercell.cql.values import Value
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES
 from hypercell.typed.kernels.write_template import WriteTemplate, combine
+from hypercell.typed.rows import TypedRows
+
+RESOLVED_AT_ONCE = 256
 
 
 class SingleWrite(Plan):
@@ -46,19 +50,31 @@ class SingleWrite(Plan):
         timestamp = options.timestamp
         if timestamp is None and self.modification.where.has_partition_in:
             timestamp = backend.now() // 1000
-        if mutations := mutations_of(self.modification, options.values, timestamp, options.now):
-            await backend.rows(table).write(b"".join(combine(mutations)))
+        mutations = combine(mutations_of(self.modification, options.values, timestamp, options.now))
+        if len(mutations) > 1 and self.modification.reads_list:
+            mutations = await resolved(backend.rows(table), mutations)
+        if mutations:
+            await backend.rows(table).write(b"".join(mutations))
         return Void()
 
 
 def mutations_of(
-    modification: Modification, values: Sequence[Value], timestamp: int | None, now: int | None
+    modification: Modification, values: Sequence[Value], timestamp: int | None, now: int | None, list_id: int = 0
 ) -> list[bytes]:
     mutations, size = [], 0
     for write in modification.bind(values):
-        mutations.append(WriteTemplate(modification.layout, write).bind((), timestamp, now))
+        mutations.append(WriteTemplate(modification.layout, write).bind((), timestamp, now, list_id))
         size = checked_size(size + len(mutations[-1]))
     return mutations
+
+
+async def resolved(rows: TypedRows, mutations: list[bytes]) -> list[bytes]:
+    """Do their reads of lists first, so that an index that is out of bounds in one partition leaves all unchanged."""
+    done: list[bytes] = []
+    for start in range(0, len(mutations), RESOLVED_AT_ONCE):
+        done += await asyncio.gather(*map(rows.resolve, mutations[start : start + RESOLVED_AT_ONCE]))
+        checked_size(sum(map(len, done)))
+    return done
 
 
 def checked_size(size: int) -> int:

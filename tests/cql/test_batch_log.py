@@ -1,0 +1,167 @@
+"""A logged batch is applied whole or not at all, at whichever write its gateway stops."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from hypercell.catalog.records import BATCH_LOG_PATH
+from hypercell.cql import schema_calls
+from hypercell.cql.errors import InvalidRequest, WriteTimeout
+from hypercell.cql.followed_schema import FollowedSchema
+from hypercell.cql.options import Options
+from hypercell.cql.plans import batch_log
+from hypercell.cql.results import Void
+from hypercell.cql.session import Session
+from hypercell.cql.values import to_python
+from hypercell.model.errors import Code, HypercellError
+from tests.cql.oracle import REPLICATION
+from tests.support.local import LocalCluster
+
+BATCH = """
+    BEGIN BATCH
+        UPDATE a SET l = l + [3], v = 1 WHERE k = 1
+        DELETE l[0] FROM a WHERE k = 2
+        UPDATE b USING TTL 100 SET l = [0] + l WHERE k = 1
+    APPLY BATCH
+"""
+BEFORE = {"a": {1: (1, 2), 2: (1, 2)}, "b": {1: (1, 2), 2: (1, 2)}}
+AFTER = {"a": {1: (1, 2, 3), 2: (2,)}, "b": {1: (0, 1, 2), 2: (1, 2)}}
+
+
+class Gateway:
+    """A `Backend` whose schema changes only when it asks, and whose writes fail once `writes_left` have been made."""
+
+    def __init__(self, cluster):
+        self.cluster, self.writes_left, native = cluster, 10**9, cluster.client.cluster
+        self._followed = FollowedSchema(native.catalog, native.sync_catalog, native.tasks)
+
+    @property
+    def schema(self):
+        return self._followed.schema
+
+    def require(self, right, keyspace):
+        pass
+
+    def now(self):
+        return self.cluster.clock.wall_ns()
+
+    async def refresh_schema(self):
+        await self._followed.reload()
+
+    async def change_schema(self, *arguments):
+        await schema_calls.change_schema(self.cluster.client.cluster, *arguments)
+        await self.refresh_schema()
+        return Void()
+
+    async def truncate(self, table):
+        await schema_calls.truncate(self.cluster.client.cluster, table)
+
+    def rows(self, table, path=None):
+        return Rows(self, self.cluster.client.typed_table(table, path))
+
+    async def batch_log(self):
+        await schema_calls.create_batch_log(self.cluster.client.cluster, batch_log.TABLE)
+        return self.rows(batch_log.TABLE, BATCH_LOG_PATH)
+
+    async def run(self, text):
+        self.cluster.clock.advance()
+        session = Session(self)
+        return await session.execute(await session.prepare(text, "k"), Options())
+
+    async def lists(self, names="ab"):
+        found = {}
+        for name in names:
+            rows = await self.run(f"SELECT k, l FROM {name}")
+            found[name] = dict(map(to_python, rows.columns.types, row) for row in rows.values())
+        return found
+
+    async def replay(self):
+        await self.cluster.let_time_pass(batch_log.REPLAY_AFTER_SECONDS)
+        return await batch_log.replay(self)
+
+
+class Rows:
+    def __init__(self, gateway, rows):
+        self._gateway, self._rows = gateway, rows
+        self.read, self.resolve, self.storage_id = rows.read, rows.resolve, rows.storage_id
+
+    async def write(self, mutations):
+        self._gateway.writes_left -= 1
+        if self._gateway.writes_left < 0:
+            raise HypercellError(Code.REQUEST_TIMEOUT, "the test stopped the gateway")
+        await self._rows.write(mutations)
+
+
+@contextlib.asynccontextmanager
+async def two_gateways():
+    async with LocalCluster() as cluster:
+        one, other = Gateway(cluster), Gateway(cluster)
+        await one.run(f"CREATE KEYSPACE k WITH {REPLICATION}")
+        for name in "ab":
+            await one.run(f"CREATE TABLE {name} (k int PRIMARY KEY, v int, l list<int>)")
+            await one.run(f"UPDATE {name} SET l = [1, 2] WHERE k IN (1, 2)")
+        yield one, other
+
+
+async def stop_after(gateway, writes):
+    gateway.writes_left = writes
+    with pytest.raises(WriteTimeout) as raised:
+        await gateway.run(BATCH)
+    assert raised.value.write_type == ("BATCH" if writes else "BATCH_LOG")
+
+
+@pytest.mark.parametrize("writes", [0, 1, 2])
+async def test_another_gateway_finishes_a_batch_that_was_stored(writes):
+    async with two_gateways() as (one, other):
+        await stop_after(one, writes)
+        assert await batch_log.replay(other) == 0  # it may still be under way
+        assert await other.replay() == bool(writes)
+        assert await other.lists() == (AFTER if writes else BEFORE)
+        assert await other.replay() == 0
+
+
+async def test_a_replay_of_what_was_applied_changes_nothing():
+    async with two_gateways() as (one, other):
+        one.writes_left = 3  # all but the removal from the log
+        await one.run(BATCH)
+        await other.run("UPDATE a SET v = 2 WHERE k = 1")
+        await other.cluster.let_time_pass(10)
+        assert all(await asyncio.gather(batch_log.replay(other), batch_log.replay(other)))
+        assert await other.lists() == AFTER
+        assert (await other.run("SELECT v FROM a WHERE k = 1")).values() == [[(2).to_bytes(4)]]
+        await other.cluster.let_time_pass(91)
+        assert await other.lists("b") == {"b": BEFORE["b"]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (["ALTER TABLE b DROP v"], AFTER["b"]),
+        (["TRUNCATE b"], {}),
+        (["DROP TABLE b", "CREATE TABLE b (k int PRIMARY KEY, v int, l list<int>)"], {}),
+    ],
+)
+async def test_a_replay_follows_an_alter_but_never_brings_rows_back(changes, expected):
+    async with two_gateways() as (one, other):
+        await stop_after(one, 1)
+        for change in changes:
+            await other.run(change)
+        assert await other.replay() == 1
+        assert await other.lists() == {"a": AFTER["a"], "b": expected}
+
+
+@pytest.mark.parametrize("kind", ["", "UNLOGGED"])
+async def test_a_batch_is_applied_once_by_a_gateway_that_has_missed_an_alter(kind):
+    async with two_gateways() as (one, other):
+        await other.run("ALTER TABLE b ADD w int")
+        await one.run(BATCH.replace("BEGIN", f"BEGIN {kind}"))
+        assert await other.lists() == AFTER
+
+
+async def test_an_index_that_is_out_of_bounds_refuses_the_whole_batch():
+    async with two_gateways() as (one, _):
+        with pytest.raises(InvalidRequest, match="out of bounds"):
+            await one.run(BATCH.replace("l[0]", "l[2]"))
+        assert await one.replay() == 0
+        assert await one.lists() == BEFORE
