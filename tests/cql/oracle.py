@@ -37,7 +37,7 @@ class Oracle:
         self._socket = socket.create_connection(split_address(address))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self._socket.makefile("rb")
-        self._exchange([protocol.StartupMessage("3.4.7", {})])
+        self.exchange([protocol.StartupMessage("3.4.7", {})])
 
     def __enter__(self):
         if self._create:
@@ -57,19 +57,19 @@ class Oracle:
 
     def query(self, statements):
         """The statements may run in any order."""
-        return self._exchange(protocol.QueryMessage(statement, ONE) for statement in statements)
+        return self.exchange(protocol.QueryMessage(statement, ONE) for statement in statements)
 
     def prepare(self, statements):
-        return self._exchange(protocol.PrepareMessage(statement) for statement in statements)
+        return self.exchange(protocol.PrepareMessage(statement) for statement in statements)
 
     def execute(self, calls):
         """Each call is a reply from `prepare`, and its values."""
-        return self._exchange(
+        return self.exchange(
             protocol.ExecuteMessage(prepared.query_id, [query.UNSET_VALUE if v is UNSET else v for v in values], ONE)
             for prepared, values in calls
         )
 
-    def _exchange(self, messages):
+    def exchange(self, messages):
         replies, messages = [], iter(messages)
         while batch := list(islice(messages, IN_FLIGHT)):
             encode = protocol.ProtocolHandler.encode_message
