@@ -1,7 +1,6 @@
 """Compare-and-set and increment-and-return: atomic against every write, and answered once."""
 
 import asyncio
-import contextlib
 
 import pytest
 
@@ -14,6 +13,7 @@ from hypercell.rpc.channel import Channel
 from hypercell_idl.rangeserver import CheckAndPut, Compaction, Increment
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.clock import START
+from tests.support.held_log import appends_held, in_order
 from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
 from tests.support.waiting import until
@@ -27,32 +27,6 @@ async def swap(table, expected, new, family=b"f"):
 
 async def latest(table):
     return {cell.family: cell.value for cell in (await table.get_row(b"k")).unpack()}
-
-
-async def in_order(range, *calls):
-    """Start each call once the one before it has its revision."""
-    tasks = []
-    for call in calls:
-        waiting = len(range.pending.queue)
-        tasks.append(asyncio.create_task(call))
-        await until(lambda waiting=waiting: len(range.pending.queue) > waiting)
-    return tasks
-
-
-@contextlib.contextmanager
-def appends_held(cluster):
-    """Within it, a record that is sent to the log gets no reply. Yields the list of those that are sent from now on."""
-    storage, released, appends = cluster["rs1"].storage, asyncio.Event(), []
-    append = storage.append_log
-
-    async def held_append(*arguments):
-        appends.append(arguments)
-        await released.wait()
-        await append(*arguments)
-
-    storage.append_log = held_append
-    yield appends
-    released.set()
 
 
 async def test_a_check_tells_no_cell_from_an_empty_value_and_writes_all_or_nothing():

@@ -6,6 +6,7 @@ from hypercell.typed.requests import Action, Assignment, Change, Query, Read, Se
 from hypercell_idl.rangeserver import Compact, Compaction
 from tests.cql.oracle import REPLICATION
 from tests.support.local import LocalCluster
+from tests.support.waiting import until
 from tests.typed.histories import mutation_of, read_all
 
 PAIRS = "(k int, c int, v blob, PRIMARY KEY (k, c))"
@@ -33,19 +34,25 @@ class TypedCluster(LocalCluster):
 
     async def compact(self, kind=Compaction.MAJOR):
         async def each_range():
-            for name, process in self.processes.items():
-                for range in process.server.registry.all() if name.startswith("rs") else ():
-                    await process.server.compact(Compact(range.id, kind))
+            for server, range in self._served():
+                await server.compact(Compact(range.id, kind))
 
         await self.settle()
         await self.client.cluster.retry(each_range)
 
     async def split(self):
-        """Split one of the ranges, if it has two partitions."""
-        await self.settle()
-        range = self.rng.choice(self.ranges())
-        server = next(p.server for n, p in self.processes.items() if n.startswith("rs") and p.server.host is range.host)
-        return await server.registry.split(range)
+        """Split one of the ranges, if it has two partitions. Return whether it did."""
+
+        async def attempt():
+            await self.settle()
+            server, range = self.rng.choice(await until(self._served))
+            return await server.registry.split(range)
+
+        return await self.client.cluster.retry(attempt)
+
+    def _served(self):
+        servers = [process.server for name, process in self.processes.items() if name.startswith("rs")]
+        return [(server, range) for server in servers if server for range in server.registry.all()]
 
 
 def int32(number):
@@ -56,6 +63,11 @@ def insert(rows, k, c, v=b"", **options):
     """A mutation of a table of PAIRS."""
     value = Assignment(3, Action.SET, v)
     return mutation_of(rows.table, Write(Change.INSERT, (int32(k),), (int32(c),), (value,), **options))
+
+
+def claim(rows, k, c, v):
+    """INSERT IF NOT EXISTS into a table of PAIRS, which reports the value that is in the way."""
+    return rows.write_if(insert(rows, k, c, v, exists=False, report=(3,)))
 
 
 def increment(rows, k, amount=1):

@@ -28,7 +28,7 @@ class Store:
     path = "a store in memory"
 
     def __init__(self, data, index_offset):
-        self.data = data
+        self.data, self.index_offset = data, index_offset
         index = format.decode_tail(self.path, data[index_offset:])
         self.index = RowIndex(format.block_index(self.path, index, index_offset))
         self.extents = [format.Extent(*fields) for fields in format.EXTENT.iter_unpack(index.extents)]
@@ -59,7 +59,7 @@ class KernelTable:
         self.cache, self.stores, self.first_revisions = RowCache(), [], []
         self.graces, self.credits = [], ()
         self.steps = 0  # of reads
-        self.keeps_blocks = False
+        self.keeps_blocks, self.compressor = False, None
         self.alter(table)
 
     def alter(self, table):
@@ -144,7 +144,7 @@ class KernelTable:
             self._replace(slice(start, stop), sources, self.first_revisions[start], newer - 1, restamps)
 
     def _replace(self, run, sources, first_revision, now, restamps=False):
-        encoder = StoreEncoder(GroupFormat.of(GroupOptions(blocksize=self.block_size)), ())
+        encoder = StoreEncoder(GroupFormat.of(GroupOptions(blocksize=self.block_size, compressor=self.compressor)), ())
         span = now, run.start == 0, b"", END_ROW
         self.rewrite = RowRewrite(
             self.layout, self.lifetimes, sources, *span, encoder.builder, restamps, self.piece_size

@@ -6,7 +6,9 @@ import random
 import pytest
 
 from hypercell.model.units import SECOND
-from tests.typed.histories import DEFINITIONS, History
+from hypercell.typed.requests import Action, Assignment, Change, Element, Query, Read, Selector, Write
+from tests.typed.cluster import int32
+from tests.typed.histories import DEFINITIONS, History, mutation_of, split_rows, table_of
 from tests.typed.kernel_table import START_SECOND, KernelTable
 
 SEEDS = int(os.environ.get("HYPERCELL_TYPED_SEEDS", "6"))
@@ -46,3 +48,16 @@ async def test_answers_are_the_models(name, seed):
     rows.flush()
     rows.merge()
     await history.check_everything(rows)
+
+
+async def test_an_elements_own_lapsed_tombstone_hides_no_other_element():
+    rows = KernelTable(table_of("(k int PRIMARY (int32(0),), m map<int, int>)", gc_grace_seconds=0))
+    for key in (1, 2):
+        put = Assignment(2, Action.SET, int32(key), Element(int32(key)))
+        rows.apply(mutation_of(rows.layout.table, Write(Change.UPDATE, (int32(0),), (), (put,), timestamp=1)))
+    rows.flush()
+    delete = Assignment(2, Action.DELETE, None, Element(int32(1)))
+    rows.apply(mutation_of(rows.layout.table, Write(Change.UPDATE, (int32(0),), (), (delete,), timestamp=2)))
+    rows.now += 2 * SECOND
+    page = await rows.read(Read(Query((Selector(2),))))
+    assert split_rows(page.rows, page.count) == [(int32(1) + (int32(4) + int32(2)) * 2,)]

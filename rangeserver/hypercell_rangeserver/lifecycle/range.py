@@ -39,16 +39,19 @@ class Range:
         self._paused = False
 
     def require_serving(self, generation: int, typed: bool = False) -> None:
-        """`typed` says for which kind of table the call is."""
+        """For a read or a write. `typed` says for which kind of table it is."""
+        self.require_current(generation)
+        if typed == (self.tree.layout.rows is None):
+            kind = "a cell table, which CQL does not reach" if typed else "a typed table, which only CQL reaches"
+            raise HypercellError(Code.INVALID_OPERATION, f"this is {kind}")
+
+    def require_current(self, generation: int) -> None:
         if self._paused or self.tree.closed:
             raise Unavailable(Code.BUSY, f"the range {self.id} is being split, moved or altered")
         if generation != self.tree.layout.generation:
             if generation > self.tree.layout.generation and (failure := self.alter_failure):
                 raise HypercellError(failure.code, f"an ALTER of this table cannot be finished: {failure.cause}")
             raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
-        if typed == (self.tree.layout.rows is None):
-            kind = "a cell table, which CQL does not reach" if typed else "a typed table, which only CQL reaches"
-            raise HypercellError(Code.INVALID_OPERATION, f"this is {kind}")
 
     def read_view(self) -> ReadView:
         return ReadView(self.tree, self._moment_to_read())

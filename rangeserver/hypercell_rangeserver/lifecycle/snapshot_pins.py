@@ -34,7 +34,7 @@ async def pin(host: Host, registry: RangeRegistry, call: Pin) -> Failures:
         for id in call.ranges:
             try:
                 range = registry[id]
-                range.require_serving(call.generation)
+                range.require_current(call.generation)
                 if range.tree.cached_bytes:
                     _add_pin(range, call.snapshot)
                     pinned.append(range)
