@@ -17,9 +17,10 @@ from hypercell.cql.results import Result
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.credentials import peer_of
+from hypercell.rpc.frame_reader import shared_receive_buffer
 from hypercell.rpc.paced import PacedProtocol
 from hypercell.rpc.polling import POLLER
-from hypercell.runtime.budget import FREE_BYTES, Claim
+from hypercell.runtime.budget import FREE_BYTES, Claim, Pace
 from hypercell.runtime.eager_future import when_done
 from hypercell_cqlbroker.backend import NotGranted
 from hypercell_cqlbroker.conversation import Conversation
@@ -31,7 +32,7 @@ from hypercell_cqlbroker.notation import EVENT_STREAM, Opcode
 from hypercell_cqlbroker.replies import Reply, error_reply, result_reply
 from hypercell_cqlbroker.statements import Statement
 
-LANDING_BYTES = 64 * KIB
+RECEIVE_BYTES = 64 * KIB
 OWN_JOBS = 4  # that a connection may always have under way
 MAX_UNREAD_BYTES = 128 * KIB  # of replies without a claim; past it, all but tiny ones need one
 TINY_BYTES = 256  # a reply of this size takes less memory than its request did
@@ -54,7 +55,8 @@ class Connection(PacedProtocol):
     conversation: Conversation
 
     def __init__(self, gateway: Gateway) -> None:
-        super().__init__(LANDING_BYTES)
+        super().__init__(Pace())
+        self._receive_buffer = shared_receive_buffer(RECEIVE_BYTES)
         self._gateway = gateway
         self._memory = gateway.memory
         self._decoder, self._encoder = Decoder(self), Encoder()
@@ -82,8 +84,9 @@ class Connection(PacedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        user = peer_of(transport.get_extra_info("ssl_object")).user
-        self.conversation = Conversation(self._gateway.principal(user))
+        if tls := transport.get_extra_info("ssl_object"):
+            self._receive_buffer = shared_receive_buffer()
+        self.conversation = Conversation(self._gateway.principal(peer_of(tls).user))
         self._gateway.connections.add(self)
         if transport.get_extra_info("peername"):  # None if it has already reset the connection
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -104,14 +107,14 @@ class Connection(PacedProtocol):
         return bool(self._weight or self._encoder.size or self.outbox.is_busy) and self.transport.can_write_eof()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self.landing
+        return self._receive_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         POLLER.on_received()
         if self._input_claim:
             self.pace.moved += nbytes
             POLLER.on_bulk_received()
-        self._decoder.feed(self.landing[:nbytes])
+        self._decoder.feed(self._receive_buffer[:nbytes])
         self._decode()
 
     def output_drained(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from typing import Protocol
 
 from hypercell.catalog.records import MemberRecord
@@ -21,6 +22,10 @@ from hypercell_cqlbroker.memory import Memory
 from hypercell_cqlbroker.principal import Principal
 from hypercell_cqlbroker.statements import StatementCache
 from hypercell_idl.access import Right
+
+DRAIN_SECONDS = 2
+DRAIN_POLL_SECONDS = 0.002
+RETIRING_POLL_SECONDS = 0.1
 
 
 class Peer(Protocol):
@@ -61,6 +66,19 @@ class Gateway:
         body = messages.node_event(type, change, host, port)
         for connection in self._listeners(type):
             connection.send_event(body)
+
+    async def until_no_clients(self) -> None:
+        while self.connections:
+            await asyncio.sleep(RETIRING_POLL_SECONDS)
+
+    async def drain(self) -> None:
+        """Close each connection once it has all its answers, so that a clean stop leaves few requests in doubt."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while self.connections:
+                    for connection in [each for each in self.connections if each.is_idle]:
+                        connection.transport.close()
+                    await asyncio.sleep(DRAIN_POLL_SECONDS)
 
     async def close(self) -> None:
         for connection in list(self.connections):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import socket
 from collections.abc import AsyncIterator
@@ -13,24 +14,27 @@ from hypercell.catalog.records import ClusterRecord, MemberRecord
 from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.credentials import serving_with
 from hypercell.runtime.clock import Clock
+from hypercell.service.client_port import ClientPort, add_take_over
 from hypercell.service.options import RegisteredOptions
 from hypercell_cqlbroker.connection import Connection
 from hypercell_cqlbroker.gateway import Gateway
 
-BACKLOG_CONNECTIONS = 4096
-
 
 @dataclass(frozen=True)
 class GatewayOptions(RegisteredOptions):
-    pass
+    take_over: bool = False
+
+    @classmethod
+    def declare(cls, parser: argparse.ArgumentParser) -> None:
+        super().declare(parser)
+        add_take_over(parser)
 
 
 @asynccontextmanager
 async def serve(options: GatewayOptions, clock: Clock | None = None) -> AsyncIterator[str]:
     """Wait for hyperspace and the catalog, and only then listen."""
-    settings, loop = options.settings, asyncio.get_running_loop()
+    settings = options.settings
     async with AsyncExitStack() as stack:
         client = await Client.connect(
             options.hyperspace, settings, wait=settings.request_timeout, credentials=options.credentials
@@ -38,19 +42,18 @@ async def serve(options: GatewayOptions, clock: Clock | None = None) -> AsyncIte
         stack.push_async_callback(client.close)
         cluster_id = await client.cluster.retry(lambda: _cluster_id(client))
         gateway: Gateway
-        host, port = split_address(options.listen)
-        tls = serving_with(options.credentials)
-        listener = await loop.create_server(
-            lambda: Connection(gateway), host, port, backlog=BACKLOG_CONNECTIONS, start_serving=False, **tls
-        )
-        stack.callback(listener.close)
-        address = join_address(host, listener.sockets[0].getsockname()[1])
-        member = MemberRecord(options.name, await _numeric(options.advertised(address)), options.origin)
+        port = await ClientPort.open("cqlbroker", options, options.take_over, lambda: Connection(gateway))
+        stack.callback(port.close)
+        member = MemberRecord(options.name, await _numeric(options.advertised(port.address)), options.origin)
         gateway = Gateway(client, cluster_id, member, settings, clock or Clock())
         stack.push_async_callback(gateway.close)
         await gateway.view.load()
-        await listener.start_serving()
-        yield address
+        await port.start()
+        gateway.tasks.spawn(port.until_predecessor_ends())
+        gateway.tasks.spawn(port.retire_when_replaced(gateway.until_no_clients, settings.cql_retire_timeout))
+        yield port.address
+        port.close()
+        await gateway.drain()
 
 
 async def _cluster_id(client: Client) -> str:

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
 )
@@ -16,6 +17,17 @@ func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// The driver reads the schema anew about a second after the server has told it of a change.
+func awaitTable(session *gocql.Session, keyspace, name string) *gocql.TableMetadata {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if metadata, err := session.KeyspaceMetadata(keyspace); err == nil && metadata.Tables[name] != nil {
+			return metadata.Tables[name]
+		}
+	}
+	log.Fatalf("the driver never learned of %s.%s", keyspace, name)
+	return nil
 }
 
 func main() {
@@ -30,9 +42,7 @@ func main() {
 	check(session.Query("CREATE TABLE " + messages +
 		" (channel text, id int, content text, tags set<text>, PRIMARY KEY (channel, id))" +
 		" WITH CLUSTERING ORDER BY (id DESC)").Exec())
-	metadata, err := session.KeyspaceMetadata(keyspace)
-	check(err)
-	fmt.Println("columns", len(metadata.Tables["messages"].Columns))
+	fmt.Println("columns", len(awaitTable(session, keyspace, "messages").Columns))
 
 	batch := session.Batch(gocql.LoggedBatch)
 	for index, repeats := range []int{10, 1000, 100000} {

@@ -150,15 +150,19 @@ class Client:
     async def snapshots(self, namespace: str) -> list[snapshots.SnapshotInfo]:
         return await self.cluster.call_master(snapshots.ListSnapshots(_clean(namespace)))
 
+    async def any_table(self, path: str) -> Table:
+        """Return a table of either kind, to list, move or compact its ranges. It is looked up anew."""
+        return Table(await self._locate(_clean(path), cells_only=False))
+
     def cached_table(self, path: str) -> Table | None:
         table = self._tables.get(path)
         return table if table and table.exists else None
 
     async def table(self, path: str) -> Table:
+        """Return a cell table. A typed one is refused."""
         if table := self.cached_table(path := _clean(path)):
             return table
-        locator = MetadataLocator(self.cluster) if path == records.METADATA_PATH else Locator(self.cluster, path)
-        await locator.refresh()
+        locator = await self._locate(path, cells_only=True)
         if len(self._tables) >= CACHED_TABLES:
             del self._tables[next(iter(self._tables))]
         self._tables[path] = self.cached_table(path) or Table(locator)
@@ -226,6 +230,12 @@ class Client:
                             await self._catalog.commit([Delete(f"{parent}/{incarnation}")])
 
         await self.cluster.retry(attempt)
+
+    async def _locate(self, path: str, *, cells_only: bool) -> Locator:
+        is_view = path == records.METADATA_PATH
+        locator = MetadataLocator(self.cluster) if is_view else Locator(self.cluster, path, cells_only=cells_only)
+        await locator.refresh()
+        return locator
 
     async def _look_up(self, path: str) -> NameRecord | None:
         async def read() -> NameRecord | None:

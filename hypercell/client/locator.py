@@ -16,6 +16,7 @@ from hypercell.model.kernels.batch import partition
 from hypercell.model.kernels.packing import Families
 from hypercell.model.ranges import END_ROW, RangeRecord
 from hypercell.model.schema import Schema
+from hypercell.model.schema_rules import require_cell_table
 from hypercell.model.units import SECOND
 from hypercell.runtime.backoff import Backoff
 from hypercell.runtime.clock import Clock
@@ -67,10 +68,11 @@ class Locator:
 
     view: TableView
 
-    def __init__(self, cluster: Cluster, path: str) -> None:
+    def __init__(self, cluster: Cluster, path: str, *, cells_only: bool = False) -> None:
         self.cluster = cluster
         self.path = path
         self.exists = False  # as of the last refresh
+        self._cells_only = cells_only  # if so, a typed table at the path is refused
         self._stale: set[str] = set()  # ranges whose owner is to be read again
         self._clocks: dict[Location, tuple[int, float]] = {}  # (retry clock, local time when it was read)
         self._reload = SharedRun(self._read, cluster.tasks)
@@ -123,6 +125,9 @@ class Locator:
             await self.cluster.sync_catalog()  # in case the whole catalog has gone meanwhile
             self.exists = False
             raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {self.path}")
+        if self._cells_only and table.record.schema.typed:
+            self.exists = False
+            require_cell_table(self.path, table.record.schema)
         old = self.view if self.exists and self.view.table == name.record.table else None
         schema = table.record.schema
         if old and old.schema.generation == schema.generation:

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 async def compact(context: Context, statement: Compact) -> None:
-    table = await context.table(statement.table)
+    table = await context.any_table(statement.table)
     await table.compact(Compaction[statement.kind], statement.row)
 
 
@@ -31,7 +31,7 @@ async def compact_ranges(context: Context, statement: CompactRanges) -> None:
     for id in [id for id, path in paths.items() if (of_system if path.startswith("/sys/") else of_users)]:
         while id in paths:
             try:
-                await (await context.client.table(paths[id])).compact(Compaction[statement.kind])
+                await (await context.client.any_table(paths[id])).compact(Compaction[statement.kind])
                 break
             except HypercellError as error:
                 before, paths = paths[id], await context.client.table_paths()

@@ -49,7 +49,7 @@ async def _find_range(context: Context, paths: dict[str, str], move: RangeMove) 
     if move.table_id.text not in paths:
         cause = f"no table has the id '{move.table_id.text}'; /sys/METADATA lists the ids"
         raise StatementError(Code.TABLE_NOT_FOUND, cause, move.table_id.offset)
-    table = await context.client.table(paths[move.table_id.text])
+    table = await context.client.any_table(paths[move.table_id.text])
     split = next((each for each in await table.splits() if (each.start, each.end) == (move.start, move.end)), None)
     if split is None:
         cause = f"{table.path} has no range with these bounds; EXPLAIN SELECT lists its ranges"

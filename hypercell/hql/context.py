@@ -43,6 +43,11 @@ class Context:
                 await table.refresh()
         return table
 
+    async def any_table(self, name: Name) -> Table:
+        """For a statement about ranges and files, which typed tables have too."""
+        async with self.needing_table(name):
+            return await self.client.any_table(self.table_path(name))
+
     @asynccontextmanager
     async def needing_table(self, name: Name) -> AsyncIterator[None]:
         """If the table is missing, point the error at its name, and suggest a similar one."""

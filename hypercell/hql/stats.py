@@ -22,7 +22,7 @@ _COUNT_HEADS = "READS SCANS WRITES CELLS_READ CELLS_WRITTEN"
 
 
 async def table_stats(context: Context, statement: TableStats) -> Lines:
-    wanted = (await context.table(statement.table, fresh=True)).path if statement.table else None
+    wanted = (await context.any_table(statement.table)).path if statement.table else None
     below = resolve("/", context.namespace).rstrip("/") + "/"
     tables = (await context.client.survey()).tables
     chosen = [table for table in tables if (table.path == wanted if wanted else table.path.startswith(below))]

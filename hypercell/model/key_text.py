@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from hypercell.model.ranges import END_ROW
-
 SHOWN_BYTES = 120
 
 
@@ -14,14 +12,6 @@ def printable(key: bytes | str, limit: int = SHOWN_BYTES) -> str:
     if not text.isprintable():
         text = "".join(letter if letter.isprintable() else _escaped(letter) for letter in text)
     return text + "…" * (len(whole) > limit)
-
-
-def span(start: bytes, end: bytes) -> str:
-    """Describe the rows in (start, end]."""
-    after, until = f"after '{printable(start)}'", f"up to '{printable(end)}'"
-    if end == END_ROW:
-        return f"the rows {after}" if start else "all rows"
-    return f"the rows {after} {until}" if start else f"the rows {until}"
 
 
 def _escaped(letter: str) -> str:

@@ -27,6 +27,11 @@ class _PerThread(threading.local):
 _PER_THREAD = _PerThread()
 
 
+def shared_receive_buffer(size: int = TLS_RECEIVE_BYTES) -> memoryview:
+    """Return a buffer to receive into. The connections of a thread share it, so its bytes must be copied at once."""
+    return _PER_THREAD.receive_buffer[:size]
+
+
 def next_claim(length: int, received: int) -> int:
     """A frame claims memory as its bytes arrive, so that a slow sender does not hold what it cannot use yet."""
     return min(length, max(min(GROWTH * received, SMALL_BYTES), 2 * received))
@@ -53,7 +58,7 @@ class FrameReader:
     def __init__(self, max_frame_bytes: int, requests: Budget | None = None) -> None:
         self._max_frame_bytes = max_frame_bytes
         self._requests = requests
-        self._receive_buffer = self._room = _PER_THREAD.receive_buffer[:RECEIVE_BYTES]
+        self._receive_buffer = self._room = shared_receive_buffer(RECEIVE_BYTES)
         self._part_of_length = b""
         self._unfinished: memoryview | None = None  # the buffer of the incomplete frame's body
         self._length = self._received = 0  # bytes of that body
@@ -136,7 +141,7 @@ class FrameReader:
         self._room = self._unfinished[received:end]
 
     def _use_whole_receive_buffer(self) -> None:
-        self._receive_buffer = self._room = _PER_THREAD.receive_buffer
+        self._receive_buffer = self._room = shared_receive_buffer()
 
     def _drop_unfinished(self) -> None:
         claim, self._claim, self._unfinished, self._room = self._claim, None, None, self._receive_buffer

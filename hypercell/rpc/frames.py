@@ -3,68 +3,38 @@
 from __future__ import annotations
 
 import asyncio
-import logging
-from typing import cast
 
 from hypercell.rpc.frame_reader import FrameReader
-from hypercell.rpc.outbox import Outbox, Piece
+from hypercell.rpc.paced import PacedProtocol
 from hypercell.rpc.polling import POLLER
-from hypercell.runtime import budget
-from hypercell.runtime.budget import FREE_BYTES, Budget, Claim
-
-logger = logging.getLogger(__name__)
+from hypercell.runtime.budget import Budget, Claim
 
 
-class FrameProtocol(FrameReader, asyncio.BufferedProtocol):
-    """Disconnects a peer that stalls in sending a frame or reading a reply while others wait for that memory."""
-
-    transport: asyncio.Transport
-    outbox: Outbox
-
+class FrameProtocol(FrameReader, PacedProtocol):
     def __init__(self, max_frame_bytes: int, requests: Budget | None = None) -> None:
-        super().__init__(max_frame_bytes, requests)
-        self.is_reading = True
-        self._ticker: asyncio.TimerHandle | None = None
+        FrameReader.__init__(self, max_frame_bytes, requests)
+        PacedProtocol.__init__(self, self._pace)
 
     def wants_input(self) -> bool:
         """Override this to stop reading for a while. Call `regulate_input` when the answer changes."""
         return True
 
-    def output_drained(self) -> None:
-        """Called when the outbox has stopped being busy."""
-
     def regulate_input(self) -> None:
-        super().regulate_input()
-        wanted = not self._lacks_room and self.wants_input()
-        if wanted != self.is_reading and not self.transport.is_closing():
-            self.is_reading = wanted
-            (self.transport.resume_reading if wanted else self.transport.pause_reading)()
+        FrameReader.regulate_input(self)
+        self.set_reading(not self._lacks_room and self.wants_input())
 
-    def send_claimed(self, pieces: tuple[Piece, ...], claim: Claim) -> None:
-        """Send a message, and release its claim once it is written."""
-        self.outbox.send(pieces, claim)
-        if self.outbox.is_busy:
-            self._watch_pace()
+    def input_claims(self) -> list[Claim]:
+        claim = self._claim
+        return [claim] if claim and claim.size and not claim.is_waiting else []
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self.outbox = Outbox(self.transport, self._pace)
+        super().connection_made(transport)
         if transport.get_extra_info("ssl_object"):
             self._use_whole_receive_buffer()
-            self.transport.set_write_buffer_limits(FREE_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._ticker:
-            self._ticker.cancel()
         self._drop_unfinished()
-        self.outbox.close()
-
-    def pause_writing(self) -> None:
-        self.outbox.pause()
-
-    def resume_writing(self) -> None:
-        self.outbox.resume()
-        asyncio.get_running_loop().call_soon(self._drain)  # not from within the transport's own write
+        super().connection_lost(exc)
 
     def buffer_updated(self, nbytes: int) -> None:
         POLLER.on_received()
@@ -78,29 +48,8 @@ class FrameProtocol(FrameReader, asyncio.BufferedProtocol):
 
     def _room_granted(self) -> None:
         self._pace.reset()
-        self._watch_pace()
-        self.regulate_input()
-
-    def _drain(self) -> None:
-        self.outbox.drain()
-        if not self.outbox.is_busy:
-            self.output_drained()
+        self.watch_pace()
         self.regulate_input()
 
     def _watch_pace(self) -> None:
-        if self._ticker is None:
-            self._pace.reset()
-            self._ticker = asyncio.get_running_loop().call_later(budget.TICK_SECONDS, self._tick)
-
-    def _tick(self) -> None:
-        claims, self._ticker = self.outbox.claims, None
-        if claims and not self.transport.is_closing():
-            self.outbox.note_progress()
-        if self._claim and self._claim.size and not self._claim.is_waiting:
-            claims.append(self._claim)
-        if claims and self._pace.tick(claims):
-            peer = self.transport.get_extra_info("peername")
-            logger.warning("closing the connection of %s, which has stalled while others wait for its memory", peer)
-            self.transport.abort()
-        elif claims:
-            self._ticker = asyncio.get_running_loop().call_later(budget.TICK_SECONDS, self._tick)
+        self.watch_pace()

@@ -4,42 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import threading
 from collections.abc import Sequence
 from typing import cast
 
-from hypercell.model.limits import KIB
-from hypercell.rpc.kernels.receive_buffer import room_for
 from hypercell.rpc.outbox import Outbox, Piece
 from hypercell.runtime import budget
 from hypercell.runtime.budget import FREE_BYTES, Claim, Pace
 
-TLS_LANDING_BYTES = 256 * KIB  # all that TLS reads at once, since it drops what it still holds when the stream ends
-
 logger = logging.getLogger(__name__)
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.landing = room_for(TLS_LANDING_BYTES)
-
-
-_PER_THREAD = _PerThread()
-
-
 class PacedProtocol(asyncio.BufferedProtocol):
-    """A peer that stalls over bytes that hold a claim, while others wait for that room, loses its connection.
-
-    `landing` is a buffer to receive into. The connections of a thread share it, so its bytes must be copied at once.
-    """
+    """A peer that stalls over bytes that hold a claim, while others wait for that room, loses its connection."""
 
     transport: asyncio.Transport
     outbox: Outbox
 
-    def __init__(self, landing_bytes: int) -> None:
-        self.landing = _PER_THREAD.landing[:landing_bytes]
+    def __init__(self, pace: Pace) -> None:
         self.is_reading = True
-        self.pace = Pace()
+        self.pace = pace
         self._ticker: asyncio.TimerHandle | None = None
 
     def output_drained(self) -> None:
@@ -74,7 +57,6 @@ class PacedProtocol(asyncio.BufferedProtocol):
         self.transport = cast(asyncio.Transport, transport)
         self.outbox = Outbox(self.transport, self.pace)
         if transport.get_extra_info("ssl_object"):
-            self.landing = _PER_THREAD.landing
             self.transport.set_write_buffer_limits(FREE_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -96,7 +78,10 @@ class PacedProtocol(asyncio.BufferedProtocol):
         self.regulate_input()
 
     def _tick(self) -> None:
-        claims, self._ticker = self.outbox.claims + self.input_claims(), None
+        claims, self._ticker = self.outbox.claims, None
+        if claims and not self.transport.is_closing():
+            self.outbox.note_progress()
+        claims += self.input_claims()
         if claims and self.pace.tick(claims):
             peer = self.transport.get_extra_info("peername")
             logger.warning("closing the connection of %s, which has stalled while others wait for its memory", peer)

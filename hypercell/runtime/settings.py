@@ -35,6 +35,7 @@ class Settings:
     dfs_cache_size: int = _setting(1024 * MIB, "Bytes of local disk that a DFS broker uses to cache S3.", 0)
     dfs_cache_dir: str = _setting("", "The directory for that cache; empty means the system's temporary one.")
     cql_prepared_size: int = _setting(64 * MIB, "Bytes of prepared statements that a CQL gateway keeps.", 64 * KIB)
+    cql_retire_timeout: float = _setting(86400.0, "Seconds for which a replaced CQL gateway serves on.", 0)
     thrift_retire_timeout: float = _setting(86400.0, "Seconds for which a replaced Thrift broker serves on.", 0)
     thrift_files_dir: str = _setting("", "The one directory whose files HQL may use over Thrift; empty allows none.")
 

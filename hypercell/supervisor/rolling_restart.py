@@ -57,7 +57,7 @@ class RollingRestart:
 
     async def _replace(self, process: Process) -> None:
         old = self._monitor.children[process.name]
-        if process.role == "thriftbroker" and sys.platform == "linux":
+        if process.role in ("thriftbroker", "cqlbroker") and sys.platform == "linux":
             return await self._hand_over(process, old)
         if process.role == "rangeserver":
             await self._drain(process.name)

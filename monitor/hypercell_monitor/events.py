@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from hypercell.catalog.records import name_of
-from hypercell.model.key_text import printable, span
+from hypercell.metrics.reports import TableReport
 from hypercell.model.units import counted
 from hypercell_idl.metrics import RangeEvent, ServerMetrics
 from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.history import Event, History
+from hypercell_monitor.table_text import quoted_row, span
 
 MEMBERS_NOTE = "members"
 
@@ -33,12 +34,12 @@ def note_members(history: History, cluster: ClusterState) -> None:
 
 
 def note_range_events(history: History, cluster: ClusterState, last: dict[str, ServerMetrics]) -> None:
-    paths = {table.key: table.path for table in cluster.tables}
+    tables = {table.key: table for table in cluster.tables}
     for name, incarnation, _, _, _, metrics in cluster.servers:
         seen = last[incarnation].events[-1].number if incarnation in last and last[incarnation].events else 0
         for event in metrics.events if metrics else ():
-            if event.number > seen and (event.table in paths or not event.table):
-                history.add_event(f"{incarnation}/{event.number}", _worded(event, name, paths.get(event.table, "")))
+            if event.number > seen and (event.table in tables or not event.table):
+                history.add_event(f"{incarnation}/{event.number}", _worded(event, name, tables.get(event.table)))
 
 
 def _changes(before: Members, now: Members) -> Iterator[tuple[str, str, str]]:
@@ -50,11 +51,13 @@ def _changes(before: Members, now: Members) -> Iterator[tuple[str, str, str]]:
         yield now.active, "failover", text
 
 
-def _worded(event: RangeEvent, server: str, path: str) -> Event:
-    if event.kind == "split":
-        return Event(event.time, "split", f"{server} split a range after '{printable(event.rows[0])}'", path)
-    if event.kind == "move":
+def _worded(event: RangeEvent, server: str, table: TableReport | None) -> Event:
+    if table and event.kind == "split":
+        return Event(
+            event.time, "split", f"{server} split a range after {quoted_row(table, event.rows[0])}", table.path
+        )
+    if table and event.kind == "move":
         target = name_of(event.peer) or "the master"
-        return Event(event.time, "move", f"{server} handed {span(*event.rows)} to {target}", path)
+        return Event(event.time, "move", f"{server} handed {span(table, *event.rows)} to {target}", table.path)
     text = f"{server} recovered {counted(event.ranges, 'range')} from the log of {name_of(event.peer)}"
     return Event(event.time, "failover", text)

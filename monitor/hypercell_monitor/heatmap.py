@@ -14,9 +14,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from hypercell.metrics.reports import TableReport
-from hypercell.model.key_text import printable
 from hypercell_idl.metrics import RowSample
 from hypercell_monitor.points import Point
+from hypercell_monitor.table_text import row_text
 
 BANDS = 48
 LABEL_BYTES = 256
@@ -51,21 +51,21 @@ class HeatMap:
         return {
             "times": times,
             "step": step,
-            "starts": [printable(start, LABEL_BYTES) for start in self._starts],
+            "starts": [row_text(self._table, start, LABEL_BYTES) for start in self._starts],
             "columns": self._columns,
             "top": peaks[int(TOP_QUANTILE * (len(peaks) - 1))] if peaks else 0,
             "splits": sorted({bisect_right(self._starts, range.record.end) for range in self._table.ranges[:-1]}),
         }
 
     def hottest_bands(self) -> list[HotBand]:
-        labels = [printable(start) for start in (*self._starts, b"")]
+        labels = [row_text(self._table, start) for start in (*self._starts, b"")]
         shares = ((band, cells / self.cells) for band, cells in nlargest(HOTTEST, self._by_band.items(), itemgetter(1)))
         return [HotBand(labels[band], labels[band + 1], share, share * len(self._starts)) for band, share in shares]
 
     def hottest_rows(self) -> Iterator[tuple[str, float]]:
         for row, cells in nlargest(HOTTEST, self._by_row.items(), itemgetter(1)):
             if cells / self.cells >= LEAST_HOT_SHARE and self._sightings[row] >= LEAST_HOT_SIGHTINGS:
-                yield printable(row), cells / self.cells
+                yield row_text(self._table, row), cells / self.cells
 
     def _column(self, point: Point, load: str) -> list[float]:
         """Return the cells per second in each band."""

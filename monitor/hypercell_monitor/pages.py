@@ -6,17 +6,17 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from hypercell.hql.schema_text import to_hql
 from hypercell.metrics.reports import TableReport
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.group_format import GroupFormat
-from hypercell.model.paths import resolve, split_path
+from hypercell.model.paths import resolve
 from hypercell_idl.metrics import SlowRequest
 from hypercell_monitor import timeline as charts
 from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.heatmap import LOADS, HeatMap
 from hypercell_monitor.history import CLUSTER, WINDOWS, Event, History
 from hypercell_monitor.recorder import landmarks_note
+from hypercell_monitor.table_text import definition
 from hypercell_monitor.timeline import Timeline
 
 EVENTS_IN_OVERVIEW = 8
@@ -114,7 +114,7 @@ def table(visit: Visit) -> Values:
     return visit.heat(found, "all") | {
         "table": found,
         "charts": visit.timeline.charts(f"table:{found.key}", charts.READS, charts.WRITES, charts.TRAFFIC),
-        "hql": to_hql(split_path(found.path)[1], found.schema),
+        "definition": definition(found),
         "groups": [
             (group, GroupFormat.of(group.options), found.stored_in(group.name)) for group in found.schema.groups
         ],

@@ -23,6 +23,7 @@ from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.observer import Observer
 from hypercell_monitor.pages import Values, Visit
 from hypercell_monitor.status import status_of
+from hypercell_monitor.table_text import row_text
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -131,11 +132,10 @@ class Site:
         for unit in ("size", "amount", "duration", "exact", "percent", "factor", "age", "counted"):
             templates.filters[unit] = getattr(units, unit)
         templates.filters |= {
-            "key": key_text.printable,
             "name": partial(key_text.printable, limit=MAX_PATH_BYTES),
             "utc": lambda time: datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
         }
-        templates.globals |= {"windows": WINDOWS, "END_ROW": END_ROW, "Request": Request}
+        templates.globals |= {"windows": WINDOWS, "END_ROW": END_ROW, "Request": Request, "row_text": row_text}
         return templates
 
 

@@ -9,8 +9,8 @@ from cassandra.murmur3 import _murmur3
 from hypercell.cql.values import from_text
 from hypercell.model import data_types as types
 from hypercell.model.errors import HypercellError
-from hypercell.model.kernels import partition_key as partitions
 from hypercell.model.typed_schema import Column, ColumnKind
+from hypercell.typed.kernels import partition_key as partitions
 from hypercell.typed.kernels.clustering_key import ClusteringCodec
 from tests.cql import plain
 from tests.cql.oracle import ASKS_CASSANDRA, assert_same, is_error

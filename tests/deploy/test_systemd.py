@@ -33,6 +33,13 @@ framed = TFramedTransportFactory()
 broker = make_client(client.ClientService, sys.argv[1], 15867, trans_factory=framed, timeout=0, ssl_context=context)
 print(*sorted({f"{s.location}@{s.ip_address}" for s in broker.table_get_splits(broker.namespace_open("/"), "t")}))
 """
+SHOW_GATEWAYS = """
+from cassandra.cluster import Cluster
+
+with Cluster([sys.argv[1]], ssl_context=context) as driver:
+    driver.connect()
+    print(*sorted(str(host.endpoint) for host in driver.metadata.all_hosts()))
+"""
 SHOW_MASTER = """
 import json, urllib.request
 
@@ -99,6 +106,9 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         def holders():
             return run("a", sys.executable, "-c", TLS + SHOW_THROUGH_THRIFT, network["c"].address).split()
 
+        def gateways():
+            return run("b", sys.executable, "-c", TLS + SHOW_GATEWAYS, network["c"].address).split()
+
         def servers(*machines):
             return [f"{machine}-15865@{network[machine].address}" for machine in machines]
 
@@ -111,9 +121,9 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
             assert hql("c", "SELECT * FROM t;").splitlines() == sorted(written)
 
         units, written = {}, []
-        start("a", "hyperspace", "dfsbroker", "master", "rangeserver@")
+        start("a", "hyperspace", "dfsbroker", "master", "rangeserver@", "cqlbroker@")
         start("b", "dfsbroker", "rangeserver@")
-        start("c", "dfsbroker", "thriftbroker@", "monitor")
+        start("c", "dfsbroker", "thriftbroker@", "cqlbroker@", "monitor")
         for unit in units.values():
             unit.wait_until_started()
         as_service = ["--hyperspace", hyperspace, "--cert", variables["HYPERCELL_CERT"]]
@@ -121,6 +131,7 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
         hql("b", f"CREATE TABLE t (f) SPLIT AT {tuple(ROWS)};")
         eventually(lambda: holders() == servers("a", "b"))
         write_and_read("first")
+        assert gateways() == [f"{network[machine].address}:9042" for machine in "ac"]
 
         start("c", "rangeserver@", "master")
         eventually(lambda: holders() == servers("a", "b", "c"))
@@ -128,7 +139,9 @@ def test_a_cluster_spreads_over_three_machines(tmp_path):
 
         units["a", "master"].crash()
         units["a", "rangeserver@"].crash()
+        units["a", "cqlbroker@"].crash()
         write_and_read("crashed")
+        assert gateways() == [f"{network['c'].address}:9042"]
         assert holders() == servers("b", "c")
         eventually(lambda: run("b", sys.executable, "-c", TLS + SHOW_MASTER, network["c"].address).startswith("c"))
 
@@ -145,5 +158,5 @@ def test_systemd_accepts_the_units(tmp_path):
         (tmp_path / unit.name).write_text(unit.read_text().replace(INSTALLED, HYPERCELL))
     names = [name.replace("@", "@15865") for name in os.listdir(tmp_path)]
     result = subprocess.run(["systemd-analyze", "verify", *names], cwd=tmp_path, capture_output=True, text=True)
-    assert len(names) == 6
+    assert len(names) == 7
     assert (result.returncode, [line for line in result.stderr.splitlines() if "hypercell" in line]) == (0, [])

@@ -6,8 +6,8 @@ from hypercell.cql import values
 from hypercell.cql.schema import Circumstances, apply
 from hypercell.cql.syntax import ast, parse
 from hypercell.cql.terms import Markers, Receiver, Scope
-from hypercell.model.kernels import partition_key, value_key
 from hypercell.model.typed_schema import Column
+from hypercell.typed.kernels import partition_key, value_key
 from hypercell.typed.kernels.clustering_key import ClusteringCodec
 from hypercell.typed.kernels.value_check import validate
 from hypercell.typed.kernels.value_order import compare

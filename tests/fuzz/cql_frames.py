@@ -66,7 +66,8 @@ def answer(encoder, request):
     if request.error:
         encoder.message(request.version, request.stream, wire.ERROR, messages.error(request.error, request.version))
     elif request.opcode == wire.BATCH:
-        request.statements()
+        lists = [wire.value_list(values) for _, values in request.statements()]
+        assert request.id is None or request.wire_batch() == lists
         encoder.void(request)
     elif request.opcode in (wire.QUERY, wire.EXECUTE):
         values = request.values_by_name().values() if request.has_names else request.values()

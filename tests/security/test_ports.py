@@ -17,6 +17,7 @@ from hypercell_hyperspace.protocol import buffer
 from hypercell_idl import dfsbroker, master, rangeserver
 from hypercell_idl.member import ActFor, ReloadRights
 from tests.support.cluster import hypercell
+from tests.support.cql_wire import HEADER, OPTIONS
 from tests.support.secure import Certs, SecureWire, denied
 from tests.support.thrift import framed, message
 
@@ -28,6 +29,7 @@ GREETINGS = {
     "rangeserver": frame((1, rangeserver.SyncLog(""))),
     "monitor": b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
     "thriftbroker": framed(message("status")),
+    "cqlbroker": HEADER.pack(4, 0, 0, OPTIONS, 0),
 }
 
 

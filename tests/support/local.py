@@ -180,9 +180,9 @@ class LocalCluster:
         self._stack.push_async_callback(client.close)
         return client
 
-    async def start_gateway(self, listen="127.0.0.1:0"):
+    async def start_gateway(self, listen="127.0.0.1:0", **options):
         """Return the address of one more CQL gateway, which runs until `stop_gateway` or the cluster's end."""
-        options = GatewayOptions("cqlbroker", listen, self.settings, hyperspace=self.hyperspace)
+        options = GatewayOptions("cqlbroker", listen, self.settings, hyperspace=self.hyperspace, **options)
         stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
         address = await stack.enter_async_context(serve_gateway(options, self.clock))
         self._gateways[address] = stack

@@ -4,7 +4,7 @@ import contextlib
 import signal
 
 from hypercell.service.roles import DISMISSED_STATUS
-from hypercell_thriftbroker.socket_handoff import claim
+from hypercell.service.socket_handoff import claim
 from tests.support.thrift import Entry, Wire, client_on, encoded, stored
 from tests.support.thrift_broker import ThriftBroker
 from tests.support.waiting import PATIENCE
@@ -13,8 +13,8 @@ from tests.support.waiting import PATIENCE
 def test_a_broker_outlasts_a_failed_successor_and_retires_in_time_for_a_good_one(cluster, namespace):
     with ThriftBroker(cluster.hyperspace, "--set", "thrift.retire_timeout=0.5") as old:
         address = f"127.0.0.1:{old.port}"
-        estate = claim(address)
-        for each in (*estate.listeners, estate.link):
+        handoff = claim("thriftbroker", address)
+        for each in (*handoff.listeners, handoff.link):
             each.close()
         with contextlib.closing(client_on(wire := Wire(old.port))) as client:
             ns = client.namespace_open(namespace)

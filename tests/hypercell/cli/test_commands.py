@@ -54,10 +54,16 @@ def test_a_file_is_not_a_directory(tmp_path):
     assert "is not a directory" in up_refusal(tmp_path / "file")
 
 
-def test_a_taken_thrift_port_is_named(tmp_path):
+@pytest.mark.parametrize(("user", "flag"), [("Thrift", "--thrift-port"), ("CQL", "--cql-port")])
+def test_a_taken_port_is_named(tmp_path, user, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert f"cannot use port {port} for Thrift" in up_refusal(tmp_path, "--thrift-port", port)
+        assert f"cannot use port {port} for {user}" in up_refusal(tmp_path, flag, port)
+
+
+def test_two_services_cannot_have_one_port(tmp_path):
+    message = up_refusal(tmp_path, "--cql-port", 9, "--monitor-port", 9)
+    assert "CQL and the monitor cannot both use port 9" in message
 
 
 @pytest.mark.parametrize("mode", [[], ["--detach"]])

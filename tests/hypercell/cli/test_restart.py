@@ -7,16 +7,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cassandra.cluster import Cluster
 
 import hypercell as api
 from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import read_state
 from hypercell_idl.rangeserver import Durability
 from hypercell_idl.thrift import client as idl
+from tests.cql.oracle import REPLICATION
 from tests.support.cluster import RealCluster, hypercell
 from tests.support.secure import Certs, thrift
 from tests.support.thrift import Entry, encoded, stored
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 NO_LOG_SYNC = idl.MutatorFlag.NO_LOG_SYNC
 PAUSE_SECONDS = 0.01  # between one client's calls, which leaves the restart some processor time
@@ -77,6 +79,11 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
         table, unsynced = db.table("t"), db.table("old")
         loading = db._connection.run(_unsynced_write(unsynced))
 
+        cql = stack.enter_context(Cluster(port=cluster.cql_port, ssl_context=context)).connect()
+        cql.execute(f"CREATE KEYSPACE k WITH {REPLICATION}")
+        cql.execute("CREATE TABLE k.n (k blob PRIMARY KEY, n counter)")
+        count = cql.prepare("UPDATE k.n SET n = n + 1 WHERE k = ?")
+
         def kept_connection(row):
             steady.mutator_set_cells(mutator, cells(row))
             steady.mutator_flush(mutator)
@@ -90,10 +97,14 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
             table.put(row, {"c": b"v"})
             table.increment(b"total", "n", 1)
 
+        def cql_driver(row):
+            cql.execute(count, [row], timeout=PATIENCE)
+            python_api(row)
+
         if not tls:
             assert "still runs without TLS" in hypercell("certs", "--dir", tmp_path).stderr
         before = pids(cluster)
-        with load(kept_connection, new_connection, python_api) as written:
+        with load(kept_connection, new_connection, python_api, cql_driver) as written:
             eventually(lambda: len(written) > 10)
             done = hypercell("restart", "--dir", tmp_path)
             assert (done.returncode, "still runs without TLS" in done.stderr) == (0, not tls), done.stderr
@@ -107,9 +118,12 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
         expected = {**dict.fromkeys(written, b"v"), b"total": b"%d" % len(written)}
         assert {cell.row: cell.value for cell in stored(steady, ns)} == expected
         assert len({split.location for split in steady.table_get_splits(ns, "t")}) == servers
-        assert len(retiring(cluster)) == 1
+        counted = {row: 1 for row in written if row.startswith(b"cql_driver")}
+        assert dict(cql.execute("SELECT k, n FROM k.n").all()) == counted
+        assert len(retiring(cluster)) == 2
         if not tls:  # with it, the old broker first waits for handshakes, and `down` is left to stop it
             steady.close()
+            cql.cluster.shutdown()
             eventually(lambda: not retiring(cluster))
     assert living(tmp_path) == []
 

@@ -3,7 +3,7 @@
 They talk over a Linux abstract socket that is named after the port, and only with a process of the same Unix user:
 
     old -> new   one byte, the version (1), with the listening sockets
-    old -> new   one line of JSON: the namespace handles that are open
+    old -> new   one line of state, such as the Thrift broker's open namespace handles
     new -> old   one byte, once it accepts connections
     old -> new   one byte, once it has stopped accepting, and has closed the abstract socket
 
@@ -21,10 +21,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec import json
-
 from hypercell.model.errors import Code, HypercellError, require_version
-from hypercell_thriftbroker.broker import OpenNamespace
 
 VERSION = 1
 STEP_SECONDS = 30
@@ -38,15 +35,15 @@ logger = logging.getLogger(__name__)
 
 class Handoff(NamedTuple):
     listeners: list[socket.socket]
-    namespaces: list[OpenNamespace]
+    state: bytes
     link: socket.socket
 
 
-def claim(address: str) -> Handoff | None:
+def claim(role: str, address: str) -> Handoff | None:
     """Ask the broker at this address for its sockets; None if there is none. This blocks, as does `confirm`."""
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(STEP_SECONDS)
-    if not IS_POSSIBLE or link.connect_ex(_socket_name(address)) or not _is_own_user(link):
+    if not IS_POSSIBLE or link.connect_ex(_socket_name(role, address)) or not _is_own_user(link):
         link.close()
         return None
     version, descriptors, _, _ = socket.recv_fds(link, 1, MAX_LISTENERS)
@@ -54,8 +51,8 @@ def claim(address: str) -> Handoff | None:
         raise HypercellError(Code.COMM_BROKEN_CONNECTION, f"the broker at {address} did not hand its port over")
     require_version(f"the broker at {address}", version[0], VERSION)
     with link.makefile("rb") as lines:
-        namespaces = json.decode(lines.readline(), type=list[OpenNamespace])
-    return Handoff([socket.socket(fileno=descriptor) for descriptor in descriptors], namespaces, link)
+        state = lines.readline()
+    return Handoff([socket.socket(fileno=descriptor) for descriptor in descriptors], state, link)
 
 
 def confirm(handoff: Handoff) -> None:
@@ -64,12 +61,12 @@ def confirm(handoff: Handoff) -> None:
     handoff.link.setblocking(False)
 
 
-def listen_for_successor(address: str) -> socket.socket | None:
+def listen_for_successor(role: str, address: str) -> socket.socket | None:
     if not IS_POSSIBLE:
         return None
     control = socket.socket(socket.AF_UNIX)
     try:
-        control.bind(_socket_name(address))
+        control.bind(_socket_name(role, address))
     except OSError as error:
         control.close()
         logger.warning("no other broker will be able to take over from this one: %s", error)
@@ -80,7 +77,7 @@ def listen_for_successor(address: str) -> socket.socket | None:
 
 
 async def await_successor(
-    control: socket.socket, listeners: Sequence[asyncio.Server], namespaces: Callable[[], list[OpenNamespace]]
+    control: socket.socket, listeners: Sequence[asyncio.Server], state: Callable[[], bytes]
 ) -> socket.socket:
     """Return the link to a new broker once it has taken over. One that fails before that changes nothing."""
     loop = asyncio.get_running_loop()
@@ -91,7 +88,7 @@ async def await_successor(
             async with asyncio.timeout(STEP_SECONDS):
                 if _is_own_user(link):
                     socket.send_fds(link, [bytes([VERSION])], descriptors)
-                    await loop.sock_sendall(link, json.encode(namespaces()) + b"\n")
+                    await loop.sock_sendall(link, state() + b"\n")
                     if await loop.sock_recv(link, 1):
                         break
         except OSError as error:
@@ -107,8 +104,8 @@ async def await_successor(
     return link
 
 
-def _socket_name(address: str) -> str:
-    return f"\0hypercell/thriftbroker/{address}"[:100]
+def _socket_name(role: str, address: str) -> str:
+    return f"\0hypercell/{role}/{address}"[:100]
 
 
 def _is_own_user(link: socket.socket) -> bool:
