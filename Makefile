@@ -42,7 +42,7 @@ test: setup .venv/extra-test
 test-long: setup .venv/extra-test
 	$(PYTEST) -n $(WORKERS) -m long
 
-chaos: setup
+chaos: setup .venv/extra-test
 	exec $(BIN)/python -m tests.chaos --seconds $(CHAOS_SECONDS) $(if $(CHAOS_SEED),--seed $(CHAOS_SEED))
 
 fuzz: setup .venv/extra-test

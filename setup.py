@@ -14,7 +14,9 @@ DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False}
 SANITIZED = ["-O0", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # Cython's error handling makes small functions look too large to inline.
 OPTIMISED = ["-O2", "-g0", "-fno-plt", "--param=max-inline-insns-single=200"]
-FLAGS = SANITIZED if os.environ.get("HYPERCELL_SANITIZE") else OPTIMISED
+# For the trials of the package in CI, which are not about speed.
+QUICK = ["-O0", "-g0"]
+FLAGS = {"": OPTIMISED, "sanitized": SANITIZED, "quick": QUICK}[os.environ.get("HYPERCELL_BUILD", "")]
 
 # By name: the shared package, and the package in the folder of each service.
 FOLDERS = {path.name: path.as_posix() for path in [Path("hypercell"), *sorted(Path().glob("*/hypercell_*/"))]}

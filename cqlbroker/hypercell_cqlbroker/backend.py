@@ -41,7 +41,7 @@ class GatewayBackend:
         """Nothing is refused."""
 
     def now(self) -> int:
-        return self._view.clock.wall_ns()
+        return self._view.clock.now()
 
     async def change_schema(
         self, text: str, current_keyspace: str | None, changed_keyspace: str

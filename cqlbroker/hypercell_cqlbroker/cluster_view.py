@@ -1,4 +1,4 @@
-"""What a gateway knows of its cluster: the schema, the rights, the other gateways, and the batch log."""
+"""What a gateway knows of its cluster: the schema, the rights, the time, the other gateways, and the batch log."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from hypercell.model.errors import Unavailable
 from hypercell.model.units import SECOND
 from hypercell.runtime.clock import Clock
 from hypercell.typed.rows import TypedRows
+from hypercell_cqlbroker.cluster_clock import ClusterClock
 from hypercell_cqlbroker.registration import Registration
 
 
@@ -34,7 +35,7 @@ class ClusterView:
         announce_node: Callable[[str, str, str, int], None],
     ) -> None:
         cluster, changed = client.cluster, asyncio.Event()
-        self.client, self.clock = client, clock
+        self.client, self.clock = client, ClusterClock(cluster, clock)
         self.started_at = clock.wall_ns() // SECOND
         self.grants = client.follow_grants()
         self.followed = FollowedSchema(
@@ -47,6 +48,8 @@ class ClusterView:
     async def load(self) -> None:
         for reload in (self.grants.reload, self.followed.reload, self.registration.reload):
             await self.client.cluster.retry(reload)
+        await self.clock.ask()
+        self.client.cluster.tasks.spawn(self.clock.follow())
 
     async def batch_log(self) -> TypedRows:
         """The first logged batch creates it."""

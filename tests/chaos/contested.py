@@ -15,7 +15,9 @@ INITIAL = {REGISTER: None, TOTAL: 0}
 
 
 class ContestedRows:
-    def __init__(self, rows, clock):
+    def __init__(self, rows, clock, increments=True):
+        """An increment returns the new total, which CQL cannot do."""
+        self._increments = increments
         self.families = {row: (REGISTER, TOTAL)[at % 2] for at, row in enumerate(rows)}
         self._clock = clock
         self._histories = defaultdict(list)
@@ -25,7 +27,7 @@ class ContestedRows:
         """Return the kind and arguments of a change. `value` has not been written before."""
         plain = rng.random() < 0.2
         if self.families[row] == TOTAL:
-            return "add" if plain else "increment", (1,)
+            return "add" if plain or not self._increments else "increment", (1,)
         return ("put", (rng.choice([value, value, None]),)) if plain else ("swap", (self._known.get(row), value))
 
     async def change(self, driver, row, kind, arguments):

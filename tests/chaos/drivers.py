@@ -1,4 +1,4 @@
-"""The two ways in: the native client and the Thrift broker. Each raises `HypercellError` for a failure."""
+"""The two ways to cell tables: the native client and the Thrift broker. Each raises `HypercellError` for a failure."""
 
 import asyncio
 import contextlib

@@ -1,15 +1,19 @@
 """Faults of processes, disks and the network. Each returns once it has been mended."""
 
 import asyncio
+import contextlib
 import itertools
 import signal
 
 from hypercell.catalog import records
+from hypercell.model.errors import HypercellError
 from tests.chaos import health
-from tests.chaos.processes import HOSTS
+from tests.chaos.cql_driver import TABLES
+from tests.chaos.processes import GATEWAYS, HOSTS, SERVERS
 from tests.chaos.rig import attempt
 
 DRAIN_SECONDS = 5
+LOOK_UP_SECONDS = 2
 
 
 async def kill(rig, name, seconds):
@@ -28,6 +32,29 @@ async def kill_and_evict(rig, name, seconds):
 
 async def kill_all(rig, names, seconds):
     await asyncio.gather(*(kill(rig, name, seconds) for name in names))
+
+
+async def kill_gateways_amid_batches(rig, name, seconds):
+    """A range server's frozen DFS broker holds up a part of each logged batch. Then both die with the gateways.
+
+    If it can be found, one is struck that has rows of the workload but not the batch log, which must be written first.
+    """
+
+    async def servers_of(path):
+        return {split.server for split in await (await rig.client.any_table(path)).splits()} & {*SERVERS}
+
+    with contextlib.suppress(HypercellError, TimeoutError, ValueError):
+        async with asyncio.timeout(LOOK_UP_SECONDS):
+            paths = [path for path in (await rig.client.table_paths()).values() if path.endswith(TABLES)]
+            holders = set().union(*[await servers_of(path) for path in paths])
+            name = min(holders - await servers_of(records.BATCH_LOG_PATH))
+    async with rig.holding(name, f"{name}-dfs", *GATEWAYS) as processes:
+        rig.processes[f"{name}-dfs"].signal(signal.SIGSTOP)
+        await asyncio.sleep(seconds)
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.start()
 
 
 async def stop(rig, name, seconds):

@@ -6,7 +6,7 @@ import logging
 from typing import NamedTuple
 
 from tests.chaos import catalog_faults, clock_faults, faults
-from tests.chaos.processes import HOSTS, MASTERS, SERVERS, SESSION_TIMEOUT
+from tests.chaos.processes import GATEWAYS, HOSTS, MASTERS, SERVERS, SESSION_TIMEOUT
 
 BRIEF = (0.1 * SESSION_TIMEOUT, 0.6 * SESSION_TIMEOUT)
 LONG = (1.2 * SESSION_TIMEOUT, 2.5 * SESSION_TIMEOUT)
@@ -17,7 +17,7 @@ LANES = 2  # so that one fault can strike the recovery from another
 
 MEMBERS = (*SERVERS, *SERVERS, *MASTERS)  # as often as each is to be struck
 BROKERS = tuple(f"{name}-dfs" for name in SERVERS + MASTERS)
-PROCESSES = (*MEMBERS, *BROKERS, "hyperspace", "hyperspace", "thriftbroker")
+PROCESSES = (*MEMBERS, *BROKERS, "hyperspace", "hyperspace", "thriftbroker", *GATEWAYS)
 SEVERAL = [SERVERS, MASTERS, BROKERS, (*MASTERS, "rs1"), ("hyperspace", "rs2")]
 CONNECTED = [
     (a, b) for a, b in itertools.permutations(HOSTS, 2) if (a in SERVERS) != (b in SERVERS) or "hyperspace" in (a, b)
@@ -41,12 +41,14 @@ KINDS = {
     "kill a DFS broker": (faults.kill, BROKERS, EITHER),
     "kill hyperspace": (faults.kill, ["hyperspace"], EITHER),
     "kill the Thrift broker": (faults.kill, ["thriftbroker"], BRIEF),
+    "kill a CQL gateway": (faults.kill, [*GATEWAYS], EITHER),
+    "kill the gateways amid batches": (faults.kill_gateways_amid_batches, SERVERS, BRIEF),
     "kill several": (faults.kill_all, SEVERAL, BRIEF),
     "stop cleanly": (faults.stop, PROCESSES, BRIEF),
     "drain and restart": (faults.drain, SERVERS, BRIEF),
     "brief freeze": (faults.freeze, PROCESSES, BRIEF),
     "long freeze of a server or master": (faults.freeze, MEMBERS, LONG),
-    "long freeze of another": (faults.freeze, (*BROKERS, "hyperspace", "thriftbroker"), LONG),
+    "long freeze of another": (faults.freeze, (*BROKERS, *GATEWAYS, "hyperspace", "thriftbroker"), LONG),
     "frozen DFS broker of a server": (faults.freeze_broker_of_server, ["the busiest"], BRIEF),
     "frozen DFS broker of a master": (faults.freeze_broker_of_master, ["the active one"], BRIEF),
     "full storage": (faults.fill, ["storage"], EITHER),

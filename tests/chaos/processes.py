@@ -17,6 +17,7 @@ from tests.chaos.launcher import CLOCK_FILE_VARIABLE, FLAW_VARIABLE
 SERVERS = ("rs1", "rs2", "rs3")
 MASTERS = ("master1", "master2")
 HOSTS = (*SERVERS, *MASTERS, "hyperspace", "thriftbroker", "clients")  # each has the process of its name
+GATEWAYS = {"cqlbroker1": "thriftbroker", "cqlbroker2": "master2"}  # each with its host
 RIVAL = "rival"  # one more host, on which a second cluster is started against the same storage
 SESSION_TIMEOUT = 2.0
 SETTINGS = {
@@ -46,7 +47,7 @@ class Process:
 
     def start(self, *options):
         self.origin = secrets.token_hex(8)
-        if self.name in SERVERS + MASTERS:
+        if self.name in (*SERVERS, *MASTERS, *GATEWAYS):
             options = (*options, f"--origin={self.origin}")
         with self.log.open("ab") as log:
             self._log_start = log.tell()
@@ -101,6 +102,10 @@ def address_of(network, role):
     return f"{network[role].address}:{DEFAULT_PORTS[role]}"
 
 
+def gateway_addresses(network):
+    return [f"{network[host].address}:{DEFAULT_PORTS['cqlbroker']}" for host in GATEWAYS.values()]
+
+
 def lay_out(network, disks, directory, flaw):
     """Return the cluster's processes by name, and the rival's by role. Each server and master has a DFS broker."""
     now = Clock().boot_ns()
@@ -126,6 +131,8 @@ def lay_out(network, disks, directory, flaw):
         role = "master" if name in MASTERS else "rangeserver"
         cluster.append(process(f"{name}-dfs", name, "dfsbroker", storage))
         cluster.append(reachable(name, role, hyperspace, f"--advertise={network[name].address}"))
+    for (name, host), address in zip(GATEWAYS.items(), gateway_addresses(network), strict=True):
+        cluster.append(process(name, host, "cqlbroker", f"--listen={address}", "--insecure", hyperspace))
     rival = {"hyperspace": [f"--dir={disks.data(RIVAL)}"], "dfsbroker": [storage], "master": [], "rangeserver": []}
     return (
         {each.name: each for each in cluster},

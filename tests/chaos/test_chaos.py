@@ -39,6 +39,7 @@ def test_a_cluster_keeps_its_promises_under_seeded_faults(chaos):
     assert (status, counts["violations"]) == (0, 0)
     assert counts["faults"] >= 4
     assert min(counts[kind] for kind in ("write", "get", "scan", "swap", "increment")) >= 10
+    assert min(counts[f"CQL {kind}"] for kind in ("write", "logged batch", "get", "scan", "swap", "add")) >= 10
     assert counts["reverse scan"] > 0
 
 

@@ -1,7 +1,7 @@
 """A run is a series of rounds on one cluster.
 
-Each round has a new table, which keeps the data and the history small and the ranges splitting.
-The table of the round before is dropped in the midst of the faults.
+Each round has a new cell table and a new keyspace, which keeps the data and the history small and the ranges splitting.
+Those of the round before are dropped in the midst of the faults.
 """
 
 import asyncio
@@ -19,16 +19,18 @@ from hypercell.model.errors import HypercellError
 from hypercell.runtime.settings import Settings
 from tests.chaos import faults, health
 from tests.chaos.catalog_faults import keep_old_catalog
+from tests.chaos.cql_driver import Cql
 from tests.chaos.drivers import Native, Thrift
 from tests.chaos.history import check
 from tests.chaos.plan import follow, plan
-from tests.chaos.processes import MASTERS, SERVERS, SESSION_TIMEOUT, address_of
+from tests.chaos.processes import MASTERS, SERVERS, SESSION_TIMEOUT, address_of, gateway_addresses
 from tests.chaos.rig import MEND_SECONDS
 from tests.chaos.workload import ROWS, SCHEMA, Workload
 from tests.support.waiting import until
 
 ROUND_SECONDS = 45
 HASTY_SECONDS = 1.5  # the request timeout of the client that is to see failures
+REPLAY_SECONDS = 20  # in a whole cluster, for logged batches to be finished
 LEAK_SECONDS = 10  # then the masters are restarted, which brings their next sweep forward
 
 logger = logging.getLogger("chaos")
@@ -40,7 +42,7 @@ class Trial:
         self._rig = rig
         self._rng = rng
         self._plan = plan(random.Random(rng.random()), kinds)
-        self._tables = []
+        self._tables, self._keyspaces = [], []
 
     @contextlib.asynccontextmanager
     async def running(self):
@@ -65,6 +67,8 @@ class Trial:
             async with asyncio.TaskGroup() as tasks:
                 for table in self._tables[-2:-1]:
                     tasks.create_task(self._drop(table, after=self._rng.uniform(0, seconds)))
+                for keyspace in self._keyspaces[-2:-1]:
+                    tasks.create_task(self._drop_keyspace(keyspace, after=self._rng.uniform(0, seconds)))
                 await follow(self._rig, self._plan, seconds, self.faults)
 
         await keep_old_catalog(self._rig)
@@ -93,19 +97,31 @@ class Trial:
         await self._rig.client.create_table(table, SCHEMA, split_rows)
         drivers = [Native(client, table) for client in self._clients]
         drivers.append(Thrift(address_of(self._rig.network, "thriftbroker"), table))
-        workload = Workload(drivers, _time_of_day())
-        await self._visit_rows(workload, ROWS[:1])
-        async with workload.running(self._rng) if loaded else contextlib.nullcontext():
-            await disturb(workload)
+        cql = Cql(gateway_addresses(self._rig.network), f"keyspace{len(self._tables)}", random.Random(table))
+        self._keyspaces.append(cql)
+        await self._rig.expect("outage", partial(_succeeds, cql.create))
+        cells, typed = workloads = Workload(drivers, _time_of_day()), Workload([cql], _time_of_day(), is_cql=True)
+        await self._visit_rows(cells, ROWS[:1])
+        await self._visit_rows(typed, ROWS[:2])
+        async with contextlib.AsyncExitStack() as running:
+            for workload in workloads if loaded else ():
+                await running.enter_async_context(workload.running(self._rng))
+            await disturb(cells)
+            for workload in workloads:
+                workload.stop()
         await self._require_whole()
-        await self._visit_rows(workload, ROWS)
+        await self._visit_rows(cells, ROWS)
+        await self._visit_rows(typed, ROWS)
+        self._rig.note("partial batch", await health.lasting(typed.partial_writes, REPLAY_SECONDS))
         await self._rig.expect("false alarm", lambda: health.complaints(self._rig.client))
         self._rig.note("leak", await self._leaks())
         for process in self._rig.processes.values():
             self._rig.note("death", process.surprises)
-        self._rig.violations += workload.violations + await asyncio.to_thread(check, workload.writes, workload.reads)
-        self._rig.violations += await asyncio.to_thread(workload.contested.check)
-        self.operations += workload.counts
+        for workload in workloads:
+            self._rig.violations += workload.violations
+            self._rig.violations += await asyncio.to_thread(check, workload.writes, workload.reads)
+            self._rig.violations += await asyncio.to_thread(workload.contested.check)
+            self.operations += workload.counts
 
     async def _visit_rows(self, workload, rows):
         """Each way in has to write these rows, and to read the whole table."""
@@ -124,6 +140,11 @@ class Trial:
             await self._rig.client.drop_table(table)
         except HypercellError as error:
             self._rig.note("wrong error", [f"dropping {table}: {error}"])
+
+    async def _drop_keyspace(self, keyspace, after):
+        """Its gateway may die meanwhile."""
+        await asyncio.sleep(after)
+        await self._rig.expect("outage", partial(_succeeds, keyspace.drop))
 
     async def _require_whole(self):
         async def absences():
@@ -144,6 +165,11 @@ class Trial:
             await faults.stop(self._rig, name, 0)
         await self._require_whole()
         return await health.lasting(leaks, MEND_SECONDS)
+
+
+async def _succeeds(call):
+    await call()
+    return []
 
 
 def _time_of_day():

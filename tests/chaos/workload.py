@@ -40,10 +40,11 @@ logger = logging.getLogger("chaos")
 
 
 class Workload:
-    def __init__(self, drivers, clock):
+    def __init__(self, drivers, clock, is_cql=False):
+        self._is_cql = is_cql
         self.drivers = drivers
         self.writes, self.reads, self.violations = [], [], []
-        self.contested = ContestedRows(CONTESTED_ROWS, clock)
+        self.contested = ContestedRows(CONTESTED_ROWS, clock, increments=not is_cql)
         self.counts = Counter()
         self._clock = clock
         self._ids = (b"%06d" % number for number in itertools.count())
@@ -57,13 +58,16 @@ class Workload:
             for driver, step in itertools.product(self.drivers, steps):
                 tasks.create_task(self._repeat(step, driver, random.Random(rng.random())))
             yield
-            self._stopping = True
+            self.stop()
+
+    def stop(self):
+        self._stopping = True
 
     async def write(self, driver, rows):
         """Return whether it was acknowledged."""
         id, began, acknowledged = next(self._ids), self._clock(), None
         try:
-            with self._counting("write"):
+            with self._counting("logged batch" if self._is_cql and rows[1:] else "write"):
                 await driver.write([cell for row in rows for cell in cells_of(id, row)])
                 acknowledged = self._clock()
         finally:  # one that is cancelled may land too
@@ -84,6 +88,13 @@ class Workload:
             return True
         return False
 
+    async def partial_writes(self):
+        """Return the writes that have reached only some of their rows. No logged batch may stay so."""
+        if not await self.read(self.drivers[0], ROWS[0], ROWS[-1]):
+            return ["the table cannot be read"]
+        present = {(row, id) for row, _, id, _ in self.reads[-1].cells}
+        return [str(write) for write in self.writes if len({(row, write.id) in present for row in write.rows}) > 1]
+
     def _check_timestamps(self, cells):
         """The cluster may follow a clock that is wrong by up to its tolerance."""
         for *key, _, timestamp in cells:
@@ -102,7 +113,7 @@ class Workload:
     def _read_any(self, driver, rng):
         if rng.random() < SCAN_SHARE:
             rows = ROWS[rng.randrange(len(ROWS)) :][: rng.randint(2, MOST_ROWS_SCANNED)]
-            return self.read(driver, rows[0], rows[-1], reverse=rng.random() < 0.5)
+            return self.read(driver, rows[0], rows[-1], reverse=rng.random() < 0.5 and not self._is_cql)
         # A stale server shows first in a row that has just been written.
         row = rng.choice(self.writes[-1].rows if self.writes and rng.random() < 0.5 else ROWS)
         return self.read(driver, row, row)
@@ -117,6 +128,7 @@ class Workload:
 
     @contextlib.contextmanager
     def _counting(self, operation):
+        operation = f"CQL {operation}" if self._is_cql else operation
         try:
             yield
             self.counts[operation] += 1

@@ -9,6 +9,7 @@ from hypercell.cql.plans import batch_log
 from hypercell.cql.session import Session
 from hypercell.cql.values import UNSET
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Compaction
 from tests.cqlbroker.rig import INSERT, SELECT, int32, local_gateway
 from tests.support import cql_wire as wire
@@ -192,3 +193,15 @@ async def test_a_write_that_no_server_answers_times_out():
         await cluster.kill("rs1")
         replies = await client.call([write, client.query(SELECT, [int32(1)])])
         assert [reply.error for reply in replies] == [errors.WriteTimeout, errors.ReadTimeout]
+
+
+@pytest.mark.parametrize("days", [-365, 365])
+async def test_a_gateways_wrong_clock_neither_expires_a_batch_nor_hides_later_writes(days):
+    async with local_gateway() as (cluster, running, _):
+        cluster.clock_errors["cqlbroker"] = days * 86400 * SECOND
+        for c, address in enumerate([running, await cluster.start_gateway()]):
+            async with connected(address) as client:
+                batch = [(f"{INSERT} USING TTL 100", [int32(p), int32(c), "v"]) for p in (1, 2)]
+                assert not (await client.ask(client.batch(batch))).error
+                stamps = await client.select(f"SELECT ttl(v), writetime(v) FROM k.t WHERE p = 1 AND c = {c}")
+                assert stamps == [(100, cluster.clock.now // 1000)]

@@ -17,7 +17,7 @@ def build():
     print("Compiling the kernels with sanitizers, if they changed.", flush=True)
     folders = ["--build-lib", BUILD, "--build-temp", BUILD / "objects"]
     command = [sys.executable, "setup.py", "--quiet", "build_ext", *folders]
-    subprocess.run(command, cwd=ROOT, env={**os.environ, "HYPERCELL_SANITIZE": "1"}, check=True)
+    subprocess.run(command, cwd=ROOT, env={**os.environ, "HYPERCELL_BUILD": "sanitized"}, check=True)
 
 
 def library(name):

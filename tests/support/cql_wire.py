@@ -232,8 +232,8 @@ class WireClient(Dialect):
     async def collect(self, count):
         by_stream = {}
         while len(by_stream) < count:
-            replies = await self.receive()
-            assert replies, "the server closed the connection"
+            if not (replies := await self.receive()):
+                raise ConnectionError("the server closed the connection")
             by_stream |= {reply.stream: reply for reply in replies if reply.opcode != EVENT}
         return [by_stream[stream] for stream in range(count)]
 

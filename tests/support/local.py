@@ -183,8 +183,9 @@ class LocalCluster:
     async def start_gateway(self, listen="127.0.0.1:0", **options):
         """Return the address of one more CQL gateway, which runs until `stop_gateway` or the cluster's end."""
         options = GatewayOptions("cqlbroker", listen, self.settings, hyperspace=self.hyperspace, **options)
+        clock = ProcessClock(self.clock, "machine", self.clock_errors, "cqlbroker")
         stack = await self._stack.enter_async_context(contextlib.AsyncExitStack())
-        address = await stack.enter_async_context(serve_gateway(options, self.clock))
+        address = await stack.enter_async_context(serve_gateway(options, clock))
         self._gateways[address] = stack
         return address
 
