@@ -12,6 +12,7 @@ from tests.fuzz import (
     loading,
     logs,
     thrift,
+    typed_rows,
     zookeeper,
 )
 
@@ -30,6 +31,7 @@ FUZZERS = {
         cql,
         cql_frames,
         cql_requests,
+        typed_rows,
     )
     for name, fuzzer in module.FUZZERS.items()
 }

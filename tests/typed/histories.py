@@ -100,7 +100,7 @@ class History:
         return self.model.table
 
     async def write(self, rows):
-        writes = self._writes()
+        writes = self.next_writes()
         mutation = mutation_of(self.table, *writes)
         is_conditional = any(write.tests or write.exists is not None for write in writes)
         try:
@@ -119,7 +119,7 @@ class History:
         )
 
     async def check_read(self, rows):
-        await self._compare(rows, self._read())
+        await self._compare(rows, self.next_read())
 
     async def check_everything(self, rows):
         columns = self.table.columns
@@ -201,7 +201,7 @@ class History:
         bounds = sorted(rng.choice([codec.before, codec.after])(prefix) for prefix in prefixes)
         return tuple(zip(bounds[::2], bounds[1::2], strict=True))
 
-    def _writes(self):
+    def next_writes(self):
         rng, partition = self.rng, self.rng.choice(self.partitions)
         self._time += rng.choice([0, 1])
         is_conditional = not self.table.has_counters and rng.random() < 0.2
@@ -287,7 +287,7 @@ class History:
             choices += [Function.SUM, Function.AVG] * 3 * (type.kind in NUMBERS)
         return self.rng.choice([function for function in choices if can_aggregate(function, type)])
 
-    def _read(self):
+    def next_read(self):
         rng, table = self.rng, self.table
         outputs = tuple(self._selector() for _ in range(rng.choice([1, 3, 8])))
         functions = tuple(map(self._function, outputs)) if rng.random() < 0.3 else ()
