@@ -19,7 +19,7 @@ WEIGHTS = {"write": 100, "read": 40, "tick": 12, "compact": 8, "split": 4, "alte
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("name", DEFINITIONS)
-async def test_answers_are_the_models(name, seed):
+async def test_answers_are_the_models_whatever_the_cluster_does(name, seed):
     history, rng = History(seed, name, START // SECOND), random.Random(seed)
     sizes = {"cellcache_flush_size": rng.choice([2000, 10**7]), "scan_page_size": rng.choice([200, 10**6])}
     async with TypedCluster(servers=1 + seed % 2, seed=seed, **sizes) as cluster:

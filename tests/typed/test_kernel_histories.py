@@ -51,7 +51,7 @@ async def test_answers_are_the_models(name, seed):
 
 
 async def test_an_elements_own_lapsed_tombstone_hides_no_other_element():
-    rows = KernelTable(table_of("(k int PRIMARY (int32(0),), m map<int, int>)", gc_grace_seconds=0))
+    rows = KernelTable(table_of("(k int PRIMARY KEY, m map<int, int>)", gc_grace_seconds=0))
     for key in (1, 2):
         put = Assignment(2, Action.SET, int32(key), Element(int32(key)))
         rows.apply(mutation_of(rows.layout.table, Write(Change.UPDATE, (int32(0),), (), (put,), timestamp=1)))

@@ -38,6 +38,6 @@ cdef class Aggregation:
     cdef int add_exactly(self, size_t output, object number, int64_t scale) except -1
     cdef tuple exact_sum(self, size_t output)
     cdef int put_result(self, Buffer* out) except -1 nogil
-    cdef bytes long_result(self, size_t output)
+    cdef int keep_long_result(self, size_t output) except -1
     cdef bytes partial(self)
     cdef int merge(self, bytes packed) except -1

@@ -150,7 +150,7 @@ cdef class Aggregation:
                 value = slice_at(data, output.type.width)
             elif output.function >= SUM:
                 with gil:
-                    assign(&accumulator.best, slice_of(self.long_result(at)))
+                    self.keep_long_result(at)
                 value = contents(&accumulator.best)
             put_output(out, value, start)
             accumulator.count = accumulator.scale = accumulator.total = 0
@@ -158,14 +158,17 @@ cdef class Aggregation:
         self.rows = 0
         return 0
 
-    cdef bytes long_result(self, size_t output):
+    cdef int keep_long_result(self, size_t output) except -1:
+        """Put the sum or the mean of varints or decimals in `best`."""
         total, scale = self.exact_sum(output)
         if self.selectors.all[output].function == AVG:
             total = abs(total) // max(self.accumulators[output].count, 1) * (-1 if total < 0 else 1)
         digits = signed_bytes(total)
         if len(digits) > MAX_NUMBER_BYTES:
             refuse_sum()
-        return scale.to_bytes(4, signed=True) + digits if self.selectors.all[output].type.kind == DECIMAL else digits
+        if self.selectors.all[output].type.kind == DECIMAL:
+            digits = scale.to_bytes(4, signed=True) + digits
+        return assign(&self.accumulators[output].best, slice_of(digits))
 
     cdef bytes partial(self):
         cdef Accumulator* each

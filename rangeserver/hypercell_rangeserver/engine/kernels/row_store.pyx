@@ -91,6 +91,25 @@ cdef class RowIndex:
                 high = middle
         return low
 
+    cdef bint is_in_order(self, Py_ssize_t block, const Columns* columns) noexcept:
+        """Whether a block's keys ascend, and fit the index. Seeks in any other block might never end."""
+        cdef Slice row, qualifier
+        cdef bint is_piece
+        cdef Cell last
+        cdef int at
+        last.row = last.qualifier = slice_at(NULL, 0)
+        if block:
+            self.view(block - 1, &last)
+        for at in range(columns.count):
+            row, qualifier = string_at(columns.rows, at), string_at(columns.qualifiers, at)
+            is_piece = columns.orders[at] == IN_PIECES
+            if is_piece and (columns.count > 1 or section_of(qualifier) == DELETIONS_SECTION):
+                return False
+            if compare_keys(&last, row, qualifier) >= is_piece:
+                return False
+            last.row, last.qualifier = row, qualifier
+        return columns.count > 0 and self.compare_end(block, last.row, last.qualifier) == 0
+
     cdef bint may_hold(self, Py_ssize_t block, Slice row) noexcept nogil:
         cdef Cell entry
         self.view(block, &entry)
@@ -142,6 +161,10 @@ cdef class StoreSource(RowSource):
             raise ValueError("the source needs no block")
         self.blocks = [<Block?>block for block in blocks]
         self.first, self.stop = self.needs, min(self.needs + len(blocks), self.index.count)
+        for number in range(self.first, self.stop):
+            if not self.index.is_in_order(number, &(<Block>blocks[number - self.first]).columns):
+                self.first = self.stop = 0
+                raise Corrupt(f"the cell store {self.store.path} is damaged: the keys of a block are not in order")
         self.index.blocks.block_misses += self.counted * len(blocks)
 
     cdef Presence look_for(self, Slice row) noexcept nogil:
