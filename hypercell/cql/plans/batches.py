@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
@@ -16,7 +17,8 @@ from hypercell.cql.plans.conditional import Conditional
 from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.using import Using
-from hypercell.cql.plans.writes import check_consistency, checked_size, mutations_of, resolved
+from hypercell.cql.plans.writes import WRITES_PER_TURN, check_consistency, checked_size, mutations_of, resolved
+from hypercell.cql.restrictions.keys import check_key_count
 from hypercell.cql.results import Result, Void
 from hypercell.cql.values import Value
 from hypercell.model.errors import HypercellError
@@ -71,9 +73,9 @@ class Batch(Plan):
             return await self._conditional.apply(backend.rows(self.tables[0]), values, options)
         if self._using and (timestamp := self._using.bind_timestamp(options.values)) is not None:
             options = replace(options, timestamp=timestamp)
-        mutations = self._mutations(values, options, templates)
+        mutations = await self._mutations(values, options, templates)
         if _is_spread(mutations) and (options.timestamp is None or self._kind == "logged"):
-            mutations = self._mutations_as_of(backend.now(), values, options, templates)
+            mutations = await self._mutations_as_of(backend.now(), values, options, templates)
         warnings, is_spread = check_partitions(self._kind, mutations), _is_spread(mutations)
         if is_spread and any(part.reads_list for part in self._parts):
             mutations = [(table, await resolved(backend.rows(table), own)) for table, own in mutations]
@@ -85,15 +87,15 @@ class Batch(Plan):
             await batch_log.write_each(backend, mutations)
         return Void(warnings)
 
-    def _mutations_as_of(
+    async def _mutations_as_of(
         self, clock: int, values: Sequence[Sequence[Value]], options: Options, templates: Sequence[WriteTemplate | None]
     ) -> Mutations:
         """Leave nothing to the range servers' clocks, so that all partitions, and any replay, get the same times."""
         timestamp = clock // 1000 if options.timestamp is None else options.timestamp
         now = clock // SECOND if options.now is None else options.now
-        return self._mutations(values, replace(options, timestamp=timestamp, now=now), templates, list_id=clock)
+        return await self._mutations(values, replace(options, timestamp=timestamp, now=now), templates, list_id=clock)
 
-    def _mutations(
+    async def _mutations(
         self,
         values: Sequence[Sequence[Value]],
         options: Options,
@@ -101,15 +103,20 @@ class Batch(Plan):
         list_id: int = 0,
     ) -> Mutations:
         by_table: dict[tuple[str, str], list[bytes]] = {(table.keyspace, table.name): [] for table in self.tables}
-        size = 0
+        size = count = count_at_pause = 0
         for at, part in enumerate(self._parts):
             bound = None
             if templates and (template := templates[at]):
                 with suppress(HypercellError):  # the part itself words the error
                     bound = [template.bind(values[at], options.timestamp, options.now, list_id)]
-            bound = bound or mutations_of(part, values[at], options.timestamp, options.now, list_id)
+            bound = bound or await mutations_of(part, values[at], options.timestamp, options.now, list_id)
             size = checked_size(size + sum(map(len, bound)))
             by_table[part.table.keyspace, part.table.name] += bound
+            count += len(bound)
+            check_key_count(count - at - 1)  # those that IN has added
+            if count >= count_at_pause + WRITES_PER_TURN:
+                count_at_pause = count
+                await asyncio.sleep(0)
         return [(table, combine(own)) for table, own in zip(self.tables, by_table.values(), strict=True) if own]
 
 

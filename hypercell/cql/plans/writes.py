@@ -22,7 +22,7 @@ from hypercell.model.limits import MAX_FRAME_BYTES
 from hypercell.typed.kernels.write_template import WriteTemplate, combine
 from hypercell.typed.rows import TypedRows
 
-RESOLVED_AT_ONCE = 256
+WRITES_PER_TURN = 256  # that one statement binds or resolves before other requests get a turn
 
 
 class SingleWrite(Plan):
@@ -50,7 +50,7 @@ class SingleWrite(Plan):
         timestamp = options.timestamp
         if timestamp is None and self.modification.where.has_partition_in:
             timestamp = backend.now() // 1000
-        mutations = combine(mutations_of(self.modification, options.values, timestamp, options.now))
+        mutations = combine(await mutations_of(self.modification, options.values, timestamp, options.now))
         if len(mutations) > 1 and self.modification.reads_list:
             mutations = await resolved(backend.rows(table), mutations)
         if mutations:
@@ -58,21 +58,23 @@ class SingleWrite(Plan):
         return Void()
 
 
-def mutations_of(
+async def mutations_of(
     modification: Modification, values: Sequence[Value], timestamp: int | None, now: int | None, list_id: int = 0
 ) -> list[bytes]:
     mutations, size = [], 0
     for write in modification.bind(values):
         mutations.append(WriteTemplate(modification.layout, write).bind((), timestamp, now, list_id))
         size = checked_size(size + len(mutations[-1]))
+        if len(mutations) % WRITES_PER_TURN == 0:
+            await asyncio.sleep(0)
     return mutations
 
 
 async def resolved(rows: TypedRows, mutations: list[bytes]) -> list[bytes]:
     """Do their reads of lists first, so that an index that is out of bounds in one partition leaves all unchanged."""
     done: list[bytes] = []
-    for start in range(0, len(mutations), RESOLVED_AT_ONCE):
-        done += await asyncio.gather(*map(rows.resolve, mutations[start : start + RESOLVED_AT_ONCE]))
+    for start in range(0, len(mutations), WRITES_PER_TURN):
+        done += await asyncio.gather(*map(rows.resolve, mutations[start : start + WRITES_PER_TURN]))
         checked_size(sum(map(len, done)))
     return done
 

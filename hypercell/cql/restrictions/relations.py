@@ -19,6 +19,7 @@ from hypercell.cql.terms.columns import (
     required,
     value_receiver,
 )
+from hypercell.cql.terms.prepared import check_in_length
 from hypercell.cql.values import Value, split
 from hypercell.model.data_types import BIGINT, Kind, tuple_of
 from hypercell.model.typed_schema import Column
@@ -101,6 +102,7 @@ def column_relation(scope: Scope, relation: ast.Relation) -> Relation:
     elif has_duration(type) and operator in (*LOWER_BOUNDS, *UPPER_BOUNDS):
         raise InvalidRequest(f"{described(column)} cannot be compared with {operator}: durations have no order")
     if isinstance(relation.value, ast.InList):
+        check_in_length(len(relation.value.items))
         items = tuple(scope.prepare(item, receiver) for item in relation.value.items)
         return Relation((column,), Operator.EQ if len(items) == 1 else operator, items)
     if operator is Operator.IN and isinstance(relation.value, ast.Marker):
@@ -116,6 +118,7 @@ def tuple_relation(scope: Scope, relation: ast.TupleRelation) -> Relation:
     if operator is Operator.IN and isinstance(value, ast.Marker):
         return Relation(columns, operator, scope.prepare_in(value, Receiver.of_tuple(columns)), is_tuple=True)
     items = value.items if isinstance(value, ast.InList) else (value,)
+    check_in_length(len(items))
     if operator is Operator.IN and len(items) == 1:
         operator = Operator.EQ
     return Relation(columns, operator, tuple(_tuple_item(scope, columns, item) for item in items), is_tuple=True)

@@ -15,6 +15,8 @@ from hypercell.model.limits import MAX_VALUE_BYTES
 from hypercell.typed.kernels import value_check
 from hypercell.typed.kernels.value_type import CompiledType
 
+MAX_IN_VALUES = 100_000
+
 
 class Term(Struct, frozen=True):
     def bind(self, values: Sequence[Value]) -> Value:
@@ -106,7 +108,13 @@ class BoundValues(InValues, frozen=True):
         value = values[self.index]
         if value is None or value is UNSET:
             return value
+        check_in_length(int.from_bytes(value[:4], signed=True))
         return [None if item is None else validate(self.type.parts[0], item) for item in split(self.type, value)]
+
+
+def check_in_length(count: int) -> None:
+    if count > MAX_IN_VALUES:
+        raise InvalidRequest(f"IN has {count} values, and may have {MAX_IN_VALUES}")
 
 
 def joined(type: DataType, prepared: Iterable[Term]) -> Term:

@@ -14,7 +14,7 @@ from hypercell.cql.terms.constants import ConstantOperand, prepare_constant
 from hypercell.cql.terms.literals import CollectionOperand, FieldsOperand, TupleOperand
 from hypercell.cql.terms.markers import Markers, Receiver
 from hypercell.cql.terms.operands import CallOperand, Hinted, MarkerOperand, NullOperand, Operand
-from hypercell.cql.terms.prepared import Bound, BoundValues, InValues, ListedValues, Term
+from hypercell.cql.terms.prepared import Bound, BoundValues, InValues, ListedValues, Term, check_in_length
 from hypercell.cql.types import resolve_type
 from hypercell.model.data_types import Kind, list_of
 from hypercell.model.typed_schema import Keyspace, TypedTable
@@ -41,6 +41,7 @@ class Scope:
     def prepare_in(self, values: ast.InList | ast.Marker, receiver: Receiver) -> InValues:
         """The receiver is that of one item."""
         if isinstance(values, ast.InList):
+            check_in_length(len(values.items))
             return ListedValues(tuple(self.prepare(item, receiver) for item in values.items))
         name = f"in{receiver.name}" if receiver.is_tuple_of_columns else f"in({receiver.name})"
         spec = self.markers.add(values.index, self.table, Receiver(name, list_of(receiver.type).freeze()))
