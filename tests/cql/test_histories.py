@@ -9,6 +9,7 @@ import secrets
 import uvloop
 
 from hypercell.client.client import Client as NativeClient
+from hypercell_idl.rangeserver import Compaction
 from tests.cql.client import Client
 from tests.cql.comparison import Comparison
 from tests.cql.generated import TYPE, Call, Statements
@@ -39,9 +40,12 @@ def take_steps(comparison, history):
         comparison.check(history.select(), history.rng.choice([None, 1, 2, 3, 7]))
 
 
-async def count_ranges(cluster):
+async def compact(cluster, paths):
+    """Return how many ranges the cluster has."""
     client = await NativeClient.connect(cluster.hyperspace)
     try:
+        for path in paths:
+            await (await client.any_table(path)).compact(Compaction.MAJOR)
         return (await client.status()).ranges
     finally:
         await client.close()
@@ -60,9 +64,10 @@ def test_histories_give_the_answers_of_cassandra(cassandra, tmp_path):
                     comparison.run(statement)
                 for history in tables:
                     take_steps(comparison, history)
-            ranges = uvloop.run(count_ranges(cluster))
+            ranges = uvloop.run(compact(cluster, [f"/{keyspace}/{history.name}" for history in tables[round::3]]))
             if round < ROUNDS - 1:
-                cluster.down() if round else cluster.kill_all()
+                stop = cluster.down if round else cluster.kill_all
+                stop()
                 cluster.up()
     assert ranges > 2 * TABLES
     assert comparison.answered > 10 * comparison.refused > 0

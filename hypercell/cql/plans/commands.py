@@ -49,6 +49,7 @@ class Describe(Plan):
         self._statement, self._keyspace = statement, keyspace
 
     async def run(self, backend: Backend, options: Options) -> Result:
+        await backend.refresh_schema()
         cluster = await backend.describe_cluster()
         schema, start = backend.schema, 0
         if options.paging_state is not None:
