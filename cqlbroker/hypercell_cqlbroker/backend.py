@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from hypercell.access.rights import Denied, Rights
 from hypercell.cql import schema_calls
-from hypercell.cql.errors import Unauthorized
+from hypercell.cql.errors import AlreadyExists, Unauthorized
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema, is_system_keyspace
 from hypercell.model.typed_schema import TypedTable
@@ -47,9 +47,12 @@ class GatewayBackend:
         self, text: str, current_keyspace: str | None, changed_keyspace: str
     ) -> SchemaChanged | Void:
         try:
-            return await schema_calls.change_schema(self.client.cluster, text, current_keyspace, changed_keyspace)
-        finally:  # after "already exists" too, since the client will go on to use it
+            result = await schema_calls.change_schema(self.client.cluster, text, current_keyspace, changed_keyspace)
+        except AlreadyExists:  # the client will go on to use it
             await self.refresh_schema()
+            raise
+        await self.refresh_schema()
+        return result
 
     def rows(self, table: TypedTable) -> TypedRows:
         return self.client.typed_table(table)

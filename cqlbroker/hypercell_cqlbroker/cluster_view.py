@@ -63,5 +63,6 @@ class ClusterView:
         while not self._has_batch_log:
             with contextlib.suppress(Unavailable):
                 if await catalog.read(records.name_node(BATCH_LOG_PATH)):
+                    self._has_batch_log = True
                     return
             await asyncio.sleep(batch_log.REPLAY_EVERY_SECONDS)

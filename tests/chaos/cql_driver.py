@@ -44,6 +44,14 @@ class Cql:
     async def drop(self):
         await self._run(f"DROP KEYSPACE IF EXISTS {self._keyspace}")
 
+    async def absent_peers(self):
+        found = []
+        for address in self._addresses:
+            async with self._connect(address) as client:
+                if len(peers := await client.select("SELECT peer FROM system.peers_v2")) != len(self._addresses) - 1:
+                    found.append(f"the gateway at {address} lists the peers {peers}")
+        return found
+
     async def write(self, cells):
         row, family, _, value, *deletion = cells[0]
         if family == TOTAL:
@@ -88,7 +96,7 @@ class Cql:
     async def _call(self, statements):
         texts = {text for text, _ in statements}
         unprepared = texts - self._prepared.keys()
-        async with self._connect() as client:
+        async with self._connect(self._rng.choice(self._addresses)) as client:
             while True:
                 for text in unprepared:
                     reply = _checked(await client.ask(client.prepare(text)))
@@ -100,9 +108,9 @@ class Cql:
                 unprepared = texts
 
     @contextlib.asynccontextmanager
-    async def _connect(self):
+    async def _connect(self, address):
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS), wire.connected(self._rng.choice(self._addresses)) as client:
+            async with asyncio.timeout(PATIENCE_SECONDS), wire.connected(address) as client:
                 yield client
         except OSError as error:
             raise Unavailable(Code.COMM_BROKEN_CONNECTION, repr(error)) from error

@@ -112,6 +112,7 @@ class Trial:
         await self._require_whole()
         await self._visit_rows(cells, ROWS)
         await self._visit_rows(typed, ROWS)
+        await self._rig.expect("outage", cql.absent_peers)
         self._rig.note("partial batch", await health.lasting(typed.partial_writes, REPLAY_SECONDS))
         await self._rig.expect("false alarm", lambda: health.complaints(self._rig.client))
         self._rig.note("leak", await self._leaks())
