@@ -69,4 +69,6 @@ def _metadata(rows: Rows, request: Request, statement: Statement | None) -> Meta
     if rows.columns == statement.prepared.columns:
         return statement.metadata[request.version]
     request.skips_metadata = False  # the statement had no columns, or the table was altered while it ran
-    return result_metadata(rows.columns, request.version, is_fixed=statement.prepared.columns is not None)
+    if statement.prepared.columns is None:
+        return statement.outcome_metadata(rows.columns, request.version)
+    return result_metadata(rows.columns, request.version, is_fixed=True)

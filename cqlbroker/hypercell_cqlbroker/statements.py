@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 from hypercell.cql.errors import InvalidRequest, Unprepared
 from hypercell.cql.prepared import Prepared
+from hypercell.cql.results import Columns
 from hypercell.cql.schema import Schema
 from hypercell.model.limits import KIB
 from hypercell_cqlbroker.compression import COMPRESSIONS
@@ -14,6 +15,7 @@ from hypercell_cqlbroker.metadata import prepared_result, result_metadata
 
 BYTES_PER_CHARACTER = 64  # of a statement's tree and plan, at worst
 STATEMENT_BYTES = 8 * KIB
+KEPT_OUTCOMES = 4
 
 Key = tuple[str | None, bytes]  # a user has statements of its own, so that an id tells it nothing of other users'
 
@@ -32,6 +34,15 @@ class Statement:
         self.replies = {each: prepared_result(prepared, self.metadata.get(each), each) for each in COMPRESSIONS}
         encoded_bytes = 2 * sum(map(len, self.replies.values()))
         self.weight = STATEMENT_BYTES + BYTES_PER_CHARACTER * len(prepared.text) + encoded_bytes
+        self._outcomes: dict[tuple[Columns, int], Metadata] = {}
+
+    def outcome_metadata(self, columns: Columns, version: int) -> Metadata:
+        """For a statement whose columns depend on its outcome, such as a conditional write, which has two sets."""
+        if (metadata := self._outcomes.get((columns, version))) is None:
+            metadata = result_metadata(columns, version, is_fixed=False)
+            if len(self._outcomes) < KEPT_OUTCOMES:
+                self._outcomes[columns, version] = metadata
+        return metadata
 
 
 class StatementCache:
