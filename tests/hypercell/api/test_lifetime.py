@@ -24,6 +24,7 @@ from hypercell.rpc.address import split_address
 from hypercell.supervisor.ports import reserve
 from hypercell.testing import TemporaryCluster
 from tests.support.cluster import HSH, RealCluster
+from tests.support.cql_wire import connected
 from tests.support.waiting import PATIENCE, eventually, until
 
 
@@ -282,3 +283,8 @@ def test_a_temporary_cluster_stops_when_its_owner_is_killed(tmp_path):
 def test_a_temporary_cluster_says_why_it_did_not_start():
     with pytest.raises(HypercellError, match=r"did not start: .*did you mean 'range\.split_size'"):
         TemporaryCluster(settings={"range.split": 1}).__enter__()
+
+
+async def test_a_temporary_cluster_serves_cql(own):
+    async with connected(f"127.0.0.1:{own.cql_port}") as client:
+        assert await client.select("SELECT rpc_port FROM system.local") == [(own.cql_port,)]
