@@ -94,7 +94,7 @@ cdef class RowIndex:
     cdef bint is_in_order(self, Py_ssize_t block, const Columns* columns) noexcept:
         """Whether a block's keys ascend, and fit the index. Seeks in any other block might never end."""
         cdef Slice row, qualifier
-        cdef bint is_piece
+        cdef bint is_piece = False
         cdef Cell last
         cdef int at
         last.row = last.qualifier = slice_at(NULL, 0)
@@ -108,6 +108,8 @@ cdef class RowIndex:
             if compare_keys(&last, row, qualifier) >= is_piece:
                 return False
             last.row, last.qualifier = row, qualifier
+        if not is_piece and block + 1 < self.count and self.compare_end(block + 1, last.row, last.qualifier) == 0:
+            return False
         return columns.count > 0 and self.compare_end(block, last.row, last.qualifier) == 0
 
     cdef bint may_hold(self, Py_ssize_t block, Slice row) noexcept nogil:
