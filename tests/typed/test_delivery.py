@@ -103,6 +103,29 @@ async def test_lookups_that_overfill_a_reply_are_all_answered_whole():
             assert (page.resume is not None) == (k >= 9)
 
 
+async def test_the_lookups_of_one_call_wait_for_remote_storage_together(monkeypatch):
+    async with TypedCluster(remote=True) as cluster:
+        rows = await cluster.create_typed(PAIRS)
+        await rows.write(b"".join(insert(rows, k, 0, bytes([k]) * 70_000) for k in range(8)))
+        await cluster.compact(rangeserver.Compaction.MINOR)
+        [store] = cluster.ranges()[0].tree.stores["default"]
+        await store.load()
+        read, offsets, released = store.read, set(), asyncio.Event()
+
+        async def held_read(offset, size):
+            offsets.add(offset)
+            await released.wait()
+            return await read(offset, size)
+
+        monkeypatch.setattr(store, "read", held_read)
+        monkeypatch.setattr("hypercell.client.typed_reads.FIRST_ATTEMPT_SECONDS", 60)  # then each would go alone
+        template = by_partition(rows)
+        pages = asyncio.gather(*(rows.look_up(template, [int32(k)]) for k in range(8)))
+        await until(lambda: len(offsets) == 8, seconds=30)
+        released.set()
+        assert [page.rows[-1] for page in await pages] == [*range(8)]
+
+
 async def test_a_bad_mutation_fails_alone():
     async with TypedCluster() as cluster:
         rows, lists = await cluster.create_typed(PAIRS), await cluster.create_typed(LISTS, "lists")

@@ -1,6 +1,9 @@
 """Snapshots, backups, `check`, wrong clocks, memory and metrics, for typed tables."""
 
 import asyncio
+from itertools import product
+
+from msgspec.structs import replace
 
 from hypercell.backup.check import check
 from hypercell.backup.repository import Repository
@@ -164,3 +167,20 @@ async def test_reads_and_writes_are_counted():
         assert (counted.writes, counted.cells_written) == (1, 6)
         assert (counted.scans, counted.reads, counted.cells_read) == (1, 1, 9)
         assert (heat.read.cells, heat.written.cells) == (9, 6)
+
+
+async def test_the_longest_keys_last_through_a_split_a_crash_and_a_backup(tmp_path):
+    keys = [bytes([byte]) * 65_535 for byte in (0, 1, 255)]
+    everything, repository = Read(Query((Selector(1), Selector(2)))), Repository(str(tmp_path))
+    async with TypedCluster() as cluster:
+        rows = await cluster.create_typed("(k blob, c blob, PRIMARY KEY (k, c))")
+        for k, c in product(keys, keys):
+            await rows.write(mutation_of(rows.table, Write(Change.INSERT, (k,), (c,))))
+        assert await cluster.split()
+        await cluster.crash_and_restart()
+        await cluster.compact()
+        taken = await take_backup(cluster.client.cluster, repository)
+    async with LocalCluster() as cluster:
+        await restore_all(cluster.client.cluster, repository, taken.id)
+        rows = await TypedCluster.open(cluster)
+        assert sorted(await read_all(rows, replace(everything, limit=2))) == [*product(keys, keys)]

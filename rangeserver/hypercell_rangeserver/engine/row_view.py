@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import suppress
 from typing import Any, cast
 
+from hypercell.model.errors import HypercellError
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell_idl.typed_rows import ReadRows
@@ -17,6 +19,7 @@ from hypercell_rangeserver.engine.read_view import finish_scan
 from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
 from hypercell_rangeserver.engine.tree import LsmTree
 
+FETCHES_AT_ONCE = 16  # for the reads of one call
 STEPS_PER_CALL = 500_000  # keys that one call may visit; so a filter that matches nothing still answers soon
 
 
@@ -55,35 +58,36 @@ class RowView:
         size = page_size if claim.try_hold(page_size) else FREE_BYTES
         tree.load += len(call.reads)
         try:
-            scan = RowScan(
-                self.layout,
-                self.lifetimes,
-                sources,
-                self.now,
-                tree.start,
-                tree.end,
-                call.query,
-                call.reads,
-                size,
-                STEPS_PER_CALL,
-                call.partials,
-                call.finishes,
-            )
+            scan = self._scan(call, sources, call.reads, size)
             hungry = scan.run()
         except BaseException:
             claim.release()
             raise
         if not scan.finished:
-            return self._finish(scan, hungry, call.is_bulk, claim)
+            return self._finish(call, scan, hungry, claim)
         claim.release()
         if scan.dead_steps:
             note_dead_steps(tree, scan.dead_steps)
         return scan
 
-    async def _finish(self, scan: RowScan, hungry: StoreSource | None, is_bulk: bool, claim: Claim) -> RowScan:
+    def _scan(self, call: ReadRows, sources: list[RowSource], reads: list[bytes], page_size: int) -> RowScan:
+        table, span = (self.layout, self.lifetimes, sources), (self.now, self.tree.start, self.tree.end)
+        return RowScan(*table, *span, call.query, reads, page_size, STEPS_PER_CALL, call.partials, call.finishes)
+
+    async def _finish(self, call: ReadRows, scan: RowScan, hungry: StoreSource | None, claim: Claim) -> RowScan:
         with claim:
-            await finish_scan(self.tree, scan, hungry, is_bulk)
+            if hungry and self.tree.engine.storage.is_remote and len(call.reads) > len(scan.pages) + 1:
+                reads = iter(call.reads[len(scan.pages) :])
+                await asyncio.gather(*(self._fetch_first_rows(call, reads) for _ in range(FETCHES_AT_ONCE)))
+            await finish_scan(self.tree, scan, hungry, call.is_bulk)
         return scan
+
+    async def _fetch_first_rows(self, call: ReadRows, reads: Iterator[bytes]) -> None:
+        """Bring blocks into the cache. A scan takes its reads in turn, and would wait for remote storage for each."""
+        for read in reads:
+            with suppress(HypercellError, ValueError):  # the real scan will meet it again
+                scan = self._scan(call, self.sources(self.now) or [], [read], page_size=1)
+                await finish_scan(self.tree, scan, scan.run(), is_bulk=False)
 
     async def _load_and_read(self, call: ReadRows) -> RowScan:
         await self.load()
