@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+import msgspec
 import pytest
 
 from hypercell.catalog.records import BATCH_LOG_PATH
@@ -11,10 +12,13 @@ from hypercell.cql.errors import InvalidRequest, WriteTimeout
 from hypercell.cql.followed_schema import FollowedSchema
 from hypercell.cql.options import Options
 from hypercell.cql.plans import batch_log
+from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.results import Void
 from hypercell.cql.session import Session
 from hypercell.cql.values import to_python
 from hypercell.model.errors import Code, HypercellError
+from hypercell.typed.kernels.write_template import WriteTemplate
+from hypercell.typed.requests import Action, Assignment, Change, Write
 from tests.cql.oracle import REPLICATION
 from tests.support.local import LocalCluster
 
@@ -165,3 +169,25 @@ async def test_an_index_that_is_out_of_bounds_refuses_the_whole_batch():
             await one.run(BATCH.replace("l[0]", "l[2]"))
         assert await one.replay() == 0
         assert await one.lists() == BEFORE
+
+
+# UPDATE b SET l = [0] + l WHERE k = 1, with a timestamp in 2030, as version 1 of the log stored it.
+STORED_MUTATION = bytes.fromhex(
+    "200000000f000000000000002a00000001d2496b00000000000000000000000063a15359816b89a0a741404040404822"
+    "01000000000000040000000600000000c012390ac0060000003ef1ee275e1a03028143300400000000"
+)
+
+
+async def test_an_entry_of_version_1_is_replayed_and_one_of_a_later_version_is_kept(caplog):
+    async with two_gateways() as (one, _):
+        log, storage_id = await one.batch_log(), await one.rows(one.schema.tables["k"]["b"]).storage_id()
+        for version in (1, 99):
+            entry = msgspec.msgpack.encode([version, [["k", "b", storage_id, STORED_MUTATION]]])
+            values = Assignment(2, Action.SET, entry), Assignment(3, Action.SET, bytes(8))
+            write = Write(Change.INSERT, (bytes([version]) * 16,), (), values, timestamp=0)
+            await log.write(WriteTemplate(layout_of(batch_log.TABLE), write).bind())
+        assert await one.replay() == 1
+        assert await one.lists("b") == {"b": AFTER["b"]}
+        caplog.clear()
+        assert await one.replay() == 0
+        assert "it has version 99" in caplog.text
