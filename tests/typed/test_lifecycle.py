@@ -17,6 +17,7 @@ from hypercell.typed.requests import Aspect, Change, Query, Read, Selector, Writ
 from hypercell_idl.master import AcceptClock
 from hypercell_idl.metrics import GetMetrics
 from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.tombstone_compaction import is_worth_purging
 from tests.support.local import LocalCluster
 from tests.support.storage import fails_with
 from tests.support.waiting import until
@@ -124,6 +125,19 @@ async def test_an_idle_table_frees_the_room_of_what_has_expired():
         await cluster.let_time_pass(100)
         await cluster.restart("rs1")
         await until(lambda: not cluster.files(STORES))
+
+
+async def test_a_server_whose_clock_is_behind_does_not_purge_what_it_would_have_to_keep():
+    async with TypedCluster() as cluster:
+        rows = await cluster.create_typed(f"{PAIRS} WITH gc_grace_seconds = 0")
+        await rows.write(b"".join(insert(rows, k, 0, b"v", ttl=10) for k in range(20)))
+        await cluster.compact(Compaction.MINOR)
+        cluster.clock_errors["rs1"] = -YEAR
+        await cluster.let_time_pass(100)
+        [range_] = cluster.ranges()
+        assert not is_worth_purging(range_.tree, range_.pending.now())
+        cluster.clock_errors.clear()
+        assert is_worth_purging(range_.tree, range_.pending.now())
 
 
 async def test_a_longer_grace_period_does_not_reach_back_to_a_value_that_was_written_before_it():

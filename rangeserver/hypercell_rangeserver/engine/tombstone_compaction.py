@@ -60,6 +60,8 @@ def _share_of_deletes(tree: LsmTree, files: list[StoreFile]) -> float:
 
 def _stale_bytes(tree: LsmTree, files: list[StoreFile], now: int) -> int:
     """Return the size of the files and caches in which half or more of the cells may have expired."""
+    if tree.layout.rows:  # a rewrite keeps what has not expired by the wall clock too, and would be due again at once
+        now -= tree.engine.lead_over_wall_clock()
     ttls = [family.options.ttl for group in tree.layout.groups for family in group.families if family.options.ttl]
     caches = [cache for cache in tree.caches if ttls and cache.last_revision + min(ttls) * SECOND < now]
     return sum(file.cell_bytes for file in files if 0 < file.half_expired_at <= now) + sum(c.size for c in caches)
