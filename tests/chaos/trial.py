@@ -114,15 +114,16 @@ class Trial:
         await self._visit_rows(typed, ROWS)
         await self._rig.expect("outage", cql.absent_peers)
         self._rig.note("partial batch", await health.lasting(typed.partial_writes, REPLAY_SECONDS))
-        await self._rig.expect("false alarm", lambda: health.complaints(self._rig.client))
-        self._rig.note("leak", await self._leaks())
-        for process in self._rig.processes.values():
-            self._rig.note("death", process.surprises)
         for workload in workloads:
             self._rig.violations += workload.violations
             self._rig.violations += await asyncio.to_thread(check, workload.writes, workload.reads)
             self._rig.violations += await asyncio.to_thread(workload.contested.check)
             self.operations += workload.counts
+        if not self._rig.violations:  # these two take minutes to fail
+            await self._rig.expect("false alarm", lambda: health.complaints(self._rig.client))
+            self._rig.note("leak", await self._leaks())
+        for process in self._rig.processes.values():
+            self._rig.note("death", process.surprises)
 
     async def _visit_rows(self, workload, rows):
         """Each way in has to write these rows, and to read the whole table."""
