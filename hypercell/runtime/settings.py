@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 
 def _setting(default: T, meaning: str, least: float | None = None) -> T:
+    """A number needs `least`: without it, a value that the user gives stays text."""
     return field(default=default, metadata={"meaning": meaning, "least": least})
 
 
