@@ -43,7 +43,7 @@ class Maintenance:
         self._trims = Jobs(host, "trim of the log", self._trim_log, at_once=1, rest_seconds=1)
         self._host = host
         self._registry = registry
-        # The record when it last needed no work.
+        # Each range's catalog record as of the last pass that found no work for it.
         self._settled: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()
         self._warmed: WeakKeyDictionary[Range, RangeRecord] = WeakKeyDictionary()
         self._unsplittable: WeakKeyDictionary[Range, int] = WeakKeyDictionary()  # the size at which a split last failed

@@ -89,4 +89,5 @@ class PendingWrite:
 
 
 def _ticket(range: Range, durability: Durability) -> str:
+    """Return the reply to a write: for NO_SYNC, the id of the log that the client must later ask to sync."""
     return range.host.incarnation.id if durability is Durability.NO_SYNC else ""
