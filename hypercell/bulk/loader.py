@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from hypercell.bulk.kernels.tsv_read import CellReader, LineReader, RowReader
+from hypercell.bulk.kernels.record_packer import CellReader, LineReader, RowReader
 from hypercell.bulk.layouts import CellLayout, Layout
 from hypercell.bulk.load_report import Findings, Stop
 from hypercell.bulk.loadspec import LoadSpec

@@ -22,7 +22,7 @@ from hypercell.api.database import Database
 from hypercell.bulk.display import Display
 from hypercell.bulk.files import LocalFiles
 from hypercell.bulk.kernels.increments import split_increments
-from hypercell.bulk.kernels.tsv_read import StreamingReader
+from hypercell.bulk.kernels.record_packer import StreamingReader
 from hypercell.bulk.kernels.tsv_write import LineWriter
 from hypercell.bulk.load_report import Findings, Stop
 from hypercell.bulk.loader import Loader, OnBadLine

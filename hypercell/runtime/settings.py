@@ -14,8 +14,8 @@ from hypercell.model.limits import KIB, MIB
 T = TypeVar("T")
 
 
-def _setting(default: T, meaning: str, least: float | None = None) -> T:
-    """A number needs `least`: without it, a value that the user gives stays text."""
+def _setting(default: T, meaning: str, least: float = 0) -> T:
+    assert type(default) in (int, float, str), "`_convert` reads no other type"
     return field(default=default, metadata={"meaning": meaning, "least": least})
 
 
@@ -56,8 +56,8 @@ def key_of(attribute: str) -> str:
     return attribute.replace("_", ".", 1)
 
 
-def _convert(key: str, value: object, kind: type, least: float | None) -> object:
-    if least is None:
+def _convert(key: str, value: object, kind: type, least: float) -> object:
+    if kind is str:
         return str(value)
     try:
         number = kind(str(value))

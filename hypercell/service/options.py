@@ -65,7 +65,7 @@ class CatalogOptions(ServiceOptions):
     @classmethod
     def declare(cls, parser: argparse.ArgumentParser) -> None:
         meaning = "hyperspace, or ZooKeeper's hosts with commas between and any /chroot"
-        _add_address(parser, "--hyperspace", "hyperspace", meaning)
+        _add_address(parser, "--hyperspace", "hyperspace", meaning, "HOSTS")
 
     def check(self) -> None:
         if warning := ensemble_warning(self.hyperspace):
@@ -111,9 +111,9 @@ def split_assignments(assignments: Iterable[str]) -> dict[str, str]:
     return values
 
 
-def _add_address(parser: argparse.ArgumentParser, flag: str, role: str, meaning: str) -> None:
+def _add_address(parser: argparse.ArgumentParser, flag: str, role: str, meaning: str, form: str = "HOST:PORT") -> None:
     default = f"{LOOPBACK}:{DEFAULT_PORTS[role]}"
-    parser.add_argument(flag, metavar="HOST:PORT", default=default, help=f"{meaning} (default: {default})")
+    parser.add_argument(flag, metavar=form, default=default, help=f"{meaning} (default: {default})")
 
 
 def _common_parser(role: str) -> argparse.ArgumentParser:

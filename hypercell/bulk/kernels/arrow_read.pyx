@@ -1,4 +1,4 @@
-"""Walks Arrow columns record by record, for the readers of tsv_read."""
+"""Walks Arrow columns record by record, for the readers of record_packer."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t

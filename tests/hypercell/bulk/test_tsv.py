@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hypercell.bulk.display import Display
-from hypercell.bulk.kernels.tsv_read import CellReader, RowReader
+from hypercell.bulk.kernels.record_packer import CellReader, RowReader
 from hypercell.bulk.kernels.tsv_write import LineWriter, measure
 from hypercell.bulk.layouts import RowLayout
 from hypercell.bulk.loadspec import KeyField, LoadSpec
