@@ -12,7 +12,7 @@ HEAD = "| Key | Default | Least | Meaning |\n|---|---|---|---|\n"
 
 def row(setting):
     default = "empty" if setting.default == "" else setting.default
-    least = "" if setting.metadata["least"] is None else setting.metadata["least"]
+    least = "" if isinstance(setting.default, str) else setting.metadata["least"]
     return f"| `{key_of(setting.name)}` | {default} | {least} | {setting.metadata['meaning']} |\n"
 
 
