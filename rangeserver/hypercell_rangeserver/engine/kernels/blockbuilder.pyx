@@ -25,6 +25,7 @@ cdef enum:
     LARGE_VALUE_BYTES = 64 * 1024  # a value this large that also fills a block gets a block of its own
     HUGE_VALUE_BYTES = 4 * 1024 * 1024  # its block is built inside the bytes that `take` returns
     SPARE_BYTES = 4096  # extra room in that block, for the other columns and their padding
+    LEAST_SAMPLE_BYTES = 4096
     LEAST_SAVING = 8  # a buffer is stored uncompressed unless it shrinks by 1 / LEAST_SAVING
 
 
@@ -144,13 +145,21 @@ cdef class BlockBuilder:
             append(&self.blocks, part)
             return part.size
         cdef uint8_t* start = extend(&self.blocks, 8 + frame_bound(part.size))
-        cdef uint8_t* end = compress(part, start + 8)
+        cdef uint8_t* end = compress(part, start + 8) if may_shrink(part, start) else NULL
         put_number(start, part.size)
-        if <size_t>(end - start) > part.size - part.size // LEAST_SAVING:
+        if end == NULL or <size_t>(end - start) > part.size - part.size // LEAST_SAVING:
             put_number(start, -1)
             end = copy_to(start + 8, part)
         self.blocks.size = end - self.blocks.data
         return end - start
+
+
+cdef inline bint may_shrink(Slice part, uint8_t* scratch) except -1 nogil:
+    """Try a sample from the middle first: to fail on all of an image or of hex digits would double a merge's work."""
+    cdef size_t size = max(<size_t>LEAST_SAMPLE_BYTES, part.size // 16)
+    if part.size < 4 * size:
+        return True
+    return <size_t>(compress(slice_at(part.data + part.size // 2, size), scratch) - scratch) < size - size // 16
 
 
 cdef inline void put_number(uint8_t* out, int64_t number) noexcept nogil:
