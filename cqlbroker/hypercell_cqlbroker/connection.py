@@ -59,7 +59,7 @@ class Connection(PacedProtocol):
         self._receive_buffer = shared_receive_buffer(RECEIVE_BYTES)
         self._gateway = gateway
         self._memory = gateway.memory
-        self._decoder, self._encoder = Decoder(self), Encoder()
+        self._decoder, self._encoder = Decoder(), Encoder()
         self._input_claim: Claim | None = None  # for the large request that is being decoded
         self._weight = 0  # of the requests that have no answer yet
         self._waiting: deque[Request] = deque()  # for their turn to become jobs

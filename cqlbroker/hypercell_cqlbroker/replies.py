@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from hypercell.cql.errors import CqlError
-from hypercell.cql.results import Result, Rows, SchemaChanged, SetKeyspace
+from hypercell.cql.results import Result, Rows, SchemaChanged, SetKeyspace, Void
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.kernels.cql_encoder import Encoder, Metadata
 from hypercell_cqlbroker.kernels.cql_request import Request
@@ -43,7 +43,17 @@ class RowsMessage(NamedTuple):
         encoder.rows(request, self.metadata, rows.count, rows.data, rows.paging_state, messages.warnings(self.warnings))
 
 
-Reply = Message | RowsMessage
+class VoidMessage:
+    """The reply to most writes."""
+
+    size = len(messages.VOID)
+
+    def write(self, encoder: Encoder, request: Request) -> None:
+        encoder.void(request)
+
+
+Reply = Message | RowsMessage | VoidMessage
+_VOID = VoidMessage()
 
 
 def error_reply(error: CqlError, request: Request) -> Message:
@@ -54,6 +64,8 @@ def result_reply(result: Result, request: Request, statement: Statement | None) 
     """`statement` is the prepared one that gave the result."""
     warnings = (*result.warnings, NOT_TRACED) if request.is_traced else result.warnings
     match result:
+        case Void() if not warnings:
+            return _VOID
         case Rows():
             return RowsMessage(result, _metadata(result, request, statement), warnings)
         case SetKeyspace():

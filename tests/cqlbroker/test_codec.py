@@ -21,7 +21,7 @@ PLENTY = 2**40
 
 
 def started(dialect):
-    decoder = Decoder(None)
+    decoder = Decoder()
     decoder.start(dialect.version, COMPRESSIONS[dialect.version].get(dialect.compression))
     return decoder
 
@@ -196,7 +196,7 @@ def test_a_self_contained_segment_must_hold_whole_messages():
     ],
 )
 def test_a_bad_first_message_ends_the_connection(data, version, stream, cause):
-    [request] = decode_all(Decoder(None), [data, V4.envelope(V4.startup())])
+    [request] = decode_all(Decoder(), [data, V4.envelope(V4.startup())])
     assert (request.is_fatal, request.version, request.stream) == (True, version, stream)
     assert cause in request.error.cause
 

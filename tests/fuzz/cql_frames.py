@@ -46,7 +46,7 @@ def make_stream(rng):
 
 def check_stream(given):
     version, compression, pieces = given
-    decoder, encoder, requests, room = Decoder(None), Encoder(), [], 0
+    decoder, encoder, requests, room = Decoder(), Encoder(), [], 0
     encoder.message(version, 0, wire.READY, b"")
     for coder in (decoder, encoder):
         coder.start(version, COMPRESSIONS[version].get(compression))

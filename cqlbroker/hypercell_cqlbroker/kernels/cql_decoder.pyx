@@ -42,12 +42,10 @@ cdef size_t FREE_BYTES = budget.FREE_BYTES
 
 
 cdef class Decoder:
-    """`owner` becomes the `connection` of each request."""
-
     cdef readonly size_t wanted_room, final_room
     cdef readonly bint is_blocked
 
-    cdef object owner, compression
+    cdef object compression
     cdef int version  # 0 until `start`
     cdef Buffer input
     cdef size_t input_at
@@ -62,8 +60,8 @@ cdef class Decoder:
     cdef Buffer body
     cdef bytes compressed
 
-    def __cinit__(self, owner):
-        self.owner, self.payload = owner, b""
+    def __cinit__(self):
+        self.payload = b""
 
     def __dealloc__(self):
         release(&self.input)
@@ -78,7 +76,7 @@ cdef class Decoder:
         release(&self.input)
         release(&self.body)
         self.state, self.input_at, self.payload, self.payload_at = FAILED, 0, b"", 0
-        self.owner = self.compressed = None
+        self.compressed = None
 
     @property
     def is_empty(self):
@@ -257,7 +255,7 @@ cdef class Decoder:
         cdef Request request = Request.__new__(Request)
         request.version, request.stream, request.opcode = self.header[0], self.stream(), self.header[4]
         request.is_traced = self.header[1] & wire.TRACING != 0
-        request.connection, request.weight = self.owner, REQUEST_OVERHEAD_BYTES
+        request.weight = REQUEST_OVERHEAD_BYTES
         return request
 
     cdef Request request(self, bytes body):

@@ -9,7 +9,7 @@ cdef class Request:
     cdef readonly size_t weight
     cdef readonly object error
     cdef readonly bint is_fatal
-    cdef public object connection, claim
+    cdef public object claim
 
     cdef readonly str text, keyspace
     cdef readonly bytes id, metadata_id, paging_state

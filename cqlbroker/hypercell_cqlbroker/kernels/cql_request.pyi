@@ -1,5 +1,3 @@
-from typing import Any
-
 from hypercell.cql.errors import CqlError
 from hypercell.cql.values import Value
 from hypercell.runtime.budget import Claim
@@ -12,8 +10,7 @@ class Request:
     weight: int  # the bytes that it holds, with an allowance for the objects
     error: CqlError | None
     is_fatal: bool  # whether the connection cannot go on after the error
-    connection: Any  # the decoder's owner
-    claim: Claim | None  # for the owner's use
+    claim: Claim | None  # for the connection's use
 
     text: str  # of QUERY and PREPARE
     id: bytes  # of EXECUTE, and of a BATCH that repeats one prepared statement
