@@ -6,6 +6,7 @@ import pytest
 
 from hypercell.model.errors import Code
 from hypercell_idl.rangeserver import Compaction, Durability
+from hypercell_rangeserver.log import registration
 from hypercell_rangeserver.log.segments import Segments
 from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
@@ -42,7 +43,7 @@ async def test_every_acknowledged_write_was_synced_first(seed):
 async def test_that_test_fails_when_the_sync_is_taken_out(monkeypatch):
     send = Segments.send
     monkeypatch.setattr(Segments, "send", lambda self, body, revision, sync: send(self, body, revision, False))
-    monkeypatch.setattr(Segments, "synced_end", (0, 0))  # or the loss would be an error, and not fewer cells
+    monkeypatch.setattr(registration, "REPORT_SECONDS", 10**6)  # or the loss would be an error, and not fewer cells
     assert await writes_lost_in_power_failures(0) > 0
 
 
