@@ -18,7 +18,7 @@ from hypercell_dfsbroker.service import open_backend
 from hypercell_idl.rangeserver import Compaction
 from tests.support.local import LocalCluster, has_no_snapshots, put, scan
 from tests.support.storage import DirectStorage
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 PACKAGES = hypercell_master, hypercell_rangeserver
 SOURCES = [path for package in PACKAGES for path in Path(package.__path__[0]).rglob("*.py")]
@@ -47,8 +47,8 @@ async def events_of(table):
 class Scenario:
     """Goes through every kind of operation, with writers at work and a supervisor that restarts the dead."""
 
-    def __init__(self, cluster, loses_catalog):
-        self.cluster, self.loses_catalog = cluster, loses_catalog
+    def __init__(self, cluster, loses_catalog, pause=0.002):
+        self.cluster, self.loses_catalog, self.pause = cluster, loses_catalog, pause
         self.begun, self.acknowledged = [], []
         self.writing = True
         self.supervising = asyncio.Lock()
@@ -96,10 +96,10 @@ class Scenario:
             self.begun.append((row, name))
             await put(self.table, (row, b"event", name, name * 10), (row, b"n", b"", b"1"))
             self.acknowledged.append((row, name))
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(self.pause)
 
     async def supervise(self):
-        await until(lambda: self.cluster.failed)
+        await until(lambda: self.cluster.failed, 4 * PATIENCE)
         async with self.supervising:
             if self.loses_catalog:
                 await self.cluster.lose_catalog_and_recover()
@@ -144,4 +144,5 @@ async def test_a_catalog_that_is_lost_at_a_point_comes_back_from_s3(point, minio
         monkeypatch.setattr(DirectStorage, "over", lambda *_: DirectStorage(backend, is_remote=True))
         async with LocalCluster(seed=POINTS.index(point), session_timeout=60, **SHAPE) as cluster:
             cluster.fs, cluster.fail_at = Bucket(backend), point
-            await run_and_check(Scenario(cluster, loses_catalog=True))
+            # A request to the bucket blocks the one event loop, so eager writers would starve all else.
+            await run_and_check(Scenario(cluster, loses_catalog=True, pause=0.15))
