@@ -74,6 +74,7 @@ class Keyspaces:
 
         async def plan() -> list[Change]:
             if isinstance(statement, ast.CreateKeyspace):
+                check_keyspace_name(keyspace)
                 await self._clear_away(keyspace)
             generation, single_copy = self._schemas.next_generation(), not self._context.storage.is_remote
             circumstances = Circumstances(call.current_keyspace, generation // 1000, uuid4(), single_copy)
@@ -84,7 +85,7 @@ class Keyspaces:
             return await self._changes_for(change, dropped)
 
         if isinstance(statement, ast.AlterTable):  # a range must meet every schema in turn
-            await self._schemas.settle(f"{call.path}/{subject}")
+            await self._settle(keyspace, subject)
         try:
             await self._schemas.once(call.token, plan)
         except AlreadyExists:
@@ -93,7 +94,7 @@ class Keyspaces:
             case ast.CreateTable():
                 await self._schemas.until_open(f"{call.path}/{subject}")
             case ast.AlterTable():
-                await self._schemas.settle(f"{call.path}/{subject}")
+                await self._settle(keyspace, subject)
             case ast.AlterType():
                 users = _users_of(await self._schema(), keyspace, subject)
                 await asyncio.gather(*(self._schemas.settle(f"{call.path}/{name}") for name in users))
@@ -183,6 +184,11 @@ class Keyspaces:
     async def _schema(self) -> Schema:
         await self._followed.reload()
         return self._followed.schema
+
+    async def _settle(self, keyspace: str, table: str) -> None:
+        """The names are unchecked, and hyperspace closes the connection on which it is asked for a huge one."""
+        if table in (await self._schema()).tables.get(keyspace, {}):
+            await self._schemas.settle(f"/{keyspace}/{table}")
 
     async def _changes_for(self, change: SchemaChange, dropped: list[str]) -> list[Change]:
         """The ids of the tables that it drops at once are added to `dropped`."""

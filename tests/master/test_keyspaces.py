@@ -58,6 +58,18 @@ async def test_results_and_refusals_are_cassandras():
             await cluster.client.cluster.call_master(ChangeSchema("token", "/other", "DROP TABLE k.t", None))
 
 
+@pytest.mark.parametrize("name", ["..", "é" * 900_000], ids=["dots", "huge"])
+async def test_a_name_that_the_catalog_cannot_hold_is_refused_like_any_bad_one(name):
+    async with LocalCluster(request_timeout=10) as cluster:
+        await run(cluster, KEYSPACE)
+        for statement in (f'CREATE KEYSPACE "{name}" WITH {REPLICATION}', "ALTER TABLE t ADD v int"):
+            with fails_with(Code.INVALID_ARGUMENT, "keyspace"):
+                await run(cluster, statement, keyspace=name)
+        with fails_with(Code.INVALID_ARGUMENT, "has no table"):
+            await run(cluster, f'ALTER TABLE "{name}" ADD v int')
+        assert await run(cluster, f'ALTER TABLE IF EXISTS "{name}" ADD v int') == Void()
+
+
 async def test_concurrent_changes_take_effect_one_after_another():
     async with LocalCluster() as cluster:
         await run(cluster, KEYSPACE, TABLE.format("t"), "CREATE TYPE u (a int)")
