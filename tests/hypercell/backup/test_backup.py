@@ -11,6 +11,7 @@ from hypercell.backup.ownership import choose_backup
 from hypercell.backup.repository import Repository
 from hypercell.backup.restore import restore_all, restore_table
 from hypercell.backup.take import take_backup
+from hypercell.catalog.keyspaces import read_keyspaces
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import STORES
 from hypercell_idl.access import Right
@@ -20,8 +21,9 @@ from tests.support.backups import PLAIN, add_files, rows_of, stored
 from tests.support.local import LocalCluster, has_no_snapshots, put, scan, schema_of, values
 from tests.support.storage import fails_with
 from tests.support.waiting import until
+from tests.typed.cluster import TypedCluster, pairs
 
-GOLDEN = {version: Path(__file__).with_name(f"backup-v{version}") for version in (1, 2)}
+GOLDEN = {version: Path(__file__).with_name(f"backup-v{version}") for version in range(1, manifest.VERSION + 1)}
 
 
 async def is_untouched(cluster):
@@ -246,6 +248,9 @@ async def test_the_golden_backup_restores(version):
     async with LocalCluster() as cluster:
         await restore_all(cluster.client.cluster, repository, await choose_backup(repository, None))
         assert await values(await cluster.client.table("/n/t")) == [(b"a", b"first"), (b"z", b"last")]
+        if version >= 3:
+            assert await pairs(await TypedCluster.open(cluster)) == {(1, 2): b"typed"}
+            assert (await read_keyspaces(cluster.catalog))["k"].types_by_name["unused"].field_names == ("x", "y")
 
 
 @pytest.mark.parametrize("version", GOLDEN)
