@@ -1,8 +1,8 @@
 """Makes a logged batch over several partitions whole, even if the process that runs it dies.
 
 The batch is stored in a hidden table, then applied, and then removed. Its mutations have their timestamps, expiry times
-and list ids fixed, so applying them again changes nothing. Every gateway therefore replays, without asking the others,
-each batch that has been there for `REPLAY_AFTER_SECONDS`.
+and list ids fixed, so applying them again changes nothing, for as long as tombstones last. Every gateway therefore
+replays, without asking the others, each batch that has been there for `REPLAY_AFTER_SECONDS`.
 
 A row's `entry` is MessagePack: [version, [[keyspace, table, storage id, the engine's mutations], ...]].
 """
