@@ -145,7 +145,7 @@ class Statements:
             self._values.append(len(items).to_bytes(4) + b"".join(len(item).to_bytes(4) + item for item in items))
             return "IN ?"
         markers, self._markers = self._markers, round(self._markers)  # a list of tuples cannot mix the two
-        items = [self._given(type, make()) for _ in range(self.rng.choice([0, 1, 2, 2, 3, 3]))]
+        items = [self._given(type, make(), may_be_unset=False) for _ in range(self.rng.choice([0, 1, 2, 2, 3, 3]))]
         self._markers = markers
         return f"IN ({', '.join(items)})"
 
