@@ -2,10 +2,12 @@
 
 import io
 import socket
+from functools import partial
 from typing import NamedTuple
 
 from cassandra.protocol import read_binary_string, read_int, read_short, read_string, read_value
 
+from hypercell.cql.errors import Unprepared
 from hypercell.cql.syntax.class_names import parse_class_name
 from hypercell.cql.types import resolve_type
 from hypercell.model.data_types import DataType, Kind, user_type
@@ -14,6 +16,7 @@ from hypercell.rpc.address import split_address
 from tests.support.cql_wire import Dialect, Prepared
 
 TIMEOUT_SECONDS = 120
+PREPARE_TRIES = 5
 _ROWS, _SET_KEYSPACE, _PREPARED, _SCHEMA_CHANGE = 2, 3, 4, 5
 _ONE_TABLE, _HAS_MORE, _NO_METADATA, _NEW_METADATA = 1, 2, 4, 8
 _NATIVE = """
@@ -70,11 +73,22 @@ class Client(Dialect):
         assert not answer.error, f"{text[:200]}: {answer.cause}"
         return answer
 
+    def prepared_pages(self, text, values_for, **options):
+        """Return the answer to PREPARE and, unless that is an error, the pages. `values_for` takes that answer."""
+        for _ in range(PREPARE_TRIES):  # Cassandra's small cache may drop a statement before its first use
+            prepared = self.ask(self.prepare(text))
+            if prepared.error:
+                return prepared, [prepared]
+            pages = self.pages(partial(self.execute, prepared.prepared, values_for(prepared)), **options)
+            if pages[-1].error is not Unprepared:
+                break
+        return prepared, pages
+
     def pages(self, make_request, **options):
         """Return the answer for each page. `make_request` takes the options."""
         pages = [self.ask(make_request(**options))]
         while pages[-1].paging_state:
-            pages.append(self.ask(make_request(**options, paging_state=pages[-1].paging_state)))
+            pages.append(self.ask(make_request(**options | {"paging_state": pages[-1].paging_state})))
         return pages
 
     def _receive(self):

@@ -40,14 +40,12 @@ class Comparison:
 
     def _answer(self, server, call, page_size):
         """Return one with the markers, and the rows of all pages."""
-        prepared, request = Answer(), partial(server.query, call.text)
+        options = {"page_size": page_size, "now": None if call.second is None else self._start + call.second}
         if call.values:
-            prepared = server.ask(server.prepare(call.text))
-            if prepared.error:
-                return Answer(prepared.error, prepared.cause)
-            request = partial(server.execute, prepared.prepared, call.values)
-        now = None if call.second is None else self._start + call.second
-        *full, last = pages = server.pages(request, page_size=page_size, now=now)
+            prepared, pages = server.prepared_pages(call.text, lambda _: call.values, **options)
+        else:
+            prepared, pages = Answer(), server.pages(partial(server.query, call.text), **options)
+        *full, last = pages
         if last.error:
             return Answer(last.error, last.cause)
         assert all(len(page.rows) == page_size for page in full), call

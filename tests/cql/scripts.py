@@ -110,18 +110,12 @@ class _Runner:
     def _single(self, line, options):
         client, (text, is_prepared, given) = self._client, line.partition(" <-")
         if not is_prepared:
-            return [], self._pages(partial(client.query, text), options)
-        prepared = client.ask(client.prepare(text))
+            return [], client.pages(partial(client.query, text), **options)
+        prepared, pages = client.prepared_pages(text, partial(_values, given=given), **options)
         if prepared.error:
-            return ["? refused"], [prepared]
+            return ["? refused"], pages
         route = f"; routed by {', '.join(map(str, prepared.key_indexes))}" * bool(prepared.key_indexes)
-        shown = [f"? {_specs(prepared.markers)}{route}"] * bool(prepared.markers)
-        return shown, self._pages(partial(client.execute, prepared.prepared, _values(prepared, given)), options)
-
-    def _pages(self, make_request, options):
-        if "paging_state" in options:
-            return [self._client.ask(make_request(**options))]
-        return self._client.pages(make_request, **options)
+        return [f"? {_specs(prepared.markers)}{route}"] * bool(prepared.markers), pages
 
     def _batch(self, kind, parts, options):
         client, statements = self._client, []

@@ -55,7 +55,9 @@ class Reader:
         def key(row: Row) -> bytes:  # a static row has nulls, and comes first
             return codec.before([value for value in row[width:] if value is not None])
 
-        query = replace(read.query, per_partition_limit=min(limit, read.query.per_partition_limit))
+        query = read.query
+        if not query.functions or query.group_by is not None:  # in an aggregate of all rows, it would leave some out
+            query = replace(query, per_partition_limit=min(limit, query.per_partition_limit))
         rows: list[Row] = []
         async for piece in self._pieces(replace(read, query=query), NO_LIMIT):
             rows += unpack_rows(piece.rows, width + len(order))
