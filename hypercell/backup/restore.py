@@ -55,7 +55,9 @@ async def restore_table(cluster: Cluster, repository: Repository, id: str, path:
     """The cluster may be in use. Return the part of the manifest that was restored."""
     whole = await repository.read_manifest(id)
     if (table := whole.tables.get(path)) is None:
-        raise HypercellError(Code.TABLE_NOT_FOUND, f"the backup {id} has no table {path}")
+        meant = path.replace(".", "/")  # CQL's keyspace.table
+        hint = f"; did you mean {meant}?" if meant in whole.tables else ""
+        raise HypercellError(Code.TABLE_NOT_FOUND, f"the backup {id} has no table {path}{hint}")
     names = await cluster.call_master(ListNames())
     namespaces = ("/", *BUILT_IN_NAMESPACES, *names.namespaces)
     if new_path in names.tables or new_path in namespaces:

@@ -148,9 +148,8 @@ class Keyspaces:
             return record, []
         schema, (namespace, name) = await self._schema(), split_path(path)
         if (keyspace := schema.keyspaces.get(namespace[1:])) is None or is_system_keyspace(keyspace.name):
-            raise HypercellError(
-                Code.INVALID_OPERATION, f"a typed table must be in a keyspace, and {namespace} is none"
-            )
+            cause = f"{path} would be a typed table, but {namespace} is not a keyspace"
+            raise HypercellError(Code.INVALID_OPERATION, f"{cause}; make one with CQL's CREATE KEYSPACE")
         with_types, typed = move_table(typed, keyspace, name)
         if not (old and old.id == typed.id) and schema.has_table_with(typed.id):
             typed = replace(typed, id=uuid4())

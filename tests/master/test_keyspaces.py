@@ -228,7 +228,7 @@ async def test_a_snapshot_of_a_typed_table_is_fitted_into_its_keyspace():
         assert (copy.by_name["v"].type.parts[0],) == tuple(type.freeze() for type in schema.keyspaces["bare"].types)
         for path, code, cause in [
             ("/odd/t", Code.INVALID_ARGUMENT, "has a type 'u' with other fields"),
-            ("/tmp/t", Code.INVALID_OPERATION, "/tmp is none"),
+            ("/tmp/t", Code.INVALID_OPERATION, "/tmp is not a keyspace; make one with CQL's CREATE KEYSPACE"),
             ("/k/no-dashes", Code.BAD_SCHEMA, "letters, digits and underscores"),
             ("/k/cells", Code.INVALID_OPERATION, "/k/cells is a cell table"),
         ]:

@@ -72,6 +72,14 @@ async def test_a_backup_under_load_holds_every_write_acknowledged_before_it_bega
         await until(lambda: not elsewhere.files(STORES))
 
 
+async def test_a_table_named_as_in_cql_gets_its_path_as_a_hint(repository):
+    async with LocalCluster() as cluster:
+        await cluster.create(schema_of(f={}), "/tmp/t")
+        taken = await take_backup(cluster.client.cluster, repository)
+        with fails_with(Code.TABLE_NOT_FOUND, "did you mean /tmp/t"):
+            await restore_table(cluster.client.cluster, repository, taken.id, "/tmp.t", "/u")
+
+
 async def test_backups_share_files_and_a_prune_keeps_those_of_the_latest(repository, tmp_path):
     async with LocalCluster() as cluster:
         table = await add_files(cluster, b"a", b"b")
