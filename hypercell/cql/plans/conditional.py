@@ -62,7 +62,7 @@ class Conditional:
         if any(part.where.has_partition_in or part.where.has_clustering_in for part in self._parts):
             raise InvalidRequest("a write with IF, and every other in its batch, cannot have IN in its WHERE clause")
         writes = [write for part, own in zip(self._parts, values, strict=True) for write in part.bind(own, self.report)]
-        self._check_rows(writes)
+        tested = self._tested_rows(writes)
         assumed: dict[_Cell, bytes | None] = {}
         for _ in range(MAX_ROUNDS):
             resolved = [self._resolved(write, assumed) for write in writes]
@@ -71,7 +71,7 @@ class Conditional:
                 raise InvalidRequest("a write with conditions, or a batch with any, must stay within one partition")
             outcome = await rows.write_if(mutations[0])
             if outcome.applied or assumed == (found := self._found(outcome, assumed)):
-                return self.result(outcome)
+                return self.result(self._only(tested, outcome) if assumed and outcome.count else outcome)
             assumed = found
         cause = f"other writes changed the column first, {MAX_ROUNDS} times in a row; this one was not applied"
         raise WriteTimeout(cause, options.serial_consistency, 0, 1, "CAS", MAX_ROUNDS)
@@ -88,7 +88,7 @@ class Conditional:
         shown: list[Row] = [[b"\0", *(None if at is None else row[at] for at in self._places)] for row in rows]
         return Rows(self._columns, len(shown), pack_rows(shown)) if shown else self._nothing_there
 
-    def _check_rows(self, writes: list[Write]) -> None:
+    def _tested_rows(self, writes: list[Write]) -> set[bytes]:
         kinds: dict[bytes, bool | None] = {}  # by row: what `exists` is, which is None for conditions on columns
         statics = {column.id for column in self._table.static_columns}
         for write in writes:
@@ -96,6 +96,15 @@ class Conditional:
             for row in rows if write.exists is None else [self._row_of(write)]:
                 if kinds.setdefault(row, write.exists) is not write.exists:
                     raise InvalidRequest("a row can have only one of IF EXISTS, IF NOT EXISTS and IF with columns")
+        return set(kinds)
+
+    def _only(self, tested: set[bytes], outcome: Outcome) -> Outcome:
+        """Leave out the rows that were read only for `c = c + x`. If that is all of them, give the static row."""
+        rows = unpack_rows(outcome.rows, len(self._reported))
+        shared = (ColumnKind.PARTITION_KEY, ColumnKind.STATIC)
+        static_row = [value if c.kind in shared else None for c, value in zip(self._reported, rows[0], strict=True)]
+        rows = [row for row in rows if self._key_in(row) in tested] or [static_row]
+        return Outcome(False, pack_rows(rows), len(rows))
 
     def _resolved(self, write: Write, assumed: dict[_Cell, bytes | None]) -> Write:
         if not self._added:
@@ -115,13 +124,16 @@ class Conditional:
 
     def _found(self, outcome: Outcome, assumed: dict[_Cell, bytes | None]) -> dict[_Cell, bytes | None]:
         """Return what the assumed cells really held."""
-        cells, width = {}, len(self._table.partition_key)
+        cells = {}
         for row in unpack_rows(outcome.rows, len(self._reported)) if assumed else ():
-            clustering = [value for value in row[width : width + self._layout.clustering.count] if value is not None]
-            key = self._layout.clustering.before(clustering)
+            key = self._key_in(row)
             for column, value in zip(self._reported, row, strict=True):
                 cells[b"" if column.kind is ColumnKind.STATIC else key, column.id] = value
         return {cell: cells.get(cell) for cell in assumed}
+
+    def _key_in(self, row: Row) -> bytes:
+        codec, start = self._layout.clustering, len(self._table.partition_key)
+        return codec.before([value for value in row[start : start + codec.count] if value is not None])
 
     def _row_of(self, write: Write) -> bytes:
         if write.clustering is None and self._table.clustering_key:
