@@ -24,6 +24,7 @@ _namespace_numbers = itertools.count()
 
 def pytest_configure():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as on Ctrl-C, fixtures then stop what they started
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job, children would ignore it
 
 
 @pytest.hookimpl(tryfirst=True)
