@@ -28,9 +28,11 @@ def note_members(history: History, cluster: ClusterState) -> None:
     now = Members(live, cluster.masters[0].incarnation if cluster.masters else before.active)
     if now != before:
         history.set_note(MEMBERS_NOTE, now)
-        ages = {server.incarnation: server.metrics.uptime for server in cluster.servers if server.metrics}
+        # By name, so that a restarted server is shown to leave before it joins again.
+        ages = {server.name: server.metrics.uptime for server in cluster.servers if server.metrics}
         for incarnation, kind, text in _changes(before, now):
-            history.add_event(f"{incarnation}/{kind}", Event(cluster.time - ages.get(incarnation, 0), kind, text))
+            time = cluster.time - ages.get(name_of(incarnation), 0)
+            history.add_event(f"{incarnation}/{kind}", Event(time, kind, text))
 
 
 def note_range_events(history: History, cluster: ClusterState, last: dict[str, ServerMetrics]) -> None:
