@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import random
 
 from hypercell.catalog import membership as module
 from hypercell.catalog import records
@@ -97,7 +98,8 @@ async def test_two_clusters_share_a_server_under_different_chroots(hosts):
 
 
 async def test_a_schema_too_large_for_the_catalog_is_a_clear_error(hosts):
+    names = [f"f{random.Random(n).randbytes(5000).hex()}" for n in range(250)]  # a table's record is compressed
     async with LocalCluster(hyperspace=hosts) as cluster:
         with fails_with(Code.LIMIT_EXCEEDED, "a change to the catalog"):
-            await cluster.create(schema_of(**{f"f{n}".ljust(5000, "x"): {} for n in range(250)}))
+            await cluster.create(schema_of(**{name: {} for name in names}))
         await put(await cluster.create(schema_of(f={})), (b"row", b"f", b"", b"value"))
