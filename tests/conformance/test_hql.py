@@ -5,7 +5,11 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.cluster import HSH, RealCluster
+
+pytestmark = pytest.mark.long
 
 REPLAY_SECONDS = 600
 

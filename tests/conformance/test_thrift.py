@@ -1,6 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.long
+
 
 def test_every_case_file(cluster, shared):
     folder = shared / "conformance"

@@ -16,6 +16,8 @@ from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak
 from tests.support.cql_wire import HEADER, Dialect, connected
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 IN_FLIGHT = 2 * MIB
 
 

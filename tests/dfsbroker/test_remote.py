@@ -13,6 +13,8 @@ from tests.support.broker import BrokerProcess, connected
 from tests.support.cluster import RealCluster
 from tests.support.storage import write_file
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(params=["s3", "hdfs"])
 def kind(request):

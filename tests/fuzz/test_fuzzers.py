@@ -6,6 +6,8 @@ import pytest
 
 from tests.fuzz.all import FUZZERS
 
+pytestmark = pytest.mark.long
+
 SEED = 0
 
 

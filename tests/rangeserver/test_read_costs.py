@@ -17,6 +17,8 @@ from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.local import LocalCluster, put, scan, schema_of, values
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 MANY = 20_000
 BLOCK = 4 * KIB
 SMALL_BLOCKS = {"blocksize": BLOCK, "compressor": "none"}

@@ -1,6 +1,10 @@
 """Backups and checks under TLS are for the admin of the whole cluster."""
 
+import pytest
+
 from tests.support.cluster import hypercell
+
+pytestmark = pytest.mark.long
 
 
 def test_only_the_clusters_admin_may_back_up_and_check(secure, tmp_path):

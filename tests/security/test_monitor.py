@@ -3,7 +3,11 @@
 import contextlib
 import http.client
 
+import pytest
+
 from hypercell_monitor.web import PAGES
+
+pytestmark = pytest.mark.long
 
 ROUTES = [*(PAGES.keys() - {"/table", "/server"}), "/server?name=rs1", "/api/status", "/metrics", "/healthz"]
 

@@ -3,6 +3,8 @@
 import contextlib
 import subprocess
 
+import pytest
+
 import hypercell as api
 from hypercell.access.grants import Grant
 from hypercell.catalog import records
@@ -22,6 +24,8 @@ from tests.support.cluster import HSH, hypercell
 from tests.support.local import put, scan, schema_of, values
 from tests.support.secure import Certs, denied
 from tests.support.waiting import PATIENCE
+
+pytestmark = pytest.mark.long
 
 SCHEMA = schema_of(c={})
 

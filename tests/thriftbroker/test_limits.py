@@ -9,6 +9,8 @@ from hypercell.model.limits import MAX_FRAME_BYTES, MAX_HANDLES, MAX_KEY_BYTES, 
 from tests.support.thrift import ENCODINGS, Entry, client_on, encoded, fails, framed, idl, message, parse_reply, stored
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 STATUS = message("status")[:-1]  # a call that is still open for arguments, which the broker will skip
 REPLY_RESERVE_BYTES = 1024  # the broker keeps less than this of a frame for what is not cells
 

@@ -12,6 +12,8 @@ from tests.support.clock import START
 from tests.typed.cluster import TypedCluster
 from tests.typed.histories import DEFINITIONS, History
 
+pytestmark = pytest.mark.long
+
 SEEDS = int(os.environ.get("HYPERCELL_TYPED_SEEDS", "2"))
 STEPS = 200
 WEIGHTS = {"write": 100, "read": 40, "tick": 12, "compact": 8, "split": 4, "alter": 2, "restart": 1, "crash": 1}

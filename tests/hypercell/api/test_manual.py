@@ -8,6 +8,8 @@ import pytest
 from hypercell.testing import TemporaryCluster
 from tests.support.waiting import PATIENCE
 
+pytestmark = pytest.mark.long
+
 DOCS = Path(__file__).parents[3] / "docs"
 EXAMPLE = re.compile(r"^```python ?(\S*)\n(.*?)^```\n(?:```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 

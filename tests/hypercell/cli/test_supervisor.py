@@ -16,6 +16,8 @@ from tests.support.cluster import HYPERCELL, RealCluster, hypercell
 from tests.support.hyperspace import hyperspace_thread
 from tests.support.waiting import PATIENCE, eventually
 
+pytestmark = pytest.mark.long
+
 LONG_SESSIONS = ("--set", "session.timeout=600")
 
 
@@ -78,7 +80,6 @@ def test_up_status_and_down(tmp_path):
     assert all(is_free(split_address(process["address"])[1]) for process in processes[1:])
 
 
-@pytest.mark.long
 def test_a_dead_process_comes_back_on_its_port(tmp_path):
     with RealCluster(tmp_path, *LONG_SESSIONS) as cluster:
         write(cluster)
