@@ -45,8 +45,10 @@ class PendingWrites:
         """Return the revision at which to read: all up to it are settled, and no new write will get one."""
         return self.queue[0].first_revision - 1 if self.queue else self._clock.now()
 
-    def latest_of(self, writer: int) -> Unsettled | None:
-        return self._by_writer.get(writer)
+    def outcome_of(self, writer: int, number: int) -> asyncio.Future[object] | None:
+        """If this batch of a writer, or a later one, is pending, return the future of its reply."""
+        write = self._by_writer.get(writer)
+        return write.done if write and write.number >= number else None
 
     def add(self, write: Unsettled) -> None:
         self.queue.append(write)

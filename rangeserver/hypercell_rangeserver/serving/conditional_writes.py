@@ -59,7 +59,9 @@ class PendingChange(PendingWrite):
         super().settle(error)
 
 
-class _NotInMemory(Exception):
+class NotInMemory(Exception):
+    """The write must await `fetch`, and then start over."""
+
     def __init__(self, fetch: Coroutine[Any, Any, object]) -> None:
         self.fetch = fetch
 
@@ -76,8 +78,8 @@ def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[
             answer, cells = _check_and_put(range, call, after + 1, held)
         else:
             answer, cells = _increment(range, call, after + 1, held)
-    except _NotInMemory as missing:
-        return range.host.tasks.start(_once_fetched(missing.fetch, start_over))
+    except NotInMemory as missing:
+        return range.host.tasks.start(once_fetched(missing.fetch, start_over))
     except ValueError as error:
         raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
     cells, last = stamped(range, cells, after) if cells else (blank(call.row, after + 1), after + 1)
@@ -121,14 +123,14 @@ def _read(range: Range, selection: Selection, intervals: list[Interval], moment:
     view, row, families = range.read_view(), intervals[0][0][0], sorted({start[1] for start, _ in intervals})
     cursors = view.cursors(families, row)
     if cursors is None:
-        raise _NotInMemory(view.load(families))
+        raise NotInMemory(view.load(families))
     if cursor := range.pending.cursor(range.tree.layout, row):
         cursors.append(cursor)
     scan = Scan(cursors, view.retention, selection, intervals, None, moment, ONE_PAGE_BYTES)
     while not scan.finished:
         if hungry := scan.run():
             if (block := held.get((hungry.store, hungry.needs))) is None:
-                raise _NotInMemory(_gather_blocks(scan, hungry, held))
+                raise NotInMemory(_gather_blocks(scan, hungry, held))
             hungry.feed(block)
     note_dead_steps(range.tree, scan.dead_steps)
     return scan.page().cells
@@ -149,6 +151,6 @@ async def _gather_blocks(scan: Scan, hungry: StoreCursor | None, held: Held) -> 
         hungry = scan.run()
 
 
-async def _once_fetched(fetch: Coroutine[Any, Any, object], start_over: Callable[[], object]) -> object:
+async def once_fetched(fetch: Coroutine[Any, Any, object], start_over: Callable[[], object]) -> object:
     await fetch
     return await outcome_of(start_over())

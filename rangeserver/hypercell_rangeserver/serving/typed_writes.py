@@ -12,7 +12,6 @@ from collections.abc import Callable
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MIB
-from hypercell.runtime.tasks import outcome_of
 from hypercell.typed.kernels.write_template import without_reads
 from hypercell_idl.rangeserver import Durability
 from hypercell_idl.typed_rows import ResolveMutation, WriteRows, Written
@@ -24,7 +23,13 @@ from hypercell_rangeserver.engine.store.loading import blocks_from
 from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.log.format import Entry
-from hypercell_rangeserver.serving.conditional_writes import MAX_HELD_BYTES, Held, PendingChange
+from hypercell_rangeserver.serving.conditional_writes import (
+    MAX_HELD_BYTES,
+    Held,
+    NotInMemory,
+    PendingChange,
+    once_fetched,
+)
 from hypercell_rangeserver.serving.writes import PendingWrite
 
 LONGEST_RUN_BYTES = 16 * MIB  # of cells, read at once for a call that keeps asking for the next block
@@ -50,17 +55,11 @@ class HeldBlocks:
             self.blocks[store, number] = block
 
 
-class _NotInMemory(Exception):
-    def __init__(self, view: RowView, needs: set[tuple[CellStore, int]]) -> None:
-        self.view, self.needs = view, needs
-
-
 def earlier_answer(range: Range, call: WriteRows) -> object:
     """If this call has come before, return what the first copy got or will get. Otherwise return None."""
     if range.retries.has_applied(call.writer, call.number, call.first_sent):
         return Written(range.retries.answer(call.writer) if call.are_numbered else 0)
-    write = range.pending.latest_of(call.writer)
-    return write.done if write and write.number >= call.number else None
+    return range.pending.outcome_of(call.writer, call.number)
 
 
 def write_rows(range: Range, call: WriteRows) -> object:
@@ -82,8 +81,8 @@ def change_rows(range: Range, call: WriteRows, held: HeldBlocks, start_over: Cal
     after = range.host.clock.now()
     try:
         writer, cells = _resolved(range, call.mutations, after, held)
-    except _NotInMemory as missing:
-        return range.host.tasks.start(_once_fetched(held, missing.view, missing.needs, start_over))
+    except NotInMemory as missing:
+        return range.host.tasks.start(once_fetched(missing.fetch, start_over))
     change = PendingChange(range, _entry(range, call, cells, after, writer, writer.applied), after + 1, Durability.SYNC)
     errors = {number: (error.code.value, error.cause) for number, error in writer.errors.items()}
     change.reply = Written(writer.applied, writer.reports, errors)
@@ -96,8 +95,8 @@ async def resolve_mutation(range: Range, call: ResolveMutation) -> bytes:
         range.require_serving(call.generation, typed=True)
         try:
             writer, cells = _resolved(range, call.mutation, range.host.clock.now(), held)
-        except _NotInMemory as missing:
-            await held.fetch(missing.view, missing.needs)
+        except NotInMemory as missing:
+            await missing.fetch
             continue
         for error in writer.errors.values():
             raise error
@@ -110,7 +109,7 @@ def _resolved(range: Range, mutations: bytes | memoryview, after: int, held: Hel
     """Work out the cells of mutations against the range as it will be once the log has taken all that waits for it."""
     tree, view = range.tree, range.row_view()
     if (sources := view.sources()) is None:
-        raise _NotInMemory(view, set())
+        raise NotInMemory(held.fetch(view, set()))
     writer = RowWriter(view.layout, tree.start, tree.end, after)
     try:
         queued = cells_of_partitions(range.pending.not_inserted(), mutations)
@@ -118,7 +117,7 @@ def _resolved(range: Range, mutations: bytes | memoryview, after: int, held: Hel
     except ValueError as error:
         raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
     if writer.needs:
-        raise _NotInMemory(view, writer.needs)
+        raise NotInMemory(held.fetch(view, writer.needs))
     tree.load += writer.applied.bit_count() + len(writer.reports)
     note_dead_steps(tree, writer.dead_steps)
     return writer, cells
@@ -130,10 +129,3 @@ def _entry(range: Range, call: WriteRows, cells: bytes, after: int, writer: RowW
     if writer.last_cell_revision < last:
         cells += blank(last)
     return Entry(range.id, call.writer, call.number, call.first_sent, last, cells, answer)
-
-
-async def _once_fetched(
-    held: HeldBlocks, view: RowView, needs: set[tuple[CellStore, int]], start_over: Callable[[], object]
-) -> object:
-    await held.fetch(view, needs)
-    return await outcome_of(start_over())

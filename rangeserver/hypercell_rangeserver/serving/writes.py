@@ -20,8 +20,7 @@ def earlier_outcome(range: Range, call: Write | RowChange) -> object:
     """If this batch is a retry, return the result of the first attempt, or a future of it."""
     if range.retries.has_applied(call.writer, call.number, call.first_sent):
         return _ticket(range, call.durability) if isinstance(call, Write) else range.retries.answer(call.writer)
-    write = range.pending.latest_of(call.writer)
-    return write.done if write and write.number >= call.number else None
+    return range.pending.outcome_of(call.writer, call.number)
 
 
 def begin_write(range: Range, call: Write) -> PendingWrite:
