@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hypercell.cql.errors import ProtocolError, shown
+from hypercell.cql.native.system_rows import CQL_VERSION
 from hypercell.cql.options import Consistency, Options
 from hypercell.cql.plans.batches import BatchKind
 from hypercell.cql.prepared import Prepared
@@ -96,9 +97,7 @@ class Conversation:
             raise ProtocolError("STARTUP needs the option CQL_VERSION")
         found = re.fullmatch(r"([0-9]{1,9})\.[0-9]+(\.[0-9]+)?([-~+.].*)?", cql_version)
         if not found or int(found[1]) < 3:
-            raise ProtocolError(
-                f"the CQL version {shown(cql_version)} is not supported; ours is {messages.CQL_VERSION}"
-            )
+            raise ProtocolError(f"the CQL version {shown(cql_version)} is not supported; ours is {CQL_VERSION}")
         compression, known = request.options.get("COMPRESSION", "").lower(), COMPRESSIONS[request.version]
         if compression and compression not in known:
             offered = " and ".join(known)

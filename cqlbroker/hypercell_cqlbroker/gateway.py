@@ -16,7 +16,7 @@ from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.backend import GatewayBackend, UserBackend
-from hypercell_cqlbroker.cluster_view import ClusterView
+from hypercell_cqlbroker.cluster_view import GatewayView
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.memory import Memory
 from hypercell_cqlbroker.principal import Principal
@@ -45,7 +45,7 @@ class Gateway:
         self.memory = Memory(settings.memory_in_flight)
         self.tasks = Tasks()
         self.connections: set[Peer] = set()
-        self.view = ClusterView(client, cluster_id, member, clock, self.announce_schema, self.announce_node)
+        self.view = GatewayView(client, cluster_id, member, clock, self.announce_schema, self.announce_node)
         self._statements = StatementCache(settings.cql_prepared_size)
         self._principals: dict[str | None, Principal] = {}  # as many as there are certificate names
         self.tasks.spawn(self._replay_batches())

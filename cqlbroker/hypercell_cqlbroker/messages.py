@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hypercell.cql import errors
+from hypercell.cql.native.system_rows import CQL_VERSION
 from hypercell.cql.schema import Event
 from hypercell_cqlbroker.compression import COMPRESSIONS
 from hypercell_cqlbroker.notation import inet_address, integer, short, short_bytes, string, strings
 
-CQL_VERSION = "3.4.7"
 MAX_CAUSE_CHARACTERS = 4000
 MAX_WARNINGS = 100
 

@@ -11,10 +11,10 @@ from hypercell.catalog.connection import Conflict, Create
 from hypercell.catalog.records import GATEWAYS, MemberRecord
 from hypercell.catalog.watching import follow
 from hypercell.client.cluster import Cluster
+from hypercell.cql.native.ring import Node, Ring
 from hypercell.rpc.address import split_address
 from hypercell.runtime.tasks import SharedRun
 from hypercell_cqlbroker import messages
-from hypercell_cqlbroker.ring import Node, Ring
 
 
 class Registration:

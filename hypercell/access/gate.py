@@ -108,7 +108,8 @@ def _check_paths(need: Need, call: Call[Any], rights: Rights) -> None:
     rights.require_any()
     if need.scope is Scope.ROOT:
         rights.require(need.right, "/")
-    for path in (getattr(call, field) for field in need.fields):
+    named = (getattr(call, field) for field in need.fields)
+    for path in (path for each in named for path in ([each] if isinstance(each, str) else each)):
         if path != resolve("/", path):
             raise HypercellError(Code.INVALID_ARGUMENT, f"{path!r} is not a clean, absolute path")
         (rights.require_table if need.scope is Scope.TABLES else rights.require)(need.right, path)

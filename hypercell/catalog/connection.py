@@ -115,8 +115,14 @@ class Connection:
     def acting_for(self, user: str) -> Connection:
         """Return a connection that shares this session, but has only the rights of `user`."""
         assert self.credentials, "only TLS tells users apart"
+        lent = self.borrowed()
+        lent.credentials = self.credentials.acting_for(user)
+        return lent
+
+    def borrowed(self) -> Connection:
+        """Return a connection that shares this session, and leaves it open when it is closed."""
         lent = copy.copy(self)
-        lent.credentials, lent._owns_session = self.credentials.acting_for(user), False
+        lent._owns_session = False
         return lent
 
     @property

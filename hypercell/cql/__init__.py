@@ -1,7 +1,7 @@
 """CQL, Cassandra's query language: from a statement's text to calls of the native client, and back to a result.
 
 Apache Cassandra 5.0 is the specification. Start with `session.py`, which runs statements on a `Backend`. Each package's
-docstring shows how to use it, and each imports only those above it in this list. Only `plans` does I/O.
+docstring shows how to use it, and each imports only those above it in this list. Only the last two do I/O.
 
     errors      one class for each error of the native protocol
     syntax      text to a typed tree
@@ -13,4 +13,5 @@ docstring shows how to use it, and each imports only those above it in this list
     restrictions, selection
                 the WHERE clause, and the selectors and groups of a SELECT
     plans       a checked statement, which can be run many times
+    native      the `Backend` over the native client, and `Runner`, which runs statements with no gateway
 """

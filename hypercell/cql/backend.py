@@ -1,8 +1,8 @@
-"""What the library needs of a cluster. The gateway, or whatever else runs statements, supplies it for one user."""
+"""What the library needs of a cluster. `native/backend.py` supplies it, for one user."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from hypercell.cql.results import Row, SchemaChanged, Void
@@ -38,6 +38,9 @@ class Backend(Protocol):
 
     async def batch_log(self) -> TypedRows:
         """Return the hidden table `plans.batch_log.TABLE`, with the service's own rights. Create it if need be."""
+
+    async def write_whole(self, mutations: Sequence[tuple[TypedTable, list[bytes]]], consistency: int) -> None:
+        """Have `plans.batch_log.write_whole` run, by a process that may write the batch log."""
 
     async def truncate(self, table: TypedTable) -> None: ...
 

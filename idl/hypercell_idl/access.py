@@ -22,7 +22,7 @@ class Scope(Enum):
     ANYWHERE = auto()
     ROOT = auto()
     NAMESPACES = auto()  # the fields hold their paths
-    TABLES = auto()  # the fields hold paths, and the right is needed on the namespace above each
+    TABLES = auto()  # the fields hold paths or tuples of them, and the right is needed on the namespace above each
     RANGES = auto()  # the fields hold their ids
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Literal
+from uuid import UUID
 
 from msgspec import Struct
 
@@ -44,6 +45,15 @@ class RestoreKeyspace(Call[None]):
 
     token: str
     keyspace: bytes  # its JSON
+
+
+class WriteBatch(Call[None]):
+    """Store a logged batch, apply it, and remove it. Its times are fixed, so a repeat changes nothing."""
+
+    needs = on_tables(Right.WRITE, "paths")
+
+    paths: tuple[str, ...]
+    parts: tuple[tuple[UUID, bytes], ...]  # for each path, the table's id and its mutations
 
 
 class CreateBatchLog(Call[None]):

@@ -18,6 +18,7 @@ from hypercell_master import balancer, heartbeats, pulse
 from hypercell_master.admin import Admin
 from hypercell_master.assignment import Assignment
 from hypercell_master.balancer import Balancer
+from hypercell_master.batches import Batches
 from hypercell_master.context import RETRY_SECONDS, Context, repeat
 from hypercell_master.files import Files
 from hypercell_master.garbage_collection import GarbageCollector
@@ -43,6 +44,7 @@ class Master:
         self.keyspaces = Keyspaces(context, self.schemas)
         self.snapshots = Snapshots(context, self.schemas, self.keyspaces.place)
         self.holds = Holds(context, self.schemas, self.snapshots)
+        self.batches = Batches(context)
         self.files = Files(context)
         self.active = False
         self._assignment = Assignment(context)
@@ -65,6 +67,7 @@ class Master:
         # Each step runs even if the one before fails or is cancelled.
         async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(context.view.servers.close)
+            at_exit.push_async_callback(self.batches.close)
             at_exit.push_async_callback(context.tasks.close)
             at_exit.push_async_callback(context.incarnation.close)
             yield
@@ -125,4 +128,5 @@ class Master:
         spawn(repeat("balancing", self._balancer.step, self._balancer.wanted, balancer.ROUND_SECONDS))
         spawn(repeat("removing unused files", self._collector.step, self._collector.wanted, COLLECTION_SECONDS))
         spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, COLLECTION_SECONDS))
+        spawn(repeat("replaying logged batches", self.batches.replay, asyncio.Event(), IDLE_SECONDS))
         spawn(repeat("dropping keyspaces", self.keyspaces.finish_drops, asyncio.Event(), IDLE_SECONDS))

@@ -31,6 +31,7 @@ OPERATIONS: dict[type, Operation] = {
     keyspaces.Truncate: lambda master, call: master.keyspaces.truncate(call),
     keyspaces.RestoreKeyspace: lambda master, call: master.keyspaces.restore(call),
     keyspaces.CreateBatchLog: lambda master, call: master.keyspaces.create_batch_log(call),
+    keyspaces.WriteBatch: lambda master, call: master.batches.write(call),
     calls.Drain: lambda master, call: master.admin.drain(call),
     calls.Stop: lambda master, call: master.admin.stop(call),
     calls.Balance: lambda master, call: master.admin.balance(call),
@@ -64,11 +65,11 @@ URGENT = (
     *(calls.DropTable, keyspaces.Truncate, snapshots.DropSnapshot, backup.ReleaseHolds),
     *(calls.SetRight, calls.SetReadOnly),
 )
-# These only read, or move ranges, which a recovery of the catalog assigns again.
+# These leave the catalog as it is, or move ranges, which a recovery of the catalog assigns again.
 NOT_PUBLISHED = (
     *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
     *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
-    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity),
+    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity, keyspaces.WriteBatch),
 )
 
 

@@ -68,6 +68,9 @@ class Gateway:
         await schema_calls.create_batch_log(self.cluster.client.cluster, batch_log.TABLE)
         return self.rows(batch_log.TABLE, BATCH_LOG_PATH)
 
+    async def write_whole(self, *arguments):
+        await batch_log.write_whole(self, *arguments)
+
     async def run(self, text):
         self.cluster.clock.advance()
         session = Session(self)

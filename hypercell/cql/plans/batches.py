@@ -80,7 +80,7 @@ class Batch(Plan):
         if is_spread and any(part.reads_list for part in self._parts):
             mutations = [(table, await resolved(backend.rows(table), own)) for table, own in mutations]
         if is_spread and self._kind == "logged":
-            await batch_log.write_whole(backend, mutations, options.consistency)
+            await backend.write_whole(mutations, options.consistency)
         elif len(mutations) == 1:
             await backend.rows(mutations[0][0]).write(b"".join(mutations[0][1]))
         else:

@@ -20,5 +20,9 @@ class Plan:
     def shortcut(self) -> Shortcut | None:
         return None
 
+    @property
+    def can_be_paged(self) -> bool:
+        return True
+
     async def run(self, backend: Backend, options: Options) -> Result:
         raise NotImplementedError

@@ -69,6 +69,10 @@ class Select(Plan):
             return ReadShortcut(self._where, query, self._limit, self.columns, self._markers)
         return None
 
+    @property
+    def can_be_paged(self) -> bool:
+        return not self._sorted_by
+
     async def run(self, backend: Backend, options: Options) -> Rows:
         if options.consistency is Consistency.ANY:
             raise InvalidRequest("the consistency level ANY is only for writes")

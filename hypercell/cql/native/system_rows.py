@@ -7,17 +7,17 @@ from ipaddress import ip_address
 from typing import Any
 from uuid import UUID
 
+from hypercell.cql.native.extents import Extent
+from hypercell.cql.native.ring import MIN_TOKEN, RING_SIZE, Node, Ring
 from hypercell.cql.results import Row
 from hypercell.cql.values import from_python
 from hypercell.model.typed_schema import TypedTable
-from hypercell_cqlbroker.compression import COMPRESSIONS
-from hypercell_cqlbroker.extents import Extent
-from hypercell_cqlbroker.messages import CQL_VERSION
-from hypercell_cqlbroker.ring import MIN_TOKEN, RING_SIZE, Node, Ring
 
 CLUSTER_NAME = "Hypercell"
 DATA_CENTER = "datacenter1"
 RELEASE_VERSION = "5.0.9"  # of the Cassandra that we behave as; drivers and cqlsh choose their features by it
+CQL_VERSION = "3.4.7"
+NEWEST_PROTOCOL = 5
 ESTIMATE_TABLES = ("size_estimates", "table_estimates")
 
 _Entries = dict[str, Any]  # a table takes those for which it has columns
@@ -59,7 +59,7 @@ def _node(node: Node) -> _Entries:
         "cql_version": CQL_VERSION,
         "data_center": DATA_CENTER,
         "host_id": node.id,
-        "native_protocol_version": str(max(COMPRESSIONS)),
+        "native_protocol_version": str(NEWEST_PROTOCOL),
         "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
         "rack": "rack1",
         "release_version": RELEASE_VERSION,

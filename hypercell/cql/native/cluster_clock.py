@@ -1,4 +1,4 @@
-"""The cluster's time, for timestamps, expiry and `now()`. A gateway's own clock must not expire or hide a write."""
+"""The cluster's time, for timestamps, expiry and `now()`. A process's own clock must not expire or hide a write."""
 
 from __future__ import annotations
 

@@ -1,0 +1,45 @@
+"""CQL over a user's own native client, where only the master and the range servers check rights."""
+
+import pytest
+
+from hypercell.cql.errors import InvalidRequest, Unauthorized
+from hypercell.cql.native.runner import Runner
+from hypercell_idl.access import Right
+from tests.security.test_cql import GRANTS, NEEDS, shop  # noqa: F401 - a fixture
+
+BOTH = "BEGIN BATCH INSERT INTO shop.t (p) VALUES (41) INSERT INTO hidden.t (p) VALUES (41) APPLY BATCH"
+
+
+@pytest.mark.parametrize(("user", "held"), [("cql-stranger", 0), *GRANTS])
+async def test_each_statement_needs_its_right(shop, user, held):  # noqa: F811
+    async with shop.native(user) as client:
+        runner = Runner(client)
+        for text, needed in NEEDS.items():
+            if held >= needed:
+                await runner.run(text)
+            else:
+                with pytest.raises(Unauthorized, match=f"{user} has no"):
+                    await runner.run(text)
+
+
+async def test_a_logged_batch_needs_every_right_and_a_grant_holds_at_once(shop):  # noqa: F811
+    async def counts():
+        return [(await root.run(f"SELECT p FROM {name}.t WHERE p = 41")).count for name in ("shop", "hidden")]
+
+    async with shop.native("cql-writer") as client, shop.native() as service:
+        runner, root = Runner(client), Runner(service)
+        assert "hidden" not in (await runner.schema()).keyspaces
+        try:
+            await service.set_right("cql-writer", "/hidden", Right.READ)
+            with pytest.raises(Unauthorized, match="no write right on the namespace /hidden"):
+                await runner.run(BOTH)
+            assert await counts() == [0, 0]
+            await service.set_right("cql-writer", "/hidden", Right.WRITE)
+            await runner.run(BOTH)
+            assert await counts() == [1, 1]
+        finally:
+            await service.set_right("cql-writer", "/hidden", None)
+        for text in ("SELECT * FROM hidden.t", BOTH, "SELECT * FROM absent.t"):
+            with pytest.raises((Unauthorized, InvalidRequest)):
+                await runner.run(text)
+        assert "hidden" not in (await runner.schema()).keyspaces
