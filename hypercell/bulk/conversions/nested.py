@@ -56,16 +56,16 @@ def to_json(array: Any) -> Any:
     if pa.types.is_map(array.type):
         array = as_entry_lists(array)
         keys, items = elements(array).flatten()
-        return joined("{", _joined_lists(array, joined(_as_string(to_json(keys)), ":", _member(items))), "}")
+        return joined("{", joined_lists(array, joined(_as_string(to_json(keys)), ":", _member(items))), "}")
     conversion = conversion_of(array.type)
     if conversion is None:
-        return joined("[", _joined_lists(array, _member(elements(array))), "]")
+        return joined("[", joined_lists(array, _member(elements(array))), "]")
     text = conversion.to_text(array)
     if conversion.in_json is InJson.BASE64:
         coded = [None if data is None else binascii.b2a_base64(data, newline=False) for data in text.to_pylist()]
         return joined('"', pa.array(coded, TEXT), '"')
     if conversion.in_json is InJson.STRING:
-        return _quoted(text)
+        return quoted(text)
     return pc.replace_substring_regex(text, "^-?(nan|inf)$", r'"\0"') if pa.types.is_floating(array.type) else text
 
 
@@ -85,17 +85,17 @@ def _member(array: Any) -> Any:
 
 
 def _as_string(keys: Any) -> Any:
-    return pc.if_else(pc.starts_with(keys, '"'), keys, _quoted(keys))
+    return pc.if_else(pc.starts_with(keys, '"'), keys, quoted(keys))
 
 
-def _quoted(text: Any) -> Any:
+def quoted(text: Any) -> Any:
     if pc.any(pc.match_substring_regex(text, r'[\x00-\x1f"\\]')).as_py():
         for character in _ESCAPED:
             text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
     return joined('"', text, '"')
 
 
-def _joined_lists(lists: Any, members: Any) -> Any:
+def joined_lists(lists: Any, members: Any) -> Any:
     """Join each list's elements with commas. `members` holds the text of every element."""
     zero = literal("0").cast(pa.int64())
     ends = pc.cumulative_sum(pc.fill_null(pc.list_value_length(lists).cast(pa.int64()), zero))
