@@ -12,34 +12,59 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hypercell.api.analytics import ArrowOptions, LoadOptions
     from hypercell.api.batch import AsyncBatch, Batch
+    from hypercell.api.cql_rows import AsyncRows, Rows
     from hypercell.api.database import AsyncDatabase, Database, connect, connect_async
     from hypercell.api.options import Column, ScanOptions, Where
     from hypercell.api.table import AsyncTable, Table
     from hypercell.api.values import Cell, Result, Timestamp
+    from hypercell.cql.errors import (
+        AlreadyExists,
+        ConfigurationError,
+        CqlError,
+        CqlSyntaxError,
+        InvalidRequest,
+        ReadTimeout,
+        Unauthorized,
+        WriteTimeout,
+    )
+    from hypercell.cql.values import UNSET, Duration
     from hypercell.model.errors import Code, HypercellError
 
 __all__ = [
+    "UNSET",
+    "AlreadyExists",
     "ArrowOptions",
     "AsyncBatch",
     "AsyncDatabase",
+    "AsyncRows",
     "AsyncTable",
     "Batch",
     "Cell",
     "Code",
     "Column",
+    "ConfigurationError",
+    "CqlError",
+    "CqlSyntaxError",
     "Database",
+    "Duration",
     "HypercellError",
+    "InvalidRequest",
     "LoadOptions",
+    "ReadTimeout",
     "Result",
+    "Rows",
     "ScanOptions",
     "Table",
     "Timestamp",
+    "Unauthorized",
     "Where",
+    "WriteTimeout",
     "connect",
     "connect_async",
 ]
 
 _HOMES = ("model.errors", "api.values", "api.options", "api.batch", "api.table", "api.database")  # the lightest first
+_HOMES_OF_CQL = ("cql.errors", "cql.values", "api.cql_rows")
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
@@ -47,7 +72,7 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
         if name == "testing":
             return import_module(f"{__name__}.testing")
         if name in __all__:
-            for home in _HOMES:
+            for home in (*_HOMES, *_HOMES_OF_CQL):
                 if found := getattr(import_module(f"{__name__}.{home}"), name, None):
                     return globals().setdefault(name, found)
         raise AttributeError(f"module 'hypercell' has no attribute '{name}'")

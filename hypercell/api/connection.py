@@ -7,12 +7,15 @@ import atexit
 import os
 import weakref
 from collections.abc import AsyncIterator, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from hypercell.api.loopthread import LoopThread, closed_error, forked_error
 from hypercell.api.streams import next_or_none
 from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError
+
+if TYPE_CHECKING:
+    from hypercell.cql.native.runner import Runner
 
 T = TypeVar("T")
 
@@ -25,6 +28,7 @@ class ClientConnection:
         self._loop = asyncio.get_running_loop()
         self._pid = os.getpid()
         self._closed = False
+        self._runner: Runner | None = None
 
     def client(self) -> Client:
         if self._pid != os.getpid():
@@ -34,6 +38,15 @@ class ClientConnection:
         if asyncio.get_running_loop() is not self._loop:
             raise HypercellError(Code.INVALID_OPERATION, "the connection belongs to another event loop")
         return self._client
+
+    def runner(self) -> Runner:
+        """Return what runs this connection's CQL, and keeps its prepared statements."""
+        client = self.client()
+        if self._runner is None:
+            from hypercell.cql.native.runner import Runner  # slow to import
+
+            self._runner = Runner(client)
+        return self._runner
 
     async def close(self) -> None:
         if not self._closed and self._pid == os.getpid():

@@ -1,4 +1,4 @@
-"""Connecting, namespaces and HQL."""
+"""Connecting, namespaces, HQL and CQL."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Coroutine, Generator
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import as_bytes
@@ -18,6 +18,9 @@ from hypercell.cluster_dir.state import hosts_finder, locate
 from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
 from hypercell.runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from hypercell.api.cql_rows import AsyncRows, CqlParameters, Rows
 
 CONNECT_SECONDS = 10
 
@@ -87,6 +90,11 @@ class AsyncDatabase:
 
         return await execute(self._connection.client(), self._path, as_bytes(statement, "a statement"))
 
+    async def cql(self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None) -> AsyncRows:
+        from hypercell.api.cql_rows import AsyncRows, start  # the CQL library is slow to import
+
+        return AsyncRows(self._connection, await start(self._connection, self._path, statement, parameters, page_size))
+
     async def table(self, name: str) -> AsyncTable:
         return AsyncTable(self._connection, await self._connection.client().table(self._resolve(name)))
 
@@ -142,6 +150,17 @@ class Database:
     def execute(self, statement: Text) -> Result:
         """Run one HQL statement."""
         return _warned(self._connection.run(self._database._execute(statement)))
+
+    def cql(self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None) -> Rows:
+        """Run one CQL statement, with a sequence of values for `?`, or a mapping for `:name`.
+
+        If this namespace is a keyspace, it is the default one. Rows are read `page_size` at a time, 5000 by default.
+        """
+        from hypercell.api.cql_rows import Rows, start  # the CQL library is slow to import
+
+        connection = self._database._connection
+        execution = self._connection.run(start(connection, self.path, statement, parameters, page_size))
+        return Rows(self._connection, execution)
 
     def table(self, name: str) -> Table:
         """Return a table, which must exist."""

@@ -31,6 +31,7 @@ class Prepared:
     ) -> None:
         self.text, self.keyspace = text, None if _is_qualified(parsed.statement) else keyspace
         self.id = hashlib.md5(f"{self.keyspace or ''}\0{text}".encode(), usedforsecurity=False).digest()
+        self.has_unnamed_markers = None in parsed.markers
         self.needs = needs_of(parsed.statement, keyspace)
         markers = Markers(parsed.markers)
         self.plan = make_plan(text, parsed.statement, schema, keyspace, markers, clock)

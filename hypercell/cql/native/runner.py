@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,6 +27,7 @@ from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import SharedRun
 
 PAGE_ROWS = 5000
+BULK_PAGE_ROWS = 100_000  # for a result that becomes a file or a data frame
 CACHED_CHARACTERS = 256 * KIB  # of prepared statements; past it, the one that was used longest ago goes
 OVERHEAD_CHARACTERS = 128  # that each statement counts for, beside its text
 
@@ -33,6 +36,32 @@ Bind = Callable[[Prepared], Sequence[Value]]  # may be called again, if the mark
 
 def no_values(prepared: Prepared) -> Sequence[Value]:
     return ()
+
+
+class Execution(NamedTuple):
+    """A statement that has run. The servers hold nothing for it, so its later pages can be read at any time."""
+
+    session: Session
+    prepared: Prepared
+    options: Options
+    first: Result
+
+    async def pages(self, page_size: int | None = None) -> AsyncGenerator[Rows]:
+        """Give the first page, if the statement gives rows, and then read each of the others when it is asked for."""
+        page = self.first if isinstance(self.first, Rows) else None
+        while page:
+            yield page
+            page = await self.after(page, page_size)
+
+    async def after(self, page: Rows, page_size: int | None = None) -> Rows | None:
+        if page.paging_state is None:
+            return None
+        options = replace(self.options, paging_state=page.paging_state, page_size=page_size or self.options.page_size)
+        with suppress(Unprepared):
+            following = await self.session.execute(self.prepared, options)
+            if isinstance(following, Rows) and following.columns == page.columns:
+                return following
+        raise InvalidRequest("the table's columns were changed between two pages; run the statement again")
 
 
 class Runner:
@@ -71,40 +100,31 @@ class Runner:
             self._keep(key, prepared)
         return prepared
 
-    async def run(self, text: str, keyspace: str | None = None, bind: Bind = no_values, page_size: int = 0) -> Result:
-        """Return the first page, which by default has all the rows."""
-        return (await self._first_page(text, keyspace, bind, page_size))[2]
+    async def run(self, text: str, keyspace: str | None = None, bind: Bind = no_values) -> Result:
+        """Return the whole result at once."""
+        return (await self.start(text, keyspace, bind, page_size=0)).first
 
     async def pages(
         self, text: str, keyspace: str | None = None, bind: Bind = no_values, page_size: int = PAGE_ROWS
-    ) -> AsyncGenerator[Result]:
-        """Give at least one result. If that is `Rows`, more with the same columns may follow, each when asked for."""
-        prepared, options, page = await self._first_page(text, keyspace, bind, page_size)
-        yield page
-        while isinstance(page, Rows) and page.paging_state:
-            columns = page.columns
-            page = await self.session.execute(prepared, replace(options, paging_state=page.paging_state))
-            if not isinstance(page, Rows) or page.columns != columns:
-                raise InvalidRequest("the table's columns were changed between two pages; run the statement again")
+    ) -> AsyncGenerator[Rows]:
+        async for page in (await self.start(text, keyspace, bind, page_size)).pages():
             yield page
 
-    async def _first_page(
-        self, text: str, keyspace: str | None, bind: Bind, page_size: int
-    ) -> tuple[Prepared, Options, Result]:
-        """Values that are refused may suit a table that another client has just changed, so look before giving up."""
+    async def start(
+        self, text: str, keyspace: str | None = None, bind: Bind = no_values, page_size: int = PAGE_ROWS
+    ) -> Execution:
+        """Run a statement as far as its first page."""
         while True:
             prepared = await self.prepare(text, keyspace)
             try:
                 values = bind(prepared)
-            except InvalidRequest:
+            except InvalidRequest:  # the values may suit a table that another client has just changed
                 if prepared.is_current(await self.schema()):
                     raise
                 continue
             options = Options(values, page_size if prepared.plan.can_be_paged else 0)
-            try:
-                return prepared, options, await self.session.execute(prepared, options)
-            except Unprepared:  # nothing was applied, and the schema is now newer
-                continue
+            with suppress(Unprepared):  # nothing was applied, and the schema is now newer
+                return Execution(self.session, prepared, options, await self.session.execute(prepared, options))
 
     async def _load(self) -> None:
         await (self._view.reload_schema() if self._is_loaded else self._view.load())

@@ -91,7 +91,8 @@ def test_the_package_loads_its_names_only_when_they_are_used():
         import sys, hypercell
         assert not {"asyncio", "msgspec", "hypercell.model.errors"} & set(sys.modules)
         from hypercell import *
-        assert all(globals()[name].__name__ == name for name in hypercell.__all__)
+        assert all(globals()[name].__name__ == name for name in hypercell.__all__ if name != "UNSET")
+        assert UNSET.name == "UNSET"
         assert not {"pyarrow", "lark"} & set(sys.modules)
         assert not hasattr(hypercell, "Client")
     """
