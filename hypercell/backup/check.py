@@ -16,7 +16,7 @@ from hypercell.catalog.contents import paths_of, read_parts
 from hypercell.catalog.records import GarbageRecord
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Code, HypercellError
-from hypercell.model.ranges import StoreFile, origin_of
+from hypercell.model.ranges import ChangeFile, StoreFile, origin_of
 from hypercell_idl.backup import CheckEditLog, ListStores
 
 DAMAGE = (Code.BAD_FORMAT, Code.STORAGE_FAILED)
@@ -45,16 +45,16 @@ async def check(cluster: Cluster) -> Report:
             return [_as_fault(error)]
 
     causes = await each(sorted(before.logs), flaws_of_log)
-    causes |= await each(sorted(before.stores), lambda path: flaws_of_store(stores, before.stores[path]))
+    causes |= await each(sorted(files := before.files), lambda path: flaws_of_store(stores, files[path]))
     after = await take_survey(cluster)
     faults = [Fault(cause, []) for cause in sorted(before.faults & after.faults)]
     faults += [Fault(cause, after.users[name]) for name in causes if name in after.users for cause in causes[name]]
     faults += [Fault(cause, []) for cause in await cluster.call_master(CheckEditLog())]
-    unused = await cluster.retry(lambda: _strays(cluster, set(listed) - before.stores.keys() - after.stores.keys()))
+    unused = await cluster.retry(lambda: _strays(cluster, set(listed) - files.keys() - after.files.keys()))
     return Report(before, faults, unused)
 
 
-async def flaws_of_store(stores: Stores, file: StoreFile) -> list[str]:
+async def flaws_of_store(stores: Stores, file: StoreFile | ChangeFile) -> list[str]:
     try:
         await stores.verify(file)
     except HypercellError as error:

@@ -11,7 +11,7 @@ from hypercell.backup.required_files import Rows, Survey, take_survey
 from hypercell.backup.stores import Stores
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Code, HypercellError, Unavailable
-from hypercell.model.ranges import StoreFile
+from hypercell.model.ranges import ChangeFile, StoreFile
 from hypercell_idl.backup import DiscardStore, ReopenStore, ShortenLog
 
 _SEGMENT = re.compile(r"logs/([^/]+)/(\d+)\.log")
@@ -22,6 +22,8 @@ async def replace_store(cluster: Cluster, path: str, repository: Repository) -> 
         raise HypercellError(Code.INVALID_ARGUMENT, "a backup holds no commit logs; see --discard")
     stores = Stores(cluster)
     file = await _damaged(stores, await take_survey(cluster), path)
+    if isinstance(file, ChangeFile):
+        raise HypercellError(Code.INVALID_ARGUMENT, "a backup holds no change files; see --discard")
     copy = next(
         (copy for copy in await repository.copies() if (copy.key, copy.size) == (key_of(file), file.size)), None
     )
@@ -50,8 +52,8 @@ async def discard(cluster: Cluster, path: str) -> list[Rows]:
     return survey.users[path]
 
 
-async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile:
-    if (file := survey.stores.get(path)) is None:
+async def _damaged(stores: Stores, survey: Survey, path: str) -> StoreFile | ChangeFile:
+    if (file := survey.files.get(path)) is None:
         raise HypercellError(Code.FILE_NOT_FOUND, f"nothing needs {path}; give a path as `hypercell check` prints it")
     try:
         await stores.verify(file)

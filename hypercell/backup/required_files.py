@@ -12,7 +12,7 @@ from hypercell.catalog.contents import named_snapshots, read_parts, read_ranges
 from hypercell.catalog.records import SnapshotRecord, TableRecord
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Corrupt, quote
-from hypercell.model.ranges import END_ROW, RangeRecord, StoreFile, covers_table
+from hypercell.model.ranges import END_ROW, ChangeFile, RangeRecord, StoreFile, covers_table
 from hypercell_idl.backup import ListNames
 
 
@@ -35,13 +35,19 @@ class Survey:
     tables: int = 0
     snapshots: int = 0
     stores: dict[str, StoreFile] = field(default_factory=dict)  # by path
+    change_files: dict[str, ChangeFile] = field(default_factory=dict)
     logs: set[str] = field(default_factory=set)
-    users: defaultdict[str, list[Rows]] = field(default_factory=lambda: defaultdict(list))  # by store or log
+    users: defaultdict[str, list[Rows]] = field(default_factory=lambda: defaultdict(list))  # by file or log
     faults: set[str] = field(default_factory=set)  # in the catalog itself
+
+    @property
+    def files(self) -> dict[str, StoreFile | ChangeFile]:
+        return {**self.stores, **self.change_files}
 
     def add(self, kind: Literal["table", "snapshot"], path: str, ranges: list[RangeRecord]) -> None:
         for range in sorted(ranges, key=lambda range: range.end):
             self.stores |= {file.path: file for files in range.files.values() for file in files}
+            self.change_files |= {file.path: file for file in range.change_files}
             logs = {range.log} - {""}
             self.logs |= logs
             for needed in range.paths | logs:

@@ -15,7 +15,7 @@ from hypercell.catalog.records import new_id
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
 from hypercell.model.limits import MIB
-from hypercell.model.ranges import StoreFile
+from hypercell.model.ranges import ChangeFile, StoreFile
 from hypercell_idl import backup as calls
 from hypercell_idl.call import Call
 
@@ -42,7 +42,7 @@ class Stores:
             with suppress(HypercellError, TimeoutError):
                 await asyncio.wait_for(call_master(calls.ReleaseHolds(holder)), RELEASE_SECONDS)
 
-    async def verify(self, file: StoreFile) -> str:
+    async def verify(self, file: StoreFile | ChangeFile) -> str:
         """Return the digest of an intact file, or raise `Corrupt`."""
         return await self._ask(calls.VerifyStore(file.path, file.size, file.index_offset))
 

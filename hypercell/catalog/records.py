@@ -46,7 +46,7 @@ from msgspec.structs import fields, replace
 
 from hypercell.model.errors import Corrupt, require_version
 from hypercell.model.paths import parts_of
-from hypercell.model.ranges import RangeRecord, Record
+from hypercell.model.ranges import Format2, RangeRecord, Record
 from hypercell.model.schema import Schema
 from hypercell.model.typed_schema import Keyspace
 from hypercell_idl.rangeserver import ClusterTime
@@ -81,12 +81,6 @@ TOP_NODES += (SYNCED, PULSE, KEYSPACES)
 INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
 
 
-class _Format2(Record, frozen=True, kw_only=True):
-    """The base of the records whose format is at version 2."""
-
-    format: int = 2
-
-
 class ClusterRecord(Record, frozen=True):
     id: str
     owns_storage: bool = False  # whether the storage root has been marked with this id
@@ -108,7 +102,7 @@ METADATA_NAME = NameRecord("0/0", "metadata")  # computed by clients; it has no 
 BATCH_LOG_PATH = "/^batch_log"  # the typed table of CQL's logged batches; no user's table has such a name
 
 
-class TableRecord(_Format2, frozen=True):
+class TableRecord(Format2, frozen=True):
     """Version 1 is never of a typed table, and neither is that of a SnapshotRecord."""
 
     schema: Schema
@@ -116,7 +110,7 @@ class TableRecord(_Format2, frozen=True):
     borrows: tuple[str, ...] = ()  # the other tables in whose folders it may have files; never changes
 
 
-class SnapshotRecord(_Format2, frozen=True):
+class SnapshotRecord(Format2, frozen=True):
     """Once it is taken, each row is in one of its parts, or in a range that has a pin for it."""
 
     schema: Schema
@@ -157,7 +151,7 @@ class MemberRecord(Record, frozen=True):
 LogPosition = tuple[int, int]  # (segment, offset in bytes)
 
 
-class LogRecord(_Format2, frozen=True):
+class LogRecord(Format2, frozen=True):
     """Version 1 lacks `synced`."""
 
     first_segment: int = 1  # earlier ones hold nothing unflushed, and may be gone

@@ -23,6 +23,7 @@ from hypercell.cli.members import call_cluster
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import resolve
+from hypercell.model.ranges import CHANGE_FILE
 
 T = TypeVar("T")
 
@@ -73,9 +74,11 @@ def check(options: argparse.Namespace) -> None:
     for path in unused:
         print(f"note: nothing needs {path}")
     size = decimal(sum(file.size for file in checked.stores.values()))
+    changes = f", {_count(len(checked.change_files), 'change file')}" if checked.change_files else ""
     print(
         f"checked {_count(checked.tables, 'table')}, {_count(checked.snapshots, 'snapshot')},"
-        f" {_count(len(checked.stores), 'cell store')} ({size}) and {_count(len(checked.logs), 'commit log')}:",
+        f" {_count(len(checked.stores), 'cell store')} ({size}){changes}"
+        f" and {_count(len(checked.logs), 'commit log')}:",
         _count(len(faults), "fault") if faults else "no faults",
     )
     if faults:
@@ -88,8 +91,9 @@ def repair(options: argparse.Namespace) -> None:
         _run(options, lambda cluster: repairs.replace_store(cluster, options.path, repository))
         print(f"{options.path} is sound again")
         return
+    loss = "its change feed now starts after that file" if options.path.endswith(CHANGE_FILE) else "may have lost cells"
     for rows in _run(options, lambda cluster: repairs.discard(cluster, options.path)):
-        print(f"{rows}: {'may have lost cells' if rows.kind == 'table' else 'is still damaged; drop it'}")
+        print(f"{rows}: {loss if rows.kind == 'table' else 'is still damaged; drop it'}")
 
 
 def list_backups(options: argparse.Namespace) -> None:

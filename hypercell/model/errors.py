@@ -81,6 +81,7 @@ class Code(IntEnum):
     BAD_CONFIGURATION = 1048584, "HYPERCELL bad configuration"
     ACCESS_DENIED = 1048585, "HYPERCELL access denied"
     SNAPSHOT_NOT_FOUND = 1048586, "HYPERCELL snapshot does not exist"
+    CURSOR_EXPIRED = 1048590, "HYPERCELL cursor has expired"
     WRITE_TOO_LATE = 1048600, "HYPERCELL write came too late"  # only between a range server and the native client
 
 

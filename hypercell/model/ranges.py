@@ -10,13 +10,20 @@ from msgspec import Struct
 from hypercell_idl.metrics import Contents
 
 END_ROW = b"\xff\xff"  # after every row
-STORES = "tables"  # the folder of storage that holds the cell stores
+STORES = "tables"  # the folder of storage that holds the cell stores and the change files
+CELL_STORE, CHANGE_FILE = ".arrow", ".changes"  # how their names end
 
 
 class Record(Struct, frozen=True, kw_only=True):
     """The base of what the catalog stores. `format` is the version of that kind of record."""
 
     format: int = 1
+
+
+class Format2(Record, frozen=True, kw_only=True):
+    """The base of the records whose format is at version 2."""
+
+    format: int = 2
 
 
 class StoreFile(Struct, frozen=True, omit_defaults=True):
@@ -35,6 +42,23 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     half_expired_at: int = 0  # the estimated time when half of its cells will have expired; 0 for never
 
 
+class ChangeFile(Struct, frozen=True, array_like=True):
+    """The changes after those of the file before. One that was written before a split has other ranges' rows too."""
+
+    path: str
+    size: int
+    index_offset: int
+    last_revision: int
+    level: int = 0  # how many merges its changes have been through
+
+
+class Feed(Struct, frozen=True):
+    """A range's record of its changes. The files have all of them from after `since` to the range's last flush."""
+
+    since: int
+    files: tuple[ChangeFile, ...] = ()  # oldest first
+
+
 Rule = tuple[int, int, int]  # (first revision that it applies to, MAX_VERSIONS, TTL or gc_grace_seconds)
 
 
@@ -46,8 +70,11 @@ class Retries(Struct, frozen=True):
     answers: dict[int, int] = {}  # by writer: what its last check-and-put or increment returned
 
 
-class RangeRecord(Record, frozen=True):
-    """The rows in (start, end]. Only its owner writes this record, or the master if it has no live owner."""
+class RangeRecord(Format2, frozen=True):
+    """The rows in (start, end]. Only its owner writes this record, or the master if it has no live owner.
+
+    Version 1 ends with `pins`.
+    """
 
     start: bytes
     end: bytes
@@ -60,10 +87,16 @@ class RangeRecord(Record, frozen=True):
     files: dict[str, tuple[StoreFile, ...]] = {}  # by access group, oldest first
     retries: Retries = Retries()
     pins: dict[str, int] = {}  # by snapshot: the last revision that the snapshot includes, not yet flushed
+    feed: Feed | None = None  # if its table records changes; never in a snapshot
+    restamps: int = 0  # how often its revisions were brought back from the future, which voids those given out before
+
+    @property
+    def change_files(self) -> tuple[ChangeFile, ...]:
+        return self.feed.files if self.feed else ()
 
     @property
     def paths(self) -> set[str]:
-        return {file.path for files in self.files.values() for file in files}
+        return {file.path for files in self.files.values() for file in files} | {f.path for f in self.change_files}
 
     @property
     def cell_bytes(self) -> int:
@@ -80,12 +113,12 @@ class StoreOrigin(NamedTuple):
     incarnation: str
 
 
-def store_path(table: str, incarnation: str, number: int) -> str:
-    """Return the path of a cell store in storage. The name includes the incarnation that wrote it."""
-    return f"{STORES}/{table}/{incarnation}.{number}.arrow"
+def store_path(table: str, incarnation: str, number: int, suffix: str = CELL_STORE) -> str:
+    """Return the path of a cell store or a change file. The name includes the incarnation that wrote it."""
+    return f"{STORES}/{table}/{incarnation}.{number}{suffix}"
 
 
 def origin_of(path: str) -> StoreOrigin | None:
     """Return None for a file that is not one of ours."""
-    found = re.fullmatch(rf"{STORES}/([0-9a-f]{{16}})/([^/]+-\d{{10}})\.\d+\.arrow", path)
+    found = re.fullmatch(rf"{STORES}/([0-9a-f]{{16}})/([^/]+-\d{{10}})\.\d+\.(?:arrow|changes)", path)
     return StoreOrigin(*found.groups()) if found else None

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from hypercell.model.typed_schema import TypedTable
 
+CDC_SECONDS = 7 * 86_400  # for which `cdc = true` keeps a typed table's changes
+
 
 class FamilyOptions(Struct, frozen=True, omit_defaults=True):
     max_versions: int | None = None  # 0 keeps all
@@ -51,6 +53,17 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     group_commit_interval: int = 0  # milliseconds
     generation: int = 0  # a clock reading that grows with each change
     typed: TypedTable | None = None  # of a typed table, whose rows are the cells of one family
+    keep_changes: int = 0  # seconds, by a cell table's KEEP CHANGES
+
+    @property
+    def feed_seconds(self) -> int:
+        """For how long the table keeps its changes for consumers; 0 if it has no change feed."""
+        return CDC_SECONDS * self.typed.options.cdc if self.typed else self.keep_changes
+
+    @property
+    def change_retention(self) -> int | None:
+        """For how many seconds its ranges record changes: 0 for only while they are needed, None for not at all."""
+        return self.feed_seconds or None
 
     @property
     def families(self) -> list[Family]:

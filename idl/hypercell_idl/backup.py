@@ -112,7 +112,7 @@ class ShortenLog(AdminCall[None]):
 
 
 class VerifyStore(AdminCall[str]):
-    """Read a whole cell store and test its size and each checksum. Return the XXH3-128 of its bytes, in hex."""
+    """Test the size and each checksum of a cell store or a change file. Return the XXH3-128 of its bytes, in hex."""
 
     path: str
     size: int
@@ -132,6 +132,6 @@ class ReopenStore(AdminCall[None]):
 
 
 class DiscardStore(AdminCall[None]):
-    """Take a cell store out of this server's ranges, and so lose its cells."""
+    """Take a file out of this server's ranges, and so lose its cells. A change file takes the earlier ones with it."""
 
     path: str

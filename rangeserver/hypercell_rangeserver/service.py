@@ -10,11 +10,11 @@ from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
 from hypercell.service.member import MemberService, environment
 from hypercell.service.options import MemberOptions
-from hypercell_idl import backup, typed_rows
+from hypercell_idl import backup, changes, typed_rows
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics
-from hypercell_rangeserver.engine.store.verify import verify_store
 from hypercell_rangeserver.server import RangeServer
+from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes
 from hypercell_rangeserver.serving.typed_reads import read_rows
 from hypercell_rangeserver.serving.typed_writes import resolve_mutation
 
@@ -34,6 +34,10 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
             resolve_mutation(server.registry[call.range], call)
         ),
         typed_rows.ReadRows: lambda server, call: read_rows(server.registry[call.range], call),
+        changes.ReadFeedBounds: lambda server, call: feed_bounds(server.registry[call.range], call),
+        changes.ReadChanges: lambda server, call: server.host.tasks.start(
+            read_changes(server.registry[call.range], call)
+        ),
         calls.Compact: lambda server, call: server.host.tasks.start(server.compact(call)),
         calls.Reconcile: RangeServer.reconcile,
         calls.Heartbeat: RangeServer.heartbeat,
@@ -41,9 +45,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.Fence: RangeServer.fence,
         calls.Move: RangeServer.move,
         calls.Pin: RangeServer.pin,
-        backup.VerifyStore: lambda server, call: server.host.tasks.start(
-            verify_store(server.host.engine.storage, call)
-        ),
+        backup.VerifyStore: lambda server, call: server.host.tasks.start(server.verifier.verify_file(call)),
         backup.VerifyLog: lambda server, call: server.host.tasks.start(server.verifier.verify_log(call)),
         backup.ReopenStore: lambda server, call: server.host.tasks.start(server.verifier.reopen_store(call)),
         backup.DiscardStore: lambda server, call: server.host.tasks.start(server.verifier.discard_store(call)),

@@ -7,7 +7,7 @@ import itertools
 from collections import deque
 
 from hypercell.model.errors import HypercellError
-from hypercell.model.ranges import store_path
+from hypercell.model.ranges import CELL_STORE, store_path
 from hypercell.model.scanspec import MAX_TIME, MIN_TIME
 from hypercell.runtime.clock import TOLERANCE, HybridClock, TrustedClock
 from hypercell.runtime.failpoints import Failpoints
@@ -54,8 +54,8 @@ class Engine:
         lead = self.clock.now() - self.time.wall_ns()
         return lead if lead > TOLERANCE else 0
 
-    def new_store_path(self, table: str) -> str:
-        return store_path(table, self._writer, next(self._file_numbers))
+    def new_store_path(self, table: str, suffix: str = CELL_STORE) -> str:
+        return store_path(table, self._writer, next(self._file_numbers), suffix)
 
     async def discard(self, paths: list[str]) -> None:
         """Delete files that were never committed. If storage fails, `retry_what_failed` tries again."""

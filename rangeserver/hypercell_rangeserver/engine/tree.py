@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import RangeRecord
 from hypercell_rangeserver.engine.context import Engine
@@ -31,6 +33,7 @@ class LsmTree:
         self.load = 0.0  # work since the master last asked, in units of one small request
         self.dead_steps = 0  # scan steps over deleted and expired cells since the last major compaction
         self.closed = False
+        self.on_close: list[Callable[[], None]] = []
         self.follow(record)
 
     @property
@@ -89,6 +92,8 @@ class LsmTree:
             self.drop_caches(len(self.caches))
             self.closed, self.caches = True, [self._new_cache()]
             self._open_stores()
+            while self.on_close:
+                self.on_close.pop()()
             self.engine.needs_maintenance.set()
 
     def _new_cache(self) -> Cache:

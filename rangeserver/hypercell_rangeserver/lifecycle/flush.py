@@ -11,6 +11,7 @@ from hypercell.model.ranges import RangeRecord, StoreFile
 from hypercell.model.units import SECOND
 from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_caches, new_files, rewrite
 from hypercell_rangeserver.engine.tree import Cache
+from hypercell_rangeserver.lifecycle.change_files import flushing_changes
 from hypercell_rangeserver.lifecycle.range import Range
 
 RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this * request.timeout
@@ -27,7 +28,8 @@ async def flush(range: Range) -> None:
 async def flush_locked(range: Range) -> None:
     """Flush all access groups together; one transaction commits the files, the log position and the retry table.
 
-    After a failure the caches stay frozen, and the next flush includes them.
+    If the range records its changes, one of those files is a change file. After a failure the caches stay frozen, and
+    the next flush includes them.
     """
     host = range.host
     range.tree.require_open()
@@ -43,9 +45,10 @@ async def flush_locked(range: Range) -> None:
     def with_files(record: RangeRecord) -> RangeRecord:
         files = record.files | {group: (*record.files.get(group, ()), *new) for group, new in added.items()}
         highest = max(record.highest_revision, now, last)
-        return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries)
+        feed = record.feed and with_changes(record.feed)
+        return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries, feed=feed)
 
-    async with new_files(range.tree) as note_written:
+    async with new_files(range.tree) as note_written, flushing_changes(range, last) as with_changes:
         for group, stretch in product(range.tree.layout.groups, stretches):
             cursors = cursors_of_caches(group, stretch)
             start, end = stretch[0].first_revision, stretch[-1].last_revision
@@ -56,6 +59,7 @@ async def flush_locked(range: Range) -> None:
         host.reach("flush.written")
         await range.record_writer.commit(with_files)
     range.tree.drop_caches(len(caches))
+    range.changes.forget_through(last)
     host.engine.needs_maintenance.set()
     host.reach("flush.committed")
 

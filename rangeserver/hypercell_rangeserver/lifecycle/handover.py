@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hypercell.model.errors import HypercellError, Unavailable
 from hypercell.model.limits import KIB
-from hypercell.model.ranges import RangeRecord
+from hypercell.model.ranges import Feed, RangeRecord
 from hypercell_rangeserver.engine.layout import Layout, rules_after_alter
 from hypercell_rangeserver.lifecycle.flush import flush_locked
 from hypercell_rangeserver.lifecycle.range import Range
@@ -29,11 +29,15 @@ async def standstill(range: Range) -> AsyncIterator[None]:
 
 
 def under_layout(range: Range, record: RangeRecord, layout: Layout) -> RangeRecord:
-    """An ALTER is an operation of the range like any other, with a revision of its own."""
+    """An ALTER is an operation of the range like any other, with a revision of its own. The range is flushed."""
     if record.generation == layout.generation:
         return record
     revision = range.host.clock.now() + 1
     range.host.clock.observe(revision)
+    if layout.schema.change_retention is None:
+        record = replace(record, feed=None)
+    elif record.feed is None:
+        record = replace(record, feed=Feed(revision), flushed_revision=revision)
     return replace(
         record,
         generation=layout.generation,

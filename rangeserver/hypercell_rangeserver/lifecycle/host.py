@@ -6,6 +6,7 @@ from hypercell.catalog.editlog.publisher import Publisher
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
 from hypercell.storage.health import StorageHealth
+from hypercell_rangeserver.changes.reader import ChangeFileReader
 from hypercell_rangeserver.engine.context import Engine
 from hypercell_rangeserver.log.registration import Registration
 from hypercell_rangeserver.log.writer import LogWriter
@@ -24,6 +25,7 @@ class Host:
         self.publisher = Publisher(incarnation, env.storage, self.storage_health, self.tasks)
         self.log = LogWriter(env.storage, incarnation.id, env.settings, self.storage_health, incarnation.end)
         self.log_registration = Registration(incarnation, self.log.segments, self.tasks)
+        self.change_files = ChangeFileReader(env.storage)
         self.metrics = MetricsRegistry(env.time.now)
 
     @property

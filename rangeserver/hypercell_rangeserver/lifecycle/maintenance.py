@@ -14,8 +14,10 @@ from hypercell.catalog.records import LogRecord
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import RangeRecord
 from hypercell.model.scanspec import MAX_TIME
+from hypercell.model.units import SECOND
 from hypercell_rangeserver.engine.read_view import warm
 from hypercell_rangeserver.engine.tombstone_compaction import is_worth_purging, slows_reads
+from hypercell_rangeserver.lifecycle.change_files import next_upkeep, tend
 from hypercell_rangeserver.lifecycle.flush import flush
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.jobs import Jobs
@@ -41,6 +43,8 @@ class Maintenance:
         self._compactions = Jobs(host, "compaction", self._compact, at_once=2, rest_seconds=5)
         self._warmings = Jobs(host, "read of an IN_MEMORY group", self._warm, at_once=1, rest_seconds=5)
         self._trims = Jobs(host, "trim of the log", self._trim_log, at_once=1, rest_seconds=1)
+        self._upkeep = Jobs(host, "merge or expiry of change files", tend, at_once=2, rest_seconds=5)
+        self._idle_seconds: float = IDLE_SECONDS  # until the next pass, if nothing asks for one
         self._host = host
         self._registry = registry
         # Each range's catalog record as of the last pass that found no work for it.
@@ -55,14 +59,15 @@ class Maintenance:
         needed, next_full_pass = self._host.engine.needs_maintenance, 0.0
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(IDLE_SECONDS):
+                async with asyncio.timeout(self._idle_seconds):
                     await needed.wait()
             needed.clear()
             started = time.monotonic()
             if started > next_full_pass:
                 self._settled.clear()
                 next_full_pass = started + IDLE_SECONDS
-            self._schedule(self._registry.all())
+            self._schedule(ranges := self._registry.all())
+            self._schedule_upkeep(ranges)
             self.pass_ended.set()
             self.pass_ended.clear()
             await asyncio.sleep(max(LEAST_PAUSE_SECONDS, PAUSE_PER_PASS * (time.monotonic() - started)))
@@ -73,7 +78,7 @@ class Maintenance:
             await self._host.engine.retry_what_failed()
 
     def troubles(self) -> list[str]:
-        kinds = (self.flushes, self._splits, self._compactions, self._trims)
+        kinds = (self.flushes, self._splits, self._compactions, self._trims, self._upkeep)
         failures = {f"a {jobs.kind} failed: {error}" for jobs in kinds for error in jobs.failures.values()}
         stalled = ["writes wait for a flush"] * self._host.is_full
         return [*sorted(failures)[:MAX_TROUBLES], *stalled, *self._host.engine.stores.troubles()[:MAX_TROUBLES]]
@@ -81,12 +86,14 @@ class Maintenance:
     def failure_of_all_flushes(self) -> HypercellError | None:
         """Return why memory cannot be freed, if most of it is held by ranges whose flushes fail."""
         failures, memory = self.flushes.failures, self._host.engine.memory
-        is_stuck = 2 * sum(cache.memory for range in failures for cache in range.tree.caches) >= memory.cells
+        is_stuck = 2 * sum(range.memory for range in failures) >= memory.cells
         return next(iter(failures.values()), None) if is_stuck or not memory.is_full else None
 
     def _schedule(self, ranges: list[Range]) -> None:
         host, settings = self._host, self._host.settings
-        dirty = sorted((r for r in ranges if r.tree.cached_bytes), key=lambda r: -r.tree.cached_bytes)
+        dirty = sorted(
+            (r for r in ranges if r.tree.cached_bytes), key=lambda r: -r.tree.cached_bytes - r.changes.memory
+        )
         self.flushes.forget_all_but({*dirty})
         for jobs in (self._splits, self._compactions, self._warmings):
             if jobs.failures:
@@ -118,10 +125,18 @@ class Maintenance:
             else:
                 self._settled[range] = range.tree.record
 
+    def _schedule_upkeep(self, ranges: list[Range]) -> None:
+        waits = {range: next_upkeep(range) / SECOND for range in ranges if range.tree.record.feed}
+        due = [range for range, wait in waits.items() if wait <= 0]
+        self._upkeep.forget_all_but({*due})
+        self._upkeep.start_in_turn(due)
+        self._idle_seconds = min([IDLE_SECONDS, *(wait for wait in waits.values() if wait > 0)])
+
     def _to_flush(self, dirty: list[Range]) -> list[Range]:
         """Choose the ranges to flush. `dirty` is sorted largest first."""
         host, flush_size = self._host, self._host.settings.cellcache_flush_size
         chosen = [range for range in dirty if range.tree.caches[-1].size >= flush_size or len(range.tree.caches) > 1]
+        chosen += [range for range in dirty if range.changes.memory >= 2 * flush_size]  # a cache may merge its writes
         if host.engine.memory.wants_flush:
             chosen += dirty[: self.flushes.at_once if host.engine.memory.is_full else 1]
         if host.log_is_long or self._log_wastes_a_full_disk(dirty):

@@ -14,6 +14,7 @@ from hypercell_rangeserver.engine.layout import Layout
 from hypercell_rangeserver.engine.read_view import ReadView
 from hypercell_rangeserver.engine.row_view import RowView
 from hypercell_rangeserver.engine.tree import LsmTree
+from hypercell_rangeserver.lifecycle.change_record import ChangeRecord
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.pending_writes import PendingWrites
 from hypercell_rangeserver.lifecycle.record_writer import RecordWriter
@@ -31,12 +32,18 @@ class Range:
         self.pending = PendingWrites(host.clock)
         self.retries = RetryTable(stored.record.retries, host.clock.now())
         self.record_writer = RecordWriter(host.incarnation, self.tree, id, stored.version)
+        self.changes = ChangeRecord(self.tree, host.change_files, self.record_writer.lock)
         self.compactor = Compactor(self.tree, self.record_writer.commit, self.pending.now)
         self.metrics = RequestMetrics(host.metrics, self.tree)
         self.flushing = asyncio.Lock()
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
         self._writable_after = 0  # writes wait until this many of the incarnation's edits are published
         self._paused = False
+
+    @property
+    def memory(self) -> int:
+        """The bytes that a flush would free."""
+        return sum(cache.memory for cache in self.tree.caches) + self.changes.memory
 
     def require_serving(self, generation: int, typed: bool = False) -> None:
         """For a read or a write. `typed` says for which kind of table it is."""
@@ -59,10 +66,13 @@ class Range:
     def row_view(self) -> RowView:
         return RowView(self.tree, self._moment_to_read())
 
-    def _moment_to_read(self) -> int:
-        """Requires the lease: without it, another server may own the range and have newer cells."""
+    def require_lease(self) -> None:
+        """Without it, another server may own the range and have newer cells."""
         if not self.host.incarnation.holds_lease():
             raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
+
+    def _moment_to_read(self) -> int:
+        self.require_lease()
         return self.pending.now()
 
     def hold_writes_until_published(self) -> None:
@@ -80,6 +90,7 @@ class Range:
     async def pause(self) -> AsyncIterator[None]:
         """Refuse reads and writes, and enter once the pending writes are settled. The caller holds `flushing`."""
         self._paused = True
+        self.changes.wake_readers()
         try:
             await self.pending.settled()
             yield

@@ -47,7 +47,7 @@ class RecordWriter:
         """Return the change that adds a record's files to a snapshot, leaving out files newer than its pin."""
         last = self.pins.get(snapshot, record.flushed_revision)
         files = {group: tuple(f for f in files if f.first_revision <= last) for group, files in record.files.items()}
-        part = replace(record, owner="", log="", flushed_revision=last, files=files, pins={})
+        part = replace(record, owner="", log="", flushed_revision=last, files=files, pins={}, feed=None)
         return Create(f"{records.snapshot_node(snapshot)}/{self._id}", part)
 
     @staticmethod

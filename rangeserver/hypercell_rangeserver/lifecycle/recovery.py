@@ -31,14 +31,16 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
         tree, pins = range.tree, range.record_writer.pins.values()
         if any(tree.caches[-1].last_revision <= pin < entry.last_revision for pin in pins):
             tree.freeze()
-        before = tree.caches[-1].memory
+        before = range.memory
         tree.insert(entry.cells)
+        if tree.record.feed:
+            range.changes.add(entry)
         range.retries.note(entry.writer, entry.number, entry.first_sent, entry.answer)
-        held += tree.caches[-1].memory - before
+        held += range.memory - before
         if held > LEAST_SHARE * host.engine.memory.budget and host.engine.memory.is_full:
             # The record still names the old log, so after another crash the replay goes on from here.
-            await flush(max(ranges, key=lambda each: each.tree.cached_bytes))
-            held = sum(cache.memory for each in ranges for cache in each.tree.caches)
+            await flush(max(ranges, key=lambda each: each.tree.cached_bytes + each.changes.memory))
+            held = sum(each.memory for each in ranges)
     host.reach("recovery.replayed")
 
 

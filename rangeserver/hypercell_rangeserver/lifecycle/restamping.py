@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from hypercell.model.kernels.batch import stamp
 from hypercell.model.limits import MIB
 from hypercell.model.positions import after_row
-from hypercell.model.ranges import RangeRecord, Rule, StoreFile
+from hypercell.model.ranges import Feed, RangeRecord, Rule, StoreFile
 from hypercell.model.regexps import compile_regex
 from hypercell.model.units import SECOND
 from hypercell.runtime.clock import FAR_AHEAD
@@ -51,6 +51,7 @@ async def restamp(range: Range) -> None:
     def with_files(record: RangeRecord) -> RangeRecord:
         rules = {family: ((0, *history[-1][1:]),) for family, history in record.rules.items()}
         now = clock.now()  # the old log's revisions are later than this, so it must never be replayed again
+        record = replace(record, feed=record.feed and Feed(now), restamps=record.restamps + 1)
         return replace(record, files=files, rules=rules, log="", flushed_revision=now, highest_revision=now)
 
     async with new_files(range.tree) as note_written:

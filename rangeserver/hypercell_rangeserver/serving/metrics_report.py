@@ -44,8 +44,7 @@ def metrics_of(host: Host, ranges: list[Range], troubles: list[str], take_heat: 
 
 def _range_metrics(range: Range) -> RangeMetrics:
     cached = total(Contents, (Contents(cache.cells, cache.key_bytes, cache.value_bytes) for cache in range.tree.caches))
-    memory = sum(cache.memory for cache in range.tree.caches)
-    return RangeMetrics(range.metrics.meter.tally.counts(), cached, memory, range.record_writer.version)
+    return RangeMetrics(range.metrics.meter.tally.counts(), cached, range.memory, range.record_writer.version)
 
 
 def _gauges(host: Host, ranges: list[Range]) -> Gauges:

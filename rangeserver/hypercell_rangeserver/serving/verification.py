@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from hypercell.catalog import records
 from hypercell.catalog.records import LogPosition, LogRecord
 from hypercell.model.errors import Code, Unavailable, ignoring
-from hypercell.model.ranges import RangeRecord
+from hypercell.model.ranges import CHANGE_FILE, ChangeFile, RangeRecord
 from hypercell.storage.interface import Storage
 from hypercell_idl import backup as calls
 from hypercell_idl.backup import LogFlaw
+from hypercell_rangeserver.engine.store.verify import verify_store
+from hypercell_rangeserver.lifecycle.change_files import without_files_through
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.log.reader import LogDamage, LogReader
@@ -22,6 +24,11 @@ class Verifier:
     def __init__(self, host: Host, registry: RangeRegistry) -> None:
         self._host = host
         self._registry = registry
+
+    async def verify_file(self, call: calls.VerifyStore) -> str:
+        if call.path.endswith(CHANGE_FILE):
+            return await self._host.change_files.verify(ChangeFile(call.path, call.size, call.index_offset, 0))
+        return await verify_store(self._host.engine.storage, call)
 
     async def verify_log(self, call: calls.VerifyLog) -> list[LogFlaw]:
         host = self._host
@@ -83,4 +90,4 @@ async def _flaws(
 
 def _without(path: str, record: RangeRecord) -> RangeRecord:
     kept = {group: tuple(file for file in files if file.path != path) for group, files in record.files.items()}
-    return replace(record, files=kept)
+    return without_files_through(path, replace(record, files=kept))

@@ -43,6 +43,8 @@ class PendingWrite:
     def __init__(self, range: Range, entry: Entry, first_revision: int, durability: Durability) -> None:
         host, cells = range.host, entry.cells
         host.clock.observe(entry.last_revision)
+        if range.tree.record.feed:
+            durability = Durability.SYNC
         self.writer, self.number, self.durability = entry.writer, entry.number, durability
         self.first_revision = first_revision
         self.done: asyncio.Future[object] = EagerFuture(loop=asyncio.get_running_loop())
@@ -76,6 +78,8 @@ class PendingWrite:
         range.host.engine.memory.charge(cells=-len(entry.cells))
         if error is None:
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
+            if range.tree.record.feed:
+                range.changes.add(entry)
             self.done.set_result(self.reply)
             range.metrics.written(entry.cells, self._began)  # last, so that it does not delay the reply
             return

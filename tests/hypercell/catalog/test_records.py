@@ -47,6 +47,8 @@ EXAMPLES = [
         files={"g": (FILE,)},
         retries=ranges.Retries({77: (5, 6)}, 4, {77: -9}),
         pins={"d": 3},
+        feed=ranges.Feed(1, (ranges.ChangeFile("tables/0123456789abcdef/rs1-0000000007.2.changes", 90, 42, 2, 1),)),
+        restamps=1,
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
     r.LogRecord(2, {2: 100, 3: 0}, (2, 90)),
@@ -75,6 +77,12 @@ def test_a_log_record_of_version_1_is_read_and_then_written_as_version_2():
     old = r.decode("/node", json.dumps(V1["LogRecord"]).encode(), r.LogRecord)
     assert (old.first_segment, old.ends, old.is_complete) == (2, {2: 100, 3: 0}, True)
     assert json.loads(r.encode(old)) == V1["LogRecord"] | {"synced": [0, 0], "format": 2}
+
+
+def test_a_range_record_of_version_1_is_read_and_then_written_as_version_2():
+    old = r.decode("/node", json.dumps(V1["RangeRecord"]).encode(), ranges.RangeRecord)
+    assert (old.feed, old.restamps, old.paths) == (None, 0, {FILE.path})
+    assert json.loads(r.encode(old)).items() >= (V1["RangeRecord"] | {"format": 2}).items()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,137 @@
+"""The life of a range's change files: a flush adds one, small ones are merged, and old ones expire."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.model.kernels.changes import select_changes
+from hypercell.model.ranges import CHANGE_FILE, ChangeFile, Feed, RangeRecord
+from hypercell.model.scanspec import MAX_TIME
+from hypercell.model.units import SECOND
+from hypercell_rangeserver.changes.writer import ChangeFileWriter
+from hypercell_rangeserver.lifecycle.range import Range
+
+MAX_FILES = 64  # beyond this they are merged, so that the range's record stays small
+MERGED_FILES = 8  # at a time
+# A file outlives the retention by 1 / this of it. So a consumer that starts at the oldest change has time to read it.
+GRACE_DIVISOR = 8
+
+Runs = AsyncIterator[tuple[list[bytes], int]]  # the cells of whole log entries, and the revision that they reach
+
+
+@asynccontextmanager
+async def flushing_changes(range: Range, last: int) -> AsyncIterator[Callable[[Feed], Feed]]:
+    """Write the changes in memory up to this revision, if they are kept. Yield the edit for the flush to commit."""
+    since = 0 if range.tree.layout.schema.change_retention else min(range.changes.needed_after, last)
+
+    async def runs() -> Runs:
+        for run in range.changes.unflushed(since, last):
+            yield run
+
+    def extended(feed: Feed, *new: ChangeFile) -> Feed:
+        return Feed(max(feed.since, since), (*(file for file in feed.files if file.last_revision > since), *new))
+
+    if any(range.changes.unflushed(since, last)):
+        async with _new_file(range, runs()) as file:
+            yield lambda feed: extended(feed, file)
+    else:
+        yield extended
+
+
+def oldest_offered(range: Range) -> int:
+    """Return the revision after which a consumer with no cursor starts."""
+    retention = (range.tree.layout.schema.change_retention or 0) * SECOND
+    return max(range.changes.feed.since, min(range.changes.durable, _now(range) - retention))
+
+
+def next_upkeep(range: Range) -> int:
+    """Return the nanoseconds until `tend` has work. They are 0 or less if it has some now."""
+    feed = range.tree.record.feed
+    if feed is None or not feed.files:
+        return MAX_TIME
+    return 0 if len(feed.files) > MAX_FILES else _time_left(range, feed.files[0])
+
+
+async def tend(range: Range) -> None:
+    if (feed := range.tree.record.feed) is None:
+        return
+    if expired := [*takewhile(lambda file: _time_left(range, file) <= 0, feed.files)]:
+        await range.record_writer.commit(lambda record: without_files_through(expired[-1].path, record))
+        range.host.reach("changes.expired")
+    elif len(feed.files) > MAX_FILES:
+        await _merge(range, best_merge(feed.files))
+
+
+def without_files_through(path: str, record: RangeRecord) -> RangeRecord:
+    """Drop a change file and all before it, so that the record of changes has no gap."""
+    files = record.change_files
+    for count, file in enumerate(files, 1):
+        if file.path == path:
+            return replace(record, feed=Feed(file.last_revision, files[count:]))
+    return record
+
+
+def best_merge(files: Sequence[ChangeFile]) -> Sequence[ChangeFile]:
+    """Return the oldest files of the lowest level that has enough. So levels only fall from old files to new ones."""
+    runs = (files[at : at + MERGED_FILES] for at, _ in enumerate(files[MERGED_FILES - 1 :]))
+    return min(runs, key=lambda run: (run[0].level != run[-1].level, run[0].level))
+
+
+async def _merge(range: Range, inputs: Sequence[ChangeFile]) -> None:
+    tree, reader = range.tree, range.host.change_files
+
+    async def runs() -> Runs:
+        for file in inputs:
+            for block in await reader.blocks(file):
+                tree.require_open()
+                yield [select_changes(await reader.cells(file, block), tree.start, tree.end, 0)], block.last_revision
+            yield [], file.last_revision
+
+    def with_merged(record: RangeRecord) -> RangeRecord:
+        files = record.change_files
+        if record.feed is None or inputs[0] not in files:  # files leave only from the front
+            raise Unavailable(Code.BUSY, "the change files were dropped while they were merged")
+        at = files.index(inputs[0])
+        merged = replace(output, level=inputs[0].level + 1)
+        return replace(record, feed=Feed(record.feed.since, (*files[:at], merged, *files[at + len(inputs) :])))
+
+    async with _new_file(range, runs()) as output:
+        range.host.reach("changes.merged")
+        await range.record_writer.commit(with_merged)
+
+
+@asynccontextmanager
+async def _new_file(range: Range, runs: Runs) -> AsyncIterator[ChangeFile]:
+    """Yield a durable file. It is deleted if the block certainly failed to commit it."""
+    engine, output = range.host.engine, None
+    path = engine.new_store_path(range.tree.table, CHANGE_FILE)
+    try:
+        writer = ChangeFileWriter(path, output := await engine.storage.create(path))
+        async for entries, last_revision in runs:
+            await writer.add(entries, last_revision)
+        file, output = await writer.finish(), None
+        yield file
+    except HypercellError as error:
+        if output:
+            await output.abort()
+        # After `Fenced`, the transaction may have worked. The master removes what a dead incarnation left over.
+        if not (isinstance(error, Fenced) or error.code is Code.ALREADY_EXISTS or path in range.tree.record.paths):
+            await engine.discard([path])
+        raise
+
+
+def _time_left(range: Range, file: ChangeFile) -> int:
+    if file.last_revision > range.changes.needed_after:
+        return MAX_TIME
+    retention = (range.tree.layout.schema.change_retention or 0) * SECOND
+    return file.last_revision + retention + retention // GRACE_DIVISOR - _now(range) if retention else 0
+
+
+def _now(range: Range) -> int:
+    """Return the earlier of the cluster's time and the wall clock's, since either may be wrong."""
+    return range.host.clock.now() - range.host.engine.lead_over_wall_clock()

@@ -1,0 +1,134 @@
+"""A range's ordered record of its changes: the cells of each log entry that was synced, in revision order.
+
+It is complete for the revisions in (`feed.since`, `durable`]. Those up to the range's `flushed_revision` are in change
+files, which the flushes commit with their cell stores. The later ones are in memory, so no reader holds the log back.
+After a crash, the replay of the log puts them there again.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from operator import attrgetter
+
+from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
+from hypercell.model.kernels.changes import select_changes
+from hypercell.model.ranges import ChangeFile, Feed
+from hypercell.model.scanspec import MAX_TIME
+from hypercell.runtime.budget import Claim
+from hypercell_rangeserver.changes.reader import ChangeFileReader
+from hypercell_rangeserver.changes.writer import BLOCK_BYTES
+from hypercell_rangeserver.engine.tree import LsmTree
+from hypercell_rangeserver.log.format import Entry
+
+ENTRY_OVERHEAD_BYTES = 128  # Python's objects, for each entry in memory
+
+_last_revision = attrgetter("last_revision")
+
+
+class ChangeRecord:
+    """It stays empty while the range's record has no `feed`."""
+
+    def __init__(self, tree: LsmTree, files: ChangeFileReader, committing: asyncio.Lock) -> None:
+        """`committing` is held while the range's record is being changed."""
+        self.needed_after = MAX_TIME  # changes with later revisions are kept, however old they are
+        self._tree = tree
+        self._files = files
+        self._committing = committing
+        self._entries: list[bytes] = []  # the cells of each
+        self._revisions: list[int] = []  # the last of each entry
+        self._offsets = [0]  # a running total of their bytes, before each entry and after the last
+        self._next_change: asyncio.Future[None] | None = None
+        tree.on_close.append(self._close)
+
+    @property
+    def feed(self) -> Feed:
+        if (feed := self._tree.record.feed) is None:
+            raise HypercellError(Code.INVALID_OPERATION, "the table does not keep its changes")
+        return feed
+
+    @property
+    def durable(self) -> int:
+        """The revision of the last change that was synced. Every later write, on any server, gets a greater one."""
+        return self._revisions[-1] if self._revisions else self._tree.record.flushed_revision
+
+    @property
+    def memory(self) -> int:
+        return self._offsets[-1] - self._offsets[0] + ENTRY_OVERHEAD_BYTES * len(self._entries)
+
+    def add(self, entry: Entry) -> None:
+        """Call once the entry is synced, in the order of the log."""
+        if entry.cells and not self._tree.closed:
+            self._entries.append(entry.cells)
+            self._revisions.append(entry.last_revision)
+            self._offsets.append(self._offsets[-1] + len(entry.cells))
+            self._tree.engine.memory.charge(cells=len(entry.cells) + ENTRY_OVERHEAD_BYTES)
+            if self._next_change:
+                self.wake_readers()
+
+    def forget_through(self, revision: int) -> None:
+        """Call once a flush up to this revision is committed."""
+        count, before = bisect_right(self._revisions, revision), self.memory
+        del self._entries[:count], self._revisions[:count], self._offsets[:count]
+        self._tree.engine.memory.charge(cells=self.memory - before)
+
+    def next_change(self) -> asyncio.Future[None]:
+        """Return a future that is done at the next change, or when the range pauses or closes. Do not cancel it."""
+        self._next_change = self._next_change or asyncio.get_running_loop().create_future()
+        return self._next_change
+
+    def wake_readers(self) -> None:
+        waiting, self._next_change = self._next_change, None
+        if waiting:
+            waiting.set_result(None)
+
+    def is_small_after(self, revision: int, most_bytes: int) -> bool:
+        """Whether all the changes after a revision are in memory, and take no more than this."""
+        size = self._offsets[-1] - self._offsets[bisect_right(self._revisions, revision)]
+        return size <= most_bytes and self._file_after(revision) is None
+
+    def unflushed(self, after: int = 0, until: int = MAX_TIME) -> Iterator[tuple[list[bytes], int]]:
+        """Yield the entries in memory, a block's worth at a time, with the last revision of each such run."""
+        while (first := bisect_right(self._revisions, after)) < (most := bisect_right(self._revisions, until)):
+            end = bisect_left(self._offsets, self._offsets[first] + BLOCK_BYTES, first + 1, most)
+            after = self._revisions[end - 1]
+            yield self._entries[first:end], after
+
+    async def read(self, start: bytes, end: bytes, after: int) -> tuple[bytes, int]:
+        """Return the next changes to the rows in (start, end], and the revision up to which they are complete.
+
+        They come from about a megabyte of whole log entries. There may be none, though more follow.
+        """
+        if after < self.feed.since:
+            raise HypercellError(Code.CURSOR_EXPIRED, "the table no longer has the changes that follow this cursor")
+        if file := self._file_after(after):
+            cells, through = await self._read_file(file, after)
+        else:
+            entries, through = next(self.unflushed(after), (list[bytes](), max(after, self.durable)))
+            cells = b"".join(entries)
+        return select_changes(cells, start, end, after), through
+
+    def _file_after(self, revision: int) -> ChangeFile | None:
+        files = self.feed.files
+        at = bisect_right(files, revision, key=_last_revision)
+        return files[at] if at < len(files) else None
+
+    async def _read_file(self, file: ChangeFile, after: int) -> tuple[bytes, int]:
+        try:
+            blocks = await self._files.blocks(file)
+            if (at := bisect_right(blocks, after, key=_last_revision)) == len(blocks):
+                return b"", file.last_revision
+            with Claim(self._tree.engine.memory.pages) as claim:
+                await claim.hold(blocks[at].cell_bytes)
+                return await self._files.cells(file, blocks[at]), blocks[at].last_revision
+        except Corrupt:
+            async with self._committing:  # the file may be deleted before the record that drops it is applied here
+                self._tree.require_open()
+                if file.path not in self._tree.record.paths:
+                    raise Unavailable(Code.BUSY, f"the change file {file.path} was replaced") from None
+            raise
+
+    def _close(self) -> None:
+        self.forget_through(MAX_TIME)
+        self.wake_readers()
