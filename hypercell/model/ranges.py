@@ -36,7 +36,7 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     least_timestamp: int
     greatest_timestamp: int
     shared: bool = False  # it was written before a split, and holds rows of other ranges too
-    indexes: tuple[tuple[int, int], ...] = ()  # the family and the kind of each secondary index in it
+    indexes: tuple[tuple[int, int], ...] = ()  # the family (or typed column) and the kind of each secondary index in it
     contents: Contents | None = None  # of the whole file, even if `shared`
     deletes: int = 0  # how many of its entries are tombstones
     half_expired_at: int = 0  # the estimated time when half of its cells will have expired; 0 for never

@@ -1,7 +1,7 @@
 """The schemas of typed tables and of their keyspaces. They are immutable, and are stored in the catalog as JSON.
 
 A field that has its default is left out of the JSON, so the defaults are part of the format and never change. A new
-field with a default, such as a table's indexes or a view's query, leaves the stored schemas readable.
+field with a default, such as a view's query, leaves the stored schemas readable.
 
 A table carries the fields of the user types that it uses, so a range server needs nothing but the table.
 """
@@ -15,6 +15,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from hypercell.model.data_types import DataType, Kind
+from hypercell.model.text_analysis import Analysis
 
 TextMap = tuple[tuple[str, str], ...]  # sorted by key
 
@@ -43,6 +44,38 @@ class DroppedColumn(Struct, frozen=True):
 
     column: Column  # with tuples in place of user types, which may be dropped later
     dropped_at: int  # microseconds; values with this timestamp or an earlier one are hidden. It never goes back.
+
+
+class IndexTarget(StrEnum):
+    COLUMN = ""
+    FULL = "full"  # the same, for a frozen collection
+    VALUES = "values"  # this and the rest are for a collection that is not frozen
+    KEYS = "keys"
+    ENTRIES = "entries"
+
+
+class Index(Struct, frozen=True, omit_defaults=True):
+    name: str  # unique in its keyspace
+    column: int
+    target: IndexTarget = IndexTarget.COLUMN
+    class_name: str = ""  # of a storage-attached index (SAI), as it was written after USING
+    options: TextMap = ()
+
+    @property
+    def is_sai(self) -> bool:
+        return bool(self.class_name)
+
+    @property
+    def analysis(self) -> Analysis:
+        given = {(name, text.lower()) for name, text in self.options}
+        return Analysis(sum(step for option, step in _ANALYSIS_OPTIONS.items() if option in given))
+
+
+_ANALYSIS_OPTIONS = {
+    ("case_sensitive", "false"): Analysis.LOWER_CASE,
+    ("normalize", "true"): Analysis.NORMALIZE,
+    ("ascii", "true"): Analysis.ASCII,
+}
 
 
 class TableOptions(Struct, frozen=True, omit_defaults=True):
@@ -81,10 +114,15 @@ class TypedTable(Struct, frozen=True, omit_defaults=True, dict=True):
     columns: tuple[Column, ...]  # as `SELECT *` gives them: the primary key, then static and then regular ones by name
     dropped: tuple[DroppedColumn, ...] = ()
     options: TableOptions = TableOptions()
+    indexes: tuple[Index, ...] = ()  # by name
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
+
+    @cached_property
+    def by_id(self) -> dict[int, Column]:
+        return {column.id: column for column in self.columns}
 
     @cached_property
     def partition_key(self) -> tuple[Column, ...]:
@@ -110,6 +148,9 @@ class TypedTable(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def next_column_id(self) -> int:
         return max(column.id for column in self._all_ever()) + 1
+
+    def indexes_on(self, column: Column) -> list[Index]:
+        return [index for index in self.indexes if index.column == column.id]
 
     def _all_ever(self) -> list[Column]:
         return [*self.columns, *(dropped.column for dropped in self.dropped)]

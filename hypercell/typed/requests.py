@@ -20,6 +20,7 @@ from msgspec import Struct
 
 from hypercell.model.data_types import DataType, Kind
 from hypercell.model.limits import MAX_FRAME_BYTES
+from hypercell.model.text_analysis import Analysis
 from hypercell_idl.typed_rows import Position
 
 MAX_TTL_SECONDS = 20 * 365 * 86_400
@@ -101,6 +102,7 @@ class Test(Struct, frozen=True):
     selector: Selector
     operator: Operator
     operands: tuple[Operand, ...]
+    analysis: Analysis = Analysis.NONE  # of both texts, for =, CONTAINS and CONTAINS_KEY
 
 
 class Function(IntEnum):

@@ -1,4 +1,4 @@
-"""Creates, alters and drops keyspaces, user types and typed tables.
+"""Creates, alters and drops keyspaces, user types, typed tables and their indexes.
 
 A statement is applied to the schema as it is in the master's turn, so statements from any number of gateways take
 effect one after another. Each takes effect in one transaction, which also logs it for the gateways to follow.
@@ -23,6 +23,7 @@ from hypercell.cql.errors import AlreadyExists, InvalidRequest
 from hypercell.cql.followed_schema import FollowedSchema
 from hypercell.cql.needs import subject_of
 from hypercell.cql.schema import Circumstances, Schema, SchemaChange, apply, is_system_keyspace
+from hypercell.cql.schema.indexes import table_with_index, with_free_index_names
 from hypercell.cql.schema.moving import move_table
 from hypercell.cql.schema.names import check_keyspace_name
 from hypercell.cql.schema.schemas import keyspace_of
@@ -49,6 +50,8 @@ _EVENTS: dict[type, tuple[calls.Change, calls.Target]] = {
     ast.CreateTable: ("CREATED", "TABLE"),
     ast.AlterTable: ("UPDATED", "TABLE"),
     ast.DropTable: ("DROPPED", "TABLE"),
+    ast.CreateIndex: ("UPDATED", "TABLE"),
+    ast.DropIndex: ("UPDATED", "TABLE"),
     ast.CreateType: ("CREATED", "TYPE"),
     ast.AlterType: ("UPDATED", "TYPE"),
     ast.DropType: ("DROPPED", "TYPE"),
@@ -69,7 +72,11 @@ class Keyspaces:
         statement = await self._parse(call)
         keyspace, subject = call.path[1:], subject_of(statement).name
         outcome, dropped = calls.SchemaOutcome(), list[str]()
-        if kind := _EVENTS.get(type(statement)):  # not from `plan`, which a retry of finished work does not run
+        kind = _EVENTS.get(type(statement))  # not from `plan`, which a retry of finished work does not run
+        if isinstance(statement, ast.DropIndex):  # such a retry no longer finds the table
+            table = table_with_index((await self._schema()).tables.get(keyspace, {}).values(), subject)
+            kind, subject = (kind, table.name) if table else (("UPDATED", "KEYSPACE"), "")
+        if kind:
             outcome.event = *kind, keyspace, None if kind[1] == "KEYSPACE" else subject
 
         async def plan() -> list[Change]:
@@ -84,7 +91,9 @@ class Keyspaces:
             outcome.warnings = change.warnings
             return await self._changes_for(change, dropped)
 
-        if isinstance(statement, ast.AlterTable):  # a range must meet every schema in turn
+        if isinstance(
+            statement, ast.AlterTable | ast.CreateIndex | ast.DropIndex
+        ):  # a range must meet every schema in turn
             await self._settle(keyspace, subject)
         try:
             await self._schemas.once(call.token, plan)
@@ -93,7 +102,7 @@ class Keyspaces:
         match statement:
             case ast.CreateTable():
                 await self._schemas.until_open(f"{call.path}/{subject}")
-            case ast.AlterTable():
+            case ast.AlterTable() | ast.CreateIndex() | ast.DropIndex():
                 await self._settle(keyspace, subject)
             case ast.AlterType():
                 users = _users_of(await self._schema(), keyspace, subject)
@@ -151,6 +160,7 @@ class Keyspaces:
             cause = f"{path} would be a typed table, but {namespace} is not a keyspace"
             raise HypercellError(Code.INVALID_OPERATION, f"{cause}; make one with CQL's CREATE KEYSPACE")
         with_types, typed = move_table(typed, keyspace, name)
+        typed = with_free_index_names(typed, schema.tables[keyspace.name].values())
         if not (old and old.id == typed.id) and schema.has_table_with(typed.id):
             typed = replace(typed, id=uuid4())
         changes = [await logging_edit(self._catalog, keyspace.name, [name])]

@@ -142,7 +142,6 @@ def test_copies_that_one_disk_cannot_keep_get_a_warning():
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("CREATE INDEX ON t (v)", "CREATE INDEX is not supported"),
         ("CREATE CUSTOM INDEX ON t (v) USING 'org.apache.cassandra.index.sasi.SASIIndex'", "SASI"),
         ("CREATE MATERIALIZED VIEW v AS SELECT * FROM t PRIMARY KEY (v, k)", "MATERIALIZED VIEW is not supported"),
         ("CREATE TRIGGER x ON t USING 'x'", "TRIGGER is not supported"),

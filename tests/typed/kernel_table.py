@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from hypercell.model.group_format import GroupFormat
 from hypercell.model.limits import MIB
-from hypercell.model.ranges import END_ROW
+from hypercell.model.ranges import END_ROW, StoreFile
 from hypercell.model.schema import GroupOptions
 from hypercell.model.units import SECOND
 from hypercell.typed.kernels.read_template import pack_query, pack_read
@@ -12,13 +12,18 @@ from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.kernels.write_template import without_reads
 from hypercell.typed.requests import NO_LIMIT, Outcome, Read
 from hypercell_idl.typed_rows import Page
+from hypercell_rangeserver.engine.index_choice import IndexChoice
+from hypercell_rangeserver.engine.index_lookups import indexes_of
 from hypercell_rangeserver.engine.kernels.lifetimes import Lifetimes
 from hypercell_rangeserver.engine.kernels.row_cache import RowCache
 from hypercell_rangeserver.engine.kernels.row_rewrite import RowRewrite
 from hypercell_rangeserver.engine.kernels.row_scan import RowScan
 from hypercell_rangeserver.engine.kernels.row_store import RowIndex, StoreSource
+from hypercell_rangeserver.engine.kernels.row_terms import RowTerms
 from hypercell_rangeserver.engine.kernels.row_writer import RowWriter
+from hypercell_rangeserver.engine.memory import Memory
 from hypercell_rangeserver.engine.store import format
+from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.encoder import StoreEncoder
 
 START_SECOND = 1_800_000_000
@@ -27,8 +32,8 @@ START_SECOND = 1_800_000_000
 class Store:
     path = "a store in memory"
 
-    def __init__(self, data, index_offset):
-        self.data, self.index_offset = data, index_offset
+    def __init__(self, data, index_offset, indexes=()):
+        self.data, self.index_offset, self.indexes = data, index_offset, indexes
         index = format.decode_tail(self.path, data[index_offset:])
         self.index = RowIndex(format.block_index(self.path, index, index_offset))
         self.extents = [format.Extent(*fields) for fields in format.EXTENT.iter_unpack(index.extents)]
@@ -44,6 +49,23 @@ class Store:
         self.blocks_read += 1
         return format.decode_run(self.path, self.data[extent.offset : extent.offset + extent.size], [extent])[0]
 
+    async def opened(self):
+        """Return it as the engine's own class, which finds terms."""
+        store = _OpenStore(self)
+        await store.load()
+        return store
+
+
+class _OpenStore(CellStore):
+    def __init__(self, store):
+        file = StoreFile(store.path, len(store.data), store.index_offset, 0, 0, 0, 0, 0, indexes=store.indexes)
+        super().__init__(file, False, None, Memory(MIB))
+        self._data, self.block = store.data, store.block
+        self.blocks = self.cached = store.cached
+
+    async def read(self, offset, size):
+        return self._data[offset : offset + size]
+
 
 class KernelTable:
     """It has the methods of `TypedRows`. `now` is its clock, in nanoseconds."""
@@ -58,13 +80,19 @@ class KernelTable:
         self.now = START_SECOND * SECOND
         self.cache, self.stores, self.first_revisions = RowCache(), [], []
         self.graces, self.credits = [], ()
-        self.steps = 0  # of reads
+        self.steps = self.guided_scans = 0  # of reads
         self.keeps_blocks, self.compressor = False, None
         self.alter(table)
 
     def alter(self, table):
         self.layout = RowLayout(table)
+        self.indexes = indexes_of(table)
+        if not self.cache.size:
+            self.cache = RowCache(self.new_terms())
         self.graces.append((self.now, table.options.gc_grace_seconds))
+
+    def new_terms(self):
+        return RowTerms(self.layout, self.indexes) if self.indexes else None
 
     @property
     def lifetimes(self):
@@ -94,7 +122,7 @@ class KernelTable:
         query, rows, count, partials = pack_query(self.layout, read.query), b"", 0, []
         while True:
             part = replace(read, limit=read.limit - count, max_bytes=read.max_bytes - len(rows))
-            scan = self.finish(self.scan(query, [pack_read(part)], partials))
+            scan = self.finish(await self.guided(self.scan(query, [pack_read(part)], partials)))
             [page], partials = scan.pages, [scan.partial] if scan.partial else []
             rows, count, read = rows + page.rows, count + page.count, replace(read, after=page.resume)
             if page.resume is None or count == read.limit or len(rows) >= read.max_bytes:
@@ -104,6 +132,14 @@ class KernelTable:
         bounds, sizes = (b"", END_ROW), (self.page_size, self.most_steps)
         sources = self.sources(self.now)
         return RowScan(self.layout, self.lifetimes, sources, self.now, *bounds, query, reads, *sizes, partials, finish)
+
+    async def guided(self, scan):
+        """Have the scan follow an index if there is one, however many hits it has."""
+        if self.indexes and (lookups := scan.lookups(self.new_terms())):
+            choice = IndexChoice(scan, [self.cache], [await store.opened() for store in self.stores])
+            choice.most_hits = 10**9
+            self.guided_scans += await choice.guide(lookups, is_remote=False)
+        return scan
 
     def finish(self, scan):
         while not scan.finished:
@@ -134,7 +170,7 @@ class KernelTable:
     def flush(self):
         if self.cache.size:
             self._replace(slice(len(self.stores), None), [self.cache.source()], self.cache.first_revision, self.now)
-            self.cache = RowCache()
+            self.cache = RowCache(self.new_terms())
 
     def merge(self, start=0, stop=None, restamps=False):
         stop = len(self.stores) if stop is None else stop
@@ -144,7 +180,8 @@ class KernelTable:
             self._replace(slice(start, stop), sources, self.first_revisions[start], newer - 1, restamps)
 
     def _replace(self, run, sources, first_revision, now, restamps=False):
-        encoder = StoreEncoder(GroupFormat.of(GroupOptions(blocksize=self.block_size, compressor=self.compressor)), ())
+        options = GroupOptions(blocksize=self.block_size, compressor=self.compressor)
+        encoder = StoreEncoder(GroupFormat.of(options), self.new_terms() or ())
         span = now, run.start == 0, b"", END_ROW
         self.rewrite = RowRewrite(
             self.layout, self.lifetimes, sources, *span, encoder.builder, restamps, self.piece_size
@@ -155,5 +192,5 @@ class KernelTable:
             encoder.collect()
         data = b"".join([*encoder.take(), *encoder.finish()])
         encoder.close()
-        stores = [Store(data, encoder.index_offset)] if encoder.builder.cells else []
+        stores = [Store(data, encoder.index_offset, self.indexes)] if encoder.builder.cells else []
         self.stores[run], self.first_revisions[run] = stores, [first_revision] * len(stores)

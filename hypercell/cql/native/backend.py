@@ -68,6 +68,9 @@ class NativeBackend:
 
     async def system_rows(self, table: TypedTable, equal: Mapping[str, bytes]) -> Iterable[Row]:
         view, ring = self._view, self._view.ring
+        if table.name == "IndexInfo":
+            await self.refresh_schema()
+            return system_rows.index_rows(table, self.schema)
         if table.name not in system_rows.ESTIMATE_TABLES:
             return system_rows.node_rows(table, ring, self.schema.version, view.started_at)
         await self.refresh_schema()

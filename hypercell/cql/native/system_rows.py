@@ -10,6 +10,7 @@ from uuid import UUID
 from hypercell.cql.native.extents import Extent
 from hypercell.cql.native.ring import MIN_TOKEN, RING_SIZE, Node, Ring
 from hypercell.cql.results import Row
+from hypercell.cql.schema import Schema
 from hypercell.cql.values import from_python
 from hypercell.model.typed_schema import TypedTable
 
@@ -24,7 +25,7 @@ _Entries = dict[str, Any]  # a table takes those for which it has columns
 
 
 def node_rows(table: TypedTable, ring: Ring, schema_version: UUID, started_at: int) -> list[Row]:
-    """For every table but the estimates. Those that list indexes and views are empty.
+    """For every table but the estimates and "IndexInfo". The one that lists views is empty.
 
     A gateway catches up with the catalog before it acts on an old schema, so every node is shown with one version.
     """
@@ -37,6 +38,12 @@ def node_rows(table: TypedTable, ring: Ring, schema_version: UUID, started_at: i
         nodes = [node for node in ring.peers if node.port == ring.local.port]
     shared = {"schema_version": schema_version, "gossip_generation": started_at}
     return _rows(table, (_node(node) | shared for node in nodes))
+
+
+def index_rows(table: TypedTable, schema: Schema) -> list[Row]:
+    """It lists those that can be queried, which is all. As in Cassandra, `table_name` is the keyspace's name."""
+    subjects = (subject for tables in schema.tables.values() for subject in tables.values())
+    return _rows(table, ({"table_name": s.keyspace, "index_name": i.name} for s in subjects for i in s.indexes))
 
 
 def estimate_rows(table: TypedTable, ring: Ring, subject: TypedTable, extents: Sequence[Extent]) -> list[Row]:

@@ -19,7 +19,7 @@ from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.select_rules import check_select, ordering
 from hypercell.cql.plans.shortcuts import ReadShortcut
 from hypercell.cql.plans.system_source import system_source
-from hypercell.cql.restrictions import Where
+from hypercell.cql.restrictions import IndexUse, Where
 from hypercell.cql.results import Columns, Rows
 from hypercell.cql.schema import is_system_keyspace
 from hypercell.cql.selection import Grouping, GroupingSource, Selection, Source, engine_function, selector_of
@@ -29,7 +29,7 @@ from hypercell.cql.terms import Receiver, Scope, Term
 from hypercell.cql.values import UNSET, Value
 from hypercell.model.data_types import INT
 from hypercell.model.errors import HypercellError
-from hypercell.model.typed_schema import ColumnKind
+from hypercell.model.typed_schema import ColumnKind, Index
 from hypercell.typed.kernels.partition_key import partition_key, row_key
 from hypercell.typed.requests import NO_LIMIT, Query, Read, Selector
 
@@ -41,11 +41,12 @@ class Select(Plan):
         self._table, self._is_distinct, self._markers = scope.table, statement.distinct, scope.markers.count
         self._is_system = is_system_keyspace(scope.table.keyspace)
         where = self._where = Where.of(scope, statement.where)
+        self._index_use = IndexUse(where)
         self._selection = Selection(scope, statement, from_engine=not self._is_system)
         self._grouping = Grouping(None) if self._selection.has_aggregate else None
         if statement.group_by:
             self._grouping = Grouping.of(scope, statement.group_by, where)
-        check_select(statement, where, self._selection, self._grouping)
+        check_select(statement, where, self._index_use, self._selection, self._grouping)
         order, self._is_reversed = ordering(statement, where)
         self._sorted_by = order if where.has_partition_in else []
         self._limit = scope.prepare_optional(statement.limit, Receiver("[limit]", INT))
@@ -54,6 +55,11 @@ class Select(Plan):
         )
         self._static_rows = not (where.restricts(ColumnKind.CLUSTERING) or where.restricts(ColumnKind.REGULAR))
         self.tables, self.columns = (scope.table,), self._selection.columns
+
+    @property
+    def indexes(self) -> list[Index]:
+        """Those that serve the WHERE clause. Each range takes the most selective, or scans if that costs less."""
+        return self._index_use.indexes
 
     @cached_property
     def shortcut(self) -> ReadShortcut | None:
@@ -98,7 +104,7 @@ class Select(Plan):
         where, values = self._where, options.values
         query = Query(
             (),
-            restrictions.filters(where, values),
+            restrictions.filters(self._index_use, values),
             self._is_reversed,
             self._static_rows,
             _limit(self._per_partition_limit, values, "PER PARTITION LIMIT"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hypercell.cql.errors import InvalidRequest, shown
-from hypercell.cql.restrictions import Where
+from hypercell.cql.restrictions import IndexUse, Where
 from hypercell.cql.schema.system_tables import VIRTUAL_SCHEMA
 from hypercell.cql.selection import Grouping, Selection
 from hypercell.cql.syntax import ast
@@ -13,14 +13,18 @@ from hypercell.model.typed_schema import Column, ColumnKind
 _PER_PARTITION = (ColumnKind.PARTITION_KEY, ColumnKind.STATIC)
 
 
-def check_select(statement: ast.Select, where: Where, selection: Selection, grouping: Grouping | None) -> None:
-    if (cause := where.unserved()) and not (statement.allow_filtering or where.table.keyspace == VIRTUAL_SCHEMA):
+def check_select(
+    statement: ast.Select, where: Where, use: IndexUse, selection: Selection, grouping: Grouping | None
+) -> None:
+    if use.is_used:
+        _check_indexed(statement, where)
+    if (cause := use.unserved()) and not (statement.allow_filtering or where.table.keyspace == VIRTUAL_SCHEMA):
         raise InvalidRequest(f"{cause}, so this query may read many more rows than it gives; add ALLOW FILTERING")
-    for relation in where.filtered:
+    for relation in use.filtered:
         lists_tuples = relation.operator is ast.Operator.IN and len(relation.columns) > 1
         if relation.is_tuple and (relation.is_bound or lists_tuples):
             cause = f"({relation.name}) {relation.operator} cannot be a filter"
-            raise InvalidRequest(f"{cause}: each clustering column before it needs = or IN")
+            raise InvalidRequest(f"{cause}: each clustering column before it needs = or IN, and no index")
     kinds = {column.kind for column in selection.stored_columns}
     is_only_static = statement.selectors and ColumnKind.STATIC in kinds and kinds.issubset(_PER_PARTITION)
     if is_only_static and where.restricts(ColumnKind.CLUSTERING):
@@ -48,6 +52,14 @@ def ordering(statement: ast.Select, where: Where) -> tuple[list[Column], bool]:
     if len(reverses) > 1:
         raise InvalidRequest("ORDER BY must be the table's clustering order, or its reverse in every column")
     return list(descends), True in reverses
+
+
+def _check_indexed(statement: ast.Select, where: Where) -> None:
+    on_partition = (relation for column in where.table.partition_key for relation in where.on(column))
+    if (where.partition or not where.tokens) and any(each.operator is ast.Operator.IN for each in on_partition):
+        raise InvalidRequest("a query that uses an index cannot have IN on the partition key")
+    if any(not item.nearest_to for item in statement.order_by):
+        raise InvalidRequest("a query that uses an index cannot have ORDER BY")
 
 
 def _check_distinct(statement: ast.Select, where: Where, selection: Selection, grouping: Grouping | None) -> None:

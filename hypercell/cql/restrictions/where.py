@@ -50,7 +50,9 @@ class Where:
                 case ast.TokenRelation():
                     tokens.append(token_relation(scope, relation))
                 case ast.IndexExpression(index):
-                    raise InvalidRequest(f"expr() needs a custom index, and there is none named {shown(index)}")
+                    raise InvalidRequest(
+                        f"expr() is not supported: no index takes it, and so neither does {shown(index)}"
+                    )
         return Where(scope.table, relations, tokens)
 
     def on(self, column: Column) -> list[Relation]:

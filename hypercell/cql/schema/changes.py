@@ -9,7 +9,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from hypercell.cql.errors import AlreadyExists, InvalidRequest, Unauthorized, shown
-from hypercell.cql.schema import keyspaces, tables, user_types
+from hypercell.cql.schema import indexes, keyspaces, tables, user_types
 from hypercell.cql.schema.names import check_keyspace_name
 from hypercell.cql.schema.schemas import Schema, keyspace_of
 from hypercell.cql.schema.system_tables import is_system_keyspace
@@ -48,17 +48,13 @@ def apply(schema: Schema, statement: ast.SchemaStatement, circumstances: Circums
     """Return None if the statement changes nothing, for which the protocol's result is Void."""
     match statement:
         case ast.CreateIndex():
-            sasi = "sasi" in (statement.using or "").lower()
-            raise InvalidRequest("SASI indexes are not supported" if sasi else "CREATE INDEX is not supported yet")
+            return _create_index(schema, statement, circumstances)
         case ast.CreateView():
             raise InvalidRequest("CREATE MATERIALIZED VIEW is not supported yet")
         case ast.CreateCode(what):
             raise InvalidRequest(f"CREATE {what.upper()} is not supported: Hypercell never runs a user's code")
     name = statement.name if isinstance(statement.name, str) else keyspace_of(statement.name, circumstances.keyspace)
-    if is_system_keyspace(name):
-        error = InvalidRequest if isinstance(statement, ast.CreateKeyspace) else Unauthorized
-        raise error(f"keyspace {name} belongs to the system, and cannot be changed")
-    check_keyspace_name(name)
+    _check_changeable(name, statement)
     match statement:
         case ast.CreateKeyspace() | ast.AlterKeyspace():
             return _put_keyspace(schema, statement, circumstances)
@@ -72,16 +68,19 @@ def apply(schema: Schema, statement: ast.SchemaStatement, circumstances: Circums
             return _change_table(schema, name, statement, circumstances)
         case ast.AlterType() | ast.DropType():
             return _change_type(schema, name, statement)
+        case ast.DropIndex():
+            return _drop_index(schema, name, statement)
     if not statement.if_exists:
-        what = (
-            statement.what
-            if isinstance(statement, ast.DropCode)
-            else "index"
-            if isinstance(statement, ast.DropIndex)
-            else "view"
-        )
+        what = statement.what if isinstance(statement, ast.DropCode) else "view"
         raise InvalidRequest(f"keyspace {name} has no {what} {shown(statement.name.name)}")
     return None
+
+
+def _check_changeable(keyspace: str, statement: ast.SchemaStatement) -> None:
+    if is_system_keyspace(keyspace):
+        error = InvalidRequest if isinstance(statement, ast.CreateKeyspace | ast.DropIndex) else Unauthorized
+        raise error(f"keyspace {keyspace} belongs to the system, and cannot be changed")
+    check_keyspace_name(keyspace)
 
 
 def _change(
@@ -156,6 +155,23 @@ def _change_table(
         return _change(schema, Event("DROPPED", "TABLE", keyspace, table.name), dropped=[table])
     altered = tables.alter_table(schema.keyspace(keyspace), table, statement.change, circumstances.now)
     return _change(schema, Event("UPDATED", "TABLE", keyspace, table.name), put=[altered])
+
+
+def _create_index(schema: Schema, statement: ast.CreateIndex, circumstances: Circumstances) -> SchemaChange | None:
+    _check_changeable(keyspace_of(statement.table, circumstances.keyspace), statement)
+    indexes.check_definition(statement)
+    table = schema.table(statement.table, circumstances.keyspace)
+    indexed = indexes.create_index(table, statement, indexes.index_names(schema.tables[table.keyspace].values()))
+    return _change(schema, Event("UPDATED", "TABLE", table.keyspace, table.name), put=[indexed])
+
+
+def _drop_index(schema: Schema, keyspace: str, statement: ast.DropIndex) -> SchemaChange | None:
+    name = statement.name.name
+    if table := indexes.table_with_index(schema.tables.get(keyspace, {}).values(), name):
+        return _change(schema, Event("UPDATED", "TABLE", keyspace, table.name), put=[indexes.drop_index(table, name)])
+    if statement.if_exists:
+        return None
+    raise InvalidRequest(f"keyspace {keyspace} has no index {shown(name)}")
 
 
 def _create_type(schema: Schema, keyspace: Keyspace, statement: ast.CreateType) -> SchemaChange | None:

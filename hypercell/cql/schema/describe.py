@@ -9,15 +9,21 @@ from msgspec import Struct
 
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.schema.schemas import Schema, keyspace_of
-from hypercell.cql.schema.statements import keyspace_statement, table_statement, type_statement
+from hypercell.cql.schema.statements import index_statement, keyspace_statement, table_statement, type_statement
 from hypercell.cql.schema.system_tables import is_system_keyspace
 from hypercell.cql.syntax import ast, quote_name
 from hypercell.cql.values import from_python
 from hypercell.model.data_types import TEXT, DataType, Kind, list_of, map_of
-from hypercell.model.typed_schema import Keyspace, TypedTable
+from hypercell.model.typed_schema import Index, Keyspace, TypedTable
 
-_Element = Keyspace | DataType | TypedTable
-_Named = TypeVar("_Named", Keyspace, DataType, TypedTable)
+
+class _TableIndex(Struct, frozen=True):
+    table: TypedTable
+    index: Index
+
+
+_Element = Keyspace | DataType | TypedTable | _TableIndex
+_Named = TypeVar("_Named", Keyspace, DataType, TypedTable, Index)
 _LISTINGS = ("keyspaces", "tables", "types", "functions", "aggregates")
 
 
@@ -86,24 +92,36 @@ def _described(schema: Schema, statement: ast.Describe, current_keyspace: str | 
     bare_keyspace = not what and not name.keyspace and (name.name in schema.keyspaces or not current_keyspace)
     if what == "keyspace" or bare_keyspace:
         return _contents(schema, schema.keyspace(name.name))
-    if what in ("table", ""):
-        return [schema.table(name, current_keyspace)]
     keyspace = schema.keyspace(keyspace_of(name, current_keyspace))
+    tables = schema.tables[keyspace.name]
+    if what == "table" or (not what and name.name in tables):
+        return _with_indexes(schema.table(name, current_keyspace))
+    if what in ("index", ""):
+        indexes = (_TableIndex(table, index) for table in tables.values() for index in table.indexes)
+        if found := next((each for each in indexes if each.index.name == name.name), None):
+            return [found]
     if what == "type" and name.name in keyspace.types_by_name:
         return [keyspace.types_by_name[name.name]]
-    raise InvalidRequest(f"keyspace {keyspace.name} has no {what} {shown(name.name)}")
+    raise InvalidRequest(f"keyspace {keyspace.name} has no {what or 'table or index'} {shown(name.name)}")
 
 
 def _contents(schema: Schema, keyspace: Keyspace) -> list[_Element]:
     """Each element comes after those that it needs."""
     names = dict.fromkeys(part.name for type in keyspace.types for part in type.walk() if part.kind is Kind.USER)
     types = [keyspace.types_by_name[name] for name in names]
-    return [keyspace, *types, *_by_name(schema.tables[keyspace.name].values())]
+    tables = _by_name(schema.tables[keyspace.name].values())
+    return [keyspace, *types, *(element for table in tables for element in _with_indexes(table))]
+
+
+def _with_indexes(table: TypedTable) -> list[_Element]:
+    return [table, *(_TableIndex(table, index) for index in _by_name(table.indexes))]
 
 
 def _identity(element: _Element) -> list[str]:
     if isinstance(element, Keyspace):
         return [quote_name(element.name), "keyspace", quote_name(element.name)]
+    if isinstance(element, _TableIndex):
+        return [quote_name(element.table.keyspace), "index", quote_name(element.index.name)]
     return [
         quote_name(element.keyspace),
         "type" if isinstance(element, DataType) else "table",
@@ -114,4 +132,6 @@ def _identity(element: _Element) -> list[str]:
 def _statement(element: _Element, with_internals: bool) -> str:
     if isinstance(element, Keyspace):
         return keyspace_statement(element)
+    if isinstance(element, _TableIndex):
+        return index_statement(element.table, element.index)
     return type_statement(element) if isinstance(element, DataType) else table_statement(element, with_internals)

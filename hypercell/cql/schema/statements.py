@@ -1,10 +1,11 @@
-"""Writes the statements that would create a keyspace, a type or a table, laid out as Cassandra's DESCRIBE has them."""
+"""Writes the statements that would create each part of a schema, laid out as Cassandra's DESCRIBE has them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
 
+from hypercell.cql.schema.indexes import target_text
 from hypercell.cql.schema.keyspaces import PACKAGE
 from hypercell.cql.schema.system_tables import VIRTUAL_SCHEMA
 from hypercell.cql.syntax import quote_name, quote_string
@@ -12,7 +13,7 @@ from hypercell.cql.syntax.keywords import quote_type_name
 from hypercell.cql.types import format_type
 from hypercell.cql.values.float_text import double_text
 from hypercell.model.data_types import DataType
-from hypercell.model.typed_schema import Column, ColumnKind, Keyspace, TypedTable
+from hypercell.model.typed_schema import Column, ColumnKind, Index, Keyspace, TypedTable
 
 _OPTION_ORDER = """
     additional_write_policy allow_auto_snapshot bloom_filter_fp_chance caching cdc comment compaction compression
@@ -57,6 +58,14 @@ def table_statement(table: TypedTable, with_internals: bool) -> str:
         if again := table.by_name.get(record.column.name):
             lines.append(f"ALTER TABLE {name} ADD {_column(again)};")
     return "\n".join(lines)
+
+
+def index_statement(table: TypedTable, index: Index) -> str:
+    place = f"{quote_name(table.keyspace)}.{quote_name(table.name)} ({target_text(table, index)})"
+    if not index.is_sai:
+        return f"CREATE INDEX {quote_name(index.name)} ON {place};"
+    ending = f" WITH OPTIONS = {_option(index.options)}" if index.options else ""
+    return f"CREATE CUSTOM INDEX {quote_name(index.name)} ON {place} USING {quote_string(index.class_name)}{ending};"
 
 
 def _definitions(table: TypedTable, dropped: list[Column]) -> list[str]:

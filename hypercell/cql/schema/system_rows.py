@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from hypercell.cql.schema.indexes import target_text
 from hypercell.cql.schema.schemas import Schema
 from hypercell.cql.schema.system_tables import SCHEMA, VIRTUAL_SCHEMA
 from hypercell.cql.types import format_type
@@ -90,10 +91,23 @@ def _dropped_columns(keyspace: Keyspace, tables: list[TypedTable]) -> Iterator[_
             }
 
 
+def _indexes(keyspace: Keyspace, tables: list[TypedTable]) -> Iterator[_Row]:
+    for table in tables:
+        for index in table.indexes:
+            custom = {"class_name": index.class_name, **dict(index.options)} if index.is_sai else {}
+            yield {
+                "table_name": table.name,
+                "index_name": index.name,
+                "kind": "CUSTOM" if index.is_sai else "COMPOSITES",
+                "options": {**custom, "target": target_text(table, index)},
+            }
+
+
 _SOURCES: dict[str, Callable[[Keyspace, list[TypedTable]], Iterator[_Row]]] = {  # the other tables are empty
     "keyspaces": _keyspaces,
     "types": _types,
     "tables": _tables,
     "columns": _columns,
     "dropped_columns": _dropped_columns,
+    "indexes": _indexes,
 }

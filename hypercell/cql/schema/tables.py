@@ -173,11 +173,17 @@ def _drop_columns(table: TypedTable, change: ast.DropColumns, timestamp: int) ->
             raise InvalidRequest(f"column {shown(column.name)} cannot be dropped: it is in the PRIMARY KEY")
         if column.type.kind is Kind.USER and column.type.is_multi_cell:
             raise InvalidRequest(f"column {shown(column.name)} cannot be dropped: its user type is not frozen")
+        _require_no_index(table, column, "dropped")
         dropped_at = max(timestamp, dropped[column.name].dropped_at) if column.name in dropped else timestamp
         dropped[column.name] = DroppedColumn(replace(column, type=_without_user_types(column.type)), dropped_at)
     names = set(change.names)
     columns = tuple(column for column in table.columns if column.name not in names)
     return replace(table, columns=columns, dropped=tuple(dropped[name] for name in sorted(dropped)))
+
+
+def _require_no_index(table: TypedTable, column: Column, done: str) -> None:
+    for index in table.indexes_on(column):
+        raise InvalidRequest(f"column {shown(column.name)} cannot be {done} while it has the index {index.name}")
 
 
 def _without_user_types(type: DataType) -> DataType:
@@ -191,6 +197,7 @@ def _rename_columns(table: TypedTable, change: ast.Rename) -> TypedTable:
             raise InvalidRequest(f"column {shown(column.name)} cannot be renamed: only those of the PRIMARY KEY can")
         if (new := change.names[column.name]) in table.by_name:
             raise InvalidRequest(f"table {table.keyspace}.{table.name} already has a column {shown(new)}")
+        _require_no_index(table, column, "renamed")
     columns = tuple(replace(column, name=change.names.get(column.name, column.name)) for column in table.columns)
     check_names("column", (column.name for column in columns))
     return replace(table, columns=columns)

@@ -177,6 +177,7 @@ cdef int put_test(Buffer* out, RowLayout layout, test, Binding binding) except -
         values.sort(key=cmp_to_key(partial(compare, compile_type(type))))
     put_selector(out, layout, selector, binding)
     put_number(out, operator)
+    put_number(out, test.analysis)
     return put_operands(out, [None] * (len(values) < len(test.operands)) + values)
 
 

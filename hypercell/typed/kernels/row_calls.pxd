@@ -17,7 +17,7 @@
 #   REPORT                                      count | selectors
 #
 #   selector  column id | aspect | `PartKind` | optional first | optional last. A field's `first` is an i32.
-#   test      selector | operator | operands
+#   test      selector | operator | `Analysis` | operands
 #   operands  count | each as optional, in order, with null first. Those of DISCARD are in the order of their bytes.
 #   query     `QueryFlags` | limit per partition | clustering columns of a group | now + 1, or 0 |
 #             count | selector and function of each output | count | tests

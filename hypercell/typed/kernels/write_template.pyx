@@ -29,6 +29,7 @@ from hypercell.typed.kernels.varint cimport not_null, null_slice, put_number, pu
 from hypercell.model.data_types import BIGINT, INT, Kind, set_of
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES
+from hypercell.typed.indexed_sizes import ALWAYS_ALLOWED_BYTES, check_indexed_size
 from hypercell.typed.requests import MAX_TTL_SECONDS, Change, Element, Marker, Selector
 
 
@@ -42,6 +43,7 @@ cdef enum Action:  # as in `typed/requests.py`
 
 cdef size_t MAX_MUTATION_BYTES = MAX_FRAME_BYTES  # as cells, each with its keys
 cdef int64_t MAX_TTL = MAX_TTL_SECONDS
+cdef size_t ALWAYS_INDEXABLE_BYTES = ALWAYS_ALLOWED_BYTES
 
 
 @cython.final
@@ -215,6 +217,11 @@ cdef class Builder:
         self.spelt_bytes = self.spelling.size
         return 0
 
+    cdef inline int check_indexed(self, uint32_t column, size_t key_size, size_t value_size) except -1:
+        if key_size + value_size > ALWAYS_INDEXABLE_BYTES:
+            check_indexed_size(self.template.layout.table, column, key_size, value_size)
+        return 0
+
     cdef int put_conditions(self, write) except -1:
         cdef RowLayout layout = self.template.layout
         if self.template.is_conditional:
@@ -250,6 +257,7 @@ cdef class Builder:
             if assignment.column.has_elements:
                 self.put_tombstone(assignment.id, -1 if assignment.action == SET else 0)
             else:
+                self.check_indexed(assignment.id, 0, given.value.size)
                 self.put(assignment.id, given.value, spelling)
         if self.out.size > start:
             return self.end()
@@ -284,6 +292,7 @@ cdef class Builder:
             return self.put_parts(assignment, given.value) if given.value.size else 0
         if assignment.column.type.kind != LIST:
             return self.put_keyed(assignment, key.value, given.value)
+        self.check_indexed(assignment.id, 0, given.value.size)
         self.flags |= NEEDS_READ
         self.begin(AT_INDEX, self.key_of(assignment.column.role == STATIC), number_in(key, 4, "the index of a list"))
         value = self.spelling_for(assignment, null_slice())
@@ -356,6 +365,8 @@ cdef class Builder:
         return put_integer(&self.qualifier, assignment.id)
 
     cdef int put_element(self, Assignment assignment, uint8_t op, Slice value, Slice key) except -1:
+        if value.data:
+            self.check_indexed(assignment.id, key.size, value.size)
         self.begin(op, contents(&self.qualifier), 0 if op == ELEMENT else self.list_id)
         self.put(assignment.id, value, self.spelling_for(assignment, key))
         return self.end()

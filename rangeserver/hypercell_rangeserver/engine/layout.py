@@ -16,6 +16,8 @@ from hypercell.model.regexps import compile_regex
 from hypercell.model.schema import Family, Schema
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell_idl.rangeserver import IndexKind, ScanFilter
+from hypercell_rangeserver.engine.index_lookups import indexes_of
+from hypercell_rangeserver.engine.kernels.row_terms import RowTerms
 from hypercell_rangeserver.engine.kernels.selection import Selection
 
 MAX_PAST_GRACES = 64  # of a typed table; the oldest that is kept also stands for those before it
@@ -29,7 +31,7 @@ class Group(NamedTuple):
     families: list[Family]
     ids: frozenset[int]
     format: GroupFormat
-    indexes: tuple[tuple[int, int], ...]  # family id and kind
+    indexes: tuple[tuple[int, int], ...]  # family id, or column id in a typed table, and kind
 
 
 class Layout:
@@ -42,12 +44,18 @@ class Layout:
         for group in schema.groups:
             if live := [family for family in group.families if not family.deleted]:
                 ids = frozenset(family.id for family in live)
-                format, indexes = GroupFormat.of(group.options), tuple(_indexes(live))
+                format = GroupFormat.of(group.options)
+                indexes = indexes_of(schema.typed) if schema.typed else tuple(_indexes(live))
                 self.groups.append(Group(len(self.groups), group.name, live, ids, format, indexes))
         self.indexes = [index for group in self.groups for index in group.indexes]
+        self.terms = self.new_terms()  # for reads
         self.counters = frozenset(family.id for family in schema.families if family.options.counter)
         latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
         self.latest_versions = Selection(latest, compile_regex)
+
+    def new_terms(self) -> RowTerms | None:
+        """Return what a cache or a store of a typed table needs for its indexes, if there are any."""
+        return RowTerms(self.rows, tuple(self.indexes)) if self.rows and self.indexes else None
 
     @staticmethod
     def of(schema: Schema) -> Layout:

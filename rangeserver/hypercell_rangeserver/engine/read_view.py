@@ -13,6 +13,7 @@ from hypercell_idl.rangeserver import Interval, Page, Progress
 from hypercell_rangeserver.engine.kernels.blockreader import StoreCursor
 from hypercell_rangeserver.engine.kernels.cellcache import CellCache
 from hypercell_rangeserver.engine.kernels.merge import Cursor
+from hypercell_rangeserver.engine.kernels.row_hits import StoreHitSource
 from hypercell_rangeserver.engine.kernels.row_scan import RowScan
 from hypercell_rangeserver.engine.kernels.row_store import StoreSource
 from hypercell_rangeserver.engine.kernels.scan import Scan
@@ -118,7 +119,7 @@ async def _finish(
 
 
 async def finish_scan(
-    tree: LsmTree, scan: Scan | RowScan, hungry: StoreCursor | StoreSource | None, is_bulk: bool
+    tree: LsmTree, scan: Scan | RowScan, hungry: StoreCursor | StoreSource | StoreHitSource | None, is_bulk: bool
 ) -> None:
     """Finish a scan that needs I/O or more time. Yield to other requests about once a millisecond."""
     with Claim(tree.engine.memory.large_blocks) as claim:

@@ -11,7 +11,10 @@ from hypercell.model.errors import HypercellError
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell_idl.typed_rows import ReadRows
+from hypercell_rangeserver.engine.index_choice import IndexChoice
+from hypercell_rangeserver.engine.index_lookups import Lookup
 from hypercell_rangeserver.engine.kernels.row_cache import RowCache
+from hypercell_rangeserver.engine.kernels.row_hits import StoreHitSource
 from hypercell_rangeserver.engine.kernels.row_merge import RowSource
 from hypercell_rangeserver.engine.kernels.row_scan import RowScan
 from hypercell_rangeserver.engine.kernels.row_store import StoreSource
@@ -26,12 +29,12 @@ STEPS_PER_CALL = 500_000  # keys that one call may visit; so a filter that match
 class RowView:
     """A tree at one moment. If a store is replaced under it, a read that needs that file fails, and is sent again."""
 
-    __slots__ = ("caches", "layout", "lifetimes", "now", "stores", "tree")
+    __slots__ = ("caches", "layout", "lifetimes", "now", "stores", "terms", "tree")
 
     def __init__(self, tree: LsmTree, now: int) -> None:
         assert tree.layout.rows, "the table is typed"
         self.tree, self.now, self.layout, self.lifetimes = tree, now, tree.layout.rows, tree.lifetimes
-        self.stores = tree.stores[tree.layout.groups[0].name]
+        self.stores, self.terms = tree.stores[tree.layout.groups[0].name], tree.layout.terms
         self.caches = cast("list[RowCache]", tree.caches[:])
 
     def sources(self, until: int = MAX_TIME, is_bulk: bool = False) -> list[RowSource] | None:
@@ -59,6 +62,10 @@ class RowView:
         tree.load += len(call.reads)
         try:
             scan = self._scan(call, sources, call.reads, size)
+            if self.terms and (lookups := scan.lookups(self.terms)):
+                choice = IndexChoice(scan, self.caches, self.stores)
+                if choice.most_hits:
+                    return self._finish_with_index(call, scan, choice, lookups, claim)
             hungry = scan.run()
         except BaseException:
             claim.release()
@@ -74,12 +81,22 @@ class RowView:
         table, span = (self.layout, self.lifetimes, sources), (self.now, self.tree.start, self.tree.end)
         return RowScan(*table, *span, call.query, reads, page_size, STEPS_PER_CALL, call.partials, call.finishes)
 
-    async def _finish(self, call: ReadRows, scan: RowScan, hungry: StoreSource | None, claim: Claim) -> RowScan:
+    async def _finish(
+        self, call: ReadRows, scan: RowScan, hungry: StoreSource | StoreHitSource | None, claim: Claim
+    ) -> RowScan:
         with claim:
             if hungry and self.tree.engine.storage.is_remote and len(call.reads) > len(scan.pages) + 1:
                 reads = iter(call.reads[len(scan.pages) :])
                 await asyncio.gather(*(self._fetch_first_rows(call, reads) for _ in range(FETCHES_AT_ONCE)))
             await finish_scan(self.tree, scan, hungry, call.is_bulk)
+        return scan
+
+    async def _finish_with_index(
+        self, call: ReadRows, scan: RowScan, choice: IndexChoice, lookups: list[Lookup], claim: Claim
+    ) -> RowScan:
+        with claim:
+            is_guided = await choice.guide(lookups, self.tree.engine.storage.is_remote)
+            await finish_scan(self.tree, scan, scan.run(), call.is_bulk and not is_guided)
         return scan
 
     async def _fetch_first_rows(self, call: ReadRows, reads: Iterator[bytes]) -> None:

@@ -79,7 +79,7 @@ async def rewrite(
 
     A compaction passes `may_go_on`, which raises to stop it. It also runs at a lower priority than a flush.
     """
-    encoder = StoreEncoder(group.format, group.indexes)
+    encoder = StoreEncoder(group.format, tree.layout.new_terms() or group.indexes)
     feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // len(sources.cursors)), is_bulk=True)
     kernel = _kernel(tree, sources, out := encoder.builder)
     runs: list[Run] = []  # the one that was just read; it is freed as soon as it is decoded

@@ -98,7 +98,7 @@ class LsmTree:
 
     def _new_cache(self) -> Cache:
         if self.layout.rows:
-            return RowCache()
+            return RowCache(self.layout.new_terms())
         return CellCache([list(group.ids) for group in self.layout.groups], self.layout.indexes)
 
     def _open_stores(self) -> None:

@@ -9,10 +9,10 @@ cdef class Hits:
     cdef bint is_heap
 
     cdef int add(self, uint64_t place) except -1
-    cdef bint before(self, uint64_t a, uint64_t b) noexcept
-    cdef uint64_t top(self) noexcept
-    cdef void pop(self) noexcept
-    cdef void sink(self, size_t at) noexcept
+    cdef bint before(self, uint64_t a, uint64_t b) noexcept nogil
+    cdef uint64_t top(self) noexcept nogil
+    cdef void pop(self) noexcept nogil
+    cdef void sink(self, size_t at) noexcept nogil
 
 
 @cython.final

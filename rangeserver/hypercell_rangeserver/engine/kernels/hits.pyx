@@ -22,10 +22,10 @@ cdef class Hits:
         self.is_heap = False
         return 0
 
-    cdef bint before(self, uint64_t a, uint64_t b) noexcept:
+    cdef bint before(self, uint64_t a, uint64_t b) noexcept nogil:
         return a < b
 
-    cdef uint64_t top(self) noexcept:
+    cdef uint64_t top(self) noexcept nogil:
         """Return the first place. There must be one."""
         cdef Py_ssize_t at
         if not self.is_heap:
@@ -34,13 +34,13 @@ cdef class Hits:
             self.is_heap = True
         return (<uint64_t*>self.places.data)[0]
 
-    cdef void pop(self) noexcept:
+    cdef void pop(self) noexcept nogil:
         """Remove the place that `top` has just returned."""
         self.places.size -= sizeof(uint64_t)
         (<uint64_t*>self.places.data)[0] = (<uint64_t*>(self.places.data + self.places.size))[0]
         self.sink(0)
 
-    cdef void sink(self, size_t at) noexcept:
+    cdef void sink(self, size_t at) noexcept nogil:
         cdef uint64_t* heap = <uint64_t*>self.places.data
         cdef size_t count = self.places.size // sizeof(uint64_t), child = 2 * at + 1
         cdef uint64_t sinking = heap[at]
@@ -89,7 +89,7 @@ cdef class CacheHits(Hits):
     cdef int add(self, uint64_t place) except -1:
         return Hits.add(self, place) if compare_slices(row_at(place), slice_of(self.least_row)) >= 0 else 0
 
-    cdef bint before(self, uint64_t a, uint64_t b) noexcept:
+    cdef bint before(self, uint64_t a, uint64_t b) noexcept nogil:
         return compare_slices(row_at(a), row_at(b)) < 0
 
     def take_rows(self, Py_ssize_t count):
@@ -104,7 +104,7 @@ cdef class CacheHits(Hits):
         return rows
 
 
-cdef inline Slice row_at(uint64_t place) noexcept:
+cdef inline Slice row_at(uint64_t place) noexcept nogil:
     cdef Cell cell
     view_cell(<const uint8_t*><size_t>place, &cell)
     return cell.row

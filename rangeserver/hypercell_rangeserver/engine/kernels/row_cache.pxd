@@ -8,6 +8,7 @@ from hypercell_rangeserver.engine.kernels.arena cimport Arena
 from hypercell_rangeserver.engine.kernels.key_tree cimport Entry, Tree
 from hypercell_rangeserver.engine.kernels.row_fold cimport RowFold
 from hypercell_rangeserver.engine.kernels.row_merge cimport Cover
+from hypercell_rangeserver.engine.kernels.row_terms cimport RowTerms
 
 
 cdef struct Version:  # of a key; its bytes follow
@@ -23,6 +24,13 @@ cdef struct Span:  # a range deletion. The bytes of a version of a partition's d
     Fragment tombstones
 
 
+cdef struct Posting:  # a key that has had a value with some term
+    Posting* earlier  # of that term
+    size_t count  # of this one and the earlier ones
+    const Entry* partition
+    const Entry* key
+
+
 @cython.final
 cdef class RowCache:
     cdef readonly size_t size  # bytes of packed cells
@@ -32,6 +40,8 @@ cdef class RowCache:
     cdef uint64_t changes  # to the trees, after which places in them are stale
     cdef Arena arena
     cdef Tree partitions  # each has a tree of its qualifiers, and is marked if it has more than rows
+    cdef Tree terms  # of all its indexes; each has its latest posting
+    cdef RowTerms row_terms  # None if it has no indexes
     cdef RowFold fold
     cdef Buffer fragments, encoded, spans
     cdef Cover cover
@@ -39,6 +49,7 @@ cdef class RowCache:
     cdef int insert_cells(self, Slice packed) except -1
     cdef void clear(self) noexcept
     cdef int add(self, Entry* partition, const Cell* cell) except -1
+    cdef int index(self, const Entry* partition, const Entry* key, const Cell* cell, bint is_new_key) except -1
     cdef Version* new_version(self, Version* previous, Version* rest, Fragment fragment) except NULL
     cdef Version* merged_fragments(self, Version* previous, Fragment fragment) except NULL
     cdef Version* merged_spans(self, Version* previous, const Cell* cell) except NULL

@@ -1,6 +1,8 @@
 from hypercell_rangeserver.engine.kernels.row_merge import RowSource
+from hypercell_rangeserver.engine.kernels.row_terms import RowTerms
 
 class RowCache:
+    def __init__(self, terms: RowTerms | None = None) -> None: ...
     @property
     def memory(self) -> int: ...
     @property

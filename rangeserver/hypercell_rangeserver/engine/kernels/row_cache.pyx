@@ -3,7 +3,7 @@
 A key has a chain of versions, which are never altered, so a reader takes the one of its moment. A write is merged
 with the newest fragments of its key until the next is over twice as large. So a read meets few fragments however many
 writes there were, and a small write does not copy a large row. A partition's range deletions are one key, whose
-fragments are sorted runs.
+fragments are sorted runs. Its indexes are one more tree, of terms (`row_terms.pyx`), from which nothing is removed.
 
 Everything lives in an arena that is freed whole. One thread inserts, and sources may live across its inserts; other
 threads may read a cache only once it takes no more.
@@ -39,7 +39,8 @@ cdef Lifetimes SHORTEST = Lifetimes()  # what a tombstone hides under these, it 
 
 @cython.final
 cdef class RowCache:
-    def __cinit__(self):
+    def __cinit__(self, RowTerms terms=None):
+        self.row_terms = terms
         self.arena.spares, self.greatest_timestamp = &no_spares, INT64_MIN
         self.fold = RowFold.__new__(RowFold, None, SHORTEST, False)
 
@@ -97,7 +98,7 @@ cdef class RowCache:
         """Its sources must seek before they are used again."""
         free_arena(&self.arena)
         self.arena = Arena(&no_spares, NULL, NULL, 0, 0)
-        self.partitions, self.changes = Tree(NULL, 0), self.changes + 1
+        self.partitions, self.terms, self.changes = Tree(NULL, 0), Tree(NULL, 0), self.changes + 1
 
     cdef int add(self, Entry* partition, const Cell* cell) except -1:
         if not ROW_FRAGMENT <= cell.op <= RANGE_DELETION:
@@ -106,6 +107,8 @@ cdef class RowCache:
         cdef Entry* entry = find_or_add(<Tree*>partition.payload, &self.arena, key_in_cache(cell), newest)
         if entry.mark and entry.mark != cell.op:
             raise ValueError("two cells with the same key are of different kinds")
+        if self.row_terms is not None:
+            self.index(partition, entry, cell, not entry.mark)
         entry.mark = cell.op
         if cell.op == RANGE_DELETION:
             entry.payload = self.merged_spans(<Version*>entry.payload, cell)
@@ -116,6 +119,22 @@ cdef class RowCache:
         self.cells, self.deletes = self.cells + 1, self.deletes + is_delete(cell)
         self.key_bytes += cell.row.size + cell.qualifier.size
         self.value_bytes += cell.value.size
+        return 0
+
+    cdef int index(self, const Entry* partition, const Entry* key, const Cell* cell, bint is_new_key) except -1:
+        cdef const Tree* keys = <const Tree*>partition.payload
+        self.row_terms.extract(cell, is_new_key and keys.depth == 0 and keys.root.count == 1, is_new_key)
+        cdef Unpacker found = unpack(contents(&self.row_terms.found))
+        cdef Posting* earlier
+        cdef Posting* posting
+        cdef Entry* term
+        while found.at < found.end:
+            term = find_or_add(&self.terms, &self.arena, take_sized(&found), Newest(0, 0))
+            earlier = <Posting*>term.payload
+            if earlier == NULL or earlier.key != key:
+                posting = <Posting*>allocate(&self.arena, sizeof(Posting))
+                posting[0] = Posting(earlier, earlier.count + 1 if earlier else 1, partition, key)
+                term.payload = posting
         return 0
 
     cdef Version* new_version(self, Version* previous, Version* rest, Fragment fragment) except NULL:

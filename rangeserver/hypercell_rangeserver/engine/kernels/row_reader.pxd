@@ -76,6 +76,7 @@ cdef class RowReader:
     cdef int open_partition(self, Slice row) except -1 nogil
     cdef int open_interval(self, Slice start, Slice end, bint starts_inside) except -1 nogil
     cdef int resume_after(self, Slice key) except -1 nogil
+    cdef int skip_to(self, Slice key) except -1 nogil
     cdef void leave_partition(self) noexcept nogil
     cdef int next(self, int64_t pause_at) except -1 nogil
     cdef int note_deletions(self, Slice end) except -1 nogil

@@ -84,6 +84,12 @@ cdef class RowReader:
         append(&self.after, key)
         return put_byte(&self.after, AFTER) if self.direction > 0 else 0
 
+    cdef int skip_to(self, Slice key) except -1 nogil:
+        """Call at PARTITION or after a row, going forward, to leave out the rows before this qualifier."""
+        if self.phase == BETWEEN_ROWS:
+            self.phase, self.slices_begun = BETWEEN_SLICES, self.slices_begun - 1
+        return assign(&self.after, key)
+
     cdef void leave_partition(self) noexcept nogil:
         self.phase = ENDING_PARTITION
 

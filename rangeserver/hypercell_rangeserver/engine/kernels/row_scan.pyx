@@ -16,12 +16,14 @@ from hypercell.typed.kernels.varint cimport (
 )
 from hypercell_rangeserver.engine.kernels.aggregation cimport Aggregation
 from hypercell_rangeserver.engine.kernels.lifetimes cimport Lifetimes
+from hypercell_rangeserver.engine.kernels.row_guide cimport Guide
 from hypercell_rangeserver.engine.kernels.row_reader cimport (
-    DEAD_ROW, LIVE_ROW, PARTITION, PARTITION_END, PAUSED, RowReader,
+    BETWEEN_PARTITIONS, DEAD_ROW, LIVE_ROW, PARTITION, PARTITION_END, PAUSED, RowReader,
 )
 from hypercell_rangeserver.engine.kernels.row_selectors cimport (
     BY_CLUSTERING_KEY, BY_PARTITION_KEY, BY_ROW, BY_STATIC_ROW, RowSelectors, Selector,
 )
+from hypercell_rangeserver.engine.kernels.row_terms cimport RowTerms
 
 from hypercell.model.errors import Code, Unavailable
 from hypercell_idl.typed_rows import Page, Position
@@ -54,6 +56,7 @@ cdef class RowScan:
     cdef readonly bytes partial  # of a group that is not finished
     cdef readonly size_t results, result_bytes
     cdef RowReader reader
+    cdef Guide guide  # if it follows an index
     cdef RowSelectors selectors
     cdef Aggregation aggregation
     cdef bytes query, range_start, range_end
@@ -71,6 +74,8 @@ cdef class RowScan:
     cdef int64_t first_step
     cdef Unpacker partitions  # those that are still to be read
     cdef size_t partitions_left
+    cdef bint is_interval
+    cdef Slice first_row  # of that interval, until the reader moves
     cdef Slice resume_key  # for the first partition, or null
     cdef size_t given  # results of the current partition
     cdef bint is_excluded  # that partition, by a filter
@@ -112,6 +117,33 @@ cdef class RowScan:
         """The row key of the partition that it read last."""
         return bytes_of(contents(&self.reader.partition)).rstrip(b"\0")
 
+    def lookups(self, RowTerms terms not None):
+        """Call before `run`. Return what the indexes could be asked, for a single read that goes forward."""
+        if not self.selectors.has_tests or self.reader.direction < 0 or len(self.reads) != 1:
+            return []
+        self.begin_read(self.reads[0])
+        if self.state != READING or self.partitions_left:
+            return []
+        return [lookup for lookup in terms.lookups(self.selectors) if self.is_interval or lookup.finds_rows]
+
+    @property
+    def interval(self):
+        """After `lookups` gave some: the row key at which it starts, and that before which it ends."""
+        if self.is_interval:
+            return bytes_of(self.first_row), bytes_of(self.reader.end_row)
+        return self.row, self.row + b"\0"
+
+    @property
+    def wanted(self):
+        """After `lookups` gave some: how many rows it takes to fill the page, at most."""
+        return self.limit if self.aggregation is None else INT32_MAX
+
+    def follow(self, list hits, bint finds_rows):
+        """After `lookups` gave some: read only what these sources of `row_hits.pyx` have."""
+        self.guide = Guide(self.reader, hits, finds_rows)
+        if self.reader.phase == BETWEEN_PARTITIONS:
+            self.guide.start_at(self.first_row)
+
     def run(self):
         """Work until it is finished, or for a while. Return a source that must be fed, or None."""
         cdef int64_t pause_at = self.reader.steps + STEPS_PER_RUN
@@ -121,6 +153,8 @@ cdef class RowScan:
             elif self.state != READING:
                 self.end_read()
             elif (hungry := self.reader.merge.wake()) is not None:
+                return hungry
+            elif self.guide is not None and (hungry := self.guide.hits.wake()) is not None:
                 return hungry
             elif self.reader.steps < self.first_step + STEPS_WITH_GIL:
                 self.work(self.first_step + STEPS_WITH_GIL)
@@ -179,7 +213,8 @@ cdef class RowScan:
         if read.damaged or read.at < read.end or not self.limit:
             raise ValueError("a read is not valid")
         self.state, self.count, self.first_step = READING, 0, self.reader.steps
-        if not self.partitions_left:
+        self.is_interval = not self.partitions_left
+        if self.is_interval:
             return self.begin_interval(start, end, row)
         while row.data and self.partitions_left:  # to the partition of the position
             read, self.partitions_left = self.partitions, self.partitions_left - 1
@@ -219,6 +254,7 @@ cdef class RowScan:
             start = contents(&self.scratch)
         if not starts_inside:
             self.resume_key = null_slice()
+        self.first_row = start
         return self.reader.open_interval(start, end, starts_inside)
 
     cdef int next_partition(self) except -1 nogil:
@@ -250,7 +286,7 @@ cdef class RowScan:
 
     cdef int work(self, int64_t pause_at) except -1 nogil:
         cdef int event
-        while self.state == READING and (event := self.reader.next(pause_at)) != PAUSED:
+        while self.state == READING and (event := self.next_event(pause_at)) != PAUSED:
             if event == LIVE_ROW and self.selectors.pass_tests(BY_CLUSTERING_KEY, BY_ROW):
                 self.take_row()
             elif event == LIVE_ROW or event == DEAD_ROW:
@@ -262,6 +298,9 @@ cdef class RowScan:
             else:
                 self.next_partition()
         return 0
+
+    cdef inline int next_event(self, int64_t pause_at) except -1 nogil:
+        return self.reader.next(pause_at) if self.guide is None else self.guide.next(pause_at)
 
     cdef int begin_partition(self) except -1 nogil:
         if self.resume_key.size:
@@ -312,7 +351,7 @@ cdef class RowScan:
                 self.put_row()
         if self.is_grouped and self.aggregation.rows:
             self.end_group()
-        if self.reader.end_row.data or self.partitions_left:
+        if self.is_interval or self.partitions_left:
             self.stop_if_full(null_slice())
         return 0
 

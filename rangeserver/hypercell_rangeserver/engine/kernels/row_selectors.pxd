@@ -38,6 +38,8 @@ cdef struct Selector:
 
     bint is_test
     Operator operator
+    bint tests_elements  # with CONTAINS or CONTAINS_KEY, of a whole collection that is not frozen
+    int analysis  # of each text that it tests; its operand has had it
     size_t first_operand, operand_count  # in `RowSelectors.operands`
 
     Buffer low, high  # the keys of the first and last elements that it wants; empty for no limit
@@ -52,7 +54,8 @@ cdef class RowSelectors:
     cdef RowLayout layout
     cdef Selector* all  # the outputs come first
     cdef size_t count, output_count
-    cdef Buffer room, operands, pointers
+    cdef Buffer room, operands, pointers, scratch
+    cdef list analysed_operands
     cdef Selector** starts[<int>LEVELS + 1]  # of each level in `pointers`, where they are sorted by level and column
     cdef bint has_tests
     cdef size_t collected_bytes  # of the current row's collections
@@ -61,6 +64,7 @@ cdef class RowSelectors:
     cdef Selector* add(self, uint32_t column, int aspect) except NULL
     cdef Selector* add_packed(self, Unpacker* packed) except NULL
     cdef int add_test(self, Unpacker* packed) except -1
+    cdef int analyse_operand(self, Selector* test) except -1
     cdef int take_operands(self, Selector* selector, Unpacker* packed) except -1
     cdef int seal(self) except -1
     cdef void reset(self, Level level) noexcept nogil
@@ -69,6 +73,7 @@ cdef class RowSelectors:
     cdef int take_token(self, int64_t token) except -1 nogil
     cdef int take_value(self, Selector* selector, const Atom* atom, int64_t ttl, bint must_copy) except -1 nogil
     cdef int take_element(self, Selector* selector, Slice key, const Atom* atom, int64_t ttl) except -1 nogil
+    cdef int match_analysed(self, Selector* test, Slice key, Slice value) except -1 nogil
     cdef int finish(self, Level level) except -1 nogil
     cdef bint pass_tests(self, Level first, Level last) noexcept nogil
     cdef int put_outputs(self, Buffer* out) except -1 nogil

@@ -9,7 +9,9 @@ from libc.stdint cimport INT64_MIN, uint8_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from hypercell.model.kernels.buffer cimport append, assign, compare_slices, contents, copy_to, extend, release, slice_at
+from hypercell.model.kernels.buffer cimport (
+    append, assign, bytes_of, compare_slices, contents, copy_to, extend, release, same, slice_at, slice_of,
+)
 from hypercell.typed.kernels.key_bytes cimport KeyReader, put_integer, read_key, take_integer
 from hypercell.typed.kernels.row_calls cimport (
     CONTAINS, CONTAINS_KEY, GE, GT, IN, ITS_VALUE, LE, LT, MAX_WRITETIME, NE, ONE_ELEMENT, ONE_FIELD, SOME_ELEMENTS,
@@ -19,15 +21,18 @@ from hypercell.typed.kernels.row_layout cimport ABSENT, IN_CLUSTERING_KEY, IN_PA
 from hypercell.typed.kernels.value_key cimport decode_value, encode_value
 from hypercell.typed.kernels.value_order cimport compare_values
 from hypercell.typed.kernels.value_type cimport (
-    BIGINT, INT, LIST, MAP, NULL_PART, PART, SET, USER, PartReader, Step, big32, is_collection, next_part, open_parts,
-    put_null_part, store_big, take,
+    ASCII, BIGINT, INT, LIST, MAP, NULL_PART, PART, SET, TEXT, USER, PartReader, Step, big32, is_collection, next_part,
+    open_parts, put_null_part, store_big, take,
 )
 from hypercell.typed.kernels.varint cimport not_null, null_slice, put_sized, take_at_most, take_count, take_optional
+from hypercell_rangeserver.engine.kernels.analysis cimport analyse_into
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES
+from hypercell.model.text_analysis import Analysis
 
 cdef size_t MAX_ROW_BYTES = MAX_FRAME_BYTES
+cdef uint64_t EVERY_ANALYSIS = sum(Analysis)
 cdef ValueType BIGINT_TYPE = ValueType(BIGINT, 8, False, 0, 0, NULL), INT_TYPE = ValueType(INT, 4, False, 0, 0, NULL)
 
 
@@ -43,6 +48,7 @@ cdef class RowSelectors:
         release(&self.room)
         release(&self.operands)
         release(&self.pointers)
+        release(&self.scratch)
 
     cdef void clear(self) noexcept:
         cdef size_t at
@@ -87,22 +93,40 @@ cdef class RowSelectors:
     cdef int add_test(self, Unpacker* packed) except -1:
         cdef Selector* test = self.add_packed(packed)
         test.operator, test.is_test, self.has_tests = <Operator>take_at_most(packed, CONTAINS_KEY), True, True
+        test.analysis = take_at_most(packed, EVERY_ANALYSIS)
         self.take_operands(test, packed)
         if test.type == NULL or (test.operator != IN and test.operand_count != 1):
             raise ValueError("a test is not valid")
         if test.operator < CONTAINS:
-            return 0
+            return self.analyse_operand(test) if test.analysis else 0
         cdef Slice operand = (<const Slice*>self.operands.data)[test.first_operand]
         if not is_collection(test.type) or operand.data == NULL or (
             test.operator == CONTAINS_KEY and test.type.kind != MAP
         ):
             raise ValueError("a test is not valid")
-        if test.part == WHOLE and test.info.has_elements:
-            if test.type.kind == SET or test.operator == CONTAINS_KEY:
+        test.tests_elements = test.part == WHOLE and test.info.has_elements
+        if test.tests_elements:
+            if (test.type.kind == SET or test.operator == CONTAINS_KEY) and not test.analysis:
                 select_part(test, ONE_ELEMENT, operand, null_slice())
                 test.aspect = PRESENCE
             else:
                 test.aspect = MATCH
+        return self.analyse_operand(test) if test.analysis else 0
+
+    cdef int analyse_operand(self, Selector* test) except -1:
+        cdef Slice* operand = <Slice*>self.operands.data + test.first_operand
+        cdef const ValueType* type = test.type
+        if test.tests_elements:
+            type = type.parts if test.operator == CONTAINS_KEY else value_type(type)
+        if not (
+            (test.tests_elements or (test.operator == IN and test.part == WHOLE)) and type.kind in (ASCII, TEXT)
+            and test.level in (BY_STATIC_ROW, BY_ROW) and test.operand_count == 1 and operand.data
+        ):
+            raise ValueError("a test that analyses text is not valid")
+        analyse_into(&self.scratch, operand[0], test.analysis)
+        self.analysed_operands = self.analysed_operands or []
+        self.analysed_operands.append(bytes_of(contents(&self.scratch)))
+        operand[0] = slice_of(self.analysed_operands[-1])
         return 0
 
     cdef int take_operands(self, Selector* selector, Unpacker* packed) except -1:
@@ -183,6 +207,9 @@ cdef class RowSelectors:
             if selector.result.data and (selector.part != SOME_ELEMENTS or selector.result.size > 4):
                 return set_time(selector, atom, ttl)
             selector.result = null_slice()
+        elif selector.analysis:
+            analyse_into(&selector.out, atom.value, selector.analysis)
+            selector.result = contents(&selector.out)
         elif must_copy and selector.result.data and selector.part != SOME_ELEMENTS:
             assign(&selector.out, selector.result)
             selector.result = contents(&selector.out)
@@ -200,6 +227,8 @@ cdef class RowSelectors:
             selector.seen, selector.is_done = selector.seen + 1, selector.part == ONE_ELEMENT
             if selector.is_done or is_among(NULL, atom.value, operands, selector.operand_count):
                 put_sized(&selector.out, key)
+        elif selector.analysis:
+            return self.match_analysed(selector, key, atom.value)
         elif selector.aspect == PRESENCE or selector.aspect == MATCH:
             if selector.aspect == PRESENCE or compare_values(value_type(type), atom.value, operands[0]) == 0:
                 selector.result, selector.is_done = not_null(null_slice()), True
@@ -220,6 +249,17 @@ cdef class RowSelectors:
             selector.is_done = True
         self.collected_bytes += selector.out.size - before
         return refuse_size() if self.collected_bytes > MAX_ROW_BYTES else 0
+
+    cdef int match_analysed(self, Selector* test, Slice key, Slice value) except -1 nogil:
+        cdef KeyReader reader = read_key(key)
+        if test.info.type.kind == SET or test.operator == CONTAINS_KEY:
+            self.scratch.size = 0
+            decode_value(&reader, test.info.type.parts, &self.scratch)
+            value = contents(&self.scratch)
+        analyse_into(&test.out, value, test.analysis)
+        if same(contents(&test.out), (<const Slice*>self.operands.data)[test.first_operand]):
+            test.result, test.is_done = not_null(null_slice()), True
+        return 0
 
     cdef int finish(self, Level level) except -1 nogil:
         """Call after the elements of a row."""

@@ -1,6 +1,7 @@
 """A secondary index over some cells: for each term, the places of the cells that have it.
 
 A term is a family id, a kind (1 for a value, 2 for a qualifier) and the first 128 bytes of that text.
+A typed table has terms of its own (`row_terms.pyx`).
 A place (a posting) is a number that locates a cell for the index's owner; in a cell store, places ascend.
 An index only says where to look: each hit is checked against its row.
 
@@ -42,9 +43,8 @@ def term_of(int family, int kind, bytes text):
     return bytes([family, kind]) + text[:TEXT_BYTES]
 
 
-@cython.final
 cdef class Terms:
-    def __cinit__(self, indexes):
+    def __init__(self, indexes):
         """`indexes` has a (family id, kind) for each."""
         for family, kind in indexes:
             self.kinds[<uint8_t>family] |= <uint8_t>kind
@@ -77,8 +77,8 @@ cdef class Terms:
         return True
 
     def take_pages(self):
-        """Return (first term, last term, page) for each page, and start again."""
-        cdef size_t count = self.terms.size // sizeof(Term), number, first = 0
+        """Return (first term, last term, page, count of postings) for each page, and start again."""
+        cdef size_t count = self.terms.size // sizeof(Term), number, first = 0, postings = 0
         cdef Buffer order = Buffer(NULL, 0, 0, NULL), page = Buffer(NULL, 0, 0, NULL)
         cdef Sorted* sorted_terms
         pages = []
@@ -91,17 +91,19 @@ cdef class Terms:
                 qsort(sorted_terms, count, sizeof(Sorted), compare_sorted)
             for number in range(count):
                 self.encode(sorted_terms[number].term, &page)
+                postings += sorted_terms[number].term.count
                 # A common term gets a page to itself, so that its neighbours stay cheap to look up.
                 if number + 1 == count or page.size + sorted_terms[number + 1].term.count >= PAGE_BYTES:
                     texts = bytes_of(sorted_terms[first].text), bytes_of(sorted_terms[number].text)
-                    pages.append((*texts, bytes_of(contents(&page))))
-                    page.size, first = 0, number + 1
+                    pages.append((*texts, bytes_of(contents(&page)), postings))
+                    page.size, first, postings = 0, number + 1, 0
         finally:
             release(&order)
             release(&page)
         self.clear()
         return pages
 
+    @cython.final
     cdef void clear(self) noexcept:
         release(&self.texts)
         release(&self.terms)
@@ -115,13 +117,18 @@ cdef class Terms:
             self.add_term(<uint8_t>cell.family, BY_QUALIFIER, cell.qualifier, place)
         return 0
 
+    @cython.final
     cdef int add_term(self, uint8_t family, uint8_t kind, Slice text, uint64_t place) except -1 nogil:
         cdef uint8_t spelled[2 + TEXT_BYTES]
-        cdef Term* term
         text.size = min(text.size, <size_t>TEXT_BYTES)
         spelled[0], spelled[1] = family, kind
         copy_to(spelled + 2, text)
-        text = slice_at(spelled, 2 + text.size)
+        return self.post(slice_at(spelled, 2 + text.size), place)
+
+    @cython.final
+    cdef int post(self, Slice text, uint64_t place) except -1 nogil:
+        """Add a place to a term of up to 255 bytes."""
+        cdef Term* term
         if 2 * (self.terms.size // sizeof(Term)) >= self.table.size // sizeof(uint32_t):
             self.grow()
         cdef uint64_t text_hash = hash_key(text, 0)
@@ -138,6 +145,7 @@ cdef class Terms:
         term.count += 1
         return 0
 
+    @cython.final
     cdef uint32_t* slot_of(self, Slice text, uint64_t text_hash) noexcept nogil:
         """Return the slot that has this term, or the empty one where it belongs."""
         cdef uint32_t* slots = <uint32_t*>self.table.data
@@ -150,6 +158,7 @@ cdef class Terms:
             at = (at + 1) & mask
         return slots + at
 
+    @cython.final
     cdef int grow(self) except -1 nogil:
         cdef const Term* terms = <const Term*>self.terms.data
         cdef size_t number
@@ -159,9 +168,11 @@ cdef class Terms:
             self.slot_of(self.text_of(&terms[number]), terms[number].hash)[0] = number + 1
         return 0
 
-    cdef inline Slice text_of(self, const Term* term) noexcept nogil:
+    @cython.final
+    cdef Slice text_of(self, const Term* term) noexcept nogil:
         return slice_at(self.texts.data + term.offset, term.size)
 
+    @cython.final
     cdef int encode(self, const Term* term, Buffer* page) except -1 nogil:
         """The postings are linked from last to first, so the places are written back to front."""
         cdef const Posting* postings = <const Posting*>self.postings.data
@@ -198,23 +209,43 @@ cdef int compare_sorted(const void* a, const void* b) noexcept nogil:
 
 def find_in_page(bytes page, bytes text, bint exact, Hits hits not None):
     """Add the places of a term, or of the terms that start with `text`."""
-    cdef Slice rest = slice_of(page), wanted = slice_of(text), term, digits
-    cdef uint32_t size = 0
-    cdef uint64_t place, step
-    cdef size_t at, shift
+    cdef Slice rest = slice_of(page), wanted = slice_of(text), term, places
     while rest.size:
-        term = take(&rest, take(&rest, 1).data[0])
-        memcpy(&size, take(&rest, sizeof(size)).data, sizeof(size))
-        digits = take(&rest, size)
+        term = take_term(&rest, &places)
         if same(term, wanted) if exact else starts_with(term, wanted):
-            place = step = shift = 0
-            for at in range(digits.size):
-                step |= <uint64_t>(digits.data[at] & 0x7f) << (shift & 63)
-                shift += 7
-                if digits.data[at] <= 0x7f:
-                    place += step
-                    hits.add(place)
-                    step = shift = 0
+            add_places(places, hits)
+
+
+def find_between(bytes page, bytes low, bytes high, Hits hits not None):
+    """Add the places of the terms from `low` up to, but not including, `high`."""
+    cdef Slice rest = slice_of(page), first = slice_of(low), end = slice_of(high), term, places
+    while rest.size:
+        term = take_term(&rest, &places)
+        if compare_slices(term, end) >= 0:
+            return
+        if compare_slices(term, first) >= 0:
+            add_places(places, hits)
+
+
+cdef inline Slice take_term(Slice* rest, Slice* places) except *:
+    cdef Slice term = take(rest, take(rest, 1).data[0])
+    cdef uint32_t size = 0
+    memcpy(&size, take(rest, sizeof(size)).data, sizeof(size))
+    places[0] = take(rest, size)
+    return term
+
+
+cdef int add_places(Slice digits, Hits hits) except -1:
+    cdef uint64_t place = 0, step = 0
+    cdef size_t at, shift = 0
+    for at in range(digits.size):
+        step |= <uint64_t>(digits.data[at] & 0x7f) << (shift & 63)
+        shift += 7
+        if digits.data[at] <= 0x7f:
+            place += step
+            hits.add(place)
+            step = shift = 0
+    return 0
 
 
 cdef inline Slice take(Slice* rest, size_t size) except *:

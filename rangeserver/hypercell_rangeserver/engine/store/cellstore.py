@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
@@ -20,12 +20,14 @@ from hypercell_rangeserver.engine.kernels.row_store import RowIndex, StoreSource
 from hypercell_rangeserver.engine.memory import Memory
 from hypercell_rangeserver.engine.store import format
 from hypercell_rangeserver.engine.store.format import EXTENT, Extent, TermPage
+from hypercell_rangeserver.engine.store.term_directory import TermDirectory
 
 
 class CellStore:
     """The index is loaded lazily, so damage fails only the reads that need this file."""
 
     index: BlockIndex  # once `loaded`
+    cells: int
 
     def __init__(self, file: StoreFile, in_memory: bool, storage: Storage, memory: Memory) -> None:
         self.path = file.path
@@ -47,6 +49,7 @@ class CellStore:
         self._damaged_blocks: list[int] = []
         self._terms_offset = 0
         self._term_pages: tuple[TermPage, ...] = ()
+        self._term_counts: tuple[int, ...] = ()
         self._loading: asyncio.Event | None = None
 
     async def load(self) -> None:
@@ -63,6 +66,7 @@ class CellStore:
             self._loading.set()
             self._loading = None
         self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
+        self.cells, self._term_counts = index.cells, index.term_counts
         self._extents, self._scanned, self.loaded = index.extents, bytearray(self.index.count), True
         self._memory.charge(indexes=self._tail[1])
 
@@ -141,6 +145,21 @@ class CellStore:
             data = await self.read(self._terms_offset + page.offset, page.size)
             format.add_hits(self.path, data, page, term, exact, hits)
         return hits
+
+    @cached_property
+    def terms(self) -> TermDirectory:
+        """Of a typed table's store, once it is loaded."""
+        if len(self._term_counts) != len(self._term_pages):
+            raise format.damage(self.path, "its term pages have no counts")
+        return TermDirectory(self._term_pages, self._term_counts)
+
+    async def add_hits_between(self, pages: Sequence[TermPage], low: bytes, high: bytes, hits: StoreHits) -> None:
+        """`pages` are from `terms`, and are read at once."""
+        start = pages[0].offset
+        data = await self.read(self._terms_offset + start, max(pages[-1].offset + pages[-1].size - start, 0))
+        for page in pages:
+            own = data[page.offset - start : page.offset - start + page.size]
+            format.add_hits_between(self.path, own, page, low, high, hits)
 
     def keep(self, number: int, block: Block, is_bulk: bool) -> None:
         use = Use.IN_MEMORY if self.in_memory else Use.ORDINARY

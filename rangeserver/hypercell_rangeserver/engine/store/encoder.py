@@ -12,6 +12,7 @@ from hypercell.model.group_format import BloomMode, GroupFormat
 from hypercell.model.limits import MIB
 from hypercell_rangeserver.engine.kernels.blockbuilder import BlockBuilder
 from hypercell_rangeserver.engine.kernels.blockreader import block_sizes
+from hypercell_rangeserver.engine.kernels.row_terms import RowTerms, StoreTerms
 from hypercell_rangeserver.engine.kernels.terms import Terms
 from hypercell_rangeserver.engine.store import arrow
 from hypercell_rangeserver.engine.store.format import EXTENT, Index, TermPage, encode_tail
@@ -24,8 +25,9 @@ SPOOL_BYTES = 8 * MIB  # term pages come after the last block; past this, they w
 class StoreEncoder:
     """Cells go into `builder`. Call `collect` now and then and at the end, and `take` the bytes as they come."""
 
-    def __init__(self, format: GroupFormat, indexes: Collection[tuple[int, int]]) -> None:
-        self._terms = Terms(indexes)
+    def __init__(self, format: GroupFormat, indexes: Collection[tuple[int, int]] | RowTerms) -> None:
+        self._terms = StoreTerms(indexes) if isinstance(indexes, RowTerms) else Terms(indexes)
+        self._term_counts: list[int] = []
         self._term_pages: list[TermPage] = []
         self._spool = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115 - until `close`
         self._probes = 0 if format.bloom is BloomMode.NONE else format.bloom_hashes
@@ -71,6 +73,8 @@ class StoreEncoder:
         bloom, times = (self._probes, self._by_family), (self.builder.least_timestamp, self.builder.greatest_timestamp)
         terms = terms_offset, tuple(self._term_pages)
         index = Index(bytes(self._extents), bytes(self._keys), *bloom, self.builder.cells, *times, *terms)
+        if isinstance(self._terms, StoreTerms):
+            index.term_counts = tuple(self._term_counts)
         self._add(encode_tail(index, arrow.file_end(bytes(self._footer_entries))))
         yield from self.take()
 
@@ -79,8 +83,9 @@ class StoreEncoder:
 
     def _end_run_of_terms(self) -> None:
         try:
-            for first, last, page in self._terms.take_pages():
+            for first, last, page, count in self._terms.take_pages():
                 self._term_pages.append(TermPage(first, last, self._spool.tell(), len(page), checksum(page)))
+                self._term_counts.append(count)
                 self._spool.write(page)
         except OSError as error:
             raise HypercellError(Code.STORAGE_FAILED, f"no temporary file for an index: {error}") from error

@@ -19,7 +19,8 @@ Version 1 is the same, but its index's checksum has no seed.
 from __future__ import annotations
 
 import struct
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
@@ -29,7 +30,7 @@ from hypercell.model.errors import Corrupt, require_version
 from hypercell.model.group_format import MAX_BLOOM_HASHES
 from hypercell_rangeserver.engine.kernels.blockreader import Block, BlockIndex, block_sizes, decode_blocks, is_zstd
 from hypercell_rangeserver.engine.kernels.hits import Hits
-from hypercell_rangeserver.engine.kernels.terms import find_in_page
+from hypercell_rangeserver.engine.kernels.terms import find_between, find_in_page
 from hypercell_rangeserver.engine.store import arrow
 
 VERSION = 2
@@ -67,6 +68,7 @@ class Index(Struct, omit_defaults=True):
     greatest_timestamp: int
     terms_offset: int = 0
     term_pages: tuple[TermPage, ...] = ()
+    term_counts: tuple[int, ...] = ()  # in a typed table's store: the postings of each term page
 
 
 def encode_tail(index: Index, arrow_footer: bytes) -> bytes:
@@ -98,6 +100,8 @@ def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:
     except (ValueError, OverflowError) as error:
         raise damage(path, f"its index is not valid: {error}") from error
     if len(index.extents) != blocks.count * EXTENT.size or index.bloom_probes > MAX_BLOOM_HASHES:
+        raise damage(path, "its index contradicts itself")
+    if len(index.term_counts) not in (0, len(index.term_pages)):
         raise damage(path, "its index contradicts itself")
     pages = ((index.terms_offset + page.offset, page.size) for page in index.term_pages)
     if any(offset + size > index_offset for offset, size, _, _ in EXTENT.iter_unpack(index.extents)) or any(
@@ -131,10 +135,21 @@ def decode_run(path: str, data: bytes | memoryview, extents: list[Extent]) -> li
 
 
 def add_hits(path: str, data: bytes, page: TermPage, term: bytes, exact: bool, hits: Hits) -> None:
+    with _term_page(path, data, page):
+        find_in_page(data, term, exact, hits)
+
+
+def add_hits_between(path: str, data: bytes, page: TermPage, low: bytes, high: bytes, hits: Hits) -> None:
+    with _term_page(path, data, page):
+        find_between(data, low, high, hits)
+
+
+@contextmanager
+def _term_page(path: str, data: bytes, page: TermPage) -> Iterator[None]:
     if checksum(data) != page.checksum:
         raise damage(path, "a page of a secondary index fails its checksum")
     try:
-        find_in_page(data, term, exact, hits)
+        yield
     except ValueError as error:
         raise damage(path, str(error)) from error
 
