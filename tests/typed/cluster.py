@@ -17,6 +17,9 @@ class TypedCluster(LocalCluster):
     async def __aenter__(self):
         await super().__aenter__()
         await self.run(f"CREATE KEYSPACE k WITH {REPLICATION}")
+        # A new table gets a range for each server that the master has seen.
+        servers = sum(name.startswith("rs") for name in self.processes)
+        await until(lambda: len(self.master.context.open_servers()) == servers)
         return self
 
     async def run(self, *statements):
