@@ -3,6 +3,7 @@
 import asyncio
 from itertools import product
 
+import pytest
 from msgspec.structs import replace
 
 from hypercell.backup.check import check
@@ -198,3 +199,23 @@ async def test_the_longest_keys_last_through_a_split_a_crash_and_a_backup(tmp_pa
         await restore_all(cluster.client.cluster, repository, taken.id)
         rows = await TypedCluster.open(cluster)
         assert sorted(await read_all(rows, replace(everything, limit=2))) == [*product(keys, keys)]
+
+
+@pytest.mark.parametrize("change", ["DROP v", "WITH gc_grace_seconds = 0"])
+async def test_an_idle_table_frees_the_room_that_an_alter_lets_go(change):
+    async with TypedCluster() as cluster:
+        rows = await cluster.create_typed(PAIRS)
+        writes = (insert(rows, k, 0, bytes(1000)) if "DROP" in change else delete_partition(rows, k) for k in range(50))
+        await rows.write(b"".join(writes))
+        await cluster.compact()
+        [range_] = cluster.ranges()
+        before = range_.tree.cell_bytes
+        await cluster.let_time_pass(1)
+        await cluster.run(f"ALTER TABLE t {change}")
+        await cluster.let_time_pass(100)
+        await cluster.restart("rs1")
+        [range_] = await until(cluster.ranges)
+        await until(lambda: range_.tree.cell_bytes < before / 10)
+        await cluster.run("ALTER TABLE t ADD other int")
+        await cluster.let_time_pass(100)
+        assert not is_worth_purging(range_.tree, range_.pending.now())

@@ -6,8 +6,12 @@ range is idle and has such cells.
 
 from __future__ import annotations
 
-from hypercell.model.ranges import StoreFile
+from msgspec.structs import replace
+
+from hypercell.model.ranges import RangeRecord, StoreFile
+from hypercell.model.schema import Schema
 from hypercell.model.units import SECOND
+from hypercell_rangeserver.engine.layout import graces_of
 from hypercell_rangeserver.engine.tree import LsmTree
 
 LEAST_DEAD_STEPS = 1_000_000  # scan steps over dead cells; fewer never trigger a compaction
@@ -43,9 +47,32 @@ def is_worth_purging(tree: LsmTree, now: int) -> bool:
     return share > 0 and quiet >= min(QUIET / share, LONGEST_QUIET)
 
 
+def due_after_alter(record: RangeRecord, old: Schema, new: Schema, revision: int) -> RangeRecord:
+    """Bring forward the time at which a typed table's files are worth rewriting, if an ALTER lets more of them go.
+
+    `old` is the schema that the record follows, unless the range is only now being opened.
+    """
+    assert old.typed, "a table never changes its kind"
+    assert new.typed
+    if old.generation == record.generation:
+        drops_column = old.typed.dropped != new.typed.dropped
+    else:
+        drops_column = any(column.dropped_at > record.generation // 1000 for column in new.typed.dropped)
+    shortened = (graces_of(record.rules, new)[-1][1] - new.typed.options.gc_grace_seconds) * SECOND
+
+    def due(file: StoreFile) -> StoreFile:
+        if drops_column:
+            return replace(file, half_expired_at=revision)
+        if shortened > 0 and file.half_expired_at > revision:
+            return replace(file, half_expired_at=max(file.half_expired_at - shortened, revision))
+        return file
+
+    return replace(record, files={group: tuple(map(due, files)) for group, files in record.files.items()})
+
+
 def _last_alter(tree: LsmTree) -> int:
     """Return when the rules last changed for cells that have not been rewritten since; 0 if there are none."""
-    if tree.layout.rows:  # whose rules stay after a rewrite
+    if tree.layout.rows:  # whose rules stay after a rewrite; see `due_after_alter`
         return 0
     families = [family for group in tree.layout.groups if tree.stores.get(group.name) for family in group.ids]
     histories = [tree.record.rules.get(family, ()) for family in families]

@@ -11,6 +11,7 @@ from hypercell.model.errors import HypercellError, Unavailable
 from hypercell.model.limits import KIB
 from hypercell.model.ranges import Feed, RangeRecord
 from hypercell_rangeserver.engine.layout import Layout, rules_after_alter
+from hypercell_rangeserver.engine.tombstone_compaction import due_after_alter
 from hypercell_rangeserver.lifecycle.flush import flush_locked
 from hypercell_rangeserver.lifecycle.range import Range
 
@@ -38,6 +39,8 @@ def under_layout(range: Range, record: RangeRecord, layout: Layout) -> RangeReco
         record = replace(record, feed=None)
     elif record.feed is None:
         record = replace(record, feed=Feed(revision), flushed_revision=revision)
+    if layout.schema.typed:
+        record = due_after_alter(record, range.tree.layout.schema, layout.schema, revision)
     return replace(
         record,
         generation=layout.generation,
