@@ -19,12 +19,20 @@ from enum import IntEnum
 from msgspec import Struct
 
 from hypercell.model.data_types import DataType, Kind
-from hypercell.model.limits import MAX_FRAME_BYTES
+from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_FRAME_BYTES, MIB
 from hypercell.model.text_analysis import Analysis
 from hypercell_idl.typed_rows import Position
 
 MAX_TTL_SECONDS = 20 * 365 * 86_400
 NO_LIMIT = 2**31 - 1
+MAX_GROWTH_BYTES = 64 * MIB  # of a write, by its keys being repeated in each of its rows and elements
+
+
+def check_growth(growth: int) -> None:
+    if growth > MAX_GROWTH_BYTES:
+        cause = f"the keys of a write, counted once for each row and element, take over {MAX_GROWTH_BYTES} bytes"
+        raise HypercellError(Code.LIMIT_EXCEEDED, f"{cause}; use shorter keys, or several writes")
 
 
 class Marker(Struct, frozen=True):

@@ -30,7 +30,7 @@ from hypercell.model.data_types import BIGINT, INT, Kind, set_of
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES
 from hypercell.typed.indexed_sizes import ALWAYS_ALLOWED_BYTES, check_indexed_size
-from hypercell.typed.requests import MAX_TTL_SECONDS, Change, Element, Marker, Selector
+from hypercell.typed.requests import MAX_GROWTH_BYTES, MAX_TTL_SECONDS, Change, Element, Marker, Selector, check_growth
 
 
 cdef enum Action:  # as in `typed/requests.py`
@@ -42,6 +42,7 @@ cdef enum Action:  # as in `typed/requests.py`
 
 
 cdef size_t MAX_MUTATION_BYTES = MAX_FRAME_BYTES  # as cells, each with its keys
+cdef size_t MOST_GROWTH = MAX_GROWTH_BYTES
 cdef int64_t MAX_TTL = MAX_TTL_SECONDS
 cdef size_t ALWAYS_INDEXABLE_BYTES = ALWAYS_ALLOWED_BYTES
 
@@ -148,7 +149,7 @@ cdef class Builder:
     cdef bint fixes_expiry, has_items
     cdef uint8_t flags
     cdef Buffer out, row_key, qualifier, spelling
-    cdef size_t partition_key_size, item_at, repeated_bytes
+    cdef size_t partition_key_size, item_at, repeated_bytes, growth
     cdef size_t spelt_bytes  # of the clustering key, which `spelling` starts with
     cdef bint spells_row
     cdef FragmentWriter writer
@@ -413,6 +414,10 @@ cdef class Builder:
     cdef int end(self) except -1:
         cdef Header* header = <Header*>(self.out.data + self.item_at)
         header.value_size = self.out.size - self.item_at - sizeof(Header) - header.qualifier_size
+        if self.has_items:
+            self.growth += self.partition_key_size + self.row_key.size + self.spells_row * self.spelt_bytes
+            if self.growth > MOST_GROWTH:
+                check_growth(self.growth)
         self.has_items = True
         self.repeated_bytes += self.partition_key_size
         return self.check_size()

@@ -8,7 +8,10 @@ from functools import partial
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import MIB
+from hypercell.runtime.budget import FREE_BYTES, Budget, Claim
 from hypercell.runtime.tasks import outcome_of
+from hypercell.typed.kernels.mutation_size import growth_of
+from hypercell.typed.requests import check_growth
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.typed_rows import WriteRows
 from hypercell_rangeserver.lifecycle.host import Host
@@ -30,6 +33,7 @@ class WriteAdmission:
         self._maintenance = maintenance
         self._read_only = read_only
         self._stalled_bytes = 0
+        self._grown = Budget(host.settings.memory_in_flight)  # of writes that take far more than their requests did
 
     def write(self, call: calls.Write) -> object:
         range = self._registry[call.range]
@@ -55,18 +59,21 @@ class WriteAdmission:
             return self._host.tasks.start(self._when_there_is_room(size, start_over))
         return change_row(range, call, held, start_over)
 
-    def write_rows(self, call: WriteRows, held: typed_writes.HeldBlocks | None = None) -> object:
+    def write_rows(self, call: WriteRows, held: typed_writes.HeldBlocks | None = None, growth: int = -1) -> object:
+        """`growth` is given once it has been counted: the bytes by which the mutations grow as they become cells."""
         range, size = self._registry[call.range], len(call.mutations)
         if (answer := typed_writes.earlier_answer(range, call)) is not None:
             return answer
         self._require_writable(range, call.generation, typed=True)
+        if growth < 0 and (growth := _checked_growth(call)) > FREE_BYTES + size:
+            return self._host.tasks.start(self._holding(growth, partial(self.write_rows, call, held, growth)))
         if call.are_numbered and held is None:
             held = typed_writes.HeldBlocks()
-        start_over = partial(self.write_rows, call, held)
+        start_over = partial(self.write_rows, call, held, growth)
         if range.awaits_publication:
             return self._host.tasks.start(self._once_published(start_over))
-        if self._host.is_full or self._maintenance.throttle.delay(size):
-            return self._host.tasks.start(self._when_there_is_room(size, start_over))
+        if self._host.is_full or self._maintenance.throttle.delay(size + growth):
+            return self._host.tasks.start(self._when_there_is_room(size + growth, start_over))
         return typed_writes.change_rows(range, call, held, start_over) if held else typed_writes.write_rows(range, call)
 
     def sync_log(self, call: calls.SyncLog) -> object:
@@ -82,6 +89,11 @@ class WriteAdmission:
         range.require_serving(generation, typed)
         if self._read_only.in_force:
             raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
+
+    async def _holding(self, size: int, write: Callable[[], object]) -> object:
+        with Claim(self._grown) as claim:
+            await claim.hold(size)
+            return await outcome_of(write())
 
     async def _once_published(self, write: Callable[[], object]) -> object:
         await self._host.publisher.publish()
@@ -103,3 +115,12 @@ class WriteAdmission:
         outcome = write()
         del write  # frees the request frame, which may be huge
         return await outcome_of(outcome)
+
+
+def _checked_growth(call: WriteRows) -> int:
+    try:
+        growth = growth_of(call.mutations)
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+    check_growth(growth)
+    return growth

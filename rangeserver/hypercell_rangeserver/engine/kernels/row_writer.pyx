@@ -31,6 +31,7 @@ from hypercell_rangeserver.engine.kernels.row_lookup cimport RowLookup
 
 from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
 from hypercell.model.limits import MAX_BATCH_BYTES
+from hypercell.typed.requests import MAX_GROWTH_BYTES, check_growth
 from hypercell_rangeserver.engine.kernels.row_lookup import BlockNeeded
 
 
@@ -40,7 +41,7 @@ cdef enum:
     MAX_NUMBER = 62  # of a mutation that is resolved, so that a call's answer is one integer
 
 
-cdef size_t MOST_BYTES = MAX_BATCH_BYTES
+cdef size_t MOST_BYTES = MAX_BATCH_BYTES, MOST_GROWTH = MAX_GROWTH_BYTES
 
 
 @cython.final
@@ -65,6 +66,7 @@ cdef class RowWriter:
     cdef Slice partition
     cdef int64_t timestamp  # the range server's, for the current mutation
     cdef bint overrides_timestamps
+    cdef size_t found_key_bytes  # of the cells that it has made for elements that a read found
     cdef int64_t listed  # elements that it has added to lists
 
     def __cinit__(self, RowLayout layout not None, bytes start not None, bytes end not None, int64_t after):
@@ -146,6 +148,7 @@ cdef class RowWriter:
         ):
             raise Unavailable(Code.NOT_SERVING, "the partition is not in this range")
         check_mutation(self.layout, mutation, &self.value)
+        self.found_key_bytes = min(self.found_key_bytes, self.out.size)  # a refused mutation's cells are gone
         self.partition, self.last_revision, self.listed = mutation.row, self.last_revision + 1, 0
         self.timestamp, self.overrides_timestamps = SERVER_TIMESTAMP, self.layout.has_counters
         return 0
@@ -210,6 +213,9 @@ cdef class RowWriter:
         self.own_size = self.out.size
         cdef Unpacker keys = unpack(self.lookup.list_keys(item, atom.column))
         while keys.at < keys.end:
+            self.found_key_bytes += self.partition.size + item.qualifier.size
+            if self.found_key_bytes > MOST_GROWTH:
+                check_growth(self.found_key_bytes)
             assign(&self.qualifier, item.qualifier)
             put_integer(&self.qualifier, atom.column)
             append(&self.qualifier, take_sized(&keys))
