@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from msgspec import json
@@ -13,10 +14,12 @@ from hypercell.backup.manifest import Copy, Manifest, TableCopy, key_of
 from hypercell.backup.ownership import claim, require_owner
 from hypercell.backup.repository import Repository, next_id, time_now
 from hypercell.backup.stores import Stores
+from hypercell.backup.whole_batches import between_batches
 from hypercell.catalog import records
 from hypercell.catalog.keyspaces import read_keyspaces
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Corrupt, HypercellError
+from hypercell.model.paths import split_path
 from hypercell.model.ranges import RangeRecord
 from hypercell.model.schema import Schema
 from hypercell_idl.backup import GetIdentity, HoldTable, ListNames, ReadHold
@@ -31,12 +34,12 @@ class Taken(NamedTuple):
 async def take_backup(cluster: Cluster, repository: Repository, *, take_over: bool = False) -> Taken:
     began, stores = time_now(), Stores(cluster)
     names = await cluster.call_master(ListNames())  # first, so that a user who may not back up leaves no trace
-    names.tables.pop(records.BATCH_LOG_PATH, None)  # its batches are for this cluster's tables only
+    has_batch_log = bool(names.tables.pop(records.BATCH_LOG_PATH, None))  # it is not copied: see `between_batches`
     keyspaces = await cluster.retry(lambda: read_keyspaces(cluster.catalog))
     await claim(repository, owner := await cluster_id(cluster), take_over=take_over)
     async with repository.locked("backup") as lock, stores.holding() as holder:
         id = max([began, *map(next_id, (await repository.ids())[-1:])])
-        held = await each(names.tables, lambda path: cluster.call_master(HoldTable(holder, names.tables[path], path)))
+        held = await _hold_all(cluster, holder, names.tables, keyspaces, has_batch_log)
         holds = {path: hold for path, hold in held.items() if hold}
         tables = await each(holds, lambda path: _read_hold(cluster, holds[path]))
         keyspaces |= await cluster.retry(lambda: read_keyspaces(cluster.catalog))  # with types as new as the tables'
@@ -68,6 +71,20 @@ async def take_backup(cluster: Cluster, repository: Repository, *, take_over: bo
 
 async def cluster_id(cluster: Cluster) -> str:
     return await cluster.call_master(GetIdentity())
+
+
+async def _hold_all(
+    cluster: Cluster, holder: str, tables: dict[str, str], keyspaces: Container[str], has_batch_log: bool
+) -> dict[str, str | None]:
+    """Logged batches wait while the tables that they can write are snapshotted, so the others are taken apart."""
+
+    async def hold(paths: Iterable[str]) -> dict[str, str | None]:
+        return await each(paths, lambda path: cluster.call_master(HoldTable(holder, tables[path], path)))
+
+    typed = [path for path in tables if split_path(path)[0][1:] in keyspaces]
+    held = await between_batches(cluster, lambda: hold(typed), has_log=has_batch_log) if typed else {}
+    held |= await hold(path for path in tables if path not in held)
+    return {path: held[path] for path in tables}
 
 
 async def _publish(repository: Repository, lock: Lock, id: str, manifest: Manifest) -> str:

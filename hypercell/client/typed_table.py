@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hypercell.client.cluster import Cluster
+from hypercell.client.typed_batches import BatchWrites
 from hypercell.client.typed_locator import TypedLocator
 from hypercell.client.typed_reads import RowReads
 from hypercell.client.typed_writes import RowWrites
@@ -22,18 +23,13 @@ class TypedTableClient:
         reads, writes = RowReads(self._locator), RowWrites(self._locator)
         self.read, self.look_up = reads.read, reads.look_up
         self.write, self.write_if = writes.write, writes.write_if
+        batches = BatchWrites(self._locator, writes.write)
+        self.locate, self.reserve_time = self._locator.require, batches.reserve_time
+        self.ticket, self.write_once, self.give_back = batches.ticket, batches.write_once, batches.give_back
 
-    async def storage_id(self) -> str:
-        """The cached id is still right if any of its ranges answers, since TRUNCATE closes them all."""
-        locator, backoff, tries = self._locator, Backoff(self._locator.cluster.timeout), 0
-        while True:
-            view = await locator.require()
-            place, tries = view.locations[tries % len(view.locations)], tries + 1
-            try:
-                await locator.read_clock(place, backoff.attempt_timeout)
-                return view.table
-            except Unavailable as error:
-                await locator.recover(error, [place], backoff)
+    @property
+    def storage_id(self) -> str:
+        return self._locator.view.table if self._locator.exists else ""
 
     async def resolve(self, mutation: bytes) -> bytes:
         if not by_need_of_reads(mutation)[1]:

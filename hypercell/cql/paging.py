@@ -37,6 +37,7 @@ class Continuation(Struct, frozen=True, array_like=True, tag=1):
     clustering_key: bytes
     results: Annotated[int, Meta(ge=0, lt=2**31)]  # that the partition has given so far, for PER PARTITION LIMIT
     rows: Count  # that all pages have given, for LIMIT
+    storage_id: str  # of the table, so that no page follows one from before a TRUNCATE or a RESTORE
 
 
 _State = TypeVar("_State", Offset, Continuation)

@@ -141,10 +141,9 @@ class Session:
         try:
             self._require(prepared.needs)
             mutations = combine([bind(one, timestamp) for one in values])
-            if not mutations or (len(mutations) > 1 and kind == "logged"):
+            needs_one_time = kind == "logged" or (timestamp is None and not table.has_counters)
+            if not mutations or (len(mutations) > 1 and needs_one_time):
                 return None
-            if len(mutations) > 1 and timestamp is None:  # each range server would choose its own
-                return self.start_batch(kind, prepared, values, self._backend.now() // 1000, consistency)
             result = Void(check_partitions(kind, [(table, mutations)]))
             future = self._backend.rows(table).write(b"".join(mutations))
         except HypercellError:

@@ -6,9 +6,20 @@ from asyncio import Future
 from collections.abc import Awaitable
 from typing import Protocol
 
+from msgspec import Struct
+
 from hypercell.typed.kernels.read_template import ReadTemplate
 from hypercell.typed.requests import NO_LIMIT, Outcome, Read, Values
 from hypercell_idl.typed_rows import Page
+
+
+class Ticket(Struct, frozen=True, array_like=True):
+    """Names one write of a table, so that its ranges can tell a repeat from any process. The batch log stores it."""
+
+    storage_id: str
+    writer: int
+    number: int
+    first_sent: int
 
 
 class TypedRows(Protocol):
@@ -18,8 +29,31 @@ class TypedRows(Protocol):
     then nothing of them was applied. TRUNCATE does not show.
     """
 
-    def storage_id(self) -> Awaitable[str]:
-        """Return an id that changes when the table is truncated or restored."""
+    @property
+    def storage_id(self) -> str:
+        """An id of the stored rows that calls have lately reached, or "". TRUNCATE and RESTORE give a new one.
+
+        If it is the same after some calls as before them, they all reached the same rows.
+        """
+
+    def locate(self) -> Awaitable[object]:
+        """Return once there is a `storage_id`."""
+
+    def reserve_time(self, mutations: bytes, at_least: int = 0) -> Awaitable[list[int]]:
+        """Return a time from each range that these mutations are for: see `ReserveTime`."""
+
+    def ticket(self, mutations: bytes) -> Awaitable[Ticket]:
+        """Return a ticket for `write_once`."""
+
+    def write_once(self, ticket: Ticket, mutations: bytes, may_repeat: bool) -> Awaitable[None]:
+        """Apply mutations that need no read, in the ranges that have not had them under this ticket.
+
+        It goes on through an ALTER, and raises TABLE_NOT_FOUND after a TRUNCATE. A range that can no longer tell gets
+        them again if they `may_repeat`, and otherwise raises WRITE_TOO_LATE.
+        """
+
+    def give_back(self, ticket: Ticket) -> None:
+        """Call once, if a ticket's write has succeeded."""
 
     def resolve(self, mutation: bytes) -> Awaitable[bytes]:
         """Return a mutation that does to lists what this one would do now, and needs no read. Nothing is applied."""

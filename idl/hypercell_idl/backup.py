@@ -6,9 +6,13 @@ Records and schemas travel as the catalog encodes them.
 
 from __future__ import annotations
 
+from typing import Literal
+
 from msgspec import Struct
 
 from hypercell_idl.call import AdminCall
+
+BATCH_PAUSE_SECONDS = 15
 
 # To the master
 
@@ -62,6 +66,17 @@ class CloneHold(AdminCall[None]):
     token: str
     hold: str
     table_path: str
+
+
+class PauseBatches(AdminCall[bool]):
+    """From "begin" until "end", each logged batch of CQL is either whole or not begun.
+
+    Returns whether the pause was in force all along. It lapses `BATCH_PAUSE_SECONDS` after the last call. There is none
+    in a read-only cluster, where no batch can go on.
+    """
+
+    id: str
+    step: Literal["begin", "renew", "end"]
 
 
 class RenewHolds(AdminCall[float]):

@@ -47,6 +47,20 @@ class ResolveMutation(Call[bytes]):
     mutation: bytes
 
 
+class ReserveTime(Call[int]):
+    """Return a whole microsecond, in nanoseconds, that lies between the server's earlier and later timestamps.
+
+    It is `at_least` that, unless that is further ahead than the clocks of a cluster can differ.
+    """
+
+    needs = on_range(Right.WRITE)
+    repeatable = True
+
+    range: str
+    generation: int
+    at_least: int
+
+
 class Position(Struct, frozen=True, array_like=True):
     """Where a page ended. Any bytes are safe here, and it holds on any server, also after a split."""
 

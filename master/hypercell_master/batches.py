@@ -14,6 +14,7 @@ from hypercell.cql.options import Consistency
 from hypercell.cql.plans import batch_log
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import split_path
+from hypercell_idl.backup import PauseBatches
 from hypercell_idl.keyspaces import WriteBatch
 from hypercell_master.context import Context
 
@@ -38,6 +39,16 @@ class Batches:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {path} was dropped")
             mutations.append((table, [own]))
         await self._runner.backend.write_whole(mutations, Consistency.ONE)
+
+    async def pause(self, call: PauseBatches) -> bool:
+        await self._runner.schema()
+        pause = batch_log.Pause(self._runner.backend, call.id.encode())
+        try:
+            return await {"begin": pause.begin, "renew": pause.renew, "end": pause.end}[call.step]()
+        except HypercellError as error:
+            if error.code is not Code.RANGESERVER_SERVER_IN_READONLY_MODE:
+                raise
+            return False
 
     async def replay(self) -> None:
         """Finish the batches whose writers died, unless there is a gateway to do that."""

@@ -46,6 +46,7 @@ OPERATIONS: dict[type, Operation] = {
     backup.HoldImport: lambda master, call: master.holds.hold_import(call),
     backup.ReadHold: lambda master, call: master.holds.read(call),
     backup.CloneHold: lambda master, call: master.holds.clone(call),
+    backup.PauseBatches: lambda master, call: master.batches.pause(call),
     backup.RenewHolds: lambda master, call: master.holds.renew(call),
     backup.ReleaseHolds: lambda master, call: master.holds.release(call),
     backup.ListStores: lambda master, call: master.files.listing(call),
@@ -69,7 +70,8 @@ URGENT = (
 NOT_PUBLISHED = (
     *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
     *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
-    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity, keyspaces.WriteBatch),
+    *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity),
+    *(backup.PauseBatches, keyspaces.WriteBatch),
 )
 
 

@@ -16,7 +16,7 @@ from hypercell_idl.metrics import GetMetrics
 from hypercell_rangeserver.server import RangeServer
 from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes
 from hypercell_rangeserver.serving.typed_reads import read_rows
-from hypercell_rangeserver.serving.typed_writes import resolve_mutation
+from hypercell_rangeserver.serving.typed_writes import reserve_time, resolve_mutation
 
 
 def range_server(env: Environment) -> MemberService[RangeServer]:
@@ -33,6 +33,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         typed_rows.ResolveMutation: lambda server, call: server.host.tasks.start(
             resolve_mutation(server.registry[call.range], call)
         ),
+        typed_rows.ReserveTime: lambda server, call: reserve_time(server.registry[call.range], call),
         typed_rows.ReadRows: lambda server, call: read_rows(server.registry[call.range], call),
         changes.ReadFeedBounds: lambda server, call: feed_bounds(server.registry[call.range], call),
         changes.ReadChanges: lambda server, call: server.host.tasks.start(

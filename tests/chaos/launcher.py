@@ -32,7 +32,7 @@ FLAWS = {
     "no-fencing": {"hypercell_dfsbroker.local.logs.LocalLogs._refuse_if_fenced": lambda logs, fence: None},
     "trusts-wall-clock": {"hypercell.runtime.clock.TrustedClock.now": lambda clock: clock.wall_ns()},
     "trusts-any-catalog": {"hypercell.catalog.identity.require_same_history": _accept},
-    "no-batch-replay": {"hypercell.cql.plans.batch_log.replay": _accept},
+    "no-batch-replay": {"hypercell.cql.plans.batch_log.Replays.start_overdue": _accept},
 }
 
 

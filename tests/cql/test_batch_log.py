@@ -6,21 +6,31 @@ import contextlib
 import msgspec
 import pytest
 
+from hypercell.backup import concurrency
+from hypercell.backup.repository import Repository
+from hypercell.backup.restore import restore_all
+from hypercell.backup.take import take_backup
 from hypercell.catalog.records import BATCH_LOG_PATH
 from hypercell.cql import schema_calls
 from hypercell.cql.errors import InvalidRequest, WriteTimeout
 from hypercell.cql.followed_schema import FollowedSchema
 from hypercell.cql.options import Options
 from hypercell.cql.plans import batch_log
+from hypercell.cql.plans.batch_log import REPLAY_AFTER_SECONDS
 from hypercell.cql.plans.layouts import layout_of
-from hypercell.cql.results import Void
+from hypercell.cql.results import Void, unpack_rows
 from hypercell.cql.session import Session
 from hypercell.cql.values import to_python
 from hypercell.model.errors import Code, HypercellError
 from hypercell.typed.kernels.write_template import WriteTemplate
-from hypercell.typed.requests import Action, Assignment, Change, Write
+from hypercell.typed.requests import Action, Assignment, Change, Query, Read, Selector, Write
+from hypercell_idl.backup import BATCH_PAUSE_SECONDS
+from hypercell_idl.rangeserver import Compaction
+from hypercell_master.holds import Holds
+from hypercell_rangeserver.lifecycle import retries
 from tests.cql.oracle import REPLICATION
 from tests.support.local import LocalCluster
+from tests.support.waiting import until
 
 BATCH = """
     BEGIN BATCH
@@ -59,7 +69,7 @@ class Gateway:
         return Void()
 
     async def truncate(self, table):
-        await schema_calls.truncate(self.cluster.client.cluster, table)
+        return await schema_calls.truncate(self.cluster.client.cluster, table)
 
     def rows(self, table, path=None):
         return Rows(self, self.cluster.client.typed_table(table, path))
@@ -83,26 +93,33 @@ class Gateway:
             found[name] = dict(map(to_python, rows.columns.types, row) for row in rows.values())
         return found
 
-    async def replay(self):
-        await self.cluster.let_time_pass(batch_log.REPLAY_AFTER_SECONDS)
-        return await batch_log.replay(self)
+    async def stored(self):
+        page = await (await self.batch_log()).read(Read(Query((Selector(2),))))
+        return sum(entry is not None for (entry,) in unpack_rows(page.rows, 1))
+
+    async def replay(self, after=REPLAY_AFTER_SECONDS):
+        """Return how many batches it took out of the log."""
+        await self.cluster.let_time_pass(after)
+        before = await self.stored()
+        await batch_log.replay(self)
+        return before - await self.stored()
 
 
 class Rows:
     def __init__(self, gateway, rows):
         self._gateway, self._rows = gateway, rows
-        self.read, self.resolve, self.storage_id = rows.read, rows.resolve, rows.storage_id
 
-    async def write(self, mutations):
-        self._gateway.writes_left -= 1
-        if self._gateway.writes_left < 0:
-            raise HypercellError(Code.REQUEST_TIMEOUT, "the test stopped the gateway")
-        await self._rows.write(mutations)
+    def __getattr__(self, name):
+        if name.startswith("write"):
+            self._gateway.writes_left -= 1
+            if self._gateway.writes_left < 0:
+                raise HypercellError(Code.REQUEST_TIMEOUT, "the test stopped the gateway")
+        return getattr(self._rows, name)
 
 
 @contextlib.asynccontextmanager
-async def two_gateways():
-    async with LocalCluster() as cluster:
+async def two_gateways(**settings):
+    async with LocalCluster(**settings) as cluster:
         one, other = Gateway(cluster), Gateway(cluster)
         await one.run(f"CREATE KEYSPACE k WITH {REPLICATION}")
         for name in "ab":
@@ -122,7 +139,7 @@ async def stop_after(gateway, writes):
 async def test_another_gateway_finishes_a_batch_that_was_stored(writes):
     async with two_gateways() as (one, other):
         await stop_after(one, writes)
-        assert await batch_log.replay(other) == 0  # it may still be under way
+        assert await other.replay(after=0) == 0  # it may still be under way
         assert await other.replay() == bool(writes)
         assert await other.lists() == (AFTER if writes else BEFORE)
         assert await other.replay() == 0
@@ -134,7 +151,8 @@ async def test_a_replay_of_what_was_applied_changes_nothing():
         await one.run(BATCH)
         await other.run("UPDATE a SET v = 2 WHERE k = 1")
         await other.cluster.let_time_pass(10)
-        assert all(await asyncio.gather(batch_log.replay(other), batch_log.replay(other)))
+        await asyncio.gather(batch_log.replay(other), batch_log.replay(other))
+        assert await other.stored() == 0
         assert await other.lists() == AFTER
         assert (await other.run("SELECT v FROM a WHERE k = 1")).values() == [[(2).to_bytes(4)]]
         await other.cluster.let_time_pass(91)
@@ -181,16 +199,115 @@ STORED_MUTATION = bytes.fromhex(
 )
 
 
+async def store(gateway, id, entry):
+    values = Assignment(2, Action.SET, entry), Assignment(3, Action.SET, bytes(8))
+    write = Write(Change.INSERT, (bytes([id]) * 16,), (), values, timestamp=0)
+    await (await gateway.batch_log()).write(WriteTemplate(layout_of(batch_log.TABLE), write).bind())
+
+
+async def part_for_b(gateway, mutation=STORED_MUTATION):
+    ticket = await gateway.rows(gateway.schema.tables["k"]["b"]).ticket(mutation)
+    return ["k", "b", [ticket.storage_id, ticket.writer, 1, ticket.first_sent], mutation]
+
+
 async def test_an_entry_of_version_1_is_replayed_and_one_of_a_later_version_is_kept(caplog):
     async with two_gateways() as (one, _):
-        log, storage_id = await one.batch_log(), await one.rows(one.schema.tables["k"]["b"]).storage_id()
         for version in (1, 99):
-            entry = msgspec.msgpack.encode([version, [["k", "b", storage_id, STORED_MUTATION]]])
-            values = Assignment(2, Action.SET, entry), Assignment(3, Action.SET, bytes(8))
-            write = Write(Change.INSERT, (bytes([version]) * 16,), (), values, timestamp=0)
-            await log.write(WriteTemplate(layout_of(batch_log.TABLE), write).bind())
+            await store(one, version, msgspec.msgpack.encode([version, [await part_for_b(one)]]))
         assert await one.replay() == 1
         assert await one.lists("b") == {"b": AFTER["b"]}
         caplog.clear()
         assert await one.replay() == 0
         assert "it has version 99" in caplog.text
+
+
+async def test_what_can_never_be_applied_is_given_up_and_the_rest_is_applied(caplog):
+    async with two_gateways() as (one, _):
+        parts = [await part_for_b(one, STORED_MUTATION[:-6] + b"\xff" * 6), await part_for_b(one)]
+        await store(one, 1, msgspec.msgpack.encode([1, parts]))
+        await store(one, 2, b"damaged")
+        assert await one.replay() == 2
+        assert await one.lists("b") == {"b": AFTER["b"]}
+        assert caplog.text.count("given up") == 2
+
+
+async def test_a_replay_undoes_no_delete_whose_tombstone_is_gone():
+    async with two_gateways() as (one, other):
+        await one.run("ALTER TABLE a WITH gc_grace_seconds = 0")
+        await stop_after(one, 2)  # so only `a` has its part
+        await other.run("DELETE FROM a WHERE k = 1")
+        await other.cluster.let_time_pass(2)
+        await (await other.cluster.client.any_table("/k/a")).compact(Compaction.MAJOR)
+        await other.cluster.crash_and_restart()
+        assert await other.replay() == 1
+        assert await other.lists() == {"a": {2: (2,)}, "b": AFTER["b"]}
+
+
+async def test_a_range_that_has_forgotten_a_batch_gets_it_again_only_while_tombstones_last(monkeypatch, caplog):
+    async with two_gateways() as (one, other):
+        await one.run("ALTER TABLE a WITH gc_grace_seconds = 0")
+        await stop_after(one, 2)
+        await other.run("DELETE FROM a WHERE k = 1")
+        await other.run("UPDATE b SET v = 0 WHERE k = 1")
+        monkeypatch.setattr(retries, "MAX_WRITERS", 0)
+        for name in "ab":
+            await (await other.cluster.client.any_table(f"/k/{name}")).compact(Compaction.MINOR)
+        assert await other.replay() == 1
+        assert await other.lists() == {"a": {2: (2,)}, "b": AFTER["b"]}
+        assert "is given up for k.a" in caplog.text
+
+
+async def test_a_batch_whose_range_is_away_holds_up_no_other():
+    async with two_gateways() as (one, other), asyncio.TaskGroup() as tasks:
+        await stop_after(one, 1)
+        [away] = [range for range in one.cluster.ranges() if range.tree.layout.schema.typed.name == "a"]
+        replays = batch_log.Replays(other, tasks)
+        await one.cluster.let_time_pass(batch_log.REPLAY_AFTER_SECONDS)
+
+        async def has(count):
+            return await other.stored() == count
+
+        async with away.pause():
+            await replays.start_overdue()
+            await store(other, 1, msgspec.msgpack.encode([1, [await part_for_b(other)]]))
+            await replays.start_overdue()
+            await until(lambda: has(1))
+        await until(lambda: has(0))
+        assert (await other.lists("a"))["a"] == AFTER["a"]
+
+
+async def test_a_backup_has_each_batch_whole_or_not_at_all(tmp_path, monkeypatch):
+    """One batch is half applied when it begins, and another comes between the snapshots of the two tables."""
+    repository, hold_table, later = Repository(str(tmp_path)), Holds.hold_table, []
+
+    async def hold_then_write(holds, call):
+        hold = await hold_table(holds, call)
+        if not later:
+            batch = "BEGIN BATCH DELETE FROM a WHERE k = 2 DELETE FROM b WHERE k = 2 APPLY BATCH"
+            later.append(asyncio.ensure_future(other.run(batch)))
+            await until(lambda: later[0].done() or len(polls) > 1)
+        return hold
+
+    polls, is_paused = [], batch_log._is_paused
+    monkeypatch.setattr(concurrency, "AT_ONCE", 1)
+    monkeypatch.setattr(Holds, "hold_table", hold_then_write)
+    async with two_gateways() as (one, other):
+        await stop_after(one, 2)
+        monkeypatch.setattr(batch_log, "_is_paused", lambda batches: polls.append(1) or is_paused(batches))
+        taken = await take_backup(one.cluster.client.cluster, repository)
+        await later[0]
+        assert await other.lists() == {name: {1: AFTER[name][1]} for name in "ab"}
+    async with LocalCluster() as cluster:
+        await restore_all(cluster.client.cluster, repository, taken.id)
+        assert await Gateway(cluster).lists() == AFTER
+
+
+async def test_a_pause_that_is_not_renewed_lapses_for_good():
+    async with two_gateways() as (one, _):
+        pause = batch_log.Pause(one, b"id")
+        assert await pause.begin()
+        assert await pause.renew()
+        await one.cluster.let_time_pass(BATCH_PAUSE_SECONDS + 1)
+        await one.run(BATCH)
+        assert not await pause.renew()
+        assert not await pause.end()

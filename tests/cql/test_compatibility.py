@@ -251,7 +251,7 @@ def forged(rng, state):
     real = paging.decode_state(state, paging.Continuation, TABLE_ID)
     keys = (samples.damaged(rng, key) if rng.random() < 0.6 else key for key in (real.row_key, real.clustering_key))
     counts = rng.choice([0, 1, 2**31 - 1]), rng.choice([0, 99, 2**62 - 1])
-    return paging.encode_state(paging.Continuation(*keys, *counts), TABLE_ID)
+    return paging.encode_state(paging.Continuation(*keys, *counts, real.storage_id), TABLE_ID)
 
 
 @pytest.mark.parametrize(

@@ -74,12 +74,12 @@ async def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
 
 
 async def test_with_no_gateway_the_master_finishes_a_batch_whose_writer_died(monkeypatch):
-    async def die(*_):
+    async def die(*_, **__):
         raise HypercellError(Code.REQUEST_TIMEOUT, "the test stopped the writer")
 
     async with two_runners() as (cluster, one, _):
         with monkeypatch.context() as patch, pytest.raises(WriteTimeout):  # noqa: PT012
-            patch.setattr(batch_log, "write_each", die)
+            patch.setattr(batch_log, "_apply", die)
             await one.run(BATCH, "k")
         await cluster.let_time_pass(batch_log.REPLAY_AFTER_SECONDS + 1)
         await cluster.master.batches.replay()

@@ -10,6 +10,7 @@ from hypercell.cql.session import Session
 from hypercell.cql.values import UNSET
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.units import SECOND
+from hypercell.typed.kernels.write_template import combine
 from hypercell_idl.rangeserver import Compaction
 from tests.cqlbroker.rig import INSERT, SELECT, int32, local_gateway
 from tests.support import cql_wire as wire
@@ -30,7 +31,7 @@ async def test_common_prepared_statements_need_no_task(monkeypatch, version, com
         monkeypatch.delattr(Session, "batch")
         values = [[int32(n % 10), int32(n), "v" * n] for n in range(500)]
         writes = [client.execute(insert, each) for each in values[:400]]
-        writes.append(client.batch([(insert, each) for each in values[400:]], wire.UNLOGGED))
+        writes.append(client.batch([(insert, each) for each in values[400:]], wire.UNLOGGED, timestamp=1))
         assert [reply.cause for reply in await client.call(writes)] == [""] * 401
         replies = await client.call([client.execute(select, [int32(p)]) for p in range(10)])
         assert [each.rows for each in replies] == [[(p, n, "v" * n) for n in range(p, 500, 10)] for p in range(10)]
@@ -153,16 +154,17 @@ async def test_every_gateway_tells_of_changes_to_the_schema_and_the_ring():
 
 
 async def test_another_gateway_finishes_a_logged_batch(monkeypatch):
-    async def write_half(backend, mutations):
-        [(table, own)] = mutations
-        await backend.rows(table).write(own[0])
+    async def write_half(rows, part, may_repeat):
+        monkeypatch.setattr(batch_log, "_apply", apply)
+        await rows.write(combine([part.mutations])[0])
         raise HypercellError(Code.REQUEST_TIMEOUT, "the test cut it short")
 
     async def is_whole():
         return await other.select("SELECT count(*) FROM k.t") == [(2,)]
 
     monkeypatch.setattr(batch_log, "REPLAY_EVERY_SECONDS", 0.01)
-    monkeypatch.setattr(batch_log, "write_each", write_half)
+    apply = batch_log._apply
+    monkeypatch.setattr(batch_log, "_apply", write_half)
     async with local_gateway() as (cluster, address, client), connected(await cluster.start_gateway()) as other:
         assert len(await cluster.range_records()) == 1, "the batch log is made only when it is needed"
         batch = client.batch([(INSERT, [int32(p), int32(0), "v"]) for p in (1, 2)])
@@ -204,4 +206,6 @@ async def test_a_gateways_wrong_clock_neither_expires_a_batch_nor_hides_later_wr
                 batch = [(f"{INSERT} USING TTL 100", [int32(p), int32(c), "v"]) for p in (1, 2)]
                 assert not (await client.ask(client.batch(batch))).error
                 stamps = await client.select(f"SELECT ttl(v), writetime(v) FROM k.t WHERE p = 1 AND c = {c}")
-                assert stamps == [(100, cluster.clock.now // 1000)]
+                [(ttl, timestamp)] = stamps
+        assert ttl == 100
+        assert 0 < timestamp - cluster.clock.now // 1000 < 10  # the range server's next free microsecond

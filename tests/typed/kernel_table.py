@@ -101,7 +101,8 @@ class KernelTable:
     def sources(self, now=2**63 - 1):
         return [*(store.source() for store in self.stores), self.cache.source(now)]
 
-    async def storage_id(self):
+    @property
+    def storage_id(self):
         return str(id(self))
 
     async def write(self, mutations):

@@ -240,10 +240,10 @@ async def test_an_old_definition_is_refused_with_nothing_applied_but_a_truncate_
         await cluster.create_typed(PAIRS)
         rows = await cluster.open(client=await cluster.connect())
         await rows.write(insert(rows, 0, 0))
-        storage_id = await rows.storage_id()
+        storage_id = rows.storage_id
         await truncate(cluster.client.cluster, rows.table)
-        assert await rows.storage_id() != storage_id
         await rows.write(insert(rows, 1, 0))
+        assert rows.storage_id != storage_id
         await cluster.run("ALTER TABLE t ADD extra int")
         several = b"".join(insert(rows, k, 1) for k in range(10))
         for call in (rows.write(several), claim(rows, 2, 0, b""), rows.look_up(by_partition(rows), [int32(1)])):

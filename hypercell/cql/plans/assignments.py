@@ -42,6 +42,12 @@ class Operation(Struct, frozen=True):
     def reads_list(self) -> bool:
         return self.column.type.kind is Kind.LIST and (self.key is not None or self.action is Action.SUBTRACT)
 
+    @property
+    def adds_to_list(self) -> bool:
+        """Whether it makes elements, which are ordered by the time at which they were added."""
+        type = self.column.type
+        return type.kind is Kind.LIST and type.is_multi_cell and not self.reads_list and self.value is not None
+
     def bind(self, values: Sequence[Value]) -> Assignment | None:
         """Return None if it does nothing."""
         column, part = self.column, self.field

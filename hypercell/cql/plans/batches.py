@@ -16,6 +16,7 @@ from hypercell.cql.plans import batch_log
 from hypercell.cql.plans.conditional import Conditional
 from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.plan import Plan
+from hypercell.cql.plans.shared_time import shared_time
 from hypercell.cql.plans.using import Using
 from hypercell.cql.plans.writes import WRITES_PER_TURN, check_consistency, checked_size, mutations_of, resolved
 from hypercell.cql.restrictions.keys import check_key_count
@@ -74,9 +75,11 @@ class Batch(Plan):
         if self._using and (timestamp := self._using.bind_timestamp(options.values)) is not None:
             options = replace(options, timestamp=timestamp)
         mutations = await self._mutations(values, options, templates)
-        if _is_spread(mutations) and (options.timestamp is None or self._kind == "logged"):
-            mutations = await self._mutations_as_of(backend.now(), values, options, templates)
         warnings, is_spread = check_partitions(self._kind, mutations), _is_spread(mutations)
+        if is_spread and self._needs_one_time(options):
+            is_ordered = options.timestamp is None or any(part.adds_to_list for part in self._parts)
+            clock = await shared_time(backend, mutations) if is_ordered else backend.now()
+            mutations = await self._mutations_as_of(clock, values, options, templates)
         if is_spread and any(part.reads_list for part in self._parts):
             mutations = [(table, await resolved(backend.rows(table), own)) for table, own in mutations]
         if is_spread and self._kind == "logged":
@@ -87,10 +90,13 @@ class Batch(Plan):
             await batch_log.write_each(backend, mutations)
         return Void(warnings)
 
+    def _needs_one_time(self, options: Options) -> bool:
+        return not self.tables[0].has_counters and (options.timestamp is None or self._kind == "logged")
+
     async def _mutations_as_of(
         self, clock: int, values: Sequence[Sequence[Value]], options: Options, templates: Sequence[WriteTemplate | None]
     ) -> Mutations:
-        """Leave nothing to the range servers' clocks, so that all partitions, and any replay, get the same times."""
+        """Leave no range server to choose a time, so that all partitions, and any replay, get the same times."""
         timestamp = clock // 1000 if options.timestamp is None else options.timestamp
         now = clock // SECOND if options.now is None else options.now
         return await self._mutations(values, replace(options, timestamp=timestamp, now=now), templates, list_id=clock)

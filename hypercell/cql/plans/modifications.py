@@ -42,6 +42,7 @@ class Modification:
         self.changes_static = any(operation.column.kind is ColumnKind.STATIC for operation in self.operations)
         self.changes_rows = not table.clustering_key or bool(self.where.restricts(ColumnKind.CLUSTERING))
         self.reads_list = any(operation.reads_list for operation in self.operations)
+        self.adds_to_list = any(operation.adds_to_list for operation in self.operations)
         self.change = self._change(statement)
 
     def bind(self, values: Sequence[Value], report: tuple[int, ...] = ()) -> list[Write]:

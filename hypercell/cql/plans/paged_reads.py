@@ -24,8 +24,11 @@ MAX_RESULT_BYTES = MAX_FRAME_BYTES - MIB  # which leaves room for the metadata
 
 
 class Reader:
-    def __init__(self, source: Source, projection: Projection, options: Options) -> None:
-        self._source, self._options = source, options
+    """`storage_id` is that of the rows that the source is expected to read. The caller checks that it did."""
+
+    def __init__(self, source: Source, projection: Projection, options: Options, storage_id: str) -> None:
+        self._source, self._options, self._storage_id = source, options, storage_id
+        self.follows_other_rows = False  # the page before was read from another `storage_id`
         self._convert, self._width = projection.convert, len(projection.leaves)
         self._size = 0
 
@@ -36,6 +39,7 @@ class Reader:
             state = paging.decode_state(self._options.paging_state, paging.Continuation, table.id)
             if not _includes(read, state.row_key):
                 raise paging.bad_state()
+            self.follows_other_rows = state.storage_id != self._storage_id
             read, given = replace(read, after=Position(state.row_key, state.clustering_key, state.results)), state.rows
         left = NO_LIMIT if limit == NO_LIMIT else limit - given
         pieces, count, resume = [], 0, None
@@ -46,7 +50,7 @@ class Reader:
                 break
         if resume and read.partitions and resume.row_key == read.partitions[-1]:
             resume = resume if resume.results < read.query.per_partition_limit else None
-        return Rows(columns, count, b"".join(pieces), next_state(resume, given + count, limit, table))
+        return Rows(columns, count, b"".join(pieces), next_state(resume, given + count, limit, table, self._storage_id))
 
     async def sorted_rows(self, read: Read, limit: int, columns: Columns, order: Sequence[Column]) -> Rows:
         """Merge the partitions of an IN. Each row ends with the columns to sort by, which the result leaves out."""
@@ -95,11 +99,11 @@ class Reader:
             raise InvalidRequest(f"the result is longer than {MAX_RESULT_BYTES} bytes; ask for it in smaller pages")
 
 
-def next_state(resume: Position | None, rows: int, limit: int, table: TypedTable) -> bytes | None:
+def next_state(resume: Position | None, rows: int, limit: int, table: TypedTable, storage_id: str) -> bytes | None:
     """`rows` have been given so far, and the statement's limit may be the last word."""
     if resume is None or (rows >= limit and limit != NO_LIMIT):
         return None
-    state = paging.Continuation(resume.row_key, resume.clustering_key, resume.results, rows)
+    state = paging.Continuation(resume.row_key, resume.clustering_key, resume.results, rows, storage_id)
     return paging.encode_state(state, table.id)
 
 

@@ -28,7 +28,7 @@ from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Receiver, Scope, Term
 from hypercell.cql.values import UNSET, Value
 from hypercell.model.data_types import INT
-from hypercell.model.errors import HypercellError
+from hypercell.model.errors import Code, HypercellError
 from hypercell.model.typed_schema import ColumnKind, Index
 from hypercell.typed.kernels.partition_key import partition_key, row_key
 from hypercell.typed.requests import NO_LIMIT, Query, Read, Selector
@@ -89,15 +89,23 @@ class Select(Plan):
         is_paged = self._grouping or 0 < options.page_size < limit
         if options.consistency in SERIAL_LEVELS and len(read.partitions or ()) > 1 and not is_paged:
             raise InvalidRequest(f"a read at {options.consistency.name} can name only one partition")
-        source = await system_source(backend, self._where, values) if self._is_system else backend.rows(table)
+        stored = None if self._is_system else backend.rows(table)
+        if stored and not stored.storage_id:
+            await stored.locate()
+        source = stored or await system_source(backend, self._where, values)
+        storage_id = stored.storage_id if stored else ""
         source, read = self._with_outputs(source, read, projection.leaves, values)
-        reader = paged_reads.Reader(source, projection, options)
+        reader = paged_reads.Reader(source, projection, options, storage_id)
         if not self._sorted_by or not (read.partitions and read.slices):
             rows = await reader.page(read, limit, self.columns, table)
         elif 0 < options.page_size < NO_LIMIT:
             raise InvalidRequest("ORDER BY with IN on the partition key cannot be paged: turn paging off, or drop one")
         else:
             rows = await reader.sorted_rows(read, limit, self.columns, self._sorted_by)
+        if stored and stored.storage_id != storage_id:  # the session runs it again
+            raise HypercellError(Code.TABLE_NOT_FOUND, f"{table.keyspace}.{table.name} keeps being replaced")
+        if reader.follows_other_rows:
+            raise InvalidRequest("the table was truncated or restored since the last page; start the query again")
         return replace(rows, warnings=self._warnings())
 
     def _read(self, options: Options) -> Read:

@@ -76,14 +76,17 @@ class ReadShortcut:
         if limit <= 0:
             return None
         wanted = page_size if 0 < page_size < limit else limit
-        return rows.look_up(self._template, values, wanted), partial(self._result, wanted, limit)
+        return rows.look_up(self._template, values, wanted), partial(self._result, rows, rows.storage_id, wanted, limit)
 
-    def _result(self, wanted: int, limit: int, page: Page) -> Rows | None:
+    def _result(self, rows: TypedRows, storage_id: str, wanted: int, limit: int, page: Page) -> Rows | None:
+        if rows.storage_id != storage_id:  # the page may have rows from both sides of a TRUNCATE
+            return None
         if page.resume is None:
             return Rows(self._columns, page.count, page.rows)
         if page.count < wanted:  # it is large, and the plan asks for memory as it reads
             return None
-        return Rows(self._columns, page.count, page.rows, next_state(page.resume, page.count, limit, self._table))
+        state = next_state(page.resume, page.count, limit, self._table, storage_id)
+        return Rows(self._columns, page.count, page.rows, state)
 
 
 Shortcut = WriteShortcut | ConditionalShortcut | ReadShortcut

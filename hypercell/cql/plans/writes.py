@@ -14,6 +14,7 @@ from hypercell.cql.plans.conditional import Conditional
 from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.operands import NotPlain
 from hypercell.cql.plans.plan import Plan
+from hypercell.cql.plans.shared_time import shared_time
 from hypercell.cql.plans.shortcuts import ConditionalShortcut, WriteShortcut
 from hypercell.cql.results import Result, Void
 from hypercell.cql.values import Value
@@ -47,10 +48,10 @@ class SingleWrite(Plan):
         check_consistency(options, self.write_type)
         if self._conditional:
             return await self._conditional.apply(backend.rows(table), [options.values], options)
-        timestamp = options.timestamp
-        if timestamp is None and self.modification.where.has_partition_in:
-            timestamp = backend.now() // 1000
-        mutations = combine(await mutations_of(self.modification, options.values, timestamp, options.now))
+        mutations = combine(await mutations_of(self.modification, options.values, options.timestamp, options.now))
+        if len(mutations) > 1 and options.timestamp is None and not table.has_counters:
+            timestamp = await shared_time(backend, [(table, mutations)]) // 1000
+            mutations = combine(await mutations_of(self.modification, options.values, timestamp, options.now))
         if len(mutations) > 1 and self.modification.reads_list:
             mutations = await resolved(backend.rows(table), mutations)
         if mutations:

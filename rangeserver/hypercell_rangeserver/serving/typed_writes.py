@@ -12,9 +12,10 @@ from collections.abc import Callable
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MIB
+from hypercell.runtime.clock import TOLERANCE
 from hypercell.typed.kernels.write_template import without_reads
 from hypercell_idl.rangeserver import Durability
-from hypercell_idl.typed_rows import ResolveMutation, WriteRows, Written
+from hypercell_idl.typed_rows import ReserveTime, ResolveMutation, WriteRows, Written
 from hypercell_rangeserver.engine.kernels.row_writer import RowWriter, blank, cells_of_partitions
 from hypercell_rangeserver.engine.row_view import RowView
 from hypercell_rangeserver.engine.store.cellstore import CellStore
@@ -87,6 +88,14 @@ def change_rows(range: Range, call: WriteRows, held: HeldBlocks, start_over: Cal
     errors = {number: (error.code.value, error.cause) for number, error in writer.errors.items()}
     change.reply = Written(writer.applied, writer.reports, errors)
     return change.done
+
+
+def reserve_time(range: Range, call: ReserveTime) -> int:
+    range.require_serving(call.generation, typed=True)
+    clock, furthest = range.host.clock, range.host.engine.time.now() + 2 * TOLERANCE
+    time = max(clock.now() + 1000, min(call.at_least, furthest)) // 1000 * 1000
+    clock.observe(time)
+    return time
 
 
 async def resolve_mutation(range: Range, call: ResolveMutation) -> bytes:
