@@ -36,7 +36,8 @@ async def restore_all(cluster: Cluster, repository: Repository, id: str, *, with
     """Return what was restored. The cluster's existing grants are kept, so that its admin is not locked out."""
     manifest = await repository.read_manifest(id)
     names = await cluster.call_master(ListNames())
-    snapshots = await cluster.retry(lambda: named_snapshots(cluster.catalog))
+    named = await cluster.retry(lambda: named_snapshots(cluster.catalog))
+    snapshots = [path for path, (_, stored) in named.items() if not stored.record.automatic]
     keyspaces = await cluster.retry(lambda: read_keyspaces(cluster.catalog))
     tables = names.tables.keys() - {records.BATCH_LOG_PATH}
     present = {"table": tables, "keyspace": keyspaces, "namespace": names.namespaces, "snapshot": snapshots}

@@ -121,6 +121,7 @@ class SnapshotRecord(Format2, frozen=True):
     taken_at: int = 0
     path: str = ""  # its namespace and name; empty for a hold
     holder: str = ""  # set only for a hold (see hypercell_idl/backup.py)
+    automatic: bool = False  # it was taken before a DROP or a TRUNCATE, and expires
 
 
 class KeyspaceRecord(Record, frozen=True):

@@ -35,8 +35,8 @@ async def change_schema(
     return SchemaChanged(event, outcome.warnings)
 
 
-async def truncate(cluster: Cluster, table: TypedTable) -> None:
-    await cluster.call_master(calls.Truncate(new_id(), f"/{table.keyspace}/{table.name}"))
+async def truncate(cluster: Cluster, table: TypedTable) -> tuple[str, ...]:
+    return await cluster.call_master(calls.Truncate(new_id(), f"/{table.keyspace}/{table.name}"))
 
 
 async def create_batch_log(cluster: Cluster, table: TypedTable) -> None:

@@ -31,8 +31,8 @@ class ChangeSchema(Call[SchemaOutcome]):
     current_keyspace: str | None
 
 
-class Truncate(Call[None]):
-    """Put an empty table in the place of a typed one. Returns once no range answers for the old one."""
+class Truncate(Call[tuple[str, ...]]):
+    """Put an empty table in the place of a typed one. Returns warnings, once no range answers for the old one."""
 
     needs = on_tables(Right.ADMIN, "path")
 

@@ -240,6 +240,7 @@ class Vitals(Struct, array_like=True, frozen=True):
     storage: StorageFault | None
     seconds_since_write: float  # to storage
     troubles: list[str]  # such as a flush that fails
+    lacks_room: bool = False  # in storage, for a flush or a compaction
 
 
 class Heartbeat(ServiceCall[Vitals]):

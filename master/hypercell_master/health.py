@@ -48,6 +48,11 @@ class Health:
             + [f"{report.name}: {trouble}" for report in reports for trouble in report.vitals.troubles],
         )
 
+    def is_storage_full(self) -> bool:
+        vitals = [report.vitals for report in self._heartbeats.reports.values()]
+        faults = (*(each.storage for each in vitals), self._context.storage_health.fault)
+        return any(each.lacks_room for each in vitals) or any(fault and fault.is_full for fault in faults)
+
     def _storage_faults(self) -> list[str]:
         """Return one sentence for each kind of fault, however many processes have it."""
         faults = {report.name: report.vitals.storage for report in self._heartbeats.reports.values()}

@@ -36,6 +36,7 @@ from hypercell.model.schema import schema_of_typed
 from hypercell.model.typed_schema import Keyspace, TypedTable
 from hypercell.typed.kernels.partition_key import MIN_TOKEN, before_token
 from hypercell_idl import keyspaces as calls
+from hypercell_master.auto_snapshots import AutoSnapshots
 from hypercell_master.context import Context
 from hypercell_master.schemas import Schemas, empty_ranges
 
@@ -68,7 +69,7 @@ class Keyspaces:
         self._dropping_keyspaces: set[str] = set()
         self._has_inherited = False  # whether it has looked for the drops that an earlier master left unfinished
 
-    async def change(self, call: calls.ChangeSchema) -> calls.SchemaOutcome:
+    async def change(self, call: calls.ChangeSchema, snapshots: AutoSnapshots) -> calls.SchemaOutcome:
         statement = await self._parse(call)
         keyspace, subject = call.path[1:], subject_of(statement).name
         outcome, dropped = calls.SchemaOutcome(), list[str]()
@@ -81,19 +82,20 @@ class Keyspaces:
 
         async def plan() -> list[Change]:
             if isinstance(statement, ast.CreateKeyspace):
-                check_keyspace_name(keyspace)
+                _check_new_name(keyspace)
                 await self._clear_away(keyspace)
             generation, single_copy = self._schemas.next_generation(), not self._context.storage.is_remote
             circumstances = Circumstances(call.current_keyspace, generation // 1000, uuid4(), single_copy)
             if (change := apply(await self._schema(), statement, circumstances)) is None:
                 outcome.event = None
                 return []
-            outcome.warnings = change.warnings
+            outcome.warnings = (*unkept, *change.warnings)
+            if isinstance(statement, ast.CreateKeyspace) and await self._catalog.children(name_node(call.path)):
+                outcome.warnings += (f"{call.path} has cell tables or namespaces, which CQL leaves alone",)
             return await self._changes_for(change, dropped)
 
-        if isinstance(
-            statement, ast.AlterTable | ast.CreateIndex | ast.DropIndex
-        ):  # a range must meet every schema in turn
+        unkept = await snapshots.take(call.token, await self._doomed(statement, keyspace), "dropped")
+        if isinstance(statement, ast.AlterTable | ast.CreateIndex | ast.DropIndex):  # a range must meet every schema
             await self._settle(keyspace, subject)
         try:
             await self._schemas.once(call.token, plan)
@@ -111,11 +113,11 @@ class Keyspaces:
                 await self._schemas.until_gone(dropped)
             case ast.DropKeyspace() if outcome.event:
                 async with self._schemas.turn:
-                    outcome.warnings = await self._clear_away(keyspace)
+                    outcome.warnings += await self._clear_away(keyspace)
                 await self._schemas.until_gone([])
         return outcome
 
-    async def truncate(self, call: calls.Truncate) -> None:
+    async def truncate(self, call: calls.Truncate, snapshots: AutoSnapshots) -> tuple[str, ...]:
         async def contents() -> tuple[TableRecord, list[RangeRecord]]:
             if (table := await read_typed_table(self._catalog, call.path)) is None:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no typed table {call.path}")
@@ -124,12 +126,14 @@ class Keyspaces:
                 schema = replace(schema, generation=self._schemas.next_generation())
             return TableRecord(schema), self._first_ranges()
 
+        warnings = await snapshots.take(call.token, [call.path], "truncated")
         await self._schemas.install(call.token, call.path, contents, may_replace=True)
+        return warnings
 
     async def restore(self, call: calls.RestoreKeyspace) -> None:
         async def plan() -> list[Change]:
             keyspace = json.decode(call.keyspace, type=Keyspace)
-            check_keyspace_name(keyspace.name)
+            _check_new_name(keyspace.name)
             await self._clear_away(keyspace.name)
             if keyspace.name in (await self._schema()).keyspaces or is_system_keyspace(keyspace.name):
                 raise AlreadyExists(keyspace.name)
@@ -193,6 +197,14 @@ class Keyspaces:
     async def _schema(self) -> Schema:
         await self._followed.reload()
         return self._followed.schema
+
+    async def _doomed(self, statement: ast.SchemaStatement, keyspace: str) -> list[str]:
+        """Return the paths of the tables that the statement would drop."""
+        if not isinstance(statement, ast.DropTable | ast.DropKeyspace) or is_system_keyspace(keyspace):
+            return []
+        names = (await self._schema()).tables.get(keyspace, {}).keys()
+        doomed = names & {statement.name.name} if isinstance(statement, ast.DropTable) else names
+        return [f"/{keyspace}/{name}" for name in doomed]
 
     async def _settle(self, keyspace: str, table: str) -> None:
         """The names are unchecked, and hyperspace closes the connection on which it is asked for a huge one."""
@@ -268,10 +280,15 @@ class Keyspaces:
             await self._schemas.commit([*chain(*await asyncio.gather(*map(self._dropping, group)))])
             self._context.reach("keyspace.tables_dropped")
         is_used = await self._catalog.children(name_node(path)) or await self._schemas.snapshots_in(path)
-        stays = is_used or path in BUILT_IN_NAMESPACES
-        await self._schemas.commit([Delete(keyspace_node(name)), *([] if stays else [Delete(name_node(path))])])
+        await self._schemas.commit([Delete(keyspace_node(name)), *([] if is_used else [Delete(name_node(path))])])
         self._dropping_keyspaces.discard(name)
         return (f"the namespace {path} stays, since it has cell tables, namespaces or snapshots",) if is_used else ()
+
+
+def _check_new_name(keyspace: str) -> None:
+    check_keyspace_name(keyspace)
+    if f"/{keyspace}" in BUILT_IN_NAMESPACES:
+        raise InvalidRequest(f"/{keyspace} is a built-in namespace, so no keyspace can have its name")
 
 
 def _users_of(schema: Schema, keyspace: str, type: str) -> list[str]:

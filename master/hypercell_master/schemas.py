@@ -196,9 +196,15 @@ class Schemas:
         going = self._context.inventory.dropped_tables
         await self._context.until(lambda: going.isdisjoint(dropped) if dropped else not going)
 
-    async def snapshots_in(self, namespace: str) -> list[str]:
+    async def snapshots_in(self, namespace: str, *, automatic_too: bool = False) -> list[str]:
+        """Automatic ones do not keep a namespace from being dropped. They show again if it is made again."""
         await self._view.snapshots.refresh()
-        return [path for path in self._context.inventory.named_snapshots if split_path(path)[0] == namespace]
+        return [
+            path
+            for path, id in self._context.inventory.named_snapshots.items()
+            if split_path(path)[0] == namespace
+            and (automatic_too or not self._view.snapshots.children[id].record.automatic)
+        ]
 
     async def is_done(self, token: str) -> bool:
         return token in (await self._requests()).record.tokens

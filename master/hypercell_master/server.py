@@ -17,6 +17,7 @@ from hypercell_idl import master as calls
 from hypercell_master import balancer, heartbeats, pulse
 from hypercell_master.admin import Admin
 from hypercell_master.assignment import Assignment
+from hypercell_master.auto_snapshots import AutoSnapshots
 from hypercell_master.balancer import Balancer
 from hypercell_master.batches import Batches
 from hypercell_master.context import RETRY_SECONDS, Context, repeat
@@ -33,6 +34,7 @@ from hypercell_master.timekeeper import Timekeeper
 
 IDLE_SECONDS = 30  # watches report every change, so this is only a safety net
 COLLECTION_SECONDS = 1
+EXPIRY_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class Master:
         self._timekeeper = Timekeeper(context, self._heartbeats)
         self.pulse = Pulse(context, self._timekeeper)
         self.health = Health(context, self._masters, self._heartbeats, self._timekeeper, self.pulse)
+        self.auto_snapshots = AutoSnapshots(context, self.schemas, self.snapshots, self.health.is_storage_full)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -129,4 +132,5 @@ class Master:
         spawn(repeat("removing unused files", self._collector.step, self._collector.wanted, COLLECTION_SECONDS))
         spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, COLLECTION_SECONDS))
         spawn(repeat("replaying logged batches", self.batches.replay, asyncio.Event(), IDLE_SECONDS))
+        spawn(repeat("expiring snapshots", self.auto_snapshots.drop_expired, asyncio.Event(), EXPIRY_SECONDS))
         spawn(repeat("dropping keyspaces", self.keyspaces.finish_drops, asyncio.Event(), IDLE_SECONDS))

@@ -78,18 +78,26 @@ class Snapshots:
 
     async def listing(self, call: calls.ListSnapshots) -> list[calls.SnapshotInfo]:
         await self._schemas.namespace(call.namespace)
-        paths, named = sorted(await self._schemas.snapshots_in(call.namespace)), self._context.inventory.named_snapshots
+        paths = sorted(await self._schemas.snapshots_in(call.namespace, automatic_too=True))
+        named = self._context.inventory.named_snapshots
         found = (self._view.snapshots.children[named[path]].record for path in paths)
         return [calls.SnapshotInfo(split_path(record.path)[1], record.table_path, record.taken_at) for record in found]
 
     @contextlib.asynccontextmanager
     async def taking(
-        self, table: str, stored: Stored[TableRecord], table_path: str, *, path: str = "", holder: str = ""
+        self,
+        table: str,
+        stored: Stored[TableRecord],
+        table_path: str,
+        *,
+        path: str = "",
+        holder: str = "",
+        automatic: bool = False,
     ) -> AsyncIterator[tuple[str, list[Change]]]:
         """Pin every range. Yield the snapshot's id, and the changes that finish it, to commit under `Schemas.turn`."""
         schema, borrows = stored.record.schema, (table, *stored.record.borrows)
         record = SnapshotRecord(
-            schema, "taking", borrows, table, table_path, self._context.require_time().ns, path, holder
+            schema, "taking", borrows, table, table_path, self._context.require_time().ns, path, holder, automatic
         )
         async with self.making(record) as (id, taken):
             await self._pin_all(id, table, schema.generation)

@@ -79,9 +79,8 @@ class RangeServer:
         if call.wants_write:
             storage.probe_with_write()
         clocks = time.wall_ns(), time.reading, self.host.clock.now() if time.reading else 0
-        return calls.Vitals(
-            self._machine(), *clocks, storage.fault, storage.seconds_since_write, self._maintenance.troubles()
-        )
+        troubles = self._maintenance.troubles(), self._maintenance.lacks_room()
+        return calls.Vitals(self._machine(), *clocks, storage.fault, storage.seconds_since_write, *troubles)
 
     def step_down(self, call: calls.StepDown) -> None:
         if fault := self.host.storage_health.fault:

@@ -127,7 +127,8 @@ async def test_a_keyspace_shares_its_namespace_with_cell_tables_that_cql_cannot_
         client = cluster.client
         await client.create_namespace("/k")
         await cluster.create(PLAIN, "/k/cells")
-        await run(cluster, KEYSPACE, TABLE.format("t"))
+        assert "/k has cell tables" in (await run(cluster, KEYSPACE)).warnings[0]
+        await run(cluster, TABLE.format("t"))
         assert [*(await stored_schema(cluster)).tables["k"]] == ["t"]
         with fails_with(Code.INVALID_ARGUMENT, "/k/cells is the name of a cell table"):
             await run(cluster, TABLE.format("cells"))
@@ -141,6 +142,15 @@ async def test_a_keyspace_shares_its_namespace_with_cell_tables_that_cql_cannot_
             await client.cluster.call_master(CreateTable("token", "/k/forged", forged))
         assert "/k stays" in (await run(cluster, "DROP KEYSPACE k")).warnings[0]
         assert await client.listing("/k") == [("cells", False)]
+
+
+async def test_a_keyspace_cannot_take_over_a_built_in_namespace():
+    async with LocalCluster() as cluster:
+        for name in ("sys", "tmp"):
+            with fails_with(Code.INVALID_ARGUMENT, f"/{name} is a built-in namespace"):
+                await run(cluster, f"CREATE KEYSPACE IF NOT EXISTS {name} WITH {REPLICATION}", keyspace=name)
+            assert await run(cluster, f"DROP KEYSPACE IF EXISTS {name}", keyspace=name) == Void()
+            assert await cluster.client.namespace_exists(f"/{name}")
 
 
 async def test_a_follower_gets_events_and_reads_only_what_changed(monkeypatch):

@@ -83,6 +83,10 @@ class Maintenance:
         stalled = ["writes wait for a flush"] * self._host.is_full
         return [*sorted(failures)[:MAX_TROUBLES], *stalled, *self._host.engine.stores.troubles()[:MAX_TROUBLES]]
 
+    def lacks_room(self) -> bool:
+        failures = (*self.flushes.failures.values(), *self._compactions.failures.values())
+        return any(error.code is Code.STORAGE_FULL for error in failures)
+
     def failure_of_all_flushes(self) -> HypercellError | None:
         """Return why memory cannot be freed, if most of it is held by ranges whose flushes fail."""
         failures, memory = self.flushes.failures, self._host.engine.memory

@@ -32,7 +32,7 @@ EXAMPLES = [
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
     r.TableRecord(TYPED, True, ("a",)),
-    r.SnapshotRecord(TYPED, "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c"),
+    r.SnapshotRecord(TYPED, "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c", True),
     r.KeyspaceRecord(Keyspace("k", (("class", "SimpleStrategy"),), False, (POINT,)), True),
     r.SchemaLogRecord((r.SchemaEdit("a", "k", ("t",)), r.SchemaEdit("b", "k", None))),
     ranges.RangeRecord(
@@ -95,7 +95,8 @@ def test_a_range_record_of_version_1_is_read_and_then_written_as_version_2():
 def test_a_record_from_before_typed_tables_is_read_and_then_written_as_version_2(record):
     golden = V1[type(record).__name__]
     assert r.decode("/node", json.dumps(golden).encode(), type(record)) == record
-    assert json.loads(r.encode(record)) == golden | {"format": 2}
+    added = {"automatic": False} if isinstance(record, r.SnapshotRecord) else {}
+    assert json.loads(r.encode(record)) == golden | added | {"format": 2}
 
 
 @pytest.mark.parametrize(("kind", "field"), [(r.TableRecord, "borrows"), (ranges.RangeRecord, "pins")])
