@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from hypercell.model.errors import Code, HypercellError
-from hypercell_idl.dfsbroker import LocalFile
+from hypercell_idl.dfsbroker import LocalFile, LocalSegment
 
 
 class NewFile(ABC):
@@ -46,7 +46,8 @@ class NewFile(ABC):
 
 
 class Logs(Protocol):
-    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool, /) -> None: ...
+    def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool, /) -> LocalSegment | None:
+        """Say where the segment lies, if a process on this machine could make the next appends itself."""
 
     def fence(self, log: str) -> dict[int, int]: ...
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from msgspec import DecodeError
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.codec import error_frame, frame, request_decoder
 from hypercell_dfsbroker.backend import Backend, NewFile
+from hypercell_dfsbroker.local.logs import LocalLogs
 from hypercell_dfsbroker.peer import Peer
 from hypercell_idl import dfsbroker as idl
 from hypercell_idl.call import Call
@@ -31,6 +33,7 @@ class Session:
             idl.ListFiles: lambda call: backend.list_files(call.folder),
             idl.DeleteFiles: lambda call: backend.delete(call.paths),
             idl.AppendLog: lambda call: backend.logs.append(call.log, call.segment, call.offset, call.data, call.sync),
+            idl.FailAppend: self._fail_append,
             idl.FenceLog: lambda call: backend.logs.fence(call.log),
             idl.ReadLog: lambda call: backend.logs.read(call.log, call.segment, call.offset, self._reserved(call.size)),
             idl.TrimLog: lambda call: backend.logs.trim(call.log, call.before),
@@ -61,6 +64,12 @@ class Session:
         if earlier:
             earlier.close()
         self._new_file = self._backend.create(call.path)
+
+    def _fail_append(self, call: idl.FailAppend) -> None:
+        if not isinstance(logs := self._backend.logs, LocalLogs):
+            raise HypercellError(Code.INVALID_OPERATION, "only a local disk takes direct appends")
+        error = OSError(call.errno, os.strerror(call.errno))
+        logs.fail_append(call.log, call.segment, call.offset, error, call.was_in_sync)
 
     def _unfinished(self) -> NewFile:
         if self._new_file is None:

@@ -89,7 +89,10 @@ class _Connection(FrameProtocol):
         else:
             self.outbox.send(request)
         self._pending[call_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
-        POLLER.on_request_sent()
+        if call.repeatable:
+            POLLER.on_request_sent()
+        else:
+            POLLER.on_write_sent()
         if self._sweeper is None:
             self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
         return reply

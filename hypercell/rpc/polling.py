@@ -21,6 +21,7 @@ CONTENTION_COST = 12
 CONTENTION_SECONDS = 0.001  # a sched_yield that takes this long means that other work needs the core
 LONG_WORK_SECONDS = 0.00025  # an event loop iteration that takes this long counts as long work
 PAUSE_SECONDS = 0.05
+NO_POLL = -1.0  # as a deadline
 
 
 class Poller:
@@ -60,6 +61,10 @@ class Poller:
         """Call when a request is sent."""
         self._renewal = self._for_reply
 
+    def on_write_sent(self) -> None:
+        """Call when a request is sent whose reply waits for a disk. Polling would only take a core from the others."""
+        self._renewal, self._deadline = 0.0, NO_POLL
+
     def _poll(self) -> None:
         """Reschedules itself: while a callback is ready, the loop polls its sockets without sleeping."""
         now = monotonic()
@@ -67,6 +72,8 @@ class Poller:
             self._stop(LONG_WORK_COST)
         elif self._renewal:  # do not yield yet: pending output is sent at the end of this iteration
             self._turn_began, self._deadline, self._renewal = now, now + self._renewal, 0.0
+        elif self._deadline == NO_POLL:
+            self._stop(0)
         elif now > self._deadline:
             self._stop(EMPTY_POLL_COST)
         else:

@@ -17,6 +17,7 @@ from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.credentials import Credentials
 from hypercell.runtime.backoff import Backoff
+from hypercell.storage.direct_appends import DirectAppends
 from hypercell.storage.direct_reads import DirectFile, OpenFiles
 from hypercell.storage.interface import FileReader, FileWriter
 from hypercell_idl import dfsbroker as idl
@@ -45,6 +46,7 @@ class DfsClient:
         self._pool = [self._new_channel() for _ in range(MAX_POOLED_CALLS)]  # the idle ones; each connects when used
         self._pool_slots = asyncio.Semaphore(MAX_POOLED_CALLS)
         self._open_files = OpenFiles()
+        self._appends = DirectAppends(partial(self._send, self._log_channel))
 
     @classmethod
     async def connect(
@@ -68,6 +70,7 @@ class DfsClient:
         for channel in self._channels:
             channel.close()
         self._open_files.release_all()
+        self._appends.close()
 
     async def create(self, path: str) -> FileWriter:
         writer = _Writer(self, path)
@@ -87,7 +90,7 @@ class DfsClient:
         await self._call(idl.DeleteFiles(paths))
 
     def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> asyncio.Future[None]:
-        return self._send(self._log_channel, idl.AppendLog(log, segment, offset, memoryview(data), sync))
+        return self._appends.append(log, segment, offset, data, sync)
 
     async def fence_log(self, log: str) -> dict[int, int]:
         return await self._call(idl.FenceLog(log))
@@ -98,6 +101,7 @@ class DfsClient:
         return await self._call(idl.ReadLog(log, segment, offset, size))
 
     async def trim_log(self, log: str, before: int | None) -> None:
+        self._appends.note_trim(log, before)
         await self._call(idl.TrimLog(log, before))
 
     async def list_logs(self) -> list[str]:

@@ -10,6 +10,7 @@ import os
 import resource
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from hypercell.model.limits import KIB
 from hypercell.runtime.clock import boot_id
@@ -23,6 +24,19 @@ def identify(path: str, descriptor: int) -> LocalFile | None:
     """Identify an open file uniquely, even against files on other machines and later files that reuse its inode."""
     status = os.fstat(descriptor)
     return LocalFile(path, boot_id(), status.st_dev, status.st_ino, status.st_mtime_ns) if boot_id() else None
+
+
+def open_identified(file: LocalFile, mode: int) -> int | None:
+    """Open that very file, or return None if this process has another at its path."""
+    if file.boot_id != boot_id():
+        return None
+    descriptor = os.open(file.path, mode | os.O_NONBLOCK)
+    with ExitStack() as closer:
+        closer.callback(os.close, descriptor)
+        if identify(file.path, descriptor) != file:
+            return None
+        closer.pop_all()
+    return descriptor
 
 
 class DirectFile:
@@ -54,20 +68,17 @@ class DirectFile:
         self._open_files.release_in_background(self)
 
     def _open(self) -> int | None:
-        if self._file is None or self._file.boot_id != boot_id():
-            return None
+        descriptor = None
         try:
-            descriptor = os.open(self._file.path, os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = open_identified(self._file, os.O_RDONLY) if self._file else None
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE):
                 self._open_files.release_all()  # free descriptors for a connection to the broker
-            else:
-                self._file = None
-            return None
-        self._open_files.add(self, descriptor)
-        if identify(self._file.path, descriptor) != self._file:
-            self.close()
-            return None
+                return None
+        if descriptor is None:
+            self._file = None
+        else:
+            self._open_files.add(self, descriptor)
         return descriptor
 
 

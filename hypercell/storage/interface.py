@@ -11,13 +11,14 @@ DFS broker cannot be reached. After any failure, a write may or may not have hap
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from asyncio import Future
 from contextlib import closing
 from typing import Protocol
 
 FENCES = "fences"  # the folder with a file for each log that was fenced
 PROBES = "probes"  # the folder for files that only test storage
 MAX_FILE_BYTES = 2**40
+MAX_FINAL_ZEROS = 16  # bytes at the end of a log segment; more could not be told from padding
 
 
 class FileWriter(Protocol):
@@ -63,19 +64,21 @@ class Storage(Protocol):
     async def delete(self, paths: list[str]) -> None:
         """Remove files. A missing one is no error."""
 
-    def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> Awaitable[None]:
+    def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> Future[None]:
         """Add bytes, possibly none, to a segment that is `offset` long; offset 0 creates it.
 
         The call is already sent when this returns. With `sync`, success means that the segment's name
         and all its bytes so far are durable. Success always means that they lie within the lengths
         that `fence_log` will give; otherwise the call fails with `Fenced`. After any failure, the
-        writer must never append to that segment again.
+        writer must never append to that segment again. No append may leave more than `MAX_FINAL_ZEROS` at its end.
+        One that is sent before the last has been answered may fail.
         """
 
     async def fence_log(self, log: str) -> dict[int, int]:
         """Permanently block a log's writer, sync what it wrote, and return each segment's length.
 
-        The log need not exist yet. Fencing again is harmless, but may give greater lengths.
+        The log need not exist yet. Fencing again is harmless, but may give greater lengths. A length may take in up to
+        `MAX_FINAL_ZEROS` that were never appended.
         """
 
     async def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:

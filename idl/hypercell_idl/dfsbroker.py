@@ -28,6 +28,13 @@ class LocalFile(Struct, frozen=True):
     modified_ns: int
 
 
+class LocalSegment(Struct, frozen=True):
+    """A log segment whose name is durable, so that a process on the broker's machine may append to it directly."""
+
+    file: LocalFile
+    fence: str  # the path of its log's fence
+
+
 class Describe(Call[StorageInfo]):
     pass
 
@@ -71,7 +78,7 @@ class DeleteFiles(Call[None]):
     paths: list[str]
 
 
-class AppendLog(Call[None]):
+class AppendLog(Call[LocalSegment | None]):
     bulk = "data"
 
     log: str
@@ -79,6 +86,16 @@ class AppendLog(Call[None]):
     offset: int
     data: memoryview
     sync: bool
+
+
+class FailAppend(Call[None]):
+    """A direct append has failed. Clean up as after a failed `AppendLog`, and raise the error that it would."""
+
+    log: str
+    segment: int
+    offset: int
+    errno: int
+    was_in_sync: bool
 
 
 class FenceLog(Call[dict[int, int]]):

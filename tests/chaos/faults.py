@@ -35,7 +35,7 @@ async def kill_all(rig, names, seconds):
 
 
 async def kill_gateways_amid_batches(rig, name, seconds):
-    """A range server's frozen DFS broker holds up a part of each logged batch. Then both die with the gateways.
+    """A frozen range server holds up a part of each logged batch. Then it dies with the gateways.
 
     If it can be found, one is struck that has rows of the workload but not the batch log, which must be written first.
     """
@@ -48,8 +48,8 @@ async def kill_gateways_amid_batches(rig, name, seconds):
             paths = [path for path in (await rig.client.table_paths()).values() if path.endswith(TABLES)]
             holders = set().union(*[await servers_of(path) for path in paths])
             name = min(holders - await servers_of(records.BATCH_LOG_PATH))
-    async with rig.holding(name, f"{name}-dfs", *GATEWAYS) as processes:
-        rig.processes[f"{name}-dfs"].signal(signal.SIGSTOP)
+    async with rig.holding(name, *GATEWAYS) as processes:
+        rig.processes[name].signal(signal.SIGSTOP)
         await asyncio.sleep(seconds)
         for process in processes:
             process.kill()

@@ -57,7 +57,7 @@ async def test_a_write_is_not_visible_before_it_is_synced():
             await held
             await append(*arguments)
 
-        storage.append_log = held_append
+        storage.append_log = lambda *arguments: asyncio.ensure_future(held_append(*arguments))
         writing = asyncio.create_task(put(table, (b"k", b"f", b"", b"v")))
         await until(lambda: cluster.ranges()[0].tree.cached_bytes)
         assert await values(table) == []

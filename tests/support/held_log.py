@@ -27,6 +27,6 @@ def appends_held(cluster):
         await released.wait()
         await append(*arguments)
 
-    storage.append_log = held_append
+    storage.append_log = lambda *arguments: asyncio.ensure_future(held_append(*arguments))
     yield appends
     released.set()

@@ -42,6 +42,9 @@ class Disk:
     def open(self, path: str, writable: bool = False) -> DiskFile:
         return DiskFile(self._fs, self._root + path, "r+b" if writable else "rb")
 
+    def absolute(self, path: str) -> str:
+        return self._root + path
+
     def exists(self, path: str) -> bool:
         """Answer False only if the path is known to be absent. When in doubt, raise."""
         try:

@@ -9,24 +9,32 @@ recovery.
 
 A measured length must never shrink, yet a failed append is truncated. So truncation happens only while there is no
 fence, and under the segment's lock, which the fence takes before it measures.
+
+Once a segment's name is durable, a writer on this machine appends by the same steps itself
+(hypercell/storage/direct_appends.py), and comes back only with a failure. It may pad the file with zeros, so a
+segment is measured by its last other byte.
 """
 
 from __future__ import annotations
 
+import errno
 import threading
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import NoReturn
 
 from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.model.limits import KIB, MIB
-from hypercell.storage.interface import FENCES
+from hypercell.storage.interface import FENCES, MAX_FINAL_ZEROS
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.local import steps
 from hypercell_dfsbroker.local.disk import Disk, DiskFile
 from hypercell_dfsbroker.lru import LruMap
+from hypercell_idl.dfsbroker import LocalSegment
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
+MEASURE_STEP_BYTES = 64 * KIB
 FORGET_STEP_BYTES = 512 * KIB  # only a recovery reads a log, so its pages should not push out those of stores
 
 
@@ -51,7 +59,7 @@ class LocalLogs:
         with steps.reporting(FENCES), suppress(FileExistsError):
             disk.make_folder(FENCES)  # now, so that a disk that fills later needs no room for it
 
-    def append(self, log: str, number: int, offset: int, data: memoryview, sync: bool) -> None:
+    def append(self, log: str, number: int, offset: int, data: memoryview, sync: bool) -> LocalSegment | None:
         with self._lock:
             if (log, number) in self._appending:
                 raise HypercellError(Code.STORAGE_FAILED, f"segment {number} of log {log} is taking another append")
@@ -64,17 +72,28 @@ class LocalLogs:
             segment = segment or self._open(log, number, offset)
             self._extend(segment, offset, data, sync)
             self._refuse_if_fenced(segment.fence)
+            file = segment.file.identify() if segment.name_is_durable else None
+            offered = LocalSegment(file, self._disk.absolute(segment.fence)) if file else None
             segment = self._idle.put(log, segment)  # now the evicted one, if any
         except OSError as error:
-            with suppress(OSError):  # a recovery may have removed the segment under us
-                self._refuse_if_fenced(paths.fence_path(log))
-            raise steps.storage_error(error, paths.segment_file(log, number)) from error
+            self._raise_for(log, number, error)
         finally:
             with self._lock:
                 self._appending.remove((log, number))
             if segment:
                 with suppress(OSError):
                     segment.file.close()
+        return offered
+
+    def fail_append(self, log: str, number: int, offset: int, error: OSError, was_in_sync: bool) -> NoReturn:
+        """Deal with the failure of an append that the log's writer made directly."""
+        path = paths.segment_file(log, number)
+        self._close_idle(log, number)
+        if was_in_sync:
+            self._sync_failed.add(path)
+        with suppress(OSError):
+            self._cut(path, paths.fence_path(log), offset)
+        self._raise_for(log, number, error)
 
     def fence(self, log: str) -> dict[int, int]:
         fence = paths.fence_path(log)
@@ -110,6 +129,11 @@ class LocalLogs:
     def close(self) -> None:
         for segment in self._idle.take_all():
             segment.file.close()
+
+    def _raise_for(self, log: str, number: int, error: OSError) -> NoReturn:
+        with suppress(OSError):  # a recovery may have removed the segment under us
+            self._refuse_if_fenced(paths.fence_path(log))
+        raise steps.storage_error(error, paths.segment_file(log, number)) from error
 
     def _refuse_if_fenced(self, fence: str) -> None:
         if self._disk.exists(fence):
@@ -164,7 +188,7 @@ class LocalLogs:
         with closing(self._disk.open(path, writable=True)) as file:
             if not file.try_lock():
                 raise Unavailable(Code.BUSY, f"{path} is locked by another call")
-            length = file.size()
+            length = _length_without_padding(file)
         with closing(self._disk.open(path, writable=True)) as file:
             if path in self._sync_failed:
                 # The kernel now counts the pages that it failed to write as clean. Only new writes get synced.
@@ -179,3 +203,17 @@ class LocalLogs:
     def _close_idle(self, log: str, number: int | None = None) -> None:
         if segment := self._idle.take(log, lambda idle: number in (None, idle.number)):
             segment.file.close()
+
+
+def _length_without_padding(file: DiskFile) -> int:
+    """A fenced writer's last append may still land in the padding, and no replay may see it."""
+    size = end = file.size()
+    while end:
+        start = max(end - MEASURE_STEP_BYTES, 0)
+        data = file.read(start, end - start)
+        if len(data) < end - start:
+            raise OSError(errno.EIO, "it could not be read to its end")
+        end = start + len(data.rstrip(b"\0"))
+        if end > start:
+            break
+    return min(end + MAX_FINAL_ZEROS, size)

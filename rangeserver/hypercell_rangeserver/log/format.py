@@ -49,7 +49,7 @@ class Entry(Struct, array_like=True, gc=False):
     first_sent: int
     last_revision: int
     cells: bytes  # packed and stamped
-    answer: int | None = None  # of a check-and-put or an increment
+    answer: int | None = None  # of a check-and-put or an increment. It is last, so a record ends in few zeros.
 
 
 class Link(NamedTuple):

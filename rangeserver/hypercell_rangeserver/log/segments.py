@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from asyncio import Future
 from dataclasses import dataclass
 
 from hypercell.model.limits import MIB
-from hypercell.storage.interface import Storage
+from hypercell.storage.interface import MAX_FINAL_ZEROS, Storage
 from hypercell_rangeserver.log import format
 from hypercell_rangeserver.log.format import Body, Link
 
@@ -48,7 +48,7 @@ class Segments:
         """The lengths of the kept segments. The last includes any append in progress."""
         return {number: segment.size for number, segment in self._kept.items()}
 
-    def send(self, body: Body, last_revision: int, sync: bool) -> Awaitable[None]:
+    def send(self, body: Body, last_revision: int, sync: bool) -> Future[None]:
         sync |= self._unsynced_bytes + len(body.data) > MAX_UNSYNCED_BYTES
         if self._open and self._open.size < self._segment_size:
             parts, first, bodies = [], len(self._unsynced), [body]
@@ -61,6 +61,7 @@ class Segments:
         for number, each in enumerate(bodies, self._durable_records + first + 1):
             parts += [format.record_header(number, synced, each), each.data]
         data, offset = b"".join(parts), self._open.size
+        assert any(data[-MAX_FINAL_ZEROS - 1 :]) or self._storage.is_remote, "its end would be taken for padding"
         self._open.size += len(data)
         self.size += len(data)
         self._open.last_revision = self.last_revision = max(self.last_revision, last_revision)
