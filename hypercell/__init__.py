@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hypercell.api.database import AsyncDatabase, Database, connect, connect_async
     from hypercell.api.options import Column, ScanOptions, Where
     from hypercell.api.table import AsyncTable, Table
+    from hypercell.api.typed_table import AsyncTypedTable, TypedTable
     from hypercell.api.values import Cell, Result, Timestamp
     from hypercell.cql.errors import (
         AlreadyExists,
@@ -38,6 +39,7 @@ __all__ = [
     "AsyncDatabase",
     "AsyncRows",
     "AsyncTable",
+    "AsyncTypedTable",
     "Batch",
     "Cell",
     "Code",
@@ -56,6 +58,7 @@ __all__ = [
     "ScanOptions",
     "Table",
     "Timestamp",
+    "TypedTable",
     "Unauthorized",
     "Where",
     "WriteTimeout",
@@ -64,7 +67,7 @@ __all__ = [
 ]
 
 _HOMES = ("model.errors", "api.values", "api.options", "api.batch", "api.table", "api.database")  # the lightest first
-_HOMES_OF_CQL = ("cql.errors", "cql.values", "api.cql_rows")
+_HOMES_OF_CQL = ("cql.errors", "cql.values", "api.cql_rows", "api.typed_table")
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 

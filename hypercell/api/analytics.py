@@ -6,7 +6,7 @@ import asyncio
 import warnings
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, cast
 
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.options import ScanOptions, one_or_many, scan_spec
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from hypercell.bulk.arrow_scan import ArrowScan
     from hypercell.bulk.load_frame import FrameLoad
+
+T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
 
 PARALLEL_RANGES = 8
 
@@ -85,7 +88,13 @@ def cells_stored(load: FrameLoad) -> int:
     return load.cells
 
 
-def write_all(connection: BlockingConnection, mutator: Mutator, batches: Iterable[Cells]) -> None:
+class Sink(Protocol[T_contra]):
+    async def load(self, batch: T_contra, /) -> None: ...
+
+    async def flush(self) -> None: ...
+
+
+def write_all(connection: BlockingConnection, mutator: Sink[T], batches: Iterable[T]) -> None:
     """Build each batch while earlier ones are sent. If building one fails, the earlier ones are still stored."""
     try:
         for batch in batches:

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Coroutine, Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import as_bytes
@@ -17,10 +17,13 @@ from hypercell.client.client import Client
 from hypercell.cluster_dir.state import hosts_finder, locate
 from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
+from hypercell.model.schema_rules import NotCellTable
 from hypercell.runtime.settings import Settings
 
 if TYPE_CHECKING:
     from hypercell.api.cql_rows import AsyncRows, CqlParameters, Rows
+    from hypercell.api.typed_creation import Definition
+    from hypercell.api.typed_table import AsyncTypedTable, TypedTable
 
 CONNECT_SECONDS = 10
 
@@ -95,8 +98,23 @@ class AsyncDatabase:
 
         return AsyncRows(self._connection, await start(self._connection, self._path, statement, parameters, page_size))
 
-    async def table(self, name: str) -> AsyncTable:
-        return AsyncTable(self._connection, await self._connection.client().table(self._resolve(name)))
+    async def table(self, name: str) -> AsyncTable | Any:
+        try:
+            return AsyncTable(self._connection, await self._connection.client().table(self._resolve(name)))
+        except NotCellTable:
+            return await self.typed_table(name)
+
+    async def typed_table(self, name: str) -> AsyncTypedTable:
+        from hypercell.api.typed_table import AsyncTypedTable  # the CQL library and pyarrow are slow to import
+
+        await (table := AsyncTypedTable(self._connection, self._resolve(name)))._definition()
+        return table
+
+    async def create_table(self, name: str, like: Any, **definition: Unpack[Definition]) -> AsyncTypedTable:
+        from hypercell.api.typed_creation import create  # the CQL library and pyarrow are slow to import
+
+        await create(self._connection.runner(), self._resolve(name), like, definition)
+        return await self.typed_table(name)
 
     async def namespace(self, name: str, *, create: bool = False) -> AsyncDatabase:
         client, path = self._connection.client(), self._resolve(name)
@@ -162,9 +180,18 @@ class Database:
         execution = self._connection.run(start(connection, self.path, statement, parameters, page_size))
         return Rows(self._connection, execution)
 
-    def table(self, name: str) -> Table:
-        """Return a table, which must exist."""
-        return Table(self._connection, self._connection.run(self._database.table(name)))
+    def table(self, name: str) -> Table | Any:
+        """Return a table, which must exist: a `Table`, or a `TypedTable` if CQL made it."""
+        table = self._connection.run(self._database.table(name))
+        return Table(self._connection, table) if isinstance(table, AsyncTable) else table._blocking(self._connection)
+
+    def typed_table(self, name: str) -> TypedTable:
+        """The same for a table that must be typed, as a type checker then knows."""
+        return self._connection.run(self._database.typed_table(name))._blocking(self._connection)
+
+    def create_table(self, name: str, like: Any, **definition: Unpack[Definition]) -> TypedTable:
+        """Create an empty typed table with the columns of a data frame, an Arrow schema, or the file at a path."""
+        return self._connection.run(self._database.create_table(name, like, **definition))._blocking(self._connection)
 
     def namespace(self, name: str, *, create: bool = False) -> Database:
         """Return a namespace below this one, on the same connection. With `create`, create it if it is missing."""

@@ -17,6 +17,7 @@ from hypercell.bulk.formats import Format, can_separate_csv, format_by_name
 from hypercell.bulk.layouts import KEY_NAMES, is_cell_header, matching
 from hypercell.bulk.load_report import bad_input
 from hypercell.bulk.loadspec import LoadSpec
+from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB
 
 MAX_TITLE_LINES = 30  # lines allowed above the header
@@ -83,9 +84,12 @@ class Detector:
         if not any(readings):
             first = self._spec.header_line or rows[0].line
             hint = "FS gives its separator" if self._spec.separator == b"\t" else "is FS its separator?"
-            raise bad_input(f"line {first} is neither a header of two or more fields, nor a cell; {hint}")
+            raise self._no_header(first, hint)
         _, separator, rows, at = max(filter(None, readings), key=lambda reading: reading[0])
         return self._with_quoting(self._found(separator, rows, at, is_csv=True), sample)
+
+    def _no_header(self, line: int, hint: str) -> HypercellError:
+        return bad_input(f"line {line} is neither a header of two or more fields, nor a cell; {hint}")
 
     def _csv_separators(self) -> Sequence[bytes]:
         separator = self._spec.separator
@@ -273,6 +277,32 @@ class Detector:
                 is_spaced = mark != " " and 0 < texts[last - 1].count(mark) == texts[last - 1].count(mark + " ")
                 rows.append(Row(line, line := last + 1, ends[last], is_spaced, fields))
         return [row for row in rows if "".join(row.fields).strip(" \t\r")]
+
+
+class RecordDetector(Detector):
+    """For a typed table, whose files have a header and no cells. It takes the names of the columns."""
+
+    def __init__(self, spec: LoadSpec, columns: Collection[str]) -> None:
+        super().__init__(spec, [name.encode() for name in columns])
+        self._columns = {name.lower() for name in columns}
+
+    def dialect(self, sample: bytes, name: str, header: bytes | None) -> Dialect | None:
+        """A header may have a single name, if that is a column's."""
+        for row in self._rows(sample, b",", is_csv=True)[:1] if header is None else ():
+            if len(names := self._names(row, exact=False)) == 1 and self._is_column(names[0]):
+                is_csv = self._spec.format is not Format.TSV and not sample.startswith(b"#")
+                separator = b"," if is_csv and self._spec.separator == b"\t" else self._spec.separator
+                return Dialect(separator, is_csv, names, row)
+        return super().dialect(sample, name, header)
+
+    def _no_header(self, line: int, hint: str) -> HypercellError:
+        return bad_input(f"line {line} is not a header that names the table's columns; {hint}")
+
+    def _is_headless(self, rows: list[Row], is_csv: bool) -> bool:
+        return False
+
+    def _is_column(self, name: str) -> bool:
+        return name.lower() in self._columns
 
 
 def _is_like_values(name: str, values: list[str]) -> bool:

@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import gzip
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
 from functools import partial
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 from hypercell.bulk.display import Display
 from hypercell.bulk.files import FileAccess, in_thread
@@ -15,6 +22,8 @@ from hypercell.bulk.kernels.tsv_write import LineWriter
 from hypercell.client.scanner import Scanner
 from hypercell.model.cells import Cells
 from hypercell.model.errors import Code, HypercellError, quote
+
+T = TypeVar("T")
 
 GZIP_LEVEL = 6
 
@@ -35,12 +44,18 @@ async def export(files: FileAccess, output: Target, scanner: Scanner, display: D
             page = await scanner.next_page()
 
 
-@asynccontextmanager
-async def writing(files: FileAccess, output: Target, display: Display, nanoseconds: bool) -> AsyncIterator[Write]:
+def writing(
+    files: FileAccess, output: Target, display: Display, nanoseconds: bool
+) -> AbstractAsyncContextManager[Write]:
     """If the block fails or is cancelled, an earlier file of that name stays as it was."""
+    return entered_in_thread(_writer(files, output, display, nanoseconds))
+
+
+@asynccontextmanager
+async def entered_in_thread(context: AbstractContextManager[T]) -> AsyncIterator[T]:
     opened = ExitStack()
     try:
-        yield await in_thread(lambda: opened.enter_context(_writer(files, output, display, nanoseconds)))
+        yield await in_thread(lambda: opened.enter_context(context))
     except BaseException as error:
         await in_thread(partial(opened.__exit__, type(error), error, error.__traceback__))
         raise
@@ -48,11 +63,18 @@ async def writing(files: FileAccess, output: Target, display: Display, nanosecon
 
 
 @contextmanager
+def output_file(files: FileAccess, name: str) -> Iterator[BinaryIO]:
+    with (
+        files.write(name) as file,
+        gzip.GzipFile("", "wb", GZIP_LEVEL, file) if is_gzip_name(name) else nullcontext(file) as output,
+    ):
+        yield cast(BinaryIO, output)
+
+
+@contextmanager
 def _writer(files: FileAccess, output: Target, display: Display, nanoseconds: bool) -> Iterator[Write]:
     with ExitStack() as opened:
-        file = opened.enter_context(files.write(output.name))
-        if is_gzip_name(output.name):
-            file = opened.enter_context(cast(BinaryIO, gzip.GzipFile("", "wb", GZIP_LEVEL, file)))
+        file = opened.enter_context(output_file(files, output.name))
         if output.format in (Format.TSV, Format.CSV):
             yield _line_writer(file, output, display, nanoseconds)
         else:

@@ -1,4 +1,4 @@
-"""Writes cells as Parquet or as an Arrow IPC file, one record for each cell."""
+"""Writes Parquet and Arrow IPC files."""
 
 from __future__ import annotations
 
@@ -14,19 +14,25 @@ from hypercell.bulk.shapes import cell_batch, cell_schema
 from hypercell.model.cells import Cells
 from hypercell.model.limits import MIB
 
-GROUP_BYTES = 16 * MIB  # of packed cells; a row group or record batch ends once it exceeds this
+GROUP_BYTES = 16 * MIB  # of Arrow data; a row group or record batch ends once it exceeds this
 
 
 @contextmanager
 def column_writer(file: BinaryIO, format: Format, fields: list[str]) -> Iterator[Callable[[Cells], None]]:
-    schema = cell_schema(fields)
+    """One record for each cell."""
+    with batch_writer(file, format, schema := cell_schema(fields)) as write:
+        yield lambda page: write(cell_batch(page, schema))
+
+
+@contextmanager
+def batch_writer(file: BinaryIO, format: Format, schema: pa.Schema) -> Iterator[Callable[[pa.RecordBatch], None]]:
     group: list[pa.RecordBatch] = []
     size = 0
 
-    def write(page: Cells) -> None:
+    def write(batch: pa.RecordBatch) -> None:
         nonlocal size
-        group.append(cell_batch(page, schema))
-        size += len(page.packed)
+        group.append(batch)
+        size += batch.get_total_buffer_size()
         if size >= GROUP_BYTES:
             end_group()
 

@@ -13,7 +13,7 @@ UNNAMED_INDEX = "__index_level_"  # Arrow's prefix for the field of an unnamed d
 class Format(Enum):
     TSV = "TSV"  # Hypertable's text: backslash escapes, no quoting, any one-byte separator
     CSV = "CSV"
-    JSON = "JSON Lines"  # only for loading
+    JSON = "JSON Lines"  # cells can only be loaded from it
     PARQUET = "Parquet"
     ARROW = "Arrow"
 
@@ -46,6 +46,11 @@ def suffix_of(name: str) -> str:
 def format_by_name(name: str) -> Format:
     """Return the format for an extension. It is always a writable format, and TSV by default."""
     return _SUFFIXES.get(suffix_of(name), Format.TSV)
+
+
+def typed_format_by_name(name: str) -> Format:
+    """The same for the rows of a typed table, which can be written as JSON Lines too."""
+    return Format.JSON if suffix_of(name) in _JSON_SUFFIXES else format_by_name(name)
 
 
 def format_by_content(head: bytes, name: str) -> Format | None:

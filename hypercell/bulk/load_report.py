@@ -37,6 +37,10 @@ class Findings:
         return bool(self.bad_lines or self.ended_by)
 
     @property
+    def has_several_files(self) -> bool:
+        return bool(self._file[1])
+
+    @property
     def warning(self) -> str:
         return "\n  ".join(self._remarks)
 

@@ -20,6 +20,7 @@ class OptionNames(NamedTuple):
     timestamp_unit: str
     date_order: str
     ignore_unknown: str | None
+    keep_last: str
 
 
 HQL_NAMES = OptionNames(
@@ -29,9 +30,16 @@ HQL_NAMES = OptionNames(
     "TIMESTAMP_UNIT = s, ms, us or ns",
     "DATE_ORDER = DMY or MDY",
     "IGNORE_UNKNOWN_COLUMNS",
+    "KEEP_LAST",
 )
 PYTHON_NAMES = OptionNames(
-    "`key`", "`timestamp`", "`family`", "`timestamp_unit` as 's', 'ms', 'us' or 'ns'", "`date_order`", None
+    "`key`",
+    "`timestamp`",
+    "`family`",
+    "`timestamp_unit` as 's', 'ms', 'us' or 'ns'",
+    "`date_order`",
+    None,
+    "`keep_last`",
 )
 
 
@@ -57,6 +65,10 @@ class LoadSpec:
     family: str | None = None  # for fields whose names have no family
     ignore_unknown_families: bool = False
     adds_families: bool = False  # the cells go to a file, so any family will do
+
+    # Only for typed tables.
+    keep_last: bool = False  # of rows with the same key. Otherwise the later ones are errors.
+    time_zone: str = "UTC"  # of times that have none
 
     # How to read a file.
     format: Format | None = None  # None: by the content and the name

@@ -39,7 +39,7 @@ class RecordLoader:
         self._plan(schema)
 
     def pack(self, batches: Iterable[Batch]) -> Iterator[Cells]:
-        for records, number in batches:
+        for records, number, _ in batches:
             if not records.schema.equals(self._schema):
                 self._plan(records.schema)
             step = records_in_slice(records.num_rows, decoded_size(records))

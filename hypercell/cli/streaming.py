@@ -2,6 +2,7 @@
 
 A cell is the line `[timestamp TAB] row TAB column TAB value`, with SELECT's escapes and integer nanoseconds.
 A split is the word `START..END`, for the rows in (START, END]. Both are percent-encoded, and empty at a table's edge.
+A typed table is exported whole, as the TSV of INTO FILE, and imports any file that LOAD DATA takes.
 """
 
 from __future__ import annotations
@@ -12,15 +13,18 @@ import re
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import BinaryIO
 from urllib.parse import unquote_to_bytes
 
 import hypercell
 from hypercell.api.analytics import write_all
 from hypercell.api.database import Database
+from hypercell.api.table import AsyncTable
+from hypercell.api.table import Table as CellTable
 from hypercell.bulk.display import Display
-from hypercell.bulk.files import LocalFiles
+from hypercell.bulk.files import LocalFiles, file_errors
 from hypercell.bulk.kernels.increments import split_increments
 from hypercell.bulk.kernels.record_packer import StreamingReader
 from hypercell.bulk.kernels.tsv_write import LineWriter
@@ -43,7 +47,10 @@ from hypercell.model.scanspec import ScanSpec
 
 HADOOP_ATTEMPT = "mapreduce_task_attempt_id"  # streaming sets this variable; it ends in _0 for a task's first attempt
 
-_OPTION_NAMES = HQL_NAMES._replace(timestamp_unit="--timestamp-unit", date_order="it as YYYY-MM-DD")
+_OPTION_NAMES = HQL_NAMES._replace(
+    timestamp_unit="--timestamp-unit", date_order="it as YYYY-MM-DD", keep_last="--keep-last"
+)
+_SELECT = re.compile(r"\s*select[\s*]", re.IGNORECASE)
 _BOUND = rb"((?:\w|%[0-9A-Fa-f]{2})*)"
 _SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
 
@@ -59,6 +66,9 @@ def print_splits(options: argparse.Namespace) -> None:
 
 def export(options: argparse.Namespace) -> None:
     with _connect(options) as db:
+        if not _SELECT.match(options.query) and not isinstance(typed := db.table(options.query), CellTable):
+            _export_rows(typed, options)
+            return
         table, spec, display = db._connection.run(_prepare(db, options.query))
         display = replace(display, timestamps=display.timestamps or options.timestamps, keys_only=False)
         writer = LineWriter(display, nanoseconds=True, exact_times=True)
@@ -72,7 +82,10 @@ def export(options: argparse.Namespace) -> None:
 
 def import_lines(options: argparse.Namespace) -> None:
     with _connect(options) as db, ExitStack() as opened:
-        table = db.table(options.table)._table._table
+        if not isinstance(found := db.table(options.table), CellTable):
+            _import_rows(found, options)
+            return
+        table = found._table._table
         lines = TextFile(Source(LocalFiles(), options.file, opened), BINARY).lines()
         spec = LoadSpec(
             unescape=not options.no_escape, timestamp_unit=options.timestamp_unit, option_names=_OPTION_NAMES
@@ -81,6 +94,35 @@ def import_lines(options: argparse.Namespace) -> None:
         write_all(db._connection, table.mutator(), importer.pack(lines))
     if importer.findings.failed:
         raise importer.findings.failure(f"cells loaded: {importer.cells}")
+
+
+class _StandardOutput(LocalFiles):
+    @contextmanager
+    def write(self, name: str) -> Iterator[BinaryIO]:
+        with file_errors("cannot write"), open(sys.stdout.fileno(), "wb", closefd=False) as file:
+            yield file
+
+
+def _export_rows(table: hypercell.TypedTable, options: argparse.Namespace) -> None:
+    if options.split or options.timestamps:
+        raise HypercellError(Code.INVALID_ARGUMENT, "--split and --timestamps are only for cell tables")
+    try:
+        table._connection.run(table._table._export(_StandardOutput(), "-", {"format": "tsv"}))
+    except HypercellError as error:
+        if isinstance(error.__cause__, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise
+
+
+def _import_rows(table: hypercell.TypedTable, options: argparse.Namespace) -> None:
+    spec = LoadSpec(
+        unescape=not options.no_escape,
+        timestamp_unit=options.timestamp_unit,
+        keep_last=options.keep_last,
+        option_names=_OPTION_NAMES,
+    )
+    if warning := table._connection.run(table._table._load_file(options.file, spec)).warning:
+        print(f"warning: {warning}", file=sys.stderr)
 
 
 def split_name(start: bytes, end: bytes) -> bytes:
@@ -104,8 +146,10 @@ def _connect(options: argparse.Namespace) -> Database:
 
 async def _prepare(db: Database, query: str) -> tuple[Table, ScanSpec, Display]:
     """`query` is a SELECT, or the name of a table."""
-    if not re.match(r"\s*select[\s*]", query, re.IGNORECASE):
-        return (await db._database.table(query))._table, ScanSpec(), Display()
+    if not _SELECT.match(query):
+        if not isinstance(table := await db._database.table(query), AsyncTable):
+            raise HypercellError(Code.INVALID_OPERATION, f"{table.path} is a typed table, which is exported whole")
+        return table._table, ScanSpec(), Display()
     from hypercell.hql.syntax.parser import parse  # it is slow to import
 
     text = os.fsencode(query).rstrip().removesuffix(b";")

@@ -21,3 +21,4 @@ def add_streaming_commands(on_cluster: AddCommand) -> None:
     load.add_argument("file", metavar="FILE", nargs="?", default="-", help="a path or a URL (default: standard input)")
     load.add_argument("--timestamp-unit", choices=("s", "ms", "us", "ns"), help="of timestamps that are numbers")
     load.add_argument("--no-escape", action="store_true", help="take backslashes as they are")
+    load.add_argument("--keep-last", action="store_true", help="of a typed table's rows with the same key")

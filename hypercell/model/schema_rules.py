@@ -53,9 +53,13 @@ def new_schema(schema: Schema, generation: int) -> Schema:
     return _stamp(_number(schema), Schema(()), generation)
 
 
+class NotCellTable(HypercellError):
+    pass
+
+
 def require_cell_table(path: str, schema: Schema) -> None:
     if schema.typed:
-        raise HypercellError(Code.INVALID_OPERATION, f"{path} is a typed table; use CQL for it")
+        raise NotCellTable(Code.INVALID_OPERATION, f"{path} is a typed table; use CQL for it")
 
 
 def altered_schema(old: Schema, new: Schema, generation: int) -> Schema:

@@ -58,6 +58,15 @@ def parse_timestamp(text: str, date_order: DateOrder | None = None) -> int:
 
     `date_order` resolves a date such as 01/02/2024. Without it, dots as separators mean that the day comes first.
     """
+    moment, nanoseconds, has_clock = parse_moment(text, date_order)
+    if not 1677 <= moment.year <= 2262:
+        return check_range(MIN_TIME)
+    seconds = int(moment.timestamp()) if moment.tzinfo or not has_clock else _only_instant(moment)
+    return check_range(seconds * SECOND + nanoseconds)
+
+
+def parse_moment(text: str, date_order: DateOrder | None = None) -> tuple[datetime, int, bool]:
+    """Return the whole seconds as they were written, the nanoseconds after them, and whether a time was given."""
     if len(text) > MAX_TEXT_LENGTH or not text.isascii():
         raise ValueError(_ADVICE)
     text = " ".join(text.upper().split())
@@ -71,10 +80,7 @@ def parse_timestamp(text: str, date_order: DateOrder | None = None) -> int:
         moment, has_clock = datetime.combine(date, _time_of(clock)), True
     else:
         moment, nanoseconds, has_clock = _parse_date(text, date_order), 0, False
-    if not 1677 <= moment.year <= 2262:
-        return check_range(MIN_TIME)
-    seconds = int(moment.timestamp()) if moment.tzinfo or not has_clock else _only_instant(moment)
-    return check_range(seconds * SECOND + nanoseconds)
+    return moment, nanoseconds, has_clock
 
 
 def check_range(nanoseconds: int) -> int:

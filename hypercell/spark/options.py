@@ -10,7 +10,9 @@ from typing import Any
 
 import hypercell
 from hypercell.api.connection import BlockingConnection
+from hypercell.api.typed_table import AsyncTypedTable
 from hypercell.client.table import Table
+from hypercell.model.typed_schema import TypedTable
 
 Parsers = Mapping[str, Callable[[str], Any]]
 
@@ -36,6 +38,11 @@ FORM: Parsers = {"wide": _flag, "text": _flag, "single_query": _flag}
 WRITE: Parsers = {
     **dict.fromkeys(("key", "timestamp", "timestamp_unit", "date_order", "family"), str),
     "increment": _flag,
+}
+TYPED_SCAN: Parsers = {"columns": _names, "single_query": _flag}
+TYPED_WRITE: Parsers = {
+    **dict.fromkeys(("time_zone", "timestamp_unit", "date_order"), str),
+    **dict.fromkeys(("keep_last", "ignore_unknown_columns"), _flag),
 }
 
 
@@ -64,3 +71,14 @@ class Options:
     def connected(self) -> Iterator[tuple[BlockingConnection, Table]]:
         with hypercell.connect(**self.of(CONNECT)) as db:
             yield db._connection, db.table(self._table)._table._table
+
+    @contextmanager
+    def connected_typed(self) -> Iterator[tuple[BlockingConnection, AsyncTypedTable]]:
+        with hypercell.connect(**self.of(CONNECT)) as db:
+            yield db._connection, db.typed_table(self._table)._table
+
+    def typed_definition(self) -> TypedTable | None:
+        """Return None for a cell table."""
+        with hypercell.connect(**self.of(CONNECT)) as db:
+            table = db.table(self._table)._table
+            return db._connection.run(table._definition()) if isinstance(table, AsyncTypedTable) else None

@@ -1,4 +1,4 @@
-"""Maps between Spark's types and Arrow's."""
+"""Maps between Spark's types and Arrow's, and from CQL's to Spark's."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import types
+
+from hypercell.bulk.typed.arrow_types import field_names, plain_type
+from hypercell.model.data_types import DataType, Kind
 
 _ARROW_TYPES: dict[types.DataType, Any] = {
     types.BinaryType(): pa.binary(),
@@ -22,6 +25,13 @@ _ARROW_TYPES: dict[types.DataType, Any] = {
     types.TimestampNTZType(): pa.timestamp("us"),
     types.NullType(): pa.null(),
 }
+_SPARK_TYPES = {arrow: spark for spark, arrow in _ARROW_TYPES.items()}
+_NOT_PLAIN: dict[Kind, types.DataType] = {
+    **dict.fromkeys([Kind.DURATION, Kind.TIME, Kind.TIMEUUID, Kind.UUID], types.StringType()),
+    Kind.DECIMAL: types.DecimalType(38, 18),
+    Kind.TIMESTAMP: types.TimestampType(),
+    Kind.VARINT: types.DecimalType(38, 0),
+}
 
 
 def arrow_schema(schema: types.StructType) -> pa.Schema:
@@ -31,10 +41,18 @@ def arrow_schema(schema: types.StructType) -> pa.Schema:
 
 
 def spark_schema(schema: pa.Schema) -> types.StructType:
-    spark_types = {arrow: spark for spark, arrow in _ARROW_TYPES.items()}
     return types.StructType(
-        [types.StructField(field.name, spark_types[field.type], field.nullable) for field in schema]
+        [types.StructField(field.name, _SPARK_TYPES[field.type], field.nullable) for field in schema]
     )
+
+
+def column_type(type: DataType) -> types.DataType:
+    parts = [*map(column_type, type.parts)]
+    if type.kind is Kind.MAP:
+        return types.MapType(parts[0], parts[1])
+    if type.kind in (Kind.TUPLE, Kind.USER):
+        return types.StructType([*map(types.StructField, field_names(type), parts)])
+    return types.ArrayType(parts[0]) if parts else _NOT_PLAIN.get(type.kind) or _SPARK_TYPES[plain_type(type)]
 
 
 def _arrow_type(kind: types.DataType, name: str) -> Any:
@@ -56,5 +74,5 @@ def _arrow_type(kind: types.DataType, name: str) -> Any:
         case types.StructType():
             return pa.struct([pa.field(each.name, _arrow_type(each.dataType, name), each.nullable) for each in kind])
     if kind not in _ARROW_TYPES:
-        raise TypeError(f"the field '{name}' has the type {kind.simpleString()}, which a cell cannot hold")
+        raise TypeError(f"the field '{name}' has the type {kind.simpleString()}, which a table cannot hold")
     return _ARROW_TYPES[kind]

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 import hypercell
+from tests.cql.oracle import REPLICATION
 from tests.support.cluster import RealCluster
 
 _numbers = itertools.count()
@@ -34,3 +35,19 @@ def create(db):
 @pytest.fixture
 def table(create):
     return create()
+
+
+@pytest.fixture
+def keyspace(small_cluster):
+    with hypercell.connect(dir=small_cluster.dir) as root:
+        root.cql(f"CREATE KEYSPACE {(name := f'typed{next(_numbers)}')} WITH {REPLICATION}")
+        yield root.namespace(name)
+
+
+@pytest.fixture
+def create_typed(keyspace):
+    def create_typed(definition, name="t"):
+        keyspace.cql(f"CREATE TABLE {name} {definition}")
+        return keyspace.table(name)
+
+    return create_typed

@@ -5,6 +5,7 @@ import random
 import re
 import time
 from pathlib import Path
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 import hypercell
 from hypercell.spark import read, register
-from tests.support import analytics
+from tests.support import analytics, flights
 from tests.support.arrow_tables import SPARK_LEAVES, random_table, random_type
 from tests.support.cluster import hypercell as command
 from tests.support.tools import TOOLS, find_program
@@ -59,10 +60,38 @@ def test_spark_and_duckdb_give_the_delays_of_the_source_file(spark, create, plac
     assert analytics.spark_delays(spark, "flights", **place) == pytest.approx(expected, rel=1e-12)
 
 
+def test_cql_duckdb_and_spark_give_the_delays_of_a_typed_table(spark, small_cluster, keyspace, tmp_path):
+    if not (TOOLS / "flights.tsv").exists():
+        pytest.skip("flights.tsv is not there; run examples/fetch_flights.py")
+    sample = tmp_path / "flights.tsv"
+    sample.write_bytes(b"".join((TOOLS / "flights.tsv").read_bytes().splitlines(keepends=True)[::100]))
+    table = keyspace.create_table("flights", data := flights.typed_flights(sample), **flights.TYPED_KEY)
+    table.load_arrow(data)
+    place = {"hyperspace": small_cluster.hyperspace, "namespace": keyspace.path}
+    expected = pytest.approx(analytics.mean_delays(sample), rel=1e-12)
+    assert analytics.cql_delays(keyspace) == expected
+    assert analytics.typed_duckdb_delays(table) == expected
+    assert analytics.typed_spark_delays(spark, "flights", **place) == expected
+
+
+def test_the_typed_job_in_the_manual(spark, small_cluster, keyspace, create_typed):
+    trips = create_typed(
+        "(city text, at timestamp, id uuid, km double, tags set<text>, PRIMARY KEY (city, at))", "trips"
+    )
+    copy = create_typed("(id uuid PRIMARY KEY, city text, at timestamp, km double, tags set<text>)", "trips_by_id")
+    times, ids = ["2023-12-30", "2024-01-02", "2024-01-02"], [UUID(int=number) for number in range(3)]
+    trips.load_arrow({"city": ["Oslo", "Oslo", "Rome"], "at": times, "id": [*map(str, ids)], "tags": [["a"]] * 3})
+    (job,) = re.findall(r"```python typed_job.py\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    place = {"hyperspace": small_cluster.hyperspace, "namespace": keyspace.path}
+    exec(re.sub(r"(?m)^cluster = .*$", f"cluster = {place!r}", job), {})
+    expected = trips.to_arrow(where="id = ?", parameters=[ids[1]], columns=copy.columns())
+    assert (len(expected), copy.to_arrow()) == (1, expected)
+
+
 def test_the_job_in_the_manual(spark, create, place):
-    flights, airports = create("flights", "plan, actual"), create("airports", "delay")
+    source, airports = create("flights", "plan, actual"), create("airports", "delay")
     data = {"row": ["AA 1", "UA 1", "UA 2", "UA 3"], "plan:dest": [*"XXXY"], "actual:arr_delay": [50, 1, 2, -4]}
-    flights.load_arrow(data)
+    source.load_arrow(data)
     (job,) = re.findall(r"```python spark_job.py\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     job, replaced = re.subn(r"(?m)^cluster = .*$", f"cluster = {place!r}", job)
     assert replaced == 1

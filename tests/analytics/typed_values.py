@@ -1,6 +1,7 @@
 """Seeded rows of every CQL type, and what Arrow should make of them."""
 
 import math
+import random
 from decimal import Decimal
 from ipaddress import ip_address
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from hypercell.cql import values
 from hypercell.model.data_types import Kind
-from tests.cql.samples import some_value
+from tests.cql.samples import COLUMNS, TYPES, USER_TYPES, definitions, some_value
 
 _DAYS_WITH_TEXT = 2_000_000
 
@@ -59,3 +60,28 @@ def from_arrow(type, scalar):
         return scalar.value
     parse = {Kind.DECIMAL: Decimal, Kind.VARINT: Decimal, Kind.INET: ip_address, Kind.FLOAT: repr, Kind.DOUBLE: repr}
     return parse.get(type.kind, lambda given: given)(scalar.as_py())
+
+
+def fill_with_every_type(keyspace, name, count):
+    """Create a table, and write rows with CQL. If any, two more partitions have only a static value."""
+    for statement in USER_TYPES:
+        keyspace.cql(statement)
+    keyspace.cql(f"CREATE TABLE {name} (k int, c int, s int STATIC, {definitions(COLUMNS)}, PRIMARY KEY (k, c))")
+    rng, runner = random.Random(count), keyspace._connection.run(_runner_of(keyspace))
+    insert = f"INSERT INTO {name} (k, c, s, {', '.join(TYPES)}) VALUES ({', '.join('?' * (len(TYPES) + 3))})"
+    for number in range(count):
+        row = [each.to_bytes(4) for each in (number % 5, number, number % 5)]
+        row += [None if rng.random() < 0.2 else readable_value(rng, type) for type in TYPES.values()]
+        keyspace._connection.run(runner.run(insert, keyspace.path[1:], lambda _, row=row: row))
+    for key in (100, 101) if count else ():
+        keyspace.cql(f"INSERT INTO {name} (k, s) VALUES ({key}, 1)")
+    return keyspace.table(name)
+
+
+async def _runner_of(keyspace):
+    return keyspace._database._connection.runner()
+
+
+def raw_rows(keyspace, name):
+    rows = keyspace.cql(f"SELECT * FROM {name}")
+    return [dict(zip(rows.columns, row, strict=True)) for page in rows._pages() for row in page.values()]

@@ -61,9 +61,7 @@ def test_hql_refuses_a_typed_table(cluster, session, statement):
         db.execute(statement)
 
 
-def test_thrift_and_the_python_api_refuse_a_typed_table(cluster, session):
-    with api.connect(dir=cluster.dir) as db, denied("/mixed/t is a typed table; use CQL", Code.INVALID_OPERATION):
-        db.table("mixed/t")
+def test_thrift_refuses_a_typed_table(cluster, session):
     with thrift(f"127.0.0.1:{cluster.thrift_port}", None) as client:
         ns, cell = client.namespace_open("/mixed"), idl.Cell(idl.Key(b"r", b"rows"), b"v")
         for method, *arguments in [("get_row", b"r"), ("set_cell", cell), ("scanner_open", idl.ScanSpec())]:

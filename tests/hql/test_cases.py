@@ -52,7 +52,7 @@ async def test_case_with_a_flush_after_each_write(case, cluster, tmp_path):
 
 @pytest.mark.parametrize(("page", "outputs"), [("hql.md", 5), ("files.md", 3), ("migrating.md", 1)])
 async def test_the_examples_of_the_manual(page, outputs, cluster, tmp_path):
-    steps, text = [], (DOCS / page).read_text()
+    steps, text = [], re.sub(r"(?s)```python\n.*?```text\n.*?```", "", (DOCS / page).read_text())
     for kind, name, body in re.findall(r"^```(\w*) ?(\S*)\n(.*?)\n```$", text, re.MULTILINE | re.DOTALL):
         if kind == "sql":
             steps.append(Step(body.split("\n")))

@@ -48,6 +48,27 @@ def spark_delays(spark, table, **where):
     )
 
 
+def cql_delays(keyspace):
+    """The mean in CQL of whole numbers is whole, and an airport's flights are in twelve partitions."""
+    query = "SELECT avg(cast(dep_delay AS double)) FROM flights WHERE origin = ? AND month IN ?"
+    airports = {row.origin for row in keyspace.cql("SELECT DISTINCT origin, month FROM flights")}
+    return {airport: keyspace.cql(query, [airport, range(1, 13)]).one()[0] for airport in airports}
+
+
+def typed_duckdb_delays(table):
+    import duckdb
+
+    with duckdb.connect() as duck:
+        duck.register("flights", table.scan_arrow(columns=["origin", "dep_delay"]))
+        return dict(duck.sql("SELECT origin, avg(dep_delay) FROM flights GROUP BY origin").fetchall())
+
+
+def typed_spark_delays(spark, table, **where):
+    from hypercell.spark import read
+
+    return dict(read(spark, table, columns=["origin", "dep_delay"], **where).groupBy("origin").avg().collect())
+
+
 @contextmanager
 def spark_session(scratch):
     """A driver and two executors, each a process of its own, on loopback. A task may be tried twice."""

@@ -4,6 +4,8 @@ import hashlib
 
 CREATE = "CREATE TABLE {} (plan MAX_VERSIONS 1, actual MAX_VERSIONS 1, ACCESS GROUP outcome (actual){});"
 CELLS = 4_331_493
+TYPED_KEY = {"partition_key": ["origin", "month"], "clustering_key": ["time_hour", "carrier", "flight"]}
+TYPED_ORDER = ["origin", "time_hour", "carrier", "flight"]
 
 
 def expected_digest(path):
@@ -25,3 +27,22 @@ def stored_digest(cluster, table):
 
 def digest(output):
     return output.count(b"\n"), hashlib.sha256(output).hexdigest()
+
+
+def typed_flights(path):
+    """Return the file as an Arrow table, with its row key taken apart again."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from tests.support.analytics import read_flights
+
+    flights = read_flights(path)
+    words = pc.split_pattern(flights["#flight"], " ")
+    types = {
+        "carrier": pa.string(),
+        "time_hour": pa.timestamp("ms", "UTC"),
+        "flight": pa.int32(),
+        "origin": pa.string(),
+    }
+    keys = {name: pc.list_element(words, place).cast(type) for place, (name, type) in enumerate(types.items())}
+    return pa.table(keys | {name.partition(":")[2]: flights[name] for name in flights.column_names[1:]})

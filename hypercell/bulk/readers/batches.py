@@ -20,6 +20,7 @@ BadLine = Callable[[int, HypercellError], None]  # called for each line that a r
 class Batch(NamedTuple):
     records: pa.RecordBatch
     number: Callable[[int], int]  # maps a record's index to its line, or to its number from 1
+    absent: Callable[[str], bytes] | None = None  # in JSON Lines: for a field, a 1 for each record that lacks it
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
 
 def renamed(data: Input, names: Sequence[str]) -> Input:
     schema = pa.schema([field.with_name(name) for field, name in zip(data.schema, names, strict=True)])
-    return Input(schema, (Batch(records.rename_columns([*names]), number) for records, number in data.batches))
+    return Input(schema, (each._replace(records=each.records.rename_columns([*names])) for each in data.batches))
 
 
 def records_in_slice(records: int, size: int) -> int:

@@ -30,15 +30,25 @@ _QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 
 
 class CsvReader:
-    """With `spaced`, the spaces that start a field are dropped. Without `nulls`, no field is null."""
+    """With `spaced`, the spaces that start a field are dropped. Without `nulls`, no field is null.
+
+    With `nulls` and `skips_headers`, a record that repeats the header becomes all nulls.
+    """
 
     def __init__(
-        self, names: Sequence[str], separator: bytes, *, quotes: bool = True, spaced: bool = False, nulls: bool = True
+        self,
+        names: Sequence[str],
+        separator: bytes,
+        *,
+        quotes: bool = True,
+        spaced: bool = False,
+        nulls: bool = True,
+        skips_headers: bool = True,
     ) -> None:
         if len(names) > MAX_FIELDS:
             raise bad_input(f"the header has {len(names)} fields; the limit is {MAX_FIELDS}")
         self._schema = pa.schema([(name, pa.large_binary()) for name in names])
-        self._separator, self._spaced, self._nulls = separator, spaced, nulls
+        self._separator, self._spaced, self._skips_headers = separator, spaced, nulls and skips_headers
         mark, spaces = _escaped(separator).encode(), b" *" * spaced
         rest, start = rb"[^%b\r\n]*" % mark, rb'[^"%b\r\n%b]' % (mark, b" " * spaced)
         field = rb"%b(?:%b|%b%b|)" % (spaces, _QUOTED, start, rest) if quotes else rest
@@ -95,7 +105,7 @@ class CsvReader:
         table = pyarrow.csv.read_csv(cast(Any, pa.BufferReader(records)), reading, self._parsing, self._converting)
         columns = [column.combine_chunks() for column in table.columns]
         return pa.RecordBatch.from_arrays(
-            self._without_headers(columns) if self._nulls else columns, schema=self._schema
+            self._without_headers(columns) if self._skips_headers else columns, schema=self._schema
         )
 
     def _without_headers(self, columns: list[Any]) -> list[Any]:

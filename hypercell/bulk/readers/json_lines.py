@@ -100,7 +100,8 @@ def _as_batches(records: list[dict[str, Any]], numbers: list[int]) -> Iterator[B
         yield from _as_batches(records[half:], numbers[half:])
     elif records:
         columns = [_column(list(map(dict.get, records, repeat(name)))) for name in names]
-        yield Batch(pa.RecordBatch.from_arrays(columns, names), numbers.__getitem__)
+        batch = pa.RecordBatch.from_arrays(columns, names)
+        yield Batch(batch, numbers.__getitem__, lambda name: bytes(name not in record for record in records))
 
 
 def _column(values: list[Any]) -> Any:

@@ -48,12 +48,12 @@ class ArrowColumns:
                 if kind in extents:
                     extents[kind].include(leaves)
 
-    def schema(self, given: dict[str, Any] | None = None, *, for_parquet: bool = False) -> pa.Schema:
+    def schema(self, given: dict[str, Any] | None = None, *, for_file: bool = False) -> pa.Schema:
         """`given` has types that the user chose. Parquet lacks intervals, and a file must keep each decimal's scale."""
 
         def type_of(type: DataType, extents: dict[Kind, Extent]) -> Any:
-            leaves = {kind: extent.type(keeps_scales=for_parquet) for kind, extent in extents.items()}
-            leaves |= {Kind.DURATION: pa.string()} if for_parquet else {}
+            leaves = {kind: extent.type(keeps_scales=for_file) for kind, extent in extents.items()}
+            leaves |= {Kind.DURATION: pa.string()} if for_file else {}
             return arrow_type(type, leaves.get)
 
         usual = zip(self.names, map(type_of, self.types, self._extents), strict=True)
