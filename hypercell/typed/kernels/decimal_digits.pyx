@@ -1,9 +1,10 @@
 """Converts a serialized decimal to its digits in base ten, and back."""
 
+from libc.math cimport NAN, fabs, log10
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, uint32_t, uint64_t
 from libc.string cimport memmove, memset
 
-from hypercell.model.kernels.buffer cimport compare_slices, extend, slice_at
+from hypercell.model.kernels.buffer cimport compare_slices, extend, same, slice_at
 from hypercell.typed.kernels.value_type cimport big32, store_big
 
 from hypercell.model.data_types import MAX_NUMBER_BYTES
@@ -11,7 +12,20 @@ from hypercell.model.data_types import MAX_NUMBER_BYTES
 assert NUMBER_BYTES == MAX_NUMBER_BYTES
 
 
+cdef extern from *:  # the long decimal that this thread compared last, and room for its `Digits`
+    """
+    static _Thread_local unsigned char last_long[4 + 16384];
+    static _Thread_local size_t last_long_size[1];
+    static _Thread_local long long last_long_digits[5000];
+    """
+    uint8_t last_long[4 + NUMBER_BYTES]
+    size_t last_long_size[1]
+    long long last_long_digits[5000]
+
+assert sizeof(last_long) == 4 + NUMBER_BYTES and sizeof(last_long_digits) >= sizeof(Digits)
+
 cdef enum:
+    SHORT_BYTES = 64  # of a decimal whose digits take no time to read
     GROUP_DIGITS = 9
     GROUP = 1000000000
     MAX_WORDS = NUMBER_BYTES // 4 + 8  # enough for MAX_DIGITS digits, and a sign
@@ -61,11 +75,39 @@ cdef void read_digits(Slice value, Digits* number) noexcept nogil:
     memmove(number.digits, number.digits + first, number.count)
 
 
+cdef void read_for_comparing(Slice value, Digits* number) noexcept nogil:
+    """Reading takes a time that grows with the square of the size, and a filter compares each row with one operand."""
+    cdef Digits* known = <Digits*>last_long_digits
+    if value.size <= SHORT_BYTES:
+        read_digits(value, number)
+        return
+    if not same(value, slice_at(last_long, last_long_size[0])):
+        read_digits(value, known)
+        memmove(last_long, value.data, value.size)
+        last_long_size[0] = value.size
+    number.sign, number.exponent, number.count = known.sign, known.exponent, known.count
+    memmove(number.digits, known.digits, known.count)
+
+
+cdef double magnitude(Slice value) noexcept nogil:
+    """Return the base-ten logarithm of a decimal's absolute value to within 0.001, or else NaN."""
+    cdef size_t at, used = min(value.size, <size_t>11)
+    cdef double leading = -1 if value.data[4] >> 7 else 0
+    for at in range(4, used):
+        leading = 256 * leading + value.data[at]
+    if fabs(leading) < (1 if used == value.size else 1 << 16):  # zero, or padded
+        return NAN
+    return log10(fabs(leading)) + (value.size - used) * log10(256) - <int32_t>big32(value.data)
+
+
 cdef int compare_digits(Slice a, Slice b) noexcept nogil:
     """Compare two decimals, which must pass `is_decimal`."""
     cdef Digits x, y
-    read_digits(a, &x)
-    read_digits(b, &y)
+    cdef double lead = magnitude(a) - magnitude(b) if max(a.size, b.size) > SHORT_BYTES else 0
+    if fabs(lead) > 0.01:  # the sign of the one that is further from zero decides
+        return (-1 if a.data[4] >> 7 else 1) if lead > 0 else (1 if b.data[4] >> 7 else -1)
+    read_for_comparing(a, &x)
+    read_for_comparing(b, &y)
     if x.sign != y.sign or x.sign == 0:
         return x.sign - y.sign
     if x.exponent != y.exponent:

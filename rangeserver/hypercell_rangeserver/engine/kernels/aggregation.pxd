@@ -30,7 +30,7 @@ cdef class Aggregation:
     cdef size_t size
     cdef int64_t rows
     cdef Buffer group  # the clustering prefix of its rows
-    cdef dict exact  # by output: a sum that passes 128 bits, and its scale
+    cdef dict exact  # by output: for each scale, the sum of what `total` could not take
 
     cdef int add_row(self) except -1 nogil
     cdef int add_value(self, size_t output, Slice value) except -1 nogil

@@ -25,12 +25,15 @@ from msgspec import Meta, msgpack
 
 from hypercell.model.data_types import MAX_NUMBER_BYTES
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MAX_FRAME_BYTES
 
 
 cdef enum:
     OVERFLOW_SHIFT = 64
     MOST_PLACES_APART = 6  # a number of 64 bits is brought to the scale of `total` if it is this near
+    MOST_SCALES = 1000  # that a sum keeps apart
 
+cdef size_t MAX_ROW_BYTES = MAX_FRAME_BYTES
 
 _Count = Annotated[int, Meta(ge=0, lt=2**56)]
 _Scale = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
@@ -63,16 +66,20 @@ cdef class Aggregation:
 
     cdef int add_row(self) except -1 nogil:
         cdef const Selector* output
-        cdef size_t at
+        cdef size_t at, kept_bytes = 0
         for at in range(self.size):
-            output = &self.selectors.all[at]
+            output, kept_bytes = &self.selectors.all[at], kept_bytes + self.accumulators[at].best.size
             if output.result.data == NULL or output.function == COUNT_ROWS or (output.function == FIRST and self.rows):
                 continue
             if output.function >= SUM:
                 self.add_number(at, output.result)
             else:
+                kept_bytes -= self.accumulators[at].best.size
                 self.add_value(at, output.result)
                 self.accumulators[at].count += 1
+                kept_bytes += self.accumulators[at].best.size
+                if kept_bytes > MAX_ROW_BYTES:
+                    refuse_group()
         self.rows += 1
         return 0
 
@@ -118,19 +125,18 @@ cdef class Aggregation:
         return 0
 
     cdef int add_exactly(self, size_t output, object number, int64_t scale) except -1:
-        total, places = self.exact.get(output, (0, 0))
-        lower, higher = (total, number) if places < scale else (number, total)
-        if lower and abs(places - scale) > 3 * MAX_NUMBER_BYTES:
-            refuse_sum()
-        self.exact[output] = higher + (lower and lower * 10 ** abs(places - scale)), max(places, scale)
-        if self.exact[output][0].bit_length() > 16 * MAX_NUMBER_BYTES:
-            refuse_sum()
+        """Numbers of each scale are summed apart, so that one with many places does not make all the others long."""
+        by_scale = self.exact.setdefault(output, {})
+        by_scale[scale] = by_scale.get(scale, 0) + number
+        if len(by_scale) > MOST_SCALES:
+            total, places = total_of(by_scale)
+            self.exact[output] = {places: total}
         return 0
 
     cdef tuple exact_sum(self, size_t output):
         self.add_exactly(output, long_of(self.accumulators[output].total), self.accumulators[output].scale)
         self.accumulators[output].total = 0
-        return self.exact.pop(output)
+        return total_of(self.exact.pop(output))
 
     cdef int put_result(self, Buffer* out) except -1 nogil:
         """Append the group's row, and start on the next group."""
@@ -212,6 +218,23 @@ cdef bint can_take(const Selector* output) noexcept:
     if output.type.kind == DECIMAL:
         return output.function == SUM
     return output.type.kind in (BIGINT, COUNTER, DOUBLE, FLOAT, INT, SMALLINT, TINYINT, VARINT)
+
+
+cdef int refuse_group() except -1 with gil:
+    raise HypercellError(Code.LIMIT_EXCEEDED, f"what is selected of one group takes over {MAX_ROW_BYTES} bytes")
+
+
+cdef tuple total_of(dict by_scale):
+    """Return the sum, and its scale, which is the greatest of them and at least 0."""
+    scales = sorted({0, *by_scale})
+    total, places = 0, scales[0]
+    for scale in scales:
+        if total and scale - places > 3 * MAX_NUMBER_BYTES:
+            refuse_sum()
+        total, places = (total and total * 10 ** (scale - places)) + by_scale.get(scale, 0), scale
+        if total.bit_length() > 16 * MAX_NUMBER_BYTES:
+            refuse_sum()
+    return total, places
 
 
 cdef int refuse_sum() except -1:

@@ -185,6 +185,7 @@ cdef class RowSelectors:
                     each[0].result = value
                     if each[0].part != WHOLE:
                         select_frozen(each[0])
+                        count_copy(self, each[0].out.size)
             each += 1
         return 0
 
@@ -205,6 +206,7 @@ cdef class RowSelectors:
             selector.result = slice_at(not_null(null_slice()).data if selector.result.data else NULL, 0)
         elif selector.aspect != ITS_VALUE:
             if selector.result.data and (selector.part != SOME_ELEMENTS or selector.result.size > 4):
+                count_copy(self, selector.out.size)
                 return set_time(selector, atom, ttl)
             selector.result = null_slice()
         elif selector.analysis:
@@ -213,7 +215,7 @@ cdef class RowSelectors:
         elif must_copy and selector.result.data and selector.part != SOME_ELEMENTS:
             assign(&selector.out, selector.result)
             selector.result = contents(&selector.out)
-        return 0
+        return count_copy(self, selector.out.size)
 
     cdef int take_element(self, Selector* selector, Slice key, const Atom* atom, int64_t ttl) except -1 nogil:
         """Take a live element that the selector wants. They come in order."""
@@ -247,8 +249,7 @@ cdef class RowSelectors:
         elif selector.aspect != NOTHING:
             set_time(selector, atom, ttl)
             selector.is_done = True
-        self.collected_bytes += selector.out.size - before
-        return refuse_size() if self.collected_bytes > MAX_ROW_BYTES else 0
+        return count_copy(self, selector.out.size - before)
 
     cdef int match_analysed(self, Selector* test, Slice key, Slice value) except -1 nogil:
         cdef KeyReader reader = read_key(key)
@@ -297,6 +298,12 @@ cdef int put_output(Buffer* out, Slice value, size_t row_start) except -1 nogil:
     store_big(data, value.size if value.data else 0xffffffffU, 4)
     copy_to(data + 4, value)
     return 0
+
+
+cdef inline int count_copy(RowSelectors selectors, size_t size) except -1 nogil:
+    """A statement may select one large value any number of times."""
+    selectors.collected_bytes += size
+    return refuse_size() if selectors.collected_bytes > MAX_ROW_BYTES else 0
 
 
 cdef int refuse_size() except -1 with gil:
