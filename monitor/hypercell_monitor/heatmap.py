@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hypercell.metrics.reports import TableReport
 from hypercell_idl.metrics import RowSample
 from hypercell_monitor.points import Point
-from hypercell_monitor.table_text import row_text
+from hypercell_monitor.table_text import row_text, words_of
 
 BANDS = 48
 LABEL_BYTES = 256
@@ -51,6 +51,7 @@ class HeatMap:
         return {
             "times": times,
             "step": step,
+            "unit": f"{words_of(self._table).cell}s/s",
             "starts": [row_text(self._table, start, LABEL_BYTES) for start in self._starts],
             "columns": self._columns,
             "top": peaks[int(TOP_QUANTILE * (len(peaks) - 1))] if peaks else 0,

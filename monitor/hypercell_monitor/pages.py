@@ -111,9 +111,10 @@ def table(visit: Visit) -> Values:
     starts = range(0, max(len(found.ranges), 1), RANGES_PER_PAGE)
     pages = [str(number + 1) for number in range(len(starts))]
     page = visit.choice("page", pages)
+    loads = (charts.TYPED_READS, charts.TYPED_WRITES) if found.schema.typed else (charts.READS, charts.WRITES)
     return visit.heat(found, "all") | {
         "table": found,
-        "charts": visit.timeline.charts(f"table:{found.key}", charts.READS, charts.WRITES, charts.TRAFFIC),
+        "charts": visit.timeline.charts(f"table:{found.key}", *loads, charts.TRAFFIC),
         "definition": definition(found),
         "groups": [
             (group, GroupFormat.of(group.options), found.stored_in(group.name)) for group in found.schema.groups

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from hypercell.cql.schema.statements import table_statement
 from hypercell.cql.values import to_literal, validate
 from hypercell.hql.schema_text import to_hql
@@ -11,6 +13,21 @@ from hypercell.model.key_text import SHOWN_BYTES, printable
 from hypercell.model.paths import split_path
 from hypercell.model.ranges import END_ROW
 from hypercell.typed.kernels.partition_key import row_token, row_values
+
+
+class Words(NamedTuple):
+    """What a kind of table calls the engine's cells and rows. A typed row's elements count as rows too."""
+
+    cell: str
+    row: str
+    key: str  # of a cell
+
+
+CELL_WORDS, TYPED_WORDS = Words("cell", "row", "row and qualifier"), Words("row", "partition", "the primary key")
+
+
+def words_of(table: TableReport | None) -> Words:
+    return TYPED_WORDS if table and table.schema.typed else CELL_WORDS
 
 
 def definition(table: TableReport) -> str:
@@ -25,9 +42,10 @@ def quoted_row(table: TableReport, row: bytes) -> str:
 def span(table: TableReport, start: bytes, end: bytes) -> str:
     """Describe the rows in (start, end]."""
     after, until = f"after {quoted_row(table, start)}", f"up to {quoted_row(table, end)}"
+    rows = f"{words_of(table).row}s"
     if end == END_ROW:
-        return f"the rows {after}" if start else "all rows"
-    return f"the rows {after} {until}" if start else f"the rows {until}"
+        return f"the {rows} {after}" if start else f"all {rows}"
+    return f"the {rows} {after} {until}" if start else f"the {rows} {until}"
 
 
 def row_text(table: TableReport, row: bytes, limit: int = SHOWN_BYTES) -> str:

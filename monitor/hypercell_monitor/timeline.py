@@ -43,6 +43,8 @@ READS = Chart(
     "Reads per second", "amount", {"cells": _rate("cells_read"), "row reads": _rate("reads"), "scans": _rate("scans")}
 )
 WRITES = Chart("Writes per second", "amount", {"cells": _rate("cells_written"), "batches": _rate("writes")})
+TYPED_READS = READS._replace(lines=dict(zip(("rows", "partition reads", "scans"), READS.lines.values(), strict=True)))
+TYPED_WRITES = WRITES._replace(lines=dict(zip(("rows", "batches"), WRITES.lines.values(), strict=True)))
 TRAFFIC = Chart("Bytes per second", "size", {"read": _rate("bytes_read"), "written": _rate("bytes_written")})
 READ_LATENCY = Chart(
     "Read latency",

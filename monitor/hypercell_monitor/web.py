@@ -23,7 +23,7 @@ from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.observer import Observer
 from hypercell_monitor.pages import Values, Visit
 from hypercell_monitor.status import status_of
-from hypercell_monitor.table_text import row_text
+from hypercell_monitor.table_text import row_text, words_of
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -136,6 +136,7 @@ class Site:
             "utc": lambda time: datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
         }
         templates.globals |= {"windows": WINDOWS, "END_ROW": END_ROW, "Request": Request, "row_text": row_text}
+        templates.globals["words_of"] = words_of
         return templates
 
 

@@ -3,6 +3,7 @@
 import re
 
 from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.metrics import requests
 from tests.cqlbroker.rig import local_gateway
 from tests.support.monitor import monitor_of
 from tests.support.waiting import until
@@ -10,7 +11,8 @@ from tests.support.waiting import until
 PARTITION = r"\('<b>\d+', 7\), token -?\d+"
 
 
-async def test_its_schema_its_ranges_and_its_hot_partitions():
+async def test_its_schema_its_ranges_and_its_hot_partitions(monkeypatch):
+    monkeypatch.setattr(requests, "SLOW_WRITE_NANOSECONDS", 0)
     async with local_gateway(range_split_size=20_000) as (cluster, address, client):
         expect = [f"cqlbroker/gateway1@{address}"]
         async with monitor_of(cluster.hyperspace, expect=expect) as monitor:
@@ -33,7 +35,11 @@ async def test_its_schema_its_ranges_and_its_hot_partitions():
 
             page = await until(split_page)
             assert "CREATE TABLE k.u (\n    a text," in page.text
-            assert re.fullmatch(PARTITION, page.rows("ranges")[0]["Up to row"])
+            assert re.fullmatch(PARTITION, page.rows("ranges")[0]["Up to partition"])
+            assert "Rows" in page.tiles
+            assert not re.search("cell|qualifier|famil|access group", page.text.replace("Hypercell", ""), re.IGNORECASE)
+            writes = re.findall("write .* bytes to (.*)", (await monitor.page("/queries", load="writes")).text)
+            assert any(re.match(r"the partition with token -?\d+|\d+ partitions with tokens", each) for each in writes)
             assert (await until(hottest_row)).startswith("('<b>1', 7), token ")
             await until(split_event)
 

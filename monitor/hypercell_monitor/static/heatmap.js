@@ -69,7 +69,7 @@ function drawCells(pen, { columns, starts, top, splits }, area) {
   for (const band of splits) pen.fillRect(area.left + area.width + 2, y(band) - 1, MARK_WIDTH - 2, 2);
 }
 
-function explain(element, { times, starts, columns }, area, event) {
+function explain(element, { times, starts, columns, unit }, area, event) {
   const tip = element.querySelector(".tip");
   const column = Math.floor(((event.offsetX - area.left) / area.width) * columns.length);
   const band = Math.floor((event.offsetY / area.height) * starts.length);
@@ -77,7 +77,7 @@ function explain(element, { times, starts, columns }, area, event) {
   tip.hidden = rate === undefined;
   if (tip.hidden) return;
   const rows = `from ${band ? starts[band] : "the start"}\n${band + 1 < starts.length ? `before ${starts[band + 1]}` : "to the end"}`;
-  tip.textContent = `${units.amount(rate)} cells/s at ${moment(times[column])}\n${rows}`;
+  tip.textContent = `${units.amount(rate)} ${unit} at ${moment(times[column])}\n${rows}`;
   tip.style.left = `${Math.max(0, Math.min(event.offsetX + 12, element.clientWidth - tip.offsetWidth))}px`;
   tip.style.top = `${event.offsetY + 16}px`;
 }

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from time import perf_counter_ns
 from types import CoroutineType
 from typing import Any
 
+from hypercell.model.errors import HypercellError
 from hypercell.model.kernels.batch import rows_of
 from hypercell.model.key_text import printable
 from hypercell.model.positions import after_row
 from hypercell.model.ranges import END_ROW
 from hypercell.model.row_tests import clauses_of
+from hypercell.typed.kernels.partition_key import row_token
 from hypercell_idl.metrics import Request
 from hypercell_idl.rangeserver import Page, ScanPage
 from hypercell_idl.typed_rows import ReadRows
@@ -95,6 +98,8 @@ class RequestMetrics:
     def _note_write(self, cells: bytes, took: int) -> None:
         def describe() -> str:
             rows = rows_of(cells) or {self._tree.end}
+            if self._tree.layout.rows:
+                return f"write {len(cells):,} bytes to {_partitions(rows)}"
             first, last = printable(min(rows)), printable(max(rows))
             where = f"row '{first}'" if len(rows) == 1 else f"{len(rows):,} rows from '{first}' to '{last}'"
             return f"write {len(cells):,} bytes to {where}"
@@ -104,6 +109,16 @@ class RequestMetrics:
 
 async def _later(count: Callable[..., object], what: object, began: int, result: Awaitable[Any]) -> object:
     return count(what, began, await result)
+
+
+def _partitions(row_keys: Iterable[bytes]) -> str:
+    tokens = []
+    for key in row_keys:
+        with suppress(HypercellError):  # a call that changed nothing has no key
+            tokens.append(row_token(key))
+    if len(tokens) > 1:
+        return f"{len(tokens):,} partitions with tokens from {min(tokens)} to {max(tokens)}"
+    return f"the partition with token {tokens[0]}" if tokens else "no partition"
 
 
 def _parts_of_scan(layout: Layout, call: ScanPage) -> Iterator[str]:
