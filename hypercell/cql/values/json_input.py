@@ -74,10 +74,12 @@ def _decode(text: str) -> Any:
 
 
 def _by_name(parsed: dict[str, Any]) -> dict[str, Any]:
-    """A key is a name in CQL: in lower case, unless it has quotes of its own."""
-    return {
-        key[1:-1] if len(key) > 1 and key[0] == key[-1] == '"' else key.lower(): item for key, item in parsed.items()
-    }
+    """A key is a name in CQL: in lower case, unless it has quotes of its own.
+
+    As in Cassandra, a key that had to be changed wins over one that was given as the name is.
+    """
+    names = {key: key[1:-1] if len(key) > 1 and key[0] == key[-1] == '"' else key.lower() for key in parsed}
+    return {names[key]: parsed[key] for key in sorted(parsed, key=lambda key: names[key] != key)}
 
 
 def _value(type: DataType, parsed: Any) -> bytes | None:
