@@ -1,17 +1,24 @@
-"""Tab completion. The parser gives the keywords that may come next, and the preceding words tell the kind of name."""
+"""Tab completion. The parser gives the keywords that may come next, and the preceding words tell the kind of name.
+
+Both languages are asked, and a word is offered if the statement would then be in the language that suggested it.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse, starmap
 from typing import NamedTuple
 
-from hypercell.hql.help import TOPICS
 from hypercell.hql.schema_text import quoted_if_needed
 from hypercell.hql.syntax.lexer import QUOTED, StatementLexer, skip_gap
 from hypercell.hql.syntax.parser import what_may_follow
 from hypercell.model.limits import KIB
+from hypercell_hsh.cql_completion import completions
+from hypercell_hsh.help import ALL_TOPICS
+from hypercell_hsh.language import HEAD_BYTES, is_cql
 from hypercell_hsh.names import ClusterNames
+from hypercell_hsh.splitter import Splitter
 
 MAX_STATEMENT_CHARS = 64 * KIB  # a longer one gets no completion, since each Tab parses it again
 MAX_KEYWORD_WORDS = 3  # as in IF NOT EXISTS
@@ -33,6 +40,7 @@ _BEFORE_FILE = _ending_in(r"\b(?:FILE|WITH|HEADER_FILE\s*=)|\bINFILE\b(?!.*\bINT
 _BEFORE_COLUMN = _ending_in(
     rf"\(\s*(?:(?:{_STRING}|GUID\(\))\s*,\s*){{1,2}}|\ADELETE\b(?!.*\bFROM\b).*|\AINCREMENT|\bIF(?:\s+NOT\s+EXISTS)?"
 )
+_HELP = re.compile(r"\s*(?:HELP\s|\\h\s|\?)", re.IGNORECASE)
 _FILE_COMMAND = re.compile(r"(?:source|system|\.|\\!)\s(?:.*\s)?", re.IGNORECASE)
 
 
@@ -53,6 +61,29 @@ def suggest(before: str, after: str, names: ClusterNames) -> list[Suggestion] | 
         return []
     if command := _FILE_COMMAND.match(before):
         return FileName(before[command.end() :])
+    in_keyspace = names.keyspace is not None
+    splitter = Splitter(in_keyspace=lambda: in_keyspace)
+    for line in (source := before.encode(errors="surrogateescape")).split(b"\n"):
+        splitter.feed(line)
+    if not splitter.pending and _HELP.match(before):
+        return _suggest_hql(before, after, names)
+    started = splitter.pending and source[len(source.rstrip()) - len(splitter.pending) :]
+    statement = started.decode(errors="surrogateescape")
+    of_hql = _suggest_hql(statement, after, names)
+    if isinstance(of_hql, FileName):
+        return of_hql
+
+    def makes_cql(suggestion: Suggestion) -> bool:
+        completed = statement[: len(statement) - suggestion.replaces] + suggestion.text
+        return is_cql(completed.encode(errors="surrogateescape"), in_keyspace)
+
+    may_be_cql = not splitter.open_token and len(statement) <= HEAD_BYTES
+    of_cql = starmap(Suggestion, completions(statement, after, names) if may_be_cql else ())
+    is_use = re.match(r"USE\s", statement, re.IGNORECASE)
+    return sorted({*filterfalse(makes_cql, of_hql), *(of_cql if is_use else filter(makes_cql, of_cql))})
+
+
+def _suggest_hql(before: str, after: str, names: ClusterNames) -> list[Suggestion] | FileName:
     closed, open_string = _last_statement(before)
     table = _TABLE.search(closed + open_string + after.partition(";")[0])
     completer = _Completer(names, table[1].strip("'\"") if table else "")
@@ -77,7 +108,7 @@ def _keywords(text: str) -> Iterator[Suggestion]:
     starts = [word.start() for word in re.finditer(r"\w+", text)][-MAX_KEYWORD_WORDS:]
     for start in starts if re.search(r"\w\Z", text) else [*starts, len(text)]:
         head, typed = text[:start], text[start:]
-        for keyword in map(str.upper, TOPICS) if _BEFORE_TOPIC.search(head) else _allowed(head):
+        for keyword in map(str.upper, ALL_TOPICS) if _BEFORE_TOPIC.search(head) else _allowed(head):
             if re.fullmatch(r"[A-Z_ ]+", keyword) and keyword.startswith(typed.upper()):
                 yield Suggestion(keyword.lower() if typed.islower() else keyword, len(typed))
 

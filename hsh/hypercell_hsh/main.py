@@ -12,13 +12,11 @@ from contextlib import suppress
 
 import uvloop
 
-from hypercell.bulk.files import LocalFiles
 from hypercell.client.client import Client
 from hypercell.cluster_dir.state import hosts_finder, locate
-from hypercell.hql.session import Session
-from hypercell.hql.statements import Name, Use
 from hypercell.model.errors import HypercellError
 from hypercell.runtime.settings import Settings
+from hypercell_hsh.interpreter import Interpreter
 from hypercell_hsh.names import ClusterNames
 from hypercell_hsh.options import Options, parse_options, version
 from hypercell_hsh.output import Output, OutputFailed
@@ -52,13 +50,13 @@ def _connect_and_run(runner: asyncio.Runner, options: Options, output: Output) -
     except HypercellError as error:
         output.error(error)
         return 0 if options.output_only else FAILED
-    session = Session(client, "/", LocalFiles(), nanoseconds=options.nanoseconds)
-    shell = Shell(runner, session, options, output)
+    interpreter = Interpreter(client, options.nanoseconds)
+    shell = Shell(runner, interpreter, options, output)
     try:
         if options.namespace:
-            runner.run(session.run(Use(Name(options.namespace))))
+            runner.run(interpreter.enter(options.namespace))
         with suppress(Leave):
-            _run(shell, options, output, ClusterNames(runner, client, session))
+            _run(shell, options, output, ClusterNames(runner, interpreter))
         return shell.status
     except HypercellError as error:
         output.error(error)
@@ -89,7 +87,7 @@ def _run(shell: Shell, options: Options, output: Output, names: ClusterNames) ->
 
 
 def _converse(shell: Shell, options: Options, output: Output, names: ClusterNames) -> None:
-    splitter = Splitter(typed=True)
+    splitter = Splitter(typed=True, in_keyspace=shell.is_in_keyspace)
     read = _reader(shell, splitter, options, names)
     output.pager_command = pager_command() if _edits_lines(options) else []
     if not options.silent:
@@ -115,4 +113,4 @@ def _reader(shell: Shell, splitter: Splitter, options: Options, names: ClusterNa
     from hypercell_hsh.terminal import line_editor  # prompt_toolkit is slow to import
 
     read = line_editor(splitter, names)
-    return lambda: read(shell.namespace)
+    return lambda: read(shell.place)

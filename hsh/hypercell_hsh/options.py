@@ -55,7 +55,7 @@ def parse_options(arguments: Sequence[str] | None) -> Options:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "hsh", description="Run HQL on a Hypercell cluster.", argument_default=argparse.SUPPRESS
+        "hsh", description="Run CQL and HQL on a Hypercell cluster.", argument_default=argparse.SUPPRESS
     )
     cluster = parser.add_mutually_exclusive_group(required=True)
     cluster.add_argument("--dir", type=Path, help="the directory of a cluster that `hypercell up` started")
@@ -67,9 +67,9 @@ def _parser() -> argparse.ArgumentParser:
 
     flag("--batch", "read standard input and stop at the first error; the default when it is not a terminal")
     flag("--test-mode", "like --batch, but echo each line, go on after errors and print no statistics")
-    parser.add_argument("-e", "--execute", metavar="HQL", help="run this and leave")
+    parser.add_argument("-e", "--execute", metavar="STATEMENTS", help="run this and leave")
     parser.add_argument("--command-file", metavar="FILE", help="run this file and leave")
-    parser.add_argument("--namespace", metavar="NS", help="start in this namespace")
+    parser.add_argument("--namespace", metavar="NS", help="start in this namespace or keyspace")
     parser.add_argument("--format", choices=["table", "tsv", "csv", "json"],
                         help="of results (default: table on a terminal, and otherwise tsv)")  # fmt: skip
     parser.add_argument("--timestamp-format", choices=["default", "nanoseconds", "nanos", "usecs"], metavar="FORMAT",

@@ -6,8 +6,9 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
 
 from hypercell.bulk.kernels.tsv_write import LineWriter, measure
 from hypercell.hql.context import Progress
@@ -22,6 +23,13 @@ from hypercell_hsh.progress import ProgressBar
 from hypercell_hsh.renderers import RENDERERS
 
 Statistics = list[tuple[str, str]]
+
+
+class Paged(NamedTuple):
+    """Rows of CQL that are yet to be read."""
+
+    lines_in: Callable[[str], AsyncIterator[str]]  # takes the format, and gives some whole lines at a time
+    warnings: tuple[str, ...]
 
 
 class OutputFailed(Exception):
@@ -65,13 +73,15 @@ class Output:
         """Print an error that has no code."""
         (self.line if self._format == "tsv" else self.note)(text)
 
-    async def result(self, result: Result, started: float) -> None:
+    async def result(self, result: Result | Paged, started: float) -> None:
         match result:
             case Lines():
                 with self._paged():
                     self._lines(result)
             case Scan():
                 await self._scan(result, started)
+            case Paged():
+                await self._pages(result, started)
             case Nothing(warning) if warning:
                 self.note(f"warning: {warning}")
             case Written():
@@ -106,7 +116,7 @@ class Output:
             finally:
                 self._pager = None
 
-    def _is_confirmed_briefly(self, result: Result) -> bool:
+    def _is_confirmed_briefly(self, result: Result | Paged) -> bool:
         is_change = isinstance(result, Nothing) or (isinstance(result, Written) and not result.loaded)
         return is_change and self._statistics and self._format == "table"
 
@@ -150,6 +160,15 @@ class Output:
             ]
             self._table(metrics)
 
+    async def _pages(self, paged: Paged, started: float) -> None:
+        with self._paged():
+            async for lines in paged.lines_in(self._format):
+                self._write_text(lines)
+        for warning in paged.warnings:
+            self.note(f"warning: {warning}")
+        if self._options.profile:
+            self._table([("Elapsed time", f"{(time.monotonic() - started) * 1000:.0f} ms")])
+
     def _written(self, written: Written, seconds: float) -> None:
         if written.warning:
             self.note(f"warning: {written.warning}")
@@ -179,6 +198,8 @@ def _write_to_stderr(text: str) -> None:
 def _write_metrics(written: Written, seconds: float) -> Statistics:
     metrics = [("Row key", written.key_fields)] if written.key_fields else []
     metrics.append(("Elapsed time", f"{seconds:.2f} s"))
+    if written.is_typed:
+        return [*metrics, ("Total rows", str(written.cells)), ("Throughput", f"{written.cells / seconds:.2f} rows/s")]
     if written.value_bytes:
         metrics.append(("Avg value size", f"{written.value_bytes / written.cells:.2f} bytes"))
     if written.cells:

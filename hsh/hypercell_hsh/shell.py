@@ -9,14 +9,15 @@ import re
 import socket
 import subprocess
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 
 from hypercell.bulk.files import file_errors
-from hypercell.hql.help import help_text
 from hypercell.hql.results import Lines
-from hypercell.hql.session import Session
 from hypercell.model.errors import Code, HypercellError, quote
+from hypercell_hsh.help import help_text
+from hypercell_hsh.interpreter import Interpreter
 from hypercell_hsh.options import Options
 from hypercell_hsh.output import Output
 from hypercell_hsh.splitter import Command, Splitter
@@ -24,16 +25,6 @@ from hypercell_hsh.splitter import Command, Splitter
 FAILED = 2  # the exit status after an error
 MAX_SOURCE_DEPTH = 32
 MAX_PAUSE_DIGITS = 9
-
-SHELL_HELP = r"""
-help [topic]   \h  ?   Show help on HQL
-quit, exit [n] \q      Leave the shell
-print          \p      Show the unfinished statement
-clear          \c      Discard it
-source FILE    .       Run the statements of a file
-system CMD     \!      Run a command of the operating system
-pause N;               Wait for N seconds
-"""
 
 
 class Leave(Exception):
@@ -43,21 +34,25 @@ class Leave(Exception):
 class Shell:
     """The event loop runs only during a statement, which Ctrl-C cancels."""
 
-    def __init__(self, runner: asyncio.Runner, session: Session, options: Options, output: Output) -> None:
+    def __init__(self, runner: asyncio.Runner, interpreter: Interpreter, options: Options, output: Output) -> None:
         self.status = 0  # of the last statement
         self._runner = runner
-        self._session = session
+        self._interpreter = interpreter
         self._options = options
         self._output = output
         self._depth = 0
 
     @property
-    def namespace(self) -> str:
-        return self._session.namespace
+    def place(self) -> str:
+        """The current namespace, and the language if that is CQL."""
+        return self._interpreter.namespace + " (CQL)" * self.is_in_keyspace()
+
+    def is_in_keyspace(self) -> bool:
+        return self._interpreter.keyspace is not None
 
     def run_script(self, lines: Iterable[bytes], *, echo: bool = False, keep_going: bool = False) -> bool:
         """Run lines to their end, where a statement needs no `;`. Return False if an error stopped them."""
-        splitter = Splitter()
+        splitter = Splitter(in_keyspace=self.is_in_keyspace)
         for line in lines:
             if echo and not line.lstrip().lower().startswith(b"quit"):
                 self._output.write(line.strip() + b"\n")
@@ -68,7 +63,10 @@ class Shell:
 
     def run_line(self, splitter: Splitter, line: bytes) -> bool:
         """Run what a line completes, up to the first error. Return whether there was none."""
-        return all(self._attempt(splitter, item) for item in splitter.feed(line))
+        items = splitter.items(line)
+        succeeded = all(self._attempt(splitter, item) for item in items)
+        deque(items, maxlen=0)  # the line may go on to begin a statement
+        return succeeded
 
     def _attempt(self, splitter: Splitter, item: bytes | Command) -> bool:
         try:
@@ -90,7 +88,7 @@ class Shell:
     async def _execute(self, statement: bytes) -> int:
         started = time.monotonic()
         with self._output.progress() as progress:
-            result = await self._session.execute(statement, progress=progress)
+            result = await self._interpreter.execute(statement, progress)
         await self._output.result(result, started)
         return result.exit_status if isinstance(result, Lines) else 0
 
@@ -121,8 +119,7 @@ class Shell:
         return True
 
     def _help(self, topic: str) -> None:
-        text = SHELL_HELP + "\n" if topic == "shell" else help_text(topic)
-        self._output.write(text.encode() + (b"" if topic else b"HELP SHELL lists the shell's own commands.\n\n"))
+        self._output.write(help_text(topic, self.is_in_keyspace()).encode())
 
     def _source(self, name: bytes) -> bool:
         if self._depth == MAX_SOURCE_DEPTH:

@@ -19,6 +19,7 @@ from prompt_toolkit.shortcuts import CompleteStyle
 
 from hypercell_hsh.completion import FileName, suggest
 from hypercell_hsh.escaping import safe_field
+from hypercell_hsh.language import may_hold_password
 from hypercell_hsh.names import ClusterNames
 from hypercell_hsh.splitter import Splitter
 
@@ -27,7 +28,7 @@ MAX_HISTORY_ENTRIES = 1000  # that can be recalled
 
 
 def line_editor(splitter: Splitter, names: ClusterNames) -> Callable[[str], list[bytes]]:
-    """Return a function that prompts for lines in a namespace. Ctrl-D raises EOFError, and Ctrl-C KeyboardInterrupt."""
+    """Return a function that prompts at a `Shell.place`. Ctrl-D raises EOFError, and Ctrl-C KeyboardInterrupt."""
     keys = KeyBindings()
 
     @keys.add("enter", filter=~is_searching)
@@ -60,8 +61,8 @@ def line_editor(splitter: Splitter, names: ClusterNames) -> Callable[[str], list
         complete_style=CompleteStyle.READLINE_LIKE,
     )
 
-    def read(namespace: str) -> list[bytes]:
-        prompt = f"hsh:{safe_field(namespace)}> "
+    def read(place: str) -> list[bytes]:
+        prompt = f"hsh:{safe_field(place)}> "
         return _lines(session.prompt(_continuation(splitter).rjust(len(prompt)) if splitter.pending else prompt))
 
     return read
@@ -85,6 +86,8 @@ class _History(FileHistory):
         return []
 
     def store_string(self, string: str) -> None:
+        if may_hold_password(string):
+            return
         with suppress(OSError):
             os.close(os.open(self.filename, os.O_CREAT | os.O_WRONLY, 0o600))
             super().store_string(string)

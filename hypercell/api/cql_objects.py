@@ -55,7 +55,9 @@ class PreciseTime(time):
 
 def rows_of(page: Rows) -> list[Any]:
     """Return the rows as named tuples."""
-    columns = zip(page.columns.types, zip(*page.values(), strict=True), strict=False)
+    if not page.count:
+        return []
+    columns = zip(page.columns.types, zip(*page.values(), strict=True), strict=True)
     decoded = [map(decoder(type), values) for type, values in columns]
     return [*map(_tuple_class("Row", page.columns.names)._make, zip(*decoded, strict=True))]
 

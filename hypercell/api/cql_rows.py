@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from functools import partial
@@ -13,8 +14,10 @@ from hypercell.api.cql_objects import rows_of
 from hypercell.api.cql_parameters import CqlParameters, bind, collected
 from hypercell.api.streams import AsyncStream, Stream
 from hypercell.api.values import integer
+from hypercell.bulk.files import LocalFiles
 from hypercell.cql import results
 from hypercell.cql.errors import InvalidRequest
+from hypercell.cql.native import extensions
 from hypercell.cql.native.runner import BULK_PAGE_ROWS, PAGE_ROWS, Execution
 from hypercell.cql.types import format_type
 from hypercell.model.errors import Code, HypercellError
@@ -36,7 +39,10 @@ async def start(
     if not 0 < (page_size := PAGE_ROWS if page_size is None else integer(page_size, "page_size")) < 2**31:
         raise ValueError(f"page_size must be from 1 to {2**31 - 1}, not {page_size}")
     keyspace = parts[0] if len(parts := parts_of(namespace)) == 1 else None
-    execution = await connection.runner().start(statement, keyspace, partial(bind, collected(parameters)), page_size)
+    values = partial(bind, collected(parameters))
+    execution = await extensions.start(
+        connection.runner(), LocalFiles(io.BytesIO()), statement, keyspace, values, page_size
+    )
     if isinstance(execution.first, results.SetKeyspace):
         name = execution.first.keyspace
         raise InvalidRequest(f"USE has no meaning here; call db.namespace({name!r}).cql(...), or write {name}.table")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import sys
-from contextlib import closing
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 
 from hypercell.api.kernels.rows import cells_of
 from hypercell.api.values import Cell, Result
@@ -16,12 +17,15 @@ from hypercell.hql.session import Session
 from hypercell.hql.syntax.lexer import StatementLexer, skip_gap
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES, MAX_STATEMENT_BYTES
+from hypercell.model.schema_rules import NotCellTable
 
 
 async def execute(client: Client, namespace: str, statement: bytes) -> Result:
     files = LocalFiles(getattr(sys.stdin, "buffer", None) or io.BytesIO())
     session = Session(client, namespace, files, allow_use=False)
-    match await session.execute(_without_semicolon(statement)):
+    async with _pointing_to_cql(client, namespace, statement):
+        result = await session.execute(_without_semicolon(statement))
+    match result:
         case results.Lines(lines):
             return Result(lines=[line for entry in lines for line in entry.removesuffix("\n").split("\n")])
         case results.Scan(scanner):
@@ -31,6 +35,21 @@ async def execute(client: Client, namespace: str, statement: bytes) -> Result:
         case results.Nothing(warning):
             return Result(warning=warning)
     return Result()
+
+
+@asynccontextmanager
+async def _pointing_to_cql(client: Client, namespace: str, statement: bytes) -> AsyncIterator[None]:
+    try:
+        yield
+    except NotCellTable as error:
+        raise HypercellError(error.code, f"{error.cause}; db.cql runs CQL") from None
+    except HypercellError as error:
+        if error.code is Code.HQL_PARSE_ERROR:
+            from hypercell.cql.hints import seems_cql  # the CQL library is slow to import
+
+            if await seems_cql(statement, namespace, client):
+                raise HypercellError(error.code, f"{error.cause}\nThis is CQL, which db.cql runs.") from None
+        raise
 
 
 def _without_semicolon(statement: bytes) -> bytes:

@@ -41,7 +41,7 @@ class Result(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
 
     cells: list[Cell] = []  # of SELECT and DUMP TABLE
     lines: list[str] = []  # of SHOW, DESCRIBE, EXPLAIN, STATUS and the like
-    written: int = 0  # cells, by INSERT, DELETE and LOAD DATA
+    written: int = 0  # cells, by INSERT, DELETE and LOAD DATA; or the rows loaded into a typed table
     warning: str = ""  # of LOAD DATA; `execute` issues it as a Python warning too
 
     def __iter__(self) -> Iterator[Cell]:

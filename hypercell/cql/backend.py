@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
+from hypercell.client.client import Client
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema
 from hypercell.model.typed_schema import TypedTable
@@ -14,6 +15,8 @@ from hypercell_idl.access import Right
 
 class Backend(Protocol):
     """Its methods may raise `HypercellError`, which the session turns into the protocol's errors."""
+
+    client: Client  # with the user's rights
 
     @property
     def schema(self) -> Schema:

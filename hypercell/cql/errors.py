@@ -129,6 +129,7 @@ class CqlSyntaxError(CqlError):
     def __init__(self, cause: str, line: int = 0, column: int = 0) -> None:
         super().__init__(f"line {line}, column {column}: {cause}" if line else cause)
         self.line, self.column = line, column  # from 1
+        self.reason = cause  # without the place
 
 
 class Unauthorized(CqlError):

@@ -29,6 +29,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from hypercell.cql import hints
 from hypercell.cql.backend import Backend
 from hypercell.cql.errors import CqlError, InvalidRequest, Unprepared
 from hypercell.cql.failures import SCHEMA_PAUSES, STALE_SCHEMA, protocol_error
@@ -76,6 +77,8 @@ class Session:
                 if backend.schema is schema:
                     raise
             return await planned()
+        except InvalidRequest as error:
+            raise await self._with_hint(error, text, keyspace) from None
         except HypercellError as error:
             raise protocol_error(error, Consistency.ONE, None) from None
 
@@ -94,7 +97,12 @@ class Session:
         def run(current: dict[Prepared, Prepared]) -> Awaitable[Result]:
             return current[prepared].plan.run(self._backend, options)
 
-        return await self._run([prepared], run, options, prepared.plan.write_type)
+        try:
+            return await self._run([prepared], run, options, prepared.plan.write_type)
+        except InvalidRequest as error:
+            if prepared.tables:  # it was prepared again, which gave the hint
+                raise
+            raise await self._with_hint(error, prepared.text, prepared.keyspace) from None
 
     async def batch(
         self, kind: BatchKind, statements: Sequence[tuple[Prepared, Sequence[Value]]], options: Options
@@ -177,6 +185,14 @@ class Session:
                 await self._backend.refresh_schema()
         except HypercellError as error:
             raise protocol_error(error, options.consistency, write_type) from None
+
+    async def _with_hint(self, error: InvalidRequest, text: str, keyspace: str | None) -> CqlError:
+        if not hints.is_about_missing_table(error, text):
+            return error
+        try:
+            return await hints.with_hint(error, text, keyspace, self._backend.client)
+        except HypercellError as refusal:
+            return protocol_error(refusal, Consistency.ONE, None) if refusal.code is Code.ACCESS_DENIED else error
 
     async def _check_user_types(self, statements: list[Prepared]) -> None:
         """A refused value may have a field that was just added through another gateway. Then raise `Unprepared`."""

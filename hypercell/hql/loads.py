@@ -22,6 +22,7 @@ from hypercell.model.cells import Cells
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.kernels.packing import Families
 from hypercell.model.schema import Schema
+from hypercell.model.schema_rules import NotCellTable
 from hypercell_idl.rangeserver import Durability
 
 
@@ -35,7 +36,11 @@ async def load(context: Context, statement: Load) -> Written | Nothing:
 
 
 async def _into_table(context: Context, statement: Load) -> Written:
-    table = await context.table(statement.target, fresh=True)
+    try:
+        table = await context.table(statement.target, fresh=True)
+    except NotCellTable:
+        return await _into_typed_table(context, statement)
+    _refuse_typed_option(statement)
     file = FileLoad(statement.file.text, statement.spec, context.files, table.families)
     mutator = table.mutator(Durability.SYNC if statement.log else Durability.NO_LOG)
     try:
@@ -54,8 +59,27 @@ async def _into_table(context: Context, statement: Load) -> Written:
     return written
 
 
+async def _into_typed_table(context: Context, statement: Load) -> Written:
+    from hypercell.bulk.typed.load_file import load_file  # pyarrow is slow to import
+
+    if not statement.log:
+        raise HypercellError(Code.INVALID_ARGUMENT, "NO_LOG is only for cell tables")
+    table = await context.any_table(statement.target)
+    if (typed := table.schema.typed) is None:
+        raise StatementError(Code.TABLE_NOT_FOUND, f"{table.path} was dropped", statement.target.offset)
+    rows = context.client.typed_table(typed)
+    loaded = await load_file(rows, typed, statement.file.text, statement.spec, context.files, context.progress)
+    return Written(table, loaded.rows, 0, 0, loaded=True, warning=loaded.warning, is_typed=True)
+
+
+def _refuse_typed_option(statement: Load) -> None:
+    if option := statement.typed_only:
+        raise StatementError(Code.INVALID_ARGUMENT, f"{option.text} is only for typed tables", option.offset)
+
+
 async def _into_file(context: Context, statement: Load) -> Nothing:
     """Write the cells that a load would store: all of them, or no file."""
+    _refuse_typed_option(statement)
     output = Target(statement.target.text, format_by_name(statement.target.text))
     separator = b"," if output.format is Format.CSV else b"\t"
     with closing(FileLoad(statement.file.text, statement.spec, context.files, Families(Schema(())))) as file:

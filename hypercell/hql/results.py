@@ -78,6 +78,7 @@ class Written:
     loaded: bool = False  # by LOAD DATA
     key_fields: str = ""  # the fields of the file that became the row key
     warning: str = ""
+    is_typed: bool = False  # then `cells` counts rows, and their bytes are not counted
 
 
 Result = Nothing | NamespaceChanged | Lines | Scan | Written

@@ -233,6 +233,7 @@ class Load(Statement, frozen=True):
     spec: LoadSpec
     fields: tuple[Name, ...] = ()  # each that an option names
     log: bool = True
+    typed_only: Name | None = None  # an option that only a typed table takes
 
 
 class Explain(Statement, frozen=True):

@@ -59,7 +59,9 @@ class NotCellTable(HypercellError):
 
 def require_cell_table(path: str, schema: Schema) -> None:
     if schema.typed:
-        raise NotCellTable(Code.INVALID_OPERATION, f"{path} is a typed table; use CQL for it")
+        parts = schema.typed.keyspace, schema.typed.name
+        name = ".".join(part if part == part.lower() and part[0].isalpha() else f'"{part}"' for part in parts)
+        raise NotCellTable(Code.INVALID_OPERATION, f"{path} is a typed table; use CQL for it, and name it {name}")
 
 
 def altered_schema(old: Schema, new: Schema, generation: int) -> Schema:

@@ -4,6 +4,18 @@ from hypercell_hsh.completion import FileName, suggest
 
 
 class Names:
+    def __init__(self, keyspace=None):
+        self.keyspace = keyspace
+
+    def keyspaces(self):
+        return ["ks", "Other"]
+
+    def typed_tables(self, keyspace):
+        return {"ks": ["loads", "Mixed"], "Other": ["far"]}.get(keyspace, [])
+
+    def columns(self, keyspace, table):
+        return {("ks", "loads"): ["host", "cpu", "order"], ("Other", "far"): ["away"]}.get((keyspace, table), [])
+
     def listing(self, namespace):
         here = [("items", False), ("inner", True), ("my-log", False), ("my_list", False)]
         return {"": here, "inner/": [("deep", False)], "/": [("sys", True)]}.get(namespace, [])
@@ -15,9 +27,9 @@ class Names:
         return ["monday"]
 
 
-def offered(text):
+def offered(text, keyspace=None):
     before, _, after = text.partition("|")
-    found = suggest(before, after, Names())
+    found = suggest(before, after, Names(keyspace))
     return found if isinstance(found, FileName) else [before[: len(before) - n] + word for word, n in found]
 
 
@@ -58,6 +70,39 @@ def offered(text):
 )
 def test_what_is_offered(text, endings):
     found = offered(text)
+    assert len(found) == len(endings), found
+    assert all(map(str.endswith, found, endings)), found
+
+
+@pytest.mark.parametrize(
+    ("keyspace", "text", "endings"),
+    [
+        (None, "CREATE K", ["KEYSPACE"]),
+        (None, "USE k", ["USE ks"]),
+        (None, "SELECT * FROM k", ["FROM ks."]),
+        (None, "SELECT * FROM ks.l", ["ks.loads"]),
+        (None, "SELECT * FROM ks.loads WHERE h", ["WHERE host"]),
+        (None, "help begin", ["help begin batch"]),
+        ("ks", "UP", ["UPDATE"]),
+        ("ks", "st", ["status", "stop"]),
+        ("ks", "EXP", ["EXPLAIN"]),
+        ("ks", "CREATE SN", ["SNAPSHOT"]),
+        ("ks", "USE o", ['USE "Other"']),
+        ("ks", "SELECT * FROM m", ['FROM "Mixed"']),
+        ("ks", 'SELECT aw| FROM "Other".far', ["SELECT away"]),
+        ("ks", "EXPLAIN SELECT * FROM Loads WHERE o", ['WHERE "order"']),
+        ("ks", "SELECT * FROM loads ", ["ALLOW", "GROUP", "INTO FILE", "LIMIT", "ORDER", "PER", "WHERE"]),
+        ("ks", "SELECT * FROM loads WHERE host = 'a' allow f", ["allow filtering"]),
+        ("ks", "SELECT * FROM loads WHERE host = 'h", []),
+        ("ks", "SELECT * FROM loads REVE", []),
+        ("ks", "CREATE TABLE t (a map<text, ti", ["time", "timestamp", "timeuuid", "tinyint"]),
+        ("ks", "BEGIN BATCH\nDELETE FROM loads WHERE host = $$;$$;\nAP", ["APPLY"]),
+        ("ks", "STATUS; INSERT INTO loads (host, cp", ["(host, cpu"]),
+        ("ks", "COMPACT TABLE it", ["TABLE items"]),
+    ],
+)
+def test_what_is_offered_of_cql(keyspace, text, endings):
+    found = offered(text, keyspace)
     assert len(found) == len(endings), found
     assert all(map(str.endswith, found, endings)), found
 

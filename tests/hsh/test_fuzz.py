@@ -13,7 +13,9 @@ from hypercell.hql.syntax.parser import parse
 from hypercell.model.errors import HypercellError
 from hypercell.model.schema_rules import new_schema
 from hypercell_hsh.completion import suggest
+from hypercell_hsh.language import is_cql
 from hypercell_hsh.splitter import Command, Splitter
+from tests.hsh.test_completion import Names
 
 CASES = b"".join(case.read_bytes() for case in sorted((Path(__file__).parents[1] / "hql" / "cases").glob("*.txt")))
 STATEMENTS = [
@@ -21,6 +23,7 @@ STATEMENTS = [
     b"BALANCE ('2/1'[..a], 'rs1', 'rs2'), ('3'['a'..??], 'rs1', 'rs2') DURATION = 1;",
     b"BALANCE ALGORITHM = 'offload rs1,rs2'; STOP rs1; SET READONLY = true, READONLY = false;",
 ]
+CQL = re.findall(rb"^[A-Z].*;$", (Path(__file__).parents[2] / "docs" / "cql.md").read_bytes(), re.MULTILINE)
 SCHEMAS = re.findall(rb"^<Schema.*?</Schema>$", CASES, re.MULTILINE | re.DOTALL)
 NASTY = [*(bytes([byte]) for byte in b"\0\xff\x85\n\r'\"\\/;#(),:?<&-"), b"9" * 5000, b"1e999", b".5", b"''", b"\\q"]
 
@@ -60,26 +63,25 @@ def test_the_splitter_and_the_parser():
     assert min(outcomes["accepted"], outcomes["refused"]) > 100
 
 
+def test_no_valid_hql_is_taken_for_cql_outside_a_keyspace():
+    seeded = random.Random(4)
+    texts = [*STATEMENTS, *(mangled(seeded, [*STATEMENTS, b"SELECT a.b FROM k.t", b"'k'.t"]) for _ in range(5000))]
+    taken = [text.removesuffix(b";") for text in texts if is_cql(text, in_keyspace=False)]
+    assert taken
+    assert [text for text in taken if outcome(parse, text) == "accepted"] == []
+
+
 def test_schema_files():
     seeded = random.Random(2)
     outcomes = Counter(outcome(lambda xml: new_schema(from_xml(xml), 1), mangled(seeded, SCHEMAS)) for _ in range(3000))
     assert min(outcomes["accepted"], outcomes["refused"]) > 100
 
 
-def test_completion():
-    class Names:
-        def listing(self, namespace):
-            return [("t", False), ("n", True)]
-
-        def families(self, table):
-            return ["f"]
-
-        def snapshots(self, namespace):
-            return ["s"]
-
+@pytest.mark.parametrize(("keyspace", "samples"), [(None, STATEMENTS), ("ks", CQL)], ids=["hql", "cql"])
+def test_completion(keyspace, samples):
     seeded, offers = random.Random(3), 0
     for _ in range(200):
-        text = mangled(seeded, STATEMENTS).decode(errors="surrogateescape")
+        text = mangled(seeded, samples).decode(errors="surrogateescape")
         cursor = seeded.randrange(len(text) + 1)
-        offers += bool(suggest(text[:cursor], text[cursor:], Names()))
+        offers += bool(suggest(text[:cursor], text[cursor:], Names(keyspace)))
     assert offers > 20

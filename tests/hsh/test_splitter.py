@@ -2,12 +2,13 @@ import random
 
 import pytest
 
+from hypercell.cql.syntax import parse as parse_cql
 from hypercell.hql.syntax.parser import parse
 from hypercell_hsh.splitter import Command, Splitter
 
 
-def split(text, typed=False):
-    splitter = Splitter(typed)
+def split(text, typed=False, in_keyspace=False):
+    splitter = Splitter(typed, lambda: in_keyspace)
     return [item for line in text.split(b"\n") for item in splitter.feed(line)], splitter.pending
 
 
@@ -91,3 +92,42 @@ def test_the_token_that_a_line_leaves_open(line, mark):
     splitter = Splitter()
     splitter.feed(line)
     assert splitter.open_token == mark
+
+
+@pytest.mark.parametrize(
+    ("in_keyspace", "statements"),
+    [
+        (True, [rb"SELECT 'a\' FROM t", rb"LOAD DATA INFILE 'a\';' INTO TABLE t", b"SELECT $$;'\n;$$", b"SELECT a:/b"]),
+        (True, [b"BEGIN\nUNLOGGED BATCH a; 'apply'; -- apply\nb;\napply BATCH", b"BEGIN", b"SELECT batch", b"x"]),
+        (True, [b"SELECT a // it's;\nFROM t", b'SELECT "a;""b"', b"CREATE\nSNAPSHOT s # it's\nFROM TABLE t"]),
+        (
+            False,
+            [rb"INSERT INTO k.t (a) VALUES ('\')", rb"INSERT INTO t VALUES ('\';')", b"BEGIN BATCH a; APPLY BATCH"],
+        ),
+        (False, [b"SELECT a,\nb\nFROM k\n.t WHERE a = $$;$$", b"CREATE\nKEYSPACE k // it's\nWITH a"]),
+    ],
+)
+@pytest.mark.parametrize("between", [b";", b"; // it's\n# it's; /*\n", b"; /* ;\n' */ "])
+def test_each_statement_is_cut_by_the_rules_of_its_language(in_keyspace, statements, between):
+    assert split(between.join([*statements, b""]), in_keyspace=in_keyspace) == (statements, b"")
+
+
+def test_a_cql_script_is_cut_where_the_parser_ends_its_statements():
+    rng, tricky = random.Random(2), [";", "#", "--", "//", "/*", "\n", "\\", '"', "'", "$", " apply batch ", "x"]
+
+    def noise(*banned):
+        return "".join(rng.choices([each for each in tricky if each not in banned], k=rng.randrange(5)))
+
+    def words(*each):
+        line_comment = rng.choice([" --", " //"]) + noise("\n") + "\n"
+        return "".join(word + rng.choice([" ", "\n", line_comment, f" /* {noise('/*')} */"]) for word in each)
+
+    def delete():
+        name, string = '"a' + noise().replace('"', '""') + '"', "'" + noise().replace("'", "''") + "'"
+        return words("DELETE", "FROM t WHERE", name, "IN (", string, ",", f"$${noise('$')}$$", ")")
+
+    for _ in range(300):
+        batch = words("BEGIN", "BATCH", delete(), ";", delete(), rng.choice(["", ";"]), "APPLY", "BATCH")
+        statements = rng.sample([delete(), delete(), batch], 3)
+        items, pending = split(";".join([*statements, ""]).encode(), in_keyspace=True)
+        assert ([parse_cql(f"{item.decode()}\n") for item in items], pending) == ([*map(parse_cql, statements)], b"")

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.cql.oracle import REPLICATION
 from tests.support.cluster import HSH
 from tests.support.waiting import PATIENCE
 
@@ -53,6 +54,29 @@ def shell_on_terminal(cluster, namespace, home, *flags, pager=""):
         shell.wait()
         os.close(ours)
         os.close(theirs)
+
+
+def test_a_conversation_in_cql(cluster, namespace, tmp_path):
+    keyspace = namespace[1:]
+    with shell_on_terminal(cluster, namespace, tmp_path, pager="head -n 3") as (shell, screen):
+        screen.answer(f"CREATE KEYSPACE {keyspace} WITH {REPLICATION};{ENTER}", "OK")
+        screen.expect(f"{namespace} (CQL)>")
+        screen.type(f"CREATE TABLE pages (p int, c int, body text, PRIMARY KEY (p, c));{ENTER}")
+        screen.expect("OK")
+        screen.answer(f"BEGIN BATCH UPDATE pag\t SET bo\t = $${ENTER}", "$$>")
+        keys = ", ".join(map(str, range(50)))
+        screen.type(f";$$ WHERE p = 1 AND c IN ({keys});{ENTER}APPLY BATCH;{ENTER}")
+        screen.expect("OK")
+        screen.answer(f"SELECT blob_as_text(0x1b5b324a) AS a, body FROM pages;{ENTER}", "\\x1b[2J │ \\n;")
+        assert b"rows)" not in screen.expect(PROMPT)  # the pager has left after the first row
+        screen.type(f"SELECT password 'secret';{ENTER}")
+        screen.expect("Error")
+        screen.answer(f"DROP KEYSPACE {keyspace};{ENTER}", "OK")
+        screen.expect(f"{namespace}>")
+        screen.type(CTRL_D)
+        assert shell.wait(PATIENCE) == 0
+    history = (tmp_path / ".hsh_history").read_text()
+    assert ("APPLY BATCH" in history, "secret" in history) == (True, False)
 
 
 def test_a_conversation(cluster, namespace, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hypercell.cql.errors import InvalidRequest, Unauthorized
+from hypercell.cql.errors import Unauthorized
 from hypercell.cql.native.runner import Runner
 from hypercell_idl.access import Right
 from tests.security.test_cql import GRANTS, NEEDS, shop  # noqa: F401 - a fixture
@@ -40,6 +40,6 @@ async def test_a_logged_batch_needs_every_right_and_a_grant_holds_at_once(shop):
         finally:
             await service.set_right("cql-writer", "/hidden", None)
         for text in ("SELECT * FROM hidden.t", BOTH, "SELECT * FROM absent.t"):
-            with pytest.raises((Unauthorized, InvalidRequest)):
+            with pytest.raises(Unauthorized, match="cql-writer has no (read|write) right"):
                 await runner.run(text)
         assert "hidden" not in (await runner.schema()).keyspaces

@@ -85,7 +85,7 @@ class Select(Plan):
         values, table = options.values, self._table
         limit = _limit(self._limit, values, "LIMIT")
         projection = self._selection.bind(values, self._sorted_by)
-        read = self._read(options)
+        read = self.read_for(options)
         is_paged = self._grouping or 0 < options.page_size < limit
         if options.consistency in SERIAL_LEVELS and len(read.partitions or ()) > 1 and not is_paged:
             raise InvalidRequest(f"a read at {options.consistency.name} can name only one partition")
@@ -108,7 +108,8 @@ class Select(Plan):
             raise InvalidRequest("the table was truncated or restored since the last page; start the query again")
         return replace(rows, warnings=self._warnings())
 
-    def _read(self, options: Options) -> Read:
+    def read_for(self, options: Options) -> Read:
+        """Return which rows it reads, with no outputs yet."""
         where, values = self._where, options.values
         query = Query(
             (),

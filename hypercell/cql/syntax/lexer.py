@@ -23,7 +23,7 @@ _SENTINEL = "\0"
 _FLAGS = re.VERBOSE | re.DOTALL | re.ASCII
 # Repeats are possessive, so that they take no memory. Before Python 3.11.5, a possessive group loses its place when
 # a round fails midway, unless it ends with an alternative that never matches: (?!).
-_BLANK = re.compile(r"[ \t\r\n]*+ (?: (?: (?:--|//) [^\r\n]*+ [\r\n] | /\* .*? \*/ ) [ \t\r\n]*+ | (?!) )*+", _FLAGS)
+BLANK = re.compile(r"[ \t\r\n]*+ (?: (?: (?:--|//) [^\r\n]*+ [\r\n] | /\* .*? \*/ ) [ \t\r\n]*+ | (?!) )*+", _FLAGS)
 _ISO_TIME = r"T(?=\d+[HMS])(?:\d+H)?(?:\d+M)?(?:\d+S)?"
 _ISO_DURATION = rf"""-?P(?:
     \d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d | \d+W | {_ISO_TIME} | (?=\d+[YMD])(?:\d+Y)?(?:\d+M)?(?:\d+D)?(?:{_ISO_TIME})?
@@ -31,7 +31,7 @@ _ISO_DURATION = rf"""-?P(?:
 # What starts no token takes the rest of the text with it. Otherwise each unclosed comment would be scanned to the end.
 _TOKEN = re.compile(
     rf"""
-    {_BLANK.pattern}
+    {BLANK.pattern}
     (?: (
         [(),=?;*\[\]{{}}:%]
       | [0-9a-fA-F]{{8}} (?: -[0-9a-fA-F]{{4}} ){{3}} -[0-9a-fA-F]{{12}}
@@ -84,7 +84,12 @@ def tokenize(text: str) -> tuple[list[str], list[str]]:
 
 def error_at(text: str, index: int, cause: str) -> CqlSyntaxError:
     """Return an error at the token with this index."""
-    return _error(text, next(islice(_TOKEN.finditer(text + _SENTINEL), index, None)).start(1), cause)
+    return _error(text, offset_of(text, index), cause)
+
+
+def offset_of(text: str, index: int) -> int:
+    """Return where the token with this index starts."""
+    return next(islice(_TOKEN.finditer(text + _SENTINEL), index, None)).start(1)
 
 
 def _kind_of(word: str) -> str:
@@ -112,7 +117,7 @@ def _no_token(text: str) -> CqlSyntaxError:
     after = 0
     for match in _TOKEN.finditer(text + _SENTINEL):
         after = max(after, match.end(1))
-    blank = _BLANK.match(text, after)
+    blank = BLANK.match(text, after)
     assert blank
     offset = blank.end()
     cause = next((cause for start, cause in _UNCLOSED.items() if text.startswith(start, offset)), None)

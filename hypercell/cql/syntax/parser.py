@@ -10,10 +10,12 @@ from msgspec import Struct
 from hypercell.cql.errors import CqlSyntaxError, InvalidRequest
 from hypercell.cql.syntax import access, ast, definitions, queries, user_code, writes
 from hypercell.cql.syntax.expressions import function_name
+from hypercell.cql.syntax.hints import advice_for
 from hypercell.cql.syntax.lexer import END
 from hypercell.cql.syntax.tokens import NAMES, Tokens
 from hypercell.cql.syntax.type_names import user_type_name
 from hypercell.model.limits import MAX_STATEMENT_BYTES
+from hypercell.model.spelling import did_you_mean
 
 _Parser = Callable[[Tokens], ast.Statement]
 
@@ -26,9 +28,15 @@ class Parsed(Struct, frozen=True):
 def parse(text: str) -> Parsed:
     if len(text) > MAX_STATEMENT_BYTES or _size_of(text) > MAX_STATEMENT_BYTES:
         raise InvalidRequest(f"the statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes")
-    tokens = Tokens(text)
+    try:
+        return _parse(Tokens(text))
+    except CqlSyntaxError as error:
+        raise CqlSyntaxError(error.reason + advice_for(text), error.line, error.column) from None
+
+
+def _parse(tokens: Tokens) -> Parsed:
     if tokens.peek() not in _STATEMENTS:
-        raise tokens.expected("a statement")
+        raise tokens.expected("a statement", did_you_mean(tokens.words[0], map(str.upper, _STATEMENTS), quoted=False))
     statement = _STATEMENTS[tokens.take()](tokens)
     while tokens.accept(";"):
         pass

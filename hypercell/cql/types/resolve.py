@@ -6,9 +6,24 @@ from collections.abc import Iterable
 
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.syntax import ast
-from hypercell.model.data_types import MAX_TYPE_PARTS, DataType, Kind, tuple_of, vector_of
+from hypercell.model.data_types import MAX_TYPE_PARTS, NATIVE_TYPES, DataType, Kind, tuple_of, vector_of
 from hypercell.model.limits import MAX_NESTING
+from hypercell.model.spelling import did_you_mean
 from hypercell.model.typed_schema import Keyspace
+
+_USUAL_NAMES = {  # of SQL, Arrow and programming languages
+    **dict.fromkeys(["char", "nvarchar", "str", "string", "utf8"], "text"),
+    **dict.fromkeys(["binary", "bytea", "bytes", "varbinary"], "blob"),
+    **dict.fromkeys(["int32", "integer"], "int"),
+    **dict.fromkeys(["int64", "long"], "bigint"),
+    **dict.fromkeys(["float32", "real"], "float"),
+    **dict.fromkeys(["datetime", "timestamptz"], "timestamp"),
+    **dict.fromkeys(["number", "numeric"], "decimal"),
+    "bool": "boolean",
+    "float64": "double",
+    "guid": "uuid",
+    "short": "smallint",
+}
 
 
 def resolve_type(written: ast.TypeName, keyspace: Keyspace) -> DataType:
@@ -63,5 +78,7 @@ def _find(name: ast.Name, keyspace: Keyspace) -> DataType:
     if name.keyspace is not None and name.keyspace != keyspace.name:
         raise InvalidRequest(f"a user type of keyspace {shown(name.keyspace)} cannot be used in {keyspace.name}")
     if name.name not in keyspace.types_by_name:
-        raise InvalidRequest(f"keyspace {keyspace.name} has no type {shown(name.name)}")
+        hint = did_you_mean(name.name, [*NATIVE_TYPES, *keyspace.types_by_name], quoted=False)
+        hint = f"; CQL calls it {_USUAL_NAMES[name.name]}" if name.name in _USUAL_NAMES else hint
+        raise InvalidRequest(f"keyspace {keyspace.name} has no type {shown(name.name)}{hint}")
     return keyspace.types_by_name[name.name]

@@ -150,10 +150,14 @@ def load(options: tuple[Option, ...], file: Name, table: Name) -> Load:
         format=given.get("FORMAT"),
         encoding=_encoding(given["ENCODING"]) if "ENCODING" in given else None,
         strip_cr="STRIP_CR" in given,
+        keep_last="KEEP_LAST" in given,
+        time_zone=texts.get("TIME_ZONE", LoadSpec.time_zone),
         date_order=given["DATE_ORDER"].upper() if "DATE_ORDER" in given else None,
     )
     fields = [Name(_key_field(field).name, field.offset) for field in key]
-    return Load(file, table, spec, (*fields, *filter(None, [names.get("TIMESTAMP_COLUMN")])), "NO_LOG" not in given)
+    fields += filter(None, [names.get("TIMESTAMP_COLUMN")])
+    typed_only = (Name(each.keyword, each.offset) for each in options if each.keyword in ("KEEP_LAST", "TIME_ZONE"))
+    return Load(file, table, spec, tuple(fields), "NO_LOG" not in given, next(typed_only, None))
 
 
 @builds

@@ -17,6 +17,7 @@ from cassandra.cluster import Cluster
 import hypercell
 from hypercell import UNSET, Duration, InvalidRequest
 from hypercell.api.cql_objects import PreciseTime
+from tests.cql.client import Client
 from tests.cql.oracle import REPLICATION
 
 ID = UUID("5b6962dd-3f90-11ef-8f0a-0242ac120002")
@@ -196,6 +197,44 @@ def test_to_arrow(k):
     assert k.cql("SELECT c FROM t WHERE p = 'none'").to_arrow().column_names == ["c"]
 
 
+@pytest.mark.parametrize(("name", "option"), [("a.csv", " FS = ';'"), ("a.data", " FORMAT = parquet"), ("a.jsonl", "")])
+def test_into_file_and_load_data(k, tmp_path, name, option):
+    path, table = tmp_path / name, name.replace(".", "_")
+    assert k.cql(f"SELECT * FROM t WHERE p = ? INTO FILE '{path}'{option} LIMIT 3;", ["a"]).all() == []
+    k.cql(f"CREATE TABLE {table} (p text, c int, v double, PRIMARY KEY (p, c))")
+    assert k.execute(f"LOAD DATA INFILE '{path}' INTO TABLE {table}").written == 3
+    assert k.cql(f"SELECT * FROM {table}").all() == [("a", 0, 0), ("a", 1, 0.5), ("a", 2, 1)]
+
+
+def test_the_options_of_a_load_that_only_one_kind_of_table_takes(k, db, table, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"p,{COLUMNS['timestamp']}\n5,2000-01-01 00:00\n5,2024-01-01 01:00\n")
+    k.execute(f"LOAD DATA INFILE KEEP_LAST TIME_ZONE = 'Europe/Oslo' '{path}' INTO TABLE every")
+    assert k.cql(f"SELECT {COLUMNS['timestamp']} FROM every WHERE p = 5").one()[0] == datetime(2024, 1, 1, tzinfo=UTC)
+    for where, option, name, cause in [
+        (db, "KEEP_LAST", "t", "KEEP_LAST is only for typed tables"),
+        (k, "NO_LOG", "every", "NO_LOG is only for cell tables"),
+        (k, "TIME_ZONE = 'Mars'", "every", "Mars"),
+    ]:
+        with pytest.raises(hypercell.HypercellError, match=cause):
+            where.execute(f"LOAD DATA INFILE {option} '{path}' INTO TABLE {name}")
+
+
+def test_explain(k):
+    def steps(statement, *values):
+        return [row[:2] for row in k.cql(f"EXPLAIN {statement}", values) if row.uses != "range"]
+
+    k.cql("CREATE INDEX by_v ON t (v)")
+    assert steps("SELECT * FROM t WHERE v = ?", 1) == [
+        ("partitions", "all"),
+        ("rows", "all"),
+        ("filter", "v"),
+        ("index", "by_v"),
+    ]
+    assert steps("SELECT * FROM t WHERE p = 'a' AND c IN (1, 3) ORDER BY c DESC")[1] == ("rows", "2 slices, in reverse")
+    assert steps("SELECT * FROM every WHERE token(p) > 0") == [("partitions", "between two tokens")]
+    assert [row.uses for row in k.cql("EXPLAIN SELECT * FROM every WHERE p = 1")] == ["range", "partitions"]
+
+
 def test_a_conditional_write_must_be_asked_whether_it_was_applied(k):
     won, lost = (k.cql("INSERT INTO every (p) VALUES (9) IF NOT EXISTS") for _ in range(2))
     assert (won.was_applied, lost.was_applied, lost.one().applied, lost.one().p) == (True, False, False, 9)
@@ -209,6 +248,11 @@ def test_a_conditional_write_must_be_asked_whether_it_was_applied(k):
         ("SELECT * FORM t", hypercell.CqlSyntaxError, "line 1, column 10"),
         ("SELECT * FROM absent", InvalidRequest, "no table 'absent'"),
         ("CREATE TABLE t (p int PRIMARY KEY)", hypercell.AlreadyExists, "api_cql.t already exists"),
+        ("EXPLAIN SELECT * FORM t", hypercell.CqlSyntaxError, "line 1, column 18"),
+        ("SELECT * FROM t INTO FILE 'a' FORMAT = xml", hypercell.CqlSyntaxError, "expected CSV or TSV"),
+        ("SELECT * FROM t WHERE p = %s", hypercell.CqlSyntaxError, "a bind marker is . or :name"),
+        ("SHOW TABLES", hypercell.CqlSyntaxError, "write DESCRIBE TABLES"),
+        ("COMPACT TABLE t", hypercell.CqlSyntaxError, "db.execute"),
         ("USE api_cql", InvalidRequest, r"db.namespace\('api_cql'\)"),
     ],
 )
@@ -216,6 +260,24 @@ def test_errors(k, statement, error, cause):
     with pytest.raises(error, match=cause) as raised:
         k.cql(statement)
     assert isinstance(raised.value, hypercell.HypercellError)
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE t SET v = 1 WHERE p = 'a'", "SELECT * FROM api_cql.t", "SELECT * FROM t"]
+)
+def test_cql_that_is_given_to_execute_gets_a_hint(k, statement):
+    with pytest.raises(hypercell.HypercellError, match=r"db\.cql"):
+        k.execute(statement)
+
+
+def test_the_gateway_gives_the_same_hints(k, db, table, cluster):
+    with Client(cluster.cql_address) as client:
+        for statement, hint in [
+            (f"SELECT * FROM {db.path[1:]}.t", f"{db.path}/t is a cell table, which takes HQL"),
+            ("CREATE TABLE api_cql.u (p string PRIMARY KEY)", "CQL calls it text"),
+            ("EXPLAIN SELECT * FROM api_cql.t", "only in hsh"),
+        ]:
+            assert hint in client.ask(client.query(statement)).cause
 
 
 def test_a_warning_about_the_schema_is_issued(k):
