@@ -40,6 +40,6 @@ async def test_a_logged_batch_needs_every_right_and_a_grant_holds_at_once(shop):
         finally:
             await service.set_right("cql-writer", "/hidden", None)
         for text in ("SELECT * FROM hidden.t", BOTH, "SELECT * FROM absent.t"):
-            with pytest.raises(Unauthorized, match="cql-writer has no (read|write) right"):
+            with pytest.raises(Unauthorized, match=r"cql-writer has no (read|write) right"):
                 await runner.run(text)
         assert "hidden" not in (await runner.schema()).keyspaces
