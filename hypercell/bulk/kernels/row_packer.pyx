@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from hypercell.bulk.kernels.arrow_values cimport Values, is_null
 from hypercell.bulk.kernels.seen_keys cimport (
-    Digest, SeenKeys, digest_after, forget_all, make_room, set_mark, slot_for,
+    Digest, SeenKeys, digest_after, forget_all, home_of, make_room, set_mark, slot_for,
 )
 from hypercell.model.kernels.buffer cimport (
     Buffer, Slice, append, assign, bytes_of, contents, extend, release, reserve, same, slice_at, slice_of,
@@ -37,6 +37,10 @@ from hypercell.typed.kernels.write_template import WriteTemplate
 from hypercell.typed.requests import Action, Assignment, Change, Marker, Write
 
 cdef size_t MAX_ROW_BYTES = MAX_FRAME_BYTES // 2  # which leaves room in its call for the rows before it
+
+
+cdef extern from *:
+    void __builtin_prefetch(const void*)
 
 
 cdef enum:
@@ -194,19 +198,15 @@ cdef class RowPacker:
 
     cdef int pack_row(self, size_t index) except -1:
         cdef Field* fields = <Field*>self.fields.data
-        cdef size_t at, size = 0
+        cdef size_t at
         if self.skips_blank and self.are_null(index, 0, self.width):
             return 0
-        for at in range(self.width):
-            self.blamed_place = at
-            (<Values>PyList_GET_ITEM(self.values, at)).get(index, &fields[at].value)
-            fields[at].is_unset = fields[at].absent != NULL and fields[at].absent[index]
-            size += fields[at].value.size
+        self.read_fields(index, 0, self.keys_end)
         cdef bint is_static = self.is_only_static(index)
         cdef bint is_exact = self.encode_keys(is_static)
-        if size > MAX_ROW_BYTES:
-            raise HypercellError(Code.LIMIT_EXCEEDED, f"its values take over {MAX_ROW_BYTES} bytes")
         cdef Digest digest = digest_after(self.partition_digest, contents(&self.qualifier))
+        __builtin_prefetch(home_of(&self.seen, digest))
+        self.read_fields(index, self.keys_end, self.width)
         cdef bint replaces = slot_for(&self.seen, digest).mark != 0
         if replaces and not self.keeps_last:
             raise Repeated(Code.BAD_KEY, "an earlier row has the same primary key")
@@ -220,6 +220,19 @@ cdef class RowPacker:
             if not fields[at].is_unset:
                 set_mark(&self.seen, fields[at].key, fields[at].mark)
         self.rows, self.has_repeats = self.rows + 1, self.has_repeats or replaces
+        return 0
+
+    cdef int read_fields(self, size_t index, size_t start, size_t end) except -1:
+        cdef Field* fields = <Field*>self.fields.data
+        cdef size_t at, size = 0
+        for at in range(start, end):
+            self.blamed_place = at
+            (<Values>PyList_GET_ITEM(self.values, at)).get(index, &fields[at].value)
+            fields[at].is_unset = fields[at].absent != NULL and fields[at].absent[index]
+            size += fields[at].value.size
+        self.blamed_place = -1
+        if size > MAX_ROW_BYTES:
+            raise HypercellError(Code.LIMIT_EXCEEDED, f"its values take over {MAX_ROW_BYTES} bytes")
         return 0
 
     cdef bint are_null(self, size_t index, size_t start, size_t end) noexcept:

@@ -9,7 +9,7 @@ hides, so it drops a value only for a winner that arrived no earlier: whatever h
 """
 
 cimport cython
-from libc.stdint cimport INT64_MAX, INT64_MIN
+from libc.stdint cimport INT64_MAX, INT64_MIN, uint8_t
 
 from hypercell.model.kernels.buffer cimport compare_slices, extend, release
 from hypercell.typed.kernels.fragment cimport (
@@ -66,9 +66,10 @@ cdef class RowFold:
         self.column_tombstones.size = self.next_column_tombstone = self.column = 0
 
     cdef int fold_row(self, const Buffer* fragments) except -1 nogil:
-        cdef size_t start = 0, end, kept = 0, place
+        cdef size_t end, place
         cdef uint32_t column
         self.gather(fragments)
+        cdef size_t start = count_settled(self), kept = start
         while start < self.count:
             column, end = self.atoms[start].column, start + 1
             while end < self.count and self.atoms[end].column == column:
@@ -106,15 +107,15 @@ cdef class RowFold:
         cdef Atom* atom
         cdef bint is_sorted = True
         cdef size_t at
-        self.room.size, self.count, self.hider, self.revision = 0, 0, -1, 0
+        self.room.size, self.hider, self.revision = 0, -1, 0
         for at in range(fragments.size // sizeof(Fragment)):
             reader, self.revision = read_fragment(&fragment[at]), max(self.revision, fragment[at].revision)
             while reader.packed.at < reader.packed.end:
                 atom = <Atom*>extend(&self.room, sizeof(Atom))
                 next_atom(&reader, atom)
-                is_sorted = is_sorted and not (self.count and precedes(atom, atom - 1))
-                self.count += 1
-        self.atoms = <Atom*>self.room.data
+                if <uint8_t*>atom > self.room.data and atom.column <= atom[-1].column and precedes(atom, atom - 1):
+                    is_sorted = False
+        self.atoms, self.count = <Atom*>self.room.data, self.room.size // sizeof(Atom)
         return 0 if is_sorted else self.sort()
 
     cdef int sort(self) except -1 nogil:
@@ -210,6 +211,19 @@ cdef class RowFold:
     cdef int push(self, const Tombstone* tombstone) except -1 nogil:
         (<Tombstone*>extend(&self.tombstones, sizeof(Tombstone)))[0] = tombstone[0]
         return 0
+
+
+cdef inline size_t count_settled(RowFold fold) noexcept nogil:
+    """Count the first atoms that `fold_column` would leave as they are. In a row that was written once, that is all."""
+    cdef const Atom* atom = fold.atoms
+    cdef const Atom* end = atom + (0 if fold.tombstones.size else fold.count)
+    while atom < end and atom.kind != TOMBSTONE and atom.stamp.expires > fold.horizon:
+        if atom + 1 < end and atom[1].column == atom.column:
+            break
+        if fold.layout is not None and column_info(fold.layout, atom.column).was_dropped:
+            break
+        atom += 1
+    return atom - fold.atoms
 
 
 cdef inline bint is_value(const Atom* atom) noexcept nogil:

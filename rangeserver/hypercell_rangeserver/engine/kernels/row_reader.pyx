@@ -17,6 +17,7 @@ from hypercell.typed.kernels.fragment cimport (
 )
 from hypercell.typed.kernels.key_bytes cimport AFTER, put_byte
 from hypercell.typed.kernels.partition_key cimport decode_row_key, token_of_row
+from hypercell.typed.kernels.row_calls cimport ITS_VALUE, WHOLE
 from hypercell.typed.kernels.row_layout cimport REGULAR, STATIC, ColumnInfo, Role, column_info, split_after_row
 from hypercell.typed.kernels.varint cimport null_slice
 from hypercell_rangeserver.engine.kernels.lifetimes cimport expiry
@@ -28,6 +29,10 @@ from hypercell_rangeserver.engine.kernels.row_selectors cimport (
 
 cdef enum:
     STEPS_BEFORE_SEEK = 8  # stepping over a few unwanted elements is cheaper than a seek
+
+
+cdef inline bint takes_plain_value(const Selector* selector) noexcept nogil:
+    return selector.aspect == ITS_VALUE and selector.part == WHOLE and not selector.analysis
 
 
 @cython.final
@@ -256,7 +261,10 @@ cdef class RowReader:
             self.note_live(atom)
             while selector < end and selector[0].column <= atom.column:
                 if selector[0].column == atom.column:
-                    self.selectors.take_value(selector[0], atom, ttl, must_copy)
+                    if must_copy or not takes_plain_value(selector[0]):
+                        self.selectors.take_value(selector[0], atom, ttl, must_copy)
+                    else:
+                        selector[0].result = atom.value
                 selector += 1
         return 0
 

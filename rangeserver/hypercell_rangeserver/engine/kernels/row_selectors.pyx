@@ -7,7 +7,7 @@ wants one element of a huge collection holds only that.
 cimport cython
 from libc.stdint cimport INT64_MIN, uint8_t, uint64_t
 from libc.stdlib cimport qsort
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from hypercell.model.kernels.buffer cimport (
     append, assign, bytes_of, compare_slices, contents, copy_to, extend, release, same, slice_at, slice_of,
@@ -21,8 +21,8 @@ from hypercell.typed.kernels.row_layout cimport ABSENT, IN_CLUSTERING_KEY, IN_PA
 from hypercell.typed.kernels.value_key cimport decode_value, encode_value
 from hypercell.typed.kernels.value_order cimport compare_values
 from hypercell.typed.kernels.value_type cimport (
-    ASCII, BIGINT, INT, LIST, MAP, NULL_PART, PART, SET, TEXT, USER, PartReader, Step, big32, is_collection, next_part,
-    open_parts, put_null_part, store_big, take,
+    ASCII, BIGINT, INT, LIST, MAP, NULL_PART, PART, SET, TEXT, USER, PartReader, Step, __builtin_bswap32, big32,
+    is_collection, next_part, open_parts, put_null_part, store_big, take,
 )
 from hypercell.typed.kernels.varint cimport not_null, null_slice, put_sized, take_at_most, take_count, take_optional
 from hypercell_rangeserver.engine.kernels.analysis cimport analyse_into
@@ -285,19 +285,29 @@ cdef class RowSelectors:
         return True
 
     cdef int put_outputs(self, Buffer* out) except -1 nogil:
-        cdef size_t start = out.size, at
-        for at in range(self.output_count):
-            put_output(out, self.all[at].result, start)
+        cdef const Selector* outputs = self.all
+        cdef size_t count = self.output_count, size = 4 * count, at
+        for at in range(count):
+            size += outputs[at].result.size
+        if size > MAX_ROW_BYTES:
+            return refuse_size()
+        cdef uint8_t* data = extend(out, size)
+        for at in range(count):
+            data = store_output(data, outputs[at].result)
         return 0
 
 
 cdef int put_output(Buffer* out, Slice value, size_t row_start) except -1 nogil:
     if out.size - row_start + value.size > MAX_ROW_BYTES:
         return refuse_size()
-    cdef uint8_t* data = extend(out, 4 + value.size)
-    store_big(data, value.size if value.data else 0xffffffffU, 4)
-    copy_to(data + 4, value)
+    store_output(extend(out, 4 + value.size), value)
     return 0
+
+
+cdef inline uint8_t* store_output(uint8_t* out, Slice value) noexcept nogil:
+    cdef uint32_t size = __builtin_bswap32(value.size if value.data else 0xffffffffU)
+    memcpy(out, &size, 4)
+    return copy_to(out + 4, value)
 
 
 cdef inline int count_copy(RowSelectors selectors, size_t size) except -1 nogil:
