@@ -13,10 +13,13 @@ _LATIN_LETTER = re.compile(
 )
 _NAMED_LETTERS = {"ENG": "N", "ETH": "D", "KRA": "Q", "SCHWA": "A", "SHARP": "SS", "THORN": "TH", "WYNN": "W"}
 _LIGATURES = {"AA", "AE", "AO", "AU", "AV", "AY", "DZ", "HV", "IJ", "LJ", "NJ", "OE", "OO", "OU", "TZ", "VY"}
-_PUNCTUATION = {
+_OTHERS = {
     **dict.fromkeys("\u00ab\u00bb\u201c\u201d\u201e\u2033\u2036", '"'),
     **dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u2035\u2039\u203a", "'"),
     **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u207b\u208b", "-"),
+    **dict.fromkeys("\u01c5\u01f2", "Dz"),
+    "\u01c8": "Lj",
+    "\u01cb": "Nj",
     "\u2044": "/",
 }
 # These are folded if they are mere variants of ASCII: superscripts, circled, full width and so on.
@@ -46,10 +49,12 @@ def analyse(value: bytes, analysis: int) -> bytes:
 @lru_cache(maxsize=4096)
 def _in_ascii(character: str) -> str:
     """Return the character itself if ASCII has nothing like it."""
+    if character in _OTHERS:
+        return _OTHERS[character]
     if _VARIANTS.match(character) and (plain := unicodedata.normalize("NFKC", character)).isascii():
         return plain
     if name := _LATIN_LETTER.fullmatch(unicodedata.name(character, "")):
         letters = _NAMED_LETTERS.get(name["letter"], name["letter"])
         if len(letters) == 1 or letters in _LIGATURES or name["letter"] in _NAMED_LETTERS:
             return letters if "CAPITAL" in name["case"] else letters.lower()
-    return _PUNCTUATION.get(character, character)
+    return character

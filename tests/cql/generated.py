@@ -44,6 +44,7 @@ class Statements:
     def __init__(self, seed, name, conditions, expiry=False, mistakes=0.0):
         self.rng, self.name, self._conditions, self._mistakes = random.Random(seed), name, conditions, mistakes
         self.create = self._create_table()
+        self.schema = [self.create]  # the statements that make the table and its indexes
         self.table = schema_after([TYPE, self.create]).tables["k"][name]
         self._others = [*self.table.static_columns, *self.table.regular_columns]
         self._clock, self._second = 10, 0 if expiry else None

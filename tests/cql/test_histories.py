@@ -13,6 +13,7 @@ from hypercell_idl.rangeserver import Compaction
 from tests.cql.client import Client
 from tests.cql.comparison import Comparison
 from tests.cql.generated import TYPE, Call, Statements
+from tests.cql.generated_indexes import IndexedStatements
 from tests.cql.oracle import ASKS_CASSANDRA, REPLICATION
 from tests.cql.scripts import new_keyspace
 from tests.support.cluster import RealCluster
@@ -25,11 +26,16 @@ SETTINGS = ("cellcache.flush_size=1000", "range.split_size=2048", "compaction.mi
 
 
 def histories():
-    """Half have conditions, half have TTLs and a clock that they move, and a third make mistakes."""
-    return [
+    """Half have conditions, half have TTLs and a clock that they move, and a third make mistakes.
+
+    Two more have indexes. They have no TTLs, with which Cassandra's indexes lose rows.
+    """
+    indexed = [IndexedStatements(FIRST_SEED + at, f"i{at}", sai, conditions=False) for at, sai in enumerate([0.2, 1])]
+    plain = [
         Statements(seed, f"t{seed}", conditions=seed % 2 == 1, expiry=seed % 4 >= 2, mistakes=0.02 * (seed % 3 == 0))
         for seed in range(FIRST_SEED, FIRST_SEED + TABLES)
     ]
+    return [*plain, *indexed]
 
 
 def take_steps(comparison, history):
@@ -60,7 +66,7 @@ def test_histories_give_the_answers_of_cassandra(cassandra, tmp_path):
             with Client(cluster.cql_address) as comparison.ours:
                 comparison.ours.run(f"CREATE KEYSPACE IF NOT EXISTS {keyspace} WITH {REPLICATION}")
                 comparison.ours.run(f"USE {keyspace}")
-                for statement in () if round else (TYPE, *(history.create for history in tables)):
+                for statement in () if round else (TYPE, *(each for history in tables for each in history.schema)):
                     comparison.run(statement)
                 for history in tables:
                     take_steps(comparison, history)

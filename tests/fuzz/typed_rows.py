@@ -4,6 +4,8 @@ import contextlib
 import functools
 import random
 
+from msgspec.structs import replace
+
 from hypercell.model.errors import HypercellError
 from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.requests import Aspect, Query, Read, Selector
@@ -11,6 +13,7 @@ from hypercell_rangeserver.engine.kernels.blockreader import decode_blocks
 from tests.fuzz.fuzzer import Fuzzer, Refused
 from tests.fuzz.mutation import mutated
 from tests.typed.histories import DEFINITIONS, History, mutation_of
+from tests.typed.indexed_histories import IndexedHistory, possible_indexes
 from tests.typed.kernel_table import START_SECOND, KernelTable
 
 MAX_STEPS = 10**6  # far more than any table here has keys
@@ -21,9 +24,9 @@ class Sample:
 
     def __init__(self, name):
         history = History(3, name, START_SECOND)
-        self.table = history.table
+        self.table = replace(history.table, indexes=() if name == "counters" else (*possible_indexes(history.table),))
         self.mutations = [mutation_of(self.table, *history.next_writes()) for _ in range(40)]
-        self.reads = [history.next_read() for _ in range(60)]
+        self.reads = [each.next_read() for each in (history, IndexedHistory(3, name, START_SECOND)) for _ in range(40)]
         self.rows, self.cells = self.empty(), []
         for number, mutation in enumerate(self.mutations):
             with contextlib.suppress(HypercellError):  # a list index that is out of bounds
@@ -108,11 +111,19 @@ def mutated_read(rng):
     return name, *parts
 
 
+def guided(rows, scan):
+    """Its stores are in memory, so the choice of an index never waits."""
+    with contextlib.suppress(StopIteration):
+        rows.guided(scan).send(None)
+        raise AssertionError("it waited")
+    return scan
+
+
 def check_read(given):
     name, query, read, partial = given
     rows = sample_of(name).rows
     with value_errors_refuse():
-        rows.finish(rows.scan(query, [read], [partial] if partial else []))
+        rows.finish(guided(rows, rows.scan(query, [read], [partial] if partial else [])))
 
 
 def mutated_block(rng):

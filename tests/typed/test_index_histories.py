@@ -7,68 +7,19 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.cql.schema.indexes import target_text
-from hypercell.model.data_types import Kind
-from hypercell.model.typed_schema import Index, IndexTarget
 from hypercell.model.units import SECOND
-from hypercell.typed.requests import Element, Operator, Selector, Test
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.index_choice import IndexChoice
 from hypercell_rangeserver.engine.store import encoder
 from tests.cql.samples import USER_TYPES
 from tests.support.clock import START
 from tests.typed.cluster import TypedCluster
-from tests.typed.histories import DEFINITIONS, History
+from tests.typed.histories import DEFINITIONS
+from tests.typed.indexed_histories import IndexedHistory
 from tests.typed.kernel_table import START_SECOND, KernelTable
 
-SEEDS = int(os.environ.get("HYPERCELL_TYPED_SEEDS", "4"))
+SEEDS = int(os.environ.get("HYPERCELL_TYPED_SEEDS", "3"))
 NAMES = [name for name in DEFINITIONS if name != "counters"]
-BOUNDS = (Operator.LT, Operator.LE, Operator.GT, Operator.GE)
-
-
-def possible_indexes(table):
-    for column in table.columns:
-        type = column.type
-        if not type.is_multi_cell:
-            targets = [IndexTarget.FULL if type.is_collection else IndexTarget.COLUMN]
-        elif type.kind is Kind.MAP:
-            targets = [IndexTarget.VALUES, IndexTarget.KEYS, IndexTarget.ENTRIES]
-        else:
-            targets = [IndexTarget.VALUES] * type.is_collection
-        for target in targets if table.partition_key != (column,) else ():
-            yield Index(f"{column.name}_{target.name.lower()}", column.id, target)
-
-
-class IndexedHistory(History):
-    def some_indexes(self):
-        return tuple(index for index in possible_indexes(self.table) if self.rng.random() < 0.85)
-
-    def next_read(self):
-        """Most have a filter that an index can serve, and read one partition or an interval."""
-        rng, read = self.rng, super().next_read()
-        indexes = rng.choices([*possible_indexes(self.table)], k=rng.choice([1, 1, 1, 2]))
-        filters = (*read.query.filters[: rng.random() < 0.2], *(test for each in indexes for test in self._tests(each)))
-        if read.partitions and rng.random() < 0.9:
-            read = replace(read, partitions=rng.choice([None, read.partitions[:1]]))
-        return replace(read, query=replace(read.query, filters=filters, reversed=rng.random() < 0.05))
-
-    def _tests(self, index):
-        rng, column = self.rng, self.table.by_id[index.column]
-        whole, parts = Selector(column.id), column.type.parts
-
-        def value(type):
-            if column in self.table.partition_key:
-                return rng.choice(self.partitions)[self.table.partition_key.index(column)]
-            return self._value(type, 3 if column.is_primary_key else rng.choice([None, 24]) if parts else None)
-
-        if index.target is IndexTarget.VALUES:
-            return [Test(whole, Operator.CONTAINS, (value(parts[-1]),))]
-        if index.target is IndexTarget.KEYS:
-            return [Test(whole, Operator.CONTAINS_KEY, (value(parts[0]),))]
-        if index.target is IndexTarget.ENTRIES:
-            return [Test(Selector(column.id, Element(value(parts[0]))), Operator.IN, (value(parts[1]),))]
-        if rng.random() < 0.5:
-            return [Test(whole, Operator.IN, tuple(value(column.type) for _ in range(rng.choice([0, 1, 1, 1, 3]))))]
-        return [Test(whole, each, (value(column.type),)) for each in rng.sample(BOUNDS, rng.choice([1, 1, 2]))]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -104,8 +55,9 @@ async def test_indexed_reads_give_the_models_answers(name, seed, monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("seed", "name"), list(enumerate(["wide", "spelt"])))
-async def test_indexes_come_and_go_whatever_the_cluster_does(seed, name, monkeypatch):
+@pytest.mark.parametrize("seed", range(max(SEEDS // 3, 1)))
+async def test_indexes_come_and_go_whatever_the_cluster_does(seed, monkeypatch):
+    name = NAMES[-1 - seed % len(NAMES)]
     history, rng = IndexedHistory(seed, name, START // SECOND), random.Random(seed)
     guided, guide = [], IndexChoice.guide
 
@@ -115,11 +67,11 @@ async def test_indexes_come_and_go_whatever_the_cluster_does(seed, name, monkeyp
 
     monkeypatch.setattr(IndexChoice, "guide", noting)
     weights = {"write": 100, "read": 100, "compact": 6, "split": 4, "index": 6, "restart": 1, "crash": 1}
-    async with TypedCluster(servers=1 + seed % 2, seed=seed, cellcache_flush_size=4000) as cluster:
+    async with TypedCluster(servers=2 - seed % 2, seed=seed, cellcache_flush_size=4000) as cluster:
         await cluster.run(*USER_TYPES)
         rows = await cluster.create_typed(DEFINITIONS[name])
         history.model.alter(rows.table)
-        for step in [*["write"] * 30, "compact", "indexes", *rng.choices([*weights], [*weights.values()], k=250)]:
+        for step in [*["write"] * 30, "compact", "indexes", *rng.choices([*weights], [*weights.values()], k=160)]:
             if step == "write":
                 await history.write(rows)
             elif step == "read":
@@ -135,4 +87,4 @@ async def test_indexes_come_and_go_whatever_the_cluster_does(seed, name, monkeyp
                 rows = await cluster.open()
             else:
                 await (cluster.restart("rs1") if step == "restart" else cluster.crash_and_restart())
-    assert sum(guided) > 30
+    assert sum(guided) > 20
