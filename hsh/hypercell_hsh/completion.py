@@ -34,11 +34,14 @@ def _ending_in(pattern: str) -> re.Pattern[str]:
 _BEFORE_TOPIC = _ending_in(r"\A\s*(?:HELP\s|\\h\s|\?)")
 _BEFORE_NAMESPACE = _ending_in(r"\b(?:USE|DROP\s+(?:NAMESPACE|DATABASE)(?:\s+IF\s+EXISTS)?)")
 _BEFORE_SNAPSHOT = _ending_in(r"\A\s*(?:DROP|(?:CREATE|RESTORE)\s+TABLE\b.*\bFROM)\s+SNAPSHOT(?:\s+IF\s+EXISTS)?")
-_BEFORE_TABLE = _ending_in(r"\b(?:FROM|IN|INTO|TABLE|DESCRIBE|\ADESC|LIKE|INDICES|IF\s+EXISTS|WITH\s+IDS)")
+_BEFORE_TABLE = _ending_in(
+    r"\b(?:FROM|IN|INTO|TABLE|DESCRIBE|\ADESC|LIKE|INDICES|\ATRUNCATE|TABLE\s+IF\s+EXISTS|WITH\s+IDS)"
+)
 _BEFORE_NEW_NAME = _ending_in(r"\A\s*CREATE\s+\w+|\bTO|\bACCESS\s+GROUP|\bADD\s*\(")
 _BEFORE_FILE = _ending_in(r"\b(?:FILE|WITH|HEADER_FILE\s*=)|\bINFILE\b(?!.*\bINTO\b).*")
 _BEFORE_COLUMN = _ending_in(
-    rf"\(\s*(?:(?:{_STRING}|GUID\(\))\s*,\s*){{1,2}}|\ADELETE\b(?!.*\bFROM\b).*|\AINCREMENT|\bIF(?:\s+NOT\s+EXISTS)?"
+    rf"\(\s*(?:(?:{_STRING}|GUID\(\))\s*,\s*){{1,2}}|\ADELETE\b(?!.*\bFROM\b).*|\AINCREMENT|\bIF"
+    r"|\bIF\b.*\b(?:AND|EXISTS)"
 )
 _HELP = re.compile(r"\s*(?:HELP\s|\\h\s|\?)", re.IGNORECASE)
 _FILE_COMMAND = re.compile(r"(?:source|system|\.|\\!)\s(?:.*\s)?", re.IGNORECASE)

@@ -12,7 +12,7 @@ from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import as_bytes
 from hypercell.api.loopthread import LoopThread
 from hypercell.api.table import AsyncTable, Table
-from hypercell.api.values import Result, Text
+from hypercell.api.values import Parameters, Result, Text
 from hypercell.client.client import Client
 from hypercell.cluster_dir.state import hosts_finder, locate
 from hypercell.model.errors import Code, HypercellError, ignoring
@@ -85,13 +85,13 @@ class AsyncDatabase:
     async def close(self) -> None:
         await self._connection.close()
 
-    async def execute(self, statement: Text) -> Result:
-        return _warned(await self._execute(statement))
+    async def execute(self, statement: Text, parameters: Parameters = ()) -> Result:
+        return _warned(await self._execute(statement, parameters))
 
-    async def _execute(self, statement: Text) -> Result:
+    async def _execute(self, statement: Text, parameters: Parameters) -> Result:
         from hypercell.api.statements import execute  # the parser is slow to import
 
-        return await execute(self._connection.client(), self._path, as_bytes(statement, "a statement"))
+        return await execute(self._connection.client(), self._path, as_bytes(statement, "a statement"), parameters)
 
     async def cql(self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None) -> AsyncRows:
         from hypercell.api.cql_rows import AsyncRows, start  # the CQL library is slow to import
@@ -165,9 +165,9 @@ class Database:
         """Close the connection, which its namespaces and tables share. Calls in progress fail."""
         self._connection.close()
 
-    def execute(self, statement: Text) -> Result:
-        """Run one HQL statement."""
-        return _warned(self._connection.run(self._database._execute(statement)))
+    def execute(self, statement: Text, parameters: Parameters = ()) -> Result:
+        """Run one HQL statement. Each `?` in it stands for the next parameter, which is never read as HQL."""
+        return _warned(self._connection.run(self._database._execute(statement, parameters)))
 
     def cql(self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None) -> Rows:
         """Run one CQL statement, with a sequence of values for `?`, or a mapping for `:name`.

@@ -7,8 +7,9 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 
+from hypercell.api.hql_parameters import hql_parameters
 from hypercell.api.kernels.rows import cells_of
-from hypercell.api.values import Cell, Result
+from hypercell.api.values import Cell, Parameters, Result
 from hypercell.bulk.files import LocalFiles
 from hypercell.client.client import Client
 from hypercell.client.scanner import Scanner
@@ -20,11 +21,11 @@ from hypercell.model.limits import MAX_FRAME_BYTES, MAX_STATEMENT_BYTES
 from hypercell.model.schema_rules import NotCellTable
 
 
-async def execute(client: Client, namespace: str, statement: bytes) -> Result:
+async def execute(client: Client, namespace: str, statement: bytes, parameters: Parameters = ()) -> Result:
     files = LocalFiles(getattr(sys.stdin, "buffer", None) or io.BytesIO())
     session = Session(client, namespace, files, allow_use=False)
     async with _pointing_to_cql(client, namespace, statement):
-        result = await session.execute(_without_semicolon(statement))
+        result = await session.execute(_without_semicolon(statement), hql_parameters(parameters))
     match result:
         case results.Lines(lines):
             return Result(lines=[line for entry in lines for line in entry.removesuffix("\n").split("\n")])

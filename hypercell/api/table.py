@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
@@ -23,10 +23,12 @@ from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec, selectors
 from hypercell.api.streams import AsyncStream, Stream
-from hypercell.api.values import Cell, Row, Text, Time, Values, int64
-from hypercell.api.writes import Fill, VersionDelete, deleting, putting
+from hypercell.api.values import Cell, Conditions, Row, Text, Time, Values, int64
+from hypercell.api.writes import Deleted, Fill, VersionDelete, conditions_of, deleting, mutating, putting, split_column
 from hypercell.client import table as native
+from hypercell.client.count import count_rows
 from hypercell.model.cells import Cells
+from hypercell.model.conditions import Condition
 from hypercell.model.scanspec import Column, ScanSpec
 
 if TYPE_CHECKING:
@@ -64,7 +66,7 @@ class AsyncTable:
             await self._delete_version(VersionDelete(row, columns, until, timestamp))
 
     async def increment(self, row: Text, column: Text, amount: int = 1) -> int:
-        family, qualifier = _split(column)
+        family, qualifier = split_column(column)
         return await self._native().increment(row_key(row), family, qualifier or b"", int64(amount, "amount"))
 
     async def check_and_put(self, row: Text, column: Text, expected: Text | None, cells: Values) -> bool:
@@ -74,6 +76,20 @@ class AsyncTable:
         self, row: Text, column: Text, expected: Text | None, columns: Text | Iterable[Text] | None = None
     ) -> bool:
         return await self._check_and_write(row, column, expected, deleting(row, columns, None))
+
+    async def check_and_mutate(
+        self,
+        row: Text,
+        conditions: Conditions,
+        *,
+        put: Values | None = None,
+        increment: Mapping[Any, int] | None = None,
+        delete: Deleted = False,
+    ) -> bool:
+        return await self._write_if(row, conditions_of(conditions), mutating(row, put, increment, delete))
+
+    async def truncate(self) -> None:
+        await self._connection.client().truncate_table(self.path)
 
     def batch(self) -> AsyncBatch:
         return AsyncBatch(self._connection, self._table)
@@ -93,6 +109,9 @@ class AsyncTable:
 
     def cells(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Cell]:
         return AsyncStream(cells_of(*page) async for page in self._pages(scan_spec(options)))
+
+    async def count(self, **options: Unpack[ScanOptions]) -> int:
+        return await self._count(_row_spec(options))
 
     async def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
         return await arrow_scan(self._native(), options).whole()
@@ -120,8 +139,15 @@ class AsyncTable:
         await self._write(delete.fill)
 
     async def _check_and_write(self, row: Text, column: Text, expected: Text | None, fill: Fill) -> bool:
-        table, value = self._native(), None if expected is None else as_bytes(expected, "expected")
-        return await table.check_and_put(row_key(row), *_split(column), value, await table.pack(fill))
+        value = None if expected is None else as_bytes(expected, "expected")
+        return await self._write_if(row, [Condition(*split_column(column), "=", value)], fill)
+
+    async def _write_if(self, row: Text, conditions: list[Condition], fill: Fill) -> bool:
+        table = self._native()
+        return await table.check_and_mutate(row_key(row), conditions, await table.pack(fill))
+
+    async def _count(self, spec: ScanSpec) -> int:
+        return await count_rows(self._native(), spec)
 
     async def _get(self, row: bytes, columns: tuple[Column, ...] | None) -> dict[str, bytes]:
         table = self._native()
@@ -202,6 +228,27 @@ class Table:
         """Like `check_and_put`, but deletes the row, or the given columns and families."""
         return self._connection.run(self._table._check_and_write(row, column, expected, deleting(row, columns, None)))
 
+    def check_and_mutate(
+        self,
+        row: Text,
+        conditions: Conditions,
+        *,
+        put: Values | None = None,
+        increment: Mapping[Any, int] | None = None,
+        delete: Deleted = False,
+    ) -> bool:
+        """If all the conditions hold, delete, put and increment in one atomic step. Return whether they held.
+
+        A condition is `(column, relation, value)`, as in `("stock", ">=", 2)`. A mapping stands for tests of equality.
+        `delete` takes columns and families, or True for the whole row.
+        """
+        tests, fill = conditions_of(conditions), mutating(row, put, increment, delete)
+        return self._connection.run(self._table._write_if(row, tests, fill))
+
+    def truncate(self) -> None:
+        """Remove every row at once. The schema stays."""
+        self._connection.run(self._table.truncate())
+
     def batch(self) -> Batch:
         """Return a context manager that sends many writes together."""
         return Batch(self._connection, self._table.batch())
@@ -225,6 +272,10 @@ class Table:
     def cells(self, **options: Unpack[ScanOptions]) -> Iterator[Cell]:
         """Yield every version of every cell, with its timestamp."""
         return Stream(cells_of(*page) for page in self._pages(scan_spec(options)))
+
+    def count(self, **options: Unpack[ScanOptions]) -> int:
+        """Return how many rows `scan` would yield. The range servers count them, in parallel."""
+        return self._connection.run(self._table._count(_row_spec(options)))
 
     def to_arrow(self, **options: Unpack[ArrowOptions]) -> pa.Table:
         """Return a record (row, column, value, timestamp) for each cell; or with `wide`, a record for each row."""
@@ -254,11 +305,6 @@ class Table:
 
     def _pages(self, spec: ScanSpec) -> Iterator[Cells]:
         return self._connection.iterate(self._table._pages(spec))
-
-
-def _split(column: Text) -> tuple[bytes, bytes | None]:
-    family, colon, qualifier = as_bytes(column, "a column").partition(b":")
-    return family, qualifier if colon else None
 
 
 def _row_spec(options: ScanOptions) -> ScanSpec:

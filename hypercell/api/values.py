@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
@@ -14,6 +14,9 @@ from hypercell.model.timestamps import EARLIEST, EPOCH, NANOSECONDS_IN, Unit, ch
 Text = str | bytes  # a str stands for its UTF-8
 Time = int | datetime  # an int is nanoseconds since 1970
 Values = Mapping[Any, Text]  # by column; `Any`, because Mapping is invariant in its key type
+Operand = Text | int | None  # of a condition: an int for a counter, and None for "has no value"
+Conditions = Mapping[Any, Operand] | Iterable[tuple[Text, str, Operand]]  # values to equal, or with relations
+Parameters = Sequence[Text | int | datetime]  # for the `?` of an HQL statement
 Row = tuple[bytes, dict[str, bytes]]
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from hypercell.api.kernels.rows import add_deletes, add_increment, add_puts, as_bytes, row_key
 from hypercell.api.options import one_or_many
-from hypercell.api.values import Text, Time, Values, int64, nanoseconds
+from hypercell.api.values import Conditions, Operand, Text, Time, Values, int64, integer, nanoseconds
 from hypercell.client.table import Table
+from hypercell.model.conditions import RELATIONS, Condition
 from hypercell.model.kernels.packing import Packer
 
 Fill = Callable[[Packer], None]
+Deleted = Text | Iterable[Text] | bool  # columns and families, or True for the whole row
 
 
 def putting(row: Text, cells: Values, timestamp: Time | None) -> Fill:
@@ -53,3 +56,43 @@ class VersionDelete:
 def incrementing(row: Text, column: Text, amount: int) -> Fill:
     amount = int64(amount, "amount")
     return lambda packer: add_increment(packer, row, column, amount)
+
+
+def mutating(row: Text, put: Values | None, increment: Mapping[Any, int] | None, delete: Deleted) -> Fill:
+    """Deletes come first and increments last, so that none of the three undoes another."""
+    if not isinstance(increment, Mapping | None):
+        raise TypeError(f"increment must be a mapping of counters to amounts, not {type(increment).__name__}")
+    fills = [] if delete is False else [deleting(row, None if delete is True else one_or_many(delete, "delete"), None)]
+    fills += [] if put is None else [putting(row, put, None)]
+    fills += [incrementing(row, column, amount) for column, amount in (increment or {}).items()]
+
+    def fill(packer: Packer) -> None:
+        for each in fills:
+            each(packer)
+
+    return fill
+
+
+def conditions_of(given: Conditions) -> list[Condition]:
+    if isinstance(given, Mapping):
+        return [_condition(column, "=", value) for column, value in given.items()]
+    listed = one_or_many(given, "conditions")
+    if not all(isinstance(each, tuple | list) and len(each) == 3 for each in listed):
+        raise TypeError("conditions must be a mapping of columns to values, or a list of (column, relation, value)")
+    return [_condition(*each) for each in listed]
+
+
+def _condition(column: Text, relation: Any, value: Operand) -> Condition:
+    if relation not in RELATIONS:
+        raise ValueError(f"a relation is one of {', '.join(RELATIONS)}, not {relation!r}")
+    if isinstance(value, str | bytes | bytearray | memoryview):
+        value = as_bytes(value, "a value")
+    elif value is not None:
+        value = int64(integer(value, "a condition's value", "str, bytes, an int or None"), "a condition's value")
+    return Condition(*split_column(column), relation, value)
+
+
+def split_column(column: Text) -> tuple[bytes, bytes | None]:
+    """Return the family and the qualifier; None for a bare family."""
+    family, colon, qualifier = as_bytes(column, "a column").partition(b":")
+    return family, qualifier if colon else None

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
+from hypercell.runtime.tasks import map_concurrently
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -17,16 +19,7 @@ RENEWALS_PER_LEASE = 6
 async def each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> dict[T, R]:
     """Return the results in the order of the items."""
     wanted = list(items)
-    waiting, results = iter(wanted), {}
-
-    async def worker() -> None:
-        for item in waiting:
-            results[item] = await work(item)
-
-    async with _group() as group:
-        for _ in range(AT_ONCE):
-            group.create_task(worker())
-    return {item: results[item] for item in wanted}
+    return dict(zip(wanted, await map_concurrently(work, wanted, AT_ONCE), strict=True))
 
 
 @asynccontextmanager

@@ -1,19 +1,20 @@
-"""Sends atomic row operations (check-and-put and increment), with retries that apply each exactly once."""
+"""Sends atomic row operations (conditional writes and increments), with retries that apply each exactly once."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from hypercell.client.locator import Location, Locator, TableView
 from hypercell.client.writer import REFUSALS, Writer, in_doubt
 from hypercell.model.cells import Cells
+from hypercell.model.conditions import Condition, require_comparable, require_few
 from hypercell.model.errors import Code, HypercellError, Unavailable, quote
-from hypercell.model.kernels.packing import Packer, SchemaMismatch, repack
-from hypercell.model.schema import Family
+from hypercell.model.kernels.packing import Families, Packer, SchemaMismatch, repack
+from hypercell.model.schema import Family, Schema
 from hypercell.runtime.backoff import Backoff
-from hypercell_idl.rangeserver import CheckAndPut, Increment, RowChange
+from hypercell_idl.rangeserver import CheckAndMutate, ColumnCondition, Increment, RowChange
 
 MAX_CHANGES = 64  # in flight to one range; further ones wait
 
@@ -43,19 +44,24 @@ class RowChanger:
 
         With None for the qualifier, the whole family must have no cell.
         """
+        return await self.check_and_mutate(row, [Condition(family, qualifier, "=", expected)], cells)
+
+    async def check_and_mutate(self, row: bytes, conditions: Sequence[Condition], cells: Cells) -> bool:
+        """Apply cells of `row` if all the conditions hold."""
 
         def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
             packed = cells.packed if cells.families is view.families else repack(*cells, view.families)
-            checked = _family(view, row, family, qualifier or b"").id, qualifier or b""
-            return CheckAndPut(*head, row, *checked, expected, packed, qualifier is None and expected is None)
+            by_id = [with_family_id(view.schema, view.families, row, each) for each in conditions]
+            return CheckAndMutate(*head, row, by_id, packed)
 
+        require_few(len(conditions))
         return bool(await self._change(row, make_call))
 
     async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int = 1) -> int:
         """Add to a counter once and durably, and return its new total."""
 
         def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
-            counter = _family(view, row, family, qualifier)
+            counter = _family(view.schema, view.families, row, family, qualifier)
             if not counter.options.counter:
                 raise SchemaMismatch(Code.BAD_KEY, f"the column family {quote(family)} is not a COUNTER")
             return Increment(*head, row, counter.id, qualifier, amount)
@@ -117,6 +123,14 @@ class RowChanger:
                 await locator.cluster.pause(backoff, error)
 
 
-def _family(view: TableView, row: bytes, name: bytes, qualifier: bytes) -> Family:
-    Packer(view.families).add(row, name, qualifier)  # validates the key as for any write
-    return next(family for family in view.schema.families if family.name.encode() == name)
+def with_family_id(schema: Schema, families: Families, row: bytes, condition: Condition) -> ColumnCondition:
+    """Check a condition against a schema, and return it as a range server takes it."""
+    name, qualifier, relation, value = condition
+    family = _family(schema, families, row, name, qualifier or b"")
+    require_comparable(family, relation, value)
+    return ColumnCondition(family.id, qualifier if value is None else qualifier or b"", relation, value)
+
+
+def _family(schema: Schema, families: Families, row: bytes, name: bytes, qualifier: bytes) -> Family:
+    Packer(families).add(row, name, qualifier)  # validates the key as for any write
+    return next(family for family in schema.families if family.name.encode() == name)

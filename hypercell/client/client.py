@@ -28,7 +28,7 @@ from hypercell.rpc.credentials import Credentials
 from hypercell.runtime.settings import Settings
 from hypercell.storage.health import SLOW_SECONDS
 from hypercell.typed.rows import TypedRows
-from hypercell_idl import master, snapshots
+from hypercell_idl import keyspaces, master, snapshots
 from hypercell_idl.access import Right
 
 CACHED_TABLES = 4096  # beyond this, the table that was opened first is evicted from the cache
@@ -133,6 +133,13 @@ class Client:
         self._tables.pop(_clean(path), None)
         await self.cluster.call_master(master.DropTable(new_id(), _clean(path)))
         self._tables.pop(_clean(path), None)
+
+    async def truncate_table(self, path: str) -> None:
+        """Put an empty table of the same schema in the place of one of either kind."""
+        call = keyspaces.Truncate if (await self.any_table(path)).schema.typed else master.TruncateTable
+        await self.cluster.call_master(call(new_id(), _clean(path)))
+        if table := self.cached_table(_clean(path)):
+            await table.refresh()
 
     async def create_snapshot(self, path: str, table_path: str) -> None:
         """A snapshot's path is its namespace and its name."""

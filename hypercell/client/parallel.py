@@ -27,7 +27,7 @@ async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSp
     """
     splits = await table.splits()
     scan_filter, passes = make_plan(spec, table.schema)
-    if spec.within or spec.row_limit or spec.row_offset or spec.cell_limit or spec.cell_offset:
+    if spec.within or spec.has_limits:
         return [spec]  # it is already a part, or its limits and offsets span ranges
     intervals = union(chain(*passes))
     ranges = [(split.start, split.end or END_ROW) for split in splits]

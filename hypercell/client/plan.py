@@ -79,7 +79,8 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
     if spec.within:
         passes = [*filter(None, (clip(each, *map(after_row, spec.within)) for each in passes))] or [[]]
     # With an index, intervals only filter the rows: they make one pass, in order and with no repeats.
-    if spec.predicates and all_use_one_index(spec.predicates, families):
+    # So do those of a count, or a row that two of them touch would count twice.
+    if (spec.predicates and all_use_one_index(spec.predicates, families)) or (spec.counts_rows and not spec.has_limits):
         passes = [union(chain(*passes)) or passes[0]]
     return Plan(scan_filter, passes)
 

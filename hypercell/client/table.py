@@ -13,6 +13,7 @@ from hypercell.client.locator import Locator
 from hypercell.client.mutator import Mutator
 from hypercell.client.plan import NeedsIndex, column_tests, make_plan
 from hypercell.client.scanner import Scanner
+from hypercell.client.walk import Walk
 from hypercell.client.writequeue import WriteQueue
 from hypercell.model.cells import Cells
 from hypercell.model.errors import Code, HypercellError, Unavailable
@@ -62,6 +63,7 @@ class Table:
         self._durable = self._queues[Durability.SYNC]
         changer = RowChanger(locator)
         self.check_and_put, self.increment = changer.check_and_put, changer.increment
+        self.check_and_mutate = changer.check_and_mutate
 
     @property
     def exists(self) -> bool:
@@ -120,6 +122,14 @@ class Table:
         except NeedsIndex:
             await self.refresh()
             return self.scan(spec)
+
+    async def count_in_turn(self, spec: ScanSpec) -> int:
+        """Return how many rows a scan that `counts_rows` finds, asking one range after another."""
+        walk, total = Walk(self._locator, spec), 0
+        while not walk.is_done:
+            _, mark, _ = await walk.step(0)
+            total += mark.progress_after.rows_returned - mark.progress.rows_returned
+        return total
 
     async def explain(self, spec: ScanSpec) -> Explanation:
         splits = await self.splits()

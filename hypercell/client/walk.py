@@ -60,15 +60,18 @@ class Walk:
         while True:
             view, plan = await self._plan()
             wanted, start = plan.passes[self._pass], (self._pass, self._position, self._progress)
+            if self._spec.counts_rows and self._spec.cell_intervals:
+                self._most_intervals = len(wanted) or 1  # a row whose intervals went in two calls would count twice
             if self._spec.reverse:
                 located = _previous_intervals(view, wanted, self._position, self._progress, self._most_intervals)
             else:
                 located = _next_intervals(view, wanted, self._position, self._most_intervals)
             if located is None:
                 self._end_pass(plan)
-                return Cells(b"", view.families), Mark(*start, self._progress), 0
+                return Cells(b"", view.families), Mark(*start, start[2]), 0
             place, intervals = located
             call = ScanPage(place.range, view.schema.generation, plan.filter, intervals, self._progress, most_bytes)
+            call.counts_only = self._spec.counts_rows
             try:
                 page = await self._locator.call(place, call, backoff.attempt_timeout)
             except Unavailable as error:

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+_CHECK = """\
+check:  IF test [AND test]...
+test:   column relation 'value' | counter relation n | EXISTS column | NOT EXISTS column
+        where a relation is =, !=, <, <=, > or >="""
+
 TOPICS = {
     "use": "USE name\n\nA name with a '/' needs quotes, and is absolute if it starts with one.",
     "create namespace": "CREATE NAMESPACE name [IF NOT EXISTS]",
@@ -31,6 +36,7 @@ change:  ADD (definition, ...) | MODIFY (definition, ...) | DROP (family, ...)
 MODIFY gives a family all its options anew, so restate those that are to stay.
 WITH takes what DESCRIBE TABLE prints, and drops the families that it marks as Deleted.""",
     "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",
+    "truncate": "TRUNCATE [TABLE] name\n\nRemoves every row at once. The schema and the table's snapshots stay.",
     "exists table": "EXISTS TABLE name",
     "describe table": """\
 DESCRIBE TABLE [WITH IDS] name
@@ -42,23 +48,24 @@ The schema as XML. On a terminal, the short form lists the families and their op
     "show tables": "SHOW TABLES",
     "show namespaces": "SHOW NAMESPACES\n\nLists those in the current namespace.",
     "get listing": "GET LISTING\n\nLists the tables and namespaces in the current namespace.",
-    "insert": """\
+    "insert": f"""\
 INSERT INTO name VALUES (['timestamp',] 'row', 'family[:qualifier]', 'value'), ... [check]
 
-check:  IF column = 'value' | IF NOT EXISTS column
+{_CHECK}
 
 With a check, all cells go to one row, without timestamps, and only if it holds. That prints true or false.
 A timestamp is 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', in local time unless 'Z' or '+HH:MM' follows.
 A quote in a string is doubled, and X'00ff' is any bytes in hex. A counter takes '+n', '-n' or '=n'.""",
-    "delete": """\
+    "delete": f"""\
 DELETE * | column, ... FROM name WHERE ROW = 'row' [TIMESTAMP 'up to' | VERSION 'exactly'] [check]
 
-check:  IF column = 'value' | IF NOT EXISTS column
+{_CHECK}
 
 A bare family is the whole family, and 'family:' its column with no qualifier.""",
     "increment": "INCREMENT column [BY n] IN name WHERE ROW = 'row'\n\nAdds n, or 1, to a counter. Prints the total.",
     "select": """\
 SELECT * | selector, ... FROM name [WHERE condition [AND condition]...] [option]...
+SELECT COUNT(* | selector, ...) FROM name ...    the number of rows that this would return
 
 selector:   family | family:qualifier | family:^prefix | family:/regex/
 condition:  ROW = 'r' | ROW =^ 'prefix' | 'a' <= ROW < 'b' | (ROW = 'a' OR ROW = 'b')

@@ -7,19 +7,22 @@ from dataclasses import replace
 
 from hypercell.bulk.export import Target, export
 from hypercell.bulk.scan_order import open_copy_scanner
+from hypercell.client.count import count_rows
 from hypercell.client.table import Table
 from hypercell.hql.context import Context
 from hypercell.hql.hints import family_hint
 from hypercell.hql.intersections import common_cells, common_rows
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import Scan
+from hypercell.hql.results import Lines, Scan
 from hypercell.hql.statements import Name, Select
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.scanspec import NO_ROWS, ScanSpec
 
 
-async def select(context: Context, statement: Select) -> Scan | None:
+async def select(context: Context, statement: Select) -> Scan | Lines | None:
     table, spec = await prepare(context, statement)
+    if spec.counts_rows:
+        return Lines.of_one("count", await count_rows(table, spec))
     output, display = statement.output, statement.display
     if output or statement.is_dump:
         scanner = await open_copy_scanner(table, spec, has_timestamps=display.timestamps, buckets=statement.buckets)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from hypercell.bulk.files import FileAccess
@@ -13,6 +13,7 @@ from hypercell.hql.context import Context, Progress
 from hypercell.hql.loads import load
 from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import NamespaceChanged, Nothing, Result
+from hypercell.hql.syntax.parameters import Parameter
 from hypercell.hql.syntax.parser import is_ready, parse
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB
@@ -31,6 +32,7 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result | None]]] = {
     statements.AlterTableWith: tables.alter_with,
     statements.RenameTable: tables.rename,
     statements.DropTable: tables.drop,
+    statements.Truncate: tables.truncate,
     statements.ExistsTable: tables.exists,
     statements.ShowCreateTable: tables.show_create,
     statements.DescribeTable: tables.describe,
@@ -70,11 +72,18 @@ class Session:
         self._allow_use = allow_use
         self._nanoseconds = nanoseconds
 
-    async def execute(self, statement: bytes, *, flush: bool = True, progress: Progress | None = None) -> Result:
+    async def execute(
+        self,
+        statement: bytes,
+        parameters: Sequence[Parameter] = (),
+        *,
+        flush: bool = True,
+        progress: Progress | None = None,
+    ) -> Result:
         """Run one statement, given without its `;`. Without `flush`, a write returns its mutator unflushed."""
         try:
             quick = is_ready() and len(statement) <= MAX_INLINE_BYTES
-            parsed = parse(statement) if quick else await asyncio.to_thread(parse, statement)
+            parsed = parse(statement, parameters) if quick else await asyncio.to_thread(parse, statement, parameters)
             return await self.run(parsed, flush=flush, progress=progress)
         except StatementError as error:
             raise error.shown_in(statement) from None

@@ -10,8 +10,10 @@ from msgspec import Struct
 from hypercell.bulk.display import Display
 from hypercell.bulk.formats import Format
 from hypercell.bulk.loadspec import LoadSpec
+from hypercell.model.conditions import Operand
 from hypercell.model.scanspec import CellInterval, RowInterval, ScanSpec
 from hypercell.model.schema import FamilyOptions, GroupOptions
+from hypercell_idl.rangeserver import Relation
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,10 @@ class DropTable(Statement, frozen=True):
     if_exists: bool
 
 
+class Truncate(Statement, frozen=True):
+    table: Name
+
+
 class CreateSnapshot(Statement, frozen=True):
     snapshot: Name
     table: Name
@@ -183,10 +189,11 @@ class OneColumn(NamedTuple):
 
 
 class Check(NamedTuple):
-    """IF: a test of the row that a write goes to."""
+    """One of the conditions after IF."""
 
     column: OneColumn
-    expected: bytes | None  # None: it has no cell
+    relation: Relation
+    value: Operand
 
 
 class Write(Statement, frozen=True):
@@ -194,7 +201,7 @@ class Write(Statement, frozen=True):
 
     table: Name
     mutations: list[Mutation]
-    check: Check | None = None
+    checks: tuple[Check, ...] = ()
     one_version: bool = False  # a delete of a row or a family takes only the versions at its timestamp
 
 

@@ -23,6 +23,7 @@ from hypercell.hql.statements import (
     Name,
     RenameTable,
     ShowCreateTable,
+    Truncate,
 )
 from hypercell.model.errors import Code, ignoring
 from hypercell.model.schema import Schema
@@ -70,6 +71,11 @@ async def drop(context: Context, statement: DropTable) -> None:
     async with context.needing_table(statement.table):
         with ignoring(Code.TABLE_NOT_FOUND, when=statement.if_exists):
             await context.client.drop_table(path)
+
+
+async def truncate(context: Context, statement: Truncate) -> None:
+    async with context.needing_table(statement.table):
+        await context.client.truncate_table(_own_path(context, statement.table))
 
 
 async def exists(context: Context, statement: ExistsTable) -> Lines:

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hypercell.bulk.kernels.tsv_write import measure
+from hypercell.client.atomic import with_family_id
 from hypercell.client.table import Table
 from hypercell.hql.context import Context
 from hypercell.hql.hints import family_hint
 from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Lines, Written
-from hypercell.hql.statements import Increment, Mutation, OneColumn, Write
+from hypercell.hql.statements import Check, Increment, Mutation, OneColumn, Write
 from hypercell.model.cells import Cells, Flag
+from hypercell.model.conditions import Condition
 from hypercell.model.errors import HypercellError
 from hypercell.model.kernels.packing import Packer, SchemaMismatch, UnknownFamily
 
@@ -33,11 +35,8 @@ async def write(context: Context, statement: Write) -> Written | Lines:
         cells = await _packed(table, statement.mutations)
     if statement.one_version:
         cells = await _packed(table, await _version_deletes(table, statement.mutations))
-    if statement.check:
-        (column, expected), row = statement.check, statement.mutations[0].row
-        with _blaming(column, table):
-            applied = await table.check_and_put(row, column.family, column.qualifier, expected, cells)
-        return Lines.of_one("applied", applied)
+    if statement.checks:
+        return Lines.of_one("applied", await _write_if(table, statement.mutations[0].row, statement.checks, cells))
     if context.flush:
         await table.write(cells)
         return Written(table, *measure(cells.packed))
@@ -51,6 +50,17 @@ async def increment(context: Context, statement: Increment) -> Lines:
     with _blaming(column, table):
         total = await table.increment(statement.row, column.family, column.qualifier or b"", statement.amount)
     return Lines.of_one("total", total)
+
+
+async def _write_if(table: Table, row: bytes, checks: tuple[Check, ...], cells: Cells) -> bool:
+    conditions = [Condition(column.family, column.qualifier, relation, value) for column, relation, value in checks]
+    try:
+        return await table.check_and_mutate(row, conditions, cells)
+    except SchemaMismatch:
+        for check, condition in zip(checks, conditions, strict=True):  # to point at the one that is at fault
+            with _blaming(check.column, table):
+                with_family_id(table.schema, table.families, row, condition)
+        raise
 
 
 async def _version_deletes(table: Table, deletes: list[Mutation]) -> list[Mutation]:

@@ -13,4 +13,5 @@ MAX_STATEMENT_BYTES = 16 * MIB
 MAX_HANDLES = 100_000  # per client address
 MAX_FAMILIES = 255  # per table, counting dropped ones
 MAX_PREDICATES = 32
+MAX_CONDITIONS = 100  # of one conditional write
 MAX_CHECKED_CELLS = 10_000  # that one check-and-put writes

@@ -99,3 +99,9 @@ class ScanSpec:
     keys_only: bool = False
     return_deletes: bool = False
     reverse: bool = False  # the last interval first, and its last row first; a row's cells keep their order
+    counts_rows: bool = False  # only the number of rows is wanted (client/count.py)
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether a limit or an offset makes what one row returns depend on the rows before it."""
+        return bool(self.row_limit or self.row_offset or self.cell_limit or self.cell_offset)

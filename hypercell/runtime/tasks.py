@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 logger = logging.getLogger(__name__)
 
 
@@ -64,6 +65,23 @@ class SharedRun:
         async with self._lock:
             self._next = None
             await self._job()
+
+
+async def map_concurrently(work: Callable[[T], Awaitable[R]], items: Sequence[T], at_once: int) -> list[R]:
+    """Return the results in the order of the items. The first failure cancels the rest, and is raised as it is."""
+    waiting, results = enumerate(items), dict[int, R]()
+
+    async def worker() -> None:
+        for number, item in waiting:
+            results[number] = await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(at_once, len(items))):
+                group.create_task(worker())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [results[number] for number in range(len(items))]
 
 
 async def outcome_of(result: object) -> object:

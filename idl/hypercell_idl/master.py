@@ -64,6 +64,15 @@ class DropTable(Call[None]):
     path: str
 
 
+class TruncateTable(Call[None]):
+    """Put an empty cell table in the place of another. Returns once no range answers for the old one."""
+
+    needs = on_tables(Right.ADMIN, "path")
+
+    token: str
+    path: str
+
+
 class Drain(AdminCall[None]):
     """Move every range off a range server, and give it no more until it restarts."""
 

@@ -40,8 +40,8 @@ class Write(Call[str]):
     cells: memoryview
 
 
-class _RowChange(Call[int]):
-    """A write that depends on one column of its row. It is always synced, and every copy gets the same answer."""
+class _Change(Call[int]):
+    """A write that is always synced. Every copy of it gets the same answer."""
 
     needs = on_range(Right.WRITE)
 
@@ -50,26 +50,38 @@ class _RowChange(Call[int]):
     writer: int  # these three are as in `Write`
     number: int
     first_sent: int
+
+
+Relation = Literal["=", "!=", "<", "<=", ">", ">="]
+
+
+class ColumnCondition(Struct, array_like=True, frozen=True):
+    """`column relation value`, as hypercell/model/conditions.py defines it."""
+
+    family: FamilyId
+    qualifier: bytes | None  # None: any column of the family; only with no `value`
+    relation: Relation
+    value: bytes | I64 | None
+
+
+class CheckAndMutate(_Change):
+    """Apply cells of the row, and answer 1, if all the conditions hold. Otherwise answer 0."""
+
+    row: bytes
+    conditions: list[ColumnCondition]
+    cells: bytes
+
+
+class Increment(_Change):
+    """Add to a counter, and answer with its new total."""
+
     row: bytes
     family: FamilyId
     qualifier: bytes
-
-
-class CheckAndPut(_RowChange):
-    """Apply cells of the row, and answer 1, if the column's latest value is as expected. Otherwise answer 0."""
-
-    expected: bytes | None  # None: the column has no cell
-    cells: bytes
-    whole_family: bool = False  # with no `expected`: no column of the family has a cell
-
-
-class Increment(_RowChange):
-    """Add to a counter, and answer with its new total."""
-
     amount: I64
 
 
-RowChange = CheckAndPut | Increment
+RowChange = CheckAndMutate | Increment
 
 
 class ReadRetryClock(Call[int]):
@@ -185,6 +197,7 @@ class ScanPage(Call[Page]):
     intervals: list[Interval]  # sorted, disjoint, and within the range
     progress: Progress
     most_bytes: I64 = 0  # of cells that the caller has room for; 0 for any number
+    counts_only: bool = False  # the caller wants the page's `progress`, and not its cells
 
 
 class MiddleRow(Call[bytes | None]):

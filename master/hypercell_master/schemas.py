@@ -175,6 +175,17 @@ class Schemas:
         await self.once(call.token, plan)
         await self.until_gone(dropped)
 
+    async def truncate_table(self, call: calls.TruncateTable) -> None:
+        """The new table keeps the old one's splits, so that a reload uses every server from the start."""
+
+        async def contents() -> tuple[TableRecord, list[RangeRecord]]:
+            table, stored = await self._cell_table(call.path, Code.TABLE_NOT_FOUND)
+            schema = replace(stored.record.schema, generation=self.next_generation(stored.record.schema.generation))
+            splits = tuple(range.end for range in await read_ranges(self._catalog, table) if range.end != END_ROW)
+            return TableRecord(schema), empty_ranges(splits)
+
+        await self.install(call.token, call.path, contents, may_replace=True)
+
     async def dropping(self, table: str, stored: Stored[TableRecord]) -> Change:
         await self.require_no_pins(table)
         return Replace(records.table_node(table), replace(stored.record, dropped=True), stored.version)

@@ -27,6 +27,7 @@ OPERATIONS: dict[type, Operation] = {
     calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
     calls.RenameTable: lambda master, call: master.schemas.rename_table(call),
     calls.DropTable: lambda master, call: master.schemas.drop_table(call),
+    calls.TruncateTable: lambda master, call: master.schemas.truncate_table(call),
     keyspaces.ChangeSchema: lambda master, call: master.keyspaces.change(call, master.auto_snapshots),
     keyspaces.Truncate: lambda master, call: master.keyspaces.truncate(call, master.auto_snapshots),
     keyspaces.RestoreKeyspace: lambda master, call: master.keyspaces.restore(call),
@@ -63,7 +64,7 @@ OPERATIONS: dict[type, Operation] = {
 
 # An operator needs these most when the disk is full.
 URGENT = (
-    *(calls.DropTable, keyspaces.Truncate, snapshots.DropSnapshot, backup.ReleaseHolds),
+    *(calls.DropTable, calls.TruncateTable, keyspaces.Truncate, snapshots.DropSnapshot, backup.ReleaseHolds),
     *(calls.SetRight, calls.SetReadOnly),
 )
 # These leave the catalog as it is, or move ranges, which a recovery of the catalog assigns again.

@@ -22,7 +22,7 @@ from hypercell_rangeserver.serving.typed_writes import reserve_time, resolve_mut
 def range_server(env: Environment) -> MemberService[RangeServer]:
     methods: dict[type, Callable[[RangeServer, Any], object]] = {
         calls.Write: lambda server, call: server.writes.write(call),
-        calls.CheckAndPut: lambda server, call: server.writes.change_row(call),
+        calls.CheckAndMutate: lambda server, call: server.writes.change_row(call),
         calls.Increment: lambda server, call: server.writes.change_row(call),
         calls.ReadRetryClock: lambda server, call: server.registry[call.range].retries.now(),
         calls.SyncLog: lambda server, call: server.writes.sync_log(call),

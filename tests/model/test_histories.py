@@ -10,6 +10,8 @@ from itertools import groupby
 
 import pytest
 
+from hypercell.client.count import count_rows
+from hypercell.model.conditions import Condition
 from hypercell.model.errors import HypercellError
 from hypercell.model.scanspec import RowInterval, ScanSpec
 from hypercell_idl.rangeserver import Compaction
@@ -45,13 +47,14 @@ class History:
                 self.model.write(revision, *write)
             await put(self.table, *(write._replace(family=write.family.encode()) for write in of_row))
 
-    async def check_and_put(self):
+    async def check_and_mutate(self):
         now = self.clock.advance()
         check = random_check(self.rng, self.table.schema, now, self.model.scan(now, ScanSpec()))
-        row, family, qualifier, expected, writes = check
+        row, conditions, writes = check
+        conditions = [Condition(family.encode(), *rest) for family, *rest in conditions]
         cells = await pack(self.table, [write._replace(family=write.family.encode()) for write in writes])
-        answer = await self.table.check_and_put(row, family.encode(), qualifier, expected, cells)
-        assert answer is self.model.check_and_put(now + 1, *check), check
+        answer = await self.table.check_and_mutate(row, conditions, cells)
+        assert answer is self.model.check_and_mutate(now + 1, *check), check
 
     async def increment(self):
         for family in (family.name for family in self.table.schema.families if family.options.counter):
@@ -72,6 +75,7 @@ class History:
         for _ in range(4):
             spec = random_spec(self.rng, self.table.schema, self.clock.advance())
             self.compare(await scan(self.table, spec), spec)
+        assert await count_rows(self.table, spec) == self.model.count(self.clock.now, spec), spec
         row = self.rng.choice(ROWS)
         latest = ScanSpec(row_intervals=(RowInterval(row, True, row, True),), versions=1)
         self.compare((await self.table.get_row(row)).unpack(), latest)
@@ -118,7 +122,7 @@ async def run_history(seed, monkeypatch, **shape):
         history = History(cluster, await cluster.create(random_schema(rng)), rng)
         weights = {
             history.write: 40,
-            history.check_and_put: 10,
+            history.check_and_mutate: 12,
             history.increment: 4,
             history.wait: rng.choice([2, 12]),
             history.read: 12,

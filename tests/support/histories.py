@@ -85,14 +85,26 @@ def random_writes(rng, schema, now, existing=()):
 
 
 def random_check(rng, schema, now, existing):
-    """Return the arguments of `Model.check_and_put`, after `now`. About half of the checks pass."""
-    row, family, qualifier, *_ = _write(rng, schema, now, existing)
-    family = family or rng.choice(schema.families).name
-    held = [cell.value for cell in existing if cell[:3] == (row, family, qualifier)]
+    """Return the arguments of `Model.check_and_mutate`, after `now`. Most conditions hold."""
+    row = _write(rng, schema, now, existing).row
+    in_row = [cell for cell in existing if cell.row == row]
+    conditions = [_condition(rng, schema, now, in_row) for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 4]))]
     writes = [_write(rng, schema, now, existing)._replace(row=row) for _ in range(rng.choice([0, 1, 1, 3, 8]))]
     writes = [write._replace(timestamp=None) if write.flag == Flag.INSERT else write for write in writes]
+    return row, conditions, writes
+
+
+def _condition(rng, schema, now, in_row):
+    _, name, qualifier, *_ = rng.choice(in_row) if in_row and rng.random() < 0.7 else _write(rng, schema, now, ())
+    family = next((each for each in schema.families if each.name == name), schema.families[0])
+    held = [cell.value for cell in in_row if cell[1:3] == (family.name, qualifier)]
+    value, relations = rng.choice([None, b"", *held[:1] * 4, *held[1:2]]), ["=", "=", "!="]
+    if value is not None and family.options.counter and rng.random() < 0.7:
+        value = max(int(value or 0) - rng.choice([0, 0, 1, 20]), -(2**63))
+    if value is not None and isinstance(value, int) == bool(family.options.counter):
+        relations += ["<", "<=", ">", ">="]
     qualifier = None if not qualifier and rng.random() < 0.5 else qualifier  # a bare family
-    return row, family, qualifier, rng.choice([None, b"", *held[:1] * 3, *held[1:2]]), writes
+    return family.name, qualifier, rng.choice(relations), value
 
 
 def random_alter(rng, schema):

@@ -15,6 +15,8 @@ from hypercell.model.cells import Flag
 from hypercell.model.scanspec import MAX_TIME, Column, Match, RowInterval, ScanSpec
 from hypercell.model.units import SECOND
 
+_EQUAL = ("=", "<=", ">=")  # the relations that hold between equal values
+
 
 class Found(NamedTuple):
     row: bytes
@@ -40,12 +42,9 @@ class Model:
         else:
             self._delete(key, timestamp, flag)
 
-    def check_and_put(self, now, row, family, qualifier, expected, writes):
+    def check_and_mutate(self, now, row, conditions, writes):
         """Apply writes to `row` from revision `now` on, each so that it wins over all that the row holds."""
-        checked = [qualifier or b""]
-        if qualifier is None and expected is None:
-            checked = [key[2] for key in self.cells if key[:2] == (row, self._id(family))]
-        if any(self._latest(now, row, family, each) != expected for each in checked):
+        if not all(self._holds(now, row, *condition) for condition in conditions):
             return False
         before = {key: self._visible(now, key, ScanSpec())[:1] for key in self.cells}
         for _, name, column, value, timestamp, flag in writes:
@@ -76,7 +75,12 @@ class Model:
         }
 
     def scan(self, now, spec):
-        intervals, found = self._intervals(spec), []
+        found = [cell for cells in self._scans(now, spec) for cell in cells]
+        return [cell._replace(value=b"") for cell in found] if spec.keys_only else found
+
+    def _scans(self, now, spec):
+        """Return the cells of each interval."""
+        intervals = self._intervals(spec)
         if self._uses_index(spec.predicates):
             separate = intervals
             intervals = [lambda cell: any(contains(cell) for contains in separate)]
@@ -87,9 +91,25 @@ class Model:
         cells = [cell for key in keys for cell in self._visible(now, key, spec) if _wanted(cell, spec)]
         if spec.reverse:
             intervals, cells = intervals[::-1], sorted(cells, key=lambda cell: cell.row, reverse=True)
-        for contains in intervals:
-            found += _limited([cell for cell in cells if contains(cell)], spec)
-        return [cell._replace(value=b"") for cell in found] if spec.keys_only else found
+        return [_limited([cell for cell in cells if contains(cell)], spec) for contains in intervals]
+
+    def count(self, now, spec):
+        """Count each row once; but where limits or offsets make each interval a scan of its own, once for each."""
+        if not (spec.row_limit or spec.row_offset or spec.cell_limit or spec.cell_offset):
+            return len({cell.row for cell in self.scan(now, spec)})
+        return sum(len({cell.row for cell in cells}) for cells in self._scans(now, spec))
+
+    def _holds(self, now, row, family, qualifier, relation, value):
+        if value is None:
+            columns = [key[2] for key in self.cells if key[:2] == (row, self._id(family))]
+            tested = columns if qualifier is None else [qualifier]
+            return any(self._latest(now, row, family, each) is not None for each in tested) == (relation == "!=")
+        found = self._latest(now, row, family, qualifier or b"")
+        if isinstance(value, int):
+            found = int(found or 0)
+        if found is None:
+            return relation == "!="
+        return relation in (("<", "<=", "!=") if found < value else (">", ">=", "!=") if found > value else _EQUAL)
 
     def _latest(self, now, row, family, qualifier):
         key = row, self._id(family), qualifier

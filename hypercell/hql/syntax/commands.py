@@ -17,6 +17,7 @@ BUILDERS.update(
     exists_table=statements.ExistsTable,
     describe=partial(statements.DescribeTable, with_ids=False, brief=True),
     rename_table=statements.RenameTable,
+    truncate=statements.Truncate,
     create_snapshot=statements.CreateSnapshot,
     show_snapshots=statements.ShowSnapshots,
     explain=statements.Explain,

@@ -14,6 +14,7 @@ SPACE = r"[ \t\n\r\f\v]"
 # In a string, its own quote is doubled or follows a backslash. Any other backslash stays, with the byte after it.
 QUOTED = "|".join(rf"{quote}[^{quote}\\]*+(?:(?:\\.|{quote}{quote})[^{quote}\\]*+)*+{quote}" for quote in "'\"")
 STRING = rf"(?:[xX]?(?:{QUOTED}))"
+PARAMETER = r"\?(?!\?)"  # it may stand for a string or a number; `??` is the end of a table, in BALANCE
 REGEX = r"\/(?!\*)[^\/\\]*+(?:\\.[^\/\\]*+)*+\/"
 COMMENT = r"(?:(?:#|--)[^\r\n]*+|\/\*.*?\*\/)"
 GAP = rf"(?:{SPACE}++|{COMMENT})*+"

@@ -51,7 +51,9 @@ def parse_error(cause: str, offset: int) -> StatementError:
 
 
 def unquoted(token: Token) -> bytes:
-    """Return the bytes that a word or a string stands for."""
+    """Return the bytes that a word, a string or a parameter stands for."""
+    if isinstance(token.value, bytes):
+        return token.value
     if token.type != "WORD":
         return string_at(token.encode(ENCODING), offset_of(token))
     if token in RESERVED:

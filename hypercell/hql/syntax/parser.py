@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import resources
 from string import Template
@@ -18,6 +18,7 @@ from hypercell.hql.statements import Statement
 from hypercell.hql.syntax import admin, commands, intervals, lexer, queries, schemas, writes  # noqa: F401 (BUILDERS)
 from hypercell.hql.syntax.lexer import ENCODING, GAP, skip_gap
 from hypercell.hql.syntax.literals import BUILDERS, parse_error
+from hypercell.hql.syntax.parameters import Parameter, parse_with
 from hypercell.model.errors import Code, HypercellError, quote
 from hypercell.model.limits import MAX_STATEMENT_BYTES
 from hypercell.model.spelling import did_you_mean
@@ -47,17 +48,20 @@ _DESCRIPTIONS = {
     "PLAIN_TUPLES": "'('",
     "_INDEX": "INDEX",
     "_CELLS": "CELLS",
+    "_EXISTS": "EXISTS",
     "$END": "the end of the statement",
 }
 
 
-def parse(statement: bytes) -> Statement:
+def parse(statement: bytes, parameters: Sequence[Parameter] = ()) -> Statement:
     """Parse a statement without its `;`, in time linear in its size. Several threads may do so at once."""
     if len(statement) > MAX_STATEMENT_BYTES:
         raise HypercellError(Code.HQL_PARSE_ERROR, f"the statement has {len(statement)} bytes; the limit is 16 MiB")
     if found := _OF_OTHER_CONSOLES.match(statement):
         raise parse_error(f"unsupported command: {' '.join(found[1].decode().upper().split())}", found.start(1))
     try:
+        if parameters or b"?" in statement:
+            return cast(Statement, parse_with(_parser(), statement.decode(ENCODING), parameters))
         return cast(Statement, _parser().parse(statement.decode(ENCODING)))
     except UnexpectedInput as error:
         raise _explain(error, statement) from None

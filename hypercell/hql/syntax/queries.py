@@ -30,6 +30,8 @@ from hypercell.model.scanspec import (
 
 T = TypeVar("T")
 
+_OF_CELLS_SHOWN = ("INTO FILE", "FORMAT", "DISPLAY_TIMESTAMPS", "DISPLAY_REVISIONS", "RETURN_DELETES")
+
 
 class ColumnTest(NamedTuple):
     """A selector or, with a value, a predicate. `family` keeps its offset, for error messages."""
@@ -85,6 +87,15 @@ def select(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...
     output = _output(given, options)
     has_zero_limit = any(given.get(limit) == 0 for limit in ("LIMIT", "CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"))
     return Select(table, spec, rows, cells, families, _display(given, output), output, has_zero_limit=has_zero_limit)
+
+
+@builds
+def count(selectors: tuple[ColumnTest, ...], table: Name, where: tuple[Any, ...] | None, *options: Option) -> Select:
+    for option in options:
+        if option.keyword in _OF_CELLS_SHOWN:
+            raise parse_error(f"COUNT gives one number, so it takes no {option.keyword}", option.offset)
+    query = select(selectors, table, where, *options)
+    return structs.replace(query, spec=replace(query.spec, counts_rows=True))
 
 
 @builds

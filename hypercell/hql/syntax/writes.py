@@ -7,7 +7,7 @@ import re
 import uuid
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from lark import Token
 from msgspec import structs
@@ -30,6 +30,7 @@ from hypercell.hql.syntax.literals import (
 from hypercell.model.cells import Flag
 from hypercell.model.limits import MAX_KEY_BYTES
 from hypercell.model.timestamps import Unit
+from hypercell_idl.rangeserver import Relation
 
 _TUPLE = r"\(\s*({0})\s*,\s*({0})\s*,\s*({0})\s*(?:,\s*({0})\s*)?\)"
 _UNESCAPED_STRING = r"""'[^'\\]*+'|"[^"\\]*+\""""  # its value is the text between its quotes
@@ -40,8 +41,8 @@ _UNITS: dict[str, Unit] = {"seconds": "s", "milliseconds": "ms", "microseconds":
 
 @builds
 def insert(table: Name, *tuples_and_check: Any) -> Write:
-    *tuples, condition = tuples_and_check
-    return Write(table, list(chain.from_iterable(tuples)), condition)
+    *tuples, checks = tuples_and_check
+    return Write(table, list(chain.from_iterable(tuples)), checks or ())
 
 
 @builds
@@ -81,7 +82,11 @@ def _insertion(offset: int, first: bytes, second: bytes, third: bytes, fourth: b
 
 @builds
 def delete(
-    columns: tuple[Token, ...], table: Name, row: Token, clause: tuple[Token, Token] | None, condition: Check | None
+    columns: tuple[Token, ...],
+    table: Name,
+    row: Token,
+    clause: tuple[Token, Token] | None,
+    checks: tuple[Check, ...] | None,
 ) -> Write:
     stamp = timestamp(unquoted(clause[1]), offset_of(clause[1])) if clause else None
     one_version = clause is not None and clause[0].upper() == "VERSION"
@@ -92,12 +97,22 @@ def delete(
         return Mutation(unquoted(row), family, qualifier, b"", stamp, flag, offset_of(column))
 
     whole_row = Mutation(unquoted(row), b"", b"", b"", stamp, Flag.DELETE_ROW, offset_of(row))
-    return Write(table, [deletion(column) for column in columns] or [whole_row], condition, one_version)
+    return Write(table, [deletion(column) for column in columns] or [whole_row], checks or (), one_version)
 
 
 @builds
-def check(column: OneColumn, expected: Token | None = None) -> Check:
-    return Check(column, None if expected is None else unquoted(expected))
+def compared(column: OneColumn, relation: Token, value: Token | int) -> Check:
+    return Check(column, cast(Relation, str(relation)), value if isinstance(value, int) else unquoted(value))
+
+
+@builds
+def existing(column: OneColumn) -> Check:
+    return Check(column, "!=", None)
+
+
+@builds
+def missing(column: OneColumn) -> Check:
+    return Check(column, "=", None)
 
 
 @builds

@@ -49,7 +49,7 @@ class Layout:
                 self.groups.append(Group(len(self.groups), group.name, live, ids, format, indexes))
         self.indexes = [index for group in self.groups for index in group.indexes]
         self.terms = self.new_terms()  # for reads
-        self.counters = frozenset(family.id for family in schema.families if family.options.counter)
+        self.by_id = {family.id: family for family in schema.families}
         latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
         self.latest_versions = Selection(latest, compile_regex)
 

@@ -1,4 +1,4 @@
-"""Compare-and-set and increment-and-return: writes that depend on a read of their row.
+"""Conditional writes and increment-and-return: writes that depend on a read of their row.
 
 There are no locks. The read, the decision and the stamping happen in one turn of the event loop, and the read sees
 every write that has a revision, synced or not. So each change has one position in the range's order, and any number of
@@ -19,11 +19,13 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from hypercell.model.conditions import holds, require_comparable, require_few
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import MIB
 from hypercell.model.regexps import compile_regex
+from hypercell.model.schema import Family
 from hypercell.runtime.tasks import outcome_of
-from hypercell_idl.rangeserver import CheckAndPut, Durability, Increment, Interval, RowChange, ScanFilter
+from hypercell_idl.rangeserver import CheckAndMutate, Durability, Increment, Interval, RowChange, ScanFilter
 from hypercell_rangeserver.engine.kernels.blockreader import Block, StoreCursor
 from hypercell_rangeserver.engine.kernels.rowchange import addition, blank, by_column, columns_put, prevailing
 from hypercell_rangeserver.engine.kernels.scan import Scan
@@ -66,16 +68,21 @@ class NotInMemory(Exception):
         self.fetch = fetch
 
 
+def size_of(call: RowChange) -> int:
+    """Return the bytes of its cells and values."""
+    if isinstance(call, Increment):
+        return 0
+    return len(call.cells) + sum(len(each.value) for each in call.conditions if isinstance(each.value, bytes))
+
+
 def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[], object]) -> object:
     """Return a future of the answer. If storage has to be read first, that is whatever `start_over` returns then."""
     if not range.tree.start < call.row <= range.tree.end:
         raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
-    if not any(call.family in group.ids for group in range.tree.layout.groups):
-        raise HypercellError(Code.BAD_KEY, f"the table has no column family {call.family}")
     after = range.host.clock.now()
     try:
-        if isinstance(call, CheckAndPut):
-            answer, cells = _check_and_put(range, call, after + 1, held)
+        if isinstance(call, CheckAndMutate):
+            answer, cells = _check_and_mutate(range, call, after + 1, held)
         else:
             answer, cells = _increment(range, call, after + 1, held)
     except NotInMemory as missing:
@@ -87,18 +94,31 @@ def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[
     return PendingChange(range, entry, after + 1, Durability.SYNC).done
 
 
-def _check_and_put(range: Range, call: CheckAndPut, revision: int, held: Held) -> tuple[int, bytes]:
-    if call.whole_family and _has_cell(range, call.row, call.family, revision, held):
-        columns_put(call.cells, call.row)  # bad cells are an error whatever the answer
-        return 0, b""
-    checked = call.family, call.qualifier
-    current = by_column(_latest(range, call.row, {checked, *columns_put(call.cells, call.row)}, revision, held))
-    _, value = current.get(checked, (0, None))
-    return (1, prevailing(call.cells, current, revision)) if value == call.expected else (0, b"")
+def _check_and_mutate(range: Range, call: CheckAndMutate, revision: int, held: Held) -> tuple[int, bytes]:
+    row, written = call.row, columns_put(call.cells, call.row)  # bad input is an error whatever the answer
+    require_few(len(call.conditions))
+    for each in call.conditions:
+        require_comparable(_family(range, each.family), each.relation, each.value)
+    tested = {(each.family, each.qualifier) for each in call.conditions if each.qualifier is not None}
+    current = by_column(_latest(range, row, tested | written, revision, held))
+    for each in call.conditions:
+        if each.qualifier is None:
+            found = b"" if _has_cell(range, row, each.family, revision, held) else None
+        else:
+            _, found = current.get((each.family, each.qualifier), (0, None))
+        if not holds(found, each.relation, each.value):
+            return 0, b""
+    return 1, prevailing(call.cells, current, revision)
+
+
+def _family(range: Range, id: int) -> Family:
+    if family := range.tree.layout.by_id.get(id):
+        return family
+    raise HypercellError(Code.BAD_KEY, f"the table has no column family {id}")
 
 
 def _increment(range: Range, call: Increment, revision: int, held: Held) -> tuple[int, bytes]:
-    if call.family not in range.tree.layout.counters:
+    if not _family(range, call.family).options.counter:
         raise HypercellError(Code.BAD_KEY, f"the column family {call.family} is not a counter")
     column = call.family, call.qualifier
     _, total = by_column(_latest(range, call.row, {column}, revision, held)).get(column, (0, b"0"))
@@ -115,7 +135,7 @@ def _has_cell(range: Range, row: bytes, family: int, moment: int, held: Held) ->
 def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: Held) -> bytes:
     """Return the version of each column that a read would return."""
     intervals: list[Interval] = [((row, family, name), (row, family, name + b"\0")) for family, name in sorted(columns)]
-    return _read(range, range.tree.layout.latest_versions, intervals, moment, held)
+    return _read(range, range.tree.layout.latest_versions, intervals, moment, held) if columns else b""
 
 
 def _read(range: Range, selection: Selection, intervals: list[Interval], moment: int, held: Held) -> bytes:

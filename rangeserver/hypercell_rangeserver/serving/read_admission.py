@@ -43,6 +43,8 @@ async def _once_made(claim: Claim, call: ScanPage, page: Coroutine[Any, Any, Pag
 
 
 def _fitted(call: ScanPage, page: Page) -> Page:
+    if call.counts_only:
+        return Page(b"", page.progress, page.resume, page.limit_reached)
     if 0 < call.most_bytes < len(page.cells):
         return Page(b"", call.progress, None, False, withheld_bytes=len(page.cells))
     return page
