@@ -108,6 +108,27 @@ def scan_spec(options: ScanOptions) -> ScanSpec:
     return ScanSpec(**intervals, **fields, pick_rows="where" in given, regexp_tests_counters=True)
 
 
+class RowBounds(TypedDict, total=False):
+    """An interval of whole rows. The bounds are those of `ScanOptions`."""
+
+    prefix: Text
+    start: Text
+    after: Text
+    stop: Text
+    through: Text
+
+
+def rows_to_delete(bounds: RowBounds) -> tuple[RowInterval, ...]:
+    for name in bounds.keys() - RowBounds.__annotations__.keys():
+        raise TypeError(f"unknown bound '{name}'; the bounds are {', '.join(RowBounds.__annotations__)}")
+    if not bounds:
+        raise ValueError("give a prefix or a bound; to remove every row, use truncate")
+    given: dict[str, Any] = {**bounds}
+    given = {name: as_bytes(value, name) for name, value in given.items()}  # refuses None, which would widen a delete
+    intervals: tuple[RowInterval, ...] = (_intervals(given) or {}).get("row_intervals", ())
+    return intervals
+
+
 def one_or_many(items: object, what: str) -> list[Any]:
     if isinstance(items, str | bytes | Column | Where):
         return [items]

@@ -21,7 +21,7 @@ from hypercell.api.analytics import (
 from hypercell.api.batch import AsyncBatch, Batch
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
-from hypercell.api.options import Columns, ScanOptions, row_keys, scan_spec, selectors
+from hypercell.api.options import Columns, RowBounds, ScanOptions, row_keys, rows_to_delete, scan_spec, selectors
 from hypercell.api.streams import AsyncStream, Stream
 from hypercell.api.values import Cell, Conditions, Row, Text, Time, Values, int64
 from hypercell.api.writes import Deleted, Fill, VersionDelete, conditions_of, deleting, mutating, putting, split_column
@@ -87,6 +87,9 @@ class AsyncTable:
         delete: Deleted = False,
     ) -> bool:
         return await self._write_if(row, conditions_of(conditions), mutating(row, put, increment, delete))
+
+    async def delete_rows(self, **bounds: Unpack[RowBounds]) -> None:
+        await self._native().delete_rows(rows_to_delete(bounds))
 
     async def truncate(self) -> None:
         await self._connection.client().truncate_table(self.path)
@@ -244,6 +247,10 @@ class Table:
         """
         tests, fill = conditions_of(conditions), mutating(row, put, increment, delete)
         return self._connection.run(self._table._write_if(row, tests, fill))
+
+    def delete_rows(self, **bounds: Unpack[RowBounds]) -> None:
+        """Delete the rows with a prefix or between bounds, in a time that does not depend on how many they are."""
+        self._connection.run(self._table.delete_rows(**bounds))
 
     def truncate(self) -> None:
         """Remove every row at once. The schema stays."""

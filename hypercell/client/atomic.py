@@ -1,25 +1,30 @@
-"""Sends atomic row operations (conditional writes and increments), with retries that apply each exactly once."""
+"""Sends conditional writes, increments and range deletes, with retries that apply each exactly once."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hypercell.client.locator import Location, Locator, TableView
+from hypercell.client.plan import row_positions
 from hypercell.client.writer import REFUSALS, Writer, in_doubt
 from hypercell.model.cells import Cells
 from hypercell.model.conditions import Condition, require_comparable, require_few
 from hypercell.model.errors import Code, HypercellError, Unavailable, quote
 from hypercell.model.kernels.packing import Families, Packer, SchemaMismatch, repack
+from hypercell.model.limits import MAX_KEY_BYTES
+from hypercell.model.positions import after_row, last_parts, union
+from hypercell.model.scanspec import RowInterval
 from hypercell.model.schema import Family, Schema
 from hypercell.runtime.backoff import Backoff
-from hypercell_idl.rangeserver import CheckAndMutate, ColumnCondition, Increment, RowChange
+from hypercell.runtime.tasks import map_concurrently
+from hypercell_idl.rangeserver import CheckAndPut, ColumnCondition, DeleteRows, Increment, Interval, RowChange
 
 MAX_CHANGES = 64  # in flight to one range; further ones wait
 
-# Builds the call from a table view and (range, schema generation, writer id, sequence number, first-send time).
-_MakeCall = Callable[[TableView, tuple[str, int, int, int, int]], RowChange]
+_Head = tuple[str, int, int, int, int, bytes]  # range, generation, writer id, sequence number, first-send time, row
+_MakeCall = Callable[[TableView, _Head], RowChange]
 
 
 @dataclass(slots=True)
@@ -49,10 +54,10 @@ class RowChanger:
     async def check_and_mutate(self, row: bytes, conditions: Sequence[Condition], cells: Cells) -> bool:
         """Apply cells of `row` if all the conditions hold."""
 
-        def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
+        def make_call(view: TableView, head: _Head) -> RowChange:
             packed = cells.packed if cells.families is view.families else repack(*cells, view.families)
             by_id = [with_family_id(view.schema, view.families, row, each) for each in conditions]
-            return CheckAndMutate(*head, row, by_id, packed)
+            return CheckAndPut(*head, by_id, packed)
 
         require_few(len(conditions))
         return bool(await self._change(row, make_call))
@@ -60,23 +65,41 @@ class RowChanger:
     async def increment(self, row: bytes, family: bytes, qualifier: bytes, amount: int = 1) -> int:
         """Add to a counter once and durably, and return its new total."""
 
-        def make_call(view: TableView, head: tuple[str, int, int, int, int]) -> RowChange:
+        def make_call(view: TableView, head: _Head) -> RowChange:
             counter = _family(view.schema, view.families, row, family, qualifier)
             if not counter.options.counter:
                 raise SchemaMismatch(Code.BAD_KEY, f"the column family {quote(family)} is not a COUNTER")
-            return Increment(*head, row, counter.id, qualifier, amount)
+            return Increment(*head, counter.id, qualifier, amount)
 
         if not -(2**63) <= amount < 2**63:
             raise HypercellError(Code.BAD_VALUE, "the amount of an increment must fit in 64 bits")
         return await self._change(row, make_call)
 
-    async def _change(self, row: bytes, make_call: _MakeCall) -> int:
+    async def delete_rows(self, intervals: Iterable[RowInterval]) -> None:
+        """Delete all the rows in some intervals. Each range applies its part of each in one step."""
+        wanted = union(map(row_positions, intervals))
+        if any(len(row.removesuffix(b"\0")) > MAX_KEY_BYTES for interval in wanted for row, _, _ in interval):
+            raise HypercellError(Code.BAD_KEY, "a bound of the rows to delete is over 64 KiB, the limit of a row key")
+        ranges = ((after_row(place.start), after_row(place.end)) for place in self._locator.view.locations)
+        await map_concurrently(
+            self._delete_part, [part for each in ranges for part in last_parts(wanted, *each)], MAX_CHANGES
+        )
+
+    async def _delete_part(self, part: Interval) -> None:
+        (start, _, _), (stop, _, _) = part
+
+        def make_call(view: TableView, head: _Head) -> RowChange:
+            return DeleteRows(*head, min(stop, view.locate(head[-1]).end + b"\0"))
+
+        await self._change(start, make_call, stop)
+
+    async def _change(self, row: bytes, make_call: _MakeCall, stop: bytes = b"") -> int:
         lane = self._lane_of(self._locator.view.locate(row))
         async with lane.slots:
             writer = lane.idle.pop() if lane.idle else Writer()
             writer.number += 1
             try:
-                return await self._send(writer, row, make_call)
+                return await self._send(writer, row, make_call, stop)
             finally:
                 lane.idle.append(writer)
 
@@ -87,7 +110,10 @@ class RowChanger:
             self._lanes[place.range] = _Lane()
         return self._lanes[place.range]
 
-    async def _send(self, writer: Writer, row: bytes, make_call: _MakeCall) -> int:
+    async def _send(self, writer: Writer, row: bytes, make_call: _MakeCall, stop: bytes) -> int:
+        """A range delete goes on up to `stop`. If its range has split, each half gets the same number, and so detects a
+        retry of the whole.
+        """
         locator, backoff = self._locator, Backoff(self._locator.cluster.timeout)
         first_sent: int | None = None  # set once an attempt may have been applied; retries must send the same value
         refreshed = False
@@ -96,7 +122,7 @@ class RowChanger:
             place = view.locate(row)
             stamp = locator.stamp(place) if first_sent is None else first_sent
             try:
-                call = make_call(view, (place.range, view.schema.generation, writer.id, writer.number, stamp or 0))
+                call = make_call(view, (place.range, view.schema.generation, writer.id, writer.number, stamp or 0, row))
             except SchemaMismatch as error:
                 if first_sent is not None:
                     cause = f"the table was altered while the answer was awaited: {error.cause}"
@@ -107,9 +133,12 @@ class RowChanger:
                 refreshed = True
                 continue
             try:
-                if stamp is not None:
-                    return await locator.call(place, call, backoff.attempt_timeout)
-                await locator.read_clock(place, backoff.attempt_timeout)
+                if stamp is None:
+                    await locator.read_clock(place, backoff.attempt_timeout)
+                    continue
+                answer = await locator.call(place, call, backoff.attempt_timeout)
+                if (row := place.end + b"\0") >= stop:
+                    return answer
             except Unavailable as error:
                 if error.code not in REFUSALS:
                     first_sent = stamp

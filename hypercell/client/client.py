@@ -136,8 +136,10 @@ class Client:
 
     async def truncate_table(self, path: str) -> None:
         """Put an empty table of the same schema in the place of one of either kind."""
-        call = keyspaces.Truncate if (await self.any_table(path)).schema.typed else master.TruncateTable
-        await self.cluster.call_master(call(new_id(), _clean(path)))
+        if (await self.any_table(path)).schema.typed:
+            await self.cluster.call_master(keyspaces.Truncate(new_id(), _clean(path)))
+        else:
+            await self.cluster.call_master(master.TruncateTable(new_id(), _clean(path)))
         if table := self.cached_table(_clean(path)):
             await table.refresh()
 

@@ -90,7 +90,7 @@ def _passes(spec: ScanSpec, families: dict[str, Family]) -> list[list[Interval]]
         return [[_cell_interval(interval, families)] for interval in spec.cell_intervals]
     intervals = spec.row_intervals or (RowInterval(),)
     rows = {each.start for each in intervals if spec.scan_and_filter_rows and each.start and each.start == each.end}
-    passes = [[_row_interval(each)] for each in intervals if not (each.start == each.end and each.start in rows)]
+    passes = [[row_positions(each)] for each in intervals if not (each.start == each.end and each.start in rows)]
     if rows:
         passes.append([whole_row(row) for row in sorted(rows)])
     return passes
@@ -142,7 +142,7 @@ def _pattern(pattern: Pattern | None) -> rangeserver.Pattern | None:
     return (pattern.match.value, pattern.text) if pattern else None
 
 
-def _row_interval(interval: RowInterval) -> Interval:
+def row_positions(interval: RowInterval) -> Interval:
     end = interval.end or END_ROW
     _check_order(interval.start, interval.end)
     if interval.start == end and not (interval.start_inclusive or interval.end_inclusive):

@@ -63,7 +63,7 @@ class Table:
         self._durable = self._queues[Durability.SYNC]
         changer = RowChanger(locator)
         self.check_and_put, self.increment = changer.check_and_put, changer.increment
-        self.check_and_mutate = changer.check_and_mutate
+        self.check_and_mutate, self.delete_rows = changer.check_and_mutate, changer.delete_rows
 
     @property
     def exists(self) -> bool:

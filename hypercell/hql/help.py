@@ -58,10 +58,13 @@ A timestamp is 'YYYY-MM-DD [HH:MM[:SS[.fraction]]]', in local time unless 'Z' or
 A quote in a string is doubled, and X'00ff' is any bytes in hex. A counter takes '+n', '-n' or '=n'.""",
     "delete": f"""\
 DELETE * | column, ... FROM name WHERE ROW = 'row' [TIMESTAMP 'up to' | VERSION 'exactly'] [check]
+DELETE * FROM name WHERE rows [AND rows]...
 
+rows:   ROW =^ 'prefix' | ROW < 'b' | 'a' <= ROW < 'b' | (rows OR rows)
 {_CHECK}
 
-A bare family is the whole family, and 'family:' its column with no qualifier.""",
+A bare family is the whole family, and 'family:' its column with no qualifier.
+Deleting an interval takes the same time however many rows it has.""",
     "increment": "INCREMENT column [BY n] IN name WHERE ROW = 'row'\n\nAdds n, or 1, to a counter. Prints the total.",
     "select": """\
 SELECT * | selector, ... FROM name [WHERE condition [AND condition]...] [option]...

@@ -41,6 +41,7 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result | None]]] = {
     statements.DropSnapshot: snapshots.drop,
     statements.ShowSnapshots: snapshots.show,
     statements.Write: writes.write,
+    statements.DeleteRows: writes.delete_rows,
     statements.Increment: writes.increment,
     statements.Select: queries.select,
     statements.Load: load,

@@ -205,6 +205,11 @@ class Write(Statement, frozen=True):
     one_version: bool = False  # a delete of a row or a family takes only the versions at its timestamp
 
 
+class DeleteRows(Statement, frozen=True):
+    table: Name
+    row_conditions: tuple[tuple[RowInterval, ...], ...]  # an AND of ORs
+
+
 class Increment(Statement, frozen=True):
     table: Name
     row: bytes

@@ -11,9 +11,10 @@ from hypercell.client.atomic import with_family_id
 from hypercell.client.table import Table
 from hypercell.hql.context import Context
 from hypercell.hql.hints import family_hint
+from hypercell.hql.intersections import common_rows
 from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Lines, Written
-from hypercell.hql.statements import Check, Increment, Mutation, OneColumn, Write
+from hypercell.hql.statements import Check, DeleteRows, Increment, Mutation, OneColumn, Write
 from hypercell.model.cells import Cells, Flag
 from hypercell.model.conditions import Condition
 from hypercell.model.errors import HypercellError
@@ -43,6 +44,11 @@ async def write(context: Context, statement: Write) -> Written | Lines:
     mutator = table.mutator()
     await mutator.add(cells)
     return Written(table, *measure(cells.packed), unflushed=mutator)
+
+
+async def delete_rows(context: Context, statement: DeleteRows) -> None:
+    table = await context.table(statement.table)
+    await table.delete_rows(common_rows(statement.row_conditions))
 
 
 async def increment(context: Context, statement: Increment) -> Lines:

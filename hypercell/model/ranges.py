@@ -40,6 +40,8 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     contents: Contents | None = None  # of the whole file, even if `shared`
     deletes: int = 0  # how many of its entries are tombstones
     half_expired_at: int = 0  # the estimated time when half of its cells will have expired; 0 for never
+    range_tombstone_bytes: int = 0  # a file may have range tombstones and no cells
+    hidden_bytes: int = 0  # an estimate of the older files' cells that those hide
 
 
 class ChangeFile(Struct, frozen=True, array_like=True):

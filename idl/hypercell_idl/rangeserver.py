@@ -64,12 +64,17 @@ class ColumnCondition(Struct, array_like=True, frozen=True):
     value: bytes | I64 | None
 
 
-class CheckAndMutate(_Change):
+class CheckAndPut(_Change):
     """Apply cells of the row, and answer 1, if all the conditions hold. Otherwise answer 0."""
 
     row: bytes
     conditions: list[ColumnCondition]
     cells: bytes
+
+    @property
+    def expected(self) -> bytes:
+        """The strings that the conditions compare with, which count towards the call's size."""
+        return b"".join(each.value for each in self.conditions if isinstance(each.value, bytes))
 
 
 class Increment(_Change):
@@ -81,7 +86,14 @@ class Increment(_Change):
     amount: I64
 
 
-RowChange = CheckAndMutate | Increment
+class DeleteRows(_Change):
+    """Delete the rows from `start` up to but not including `stop`, all in this range. The answer means nothing."""
+
+    start: bytes
+    stop: bytes
+
+
+RowChange = CheckAndPut | Increment | DeleteRows
 
 
 class ReadRetryClock(Call[int]):

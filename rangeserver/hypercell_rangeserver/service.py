@@ -22,8 +22,9 @@ from hypercell_rangeserver.serving.typed_writes import reserve_time, resolve_mut
 def range_server(env: Environment) -> MemberService[RangeServer]:
     methods: dict[type, Callable[[RangeServer, Any], object]] = {
         calls.Write: lambda server, call: server.writes.write(call),
-        calls.CheckAndMutate: lambda server, call: server.writes.change_row(call),
+        calls.CheckAndPut: lambda server, call: server.writes.change_row(call),
         calls.Increment: lambda server, call: server.writes.change_row(call),
+        calls.DeleteRows: lambda server, call: server.writes.change_row(call),
         calls.ReadRetryClock: lambda server, call: server.registry[call.range].retries.now(),
         calls.SyncLog: lambda server, call: server.writes.sync_log(call),
         calls.GetRow: lambda server, call: server.reads.get_row(call),

@@ -51,7 +51,7 @@ CALLS = [
 REPLIES = [(1, 0, Page(b"cells", PROGRESS[1], (b"r", 1, b"q"), False)), (1, 7, "a cause")]
 NESTED = b"\x91" * 5000
 _decode_scan = request_decoder([ScanPage]).decode
-_decode_change = request_decoder([rangeserver.CheckAndMutate, rangeserver.Increment]).decode
+_decode_change = request_decoder([rangeserver.CheckAndPut, rangeserver.Increment, rangeserver.DeleteRows]).decode
 _batch_numbers = itertools.count(1)
 
 
@@ -147,8 +147,8 @@ def mutated_change(rng):
         packer.add(b"r", family, qualifier, value, 5 if flag == Flag.DELETE_VERSION else None, flag)
     cells = packer.take()
     conditions = [[1, b"never", "=", None], [3, b"q", ">=", 0], [2, None, "!=", None]][: rng.randint(1, 3)]
-    check = ["CheckAndMutate", b"r", conditions, rng.choice([cells, mutated(rng, cells, [cells])])]
-    fields = rng.choice([check, check, ["Increment", b"r", 3, b"q", 1]])
+    check = ["CheckAndPut", b"r", conditions, rng.choice([cells, mutated(rng, cells, [cells])])]
+    fields = rng.choice([check, check, ["Increment", b"r", 3, b"q", 1], ["DeleteRows", b"r", b"r\0"]])
     return [fields[0], *(mutated_value(rng, field) if rng.random() < 0.2 else field for field in fields[1:])]
 
 

@@ -20,6 +20,7 @@ from tests.support.histories import (
     ROWS,
     random_alter,
     random_check,
+    random_rows,
     random_schema,
     random_spec,
     random_writes,
@@ -56,6 +57,11 @@ class History:
         answer = await self.table.check_and_mutate(row, conditions, cells)
         assert answer is self.model.check_and_mutate(now + 1, *check), check
 
+    async def delete_rows(self):
+        self.clock.advance()
+        self.model.delete_rows(intervals := random_rows(self.rng))
+        await self.table.delete_rows(intervals)
+
     async def increment(self):
         for family in (family.name for family in self.table.schema.families if family.options.counter):
             row, qualifier, amount = (self.rng.choice(each) for each in (ROWS[:3], QUALIFIERS[:2], [1, 0, -7, 2**62]))
@@ -64,6 +70,7 @@ class History:
                 assert await self.table.increment(row, family.encode(), qualifier, amount) == total
 
     async def wait(self):
+        await self.cluster.settle()  # or a new server's first reading of the time could be on its way, and so be stale
         self.clock.advance(self.rng.choice([1, 3, 8, 25, 120]))
 
     async def alter(self):
@@ -112,6 +119,8 @@ async def run_history(seed, monkeypatch, **shape):
     monkeypatch.setattr("hypercell_rangeserver.engine.store.encoder.TERM_RUN_BYTES", rng.choice([0, 10**7]))
     monkeypatch.setattr("hypercell.client.walk.INTERVALS_PER_CALL", rng.choice([1, 4096]))
     monkeypatch.setattr("hypercell_rangeserver.engine.store_writer.STEP_BYTES", [1, 500, 10**6][seed % 3])
+    monkeypatch.setattr("hypercell_rangeserver.engine.tree.MOST_STEPPED_OVER", rng.choice([2, 1024]))
+    monkeypatch.setattr("hypercell_rangeserver.engine.tombstone_compaction.HIDDEN_SHARE", rng.choice([1 / 3, 99, 99]))
     settings = {
         "cellcache_flush_size": rng.choice([500, 5000, 10**8]),
         "compaction_min_files": rng.choice([2, 4, 10]),
@@ -124,6 +133,7 @@ async def run_history(seed, monkeypatch, **shape):
             history.write: 40,
             history.check_and_mutate: 12,
             history.increment: 4,
+            history.delete_rows: [0, 3, 10, 3][seed % 4],
             history.wait: rng.choice([2, 12]),
             history.read: 12,
             history.read_all: 10,

@@ -10,7 +10,7 @@ from hypercell.model.limits import MAX_CHECKED_CELLS
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.model.units import SECOND
 from hypercell.rpc.channel import Channel
-from hypercell_idl.rangeserver import CheckAndMutate, ColumnCondition, Compaction, Increment
+from hypercell_idl.rangeserver import CheckAndPut, ColumnCondition, Compaction, Increment
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.clock import START
 from tests.support.held_log import appends_held, in_order
@@ -143,8 +143,8 @@ async def test_a_repeat_gets_the_first_answer(between):
         new = (await pack(table, [(b"k", b"f", b"", b"new")])).packed
         calls = [
             (Increment, 1, ids["n"], b"", 5),
-            (CheckAndMutate, 2, [ColumnCondition(ids["f"], b"", "=", None)], new),
-            (CheckAndMutate, 3, [ColumnCondition(ids["f"], b"", "=", b"later")], new),
+            (CheckAndPut, 2, [ColumnCondition(ids["f"], b"", "=", None)], new),
+            (CheckAndPut, 3, [ColumnCondition(ids["f"], b"", "=", b"later")], new),
         ]
         assert [await send(cluster, table, *call) for call in calls[:2]] == [5, 1]
         await table.compact(Compaction.MINOR)  # so that the failed check is all that the next flush has to keep
@@ -215,8 +215,8 @@ async def test_bad_changes_are_refused_by_name():
                 await table.increment(*arguments)
         for call in [
             (Increment, 1, 1, b"", 1),
-            (CheckAndMutate, 1, [ColumnCondition(99, b"", "=", None)], b""),
-            (CheckAndMutate, 1, [], b"x"),
+            (CheckAndPut, 1, [ColumnCondition(99, b"", "=", None)], b""),
+            (CheckAndPut, 1, [], b"x"),
         ]:
             with pytest.raises(HypercellError, match=r"not a counter|no column family 99|middle of a cell"):
                 await send(cluster, table, *call)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hypercell.model.errors import Code
 from hypercell.model.ranges import StoreFile
+from hypercell.model.scanspec import RowInterval
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.memory import Memory
 from hypercell_rangeserver.engine.store import arrow, format
@@ -83,6 +84,23 @@ async def test_damage_to_any_byte_that_is_read_is_an_error_that_names_the_file(v
     ]:
         with fails_with(Code.BAD_FORMAT, "tables/store is damaged"):
             await rows_of(await open_store(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], index_offset))
+
+
+async def only_range_tombstones():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *CELLS)
+        await table.compact(Compaction.MINOR)
+        await table.delete_rows([RowInterval(b"a", False, b"b", True), RowInterval.prefix(b"row1")])
+        await table.compact(Compaction.MINOR)
+        return bytes(cluster.fs.contents(cluster.ranges()[0].tree.record.files["default"][-1].path))
+
+
+async def test_a_store_with_only_range_tombstones_is_pinned():
+    for data in (GOLDEN[2].with_name("v2-range-tombstones.arrow").read_bytes(), await only_range_tombstones()):
+        store = await open_store(data, data.index(format.MAGIC))
+        assert store.range_tombstones.edges == [b"a\0", b"b\0", b"row1", b"row2"]
+        assert await rows_of(store) == pa.ipc.open_file(data).read_all().to_pylist() == []
 
 
 async def test_reads_that_open_a_store_at_once_leave_no_reader_open(monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 from xxhash import xxh3_64_intdigest
 
 from hypercell.model.errors import Code
+from hypercell.model.range_deletes import RangeDelete, range_delete_in
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.settings import Settings
 from hypercell.storage.health import StorageHealth
@@ -20,7 +21,7 @@ from tests.support.crashfs import CrashFs
 from tests.support.storage import DirectStorage, fails_with
 from tests.support.waiting import until
 
-GOLDEN = Path(__file__).parent / "golden" / "v1.log"
+GOLDEN = {version: Path(__file__).parent / "golden" / f"v{version}.log" for version in (1, 2)}
 FIRST = segment_path("log", 1)
 
 
@@ -200,12 +201,15 @@ async def test_a_lost_segment_is_an_error_but_a_trimmed_one_is_not():
 
 
 async def test_a_newer_version_is_refused_by_name():
-    fields = struct.pack("<4sIIIQ", b"HCLG", 2, 1, 0, 0)
-    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"{FIRST} has format version 2"):
+    fields = struct.pack("<4sIIIQ", b"HCLG", 3, 1, 0, 0)
+    with fails_with(Code.SERIALIZATION_VERSION_MISMATCH, f"{FIRST} has format version 3"):
         await replay(await holding(fields + struct.pack("<Q", xxh3_64_intdigest(fields))))
 
 
 async def test_the_format_is_pinned():
-    plain = segment((1, format.plain_body([entry(1), entry(2, answer=-9)])))
-    assert GOLDEN.read_bytes().startswith(plain)
-    assert await replay(await holding(GOLDEN.read_bytes())) == [entry(1), entry(2, answer=-9), entry(3, b"z" * 500)]
+    delete = RangeDelete(b"first", b"last\0", 4)
+    entries = [entry(1), entry(2, answer=-9), entry(3, b"z" * 500), entry(4, delete.packed())]
+    assert GOLDEN[2].read_bytes().startswith(segment((1, format.plain_body(entries[:2]))))
+    assert await replay(await holding(GOLDEN[1].read_bytes())) == entries[:3]
+    assert await replay(await holding(GOLDEN[2].read_bytes())) == entries
+    assert [range_delete_in(each.cells) for each in entries] == [None, None, None, delete]

@@ -107,6 +107,12 @@ def _condition(rng, schema, now, in_row):
     return family.name, qualifier, rng.choice(relations), value
 
 
+def random_rows(rng):
+    """Return the intervals of a range delete. Most have two bounds, so that something is left."""
+    choices = [_row_interval(rng) for _ in range(rng.choice([1, 1, 2]))]
+    return [each for each in choices if each.start and each.end] or choices[:1]
+
+
 def random_alter(rng, schema):
     """Return `schema` with one change. A new family has id 0."""
     families = [family for group in schema.groups for family in group.families]

@@ -42,6 +42,11 @@ class Model:
         else:
             self._delete(key, timestamp, flag)
 
+    def delete_rows(self, intervals):
+        tests = [*map(_row_interval, intervals)]
+        gone = {key for key in self.cells if any(contains(Found(*key, b"", 0)) for contains in tests)}
+        self.cells = {key: versions for key, versions in self.cells.items() if key not in gone}
+
     def check_and_mutate(self, now, row, conditions, writes):
         """Apply writes to `row` from revision `now` on, each so that it wins over all that the row holds."""
         if not all(self._holds(now, row, *condition) for condition in conditions):

@@ -36,12 +36,14 @@ def test_statements_that_answer_with_text(client, namespace):
     assert statement.endswith(b";\n")
 
 
-def test_counts_conditions_and_truncate(client, ns):
+def test_counts_conditions_truncate_and_range_deletes(client, ns):
     client.hql_query(ns, INSERT)
     assert client.hql_query(ns, f"{INSERT} IF a:q >= 'v' AND NOT EXISTS a:other").results == [b"true"]
     assert client.hql_query(ns, "SELECT COUNT(*) FROM t").results == [b"1"]
-    assert set_fields(client.hql_query(ns, "TRUNCATE t")) == {}
-    assert values(client, ns) == []
+    for statement in ("TRUNCATE t", "DELETE * FROM t WHERE ROW =^ 'r'"):
+        client.hql_query(ns, INSERT)
+        assert set_fields(client.hql_query(ns, statement)) == {}
+        assert values(client, ns) == []
 
 
 def test_noflush_returns_the_mutator(client, ns):

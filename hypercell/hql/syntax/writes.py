@@ -7,14 +7,15 @@ import re
 import uuid
 from dataclasses import replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from lark import Token
 from msgspec import structs
 
 from hypercell.bulk.formats import Format, can_separate_csv
 from hypercell.bulk.loadspec import BINARY, KeyField, LoadSpec
-from hypercell.hql.statements import Check, Increment, Load, Mutation, Name, OneColumn, Write
+from hypercell.hql.statements import Check, DeleteRows, Increment, Load, Mutation, Name, OneColumn, Write
+from hypercell.hql.syntax.intervals import row_interval
 from hypercell.hql.syntax.lexer import ENCODING, STRING
 from hypercell.hql.syntax.literals import (
     Option,
@@ -29,6 +30,7 @@ from hypercell.hql.syntax.literals import (
 )
 from hypercell.model.cells import Flag
 from hypercell.model.limits import MAX_KEY_BYTES
+from hypercell.model.scanspec import RowInterval
 from hypercell.model.timestamps import Unit
 from hypercell_idl.rangeserver import Relation
 
@@ -80,8 +82,38 @@ def _insertion(offset: int, first: bytes, second: bytes, third: bytes, fourth: b
     return Mutation(row, family, qualifier, value, stamp, Flag.INSERT, offset)
 
 
+class _DeletedInterval(NamedTuple):
+    rows: RowInterval
+    only_row: Token | None  # of `ROW = 'r'`
+
+
+@builds
+def deleted_interval(left: Token | None, before: Token | None, after: Token, right: Token) -> _DeletedInterval:
+    return _DeletedInterval(row_interval(left, before, after, right), right if after == "=" else None)
+
+
 @builds
 def delete(
+    columns: tuple[Token, ...],
+    table: Name,
+    where: tuple[tuple[_DeletedInterval, ...], ...],
+    clause: tuple[Token, Token] | None,
+    checks: tuple[Check, ...] | None,
+) -> Write | DeleteRows:
+    if len(where) == len(where[0]) == 1 and (row := where[0][0].only_row):
+        return _delete_in_row(columns, table, row, clause, checks)
+    if columns:
+        raise parse_error(
+            "columns are deleted from one row at a time; an interval takes DELETE *", offset_of(columns[0])
+        )
+    if clause:
+        raise parse_error(f"{clause[0].upper()} needs ROW = 'row'; an interval is deleted whole", offset_of(clause[0]))
+    if checks:
+        raise parse_error("IF tests one row, so it needs ROW = 'row'", checks[0].column.offset)
+    return DeleteRows(table, tuple(tuple(each.rows for each in alternatives) for alternatives in where))
+
+
+def _delete_in_row(
     columns: tuple[Token, ...],
     table: Name,
     row: Token,

@@ -18,7 +18,7 @@ from hypercell_rangeserver.engine.compaction_policy import (
     files_to_merge,
 )
 from hypercell_rangeserver.engine.layout import Group, rules_from
-from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_stores, new_files, rewrite
+from hypercell_rangeserver.engine.store_writer import new_files, rewrite, sources_in_stores
 from hypercell_rangeserver.engine.tree import LsmTree
 
 MERGED_BLOCKS_FACTOR = 2  # times memory.in_flight: the most that a merge of over two files may hold in large blocks
@@ -140,8 +140,7 @@ class Compactor:
         next_revision = newer[0].first_revision if newer else tree.oldest_unflushed
         horizon = min(next_revision - 1, self._now()) if next_revision else self._now()
         complete = run.start == 0
-        cursors = cursors_of_stores(tree, tree.stores[group.name][run])
-        sources = Sources(cursors, inputs[0].first_revision, inputs[-1].last_revision, horizon if complete else None)
+        sources = sources_in_stores(tree, tree.stores[group.name][run], horizon if complete else None)
         async with new_files(tree) as note_written:
             if output := await rewrite(tree, group, sources, self._require_wanted):
                 await note_written(group, output)

@@ -10,6 +10,7 @@ from hypercell_idl.rangeserver import RowTest
 from hypercell_rangeserver.engine.kernels.blockbuilder import PLACE_SHIFT
 from hypercell_rangeserver.engine.kernels.hits import CacheHits, StoreHits
 from hypercell_rangeserver.engine.kernels.terms import term_of
+from hypercell_rangeserver.engine.range_tombstones import Mask
 from hypercell_rangeserver.engine.read_view import ReadView
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.feeder import Feeder
@@ -51,19 +52,30 @@ class CacheSource(Source):
 class StoreSource(Source):
     hits: StoreHits
 
-    def __init__(self, store: CellStore, hits: StoreHits) -> None:
+    def __init__(self, store: CellStore, hits: StoreHits, mask: Mask) -> None:
         super().__init__(hits)
         self._store = store
+        self._mask = mask
         self._blocks_read = 0
 
     async def fill(self, start: bytes, count: int) -> None:
         del self.rows[: bisect_left(self.rows, start)]
         self.hits.take_below(self._store.index.find(start) << PLACE_SHIFT)
         while self.hits and len(self.rows) < count and not (self.at_limit and self.rows):
+            if self._mask.layers and self._skip_hidden_blocks():
+                continue
             rows = await self._rows_in(self.hits.first >> PLACE_SHIFT)
             self.rows += rows[bisect_right(rows, self.rows[-1]) if self.rows else bisect_left(rows, start) :]
             self._blocks_read += 1
             self.at_limit = self._blocks_read >= BLOCKS_PER_PAGE
+
+    def _skip_hidden_blocks(self) -> bool:
+        """If a range tombstone covers the block of the next hit, drop the hits of all the blocks that it covers."""
+        index, number = self._store.index, self.hits.first >> PLACE_SHIFT
+        if not 0 < number < index.count:
+            return False
+        visible = index.find(self._mask.end_of_hidden(index.last_row(number - 1)))
+        return visible > number and bool(self.hits.take_below(visible << PLACE_SHIFT))
 
     async def _rows_in(self, number: int) -> list[bytes]:
         store, base = self._store, number << PLACE_SHIFT
@@ -109,10 +121,12 @@ async def candidates_for(view: ReadView, test: RowTest, start: bytes) -> Candida
         if (in_cache := cache.hits_of(term, test.exact, start, MOST_CACHE_HITS)) is None:
             return None
         sources.append(CacheSource(in_cache))
-    for store in await view.load([test.family]):
+    stores = await view.load([test.family])
+    masks = next((view.masks(group) for group in view.groups if test.family in group.ids), {})
+    for store in stores:
         if (test.family, test.kind) not in store.indexes:
             return None
         if (in_store := await store.hits_of(term, test.exact, start, MOST_INDEX_BYTES)) is None:
             return None
-        sources.append(StoreSource(store, in_store))
+        sources.append(StoreSource(store, in_store, masks[store]))
     return Candidates(source for source in sources if source.hits)

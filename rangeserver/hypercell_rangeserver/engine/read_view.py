@@ -18,11 +18,13 @@ from hypercell_rangeserver.engine.kernels.row_scan import RowScan
 from hypercell_rangeserver.engine.kernels.row_store import StoreSource
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.layout import Group
+from hypercell_rangeserver.engine.range_tombstones import Mask, dead_steps_of
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.feeder import Feeder
 from hypercell_rangeserver.engine.store.loading import RUN_BYTES, blocks_from, cached_block, read_ahead
 from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
-from hypercell_rangeserver.engine.tree import LsmTree
+from hypercell_rangeserver.engine.tree import Cache, LsmTree, masks_for
 
 T = TypeVar("T")
 
@@ -33,12 +35,13 @@ BULK_CELLS = 1000  # a scan that continues after this many cells counts as a lon
 class ReadView:
     """A tree at one moment. If a compaction replaces a store that a read still needs, the read fails and is retried."""
 
-    __slots__ = ("caches", "groups", "now", "retention", "stores", "tree")
+    __slots__ = ("caches", "groups", "now", "retention", "stores", "tombstones", "tree")
 
     def __init__(self, tree: LsmTree, now: int) -> None:
         self.tree, self.now, self.retention = tree, now, tree.retention
         self.groups, self.stores = tree.layout.groups, tree.stores
         self.caches: list[CellCache] = tree.caches[:]  # type: ignore[assignment]  # the table is not typed
+        self.tombstones = tree.cached_tombstones if tree.has_range_tombstones else None
         tree.load += 1
 
     def read(
@@ -46,11 +49,13 @@ class ReadView:
     ) -> T | Coroutine[Any, Any, T]:
         """Read one page. Return the result directly if all it needs is in memory, and otherwise a coroutine."""
         is_bulk = progress is not None and progress.cells_returned >= BULK_CELLS and len(intervals) == 1
-        cursors = self.cursors(selection.families, _only_row(intervals), is_bulk)
+        cursors = self.cursors(selection.families, intervals, is_bulk)
         if cursors is None:
             return self._load_and_read(selection, intervals, progress, result)
         page_size = self.tree.engine.settings.scan_page_size
         scan = Scan(cursors, self.retention, selection, intervals, progress, self.now, page_size)
+        if self.tombstones is not None:
+            result = partial(self._note_masked, cursors, result)
         if is_bulk:
             result = partial(self._look_ahead, cursors, result)
         hungry = scan.run()
@@ -60,12 +65,14 @@ class ReadView:
             return result(scan)
         return _finish(self.tree, scan, hungry, is_bulk, result)
 
-    def cursors(self, families: list[int], row: bytes | None, is_bulk: bool = False) -> list[Cursor] | None:
-        """Open the sources that may hold these families (and `row`, if given). None if `load` must be called first."""
+    def cursors(self, families: list[int], intervals: list[Interval], is_bulk: bool = False) -> list[Cursor] | None:
+        """Open the sources that may hold these families in the intervals. None if `load` must be called first."""
         cursors: list[Cursor] = []
+        row = _only_row(intervals)
         for group in self.groups:
             if group.ids.isdisjoint(families):
                 continue
+            first = len(cursors)
             for store in self.stores[group.name]:
                 if not store.loaded:
                     return None
@@ -74,7 +81,14 @@ class ReadView:
             for cache in self.caches:
                 if cursor := cache.cursor(group.number):
                     cursors.append(cursor)
+            if self.tombstones is not None and intervals:
+                cursors[first:] = self._masked(group, cursors[first:], intervals[-1][1][0])
         return cursors
+
+    def masks(self, group: Group) -> dict[CellStore | Cache, Mask]:
+        """Return what range tombstones hide of each of a group's sources. Its stores must be loaded."""
+        stores = self.stores[group.name]
+        return dict(zip([*stores, *self.caches], masks_for(stores, self.caches, self.tombstones or {}), strict=True))
 
     async def page(self, selection: Selection, intervals: list[Interval], progress: Progress | None = None) -> Page:
         return await self._load_and_read(selection, intervals, progress, Scan.page)
@@ -88,9 +102,18 @@ class ReadView:
             await asyncio.gather(*unread)
         return stores
 
+    def _masked(self, group: Group, cursors: list[Cursor], last_row: bytes) -> list[Cursor]:
+        masks, caches = self.masks(group), (cache for cache in self.caches if cache.cursor(group.number))
+        sources = (cursor.store if isinstance(cursor, StoreCursor) else next(caches) for cursor in cursors)
+        return [masks[source].over(cursor, last_row) for source, cursor in zip(sources, cursors, strict=True)]
+
+    def _note_masked(self, cursors: list[Cursor], result: Callable[[Scan], T], scan: Scan) -> T:
+        note_dead_steps(self.tree, dead_steps_of(cursors))
+        return result(scan)
+
     def _look_ahead(self, cursors: list[Cursor], result: Callable[[Scan], T], scan: Scan) -> T:
         """Prefetch the blocks of a long scan's next page while this one is sent."""
-        engine, in_stores = self.tree.engine, [cursor for cursor in cursors if isinstance(cursor, StoreCursor)]
+        engine, in_stores = self.tree.engine, [each.source for each in cursors if isinstance(each.source, StoreCursor)]
         if scan.has_more and engine.memory.blocks.can_keep_passing(2 * RUN_BYTES * len(in_stores)):
             for cursor in in_stores:
                 read_ahead(engine.tasks, cursor.store, cursor.needs)

@@ -42,7 +42,8 @@ class ReverseScan:
         call, out = self._call, self._out
         if call.progress.inside_row and (cut := await self._read_row(call.intervals[-1][0][0], call.progress)):
             return cut
-        stores, effort = await self._view.load(call.filter.families), 0
+        await self._view.load(call.filter.families)
+        effort = 0
         for _ in range(STRETCHES_PER_PAGE):
             last = last_parts(call.intervals, before_row(b""), before_row(self._top), 2)
             if not last or out.limit_reached:
@@ -52,7 +53,7 @@ class ReverseScan:
             effort += self._stride
             self._top, first_row = row_bound(last[-1][1]), last[0][0][0]
             only_row = len(last) == 1 and after_row(first_row)[0] == self._top
-            edge = first_row if only_row else await self._row_before(stores)
+            edge = first_row if only_row else await self._row_before()
             if after_row(edge)[0] != self._top and self._stride > 1:
                 await self._read_stretch(edge)
             elif cut := await self._read_row(edge, out.progress):
@@ -92,19 +93,26 @@ class ReverseScan:
         if 4 * yielded < self._page_size:
             self._stride = min(self._stride * (2 if yielded else 4), self._longest)
 
-    async def _row_before(self, stores: list[CellStore]) -> bytes:
-        """Return the greatest row that is a stride back in some source; the empty row if none reaches that far."""
+    async def _row_before(self) -> bytes:
+        """Return the greatest row that is a stride back in some source; the empty row if none reaches that far.
+
+        The rows that a range tombstone hides just before `_top` take no part of the stride.
+        """
         view, rows = self._view, [b""]
         for group in view.groups:
             if not group.ids.isdisjoint(self._call.filter.families):
-                rows += (cache.row_before(group.number, self._top, self._stride) or b"" for cache in view.caches)
-        for store in stores:
-            rows.append(await _row_in_store(store, self._top, self._stride))
+                masks, stride = view.masks(group), self._stride
+                for cache in view.caches:
+                    rows.append(cache.row_before(group.number, masks[cache].start_of_hidden(self._top), stride) or b"")
+                for store in view.stores[group.name]:
+                    rows.append(await _row_in_store(store, masks[store].start_of_hidden(self._top), stride))
         return max(rows)
 
 
 async def _row_in_store(store: CellStore, top: bytes, stride: int) -> bytes:
     """Return the row about `stride` cells before `top`. Earlier blocks are assumed to be as full as that of `top`."""
+    if not store.index.count:
+        return b""
     number = min(store.index.find(top), store.index.count - 1)
     block = await cached_block(Feeder(0), store, number)
     at = block.find(top) - stride

@@ -25,10 +25,11 @@ from hypercell_rangeserver.engine.kernels.row_merge import RowSource
 from hypercell_rangeserver.engine.kernels.row_rewrite import RowRewrite
 from hypercell_rangeserver.engine.kernels.row_store import StoreSource
 from hypercell_rangeserver.engine.layout import Group, rules_between
+from hypercell_rangeserver.engine.range_tombstones import Mask, RangeTombstones, size_of, united
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.encoder import StoreEncoder
 from hypercell_rangeserver.engine.store.feeder import Feeder, Run
-from hypercell_rangeserver.engine.tree import Cache, LsmTree
+from hypercell_rangeserver.engine.tree import Cache, LsmTree, masks_for
 
 READ_AHEAD_BYTES = 8 * MIB  # of cells, for all sources together
 STEP_BYTES = 2 * MIB  # of cells: the kernel's unit of work, and the largest read of one source
@@ -47,11 +48,27 @@ class Sources(NamedTuple):
     # Set if these include the group's oldest data: a time >= last_revision, and before any newer operation.
     complete_at: int | None
     restamps: bool = False  # a typed table's rows, to `complete_at`; see `RowRewrite`
+    range_tombstones: Sequence[RangeTombstones] = ()  # their own, which the cursors already apply
 
 
-def cursors_of_caches(group: Group, caches: Sequence[Cache]) -> list[Cursor | RowSource]:
-    cursors = (cache.source() if isinstance(cache, RowCache) else cache.cursor(group.number) for cache in caches)
-    return [cursor for cursor in cursors if cursor]
+def sources_in_caches(tree: LsmTree, group: Group, caches: Sequence[Cache], complete_at: int | None) -> Sources:
+    cursors = [cache.source() if isinstance(cache, RowCache) else cache.cursor(group.number) for cache in caches]
+    masks = masks_for((), caches, tree.cached_tombstones)
+    return _masked(tree, cursors, masks, caches[0].first_revision, complete_at)
+
+
+def sources_in_stores(tree: LsmTree, stores: Sequence[CellStore], complete_at: int | None) -> Sources:
+    """They must be loaded."""
+    masks = masks_for(stores, (), {})
+    return _masked(tree, cursors_of_stores(tree, stores), masks, stores[0].first_revision, complete_at)
+
+
+def _masked(
+    tree: LsmTree, cursors: Sequence[Cursor | RowSource | None], masks: list[Mask], first: int, complete_at: int | None
+) -> Sources:
+    pairs = zip(cursors, masks, strict=True)
+    masked = [mask.over(each, tree.end) if isinstance(each, Cursor) else each for each, mask in pairs if each]
+    return Sources(masked, first, masks[-1].newest, complete_at, range_tombstones=masks[0].layers)
 
 
 def cursors_of_stores(tree: LsmTree, stores: Sequence[CellStore]) -> list[Cursor | RowSource]:
@@ -61,7 +78,7 @@ def cursors_of_stores(tree: LsmTree, stores: Sequence[CellStore]) -> list[Cursor
 
 
 def _kernel(tree: LsmTree, sources: Sources, out: BlockBuilder) -> Rewrite | RowRewrite:
-    cursors, first, last, complete_at, restamps = sources
+    cursors, first, last, complete_at, restamps, _ = sources
     now, is_complete = complete_at or last, complete_at is not None
     if layout := tree.layout.rows:
         now -= 0 if restamps else tree.engine.lead_over_wall_clock()  # as in `Engine.credits_for_dropping`
@@ -79,8 +96,11 @@ async def rewrite(
 
     A compaction passes `may_go_on`, which raises to stop it. It also runs at a lower priority than a flush.
     """
+    deleted_rows, hidden_bytes = await _kept_tombstones(tree, group, sources)
+    if not (sources.cursors or deleted_rows):
+        return None
     encoder = StoreEncoder(group.format, tree.layout.new_terms() or group.indexes)
-    feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // len(sources.cursors)), is_bulk=True)
+    feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // max(len(sources.cursors), 1)), is_bulk=True)
     kernel = _kernel(tree, sources, out := encoder.builder)
     runs: list[Run] = []  # the one that was just read; it is freed as soon as it is decoded
 
@@ -108,9 +128,10 @@ async def rewrite(
                 file = file or await tree.engine.storage.create(path)
                 for piece in encoder.take():
                     await file.append(piece)
-        if file is None:
+        if file is None and not deleted_rows:
             return None
-        ending = encoder.finish()
+        file = file or await tree.engine.storage.create(path)
+        ending = encoder.finish(deleted_rows)
         while piece := await asyncio.to_thread(next, ending, b""):
             await file.append(piece)
         await file.finish()
@@ -127,10 +148,31 @@ async def rewrite(
     times = out.least_timestamp, out.greatest_timestamp
     sizes = encoder.size, encoder.index_offset, out.cell_bytes
     contents = Contents(out.cells, out.key_bytes, out.value_bytes)
-    decay = kernel.deletes, kernel.half_expired_at
+    decay = kernel.deletes + len(deleted_rows) // 2, kernel.half_expired_at, size_of(deleted_rows), hidden_bytes
     return StoreFile(
         path, *sizes, sources.first_revision, sources.last_revision, *times, False, group.indexes, contents, *decay
     )
+
+
+async def _kept_tombstones(tree: LsmTree, group: Group, sources: Sources) -> tuple[list[bytes], int]:
+    """Return the edges of the range tombstones that older files still need, and about how many bytes they hide."""
+    if not sources.range_tombstones or sources.complete_at is not None:
+        return [], 0
+    pairs = zip(tree.stores[group.name], tree.record.files.get(group.name, ()), strict=False)
+    older = {store: file.cell_bytes for store, file in pairs if file.last_revision < sources.first_revision}
+    for store in older:
+        with suppress(HypercellError):  # an estimate is no reason to fail a flush
+            await store.load()
+
+    def work() -> tuple[list[bytes], int]:
+        edges, hidden = united(sources.range_tombstones, tree.start + b"\0", tree.end + b"\0"), 0
+        for store, size in older.items():
+            if store.loaded and (blocks := len(store.blocks_of(tree.start, tree.end))):
+                places = [*map(store.index.find, edges)]
+                hidden += size * (sum(places[1::2]) - sum(places[::2])) // blocks
+        return edges, hidden
+
+    return await asyncio.to_thread(work)
 
 
 @asynccontextmanager

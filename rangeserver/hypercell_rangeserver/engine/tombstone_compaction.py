@@ -1,13 +1,14 @@
 """When to run a major compaction only to purge deleted and expired cells. Merges by size happen only under writes.
 
-There are two reasons: reads have spent about as much on skipping such cells as the compaction would cost, or the
-range is idle and has such cells.
+There are three reasons: reads have spent about as much on skipping such cells as the compaction would cost; range
+tombstones hide much of the range, or are very many; or the range is idle and has such cells.
 """
 
 from __future__ import annotations
 
 from msgspec.structs import replace
 
+from hypercell.model.limits import KIB, MIB
 from hypercell.model.ranges import RangeRecord, StoreFile
 from hypercell.model.schema import Schema
 from hypercell.model.units import SECOND
@@ -19,6 +20,10 @@ BYTES_PER_STEP = 64  # rewriting this much costs about as much as a step of a sc
 QUIET = 60 * SECOND  # a range must be idle for this / the fraction of its operations that are deletes
 LONGEST_QUIET = 86_400 * SECOND  # one delete may hide any number of cells
 ALTERED_SHARE = 0.1  # the fraction of cells assumed to be dead after a change of TTL or MAX_VERSIONS
+HIDDEN_SHARE = 1 / 3  # of a range's bytes: once range tombstones hide this much, a busy range is compacted too
+CACHED_TOMBSTONE_BYTES = 64 * KIB  # of range tombstones; more are flushed, since adding one copies the others
+STORED_TOMBSTONE_BYTES = MIB  # a range with more than this, and more than the next fraction of its bytes, is compacted
+TOMBSTONE_SHARE = 1 / 64
 
 
 def note_dead_steps(tree: LsmTree, steps: int) -> None:
@@ -31,19 +36,30 @@ def slows_reads(tree: LsmTree) -> bool:
     return tree.dead_steps > LEAST_DEAD_STEPS and tree.dead_steps * BYTES_PER_STEP > tree.cell_bytes
 
 
+def has_tombstones_to_flush(tree: LsmTree, now: int) -> bool:
+    """What a range tombstone hides is measured, and then purged, only once the tombstone is in a file."""
+    cached = tree.cached_tombstones.items()
+    return any(each.size > CACHED_TOMBSTONE_BYTES or now - cache.first_revision > QUIET for cache, each in cached)
+
+
 def is_worth_purging(tree: LsmTree, now: int) -> bool:
     if any(store.is_damaged_in(tree.start, tree.end) for stores in tree.stores.values() for store in stores):
         return False
     if slows_reads(tree):
         return True
     files = [file for group in tree.layout.groups for file in tree.record.files.get(group.name, ())]
+    hidden = sum(file.hidden_bytes for file in files)
+    if tombstone_bytes := sum(file.range_tombstone_bytes for file in files):
+        are_many = tombstone_bytes > max(STORED_TOMBSTONE_BYTES, TOMBSTONE_SHARE * tree.cell_bytes)
+        if are_many or hidden >= HIDDEN_SHARE * tree.cell_bytes:
+            return True
     altered_at = _last_alter(tree)
     quiet = now - max(altered_at, tree.record.flushed_revision, *(cache.last_revision for cache in tree.caches))
     if quiet < QUIET or not tree.cell_bytes:
         return False
     if 2 * _stale_bytes(tree, files, now) >= tree.cell_bytes:
         return True
-    share = max(_share_of_deletes(tree, files), ALTERED_SHARE if altered_at else 0)
+    share = max(_share_of_deletes(tree, files), hidden / tree.cell_bytes, ALTERED_SHARE if altered_at else 0)
     return share > 0 and quiet >= min(QUIET / share, LONGEST_QUIET)
 
 

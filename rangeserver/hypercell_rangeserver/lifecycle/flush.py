@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hypercell.model.ranges import RangeRecord, StoreFile
 from hypercell.model.units import SECOND
-from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_caches, new_files, rewrite
+from hypercell_rangeserver.engine.store_writer import new_files, rewrite, sources_in_caches
 from hypercell_rangeserver.engine.tree import Cache
 from hypercell_rangeserver.lifecycle.change_files import flushing_changes
 from hypercell_rangeserver.lifecycle.range import Range
@@ -50,10 +50,9 @@ async def flush_locked(range: Range) -> None:
 
     async with new_files(range.tree) as note_written, flushing_changes(range, last) as with_changes:
         for group, stretch in product(range.tree.layout.groups, stretches):
-            cursors = cursors_of_caches(group, stretch)
-            start, end = stretch[0].first_revision, stretch[-1].last_revision
+            end = stretch[-1].last_revision
             complete_at = None if range.tree.record.files.get(group.name) or group.name in added else end
-            if cursors and (file := await rewrite(range.tree, group, Sources(cursors, start, end, complete_at))):
+            if file := await rewrite(range.tree, group, sources_in_caches(range.tree, group, stretch, complete_at)):
                 await note_written(group, file)
                 added.setdefault(group.name, []).append(file)
         host.reach("flush.written")

@@ -16,7 +16,7 @@ from hypercell.model.ranges import RangeRecord
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.model.units import SECOND
 from hypercell_rangeserver.engine.read_view import warm
-from hypercell_rangeserver.engine.tombstone_compaction import is_worth_purging, slows_reads
+from hypercell_rangeserver.engine.tombstone_compaction import has_tombstones_to_flush, is_worth_purging, slows_reads
 from hypercell_rangeserver.lifecycle.change_files import next_upkeep, tend
 from hypercell_rangeserver.lifecycle.flush import flush
 from hypercell_rangeserver.lifecycle.host import Host
@@ -141,6 +141,8 @@ class Maintenance:
         host, flush_size = self._host, self._host.settings.cellcache_flush_size
         chosen = [range for range in dirty if range.tree.caches[-1].size >= flush_size or len(range.tree.caches) > 1]
         chosen += [range for range in dirty if range.changes.memory >= 2 * flush_size]  # a cache may merge its writes
+        deleting = (range for range in dirty if range.tree.cached_tombstones)
+        chosen += [range for range in deleting if has_tombstones_to_flush(range.tree, range.pending.now())]
         if host.engine.memory.wants_flush:
             chosen += dirty[: self.flushes.at_once if host.engine.memory.is_full else 1]
         if host.log_is_long or self._log_wastes_a_full_disk(dirty):

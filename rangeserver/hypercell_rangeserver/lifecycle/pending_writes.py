@@ -9,11 +9,14 @@ from itertools import islice
 from typing import Protocol
 
 from hypercell.model.limits import KIB
+from hypercell.model.range_deletes import RangeDelete
+from hypercell.model.scanspec import MAX_TIME
 from hypercell.runtime.clock import HybridClock
 from hypercell_rangeserver.engine.kernels.cellcache import CellCache
 from hypercell_rangeserver.engine.kernels.merge import Cursor
 from hypercell_rangeserver.engine.kernels.rowchange import cells_in_row
 from hypercell_rangeserver.engine.layout import Layout
+from hypercell_rangeserver.engine.range_tombstones import NO_TOMBSTONES, Mask
 from hypercell_rangeserver.log.format import Entry
 
 BULK_BYTES = 16 * KIB  # from this size, filtering a write for one row is far cheaper than sorting it
@@ -36,6 +39,7 @@ class PendingWrites:
 
     def __init__(self, clock: HybridClock) -> None:
         self.queue: deque[Unsettled] = deque()
+        self.range_deletes: deque[RangeDelete] = deque()  # those of `queue`
         self.last_unlogged = 0  # the latest revision that was written with NO_LOG
         self._clock = clock
         self._by_writer: dict[int, Unsettled] = {}  # the latest of each
@@ -69,6 +73,11 @@ class PendingWrites:
             return None
         self._cells = self._cells or QueuedCells([id for group in layout.groups for id in group.ids])
         return self._cells.cursor(self.queue, row)
+
+    def mask(self, row: bytes) -> Mask | None:
+        """Return what the pending range deletes hide of a row, in any source."""
+        last = next((each for each in reversed(self.range_deletes) if each.start <= row < each.stop), None)
+        return last and Mask((NO_TOMBSTONES.adding(last),), MAX_TIME)
 
     def not_inserted(self) -> list[bytes]:
         """Return the cells of each write that is not in the cell cache yet."""

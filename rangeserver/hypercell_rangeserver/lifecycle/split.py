@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 
 from msgspec.structs import replace
 
@@ -79,6 +79,9 @@ def _half(whole: RangeRecord, start: bytes, end: bytes, weights: dict[str, Weigh
         size = sum(weight for row, weight in weights[file.path].items() if start < row <= end)
         return replace(file, cell_bytes=size, shared=file.shared or size < file.cell_bytes)
 
-    shares = {group: map(share, files) for group, files in whole.files.items()}
-    files = {group: tuple(file for file in of_group if file.cell_bytes) for group, of_group in shares.items()}
+    def needed(files: tuple[StoreFile, ...]) -> tuple[StoreFile, ...]:
+        from_first_cell = dropwhile(lambda file: not file.cell_bytes, map(share, files))
+        return tuple(file for file in from_first_cell if file.cell_bytes or file.range_tombstone_bytes)
+
+    files = {group: needed(of_group) for group, of_group in whole.files.items()}
     return replace(whole, start=start, end=end, files=files)

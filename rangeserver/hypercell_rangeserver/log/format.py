@@ -14,6 +14,8 @@ that does not know whether an append worked abandons that segment, and sends the
 A record is one group commit, and numbers go up by one along the chain. `synced` is how much of its
 segment was durable when it was written: proof that a flaw before there is damage, not a torn tail.
 The body is a MessagePack array of entries, as it is (codec 0) or in a Zstandard frame (codec 1).
+
+Version 1 is the same, but no entry of it is a range delete (hypercell/model/range_deletes.py).
 """
 
 from __future__ import annotations
@@ -27,7 +29,7 @@ from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.model.errors import require_version
 
-VERSION = 1
+VERSION = 2
 SEGMENT_MAGIC = b"HCLG"
 RECORD_MAGIC = b"HCLR"
 PLAIN, ZSTD = 0, 1

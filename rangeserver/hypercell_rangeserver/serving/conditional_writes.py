@@ -22,20 +22,23 @@ from typing import Any
 from hypercell.model.conditions import holds, require_comparable, require_few
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import MIB
+from hypercell.model.positions import whole_row
 from hypercell.model.regexps import compile_regex
 from hypercell.model.schema import Family
 from hypercell.runtime.tasks import outcome_of
-from hypercell_idl.rangeserver import CheckAndMutate, Durability, Increment, Interval, RowChange, ScanFilter
+from hypercell_idl.rangeserver import CheckAndPut, DeleteRows, Durability, Increment, Interval, RowChange, ScanFilter
 from hypercell_rangeserver.engine.kernels.blockreader import Block, StoreCursor
 from hypercell_rangeserver.engine.kernels.rowchange import addition, blank, by_column, columns_put, prevailing
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.range_tombstones import dead_steps_of
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.feeder import Feeder
 from hypercell_rangeserver.engine.store.loading import cached_block
 from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.log.format import Entry
+from hypercell_rangeserver.serving.range_deletes import delete_rows
 from hypercell_rangeserver.serving.writes import PendingWrite, stamped
 
 MAX_HELD_BYTES = 512 * MIB  # of blocks, for one change
@@ -68,21 +71,16 @@ class NotInMemory(Exception):
         self.fetch = fetch
 
 
-def size_of(call: RowChange) -> int:
-    """Return the bytes of its cells and values."""
-    if isinstance(call, Increment):
-        return 0
-    return len(call.cells) + sum(len(each.value) for each in call.conditions if isinstance(each.value, bytes))
-
-
 def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[], object]) -> object:
     """Return a future of the answer. If storage has to be read first, that is whatever `start_over` returns then."""
+    if isinstance(call, DeleteRows):
+        return delete_rows(range, call)
     if not range.tree.start < call.row <= range.tree.end:
         raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
     after = range.host.clock.now()
     try:
-        if isinstance(call, CheckAndMutate):
-            answer, cells = _check_and_mutate(range, call, after + 1, held)
+        if isinstance(call, CheckAndPut):
+            answer, cells = _check_and_put(range, call, after + 1, held)
         else:
             answer, cells = _increment(range, call, after + 1, held)
     except NotInMemory as missing:
@@ -94,7 +92,7 @@ def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[
     return PendingChange(range, entry, after + 1, Durability.SYNC).done
 
 
-def _check_and_mutate(range: Range, call: CheckAndMutate, revision: int, held: Held) -> tuple[int, bytes]:
+def _check_and_put(range: Range, call: CheckAndPut, revision: int, held: Held) -> tuple[int, bytes]:
     row, written = call.row, columns_put(call.cells, call.row)  # bad input is an error whatever the answer
     require_few(len(call.conditions))
     for each in call.conditions:
@@ -141,18 +139,20 @@ def _latest(range: Range, row: bytes, columns: set[Column], moment: int, held: H
 def _read(range: Range, selection: Selection, intervals: list[Interval], moment: int, held: Held) -> bytes:
     """Read within one row, including the pending writes."""
     view, row, families = range.read_view(), intervals[0][0][0], sorted({start[1] for start, _ in intervals})
-    cursors = view.cursors(families, row)
+    cursors = view.cursors(families, [whole_row(row)])
     if cursors is None:
         raise NotInMemory(view.load(families))
     if cursor := range.pending.cursor(range.tree.layout, row):
         cursors.append(cursor)
+    if range.pending.range_deletes and (mask := range.pending.mask(row)):
+        cursors = [mask.over(cursor, row) for cursor in cursors]
     scan = Scan(cursors, view.retention, selection, intervals, None, moment, ONE_PAGE_BYTES)
     while not scan.finished:
         if hungry := scan.run():
             if (block := held.get((hungry.store, hungry.needs))) is None:
                 raise NotInMemory(_gather_blocks(scan, hungry, held))
             hungry.feed(block)
-    note_dead_steps(range.tree, scan.dead_steps)
+    note_dead_steps(range.tree, scan.dead_steps + (0 if view.tombstones is None else dead_steps_of(cursors)))
     return scan.page().cells
 
 

@@ -10,6 +10,7 @@ from hypercell.model.kernels.batch import stamp
 from hypercell.model.limits import KIB
 from hypercell.runtime.eager_future import EagerFuture
 from hypercell_idl.rangeserver import Durability, RowChange, Write
+from hypercell_rangeserver.engine.tree import Cache
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.log.format import Entry
 
@@ -51,6 +52,9 @@ class PendingWrite:
         self.reply: object = _ticket(range, durability) if entry.answer is None else entry.answer
         self.entry: Entry | None = entry
         self.inserted = False
+        self._cache: Cache | None = (
+            None  # the one that it went into; a range delete may start another before it settles
+        )
         self._entry = entry
         self._range = range
         self._began = perf_counter_ns()
@@ -66,8 +70,11 @@ class PendingWrite:
         if self._range.host.log_is_long:  # checked here, where the log's size includes this write
             self._range.host.engine.needs_maintenance.set()
         if not self._range.tree.closed:
-            self._range.tree.insert(self._entry.cells)
-            self.inserted = True
+            self.insert()
+            self.inserted, self._cache = True, self._range.tree.caches[-1]
+
+    def insert(self) -> None:
+        self._range.tree.insert(self._entry.cells)
 
     def withdraw(self) -> None:
         """A plain write depends on no other."""
@@ -84,8 +91,8 @@ class PendingWrite:
             range.metrics.written(entry.cells, self._began)  # last, so that it does not delay the reply
             return
         range.host.engine.needs_maintenance.set()
-        if self.inserted:
-            range.tree.caches[-1].retract(entry.cells)
+        if self._cache:
+            self._cache.retract(entry.cells)
         if self.entry:
             for later in range.pending.queue:
                 later.withdraw()

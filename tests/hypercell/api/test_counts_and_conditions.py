@@ -1,4 +1,4 @@
-"""`count`, `truncate`, `check_and_mutate` and the parameters of `execute`."""
+"""`count`, `truncate`, `delete_rows`, `check_and_mutate` and the parameters of `execute`."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -24,6 +24,18 @@ def test_truncate_empties_the_table_for_every_connection(table, db, cluster):
         other.table("t").truncate()
     assert table.increment("z", "n") == 1
     assert [*table.scan()] == [(b"z", {"n": b"1"})]
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [{"prefix": "m"}, {"after": "a", "through": "mz"}, {"start": "m", "stop": "z"}, {"start": "z", "stop": "a"}],
+)
+def test_delete_rows_takes_the_rows_that_a_scan_gives(table, bounds):
+    for row in (rows := {b"a", b"l", b"m", b"mz", b"n", b"z"}):
+        table.put(row, {"f": ""})
+    rows -= {row for row, _ in table.scan(**bounds)}
+    table.delete_rows(**bounds)
+    assert {row for row, _ in table.scan()} == rows
 
 
 def test_one_write_deletes_then_puts_then_increments(table):
@@ -60,6 +72,9 @@ def test_parameters_are_stored_as_they_are(db, table):
     [
         (lambda db, t: db.execute("SELECT * FROM t WHERE ROW = ?", "r"), TypeError, "a list or a tuple"),
         (lambda db, t: db.execute("SELECT * FROM t WHERE ROW = ?", [None]), TypeError, "parameter 1 must be"),
+        (lambda db, t: t.delete_rows(), ValueError, "use truncate"),
+        (lambda db, t: t.delete_rows(start="a", stop=None), TypeError, "stop must be str or bytes"),
+        (lambda db, t: t.delete_rows(prefix="a", limit=1), TypeError, "unknown bound 'limit'"),
         (lambda db, t: t.check_and_mutate("r", ("f", "=", "v")), TypeError, "a list of"),
         (lambda db, t: t.check_and_mutate("r", [("f", "==", "v")]), ValueError, "a relation is one of"),
         (lambda db, t: t.check_and_mutate("r", {"f": 1.5}), TypeError, "not float"),

@@ -14,6 +14,7 @@ from hypercell.backup.take import take_backup
 from hypercell.catalog.keyspaces import read_keyspaces
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import STORES
+from hypercell.model.scanspec import RowInterval
 from hypercell_idl.access import Right
 from hypercell_idl.backup import HoldTable, ListNames, ReadHold, WriteStore
 from hypercell_idl.rangeserver import Compaction
@@ -70,6 +71,17 @@ async def test_a_backup_under_load_holds_every_write_acknowledged_before_it_bega
         assert await rows_of(elsewhere, "/tmp/bare") == []
         await elsewhere.client.drop_table("/a/t")
         await until(lambda: not elsewhere.files(STORES))
+
+
+async def test_a_backup_keeps_a_range_delete(repository):
+    async with LocalCluster() as cluster:
+        table = await add_files(cluster, b"a", b"b", b"c", b"d")
+        await table.delete_rows([RowInterval.prefix(b"b")])
+        taken = await take_backup(cluster.client.cluster, repository)
+    async with LocalCluster() as elsewhere:
+        await restore_all(elsewhere.client.cluster, repository, taken.id)
+        assert await rows_of(elsewhere) == [b"a", b"c", b"d"]
+        assert elsewhere.ranges()[0].tree.has_range_tombstones
 
 
 async def test_a_table_named_as_in_cql_gets_its_path_as_a_hint(repository):

@@ -16,6 +16,11 @@ from hypercell.model.kernels.cell cimport Cell, compare_cells, compare_columns
 cdef class Cursor:
     """A position in one sorted source. The base class is an empty source."""
 
+    @property
+    def source(self):
+        """The cursor that reads the cells, and has to be fed: this one, unless it only filters another."""
+        return self
+
     cdef void advance(self) noexcept nogil:
         self.state = DONE
 
@@ -88,7 +93,7 @@ cdef class Merge:
             return None
         for cursor in self.cursors:
             if cursor.state == WAITING and not cursor.wake():
-                return cursor
+                return cursor.source
         self.rebuild()
         return None
 

@@ -18,6 +18,7 @@ from hypercell_rangeserver.engine.kernels.blockreader import Block, BlockIndex, 
 from hypercell_rangeserver.engine.kernels.hits import StoreHits
 from hypercell_rangeserver.engine.kernels.row_store import RowIndex, StoreSource
 from hypercell_rangeserver.engine.memory import Memory
+from hypercell_rangeserver.engine.range_tombstones import RangeTombstones
 from hypercell_rangeserver.engine.store import format
 from hypercell_rangeserver.engine.store.format import EXTENT, Extent, TermPage
 from hypercell_rangeserver.engine.store.term_directory import TermDirectory
@@ -32,6 +33,8 @@ class CellStore:
     def __init__(self, file: StoreFile, in_memory: bool, storage: Storage, memory: Memory) -> None:
         self.path = file.path
         self.indexes = file.indexes
+        self.first_revision, self.last_revision = file.first_revision, file.last_revision
+        self.range_tombstones: RangeTombstones | None = None  # once `loaded`, if it has any
         self.in_memory = in_memory
         self.loaded = False
         self.closed = False
@@ -65,6 +68,8 @@ class CellStore:
         finally:
             self._loading.set()
             self._loading = None
+        if index.deleted_rows:
+            self.range_tombstones = RangeTombstones.of_store([*index.deleted_rows], self.first_revision)
         self._terms_offset, self._term_pages = index.terms_offset, index.term_pages
         self.cells, self._term_counts = index.cells, index.term_counts
         self._extents, self._scanned, self.loaded = index.extents, bytearray(self.index.count), True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from tempfile import SpooledTemporaryFile
 
 from xxhash import xxh3_64_intdigest as checksum
@@ -60,7 +60,7 @@ class StoreEncoder:
         if self._terms.memory > TERM_RUN_BYTES:
             self._end_run_of_terms()
 
-    def finish(self) -> Iterator[bytes]:
+    def finish(self, deleted_rows: Sequence[bytes] = ()) -> Iterator[bytes]:
         """Yield the rest of the file, in pieces."""
         self._end_run_of_terms()
         self._add(arrow.END_OF_STREAM if self.size else arrow.FILE_START + arrow.END_OF_STREAM)
@@ -75,6 +75,7 @@ class StoreEncoder:
         index = Index(bytes(self._extents), bytes(self._keys), *bloom, self.builder.cells, *times, *terms)
         if isinstance(self._terms, StoreTerms):
             index.term_counts = tuple(self._term_counts)
+        index.deleted_rows = tuple(deleted_rows)
         self._add(encode_tail(index, arrow.file_end(bytes(self._footer_entries))))
         yield from self.take()
 

@@ -13,7 +13,9 @@ which is tested before anything reads it. The index's covers all that follows it
 seeded with the checksum of the 20 bytes before it, so it covers the version too. Every later version
 must keep this header and its checksum, which is how a newer file is told from a damaged one.
 
-Version 1 is the same, but its index's checksum has no seed.
+The index also has the file's range tombstones (see engine/range_tombstones.py). A file with those may have no blocks.
+
+Version 1 is the same, but it has no range tombstones, and its index's checksum has no seed.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from operator import lt
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
@@ -69,6 +72,7 @@ class Index(Struct, omit_defaults=True):
     terms_offset: int = 0
     term_pages: tuple[TermPage, ...] = ()
     term_counts: tuple[int, ...] = ()  # in a typed table's store: the postings of each term page
+    deleted_rows: tuple[bytes, ...] = ()  # the first row and the stop row of each range tombstone, in order
 
 
 def encode_tail(index: Index, arrow_footer: bytes) -> bytes:
@@ -103,6 +107,8 @@ def block_index(path: str, index: Index, index_offset: int) -> BlockIndex:
         raise damage(path, "its index contradicts itself")
     if len(index.term_counts) not in (0, len(index.term_pages)):
         raise damage(path, "its index contradicts itself")
+    if len(edges := index.deleted_rows) % 2 or not all(map(lt, edges, edges[1:])):
+        raise damage(path, "its range tombstones are out of order")
     pages = ((index.terms_offset + page.offset, page.size) for page in index.term_pages)
     if any(offset + size > index_offset for offset, size, _, _ in EXTENT.iter_unpack(index.extents)) or any(
         not 0 <= offset <= offset + size <= index_offset for offset, size in pages
