@@ -36,7 +36,7 @@ async def test_its_schema_its_ranges_and_its_hot_partitions(monkeypatch):
             page = await until(split_page)
             assert "CREATE TABLE k.u (\n    a text," in page.text
             assert re.fullmatch(PARTITION, page.rows("ranges")[0]["Up to partition"])
-            assert "Rows" in page.tiles
+            assert "Stored rows" in page.tiles
             assert not re.search("cell|qualifier|famil|access group", page.text.replace("Hypercell", ""), re.IGNORECASE)
             writes = re.findall("write .* bytes to (.*)", (await monitor.page("/queries", load="writes")).text)
             assert any(re.match(r"the partition with token -?\d+|\d+ partitions with tokens", each) for each in writes)
