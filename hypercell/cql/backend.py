@@ -45,7 +45,8 @@ class Backend(Protocol):
     async def write_whole(self, mutations: Sequence[tuple[TypedTable, list[bytes]]], consistency: int) -> None:
         """Have `plans.batch_log.write_whole` run, by a process that may write the batch log."""
 
-    async def truncate(self, table: TypedTable) -> None: ...
+    async def truncate(self, table: TypedTable) -> tuple[str, ...]:
+        """Return warnings."""
 
     async def describe_cluster(self) -> Cluster: ...
 

@@ -59,8 +59,8 @@ class NativeBackend:
     async def write_whole(self, mutations: Sequence[tuple[TypedTable, list[bytes]]], consistency: int) -> None:
         await batch_log.write_whole(self, mutations, consistency)
 
-    async def truncate(self, table: TypedTable) -> None:
-        await schema_calls.truncate(self.client.cluster, table)
+    async def truncate(self, table: TypedTable) -> tuple[str, ...]:
+        return await schema_calls.truncate(self.client.cluster, table)
 
     async def describe_cluster(self) -> Cluster:
         owners = self._view.ring.owners

@@ -2,7 +2,7 @@
 
 select, select_rules, paged_reads, system_source        SELECT
 modifications, assignments, conditions, using           what INSERT, UPDATE and DELETE mean
-writes, conditional, batches, batch_log                 how they are applied
+writes, conditional, batches, batch_log, shared_time    how they are applied
 commands                                                every other statement
 shortcuts, operands                                     the common prepared statements, bound by kernels
 """

@@ -32,8 +32,7 @@ class Truncate(Plan):
 
     async def run(self, backend: Backend, options: Options) -> Result:
         await backend.refresh_schema()
-        await backend.truncate(backend.schema.table(self._name, self._keyspace))
-        return Void()
+        return Void(await backend.truncate(backend.schema.table(self._name, self._keyspace)))
 
 
 class ChangeSchema(Plan):
