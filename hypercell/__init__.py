@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hypercell.api.analytics import ArrowOptions, LoadOptions
     from hypercell.api.batch import AsyncBatch, Batch
+    from hypercell.api.change_objects import Change, ChangeBatch, RowChange
+    from hypercell.api.changes import AsyncChanges, Changes
     from hypercell.api.cql_rows import AsyncRows, Rows
     from hypercell.api.database import AsyncDatabase, Database, connect, connect_async
     from hypercell.api.options import Column, ScanOptions, Where
@@ -36,12 +38,16 @@ __all__ = [
     "AlreadyExists",
     "ArrowOptions",
     "AsyncBatch",
+    "AsyncChanges",
     "AsyncDatabase",
     "AsyncRows",
     "AsyncTable",
     "AsyncTypedTable",
     "Batch",
     "Cell",
+    "Change",
+    "ChangeBatch",
+    "Changes",
     "Code",
     "Column",
     "ConfigurationError",
@@ -54,6 +60,7 @@ __all__ = [
     "LoadOptions",
     "ReadTimeout",
     "Result",
+    "RowChange",
     "Rows",
     "ScanOptions",
     "Table",
@@ -67,7 +74,7 @@ __all__ = [
 ]
 
 _HOMES = ("model.errors", "api.values", "api.options", "api.batch", "api.table", "api.database")  # the lightest first
-_HOMES_OF_CQL = ("cql.errors", "cql.values", "api.cql_rows", "api.typed_table")
+_HOMES_OF_CQL = ("cql.errors", "cql.values", "api.cql_rows", "api.changes", "api.change_objects", "api.typed_table")
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 

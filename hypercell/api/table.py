@@ -19,6 +19,7 @@ from hypercell.api.analytics import (
     write_all_async,
 )
 from hypercell.api.batch import AsyncBatch, Batch
+from hypercell.api.changes import AsyncChangeMethods, ChangeMethods
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.api.options import Columns, RowBounds, ScanOptions, row_keys, rows_to_delete, scan_spec, selectors
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class AsyncTable:
+class AsyncTable(AsyncChangeMethods):
     """Like `Table`, with coroutines and asynchronous iterators."""
 
     def __init__(self, connection: ClientConnection, table: native.Table) -> None:
@@ -181,12 +182,14 @@ class AsyncTable:
                 self._connection.client()
 
 
-class Table:
+class Table(ChangeMethods):
     """A table, from `Database.table`. It is thread-safe.
 
     A column is `family:qualifier`, or just `family` if it has no qualifier. A write is durable when it returns, is
     applied exactly once, and becomes visible atomically.
     """
+
+    _table: AsyncTable
 
     def __init__(self, connection: BlockingConnection, table: AsyncTable) -> None:
         self._connection = connection

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from hypercell.api import typed_options
 from hypercell.api.analytics import while_open, write_all
+from hypercell.api.changes import AsyncChangeMethods, ChangeMethods
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.streams import AsyncStream, Stream
 from hypercell.api.typed_options import ExportOptions, FileOptions, ReadOptions, WriteOptions, check_names, load_spec
@@ -32,7 +33,7 @@ from hypercell.model.paths import parts_of
 Path = str | os.PathLike[str]
 
 
-class AsyncTypedTable:
+class AsyncTypedTable(AsyncChangeMethods):
     """Like `TypedTable`, with coroutines. `scan_arrow` gives an asynchronous iterator of batches."""
 
     def __init__(self, connection: ClientConnection, path: str) -> None:
@@ -106,11 +107,13 @@ class AsyncTypedTable:
         return await load_file(rows, table, os.fspath(path), spec, LocalFiles())
 
 
-class TypedTable:
+class TypedTable(ChangeMethods):
     """A table that CQL made, from `Database.table`. It is thread-safe.
 
     `where` is what follows WHERE in a SELECT, and may filter on any column. `parameters` are for its markers.
     """
+
+    _table: AsyncTypedTable
 
     def __init__(self, connection: BlockingConnection, table: AsyncTypedTable) -> None:
         self._connection = connection

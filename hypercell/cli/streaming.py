@@ -56,16 +56,16 @@ _SPLIT = re.compile(_BOUND + rb"\.\." + _BOUND)
 
 
 def print_splits(options: argparse.Namespace) -> None:
-    with _connect(options) as db:
+    with connect_to(options) as db:
         table, spec, _ = db._connection.run(_prepare(db, options.query))
         # Limits and offsets apply to each split, so they must not stop the scan from being split.
         uncounted = replace(spec, row_limit=0, row_offset=0, cell_limit=0, cell_offset=0)
         parts = db._connection.run(parts_of(table, uncounted))
-        _write(b"".join(split_name(*part.within) + b"\n" for part in parts if part.within))
+        write_out(b"".join(split_name(*part.within) + b"\n" for part in parts if part.within))
 
 
 def export(options: argparse.Namespace) -> None:
-    with _connect(options) as db:
+    with connect_to(options) as db:
         if not _SELECT.match(options.query) and not isinstance(typed := db.table(options.query), CellTable):
             _export_rows(typed, options)
             return
@@ -77,11 +77,11 @@ def export(options: argparse.Namespace) -> None:
             opening = open_copy_scanner(table, replace(spec, within=within), has_timestamps=display.timestamps)
             for page in db._connection.iterate(aiter(db._connection.run(opening))):
                 lines = writer.lines(*page)
-                _write(lines.replace(b"\r", rb"\r") if escape_cr else lines)
+                write_out(lines.replace(b"\r", rb"\r") if escape_cr else lines)
 
 
 def import_lines(options: argparse.Namespace) -> None:
-    with _connect(options) as db, ExitStack() as opened:
+    with connect_to(options) as db, ExitStack() as opened:
         if not isinstance(found := db.table(options.table), CellTable):
             _import_rows(found, options)
             return
@@ -138,7 +138,7 @@ def parse_split(name: bytes) -> tuple[bytes, bytes]:
     raise HypercellError(Code.INVALID_ARGUMENT, f"{quote(name)} is not a line of `hypercell splits`")
 
 
-def _connect(options: argparse.Namespace) -> Database:
+def connect_to(options: argparse.Namespace) -> Database:
     return hypercell.connect(
         dir=options.dir, hyperspace=options.hyperspace, namespace=options.namespace, cert=options.cert
     )
@@ -171,7 +171,7 @@ def _chosen_splits(option: str | None) -> Iterable[tuple[bytes, bytes] | None]:
     return (parse_split(line.split()[-1]) for line in sys.stdin.buffer if line.strip())
 
 
-def _write(text: bytes) -> None:
+def write_out(text: bytes) -> None:
     """On a broken pipe, exit quietly as if killed by SIGPIPE. The signal itself must stay ignored, for sockets."""
     rest = memoryview(text)
     try:

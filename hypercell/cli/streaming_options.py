@@ -1,6 +1,8 @@
-"""The options of `hypercell splits`, `export` and `import`."""
+"""The options of `hypercell splits`, `export`, `import` and `changes`."""
 
 from __future__ import annotations
+
+from pathlib import Path
 
 from hypercell.cli.backup_options import AddCommand
 
@@ -10,7 +12,8 @@ def add_streaming_commands(on_cluster: AddCommand) -> None:
     meaning = "print the cells of a table, or of one split, as tab-separated lines"
     export = on_cluster("export", "cli.streaming:export", meaning)
     load = on_cluster("import", "cli.streaming:import_lines", "store the cells of tab-separated lines")
-    for command in (splits, export, load):
+    changes = on_cluster("changes", "cli.changes:print_changes", "print a table's changes as JSON Lines")
+    for command in (splits, export, load, changes):
         command.add_argument("--namespace", metavar="PATH", default="/", help="where the table is (default: /)")
     for command in (splits, export):
         command.add_argument("query", metavar="TABLE|SELECT", help="a table's name, or a SELECT statement")
@@ -22,3 +25,10 @@ def add_streaming_commands(on_cluster: AddCommand) -> None:
     load.add_argument("--timestamp-unit", choices=("s", "ms", "us", "ns"), help="of timestamps that are numbers")
     load.add_argument("--no-escape", action="store_true", help="take backslashes as they are")
     load.add_argument("--keep-last", action="store_true", help="of a typed table's rows with the same key")
+    changes.add_argument("table", metavar="TABLE")
+    changes.add_argument("--follow", action="store_true", help="wait for more changes, and never end")
+    meaning = "with no cursor: at the oldest change that is kept (the default), now, or with the table's present rows"
+    changes.add_argument("--start", choices=("oldest", "now", "rows"), default="oldest", help=meaning)
+    changes.add_argument("--after", metavar="CURSOR", help="go on after the line that had this cursor")
+    meaning = "keep the cursor in this file, not on each line; if the file exists, go on from there"
+    changes.add_argument("--cursor-file", metavar="FILE", type=Path, help=meaning)

@@ -70,6 +70,11 @@ class Follower:
         for task in self._tasks:
             task.cancel()
 
+    def fail(self, failure: BaseException) -> None:
+        """Close it, and have every `next` raise its first failure."""
+        self._failure = self._failure or failure
+        self.close()
+
     def _start(self, start: bytes, span: Span) -> None:
         task = self._locator.cluster.tasks.start(self._follow(start, span))
         self._tasks.add(task)
@@ -78,9 +83,8 @@ class Follower:
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         failure = HypercellError(Code.CANCELLED, "the feed was closed") if task.cancelled() else task.exception()
-        if failure and not self._failure:
-            self._failure = failure
-            self.close()
+        if failure:
+            self.fail(failure)
         self._ready.put_nowait(None)
 
     async def _follow(self, start: bytes, span: Span) -> None:

@@ -19,6 +19,7 @@ from hypercell.hql.statements import (
     FamilyDefinition,
     GroupDefinition,
     IndexDefinition,
+    KeepChanges,
     Modify,
     Name,
     RenameFamily,
@@ -42,7 +43,8 @@ def edited(schema: Schema, changes: Sequence[Change]) -> Schema:
     for change in changes:
         draft.change_groups_and_indexes(change)
     first_mentions = {name: place for place, name in enumerate(dict.fromkeys(_mentions(changes)))}
-    return replace(schema, groups=draft.finish(first_mentions))
+    kept = [schema.keep_changes, *(change.seconds for change in changes if isinstance(change, KeepChanges))][-1]
+    return replace(schema, groups=draft.finish(first_mentions), keep_changes=kept)
 
 
 @dataclass

@@ -9,11 +9,14 @@ from hypercell.hql.results import Rows, Value
 from hypercell.hql.syntax.lexer import string_literal
 from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 
+_UNITS = {"DAY": 86_400, "HOUR": 3600, "MINUTE": 60, "SECOND": 1}
+
 
 def to_hql(name: str, schema: Schema) -> str:
     definitions = ",\n".join(f"  {text}" for text in (*map(_family, schema.families), *map(_group, schema.groups)))
     options = _options(GROUP_COMMIT_INTERVAL=schema.group_commit_interval or None)
     options += _group_options(schema.group_defaults) + _family_options(schema.family_defaults)
+    options += f" KEEP CHANGES {_duration(schema.keep_changes)}" if schema.keep_changes else ""
     return f"CREATE TABLE {quoted_if_needed(name)} (\n{definitions}\n){options};\n"
 
 
@@ -21,6 +24,11 @@ def to_rows(schema: Schema) -> Rows:
     members = [(family, group) for group in schema.groups for family in group.families if not family.deleted]
     rows = [_family_row(family, group) for family, group in sorted(members, key=lambda member: member[0].id)]
     return Rows(["family", "access_group", "counter", "max_versions", "ttl", "time_order", "indexes"], rows)
+
+
+def _duration(seconds: int) -> str:
+    unit, size = next((unit, size) for unit, size in _UNITS.items() if seconds % size == 0)
+    return f"{seconds // size} {unit}{'' if seconds == size else 'S'}"
 
 
 def _family_row(family: Family, group: AccessGroup) -> list[Value]:

@@ -86,7 +86,11 @@ class RenameFamily(Struct, frozen=True):
     new: Name
 
 
-Change = Add | Modify | DropFamily | DropIndex | RenameFamily
+class KeepChanges(Struct, frozen=True):
+    seconds: int  # 0 turns the change feed off
+
+
+Change = KeepChanges | Add | Modify | DropFamily | DropIndex | RenameFamily
 
 
 class CreateTable(Statement, frozen=True):
@@ -97,6 +101,7 @@ class CreateTable(Statement, frozen=True):
     group_commit_interval: int
     split_rows: tuple[bytes, ...] = ()
     if_not_exists: bool = False
+    keep_changes: int = 0  # seconds
 
 
 class CreateTableLike(Statement, frozen=True):

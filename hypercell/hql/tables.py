@@ -20,6 +20,7 @@ from hypercell.hql.statements import (
     DescribeTable,
     DropTable,
     ExistsTable,
+    KeepChanges,
     Name,
     RenameTable,
     ShowCreateTable,
@@ -34,7 +35,7 @@ MAX_ALTER_ATTEMPTS = 5  # an ALTER is retried if it conflicts with a concurrent 
 
 async def create(context: Context, statement: CreateTable) -> None:
     empty = Schema((), statement.group_defaults, statement.family_defaults, statement.group_commit_interval)
-    schema = edited(empty, [Add(definition) for definition in statement.definitions])
+    schema = edited(empty, [*map(Add, statement.definitions), KeepChanges(statement.keep_changes)])
     await _create(context, statement, schema)
 
 

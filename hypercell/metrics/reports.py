@@ -71,6 +71,15 @@ class TableReport:
     def stored(self) -> Stored:
         return Stored.of((file for range in self.ranges for file in range.files), whole=True)
 
+    @cached_property
+    def change_files(self) -> dict[str, int]:
+        """The size of each. The halves of a split share theirs."""
+        return {file.path: file.size for range in self.ranges for file in range.record.change_files}
+
+    @property
+    def change_file_bytes(self) -> int:
+        return sum(self.change_files.values())
+
     def stored_in(self, group: str) -> Stored:
         return Stored.of((file for range in self.ranges for file in range.record.files.get(group, ())), whole=True)
 

@@ -20,6 +20,7 @@ from xxhash import xxh32_digest
 
 from hypercell.model.errors import Code, HypercellError, require_version
 from hypercell.model.ranges import END_ROW
+from hypercell_idl.changes import Id
 
 VERSION = 1
 CHECKSUM_BYTES = 4
@@ -40,9 +41,9 @@ class Span(Struct, frozen=True, array_like=True):
 class Copying(Struct, frozen=True, array_like=True):
     """The place in the table's present rows, which come before all changes and are read from a snapshot."""
 
-    snapshot: str
-    row: bytes = b""  # every row before this one was delivered
-    taken: _Number = 0  # so were this many of its cells
+    snapshot: Id
+    after: bytes = b""  # the rows up to this one were delivered
+    taken: _Number = 0  # so were this many of the cells that follow
 
 
 class Cursor(Struct, frozen=True, array_like=True):
@@ -60,6 +61,11 @@ class Cursor(Struct, frozen=True, array_like=True):
             span = self.after_row(start)
             yield start, replace(span, end=min(span.end, end))
             start = span.end
+
+    def only(self, start: bytes, end: bytes) -> Cursor:
+        """Return a shorter cursor that is right only for the rows in (start, end]."""
+        before, after = [Span(start, 0)] if start else [], [Span(END_ROW, 0)] if end < END_ROW else []
+        return replace(self, spans=(*before, *(span for _, span in self.within(start, end)), *after))
 
     def moved(self, start: bytes, span: Span) -> Cursor:
         """Return this cursor with a new place for the rows in (start, span.end], which lie in one of its spans."""

@@ -20,6 +20,7 @@ Part = TypeVar("Part", Family, AccessGroup)
 MAX_REPLICATION = 2**15 - 1
 MAX_UINT = 2**32 - 1
 MAX_TTL_SECONDS = 2**63 - 1
+MAX_KEEP_CHANGES_DAYS = 36_500
 
 
 def with_defaults(schema: Schema) -> Schema:
@@ -106,6 +107,7 @@ def _validate(schema: Schema) -> None:
     _require_unique("column family", (family.name for family in schema.families))
     _require_unique("column family id", (str(family.id) for family in families if family.id))
     _require_range("GROUP_COMMIT_INTERVAL", schema.group_commit_interval, 0, MAX_UINT)
+    _require_range("KEEP CHANGES, in seconds,", schema.keep_changes, 0, MAX_KEEP_CHANGES_DAYS * 86_400)
     _validate_group_options(schema.group_defaults)
     _validate_family_options(schema.family_defaults, "the table's defaults")
     for group in schema.groups:

@@ -8,6 +8,7 @@ from weakref import WeakSet
 from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.types import StructType
 
+from hypercell.spark.changes import ChangeSource
 from hypercell.spark.source import HypercellSource
 
 __all__ = ["read", "register"]
@@ -16,9 +17,10 @@ _registered: WeakSet[SparkSession] = WeakSet()
 
 
 def register(spark: SparkSession) -> None:
-    """Let this session read and write the format "hypercell"."""
+    """Let this session read and write the format "hypercell", and stream the format "hypercell_changes"."""
     if spark not in _registered:
         spark.dataSource.register(HypercellSource)
+        spark.dataSource.register(ChangeSource)
         spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
         _registered.add(spark)
 

@@ -60,8 +60,8 @@ class Options:
                 self._values[name] = parsers[name](text)
             except ValueError as error:
                 raise ValueError(f"the option '{name}' cannot be '{text}': {error}") from None
-        self._table: str = self._values.get("table") or self._values.get("path", "")
-        if not self._table:
+        self.table: str = self._values.get("table") or self._values.get("path", "")
+        if not self.table:
             raise ValueError("name a table, in load() or save() or as the option 'table'")
 
     def of(self, group: Parsers) -> dict[str, Any]:
@@ -70,15 +70,15 @@ class Options:
     @contextmanager
     def connected(self) -> Iterator[tuple[BlockingConnection, Table]]:
         with hypercell.connect(**self.of(CONNECT)) as db:
-            yield db._connection, db.table(self._table)._table._table
+            yield db._connection, db.table(self.table)._table._table
 
     @contextmanager
     def connected_typed(self) -> Iterator[tuple[BlockingConnection, AsyncTypedTable]]:
         with hypercell.connect(**self.of(CONNECT)) as db:
-            yield db._connection, db.typed_table(self._table)._table
+            yield db._connection, db.typed_table(self.table)._table
 
     def typed_definition(self) -> TypedTable | None:
         """Return None for a cell table."""
         with hypercell.connect(**self.of(CONNECT)) as db:
-            table = db.table(self._table)._table
+            table = db.table(self.table)._table
             return db._connection.run(table._definition()) if isinstance(table, AsyncTypedTable) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyspark.sql.datasource import DataSource, DataSourceArrowWriter, DataSourceReader
+from pyspark.sql.datasource import DataSource, DataSourceArrowWriter, DataSourceReader, DataSourceStreamReader
 from pyspark.sql.types import StructType
 
 from hypercell.spark.options import FORM, SCAN, TYPED_SCAN, TYPED_WRITE, WRITE, Options
@@ -28,6 +28,9 @@ class HypercellSource(DataSource):
         if options.typed_definition():
             return (FilteringTypedReader if filters else TypedReader)(Options(self.options, TYPED_SCAN), schema)
         return (FilteringReader if filters else Reader)(options, schema)
+
+    def streamReader(self, schema: StructType) -> DataSourceStreamReader:
+        raise ValueError('to stream the changes of a table, use the format "hypercell_changes"')
 
     def writer(self, schema: StructType, overwrite: bool) -> DataSourceArrowWriter:
         if overwrite:

@@ -1,4 +1,7 @@
-"""Holds: the snapshots that keep files in storage while a backup copies them out, or a restore copies them in."""
+"""Holds: the snapshots that keep files in storage while a backup copies them out, or a restore copies them in.
+
+The consumers of a change feed use them too (`row_holds`).
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,13 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import RangeRecord, covers_table, origin_of
 from hypercell.model.schema import Schema
 from hypercell_idl import backup as calls
+from hypercell_idl.changes import FEED_HOLDER
 from hypercell_master.context import Context
 from hypercell_master.schemas import Schemas
 from hypercell_master.snapshots import Snapshots, dropping
 
 LEASE_TIMEOUTS = 6  # a hold lapses after this many session timeouts without a renewal
+FEED_LEASE_SECONDS = 900  # that of a change feed's consumer is longer, so that it can be restarted and go on
 
 
 class Holds:
@@ -37,10 +42,12 @@ class Holds:
         self._lease_ends: dict[str, float] = {}  # by holder
 
     async def step(self) -> None:
-        holders = {record.holder for record, _ in self._context.view.snapshots.children.values()} - {""}
-        now = self._clock.monotonic()
-        self._lease_ends = {holder: self._lease_ends.get(holder, now + self._lease_seconds) for holder in holders}
-        for holder in [holder for holder, end in self._lease_ends.items() if end < now]:
+        view, now = self._context.view, self._clock.monotonic()
+        tables = {record.holder: record.table for record, _ in view.snapshots.children.values() if record.holder}
+        self._lease_ends = {holder: self._lease_ends.get(holder, now + self._lease_of(holder)) for holder in tables}
+        live = view.tables.children.keys() - self._context.inventory.dropped_tables if tables else set()
+        useless = {holder for holder, table in tables.items() if holder.startswith(FEED_HOLDER) and table not in live}
+        for holder in [holder for holder, end in self._lease_ends.items() if end < now or holder in useless]:
             await self._drop(holder)
 
     async def names(self, call: calls.ListNames) -> calls.Names:
@@ -84,12 +91,15 @@ class Holds:
         await self._snapshots.clone_hold(call.token, call.hold, call.table_path)
 
     async def renew(self, call: calls.RenewHolds) -> float:
-        self._lease_ends[call.holder] = self._clock.monotonic() + self._lease_seconds
-        return self._lease_seconds
+        self._lease_ends[call.holder] = self._clock.monotonic() + self._lease_of(call.holder)
+        return self._lease_of(call.holder)
 
     async def release(self, call: calls.ReleaseHolds) -> None:
         if call.holder:
             await self._drop(call.holder)
+
+    def _lease_of(self, holder: str) -> float:
+        return FEED_LEASE_SECONDS if holder.startswith(FEED_HOLDER) else self._lease_seconds
 
     async def _drop(self, holder: str) -> None:
         snapshots = self._context.view.snapshots

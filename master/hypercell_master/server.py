@@ -28,6 +28,7 @@ from hypercell_master.heartbeats import Heartbeats
 from hypercell_master.holds import Holds
 from hypercell_master.keyspaces import Keyspaces
 from hypercell_master.pulse import Pulse
+from hypercell_master.row_holds import RowHolds
 from hypercell_master.schemas import Schemas
 from hypercell_master.snapshots import Snapshots
 from hypercell_master.timekeeper import Timekeeper
@@ -47,6 +48,7 @@ class Master:
         self.snapshots = Snapshots(context, self.schemas, self.keyspaces.place)
         self.holds = Holds(context, self.schemas, self.snapshots)
         self.batches = Batches(context)
+        self.row_holds = RowHolds(context, self.schemas, self.holds)
         self.files = Files(context)
         self.active = False
         self._assignment = Assignment(context)

@@ -14,7 +14,7 @@ from hypercell.catalog.membership import Environment
 from hypercell.model.errors import Code, HypercellError
 from hypercell.service.member import MemberService, environment
 from hypercell.service.options import MemberOptions
-from hypercell_idl import backup, keyspaces, snapshots
+from hypercell_idl import backup, changes, keyspaces, snapshots
 from hypercell_idl import master as calls
 from hypercell_master.server import Master
 
@@ -50,6 +50,8 @@ OPERATIONS: dict[type, Operation] = {
     backup.PauseBatches: lambda master, call: master.batches.pause(call),
     backup.RenewHolds: lambda master, call: master.holds.renew(call),
     backup.ReleaseHolds: lambda master, call: master.holds.release(call),
+    changes.HoldRows: lambda master, call: master.row_holds.take(call),
+    changes.RenewHold: lambda master, call: master.row_holds.renew(call),
     backup.ListStores: lambda master, call: master.files.listing(call),
     backup.ReadStore: lambda master, call: master.files.read(call),
     backup.WriteStore: lambda master, call: master.files.write(call),
@@ -72,7 +74,7 @@ NOT_PUBLISHED = (
     *(calls.GetStatus, calls.ReadClocks, calls.Drain, calls.Stop, calls.Balance, calls.MoveRange),
     *(snapshots.ListSnapshots, backup.ListNames, backup.ListStores, backup.ReadStore, backup.ReadHold),
     *(backup.WriteStore, backup.RenewHolds, backup.CheckEditLog, backup.GetIdentity),
-    *(backup.PauseBatches, keyspaces.WriteBatch),
+    *(backup.PauseBatches, keyspaces.WriteBatch, changes.RenewHold),
 )
 
 

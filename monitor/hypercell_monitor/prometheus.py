@@ -58,6 +58,7 @@ _TABLE: Definitions[TableReport] = {
     "key_bytes": ("Row keys and qualifiers of those cells.", lambda t: t.contents.key_bytes),
     "value_bytes": ("Values of those cells.", lambda t: t.contents.value_bytes),
     "disk_bytes": ("Size of its cell stores.", lambda t: t.stored.disk_bytes),
+    "change_file_bytes": ("Size of the files that its change feed keeps.", lambda t: t.change_file_bytes),
     "memory_bytes": ("Its cell caches, indexes and cached blocks.", lambda t: t.memory_bytes),
     "compression_ratio": ("Size of its flushed cells, over that on disk.", lambda t: t.stored.compression),
 }

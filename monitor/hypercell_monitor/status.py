@@ -55,6 +55,8 @@ def _table(table: TableReport, recent: Point) -> dict[str, object]:
         "files": table.stored.files,
         "cells": table.contents.cells,
         "disk_bytes": table.stored.disk_bytes,
+        "change_files": len(table.change_files),
+        "change_file_bytes": table.change_file_bytes,
         "memory_bytes": table.memory_bytes,
         "compression": table.stored.compression,
         "average_key_bytes": table.average_key,

@@ -21,6 +21,7 @@ from hypercell_rangeserver.lifecycle.maintenance import Maintenance
 from hypercell_rangeserver.lifecycle.range_registry import Failures, RangeRegistry
 from hypercell_rangeserver.lifecycle.restamping import is_from_the_future
 from hypercell_rangeserver.lifecycle.snapshot_pins import pin
+from hypercell_rangeserver.serving.held_rows import HeldRows
 from hypercell_rangeserver.serving.metrics_report import metrics_of
 from hypercell_rangeserver.serving.read_only import ReadOnly
 from hypercell_rangeserver.serving.reads import Reads
@@ -40,6 +41,7 @@ class RangeServer:
         self._maintenance = Maintenance(self.host, self.registry)
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
         self.reads = Reads(self.host, self.registry)
+        self.held_rows = HeldRows(self.host)
         self.writes = WriteAdmission(self.host, self.registry, self._maintenance, self._read_only)
         self._dismissed = env.dismissed
         self._machine = env.clock.machine

@@ -40,6 +40,9 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         changes.ReadChanges: lambda server, call: server.host.tasks.start(
             read_changes(server.registry[call.range], call)
         ),
+        changes.ReadHeldRows: lambda server, call: server.host.tasks.start(
+            server.held_rows.read(server.registry[call.range], call)
+        ),
         calls.Compact: lambda server, call: server.host.tasks.start(server.compact(call)),
         calls.Reconcile: RangeServer.reconcile,
         calls.Heartbeat: RangeServer.heartbeat,

@@ -24,13 +24,14 @@ from hypercell.hql.statements import (
     FamilyDefinition,
     GroupDefinition,
     IndexDefinition,
+    KeepChanges,
     Modify,
     Name,
     RenameFamily,
 )
 from hypercell.hql.syntax.literals import BUILDERS, Option, builds, by_keyword, offset_of, parse_error, unquoted
 from hypercell.model.schema import FamilyOptions, GroupOptions
-from hypercell.model.schema_rules import MAX_REPLICATION, MAX_TTL_SECONDS
+from hypercell.model.schema_rules import MAX_KEEP_CHANGES_DAYS, MAX_REPLICATION, MAX_TTL_SECONDS
 
 MAX_SPLIT_ROWS = 10_000
 
@@ -49,7 +50,8 @@ def create_table(
     given = _given(options)
     interval = given.get("GROUP_COMMIT_INTERVAL", 0)
     defaults = _group_options(given), _family_options(given)
-    return CreateTable(table, definitions, *defaults, interval, split_rows or (), bool(if_not_exists))
+    kept = given.get("KEEP CHANGES", 0)
+    return CreateTable(table, definitions, *defaults, interval, split_rows or (), bool(if_not_exists), kept)
 
 
 @builds
@@ -142,6 +144,23 @@ def duration(amount: Token, unit_seconds: int | None) -> int:
     if seconds != int(seconds):
         raise parse_error("a TTL must be a whole number of seconds", offset_of(amount))
     return int(seconds)
+
+
+@builds
+def keep_changes(keyword: Token, amount: Token, unit_seconds: int | None) -> Option:
+    seconds = Decimal(amount) * (unit_seconds or 1)
+    if seconds and unit_seconds is None:
+        raise parse_error("KEEP CHANGES needs a unit, such as HOURS or DAYS", offset_of(amount))
+    if seconds > MAX_KEEP_CHANGES_DAYS * _SECONDS["DAY"] or seconds != int(seconds):
+        cause = f"KEEP CHANGES takes a whole number of seconds, and at most {MAX_KEEP_CHANGES_DAYS} days"
+        raise parse_error(cause, offset_of(amount))
+    return Option("KEEP CHANGES", int(seconds), offset_of(keyword))
+
+
+@builds
+def change_retention(option: Option) -> list[Change]:
+    seconds: Any = option.value
+    return [KeepChanges(seconds)]
 
 
 @builds

@@ -1,8 +1,10 @@
-"""Picks from a range's changes, which are packed cells in revision order."""
+"""Picks from the packed cells of a change feed: changes in revision order, and present rows in row order."""
 
 from libc.stdint cimport INT64_MAX, int64_t
 
-from hypercell.model.kernels.buffer cimport Buffer, Slice, compare_slices, release, reserve, slice_of, take_bytes
+from hypercell.model.kernels.buffer cimport (
+    Buffer, Slice, bytes_of, compare_slices, release, reserve, same, slice_at, slice_of, take_bytes,
+)
 from hypercell.model.kernels.cell cimport Cell, append_cell, take_cell
 
 
@@ -49,3 +51,24 @@ cdef inline bint fit(Cell* cell, Slice first, Slice stop) noexcept nogil:
     if compare_slices(cell.qualifier, stop) > 0:
         cell.qualifier = stop
     return compare_slices(cell.row, cell.qualifier) < 0
+
+
+def skip_cells(bytes cells, size_t count):
+    """Return the cells after the first `count`, and how many of those were lacking."""
+    cdef Slice rest = slice_of(cells)
+    cdef Cell cell
+    while count and take_cell(&rest, &cell):
+        count -= 1
+    return cells[len(cells) - rest.size:], count
+
+
+def last_row_break(bytes cells):
+    """Of cells in row order, return the last row but one (empty if there is none), the last, and its count of cells."""
+    cdef Slice rest = slice_of(cells), before = slice_at(NULL, 0), row = before
+    cdef size_t count = 0
+    cdef Cell cell
+    while take_cell(&rest, &cell):
+        if not same(cell.row, row):
+            before, row, count = row, cell.row, 0
+        count += 1
+    return bytes_of(before), bytes_of(row), count

@@ -27,7 +27,7 @@ def python(folder, *arguments):
     return subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=PATIENCE)
 
 
-@pytest.mark.parametrize("page", ["python.md", "modelling.md", "analytics.md", "files.md"])
+@pytest.mark.parametrize("page", ["python.md", "modelling.md", "analytics.md", "files.md", "changes.md"])
 def test_each_example_prints_what_the_manual_says(folder, page):
     examples = [(code, output) for name, code, output in EXAMPLE.findall((DOCS / page).read_text()) if not name]
     assert len(examples) > (0 if page == "files.md" else 5)

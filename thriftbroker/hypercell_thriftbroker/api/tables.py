@@ -5,6 +5,8 @@ from __future__ import annotations
 import ipaddress
 from typing import Any
 
+from msgspec.structs import replace
+
 from hypercell.client.table import Table
 from hypercell.model.errors import Code, ignoring
 from hypercell.model.schema_xml import to_xml
@@ -21,7 +23,7 @@ async def alter(caller: Caller, ns: int, name: bytes, struct: Any) -> None:
     path, edited = caller.path(ns, name), schema_of(struct)
     if await caller.client.table_exists(path):  # if not, the master says what is wrong
         stored = (await _reloaded(caller, ns, name)).schema
-        edited = with_exact_numbers(edited, stored)
+        edited = replace(with_exact_numbers(edited, stored), keep_changes=stored.keep_changes)  # the IDL lacks it
         if edited.generation == stored.generation:  # otherwise the master reports the conflict
             check_left_out(edited, stored)
     await caller.client.alter_table(path, edited)

@@ -1,0 +1,105 @@
+"""`hypercell changes`: a table's change feed as JSON Lines."""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import cycle
+from pathlib import Path
+from typing import NamedTuple
+
+from hypercell.api.changes import AsyncChanges, Changes
+from hypercell.bulk.changes import Records
+from hypercell.cli.streaming import connect_to, write_out
+from hypercell.cql.values import split, to_json, to_text
+from hypercell.model.data_types import DataType, Kind
+
+_BY_COLUMN = ("row", "values", "removed", "positions", "start", "end")  # the fields that leave out what they lack
+
+
+class _Page(NamedTuple):
+    records: Records
+    cursor: str
+
+
+def print_changes(options: argparse.Namespace) -> None:
+    file: Path | None = options.cursor_file
+    after = file.read_text(encoding="utf-8-sig", errors="replace") if file and file.exists() else options.after
+    encoding = "ascii" if sys.stdout.isatty() else "utf-8"  # so that no value can control a terminal
+    with connect_to(options) as db:
+        path, choices = db._database._resolve(options.table), (after, options.start, options.follow)
+        pages = Changes(db._connection, AsyncChanges(db._database._connection, path, _as_page, choices))
+        _save(file, pages.cursor)
+        for page in pages:
+            write_out(_encoded("".join(json_lines(page.records, with_cursors=file is None)), encoding))
+            _save(file, page.cursor)
+        _save(file, pages.cursor)
+
+
+def json_lines(records: Records, *, with_cursors: bool) -> Iterator[str]:
+    """A field that is null or empty is left out."""
+    encode, fields = _typed_field if records.table else _cell_field, records.fields
+    for position, row in zip(records.positions(), records.split(), strict=True):
+        given = ((name, type, value) for (name, type), value in zip(fields.items(), row, strict=True))
+        texts = [(name, encode(name, type, value)) for name, type, value in given if value is not None]
+        texts += [("cursor", f'"{position}"')] if with_cursors else []
+        yield _object((name, text) for name, text in texts if text not in ("[]", "{}")) + "\n"
+
+
+def _as_page(records: Records) -> list[_Page]:
+    return [_Page(records, str(records.cursor))]
+
+
+def _save(file: Path | None, cursor: str) -> None:
+    """Replace the file whole. If the machine fails, it has this cursor or an earlier one."""
+    if file:
+        with (draft := file.with_name(f"{file.name}.new")).open("w") as out:
+            print(cursor, file=out, flush=True)
+            os.fsync(out.fileno())
+        draft.replace(file)
+
+
+def _encoded(text: str, encoding: str) -> bytes:
+    if encoding == "ascii":
+        text = "".join(each if each < "\x7f" else json.dumps(each)[1:-1].replace("\x7f", r"\u007f") for each in text)
+    return text.encode()
+
+
+def _cell_field(name: str, type: DataType, value: bytes) -> str:
+    if type.kind is Kind.BIGINT:
+        return str(int.from_bytes(value, signed=True))
+    try:
+        return _string(value.decode())
+    except UnicodeDecodeError:
+        return f'{{"base64": "{base64.b64encode(value).decode()}"}}'
+
+
+def _typed_field(name: str, type: DataType, value: bytes) -> str:
+    if name not in _BY_COLUMN:
+        return _json(type, value)
+    columns = zip(type.field_names, type.parts, split(type, value), strict=False)
+    return _object((column, _json(part, each)) for column, part, each in columns if each is not None)
+
+
+def _json(type: DataType, value: bytes | None) -> str:
+    """Like CQL's `toJson`, except that NaN and the infinities are strings, and names get no quotes of their own."""
+    if not (value and type.parts):
+        text = '""' if value == b"" and type.parts else to_json(type, value)
+        return _string(to_text(type, value)) if value and text == "null" else text
+    items = [*map(_json, cycle(type.parts), split(type, value))]
+    if type.kind in (Kind.TUPLE, Kind.USER):
+        items += ["null"] * (len(type.parts) - len(items))
+    if type.kind is Kind.MAP:
+        return _object(zip((json.loads(key) if key[0] == '"' else key for key in items[::2]), items[1::2], strict=True))
+    return _object(zip(type.field_names, items, strict=True)) if type.field_names else f"[{', '.join(items)}]"
+
+
+def _object(members: Iterable[tuple[str, str]]) -> str:
+    return "{" + ", ".join(f"{_string(name)}: {text}" for name, text in members) + "}"
+
+
+_string = json.JSONEncoder(ensure_ascii=False).encode
