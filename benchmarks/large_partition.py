@@ -13,10 +13,10 @@ from hypercell.catalog.keyspaces import read_typed_table
 from hypercell.client.client import Client
 from hypercell.cql.schema_calls import change_schema
 from hypercell.model.limits import MIB
-from hypercell.typed.kernels.read_template import ReadTemplate
+from hypercell.typed.kernels.partition_key import row_key
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.kernels.write_template import WriteTemplate, combine
-from hypercell.typed.requests import Action, Assignment, Change, Lookup, Marker, Query, Selector, Write
+from hypercell.typed.requests import Action, Assignment, Change, Marker, Query, Read, Selector, Write
 from hypercell.typed.rows import TypedRows
 from hypercell_idl.rangeserver import Compaction
 from tests.support.cluster import RealCluster
@@ -52,10 +52,10 @@ class Partitions:
         """Reads of the two partitions take turns, so that both meet the same noise."""
         for end, reverse in [("first", False), ("last", True)]:
             query = Query((Selector(2), Selector(3)), reversed=reverse)
-            template, seconds = ReadTemplate(self._layout, query, Lookup((Marker(0),))), dict[bytes, list[float]]()
+            seconds = dict[bytes, list[float]]()
             for key, ids in [(SMALL, [*range(SMALL_ROWS)]), (LARGE, large_ids)] * READS:
                 began = time.perf_counter()
-                page = await self._rows.look_up(template, [key], PAGE_ROWS)
+                page = await self._rows.read(Read(query, (row_key(key),), limit=PAGE_ROWS))
                 seconds.setdefault(key, []).append(time.perf_counter() - began)
                 found = [int.from_bytes(page.rows[at + 4 : at + 8]) for at in range(0, len(page.rows), 12 + len(VALUE))]
                 check(found == (ids[::-1] if reverse else ids)[:PAGE_ROWS], f"the {end} rows, {state}")

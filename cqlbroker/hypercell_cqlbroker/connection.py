@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from hypercell.cql.errors import CqlError, ServerError
+from hypercell.cql.errors import CqlError, ServerError, Unprepared
 from hypercell.cql.failures import protocol_error
 from hypercell.cql.options import Consistency
-from hypercell.cql.results import Result
+from hypercell.cql.results import Result, Rows, Void
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.credentials import peer_of
@@ -25,12 +25,15 @@ from hypercell.runtime.eager_future import when_done
 from hypercell_cqlbroker.backend import NotGranted
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.gateway import Gateway
+from hypercell_cqlbroker.groups import FinishPage
 from hypercell_cqlbroker.kernels.cql_decoder import Decoder
-from hypercell_cqlbroker.kernels.cql_encoder import Encoder
+from hypercell_cqlbroker.kernels.cql_encoder import Encoder, Metadata
 from hypercell_cqlbroker.kernels.cql_request import Request
+from hypercell_cqlbroker.kernels.cql_runs import ask_for_metadata, runs_of, weight_of
 from hypercell_cqlbroker.notation import EVENT_STREAM, Opcode
 from hypercell_cqlbroker.replies import Reply, error_reply, result_reply
 from hypercell_cqlbroker.statements import Statement
+from hypercell_idl.typed_rows import Page
 
 RECEIVE_BYTES = 64 * KIB
 OWN_JOBS = 4  # that a connection may always have under way
@@ -81,6 +84,29 @@ class Connection(PacedProtocol):
         else:
             self._encoder.message(self.conversation.version, EVENT_STREAM, Opcode.EVENT, body)
             self._flush_soon()
+
+    def answer_alike(self, requests: list[Request], statement: Statement, result: Result | None) -> None:
+        """This and the next two are for `groups.py`."""
+        if type(result) is Void:
+            self._encoder.all_done(requests)
+            self._answered(requests)
+        elif type(result) is Rows:
+            metadata = statement.outcome_metadata(result.columns, requests[0].version)
+            pages = [Page(result.data, result.count, None)] * len(requests)
+            self._answer_rows(requests, statement, metadata, pages, 0, lambda _: result)
+        else:
+            for request in requests:
+                self._queue(request)
+
+    def answer_pages(
+        self, requests: list[Request], statement: Statement, pages: list[Page], enough: int, finish: FinishPage
+    ) -> None:
+        self._answer_rows(requests, statement, statement.metadata[requests[0].version], pages, enough, finish)
+
+    def fail(self, requests: list[Request], error: Exception) -> None:
+        error = _as_cql_error(error)
+        for request in requests:
+            self._answer(request, error_reply(error, request))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -143,11 +169,11 @@ class Connection(PacedProtocol):
             requests = decoder.decode(allowance, claim.size if claim else 0)
             if requests and claim:
                 requests[0].claim, self._input_claim = claim, None
-            for request in requests:
-                self._weight += request.weight
-                memory.spare_bytes -= request.weight
-                self._receive(request)
-            if not (requests or (decoder.wanted_room and self._claim_room())):
+            self._weight += (weight := weight_of(requests))
+            memory.spare_bytes -= weight
+            for run in runs_of(requests, self):
+                (self._receive_run if run[0].is_groupable else self._receive_alone)(run)
+            if decoder.is_empty or not (requests or (decoder.wanted_room and self._claim_room())):
                 break
         self.regulate_input()
 
@@ -167,7 +193,24 @@ class Connection(PacedProtocol):
         self.watch_pace()
         self._decode()
 
-    def _receive(self, request: Request) -> None:
+    def _receive_run(self, run: list[Request]) -> None:
+        """The common requests run with no task. Whatever is unusual about one makes it a job after all."""
+        conversation, first = self.conversation, run[0]
+        statement = conversation.principal.ready_statement(first.id)
+        if statement is None or statement.prepared.plan.shortcut is None:
+            for request in run:
+                self._queue(request)
+            return
+        try:
+            if first.skips_metadata and first.version < 5 and not conversation.known_columns.may_skip(statement):
+                ask_for_metadata(run)
+        except Unprepared as error:
+            self.fail(run, error)
+        else:
+            self._gateway.groups.add(conversation.principal.session, statement, run)
+
+    def _receive_alone(self, run: list[Request]) -> None:
+        [request] = run
         if request.is_fatal:
             self._retire(request)
             self._last_word = request
@@ -176,8 +219,8 @@ class Connection(PacedProtocol):
             self._answer(request, error_reply(request.error, request))
         elif request.opcode in _AT_ONCE:
             self._answer_at_once(request)
-        elif request.is_plain and (statement := self.conversation.principal.ready_statement(request.id)):
-            self._start_plain(request, statement)
+        elif request.is_plain and request.opcode == Opcode.BATCH:
+            self._start_batch(request)
         else:
             self._queue(request)
 
@@ -188,24 +231,27 @@ class Connection(PacedProtocol):
             self._waiting.append(request)
             self._start_jobs()
 
-    def _start_plain(self, request: Request, statement: Statement) -> None:
-        """The common requests run with no task. Whatever is unusual about one makes it a job after all."""
+    def _start_batch(self, request: Request) -> None:
+        statement = self.conversation.principal.ready_statement(request.id)
         try:
-            running = self.conversation.start(request, statement)
+            running = self.conversation.start_batch(request, statement) if statement else None
         except Exception as error:
             self._answer(request, error_reply(_as_cql_error(error), request))
             return
-        if running:
-            when_done(running[0], partial(self._finish_plain, request, statement, running[1]))
+        if running and statement:
+            when_done(running[0], partial(self._finish_batch, request, statement, running[1]))
         else:
             self._queue(request)
 
-    def _finish_plain(self, request: Request, statement: Statement, finish: Finish, done: asyncio.Future[Any]) -> None:
+    def _finish_batch(self, request: Request, statement: Statement, finish: Finish, done: asyncio.Future[Any]) -> None:
         if done.cancelled():
             self._retire(request)
-            return
+        else:
+            self._finish_plain(request, statement, partial(finish, done))
+
+    def _finish_plain(self, request: Request, statement: Statement, finish: Callable[[], Result | None]) -> None:
         try:
-            reply = result_reply(result, request, statement) if (result := finish(done)) else None
+            reply = result_reply(result, request, statement) if (result := finish()) else None
         except Exception as error:
             reply = error_reply(_as_cql_error(error), request)
         if reply is None:
@@ -217,6 +263,34 @@ class Connection(PacedProtocol):
         else:
             claim.charge(size)
             self._answer(request, reply, claim)
+
+    def _answer_rows(
+        self,
+        requests: list[Request],
+        statement: Statement,
+        metadata: Metadata,
+        pages: list[Page],
+        enough: int,
+        finish: FinishPage,
+    ) -> None:
+        at = 0
+        while at < len(requests):
+            most = TINY_BYTES if self.outbox.unclaimed_bytes > MAX_UNREAD_BYTES else FREE_BYTES
+            start, at = at, self._encoder.pages(requests, pages, at, metadata, enough, most)
+            if at > start:
+                self._answered(requests[start:at])
+            else:
+                self._finish_plain(requests[at], statement, partial(finish, pages[at]))
+                at += 1
+
+    def _answered(self, requests: list[Request]) -> None:
+        """Their replies are in the encoder, and they have no claims."""
+        self._weight -= (weight := weight_of(requests))
+        self._memory.spare_bytes += weight
+        if self._encoder.size > FREE_BYTES or not self._weight:
+            self._send_gathered()
+        if self._weight or self._input_ended or self._last_word or self._decoder.is_blocked:
+            self._flush_soon()
 
     def _answer_at_once(self, request: Request) -> None:
         conversation = self.conversation

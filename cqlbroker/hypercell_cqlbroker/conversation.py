@@ -63,15 +63,12 @@ class Conversation:
             self.events.update(request.events)
         return Message(Opcode.READY)
 
-    def start(self, request: Request, statement: Statement) -> Running | None:
-        """Start a plain EXECUTE or BATCH with no task, if its statement allows that."""
-        session, prepared = self.principal.session, statement.prepared
-        if request.opcode == Opcode.BATCH:
-            kind = BATCH_KINDS[request.batch_type]
-            return session.start_batch(kind, prepared, request.wire_batch(), request.timestamp, request.consistency)
-        if request.skips_metadata and request.version < 5:
-            request.skips_metadata = self.known_columns.may_skip(statement)
-        return session.start(prepared, request.wire_values(), request.timestamp, request.page_size, request.consistency)
+    def start_batch(self, request: Request, statement: Statement) -> Running | None:
+        """Start a plain BATCH with no task, if its statement allows that."""
+        kind, values = BATCH_KINDS[request.batch_type], request.wire_batch()
+        return self.principal.session.start_batch(
+            kind, statement.prepared, values, request.timestamp, request.consistency
+        )
 
     async def job_of(self, request: Request, trees: Claim) -> Job:
         """For QUERY, PREPARE, EXECUTE and BATCH. `trees` is to be held until the job is done."""

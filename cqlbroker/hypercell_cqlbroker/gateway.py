@@ -18,6 +18,7 @@ from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.backend import GatewayBackend, UserBackend
 from hypercell_cqlbroker.cluster_view import GatewayView
 from hypercell_cqlbroker.conversation import Conversation
+from hypercell_cqlbroker.groups import Groups
 from hypercell_cqlbroker.memory import Memory
 from hypercell_cqlbroker.principal import Principal
 from hypercell_cqlbroker.statements import StatementCache
@@ -44,6 +45,7 @@ class Gateway:
     def __init__(self, client: Client, cluster_id: str, member: MemberRecord, settings: Settings, clock: Clock) -> None:
         self.memory = Memory(settings.memory_in_flight)
         self.tasks = Tasks()
+        self.groups = Groups()
         self.connections: set[Peer] = set()
         self.view = GatewayView(client, cluster_id, member, clock, self.announce_schema, self.announce_node)
         self._statements = StatementCache(settings.cql_prepared_size)

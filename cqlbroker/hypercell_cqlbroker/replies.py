@@ -49,7 +49,7 @@ class VoidMessage:
     size = len(messages.VOID)
 
     def write(self, encoder: Encoder, request: Request) -> None:
-        encoder.void(request)
+        encoder.done(request)
 
 
 Reply = Message | RowsMessage | VoidMessage

@@ -30,7 +30,7 @@ BAD_INPUT = {
     Code.SERIALIZATION_VERSION_MISMATCH,
 }
 
-_APPLIED = Outcome(True)
+APPLIED = Outcome(True)
 
 
 class Piece(Struct, gc=False):
@@ -59,20 +59,17 @@ class Delivery:
     """The call keeps its writer and number however its range is split, so each half can tell a repeat.
 
     Once a mutation may have been applied, the call goes on through an ALTER, since mutations name columns by id.
-    `on_end` is never called from the constructor. The pieces that are `undone` by then have to go in another call.
+    `on_end` is never called from `send`. The pieces that are `undone` by then have to go in another call.
     """
 
     def __init__(
         self,
         locator: TypedLocator,
         writer: Writer,
-        pieces: list[Piece],
-        place: Location | None,
         reads: bool,
         storage_id: str,
         on_end: Callable[[Delivery], None],
     ) -> None:
-        writer.number += 1
         self.writer = writer
         self.storage_id = storage_id  # of a table to which something may have been applied
         self.undone: list[Piece] = []
@@ -83,12 +80,16 @@ class Delivery:
         self._to_retry: list[Piece] = []
         self._failure: HypercellError | None = None  # the latest that is worth a retry
         self._doubted: list[Location] = []
-        if reads:
+
+    def send(self, pieces: list[Piece], place: Location | None) -> None:
+        locator = self._locator
+        self.writer.number += 1
+        if self._reads:
             for number, piece in enumerate(pieces):
                 piece.packed, piece.number = numbered(piece.packed, number), number
         view = locator.current
         if view and place and view.locate(place.end) == place and (stamp := locator.stamp(place)) is not None:
-            when_done(self._send(view, place, pieces, stamp), partial(self._answered, view, place, pieces, stamp))
+            when_done(self._send(view, place, pieces, stamp), partial(self.answered, view, place, pieces, stamp))
         else:
             self._to_retry = pieces
             self._start_retrying()
@@ -100,9 +101,10 @@ class Delivery:
             place, WriteRows(*head, self._reads, memoryview(packed)), self._backoff.attempt_timeout
         )
 
-    def _answered(
+    def answered(
         self, view: TableView, place: Location, pieces: list[Piece], stamp: int, reply: asyncio.Future[Written]
     ) -> None:
+        """Go on from the reply to a first call, which its sender may also have made without this class."""
         if error := failure_of(reply):
             self._take_failure(view, place, pieces, stamp, error)
         else:
@@ -115,7 +117,7 @@ class Delivery:
     def _take_answer(self, pieces: list[Piece], written: Written) -> None:
         for piece in pieces:
             if not self._reads or written.applied >> piece.number & 1:
-                piece.succeed(_APPLIED)
+                piece.succeed(APPLIED)
             elif report := written.reports.get(piece.number):
                 piece.succeed(Outcome(False, *report))
             elif error := written.errors.get(piece.number):

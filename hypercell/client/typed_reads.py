@@ -3,55 +3,49 @@
 from __future__ import annotations
 
 import asyncio
-from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from hypercell.client.locator import Location, TableView
 from hypercell.client.typed_locator import TypedLocator
-from hypercell.client.writer import failure_of
 from hypercell.model.data_types import Kind
 from hypercell.model.errors import Code, HypercellError, Unavailable
-from hypercell.model.limits import MIB
 from hypercell.runtime.backoff import FIRST_ATTEMPT_SECONDS, Backoff
-from hypercell.runtime.eager_future import EagerFuture, when_done
+from hypercell.runtime.eager_future import when_done
+from hypercell.typed.kernels.parcels import lookup_parcels
 from hypercell.typed.kernels.read_template import ReadTemplate, pack_query, pack_read
 from hypercell.typed.kernels.row_layout import RowLayout
-from hypercell.typed.requests import NO_LIMIT, Function, Query, Read, Values
+from hypercell.typed.requests import Function, Query, Read
 from hypercell_idl.typed_rows import Page, Pages, Position, ReadRows
 
 LOOKUPS_PER_CALL = 128
-LOOKUP_BYTES = MIB  # a lookup's page ends with the row that reaches this
 PARTITIONS_PER_CALL = 1024  # of one read
 RANGES_AT_ONCE = 8  # of one aggregate
 
-
-class _Lookup(NamedTuple):
-    row_key: bytes
-    packed: bytes
-    values: Values
-    limit: int
-    done: asyncio.Future[Page]
+T = TypeVar("T")
+_Answered = Callable[[list[T], list[Page] | None], None]
 
 
 class RowReads:
     def __init__(self, locator: TypedLocator) -> None:
         self._locator = locator
         self._layout = RowLayout(locator.table)
-        self._loop = asyncio.get_running_loop()
-        self._waiting = defaultdict[ReadTemplate, list[_Lookup]](list)
+        self._patience = min(FIRST_ATTEMPT_SECONDS, locator.cluster.timeout)
 
-    def look_up(self, template: ReadTemplate, values: Values, limit: int = NO_LIMIT) -> asyncio.Future[Page]:
-        row_key, packed = template.bind(values, limit)
-        done: asyncio.Future[Page] = EagerFuture(loop=self._loop)
-        if not self._waiting:
-            self._loop.call_soon(self._dispatch)
-        kept = bytes(values) if type(values) is memoryview else values
-        self._waiting[template].append(_Lookup(row_key, packed, kept, limit, done))
-        return done
+    def look_up_each(
+        self, template: ReadTemplate, lookups: list[tuple[bytes, bytes]], tags: list[T], answered: _Answered[T]
+    ) -> None:
+        if (view := self._locator.current) is None:
+            answered(tags, None)
+            return
+        most = 1 if template.query.functions else LOOKUPS_PER_CALL
+        for index, reads, own in lookup_parcels(lookups, tags, view.ends, most):
+            place = view.locations[index]
+            self._ask(place, ReadRows(place.range, view.schema.generation, template.packed_query, reads), own, answered)
 
     async def read(self, read: Read) -> Page:
         query = pack_query(self._layout, read.query)
@@ -61,49 +55,20 @@ class RowReads:
                 return await self._aggregate_in_parallel(query, read, places)
         return (await self._walk(query, read))[0]
 
-    def _dispatch(self) -> None:
-        waiting, self._waiting = self._waiting, defaultdict(list)
-        for template, lookups in waiting.items():
-            self._send_all(template, lookups)
+    def _ask(self, place: Location, call: ReadRows, tags: list[T], answered: _Answered[T]) -> None:
+        reply = self._locator.call(place, call, self._patience)
+        when_done(reply, partial(self._take_pages, place, call, tags, answered))
 
-    def _send_all(self, template: ReadTemplate, lookups: list[_Lookup]) -> None:
-        view = self._locator.current
-        if view is None or template.query.functions:
-            for lookup in lookups:
-                self._go_on_alone(template, lookup)
-            return
-        by_place = {view.locations[0]: lookups} if len(view.locations) == 1 else _by_place(view, lookups)
-        patience = min(FIRST_ATTEMPT_SECONDS, self._locator.cluster.timeout)
-        for place, of_place in by_place.items():
-            for at in range(0, len(of_place), LOOKUPS_PER_CALL):
-                sent = of_place[at : at + LOOKUPS_PER_CALL]
-                call = ReadRows(place.range, view.schema.generation, template.packed_query, [s.packed for s in sent])
-                when_done(self._locator.call(place, call, patience), partial(self._answered, template, sent))
-
-    def _answered(self, template: ReadTemplate, lookups: list[_Lookup], reply: asyncio.Future[Pages]) -> None:
-        """After a failure, each is retried by itself, so that a bad one fails alone."""
-        if failure_of(reply):
-            for lookup in lookups:
-                self._go_on_alone(template, lookup)
-            return
-        pages = reply.result().pages
-        for lookup, page in zip(lookups, pages, strict=False):
-            if page.resume and page.count < lookup.limit and len(page.rows) < LOOKUP_BYTES:
-                self._go_on_alone(template, lookup, page)
-            elif not lookup.done.done():
-                lookup.done.set_result(page)
-        if len(pages) < len(lookups):
-            self._send_all(template, lookups[len(pages) :])
-
-    def _go_on_alone(self, template: ReadTemplate, lookup: _Lookup, so_far: Page | None = None) -> None:
-        rest = self._locator.cluster.tasks.start(self._rest_of(template, lookup, so_far or Page(b"", 0, None)))
-        rest.add_done_callback(partial(_pass_on, lookup.done))
-
-    async def _rest_of(self, template: ReadTemplate, lookup: _Lookup, so_far: Page) -> Page:
-        slices, limit = (template.bounds(lookup.values),), lookup.limit - so_far.count
-        read = Read(template.query, (lookup.row_key,), slices=slices, after=so_far.resume, limit=limit)
-        page, _ = await self._walk(template.packed_query, replace(read, max_bytes=LOOKUP_BYTES - len(so_far.rows)))
-        return Page(so_far.rows + page.rows, so_far.count + page.count, page.resume)
+    def _take_pages(
+        self, place: Location, call: ReadRows, tags: list[T], answered: _Answered[T], reply: asyncio.Future[Pages]
+    ) -> None:
+        if reply.cancelled() or reply.exception():
+            answered(tags, None)
+        elif (count := len(pages := reply.result().pages)) == len(tags):
+            answered(tags, pages)
+        else:
+            self._ask(place, replace(call, reads=call.reads[count:]), tags[count:], answered)
+            answered(tags[:count], pages)
 
     def _can_be_merged(self, query: Query) -> bool:
         """Whether it is one group that can be read in parts. The last bit of a float sum depends on the order."""
@@ -191,20 +156,3 @@ class _Cursor:
         rows = tuple(takewhile(lambda row: place.start < row <= place.end, rest)) or rest[:1]
         part = replace(read, partitions=rows, after=None if has_finished_partition else after)
         return place, part, at + len(rows) >= len(read.partitions)
-
-
-def _by_place(view: TableView, lookups: list[_Lookup]) -> dict[Location, list[_Lookup]]:
-    by_place = defaultdict[Location, list[_Lookup]](list)
-    for lookup in lookups:
-        by_place[view.locate(lookup.row_key)].append(lookup)
-    return by_place
-
-
-def _pass_on(done: asyncio.Future[Page], outcome: asyncio.Future[Page]) -> None:
-    error = failure_of(outcome)
-    if done.done():
-        return
-    if error:
-        done.set_exception(error)
-    else:
-        done.set_result(outcome.result())

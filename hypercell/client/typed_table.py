@@ -21,8 +21,8 @@ class TypedTableClient:
         self.table = table
         self._locator = TypedLocator(cluster, path, table)
         reads, writes = RowReads(self._locator), RowWrites(self._locator)
-        self.read, self.look_up = reads.read, reads.look_up
-        self.write, self.write_if = writes.write, writes.write_if
+        self.read, self.look_up_each = reads.read, reads.look_up_each
+        self.write, self.write_if, self.write_each = writes.write, writes.write_if, writes.write_each
         batches = BatchWrites(self._locator, writes.write)
         self.locate, self.reserve_time = self._locator.require, batches.reserve_time
         self.ticket, self.write_once, self.give_back = batches.ticket, batches.write_once, batches.give_back

@@ -14,12 +14,13 @@ If its markers would then have other types, they raise `Unprepared`. `Rows.colum
 
 `start` and `start_batch` run the common statements from the protocol's bytes, with no task:
 
-    if started := session.start(prepared, wire_values, timestamp, page_size, consistency):
+    session.start(prepared, group)                      # many executions at once: see `plans/shortcuts.py`
+    if started := session.start_batch(kind, prepared, wire_values, timestamp, consistency):
         future, finish = started
         ...                                             # once the future is done
         result = finish(future)
 
-None from either step means that nothing was applied, and that `execute` or `batch` must run it.
+None from either step of a batch means that nothing was applied, and that `batch` must run it.
 """
 
 from __future__ import annotations
@@ -37,19 +38,17 @@ from hypercell.cql.needs import Need, needs_of
 from hypercell.cql.options import Consistency, Options
 from hypercell.cql.plans import Plan
 from hypercell.cql.plans.batches import WRITE_TYPES, Batch, BatchKind, check_partitions, suits
-from hypercell.cql.plans.shortcuts import Wire, WriteShortcut
+from hypercell.cql.plans.shortcuts import E, Group, Wire
 from hypercell.cql.plans.writes import SingleWrite
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import Result, Void
 from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
 from hypercell.model.data_types import Kind
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import HypercellError
 from hypercell.typed.kernels.write_template import combine
 
 MAX_INLINE_CHARACTERS = 4 * 1024  # a longer statement is prepared on a thread, so that the event loop goes on
-
-_NOT_APPLIED = (*STALE_SCHEMA, Code.BAD_KEY, Code.BAD_VALUE)
 
 Running = tuple[asyncio.Future[Any], Callable[[asyncio.Future[Any]], Result | None]]
 
@@ -122,26 +121,23 @@ class Session:
         is_conditional = any(prepared.plan.write_type == "CAS" for prepared in distinct)
         return await self._run(distinct, run, options, "CAS" if is_conditional else WRITE_TYPES[kind])
 
-    def start(
-        self, prepared: Prepared, values: Wire, timestamp: int | None, page_size: int, consistency: int
-    ) -> Running | None:
+    def start(self, prepared: Prepared, group: Group[E]) -> None:
         """The statement must be current."""
         plan = prepared.plan
-        if (shortcut := plan.shortcut) is None or consistency not in shortcut.levels:
-            return None
-        try:
-            self._require(prepared.needs)
-            started = shortcut.start(self._backend.rows(plan.tables[0]), values, timestamp, page_size)
-        except HypercellError:
-            return None
-        return started and (started[0], partial(_finish, started[1], _NOT_APPLIED, consistency, plan.write_type))
+        if (shortcut := plan.shortcut) and group.consistency in shortcut.levels:
+            try:
+                self._require(prepared.needs)
+                return shortcut.start(self._backend.rows(plan.tables[0]), group)
+            except HypercellError:
+                pass
+        return group.answer(group.executions, None)
 
     def start_batch(
         self, kind: BatchKind, prepared: Prepared, values: Sequence[Wire], timestamp: int | None, consistency: int
     ) -> Running | None:
         """For a BATCH that repeats one statement, which must be current."""
         plan = prepared.plan
-        if not (isinstance(plan, SingleWrite) and isinstance(plan.shortcut, WriteShortcut)):
+        if not (isinstance(plan, SingleWrite) and plan.shortcut) or plan.shortcut.is_conditional:
             return None
         table, bind = plan.modification.table, plan.shortcut.template.bind
         if not suits(kind, table) or plan.modification.reads_list:
@@ -156,7 +152,7 @@ class Session:
             future = self._backend.rows(table).write(b"".join(mutations))
         except HypercellError:
             return None
-        return future, partial(_finish, lambda _: result, STALE_SCHEMA, consistency, WRITE_TYPES[kind])
+        return future, partial(_finish_batch, result, consistency, WRITE_TYPES[kind])
 
     async def _run(
         self,
@@ -206,19 +202,14 @@ class Session:
             self._backend.require(right, keyspace)
 
 
-def _finish(
-    result: Callable[[Any], Result | None],
-    not_applied: tuple[Code, ...],
-    consistency: int,
-    write_type: str | None,
-    future: asyncio.Future[Any],
-) -> Result | None:
+def _finish_batch(result: Void, consistency: int, write_type: str, future: asyncio.Future[Any]) -> Result | None:
     try:
-        return result(future.result())
+        future.result()
     except HypercellError as error:
-        if error.code in not_applied:
+        if error.code in STALE_SCHEMA:
             return None
         raise protocol_error(error, consistency, write_type) from None
+    return result
 
 
 def _single_write(plan: Plan) -> SingleWrite:

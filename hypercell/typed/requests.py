@@ -4,7 +4,7 @@ Kernels turn these into the bytes that travel to a range server:
 
     WriteTemplate(layout, write).bind(values)      a mutation, for `TypedRows.write` or `TypedRows.write_if`
     combine(mutations)                             those of a batch, as one for each partition
-    ReadTemplate(layout, query, lookup)            for `TypedRows.look_up`, which sends many reads in one call
+    ReadTemplate(layout, query, lookup)            for `TypedRows.look_up_each`, which sends many reads in one call
 
 Other reads are a `Read`, for `TypedRows.read`. A template is made once for a prepared statement, with a `Marker` where
 a value is bound. Any other statement makes one with its values in place. Binding validates every value, and raises a
@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -47,6 +48,16 @@ Values = Sequence[object] | bytes | memoryview
 # The rows between two bounds of a `ClusteringCodec`, in the table's order.
 Slice = tuple[bytes, bytes]
 ALL_ROWS: Slice = (b"\x01", b"\xff")
+
+
+class Execution(Protocol):
+    """One run of a prepared statement, as a client asked for it."""
+
+    @property
+    def timestamp(self) -> int | None: ...
+
+    def wire_values(self) -> bytes:
+        """Return the protocol's [short] n and n times [value]."""
 
 
 class Element(Struct, frozen=True):

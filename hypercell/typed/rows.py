@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from asyncio import Future
-from collections.abc import Awaitable
-from typing import Protocol
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
+from hypercell.model.errors import HypercellError
 from hypercell.typed.kernels.read_template import ReadTemplate
-from hypercell.typed.requests import NO_LIMIT, Outcome, Read, Values
+from hypercell.typed.requests import Outcome, Read
 from hypercell_idl.typed_rows import Page
+
+T = TypeVar("T")
 
 
 class Ticket(Struct, frozen=True, array_like=True):
@@ -70,5 +73,22 @@ class TypedRows(Protocol):
     def read(self, read: Read) -> Awaitable[Page]:
         """Return a page that is full or is the last, from as many ranges as that takes."""
 
-    def look_up(self, template: ReadTemplate, values: Values, limit: int = NO_LIMIT) -> Future[Page]:
-        """The same for a first page, which also ends at about 1 MiB. `read` can go on from its `resume`."""
+    def write_each(
+        self, mutations: list[bytes], tags: list[T], answered: Callable[[list[T], Outcome | HypercellError], None]
+    ) -> None:
+        """Apply the small mutations of many callers, conditional or not, with no future for each.
+
+        Each has a tag. `answered` gets every tag once, together with others that have the same answer.
+        """
+
+    def look_up_each(
+        self,
+        template: ReadTemplate,
+        lookups: list[tuple[bytes, bytes]],
+        tags: list[T],
+        answered: Callable[[list[T], list[Page] | None], None],
+    ) -> None:
+        """The same for the first pages of what a template has bound. A page may stop short of its limit.
+
+        Nothing is retried: the answer None says that `read` has to find the rows.
+        """

@@ -17,7 +17,7 @@ from tests.support import cql_wire as wire
 from tests.support.cql_wire import DIALECTS, Prepared, connected
 from tests.support.waiting import until
 
-NO_METADATA, METADATA_CHANGED = 4, 8
+HAS_MORE_PAGES, NO_METADATA, METADATA_CHANGED = 2, 4, 8
 
 
 @pytest.mark.parametrize(("version", "compression"), DIALECTS)
@@ -37,6 +37,24 @@ async def test_common_prepared_statements_need_no_task(monkeypatch, version, com
         assert [each.rows for each in replies] == [[(p, n, "v" * n) for n in range(p, 500, 10)] for p in range(10)]
         claims = await client.call([client.execute(claim, [int32(10), int32(0), f"{n}"]) for n in range(20)])
         assert sorted(reply.rows[0][0] for reply in claims) == [False] * 19 + [True]
+
+
+async def test_requests_that_run_together_each_get_their_own_answer_on_their_own_connection():
+    async with local_gateway() as (_, address, one), connected(address, 5) as other:
+        insert, first = await one.prepared(INSERT), await one.prepared(f"{SELECT} LIMIT ?")
+        await one.call([one.execute(insert, [int32(p), int32(c), "v" * 9000 * p]) for p in range(4) for c in range(5)])
+        again = await other.prepared(f"{SELECT} LIMIT ?")
+
+        async def check(client, select, page_size):
+            asked = [(p, limit) for limit in (1, 3, 9) for p in range(5)]
+            requests = [client.execute(select, [int32(p), int32(limit)], page_size=page_size) for p, limit in asked]
+            for (p, limit), reply in zip(asked, await client.call(requests), strict=True):
+                count = min(limit, page_size, 5) if p < 4 else 0
+                assert reply.rows == [(p, c, "v" * 9000 * p) for c in range(count)]
+                assert bool(reply.rows_flags & HAS_MORE_PAGES) == (count == page_size < limit)
+
+        for page_size in (2, 100):
+            await asyncio.gather(check(one, first, page_size), check(other, again, page_size))
 
 
 async def test_a_bad_request_among_many_fails_alone_and_names_its_cause():

@@ -68,7 +68,7 @@ def answer(encoder, request):
     elif request.opcode == wire.BATCH:
         lists = [wire.value_list(values) for _, values in request.statements()]
         assert request.id is None or request.wire_batch() == lists
-        encoder.void(request)
+        encoder.done(request)
     elif request.opcode in (wire.QUERY, wire.EXECUTE):
         values = request.values_by_name().values() if request.has_names else request.values()
         metadata = Metadata(STATEMENT.metadata_id, len(values), b"specs")

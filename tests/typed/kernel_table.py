@@ -10,7 +10,7 @@ from hypercell.model.units import SECOND
 from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.kernels.write_template import without_reads
-from hypercell.typed.requests import NO_LIMIT, Outcome, Read
+from hypercell.typed.requests import Outcome
 from hypercell_idl.typed_rows import Page
 from hypercell_rangeserver.engine.index_choice import IndexChoice
 from hypercell_rangeserver.engine.index_lookups import indexes_of
@@ -114,10 +114,6 @@ class KernelTable:
 
     async def resolve(self, mutation):
         return without_reads(mutation, self.resolved(mutation)[1])
-
-    async def look_up(self, template, values, limit=NO_LIMIT):
-        row, _ = template.bind(values, limit)
-        return await self.read(Read(template.query, (row,), slices=(template.bounds(values),), limit=limit))
 
     async def read(self, read):
         query, rows, count, partials = pack_query(self.layout, read.query), b"", 0, []

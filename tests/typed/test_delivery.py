@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.typed.kernels.read_template import ReadTemplate
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.requests import (
+    NO_LIMIT,
     Action,
     Assignment,
     Change,
@@ -27,7 +29,7 @@ from hypercell.typed.requests import (
     Write,
 )
 from hypercell_idl import rangeserver
-from hypercell_idl.typed_rows import Position, ReadRows, WriteRows
+from hypercell_idl.typed_rows import Page, Position, ReadRows, WriteRows
 from tests.support.held_log import appends_held, in_order
 from tests.support.storage import fails_with
 from tests.support.waiting import until
@@ -37,8 +39,28 @@ from tests.typed.histories import mutation_of, read_all, row_key, split_rows
 LISTS = "(k int PRIMARY KEY, l list<int>)"
 
 
-def by_partition(rows):
-    return ReadTemplate(RowLayout(rows.table), Query((Selector(3),)), Lookup((Marker(0),)))
+async def answers_of(start, count):
+    """Return what one of the calls for many callers gives for each."""
+    answers = {}
+
+    def answered(tags, answer):
+        for at, tag in enumerate(tags):
+            assert tag not in answers
+            answers[tag] = answer[at] if isinstance(answer, list) else answer
+
+    start([*range(count)], answered)
+    await until(lambda: len(answers) == count)
+    return [answers[tag] for tag in range(count)]
+
+
+def look_up(rows, count, limit=NO_LIMIT):
+    template = ReadTemplate(RowLayout(rows.table), Query((Selector(3),)), Lookup((Marker(0),)))
+    lookups = [template.bind([int32(k)], limit) for k in range(count)]
+    return answers_of(partial(rows.look_up_each, template, lookups), count)
+
+
+def write_each(rows, mutations):
+    return answers_of(partial(rows.write_each, mutations), len(mutations))
 
 
 def refused(value):
@@ -85,25 +107,27 @@ async def test_the_requests_of_one_turn_share_a_call_for_each_range(calls):
         calls.clear()
         await asyncio.gather(*(rows.write(insert(rows, k, 0, b"%d" % k)) for k in range(40)))
         outcomes = await asyncio.gather(*(claim(rows, k, k % 2, b"new") for k in range(40)))
-        template = by_partition(rows)
-        pages = await asyncio.gather(*(rows.look_up(template, [int32(k)], 1) for k in range(40)))
+        pages = await look_up(rows, 40, 1)
         assert Counter(map(type, calls)) == {WriteRows: 4, ReadRows: 2}
         assert outcomes == [Outcome(True) if k % 2 else refused(b"%d" % k) for k in range(40)]
         assert [split_rows(page.rows, page.count) for page in pages] == [[(b"%d" % k,)] for k in range(40)]
 
 
-async def test_lookups_that_overfill_a_reply_are_all_answered_whole():
+async def test_lookups_that_overfill_a_reply_all_get_a_page_to_go_on_from():
+    query = Query((Selector(3),))
     async with TypedCluster(scan_page_size=300) as cluster:
         rows = await cluster.create_typed(PAIRS)
         await rows.write(b"".join(insert(rows, k, c, bytes([c]) * 50) for k in range(12) for c in range(k)))
-        template = by_partition(rows)
-        pages = await asyncio.gather(*(rows.look_up(template, [int32(k)], 9) for k in range(12)))
-        for k, page in enumerate(pages):
+        for k, page in enumerate(await look_up(rows, 12, 9)):
+            if page.resume and page.count < 9:
+                rest = await rows.read(Read(query, (row_key(int32(k)),), after=page.resume, limit=9 - page.count))
+                page = Page(page.rows + rest.rows, page.count + rest.count, rest.resume)
             assert split_rows(page.rows, page.count) == [(bytes([c]) * 50,) for c in range(min(k, 9))]
             assert (page.resume is not None) == (k >= 9)
 
 
 async def test_the_lookups_of_one_call_wait_for_remote_storage_together(monkeypatch):
+    monkeypatch.setattr("hypercell.client.typed_reads.FIRST_ATTEMPT_SECONDS", 60)  # then none would get a page
     async with TypedCluster(remote=True) as cluster:
         rows = await cluster.create_typed(PAIRS)
         await rows.write(b"".join(insert(rows, k, 0, bytes([k]) * 70_000) for k in range(8)))
@@ -118,9 +142,7 @@ async def test_the_lookups_of_one_call_wait_for_remote_storage_together(monkeypa
             return await read(offset, size)
 
         monkeypatch.setattr(store, "read", held_read)
-        monkeypatch.setattr("hypercell.client.typed_reads.FIRST_ATTEMPT_SECONDS", 60)  # then each would go alone
-        template = by_partition(rows)
-        pages = asyncio.gather(*(rows.look_up(template, [int32(k)]) for k in range(8)))
+        pages = asyncio.ensure_future(look_up(rows, 8))
         await until(lambda: len(offsets) == 8, seconds=30)
         released.set()
         assert [page.rows[-1] for page in await pages] == [*range(8)]
@@ -182,6 +204,34 @@ async def test_a_call_whose_reply_is_lost_takes_effect_once(monkeypatch, event):
         with reply_lost(monkeypatch, meanwhile):
             await asyncio.gather(*(counters.write(increment(counters, k)) for k in range(20)))
         assert await counts(await cluster.open("n")) == dict.fromkeys(range(20), 1)
+
+
+@pytest.mark.parametrize("event", ["nothing", "split", "crash"])
+async def test_the_mutations_of_many_callers_take_effect_once_and_get_their_own_answers(monkeypatch, event):
+    async with TypedCluster() as cluster:
+        rows, counters = await cluster.create_typed(PAIRS), await cluster.create_typed(COUNTERS, "n")
+        await rows.write(b"".join(insert(rows, k, 0, b"taken") for k in range(0, 100, 2)))
+        await counters.write(increment(counters, 0, 0))
+
+        async def meanwhile():
+            if event == "split":
+                for range in cluster.ranges():
+                    await cluster["rs1"].server.registry.split(range)
+            elif event == "crash":
+                await cluster.crash_and_restart()
+
+        claims = [insert(rows, k, 0, b"mine", exists=False, report=(3,)) for k in range(100)]
+        with reply_lost(monkeypatch, meanwhile):
+            outcomes = await write_each(rows, claims)
+        assert outcomes == [Outcome(True) if k % 2 else refused(b"taken") for k in range(100)]
+        with reply_lost(monkeypatch, meanwhile):
+            assert (
+                await write_each(counters, [increment(counters, k % 50) for k in range(100)]) == [Outcome(True)] * 100
+            )
+        assert await counts(counters) == dict.fromkeys(range(50), 2)
+        newer = bytes([99]) + insert(rows, 1, 1)[1:]
+        first, bad, last = await write_each(rows, [insert(rows, 1, 2), newer, insert(rows, 1, 3)])
+        assert (first, bad.code, last) == (Outcome(True), Code.SERIALIZATION_VERSION_MISMATCH, Outcome(True))
 
 
 async def test_counters_and_claims_are_exact_through_crashes_and_splits():
@@ -246,9 +296,11 @@ async def test_an_old_definition_is_refused_with_nothing_applied_but_a_truncate_
         assert rows.storage_id != storage_id
         await cluster.run("ALTER TABLE t ADD extra int")
         several = b"".join(insert(rows, k, 1) for k in range(10))
-        for call in (rows.write(several), claim(rows, 2, 0, b""), rows.look_up(by_partition(rows), [int32(1)])):
+        for call in (rows.write(several), claim(rows, 2, 0, b""), rows.read(Read(Query((Selector(3),))))):
             with fails_with(Code.BAD_SCHEMA, "/k/t was altered"):
                 await call
+        assert await look_up(rows, 2) == [None, None]
+        assert [error.code for error in await write_each(rows, [insert(rows, 3, 0)] * 2)] == [Code.BAD_SCHEMA] * 2
         rows = await cluster.open()
         assert await pairs(rows) == {(1, 0): b""}
         await cluster.run("DROP TABLE t")

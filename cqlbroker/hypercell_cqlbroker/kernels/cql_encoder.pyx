@@ -4,6 +4,7 @@
            | the columns' names and types, unless NO_METADATA | i32 count | value*
 """
 
+cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 
 from hypercell.model.kernels.buffer cimport (
@@ -14,6 +15,10 @@ from hypercell_cqlbroker.kernels.cql_request cimport Request
 from hypercell_cqlbroker.kernels.cql_wire cimport HEADER_BYTES, crc24, put_big, put_little
 
 from zlib import crc32
+
+from hypercell.runtime import budget
+
+cdef size_t FREE_BYTES = budget.FREE_BYTES
 
 cdef enum:
     VOID = 1
@@ -43,6 +48,7 @@ cdef class Metadata:
         self.id, self.width, self.specs = id, width, specs
 
 
+@cython.final
 cdef class Encoder:
     """Gathers replies until they are taken. `size` is the bytes of those, before any compression."""
 
@@ -77,13 +83,35 @@ cdef class Encoder:
         self.begin(warnings)
         self.finish(version, stream, opcode, warnings is not None, body)
 
-    def void(self, Request request not None):
+    def all_done(self, list requests not None):
+        for request in requests:
+            self.done(request)
+
+    def pages(self, list requests not None, list pages not None, Py_ssize_t at, Metadata metadata not None, int enough,
+              Py_ssize_t most_bytes):
+        """Answer requests from `at` on with their pages, and return where it stopped.
+
+        It stops at a page of over `most_bytes`, at one that is not the last and has fewer than `enough` rows, and
+        once it has gathered enough to send.
+        """
+        cdef bytes data
+        cdef int count
+        while at < len(requests) and self.size <= FREE_BYTES:
+            page = pages[at]
+            data, count = page.rows, page.count
+            if len(data) + len(metadata.specs) > most_bytes or (count < enough and page.resume is not None):
+                break
+            self.rows(requests[at], metadata, count, data)
+            at += 1
+        return at
+
+    cpdef done(self, Request request):
         self.begin(None)
         self.put(VOID, 4)
         self.finish(request.version, request.stream, wire.RESULT, False, b"")
 
-    def rows(self, Request request not None, Metadata metadata not None, int count, bytes data not None,
-             bytes paging_state=None, bytes warnings=None):
+    cpdef rows(self, Request request, Metadata metadata, int count, bytes data, bytes paging_state=None,
+               bytes warnings=None):
         cdef int flags = ONE_TABLE
         if metadata.id is not None:
             if request.metadata_id is not None and request.metadata_id != metadata.id:

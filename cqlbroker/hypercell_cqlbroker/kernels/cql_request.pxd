@@ -10,12 +10,13 @@ cdef class Request:
     cdef readonly object error
     cdef readonly bint is_fatal
     cdef public object claim
+    cdef object connection
 
     cdef readonly str text, keyspace
     cdef readonly bytes id, metadata_id, paging_state
     cdef readonly int consistency, serial_consistency, page_size, batch_type
     cdef readonly object now
-    cdef readonly bint has_names, is_plain
+    cdef readonly bint has_names, is_plain, is_groupable
     cdef public bint skips_metadata
     cdef readonly dict options
     cdef readonly list events

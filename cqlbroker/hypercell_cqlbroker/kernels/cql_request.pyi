@@ -15,6 +15,7 @@ class Request:
     text: str  # of QUERY and PREPARE
     id: bytes  # of EXECUTE, and of a BATCH that repeats one prepared statement
     is_plain: bool  # it has an `id`, a valid serial level, and no tracing, names, paging state or time of its own
+    is_groupable: bool  # it is a plain EXECUTE with no claim; `runs_of` sets this
     metadata_id: bytes | None  # of EXECUTE in version 5
     batch_type: int
     keyspace: str | None

@@ -33,14 +33,13 @@ from hypercell.model.limits import MIB
 from hypercell.model.typed_schema import Column, ColumnKind, TableOptions, TypedTable
 from hypercell.model.units import SECOND
 from hypercell.typed.kernels.mutation_size import growth_of
-from hypercell.typed.kernels.read_template import ReadTemplate
+from hypercell.typed.kernels.partition_key import row_key
 from hypercell.typed.kernels.write_template import WriteTemplate
 from hypercell.typed.requests import (
     Action,
     Assignment,
     Change,
     Element,
-    Lookup,
     Operator,
     Query,
     Read,
@@ -73,7 +72,7 @@ TABLE = TypedTable(
     (_ID, _ENTRY, _PAUSES, _STORED_AT),
     options=TableOptions(gc_grace_seconds=60),
 )
-_READ_PAUSES = ReadTemplate(layout_of(TABLE), Query((Selector(_PAUSES.id),)), Lookup(_PAUSE_ROW))
+_READ_PAUSES = Read(Query((Selector(_PAUSES.id),)), (row_key(_PAUSE_ROW[0]),))
 
 # No later try can end otherwise.
 _LASTING = (Code.BAD_KEY, Code.BAD_VALUE, Code.INVALID_ARGUMENT, Code.LIMIT_EXCEEDED, Code.WRITE_TOO_LATE)
@@ -227,7 +226,7 @@ class Pause:
 
 
 async def _is_paused(batches: TypedRows) -> bool:
-    return bool((await batches.look_up(_READ_PAUSES, ())).count)
+    return bool((await batches.read(_READ_PAUSES)).count)
 
 
 async def _stored_by(backend: Backend, time: int | None) -> AsyncIterator[list[_Stored]]:

@@ -1,16 +1,18 @@
 """The common prepared statements, started straight from the protocol's bytes, with no task and no Python for a value.
 
+A shortcut takes many executions of its statement at once, and answers those that end alike together.
+
 A shortcut handles only the case in which all is well. When a kernel refuses a value, or the schema has changed,
 nothing has been applied, and the statement's plan runs instead: it knows every rule, and words the error.
 """
 
 from __future__ import annotations
 
-from asyncio import Future
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Protocol, TypeVar
 
+from hypercell.cql.failures import STALE_SCHEMA, protocol_error
 from hypercell.cql.options import SERIAL_LEVELS, Consistency
 from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.plans.operands import NotPlain, plain
@@ -19,37 +21,57 @@ from hypercell.cql.restrictions import Where
 from hypercell.cql.restrictions.relations import INCLUSIVE, LOWER_BOUNDS
 from hypercell.cql.results import Columns, Result, Rows, Void
 from hypercell.cql.terms import Term
-from hypercell.model.typed_schema import TypedTable
+from hypercell.model.errors import Code, HypercellError
 from hypercell.typed.kernels.read_template import ReadTemplate
 from hypercell.typed.kernels.write_template import WriteTemplate
-from hypercell.typed.requests import NO_LIMIT, Bound, Lookup, Marker, Outcome, Query
+from hypercell.typed.requests import NO_LIMIT, Bound, Execution, Lookup, Marker, Outcome, Query
 from hypercell.typed.rows import TypedRows
 from hypercell_idl.typed_rows import Page
 
 Wire = bytes | memoryview  # [short] n, and n times [value]
-Started = tuple[Future[Any], Callable[[Any], Result | None]]  # the engine's call, and what makes a result of its answer
+NOT_APPLIED = (*STALE_SCHEMA, Code.BAD_KEY, Code.BAD_VALUE)
+
+E = TypeVar("E", bound=Execution)
 
 _WRITE_LEVELS = frozenset(Consistency).difference(SERIAL_LEVELS)
 _VOID = Void()
 
 
+class Group(Protocol[E]):
+    """Executions of one statement. Each is given back once, to one of the methods."""
+
+    executions: list[E]
+    consistency: int
+    page_size: int
+
+    def answer(self, executions: list[E], result: Result | None) -> None:
+        """None says that nothing was applied, and that the statement's plan has to run them."""
+
+    def answer_pages(
+        self, executions: list[E], pages: list[Page], enough: int, finish: Callable[[Page], Result | None]
+    ) -> None:
+        """A page that is the last, or has `enough` rows, is the whole result. `finish` gives that of any other."""
+
+    def fail(self, executions: list[E], error: Exception) -> None: ...
+
+
 class WriteShortcut:
-    def __init__(self, template: WriteTemplate, table: TypedTable) -> None:
-        self.template = template
-        self.levels = _WRITE_LEVELS - {Consistency.ANY} if table.has_counters else _WRITE_LEVELS
+    def __init__(self, template: WriteTemplate, write_type: str, result: Callable[[Outcome], Rows] | None) -> None:
+        """`result` is for a conditional write."""
+        self.template, self.is_conditional = template, result is not None
+        self.levels = _WRITE_LEVELS - {Consistency.ANY} if write_type == "COUNTER" else _WRITE_LEVELS
+        self._write_type, self._result = write_type, result
 
-    def start(self, rows: TypedRows, values: Wire, timestamp: int | None, page_size: int) -> Started:
-        return rows.write(self.template.bind(values, timestamp)), void
+    def start(self, rows: TypedRows, group: Group[E]) -> None:
+        rows.write_each(self.template.bind_each(group.executions), group.executions, partial(self._answered, group))
 
-
-class ConditionalShortcut:
-    levels = _WRITE_LEVELS
-
-    def __init__(self, template: WriteTemplate, result: Callable[[Outcome], Rows]) -> None:
-        self.template, self._result = template, result
-
-    def start(self, rows: TypedRows, values: Wire, timestamp: int | None, page_size: int) -> Started:
-        return rows.write_if(self.template.bind(values)), self._result
+    def _answered(self, group: Group[E], executions: list[E], answer: Outcome | HypercellError) -> None:
+        if isinstance(answer, Outcome):
+            group.answer(executions, self._result(answer) if self._result else _VOID)
+        elif answer.code in NOT_APPLIED:
+            group.answer(executions, None)
+        else:
+            group.fail(executions, protocol_error(answer, group.consistency, self._write_type))
 
 
 class ReadShortcut:
@@ -70,30 +92,43 @@ class ReadShortcut:
         given = limit and plain(limit)
         self._limit = given if isinstance(given, Marker) else int.from_bytes(given, signed=True) if given else NO_LIMIT
 
-    def start(self, rows: TypedRows, values: Wire, timestamp: int | None, page_size: int) -> Started | None:
-        if isinstance(limit := self._limit, Marker):
-            limit = _integer_at(values, limit.index)
-        if limit <= 0:
-            return None
-        wanted = page_size if 0 < page_size < limit else limit
-        return rows.look_up(self._template, values, wanted), partial(self._result, rows, rows.storage_id, wanted, limit)
+    def start(self, rows: TypedRows, group: Group[E]) -> None:
+        if not isinstance(limit := self._limit, Marker):
+            by_limit = {limit: group.executions}
+        else:
+            by_limit = {}
+            for execution in group.executions:
+                by_limit.setdefault(_integer_at(execution.wire_values(), limit.index), []).append(execution)
+        for own_limit, executions in by_limit.items():
+            wanted = group.page_size if 0 < group.page_size < own_limit else own_limit
+            try:
+                lookups = self._template.bind_each(executions, wanted) if own_limit > 0 else None
+            except HypercellError:
+                lookups = None
+            if lookups is None:
+                group.answer(executions, None)
+            else:
+                answered = partial(self._answered, group, rows.storage_id, wanted, own_limit)
+                rows.look_up_each(self._template, lookups, executions, answered)
 
-    def _result(self, rows: TypedRows, storage_id: str, wanted: int, limit: int, page: Page) -> Rows | None:
-        if rows.storage_id != storage_id:  # the page may have rows from both sides of a TRUNCATE
-            return None
+    def _answered(
+        self, group: Group[E], storage_id: str, wanted: int, limit: int, executions: list[E], pages: list[Page] | None
+    ) -> None:
+        if pages is None:
+            group.answer(executions, None)
+        else:
+            group.answer_pages(executions, pages, limit, partial(self._result, storage_id, wanted, limit))
+
+    def _result(self, storage_id: str, wanted: int, limit: int, page: Page) -> Rows | None:
         if page.resume is None:
             return Rows(self._columns, page.count, page.rows)
-        if page.count < wanted:  # it is large, and the plan asks for memory as it reads
+        if page.count < wanted:  # it is large or slow, and the plan asks for memory as it reads
             return None
         state = next_state(page.resume, page.count, limit, self._table, storage_id)
         return Rows(self._columns, page.count, page.rows, state)
 
 
-Shortcut = WriteShortcut | ConditionalShortcut | ReadShortcut
-
-
-def void(answer: None) -> Void:
-    return _VOID
+Shortcut = WriteShortcut | ReadShortcut
 
 
 def _integer_at(values: Wire, index: int) -> int:

@@ -15,7 +15,7 @@ from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.operands import NotPlain
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.shared_time import shared_time
-from hypercell.cql.plans.shortcuts import ConditionalShortcut, WriteShortcut
+from hypercell.cql.plans.shortcuts import WriteShortcut
 from hypercell.cql.results import Result, Void
 from hypercell.cql.values import Value
 from hypercell.model.errors import HypercellError
@@ -33,14 +33,12 @@ class SingleWrite(Plan):
         self.write_type = "CAS" if self._conditional else "COUNTER" if modification.table.has_counters else "SIMPLE"
 
     @cached_property
-    def shortcut(self) -> WriteShortcut | ConditionalShortcut | None:
+    def shortcut(self) -> WriteShortcut | None:
         modification, conditional = self.modification, self._conditional
         with suppress(NotPlain, HypercellError):  # `run` gives the error of a constant that is out of range
             write = modification.plain(conditional.report if conditional else ())
             template = WriteTemplate(modification.layout, write, self._markers)
-            if conditional:
-                return ConditionalShortcut(template, conditional.result)
-            return WriteShortcut(template, modification.table)
+            return WriteShortcut(template, self.write_type or "", conditional.result if conditional else None)
         return None
 
     async def run(self, backend: Backend, options: Options) -> Result:

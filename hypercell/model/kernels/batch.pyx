@@ -11,6 +11,7 @@ from hypercell.model.kernels.cell cimport (
     ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_CELL, DELETE_ROW, DELETE_VERSION, NEWEST_FIRST, PUT, SET, Cell, Header,
     append_cell, take_cell,
 )
+from hypercell.model.kernels.routing cimport find_range
 from hypercell.model.kernels.packing cimport Families
 
 from hypercell.model.errors import Code, HypercellError, Unavailable, quote
@@ -52,19 +53,6 @@ cdef Py_ssize_t only_range(Slice rest, list ends) except -2:
         if compare_slices(cell.row, end) > 0 or (index and compare_slices(cell.row, start) <= 0):
             return -1
     return index
-
-
-cdef Py_ssize_t find_range(list ends, Slice row) except -1:
-    cdef Py_ssize_t low = 0, high = len(ends), middle
-    while low < high:
-        middle = (low + high) // 2
-        if compare_slices(slice_of(ends[middle]), row) < 0:
-            low = middle + 1
-        else:
-            high = middle
-    if low == len(ends):
-        raise ValueError("a row lies after the last range")
-    return low
 
 
 def rows_of(bytes packed):

@@ -112,14 +112,8 @@ cdef class ReadTemplate:
             release(&out)
             release(&key)
 
-    def bounds(self, values):
-        cdef Binding binding = Binding(values, self.markers)
-        cdef Buffer key = Buffer(NULL, 0, 0, NULL)
-        try:
-            start = bytes_of(self.bound(&key, binding, self.start, self.start_ending))
-            return start, bytes_of(self.bound(&key, binding, self.end, self.end_ending))
-        finally:
-            release(&key)
+    def bind_each(self, list executions not None, limit):
+        return [self.bind(one.wire_values(), limit) for one in executions]
 
     cdef Slice bound(self, Buffer* key, Binding binding, list operands, Ending ending) except *:
         key.size = 0

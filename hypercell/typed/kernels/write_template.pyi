@@ -1,13 +1,14 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hypercell.typed.kernels.row_layout import RowLayout
-from hypercell.typed.requests import Values, Write
+from hypercell.typed.requests import Execution, Values, Write
 
 class WriteTemplate:
     def __init__(self, layout: RowLayout, write: Write, markers: int = -1) -> None: ...
     def bind(
         self, values: Values = (), timestamp: int | None = None, now: int | None = None, list_id: int = 0
     ) -> bytes: ...
+    def bind_each(self, executions: Sequence[Execution]) -> list[bytes]: ...
 
 def combine(mutations: Iterable[bytes]) -> list[bytes]: ...
 def row_key_of(mutation: bytes) -> bytes: ...

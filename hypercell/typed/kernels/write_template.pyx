@@ -123,6 +123,10 @@ cdef class WriteTemplate:
         builder.set_times(timestamp, now)
         return builder.build()
 
+    def bind_each(self, list executions not None):
+        """A conditional write takes no timestamp from its `Execution`."""
+        return [self.bind(one.wire_values(), None if self.is_conditional else one.timestamp) for one in executions]
+
 
 def id_of(Assignment assignment):
     return assignment.id
