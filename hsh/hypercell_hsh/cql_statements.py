@@ -27,6 +27,11 @@ from hypercell_hsh.output import Paged
 from hypercell_hsh.typed_rows import rendered
 
 _QUALIFIED_TABLE = re.compile(rb"\b(?:TABLE|STATS|EXISTS)\s+(\w+)\.(\w+)", re.IGNORECASE)
+_INSTEAD = {  # for the statements of HQL whose first word CQL lacks
+    b"DUMP": "Write SELECT * FROM keyspace.table INTO FILE 'path'.",
+    b"INCREMENT": "Write UPDATE keyspace.table SET counter = counter + 1 WHERE ...",
+    b"RENAME": "CQL cannot rename a table. Take a snapshot of it, and then CREATE TABLE name FROM SNAPSHOT snapshot.",
+}
 
 
 class CqlStatements:
@@ -53,6 +58,8 @@ class CqlStatements:
 
     async def after_hql_refused(self, statement: bytes, namespace: str, error: HypercellError) -> Nothing | Paged:
         """Describe what only CQL can. Otherwise raise the error, with a hint if the statement seems to be CQL."""
+        if re.fullmatch(rb"SHOW\s+KEYSPACES", statement, re.IGNORECASE):
+            return await self.execute(b"DESCRIBE KEYSPACES", None)
         as_hql, as_cql = _as_hql(statement), _as_cql(statement)
         if isinstance(as_hql, hql.DescribeTable | hql.ShowCreateTable):
             schema = await self._schema_of(resolve(namespace, as_hql.table.text))
@@ -60,7 +67,11 @@ class CqlStatements:
                 return await self.execute(f"DESCRIBE TABLE {quote_name(typed.name)}".encode(), typed.keyspace)
         if isinstance(as_cql, ast.Describe) and await self._describes_keyspaces(as_cql):
             return await self.execute(statement, None)
-        if error.code is Code.HQL_PARSE_ERROR and (hint := await self._hint(statement, namespace)):
+        if error.code is Code.HQL_PARSE_ERROR:
+            hint = await self._hint(statement, namespace)
+        else:
+            hint = _INSTEAD.get(statement.split()[0].upper(), "") if "is a typed table" in error.cause else ""
+        if hint:
             raise HypercellError(error.code, f"{error.cause}\n{hint}")
         raise error
 

@@ -113,7 +113,7 @@ class Shell:
             case "clear":
                 splitter.take()
             case "source":
-                return self._source(command.argument)
+                return self._source(re.sub(rb"\A'(.*)'\Z", rb"\1", command.argument))  # cqlsh has it in quotes
             case "system":
                 _run_program(command.argument)
         return True

@@ -46,7 +46,8 @@ def _statements(rows: Sequence[Row]) -> str:
 
 def _table(renderer: TableRenderer, columns: Columns, rows: Sequence[Row]) -> str:
     def field(type: DataType, value: bytes | None) -> str | Figure:
-        text = to_literal(type, value) if type.parts or value is None else _text(type, value)
+        looks_null = value == b"null" and type.kind in (Kind.ASCII, Kind.TEXT)
+        text = to_literal(type, value) if type.parts or value is None or looks_null else _text(type, value)
         return Figure(None, text) if type.kind in _NUMBERS else text
 
     return renderer.render([[*map(field, columns.types, row)] for row in rows])

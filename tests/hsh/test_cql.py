@@ -66,6 +66,9 @@ def test_moving_about_and_the_hints(hsh):
     cell_table = "/hsh/old is a cell table.*USE '/'.* name it 'hsh/old'"
     expected = [
         (b"DESCRIBE KEYSPACES;", "(?m)^hsh\tkeyspace\thsh$"),
+        (b"SHOW KEYSPACES;", "(?m)^hsh\tkeyspace\thsh$"),
+        (b"RENAME TABLE 'hsh/t' TO 'hsh/u';", "CQL cannot rename"),
+        (b"source 'absent.cql';", "cannot read 'absent.cql'"),
         (b"DESCRIBE hsh;", "^CREATE KEYSPACE hsh(?s:.*)CREATE TABLE hsh.t"),
         (b"SHOW CREATE TABLE 'hsh/t';", "^CREATE TABLE hsh.t"),
         (b"SELECT * FROM 'hsh/t';", "/hsh/t is a typed table; use CQL for it, and name it hsh.t"),
@@ -92,6 +95,11 @@ def test_moving_about_and_the_hints(hsh):
     ]
     found = outputs(hsh, [statement for statement, _ in expected])
     assert [(each, text) for each, text in zip(expected, found, strict=True) if not re.search(each[1], text)] == []
+
+
+def test_a_table_tells_null_from_the_word(hsh):
+    done = hsh("SELECT (text)'null' AS word, d FROM hsh.t WHERE p = 1 AND c = 2", "--format", "table")
+    assert " 'null' │ null\n" in done.stdout.decode()
 
 
 def test_a_script_stops_at_an_error_of_cql(hsh):

@@ -43,3 +43,12 @@ async def test_a_logged_batch_needs_every_right_and_a_grant_holds_at_once(shop):
             with pytest.raises(Unauthorized, match=r"cql-writer has no (read|write) right"):
                 await runner.run(text)
         assert "hidden" not in (await runner.schema()).keyspaces
+
+
+def test_hsh_speaks_cql_with_a_users_rights(shop):  # noqa: F811
+    script = """USE shop; BEGIN BATCH INSERT INTO t (p) VALUES (51); INSERT INTO t (p) VALUES (52); APPLY BATCH;
+        SELECT p FROM t WHERE p IN (51, 52); EXPLAIN SELECT * FROM t WHERE p = 1; SELECT * FROM hidden.t;"""
+    done = shop.hsh(script, "--cert", shop.certs["cql-writer"].path)
+    lines = done.stdout.decode().splitlines()
+    assert (done.returncode, lines[:2], lines[2].split("\t")[0]) == (2, ["51", "52"], "range")
+    assert "cql-writer has no read right" in lines[-1]
