@@ -45,7 +45,7 @@ from hypercell.cql.results import Result, Void
 from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
 from hypercell.model.data_types import Kind
-from hypercell.model.errors import HypercellError
+from hypercell.model.errors import Code, HypercellError
 from hypercell.typed.kernels.write_template import combine
 
 MAX_INLINE_CHARACTERS = 4 * 1024  # a longer statement is prepared on a thread, so that the event loop goes on
