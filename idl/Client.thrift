@@ -530,6 +530,9 @@ service ClientService {
 
   string error_get_text(1: i32 error_code)
 
+  /** The first call of a connection that showed no certificate, in a cluster with TLS. */
+  void login(1: string user, 2: string password) throws (1: ClientException e)
+
   Status status() throws (1: ClientException e)
 
   /** Stops this broker. */

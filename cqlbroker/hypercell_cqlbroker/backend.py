@@ -23,6 +23,9 @@ class GatewayBackend(NativeBackend):
         super().__init__(view)
         self.was_altered = view.followed.was_altered
 
+    def require_login(self) -> None:
+        """Raise if the user's password has changed, or if it may no longer log in."""
+
 
 class UserBackend(GatewayBackend):
     """The master and the range servers check the user's rights again, so a revocation holds at once."""
@@ -49,6 +52,12 @@ class UserBackend(GatewayBackend):
     async def refresh_schema(self) -> None:
         await self._view.client.cluster.retry(self._view.grants.reload)
         await super().refresh_schema()
+
+    def require_login(self) -> None:
+        try:
+            self._view.grants.of(self._user).require_login()
+        except Denied as error:
+            raise NotGranted(error.cause) from None
 
     def require(self, right: Right, keyspace: str) -> None:
         try:

@@ -16,7 +16,6 @@ from hypercell.cql.options import Consistency
 from hypercell.cql.results import Result, Rows, Void
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB, MIB
-from hypercell.rpc.credentials import peer_of
 from hypercell.rpc.frame_reader import shared_receive_buffer
 from hypercell.rpc.paced import PacedProtocol
 from hypercell.rpc.polling import POLLER
@@ -110,9 +109,9 @@ class Connection(PacedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        if tls := transport.get_extra_info("ssl_object"):
+        if transport.get_extra_info("ssl_object"):
             self._receive_buffer = shared_receive_buffer()
-        self.conversation = Conversation(self._gateway.principal(peer_of(tls).user))
+        self.conversation = self._gateway.converse(self.transport)
         self._gateway.connections.add(self)
         if transport.get_extra_info("peername"):  # None if it has already reset the connection
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -178,7 +177,10 @@ class Connection(PacedProtocol):
         self.regulate_input()
 
     def _claim_room(self) -> bool:
-        """Return whether the decoder may go on at once."""
+        """Return whether the decoder may go on at once. Before a login, a large request ends the connection."""
+        if self.conversation.awaits_login:
+            self.transport.abort()
+            return False
         claim = self._input_claim = self._input_claim or Claim(self._memory.requests, self._decoder.final_room)
         if claim.is_waiting:
             return False

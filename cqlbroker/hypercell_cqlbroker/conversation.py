@@ -15,6 +15,7 @@ from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import SetKeyspace
 from hypercell.cql.session import Running
 from hypercell.cql.values import Value
+from hypercell.rpc.credentials import ANONYMOUS
 from hypercell.runtime.budget import Claim
 from hypercell_cqlbroker import messages
 from hypercell_cqlbroker.compression import COMPRESSIONS, Compression
@@ -27,8 +28,10 @@ from hypercell_cqlbroker.statements import Statement
 
 BATCH_KINDS: tuple[BatchKind, ...] = ("logged", "unlogged", "counter")
 CONSISTENCIES = tuple(Consistency)
+NOT_LOGGED_IN = "this connection showed no certificate, so it must first log in with a name and a password"
 
 Hold = Callable[[int], Awaitable[None]]  # waits for room for a reply of so many bytes
+LogIn = Callable[[bytes], Awaitable[Principal]]  # given the client's token
 
 
 class Job(NamedTuple):
@@ -39,13 +42,18 @@ class Job(NamedTuple):
 
 
 class Conversation:
-    def __init__(self, principal: Principal) -> None:
+    def __init__(self, principal: Principal, log_in: LogIn) -> None:
         self.principal = principal
+        self._check_login = log_in
         self.version = 0  # until STARTUP
         self.compression = ""
         self.keyspace: str | None = None  # from USE
         self.events: set[str] = set()
         self.known_columns = KnownColumns(principal.backend)
+
+    @property
+    def awaits_login(self) -> bool:
+        return self.principal.user == ANONYMOUS
 
     @property
     def compressor(self) -> Compression | None:
@@ -57,6 +65,10 @@ class Conversation:
             return Message(Opcode.SUPPORTED, messages.supported(request.version))
         if request.opcode == Opcode.STARTUP:
             self._start(request)
+            if self.awaits_login:
+                return Message(Opcode.AUTHENTICATE, messages.AUTHENTICATE)
+        elif self.awaits_login:
+            raise ProtocolError(NOT_LOGGED_IN)
         elif unknown := set(request.events).difference(messages.EVENT_TYPES):
             raise ProtocolError(f"there is no event {shown(min(unknown))}")
         else:
@@ -71,8 +83,13 @@ class Conversation:
         )
 
     async def job_of(self, request: Request, trees: Claim) -> Job:
-        """For QUERY, PREPARE, EXECUTE and BATCH. `trees` is to be held until the job is done."""
+        """For every request that is not answered at once. `trees` is to be held until the job is done."""
+        if request.opcode == Opcode.AUTH_RESPONSE:
+            return Job(partial(self._log_in, request), is_read=False)
+        if self.awaits_login:
+            raise ProtocolError(NOT_LOGGED_IN)
         principal, keyspace = self.principal, request.keyspace or self.keyspace
+        principal.backend.require_login()
         if request.opcode == Opcode.PREPARE:
             return Job(partial(self._prepare, request, keyspace), is_read=True)
         if request.opcode == Opcode.BATCH:
@@ -100,6 +117,13 @@ class Conversation:
             offered = " and ".join(known)
             raise ProtocolError(f"version {request.version} has no compression {shown(compression)}, only {offered}")
         self.version, self.compression = request.version, compression
+
+    async def _log_in(self, request: Request, hold: Hold) -> Reply:
+        principal = await self._check_login(request.token()) if self.awaits_login else None
+        if principal is None or not self.awaits_login:  # of two logins at once, the first counts
+            raise ProtocolError("this server did not ask for authentication")
+        self.principal, self.known_columns = principal, KnownColumns(principal.backend)
+        return Message(Opcode.AUTH_SUCCESS, messages.AUTH_SUCCESS)
 
     async def _prepare(self, request: Request, keyspace: str | None, hold: Hold) -> Reply:
         statement = await self.principal.prepare(request.text, keyspace)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from functools import partial
 from typing import Protocol
 
+from hypercell.access.logins import Logins
+from hypercell.access.rights import Denied
 from hypercell.catalog.records import MemberRecord
 from hypercell.client.client import Client
+from hypercell.cql.errors import BadCredentials, Overloaded
 from hypercell.cql.plans import batch_log
 from hypercell.cql.schema import Event
-from hypercell.model.errors import HypercellError
+from hypercell.model.errors import HypercellError, Unavailable
+from hypercell.rpc.credentials import ANONYMOUS, user_at
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
@@ -49,11 +54,21 @@ class Gateway:
         self.connections: set[Peer] = set()
         self.view = GatewayView(client, cluster_id, member, clock, self.announce_schema, self.announce_node)
         self._statements = StatementCache(settings.cql_prepared_size)
-        self._principals: dict[str | None, Principal] = {}  # as many as there are certificate names
+        self._logins = Logins(self.view.grants, clock)
+        self._principals: dict[str | None, Principal] = {}  # by user
         self.tasks.spawn(self._replay_batches())
+
+    def converse(self, transport: asyncio.Transport) -> Conversation:
+        """A connection without a certificate is closed, unless there is a role that it could log in as."""
+        user = user_at(transport, self.view.client.cluster.catalog.credentials)
+        peer = transport.get_extra_info("peername")  # None if it has already reset the connection
+        if user == ANONYMOUS and not (peer and self._logins.are_possible):
+            transport.abort()
+        return Conversation(self.principal(user), partial(self._log_in, peer[0] if peer else ""))
 
     def principal(self, user: str | None) -> Principal:
         if user not in self._principals:
+            self._forget_outdated_users()
             backend = GatewayBackend(self.view) if user is None else UserBackend(self.view, user)
             self._principals[user] = Principal(user, backend, self._statements, self.memory.trees)
         return self._principals[user]
@@ -90,6 +105,24 @@ class Gateway:
         for user, principal in self._principals.items():
             if user is not None:
                 await principal.backend.client.close()
+
+    async def _log_in(self, host: str, token: bytes) -> Principal:
+        """The token is SASL PLAIN's: whom to act as | NUL | name | NUL | password."""
+        parts = token.split(b"\0", 3)
+        if len(parts) != 3 or parts[0] not in (b"", parts[1]):
+            raise BadCredentials("the login must have a name and a password, and no other name to act as")
+        try:
+            return self.principal(await self._logins.log_in(parts[1], parts[2], host))
+        except Denied as error:
+            raise BadCredentials(error.cause) from None
+        except Unavailable as error:  # drivers retry this, but give up on bad credentials
+            raise Overloaded(error.cause) from None
+
+    def _forget_outdated_users(self) -> None:
+        """Otherwise each new password would leave a client behind."""
+        connected = {connection.conversation.principal.user for connection in self.connections}
+        for user in filter(self.view.grants.is_outdated, self._principals.keys() - connected):
+            self.tasks.spawn(self._principals.pop(user).backend.client.close())
 
     async def _replay_batches(self) -> None:
         await self.view.until_batch_log_exists()

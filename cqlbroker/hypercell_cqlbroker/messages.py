@@ -15,6 +15,8 @@ MAX_WARNINGS = 100
 
 SCHEMA_CHANGE, STATUS_CHANGE, TOPOLOGY_CHANGE = EVENT_TYPES = "SCHEMA_CHANGE", "STATUS_CHANGE", "TOPOLOGY_CHANGE"
 VOID = integer(1)
+AUTHENTICATE = string("org.apache.cassandra.auth.PasswordAuthenticator")  # some drivers answer only to this name
+AUTH_SUCCESS = integer(-1)  # a null token
 
 
 def supported(version: int) -> bytes:

@@ -16,6 +16,7 @@ class Opcode(IntEnum):
     ERROR = 0x00
     STARTUP = 0x01
     READY = 0x02
+    AUTHENTICATE = 0x03
     OPTIONS = 0x05
     SUPPORTED = 0x06
     QUERY = 0x07
@@ -25,6 +26,8 @@ class Opcode(IntEnum):
     REGISTER = 0x0B
     EVENT = 0x0C
     BATCH = 0x0D
+    AUTH_RESPONSE = 0x0F
+    AUTH_SUCCESS = 0x10
 
 
 def short(number: int) -> bytes:

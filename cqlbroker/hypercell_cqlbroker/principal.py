@@ -1,4 +1,4 @@
-"""What all connections with one certificate name share: their session, and how their statements are prepared."""
+"""What all connections of one user share: their session, and how their statements are prepared."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 import uvloop
 
 from hypercell.client.client import Client
+from hypercell.cluster_dir.login import Login, login_from
 from hypercell.cluster_dir.state import hosts_finder, locate
 from hypercell.model.errors import HypercellError
 from hypercell.runtime.settings import Settings
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _connect_and_run(runner: asyncio.Runner, options: Options, output: Output) -> int:
     try:
-        client = runner.run(_connect(options))
+        client = runner.run(_connect(options, login_from(options)))
     except HypercellError as error:
         output.error(error)
         return 0 if options.output_only else FAILED
@@ -65,8 +66,8 @@ def _connect_and_run(runner: asyncio.Runner, options: Options, output: Output) -
         runner.run(client.close())
 
 
-async def _connect(options: Options) -> Client:
-    address, credentials = locate(options.dir, options.hyperspace, options.cert)
+async def _connect(options: Options, login: Login) -> Client:
+    address, credentials = locate(options.dir, options.hyperspace, options.cert, login)
     settings = Settings(request_timeout=options.timeout / 1000) if options.timeout else Settings()
     wait = min(CONNECT_SECONDS, settings.request_timeout)
     client = await Client.connect(address, settings, wait=wait, credentials=credentials, check_release=True)

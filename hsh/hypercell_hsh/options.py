@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hypercell.cluster_dir.login import add_login_options
+
 _LOGGING_LEVELS = {
     **dict.fromkeys(["emerg", "alert", "crit", "fatal"], logging.CRITICAL),
     "error": logging.ERROR,
@@ -23,6 +25,9 @@ class Options:
     dir: Path | None = None
     hyperspace: str | None = None
     cert: Path | None = None
+    login: str | None = None
+    password_file: Path | None = None
+    ca: Path | None = None
     batch: bool = False
     test_mode: bool = False
     execute: str | None = None
@@ -61,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     cluster.add_argument("--dir", type=Path, help="the directory of a cluster that `hypercell up` started")
     cluster.add_argument("--hyperspace", metavar="HOST:PORT", help="the address of a cluster's hyperspace")
     parser.add_argument("--cert", type=Path, metavar="FILE", help="your certificate (default: $HYPERCELL_CERT)")
+    add_login_options(parser)
 
     def flag(name: str, meaning: str) -> None:
         parser.add_argument(*name.split(), action="store_true", help=meaning)

@@ -1,1 +1,1 @@
-"""Authorization: which user has which right on which namespace. Authentication (mutual TLS) is in `rpc`."""
+"""Which user has which right on which namespace, and logins by password. TLS and certificates are in `rpc`."""

@@ -12,6 +12,7 @@ from collections.abc import Collection
 from urllib.parse import unquote
 
 from hypercell.access.grants import RightsRecord
+from hypercell.access.policy import Policy
 from hypercell.access.rights import Rights
 from hypercell.access.table_paths import TablePaths
 from hypercell.catalog import records
@@ -82,9 +83,7 @@ class CatalogFilter:
     async def _read_grants(self) -> Found:
         if (stored := await self._catalog.get(RIGHTS, RightsRecord)) is None:
             return None
-        rights, grants = self._rights, stored.record.listed()
-        shown = [each for each in grants if each.user == rights.user or rights.allows(Right.ADMIN, each.namespace)]
-        return encode(RightsRecord.of(shown)), stored.version
+        return encode(RightsRecord(Policy(stored.record.grants, {}).visible_to(self._rights).grants)), stored.version
 
     async def _read_schema_log(self) -> Found:
         if (stored := await self._catalog.get(KEYSPACES, SchemaLogRecord)) is None:

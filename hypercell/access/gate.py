@@ -10,17 +10,21 @@ from msgspec.structs import replace
 
 from hypercell.access.catalog_filter import CatalogFilter
 from hypercell.access.grants import Grants
+from hypercell.access.logins import Logins
+from hypercell.access.policy import Policy
 from hypercell.access.rights import Denied, Rights
 from hypercell.access.table_paths import TablePaths
 from hypercell.catalog.connection import Connection
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.paths import resolve, split_path
-from hypercell.rpc.credentials import SERVICE_NAME
+from hypercell.rpc.credentials import SERVICE_NAME, name_of
+from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.access import SERVICE, Need, Right, Scope
 from hypercell_idl.call import Call
 from hypercell_idl.member import ListNodes, ReadNodes
 from hypercell_idl.metrics import GetMetrics, ServerMetrics
+from hypercell_idl.roles import AlterRole, ReadPolicy
 
 CACHED_NAMESPACES = 100_000  # one entry per table; the cache is cleared when it is full
 
@@ -38,6 +42,7 @@ class Gate:
 
     def __init__(self, catalog: Connection, tasks: Tasks, locate: Locate) -> None:
         self.grants = Grants(catalog, tasks)
+        self.logins = Logins(self.grants, Clock())
         self._catalog = catalog
         self._locate = locate
         self._paths = TablePaths(catalog, tasks)
@@ -47,9 +52,13 @@ class Gate:
         """Return the result of `proceed`, or a coroutine for it if the check has to read the catalog."""
         need = call.needs or SERVICE
         if need.scope is Scope.NOWHERE:
-            raise Denied(f"{type(call).__name__} is for services only, and {user} is a user")
+            raise Denied(f"{type(call).__name__} is for services only, and {name_of(user)} is a user")
         if need.scope is Scope.RANGES:
             return self._admit_to_range(user, need, call, proceed)
+        if isinstance(call, ReadPolicy):
+            proceed = partial(self.visible_policy, user)
+        if need.scope is Scope.NO_RIGHT or _changes_own_password(user, call):
+            return self.grants.admit_afresh(user, Rights.require_login, proceed)
         if isinstance(call, ReadNodes | ListNodes):
             proceed = partial(self.look, user, call)
         elif isinstance(call, GetMetrics):
@@ -92,9 +101,15 @@ class Gate:
         visible = CatalogFilter(self._catalog, self._paths, rights)
         return await (visible.read(call.nodes) if isinstance(call, ReadNodes) else visible.children(call.node))
 
+    async def visible_policy(self, user: str | None) -> Policy:
+        if user is None:
+            await self.grants.reload()
+            return self.grants.policy
+        return self.grants.policy.visible_to(self.grants.of(user))
+
     async def _metrics(self, user: str, call: GetMetrics, measure: Callable[[], Any]) -> ServerMetrics:
         if call.take_heat:
-            raise Denied(f"the samples of the heat map are for services only, and {user} is a user")
+            raise Denied(f"the samples of the heat map are for services only, and {name_of(user)} is a user")
         whole: ServerMetrics = measure()
         table_of = {range: self._locate(range)[0] for range in whole.ranges}
         visible = CatalogFilter(self._catalog, self._paths, self.grants.of(user))
@@ -102,6 +117,11 @@ class Gate:
         tables = {table: metrics for table, metrics in whole.tables.items() if table in shown}
         ranges = {range: metrics for range, metrics in whole.ranges.items() if table_of[range] in shown}
         return replace(whole, tables=tables, ranges=ranges, slow=[], events=[])
+
+
+def _changes_own_password(user: str, call: Call[Any]) -> bool:
+    gave_password = user != name_of(user)
+    return isinstance(call, AlterRole) and gave_password and call == AlterRole(name_of(user), call.password_hash)
 
 
 def _check_paths(need: Need, call: Call[Any], rights: Rights) -> None:

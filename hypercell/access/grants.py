@@ -1,6 +1,9 @@
-"""Who has which right. The catalog keeps it in one node, which appears with the first grant:
+"""Who has which right. The catalog keeps it in two nodes:
 
-/rights   {"format": 1, "grants": {USER: {NAMESPACE: 1 for read, 2 for write or 3 for admin}}}
+    /rights   {"format": 1, "grants": {NAME: {NAMESPACE: 1 for read, 2 for write or 3 for admin}}}
+    /roles    {"format": 1, "roles": {NAME: {"can_login": false, "password_hash": BCRYPT, "member_of": [NAME]}}}
+
+The first appears with the first grant. The second exists while there is a role, and omits default values.
 """
 
 from __future__ import annotations
@@ -9,57 +12,80 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
+from hypercell.access.policy import Grant, Policy
 from hypercell.access.rights import Denied, Rights
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.records import RIGHTS
+from hypercell.catalog.records import RIGHTS, ROLES, decode
 from hypercell.catalog.watching import follow
+from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import Record
+from hypercell.rpc.credentials import name_of
 from hypercell.runtime.tasks import SharedRun, Tasks, outcome_of
-from hypercell_idl.access import Right
+from hypercell_idl.roles import Granted, Role
 
-
-class Grant(NamedTuple):
-    user: str
-    right: Right
-    namespace: str
+REFRESH_SECONDS = 2  # then the cache is used as it is
+CACHED_USERS = 10_000  # the cache of their rights is cleared when it is full
 
 
 class RightsRecord(Record, frozen=True):
-    grants: dict[str, dict[str, Right]]
+    grants: Granted
 
-    @classmethod
-    def of(cls, grants: list[Grant]) -> RightsRecord:
-        by_user: dict[str, dict[str, Right]] = {}
-        for user, right, namespace in grants:
-            by_user.setdefault(user, {})[namespace] = right
-        return cls(by_user)
 
-    def listed(self) -> list[Grant]:
-        return [
-            Grant(user, right, namespace)
-            for user, held in sorted(self.grants.items())
-            for namespace, right in sorted(held.items())
-        ]
+class RolesRecord(Record, frozen=True):
+    roles: dict[str, Role]
+
+
+class PolicyNodes(NamedTuple):
+    """The data and the version of each node that exists."""
+
+    rights: tuple[bytes, int] | None = None
+    roles: tuple[bytes, int] | None = None
+
+    def decoded(self) -> Policy:
+        return Policy(
+            decode(RIGHTS, self.rights[0], RightsRecord).grants if self.rights else {},
+            decode(ROLES, self.roles[0], RolesRecord).roles if self.roles else {},
+        )
+
+
+async def read_policy_nodes(catalog: Connection) -> PolicyNodes:
+    """For services. One transaction may change both nodes, so the roles are read before and after the grants."""
+    await catalog.sync()
+    roles = await catalog.read(ROLES)
+    while True:
+        before, rights, roles = roles, await catalog.read(RIGHTS), await catalog.read(ROLES)
+        if roles == before:
+            return PolicyNodes(rights, roles)
 
 
 async def read_grants(catalog: Connection) -> list[Grant]:
     await catalog.sync()
     stored = await catalog.get(RIGHTS, RightsRecord)
-    return stored.record.listed() if stored else []
+    return Policy(stored.record.grants, {}).listed() if stored else []
 
 
 class Grants:
-    """A cache of the grants, kept current by a catalog watch. It is empty until the first reload."""
+    """A cache of the grants and the roles, kept current by a catalog watch. It is empty until the first reload."""
 
     def __init__(self, catalog: Connection, tasks: Tasks) -> None:
+        self.policy = Policy({}, {})
         self.reload = SharedRun(self._read, tasks)
         self._catalog = catalog
         self._changed = asyncio.Event()
+        self._nodes: PolicyNodes | None = None
         self._rights: dict[str, Rights] = {}
         tasks.spawn(follow(self._changed, self.reload))
 
     def of(self, user: str) -> Rights:
-        return self._rights.get(user) or Rights(user, {})
+        if (rights := self._rights.get(user)) is None:
+            if len(self._rights) >= CACHED_USERS:
+                self._rights.clear()
+            rights = self._rights[user] = self.policy.rights_of_user(user)
+        return rights
+
+    def is_outdated(self, user: str | None) -> bool:
+        """Whether it logged in with a password that its name no longer has."""
+        return user is not None and user not in (name := name_of(user), self.policy.user_with_password(name))
 
     def admit(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
         """Proceed if the cache allows it. Otherwise reload before refusing, so that a new grant applies at once."""
@@ -74,8 +100,18 @@ class Grants:
         check(self.of(user))
         return await outcome_of(proceed())
 
+    async def reload_if_possible(self) -> None:
+        """While the catalog is unreachable, the cache applies, if it was ever filled."""
+        try:
+            await asyncio.wait_for(self.reload(), REFRESH_SECONDS)
+        except (Unavailable, TimeoutError):
+            if self._nodes is None:
+                raise Unavailable(Code.NOT_SERVING, "the catalog, which has the rights, does not answer") from None
+
     async def _read(self) -> None:
-        await self._catalog.sync()
-        exists = RIGHTS[1:] in await self._catalog.children("", self._changed.set)
-        stored = await self._catalog.get(RIGHTS, RightsRecord, self._changed.set) if exists else None
-        self._rights = {user: Rights(user, held) for user, held in stored.record.grants.items()} if stored else {}
+        catalog, watch = self._catalog, self._changed.set
+        await catalog.sync()
+        await catalog.children("", watch)  # a node that does not exist cannot be watched
+        if PolicyNodes(*await asyncio.gather(catalog.read(RIGHTS, watch), catalog.read(ROLES, watch))) != self._nodes:
+            nodes = await read_policy_nodes(catalog)
+            self.policy, self._nodes, self._rights = nodes.decoded(), nodes, {}

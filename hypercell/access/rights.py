@@ -10,6 +10,11 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import resolve, split_path
 from hypercell_idl.access import Right
 
+NEEDS_TLS = (
+    "this cluster runs without TLS, so it lets everyone do everything, and a role would protect nothing;"
+    " run `hypercell certs`, `hypercell down` and `hypercell up`, and then `hypercell password --superuser NAME`"
+)
+
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}")
 
 
@@ -32,13 +37,17 @@ class Denied(HypercellError):
 class Rights:
     """Paths are absolute. Checks never depend on whether a path exists, so a refusal does not reveal that."""
 
-    def __init__(self, user: str, granted: Mapping[str, Right]) -> None:
+    def __init__(self, user: str, granted: Mapping[str, Right], barred: str = "") -> None:
         self.user = user
+        self._barred = barred  # why it does not count as logged in
         self._granted = [(_folder(namespace), right) for namespace, right in granted.items()]
 
     def allows(self, right: Right, namespace: str) -> bool:
         folder = _folder(namespace)
         return any(held >= right and folder.startswith(above) for above, held in self._granted)
+
+    def on(self, namespace: str) -> Right | None:
+        return max((right for right in Right if self.allows(right, namespace)), default=None)
 
     def allows_table(self, right: Right, path: str) -> bool:
         if path == METADATA_PATH and right is Right.READ:  # it shows each user only the tables that it may read
@@ -61,12 +70,17 @@ class Rights:
         if not self.allows_table(right, path):
             raise self.denial(right, f"the namespace {_namespace_of(path)}")
 
+    def require_login(self) -> None:
+        if self._barred:
+            raise Denied(self._barred)
+
     def require_any(self) -> None:
+        self.require_login()
         if not self._granted:
             raise Denied(f"{self.user} has no right on any namespace; an admin gives one with `hypercell grant`")
 
     def denial(self, right: Right, what: str) -> Denied:
-        return Denied(f"{self.user} has no {right.name.lower()} right on {what}")
+        return Denied(self._barred or f"{self.user} has no {right.name.lower()} right on {what}")
 
 
 def _namespace_of(path: str) -> str:

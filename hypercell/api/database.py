@@ -14,6 +14,7 @@ from hypercell.api.loopthread import LoopThread
 from hypercell.api.table import AsyncTable, Table
 from hypercell.api.values import Parameters, Result, Text
 from hypercell.client.client import Client
+from hypercell.cluster_dir.login import Login
 from hypercell.cluster_dir.state import hosts_finder, locate
 from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
@@ -35,15 +36,20 @@ def connect(
     namespace: str = "/",
     timeout: float = Settings.request_timeout,
     cert: str | os.PathLike[str] | None = None,
+    user: str | None = None,
+    password: str | None = None,
+    ca: str | os.PathLike[str] | None = None,
 ) -> Database:
     """Connect to the cluster that `hypercell up` runs in `dir`, or to the one whose catalog is at `hyperspace`.
 
     A call is retried for `timeout` seconds, so that a failover is only a pause. Where the cluster uses TLS, `cert` is
     the file with your certificate. It defaults to $HYPERCELL_CERT, and then to the services' one in `dir`.
+    Or log in with `user` and `password`, and without `dir` also `ca`, the cluster's ca.pem. These default to
+    $HYPERCELL_USER, $HYPERCELL_PASSWORD and $HYPERCELL_CA.
     """
     thread = LoopThread()
     try:
-        database = thread.run(_open(dir, hyperspace, namespace, timeout, cert))
+        database = thread.run(_open(dir, hyperspace, namespace, timeout, cert, Login(user, password, ca)))
     except BaseException:
         thread.stop()
         raise
@@ -57,9 +63,12 @@ def connect_async(
     namespace: str = "/",
     timeout: float = Settings.request_timeout,
     cert: str | os.PathLike[str] | None = None,
+    user: str | None = None,
+    password: str | None = None,
+    ca: str | os.PathLike[str] | None = None,
 ) -> _Opening:
     """Like `connect`, for `await` or `async with`. The connection belongs to the running event loop."""
-    return _Opening(_open(dir, hyperspace, namespace, timeout, cert))
+    return _Opening(_open(dir, hyperspace, namespace, timeout, cert, Login(user, password, ca)))
 
 
 class AsyncDatabase:
@@ -227,12 +236,15 @@ async def _open(
     namespace: str,
     timeout: float,
     cert: str | os.PathLike[str] | None,
+    login: Login,
 ) -> AsyncDatabase:
     if (dir is None) == (hyperspace is None):
         raise TypeError("connect needs either dir or hyperspace")
     if dir is None and not isinstance(hyperspace, str):
         raise TypeError(f"hyperspace must be a str such as 'host:15861', not {type(hyperspace).__name__}")
-    hosts, credentials = locate(None if dir is None else Path(dir), hyperspace, cert)
+    if not isinstance(login.user, str | None) or not isinstance(login.password, str | None):
+        raise TypeError("user and password must each be a str")
+    hosts, credentials = locate(None if dir is None else Path(dir), hyperspace, cert, login)
     settings = Settings.parse({"request.timeout": timeout})
     wait = min(CONNECT_SECONDS, settings.request_timeout)
     client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, check_release=True)

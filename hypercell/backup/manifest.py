@@ -4,26 +4,28 @@
 
 The version is decimal. The checksum is the XXH3-128, in hex, of the version's digits and then the JSON. Every later
 version must keep this first line and its checksum, which is how a newer manifest is told from a damaged one. In
-version 1 the checksum is of the JSON alone, and there is no `began`. Before version 3 there are no keyspaces and no
-typed tables.
+version 1 the checksum is of the JSON alone, and there is no `began`. Before version 3 there are no keyspaces, typed
+tables or roles.
 
 Schemas and ranges are as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in
-the cluster. A grant is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE].
+the cluster. A grant is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE]. Roles are as in
+hypercell/access/grants.py.
 """
 
 from __future__ import annotations
 
 import re
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Struct, field, json
 from xxhash import xxh3_128_hexdigest
 
-from hypercell.access.grants import Grant
+from hypercell.access.policy import Grant
 from hypercell.catalog import records
 from hypercell.model.errors import Corrupt, require_version
 from hypercell.model.ranges import STORES, RangeRecord, StoreFile, covers_table
 from hypercell.model.schema import Schema
 from hypercell.model.typed_schema import Keyspace
+from hypercell_idl.roles import Role
 
 VERSION = 3
 
@@ -53,6 +55,7 @@ class Manifest(Struct, frozen=True):
     grants: tuple[Grant, ...] = ()
     began: str = ""  # the start time by the local clock, formatted like a backup id
     keyspaces: tuple[Keyspace, ...] = ()
+    roles: dict[str, Role] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

@@ -11,7 +11,6 @@ from collections import defaultdict
 from msgspec import json
 from msgspec.structs import replace
 
-from hypercell.access.grants import read_grants
 from hypercell.backup.concurrency import each
 from hypercell.backup.manifest import Manifest, TableCopy
 from hypercell.backup.repository import Repository
@@ -22,18 +21,20 @@ from hypercell.catalog.identity import BUILT_IN_NAMESPACES
 from hypercell.catalog.keyspaces import is_keyspace, read_keyspaces
 from hypercell.catalog.records import new_id
 from hypercell.client.cluster import Cluster
+from hypercell.client.roles import read_policy
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import split_path
 from hypercell.model.ranges import store_path
 from hypercell_idl.backup import CloneHold, Contents, HoldImport, ListNames
 from hypercell_idl.keyspaces import RestoreKeyspace
 from hypercell_idl.master import CreateNamespace, SetRight
+from hypercell_idl.roles import RestoreRoles
 
 CREATOR = "restore-0000000000"  # takes the place of the incarnation in a cell store's path
 
 
 async def restore_all(cluster: Cluster, repository: Repository, id: str, *, with_grants: bool = True) -> Manifest:
-    """Return what was restored. The cluster's existing grants are kept, so that its admin is not locked out."""
+    """Return what was restored. The cluster's own grants and roles are kept, so that its admin is not locked out."""
     manifest = await repository.read_manifest(id)
     names = await cluster.call_master(ListNames())
     named = await cluster.retry(lambda: named_snapshots(cluster.catalog))
@@ -45,9 +46,10 @@ async def restore_all(cluster: Cluster, repository: Repository, id: str, *, with
         if paths:
             cause = f"the cluster is not empty: it has the {kind} {min(paths)}"
             raise HypercellError(Code.INVALID_OPERATION, f"{cause}; start a new one, or restore one table with --table")
-    kept = {(each.user, each.namespace) for each in await cluster.retry(lambda: read_grants(cluster.catalog))}
-    grants = [each for each in manifest.grants if with_grants and (each.user, each.namespace) not in kept]
-    manifest = replace(manifest, grants=tuple(grants))
+    kept = await read_policy(cluster)
+    grants = [each for each in manifest.grants if with_grants and not kept.granted(each.user, each.namespace)]
+    roles = {name: role for name, role in manifest.roles.items() if with_grants and name not in kept.roles}
+    manifest = replace(manifest, grants=tuple(grants), roles=roles)
     await _restore(cluster, repository, manifest)
     return manifest
 
@@ -84,6 +86,8 @@ async def _restore(cluster: Cluster, repository: Repository, manifest: Manifest)
 
         holds = await each(manifest.tables, hold)
         await each(files, lambda old: stores.restore_file(files[old], repository, manifest.stores[old]))
+        if manifest.roles:  # before the grants, of which a role that may not log in must get no use
+            await cluster.call_master(RestoreRoles(manifest.roles))
         for user, right, namespace in manifest.grants:  # before the names, while a failed restore can still be rerun
             await cluster.call_master(SetRight(user, namespace, right))
         for namespace in manifest.namespaces:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from hypercell.access.grants import read_grants
 from hypercell.backup.concurrency import each
 from hypercell.backup.lock import Lock
 from hypercell.backup.manifest import Copy, Manifest, TableCopy, key_of
@@ -18,6 +17,7 @@ from hypercell.backup.whole_batches import between_batches
 from hypercell.catalog import records
 from hypercell.catalog.keyspaces import read_keyspaces
 from hypercell.client.cluster import Cluster
+from hypercell.client.roles import read_policy
 from hypercell.model.errors import Corrupt, HypercellError
 from hypercell.model.paths import split_path
 from hypercell.model.ranges import RangeRecord
@@ -63,8 +63,11 @@ async def take_backup(cluster: Cluster, repository: Repository, *, take_over: bo
             return copy
 
         copied = await each(files, copy_out)
-        grants = await cluster.retry(lambda: read_grants(cluster.catalog))  # last, so that a late revocation counts
-        manifest = Manifest(owner, names.namespaces, tables, copied, tuple(grants), began, tuple(keyspaces.values()))
+        policy = await read_policy(cluster)  # last, so that a late revocation counts
+        grants = tuple(policy.listed())
+        manifest = Manifest(
+            owner, names.namespaces, tables, copied, grants, began, (*keyspaces.values(),), policy.roles
+        )
         id = await _publish(repository, lock, id, manifest)
     return Taken(id, manifest, set(copied.values()) - set(old.values()))
 

@@ -23,6 +23,7 @@
     /garbage/<id>                GarbageRecord
     /parted                      CleanShutdownsRecord (clean_shutdowns.py)
     /rights                      RightsRecord (hypercell/access/grants.py)
+    /roles                       RolesRecord (the same), while there is a role
 
 `<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one registration
 of a process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
@@ -69,6 +70,7 @@ DRAINING = "/draining"
 GARBAGE = "/garbage"
 PARTED = "/parted"
 RIGHTS = "/rights"
+ROLES = "/roles"
 SYNCED = "/synced"
 PULSE = "/pulse"
 EDITS = "/edits"
@@ -76,7 +78,7 @@ RECOVERY = "/recovery"
 # The nodes that the edit log covers: all except /edits, /recovery, and the gateways, which register again.
 TOP_NODES: tuple[str, ...]
 TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
-TOP_NODES += (SYNCED, PULSE, KEYSPACES)
+TOP_NODES += (ROLES, SYNCED, PULSE, KEYSPACES)
 
 INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
 

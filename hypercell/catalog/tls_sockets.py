@@ -45,16 +45,22 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
             if _speaks_plaintext(address):
                 cause = f"{join_address(*address)} runs without TLS, and takes no certificate"
                 advice = f"leave {self._credentials.path} out of --cert and {CERT_VARIABLE}"
+                if self._credentials.login:
+                    cause = f"{join_address(*address)} runs without TLS, and takes no password"
+                    advice = "it lets everyone do everything"
                 self._refused(HypercellError(Code.BAD_CONFIGURATION, f"{cause}; {advice}"))
             raise
 
     def diagnose_disconnect(self, address: tuple[str, int]) -> None:
         """Diagnose a server that accepted the connection and closed it without a reply."""
-        if self._credentials:
+        if self._credentials and self._credentials.login:
+            cause = f"{join_address(*address)} demands a certificate: the cluster has no role yet"
+            self._refused(HypercellError(Code.ACCESS_DENIED, f"{cause}, or its ZooKeeper lacks ssl.clientAuth=want"))
+        elif self._credentials:
             self.hint = f"; it hung up after the TLS handshake, so it may not trust {self._credentials.path}"
         elif _speaks_tls(address):
             cause = f"{join_address(*address)} demands a certificate; give one with --cert or in {CERT_VARIABLE}"
-            self._refused(HypercellError(Code.ACCESS_DENIED, cause))
+            self._refused(HypercellError(Code.ACCESS_DENIED, f"{cause}, or log in with --user"))
 
     def select(self, readers: Sequence[Any], *others: Any) -> Any:
         """One TLS record may hold several replies, and `select` does not see those already decrypted and buffered."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hypercell.cli.backup_options import add_backup_commands
 from hypercell.cli.streaming_options import add_streaming_commands
+from hypercell.cluster_dir.login import add_login_options
 from hypercell.model.errors import HypercellError
 from hypercell.service.roles import DEFAULT_PORTS, PURPOSES, command_for
 
@@ -55,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         where.add_argument("--dir", type=_directory, help="the directory of a cluster on this machine")
         where.add_argument("--hyperspace", metavar="HOSTS", help="hyperspace, or ZooKeeper's hosts and any /chroot")
         command.add_argument("--cert", metavar="FILE", help="your certificate (default: $HYPERCELL_CERT, or DIR's own)")
+        add_login_options(command)
         command.set_defaults(run=run)
         return command
 
@@ -72,15 +74,19 @@ def _parser() -> argparse.ArgumentParser:
     add_streaming_commands(on_cluster)
 
     grant = on_cluster("grant", "cli.rights:grant", "give a user a right on a namespace and all below it")
-    grant.add_argument("user", metavar="USER", help="the name in its certificate")
+    grant.add_argument("user", metavar="USER", help="a role, or the name in a certificate")
     grant.add_argument("right", metavar="RIGHT", choices=("read", "write", "admin"), help="read, write or admin")
     grant.add_argument("namespace", metavar="NAMESPACE")
     revoke = on_cluster("revoke", "cli.rights:revoke", "take back what a user was granted on a namespace")
     revoke.add_argument("user", metavar="USER")
     where = revoke.add_mutually_exclusive_group(required=True)
     where.add_argument("namespace", metavar="NAMESPACE", nargs="?")
-    where.add_argument("--all", action="store_true", help="on every namespace, as when its certificate has leaked")
+    where.add_argument("--all", action="store_true", help="every grant and role, as when its certificate has leaked")
     on_cluster("rights", "cli.rights:list_rights", "list the grants")
+    meaning = "set a user's password, from a prompt or standard input; a new name becomes a role that may log in"
+    password = on_cluster("password", "cli.roles:set_password", meaning)
+    password.add_argument("user", metavar="USER")
+    password.add_argument("--superuser", action="store_true", help="also give it the admin right on /")
 
     serve = commands.add_parser("serve", help="run one process in the foreground")
     serve.add_argument("role", choices=PURPOSES, metavar="ROLE", help=", ".join(PURPOSES))

@@ -22,7 +22,7 @@ def add_backup_commands(on_cluster: AddCommand, backups: argparse.ArgumentParser
     restore.add_argument("--backup", metavar="ID", help="which one (default: the latest)")
     restore.add_argument("--table", metavar="PATH", help="restore only this table")
     restore.add_argument("--as", dest="new_path", metavar="PATH", help="give that table another path")
-    restore.add_argument("--no-grants", action="store_true", help="give no user the rights that it had")
+    restore.add_argument("--no-grants", action="store_true", help="restore no grants, roles or passwords")
 
     on_cluster("check", "cli.backups:check", "verify every checksum, and the catalog against storage")
 

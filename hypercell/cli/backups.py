@@ -54,6 +54,8 @@ def restore(options: argparse.Namespace) -> None:
     else:
         paths = resolve("/", options.table), resolve("/", options.new_path or options.table)
         restored = _run(options, lambda cluster: restore_table(cluster, repository, id, *paths))
+    for name in sorted(restored.roles):
+        print(f"restored the role {name}")
     for user, right, namespace in restored.grants:
         print(f"granted {user} the {right.name.lower()} right on {namespace}")
     print(f"restored {_contents(restored)} from backup {id}")
@@ -64,6 +66,8 @@ async def _restore_all(cluster: Cluster, repository: Repository, id: str, with_g
     if restored.cluster != await cluster_id(cluster):
         advice = f"if this one replaces it, add --take-over to its first backup to {repository.url}"
         print(f"note: the backup is of another cluster; {advice}", file=sys.stderr)
+    if restored.roles and cluster.catalog.credentials is None:
+        print("warning: this cluster runs without TLS, so it asks no one for a password", file=sys.stderr)
     return restored
 
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from hypercell.client.client import Client
+from hypercell.cluster_dir.login import login_from
 from hypercell.cluster_dir.state import locate
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.settings import Settings
@@ -37,7 +38,7 @@ async def call_cluster(
     check_release: bool = True,
 ) -> T:
     """Connect to the cluster that --dir or --hyperspace names, for one call."""
-    hyperspace, credentials = locate(options.dir, options.hyperspace, options.cert)
+    hyperspace, credentials = locate(options.dir, options.hyperspace, options.cert, login_from(options))
     settings = settings or Settings()
     wait = min(settings.session_timeout, settings.request_timeout)
     client = await Client.connect(hyperspace, settings, wait=wait, credentials=credentials, check_release=check_release)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 import asyncio
 
-from hypercell.access.rights import Rights
+from hypercell.access.policy import Policy
 from hypercell.cli.members import call_cluster
 from hypercell.client.client import Client
-from hypercell.model.errors import Code, HypercellError, ignoring
+from hypercell.client.roles import read_policy
+from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import resolve
 from hypercell_idl.access import Right
+from hypercell_idl.roles import SetMembership
 
 
 def grant(options: argparse.Namespace) -> None:
@@ -30,10 +32,14 @@ def revoke(options: argparse.Namespace) -> None:
 
     async def work(client: Client) -> None:
         granted = [each.namespace for each in await client.grants() if each.user == user]
+        roles = (await read_policy(client.cluster)).role(user).member_of if options.all else ()
+        for role in roles:
+            await client.cluster.call_master(SetMembership(role, user, is_member=False))
+            print(f"{user} is no longer a member of {role}")
         chosen = granted if options.all else [resolve("/", options.namespace)]
         for namespace in reversed(chosen):  # deepest first: an admin may be revoking its own right
             await client.set_right(user, namespace, None)  # even if absent: an earlier try may be half done
-        if not {*chosen} & {*granted}:
+        if not (roles or {*chosen} & {*granted}):
             others = f" on {chosen[0]}; its grants are on {', '.join(granted)}" if granted else ""
             raise HypercellError(Code.NOTHING_TO_DO, f"{user} was granted nothing{others}")
         for namespace in chosen:
@@ -51,10 +57,10 @@ def list_rights(options: argparse.Namespace) -> None:
 
 
 async def _print_effective_right(client: Client, user: str, namespace: str) -> None:
-    """Print the user's effective right, which a grant on a parent namespace may make higher than intended."""
-    granted = {}
-    with ignoring(Code.ACCESS_DENIED):  # as when an admin has given up its own last right
-        granted = {each.namespace: each.right for each in await client.grants() if each.user == user}
-    held = max((right for right in Right if Rights(user, granted).allows(right, namespace)), default=None)
-    inherited = ", from a namespace above" if held and held != granted.get(namespace) else ""
+    """Print the user's effective right, which a parent namespace or a role may make higher than intended."""
+    policy = await read_policy(client.cluster)
+    held = policy.rights_of_role(user).on(namespace)
+    is_own = held == Policy(policy.grants, {}).rights_of_role(user).on(namespace)
+    source = ", from a namespace above" if is_own else ", from one of its roles"
+    inherited = source if held != policy.granted(user, namespace) else ""
     print(f"{user} has {f'the {held.name.lower()} right' if held else 'no right'} on {namespace}{inherited}")

@@ -14,7 +14,7 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import BinaryIO
 from urllib.parse import unquote_to_bytes
 
@@ -36,6 +36,7 @@ from hypercell.bulk.source import Source
 from hypercell.bulk.text import TextFile
 from hypercell.client.parallel import parts_of
 from hypercell.client.table import Table
+from hypercell.cluster_dir.login import login_from
 from hypercell.hql import queries
 from hypercell.hql.context import Context
 from hypercell.hql.located_errors import StatementError
@@ -139,8 +140,9 @@ def parse_split(name: bytes) -> tuple[bytes, bytes]:
 
 
 def connect_to(options: argparse.Namespace) -> Database:
+    login = asdict(login_from(options))
     return hypercell.connect(
-        dir=options.dir, hyperspace=options.hyperspace, namespace=options.namespace, cert=options.cert
+        dir=options.dir, hyperspace=options.hyperspace, namespace=options.namespace, cert=options.cert, **login
     )
 
 

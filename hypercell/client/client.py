@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from msgspec import json
 
-from hypercell.access.grants import Grant, Grants, read_grants
+from hypercell.access.grants import Grants, read_grants
+from hypercell.access.policy import Grant
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
 from hypercell.catalog.names import tables_below
@@ -16,6 +17,7 @@ from hypercell.catalog.records import MemberRecord, NameRecord, new_id
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Locator
 from hypercell.client.metadata import MetadataLocator
+from hypercell.client.roles import read_policy
 from hypercell.client.table import Table
 from hypercell.client.typed_table import TypedTableClient
 from hypercell.metrics.collection import Survey, survey
@@ -59,6 +61,8 @@ class Client:
         try:
             if check_release:
                 await cluster.refuse_earlier_release()
+            if credentials and credentials.login:
+                await read_policy(cluster)  # so that a wrong password is refused now, and not by the first call
         except BaseException:
             await cluster.close()
             raise

@@ -37,21 +37,21 @@ class UserCatalog(Connection):
         self._choice = random.getrandbits(16)  # which server to ask; it changes when that one fails or is slow
 
     async def read(self, node: str, watch: Watch | None = None) -> tuple[bytes, int] | None:
-        return await super().read(node, watch) if is_public(node) else (await self._ask(ReadNodes([node])))[0]
+        return await super().read(node, watch) if is_public(node) else (await self.ask(ReadNodes([node])))[0]
 
     async def get_each(self, parent: str, names: Sequence[str], kind: type[R]) -> dict[str, Stored[R]]:
         if is_public(parent) or not names:
             return await super().get_each(parent, names, kind)
-        found = zip(names, await self._ask(ReadNodes([f"{parent}/{name}" for name in names])), strict=True)
+        found = zip(names, await self.ask(ReadNodes([f"{parent}/{name}" for name in names])), strict=True)
         return {name: Stored(decode(f"{parent}/{name}", node[0], kind), node[1]) for name, node in found if node}
 
     async def children(self, node: str, watch: Watch | None = None) -> list[str]:
-        return await super().children(node, watch) if is_public(node) else await self._ask(ListNodes(node))
+        return await super().children(node, watch) if is_public(node) else await self.ask(ListNodes(node))
 
     async def commit(self, changes: Sequence[Change]) -> None:
         raise Denied("only services may change the catalog")
 
-    async def _ask(self, call: Call[T]) -> T:
+    async def ask(self, call: Call[T]) -> T:
         if not any(members.live for members in self._members):
             await self._reload_members()
         if not (live := [member for members in self._members for member in members.live.values()]):

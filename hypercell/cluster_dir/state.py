@@ -16,9 +16,10 @@ from pathlib import Path
 
 import msgspec
 
+from hypercell.cluster_dir.login import CA_VARIABLE, PASSWORD_VARIABLE, USER_VARIABLE, Login
 from hypercell.cluster_dir.pidfile import held_pid_files, living
 from hypercell.model.errors import Code, Corrupt, HypercellError, require_version
-from hypercell.rpc.credentials import SERVICE_NAME, Credentials, find_credentials
+from hypercell.rpc.credentials import SERVICE_NAME, Credentials, PasswordCredentials, find_credentials
 
 VERSION = 1
 SUPERVISOR = "supervisor"  # both its role and its name
@@ -82,17 +83,38 @@ def hyperspace_of(dir: Path) -> str:
 
 
 def locate(
-    dir: Path | None, hyperspace: str | None, cert: str | os.PathLike[str] | None
+    dir: Path | None, hyperspace: str | None, cert: str | os.PathLike[str] | None, login: Login
 ) -> tuple[str, Credentials | None]:
     """Return a cluster's hosts and credentials. Anyone who can read its directory may use the services' certificate."""
     if dir is None:
-        return str(hyperspace), find_credentials(cert)
+        return str(hyperspace), _credentials(cert, login, None)
     hosts, state = hyperspace_of(dir), read_state(dir)
     if state.cert:
-        return hosts, find_credentials(cert) or state.credentials()
-    if cert:
-        raise HypercellError(Code.BAD_CONFIGURATION, f"the cluster in {dir} runs without TLS, and takes no certificate")
+        return hosts, _credentials(cert, login, service_cert(dir).with_name("ca.pem")) or state.credentials()
+    if cert or login.user is not None or login.password is not None:
+        cause = f"the cluster in {dir} runs without TLS, and takes no {'certificate' if cert else 'password'}"
+        raise HypercellError(Code.BAD_CONFIGURATION, cause)
     return hosts, None
+
+
+def _credentials(cert: str | os.PathLike[str] | None, login: Login, known_ca: Path | None) -> Credentials | None:
+    """Arguments outrank the environment, where a name outranks a certificate. A login that lacks a part is refused."""
+    user = login.user if cert or login.user is not None else os.environ.get(USER_VARIABLE) or None
+    if user is None and login.password is None:
+        return find_credentials(cert)
+    password = os.environ.get(PASSWORD_VARIABLE) if login.password is None else login.password
+    ca = login.ca or known_ca or os.environ.get(CA_VARIABLE)
+    if cert:
+        cause = "give either a certificate, or a name and a password"
+    elif user is None:
+        cause = f"a password needs a name; give one with --user or in {USER_VARIABLE}"
+    elif not password:
+        cause = f"there is no password for {user}; give one with --password-file or in {PASSWORD_VARIABLE}"
+    elif not ca:
+        cause = f"a password is sent only under TLS; give the cluster's ca.pem with --ca or in {CA_VARIABLE}"
+    else:
+        return PasswordCredentials(user, password, Path(ca))
+    raise HypercellError(Code.BAD_CONFIGURATION, cause)
 
 
 def hosts_finder(dir: Path, hosts: str) -> Callable[[], str | None]:

@@ -73,6 +73,7 @@ class _Connection(FrameProtocol):
         self._unsent: list[Piece] = []
         self._sweeper: asyncio.TimerHandle | None = None
         self._heard = False  # whether any reply has arrived since the last timeout
+        self._login = credentials.login if credentials else None  # until it is accepted; calls wait in `_unsent`
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
         if credentials and credentials.is_service and credentials.user is not None:
             self._unsent.append(frame((0, ActFor(credentials.user))))
@@ -131,7 +132,10 @@ class _Connection(FrameProtocol):
         self._connected = True
         if self.closed:
             self.transport.abort()
-        self._send_unsent()
+        if self._login:
+            self.outbox.send((frame((0, self._login)),))
+        else:
+            self._send_unsent()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -148,6 +152,12 @@ class _Connection(FrameProtocol):
                     reply.set_exception(error_for(code, msgpack.decode(payload, type=str)))
                 else:
                     reply.set_result(decoder.decode(payload))
+            elif self._login and code:
+                refusal = error_for(code, msgpack.decode(payload, type=str))
+                self._end(refusal.code, refusal.cause)
+            elif self._login:
+                self._login = None
+                self._send_unsent()
             self._pending.pop(call_id, None)
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
             self.fail(Code.COMM_BROKEN_CONNECTION, f"bad reply: {error}")

@@ -2,10 +2,13 @@
 
 A certificate's common name identifies its holder. All services use the name `hypercell-service`, and a server's
 certificate must have it as a DNS name. So a user cannot impersonate a service, and no certificate is tied to a machine.
+
+A user may show no certificate, and log in with a password. It then needs only the CA's certificate.
 """
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import os
 import ssl
@@ -15,9 +18,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import KIB
+from hypercell_idl.member import LogIn
 
 SERVICE_NAME = "hypercell-service"
 CERT_VARIABLE = "HYPERCELL_CERT"
+ANONYMOUS = ""  # the user of a connection that has shown no certificate and has not logged in; it has no right
+MAX_ANONYMOUS_BYTES = 16 * KIB  # of a message on such a connection; a longer one ends it
 HANDSHAKE_SECONDS = 10.0
 MAX_EXPIRY_WARNING = timedelta(days=30)  # warn min(this, lifetime / 4) before a certificate expires
 
@@ -57,8 +64,28 @@ def peer_of(tls: ssl.SSLObject | ssl.SSLSocket | None) -> Peer:
     return Peer(names[0] if len(names) == 1 else subject, subject)
 
 
+def user_at(transport: asyncio.BaseTransport, credentials: Credentials | None) -> str | None:
+    """Return who has connected to a service with these credentials; None for a service."""
+    tls = transport.get_extra_info("ssl_object")
+    return ANONYMOUS if credentials and tls is None else peer_of(tls).user
+
+
+def stamped(name: str, stamp: str) -> str:
+    """Return a user that logged in with a password (see hypercell/access/policy.py)."""
+    return f"{name}\0{stamp}"
+
+
+def name_of(user: str) -> str:
+    return user.partition("\0")[0]
+
+
 class Credentials:
-    """`server` and `client` are TLS contexts that trust the CAs in the file, and no other."""
+    """Its TLS contexts trust the CAs in the file, and no other.
+
+    `server` demands a certificate. `login_server` also admits a client without one, as ANONYMOUS.
+    """
+
+    login: LogIn | None = None  # what a connection sends first, if there is no certificate to show
 
     def __init__(self, path: Path) -> None:
         from hypercell.rpc.certificates import read_certificate  # cryptography is slow to import
@@ -72,11 +99,14 @@ class Credentials:
         self.require_unexpired()
         try:
             self.server = self._context(ssl.PROTOCOL_TLS_SERVER, holder.authorities)
+            self.login_server = self._context(ssl.PROTOCOL_TLS_SERVER, holder.authorities)
             self.client = self._context(ssl.PROTOCOL_TLS_CLIENT, holder.authorities)
         except ssl.SSLError as error:
             cause = f"{path} lacks the private key of its certificate ({error.reason or error})"
             raise HypercellError(Code.BAD_CONFIGURATION, cause) from None
-        self.server.num_tickets = 0  # no session resumption, so every connection presents its certificate
+        self.login_server.verify_mode = ssl.CERT_OPTIONAL
+        # No session resumption, so every connection presents its certificate.
+        self.server.num_tickets = self.login_server.num_tickets = 0
 
     def acting_for(self, user: str) -> Credentials:
         """Return a copy of a service's credentials that has only the rights of a user."""
@@ -101,13 +131,39 @@ class Credentials:
         return HypercellError(Code.ACCESS_DENIED, cause)
 
     def _context(self, side: Any, authorities: str) -> ssl.SSLContext:
-        context = ssl.SSLContext(side)
-        context.minimum_version = ssl.TLSVersion.TLSv1_2
-        context.verify_mode = ssl.CERT_REQUIRED
-        context.hostname_checks_common_name = False
+        context = _strict_context(side)
         context.load_verify_locations(cadata=authorities)
         context.load_cert_chain(self.path, password=b"")
         return context
+
+
+class PasswordCredentials(Credentials):
+    """A client's. `path` is the CA's certificate. The password goes only to a peer that proves to be a service."""
+
+    def __init__(self, name: str, password: str, path: Path) -> None:
+        self.path, self.is_service, self.user = path.absolute(), False, name
+        self.login = LogIn(name.encode(errors="replace"), password.encode(errors="replace"))
+        if not self.login.name or len(self.login.name + self.login.password) > MAX_ANONYMOUS_BYTES // 2:
+            raise HypercellError(Code.ACCESS_DENIED, "the name is empty, or it or the password is too long")
+        self.client = _strict_context(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            self.client.load_verify_locations(path)
+        except ssl.SSLError:
+            raise HypercellError(Code.BAD_CONFIGURATION, f"{path} holds no certificate in PEM") from None
+        except OSError as error:
+            cause = f"cannot read the CA's certificate {path}: {error.strerror}"
+            raise HypercellError(Code.BAD_CONFIGURATION, cause) from None
+
+    def require_unexpired(self) -> None:
+        """A password does not expire."""
+
+
+def _strict_context(side: Any) -> ssl.SSLContext:
+    context = ssl.SSLContext(side)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.hostname_checks_common_name = False
+    return context
 
 
 def find_credentials(cert: str | os.PathLike[str] | None) -> Credentials | None:
@@ -117,8 +173,8 @@ def find_credentials(cert: str | os.PathLike[str] | None) -> Credentials | None:
 
 
 def serving_with(credentials: Credentials | None) -> dict[str, Any]:
-    """Return the options of `create_server` that demand a certificate."""
-    return {"ssl": credentials.server, "ssl_handshake_timeout": HANDSHAKE_SECONDS} if credentials else {}
+    """Return the options of `create_server` that demand TLS. The server must keep ANONYMOUS in check."""
+    return {"ssl": credentials.login_server, "ssl_handshake_timeout": HANDSHAKE_SECONDS} if credentials else {}
 
 
 def calling_with(credentials: Credentials | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from types import CoroutineType
 from typing import Any
@@ -13,7 +13,7 @@ from msgspec import DecodeError
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
-from hypercell.rpc.credentials import Credentials, peer_of, serving_with
+from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, Credentials, name_of, peer_of, serving_with
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.outbox import Piece
 from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
@@ -21,7 +21,7 @@ from hypercell.runtime.eager_future import when_done
 from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.call import Call
-from hypercell_idl.member import ActFor
+from hypercell_idl.member import ActFor, LogIn
 
 CALL_OVERHEAD_BYTES = 1024  # the memory charged for a pending call, on top of its frame
 MAX_UNREAD_BYTES = FREE_BYTES  # of small replies queued on a connection; further ones need a claim
@@ -29,12 +29,14 @@ MAX_POSTPONED_CALLS = 1024  # per connection: calls that wait for memory for the
 
 # A handler returns its result, a future of it, or a coroutine. Only the last costs a task.
 Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
+CheckLogin = Callable[[LogIn, str], Awaitable[str]]  # given the peer's host, it returns the user or raises
 
 
 class RpcServer:
     """A call runs to completion even if its caller disconnects.
 
     `handlers` serve other services. Under TLS, a user gets only the handlers that `for_user` returns for its name.
+    A connection without a certificate has one try at `LogIn`, and any other call ends it.
     """
 
     address: str
@@ -46,10 +48,12 @@ class RpcServer:
         credentials: Credentials | None = None,
         for_user: Callable[[str], Handlers] = lambda user: {},
         capacity: int = Settings.memory_in_flight,
+        check_login: CheckLogin | None = None,
     ) -> None:
         self.handlers = handlers
         self.for_user = for_user
-        self.decode = request_decoder([*handlers, ActFor]).decode
+        self.check_login = check_login
+        self.decode = request_decoder([*handlers, ActFor, LogIn]).decode
         self._credentials = credentials
         self.budgets = Budgets.of(capacity)
         self.room_for_small_calls = capacity  # bytes left for pending calls that are too small to need a claim
@@ -78,13 +82,35 @@ class _Connection(FrameProtocol):
         self._gathered_bytes = 0
         self._postponed = 0
         self._small_call_bytes = 0  # of pending small calls
-        self._handlers: Handlers = {**server.handlers, ActFor: lambda call: self._limit_to(call.user)}
+        self._handlers: Handlers = {
+            **server.handlers,
+            ActFor: lambda call: self._limit_to(call.user),
+            LogIn: _refuse_login,
+        }
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._server.connections.add(self)
-        if (user := peer_of(transport.get_extra_info("ssl_object")).user) is not None:
+        if (user := peer_of(transport.get_extra_info("ssl_object")).user) == ANONYMOUS:
+            self._max_frame_bytes = MAX_ANONYMOUS_BYTES
+            self._handlers = {**dict.fromkeys(self._handlers, self._hang_up), LogIn: self._log_in}
+        elif user is not None:
             self._limit_to(user)
+
+    def _hang_up(self, call: object) -> None:
+        self.transport.abort()
+
+    def _log_in(self, call: LogIn) -> object:
+        async def admit(checked: Awaitable[str]) -> None:
+            self._limit_to(await checked)
+            self._max_frame_bytes = MAX_MESSAGE_BYTES
+
+        self._handlers = dict.fromkeys(self._handlers, self._hang_up)
+        check, peer = self._server.check_login, self.transport.get_extra_info("peername")
+        if check and peer:
+            return admit(check(call, peer[0]))
+        self.transport.abort()
+        return None
 
     def _limit_to(self, user: str) -> None:
         self._handlers = {**dict.fromkeys(self._handlers, partial(_refuse, user)), **self._server.for_user(user)}
@@ -195,5 +221,10 @@ class _Connection(FrameProtocol):
             self._server.room_for_small_calls -= size
 
 
+def _refuse_login(call: LogIn) -> None:
+    raise HypercellError(Code.INVALID_OPERATION, "this connection needs no password")
+
+
 def _refuse(user: str, call: object) -> None:
-    raise HypercellError(Code.ACCESS_DENIED, f"{type(call).__name__} is for services only, and {user} is a user")
+    cause = f"{type(call).__name__} is for services only, and {name_of(user)} is a user"
+    raise HypercellError(Code.ACCESS_DENIED, cause)

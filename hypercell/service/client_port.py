@@ -13,8 +13,10 @@ from functools import partial
 from typing import Self
 
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.credentials import HANDSHAKE_SECONDS, serving_with
+from hypercell.rpc.credentials import HANDSHAKE_SECONDS
+from hypercell.runtime.tasks import Tasks
 from hypercell.service import socket_handoff
+from hypercell.service.optional_tls import OptionalTls
 from hypercell.service.options import ServiceOptions
 
 BACKLOG_CONNECTIONS = 4096
@@ -48,8 +50,10 @@ class ClientPort:
         cls, role: str, options: ServiceOptions, take_over: bool, protocol: Callable[[], asyncio.BaseProtocol]
     ) -> Self:
         _allow_many_connections()
-        loop, tls = asyncio.get_running_loop(), serving_with(options.credentials)
-        listen = partial(loop.create_server, protocol, backlog=BACKLOG_CONNECTIONS, start_serving=False, **tls)
+        if options.credentials:
+            protocol = partial(OptionalTls, protocol, options.credentials, Tasks())
+        loop = asyncio.get_running_loop()
+        listen = partial(loop.create_server, protocol, backlog=BACKLOG_CONNECTIONS, start_serving=False)
         if take_over and (handoff := await asyncio.to_thread(socket_handoff.claim, role, options.listen)):
             return cls(role, options, [await listen(sock=each) for each in handoff.listeners], handoff)
         return cls(role, options, [await listen(*split_address(options.listen))], None)

@@ -17,7 +17,8 @@ from hypercell.rpc.server import Handlers, RpcServer
 from hypercell.runtime.tasks import Tasks
 from hypercell.service.options import MemberOptions
 from hypercell.storage.dfs import DfsClient
-from hypercell_idl.member import ListNodes, ReadNodes, ReloadRights
+from hypercell_idl.member import ListNodes, LogIn, ReadNodes, ReloadRights
+from hypercell_idl.roles import ReadPolicy
 
 WARNING_SECONDS = 10  # the interval between warnings that the DFS broker does not answer
 
@@ -56,13 +57,15 @@ class MemberService(Generic[Server]):
         self._methods: Mapping[Any, Callable[[Server, Any], object]] = {
             **methods,
             **dict.fromkeys((ReadNodes, ListNodes), lambda server, call: self._gate.look(None, call)),
+            ReadPolicy: lambda server, call: self._gate.visible_policy(None),
             ReloadRights: lambda server, call: self._gate.grants.reload(),
         }
 
     @asynccontextmanager
     async def serving(self, options: MemberOptions) -> AsyncIterator[str]:
         handlers = {call: partial(self._dispatch, method) for call, method in self._methods.items()}
-        rpc = RpcServer(handlers, options.credentials, self._handlers_for, options.settings.memory_in_flight)
+        capacity = options.settings.memory_in_flight
+        rpc = RpcServer(handlers, options.credentials, self._handlers_for, capacity, self._check_login)
         await rpc.listen(options.listen)
         try:
             member = MemberRecord(options.name, options.advertised(rpc.address), options.origin)
@@ -75,6 +78,11 @@ class MemberService(Generic[Server]):
         if self.server is None:
             raise Unavailable(Code.NOT_SERVING, "the process is not part of the cluster just now")
         return method(self.server, call)
+
+    async def _check_login(self, call: LogIn, host: str) -> str:
+        if self.server is None:
+            raise Unavailable(Code.NOT_SERVING, "the process is not part of the cluster just now")
+        return await self._gate.logins.log_in(call.name, call.password, host)
 
     def _handlers_for(self, user: str) -> Handlers:
         def admit(server: Server, call: Any) -> object:

@@ -28,7 +28,11 @@ def _names(text: str) -> list[str]:
 
 
 # `dir` is made absolute, because an executor has a different working directory.
-CONNECT: Parsers = {"dir": os.path.abspath, "hyperspace": str, "namespace": str, "timeout": float, "cert": str}
+CONNECT: Parsers = {
+    "dir": os.path.abspath,
+    "timeout": float,
+    **dict.fromkeys(("hyperspace", "namespace", "cert", "user", "password", "ca"), str),
+}
 SCAN: Parsers = {
     **dict.fromkeys(("prefix", "start", "after", "stop", "through", "row_regex", "value_regex"), str),
     **dict.fromkeys(("since", "until", "versions"), int),

@@ -9,11 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 from hypercell.model.limits import KIB, MIB
-from hypercell.rpc.credentials import peer_of
+from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, peer_of
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
 from hypercell_hyperspace import protocol
-from hypercell_hyperspace.access import Permission, may_read
+from hypercell_hyperspace.access import Permission, has_roles, may_read
 from hypercell_hyperspace.protocol import READS, WRITES, Hello, Malformed, Op, Request, Status
 from hypercell_hyperspace.sessions import Lease, Sessions
 from hypercell_hyperspace.store import Store
@@ -24,6 +24,7 @@ MAX_UNANSWERED_BYTES = 16 * MIB  # of requests; past it, or with no room in the 
 REQUEST_OVERHEAD_BYTES = 256  # what a waiting request counts for beyond its length
 MAX_GATHERED_BYTES = 64 * KIB  # of replies, before they go to the socket
 MAX_WATCHES = 1_000_000  # past it, the connection is closed
+MAX_SESSIONS_FOR_ANONYMOUS = 20_000  # with so many in all, a peer without a certificate gets no new one
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +61,8 @@ class Connection(FrameProtocol):
         self._peer = peer_of(transport.get_extra_info("ssl_object"))
         self._connections.add(self)
         self._hello_timer = self._loop.call_later(HELLO_SECONDS, self.hang_up)
+        if self._peer.user == ANONYMOUS:
+            self._max_frame_bytes = MAX_ANONYMOUS_BYTES
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._finish()
@@ -151,6 +154,10 @@ class Connection(FrameProtocol):
 
     def _greet(self, hello: Hello) -> None:
         self._hello_timer.cancel()
+        is_crowded = hello.session == 0 and len(self._sessions) >= MAX_SESSIONS_FOR_ANONYMOUS
+        if self._peer.user == ANONYMOUS and (is_crowded or not has_roles(self._store.tree)):
+            self.hang_up()
+            return
         if hello.session == 0:
             lease = self._sessions.open(hello.timeout_ms)
         elif hello.last_zxid <= self._store.tree.zxid and (
@@ -231,7 +238,7 @@ class Connection(FrameProtocol):
         if (op != Op.EXISTS or self._peer.user is not None) and not may_read(tree, path, self._peer, permissions):
             return Status.NO_AUTH, b""
         node = tree.nodes.get(path)
-        if request.watch and (node or op == Op.EXISTS):
+        if request.watch and (node or (op == Op.EXISTS and self._peer.user != ANONYMOUS)):
             self._store.watches.add(self, On.DATA if op in (Op.EXISTS, Op.GET_DATA) else On.CHILDREN, path)
             if self._store.watches.count(self) > MAX_WATCHES:
                 self.hang_up()

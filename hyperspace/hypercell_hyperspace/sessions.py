@@ -35,6 +35,9 @@ class Sessions:
     def __contains__(self, session: int) -> bool:
         return session in self._leases
 
+    def __len__(self) -> int:
+        return len(self._leases)
+
     def open(self, timeout_ms: int) -> Lease:
         # A random id is not given out again, even by a server that lost its directory.
         timeout_ms = min(max(timeout_ms, MIN_TIMEOUT_MS), MAX_TIMEOUT_MS)

@@ -19,6 +19,7 @@ class Right(IntEnum):
 
 class Scope(Enum):
     NOWHERE = auto()  # no right is enough
+    NO_RIGHT = auto()
     ANYWHERE = auto()
     ROOT = auto()
     NAMESPACES = auto()  # the fields hold their paths
@@ -33,6 +34,7 @@ class Need(NamedTuple):
 
 
 SERVICE = Need(Scope.NOWHERE, Right.ADMIN)
+LOGGED_IN = Need(Scope.NO_RIGHT, Right.READ)  # by a certificate or a password, even with no right
 ANY_USER = Need(Scope.ANYWHERE, Right.READ)  # who has some right somewhere
 CLUSTER_ADMIN = Need(Scope.ROOT, Right.ADMIN)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hypercell_idl.access import ANY_USER
+from hypercell_idl.access import ANY_USER, LOGGED_IN
 from hypercell_idl.call import Call, ServiceCall
 
 
@@ -10,6 +10,18 @@ class ActFor(ServiceCall[None]):
     """From a service: give the later calls of this connection only the rights of that user."""
 
     user: str
+
+
+class LogIn(Call[None]):
+    """The first call of a connection that showed no certificate. Send no other until it is answered."""
+
+    needs = LOGGED_IN
+
+    name: bytes
+    password: bytes
+
+    def __repr__(self) -> str:
+        return "LogIn(...)"
 
 
 class ReadNodes(Call[list[tuple[bytes, int] | None]]):

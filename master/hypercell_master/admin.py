@@ -1,4 +1,4 @@
-"""Operator requests: drain or stop a server, move ranges, set read-only mode, grant rights."""
+"""Operator requests: drain or stop a server, move ranges, set read-only mode."""
 
 from __future__ import annotations
 
@@ -7,17 +7,13 @@ import contextlib
 
 from msgspec.structs import replace
 
-from hypercell.access.grants import Grant, RightsRecord
-from hypercell.access.rights import require_user_name
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Create, Replace
-from hypercell.catalog.records import RIGHTS, ClusterRecord
+from hypercell.catalog.records import ClusterRecord
 from hypercell.model.errors import Code, HypercellError, Unavailable, quote
-from hypercell.rpc.credentials import SERVICE_NAME
 from hypercell_idl import master as calls
 from hypercell_idl import rangeserver
 from hypercell_idl.call import Call
-from hypercell_idl.member import ReloadRights
 from hypercell_master.balancer import Balancer
 from hypercell_master.context import RETRY_SECONDS, Context
 
@@ -72,21 +68,9 @@ class Admin:
         assert cluster, "the catalog is created with this node"
         changed = replace(cluster.record, read_only=call.read_only)
         await context.incarnation.commit([Replace(records.CLUSTER, changed, cluster.version)])
-        await self._tell_all(rangeserver.ReloadReadOnly())
+        await self.tell_all(rangeserver.ReloadReadOnly())
 
-    async def set_right(self, call: calls.SetRight) -> None:
-        require_user_name(call.user)
-        if call.user == SERVICE_NAME:
-            raise HypercellError(Code.INVALID_ARGUMENT, f"{SERVICE_NAME} is no user, and always has every right")
-        stored = await self._context.catalog.get(RIGHTS, RightsRecord)
-        earlier = stored.record.listed() if stored else []
-        grants = [each for each in earlier if (each.user, each.namespace) != (call.user, call.namespace)]
-        record = RightsRecord.of([*grants, Grant(call.user, call.right, call.namespace)] if call.right else grants)
-        change = Replace(RIGHTS, record, stored.version) if stored else Create(RIGHTS, record)
-        await self._context.incarnation.commit([change])
-        await self._tell_all(ReloadRights())
-
-    async def _tell_all(self, reload: Call[None]) -> None:
+    async def tell_all(self, reload: Call[None]) -> None:
         # A server that this refresh misses joins after the commit, and reads the record before it serves.
         await self._context.until(lambda: True)
         await asyncio.gather(*(self._tell(server, reload) for server in self._view.servers.live))

@@ -15,6 +15,7 @@ from hypercell.model.errors import Code, Unavailable
 from hypercell.storage.health import SLOW_SECONDS
 from hypercell_idl import master as calls
 from hypercell_master import balancer, heartbeats, pulse
+from hypercell_master.access import Access
 from hypercell_master.admin import Admin
 from hypercell_master.assignment import Assignment
 from hypercell_master.auto_snapshots import AutoSnapshots
@@ -54,6 +55,7 @@ class Master:
         self._assignment = Assignment(context)
         self._balancer = Balancer(context)
         self.admin = Admin(context, self._balancer)
+        self.access = Access(context, self.schemas, self.admin.tell_all)
         self._collector = GarbageCollector(context)
         self._masters = Members(context.catalog, records.MASTERS, context.changed.set)
         self._heartbeats = Heartbeats(context)

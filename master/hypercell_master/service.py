@@ -14,7 +14,7 @@ from hypercell.catalog.membership import Environment
 from hypercell.model.errors import Code, HypercellError
 from hypercell.service.member import MemberService, environment
 from hypercell.service.options import MemberOptions
-from hypercell_idl import backup, changes, keyspaces, snapshots
+from hypercell_idl import backup, changes, keyspaces, roles, snapshots
 from hypercell_idl import master as calls
 from hypercell_master.server import Master
 
@@ -56,7 +56,13 @@ OPERATIONS: dict[type, Operation] = {
     backup.ReadStore: lambda master, call: master.files.read(call),
     backup.WriteStore: lambda master, call: master.files.write(call),
     backup.ShortenLog: lambda master, call: master.files.shorten_log(call),
-    calls.SetRight: lambda master, call: master.admin.set_right(call),
+    calls.SetRight: lambda master, call: master.access.set_right(call),
+    roles.ReplaceRight: lambda master, call: master.access.replace_right(call),
+    roles.CreateRole: lambda master, call: master.access.create_role(call),
+    roles.AlterRole: lambda master, call: master.access.alter_role(call),
+    roles.DropRole: lambda master, call: master.access.drop_role(call),
+    roles.SetMembership: lambda master, call: master.access.set_membership(call),
+    roles.RestoreRoles: lambda master, call: master.access.restore_roles(call),
     calls.GetStatus: lambda master, call: master.health.status(call),
     calls.ReadClocks: Master.clock,
     calls.AcceptClock: Master.clock,
@@ -67,7 +73,7 @@ OPERATIONS: dict[type, Operation] = {
 # An operator needs these most when the disk is full.
 URGENT = (
     *(calls.DropTable, calls.TruncateTable, keyspaces.Truncate, snapshots.DropSnapshot, backup.ReleaseHolds),
-    *(calls.SetRight, calls.SetReadOnly),
+    *(calls.SetRight, roles.ReplaceRight, roles.AlterRole, roles.DropRole, roles.SetMembership, calls.SetReadOnly),
 )
 # These leave the catalog as it is, or move ranges, which a recovery of the catalog assigns again.
 NOT_PUBLISHED = (

@@ -11,12 +11,14 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from hypercell.access.grants import Grants
+from hypercell.access.logins import Logins
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
 from hypercell.catalog.records import ClusterRecord
 from hypercell.metrics.collection import ANSWER_SECONDS, Surveyor
 from hypercell.model.errors import HypercellError
+from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import SharedRun, Tasks
 from hypercell.service.options import CatalogOptions
 from hypercell_idl.master import ClusterStatus, GetStatus
@@ -50,6 +52,7 @@ class Observer:
     def __init__(self, options: MonitorOptions, history: History) -> None:
         self.address = ""  # the monitor's own
         self.grants: Grants | None = None  # once the catalog has been reached
+        self.logins: Logins | None = None  # likewise
         self._options = options
         self._expected = [parse_expected(text) for text in options.expect]
         self._recorder = Recorder(history)
@@ -101,6 +104,7 @@ class Observer:
                 await asyncio.sleep(REFUSED_SECONDS)
             else:
                 self.grants = Grants(self.catalog, self._tasks)
+                self.logins = Logins(self.grants, Clock())
                 self._surveyor = Surveyor(self.catalog, watching=True)
                 self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
                 self._refusal = ""

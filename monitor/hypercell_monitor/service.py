@@ -11,7 +11,7 @@ from aiohttp import web
 
 from hypercell.rpc.address import join_address, split_address
 from hypercell.runtime.budget import Budget
-from hypercell_monitor.access import admit
+from hypercell_monitor.access import admit, authenticating
 from hypercell_monitor.history import History
 from hypercell_monitor.observer import MonitorOptions, Observer
 from hypercell_monitor.replies import within
@@ -30,10 +30,11 @@ async def serve(options: MonitorOptions) -> AsyncIterator[str]:
         await stack.enter_async_context(observer.running())
         application = Site(observer, history, partial(admit, observer)).application()
         application.middlewares.insert(0, within(Budget(options.settings.memory_in_flight)))
+        application.middlewares.insert(0, authenticating(observer))
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        tls = options.credentials.server if options.credentials else None
+        tls = options.credentials.login_server if options.credentials else None
         await web.TCPSite(runner, host, port, ssl_context=tls).start()
         observer.address = join_address(host, runner.addresses[0][1])
         yield observer.address

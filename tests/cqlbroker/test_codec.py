@@ -116,7 +116,7 @@ V4 = Dialect(4)
         (V4.query(" " * (MAX_STATEMENT_BYTES + 1)), errors.InvalidRequest, "the limit is 16777216"),
         (V4.batch([], kind=3), errors.ProtocolError, "no batch of type 3"),
         ((wire.BATCH, b"\0\0\1\2"), errors.ProtocolError, "of kind 2"),
-        ((wire.AUTH_RESPONSE, wire.value("x")), errors.ProtocolError, "did not ask for authentication"),
+        ((wire.AUTH_RESPONSE, wire.value("xy")[:-1]), errors.ProtocolError, "ends before one of its fields"),
         ((wire.RESULT, b""), errors.ProtocolError, "opcode 8"),
     ],
     ids=lambda part: part if isinstance(part, str) else "",

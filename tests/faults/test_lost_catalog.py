@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from hypercell.access.grants import Grant
+from hypercell.access.policy import Grant
 from hypercell.catalog import edit_format, records
 from hypercell.catalog.connection import Create, in_transactions
 from hypercell.catalog.edit_format import EditFile

@@ -11,7 +11,7 @@ SERVICE = hql.HqlService
 PLAIN_TYPES = {name: getattr(TType, name.upper()) for name in ("bool", "i16", "i32", "i64", "string", "binary")}
 TYPEDEFS = dict.fromkeys(["Future", "Namespace", "Scanner", "ScannerAsync", "Mutator", "MutatorAsync"], "i64")
 TYPEDEFS |= {"Value": "binary", "CellsSerialized": "binary", "CellAsArray": "list<string>"}
-ADDED_METHODS = {"check_and_put", "increment"}
+ADDED_METHODS = {"check_and_put", "increment", "login"}
 ADDED_FIELDS = {"ScanSpec": [(100, TType.BOOL, "reverse", False)]}  # last and optional, so that old clients are right
 
 

@@ -1,8 +1,10 @@
 import pytest
 import uvloop
+from cassandra.cluster import Cluster
 
 from hypercell.cluster_dir.state import read_state
 from hypercell_idl.access import Right
+from tests.cql.oracle import REPLICATION
 from tests.support.cluster import RealCluster
 from tests.support.secure import Certs, native
 
@@ -48,3 +50,28 @@ def secure(tmp_path_factory):
     with cluster:
         uvloop.run(grant())
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def with_keyspaces(secure):
+    """A superuser's session, with the keyspaces `sales` and `wages`. Other tests list the names, so these go again."""
+    context = secure.certs.context(secure.certs["root"])
+    with Cluster(port=secure.cql_port, ssl_context=context, schema_metadata_enabled=False) as driver:
+        session = driver.connect()
+        for keyspace in ("sales", "wages"):
+            session.execute(f"CREATE KEYSPACE {keyspace} WITH {REPLICATION}")
+            session.execute(f"CREATE TABLE {keyspace}.t (p int PRIMARY KEY)")
+            session.execute(f"INSERT INTO {keyspace}.t (p) VALUES (1)")
+        yield session
+        for keyspace in ("sales", "wages"):
+            session.execute(f"DROP KEYSPACE {keyspace}")
+
+
+@pytest.fixture
+def root(with_keyspaces):
+    """The same, which drops the roles that the test made."""
+    session = with_keyspaces
+    before = {row.role for row in session.execute("LIST ROLES")}
+    yield session
+    for name in {row.role for row in session.execute("LIST ROLES")} - before:
+        session.execute(f"DROP ROLE '{name}'")

@@ -5,13 +5,14 @@ import pkgutil
 
 import hypercell_idl
 from hypercell.access.gate import Gate
-from hypercell.access.grants import RightsRecord
+from hypercell.access.grants import RightsRecord, RolesRecord
 from hypercell.access.rights import Rights
 from hypercell.catalog.clean_shutdowns import CleanShutdownsRecord
 from hypercell.catalog.records import decode, encode
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.access import Right
 from hypercell_idl.call import Call
+from hypercell_idl.roles import Role
 from hypercell_thriftbroker.methods import METHODS, USER_METHODS
 from tests.support.secure import denied
 
@@ -52,6 +53,10 @@ def test_a_right_holds_below_its_namespace_and_not_beside_it():
 def test_the_stored_formats():
     for stored, record in [
         (b'{"grants":{"u":{"/a":1,"/":3}},"format":1}', RightsRecord({"u": {"/a": Right.READ, "/": Right.ADMIN}})),
+        (
+            b'{"roles":{"g":{"can_login":false},"u":{"password_hash":"$2a","member_of":["g"]}},"format":1}',
+            RolesRecord({"g": Role(can_login=False), "u": Role(password_hash="$2a", member_of=("g",))}),
+        ),
         (b'{"incarnations":["rs1-0000000007"],"format":1}', CleanShutdownsRecord(("rs1-0000000007",))),
     ]:
         assert (encode(record), decode("/node", stored, type(record))) == (stored, record)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import hypercell as api
-from hypercell.access.grants import Grant
+from hypercell.access.policy import Grant
 from hypercell.catalog import records
 from hypercell.catalog.acl_upgrade import upgrade_acls
 from hypercell.catalog.connection import Connection, Create

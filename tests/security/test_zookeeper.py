@@ -6,10 +6,13 @@ import uvloop
 from hypercell.catalog.connection import Connection, Create, Delete
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import split_address
+from hypercell.rpc.credentials import PasswordCredentials
 from hypercell.supervisor.ports import reserve
 from hypercell_idl.access import Right
+from hypercell_idl.roles import AlterRole
 from tests.support.cluster import RealCluster
 from tests.support.local import put, schema_of, values
+from tests.support.roles import cheap_hash
 from tests.support.secure import Certs, denied, native
 from tests.support.waiting import until
 from tests.support.zookeeper import ZooKeeper
@@ -32,6 +35,7 @@ def ports(certs):
             "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
             "ssl.keyStore.location": certs.service.path,
             "ssl.trustStore.location": certs.folder / "ca.pem",
+            "ssl.clientAuth": "want",
         }
         with ZooKeeper(**settings) as server:
             yield server.hosts, secure
@@ -81,6 +85,12 @@ def test_turning_tls_on_locks_the_catalog(ports, certs, tmp_path):
                 with denied(code=code):
                     await catalog.commit([change])
             await catalog.close()
+        async with native(secure, certs.service) as service:
+            await service.cluster.call_master(AlterRole("alice", cheap_hash("phrase")))
+        async with native(secure, PasswordCredentials("alice", "phrase", certs.folder / "ca.pem")) as alice:
+            assert await values(await alice.table("/a/t")) == [(b"old", b"v")]
+            with denied("keeps that for services"):
+                await Connection.read(alice.cluster.catalog, "/roles")
         with denied("demands a certificate"):
             await Connection.open(secure, 10, 60)
         with denied("runs without TLS", Code.BAD_CONFIGURATION):

@@ -239,11 +239,13 @@ def atomic_changes_and_reverse_scans(client, ns, path):
         client.check_and_put(ns, "t", idl.CellCheck(), [])
 
 
-@story("generate_guid create_cell_unique error_get_text status")
+@story("generate_guid create_cell_unique error_get_text status login")
 def utilities(client, ns, path):
     assert uuid.UUID(client.generate_guid().decode()).version == 4
     assert client.error_get_text(48) == b"HYPERTABLE cell already exists"
     assert client.status() == idl.Status(0, b"")
+    with fails(57, "user=ann: this cluster runs without TLS"):  # the password is not repeated
+        client.login("ann", "phrase")
     client.hql_query(ns, "CREATE TABLE u (id TIME_ORDER DESC MAX_VERSIONS 1)")
     assert client.create_cell_unique(ns, "u", idl.Key("r", "id"), "first") == b"first"
     with fails(48):
@@ -274,4 +276,4 @@ def test_shutdown_stops_only_that_broker_and_loses_no_cell(client, dial, own_bro
 def test_no_method_is_missed():
     checked = {spell(name) for names in STORIES.values() for name in names for spell in (str, older)}
     assert checked | {"shutdown"} == set(SERVICE.thrift_services)
-    assert len(set(SERVICE.thrift_services)) == 134
+    assert len(set(SERVICE.thrift_services)) == 135

@@ -6,6 +6,7 @@ import asyncio
 import logging
 from typing import NamedTuple
 
+from hypercell.access.logins import Logins
 from hypercell.client.client import Client
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import Tasks
@@ -35,8 +36,10 @@ class Broker:
         self.inherited: dict[CallerKey, dict[int, str]] = {}  # namespace handles, while a predecessor lives
         self.tasks = Tasks()
         self._client, self._files_dir, self._clock = client, files_dir, clock
-        self._grants = client.follow_grants()
-        self._principals: dict[str | None, Principal] = {}  # as many as there are certificate names
+        self.credentials = client.cluster.catalog.credentials
+        self.grants = client.follow_grants()
+        self.logins = Logins(self.grants, clock)
+        self._principals: dict[str | None, Principal] = {}  # by user
         self._callers: dict[CallerKey, Caller] = {}
         self._releases: set[asyncio.Task[None]] = set()
         self._no_callers = asyncio.Event()
@@ -45,10 +48,11 @@ class Broker:
 
     def join(self, address: str, user: str | None, transport: asyncio.Transport) -> Caller:
         if user not in self._principals:
+            self._forget_outdated_users()
             self._principals[user] = Principal.of(user, self._client, self._files_dir, self.tasks)
         if (key := (address, user)) not in self._callers:
             self._callers[key] = Caller(
-                address, self._principals[user], self._grants, self._clock, self.tasks, self.memory
+                address, self._principals[user], self.grants, self._clock, self.tasks, self.memory
             )
             self._callers[key].inherit(self.inherited.get(key, {}))
             self._no_callers.clear()
@@ -89,6 +93,11 @@ class Broker:
         for principal in self._principals.values():
             if principal.user is not None:
                 await principal.client.close()
+
+    def _forget_outdated_users(self) -> None:
+        """Otherwise each new password would leave a client behind."""
+        for user in filter(self.grants.is_outdated, self._principals.keys() - {user for _, user in self._callers}):
+            self.tasks.spawn(self._principals.pop(user).close())
 
     async def _sweep(self) -> None:
         while True:

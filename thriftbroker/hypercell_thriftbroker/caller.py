@@ -1,4 +1,4 @@
-"""One client address with one certificate name, and the handles that all of its connections share."""
+"""One client address with one user, and the handles that all of its connections share."""
 
 from __future__ import annotations
 

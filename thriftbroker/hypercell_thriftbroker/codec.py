@@ -5,6 +5,7 @@ Cells and plain arguments go through the kernels. thriftpy2 handles the other st
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -70,6 +71,11 @@ class Method:
         self.takes_struct = any(isinstance(default, TPayload) for _, default, _ in self.parameters)
         wants_encoding = "encoding" in inspect.signature(handler).parameters
         self.handler: Handler = partial(handler, encoding=self._encoding) if wants_encoding else handler
+
+    def handled_by(self, handler: Handler) -> Method:
+        other = copy.copy(self)
+        other.handler = handler
+        return other
 
     def reply(self, call: Call, result: object) -> tuple[bytes, ...]:
         """Return the pieces of the frame that answers a call that succeeded."""

@@ -13,7 +13,7 @@ from typing import Any
 from hypercell.client.writequeue import STUCK_SECONDS
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import MAX_FRAME_BYTES
-from hypercell.rpc.credentials import peer_of
+from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, user_at
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell.runtime.eager_future import when_done
@@ -22,7 +22,7 @@ from hypercell_thriftbroker.caller import Caller
 from hypercell_thriftbroker.codec import Method, decoded_bytes
 from hypercell_thriftbroker.failures import failure_frame, unknown_method_frame
 from hypercell_thriftbroker.kernels.thrift_call import Call
-from hypercell_thriftbroker.methods import METHODS, USER_METHODS
+from hypercell_thriftbroker.methods import ANONYMOUS_METHODS, METHODS, USER_METHODS
 
 OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # long enough for later calls to detect that its range is stuck
 
@@ -53,11 +53,22 @@ class Connection(FrameProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         peer = transport.get_extra_info("peername")  # None if it has already reset the connection
-        user = peer_of(transport.get_extra_info("ssl_object")).user
+        user = user_at(transport, self._broker.credentials)
         self._caller = self._broker.join(peer[0] if peer else "", user, self.transport)
         self._methods = METHODS if user is None else USER_METHODS
         if peer:  # keepalive, so that a vanished client's handles are eventually freed
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if user == ANONYMOUS:
+            self._max_frame_bytes = MAX_ANONYMOUS_BYTES
+            self._methods = ANONYMOUS_METHODS | {b"login": METHODS[b"login"].handled_by(self._log_in)}
+            if not (peer and self._broker.logins.are_possible):
+                self.transport.abort()
+
+    async def _log_in(self, anonymous: Caller, name: bytes, password: bytes) -> None:
+        user = await self._broker.logins.log_in(name, password, anonymous.address)
+        self._caller = self._broker.join(anonymous.address, user, self.transport)
+        self._broker.leave(anonymous, self.transport)
+        self._methods, self._max_frame_bytes = USER_METHODS, MAX_FRAME_BYTES
 
     def eof_received(self) -> bool:
         """Stay open for the replies that are owed."""

@@ -58,7 +58,7 @@ def explain(work: str, failure: BaseException) -> HypercellError:
 
 def _context(method: Method, arguments: list[Any]) -> str:
     named = zip(method.parameter_names, arguments, strict=False)  # there are none if decoding them failed
-    plain = ((name, value) for name, value in named if isinstance(value, int | bytes))
+    plain = ((name, value) for name, value in named if isinstance(value, int | bytes) and name != "password")
     return " ".join(f"{_LABELS.get(name, name)}={_echo(value)}" for name, value in plain)
 
 

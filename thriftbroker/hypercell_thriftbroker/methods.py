@@ -14,6 +14,7 @@ from hypercell_thriftbroker.api import (
     atomic,
     futures,
     hql,
+    logins,
     mutators,
     namespaces,
     reads,
@@ -67,6 +68,7 @@ _HANDLERS: dict[rights.Check, dict[str, Handler]] = {
         "generate_guid": utilities.generate_guid,
         "error_get_text": utilities.error_text,
         "status": utilities.status,
+        "login": logins.needless,
     },
     rights.admin_of_cluster: {
         "shutdown": utilities.shutdown,
@@ -112,3 +114,4 @@ _DECLARED = [
 ]
 METHODS = {name.encode(): Method(name, handler) for name, _, handler in _DECLARED}
 USER_METHODS = {name.encode(): rights.guarded(METHODS[name.encode()], check) for name, check, _ in _DECLARED}
+ANONYMOUS_METHODS = {name: method.handled_by(logins.missing) for name, method in METHODS.items()}

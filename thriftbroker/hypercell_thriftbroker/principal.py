@@ -1,4 +1,4 @@
-"""What all callers with one certificate name share."""
+"""What all callers of one user share."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hypercell.access.rights import is_user_name
 from hypercell.bulk.files import ConfinedFiles, FileAccess
 from hypercell.client.client import Client
+from hypercell.rpc.credentials import name_of
 from hypercell.runtime.tasks import Tasks
 from hypercell_thriftbroker.handles import SharedHandles
 
@@ -22,6 +23,13 @@ class Principal(NamedTuple):
     def of(cls, user: str | None, client: Client, files_dir: str, tasks: Tasks) -> Principal:
         """A user gets a client that has only its rights, and a folder of its own for files."""
         if user is not None:
-            client = client.acting_for(user)
-            files_dir = os.path.join(files_dir, user) if files_dir and is_user_name(user) else ""
+            client, name = client.acting_for(user), name_of(user)
+            files_dir = os.path.join(files_dir, name) if files_dir and is_user_name(name) else ""
         return cls(user, client, ConfinedFiles(files_dir), SharedHandles(tasks))
+
+    async def close(self) -> None:
+        """For a user's."""
+        try:
+            await self.shared_mutators.release()
+        finally:
+            await self.client.close()

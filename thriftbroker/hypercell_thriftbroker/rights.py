@@ -7,7 +7,6 @@ calls on open handles.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -50,6 +49,4 @@ def guarded(method: Method, check: Check) -> Method:
             caller.user, partial(check, caller, arguments), partial(method.handler, caller, *arguments, **named)
         )
 
-    checked = copy.copy(method)
-    checked.handler = admit
-    return checked
+    return method.handled_by(admit)

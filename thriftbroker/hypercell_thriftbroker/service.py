@@ -42,6 +42,7 @@ async def serve(options: ThriftBrokerOptions) -> AsyncIterator[str]:
         await _await_catalog(client, settings.request_timeout)
         broker = Broker(client, settings.thrift_files_dir, Clock(), Memory.of(settings.memory_in_flight))
         stack.push_async_callback(broker.close)
+        await client.cluster.retry(broker.grants.reload)
         port = await ClientPort.open("thriftbroker", options, options.take_over, lambda: Connection(broker))
         stack.callback(port.close)
         if port.inherited:

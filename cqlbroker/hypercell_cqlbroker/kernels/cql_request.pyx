@@ -2,6 +2,7 @@
 
     STARTUP   u16 count | (string name | string value)*
     REGISTER  u16 count | string event*
+    AUTH_RESPONSE  value token
     QUERY     long string text | options
     PREPARE   long string text | in version 5: i32 flags | string keyspace, with flag 1
     EXECUTE   id | in version 5: id of the result's metadata | options
@@ -144,6 +145,12 @@ cdef class Request:
         cdef Slice rest = self.arguments
         return take_values(&rest)
 
+    def token(self):
+        """Of AUTH_RESPONSE. A null one is empty."""
+        cdef Slice rest = self.arguments
+        token = take_value(&rest)
+        return token if isinstance(token, bytes) else b""
+
     def wire_values(self):
         """Return the values as they came, from their count on."""
         return bytes_of(self.arguments)
@@ -203,7 +210,8 @@ cdef class Request:
         elif self.opcode == wire.REGISTER:
             self.events = [decoded(take_id(&rest)).upper() for _ in range(take_list_size(&rest))]
         elif self.opcode == wire.AUTH_RESPONSE:
-            raise ProtocolError("this server did not ask for authentication")
+            self.arguments = rest
+            skip_value(&rest)
         elif self.opcode != wire.OPTIONS:
             raise ProtocolError(f"no request has the opcode {self.opcode}")
         return 0

@@ -3,19 +3,19 @@
 select, select_rules, paged_reads, system_source        SELECT
 modifications, assignments, conditions, using           what INSERT, UPDATE and DELETE mean
 writes, conditional, batches, batch_log, shared_time    how they are applied
+access                                                  roles and permissions
 commands                                                every other statement
 shortcuts, operands                                     the common prepared statements, bound by kernels
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from uuid import UUID
 
-from hypercell.cql.errors import InvalidRequest
 from hypercell.cql.needs import subject_of
 from hypercell.cql.plans import commands
+from hypercell.cql.plans.access import Access
 from hypercell.cql.plans.batches import Batch
 from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.plan import Plan
@@ -63,10 +63,4 @@ def make_plan(
             return commands.Describe(statement, keyspace)
     if isinstance(statement, ast.SchemaStatement):
         return commands.ChangeSchema(text, keyspace, keyspace_of(subject_of(statement), keyspace))
-    raise InvalidRequest(f"{_access_name(statement)} is not supported yet; rights are given with `hypercell grant`")
-
-
-def _access_name(statement: ast.AccessStatement) -> str:
-    if isinstance(statement, ast.GrantRole | ast.GrantPermissions):
-        return "REVOKE" if statement.revoke else "GRANT"
-    return " ".join(re.findall("[A-Z][a-z]+", type(statement).__name__)).upper()
+    return Access(statement, keyspace)

@@ -85,6 +85,8 @@ def user_name(tokens: Tokens) -> str:
     """Unlike a role's name, it keeps its case, and cannot be a keyword or be in double quotes."""
     if tokens.accept(WORD):
         return tokens.words[tokens.at - 1]
+    if tokens.peek() != _STRING:
+        raise tokens.expected("a user's name", " (a keyword needs single quotes)")
     return tokens.literal(_STRING)
 
 

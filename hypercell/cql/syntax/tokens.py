@@ -127,6 +127,8 @@ class Tokens:
         self.deepest = max(self.deepest, depth)
 
     def expected(self, what: str, hint: str = "") -> CqlSyntaxError:
+        if self.kinds[1] in ("role", "user") and self.kinds[0] in ("create", "alter"):
+            return self.error(f"expected {what}{hint}")  # what was found may be a password
         found = END if self.kinds[self.at] == END else shown(self.words[self.at])
         return self.error(f"expected {what}, but found {found}{hint}")
 
