@@ -208,11 +208,16 @@ async def test_a_recovered_catalog_has_the_schema():
         await run(cluster, "DROP KEYSPACE k")
 
 
-async def test_truncate_keeps_the_schema_and_replaces_the_ranges_on_every_server():
+@pytest.mark.parametrize("language", ["CQL", "HQL"])
+async def test_truncate_keeps_the_schema_and_replaces_the_ranges_on_every_server(language):
     async with LocalCluster(servers=2) as cluster:
         await run(cluster, KEYSPACE, TABLE.format("t"))
         before = await keyspaces.read_typed_table(cluster.catalog, "/k/t")
-        await truncate(cluster.client.cluster, before.typed)
+        await (
+            truncate(cluster.client.cluster, before.typed)
+            if language == "CQL"
+            else cluster.client.truncate_table("/k/t")
+        )
         after = await keyspaces.read_typed_table(cluster.catalog, "/k/t")
         assert (after.typed, after.was_altered) == (before.typed, False)
         assert await cluster.catalog.children(records.TABLES) == [after.id] != [before.id]

@@ -2,6 +2,7 @@
 
 import random
 
+from hypercell.client.count import count_rows
 from hypercell.model.errors import HypercellError
 from hypercell.model.scanspec import CellInterval, Column, Match, Pattern, Predicate, RowInterval, ScanSpec
 from tests.support.local import LocalCluster, put, scan, schema_of
@@ -73,3 +74,4 @@ async def test_it_is_read_while_no_range_server_runs():
         await cluster.kill("rs1")
         found = await scan(await cluster.client.table("/sys/METADATA"), ScanSpec(columns=(Column("Path"),)))
         assert [cell.value for cell in found] == [b"/t"]
+        assert await count_rows(await cluster.client.table("/sys/METADATA"), ScanSpec()) == 1
