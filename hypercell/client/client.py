@@ -138,14 +138,14 @@ class Client:
         await self.cluster.call_master(master.DropTable(new_id(), _clean(path)))
         self._tables.pop(_clean(path), None)
 
-    async def truncate_table(self, path: str) -> None:
-        """Put an empty table of the same schema in the place of one of either kind."""
+    async def truncate_table(self, path: str) -> tuple[str, ...]:
+        """Put an empty table of the same schema in the place of one of either kind. Return any warnings."""
         if (await self.any_table(path)).schema.typed:
-            await self.cluster.call_master(keyspaces.Truncate(new_id(), _clean(path)))
-        else:
-            await self.cluster.call_master(master.TruncateTable(new_id(), _clean(path)))
+            return await self.cluster.call_master(keyspaces.Truncate(new_id(), _clean(path)))
+        await self.cluster.call_master(master.TruncateTable(new_id(), _clean(path)))
         if table := self.cached_table(_clean(path)):
             await table.refresh()
+        return ()
 
     async def create_snapshot(self, path: str, table_path: str) -> None:
         """A snapshot's path is its namespace and its name."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from hypercell.hql.context import Context
 from hypercell.hql.located_errors import StatementError
-from hypercell.hql.results import Lines
+from hypercell.hql.results import Lines, Nothing
 from hypercell.hql.schema_builder import edited
 from hypercell.hql.schema_files import in_place_of, read_schema
 from hypercell.hql.schema_text import to_hql, to_rows
@@ -74,9 +74,9 @@ async def drop(context: Context, statement: DropTable) -> None:
             await context.client.drop_table(path)
 
 
-async def truncate(context: Context, statement: Truncate) -> None:
+async def truncate(context: Context, statement: Truncate) -> Nothing:
     async with context.needing_table(statement.table):
-        await context.client.truncate_table(_own_path(context, statement.table))
+        return Nothing("; ".join(await context.client.truncate_table(_own_path(context, statement.table))))
 
 
 async def exists(context: Context, statement: ExistsTable) -> Lines:
