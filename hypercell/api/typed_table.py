@@ -24,6 +24,7 @@ from hypercell.bulk.readers.frames import read_frame
 from hypercell.bulk.typed.export import export_rows
 from hypercell.bulk.typed.load_file import Loaded, load_file
 from hypercell.bulk.typed.load_frame import TypedFrameLoad
+from hypercell.bulk.typed.objects import with_arrays
 from hypercell.bulk.typed.sending import Sender
 from hypercell.cql.types import format_type
 from hypercell.model import typed_schema
@@ -161,7 +162,7 @@ class TypedTable(ChangeMethods):
 
 
 def _frame_load(table: typed_schema.TypedTable, data: Any, options: WriteOptions) -> TypedFrameLoad:
-    return TypedFrameLoad(table, read_frame(data), load_spec(options, WriteOptions))
+    return TypedFrameLoad(table, read_frame(with_arrays(data)), load_spec(options, WriteOptions))
 
 
 def _rows_stored(loaded: Loaded) -> int:

@@ -23,7 +23,7 @@ OPERANDS = {
     "p": [-1, 0, 1, 2],
     "c": [START + timedelta(microseconds=step) for step in (0, 500, 1000, 1500, 2000)],
     "x": [-1.5, -0.0, 0.0, 2.0],
-    "t": ["", "a", "ab", "a\U0010ffff", "b"],
+    "t": ["", "A", "a", "ab", "a\U0010ffff", "b"],
 }
 
 
@@ -68,6 +68,8 @@ def test_pushing_filters_down_never_loses_a_row(keyspace, create_typed, source):
         create_typed("(k text, p int, c timestamp, x double, t text, PRIMARY KEY ((k, p), c))"),
         random.Random(0),
     )
+    keyspace.cql("CREATE INDEX ON t (x)")
+    keyspace.cql("CREATE CUSTOM INDEX ON t (t) USING 'sai' WITH OPTIONS = {'case_sensitive': 'false'}")
     rows = [{name: rng.choice(choices) for name, choices in OPERANDS.items()} for _ in range(200)]
     table.load_arrow(pa.Table.from_pylist([row for row in rows if row["c"].microsecond % 1000 == 0]), keep_last=True)
     rows, schema, narrowed = table.to_arrow().to_pylist(), source(table="t").schema(), 0

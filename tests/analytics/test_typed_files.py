@@ -112,6 +112,9 @@ def test_in_json_a_null_deletes_and_a_missing_key_does_not(create_typed, tmp_pat
     (file := tmp_path / "a.jsonl").write_text('{"id": 1}\n{"id": 2, "name": null}\n{"id": 3, "name": "z"}\n')
     table.load_file(file)
     assert rows_of(table) == [(1, "a"), (2, None), (3, "z")]
+    file.write_text('{"id": 1}\n{"id": 2, "age": 7}\n')
+    with pytest.raises(HypercellError, match=r"line number 2: .* no column 'age'; add it, or give `ignore_unknown"):
+        table.load_file(file)
 
 
 def test_a_table_for_text_gets_types_that_lose_nothing(keyspace, tmp_path):

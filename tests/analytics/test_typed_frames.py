@@ -4,6 +4,7 @@ import asyncio
 import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from ipaddress import ip_address
 from uuid import UUID
 
 import pandas as pd
@@ -217,6 +218,24 @@ def test_an_error_names_the_row_the_column_and_the_cause(create_typed):
         with pytest.raises(HypercellError, match=cause):
             table.load_arrow(data)
     assert sorted(table.to_arrow(columns="k")["k"].to_pylist()) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("convert", [dict, lambda data: pd.DataFrame(data, dtype=object)], ids=["dict", "pandas"])
+def test_python_objects_that_arrow_would_refuse_or_cut_are_taken_one_by_one(keyspace, create_typed, convert):
+    table = create_typed("(k int PRIMARY KEY, a inet, m map<int, blob>, n varint, t timestamp, u uuid)")
+    rows = [
+        (1, ip_address("::1"), {1: b"a"}, 2**70, date(2024, 1, 31), UUID(int=1)),
+        (2, None, None, 1, NOON, None),
+    ]
+    table.load_arrow(convert(dict(zip(table.columns(), map(list, zip(*rows, strict=True)), strict=True))))
+    rows[0] = (1, "::1", *rows[0][2:4], NOON.replace(hour=0), UUID(int=1))
+    assert sorted(keyspace.cql("SELECT * FROM t")) == rows
+    for column, cause in [
+        ({"n": [1, "x"]}, "row 2: 'x' does not fit the column 'n'"),
+        ({"t": [pd.Timestamp(0), pd.Timestamp(1)]}, "row 2: .* finer than a millisecond"),
+    ]:
+        with pytest.raises(HypercellError, match=cause):
+            table.load_arrow(convert({"k": [1, 2], **column}))
 
 
 @pytest.mark.parametrize("kinds", ["v int", "v int, s list<int> STATIC, l list<int>", "v counter"])

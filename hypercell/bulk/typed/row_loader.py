@@ -63,12 +63,7 @@ class RowLoader:
                 if places.setdefault(table.by_name[found], place) != place:
                     raise FieldError(Code.INVALID_ARGUMENT, f"two fields go to the column {found!r}")
             elif not (self._spec.ignore_unknown_families or _UNNAMED.fullmatch(name)):
-                near = "".join(
-                    f"; did you mean {each!r}?" for each in difflib.get_close_matches(name, table.by_name, 1)
-                )
-                raise FieldError(
-                    Code.INVALID_ARGUMENT, f"{table.keyspace}.{table.name} has no column {name[:SHOWN_BYTES]!r}{near}"
-                )
+                raise self._unknown(name)
         for column in table.columns:
             if has_all_keys and column.is_primary_key and column not in places:
                 raise FieldError(
@@ -93,6 +88,13 @@ class RowLoader:
             raise
         yield from self._take()
 
+    def _unknown(self, name: str) -> FieldError:
+        table, option = self._table, self._spec.option_names.ignore_unknown or "`ignore_unknown_columns`"
+        near = difflib.get_close_matches(name[:SHOWN_BYTES], table.by_name, 1)
+        advice = f"did you mean {near[0]!r}?" if near else f"add it, or give {option}"
+        cause = f"{table.keyspace}.{table.name} has no column {name[:SHOWN_BYTES]!r}; {advice}"
+        return FieldError(Code.INVALID_ARGUMENT, cause, name)
+
     def _take(self) -> Iterator[Mutations]:
         if self._packer.size:
             taken = Mutations(*self._packer.take())
@@ -115,7 +117,8 @@ class RowLoader:
                 places = self.columns_for([name for name, _ in fields], has_all_keys=not batch.absent)
                 self._check_fields(records, places.values())
             except FieldError as error:
-                raise Stop(error.code, error.cause, batch.number(0)) from None
+                first = batch.absent(error.name).find(0) if batch.absent and error.name else 0
+                raise Stop(error.code, error.cause, batch.number(max(first, 0))) from None
             arrays: dict[Column, Any] = {
                 column: pa.nulls(count) for column in self._table.columns if column.is_primary_key
             }

@@ -26,7 +26,7 @@ def to_text(array: Any, type: DataType) -> Any:
     if type.kind is Kind.BLOB:
         return pa.array([None if data is None else f"0x{data.hex()}" for data in array.to_pylist()], TEXT)
     if type.kind is Kind.DURATION:
-        return pa.array([interval and _duration_text(*interval) for interval in array.to_pylist()], TEXT)
+        return pa.array([interval and duration_text(*interval) for interval in array.to_pylist()], TEXT)
     if type.kind is Kind.TIMESTAMP:
         return pc.binary_replace_slice(to_bytes(array).cast(TEXT), 23, 26, "")  # to the millisecond
     return (array if pa.types.is_floating(array.type) else to_bytes(array)).cast(TEXT)
@@ -65,7 +65,7 @@ def _member(array: Any, type: DataType) -> Any:
     return pc.fill_null(to_json(array, type), literal("null"))
 
 
-def _duration_text(months: int, days: int, nanoseconds: int) -> str:
+def duration_text(months: int, days: int, nanoseconds: int) -> str:
     seconds, fraction = divmod(abs(nanoseconds), SECOND)
     date = f"{abs(months)}M" * bool(months) + f"{abs(days)}D" * bool(days)
     clock = f"T{seconds}.{fraction:09}".rstrip("0").rstrip(".") + "S" if nanoseconds or not date else ""
