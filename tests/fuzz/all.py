@@ -12,6 +12,7 @@ from tests.fuzz import (
     loading,
     logs,
     thrift,
+    typed_loading,
     typed_rows,
     zookeeper,
 )
@@ -31,6 +32,7 @@ FUZZERS = {
         cql,
         cql_frames,
         cql_requests,
+        typed_loading,
         typed_rows,
     )
     for name, fuzzer in module.FUZZERS.items()
