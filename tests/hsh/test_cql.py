@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 import hypercell
+from hypercell.hql.syntax.parser import what_may_follow
 from hypercell_hsh.help import CQL_TOPICS, help_text
+from hypercell_hsh.language import is_cql
 from tests.cql.oracle import REPLICATION
 
 MANUAL = Path(__file__).parents[2] / "docs" / "hsh.md"
@@ -105,6 +107,11 @@ def test_a_table_tells_null_from_the_word(hsh):
 def test_a_script_stops_at_an_error_of_cql(hsh):
     done = hsh("SELECT nothing FROM t; STATUS;", "--namespace", "hsh", "--format", "json")
     assert (done.returncode, done.stdout, b"'nothing'" in done.stderr) == (2, b"", True)
+
+
+def test_inside_a_keyspace_only_the_statements_that_cql_has_are_taken_for_it():
+    words = {word for word in what_may_follow(b"") if word.isalpha() and is_cql(word.encode(), in_keyspace=True)}
+    assert words - {"DESC"} <= {topic.split()[0].upper() for topic in CQL_TOPICS}
 
 
 @pytest.mark.parametrize("topic", CQL_TOPICS)
