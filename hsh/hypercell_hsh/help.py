@@ -97,6 +97,21 @@ SELECT [JSON] [DISTINCT] * | selector [AS name], ... FROM name [WHERE relation [
 selector:  column | count(*) | sum, avg, min, max, writetime, ttl or another function of columns
 relation:  column = | < | <= | > | >= value | column IN (value, ...) | column CONTAINS [KEY] value
            (column, ...) > (value, ...) | token(column, ...) > value""",
+    "create role": """\
+CREATE ROLE [IF NOT EXISTS] name [WITH option [AND option]...]
+
+option:  PASSWORD = 'text' | LOGIN = true | SUPERUSER = true
+
+Roles need a cluster with TLS.""",
+    "alter role": "ALTER ROLE name WITH option [AND option]...\n\nThe options are those of CREATE ROLE.",
+    "drop role": "DROP ROLE [IF EXISTS] name",
+    "grant": """\
+GRANT SELECT | SELECT, MODIFY | ALL PERMISSIONS ON KEYSPACE name TO role
+GRANT role TO role
+
+Those three sets are the rights to read, to write and to administer. No other can be given.""",
+    "revoke": "REVOKE permission, ... | ALL PERMISSIONS ON KEYSPACE name FROM role\nREVOKE role FROM role",
+    "list": "LIST ROLES [OF role]\nLIST USERS\nLIST ALL PERMISSIONS [ON KEYSPACE name] [OF role]",
     "explain": "EXPLAIN SELECT ...\n\nLists the ranges that the query would read, and what it would seek and filter.",
     "load data infile": """\
 LOAD DATA INFILE [option]... 'path' INTO TABLE name
