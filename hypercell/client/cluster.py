@@ -39,6 +39,11 @@ class Cluster:
     async def close(self) -> None:
         self._closed = True
         await self.catalog.close()
+        await self.leave()
+
+    async def leave(self) -> None:
+        """Close all but the connection to the catalog, for a service that has lent its own."""
+        self._closed = True
         await self.tasks.close()
         self._forget_members()  # else a queued write would reconnect
 

@@ -61,6 +61,22 @@ class Feed(Struct, frozen=True):
     files: tuple[ChangeFile, ...] = ()  # oldest first
 
 
+class RowSpan(Struct, frozen=True, array_like=True):
+    """The rows of a typed table from a bound within the partition `first`, up to the partition `stop`."""
+
+    first: bytes = b""
+    bound: bytes = b""
+    stop: bytes = END_ROW
+
+
+class ViewProgress(Struct, frozen=True):
+    """How far the materialized views of a range's table have come with its rows."""
+
+    applied: int  # they have the updates up to this revision; the range's `feed` has the later ones
+    builds: dict[str, RowSpan | None]  # by `StoredView.build`: the rows that are still to be sent, if any
+    swept: RowSpan | None = None  # the views may lack these rows, for the sake of a deletion that was not logged
+
+
 Rule = tuple[int, int, int]  # (first revision that it applies to, MAX_VERSIONS, TTL or gc_grace_seconds)
 
 
@@ -91,6 +107,8 @@ class RangeRecord(Format2, frozen=True):
     pins: dict[str, int] = {}  # by snapshot: the last revision that the snapshot includes, not yet flushed
     feed: Feed | None = None  # if its table records changes; never in a snapshot
     restamps: int = 0  # how often its revisions were brought back from the future, which voids those given out before
+    views: ViewProgress | None = None  # if its table has any; never in a snapshot
+    spoiled_views: tuple[str, ...] = ()  # the ids of those that a repair or a restamp has parted from their table
 
     @property
     def change_files(self) -> tuple[ChangeFile, ...]:

@@ -46,6 +46,14 @@ class AccessGroup(Struct, frozen=True, omit_defaults=True):
     generation: int = 0
 
 
+class StoredView(Struct, frozen=True):
+    """A materialized view, as the ranges of its base table know it."""
+
+    id: str  # of the view's own table in the catalog; a view that starts again from nothing gets a new one
+    build: str  # random. Each range sends the view all its rows once for each value of this.
+    table: TypedTable
+
+
 class Schema(Struct, frozen=True, omit_defaults=True):
     groups: tuple[AccessGroup, ...]
     group_defaults: GroupOptions = GroupOptions()
@@ -54,6 +62,7 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     generation: int = 0  # a clock reading that grows with each change
     typed: TypedTable | None = None  # of a typed table, whose rows are the cells of one family
     keep_changes: int = 0  # seconds, by a cell table's KEEP CHANGES
+    views: tuple[StoredView, ...] = ()  # of a typed table, by name
 
     @property
     def feed_seconds(self) -> int:
@@ -63,7 +72,7 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     @property
     def change_retention(self) -> int | None:
         """For how many seconds its ranges record changes: 0 for only while they are needed, None for not at all."""
-        return self.feed_seconds or None
+        return self.feed_seconds or (0 if self.views else None)
 
     @property
     def families(self) -> list[Family]:

@@ -238,3 +238,9 @@ def _stamped(part: Part, before: Part | None, generation: int) -> Part:
     if before and replace(part, generation=before.generation) == before:
         return before
     return replace(part, generation=generation)
+
+
+def require_no_view(path: str, schema: Schema, what: str) -> None:
+    if schema.typed and (query := schema.typed.view):
+        cause = f"{path} is a materialized view, and cannot {what}; it follows its table, {query.base}"
+        raise HypercellError(Code.INVALID_OPERATION, cause)

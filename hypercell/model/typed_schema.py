@@ -107,6 +107,25 @@ class TableOptions(Struct, frozen=True, omit_defaults=True):
     speculative_retry: str = "99p"
 
 
+class KeyFilter(Struct, frozen=True):
+    """A relation in a view's WHERE clause, on columns of its table's primary key. Several compare as a tuple."""
+
+    columns: tuple[int, ...]
+    operator: str  # as in CQL, but = is IN
+    operands: tuple[tuple[bytes, ...], ...]  # just one, except for IN; each has a value for each column
+
+
+class ViewQuery(Struct, frozen=True, omit_defaults=True):
+    """What makes a table a materialized view. Each of its columns has the id that it has in the base table."""
+
+    base: str  # the name of that table, which is in the same keyspace
+    base_id: UUID
+    where: str  # as it is shown
+    selects_all: bool = False
+    not_null: tuple[int, ...] = ()  # the columns outside the base's primary key that must have a value
+    filters: tuple[KeyFilter, ...] = ()
+
+
 class TypedTable(Struct, frozen=True, omit_defaults=True, dict=True):
     keyspace: str
     name: str
@@ -115,6 +134,7 @@ class TypedTable(Struct, frozen=True, omit_defaults=True, dict=True):
     dropped: tuple[DroppedColumn, ...] = ()
     options: TableOptions = TableOptions()
     indexes: tuple[Index, ...] = ()  # by name
+    view: ViewQuery | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Column]:

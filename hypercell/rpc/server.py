@@ -27,7 +27,8 @@ CALL_OVERHEAD_BYTES = 1024  # the memory charged for a pending call, on top of i
 MAX_UNREAD_BYTES = FREE_BYTES  # of small replies queued on a connection; further ones need a claim
 MAX_POSTPONED_CALLS = 1024  # per connection: calls that wait for memory for their replies
 
-# A handler returns its result, a future of it, or a coroutine. Only the last costs a task.
+# A handler returns its result, a future of it, or a coroutine. Only the last costs a task. A result that is itself a
+# future is waited for without the request's memory, so it may depend on other calls that need some.
 Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
 CheckLogin = Callable[[LogIn, str], Awaitable[str]]  # given the peer's host, it returns the user or raises
 
@@ -179,6 +180,12 @@ class _Connection(FrameProtocol):
             error: BaseException | None = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping")
         else:
             error = outcome.exception()
+        if not error and isinstance(later := outcome.result(), asyncio.Future):
+            if type(holds) is Claim:
+                holds.release()
+            self._count_waiting(0, 1)
+            when_done(later, partial(self._finish, call_id, None, 0, room))
+            return
         reply = (error_frame(call_id, error),) if error else pieces(call_id, 0, outcome.result())
         self._reply(call_id, repeat, holds, room, reply)
 

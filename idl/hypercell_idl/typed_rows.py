@@ -8,7 +8,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from hypercell_idl.access import Right, on_range
-from hypercell_idl.call import Call
+from hypercell_idl.call import Call, ServiceCall
 
 MAX_NUMBERED_MUTATIONS = 63  # of one call, so that a range can remember its answer as one integer
 
@@ -45,6 +45,15 @@ class ResolveMutation(Call[bytes]):
     range: str
     generation: int
     mutation: bytes
+
+
+class UpdateView(ServiceCall[None]):
+    """Store and sync cells that a range of a view's table has made for it. Repeats and their order do not matter."""
+
+    bulk = "cells"
+
+    range: str  # of the view
+    cells: memoryview
 
 
 class ReserveTime(Call[int]):

@@ -64,7 +64,7 @@ class AutoSnapshots:
     async def _take_or_warn(self, table_path: str, path: str) -> str | None:
         async with self._slots:
             table = await read_typed_table(self._context.catalog, table_path)
-            if table is None or not table.typed.options.allow_auto_snapshot:
+            if table is None or table.typed.view or not table.typed.options.allow_auto_snapshot:
                 return None
             id = ""
             try:

@@ -66,6 +66,8 @@ class Holds:
                 if error.code is not Code.TABLE_NOT_FOUND:
                     raise
                 return None
+        if (typed := stored.record.schema.typed) and typed.view:  # a restore of its table builds it again
+            return None
         taking = self._snapshots.taking(table, stored, call.path, holder=call.holder)
         async with taking as (id, last_step), self._schemas.turn:
             await self._context.incarnation.commit(last_step)

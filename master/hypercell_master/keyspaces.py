@@ -1,4 +1,4 @@
-"""Creates, alters and drops keyspaces, user types, typed tables and their indexes.
+"""Creates, alters and drops keyspaces, user types, typed tables, and their indexes and views.
 
 A statement is applied to the schema as it is in the master's turn, so statements from any number of gateways take
 effect one after another. Each takes effect in one transaction, which also logs it for the gateways to follow.
@@ -27,18 +27,21 @@ from hypercell.cql.schema.indexes import table_with_index, with_free_index_names
 from hypercell.cql.schema.moving import move_table
 from hypercell.cql.schema.names import check_keyspace_name
 from hypercell.cql.schema.schemas import keyspace_of
+from hypercell.cql.schema.views import views_of
 from hypercell.cql.syntax import ast, parse
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB, MIB
 from hypercell.model.paths import split_path
 from hypercell.model.ranges import RangeRecord
-from hypercell.model.schema import schema_of_typed
+from hypercell.model.schema import StoredView, schema_of_typed
+from hypercell.model.schema_rules import require_no_view
 from hypercell.model.typed_schema import Keyspace, TypedTable
 from hypercell.typed.kernels.partition_key import MIN_TOKEN, before_token
 from hypercell_idl import keyspaces as calls
 from hypercell_master.auto_snapshots import AutoSnapshots
 from hypercell_master.context import Context
 from hypercell_master.schemas import Schemas, empty_ranges
+from hypercell_master.views import Views, listed_views
 
 MAX_STATEMENT_CHARACTERS = 1 * MIB  # which is more than a transaction can hold
 MAX_INLINE_CHARACTERS = 4 * KIB  # more are parsed on a thread
@@ -53,6 +56,9 @@ _EVENTS: dict[type, tuple[calls.Change, calls.Target]] = {
     ast.DropTable: ("DROPPED", "TABLE"),
     ast.CreateIndex: ("UPDATED", "TABLE"),
     ast.DropIndex: ("UPDATED", "TABLE"),
+    ast.CreateView: ("CREATED", "TABLE"),
+    ast.AlterView: ("UPDATED", "TABLE"),
+    ast.DropView: ("DROPPED", "TABLE"),
     ast.CreateType: ("CREATED", "TYPE"),
     ast.AlterType: ("UPDATED", "TYPE"),
     ast.DropType: ("DROPPED", "TYPE"),
@@ -64,6 +70,7 @@ class Keyspaces:
         self._context = context
         self._catalog = context.catalog
         self._schemas = schemas
+        self.views = Views(context, schemas, self._first_ranges)
         self._followed = FollowedSchema(context.catalog, context.catalog.sync, context.tasks)
         self._parsing = asyncio.Lock()  # a tree takes some fifty times the memory of its text
         self._dropping_keyspaces: set[str] = set()
@@ -97,6 +104,8 @@ class Keyspaces:
         unkept = await snapshots.take(call.token, await self._doomed(statement, keyspace), "dropped")
         if isinstance(statement, ast.AlterTable | ast.CreateIndex | ast.DropIndex):  # a range must meet every schema
             await self._settle(keyspace, subject)
+        base = await self._base_of(statement, keyspace, subject)
+        await self._settle(keyspace, base)
         try:
             await self._schemas.once(call.token, plan)
         except AlreadyExists:
@@ -106,6 +115,14 @@ class Keyspaces:
                 await self._schemas.until_open(f"{call.path}/{subject}")
             case ast.AlterTable() | ast.CreateIndex() | ast.DropIndex():
                 await self._settle(keyspace, subject)
+            case ast.CreateView():
+                await self._schemas.until_open(f"{call.path}/{subject}")
+                await self._settle(keyspace, base)
+                await self._schemas.until_views_are_built(f"{call.path}/{base}")
+            case ast.AlterView() | ast.DropView() if outcome.event:
+                await self._settle(keyspace, base)
+                if isinstance(statement, ast.DropView):
+                    await self._schemas.until_gone(dropped)
             case ast.AlterType():
                 users = _users_of(await self._schema(), keyspace, subject)
                 await asyncio.gather(*(self._schemas.settle(f"{call.path}/{name}") for name in users))
@@ -121,13 +138,14 @@ class Keyspaces:
         async def contents() -> tuple[TableRecord, list[RangeRecord]]:
             if (table := await read_typed_table(self._catalog, call.path)) is None:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no typed table {call.path}")
-            schema = schema_of_typed(table.typed, self._schemas.next_generation(table.stored.record.schema.generation))
-            if table.was_altered:
-                schema = replace(schema, generation=self._schemas.next_generation())
-            return TableRecord(schema), self._first_ranges()
+            require_no_view(call.path, table.stored.record.schema, "be truncated by itself")
+            return TableRecord(self.views.emptied(table.typed, table)), self._first_ranges()
+
+        async def with_views(_: str, record: TableRecord, old: TableRecord | None) -> tuple[TableRecord, list[Change]]:
+            return await self.views.renew(record, [view.table for view in old.schema.views] if old else [])
 
         warnings = await snapshots.take(call.token, [call.path], "truncated")
-        await self._schemas.install(call.token, call.path, contents, may_replace=True)
+        await self._schemas.install(call.token, call.path, contents, with_views, may_replace=True)
         return warnings
 
     async def restore(self, call: calls.RestoreKeyspace) -> None:
@@ -159,6 +177,9 @@ class Keyspaces:
             )
         if typed is None:
             return record, []
+        if replaced:
+            require_no_view(path, replaced.schema, "be replaced")
+        is_renamed = split_path(path)[1] != typed.name
         schema, (namespace, name) = await self._schema(), split_path(path)
         if (keyspace := schema.keyspaces.get(namespace[1:])) is None or is_system_keyspace(keyspace.name):
             cause = f"{path} would be a typed table, but {namespace} is not a keyspace"
@@ -167,9 +188,11 @@ class Keyspaces:
         typed = with_free_index_names(typed, schema.tables[keyspace.name].values())
         if not (old and old.id == typed.id) and schema.has_table_with(typed.id):
             typed = replace(typed, id=uuid4())
-        changes = [await logging_edit(self._catalog, keyspace.name, [name])]
+        record = replace(record, schema=replace(record.schema, typed=typed))
+        record, changes = await self.views.place(record, replaced, is_renamed, schema)
         changes += await self._putting(with_types) if with_types != keyspace else []
-        return replace(record, schema=replace(record.schema, typed=typed)), changes
+        names = [name, *(view.table.name for view in record.schema.views)]
+        return record, [await logging_edit(self._catalog, keyspace.name, names), *changes]
 
     async def finish_drops(self) -> None:
         """Clear away the keyspaces whose DROP was cut short."""
@@ -187,9 +210,9 @@ class Keyspaces:
             raise InvalidRequest(f"the statement has {size} characters, and one on the schema may have {MIB}")
         async with self._parsing:
             is_long = size > MAX_INLINE_CHARACTERS
-            statement = (await asyncio.to_thread(parse, call.statement) if is_long else parse(call.statement)).statement
-        if not isinstance(statement, ast.SchemaStatement):
-            raise InvalidRequest("the statement does not change the schema")
+            parsed = await asyncio.to_thread(parse, call.statement) if is_long else parse(call.statement)
+        if parsed.markers or not isinstance(statement := parsed.statement, ast.SchemaStatement):
+            raise InvalidRequest("the statement does not change the schema, or has bind markers")
         if call.path != f"/{keyspace_of(subject_of(statement), call.current_keyspace)}":  # which the rights went by
             raise InvalidRequest(f"the statement is not about the keyspace {call.path}")
         return statement
@@ -202,14 +225,27 @@ class Keyspaces:
         """Return the paths of the tables that the statement would drop."""
         if not isinstance(statement, ast.DropTable | ast.DropKeyspace) or is_system_keyspace(keyspace):
             return []
-        names = (await self._schema()).tables.get(keyspace, {}).keys()
-        doomed = names & {statement.name.name} if isinstance(statement, ast.DropTable) else names
-        return [f"/{keyspace}/{name}" for name in doomed]
+        tables = (await self._schema()).tables.get(keyspace, {})
+        if isinstance(statement, ast.DropKeyspace):
+            return [f"/{keyspace}/{name}" for name in tables]
+        table = tables.get(statement.name.name)
+        return [f"/{keyspace}/{table.name}"] if table and not views_of(table, tables.values()) else []
 
-    async def _settle(self, keyspace: str, table: str) -> None:
-        """The names are unchecked, and hyperspace closes the connection on which it is asked for a huge one."""
-        if table in (await self._schema()).tables.get(keyspace, {}):
-            await self._schemas.settle(f"/{keyspace}/{table}")
+    async def _base_of(self, statement: ast.SchemaStatement, keyspace: str, subject: str) -> str:
+        """Return the name of the table whose view the statement is about, if there is one."""
+        if isinstance(statement, ast.AlterView | ast.DropView):
+            view = (await self._schema()).tables.get(keyspace, {}).get(subject)
+            return view.view.base if view and view.view else ""
+        return statement.query.table.name if isinstance(statement, ast.CreateView) else ""
+
+    async def _settle(self, keyspace: str, name: str) -> None:
+        """Wait for a table and its views.
+
+        The names are unchecked, and hyperspace closes the connection on which it is asked for a huge one.
+        """
+        if name and name in (tables := (await self._schema()).tables.get(keyspace, {})):
+            for table in (tables[name], *views_of(tables[name], tables.values())):
+                await self._schemas.settle(f"/{keyspace}/{table.name}")
 
     async def _changes_for(self, change: SchemaChange, dropped: list[str]) -> list[Change]:
         """The ids of the tables that it drops at once are added to `dropped`."""
@@ -223,9 +259,17 @@ class Keyspaces:
             return [await logging_edit(catalog, name, None), marking]
         changes = [await logging_edit(catalog, name, names)]
         changes += await self._putting(change.keyspace) if change.keyspace else []
-        present = await read_typed_tables(catalog, name, names)
+        after, new_ids = change.schema.tables[name], dict[str, str]()
+        bases = {table.view.base for table in (*change.tables, *change.dropped_tables) if table.view}
+        present = await read_typed_tables(catalog, name, {*names, *bases})
         for table in change.tables:
-            changes += await (self._altering(present[table.name], table) if present else self._creating(table))
+            if table.name not in present:
+                new_ids[table.name], made = await self._creating(table)
+                changes += made
+        for table in (after[each] for each in present if each in after):
+            old = present[table.name]
+            views = listed_views(old.stored.record.schema, table, views_of(table, after.values()), new_ids)
+            changes += await self._altering(old, table, views)
         for table in change.dropped_tables:
             changes += await self._dropping(present[table.name])
             dropped.append(present[table.name].id)
@@ -240,11 +284,11 @@ class Keyspaces:
             raise InvalidRequest(f"{path} is the name of a cell table, so no keyspace can have it")
         return [Create(node, record), *([] if name else await self._schemas.new_name(path, table=""))]
 
-    async def _creating(self, table: TypedTable) -> list[Change]:
+    async def _creating(self, table: TypedTable) -> tuple[str, list[Change]]:
         if taken := await self._schemas.name(path := f"/{table.keyspace}/{table.name}"):
             raise InvalidRequest(f"{path} is the name of a {'cell table' if taken.record.table else 'namespace'}")
         id, made = self._new_table(table)
-        return [*await self._schemas.new_name(path, id), *made]
+        return id, [*await self._schemas.new_name(path, id), *made]
 
     def _new_table(self, table: TypedTable) -> tuple[str, list[Change]]:
         id, record = records.new_id(), TableRecord(schema_of_typed(table, self._schemas.next_generation()))
@@ -256,10 +300,11 @@ class Keyspaces:
         count = min(len(self._context.open_servers()), MAX_FIRST_RANGES)
         return empty_ranges(tuple(before_token(MIN_TOKEN + part * 2**64 // count) for part in range(1, count)))
 
-    async def _altering(self, old: StoredTable, table: TypedTable) -> list[Change]:
+    async def _altering(self, old: StoredTable, table: TypedTable, views: tuple[StoredView, ...]) -> list[Change]:
         await self._schemas.require_no_pins(old.id)
         record, version = old.stored
-        schema = replace(record.schema, typed=table, generation=self._schemas.next_generation(record.schema.generation))
+        generation = self._schemas.next_generation(record.schema.generation)
+        schema = replace(record.schema, typed=table, views=views, generation=generation)
         return [Replace(records.table_node(old.id), replace(record, schema=schema), version)]
 
     async def _dropping(self, table: StoredTable) -> list[Change]:

@@ -28,6 +28,7 @@ from hypercell_master.context import Context
 
 REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
+BUILDING_SECONDS = 1  # drivers give up on a statement after as little as 2 s
 
 Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called under `turn`
 # Given a new table's path and record, and the record of any that it replaces: its final record, and other changes.
@@ -104,7 +105,8 @@ class Schemas:
                 naming = await self.new_name(path, table)
             if placing:
                 record, others = await placing(path, record, replaced)
-                naming += others
+                naming = [*{change.node: change for change in (*naming, *others)}.values()]
+                dropped.extend(view.id for view in (replaced.schema.views if replaced else ()))
             made = [Create(records.range_node(table, records.new_id()), range) for range in ranges]
             # Many ranges need several transactions. Until the last, the table counts as dropped.
             await context.commit_in_batches([Create(node, replace(record, dropped=True)), *made])
@@ -121,11 +123,27 @@ class Schemas:
         if may_replace:
             await self.until_gone(dropped)  # until then, a client that has the old table cached may still reach it
         await self.until_open(path)
+        await self.until_views_are_built(path)
 
     async def until_open(self, path: str) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(OPENING_SECONDS):
                 await self.settle(path)
+
+    async def until_views_are_built(self, path: str) -> None:
+        """Wait only briefly, so that the views of a small table are complete when the statement returns."""
+        name, view = await self.name(path), self._view
+        stored = view.tables.children.get(table := name.record.table if name else "")
+
+        def are_built() -> bool:
+            return all(
+                range.record.views and not any(range.record.views.builds.values()) for range in view.ranges_of(table)
+            )
+
+        if stored and stored.record.schema.views:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(BUILDING_SECONDS):
+                    await self._context.until(are_built)
 
     async def alter_table(self, call: calls.AlterTable) -> None:
         async def plan() -> list[Change]:
@@ -281,14 +299,15 @@ class Schemas:
         require_cell_table(path, stored.record.schema)
         return table, stored
 
-    async def new_name(self, path: str, table: str) -> list[Change]:
+    async def new_name(self, path: str, table: str, earlier: int = 0) -> list[Change]:
+        """`earlier` counts the transaction's other new names here, whose change to the namespace this one replaces."""
         if taken := await self.name(path):
             if bool(taken.record.table) != bool(table):
                 kind = "table" if taken.record.table else "namespace"
                 raise HypercellError(Code.NAME_ALREADY_IN_USE, f"{path} is the name of a {kind}")
             raise HypercellError(Code.MASTER_TABLE_EXISTS if table else Code.NAMESPACE_EXISTS, f"{path} already exists")
         parent = await self.namespace(parent_path := split_path(path)[0])
-        made = parent.record.children_made
+        made = parent.record.children_made + earlier
         return [
             Create(name_node(path), NameRecord(f"{parent.record.number}/{made}".lstrip("/"), table)),
             Replace(name_node(parent_path), replace(parent.record, children_made=made + 1), parent.version),

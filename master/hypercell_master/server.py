@@ -137,4 +137,5 @@ class Master:
         spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, COLLECTION_SECONDS))
         spawn(repeat("replaying logged batches", self.batches.replay, asyncio.Event(), IDLE_SECONDS))
         spawn(repeat("expiring snapshots", self.auto_snapshots.drop_expired, asyncio.Event(), EXPIRY_SECONDS))
+        spawn(repeat("rebuilding views", self.keyspaces.views.rebuild_spoiled, asyncio.Event(), COLLECTION_SECONDS))
         spawn(repeat("dropping keyspaces", self.keyspaces.finish_drops, asyncio.Event(), IDLE_SECONDS))

@@ -21,6 +21,7 @@ from hypercell.catalog.view import RangeState
 from hypercell.model.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.model.paths import split_path
 from hypercell.model.ranges import RangeRecord, covers_table
+from hypercell.model.schema_rules import require_no_view
 from hypercell.runtime.clock import FAR_AHEAD, describe_lead
 from hypercell_idl import snapshots as calls
 from hypercell_idl.rangeserver import Pin
@@ -42,6 +43,7 @@ class Snapshots:
         try:
             await self._require_free(call.path)
             table, stored = await self._schemas.table(call.table_path, Code.INVALID_ARGUMENT)
+            require_no_view(call.table_path, stored.record.schema, "have snapshots")
         except HypercellError:
             if await self._schemas.is_done(call.token):
                 return

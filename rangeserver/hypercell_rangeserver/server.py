@@ -26,6 +26,7 @@ from hypercell_rangeserver.serving.metrics_report import metrics_of
 from hypercell_rangeserver.serving.read_only import ReadOnly
 from hypercell_rangeserver.serving.reads import Reads
 from hypercell_rangeserver.serving.verification import Verifier
+from hypercell_rangeserver.serving.views.upkeep import Views
 from hypercell_rangeserver.serving.write_admission import WriteAdmission
 
 SHUTDOWN_SECONDS = 10  # for flushing at a clean stop; what is left is recovered from the log
@@ -42,7 +43,8 @@ class RangeServer:
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
         self.reads = Reads(self.host, self.registry)
         self.held_rows = HeldRows(self.host)
-        self.writes = WriteAdmission(self.host, self.registry, self._maintenance, self._read_only)
+        self._views = Views(self.host, self.registry, self._maintenance, self._read_only)
+        self.writes = WriteAdmission(self.host, self.registry, self._maintenance, self._read_only, self._views)
         self._dismissed = env.dismissed
         self._machine = env.clock.machine
         self._is_leaving = False
@@ -55,11 +57,13 @@ class RangeServer:
         host.tasks.spawn(host.storage_health.watch(host.incarnation.id, host.incarnation.catalog.session_timeout))
         host.tasks.spawn(host.log.run())
         host.tasks.spawn(host.log.retry_while_failing())
+        host.tasks.spawn(self._views.run())
         host.tasks.spawn(self._maintenance.run())
         host.tasks.spawn(self._maintenance.retry_what_failed())
         # Each step runs even if the one before fails or is cancelled.
         async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(self.registry.close)
+            at_exit.push_async_callback(self._views.close)
             at_exit.push_async_callback(host.tasks.close)
             at_exit.push_async_callback(host.incarnation.close)
             at_exit.push_async_callback(self._give_ranges_back)
@@ -81,7 +85,7 @@ class RangeServer:
         if call.wants_write:
             storage.probe_with_write()
         clocks = time.wall_ns(), time.reading, self.host.clock.now() if time.reading else 0
-        troubles = self._maintenance.troubles(), self._maintenance.lacks_room()
+        troubles = self._troubles(), self._maintenance.lacks_room()
         return calls.Vitals(self._machine(), *clocks, storage.fault, storage.seconds_since_write, *troubles)
 
     def step_down(self, call: calls.StepDown) -> None:
@@ -105,10 +109,13 @@ class RangeServer:
         return loads
 
     def get_metrics(self, call: GetMetrics) -> ServerMetrics:
-        return metrics_of(self.host, self.registry.all(), self._maintenance.troubles(), call.take_heat)
+        return metrics_of(self.host, self.registry.all(), self._troubles(), call.take_heat)
 
     def stop(self, call: calls.Stop) -> None:
         self._dismissed.set()
+
+    def _troubles(self) -> list[str]:
+        return self._maintenance.troubles() + self._views.troubles()
 
     def _require_staying(self) -> None:
         if self._is_leaving:

@@ -31,6 +31,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.ScanPage: lambda server, call: server.reads.scan_page(call),
         calls.MiddleRow: lambda server, call: server.reads.middle_row(call),
         typed_rows.WriteRows: lambda server, call: server.writes.write_rows(call),
+        typed_rows.UpdateView: lambda server, call: server.writes.update_view(call),
         typed_rows.ResolveMutation: lambda server, call: server.host.tasks.start(
             resolve_mutation(server.registry[call.range], call)
         ),

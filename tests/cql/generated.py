@@ -42,7 +42,7 @@ class Statements:
     """
 
     def __init__(self, seed, name, conditions, expiry=False, mistakes=0.0):
-        self.rng, self.name, self._conditions, self._mistakes = random.Random(seed), name, conditions, mistakes
+        self.rng, self.name, self.has_conditions, self._mistakes = random.Random(seed), name, conditions, mistakes
         self.create = self._create_table()
         self.schema = [self.create]  # the statements that make the table and its indexes
         self.table = schema_after([TYPE, self.create]).tables["k"][name]
@@ -54,7 +54,7 @@ class Statements:
         if self._second is not None:
             self._second += 10
         self._start()
-        text = self._batch() if self.rng.random() < 0.2 else self._modification(self._conditions, None)
+        text = self._batch() if self.rng.random() < 0.2 else self._modification(self.has_conditions, None)
         return Call(text, tuple(self._values), self._second, self._tests_rows)
 
     def select(self):
@@ -280,14 +280,14 @@ class Statements:
                 text = f"{text}[{low}..{self._value(INT) if rng.random() < 0.7 or not low else ''}]"
         if rng.random() < 0.5:
             return text
-        if self._conditions:
+        if self.has_conditions:
             return f"ttl({text})"
         return f"{rng.choice(['writetime', 'writetime', 'maxwritetime', 'ttl'])}({text})"
 
     def _batch(self):
         rng = self.rng
-        is_conditional = self._conditions and rng.random() < 0.6
-        stamp = self._using(False) if (not self._conditions and rng.random() < 0.5) or self._errs() else ""
+        is_conditional = self.has_conditions and rng.random() < 0.6
+        stamp = self._using(False) if (not self.has_conditions and rng.random() < 0.5) or self._errs() else ""
         fixed = (
             [self._bytes(c.type, True) for c in self.table.partition_key]
             if is_conditional and not self._errs()
@@ -301,8 +301,8 @@ class Statements:
 
     def _using(self, has_ttl, is_conditional=False, is_stamped=False):
         rng, given = self.rng, []
-        is_late = self._conditions and rng.random() < 0.1 and not is_conditional
-        if ((is_late or not self._conditions) and not is_stamped) or (self._errs() and self._conditions):
+        is_late = self.has_conditions and rng.random() < 0.1 and not is_conditional
+        if ((is_late or not self.has_conditions) and not is_stamped) or (self._errs() and self.has_conditions):
             timestamp = from_python(BIGINT, self._clock - rng.choice([0, 0, 0, 1, 2, 9]))
             self._values += [timestamp] * (is_marker := rng.random() < self._markers)
             given.append(f"TIMESTAMP {'?' if is_marker else to_literal(BIGINT, timestamp)}")

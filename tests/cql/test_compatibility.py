@@ -258,7 +258,6 @@ def forged(rng, state):
     ("statement", "name"),
     [
         ("CREATE CUSTOM INDEX ON t (v) USING 'org.apache.cassandra.index.sasi.SASIIndex'", "SASI"),
-        ("CREATE MATERIALIZED VIEW m AS SELECT * FROM t WHERE v IS NOT NULL PRIMARY KEY (v, k)", "MATERIALIZED VIEW"),
         ("CREATE TRIGGER g ON t USING 'a.B'", "CREATE TRIGGER"),
     ],
 )

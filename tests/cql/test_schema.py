@@ -143,7 +143,6 @@ def test_copies_that_one_disk_cannot_keep_get_a_warning():
     ("statement", "cause"),
     [
         ("CREATE CUSTOM INDEX ON t (v) USING 'org.apache.cassandra.index.sasi.SASIIndex'", "SASI"),
-        ("CREATE MATERIALIZED VIEW v AS SELECT * FROM t PRIMARY KEY (v, k)", "MATERIALIZED VIEW is not supported"),
         ("CREATE TRIGGER x ON t USING 'x'", "TRIGGER is not supported"),
         ("CREATE AGGREGATE a (int) SFUNC f STYPE int", "AGGREGATE is not supported"),
         ("CREATE TABLE c (k int PRIMARY KEY, v int) WITH COMPACT STORAGE", "COMPACT STORAGE is not supported"),
@@ -182,9 +181,9 @@ def test_describing_the_cluster_and_its_keyspaces():
     session = Session(schema_after([]))
     assert [
         row[2] for row in session.run("DESCRIBE KEYSPACES").rows
-    ] == b"k system system_schema system_virtual_schema".split()
+    ] == b"k system system_distributed system_schema system_virtual_schema".split()
     assert len(session.run("DESCRIBE SCHEMA").rows) == 1
-    assert len(session.run("DESCRIBE FULL SCHEMA").rows) == 4 + len(session.run("DESCRIBE TABLES").rows)
+    assert len(session.run("DESCRIBE FULL SCHEMA").rows) == 5 + len(session.run("DESCRIBE TABLES").rows)
     assert session.run("DESCRIBE CLUSTER").rows == [[b"Test", b"Murmur3Partitioner", b"SimpleSnitch"]]
     session.run("USE k")
     result = session.run("DESCRIBE CLUSTER")
@@ -197,7 +196,7 @@ def test_the_system_tables_show_every_keyspace_once_in_token_order():
         keyspace: [row[0] for row in schema_rows(schema, schema.tables[keyspace]["keyspaces"])]
         for keyspace in ("system_schema", "system_virtual_schema")
     }
-    assert shown["system_schema"] == sorted([b"k", b"system", b"system_schema"], key=token)
+    assert shown["system_schema"] == sorted([b"k", b"system", b"system_distributed", b"system_schema"], key=token)
     assert shown["system_virtual_schema"] == [b"system_virtual_schema"]
     for table in schema.tables["system_schema"].values():
         assert bool(schema_rows(schema, table, ["system", "nothing"])) == (

@@ -2,10 +2,14 @@
 
 import pytest
 
+from hypercell.client.locator import Locator
 from hypercell.cql.errors import Unauthorized
 from hypercell.cql.native.runner import Runner
+from hypercell.model.errors import HypercellError
 from hypercell_idl.access import Right
+from hypercell_idl.typed_rows import UpdateView
 from tests.security.test_cql import GRANTS, NEEDS, shop  # noqa: F401 - a fixture
+from tests.support.waiting import PATIENCE
 
 BOTH = "BEGIN BATCH INSERT INTO shop.t (p) VALUES (41) INSERT INTO hidden.t (p) VALUES (41) APPLY BATCH"
 
@@ -52,3 +56,21 @@ def test_hsh_speaks_cql_with_a_users_rights(shop):  # noqa: F811
     lines = done.stdout.decode().splitlines()
     assert (done.returncode, lines[:2], lines[2].split("\t")[0]) == (2, ["51", "52"], "range")
     assert "cql-writer has no read right" in lines[-1]
+
+
+async def test_a_view_has_the_rights_of_its_keyspace_and_takes_updates_only_from_services(shop):  # noqa: F811
+    create = "CREATE MATERIALIZED VIEW shop.v AS SELECT * FROM shop.t WHERE p > 700 PRIMARY KEY (p)"
+    async with shop.native("cql-owner") as owner, shop.native("cql-writer") as client:
+        writer = Runner(client)
+        with pytest.raises(Unauthorized, match="no admin right"):
+            await writer.run(create)
+        await Runner(owner).run(create)
+        try:
+            await writer.run("INSERT INTO shop.t (p) VALUES (701)")
+            assert (await writer.run("SELECT * FROM shop.v")).count == 1
+            await (locator := Locator(owner.cluster, "/shop/v")).refresh()
+            place = locator.view.locations[0]
+            with pytest.raises(HypercellError, match="services"):
+                await locator.call(place, UpdateView(place.range, memoryview(b"")), PATIENCE)
+        finally:
+            await Runner(owner).run("DROP MATERIALIZED VIEW shop.v")

@@ -10,6 +10,7 @@ from hypercell.cql.errors import AlreadyExists
 from hypercell.cql.native import system_rows
 from hypercell.cql.native.cluster_view import ClusterView
 from hypercell.cql.native.extents import read_extents
+from hypercell.cql.native.view_builds import BUILD_TABLES, build_rows
 from hypercell.cql.plans import batch_log
 from hypercell.cql.results import Row, SchemaChanged, Void
 from hypercell.cql.schema import Cluster, Schema, is_system_keyspace
@@ -71,6 +72,9 @@ class NativeBackend:
         if table.name == "IndexInfo":
             await self.refresh_schema()
             return system_rows.index_rows(table, self.schema)
+        if table.name in BUILD_TABLES:
+            await self.refresh_schema()
+            return await build_rows(view.client.cluster, self.schema, ring, table, equal)
         if table.name not in system_rows.ESTIMATE_TABLES:
             return system_rows.node_rows(table, ring, self.schema.version, view.started_at)
         await self.refresh_schema()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from hypercell.catalog import records
-from hypercell.catalog.keyspaces import read_typed_table
+from hypercell.catalog.keyspaces import StoredTable, read_typed_table
 from hypercell.client.cluster import Cluster
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import END_ROW, RangeRecord, StoreFile, covers_table
@@ -21,24 +21,33 @@ class Extent(NamedTuple):
 
 
 async def read_extents(cluster: Cluster, table: TypedTable) -> list[Extent]:
+    _, ranges = await read_ranges_of(cluster, table)
+    return [*map(_extent, ranges)]
+
+
+async def read_ranges_of(cluster: Cluster, table: TypedTable) -> tuple[StoredTable | None, list[RangeRecord]]:
     """A table that has been dropped has none."""
 
-    async def read() -> list[Extent]:
+    async def read() -> tuple[StoredTable | None, list[RangeRecord]]:
         if (stored := await read_typed_table(cluster.catalog, f"/{table.keyspace}/{table.name}")) is None:
-            return []
+            return None, []
         node = records.table_node(stored.id)
         found = await cluster.catalog.get_each(node, await cluster.catalog.children(node), RangeRecord)
         if not covers_table(ranges := [record for record, _ in found.values()]):
             raise Unavailable(Code.BUSY, f"the ranges of {table.keyspace}.{table.name} changed while they were read")
-        return [*map(_extent, ranges)]
+        return stored, ranges
 
     return await cluster.retry(read)
 
 
-def _extent(range: RangeRecord) -> Extent:
+def token_bounds(range: RangeRecord) -> tuple[int, int]:
     first = row_token(range.start) if range.start else MIN_TOKEN
-    last = MAX_TOKEN if range.end == END_ROW else row_token(range.end)
-    return Extent(first, last, sum(_rows(file) for files in range.files.values() for file in files), range.cell_bytes)
+    return first, MAX_TOKEN if range.end == END_ROW else row_token(range.end)
+
+
+def _extent(range: RangeRecord) -> Extent:
+    rows = sum(_rows(file) for files in range.files.values() for file in files)
+    return Extent(*token_bounds(range), rows, range.cell_bytes)
 
 
 def _rows(file: StoreFile) -> int:

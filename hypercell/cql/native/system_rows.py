@@ -37,13 +37,13 @@ def node_rows(table: TypedTable, ring: Ring, schema_version: UUID, started_at: i
     elif table.name == "peers":  # which has no ports, so that a driver takes them all to be this node's
         nodes = [node for node in ring.peers if node.port == ring.local.port]
     shared = {"schema_version": schema_version, "gossip_generation": started_at}
-    return _rows(table, (_node(node) | shared for node in nodes))
+    return rows_of(table, (_node(node) | shared for node in nodes))
 
 
 def index_rows(table: TypedTable, schema: Schema) -> list[Row]:
     """It lists those that can be queried, which is all. As in Cassandra, `table_name` is the keyspace's name."""
     subjects = (subject for tables in schema.tables.values() for subject in tables.values())
-    return _rows(table, ({"table_name": s.keyspace, "index_name": i.name} for s in subjects for i in s.indexes))
+    return rows_of(table, ({"table_name": s.keyspace, "index_name": i.name} for s in subjects for i in s.indexes))
 
 
 def estimate_rows(table: TypedTable, ring: Ring, subject: TypedTable, extents: Sequence[Extent]) -> list[Row]:
@@ -51,7 +51,7 @@ def estimate_rows(table: TypedTable, ring: Ring, subject: TypedTable, extents: S
     kinds = ("local_primary", "primary") if table.name == "table_estimates" else ("",)
     names = {"keyspace_name": subject.keyspace, "table_name": subject.name}
     estimates = [*_estimates(ring, extents)]
-    return _rows(table, (names | estimate | {"range_type": kind} for kind in kinds for estimate in estimates))
+    return rows_of(table, (names | estimate | {"range_type": kind} for kind in kinds for estimate in estimates))
 
 
 def _node(node: Node) -> _Entries:
@@ -90,5 +90,5 @@ def _estimates(ring: Ring, extents: Sequence[Extent]) -> Iterator[_Entries]:
         }
 
 
-def _rows(table: TypedTable, rows: Iterable[_Entries]) -> list[Row]:
+def rows_of(table: TypedTable, rows: Iterable[_Entries]) -> list[Row]:
     return [[from_python(c.type, row[c.name]) if c.name in row else None for c in table.columns] for row in rows]

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from uuid import UUID
 
+from hypercell.cql.errors import InvalidRequest
 from hypercell.cql.needs import subject_of
 from hypercell.cql.plans import commands
 from hypercell.cql.plans.access import Access
@@ -62,5 +63,7 @@ def make_plan(
         case ast.Describe():
             return commands.Describe(statement, keyspace)
     if isinstance(statement, ast.SchemaStatement):
+        if markers.count:
+            raise InvalidRequest("a statement on the schema cannot have bind markers")
         return commands.ChangeSchema(text, keyspace, keyspace_of(subject_of(statement), keyspace))
     return Access(statement, keyspace)

@@ -28,6 +28,8 @@ from hypercell.typed.requests import Action, Change, Write
 class Modification:
     def __init__(self, scope: Scope, statement: ast.Write) -> None:
         table = self.table = scope.table
+        if table.view:
+            raise InvalidRequest(f"the materialized view {table.name} cannot be written; write to {table.view.base}")
         self.layout, self.using = layout_of(table), Using(scope, statement.using)
         self._json: Term | None = None
         self._json_default: Value = None

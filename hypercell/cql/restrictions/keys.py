@@ -37,9 +37,9 @@ def clustering_keys(where: Where, values: Sequence[Value]) -> list[Key]:
 
 
 def token_interval(where: Where, values: Sequence[Value]) -> tuple[bytes, bytes]:
-    """Return bounds on row keys. No partition has the minimum token, so as an upper bound it means the ring's end."""
+    """Return bounds on row keys. The minimum token stands for either end of the ring."""
     low, high = _token_bounds(where, values)
-    start = (before_token if low[1] else after_token)(low[0]) if low else b""
+    start = (before_token if low[1] else after_token)(low[0]) if low and low[0] != MIN_TOKEN else b""
     end = (after_token if high[1] else before_token)(high[0]) if high and high[0] != MIN_TOKEN else b"\xff"
     return start, end
 

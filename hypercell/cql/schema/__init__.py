@@ -11,7 +11,7 @@
     schema_rows(schema, table)                                # of a table in system_schema or system_virtual_schema
 
 The tables of the keyspace `system` are defined here too, but their rows describe the cluster, and are the gateway's.
-Views, masks, COMPACT STORAGE and users' code are refused by name.
+Masks, COMPACT STORAGE and users' code are refused by name.
 """
 
 from hypercell.cql.schema.changes import Circumstances, Event, SchemaChange, apply

@@ -9,7 +9,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from hypercell.cql.errors import AlreadyExists, InvalidRequest, Unauthorized, shown
-from hypercell.cql.schema import indexes, keyspaces, tables, user_types
+from hypercell.cql.schema import indexes, keyspaces, tables, user_types, views
 from hypercell.cql.schema.names import check_keyspace_name
 from hypercell.cql.schema.schemas import Schema, keyspace_of
 from hypercell.cql.schema.system_tables import is_system_keyspace
@@ -49,8 +49,6 @@ def apply(schema: Schema, statement: ast.SchemaStatement, circumstances: Circums
     match statement:
         case ast.CreateIndex():
             return _create_index(schema, statement, circumstances)
-        case ast.CreateView():
-            raise InvalidRequest("CREATE MATERIALIZED VIEW is not supported yet")
         case ast.CreateCode(what):
             raise InvalidRequest(f"CREATE {what.upper()} is not supported: Hypercell never runs a user's code")
     name = statement.name if isinstance(statement.name, str) else keyspace_of(statement.name, circumstances.keyspace)
@@ -70,9 +68,12 @@ def apply(schema: Schema, statement: ast.SchemaStatement, circumstances: Circums
             return _change_type(schema, name, statement)
         case ast.DropIndex():
             return _drop_index(schema, name, statement)
+        case ast.CreateView():
+            return _create_view(schema, schema.keyspace(name), statement, circumstances)
+        case ast.AlterView() | ast.DropView():
+            return _change_view(schema, name, statement)
     if not statement.if_exists:
-        what = statement.what if isinstance(statement, ast.DropCode) else "view"
-        raise InvalidRequest(f"keyspace {name} has no {what} {shown(statement.name.name)}")
+        raise InvalidRequest(f"keyspace {name} has no {statement.what} {shown(statement.name.name)}")
     return None
 
 
@@ -139,10 +140,13 @@ def _create_table(
         if statement.if_not_exists:
             return None
         raise AlreadyExists(keyspace.name, name)
-    table = tables.create_table(keyspace, statement, circumstances.new_table_id)
+    return _add_table(schema, tables.create_table(keyspace, statement, circumstances.new_table_id), circumstances)
+
+
+def _add_table(schema: Schema, table: TypedTable, circumstances: Circumstances) -> SchemaChange | None:
     if table.id != circumstances.new_table_id and schema.has_table_with(table.id):
         raise InvalidRequest(f"another table already has the id {table.id}")
-    return _change(schema, Event("CREATED", "TABLE", keyspace.name, name), put=[table])
+    return _change(schema, Event("CREATED", "TABLE", table.keyspace, table.name), put=[table])
 
 
 def _change_table(
@@ -151,10 +155,45 @@ def _change_table(
     if statement.if_exists and statement.name.name not in schema.tables.get(keyspace, ()):
         return None
     table = schema.table(statement.name, keyspace)
+    if table.view:
+        verb = "DROP" if isinstance(statement, ast.DropTable) else "ALTER"
+        raise InvalidRequest(f"{table.name} is a materialized view; use {verb} MATERIALIZED VIEW")
+    own_views = views.views_of(table, schema.tables[keyspace].values())
     if isinstance(statement, ast.DropTable):
+        if own_views:
+            names = ", ".join(view.name for view in own_views)
+            raise InvalidRequest(f"table {table.name} cannot be dropped before its materialized views: {names}")
         return _change(schema, Event("DROPPED", "TABLE", keyspace, table.name), dropped=[table])
     altered = tables.alter_table(schema.keyspace(keyspace), table, statement.change, circumstances.now)
-    return _change(schema, Event("UPDATED", "TABLE", keyspace, table.name), put=[altered])
+    put = [altered, *views.follow_alter(own_views, table, altered)]
+    return _change(schema, Event("UPDATED", "TABLE", keyspace, table.name), put=put)
+
+
+def _create_view(
+    schema: Schema, keyspace: Keyspace, statement: ast.CreateView, circumstances: Circumstances
+) -> SchemaChange | None:
+    if statement.query.table.keyspace not in (None, keyspace.name):
+        raise InvalidRequest(f"a view must be in the keyspace of its table, which {keyspace.name} is not")
+    base, name = schema.table(statement.query.table, keyspace.name), statement.name.name
+    if taken := schema.tables[keyspace.name].get(name):
+        if not taken.view:
+            raise InvalidRequest(f"keyspace {keyspace.name} already has a table {name}")
+        if statement.if_not_exists:
+            return None
+        raise AlreadyExists(keyspace.name, name)
+    return _add_table(schema, views.create_view(keyspace, base, statement, circumstances.new_table_id), circumstances)
+
+
+def _change_view(schema: Schema, keyspace: str, statement: ast.AlterView | ast.DropView) -> SchemaChange | None:
+    view = schema.tables.get(keyspace, {}).get(statement.name.name)
+    if not (view and view.view):
+        if statement.if_exists:
+            return None
+        raise InvalidRequest(f"keyspace {keyspace} has no materialized view {shown(statement.name.name)}")
+    if isinstance(statement, ast.DropView):
+        return _change(schema, Event("DROPPED", "TABLE", keyspace, view.name), dropped=[view])
+    altered = views.alter_view(view, statement.options)
+    return _change(schema, Event("UPDATED", "TABLE", keyspace, view.name), put=[altered])
 
 
 def _create_index(schema: Schema, statement: ast.CreateIndex, circumstances: Circumstances) -> SchemaChange | None:

@@ -9,8 +9,15 @@ from msgspec import Struct
 
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.schema.schemas import Schema, keyspace_of
-from hypercell.cql.schema.statements import index_statement, keyspace_statement, table_statement, type_statement
+from hypercell.cql.schema.statements import (
+    index_statement,
+    keyspace_statement,
+    table_statement,
+    type_statement,
+    view_statement,
+)
 from hypercell.cql.schema.system_tables import is_system_keyspace
+from hypercell.cql.schema.views import views_of
 from hypercell.cql.syntax import ast, quote_name
 from hypercell.cql.values import from_python
 from hypercell.model.data_types import TEXT, DataType, Kind, list_of, map_of
@@ -73,7 +80,7 @@ def _listed(schema: Schema, what: str, current_keyspace: str | None) -> Iterator
         if what == "keyspaces":
             yield keyspace
         elif what == "tables":
-            yield from _by_name(schema.tables[keyspace.name].values())
+            yield from _base_tables(schema, keyspace)
         elif what == "types":
             yield from _by_name(keyspace.types)
 
@@ -94,27 +101,33 @@ def _described(schema: Schema, statement: ast.Describe, current_keyspace: str | 
         return _contents(schema, schema.keyspace(name.name))
     keyspace = schema.keyspace(keyspace_of(name, current_keyspace))
     tables = schema.tables[keyspace.name]
-    if what == "table" or (not what and name.name in tables):
-        return _with_indexes(schema.table(name, current_keyspace))
+    table = tables.get(name.name)
+    if table and what in ("", "view" if table.view else "table"):
+        return _with_dependents(schema, table)
     if what in ("index", ""):
-        indexes = (_TableIndex(table, index) for table in tables.values() for index in table.indexes)
+        indexes = (_TableIndex(each, index) for each in tables.values() for index in each.indexes)
         if found := next((each for each in indexes if each.index.name == name.name), None):
             return [found]
     if what == "type" and name.name in keyspace.types_by_name:
         return [keyspace.types_by_name[name.name]]
-    raise InvalidRequest(f"keyspace {keyspace.name} has no {what or 'table or index'} {shown(name.name)}")
+    raise InvalidRequest(f"keyspace {keyspace.name} has no {what or 'table, index or view'} {shown(name.name)}")
 
 
 def _contents(schema: Schema, keyspace: Keyspace) -> list[_Element]:
     """Each element comes after those that it needs."""
     names = dict.fromkeys(part.name for type in keyspace.types for part in type.walk() if part.kind is Kind.USER)
     types = [keyspace.types_by_name[name] for name in names]
-    tables = _by_name(schema.tables[keyspace.name].values())
-    return [keyspace, *types, *(element for table in tables for element in _with_indexes(table))]
+    tables = _base_tables(schema, keyspace)
+    return [keyspace, *types, *(element for table in tables for element in _with_dependents(schema, table))]
 
 
-def _with_indexes(table: TypedTable) -> list[_Element]:
-    return [table, *(_TableIndex(table, index) for index in _by_name(table.indexes))]
+def _base_tables(schema: Schema, keyspace: Keyspace) -> list[TypedTable]:
+    return _by_name(table for table in schema.tables[keyspace.name].values() if not table.view)
+
+
+def _with_dependents(schema: Schema, table: TypedTable) -> list[_Element]:
+    indexes = (_TableIndex(table, index) for index in _by_name(table.indexes))
+    return [table, *indexes, *_by_name(views_of(table, schema.tables[table.keyspace].values()))]
 
 
 def _identity(element: _Element) -> list[str]:
@@ -124,7 +137,7 @@ def _identity(element: _Element) -> list[str]:
         return [quote_name(element.table.keyspace), "index", quote_name(element.index.name)]
     return [
         quote_name(element.keyspace),
-        "type" if isinstance(element, DataType) else "table",
+        "type" if isinstance(element, DataType) else "materialized_view" if element.view else "table",
         quote_name(element.name),
     ]
 
@@ -134,4 +147,6 @@ def _statement(element: _Element, with_internals: bool) -> str:
         return keyspace_statement(element)
     if isinstance(element, _TableIndex):
         return index_statement(element.table, element.index)
-    return type_statement(element) if isinstance(element, DataType) else table_statement(element, with_internals)
+    if isinstance(element, DataType):
+        return type_statement(element)
+    return view_statement(element, with_internals) if element.view else table_statement(element, with_internals)

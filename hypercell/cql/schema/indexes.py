@@ -44,6 +44,8 @@ def create_index(table: TypedTable, statement: ast.CreateIndex, taken: Container
         if statement.if_not_exists:
             return table
         raise InvalidRequest(f"keyspace {table.keyspace} already has an index {shown(statement.name or '')}")
+    if table.view:
+        raise InvalidRequest("a materialized view cannot have indexes")
     if table.has_counters:
         raise InvalidRequest("a table with counters cannot have indexes")
     class_name = _class_name(statement)

@@ -43,15 +43,8 @@ def table_statement(table: TypedTable, with_internals: bool) -> str:
     """With internals, it gives the table's id, and goes on to drop and add the columns that were."""
     name, virtual = f"{quote_name(table.keyspace)}.{quote_name(table.name)}", table.keyspace == VIRTUAL_SCHEMA
     dropped = table.dropped if with_internals else ()
-    options = [f"ID = {table.id}"] if with_internals else []
-    if order := [
-        f"{quote_name(column.name)} {'DESC' if column.descending else 'ASC'}" for column in table.clustering_key
-    ]:
-        options.append(f"CLUSTERING ORDER BY ({', '.join(order)})")
-    for option in ["comment"] if virtual else _OPTION_ORDER.split():
-        options.append(f"{option} = {_option(getattr(table.options, option, ()))}")
     body = f"TABLE {name} {_block(_definitions(table, [record.column for record in dropped]))} WITH "
-    body += "\n    AND ".join(options) + ";"
+    body += _options(table, ["comment"] if virtual else _OPTION_ORDER.split(), with_internals)
     lines = [_virtual("Table", name, f"VIRTUAL {body}") if virtual else f"CREATE {body}"]
     for record in dropped:
         lines.append(f"ALTER TABLE {name} DROP {quote_name(record.column.name)} USING TIMESTAMP {record.dropped_at};")
@@ -68,6 +61,28 @@ def index_statement(table: TypedTable, index: Index) -> str:
     return f"CREATE CUSTOM INDEX {quote_name(index.name)} ON {place} USING {quote_string(index.class_name)}{ending};"
 
 
+def view_statement(view: TypedTable, with_internals: bool) -> str:
+    assert view.view, "it is a view"
+    keyspace, query = quote_name(view.keyspace), view.view
+    columns = "*" if query.selects_all else ", ".join(quote_name(column.name) for column in view.columns)
+    options = [option for option in _OPTION_ORDER.split() if option != "default_time_to_live"]
+    return (
+        f"CREATE MATERIALIZED VIEW {keyspace}.{quote_name(view.name)} AS\n"
+        f"    SELECT {columns}\n    FROM {keyspace}.{quote_name(query.base)}\n    WHERE {query.where}\n"
+        f"    {_primary_key(view)}\n WITH {_options(view, options, with_internals)}"
+    )
+
+
+def _options(table: TypedTable, names: list[str], with_internals: bool) -> str:
+    options = [f"ID = {table.id}"] if with_internals else []
+    if order := [
+        f"{quote_name(column.name)} {'DESC' if column.descending else 'ASC'}" for column in table.clustering_key
+    ]:
+        options.append(f"CLUSTERING ORDER BY ({', '.join(order)})")
+    options += (f"{name} = {_option(getattr(table.options, name, ()))}" for name in names)
+    return "\n    AND ".join(options) + ";"
+
+
 def _definitions(table: TypedTable, dropped: list[Column]) -> list[str]:
     key, replaced = [*table.partition_key, *table.clustering_key], {column.id for column in dropped}
     others = [
@@ -79,10 +94,14 @@ def _definitions(table: TypedTable, dropped: list[Column]) -> list[str]:
     lines = list(map(_column, [*key, *others, *dropped]))
     if len(key) == 1:
         return [f"{lines[0]} PRIMARY KEY", *lines[1:]]
+    return [*lines, _primary_key(table)]
+
+
+def _primary_key(table: TypedTable) -> str:
     partition = ", ".join(quote_name(column.name) for column in table.partition_key)
     parts = [f"({partition})" if len(table.partition_key) > 1 else partition]
     parts += (quote_name(column.name) for column in table.clustering_key)
-    return [*lines, f"PRIMARY KEY ({', '.join(parts)})"]
+    return f"PRIMARY KEY ({', '.join(parts)})"
 
 
 def _column(column: Column) -> str:

@@ -50,17 +50,33 @@ def _types(keyspace: Keyspace, tables: list[TypedTable]) -> Iterator[_Row]:
 
 def _tables(keyspace: Keyspace, tables: list[TypedTable]) -> Iterator[_Row]:
     for table in tables:
-        options = asdict(table.options)
-        yield {
-            **options,
-            **{name: None for name in _NULL_BY_DEFAULT if options[name] == _DEFAULTS[name]},
-            "table_name": table.name,
-            "id": table.id,
-            "flags": ["compound", "counter"] if table.has_counters else ["compound"],
-            "extensions": {},
-            "dclocal_read_repair_chance": 0.0,
-            "read_repair_chance": 0.0,
-        }
+        if not table.view:
+            flags = ["compound", "counter"] if table.has_counters else ["compound"]
+            yield _options(table) | {"table_name": table.name, "flags": flags}
+
+
+def _views(keyspace: Keyspace, tables: list[TypedTable]) -> Iterator[_Row]:
+    for table in tables:
+        if query := table.view:
+            yield _options(table) | {
+                "view_name": table.name,
+                "base_table_id": query.base_id,
+                "base_table_name": query.base,
+                "include_all_columns": query.selects_all,
+                "where_clause": query.where,
+            }
+
+
+def _options(table: TypedTable) -> _Row:
+    options = asdict(table.options)
+    return {
+        **options,
+        **{name: None for name in _NULL_BY_DEFAULT if options[name] == _DEFAULTS[name]},
+        "id": table.id,
+        "extensions": {},
+        "dclocal_read_repair_chance": 0.0,
+        "read_repair_chance": 0.0,
+    }
 
 
 def _columns(keyspace: Keyspace, tables: list[TypedTable]) -> Iterator[_Row]:
@@ -107,6 +123,7 @@ _SOURCES: dict[str, Callable[[Keyspace, list[TypedTable]], Iterator[_Row]]] = { 
     "keyspaces": _keyspaces,
     "types": _types,
     "tables": _tables,
+    "views": _views,
     "columns": _columns,
     "dropped_columns": _dropped_columns,
     "indexes": _indexes,

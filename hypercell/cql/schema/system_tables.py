@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from functools import cache
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from hypercell.cql.syntax import ast, parse, quote_name
 from hypercell.model.typed_schema import Keyspace, TypedTable
 
 SYSTEM = "system"
+DISTRIBUTED = "system_distributed"
 SCHEMA = "system_schema"
 VIRTUAL_SCHEMA = "system_virtual_schema"  # which describes the tables that system_schema does not: itself
 
@@ -32,7 +34,7 @@ _KEYSPACE = "keyspace_name text"
 _TABLE = f"{_KEYSPACE}, table_name text"
 _COLUMN = f"{_TABLE}, column_name text"
 
-# The primary key, of which the first column is the partition key, and then the other columns.
+# The primary key, which starts with the partition key as in CQL, and then the other columns.
 _DEFINITIONS = {
     SYSTEM: {
         "local": (
@@ -50,7 +52,12 @@ _DEFINITIONS = {
         "table_estimates": (f"{_TABLE}, range_type text, range_start text, range_end text", _ESTIMATE),
         "IndexInfo": ("table_name text, index_name text", "value blob"),
         "built_views": (f"{_KEYSPACE}, view_name text", "status_replicated boolean"),
+        "view_builds_in_progress": (
+            f"{_KEYSPACE}, view_name text, start_token text, end_token text",
+            "keys_built bigint, last_token text",
+        ),
     },
+    DISTRIBUTED: {"view_build_status": (f"({_KEYSPACE}, view_name text), host_id uuid", "status text")},
     SCHEMA: {
         "keyspaces": (_KEYSPACE, f"durable_writes boolean, replication {_TEXT_MAP}"),
         "tables": (_TABLE, f"{_OPTIONS}, flags frozen<set<text>>"),
@@ -80,7 +87,9 @@ _DEFINITIONS = {
     VIRTUAL_SCHEMA: {"keyspaces": (_KEYSPACE, ""), "tables": (_TABLE, "comment text"), "columns": (_COLUMN, _COLUMNS)},
 }
 
-KEYSPACES = tuple(Keyspace(name, (("class", f"{PACKAGE}LocalStrategy"),)) for name in _DEFINITIONS)
+_LOCAL = (("class", f"{PACKAGE}LocalStrategy"),)
+_REPLICATIONS = {DISTRIBUTED: (("class", f"{PACKAGE}SimpleStrategy"), ("replication_factor", "3"))}
+KEYSPACES = tuple(Keyspace(name, _REPLICATIONS.get(name, _LOCAL)) for name in _DEFINITIONS)
 
 
 def is_system_keyspace(name: str) -> bool:
@@ -98,8 +107,8 @@ def tables() -> tuple[TypedTable, ...]:
 
 
 def _table(keyspace: Keyspace, name: str, key: str, others: str) -> TypedTable:
-    key_names = ", ".join(column.split()[0] for column in key.split(","))
-    statement = parse(f"CREATE TABLE {quote_name(name)} ({key}, {others}, PRIMARY KEY ({key_names}))").statement
+    key_names, key_columns = re.sub(r"(?<=\w) [\w<>]+", "", key), re.sub("[()]", "", key)
+    statement = parse(f"CREATE TABLE {quote_name(name)} ({key_columns}, {others}, PRIMARY KEY ({key_names}))").statement
     assert isinstance(statement, ast.CreateTable)
     digest = hashlib.md5(f"{keyspace.name}{name}".encode(), usedforsecurity=False).digest()
     return create_table(keyspace, statement, UUID(bytes=digest, version=3))

@@ -38,14 +38,14 @@ def create_table(keyspace: Keyspace, statement: ast.CreateTable, default_id: UUI
     check_names("in the PRIMARY KEY, column", [*key.partition, *key.clustering])
     descending = _descending(key, statement.clustering_order)
     columns = [
-        _key_column(others, name, kind, name in descending)
+        key_column(others, name, kind, name in descending)
         for kind, names in ((ColumnKind.PARTITION_KEY, key.partition), (ColumnKind.CLUSTERING, key.clustering))
         for name in names
     ]
     if len({column.type.kind is Kind.COUNTER for column in others.values()}) > 1:
         raise InvalidRequest("if a table has a counter, every column outside its primary key must be one")
     id = chosen_id(statement.options) or default_id
-    table = TypedTable(keyspace.name, statement.name.name, id, _in_order([*columns, *others.values()]), (), options)
+    table = TypedTable(keyspace.name, statement.name.name, id, in_order([*columns, *others.values()]), (), options)
     check_table(table)
     check_table_name(table.name)
     return table
@@ -94,7 +94,7 @@ def _new_columns(keyspace: Keyspace, definitions: Sequence[ast.ColumnDefinition]
     return columns
 
 
-def _key_column(others: dict[str, Column], name: str, kind: ColumnKind, descending: bool) -> Column:
+def key_column(others: dict[str, Column], name: str, kind: ColumnKind, descending: bool) -> Column:
     """Take a column out of `others`."""
     if not (column := others.pop(name, None)):
         cause = "the table has no such column"
@@ -117,7 +117,7 @@ def _descending(key: ast.PrimaryKey, order: Sequence[ast.Ordering]) -> set[str]:
     return {ordering.column for ordering in order if ordering.descending}
 
 
-def _in_order(columns: Iterable[Column]) -> tuple[Column, ...]:
+def in_order(columns: Iterable[Column]) -> tuple[Column, ...]:
     """Cassandra compares the first byte of a name as a signed one, so names that start beyond ASCII come first."""
     ranks = {kind: rank for rank, kind in enumerate(ColumnKind)}
 
@@ -151,7 +151,7 @@ def _add_columns(keyspace: Keyspace, table: TypedTable, change: ast.AddColumns) 
         if not column.is_primary_key and (column.type.kind is Kind.COUNTER) != table.has_counters:
             which = "only counters" if table.has_counters else "no counters"
             raise ConfigurationError(f"column {shown(column.name)} cannot be added to a table that holds {which}")
-    return replace(table, columns=_in_order(columns.values()))
+    return replace(table, columns=in_order(columns.values()))
 
 
 def _added_again(column: Column, old: Column) -> Column:

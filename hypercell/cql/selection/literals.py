@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from itertools import chain, cycle
 
 from hypercell.cql.errors import InvalidRequest, shown
-from hypercell.cql.selection.names import listed
 from hypercell.cql.selection.nodes import Computed, Constant, Node, Selected
 from hypercell.cql.selection.selectables import Selectable, known
 from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Fixed
 from hypercell.cql.terms.literals import common_type
+from hypercell.cql.terms.text import listed
 from hypercell.cql.types import Fit, format_type
 from hypercell.cql.values import join
 from hypercell.model.data_types import DataType, Kind, tuple_of

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from hypercell.cql.errors import InvalidRequest
-from hypercell.cql.selection.names import term_text
 from hypercell.cql.selection.nodes import Constant, Selected
 from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Receiver, Scope
+from hypercell.cql.terms.text import term_text
 from hypercell.cql.types import Fit, fit_of
 from hypercell.model.data_types import DataType
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from hypercell.cql import functions
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.selection.literals import BracesSelectable, ListSelectable, TupleSelectable
-from hypercell.cql.selection.names import term_text, type_text
 from hypercell.cql.selection.nodes import (
     Aggregated,
     Computed,
@@ -27,6 +26,7 @@ from hypercell.cql.selection.selectables import Selectable, TermSelectable, Type
 from hypercell.cql.syntax import ast
 from hypercell.cql.terms import Fixed, Receiver, Scope
 from hypercell.cql.terms.columns import column_named, described, field_index, key_receiver
+from hypercell.cql.terms.text import term_text, type_text
 from hypercell.cql.types import format_type, resolve_type
 from hypercell.model.data_types import BIGINT, INT, DataType, Kind, list_of
 from hypercell.model.typed_schema import Column

@@ -27,6 +27,11 @@ class Term(Struct, frozen=True):
     def has_markers(self) -> bool:
         return False
 
+    @property
+    def is_pure(self) -> bool:
+        """Whether the same values of its markers always give the same result."""
+        return True
+
 
 class Fixed(Term, frozen=True):
     value: bytes | None
@@ -68,6 +73,10 @@ class Joined(Term, frozen=True):
     def has_markers(self) -> bool:
         return any(part.has_markers for part in self.parts)
 
+    @property
+    def is_pure(self) -> bool:
+        return all(part.is_pure for part in self.parts)
+
 
 class Called(Term, frozen=True):
     function: Function
@@ -84,6 +93,10 @@ class Called(Term, frozen=True):
     @property
     def has_markers(self) -> bool:
         return any(argument.has_markers for argument in self.arguments)
+
+    @property
+    def is_pure(self) -> bool:
+        return self.function.pure and all(argument.is_pure for argument in self.arguments)
 
 
 class InValues(Struct, frozen=True):

@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 
 MIN_TOKEN: int
+EMPTY_PARTITION: bytes
 MAX_TOKEN: int
 MAX_ROW_KEY_BYTES: int
 

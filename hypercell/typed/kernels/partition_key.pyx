@@ -14,7 +14,7 @@ from hypercell.typed.kernels.value_type cimport point_at, split_sized, store_big
 
 from hypercell.model.errors import Code, HypercellError, quote
 
-MIN_TOKEN = INT64_MIN  # no partition has it
+MIN_TOKEN = INT64_MIN  # only an empty partition key has it, and only a view can have that
 MAX_TOKEN = INT64_MAX
 MAX_ROW_KEY_BYTES = TOKEN_BYTES + digits_for(MAX_KEY_VALUE_BYTES)
 
@@ -73,6 +73,9 @@ def before_token(int64_t token):
 def after_token(int64_t token):
     """Return a bound between the row keys with greater tokens and the rest."""
     return before_token(token) + bytes([AFTER])
+
+
+EMPTY_PARTITION = before_token(MIN_TOKEN)  # its row key
 
 
 cdef inline size_t digits_for(size_t size) noexcept nogil:
@@ -145,6 +148,9 @@ cdef int decode_row_key(Slice row, size_t count, Buffer* out) except -1 nogil:
     cdef size_t size = 7 * (row.size - TOKEN_BYTES) // 8 if row.size > TOKEN_BYTES else 0
     cdef uint8_t* data
     cdef Slice rest, value
+    if count == 1 and row.size == TOKEN_BYTES and token_of_row(row) == INT64_MIN:
+        store_big(extend(out, 4), 0, 4)
+        return 0
     if not (0 < count <= size <= MAX_KEY_VALUE_BYTES and TOKEN_BYTES + digits_for(size) == row.size):
         refuse_row(row)
     # The key is unpacked behind room for the sizes, and its values then move forward.

@@ -37,7 +37,7 @@ cdef class RowLayout:
     cdef readonly ClusteringCodec clustering
     cdef ColumnInfo* columns  # by id. Column 0 is ABSENT.
     cdef size_t column_count, partition_count
-    cdef bint has_elements, has_counters
+    cdef bint has_elements, has_counters, is_view
     cdef bint has_spellings  # a clustering key may not give its values back exactly
     cdef int64_t last_drop  # the greatest `dropped_at`, or 0
     cdef dict by_id

@@ -23,7 +23,7 @@ cdef class RowLayout:
         self.table, self.types, self.clustering = table, [], ClusteringCodec(table.clustering_key)
         self.by_id = {column.id: column for column in table.columns}
         self.column_count, self.partition_count = table.next_column_id, len(table.partition_key)
-        self.has_counters = table.has_counters
+        self.has_counters, self.is_view = table.has_counters, table.view is not None
         self.columns = <ColumnInfo*>calloc(self.column_count, sizeof(ColumnInfo))
         if self.columns == NULL:
             raise MemoryError()

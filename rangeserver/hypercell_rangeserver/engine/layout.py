@@ -19,8 +19,10 @@ from hypercell_idl.rangeserver import IndexKind, ScanFilter
 from hypercell_rangeserver.engine.index_lookups import indexes_of
 from hypercell_rangeserver.engine.kernels.row_terms import RowTerms
 from hypercell_rangeserver.engine.kernels.selection import Selection
+from hypercell_rangeserver.engine.kernels.view_projection import Projection
 
 MAX_PAST_GRACES = 64  # of a typed table; the oldest that is kept also stands for those before it
+LEAST_VIEW_GRACE_SECONDS = 3600  # a view's tombstone must outlast an earlier update that is still on its way
 
 Rules = dict[int, tuple[Rule, ...]]  # by family id, oldest first
 
@@ -40,6 +42,8 @@ class Layout:
         self.generation = schema.generation
         self.families = Families(schema)
         self.rows = RowLayout(schema.typed) if schema.typed else None
+        self.is_view = bool(schema.typed and schema.typed.view)
+        self.views = [Projection(self.rows, view) for view in schema.views] if self.rows else []
         self.groups: list[Group] = []  # those that have a live family
         for group in schema.groups:
             if live := [family for family in group.families if not family.deleted]:
@@ -80,7 +84,8 @@ def rules_after_alter(rules: Rules, schema: Schema, revision: int) -> Rules:
         history = rules.get(family.id, ())
         limits = family.options.max_versions or 0, family.options.ttl or 0
         if schema.typed:
-            history, limits = history[-MAX_PAST_GRACES:], (0, schema.typed.options.gc_grace_seconds)
+            grace = max(schema.typed.options.gc_grace_seconds, LEAST_VIEW_GRACE_SECONDS if schema.typed.view else 0)
+            history, limits = history[-MAX_PAST_GRACES:], (0, grace)
         altered[family.id] = history if history and history[-1][1:] == limits else (*history, (revision, *limits))
     return altered
 

@@ -13,6 +13,7 @@ from hypercell_rangeserver.engine.store_writer import new_files, rewrite, source
 from hypercell_rangeserver.engine.tree import Cache
 from hypercell_rangeserver.lifecycle.change_files import flushing_changes
 from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.lifecycle.view_progress import with_progress
 
 RETRY_MEMORY_FACTOR = 2  # a range remembers a writer for this * request.timeout
 
@@ -46,6 +47,7 @@ async def flush_locked(range: Range) -> None:
         files = record.files | {group: (*record.files.get(group, ()), *new) for group, new in added.items()}
         highest = max(record.highest_revision, now, last)
         feed = record.feed and with_changes(record.feed)
+        record = with_progress(record, applied=range.changes.needed_after)
         return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries, feed=feed)
 
     async with new_files(range.tree) as note_written, flushing_changes(range, last) as with_changes:

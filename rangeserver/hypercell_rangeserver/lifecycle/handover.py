@@ -14,6 +14,7 @@ from hypercell_rangeserver.engine.layout import Layout, rules_after_alter
 from hypercell_rangeserver.engine.tombstone_compaction import due_after_alter
 from hypercell_rangeserver.lifecycle.flush import flush_locked
 from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.lifecycle.view_progress import with_views_of
 
 QUICK_FLUSH_BYTES = 256 * KIB  # more than this is flushed before the pause, so that the pause is short
 
@@ -42,7 +43,7 @@ def under_layout(range: Range, record: RangeRecord, layout: Layout) -> RangeReco
     if layout.schema.typed:
         record = due_after_alter(record, range.tree.layout.schema, layout.schema, revision)
     return replace(
-        record,
+        with_views_of(layout.schema, record),
         generation=layout.generation,
         rules=rules_after_alter(record.rules, layout.schema, revision),
         files={group.name: record.files[group.name] for group in layout.groups if group.name in record.files},
@@ -57,6 +58,7 @@ async def alter(range: Range, layout: Layout) -> None:
                 range.host.reach("alter.flushed")
                 await range.record_writer.commit(lambda record: under_layout(range, record, layout))
                 range.tree.change_layout(layout)
+                range.follow_view_progress()
                 range.hold_writes_until_published()
     except HypercellError as error:
         range.alter_failure = None if isinstance(error, Unavailable) else error

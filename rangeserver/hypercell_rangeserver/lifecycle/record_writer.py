@@ -48,6 +48,7 @@ class RecordWriter:
         last = self.pins.get(snapshot, record.flushed_revision)
         files = {group: tuple(f for f in files if f.first_revision <= last) for group, files in record.files.items()}
         part = replace(record, owner="", log="", flushed_revision=last, files=files, pins={}, feed=None)
+        part = replace(part, views=None, spoiled_views=())
         return Create(f"{records.snapshot_node(snapshot)}/{self._id}", part)
 
     @staticmethod

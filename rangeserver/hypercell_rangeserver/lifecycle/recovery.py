@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from hypercell.catalog import records
 from hypercell.catalog.records import LogRecord
 from hypercell.model.errors import Code, Unavailable
+from hypercell_rangeserver.engine.kernels.view_cells import known_applied
 from hypercell_rangeserver.lifecycle.flush import flush
 from hypercell_rangeserver.lifecycle.handover import under_layout
 from hypercell_rangeserver.lifecycle.host import Host
@@ -35,6 +36,8 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
         tree.insert(entry.cells)
         if tree.record.feed:
             range.changes.add(entry)
+        if tree.record.views:
+            range.changes.needed_after = max(range.changes.needed_after, known_applied(entry.cells))
         range.retries.note(entry.writer, entry.number, entry.first_sent, entry.answer)
         held += range.memory - before
         if held > LEAST_SHARE * host.engine.memory.budget and host.engine.memory.is_full:
@@ -56,4 +59,5 @@ async def take_over(range: Range) -> None:
     range.host.clock.observe(range.tree.record.highest_revision)
     ours = range.host.incarnation.id
     await range.record_writer.commit(lambda record: replace(under_layout(range, record, range.tree.layout), log=ours))
+    range.follow_view_progress()
     range.hold_writes_until_published()

@@ -29,6 +29,7 @@ from hypercell_rangeserver.engine.read_view import ReadView
 from hypercell_rangeserver.engine.store_writer import Sources, cursors_of_stores, new_files, rewrite
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.lifecycle.view_progress import spoiling_views, with_progress
 
 FILE_BYTES = 16 * MIB  # of cells, which are in memory at once
 
@@ -52,6 +53,7 @@ async def restamp(range: Range) -> None:
         rules = {family: ((0, *history[-1][1:]),) for family, history in record.rules.items()}
         now = clock.now()  # the old log's revisions are later than this, so it must never be replayed again
         record = replace(record, feed=record.feed and Feed(now), restamps=record.restamps + 1)
+        record = with_progress(spoiling_views(range.tree, record), applied=now)
         return replace(record, files=files, rules=rules, log="", flushed_revision=now, highest_revision=now)
 
     async with new_files(range.tree) as note_written:

@@ -8,6 +8,7 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.records import ClusterRecord
 from hypercell.catalog.watching import follow
+from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.tasks import SharedRun, Tasks
 
 
@@ -19,6 +20,10 @@ class ReadOnly:
         self.reload = SharedRun(self._read, tasks)
         self._catalog = catalog
         self._changed = asyncio.Event()
+
+    def require_writes_allowed(self) -> None:
+        if self.in_force:
+            raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
 
     async def follow(self) -> None:
         await follow(self._changed, self.reload)

@@ -45,10 +45,14 @@ class HeldBlocks:
         self.blocks: Held = {}
         self._feeder = Feeder(LONGEST_RUN_BYTES)  # its runs double, so a long read starts over only a few times
 
+    @property
+    def memory(self) -> int:
+        return sum(block.memory for block in self.blocks.values())
+
     async def fetch(self, view: RowView, needs: set[tuple[CellStore, int]]) -> None:
         await view.load()
         await asyncio.gather(*(self._fetch_run(store, first) for store, first in needs))
-        if sum(block.memory for block in self.blocks.values()) > MAX_HELD_BYTES:
+        if self.memory > MAX_HELD_BYTES:
             raise HypercellError(Code.LIMIT_EXCEEDED, f"a write would have to read over {MAX_HELD_BYTES // MIB} MiB")
 
     async def _fetch_run(self, store: CellStore, first: int) -> None:
@@ -65,15 +69,10 @@ def earlier_answer(range: Range, call: WriteRows) -> object:
 
 def write_rows(range: Range, call: WriteRows) -> object:
     """Return a future of the answer to mutations that need no read."""
-    tree, after = range.tree, range.host.clock.now()
-    assert tree.layout.rows, "the table is typed"
-    writer = RowWriter(tree.layout.rows, tree.start, tree.end, after)
-    try:
-        cells = writer.stamp(call.mutations)
-    except ValueError as error:
-        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
-    write = PendingWrite(range, _entry(range, call, cells, after, writer, None), after + 1, Durability.SYNC)
-    write.reply = _ALL_APPLIED
+    after = range.host.clock.now()
+    entry, reply = stamped_entry(range, call, after)
+    write = PendingWrite(range, entry, after + 1, Durability.SYNC)
+    write.reply = reply
     return write.done
 
 
@@ -81,13 +80,31 @@ def change_rows(range: Range, call: WriteRows, held: HeldBlocks, start_over: Cal
     """The same for numbered mutations. If storage has to be read first, it is whatever `start_over` returns then."""
     after = range.host.clock.now()
     try:
-        writer, cells = _resolved(range, call.mutations, after, held)
+        entry, reply = resolved_entry(range, call, after, held)
     except NotInMemory as missing:
         return range.host.tasks.start(once_fetched(missing.fetch, start_over))
-    change = PendingChange(range, _entry(range, call, cells, after, writer, writer.applied), after + 1, Durability.SYNC)
-    errors = {number: (error.code.value, error.cause) for number, error in writer.errors.items()}
-    change.reply = Written(writer.applied, writer.reports, errors)
+    change = PendingChange(range, entry, after + 1, Durability.SYNC)
+    change.reply = reply
     return change.done
+
+
+def stamped_entry(range: Range, call: WriteRows, after: int) -> tuple[Entry, Written]:
+    """Return what to log for mutations that need no read, and what to answer once that is done."""
+    tree = range.tree
+    assert tree.layout.rows, "the table is typed"
+    writer = RowWriter(tree.layout.rows, tree.start, tree.end, after)
+    try:
+        cells = writer.stamp(call.mutations)
+    except ValueError as error:
+        raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
+    return _entry(range, call, cells, after, writer, None), _ALL_APPLIED
+
+
+def resolved_entry(range: Range, call: WriteRows, after: int, held: HeldBlocks) -> tuple[Entry, Written]:
+    """The same for numbered mutations. It may raise `NotInMemory`."""
+    writer, cells = _resolved(range, call.mutations, after, held)
+    errors = {number: (error.code.value, error.cause) for number, error in writer.errors.items()}
+    return _entry(range, call, cells, after, writer, writer.applied), Written(writer.applied, writer.reports, errors)
 
 
 def reserve_time(range: Range, call: ReserveTime) -> int:

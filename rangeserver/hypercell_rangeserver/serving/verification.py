@@ -14,9 +14,11 @@ from hypercell.storage.interface import Storage
 from hypercell_idl import backup as calls
 from hypercell_idl.backup import LogFlaw
 from hypercell_rangeserver.engine.store.verify import verify_store
+from hypercell_rangeserver.engine.tree import LsmTree
 from hypercell_rangeserver.lifecycle.change_files import without_files_through
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
+from hypercell_rangeserver.lifecycle.view_progress import spoiling_views
 from hypercell_rangeserver.log.reader import LogDamage, LogReader
 
 
@@ -50,7 +52,8 @@ class Verifier:
         for range in self._registry.all():
             if call.path in range.tree.record.paths:
                 async with range.compactor.suspended():
-                    await range.record_writer.commit(partial(_without, call.path))
+                    await range.record_writer.commit(partial(_without, call.path, range.tree))
+                range.follow_view_progress()
 
     async def _verify_own_log(self) -> list[LogFlaw]:
         storage, log, segments = self._host.engine.storage, self._host.incarnation.id, self._host.log.segments
@@ -88,6 +91,6 @@ async def _flaws(
     return []
 
 
-def _without(path: str, record: RangeRecord) -> RangeRecord:
+def _without(path: str, tree: LsmTree, record: RangeRecord) -> RangeRecord:
     kept = {group: tuple(file for file in files if file.path != path) for group, files in record.files.items()}
-    return without_files_through(path, replace(record, files=kept))
+    return spoiling_views(tree, without_files_through(path, replace(record, files=kept)))

@@ -13,7 +13,7 @@ from hypercell.runtime.tasks import outcome_of
 from hypercell.typed.kernels.mutation_size import growth_of
 from hypercell.typed.requests import check_growth
 from hypercell_idl import rangeserver as calls
-from hypercell_idl.typed_rows import WriteRows
+from hypercell_idl.typed_rows import UpdateView, WriteRows
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.maintenance import Maintenance
 from hypercell_rangeserver.lifecycle.range import Range
@@ -21,17 +21,22 @@ from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.serving import typed_writes
 from hypercell_rangeserver.serving.conditional_writes import Held, change_row
 from hypercell_rangeserver.serving.read_only import ReadOnly
+from hypercell_rangeserver.serving.views.delivery import apply_updates
+from hypercell_rangeserver.serving.views.upkeep import Views
 from hypercell_rangeserver.serving.writes import begin_write, earlier_outcome
 
 MAX_STALLED_BYTES = 32 * MIB  # of writes that wait here for a flush; further ones wait at their clients
 
 
 class WriteAdmission:
-    def __init__(self, host: Host, registry: RangeRegistry, maintenance: Maintenance, read_only: ReadOnly) -> None:
+    def __init__(
+        self, host: Host, registry: RangeRegistry, maintenance: Maintenance, read_only: ReadOnly, views: Views
+    ) -> None:
         self._host = host
         self._registry = registry
         self._maintenance = maintenance
         self._read_only = read_only
+        self._views = views
         self._stalled_bytes = 0
         self._grown = Budget(host.settings.memory_in_flight)  # of writes that take far more than their requests did
 
@@ -62,19 +67,36 @@ class WriteAdmission:
     def write_rows(self, call: WriteRows, held: typed_writes.HeldBlocks | None = None, growth: int = -1) -> object:
         """`growth` is given once it has been counted: the bytes by which the mutations grow as they become cells."""
         range, size = self._registry[call.range], len(call.mutations)
+        has_views = range.tree.record.views is not None
         if (answer := typed_writes.earlier_answer(range, call)) is not None:
-            return answer
+            return self._views.of(range).answer_again(answer) if has_views else answer
         self._require_writable(range, call.generation, typed=True)
+        if range.tree.layout.is_view:
+            raise HypercellError(Code.INVALID_OPERATION, "a materialized view cannot be written; write to its table")
         if growth < 0 and (growth := _checked_growth(call)) > FREE_BYTES + size:
             return self._host.tasks.start(self._holding(growth, partial(self.write_rows, call, held, growth)))
-        if call.are_numbered and held is None:
+        if (call.are_numbered or has_views) and held is None:
             held = typed_writes.HeldBlocks()
         start_over = partial(self.write_rows, call, held, growth)
         if range.awaits_publication:
             return self._host.tasks.start(self._once_published(start_over))
         if self._host.is_full or self._maintenance.throttle.delay(size + growth):
             return self._host.tasks.start(self._when_there_is_room(size + growth, start_over))
-        return typed_writes.change_rows(range, call, held, start_over) if held else typed_writes.write_rows(range, call)
+        if held and has_views:
+            return self._views.of(range).write(call, held, start_over)
+        if held and call.are_numbered:
+            return typed_writes.change_rows(range, call, held, start_over)
+        return typed_writes.write_rows(range, call)
+
+    def update_view(self, call: UpdateView) -> object:
+        """The table has taken the write already, so this is allowed even while the cluster is read-only."""
+        range, size = self._registry[call.range], len(call.cells)
+        range.require_current(range.tree.layout.generation)
+        if range.awaits_publication:
+            return self._host.tasks.start(self._once_published(partial(self.update_view, call)))
+        if self._host.is_full or self._maintenance.throttle.delay(size):
+            return self._host.tasks.start(self._when_there_is_room(size, partial(self.update_view, call)))
+        return apply_updates(range, call)
 
     def sync_log(self, call: calls.SyncLog) -> object:
         if call.ticket != self._host.incarnation.id:
@@ -87,8 +109,7 @@ class WriteAdmission:
 
     def _require_writable(self, range: Range, generation: int, typed: bool = False) -> None:
         range.require_serving(generation, typed)
-        if self._read_only.in_force:
-            raise HypercellError(Code.RANGESERVER_SERVER_IN_READONLY_MODE, "SET READONLY = false allows writes again")
+        self._read_only.require_writes_allowed()
 
     async def _holding(self, size: int, write: Callable[[], object]) -> object:
         with Claim(self._grown) as claim:

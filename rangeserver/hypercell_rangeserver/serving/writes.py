@@ -56,6 +56,7 @@ class PendingWrite:
             None  # the one that it went into; a range delete may start another before it settles
         )
         self._entry = entry
+        self._counted = cells  # in the metrics
         self._range = range
         self._began = perf_counter_ns()
         if durability is Durability.NO_LOG:
@@ -88,7 +89,7 @@ class PendingWrite:
             if range.tree.record.feed:
                 range.changes.add(entry)
             self.done.set_result(self.reply)
-            range.metrics.written(entry.cells, self._began)  # last, so that it does not delay the reply
+            range.metrics.written(self._counted, self._began)  # last, so that it does not delay the reply
             return
         range.host.engine.needs_maintenance.set()
         if self._cache:

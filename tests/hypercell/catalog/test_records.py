@@ -4,14 +4,15 @@ from pathlib import Path
 from uuid import UUID
 
 import pytest
+from msgspec.structs import replace
 
 from hypercell.catalog import records as r
 from hypercell.catalog.connection import MAX_TRANSACTION_BYTES
 from hypercell.model import ranges
 from hypercell.model.data_types import INT, user_type
 from hypercell.model.errors import Code
-from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema, schema_of_typed
-from hypercell.model.typed_schema import Column, ColumnKind, Keyspace, TypedTable
+from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema, StoredView, schema_of_typed
+from hypercell.model.typed_schema import Column, ColumnKind, KeyFilter, Keyspace, TypedTable, ViewQuery
 from hypercell_idl.rangeserver import ClusterTime
 from tests.support.storage import fails_with
 
@@ -25,13 +26,15 @@ FILE = ranges.StoreFile("tables/0123456789abcdef/rs1-0000000007.1.arrow", 900, 8
 POINT = user_type("k", "point", {"x": INT})
 COLUMNS = Column(1, "p", INT, ColumnKind.PARTITION_KEY), Column(2, "v", POINT)
 TYPED = schema_of_typed(TypedTable("k", "t", UUID(int=7), COLUMNS), 13)
+QUERY = ViewQuery("t", UUID(int=7), "p IN (1)", True, (2,), (KeyFilter((1,), "IN", ((b"\0\0\0\1",),)),))
+VIEW = StoredView("fedcba9876543210", "b", TypedTable("k", "v", UUID(int=8), COLUMNS[:1], view=QUERY))
 CELLS = Schema((GROUP,), GroupOptions(replication=3), FamilyOptions(max_versions=2), 5, 13)
 EXAMPLES = [
     ranges.Record(),
     r.ClusterRecord("0123456789abcdef", True, True),
     r.RequestsRecord(("a", "b")),
     r.NameRecord("2/7", "0123456789abcdef", 3),
-    r.TableRecord(TYPED, True, ("a",)),
+    r.TableRecord(replace(TYPED, views=(VIEW,)), True, ("a",)),
     r.SnapshotRecord(TYPED, "taken", ("a", "b"), "b", "/n/t", 14, "/n/s", "c", True),
     r.KeyspaceRecord(Keyspace("k", (("class", "SimpleStrategy"),), False, (POINT,)), True),
     r.SchemaLogRecord((r.SchemaEdit("a", "k", ("t",)), r.SchemaEdit("b", "k", None))),
@@ -49,6 +52,8 @@ EXAMPLES = [
         pins={"d": 3},
         feed=ranges.Feed(1, (ranges.ChangeFile("tables/0123456789abcdef/rs1-0000000007.2.changes", 90, 42, 2, 1),)),
         restamps=1,
+        views=ranges.ViewProgress(2, {"b": ranges.RowSpan(b"b", b"\x03"), "c": None}, ranges.RowSpan(b"c", b"", b"d")),
+        spoiled_views=("fedcba9876543210",),
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
     r.LogRecord(2, {2: 100, 3: 0}, (2, 90)),

@@ -1,6 +1,6 @@
 """Makes sure that a client's mutation (`row_calls.pxd`) stores nothing that a read or a compaction would refuse."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MIN, int64_t
 
 from hypercell.model.kernels.buffer cimport compare_slices, same, starts_with
 from hypercell.model.kernels.cell cimport take_cell
@@ -33,7 +33,7 @@ cdef int check_mutation(RowLayout layout, const Cell* mutation, Buffer* scratch)
         require_version("a mutation", mutation.op, MUTATION)
     scratch.size = 0
     decode_row_key(mutation.row, layout.partition_count, scratch)
-    token_of_row(mutation.row)
+    require(token_of_row(mutation.row) != INT64_MIN)
     while take_cell(&items, &item):
         if item.op in (IF_EXISTS, IF_TEST):
             needs |= NEEDS_READ | IS_CONDITIONAL

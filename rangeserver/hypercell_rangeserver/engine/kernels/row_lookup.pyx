@@ -50,23 +50,19 @@ cdef class RowLookup:
     cdef int next_event(self) except -1:
         cdef int event
         while (event := self.reader.next(INT64_MAX)) == PAUSED:
-            self.feed()
+            feed_merge(self.reader.merge, self.held)
         return event
 
-    cdef int feed(self) except -1:
-        while (hungry := self.reader.merge.wake()) is not None:
-            key = (<object>hungry).store, (<object>hungry).needs
-            if key not in self.held:
-                raise BlockNeeded(*key)
-            (<object>hungry).feed(self.held[key])
-        return 0
-
-    cdef int open(self, Slice start, Slice end) except -1:
-        """Read the static row with the selectors that were added, and get ready for the rows between two bounds."""
+    cdef int set_slice(self, Slice start, Slice end) except -1:
         self.selectors.seal()
         self.reader.bounds.size = 0
         cdef Slice* bounds = <Slice*>extend(&self.reader.bounds, 2 * sizeof(Slice))
         bounds[0], bounds[1] = start, end
+        return 0
+
+    cdef int open(self, Slice start, Slice end) except -1:
+        """Read the static row with the selectors that were added, and get ready for the rows between two bounds."""
+        self.set_slice(start, end)
         self.reader.open_partition(self.partition)
         return self.next_event()
 
@@ -175,7 +171,7 @@ cdef class RowLookup:
                 start, end = (<Slice*>reader.bounds.data)[0], (<Slice*>reader.bounds.data)[1]
                 assign(&reader.boundary, start)
                 while not reader.note_deletions(end):
-                    self.feed()
+                    feed_merge(self.reader.merge, self.held)
                 while self.next_row():
                     pass
         finally:
@@ -227,3 +223,13 @@ cdef class RowLookup:
         cdef const Selector* selector = self.selectors.add(column, ITS_VALUE)
         self.find(key)
         return <int64_t>big64(selector.result.data) if selector.result.size == 8 else 0
+
+
+cdef int feed_merge(RowMerge merge, dict held) except -1:
+    """Let a waiting merge go on, with blocks from the block cache or from `held`."""
+    while (hungry := merge.wake()) is not None:
+        key = (<object>hungry).store, (<object>hungry).needs
+        if key not in held:
+            raise BlockNeeded(*key)
+        (<object>hungry).feed(held[key])
+    return 0

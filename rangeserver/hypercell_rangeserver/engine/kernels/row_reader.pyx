@@ -25,6 +25,7 @@ from hypercell_rangeserver.engine.kernels.row_fold cimport Tombstone, tombstone_
 from hypercell_rangeserver.engine.kernels.row_selectors cimport (
     BY_CLUSTERING_KEY, BY_PARTITION_KEY, BY_ROW, BY_STATIC_ROW, Selector, wants_element,
 )
+from hypercell_rangeserver.engine.kernels.view_cells cimport unwrap_value
 
 
 cdef enum:
@@ -351,6 +352,9 @@ cdef class RowReader:
         self.dead_steps += self.fold.count == 0
         if 0 <= self.fold.hider < <Py_ssize_t>self.fold.range_depth:
             self.row_hider = self.fold.hider
+        for at in range(self.fold.count if self.layout.is_view else 0):
+            if self.time_to_live(&self.fold.atoms[at]) >= 0:
+                unwrap_value(&self.fold.atoms[at])
         for at in range(self.fold.count if self.seeks_newest else 0):
             atom = &self.fold.atoms[at]
             selector = self.selectors.find(self.level, atom.column)

@@ -79,5 +79,6 @@ cdef class RowSelectors:
     cdef int put_outputs(self, Buffer* out) except -1 nogil
 
 
+cdef bint contains(const ValueType* type, Slice collection, Slice operand, bint as_key) noexcept nogil
 cdef int put_output(Buffer* out, Slice value, size_t row_start) except -1 nogil
 cdef bint wants_element(const Selector* selector, Slice key) noexcept nogil

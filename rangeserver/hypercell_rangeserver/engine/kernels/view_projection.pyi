@@ -1,0 +1,9 @@
+from hypercell.model.schema import StoredView
+from hypercell.typed.kernels.row_layout import RowLayout
+
+class Projection:
+    def __init__(self, base: RowLayout, stored: StoredView) -> None: ...
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
