@@ -99,6 +99,21 @@ def test_the_job_in_the_manual(spark, create, place):
     assert dict(airports.scan()) == {b"X": {"delay:mean": b"1.5"}, b"Y": {"delay:mean": b"-4"}}
 
 
+def test_the_streaming_job_in_the_manual_goes_on_from_its_checkpoint(spark, small_cluster, keyspace, tmp_path):
+    keyspace.cql("CREATE TABLE carts (who text, item int, note text, PRIMARY KEY (who, item)) WITH cdc = true")
+    (job,) = re.findall(r"```python job.py\n(.*?)```", MANUAL.with_name("changes.md").read_text(), re.DOTALL)
+    place = {"hyperspace": small_cluster.hyperspace, "namespace": keyspace.path}
+    job = re.sub(
+        r'"(history|checkpoint)"', rf'"{tmp_path}/\1"', re.sub(r"(?m)^cluster = .*$", f"cluster = {place}", job)
+    )
+    for notes in (["lost", "first"], ["second"]):
+        for note in notes:
+            keyspace.cql("INSERT INTO carts (who, item, note) VALUES ('ann', 7, ?)", [note])
+        exec(job, {})
+    written = pq.read_table(tmp_path / "history").sort_by("timestamp")
+    assert written.select(["who", "note"]).to_pydict() == {"who": ["ann", "ann"], "note": ["first", "second"]}
+
+
 def test_any_table_gives_the_same_cells_as_a_frame_as_parquet_and_through_spark(spark, db, create, place, tmp_path):
     rng = random.Random(1)
     types = [*SPARK_LEAVES, *(random_type(rng, SPARK_LEAVES, [pa.list_]) for _ in range(25))]

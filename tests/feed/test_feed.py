@@ -128,6 +128,24 @@ async def test_a_cursor_from_before_a_truncate_or_a_restore_is_an_error(statemen
         assert await rows_in(cluster.typed.changes()) == [(2,)]
 
 
+async def test_a_delete_of_rows_is_cut_at_later_splits_and_a_truncate_starts_the_feed_again():
+    async with FeedCluster() as cluster:
+        table = cluster.cells
+        cursor = (await table.changes(start="now")).cursor
+        await table.delete_rows(start="a")
+        for row in ("b", "bb", "x", "xx"):
+            await table.put(row, {"f": "1"})
+        while len(cluster.ranges()) < 4:
+            await cluster.split()
+        deletes = [(each.row, each.stop) async for each in table.changes(after=cursor) if each.kind == "delete_rows"]
+        assert sorted(deletes) == [(b"a", b"b\0"), (b"b\0", b"m\0"), (b"m\0", b"x\0"), (b"x\0", None)]
+        await table.truncate()
+        await table.put("new", {"f": "1"})
+        assert await rows_in(table.changes()) == [b"new"]
+        with fails_with(Code.CURSOR_EXPIRED, "was truncated"):
+            await table.changes(after=cursor)
+
+
 async def test_turning_the_feed_off_removes_its_files_and_voids_its_cursors():
     async with FeedCluster() as cluster:
         await cluster.cells.put("a", {"f": "1"})

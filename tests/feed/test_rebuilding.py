@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from hypercell.api.connection import ClientConnection
 from hypercell.api.database import AsyncDatabase
+from hypercell.api.table import AsyncTable
 from hypercell.model.errors import HypercellError
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Compaction
@@ -91,12 +92,15 @@ class Trial:
     async def write_cells(self):
         schema, now = self.cells.schema, self.cluster.clock.now
         existing = self.consumers["/cells"][0].mirror.cells(now)
-        if self.rng.random() < 0.8:
+        if self.rng.random() < 0.1:
+            start, stop = sorted(self.rng.sample(ROWS, 2))
+            await AsyncTable(ClientConnection(self.cluster.client), self.cells).delete_rows(start=start, stop=stop)
+        elif self.rng.random() < 0.8:
             await put(self.cells, *map(_encoded, random_writes(self.rng, schema, now, existing)))
         else:
-            row, family, qualifier, expected, writes = random_check(self.rng, schema, now, [])
+            row, _, writes = random_check(self.rng, schema, now, [])
             cells = await pack(self.cells, [*map(_encoded, writes)])
-            await self.cells.check_and_put(row, family.encode(), qualifier, expected, cells)
+            await self.cells.check_and_put(row, schema.families[0].name.encode(), b"", None, cells)
 
     async def write_rows(self):
         writes = self.history.next_writes()

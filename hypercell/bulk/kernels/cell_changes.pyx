@@ -4,18 +4,21 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from hypercell.bulk.kernels.change_fields cimport begin_field, end_field, put_bigint, put_field, put_null
 from hypercell.model.kernels.buffer cimport Buffer, Slice, append, load64, release, slice_at, slice_of, take_bytes
-from hypercell.model.kernels.cell cimport ADD, BY_REVISION, DELETE_ROW, DELETE_VERSION, PUT, SET, Cell, take_cell
+from hypercell.model.kernels.cell cimport (
+    ADD, BY_REVISION, DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, PUT, SET, Cell, take_cell,
+)
 from hypercell.model.kernels.packing cimport Families
 
+from hypercell.model import range_deletes
 from hypercell.model.ranges import END_ROW
 
-
-cdef enum:
-    DELETE_ROWS = 4
-
-
+cdef int DELETE_ROWS = range_deletes.DELETE_ROWS
 cdef dict KINDS = {
-    **dict(enumerate([b"delete_row", b"delete_family", b"delete_column", b"delete_version", b"delete_rows"])),
+    DELETE_ROW: b"delete_row",
+    DELETE_FAMILY: b"delete_family",
+    DELETE_CELL: b"delete_column",
+    DELETE_VERSION: b"delete_version",
+    DELETE_ROWS: b"delete_rows",
     ADD: b"add",
     SET: b"set",
     PUT: b"put",

@@ -7,9 +7,9 @@ from hypercell.model.kernels.buffer cimport (
 )
 from hypercell.model.kernels.cell cimport Cell, append_cell, take_cell
 
+from hypercell.model import range_deletes
 
-cdef enum:
-    DELETE_ROWS = 4  # the rows from the cell's own up to, but not including, its qualifier
+cdef int DELETE_ROWS = range_deletes.DELETE_ROWS
 
 
 def select_changes(bytes cells, bytes start, bytes end, int64_t after, int64_t until=INT64_MAX, size_t taken=0):

@@ -22,7 +22,7 @@ from hypercell.model.limits import MAX_BATCH_BYTES
 
 VERSION = 1
 MAGIC = b"HCCF"
-ACCELERATION = 8  # LZ4's; every write is compressed once more for this file, so speed counts for more than size
+ACCELERATION = 32  # LZ4's; every write is compressed once more for this file, so speed counts for more than size
 
 _ENTRY = struct.Struct("<qQQQ")
 _VERSION = struct.Struct("<4sI")
