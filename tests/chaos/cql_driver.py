@@ -38,8 +38,13 @@ class Cql:
         columns = "p blob, id blob, a blob, b list<blob>, register blob STATIC, PRIMARY KEY (p, id)"
         await self._run(f"CREATE KEYSPACE IF NOT EXISTS {self._keyspace} WITH {REPLICATION}")
         for table in TABLES:
-            await self._run(f"CREATE TABLE IF NOT EXISTS {self._keyspace}.{table} ({columns})")
-        await self._run(f"CREATE TABLE IF NOT EXISTS {self._keyspace}.totals (p blob PRIMARY KEY, n counter)")
+            await self._run(f"CREATE TABLE IF NOT EXISTS {self._keyspace}.{table} ({columns}) WITH cdc = true")
+        columns = "p blob PRIMARY KEY, n counter"
+        await self._run(f"CREATE TABLE IF NOT EXISTS {self._keyspace}.totals ({columns}) WITH cdc = true")
+
+    @property
+    def paths(self):
+        return [f"/{self._keyspace}/{table}" for table in (*TABLES, "totals")]
 
     async def drop(self):
         await self._run(f"DROP KEYSPACE IF EXISTS {self._keyspace}")

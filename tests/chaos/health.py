@@ -39,17 +39,17 @@ async def complaints(client):
     return [*status.storage_faults, *status.clock_faults, *status.troubles]
 
 
-async def ranges(catalog):
+async def ranges(catalog, parent=records.TABLES):
     found = []
-    for table in await catalog.children(records.TABLES):
-        node = records.table_node(table)
+    for child in await catalog.children(parent):
+        node = f"{parent}/{child}"
         found += (await catalog.get_each(node, await catalog.children(node), RangeRecord)).values()
     return [stored.record for stored in found]
 
 
 async def leaks(catalog, disks):
-    """Storage is to hold the files that ranges refer to, the logs of live servers, and nothing more."""
-    used = {path for range in await ranges(catalog) for path in range.paths}
+    """Storage is to hold the files that ranges and holds refer to, the logs of live servers, and nothing more."""
+    used = {path for range in await ranges(catalog) + await ranges(catalog, records.SNAPSHOTS) for path in range.paths}
     live = set(await catalog.children(records.SERVERS))
     files = disks.files("storage")
     stores = {path for path in files if path.startswith(f"{STORES}/")}

@@ -19,6 +19,7 @@ from hypercell.model.errors import HypercellError
 from hypercell.runtime.settings import Settings
 from tests.chaos import faults, health
 from tests.chaos.catalog_faults import keep_old_catalog
+from tests.chaos.consumer import Consumer
 from tests.chaos.cql_driver import Cql
 from tests.chaos.drivers import Native, Thrift
 from tests.chaos.history import check
@@ -103,7 +104,10 @@ class Trial:
         cells, typed = workloads = Workload(drivers, _time_of_day()), Workload([cql], _time_of_day(), is_cql=True)
         await self._visit_rows(cells, ROWS[:1])
         await self._visit_rows(typed, ROWS[:2])
+        hyperspace, logs = address_of(self._rig.network, "hyperspace"), self._rig.processes["hyperspace"].log.parent
+        consumer = Consumer(self._rig.client, hyperspace, logs, self.operations)
         async with contextlib.AsyncExitStack() as running:
+            await running.enter_async_context(consumer.running([table, *cql.paths], random.Random(table)))
             for workload in workloads if loaded else ():
                 await running.enter_async_context(workload.running(self._rng))
             await disturb(cells)
@@ -119,7 +123,8 @@ class Trial:
             self._rig.violations += await asyncio.to_thread(check, workload.writes, workload.reads)
             self._rig.violations += await asyncio.to_thread(workload.contested.check)
             self.operations += workload.counts
-        if not self._rig.violations:  # these two take minutes to fail
+        if not self._rig.violations:  # these take minutes to fail
+            await self._rig.expect("wrong copy", consumer.differences)
             await self._rig.expect("false alarm", lambda: health.complaints(self._rig.client))
             self._rig.note("leak", await self._leaks())
         for process in self._rig.processes.values():

@@ -25,7 +25,8 @@ SCHEMA = Schema(
         AccessGroup(
             "contested", (Family("v", FamilyOptions(max_versions=1)), Family("t", FamilyOptions(counter=True)))
         ),
-    )
+    ),
+    keep_changes=TTL_SECONDS,
 )
 CONTESTED_ROWS = ROWS[20::50]
 WRITERS, READERS, CHANGERS = 4, 3, 3  # for each driver. Several, so that one that waits for a range does not stop all

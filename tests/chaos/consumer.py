@@ -1,0 +1,133 @@
+"""A consumer of a round's change feeds, in a process of its own that is killed every few seconds.
+
+It keeps two copies of each table: one from the oldest change, and one that starts with the table's present rows. Now
+and then it saves them with their cursors, and after a kill it goes on from there.
+"""
+
+import asyncio
+import contextlib
+import pickle
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import uvloop
+
+from hypercell.api.connection import ClientConnection
+from hypercell.api.database import AsyncDatabase
+from hypercell.client.client import Client
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.units import SECOND
+from hypercell.runtime.settings import Settings
+from tests.chaos.processes import CHECKOUT, SESSION_TIMEOUT
+from tests.feed.mirrors import CellMirror, FeedOf, RowMirror
+from tests.support.local import scan
+
+LIFE_SECONDS = 3, 12
+SAVE_SECONDS = 0.5
+CONNECT_SECONDS = 30
+# What a fault may do to a feed. Any other error ends the process with a traceback, which is a violation.
+EXCUSED = {Code.REQUEST_TIMEOUT, Code.STORAGE_FULL, Code.CONNECT_ERROR_HYPERSPACE}
+
+
+class Copy:
+    def __init__(self, path, schema, start):
+        self.path, self.start = path, start
+        self.mirror = RowMirror(schema.typed) if schema.typed else CellMirror(schema)
+        self.cursor, self.changes = None, 0
+
+    async def read(self, client, follow):
+        async with FeedOf(client, self.path).changes(after=self.cursor, start=self.start, follow=follow) as changes:
+            self.cursor = changes.cursor
+            async for change in changes:
+                self.mirror.apply(change)
+                self.cursor, self.changes = change.cursor, self.changes + 1
+
+    async def differences(self, client):
+        await self.read(client, follow=False)
+        if isinstance(self.mirror, CellMirror):
+            cells = await scan(await client.table(self.path))
+            table = {(cell.row, cell.family.decode(), cell.qualifier, cell.timestamp): cell.value for cell in cells}
+            copy = {(*cell[:3], cell[4]): cell[3] for cell in self.mirror.cells(time.time_ns())}
+        else:
+            typed, db = self.mirror.table, AsyncDatabase(ClientConnection(client), "/")
+            width = len(typed.partition_key) + len(typed.clustering_key)
+            rows = await db.cql(f"SELECT * FROM {typed.keyspace}.{typed.name}")
+            table = {tuple(row[:width]): [*row[width:]] async for row in rows}
+            copy = self.mirror.rows(time.time_ns() // SECOND)
+        return [
+            f"at {key}, {self.path} has {table.get(key)}, and the copy from {self.start!r} has {copy.get(key)}"
+            for key in table.keys() | copy.keys()
+            if table.get(key) != copy.get(key)
+        ]
+
+
+class Consumer:
+    """The trial's side."""
+
+    def __init__(self, client, hyperspace, directory, counts):
+        self._client, self._hyperspace, self._counts = client, hyperspace, counts
+        self._state, self._log = directory / "consumer.state", directory / "consumer.log"
+
+    @contextlib.asynccontextmanager
+    async def running(self, paths, rng):
+        schemas = {path: (await self._client.any_table(path)).schema for path in paths}
+        _save(self._state, [Copy(path, schemas[path], start) for path in paths for start in ("oldest", "rows")])
+        lives = asyncio.create_task(self._live_and_die(rng))
+        try:
+            yield
+        finally:
+            lives.cancel()
+            await asyncio.wait([lives])
+        self._copies = pickle.loads(self._state.read_bytes())
+        self._counts["change consumed amid faults"] += sum(copy.changes for copy in self._copies)
+
+    async def differences(self):
+        """Read the rest of each feed, and compare. A write in doubt may still land, so this can be repeated."""
+        return [difference for copy in self._copies for difference in await copy.differences(self._client)]
+
+    async def _live_and_die(self, rng):
+        command = [sys.executable, "-m", __name__, self._hyperspace, self._state]
+        while True:
+            with (
+                self._log.open("ab") as log,
+                subprocess.Popen(command, cwd=CHECKOUT, stdout=log, stderr=log) as process,
+            ):
+                try:
+                    await asyncio.sleep(rng.uniform(*LIFE_SECONDS))
+                finally:
+                    process.kill()
+            self._counts["consumer killed"] += 1
+
+
+def _save(state, copies):
+    (draft := state.with_suffix(".new")).write_bytes(pickle.dumps(copies))
+    draft.replace(state)
+
+
+async def _excusing(call):
+    while True:
+        try:
+            return await call()
+        except HypercellError as error:
+            if not (error.code in EXCUSED or isinstance(error, Unavailable)):
+                raise
+            print(f"trying again after: {error}", flush=True)
+            await asyncio.sleep(SAVE_SECONDS)
+
+
+async def _consume(hyperspace, state):
+    copies, settings = pickle.loads(state.read_bytes()), Settings(session_timeout=SESSION_TIMEOUT)
+    client = await _excusing(lambda: Client.connect(hyperspace, settings, wait=CONNECT_SECONDS))
+    async with asyncio.TaskGroup() as tasks:
+        for copy in copies:
+            tasks.create_task(_excusing(lambda copy=copy: copy.read(client, follow=True)))
+        while True:
+            await asyncio.sleep(random.uniform(0, 2 * SAVE_SECONDS))
+            _save(state, copies)
+
+
+if __name__ == "__main__":
+    uvloop.run(_consume(sys.argv[1], Path(sys.argv[2])))
