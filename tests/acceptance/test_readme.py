@@ -16,9 +16,9 @@ BLOCK = re.compile(r"```(sql|python)\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTA
 
 
 @pytest.mark.long
-def test_the_tour_works_and_its_cells_outlast_kill_9(tmp_path):
+def test_the_tour_works_and_its_data_outlasts_kill_9(tmp_path):
     data = TOOLS / "flights.tsv"
-    if not data.exists():
+    if not data.with_suffix(".parquet").exists():
         pytest.skip(f"the flights data is absent; run examples/fetch_flights.py {data}")
     blocks = BLOCK.findall((ROOT / "README.md").read_text())
     assert {language for language, _, _ in blocks} == {"sql", "python"}
@@ -33,6 +33,7 @@ def test_the_tour_works_and_its_cells_outlast_kill_9(tmp_path):
 
         cluster.kill_all()
         cluster.up()
+        assert cluster.hsh("SELECT count(*) FROM travel.departures;", "--silent").stdout == b"336776\n"
         count, digest = flights.expected_digest(data)
         assert count == flights.CELLS
         assert flights.stored_digest(cluster, "flights") == (count, digest)
