@@ -14,7 +14,7 @@ from hypercell.cql.native import extensions
 from hypercell.cql.native.runner import Runner
 from hypercell.cql.results import Rows
 from hypercell.cql.schema import is_system_keyspace
-from hypercell.cql.syntax import ast, parse, quote_name
+from hypercell.cql.syntax import ast, parse
 from hypercell.hql import statements as hql
 from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import Nothing
@@ -64,7 +64,7 @@ class CqlStatements:
         if isinstance(as_hql, hql.DescribeTable | hql.ShowCreateTable):
             schema = await self._schema_of(resolve(namespace, as_hql.table.text))
             if schema and (typed := schema.typed):
-                return await self.execute(f"DESCRIBE TABLE {quote_name(typed.name)}".encode(), typed.keyspace)
+                return await self.execute(f'DESCRIBE "{typed.keyspace}"."{typed.name}"'.encode(), None)  # or a view
         if isinstance(as_cql, ast.Describe) and await self._describes_keyspaces(as_cql):
             return await self.execute(statement, None)
         if error.code is Code.HQL_PARSE_ERROR:

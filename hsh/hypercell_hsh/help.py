@@ -62,9 +62,16 @@ option:  case_sensitive | normalize | ascii
 
 A new index covers the rows that are there. One with USING 'sai' also serves ranges, and takes options.""",
     "drop index": "DROP INDEX [IF EXISTS] name",
+    "create materialized view": """\
+CREATE MATERIALIZED VIEW [IF NOT EXISTS] name AS SELECT * | column, ... FROM table
+    WHERE column IS NOT NULL [AND relation]... PRIMARY KEY (key) [WITH option [AND option]...]
+
+The key has every column of the table's key and at most one other, and WHERE must restrict each of them.""",
+    "alter materialized view": "ALTER MATERIALIZED VIEW [IF EXISTS] name WITH option [AND option]...",
+    "drop materialized view": "DROP MATERIALIZED VIEW [IF EXISTS] name",
     "describe": """\
 DESCRIBE KEYSPACES | TABLES | TYPES | SCHEMA | CLUSTER
-DESCRIBE [KEYSPACE | TABLE | TYPE | INDEX] name
+DESCRIBE [KEYSPACE | TABLE | TYPE | INDEX | MATERIALIZED VIEW] name
 
 Lists names, or prints the statements that would create the thing.""",
     "insert": """\

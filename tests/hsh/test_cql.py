@@ -89,6 +89,8 @@ def test_moving_about_and_the_hints(hsh):
         (b"SELECT * FROM t WHERE p = ?;", "1 bind marker"),
         (b"STATUS; EXISTS TABLE t; SHOW TABLES;", "^Hypertable OK\ntrue\nold\nt$"),
         (b"SHOW TABLE STATS t;", "(?m)^/hsh/t "),
+        (b"CREATE MATERIALIZED VIEW v AS SELECT * FROM t WHERE p = 1 AND c > 0 PRIMARY KEY (c, p);", "^$"),
+        (b"SHOW CREATE TABLE v; DROP MATERIALIZED VIEW v;", "^CREATE MATERIALIZED VIEW hsh.v"),
         (b"help select", "ALLOW FILTERING"),
         (b"USE system; SELECT cluster_name FROM local;", "^Hypercell$"),
         (b"USE hsh; USE absent;", "there is no namespace /hsh/absent"),
