@@ -156,7 +156,7 @@ def test_a_driver_knows_every_type_in_the_schema(cluster):
             columns = known[keyspace].tables["t"].columns
             expected = samples.COLUMNS | {"f_tuple": f"frozen<{samples.COLUMNS['f_tuple']}>"}
             assert {name: columns[name].cql_type for name in expected} == expected
-            for name in ("system", "system_schema", "system_virtual_schema"):
+            for name in ("system", "system_auth", "system_schema", "system_virtual_schema"):
                 assert known[name].tables
                 for table in known[name].tables.values():
                     assert table._exc_info is None

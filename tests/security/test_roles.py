@@ -138,6 +138,25 @@ def test_listings_have_cassandras_shapes(root):
     assert [row[0] for row in rows(root, "LIST ROLES OF 'Ann'")] == ["Ann"]
 
 
+def test_system_auth_has_cassandras_tables_and_shows_hashes_only_to_superusers(secure, root):
+    root.execute("CREATE ROLE staff")
+    create_user(root, "bob", "staff", "SELECT, MODIFY ON KEYSPACE wages")
+    assert root.execute("SELECT * FROM system_auth.roles WHERE role = 'bob'").one()._asdict() == {
+        "role": "bob",
+        "can_login": True,
+        "is_superuser": False,
+        "member_of": {"staff"},
+        "salted_hash": cheap_hash(password_of("bob")),
+    }
+    assert rows(root, "SELECT * FROM system_auth.role_members") == [("staff", "bob")]
+    with logged_in(secure, "bob") as bob:
+        assert sorted(rows(bob, "SELECT role, salted_hash FROM system_auth.roles")) == [("bob", None), ("staff", None)]
+        assert rows(bob, "SELECT * FROM system_auth.role_permissions") == [("bob", "data/wages", {"SELECT", "MODIFY"})]
+        assert rows(bob, "SELECT * FROM system_auth.resource_role_permissons_index") == [("data/wages", "bob")]
+    with pytest.raises(Unauthorized, match="cannot be written"):
+        root.execute("UPDATE system_auth.roles SET is_superuser = true WHERE role = 'bob'")
+
+
 def test_a_revocation_that_leaves_the_access_says_so(root):
     root.execute("CREATE ROLE staff")
     root.execute("GRANT SELECT ON KEYSPACE sales TO staff")

@@ -10,8 +10,9 @@ from hypercell.cql.backend import Backend
 from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.restrictions import Where, partition_keys
 from hypercell.cql.results import Row, pack_rows
+from hypercell.cql.roles.listings import auth_rows
 from hypercell.cql.schema import schema_rows
-from hypercell.cql.schema.system_tables import DISTRIBUTED, SYSTEM
+from hypercell.cql.schema.system_tables import AUTH, DISTRIBUTED, SYSTEM
 from hypercell.cql.selection import Source
 from hypercell.cql.values import Value, split
 from hypercell.model.data_types import DataType, Kind
@@ -31,6 +32,8 @@ async def system_source(backend: Backend, where: Where, values: Sequence[Value])
         fixed = (relation for relation in (*where.partition, *where.prefix) if relation.term)
         equal = {relation.columns[0].name: relation.bind_required(values)[0][0] for relation in fixed}
         return _MemorySource(table, await backend.system_rows(table, equal))
+    if table.keyspace == AUTH:
+        return _MemorySource(table, await auth_rows(backend.client.cluster, table))
     await backend.refresh_schema()
     keyspaces = [name.decode() for (name,) in partition_keys(where, values)] if where.partition else None
     return _MemorySource(table, schema_rows(backend.schema, table, keyspaces))

@@ -2,7 +2,7 @@
 
 permissions     which sets of permissions are rights, and which resources are namespaces
 changes         CREATE, ALTER and DROP ROLE; GRANT and REVOKE
-listings        LIST
+listings        LIST, and the rows of system_auth
 
 The master and the range servers decide who may change and see what.
 """

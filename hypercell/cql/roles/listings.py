@@ -1,23 +1,25 @@
-"""LIST, with Cassandra's columns. Each shows only what the user may see."""
+"""LIST and the tables of system_auth, with Cassandra's columns. Each shows only what the user may see."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from hypercell.access.policy import Policy
 from hypercell.client.cluster import Cluster
 from hypercell.client.roles import read_policy
 from hypercell.cql.errors import Unauthorized, shown
-from hypercell.cql.results import Columns, Result, Rows, Void, pack_rows
+from hypercell.cql.results import Columns, Result, Row, Rows, Void, pack_rows
 from hypercell.cql.roles.changes import is_superuser, require_role
 from hypercell.cql.roles.permissions import PERMISSIONS
 from hypercell.cql.schema.schemas import keyspace_of
+from hypercell.cql.schema.system_tables import AUTH
 from hypercell.cql.syntax import ast
 from hypercell.cql.values import from_python
 from hypercell.model.data_types import BOOLEAN, TEXT, map_of
+from hypercell.model.typed_schema import TypedTable
 from hypercell_idl.access import Right
 
-AUTH = "system_auth"
 _ROLES = Columns(
     AUTH,
     "roles",
@@ -62,6 +64,40 @@ async def list_permissions(cluster: Cluster, statement: ast.ListPermissions, key
         if permission in statement.permissions
     ]
     return _result(_PERMISSIONS, rows)
+
+
+async def auth_rows(cluster: Cluster, table: TypedTable) -> list[Row]:
+    policy = await read_policy(cluster)
+    return [
+        [
+            None if (value := row.get(column.name)) is None else from_python(column.type, value)
+            for column in table.columns
+        ]
+        for row in _auth_rows(policy, _names(cluster, policy, None), table.name)
+    ]
+
+
+def _auth_rows(policy: Policy, names: list[str], table: str) -> Iterator[dict[str, Any]]:
+    """A table takes the entries for which it has columns. Those that are not named here are empty."""
+    if table == "roles":
+        for name, role in zip(names, map(policy.role, names), strict=True):
+            yield {
+                "role": name,
+                "can_login": role.can_login,
+                "is_superuser": policy.granted(name, "/") is Right.ADMIN,
+                "member_of": set(role.member_of) or None,
+                "salted_hash": role.password_hash or None,
+            }
+    elif table == "role_members":
+        yield from ({"role": role, "member": name} for name in names for role in policy.role(name).member_of)
+    elif table in ("role_permissions", "resource_role_permissons_index"):
+        for name, right, namespace in policy.listed():
+            if namespace.count("/") == 1 and (namespace, right) != (
+                "/",
+                Right.ADMIN,
+            ):  # a deeper one would read as a table
+                permissions = {permission.upper() for permission in PERMISSIONS[right]}
+                yield {"role": name, "resource": f"data{namespace}".rstrip("/"), "permissions": permissions}
 
 
 def _names(cluster: Cluster, policy: Policy, of: str | None) -> list[str]:

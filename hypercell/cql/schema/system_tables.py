@@ -15,9 +15,10 @@ from hypercell.model.typed_schema import Keyspace, TypedTable
 SYSTEM = "system"
 DISTRIBUTED = "system_distributed"
 SCHEMA = "system_schema"
+AUTH = "system_auth"
 VIRTUAL_SCHEMA = "system_virtual_schema"  # which describes the tables that system_schema does not: itself
 
-_RESERVED = {SYSTEM, SCHEMA, VIRTUAL_SCHEMA, "system_auth", "system_distributed", "system_traces", "system_views"}
+_RESERVED = {SYSTEM, SCHEMA, VIRTUAL_SCHEMA, AUTH, "system_distributed", "system_traces", "system_views"}
 _TEXTS, _TEXT_MAP = "frozen<list<text>>", "frozen<map<text, text>>"
 _COLUMNS = "clustering_order text, column_name_bytes blob, kind text, position int, type text"
 _OPTIONS = f"""
@@ -85,10 +86,23 @@ _DEFINITIONS = {
         ),
     },
     VIRTUAL_SCHEMA: {"keyspaces": (_KEYSPACE, ""), "tables": (_TABLE, "comment text"), "columns": (_COLUMN, _COLUMNS)},
+    AUTH: {
+        "roles": ("role text", "can_login boolean, is_superuser boolean, member_of set<text>, salted_hash text"),
+        "role_members": ("role text, member text", ""),
+        "role_permissions": ("role text, resource text", "permissions set<text>"),
+        "resource_role_permissons_index": ("resource text, role text", ""),  # misspelled as in Cassandra
+        "network_permissions": ("role text", "dcs frozen<set<text>>"),
+        "cidr_permissions": ("role text", "cidr_groups frozen<set<text>>"),
+        "cidr_groups": ("cidr_group text", "cidrs frozen<set<tuple<inet, smallint>>>"),
+        "identity_to_role": ("identity text", "role text"),
+    },
 }
 
 _LOCAL = (("class", f"{PACKAGE}LocalStrategy"),)
-_REPLICATIONS = {DISTRIBUTED: (("class", f"{PACKAGE}SimpleStrategy"), ("replication_factor", "3"))}
+_REPLICATIONS = {
+    name: (("class", f"{PACKAGE}SimpleStrategy"), ("replication_factor", factor))
+    for name, factor in ((AUTH, "1"), (DISTRIBUTED, "3"))
+}
 KEYSPACES = tuple(Keyspace(name, _REPLICATIONS.get(name, _LOCAL)) for name in _DEFINITIONS)
 
 
