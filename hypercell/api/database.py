@@ -114,7 +114,7 @@ class AsyncDatabase:
             return await self.typed_table(name)
 
     async def typed_table(self, name: str) -> AsyncTypedTable:
-        from hypercell.api.typed_table import AsyncTypedTable  # the CQL library and pyarrow are slow to import
+        from hypercell.api.typed_table import AsyncTypedTable  # the CQL library is slow to import
 
         await (table := AsyncTypedTable(self._connection, self._resolve(name)))._definition()
         return table

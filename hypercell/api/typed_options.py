@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from hypercell.api.cql_parameters import CqlParameters
 from hypercell.bulk.formats import Format
-from hypercell.bulk.load_frame import Roles
 from hypercell.bulk.loadspec import PYTHON_NAMES, LoadSpec
 from hypercell.model.timestamps import DateOrder, Unit
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 FormatName = Literal["csv", "tsv", "json", "parquet", "arrow"]
 
@@ -63,15 +63,14 @@ def names_of(given: str | Iterable[str]) -> list[str]:
 
 def load_spec(options: Mapping[str, Any], allowed: type) -> LoadSpec:
     check_names(options, allowed)
-    roles = Roles(timestamp_unit=options.get("timestamp_unit"), date_order=options.get("date_order"))
     if encoding := options.get("encoding"):
         "".encode(encoding)  # which raises if there is no such encoding
     return LoadSpec(
         keep_last=options.get("keep_last", False),
         ignore_unknown_families=options.get("ignore_unknown_columns", False),
         time_zone=options.get("time_zone", "UTC"),
-        timestamp_unit=roles.timestamp_unit,
-        date_order=roles.date_order,
+        timestamp_unit=options.get("timestamp_unit"),
+        date_order=options.get("date_order"),
         format=format_of(options),
         separator=separator_of(options) or b"\t",
         encoding=encoding,

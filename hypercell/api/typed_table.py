@@ -1,4 +1,4 @@
-"""A typed table's rows as data frames and files. This imports pyarrow and the CQL library."""
+"""A typed table's rows as data frames and files. pyarrow is imported only when a method needs it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ import os
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from typing import Any, Unpack
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, Unpack
 
 from hypercell.api import typed_options
 from hypercell.api.analytics import while_open, write_all
@@ -17,19 +15,20 @@ from hypercell.api.changes import AsyncChangeMethods, ChangeMethods
 from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.streams import AsyncStream, Stream
 from hypercell.api.typed_options import ExportOptions, FileOptions, ReadOptions, WriteOptions, check_names, load_spec
-from hypercell.api.typed_scan import TypedScan
 from hypercell.bulk.files import FileAccess, LocalFiles
 from hypercell.bulk.loadspec import LoadSpec
-from hypercell.bulk.readers.frames import read_frame
-from hypercell.bulk.typed.export import export_rows
-from hypercell.bulk.typed.load_file import Loaded, load_file
-from hypercell.bulk.typed.load_frame import TypedFrameLoad
-from hypercell.bulk.typed.objects import with_arrays
 from hypercell.bulk.typed.sending import Sender
 from hypercell.cql.types import format_type
 from hypercell.model import typed_schema
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import parts_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from hypercell.api.typed_scan import TypedScan
+    from hypercell.bulk.typed.load_file import Loaded
+    from hypercell.bulk.typed.load_frame import TypedFrameLoad
 
 Path = str | os.PathLike[str]
 
@@ -68,15 +67,17 @@ class AsyncTypedTable(AsyncChangeMethods):
     async def load_arrow(self, data: Any, **options: Unpack[WriteOptions]) -> int:
         table, sender = await self._for_writing()
         await sender.load_all(iter(load := await asyncio.to_thread(_frame_load, table, data, options)))
-        return _rows_stored(Loaded(load.loader.rows, load.findings.warning))
+        return _rows_stored(load.loader.rows, load.findings.warning)
 
     async def load_file(self, path: Path, **options: Unpack[FileOptions]) -> int:
-        return _rows_stored(await self._load_file(path, load_spec(options, FileOptions)))
+        return _rows_stored(*await self._load_file(path, load_spec(options, FileOptions)))
 
     async def to_file(self, path: Path, **options: Unpack[ExportOptions]) -> int:
         return await self._export(LocalFiles(), path, options)
 
     async def _export(self, files: FileAccess, path: Path, options: ExportOptions) -> int:
+        from hypercell.bulk.typed.export import export_rows
+
         scan = await self._scan(options, ExportOptions)
         format, separator = typed_options.format_of(options), typed_options.separator_of(options)
         async with aclosing(scan.pages()) as pages:
@@ -94,6 +95,8 @@ class AsyncTypedTable(AsyncChangeMethods):
         raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no typed table {self._path}")
 
     async def _scan(self, options: Any, allowed: type = ReadOptions) -> TypedScan:
+        from hypercell.api.typed_scan import TypedScan
+
         check_names(options, allowed)
         await (scan := TypedScan(self._connection.runner(), await self._definition(), options)).check()
         return scan
@@ -103,6 +106,8 @@ class AsyncTypedTable(AsyncChangeMethods):
         return table, Sender(self._connection.client().typed_table(table))
 
     async def _load_file(self, path: Path, spec: LoadSpec) -> Loaded:
+        from hypercell.bulk.typed.load_file import load_file
+
         table = await self._definition()
         rows = self._connection.client().typed_table(table)
         return await load_file(rows, table, os.fspath(path), spec, LocalFiles())
@@ -141,6 +146,8 @@ class TypedTable(ChangeMethods):
 
     def scan_arrow(self, **options: Unpack[ReadOptions]) -> pa.RecordBatchReader:
         """Like `to_arrow`, but a stream, in bounded memory. Its batches are in order only if `parallel` is 1."""
+        import pyarrow as pa
+
         scan = self._connection.run(self._table._scan(options))
         schema = self._connection.run(scan.schema())
         batches = self._connection.iterate(scan.batches(schema))
@@ -150,11 +157,11 @@ class TypedTable(ChangeMethods):
         """Insert the rows of an Arrow table or reader, a data frame or a dict of lists. Return their number."""
         table, sender = self._connection.run(self._table._for_writing())
         write_all(self._connection, sender, load := _frame_load(table, data, options))
-        return _rows_stored(Loaded(load.loader.rows, load.findings.warning))
+        return _rows_stored(load.loader.rows, load.findings.warning)
 
     def load_file(self, path: Path, **options: Unpack[FileOptions]) -> int:
         """Insert the rows of a file, a folder or a glob, as LOAD DATA does. Return their number."""
-        return _rows_stored(self._connection.run(self._table._load_file(path, load_spec(options, FileOptions))))
+        return _rows_stored(*self._connection.run(self._table._load_file(path, load_spec(options, FileOptions))))
 
     def to_file(self, path: Path, **options: Unpack[ExportOptions]) -> int:
         """Write the rows to a file that loads back equal, as INTO FILE does. Return their number."""
@@ -162,10 +169,14 @@ class TypedTable(ChangeMethods):
 
 
 def _frame_load(table: typed_schema.TypedTable, data: Any, options: WriteOptions) -> TypedFrameLoad:
+    from hypercell.bulk.readers.frames import read_frame
+    from hypercell.bulk.typed.load_frame import TypedFrameLoad
+    from hypercell.bulk.typed.objects import with_arrays
+
     return TypedFrameLoad(table, read_frame(with_arrays(data)), load_spec(options, WriteOptions))
 
 
-def _rows_stored(loaded: Loaded) -> int:
-    if loaded.warning:
-        warnings.warn(loaded.warning, stacklevel=3)
-    return loaded.rows
+def _rows_stored(rows: int, warning: str) -> int:
+    if warning:
+        warnings.warn(warning, stacklevel=3)
+    return rows

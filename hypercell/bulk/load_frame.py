@@ -16,7 +16,7 @@ from hypercell.model.cells import Cells
 from hypercell.model.errors import HypercellError
 from hypercell.model.kernels.packing import Families
 from hypercell.model.schema import Schema
-from hypercell.model.timestamps import NANOSECONDS_IN, DateOrder, Unit
+from hypercell.model.timestamps import DateOrder, Unit
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,6 @@ class Roles:
     date_order: DateOrder | None = None
     family: str | None = None
     increment: bool = False
-
-    def __post_init__(self) -> None:
-        if self.timestamp_unit not in (None, *NANOSECONDS_IN):
-            raise ValueError(f"timestamp_unit is 's', 'ms', 'us' or 'ns', not {self.timestamp_unit!r}")
-        if self.date_order not in (None, "DMY", "MDY"):
-            raise ValueError(f"date_order is 'DMY' or 'MDY', not {self.date_order!r}")
 
 
 class FrameLoad:

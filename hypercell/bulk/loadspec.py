@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hypercell.bulk.formats import Format
-from hypercell.model.timestamps import DateOrder, Unit
+from hypercell.model.timestamps import NANOSECONDS_IN, DateOrder, Unit
 
 BINARY = "binary"  # as an encoding: every byte is data, even a byte-order mark or a CR
 
@@ -81,3 +81,9 @@ class LoadSpec:
     strip_cr: bool = False
 
     option_names: OptionNames = HQL_NAMES
+
+    def __post_init__(self) -> None:
+        if self.timestamp_unit not in (None, *NANOSECONDS_IN):
+            raise ValueError(f"timestamp_unit is 's', 'ms', 'us' or 'ns', not {self.timestamp_unit!r}")
+        if self.date_order not in (None, "DMY", "MDY"):
+            raise ValueError(f"date_order is 'DMY' or 'MDY', not {self.date_order!r}")

@@ -50,7 +50,7 @@ def spark_delays(spark, table, **where):
 
 def cql_delays(keyspace):
     """The mean in CQL of whole numbers is whole, and an airport's flights are in twelve partitions."""
-    query = "SELECT avg(cast(dep_delay AS double)) FROM flights WHERE origin = ? AND month IN ?"
+    query = "SELECT cast(sum(dep_delay) AS double) / count(dep_delay) FROM flights WHERE origin = ? AND month IN ?"
     airports = {row.origin for row in keyspace.cql("SELECT DISTINCT origin, month FROM flights")}
     return {airport: keyspace.cql(query, [airport, range(1, 13)]).one()[0] for airport in airports}
 
