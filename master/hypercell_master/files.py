@@ -16,6 +16,7 @@ from hypercell.model.ranges import STORES, origin_of
 from hypercell.storage.interface import FileWriter
 from hypercell_idl import backup as calls
 from hypercell_master.context import Context
+from hypercell_master.views import Views
 
 MAX_UNFINISHED_FILES = 32  # past it, the upload that has been idle longest is aborted
 
@@ -53,7 +54,8 @@ class Files:
             await self._unfinished.pop(next(iter(self._unfinished)))[0].abort()
         return True
 
-    async def shorten_log(self, call: calls.ShortenLog) -> None:
+    async def shorten_log(self, call: calls.ShortenLog, views: Views) -> None:
+        """A table and its views may lose different writes, so those views are built anew."""
         node, flaw = records.log_node(call.log), call.flaw
         stored = await self._context.catalog.get(node, LogRecord)
         if stored is None or (ends := stored.record.ends) is None:
@@ -62,7 +64,7 @@ class Files:
         if flaw.sound_bytes and flaw.segment in ends:
             kept[flaw.segment] = min(flaw.sound_bytes, ends[flaw.segment])
         shortened = replace(stored.record, ends=kept, synced=(0, 0))
-        await self._context.incarnation.commit([Replace(node, shortened, stored.version)])
+        await views.rebuild_with([Replace(node, shortened, stored.version)], lambda range, _: range.log == call.log)
 
 
 def _store(path: str) -> str:

@@ -55,7 +55,7 @@ OPERATIONS: dict[type, Operation] = {
     backup.ListStores: lambda master, call: master.files.listing(call),
     backup.ReadStore: lambda master, call: master.files.read(call),
     backup.WriteStore: lambda master, call: master.files.write(call),
-    backup.ShortenLog: lambda master, call: master.files.shorten_log(call),
+    backup.ShortenLog: lambda master, call: master.files.shorten_log(call, master.keyspaces.views),
     calls.SetRight: lambda master, call: master.access.set_right(call),
     roles.ReplaceRight: lambda master, call: master.access.replace_right(call),
     roles.CreateRole: lambda master, call: master.access.create_role(call),

@@ -87,28 +87,31 @@ class Views:
 
     async def rebuild_spoiled(self) -> None:
         """Start a view again from nothing if a range of it, or of its table, has lost or rewritten rows."""
-        for id, (record, _) in [*self._context.view.tables.children.items()]:
-            if self._spoiled(id, record):
-                async with self._schemas.turn:
-                    await self._rebuild(id)
+        if self._choose(_is_spoiled):
+            await self.rebuild_with([], _is_spoiled)
 
-    def _spoiled(self, id: str, record: TableRecord) -> list[TypedTable]:
-        if record.dropped or not (views := record.schema.views):
-            return []
-        ranges = (
-            range for table in (id, *(view.id for view in views)) for range in self._context.inventory.ranges_of(table)
-        )
-        spoiled = {view for range in ranges for view in range.record.spoiled_views}
-        return [view.table for view in views if view.id in spoiled]
+    async def rebuild_with(self, changes: Sequence[Change], is_affected: Callable[[RangeRecord, str], bool]) -> None:
+        """Commit some changes, and with them empty each view for which a range of it or of its table `is_affected`."""
+        async with self._schemas.turn:
+            await self._context.until(lambda: True)
+            for id, chosen in self._choose(is_affected).items():
+                base = await self._catalog.get(node := records.table_node(id), TableRecord)
+                assert base, "tables are dropped only in our turn"
+                logger.warning("building %s anew", ", ".join(map(_path, chosen)))
+                record, renewals = await self.renew(base.record, chosen)
+                schema = replace(record.schema, generation=self._schemas.next_generation(record.schema.generation))
+                changes = [*changes, *renewals, Replace(node, replace(record, schema=schema), base.version)]
+            if changes:
+                await self._schemas.commit([*changes])
 
-    async def _rebuild(self, id: str) -> None:
-        base = await self._catalog.get(node := records.table_node(id), TableRecord)
-        if base and (views := self._spoiled(id, base.record)):
-            logger.warning("building %s anew", ", ".join(map(_path, views)))
-            await self._schemas.require_no_pins(id)
-            record, changes = await self.renew(base.record, views)
-            schema = replace(record.schema, generation=self._schemas.next_generation(record.schema.generation))
-            await self._schemas.commit([*changes, Replace(node, replace(record, schema=schema), base.version)])
+    def _choose(self, is_affected: Callable[[RangeRecord, str], bool]) -> dict[str, list[TypedTable]]:
+        """Return the views, by the id of their table."""
+        chosen, ranges_of = dict[str, list[TypedTable]](), self._context.inventory.ranges_of
+        for id, (record, _) in self._context.view.tables.children.items():
+            for view in () if record.dropped else record.schema.views:
+                if any(is_affected(range.record, view.id) for range in (*ranges_of(id), *ranges_of(view.id))):
+                    chosen.setdefault(id, []).append(view.table)
+        return chosen
 
 
 def listed_views(
@@ -126,6 +129,10 @@ def listed_views(
         StoredView(each.id, records.new_id() if revives else each.build, view)
         for each, view in zip(listed, views, strict=True)
     )
+
+
+def _is_spoiled(range: RangeRecord, view: str) -> bool:
+    return view in range.spoiled_views
 
 
 def _with_views(record: TableRecord, views: Sequence[StoredView]) -> TableRecord:

@@ -12,6 +12,7 @@ from hypercell.cql.native.runner import Runner
 from hypercell.model.errors import HypercellError
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.lifecycle.flush import flush
 from tests.support.waiting import until
 from tests.typed.test_lifecycle import YEAR, accept_clock
 from tests.views.cluster import BY_V, TABLE, ViewCluster, has_rows, with_view
@@ -110,6 +111,22 @@ async def test_a_view_is_built_anew_after_a_file_of_it_or_of_its_table_is_discar
         await discard(cluster.client.cluster, store.path)
         await until(lambda: has_rows(cluster, "by_v", more if damaged == "t" else ROWS + more))
         assert (await check(cluster.client.cluster)).faults == []
+
+
+async def test_a_view_keeps_no_row_that_its_table_loses_with_a_log():
+    async with with_view(log_segment_size=1000) as cluster:
+        for row in ROWS:
+            await cluster.insert([row])
+        await flush(*cluster.ranges_of("by_v"))
+        await cluster.kill("rs1")
+        cluster.fs.mount().remove(segment := sorted(cluster.files("logs"))[2])
+        await cluster.start("rs1")
+        await cluster.settle()
+        await discard(cluster.client.cluster, segment)
+        await until(lambda: cluster.ranges_of("t"))
+        await cluster.until_built("by_v")
+        assert 0 < len(kept := await cluster.rows("t")) < len(ROWS)
+        assert await cluster.rows("by_v") == kept
 
 
 async def test_a_view_follows_its_table_back_from_the_future():
