@@ -27,6 +27,7 @@ from hypercell_rangeserver.serving.read_only import ReadOnly
 from hypercell_rangeserver.serving.reads import Reads
 from hypercell_rangeserver.serving.verification import Verifier
 from hypercell_rangeserver.serving.views.upkeep import Views
+from hypercell_rangeserver.serving.views.view_ranges import ViewRanges
 from hypercell_rangeserver.serving.write_admission import WriteAdmission
 
 SHUTDOWN_SECONDS = 10  # for flushing at a clean stop; what is left is recovered from the log
@@ -43,8 +44,11 @@ class RangeServer:
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
         self.reads = Reads(self.host, self.registry)
         self.held_rows = HeldRows(self.host)
-        self._views = Views(self.host, self.registry, self._maintenance, self._read_only)
-        self.writes = WriteAdmission(self.host, self.registry, self._maintenance, self._read_only, self._views)
+        self._view_ranges = ViewRanges(self.host, lambda call: self.writes.update_view(call))
+        self._views = Views(self.host, self.registry, self._maintenance, self._read_only, self._view_ranges)
+        self.writes: WriteAdmission = WriteAdmission(
+            self.host, self.registry, self._maintenance, self._read_only, self._views
+        )
         self._dismissed = env.dismissed
         self._machine = env.clock.machine
         self._is_leaving = False
@@ -63,7 +67,7 @@ class RangeServer:
         # Each step runs even if the one before fails or is cancelled.
         async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(self.registry.close)
-            at_exit.push_async_callback(self._views.close)
+            at_exit.push_async_callback(self._view_ranges.close)
             at_exit.push_async_callback(host.tasks.close)
             at_exit.push_async_callback(host.incarnation.close)
             at_exit.push_async_callback(self._give_ranges_back)

@@ -86,11 +86,13 @@ async def test_writes_that_share_a_sync_see_each_other():
 
 async def test_writes_that_fill_the_memory_for_requests_do_not_starve_their_own_updates(monkeypatch):
     monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 1000)  # or turning the writes away would break a deadlock
-    async with with_view(memory_in_flight=1024 * KIB) as cluster:
-        runners = [Runner(await cluster.connect(), cluster.clock) for _ in range(6)]
-        insert, text = "INSERT INTO k.t (k, c, v, w) VALUES (?, 0, 0, ?)", b"w" * 200 * KIB
-        await asyncio.gather(*(r.run(insert, bind=lambda _, k=k: [int32(k), text]) for k, r in enumerate(runners)))
-        assert await cluster.rows("by_v") == [(k, 0, 0) for k in range(6)]
+    async with with_view(servers=2, memory_in_flight=1024 * KIB) as cluster:
+        runners = [Runner(await cluster.connect(), cluster.clock) for _ in range(16)]
+        insert, text = "INSERT INTO k.t (k, c, v, w) VALUES (?, 0, ?, ?)", b"w" * 200 * KIB
+        await asyncio.gather(
+            *(r.run(insert, bind=lambda _, k=k: [int32(k), int32(-k), text]) for k, r in enumerate(runners))
+        )
+        assert await cluster.rows("by_v") == [(k, 0, -k) for k in range(16)]
 
 
 async def test_a_large_deletion_is_logged_in_small_entries_and_spares_later_timestamps(small_steps, logged):
@@ -162,7 +164,7 @@ async def test_a_build_goes_on_after_a_crash_and_beside_writes(point, small_step
 
 async def test_the_progress_of_a_build_is_shown(small_steps, monkeypatch):
     monkeypatch.setattr(base_range, "STINT_SECONDS", 0)
-    builds, stints, build = "SELECT last_token FROM system.view_builds_in_progress", asyncio.Semaphore(2), None
+    builds, stints = "SELECT last_token FROM system.view_builds_in_progress", asyncio.Semaphore(2)
     status = "SELECT status FROM system_distributed.view_build_status WHERE keyspace_name = 'k' AND view_name = 'by_v'"
 
     async def rationed(self, *arguments):

@@ -21,8 +21,8 @@ from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.serving import typed_writes
 from hypercell_rangeserver.serving.conditional_writes import Held, change_row
 from hypercell_rangeserver.serving.read_only import ReadOnly
-from hypercell_rangeserver.serving.views.delivery import apply_updates
 from hypercell_rangeserver.serving.views.upkeep import Views
+from hypercell_rangeserver.serving.views.view_ranges import apply_updates
 from hypercell_rangeserver.serving.writes import begin_write, earlier_outcome
 
 MAX_STALLED_BYTES = 32 * MIB  # of writes that wait here for a flush; further ones wait at their clients
@@ -88,7 +88,7 @@ class WriteAdmission:
             return typed_writes.change_rows(range, call, held, start_over)
         return typed_writes.write_rows(range, call)
 
-    def update_view(self, call: UpdateView) -> object:
+    def update_view(self, call: UpdateView) -> asyncio.Future[object]:
         """The table has taken the write already, so this is allowed even while the cluster is read-only."""
         range, size = self._registry[call.range], len(call.cells)
         range.require_current(range.tree.layout.generation)

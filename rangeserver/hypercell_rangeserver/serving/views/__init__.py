@@ -3,6 +3,7 @@
     base_range   logs each write together with the updates to the views, and builds new views
     steps        makes and logs updates
     delivery     sends the logged updates to the views' ranges, and holds a write's answer until they are there
+    view_ranges  finds and calls those ranges, and applies the updates there
     upkeep       starts that work for the ranges of this server
 
 Three rules prevent deadlock. A flush, a split, a move or an ALTER never waits for a view: what is undelivered goes into

@@ -10,7 +10,6 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable
 from typing import NamedTuple
 
 from hypercell.client.locator import Location, Locator
@@ -20,19 +19,15 @@ from hypercell.model.schema import StoredView
 from hypercell.runtime.backoff import Backoff
 from hypercell.runtime.eager_future import EagerFuture
 from hypercell.runtime.tasks import dismiss
-from hypercell_idl.rangeserver import Durability
-from hypercell_idl.typed_rows import UpdateView
-from hypercell_rangeserver.engine.kernels.view_cells import cells_for_view, stamp_view_cells
+from hypercell_rangeserver.engine.kernels.view_cells import cells_for_view
 from hypercell_rangeserver.lifecycle.change_files import next_upkeep
 from hypercell_rangeserver.lifecycle.range import Range
-from hypercell_rangeserver.log.format import Entry
-from hypercell_rangeserver.serving.writes import PendingWrite
+from hypercell_rangeserver.serving.views.view_ranges import ViewRanges
 
 MAX_SENDING_BYTES = MIB  # of one range's changes; further ones are read once those are applied
 MAX_SENDINGS = 8
 PATIENCE_SECONDS = 1  # after a view has failed for this long, the writes that wait for it are told why
 LONGEST_ATTEMPT_SECONDS = 30
-NO_WRITER = 0  # of the log entries that no client has sent
 
 
 class _Sending(NamedTuple):
@@ -50,12 +45,12 @@ class _Waiter(NamedTuple):
 class Outbox:
     """The updates of one range that the views may lack: those after `changes.needed_after`, up to `last_update`."""
 
-    def __init__(self, range: Range, locator_of: Callable[[StoredView], Locator]) -> None:
+    def __init__(self, range: Range, view_ranges: ViewRanges) -> None:
         self.last_update = range.changes.durable
         self.failure: HypercellError | None = None  # why it is stuck
         self.moved_at = time.monotonic()  # when it last made progress, or began to have work
         self._range = range
-        self._locator_of = locator_of
+        self._view_ranges = view_ranges
         self._waiters: deque[_Waiter] = deque()
         self._has_news = asyncio.Event()
         self._is_running = False
@@ -132,7 +127,7 @@ class Outbox:
 
     async def _send(self, view: StoredView, cells: bytes) -> None:
         """Only the table's own schema can say that a view needs its updates no more."""
-        tree, locator, backoff = self._range.tree, self._locator_of(view), Backoff(math.inf)
+        tree, locator, backoff = self._range.tree, self._view_ranges.locator(view), Backoff(math.inf)
         stale: list[Location] | None = None if locator.exists and locator.view.table == view.id else []
         while any(each.id == view.id for each in tree.layout.views):
             tree.require_open()
@@ -157,7 +152,7 @@ class Outbox:
         if locator.view.table != view.id:
             raise Unavailable(Code.BUSY, "it has been replaced")
         parts, timeout, refused = locator.view.cut(cells), min(timeout, LONGEST_ATTEMPT_SECONDS), []
-        replies = [locator.call(place, UpdateView(place.range, memoryview(part)), timeout) for place, part in parts]
+        replies = [self._view_ranges.send(locator, place, part, timeout) for place, part in parts]
         for (place, part), reply in zip(parts, replies, strict=True):
             try:
                 await reply
@@ -189,14 +184,3 @@ class Outbox:
                 error = Unavailable(Code.COMM_NOT_CONNECTED, f"{state}, as {cause}")
                 answer.add_done_callback(dismiss)
                 answer.set_exception(error)
-
-
-def apply_updates(range: Range, call: UpdateView) -> asyncio.Future[object]:
-    """The part of the view's range. Return a future that is done once it has synced the cells."""
-    if not range.tree.layout.is_view:
-        raise HypercellError(Code.INVALID_OPERATION, "this is not a materialized view")
-    revision = range.host.clock.now() + 1
-    cells = stamp_view_cells(call.cells, range.tree.start, range.tree.end, revision)
-    write = PendingWrite(range, Entry(range.id, NO_WRITER, 0, 0, revision, cells), revision, Durability.SYNC)
-    write.reply = None
-    return write.done

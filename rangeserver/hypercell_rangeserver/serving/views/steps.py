@@ -22,7 +22,8 @@ from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.log.format import Entry
 from hypercell_rangeserver.serving.conditional_writes import NotInMemory, PendingChange
 from hypercell_rangeserver.serving.typed_writes import HeldBlocks
-from hypercell_rangeserver.serving.views.delivery import NO_WRITER, Outbox
+from hypercell_rangeserver.serving.views.delivery import Outbox
+from hypercell_rangeserver.serving.views.view_ranges import NO_WRITER
 
 STEP_BYTES = MIB  # of rows, each counted as 256 bytes and its values
 MAX_STEP_BLOCKS_BYTES = 8 * MIB  # once a step holds this much, it ends where it lacks a block
