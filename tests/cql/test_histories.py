@@ -4,7 +4,9 @@ HYPERCELL_CQL_SEED=n runs other histories than the usual ones.
 """
 
 import os
+import random
 import secrets
+from itertools import chain
 
 import uvloop
 
@@ -17,6 +19,7 @@ from tests.cql.generated_indexes import IndexedStatements
 from tests.cql.oracle import ASKS_CASSANDRA, REPLICATION
 from tests.cql.scripts import new_keyspace
 from tests.support.cluster import RealCluster
+from tests.views.model import SeededView
 
 pytestmark = ASKS_CASSANDRA
 
@@ -38,11 +41,20 @@ def histories():
     return [*plain, *indexed]
 
 
-def take_steps(comparison, history):
+def views_of(history):
+    """Cassandra's views drift when timestamps tie or go back, so only tables whose servers choose them have any."""
+    rng, names = random.Random(history.create), [f"{history.name}_{letter}" for letter in "ab"]
+    return [SeededView(rng, history.table, name, sound=True) for name in names] if history.has_conditions else []
+
+
+def take_steps(comparison, history, views):
     for _ in range(STEPS):
         write = history.write()
         comparison.check(write)
         comparison.check(Call(f"SELECT * FROM {history.name}", second=write.second), history.rng.choice([None, 5]))
+        for view in views:
+            select = Call(f"SELECT {view.selectors(times=['ttl'])} FROM {view.name}", second=write.second)
+            comparison.check(select, history.rng.choice([None, 5]))
         comparison.check(history.select(), history.rng.choice([None, 1, 2, 3, 7]))
 
 
@@ -60,6 +72,7 @@ async def compact(cluster, paths):
 def test_histories_give_the_answers_of_cassandra(cassandra, tmp_path):
     options = [part for setting in SETTINGS for part in ("--set", setting)]
     tables, keyspace = histories(), f"cql_{secrets.token_hex(6)}"
+    views = {history: views_of(history) for history in tables}
     with RealCluster(tmp_path, *options) as cluster, new_keyspace(cassandra, name=keyspace) as (theirs, _):
         comparison = Comparison(None, theirs)
         for round in range(ROUNDS):
@@ -68,8 +81,10 @@ def test_histories_give_the_answers_of_cassandra(cassandra, tmp_path):
                 comparison.ours.run(f"USE {keyspace}")
                 for statement in () if round else (TYPE, *(each for history in tables for each in history.schema)):
                     comparison.run(statement)
+                for view in () if round else chain(*views.values()):
+                    comparison.run(view.create)
                 for history in tables:
-                    take_steps(comparison, history)
+                    take_steps(comparison, history, views[history])
             ranges = uvloop.run(compact(cluster, [f"/{keyspace}/{history.name}" for history in tables[round::3]]))
             if round < ROUNDS - 1:
                 stop = cluster.down if round else cluster.kill_all
