@@ -13,6 +13,7 @@ from hypercell.cql import errors
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from tests.chaos.contested import REGISTER, TOTAL
 from tests.chaos.history import COUNTER
+from tests.chaos.views import Views
 from tests.chaos.workload import ROWS, TTL_SECONDS
 from tests.cql.oracle import REPLICATION
 from tests.support import cql_wire as wire
@@ -32,6 +33,7 @@ class Cql:
     def __init__(self, addresses, keyspace, rng):
         self._addresses, self._keyspace, self._rng = addresses, keyspace, rng
         self._prepared = {}
+        self.views = Views(self._run, keyspace, rng)
 
     async def create(self):
         """It may be called again after a failure."""

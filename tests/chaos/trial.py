@@ -101,6 +101,7 @@ class Trial:
         cql = Cql(gateway_addresses(self._rig.network), f"keyspace{len(self._tables)}", random.Random(table))
         self._keyspaces.append(cql)
         await self._rig.expect("outage", partial(_succeeds, cql.create))
+        await self._rig.expect("outage", partial(_succeeds, cql.views.create))
         cells, typed = workloads = Workload(drivers, _time_of_day()), Workload([cql], _time_of_day(), is_cql=True)
         await self._visit_rows(cells, ROWS[:1])
         await self._visit_rows(typed, ROWS[:2])
@@ -110,7 +111,8 @@ class Trial:
             await running.enter_async_context(consumer.running([table, *cql.paths], random.Random(table)))
             for workload in workloads if loaded else ():
                 await running.enter_async_context(workload.running(self._rng))
-            await disturb(cells)
+            async with cql.views.changing() if loaded else contextlib.nullcontext():
+                await disturb(cells)
             for workload in workloads:
                 workload.stop()
         await self._require_whole()
@@ -118,6 +120,7 @@ class Trial:
         await self._visit_rows(typed, ROWS)
         await self._rig.expect("outage", cql.absent_peers)
         self._rig.note("partial batch", await health.lasting(typed.partial_writes, REPLAY_SECONDS))
+        await self._rig.expect("wrong view", cql.views.differences)
         for workload in workloads:
             self._rig.violations += workload.violations
             self._rig.violations += await asyncio.to_thread(check, workload.writes, workload.reads)
