@@ -28,7 +28,8 @@ class _Page(NamedTuple):
 
 def print_changes(options: argparse.Namespace) -> None:
     file: Path | None = options.cursor_file
-    after = file.read_text(encoding="utf-8-sig", errors="replace") if file and file.exists() else options.after
+    saved = file.read_text(encoding="utf-8-sig", errors="replace").strip() if file and file.exists() else ""
+    after = saved or options.after
     encoding = "ascii" if sys.stdout.isatty() else "utf-8"  # so that no value can control a terminal
     with connect_to(options) as db:
         path, choices = db._database._resolve(options.table), (after, options.start, options.follow)

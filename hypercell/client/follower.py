@@ -103,24 +103,23 @@ class Follower:
         async def step() -> bool:
             """Deliver a page. Return whether it was the last that the range had."""
             nonlocal span
-            view, page = await ask_range(self._locator, self.cursor.table, start, request, wait)
+            room = None if wait else self._room
+            view, page = await ask_range(self._locator, self.cursor.table, start, request, wait, room)
             if (through := min(page.through, goal.revision)) > span.revision:
                 cells = select_changes(page.cells, start, span.end, span.revision, through, span.taken)
                 span = Span(span.end, through, span.restamps)
                 self._ready.put_nowait((Batch(cells, view, start, span), is_taken := asyncio.Event()))
                 await is_taken.wait()
+            if room:
+                room.release()
             return page.through >= min(page.durable, goal.revision)
 
         while True:
-            if wait:
-                await asyncio.sleep(PACE_SECONDS)
-                has_caught_up = await step()
-            else:
-                async with self._room:
-                    has_caught_up = await step()
+            has_caught_up = await step()
             if has_caught_up and self._until:
                 return
             wait = WAIT_SECONDS if has_caught_up else 0
+            await asyncio.sleep(PACE_SECONDS if has_caught_up else 0)
 
 
 async def bounds_of(locator: Locator) -> tuple[Cursor, Cursor]:
@@ -151,17 +150,30 @@ def _bounds_request(view: TableView, place: Location) -> ReadFeedBounds:
 
 
 async def ask_range(
-    locator: Locator, table: str, start: bytes, request: Callable[[TableView, Location], Call[T]], wait: float = 0
+    locator: Locator,
+    table: str,
+    start: bytes,
+    request: Callable[[TableView, Location], Call[T]],
+    wait: float = 0,
+    room: asyncio.Semaphore | None = None,
 ) -> tuple[TableView, T]:
-    """Send a call to the range that has the rows just after `start`, until it is answered."""
-    backoff = Backoff(locator.cluster.timeout)
+    """Send a call to the range that has the rows just after `start`, until it is answered.
+
+    It returns with `room` acquired, but does not hold that between attempts, so a range that is away blocks no others.
+    """
+    backoff = None
     while True:
+        if room:
+            await room.acquire()
+        backoff = backoff or Backoff(locator.cluster.timeout)
         require_same_table(locator, table)
         view = locator.view
         place = view.locate(start + b"\0")
         try:
             return view, await locator.call(place, request(view, place), backoff.attempt_timeout + wait)
         except Unavailable as error:
+            if room:
+                room.release()
             await locator.recover(error, [place], backoff)
 
 

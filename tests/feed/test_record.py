@@ -16,6 +16,7 @@ from hypercell.model.ranges import CHANGE_FILE, STORES, ChangeFile
 from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_rangeserver.changes import format
 from hypercell_rangeserver.lifecycle import change_files
+from tests.faults.test_clocks import YEAR, accept
 from tests.support.held_log import appends_held, in_order
 from tests.support.local import LocalCluster, pack, put, schema_of
 from tests.support.storage import fails_with
@@ -129,6 +130,33 @@ async def test_old_files_are_removed_and_only_a_cursor_that_needs_them_fails():
         assert (await read(table))[0] == (await read(table, after))[0] == [2]
         with fails_with(Code.CURSOR_EXPIRED, "no longer has the changes"):
             await read(table, before)
+
+
+async def test_a_cursor_from_before_the_clock_was_set_back_is_refused_and_not_left_to_miss_writes():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(KEEPING)
+        cluster.clock.now += YEAR
+        await accept(cluster)
+        await write(table, 1)
+        _, cursor = await read(table)
+        cluster.clock.now -= YEAR
+        await accept(cluster)
+        await write(table, 2)
+        assert (await read(table))[0] == [2]
+        with fails_with(Code.CURSOR_EXPIRED, "time was set back"):
+            await read(table, cursor)
+
+
+async def test_ranges_that_are_away_hold_up_no_others(monkeypatch):
+    monkeypatch.setattr("hypercell.client.follower.PAGES_AT_ONCE", 1)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(KEEPING, split_rows=[b"a", b"b"])
+        await write(table, 1)
+        oldest, _ = await bounds_of(table._locator)
+        first, second, _ = sorted(cluster.ranges(), key=lambda range: range.tree.end)
+        async with first.pause(), second.pause():
+            with closing(Follower(table._locator, oldest)) as follower:
+                assert numbers_in(await follower.next()) == [1]
 
 
 async def test_many_small_files_are_merged(monkeypatch):

@@ -6,7 +6,12 @@ import random
 
 from msgspec.structs import replace
 
+from hypercell.bulk.kernels.cell_changes import cell_change_rows
+from hypercell.bulk.kernels.row_changes import RowChanges
 from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.changes import select_changes
+from hypercell.model.kernels.packing import Families
+from hypercell.model.schema import schema_of_typed
 from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.requests import Aspect, Query, Read, Selector
 from hypercell_rangeserver.engine.kernels.blockreader import decode_blocks
@@ -88,6 +93,7 @@ def check_mutation(given):
     rows.cache.insert(cells)
     rows.now += 10**6
     try:
+        RowChanges(cells, rows.layout, False).take(2**30)
         rewrite_and_read(rows)
     except Exception as error:
         raise AssertionError("this mutation should have been refused") from error
@@ -160,9 +166,19 @@ def check_block(given):
         rewrite_and_read(rows)
 
 
+def check_changes(given):
+    name, cells = given
+    with value_errors_refuse():
+        cell_change_rows(
+            select_changes(cells, b"A", b"\xf0", 0), Families(schema_of_typed(sample_of(name).table, 1)), False
+        )
+        RowChanges(cells, sample_of(name).rows.layout, False).take(2**30)
+
+
 FUZZERS = {
     "typed-mutations": Fuzzer(functools.partial(_mutated_one_of, kind="mutations"), check_mutation, 500),
     "typed-cells": Fuzzer(functools.partial(_mutated_one_of, kind="cells"), check_cells, 300),
+    "changes": Fuzzer(functools.partial(_mutated_one_of, kind="cells"), check_changes, 500),
     "typed-reads": Fuzzer(mutated_read, check_read, 1000),
     "typed-blocks": Fuzzer(mutated_block, check_block, 200),
 }

@@ -38,7 +38,7 @@ def cell_change_rows(bytes cells, Families families not None, bint are_present):
     try:
         while take_cell(&rest, &cell):
             count += 1
-            if families.live[cell.family] or cell.op == DELETE_ROW or cell.op == DELETE_ROWS:
+            if cell.op in KINDS and (families.live[cell.family] or cell.op == DELETE_ROW or cell.op == DELETE_ROWS):
                 put_change(&out, &cell, families, are_present)
                 places.append((count, cell.revision, 0))
         return take_bytes(&out), places

@@ -21,9 +21,12 @@ from hypercell.typed.kernels.fragment cimport (
 from hypercell.typed.kernels.key_bytes cimport KeyReader, read_key, take_integer
 from hypercell.typed.kernels.partition_key cimport decode_row_key
 from hypercell.typed.kernels.row_layout cimport STATIC, ColumnInfo, ElementKey, RowLayout, column_info
+from hypercell.typed.kernels.value_check cimport check_value
 from hypercell.typed.kernels.value_key cimport decode_value
-from hypercell.typed.kernels.value_type cimport LIST, MAP, USER, split_sized, store_big
+from hypercell.typed.kernels.value_type cimport LIST, MAP, USER, ValueType, big32, store_big, take
 from hypercell.typed.kernels.varint cimport Unpacker, null_slice, rest_of, take_sized, unpack
+
+from hypercell.model.errors import HypercellError
 
 
 @cython.final
@@ -145,7 +148,7 @@ cdef class RowChanges:
         while next_atom(&reader, &atom):
             if atom.kind != TOMBSTONE:
                 self.expires, self.has_expiry = atom.stamp.expires, True
-            spelling = split_sized(atom.spelling) if atom.spelling.data else []
+            spelling = self.spelling_of(&atom, spelt) if atom.spelling.data else []
             if spelling and spelt:
                 self.clustering = spelling[:spelt]
             if atom.column == 0:
@@ -159,6 +162,28 @@ cdef class RowChanges:
                 else:  # setting a collection deletes it just before
                     (self.replaced if atom.stamp.timestamp < cell.timestamp else self.deleted)[atom.column] = None
         return 0
+
+    cdef list spelling_of(self, const Atom* atom, size_t count):
+        """Return `count` clustering values, and any key of an element. Servers do not check them, so none if bad."""
+        cdef const ColumnInfo* info = column_info(self.layout, atom.column)
+        cdef const ValueType* type
+        cdef Slice rest = atom.spelling, value
+        cdef list values = []
+        cdef size_t at, size
+        for at in range(count + info.has_elements):
+            if at == count and not rest.size:
+                break
+            if rest.size < 4 or big32(rest.data) > rest.size - 4:
+                return []
+            size = big32(take(&rest, 4).data)
+            value = take(&rest, size)
+            type = self.layout.clustering.columns[at].type if at < count else info.type.parts
+            try:
+                check_value(type, value)
+            except HypercellError:
+                return []
+            values.append(bytes_of(value))
+        return values
 
     cdef int add_to_row(self, const Atom* atom) except -1:
         if atom.kind != TOMBSTONE:
@@ -183,6 +208,8 @@ cdef class RowChanges:
             name = bytes_of(key.element)
         elif info.type.kind == USER:
             name = take_integer(&reader)
+            if not 0 <= name < info.type.count:
+                raise ValueError("a user type has no such field")
         elif spelling:
             name = spelling[0]
         else:

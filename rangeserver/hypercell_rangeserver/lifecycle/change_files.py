@@ -46,7 +46,7 @@ async def flushing_changes(range: Range, last: int) -> AsyncIterator[Callable[[F
 def oldest_offered(range: Range) -> int:
     """Return the revision after which a consumer with no cursor starts."""
     retention = (range.tree.layout.schema.change_retention or 0) * SECOND
-    return max(range.changes.feed.since, min(range.changes.durable, _now(range) - retention))
+    return max(range.changes.feed.since, min(range.changes.durable, _revision_of_age(range, retention)))
 
 
 def next_upkeep(range: Range) -> int:
@@ -129,9 +129,11 @@ def _time_left(range: Range, file: ChangeFile) -> int:
     if file.last_revision > range.changes.needed_after:
         return MAX_TIME
     retention = (range.tree.layout.schema.change_retention or 0) * SECOND
-    return file.last_revision + retention + retention // GRACE_DIVISOR - _now(range) if retention else 0
+    return file.last_revision - _revision_of_age(range, retention + retention // GRACE_DIVISOR) if retention else 0
 
 
-def _now(range: Range) -> int:
-    """Return the earlier of the cluster's time and the wall clock's, since either may be wrong."""
-    return range.host.clock.now() - range.host.engine.lead_over_wall_clock()
+def _revision_of_age(range: Range, age: int) -> int:
+    """Return a revision up to which all are at least this old, though a clock may be wrong or may have been."""
+    revision = range.host.clock.now() - range.host.engine.lead_over_wall_clock() - age
+    credits = range.host.engine.time.credits
+    return min([revision, *(max(since, revision - lag) for since, until, lag in credits if revision - lag < until)])
