@@ -10,8 +10,6 @@ from msgspec import Struct
 
 from hypercell.model.typed_schema import TypedTable
 
-CDC_SECONDS = 7 * 86_400  # for which `cdc = true` keeps a typed table's changes
-
 
 class FamilyOptions(Struct, frozen=True, omit_defaults=True):
     max_versions: int | None = None  # 0 keeps all
@@ -67,7 +65,9 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     @property
     def feed_seconds(self) -> int:
         """For how long the table keeps its changes for consumers; 0 if it has no change feed."""
-        return CDC_SECONDS * self.typed.options.cdc if self.typed else self.keep_changes
+        if self.typed:
+            return self.typed.options.cdc_retention_seconds if self.typed.options.cdc else 0
+        return self.keep_changes
 
     @property
     def change_retention(self) -> int | None:

@@ -84,6 +84,7 @@ class TableOptions(Struct, frozen=True, omit_defaults=True):
     default_time_to_live: int = 0  # seconds; 0 never expires
     gc_grace_seconds: int = 864_000
     cdc: bool = False
+    cdc_retention_seconds: int = 7 * 86_400  # for which `cdc` keeps changes; Cassandra lacks this one
     comment: str = ""
 
     # The rest are kept and shown, and have no effect.

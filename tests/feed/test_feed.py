@@ -104,6 +104,8 @@ async def test_the_cursor_of_each_typed_change_goes_on_with_the_next(start, monk
     async with FeedCluster(scan_page_size=150) as cluster:
         inserts = " ".join(f"INSERT INTO t (k, c, s) VALUES ({c % 2}, {c}, {{1, 2}});" for c in range(8))
         await cluster.cql("CREATE TABLE t (k int, c int, s set<int>, PRIMARY KEY (k, c)) WITH cdc = true")
+        view = "SELECT k, c FROM t WHERE k IS NOT NULL AND c IS NOT NULL PRIMARY KEY (c, k)"
+        await cluster.cql(f"CREATE MATERIALIZED VIEW v AS {view}")  # its updates are in the same log entries
         await cluster.cql(f"BEGIN UNLOGGED BATCH {inserts} APPLY BATCH")
         changes = await listed(cluster.typed.changes(start=start))
         assert {change.row.c for change in changes} == {*range(8)}
@@ -166,6 +168,19 @@ async def test_turning_the_feed_off_removes_its_files_and_voids_its_cursors():
         for amount, cause in {"7": "needs a unit", "0.5 SECONDS": "whole number", "1e9 DAYS": "at most"}.items():
             with fails_with(Code.HQL_PARSE_ERROR, cause):
                 await cluster.db.execute(f"ALTER TABLE c KEEP CHANGES {amount}")
+
+
+async def test_a_typed_table_keeps_its_changes_for_as_long_as_it_says():
+    async with FeedCluster() as cluster:
+        await cluster.cql("CREATE TABLE t (k int PRIMARY KEY) WITH cdc = true AND cdc_retention_seconds = 60")
+        for key in (1, 2):
+            await cluster.let_time_pass(61)
+            await cluster.cql(f"INSERT INTO t (k) VALUES ({key})")
+        assert await rows_in(cluster.typed.changes()) == [(2,)]
+        [table] = await listed(await cluster.db.cql("DESCRIBE TABLE t"))
+        assert table.create_statement.endswith("AND cdc_retention_seconds = 60;")
+        [table] = await listed(await cluster.db.cql("SELECT * FROM system_schema.tables WHERE keyspace_name = 'k'"))
+        assert table.cdc is True
 
 
 async def test_changes_follow_the_schema_as_it_is_now():

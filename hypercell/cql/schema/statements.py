@@ -13,7 +13,7 @@ from hypercell.cql.syntax.keywords import quote_type_name
 from hypercell.cql.types import format_type
 from hypercell.cql.values.float_text import double_text
 from hypercell.model.data_types import DataType
-from hypercell.model.typed_schema import Column, ColumnKind, Index, Keyspace, TypedTable
+from hypercell.model.typed_schema import Column, ColumnKind, Index, Keyspace, TableOptions, TypedTable
 
 _OPTION_ORDER = """
     additional_write_policy allow_auto_snapshot bloom_filter_fp_chance caching cdc comment compaction compression
@@ -44,7 +44,10 @@ def table_statement(table: TypedTable, with_internals: bool) -> str:
     name, virtual = f"{quote_name(table.keyspace)}.{quote_name(table.name)}", table.keyspace == VIRTUAL_SCHEMA
     dropped = table.dropped if with_internals else ()
     body = f"TABLE {name} {_block(_definitions(table, [record.column for record in dropped]))} WITH "
-    body += _options(table, ["comment"] if virtual else _OPTION_ORDER.split(), with_internals)
+    options = ["comment"] if virtual else _OPTION_ORDER.split()
+    if table.options.cdc_retention_seconds != TableOptions().cdc_retention_seconds:  # Cassandra would refuse it
+        options.append("cdc_retention_seconds")
+    body += _options(table, options, with_internals)
     lines = [_virtual("Table", name, f"VIRTUAL {body}") if virtual else f"CREATE {body}"]
     for record in dropped:
         lines.append(f"ALTER TABLE {name} DROP {quote_name(record.column.name)} USING TIMESTAMP {record.dropped_at};")

@@ -98,7 +98,7 @@ def _word(*words: str, upper: bool = False) -> Callable[[ast.Options, str], str]
 
 _LEAST = {
     **dict.fromkeys(["default_time_to_live", "gc_grace_seconds", "memtable_flush_period_in_ms"], 0),
-    **dict.fromkeys(["min_index_interval", "max_index_interval"], 1),
+    **dict.fromkeys(["cdc_retention_seconds", "min_index_interval", "max_index_interval"], 1),
 }
 _READERS: dict[str, Callable[[ast.Options, str], object]] = {
     **dict.fromkeys(_LEAST, values.get_integer),
