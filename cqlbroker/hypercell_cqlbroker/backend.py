@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
 from hypercell.access.rights import Denied, Rights
 from hypercell.cql.errors import Unauthorized
 from hypercell.cql.native.backend import NativeBackend
+from hypercell.cql.results import Row
 from hypercell.cql.schema import Schema, is_system_keyspace
+from hypercell.cql.schema.system_tables import TRACES, VIEWS
+from hypercell.cql.values import from_python
+from hypercell.model.typed_schema import TypedTable
 from hypercell_cqlbroker.cluster_view import GatewayView
 from hypercell_idl.access import Right
+
+OwnRows = Callable[[TypedTable, Mapping[str, bytes]], Iterable[dict[str, Any]]]  # of the tables about one gateway
 
 
 class NotGranted(Unauthorized):
@@ -19,9 +28,18 @@ class GatewayBackend(NativeBackend):
 
     _view: GatewayView
 
-    def __init__(self, view: GatewayView) -> None:
+    def __init__(self, view: GatewayView, own_rows: OwnRows) -> None:
         super().__init__(view)
         self.was_altered = view.followed.was_altered
+        self._own_rows = own_rows
+
+    async def system_rows(self, table: TypedTable, equal: Mapping[str, bytes]) -> Iterable[Row]:
+        if table.keyspace not in (TRACES, VIEWS):
+            return await super().system_rows(table, equal)
+        return [
+            [None if row.get(c.name) is None else from_python(c.type, row[c.name]) for c in table.columns]
+            for row in self._own_rows(table, equal)
+        ]
 
     def require_login(self) -> None:
         """Raise if the user's password has changed, or if it may no longer log in."""
@@ -30,8 +48,8 @@ class GatewayBackend(NativeBackend):
 class UserBackend(GatewayBackend):
     """The master and the range servers check the user's rights again, so a revocation holds at once."""
 
-    def __init__(self, view: GatewayView, user: str) -> None:
-        super().__init__(view)
+    def __init__(self, view: GatewayView, own_rows: OwnRows, user: str) -> None:
+        super().__init__(view, own_rows)
         self.client = view.client.acting_for(user)
         self._user = user
         self._whole = self._visible = Schema.of()

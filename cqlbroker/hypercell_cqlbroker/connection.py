@@ -8,6 +8,7 @@ import socket
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from time import perf_counter_ns
 from typing import Any
 
 from hypercell.cql.errors import CqlError, ServerError, Unprepared
@@ -30,7 +31,7 @@ from hypercell_cqlbroker.kernels.cql_encoder import Encoder, Metadata
 from hypercell_cqlbroker.kernels.cql_request import Request
 from hypercell_cqlbroker.kernels.cql_runs import ask_for_metadata, runs_of, weight_of
 from hypercell_cqlbroker.notation import EVENT_STREAM, Opcode
-from hypercell_cqlbroker.replies import Reply, error_reply, result_reply
+from hypercell_cqlbroker.replies import Reply, Traced, error_reply, result_reply
 from hypercell_cqlbroker.statements import Statement
 from hypercell_idl.typed_rows import Page
 
@@ -317,7 +318,10 @@ class Connection(PacedProtocol):
     async def _serve(self, request: Request) -> None:
         claim = Claim(self._memory.replies)
         try:
+            began = perf_counter_ns()
             reply = await self._reply_by_present_grants(request, claim)
+            if request.is_traced:
+                reply = Traced(reply, self._gateway.trace(self, request, perf_counter_ns() - began))
         except asyncio.CancelledError:
             claim.release()
             self._retire(request)

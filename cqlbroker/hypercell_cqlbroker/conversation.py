@@ -29,6 +29,7 @@ from hypercell_cqlbroker.statements import Statement
 BATCH_KINDS: tuple[BatchKind, ...] = ("logged", "unlogged", "counter")
 CONSISTENCIES = tuple(Consistency)
 NOT_LOGGED_IN = "this connection showed no certificate, so it must first log in with a name and a password"
+KEPT_OPTIONS, KEPT_TEXT = 16, 200
 
 Hold = Callable[[int], Awaitable[None]]  # waits for room for a reply of so many bytes
 LogIn = Callable[[bytes], Awaitable[Principal]]  # given the client's token
@@ -49,6 +50,7 @@ class Conversation:
         self.compression = ""
         self.keyspace: str | None = None  # from USE
         self.events: set[str] = set()
+        self.options: dict[str, str] = {}  # of STARTUP, cut short, for `system_views.clients`
         self.known_columns = KnownColumns(principal.backend)
 
     @property
@@ -117,6 +119,7 @@ class Conversation:
             offered = " and ".join(known)
             raise ProtocolError(f"version {request.version} has no compression {shown(compression)}, only {offered}")
         self.version, self.compression = request.version, compression
+        self.options = {name[:KEPT_TEXT]: text[:KEPT_TEXT] for name, text in [*request.options.items()][:KEPT_OPTIONS]}
 
     async def _log_in(self, request: Request, hold: Hold) -> Reply:
         principal = await self._check_login(request.token()) if self.awaits_login else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from hypercell.access.logins import Logins
 from hypercell.access.rights import Denied
@@ -14,7 +15,9 @@ from hypercell.client.client import Client
 from hypercell.cql.errors import BadCredentials, Overloaded
 from hypercell.cql.plans import batch_log
 from hypercell.cql.schema import Event
+from hypercell.cql.schema.system_tables import TRACES
 from hypercell.model.errors import HypercellError, Unavailable
+from hypercell.model.typed_schema import TypedTable
 from hypercell.rpc.credentials import ANONYMOUS, user_at
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.settings import Settings
@@ -24,9 +27,12 @@ from hypercell_cqlbroker.backend import GatewayBackend, UserBackend
 from hypercell_cqlbroker.cluster_view import GatewayView
 from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.groups import Groups
+from hypercell_cqlbroker.kernels.cql_request import Request
 from hypercell_cqlbroker.memory import Memory
 from hypercell_cqlbroker.principal import Principal
 from hypercell_cqlbroker.statements import StatementCache
+from hypercell_cqlbroker.system_views import client_rows, setting_rows
+from hypercell_cqlbroker.traces import Traces
 from hypercell_idl.access import Right
 
 DRAIN_SECONDS = 2
@@ -56,6 +62,7 @@ class Gateway:
         self._statements = StatementCache(settings.cql_prepared_size)
         self._logins = Logins(self.view.grants, clock)
         self._principals: dict[str | None, Principal] = {}  # by user
+        self._settings, self._traces = settings, Traces()
         self.tasks.spawn(self._replay_batches())
 
     def converse(self, transport: asyncio.Transport) -> Conversation:
@@ -69,9 +76,15 @@ class Gateway:
     def principal(self, user: str | None) -> Principal:
         if user not in self._principals:
             self._forget_outdated_users()
-            backend = GatewayBackend(self.view) if user is None else UserBackend(self.view, user)
+            own_rows = partial(self._own_rows, user)
+            backend = GatewayBackend(self.view, own_rows) if user is None else UserBackend(self.view, own_rows, user)
             self._principals[user] = Principal(user, backend, self._statements, self.memory.trees)
         return self._principals[user]
+
+    def trace(self, peer: Peer, request: Request, took: int) -> bytes:
+        """Return the id of a trace of a request that has just been answered."""
+        user, (client, *_) = peer.conversation.principal.user, peer.transport.get_extra_info("peername") or ["0.0.0.0"]
+        return self._traces.add(request, user, client, self.view.ring.local, self.view.clock.now(), took)
 
     def announce_schema(self, event: Event) -> None:
         body = messages.schema_event(event)
@@ -127,6 +140,15 @@ class Gateway:
     async def _replay_batches(self) -> None:
         await self.view.until_batch_log_exists()
         await batch_log.replay_forever(self.principal(None).backend)
+
+    def _own_rows(self, user: str | None, table: TypedTable, equal: Mapping[str, bytes]) -> Iterable[dict[str, Any]]:
+        """A user sees only its own traces and connections."""
+        if table.keyspace == TRACES:
+            return self._traces.rows(user, equal.get("session_id"))
+        if table.name == "settings":
+            return setting_rows(self._settings)
+        peers = (peer for peer in self.connections if user in (None, peer.conversation.principal.user))
+        return (row for peer in peers for row in client_rows(peer.transport, peer.conversation))
 
     def _listeners(self, type: str) -> list[Peer]:
         return [connection for connection in self.connections if type in connection.conversation.events]

@@ -13,8 +13,6 @@ from hypercell_cqlbroker.metadata import result_metadata
 from hypercell_cqlbroker.notation import Opcode
 from hypercell_cqlbroker.statements import Statement
 
-NOT_TRACED = "Hypercell does not trace requests; its dashboard lists the slow ones"
-
 
 class Message(NamedTuple):
     opcode: Opcode
@@ -52,7 +50,20 @@ class VoidMessage:
         encoder.done(request)
 
 
-Reply = Message | RowsMessage | VoidMessage
+class Traced(NamedTuple):
+    reply: Reply
+    id: bytes
+
+    @property
+    def size(self) -> int:
+        return self.reply.size
+
+    def write(self, encoder: Encoder, request: Request) -> None:
+        encoder.trace_id = self.id
+        self.reply.write(encoder, request)
+
+
+Reply = Message | RowsMessage | VoidMessage | Traced
 _VOID = VoidMessage()
 
 
@@ -62,7 +73,7 @@ def error_reply(error: CqlError, request: Request) -> Message:
 
 def result_reply(result: Result, request: Request, statement: Statement | None) -> Reply:
     """`statement` is the prepared one that gave the result."""
-    warnings = (*result.warnings, NOT_TRACED) if request.is_traced else result.warnings
+    warnings = result.warnings
     match result:
         case Void() if not warnings:
             return _VOID

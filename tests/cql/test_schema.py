@@ -179,11 +179,10 @@ def test_user_types_cannot_grow_without_bound():
 
 def test_describing_the_cluster_and_its_keyspaces():
     session = Session(schema_after([]))
-    assert [
-        row[2] for row in session.run("DESCRIBE KEYSPACES").rows
-    ] == b"k system system_auth system_distributed system_schema system_virtual_schema".split()
+    names = b"k system system_auth system_distributed system_schema system_traces system_views system_virtual_schema"
+    assert [row[2] for row in session.run("DESCRIBE KEYSPACES").rows] == names.split()
     assert len(session.run("DESCRIBE SCHEMA").rows) == 1
-    assert len(session.run("DESCRIBE FULL SCHEMA").rows) == 6 + len(session.run("DESCRIBE TABLES").rows)
+    assert len(session.run("DESCRIBE FULL SCHEMA").rows) == 8 + len(session.run("DESCRIBE TABLES").rows)
     assert session.run("DESCRIBE CLUSTER").rows == [[b"Test", b"Murmur3Partitioner", b"SimpleSnitch"]]
     session.run("USE k")
     result = session.run("DESCRIBE CLUSTER")
@@ -196,10 +195,9 @@ def test_the_system_tables_show_every_keyspace_once_in_token_order():
         keyspace: [row[0] for row in schema_rows(schema, schema.tables[keyspace]["keyspaces"])]
         for keyspace in ("system_schema", "system_virtual_schema")
     }
-    assert shown["system_schema"] == sorted(
-        [b"k", b"system", b"system_auth", b"system_distributed", b"system_schema"], key=token
-    )
-    assert shown["system_virtual_schema"] == [b"system_virtual_schema"]
+    ordinary = b"k system system_auth system_distributed system_schema system_traces".split()
+    assert shown["system_schema"] == sorted(ordinary, key=token)
+    assert shown["system_virtual_schema"] == sorted([b"system_views", b"system_virtual_schema"], key=token)
     for table in schema.tables["system_schema"].values():
         assert bool(schema_rows(schema, table, ["system", "nothing"])) == (
             table.name in ("keyspaces", "tables", "columns")
@@ -257,7 +255,9 @@ class TestAgainstCassandra:
         rows = oracle.run(
             "SELECT * FROM system_virtual_schema.columns WHERE keyspace_name = 'system_virtual_schema'"
         ).rows
-        assert_same([*pairs, ("virtual columns", schema_rows(session.schema, virtual), rows)])
+        assert_same(
+            [*pairs, ("virtual columns", schema_rows(session.schema, virtual, ["system_virtual_schema"]), rows)]
+        )
 
 
 def without_id(table, row):

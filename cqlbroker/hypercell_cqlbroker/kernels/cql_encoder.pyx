@@ -53,6 +53,7 @@ cdef class Encoder:
     """Gathers replies until they are taken. `size` is the bytes of those, before any compression."""
 
     cdef readonly size_t size
+    cdef public bytes trace_id  # for the next reply only
 
     cdef object compression
     cdef bint is_segmented
@@ -139,12 +140,16 @@ cdef class Encoder:
 
     cdef int begin(self, bytes warnings) except -1:
         self.head.size = 0
+        if self.trace_id is not None:
+            append(&self.head, slice_of(self.trace_id))
         return 0 if warnings is None else append(&self.head, slice_of(warnings))
 
     cdef int finish(self, int version, int stream, int opcode, bint has_warnings, bytes tail) except -1:
         """The body is `head`, and then the tail."""
         cdef int flags = wire.WARNING if has_warnings else 0
         cdef size_t length = self.head.size + len(tail)
+        if self.trace_id is not None:
+            flags, self.trace_id = flags | wire.TRACING, None
         self.size += HEADER_BYTES + length
         if self.compression is not None and not self.is_segmented and length:
             tail = self.compression.compress(bytes_of(contents(&self.head)) + tail)

@@ -18,15 +18,15 @@ from hypercell.cql.values.gregorian import DAY_MILLISECONDS, add_months
 from hypercell.model import data_types as types
 from hypercell.model.data_types import BIGINT, DATE, DURATION, TIME, TIMESTAMP, TIMEUUID, DataType
 
-_TICK = 100  # nanoseconds; a timeuuid counts these from 1582-10-15
-_TICKS_IN_MILLISECOND = MILLISECOND // _TICK
-_TICKS_BEFORE_1970 = 0x01B21DD213814000
+TICK = 100  # nanoseconds; a timeuuid counts these from 1582-10-15
+_TICKS_IN_MILLISECOND = MILLISECOND // TICK
+TICKS_BEFORE_1970 = 0x01B21DD213814000
 _DAY = DAY_MILLISECONDS * MILLISECOND
 
 _MILLISECONDS_OF: dict[DataType, Callable[[Any], int]] = {
     TIMESTAMP: int,
     DATE: lambda days: days * DAY_MILLISECONDS,
-    TIMEUUID: lambda uuid: (uuid.time - _TICKS_BEFORE_1970) // _TICKS_IN_MILLISECOND,
+    TIMEUUID: lambda uuid: (uuid.time - TICKS_BEFORE_1970) // _TICKS_IN_MILLISECOND,
 }
 
 
@@ -38,8 +38,8 @@ def convert(source: DataType, target: DataType, moment: Any) -> int:
     return _from_milliseconds(target, _MILLISECONDS_OF[source](moment))
 
 
-def _timeuuid(ticks_from_1970: int, tail: int) -> UUID:
-    ticks = ticks_from_1970 + _TICKS_BEFORE_1970
+def timeuuid(ticks_from_1970: int, tail: int) -> UUID:
+    ticks = ticks_from_1970 + TICKS_BEFORE_1970
     if not 0 <= ticks < 1 << 60:
         raise InvalidRequest("a timeuuid can only hold a time between the years 1582 and 5236")
     return UUID(int=((ticks & 0xFFFFFFFF) << 32 | (ticks >> 32 & 0xFFFF) << 16 | 0x1000 | ticks >> 48) << 64 | tail)
@@ -55,8 +55,8 @@ class _TimeuuidSource:
 
     def next(self, nanoseconds: int) -> UUID:
         with self._lock:
-            self._last = max(self._last + 1, nanoseconds // _TICK)
-            return _timeuuid(self._last, self._tail)
+            self._last = max(self._last + 1, nanoseconds // TICK)
+            return timeuuid(self._last, self._tail)
 
 
 _NEW_TIMEUUID = _TimeuuidSource().next
@@ -127,11 +127,11 @@ def _floor_time(time: int, step: Duration) -> int:
 
 
 def _first_timeuuid(milliseconds: int) -> UUID:
-    return _timeuuid(milliseconds * _TICKS_IN_MILLISECOND, 0x8080808080808080)
+    return timeuuid(milliseconds * _TICKS_IN_MILLISECOND, 0x8080808080808080)
 
 
 def _last_timeuuid(milliseconds: int) -> UUID:
-    return _timeuuid((milliseconds + 1) * _TICKS_IN_MILLISECOND - 1, 0x7F7F7F7F7F7F7F7F)
+    return timeuuid((milliseconds + 1) * _TICKS_IN_MILLISECOND - 1, 0x7F7F7F7F7F7F7F7F)
 
 
 def functions() -> Iterator[Function]:

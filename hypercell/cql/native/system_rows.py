@@ -15,6 +15,7 @@ from hypercell.cql.values import from_python
 from hypercell.model.typed_schema import TypedTable
 
 CLUSTER_NAME = "Hypercell"
+PARTITIONER = "org.apache.cassandra.dht.Murmur3Partitioner"
 DATA_CENTER = "datacenter1"
 RELEASE_VERSION = "5.0.9"  # of the Cassandra that we behave as; drivers and cqlsh choose their features by it
 CQL_VERSION = "3.4.7"
@@ -67,7 +68,7 @@ def _node(node: Node) -> _Entries:
         "data_center": DATA_CENTER,
         "host_id": node.id,
         "native_protocol_version": str(NEWEST_PROTOCOL),
-        "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
+        "partitioner": PARTITIONER,
         "rack": "rack1",
         "release_version": RELEASE_VERSION,
         "tokens": map(str, node.tokens),

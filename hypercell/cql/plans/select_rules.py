@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.restrictions import IndexUse, Where
-from hypercell.cql.schema.system_tables import VIRTUAL_SCHEMA
+from hypercell.cql.schema.system_tables import VIRTUAL
 from hypercell.cql.selection import Grouping, Selection
 from hypercell.cql.syntax import ast
 from hypercell.cql.terms.columns import column_named
@@ -18,7 +18,7 @@ def check_select(
 ) -> None:
     if use.is_used:
         _check_indexed(statement, where)
-    if (cause := use.unserved()) and not (statement.allow_filtering or where.table.keyspace == VIRTUAL_SCHEMA):
+    if (cause := use.unserved()) and not (statement.allow_filtering or where.table.keyspace in VIRTUAL):
         raise InvalidRequest(f"{cause}, so this query may read many more rows than it gives; add ALLOW FILTERING")
     for relation in use.filtered:
         lists_tuples = relation.operator is ast.Operator.IN and len(relation.columns) > 1

@@ -12,7 +12,7 @@ from hypercell.cql.restrictions import Where, partition_keys
 from hypercell.cql.results import Row, pack_rows
 from hypercell.cql.roles.listings import auth_rows
 from hypercell.cql.schema import schema_rows
-from hypercell.cql.schema.system_tables import AUTH, DISTRIBUTED, SYSTEM
+from hypercell.cql.schema.system_tables import AUTH, DISTRIBUTED, SYSTEM, TRACES, VIEWS
 from hypercell.cql.selection import Source
 from hypercell.cql.values import Value, split
 from hypercell.model.data_types import DataType, Kind
@@ -28,7 +28,7 @@ _COMPARISONS = {Operator.LT: operator.lt, Operator.LE: operator.le, Operator.GT:
 
 async def system_source(backend: Backend, where: Where, values: Sequence[Value]) -> Source:
     table = where.table
-    if table.keyspace in (SYSTEM, DISTRIBUTED):
+    if table.keyspace in (SYSTEM, DISTRIBUTED, TRACES, VIEWS):
         fixed = (relation for relation in (*where.partition, *where.prefix) if relation.term)
         equal = {relation.columns[0].name: relation.bind_required(values)[0][0] for relation in fixed}
         return _MemorySource(table, await backend.system_rows(table, equal))

@@ -7,7 +7,7 @@ from typing import Any
 
 from hypercell.cql.schema.indexes import target_text
 from hypercell.cql.schema.keyspaces import PACKAGE
-from hypercell.cql.schema.system_tables import VIRTUAL_SCHEMA
+from hypercell.cql.schema.system_tables import VIRTUAL
 from hypercell.cql.syntax import quote_name, quote_string
 from hypercell.cql.syntax.keywords import quote_type_name
 from hypercell.cql.types import format_type
@@ -24,7 +24,7 @@ _OPTION_ORDER = """
 
 def keyspace_statement(keyspace: Keyspace) -> str:
     name = quote_name(keyspace.name)
-    if keyspace.name == VIRTUAL_SCHEMA:
+    if keyspace.name in VIRTUAL:
         return _virtual("Keyspace", name, f"VIRTUAL KEYSPACE {name};")
     entries = dict(keyspace.replication)
     replication = _option((("class", entries.pop("class").removeprefix(PACKAGE)), *entries.items()))
@@ -41,7 +41,7 @@ def type_statement(type: DataType) -> str:
 
 def table_statement(table: TypedTable, with_internals: bool) -> str:
     """With internals, it gives the table's id, and goes on to drop and add the columns that were."""
-    name, virtual = f"{quote_name(table.keyspace)}.{quote_name(table.name)}", table.keyspace == VIRTUAL_SCHEMA
+    name, virtual = f"{quote_name(table.keyspace)}.{quote_name(table.name)}", table.keyspace in VIRTUAL
     dropped = table.dropped if with_internals else ()
     body = f"TABLE {name} {_block(_definitions(table, [record.column for record in dropped]))} WITH "
     options = ["comment"] if virtual else _OPTION_ORDER.split()

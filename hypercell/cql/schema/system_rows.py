@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from hypercell.cql.schema.indexes import target_text
 from hypercell.cql.schema.schemas import Schema
-from hypercell.cql.schema.system_tables import SCHEMA, VIRTUAL_SCHEMA
+from hypercell.cql.schema.system_tables import SCHEMA, VIRTUAL, VIRTUAL_SCHEMA
 from hypercell.cql.types import format_type
 from hypercell.cql.values import from_python
 from hypercell.model.typed_schema import ColumnKind, Keyspace, TableOptions, TypedTable
@@ -29,7 +29,7 @@ def schema_rows(schema: Schema, table: TypedTable, keyspaces: Iterable[str] | No
     if table.keyspace not in (SCHEMA, VIRTUAL_SCHEMA):
         raise ValueError(f"{table.keyspace}.{table.name} does not show the schema")
     names = schema.keyspaces.keys() if keyspaces is None else schema.keyspaces.keys() & keyspaces
-    shown = [name for name in names if (name == VIRTUAL_SCHEMA) == (table.keyspace == VIRTUAL_SCHEMA)]
+    shown = [name for name in names if (name in VIRTUAL) == (table.keyspace == VIRTUAL_SCHEMA)]
     rows: list[_Row] = []
     for name in sorted(shown, key=lambda name: row_key(name.encode())) if table.name in _SOURCES else ():
         tables = [table for _, table in sorted(schema.tables[name].items())]

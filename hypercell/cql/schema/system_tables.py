@@ -16,9 +16,12 @@ SYSTEM = "system"
 DISTRIBUTED = "system_distributed"
 SCHEMA = "system_schema"
 AUTH = "system_auth"
-VIRTUAL_SCHEMA = "system_virtual_schema"  # which describes the tables that system_schema does not: itself
+TRACES = "system_traces"
+VIEWS = "system_views"
+VIRTUAL_SCHEMA = "system_virtual_schema"
+VIRTUAL = (VIEWS, VIRTUAL_SCHEMA)  # which system_virtual_schema describes, and system_schema does not
 
-_RESERVED = {SYSTEM, SCHEMA, VIRTUAL_SCHEMA, AUTH, "system_distributed", "system_traces", "system_views"}
+_RESERVED = {SYSTEM, SCHEMA, VIRTUAL_SCHEMA, AUTH, DISTRIBUTED, TRACES, VIEWS}
 _TEXTS, _TEXT_MAP = "frozen<list<text>>", "frozen<map<text, text>>"
 _COLUMNS = "clustering_order text, column_name_bytes blob, kind text, position int, type text"
 _OPTIONS = f"""
@@ -85,6 +88,26 @@ _DEFINITIONS = {
             "final_func text, initcond text, return_type text, state_func text, state_type text",
         ),
     },
+    TRACES: {
+        "sessions": (
+            "session_id uuid",
+            """client inet, command text, coordinator inet, coordinator_port int, duration int,
+            parameters map<text, text>, request text, started_at timestamp""",
+        ),
+        "events": (
+            "session_id uuid, event_id timeuuid",
+            "activity text, source inet, source_elapsed int, source_port int, thread text",
+        ),
+    },
+    VIEWS: {
+        "settings": ("name text", "value text"),
+        "clients": (
+            "address inet, port int",
+            f"""client_options {_TEXT_MAP}, connection_stage text, driver_name text, driver_version text, hostname text,
+            keyspace_name text, protocol_version int, request_count bigint, ssl_cipher_suite text, ssl_enabled boolean,
+            ssl_protocol text, username text""",
+        ),
+    },
     VIRTUAL_SCHEMA: {"keyspaces": (_KEYSPACE, ""), "tables": (_TABLE, "comment text"), "columns": (_COLUMN, _COLUMNS)},
     AUTH: {
         "roles": ("role text", "can_login boolean, is_superuser boolean, member_of set<text>, salted_hash text"),
@@ -99,9 +122,9 @@ _DEFINITIONS = {
 }
 
 _LOCAL = (("class", f"{PACKAGE}LocalStrategy"),)
-_REPLICATIONS = {
+_REPLICATIONS = {  # as Cassandra shows them
     name: (("class", f"{PACKAGE}SimpleStrategy"), ("replication_factor", factor))
-    for name, factor in ((AUTH, "1"), (DISTRIBUTED, "3"))
+    for name, factor in ((AUTH, "1"), (DISTRIBUTED, "3"), (TRACES, "2"))
 }
 KEYSPACES = tuple(Keyspace(name, _REPLICATIONS.get(name, _LOCAL)) for name in _DEFINITIONS)
 
