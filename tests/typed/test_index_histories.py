@@ -22,7 +22,7 @@ SEEDS = int(os.environ.get("HYPERCELL_TYPED_SEEDS", "3"))
 NAMES = [name for name in DEFINITIONS if name != "counters"]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS - 1), 11}))  # 11 keeps the blocks that hits have read
 @pytest.mark.parametrize("name", NAMES)
 async def test_indexed_reads_give_the_models_answers(name, seed, monkeypatch):
     history, rng = IndexedHistory(seed, name, START_SECOND), random.Random(seed)

@@ -134,7 +134,7 @@ cdef class StoreHitSource(RowSource):
         if self.state != WAITING:
             raise ValueError("the source needs no block")
         self.index.block_misses += 1 + len(later)
-        self.hold(block)
+        self.block, self.held = block, self.needs
 
     cdef Presence look_for(self, Slice row) noexcept nogil:
         return ANYTHING
@@ -146,18 +146,15 @@ cdef class StoreHitSource(RowSource):
     cdef RowSource wake(self):
         cdef Block block
         while self.state == WAITING:
-            if self.needs == self.held or self.needs >= self.index.count:
+            if self.held != self.needs < self.index.count:
+                if (block := self.cached.get(self.needs)) is None:
+                    return self
+                block.used = True
+                self.block, self.held = block, self.needs
+            self.settle()
+            if self.state == WAITING and (self.needs == self.held or self.needs >= self.index.count):
                 raise Corrupt(f"the cell store {self.store.path} is damaged: a secondary index points to no cell")
-            if (block := self.cached.get(self.needs)) is None:
-                return self
-            block.used = True
-            self.hold(block)
         return None
-
-    cdef int hold(self, Block block) except -1:
-        self.block, self.held = block, self.needs
-        self.settle()
-        return 0
 
     cdef void settle(self) noexcept nogil:
         """Drop the hits that lie before the goal."""
