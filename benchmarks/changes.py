@@ -9,6 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def _consume(directory: Path, name: str, pipe: Connection, timed: int) -> None:
     with hypercell.connect(dir=directory, namespace="/k") as db:
         table = db.table(name)
         feed = table.changes(start="now", follow=True) if timed else table.change_batches(start="now", follow=True)
+        for module in ("changes", "typed.arrow_rows"):  # which the first change would import
+            import_module(f"hypercell.bulk.{module}")
         pipe.send(None)
         delays = []
         for change in feed:
@@ -75,8 +78,7 @@ class Bench:
         await self.create(typed, has_feed=True)
         count, write = int(2 * self._seconds * WRITES_PER_SECOND), await self._one_row(typed)
         with _consumer(self._directory, "t", count + 1) as pipe:
-            await write(-1, b"%f" % time.monotonic())
-            await asyncio.sleep(1)  # the consumer imports what it needs for its first change
+            await write(-1, b"%f" % time.monotonic())  # which prepares the statement, and is not counted
             started = time.monotonic()
             async with asyncio.TaskGroup() as writes:
                 for number in range(count):

@@ -159,6 +159,21 @@ async def test_ranges_that_are_away_hold_up_no_others(monkeypatch):
                 assert numbers_in(await follower.next()) == [1]
 
 
+@pytest.mark.parametrize("number", [1, 2], ids=["change file", "cell store"])
+async def test_a_flush_that_fails_in_either_file_loses_no_change_and_leaks_no_file(number):
+    async with LocalCluster() as cluster:
+        table = await cluster.create(KEEPING)
+        await write(table, 1)
+        [range] = cluster.ranges()
+        cluster.fs.fail_next_sync(f"{STORES}/{range.tree.table}/{range.host.incarnation.id}.{number}.")
+        with fails_with(Code.STORAGE_FAILED):
+            await table.compact(Compaction.MINOR)
+        await write(table, 2)
+        await table.compact(Compaction.MINOR)
+        assert (await read(table))[0] == [1, 2]
+        await until(cluster.has_no_leaks)
+
+
 async def test_many_small_files_are_merged(monkeypatch):
     monkeypatch.setattr(change_files, "MAX_FILES", 9)
     async with LocalCluster() as cluster:

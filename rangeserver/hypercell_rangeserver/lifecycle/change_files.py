@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from hypercell.model.kernels.changes import select_changes
 from hypercell.model.ranges import CHANGE_FILE, ChangeFile, Feed, RangeRecord
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.model.units import SECOND
+from hypercell.runtime.tasks import dismiss
+from hypercell.storage.interface import Storage
 from hypercell_rangeserver.changes.writer import ChangeFileWriter
 from hypercell_rangeserver.lifecycle.range import Range
 
@@ -25,22 +28,23 @@ Runs = AsyncIterator[tuple[list[bytes], int]]  # the cells of whole log entries,
 
 
 @asynccontextmanager
-async def flushing_changes(range: Range, last: int) -> AsyncIterator[Callable[[Feed], Feed]]:
-    """Write the changes in memory up to this revision, if they are kept. Yield the edit for the flush to commit."""
+async def flushing_changes(range: Range, last: int) -> AsyncIterator[Callable[[], Awaitable[Callable[[Feed], Feed]]]]:
+    """Write the changes in memory up to this revision, if they are kept, while the flush writes its cell stores.
+
+    Yield a function that waits for that, and returns the edit for the flush to commit.
+    """
     since = 0 if range.tree.layout.schema.change_retention else min(range.changes.needed_after, last)
 
     async def runs() -> Runs:
         for run in range.changes.unflushed(since, last):
             yield run
 
-    def extended(feed: Feed, *new: ChangeFile) -> Feed:
-        return Feed(max(feed.since, since), (*(file for file in feed.files if file.last_revision > since), *new))
+    async def finish() -> Callable[[Feed], Feed]:
+        new = [await writing] if writing else []
+        return lambda feed: Feed(max(feed.since, since), (*(f for f in feed.files if f.last_revision > since), *new))
 
-    if any(range.changes.unflushed(since, last)):
-        async with _new_file(range, runs()) as file:
-            yield lambda feed: extended(feed, file)
-    else:
-        yield extended
+    async with _new_file(range, runs()) if any(range.changes.unflushed(since, last)) else nullcontext() as writing:
+        yield finish
 
 
 def oldest_offered(range: Range) -> int:
@@ -100,28 +104,41 @@ async def _merge(range: Range, inputs: Sequence[ChangeFile]) -> None:
         merged = replace(output, level=inputs[0].level + 1)
         return replace(record, feed=Feed(record.feed.since, (*files[:at], merged, *files[at + len(inputs) :])))
 
-    async with _new_file(range, runs()) as output:
+    async with _new_file(range, runs()) as writing:
+        output = await writing
         range.host.reach("changes.merged")
         await range.record_writer.commit(with_merged)
 
 
 @asynccontextmanager
-async def _new_file(range: Range, runs: Runs) -> AsyncIterator[ChangeFile]:
-    """Yield a durable file. It is deleted if the block certainly failed to commit it."""
-    engine, output = range.host.engine, None
+async def _new_file(range: Range, runs: Runs) -> AsyncIterator[asyncio.Task[ChangeFile]]:
+    """Yield the task that writes a file. The file is deleted if the block certainly failed to commit it."""
+    engine = range.host.engine
     path = engine.new_store_path(range.tree.table, CHANGE_FILE)
+    writing = engine.tasks.start(_write(engine.storage, path, runs))
+    writing.add_done_callback(dismiss)
     try:
-        writer = ChangeFileWriter(path, output := await engine.storage.create(path))
+        yield writing
+    except Fenced:
+        raise  # the transaction may have worked; the master removes what a dead incarnation left over
+    except HypercellError:
+        await asyncio.wait([writing])
+        is_anothers = getattr(writing.exception(), "code", None) is Code.ALREADY_EXISTS
+        if not is_anothers and path not in range.tree.record.paths:
+            await engine.discard([path])
+        raise
+    finally:
+        writing.cancel()
+
+
+async def _write(storage: Storage, path: str, runs: Runs) -> ChangeFile:
+    writer = ChangeFileWriter(path, output := await storage.create(path))
+    try:
         async for entries, last_revision in runs:
             await writer.add(entries, last_revision)
-        file, output = await writer.finish(), None
-        yield file
-    except HypercellError as error:
-        if output:
-            await output.abort()
-        # After `Fenced`, the transaction may have worked. The master removes what a dead incarnation left over.
-        if not (isinstance(error, Fenced) or error.code is Code.ALREADY_EXISTS or path in range.tree.record.paths):
-            await engine.discard([path])
+        return await writer.finish()
+    except Exception:
+        await output.abort()
         raise
 
 

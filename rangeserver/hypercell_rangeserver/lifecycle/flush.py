@@ -50,13 +50,14 @@ async def flush_locked(range: Range) -> None:
         record = with_progress(record, applied=range.changes.needed_after)
         return replace(record, files=files, flushed_revision=last, highest_revision=highest, retries=retries, feed=feed)
 
-    async with new_files(range.tree) as note_written, flushing_changes(range, last) as with_changes:
+    async with new_files(range.tree) as note_written, flushing_changes(range, last) as finish_changes:
         for group, stretch in product(range.tree.layout.groups, stretches):
             end = stretch[-1].last_revision
             complete_at = None if range.tree.record.files.get(group.name) or group.name in added else end
             if file := await rewrite(range.tree, group, sources_in_caches(range.tree, group, stretch, complete_at)):
                 await note_written(group, file)
                 added.setdefault(group.name, []).append(file)
+        with_changes = await finish_changes()
         host.reach("flush.written")
         await range.record_writer.commit(with_files)
     range.tree.drop_caches(len(caches))
