@@ -33,7 +33,7 @@ FLAWS = {
     "trusts-wall-clock": {"hypercell.runtime.clock.TrustedClock.now": lambda clock: clock.wall_ns()},
     "trusts-any-catalog": {"hypercell.catalog.identity.require_same_history": _accept},
     "no-batch-replay": {"hypercell.cql.plans.batch_log.Replays.start_overdue": _accept},
-    "feed-drops-flushed": {"hypercell_rangeserver.lifecycle.change_record.ChangeRecord._file_after": lambda *_: None},
+    "feed-drops-flushed": {"hypercell_rangeserver.changes.format.decode_block": lambda *_: b""},
 }
 
 
