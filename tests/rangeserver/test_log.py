@@ -95,6 +95,13 @@ async def test_entries_come_back_in_order(remote, segment_size):
     assert await log.replay() == entries
 
 
+async def test_an_entry_that_ends_in_zeros_is_not_taken_for_padding():
+    entries = [entry(1, bytes(100), answer=0)]
+    async with Log() as log:
+        await log.append(entries[0])
+    assert await log.replay() == entries
+
+
 async def test_writers_that_wait_together_share_one_sync():
     async with Log() as log:
         syncs = []

@@ -28,6 +28,7 @@ from msgspec import Struct, msgpack
 from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.model.errors import require_version
+from hypercell.storage.interface import MAX_FINAL_ZEROS
 
 VERSION = 2
 SEGMENT_MAGIC = b"HCLG"
@@ -38,6 +39,8 @@ MAX_ZSTD_RATIO = 2**15  # a block holds at most 128 KiB, and takes at least 4 by
 _SEGMENT = struct.Struct("<4sIIIQ")
 _RECORD = struct.Struct("<4sIQQQQ")
 _CHECKSUM = struct.Struct("<Q")
+_LIKE_PADDING = bytes(MAX_FINAL_ZEROS + 1)
+_LONG_ZERO = b"\xcc\x00"  # MessagePack's 0 as a uint8
 SEGMENT_HEADER_BYTES = _SEGMENT.size + _CHECKSUM.size
 RECORD_HEADER_BYTES = _RECORD.size + _CHECKSUM.size
 
@@ -51,7 +54,7 @@ class Entry(Struct, array_like=True, gc=False):
     first_sent: int
     last_revision: int
     cells: bytes  # packed and stamped
-    answer: int | None = None  # of a check-and-put or an increment. It is last, so a record ends in few zeros.
+    answer: int | None = None  # of a check-and-put or an increment. It must stay last: see `plain_body`.
 
 
 class Link(NamedTuple):
@@ -91,7 +94,9 @@ def read_segment_header(path: str, segment: int, data: bytes) -> Link | None:
 
 
 def plain_body(entries: list[Entry]) -> Body:
-    return Body(PLAIN, _encode(entries))
+    """Storage would take many final zeros for padding. Only an answer of 0 can give those, after cells that end so."""
+    data = _encode(entries)
+    return Body(PLAIN, data[:-1] + _LONG_ZERO if data.endswith(_LIKE_PADDING) else data)
 
 
 def compressed(body: Body) -> Body:
