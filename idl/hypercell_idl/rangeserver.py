@@ -71,11 +71,6 @@ class CheckAndPut(_Change):
     conditions: list[ColumnCondition]
     cells: bytes
 
-    @property
-    def expected(self) -> bytes:
-        """The strings that the conditions compare with, which count towards the call's size."""
-        return b"".join(each.value for each in self.conditions if isinstance(each.value, bytes))
-
 
 class Increment(_Change):
     """Add to a counter, and answer with its new total."""

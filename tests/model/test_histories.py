@@ -54,8 +54,9 @@ class History:
         row, conditions, writes = check
         conditions = [Condition(family.encode(), *rest) for family, *rest in conditions]
         cells = await pack(self.table, [write._replace(family=write.family.encode()) for write in writes])
-        answer = await self.table.check_and_mutate(row, conditions, cells)
-        assert answer is self.model.check_and_mutate(now + 1, *check), check
+        expected = self.model.check_and_mutate(now + 1, *check)
+        with pytest.raises(HypercellError, match="does not fit") if expected is None else nullcontext():
+            assert await self.table.check_and_mutate(row, conditions, cells) is expected, check
 
     async def delete_rows(self):
         self.clock.advance()

@@ -5,6 +5,7 @@ no answer can depend on them. `now` must never go back. Input is taken to be val
 `return_deletes` is not modelled.
 """
 
+from copy import copy, deepcopy
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -48,9 +49,14 @@ class Model:
         self.cells = {key: versions for key, versions in self.cells.items() if key not in gone}
 
     def check_and_mutate(self, now, row, conditions, writes):
-        """Apply writes to `row` from revision `now` on, each so that it wins over all that the row holds."""
+        """Apply writes to `row` from revision `now` on, each so that it wins over all that the row holds.
+
+        Return whether the conditions held, or None if a counter would overflow.
+        """
         if not all(self._holds(now, row, *condition) for condition in conditions):
             return False
+        if self._overflows(now, row, writes):
+            return None
         before = {key: self._visible(now, key, ScanSpec())[:1] for key in self.cells}
         for _, name, column, value, timestamp, flag in writes:
             options = self.families[self._id(name)].options if flag == Flag.INSERT else None
@@ -63,6 +69,17 @@ class Model:
             self.write(now, row, name, column, value, timestamp, flag)
             now += 1
         return True
+
+    def _overflows(self, now, row, writes):
+        trial = copy(self)
+        trial.cells = deepcopy({key: versions for key, versions in self.cells.items() if key[0] == row})
+        for revision, (_, name, column, value, timestamp, flag) in enumerate(writes, now):
+            if flag == Flag.INSERT and self.families[self._id(name)].options.counter and value[:1] != b"=":
+                if trial.increment(revision, row, name, column, _counted(0, value)) is None:
+                    return True
+            elif timestamp is None:  # a delete with a timestamp is not counted on to make room
+                trial.write(revision, row, name, column, value, timestamp, flag)
+        return False
 
     def increment(self, now, row, family, qualifier, amount):
         """Return the new total, or None if it does not fit and is refused."""

@@ -28,7 +28,14 @@ from hypercell.model.schema import Family
 from hypercell.runtime.tasks import outcome_of
 from hypercell_idl.rangeserver import CheckAndPut, DeleteRows, Durability, Increment, Interval, RowChange, ScanFilter
 from hypercell_rangeserver.engine.kernels.blockreader import Block, StoreCursor
-from hypercell_rangeserver.engine.kernels.rowchange import addition, blank, by_column, columns_put, prevailing
+from hypercell_rangeserver.engine.kernels.rowchange import (
+    addition,
+    blank,
+    by_column,
+    columns_to_read,
+    prevailing,
+    refuse_overflow,
+)
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.kernels.selection import Selection
 from hypercell_rangeserver.engine.range_tombstones import dead_steps_of
@@ -71,6 +78,13 @@ class NotInMemory(Exception):
         self.fetch = fetch
 
 
+def size_of(call: RowChange) -> int:
+    """Return the bytes of its cells and values, which it holds while it waits."""
+    if not isinstance(call, CheckAndPut):
+        return 0
+    return len(call.cells) + sum(len(each.value) for each in call.conditions if isinstance(each.value, bytes))
+
+
 def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[], object]) -> object:
     """Return a future of the answer. If storage has to be read first, that is whatever `start_over` returns then."""
     if isinstance(call, DeleteRows):
@@ -93,12 +107,12 @@ def change_row(range: Range, call: RowChange, held: Held, start_over: Callable[[
 
 
 def _check_and_put(range: Range, call: CheckAndPut, revision: int, held: Held) -> tuple[int, bytes]:
-    row, written = call.row, columns_put(call.cells, call.row)  # bad input is an error whatever the answer
+    row, changed = call.row, columns_to_read(call.cells, call.row)  # bad input is an error whatever the answer
     require_few(len(call.conditions))
     for each in call.conditions:
         require_comparable(_family(range, each.family), each.relation, each.value)
     tested = {(each.family, each.qualifier) for each in call.conditions if each.qualifier is not None}
-    current = by_column(_latest(range, row, tested | written, revision, held))
+    current = by_column(_latest(range, row, tested | changed, revision, held))
     for each in call.conditions:
         if each.qualifier is None:
             found = b"" if _has_cell(range, row, each.family, revision, held) else None
@@ -106,6 +120,7 @@ def _check_and_put(range: Range, call: CheckAndPut, revision: int, held: Held) -
             _, found = current.get((each.family, each.qualifier), (0, None))
         if not holds(found, each.relation, each.value):
             return 0, b""
+    refuse_overflow(call.cells, current)
     return 1, prevailing(call.cells, current, revision)
 
 
@@ -119,10 +134,10 @@ def _increment(range: Range, call: Increment, revision: int, held: Held) -> tupl
     if not _family(range, call.family).options.counter:
         raise HypercellError(Code.BAD_KEY, f"the column family {call.family} is not a counter")
     column = call.family, call.qualifier
-    _, total = by_column(_latest(range, call.row, {column}, revision, held)).get(column, (0, b"0"))
-    if not -(2**63) <= int(total) + call.amount < 2**63:
-        raise HypercellError(Code.BAD_KEY, f"a counter has 64 bits, and {int(total)} + {call.amount} does not fit")
-    return int(total) + call.amount, addition(call.row, *column, call.amount)
+    current = by_column(_latest(range, call.row, {column}, revision, held))
+    refuse_overflow(cell := addition(call.row, *column, call.amount), current)
+    _, total = current.get(column, (0, b"0"))
+    return int(total) + call.amount, cell
 
 
 def _has_cell(range: Range, row: bytes, family: int, moment: int, held: Held) -> bool:

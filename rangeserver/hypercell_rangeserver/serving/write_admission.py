@@ -19,7 +19,7 @@ from hypercell_rangeserver.lifecycle.maintenance import Maintenance
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.serving import typed_writes
-from hypercell_rangeserver.serving.conditional_writes import Held, change_row
+from hypercell_rangeserver.serving.conditional_writes import Held, change_row, size_of
 from hypercell_rangeserver.serving.read_only import ReadOnly
 from hypercell_rangeserver.serving.views.upkeep import Views
 from hypercell_rangeserver.serving.views.view_ranges import apply_updates
@@ -60,8 +60,7 @@ class WriteAdmission:
         if range.awaits_publication:
             return self._host.tasks.start(self._once_published(start_over))
         if self._host.is_full:
-            size = len(call.cells) + len(call.expected or b"") if isinstance(call, calls.CheckAndPut) else 0
-            return self._host.tasks.start(self._when_there_is_room(size, start_over))
+            return self._host.tasks.start(self._when_there_is_room(size_of(call), start_over))
         return change_row(range, call, held, start_over)
 
     def write_rows(self, call: WriteRows, held: typed_writes.HeldBlocks | None = None, growth: int = -1) -> object:

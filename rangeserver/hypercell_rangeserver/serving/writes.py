@@ -52,9 +52,7 @@ class PendingWrite:
         self.reply: object = _ticket(range, durability) if entry.answer is None else entry.answer
         self.entry: Entry | None = entry
         self.inserted = False
-        self._cache: Cache | None = (
-            None  # the one that it went into; a range delete may start another before it settles
-        )
+        self._cache: Cache | None = None  # that it went into; a range delete may start another before it settles
         self._entry = entry
         self._counted = cells  # in the metrics
         self._range = range

@@ -1,11 +1,12 @@
 """The cell-level steps of check-and-put and increment (see serving/conditional_writes.py)."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
+from libc.string cimport memcpy
 
 from hypercell.model.kernels.buffer cimport Buffer, Slice, bytes_of, contents, release, same, slice_at, slice_of
 from hypercell.model.kernels.cell cimport (
-    ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_CELL, NEWEST_FIRST, OLDEST_FIRST, PUT, Cell, append_cell, position,
-    ranks_before, take_cell,
+    ADD, AUTO_TIMESTAMP, BY_REVISION, DELETE_CELL, DELETE_FAMILY, DELETE_ROW, NEWEST_FIRST, OLDEST_FIRST, PUT, SET,
+    Cell, append_cell, position, ranks_before, take_cell,
 )
 
 from hypercell.model.errors import Code, HypercellError, quote
@@ -27,8 +28,8 @@ def cells_in_row(list batches not None, bytes row):
         release(&out)
 
 
-def columns_put(bytes packed, bytes row):
-    """Validate the cells of a check-and-put. Return the columns whose current version `prevailing` needs."""
+def columns_to_read(bytes packed, bytes row):
+    """Validate the cells of a check-and-put. Return the columns that `prevailing` and `refuse_overflow` need."""
     cdef Slice rest = slice_of(packed)
     cdef Cell cell
     cdef size_t count = 0, most = MAX_CHECKED_CELLS
@@ -46,6 +47,8 @@ def columns_put(bytes packed, bytes row):
                 raise HypercellError(Code.BAD_KEY, cause)
             if cell.order == NEWEST_FIRST:
                 columns.add((cell.family, bytes_of(cell.qualifier)))
+        elif cell.op == ADD:
+            columns.add((cell.family, bytes_of(cell.qualifier)))
     return columns
 
 
@@ -83,6 +86,32 @@ def prevailing(bytes packed, dict current not None, int64_t revision):
         return bytes_of(contents(&out))
     finally:
         release(&out)
+
+
+def refuse_overflow(bytes packed, dict current not None):
+    """Raise if a cell would take a counter past 64 bits, from its total in `current` (see `by_column`).
+
+    An earlier cell may set the counter or delete it. A delete with a timestamp is taken to leave it as it is.
+    """
+    cdef Slice rest = slice_of(packed)
+    cdef Cell cell
+    cdef int64_t amount = 0
+    cdef size_t place = 0
+    deleted_at = {}  # by row (), family or column: the place of its last delete
+    totals = {}  # by column: the place of its last change, and its total then
+    while take_cell(&rest, &cell):
+        place += 1
+        column = cell.family, bytes_of(cell.qualifier)
+        if cell.op <= DELETE_CELL and cell.timestamp == AUTO_TIMESTAMP:
+            deleted_at[() if cell.op == DELETE_ROW else column[:1] if cell.op == DELETE_FAMILY else column] = place
+        elif cell.op in (ADD, SET) and cell.order == BY_REVISION and cell.value.size == sizeof(amount):
+            memcpy(&amount, cell.value.data, sizeof(amount))
+            changed_at, total = totals.get(column) or (0, int(current[column][1]) if column in current else 0)
+            if cell.op == SET or any([deleted_at.get(scope, 0) > changed_at for scope in ((), column[:1], column)]):
+                total = 0
+            if not INT64_MIN <= total + amount <= INT64_MAX:
+                raise HypercellError(Code.BAD_KEY, f"a counter has 64 bits, and {total} + {amount} does not fit")
+            totals[column] = place, total + amount
 
 
 def addition(bytes row, uint8_t family, bytes qualifier, int64_t amount):
