@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
 from dataclasses import replace
@@ -93,7 +94,7 @@ class AsyncTable(AsyncChangeMethods):
         await self._native().delete_rows(rows_to_delete(bounds))
 
     async def truncate(self) -> None:
-        await self._connection.client().truncate_table(self.path)
+        _issue(await self._truncate())
 
     def batch(self) -> AsyncBatch:
         return AsyncBatch(self._connection, self._table)
@@ -149,6 +150,9 @@ class AsyncTable(AsyncChangeMethods):
     async def _write_if(self, row: Text, conditions: list[Condition], fill: Fill) -> bool:
         table = self._native()
         return await table.check_and_mutate(row_key(row), conditions, await table.pack(fill))
+
+    async def _truncate(self) -> tuple[str, ...]:
+        return await self._connection.client().truncate_table(self.path)
 
     async def _count(self, spec: ScanSpec) -> int:
         return await count_rows(self._native(), spec)
@@ -256,8 +260,8 @@ class Table(ChangeMethods):
         self._connection.run(self._table.delete_rows(**bounds))
 
     def truncate(self) -> None:
-        """Remove every row at once. The schema stays."""
-        self._connection.run(self._table.truncate())
+        """Remove every row at once. The schema stays, and a snapshot that expires keeps the rows."""
+        _issue(self._connection.run(self._table._truncate()))
 
     def batch(self) -> Batch:
         """Return a context manager that sends many writes together."""
@@ -315,6 +319,11 @@ class Table(ChangeMethods):
 
     def _pages(self, spec: ScanSpec) -> Iterator[Cells]:
         return self._connection.iterate(self._table._pages(spec))
+
+
+def _issue(given: Iterable[str]) -> None:
+    for warning in given:
+        warnings.warn(warning, stacklevel=3)
 
 
 def _row_spec(options: ScanOptions) -> ScanSpec:

@@ -142,10 +142,10 @@ class Client:
         """Put an empty table of the same schema in the place of one of either kind. Return any warnings."""
         if (await self.any_table(path)).schema.typed:
             return await self.cluster.call_master(keyspaces.Truncate(new_id(), _clean(path)))
-        await self.cluster.call_master(master.TruncateTable(new_id(), _clean(path)))
+        warnings = await self.cluster.call_master(master.TruncateTable(new_id(), _clean(path)))
         if table := self.cached_table(_clean(path)):
             await table.refresh()
-        return ()
+        return warnings
 
     async def create_snapshot(self, path: str, table_path: str) -> None:
         """A snapshot's path is its namespace and its name."""

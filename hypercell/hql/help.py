@@ -38,7 +38,11 @@ KEEP CHANGES turns the table's change feed on, and KEEP CHANGES 0 turns it off.
 MODIFY gives a family all its options anew, so restate those that are to stay.
 WITH takes what DESCRIBE TABLE prints, and drops the families that it marks as Deleted.""",
     "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",
-    "truncate": "TRUNCATE [TABLE] name\n\nRemoves every row at once. The schema and the table's snapshots stay.",
+    "truncate": """\
+TRUNCATE [TABLE] name
+
+Removes every row at once. The schema and the table's snapshots stay.
+It first takes a snapshot that expires, by default after a day: see SHOW SNAPSHOTS.""",
     "exists table": "EXISTS TABLE name",
     "describe table": """\
 DESCRIBE TABLE [WITH IDS] name

@@ -29,7 +29,7 @@ class Settings:
     log_max_size: int = _setting(512 * MIB, "Bytes of commit log that a recovery may have to replay.", KIB)
     compaction_min_files: int = _setting(4, "Adjacent files of about one size that start a merge.", 2)
     scan_page_size: int = _setting(512 * KIB, "Bytes of cells in one page of a scan.", 1)
-    snapshot_auto_ttl: float = _setting(86400.0, "Seconds for which CQL's DROP or TRUNCATE can be undone.", 0)
+    snapshot_auto_ttl: float = _setting(86400.0, "Seconds for which TRUNCATE, or CQL's DROP, can be undone.", 0)
     session_timeout: float = _setting(10.0, "Seconds of silence after which a process counts as dead.", 0.5)
     request_timeout: float = _setting(600.0, "Seconds for which a client retries a request.", 0.1)
     poll_time: float = _setting(0.001, "Seconds for which a busy service may poll before it sleeps; 0 saves CPU.", 0)

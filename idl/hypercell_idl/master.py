@@ -64,8 +64,8 @@ class DropTable(Call[None]):
     path: str
 
 
-class TruncateTable(Call[None]):
-    """Put an empty cell table in the place of another. Returns once no range answers for the old one."""
+class TruncateTable(Call[tuple[str, ...]]):
+    """Put an empty cell table in the place of another. Returns any warnings, once no range answers for the old one."""
 
     needs = on_tables(Right.ADMIN, "path")
 

@@ -1,4 +1,4 @@
-"""The snapshots that let a DROP or a TRUNCATE of a typed table be undone, for a while.
+"""The snapshots that let a TRUNCATE, or a DROP of a typed table, be undone, for a while.
 
 They must never be why storage is full, or why a DROP cannot free it. So they expire, a table has only a few, and all of
 them are dropped when storage fills up.
@@ -11,9 +11,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+from hypercell.catalog.connection import Stored
 from hypercell.catalog.contents import paths_of
 from hypercell.catalog.editlog.reserve import publish_using_reserve
-from hypercell.catalog.keyspaces import StoredTable, read_typed_table
+from hypercell.catalog.records import TableRecord, table_node
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.ranges import RangeRecord
 from hypercell.model.units import SECOND
@@ -63,16 +64,17 @@ class AutoSnapshots:
 
     async def _take_or_warn(self, table_path: str, path: str) -> str | None:
         async with self._slots:
-            table = await read_typed_table(self._context.catalog, table_path)
-            if table is None or table.typed.view or not table.typed.options.allow_auto_snapshot:
+            if (found := await self._table_to_keep(table_path)) is None:
                 return None
-            id = ""
+            (table, stored), id = found, ""
             try:
                 if self._is_full():
                     raise HypercellError(Code.STORAGE_FULL, "the storage is full")
                 await self._view.snapshots.refresh()
-                id = self._context.inventory.named_snapshots.get(path) or await self._pin(table, table_path, path)
-                if not paths_of(await self._parts_once_flushed(id, table.id)):
+                id = self._context.inventory.named_snapshots.get(path) or await self._pin(
+                    table, stored, table_path, path
+                )
+                if not paths_of(await self._parts_once_flushed(id, table)):
                     await self._drop([id])
             except Unavailable:
                 raise
@@ -82,8 +84,18 @@ class AutoSnapshots:
                 return warning
             return None
 
-    async def _pin(self, table: StoredTable, table_path: str, path: str) -> str:
-        taking = self._snapshots.taking(table.id, table.stored, table_path, path=path, automatic=True)
+    async def _table_to_keep(self, path: str) -> tuple[str, Stored[TableRecord]] | None:
+        """If the path names no table, the statement itself says so."""
+        name = await self._schemas.name(path)
+        if not (name and (table := name.record.table)):
+            return None
+        if (stored := await self._context.catalog.get(table_node(table), TableRecord)) is None:
+            return None
+        typed = stored.record.schema.typed
+        return None if typed and (typed.view or not typed.options.allow_auto_snapshot) else (table, stored)
+
+    async def _pin(self, table: str, stored: Stored[TableRecord], table_path: str, path: str) -> str:
+        taking = self._snapshots.taking(table, stored, table_path, path=path, automatic=True)
         async with taking as (id, last_step), self._schemas.turn:
             await self._schemas.commit(last_step)
         return id

@@ -20,6 +20,13 @@ from hypercell_master.server import Master
 
 Operation = Callable[[Master, Any], Coroutine[Any, Any, object]]
 
+
+async def _truncate_cell_table(master: Master, call: calls.TruncateTable) -> tuple[str, ...]:
+    warnings = await master.auto_snapshots.take(call.token, [call.path], "truncated")
+    await master.schemas.truncate_table(call)
+    return warnings
+
+
 OPERATIONS: dict[type, Operation] = {
     calls.CreateNamespace: lambda master, call: master.schemas.create_namespace(call),
     calls.DropNamespace: lambda master, call: master.schemas.drop_namespace(call),
@@ -27,7 +34,7 @@ OPERATIONS: dict[type, Operation] = {
     calls.AlterTable: lambda master, call: master.schemas.alter_table(call),
     calls.RenameTable: lambda master, call: master.schemas.rename_table(call),
     calls.DropTable: lambda master, call: master.schemas.drop_table(call),
-    calls.TruncateTable: lambda master, call: master.schemas.truncate_table(call),
+    calls.TruncateTable: _truncate_cell_table,
     keyspaces.ChangeSchema: lambda master, call: master.keyspaces.change(call, master.auto_snapshots),
     keyspaces.Truncate: lambda master, call: master.keyspaces.truncate(call, master.auto_snapshots),
     keyspaces.RestoreKeyspace: lambda master, call: master.keyspaces.restore(call),

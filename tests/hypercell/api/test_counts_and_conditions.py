@@ -26,6 +26,15 @@ def test_truncate_empties_the_table_for_every_connection(table, db, cluster):
     assert [*table.scan()] == [(b"z", {"n": b"1"})]
 
 
+def test_truncate_can_be_undone(table, db):
+    table.put("a", {"f": "old"})
+    table.truncate()
+    table.truncate()  # an empty table needs no snapshot
+    [line] = db.execute("SHOW SNAPSHOTS").lines
+    db.execute("RESTORE TABLE t FROM SNAPSHOT ?", [line.split()[0]])
+    assert [*table.scan()] == [(b"a", {"f": b"old"})]
+
+
 @pytest.mark.parametrize(
     "bounds",
     [{"prefix": "m"}, {"after": "a", "through": "mz"}, {"start": "m", "stop": "z"}, {"start": "z", "stop": "a"}],
@@ -46,6 +55,20 @@ def test_one_write_deletes_then_puts_then_increments(table):
     assert table.get("r") == {"f:new": b"2", "g": b"open", "n": b"3", "n:sold": b"2"}
     assert table.check_and_mutate("r", {"n": 3}, delete=True, increment={"n": 1})
     assert table.get("r") == {"n": b"1"}
+
+
+def test_a_conditional_write_that_would_overflow_a_counter_changes_nothing(db, table):
+    most = 2**63 - 1
+    table.put("r", {"n": str(most - 1), "n:low": str(-most)})
+    for amounts in [{"n": 2}, {"n": 1, "n:": 1}, {"n:low": -2}]:
+        with pytest.raises(hypercell.HypercellError, match="does not fit"):
+            table.check_and_mutate("r", {"g": None}, put={"g": "x"}, increment=amounts, delete="n:other")
+        assert not table.check_and_mutate("r", {"g": "x"}, increment=amounts)
+    assert table.get("r") == {"n": b"%d" % (most - 1), "n:low": b"%d" % -most}
+    for deleted in ["n:", "n", True]:
+        assert table.check_and_mutate("r", {"g": None}, delete=deleted, increment={"n": most})
+    db.execute("INSERT INTO t VALUES ('r', 'n', '=1'), ('r', 'n', '+2') IF n > 0")
+    assert table.get("r") == {"n": b"3"}
 
 
 def test_threads_never_sell_more_than_the_stock(table):
