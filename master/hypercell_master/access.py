@@ -100,10 +100,16 @@ class Access:
         await self._change(change)
 
     async def restore_roles(self, call: calls.RestoreRoles) -> None:
-        """A name that the cluster knows keeps its login, so that whoever restores is not locked out."""
+        """A name that the cluster has granted a right keeps its login, so that whoever restores is not locked out.
+
+        If the backup has that role shut out, its password must not work again, and so is left behind.
+        """
 
         def change(policy: Policy) -> Policy:
-            roles = {name: replace(r, can_login=r.can_login or policy.has(name)) for name, r in call.roles.items()}
+            roles = {
+                name: Role(member_of=role.member_of) if policy.has(name) and not role.can_login else role
+                for name, role in call.roles.items()
+            }
             return Policy(policy.grants, roles | policy.roles)
 
         for name, role in call.roles.items():

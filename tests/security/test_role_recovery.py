@@ -44,3 +44,10 @@ async def test_a_restore_brings_the_roles_that_the_cluster_lacks(tmp_path):
         assert await read_policy(new) == Policy({}, own)
         await restore_all(new, repository, taken.id)
         assert await read_policy(new) == Policy(GRANTS, ROLES | own)
+
+
+async def test_a_restore_does_not_revive_the_password_of_a_role_that_was_shut_out():
+    async with LocalCluster() as cluster:
+        await cluster.client.set_right("ann", "/", Right.ADMIN)
+        await cluster.client.cluster.call_master(RestoreRoles(dict.fromkeys(["ann", "bob"], Role(False, ANN))))
+        assert (await read_policy(cluster.client.cluster)).roles == {"ann": Role(True, ""), "bob": Role(False, ANN)}
