@@ -37,6 +37,8 @@ class Batches:
             table = schema.tables.get(namespace[1:], {}).get(name)
             if table is None or table.id != id:
                 raise HypercellError(Code.TABLE_NOT_FOUND, f"the table {path} was dropped")
+            if table.view:  # its ranges would refuse the stored batch for ever, and no backup could begin
+                raise HypercellError(Code.INVALID_OPERATION, f"{path} is a materialized view, and cannot be written")
             mutations.append((table, [own]))
         await self._runner.backend.write_whole(mutations, Consistency.ONE)
 

@@ -7,6 +7,7 @@ from hypercell.cql.errors import Unauthorized
 from hypercell.cql.native.runner import Runner
 from hypercell.model.errors import HypercellError
 from hypercell_idl.access import Right
+from hypercell_idl.keyspaces import WriteBatch
 from hypercell_idl.typed_rows import UpdateView
 from tests.security.test_cql import GRANTS, NEEDS, shop  # noqa: F401 - a fixture
 from tests.support.waiting import PATIENCE
@@ -72,5 +73,8 @@ async def test_a_view_has_the_rights_of_its_keyspace_and_takes_updates_only_from
             place = locator.view.locations[0]
             with pytest.raises(HypercellError, match="services"):
                 await locator.call(place, UpdateView(place.range, memoryview(b"")), PATIENCE)
+            part = (await writer.schema()).tables["shop"]["v"].id, b""
+            with pytest.raises(HypercellError, match="/shop/v is a materialized view"):
+                await client.cluster.call_master(WriteBatch(("/shop/v",), (part,)))
         finally:
             await Runner(owner).run("DROP MATERIALIZED VIEW shop.v")
