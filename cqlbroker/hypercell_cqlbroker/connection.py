@@ -113,6 +113,8 @@ class Connection(PacedProtocol):
         if transport.get_extra_info("ssl_object"):
             self._receive_buffer = shared_receive_buffer()
         self.conversation = self._gateway.converse(self.transport)
+        if self.conversation.awaits_login:
+            self.expect_login(lambda: not self.conversation.awaits_login)
         self._gateway.connections.add(self)
         if transport.get_extra_info("peername"):  # None if it has already reset the connection
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -10,6 +10,7 @@ from typing import Any
 from hypercell.cql.native.system_rows import CLUSTER_NAME, PARTITIONER
 from hypercell.cql.plans.batches import MAX_BATCH_BYTES, WARNED_BATCH_BYTES
 from hypercell.model.limits import KIB, MAX_FRAME_BYTES, MAX_VALUE_BYTES, MIB
+from hypercell.rpc.credentials import name_of
 from hypercell.runtime.settings import Settings
 from hypercell_cqlbroker.conversation import Conversation
 
@@ -52,5 +53,5 @@ def client_rows(transport: asyncio.Transport, conversation: Conversation) -> Ite
             "ssl_enabled": bool(tls),
             "ssl_cipher_suite": tls and tls.cipher()[0],
             "ssl_protocol": tls and tls.version(),
-            "username": conversation.principal.user or "anonymous",
+            "username": name_of(conversation.principal.user or "anonymous"),
         }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from hypercell.rpc.outbox import Outbox, Piece
 from hypercell.runtime import budget
 from hypercell.runtime.budget import FREE_BYTES, Claim, Pace
+
+LOGIN_SECONDS = 60.0  # longer than a full queue of passwords takes to check
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ class PacedProtocol(asyncio.BufferedProtocol):
         self.is_reading = True
         self.pace = pace
         self._ticker: asyncio.TimerHandle | None = None
+        self._login_timer: asyncio.TimerHandle | None = None
 
     def output_drained(self) -> None:
         """Called when the outbox has stopped being busy."""
@@ -53,6 +56,15 @@ class PacedProtocol(asyncio.BufferedProtocol):
             self.pace.reset()
             self._ticker = asyncio.get_running_loop().call_later(budget.TICK_SECONDS, self._tick)
 
+    def expect_login(self, has_logged_in: Callable[[], bool]) -> None:
+        """For a peer without a certificate, so that strangers cannot keep connections open."""
+
+        def check() -> None:
+            if not has_logged_in():
+                self.transport.abort()
+
+        self._login_timer = asyncio.get_running_loop().call_later(LOGIN_SECONDS, check)
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.outbox = Outbox(self.transport, self.pace)
@@ -60,8 +72,8 @@ class PacedProtocol(asyncio.BufferedProtocol):
             self.transport.set_write_buffer_limits(FREE_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._ticker:
-            self._ticker.cancel()
+        for timer in filter(None, (self._ticker, self._login_timer)):
+            timer.cancel()
         self.outbox.close()
 
     def pause_writing(self) -> None:

@@ -82,6 +82,7 @@ class _Connection(FrameProtocol):
         self._replies: list[Piece] | None = None  # small replies, coalesced while one read is processed
         self._gathered_bytes = 0
         self._postponed = 0
+        self._has_logged_in = False  # with a password
         self._small_call_bytes = 0  # of pending small calls
         self._handlers: Handlers = {
             **server.handlers,
@@ -95,6 +96,7 @@ class _Connection(FrameProtocol):
         if (user := peer_of(transport.get_extra_info("ssl_object")).user) == ANONYMOUS:
             self._max_frame_bytes = MAX_ANONYMOUS_BYTES
             self._handlers = {**dict.fromkeys(self._handlers, self._hang_up), LogIn: self._log_in}
+            self.expect_login(lambda: self._has_logged_in)
         elif user is not None:
             self._limit_to(user)
 
@@ -104,7 +106,7 @@ class _Connection(FrameProtocol):
     def _log_in(self, call: LogIn) -> object:
         async def admit(checked: Awaitable[str]) -> None:
             self._limit_to(await checked)
-            self._max_frame_bytes = MAX_MESSAGE_BYTES
+            self._max_frame_bytes, self._has_logged_in = MAX_MESSAGE_BYTES, True
 
         self._handlers = dict.fromkeys(self._handlers, self._hang_up)
         check, peer = self._server.check_login, self.transport.get_extra_info("peername")

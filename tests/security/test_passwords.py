@@ -20,20 +20,28 @@ import hypercell
 from hypercell.catalog.connection import Connection
 from hypercell.cql import errors
 from hypercell.model.errors import Code
+from hypercell.rpc import paced
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.credentials import PasswordCredentials
+from hypercell.rpc.server import RpcServer
+from hypercell.runtime.clock import Clock
 from hypercell.runtime.settings import Settings
 from hypercell.service.client_port import ClientPort
 from hypercell.service.options import ServiceOptions
+from hypercell_cqlbroker.service import GatewayOptions
+from hypercell_cqlbroker.service import serve as serve_cql
 from hypercell_idl.access import Right
 from hypercell_idl.member import ListNodes
+from hypercell_thriftbroker.broker import Broker
+from hypercell_thriftbroker.connection import Connection as ThriftConnection
+from hypercell_thriftbroker.memory import Memory
 from tests.security.test_ports import GREETINGS, is_answered
 from tests.support import cql_wire as wire
 from tests.support.cluster import HSH, HYPERCELL, PATIENCE
 from tests.support.local import values
 from tests.support.netns import Network, obstacle
 from tests.support.roles import cheap_hash, create_user, logged_in, password_of
-from tests.support.secure import Certs, denied, native, thrift
+from tests.support.secure import Certs, SecureWire, denied, native, thrift
 from tests.support.thrift import fails
 from tests.support.waiting import until
 
@@ -100,6 +108,49 @@ def test_a_large_message_before_a_login_ends_the_connection(secure, root):
         ("cqlbroker", wire.HEADER.pack(4, 0, 0, wire.STARTUP, size)),
     ]:
         assert not is_answered(secure.address(role), secure.certs.context(), start + bytes(size // 8))
+
+
+async def test_a_connection_that_does_not_log_in_is_closed(secure, root, monkeypatch):
+    create_user(root, "ann", "SELECT ON KEYSPACE sales")
+    monkeypatch.setattr(paced, "LOGIN_SECONDS", 1.5)
+    loop, service, password = asyncio.get_running_loop(), secure.certs.service, password_of("ann")
+
+    async def check_login(call, host):
+        return "ann"
+
+    async with contextlib.AsyncExitStack() as stack:
+        rpc = RpcServer({ListNodes: None}, service, lambda user: {ListNodes: lambda call: []}, check_login=check_login)
+        await rpc.listen("127.0.0.1:0")
+        stack.push_async_callback(rpc.close)
+        broker = Broker(await stack.enter_async_context(secure.native()), "", Clock(), Memory.of(2**28))
+        stack.push_async_callback(broker.close)
+        await broker.grants.reload()
+        listener = await loop.create_server(lambda: ThriftConnection(broker), "127.0.0.1", 0)
+        stack.callback(listener.close)
+        thrift_address = f"127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        options = GatewayOptions(
+            "gateway", "127.0.0.1:0", Settings(), hyperspace=secure.hyperspace, credentials=service
+        )
+        cql_address = await stack.enter_async_context(serve_cql(options))
+
+        channel = stack.enter_context(contextlib.closing(Channel(rpc.address, credentials(secure, "ann"))))
+        await channel.call(ListNodes("/"), PATIENCE)
+        logged_in_to_rpc = {*rpc.connections}
+        cql = await stack.enter_async_context(wire.connected(cql_address, start=False))
+        await cql.ask(cql.startup())
+        await cql.ask((wire.AUTH_RESPONSE, wire.value(b"\0ann\0" + password.encode())))
+        client = stack.enter_context(thrift(thrift_address, None))
+        await asyncio.to_thread(client.login, "ann", password)
+
+        async def is_closed(address, context):
+            with contextlib.closing(await asyncio.to_thread(SecureWire, address, context)) as silent:
+                return await asyncio.to_thread(silent.read, 1) == b""
+
+        ports = (rpc.address, secure.certs.context()), (cql_address, secure.certs.context()), (thrift_address, None)
+        assert await asyncio.gather(*itertools.starmap(is_closed, ports)) == [True] * 3
+        assert logged_in_to_rpc <= {*rpc.connections}
+        assert (await cql.ask(cql.query("SELECT * FROM sales.t"))).error is None
+        assert await asyncio.to_thread(client.namespace_exists, "/sales")
 
 
 async def test_nothing_is_served_before_a_login(secure, root):
@@ -229,6 +280,25 @@ def test_the_first_administrator_and_the_command_line_tools(secure, root, tmp_pa
     assert ("boss |  True |  True" in listed.stdout, "<keyspace a>" in listed.stdout) == (True, True), listed
     refused = run(HYPERCELL, "rights", "--dir", secure.dir, "--user", "boss", "--password", "öpen up")
     assert ("others could see it" in refused.stderr, "open up" in refused.stderr.replace("ö", "o")) == (True, False)
+
+
+def test_hsh_and_python_speak_cql_after_a_login(secure, root):
+    create_user(root, "ann", "SELECT, MODIFY ON KEYSPACE sales")
+    batch = "BEGIN BATCH INSERT INTO t (p) VALUES (1); DELETE FROM t WHERE p = 2; APPLY BATCH"
+    script = f"USE sales; {batch}; SELECT p FROM t; LIST USERS; SELECT p FROM wages.t;"
+    shell = run(HSH, "--dir", secure.dir, "--user", "ann", input=script, HYPERCELL_PASSWORD=password_of("ann"))
+    *rows, refusal = shell.stdout.splitlines()
+    assert (rows, "ann has no read right" in refusal) == (["1", "ann\tfalse\tALL"], True), shell
+    with logged_in(secure, "ann") as driver:
+        assert {row.username for row in driver.execute("SELECT username FROM system_views.clients")} == {"ann"}
+    with hypercell.connect(dir=secure.dir, namespace="sales", user="ann", password=password_of("ann")) as db:
+        db.cql(batch)
+        assert db.cql("SELECT p FROM t WHERE p = ?", [1]).all() == [(1,)]
+        assert db.cql("SELECT role, salted_hash FROM system_auth.roles").all() == [("ann", None)]
+        assert "wages" not in {name for (name,) in db.cql("SELECT keyspace_name FROM system_schema.keyspaces")}
+        db.cql(f"ALTER ROLE ann WITH HASHED PASSWORD = '{cheap_hash('new')}'")
+        with pytest.raises(errors.Unauthorized, match="log in again"):
+            db.cql("SELECT p FROM t WHERE p = ?", [1])
 
 
 def test_an_incomplete_login_never_falls_back_on_the_services_certificate(secure, root, cluster, monkeypatch):

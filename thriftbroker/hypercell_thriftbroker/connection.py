@@ -61,6 +61,7 @@ class Connection(FrameProtocol):
         if user == ANONYMOUS:
             self._max_frame_bytes = MAX_ANONYMOUS_BYTES
             self._methods = ANONYMOUS_METHODS | {b"login": METHODS[b"login"].handled_by(self._log_in)}
+            self.expect_login(lambda: self._caller.user != ANONYMOUS)
             if not (peer and self._broker.logins.are_possible):
                 self.transport.abort()
 

@@ -92,10 +92,8 @@ def _auth_rows(policy: Policy, names: list[str], table: str) -> Iterator[dict[st
         yield from ({"role": role, "member": name} for name in names for role in policy.role(name).member_of)
     elif table in ("role_permissions", "resource_role_permissons_index"):
         for name, right, namespace in policy.listed():
-            if namespace.count("/") == 1 and (namespace, right) != (
-                "/",
-                Right.ADMIN,
-            ):  # a deeper one would read as a table
+            # A deeper namespace would read as a table, and being a superuser is no permission.
+            if namespace.count("/") == 1 and (namespace, right) != ("/", Right.ADMIN):
                 permissions = {permission.upper() for permission in PERMISSIONS[right]}
                 yield {"role": name, "resource": f"data{namespace}".rstrip("/"), "permissions": permissions}
 
