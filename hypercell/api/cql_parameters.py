@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -25,7 +26,11 @@ from hypercell.model.units import SECOND, counted
 
 CqlParameters = Iterable[Any] | Mapping[str, Any]
 
-_MICROSECOND = timedelta(microseconds=1)
+_MILLISECOND = timedelta(milliseconds=1)
+_FINER_THAN_MILLISECONDS = re.compile(r"\.[0-9]{3}0*+[1-9]")
+_TOO_FINE = (
+    "it is finer than a millisecond; round it first, as t.replace(microsecond=t.microsecond // 1000 * 1000) does"
+)
 _STRINGS = (str, bytes, bytearray, memoryview)
 _ALSO_FROM_TEXT = frozenset(
     {Kind.DATE, Kind.DECIMAL, Kind.DURATION, Kind.INET, Kind.TIME, Kind.TIMESTAMP, Kind.TIMEUUID, Kind.UUID}
@@ -67,6 +72,8 @@ def serialize(type: DataType, value: Any) -> bytes | None:
     if type.parts:
         return join(type, [serialize(*each) for each in _parts(type, value)])
     if isinstance(value, str) and value and type.kind in _ALSO_FROM_TEXT:
+        if type.kind is Kind.TIMESTAMP and _FINER_THAN_MILLISECONDS.search(value):
+            raise InvalidRequest(_TOO_FINE)
         return from_text(type, value)
     convert, expected = _NATIVE[type.kind]
     if (converted := convert(value)) is None:
@@ -127,7 +134,8 @@ def _of_class(*classes: type) -> Callable[[Any], Any]:
 
 
 def _integer(value: Any) -> int | None:
-    return int(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else None
+    """A `Timestamp` counts nanoseconds, which USING TIMESTAMP would take for microseconds."""
+    return int(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool | Timestamp) else None
 
 
 def _boolean(value: Any) -> bool | None:
@@ -142,6 +150,8 @@ def _real(narrow: Callable[[Any], float]) -> Callable[[Any], float | None]:
         number = narrow(value if isinstance(value, int | Decimal) else float(value))
         if math.isinf(number) and number != value:
             raise InvalidRequest("the number is too large for its type")
+        if isinstance(value, numbers.Integral) and number != int(value):
+            raise InvalidRequest("the integer has more digits than its type keeps; give a float if that will do")
         return number
 
     return convert
@@ -156,17 +166,25 @@ def _decimal(value: Any) -> Decimal | None:
 
 def _timestamp(value: Any) -> int | None:
     if isinstance(value, Timestamp):
-        return value // 10**6
+        return _whole(*divmod(value, 10**6))
     if not isinstance(value, date):
         return _integer(value)
     if value != value:  # pandas' NaT
         return None
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return ((moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment) - EPOCH) // (1000 * _MICROSECOND)
+    moment = moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment
+    return _whole(*divmod(moment - EPOCH, _MILLISECOND))
+
+
+def _whole(milliseconds: int, rest: object) -> int:
+    """If the rest were cut off, two keys could become one, and a bound could let in other rows."""
+    if rest:
+        raise InvalidRequest(_TOO_FINE)
+    return milliseconds
 
 
 def _date(value: Any) -> int | None:
-    if isinstance(value, datetime | Timestamp):
+    if isinstance(value, datetime):
         return None
     return (value - EPOCH.date()).days if isinstance(value, date) else _integer(value)
 
