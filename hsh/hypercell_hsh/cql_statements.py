@@ -22,7 +22,7 @@ from hypercell.hql.syntax.parser import parse as parse_hql
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.paths import resolve
 from hypercell.model.schema import Schema
-from hypercell_hsh.language import HEAD_BYTES, may_hold_password
+from hypercell_hsh.language import HEAD_BYTES
 from hypercell_hsh.output import Paged
 from hypercell_hsh.typed_rows import rendered
 
@@ -109,9 +109,9 @@ def _text_of(statement: bytes) -> str:
 
 
 def _with_caret(error: CqlSyntaxError, statement: bytes) -> HypercellError:
-    text = statement.decode(errors="surrogateescape")
-    if not error.line or may_hold_password(text):
+    if not error.line:
         return error
+    text = statement.decode(errors="surrogateescape")
     *above, line = f"{text}\n".split("\n", error.line)[: error.line]
     offset = len("\n".join([*above, line[: error.column - 1]]).encode(errors="surrogateescape"))
     return StatementError(error.code, error.reason, min(offset, len(statement))).shown_in(statement)

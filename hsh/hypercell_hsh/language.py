@@ -14,7 +14,8 @@ HEAD_BYTES = 4 * KIB  # what follows them does not count
 
 _NAME = r"""(?:\w++|"[^"\\]*+"|'[^'\\]*+')"""
 _QUALIFIED = rf"{_NAME}\s*+\."
-_UP_TO_FROM = r"""(?:(?!from\b)\w++|[\s*,().\[\]+%]|[-/](?![-/*])|"[^"\\]*+"|'[^'\\]*+')*+"""
+# It stops at a comment, and at the colon before one of HQL's regexes, since either may hold any text.
+_UP_TO_FROM = r"""(?:(?!from\b)\w++|[\s*,().\[\]{}<>+%]|:(?!\s*+/)|[-/](?![-/*])|"[^"\\]*+"|'[^'\\]*+')*+"""
 _SHELLS_OWN = r"(?:help|quit|exit|print|clear|source|system|pause)\b|[?.\\]"
 _ONLY_HQL = rf"""
     (?:use|show|get|exists|rename|restore|load|dump|increment|compact|rebuild|balance|stop|set|close|shutdown|status)\b
@@ -39,7 +40,3 @@ def is_cql(text: bytes, in_keyspace: bool, start: int = 0) -> bool:
     if in_keyspace:
         return not _is_only_hql(text, start, start + HEAD_BYTES)
     return bool(_is_only_cql(text, start, start + HEAD_BYTES))
-
-
-def may_hold_password(text: str) -> bool:
-    return bool(re.search(r"\bpassword\b", text, re.IGNORECASE))

@@ -17,9 +17,9 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.shortcuts import CompleteStyle
 
+from hypercell.model.redaction import may_hold_password
 from hypercell_hsh.completion import FileName, suggest
-from hypercell_hsh.escaping import safe_field
-from hypercell_hsh.language import may_hold_password
+from hypercell_hsh.escaping import safe_field, safe_lines
 from hypercell_hsh.names import ClusterNames
 from hypercell_hsh.splitter import Splitter
 
@@ -103,4 +103,4 @@ class _Completions(Completer):
         found = suggest(before, document.text_after_cursor, self._names)
         if isinstance(found, FileName):
             return PathCompleter(expanduser=True).get_completions(Document(found.start), complete_event)
-        return [Completion(text, -replaces) for text, replaces in found]
+        return [Completion(text, -replaces, display=safe_lines(text)) for text, replaces in found]

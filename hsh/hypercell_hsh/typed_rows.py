@@ -78,8 +78,7 @@ def _csv_line(fields: Iterable[str | None]) -> str:
 
 def _json(columns: Columns, rows: Sequence[Row]) -> str:
     def member(key: str, type: DataType, value: bytes | None) -> str:
-        text = to_json(type, value)
-        return f'{key}: "{to_text(type, value)}"' if text == "null" and value else f"{key}: {text}"  # such as NaN
+        return f"{key}: {to_json(type, value, lossless=True)}"
 
     keys = [json.dumps(name, ensure_ascii=False) for name in columns.names]
     return "".join(f"{{{', '.join(map(member, keys, columns.types, row))}}}\n" for row in rows)
@@ -87,12 +86,10 @@ def _json(columns: Columns, rows: Sequence[Row]) -> str:
 
 def _text(type: DataType, value: bytes) -> str:
     if type.parts:
-        return to_json(type, value) if value else ""
-    return (
-        to_literal(type, value)
-        if type.kind is Kind.BLOB or (value and type.kind is Kind.DURATION)
-        else to_text(type, value)
-    )
+        return to_json(type, value, lossless=True) if value else ""
+    if type.kind is Kind.BLOB or (value and type.kind is Kind.DURATION):
+        return to_literal(type, value)
+    return to_text(type, value)
 
 
 _LINES = {"csv": _csv, "json": _json}

@@ -8,14 +8,13 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 from hypercell.api.changes import AsyncChanges, Changes
 from hypercell.bulk.changes import Records
 from hypercell.cli.streaming import connect_to, write_out
-from hypercell.cql.values import split, to_json, to_text
+from hypercell.cql.values import split, to_json
 from hypercell.model.data_types import DataType, Kind
 
 _BY_COLUMN = ("row", "values", "removed", "positions", "start", "end")  # the fields that leave out what they lack
@@ -81,22 +80,9 @@ def _cell_field(name: str, type: DataType, value: bytes) -> str:
 
 def _typed_field(name: str, type: DataType, value: bytes) -> str:
     if name not in _BY_COLUMN:
-        return _json(type, value)
+        return to_json(type, value, lossless=True)
     columns = zip(type.field_names, type.parts, split(type, value), strict=False)
-    return _object((column, _json(part, each)) for column, part, each in columns if each is not None)
-
-
-def _json(type: DataType, value: bytes | None) -> str:
-    """Like CQL's `toJson`, except that NaN and the infinities are strings, and names get no quotes of their own."""
-    if not (value and type.parts):
-        text = '""' if value == b"" and type.parts else to_json(type, value)
-        return _string(to_text(type, value)) if value and text == "null" else text
-    items = [*map(_json, cycle(type.parts), split(type, value))]
-    if type.kind in (Kind.TUPLE, Kind.USER):
-        items += ["null"] * (len(type.parts) - len(items))
-    if type.kind is Kind.MAP:
-        return _object(zip((json.loads(key) if key[0] == '"' else key for key in items[::2]), items[1::2], strict=True))
-    return _object(zip(type.field_names, items, strict=True)) if type.field_names else f"[{', '.join(items)}]"
+    return _object((column, to_json(part, each, lossless=True)) for column, part, each in columns if each is not None)
 
 
 def _object(members: Iterable[tuple[str, str]]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.redaction import may_hold_password
 
 CONTEXT_BYTES = 60  # of a long line, on each side of the place
 
@@ -19,7 +20,10 @@ class StatementError(HypercellError):
         self.offset = offset
 
     def shown_in(self, statement: bytes) -> HypercellError:
-        """Return this error with two more lines in its cause: the statement's line, and a caret under the place."""
+        """Return this error with two more lines in its cause: the statement's line, and a caret under the place.
+
+        A statement that may hold a password is not repeated, since errors end up in logs.
+        """
         start = statement.rfind(b"\n", 0, self.offset) + 1
         number = statement.count(b"\n", 0, start) + 1
         before = statement[start : self.offset]
@@ -28,7 +32,7 @@ class StatementError(HypercellError):
         right = _printable(after[:CONTEXT_BYTES]) + ("..." if len(after) > CONTEXT_BYTES else "")
         column = len(before.decode(errors="replace")) + 1
         lines = f"line {number}, column {column}: {self.cause}", f"  {left}{right}", f"  {' ' * len(left)}^"
-        return HypercellError(self.code, "\n".join(lines))
+        return HypercellError(self.code, lines[0] if may_hold_password(statement) else "\n".join(lines))
 
 
 @contextmanager

@@ -98,6 +98,7 @@ def test_what_is_offered(text, endings):
         ("ks", "CREATE TABLE t (a map<text, ti", ["time", "timestamp", "timeuuid", "tinyint"]),
         ("ks", "BEGIN BATCH\nDELETE FROM loads WHERE host = $$;$$;\nAP", ["APPLY"]),
         ("ks", "STATUS; INSERT INTO loads (host, cp", ["(host, cpu"]),
+        ("ks", "CREATE ROLE ann WITH pa", ["WITH password"]),
         ("ks", "COMPACT TABLE it", ["TABLE items"]),
     ],
 )

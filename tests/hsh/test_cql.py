@@ -106,9 +106,25 @@ def test_a_table_tells_null_from_the_word(hsh):
     assert " 'null' │ null\n" in done.stdout.decode()
 
 
+def test_nan_and_the_infinities_are_not_null_within_a_collection(hsh):
+    select = "SELECT (list<double>)[NaN, 1.5] AS l, (map<float, int>){-Infinity: 1} AS m FROM hsh.t WHERE p = 1 LIMIT 1"
+    assert hsh(select).stdout == b'["NaN", 1.5]\t{"-Infinity": 1}\n'
+    assert json.loads(hsh(select, "--format", "json").stdout) == {"l": ["NaN", 1.5], "m": {"-Infinity": 1}}
+
+
+def test_a_mistyped_statement_does_not_show_its_password(hsh):
+    slips = [b"CREATE ROEL a WITH PASSWORD = 'secret';", b"CREATE ROLE a WITH PASWORD = 'secret';"]
+    found = outputs(hsh, [*slips, b"USE hsh;", *slips])
+    assert [("line 1, column" in text, "secret" in text) for text in found if text] == [(True, False)] * 4
+
+
 def test_a_script_stops_at_an_error_of_cql(hsh):
     done = hsh("SELECT nothing FROM t; STATUS;", "--namespace", "hsh", "--format", "json")
     assert (done.returncode, done.stdout, b"'nothing'" in done.stderr) == (2, b"", True)
+
+
+def test_a_regex_of_hql_is_not_searched_for_the_name_of_a_keyspace():
+    assert not is_cql(b"SELECT f: /a from b.c/ FROM t", in_keyspace=False)
 
 
 def test_inside_a_keyspace_only_the_statements_that_cql_has_are_taken_for_it():

@@ -75,6 +75,8 @@ def test_the_flags_with_load_data_and_dump_table(cluster, client, ns):
 
 
 def test_errors_echo_the_call_and_give_the_cause(client, ns):
+    with fails(11, f"HYPERTABLE HQL parse error - namespace={ns} noflush=0 unbuffered=0: "):
+        client.hql_exec(ns, "CREATE ROLE ann WITH PASSWORD = 'secret'", False, False)
     with fails(11, f"HYPERTABLE HQL parse error - namespace={ns} hql=SELEKT 1 noflush=0 unbuffered=0: "):
         client.hql_exec(ns, "SELEKT 1")
     for code, statement in [(11, "SHOW TABLES;"), (41, "USE '/'"), (22, "SELECT * FROM missing")]:

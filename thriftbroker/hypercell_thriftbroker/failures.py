@@ -9,6 +9,7 @@ from typing import Any
 from thriftpy2.thrift import TApplicationException
 
 from hypercell.model.errors import Code, HypercellError, quote
+from hypercell.model.redaction import may_hold_password
 from hypercell_idl import thrift
 from hypercell_thriftbroker.caller import BareError
 from hypercell_thriftbroker.codec import Method, encode_struct
@@ -58,8 +59,12 @@ def explain(work: str, failure: BaseException) -> HypercellError:
 
 def _context(method: Method, arguments: list[Any]) -> str:
     named = zip(method.parameter_names, arguments, strict=False)  # there are none if decoding them failed
-    plain = ((name, value) for name, value in named if isinstance(value, int | bytes) and name != "password")
+    plain = ((name, value) for name, value in named if isinstance(value, int | bytes) and not _is_secret(name, value))
     return " ".join(f"{_LABELS.get(name, name)}={_echo(value)}" for name, value in plain)
+
+
+def _is_secret(name: str, value: int | bytes) -> bool:
+    return name == "password" or (name == "command" and may_hold_password(_echo(value)))
 
 
 def _echo(value: int | bytes) -> str:

@@ -127,10 +127,11 @@ class Tokens:
         self.deepest = max(self.deepest, depth)
 
     def expected(self, what: str, hint: str = "") -> CqlSyntaxError:
+        if self.kinds[self.at] == END:
+            return self.error(f"expected {what}, but found {END}{hint}")
         if self.kinds[1] in ("role", "user") and self.kinds[0] in ("create", "alter"):
             return self.error(f"expected {what}{hint}")  # what was found may be a password
-        found = END if self.kinds[self.at] == END else shown(self.words[self.at])
-        return self.error(f"expected {what}, but found {found}{hint}")
+        return self.error(f"expected {what}, but found {shown(self.words[self.at])}{hint}")
 
     def error(self, cause: str, index: int | None = None) -> CqlSyntaxError:
         return error_at(self.text, self.at if index is None else index, cause)

@@ -17,35 +17,44 @@ _ESCAPES = {code: f"\\u{code:04X}" for code in range(0x20)} | {
 }
 
 
-def to_json(type: DataType, value: bytes | None) -> str:
-    """NaN and the infinities are null, and the empty value of a native type is the empty string."""
+def to_json(type: DataType, value: bytes | None, *, lossless: bool = False) -> str:
+    """NaN and the infinities are null, and the empty value of a native type is the empty string.
+
+    `lossless` is for our own tools: those three are strings, and the names of a user type's fields stay as they are.
+    """
     if value is None:
         return "null"
     if type.parts:
-        return _with_parts(type, value)
+        return '""' if lossless and not value else _with_parts(type, value, lossless)
     if type.kind is Kind.BLOB:
         return f'"0x{value.hex()}"'
     if type.kind is Kind.TIMESTAMP and value:
         return f'"{timestamp_text(unpack_integer(value), " ")}"'
     text = to_text(type, value)
-    if type.kind in _BARE and value:
-        return "null" if text in ("NaN", "Infinity", "-Infinity") else text
-    return _string(text)
+    if type.kind not in _BARE or not value:
+        return _string(text)
+    if text in ("NaN", "Infinity", "-Infinity"):
+        return _string(text) if lossless else "null"
+    return text
 
 
 def row_to_json(names: Iterable[str], types: Iterable[DataType], values: Iterable[bytes | None]) -> str:
-    """Return the one column of SELECT JSON. A name with a capital letter gets quotes of its own."""
-    keys = (_string(name if name == name.lower() else f'"{name}"') for name in names)
-    return _object(keys, map(to_json, types, values))
+    """Return the one column of SELECT JSON."""
+    return _object(map(_key, names), map(to_json, types, values))
 
 
-def _with_parts(type: DataType, value: bytes) -> str:
+def _key(name: str) -> str:
+    """A name with a capital letter gets quotes of its own."""
+    return _string(name if name == name.lower() else f'"{name}"')
+
+
+def _with_parts(type: DataType, value: bytes, lossless: bool) -> str:
     parts = split(type, value)
     if type.kind in (Kind.TUPLE, Kind.USER):
         parts += [None] * (len(type.parts) - len(parts))
+    items = [to_json(each, part, lossless=lossless) for each, part in zip(cycle(type.parts), parts)]
     if type.kind is Kind.USER:
-        return row_to_json(type.field_names, type.parts, parts)
-    items = list(map(to_json, cycle(type.parts), parts))
+        return _object(map(_string if lossless else _key, type.field_names), items)
     if type.kind is Kind.MAP:
         return _object((key if key[0] == '"' else _string(key) for key in items[::2]), items[1::2])
     return f"[{', '.join(items)}]"

@@ -102,9 +102,10 @@ def test_every_type_comes_back_and_the_driver_reads_the_same(k, cluster):
     ("type", "given", "expected"),
     [
         ("timestamp", MOMENT.astimezone(timezone(timedelta(hours=-5))), MOMENT),
-        ("timestamp", MOMENT.replace(tzinfo=None, microsecond=123999), MOMENT),
+        ("timestamp", MOMENT.replace(tzinfo=None), MOMENT),
         ("timestamp", pd.Timestamp(MOMENT), MOMENT),
         ("timestamp", "2024-02-29 13:30:15.123+0100", MOMENT),
+        ("timestamp", "2024-02-29 12:30:15.123000", MOMENT),
         ("timestamp", date(1970, 1, 2), datetime(1970, 1, 2, tzinfo=UTC)),
         ("timestamp", hypercell.Timestamp(86400, "s"), datetime(1970, 1, 2, tzinfo=UTC)),
         ("timestamp", 2**62, 2**62),
@@ -147,6 +148,13 @@ def test_other_objects_that_a_type_takes(k, type, given, expected):
         ("uuid", "", "not str"),
         ("date", MOMENT, "takes a date, not datetime"),
         ("timestamp", pd.NaT, "not NaTType"),
+        ("timestamp", MOMENT.replace(microsecond=123999), "finer than a millisecond"),
+        ("timestamp", pd.Timestamp(MOMENT) + pd.Timedelta(1, "ns"), "finer than a millisecond"),
+        ("timestamp", hypercell.Timestamp(1, "us"), "finer than a millisecond"),
+        ("timestamp", "2024-02-29 12:30:15.123001", "finer than a millisecond"),
+        ("bigint", hypercell.Timestamp(1, "s"), "not Timestamp"),
+        ("double", 2**53 + 1, "more digits"),
+        ("float", np.int32(2**24 + 1), "more digits"),
         ("time", -1, "outside the day"),
         ("duration", Duration(1, -1, 0), "sign"),
         ("list<int>", "12", "takes a list, not str"),
@@ -162,6 +170,12 @@ def test_a_value_that_does_not_fit_is_refused_by_name(k, type, given, cause):
     with pytest.raises(InvalidRequest, match=f"parameter 1, for '{COLUMNS[type]}': .*{cause}") as raised:
         round_trip(k, type, given)
     assert isinstance(raised.value, TypeError) == (", not " in str(raised.value) and "values" not in cause)
+
+
+def test_a_role_statement_given_as_hql_is_not_repeated_in_the_error(k):
+    with pytest.raises(hypercell.HypercellError, match="This is CQL") as raised:
+        k.execute("CREATE ROLE ann WITH PASSWORD = 'secret'")
+    assert "secret" not in str(raised.value)
 
 
 def test_markers(k):
