@@ -19,13 +19,13 @@ from hypercell.api.connection import ClientConnection
 from hypercell.api.database import AsyncDatabase
 from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.scanspec import ScanSpec
 from hypercell.model.units import SECOND
 from hypercell.runtime.settings import Settings
 from tests.chaos.processes import CHECKOUT, SESSION_TIMEOUT
 from tests.feed.mirrors import CellMirror, FeedOf, RowMirror
-from tests.support.local import scan
 
-LIFE_SECONDS = 3, 12
+LIFE_SECONDS = 2, 8  # from its first save, since a busy machine can take longer than that to start it
 SAVE_SECONDS = 0.5
 CONNECT_SECONDS = 30
 # What a fault may do to a feed. Any other error ends the process with a traceback, which is a violation.
@@ -48,7 +48,7 @@ class Copy:
     async def differences(self, client):
         await self.read(client, follow=False)
         if isinstance(self.mirror, CellMirror):
-            cells = await scan(await client.table(self.path))
+            cells = [cell async for page in (await client.table(self.path)).scan(ScanSpec()) for cell in page.unpack()]
             table = {(cell.row, cell.family.decode(), cell.qualifier, cell.timestamp): cell.value for cell in cells}
             copy = {(*cell[:3], cell[4]): cell[3] for cell in self.mirror.cells(time.time_ns())}
         else:
@@ -96,6 +96,9 @@ class Consumer:
                 subprocess.Popen(command, cwd=CHECKOUT, stdout=log, stderr=log) as process,
             ):
                 try:
+                    saved = self._state.stat().st_mtime_ns
+                    while process.poll() is None and self._state.stat().st_mtime_ns == saved:
+                        await asyncio.sleep(SAVE_SECONDS)
                     await asyncio.sleep(rng.uniform(*LIFE_SECONDS))
                 finally:
                     process.kill()

@@ -41,7 +41,7 @@ def test_a_cluster_keeps_its_promises_under_seeded_faults(chaos):
     assert min(counts[kind] for kind in ("write", "get", "scan", "swap", "increment")) >= 10
     assert min(counts[f"CQL {kind}"] for kind in ("write", "logged batch", "get", "scan", "swap", "add")) >= 10
     assert counts["reverse scan"] > 0
-    assert counts["consumer killed"] >= 3
+    assert counts["consumer killed"] >= 2
     assert counts["change consumed amid faults"] >= 100
 
 
