@@ -68,8 +68,8 @@ class Logins:
 
         key = hmac.digest(self._key, msgpack.encode((guesser.name, password, password_hash)), "sha256")
         if (verdict := self._verdicts.get(key)) is None:
+            verdict = check_password(password, password_hash)  # if it is too busy to check, that is no guess
             self._guesses.count(guesser, 1)
-            verdict = check_password(password, password_hash)
             verdict.add_done_callback(settle)
         remember(self._verdicts, key, verdict)
         return await asyncio.shield(verdict)

@@ -88,3 +88,12 @@ async def test_the_queue_of_hashes_is_bounded(rig):
     await asyncio.gather(*queued)
     assert len({*rig.hashed}) == 1
     assert await passwords.check_password(b"p", "p")
+
+
+async def test_a_login_that_finds_the_process_busy_is_no_guess(rig, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(passwords, "MAX_QUEUED_HASHES", 0)
+        for _ in range(2 * PER_NAME_AND_ADDRESS.burst):
+            with pytest.raises(Unavailable, match="too many passwords"):
+                await rig.logins.log_in(b"ann", b"right", HOME)
+    assert await rig.outcome("ann", "right", HOME) == "in"
