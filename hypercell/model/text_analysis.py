@@ -6,6 +6,7 @@ import re
 import unicodedata
 from enum import IntFlag
 from functools import lru_cache
+from itertools import groupby
 
 _LATIN_LETTER = re.compile(
     r"LATIN (?P<case>SMALL|CAPITAL|LETTER SMALL CAPITAL|SUBSCRIPT SMALL)(?: CAPITAL)?(?: LETTER| LIGATURE)?"
@@ -24,6 +25,7 @@ _OTHERS = {
 }
 # These are folded if they are mere variants of ASCII: superscripts, circled, full width and so on.
 _VARIANTS = re.compile("[\u00b2\u00b3\u00b9\u203c\u2047-\u2049\u2070-\u208e\u2460-\u24ea\ufb00-\ufb06\uff01-\uff5e]")
+_LONG_RUN_OF_MARKS = re.compile(r"[^\w\x00-\x7f]{32,}")  # or of symbols, which does no harm
 
 
 class Analysis(IntFlag):
@@ -40,10 +42,17 @@ def analyse(value: bytes, analysis: int) -> bytes:
     if analysis & Analysis.LOWER_CASE:
         text = text.lower()
     if analysis & Analysis.NORMALIZE:
-        text = unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", _LONG_RUN_OF_MARKS.sub(_in_canonical_order, text))
     if analysis & Analysis.ASCII:
-        text = "".join(map(_in_ascii, text))
+        text = text.translate({ord(character): _in_ascii(character) for character in set(text)})
     return text.encode(errors="surrogateescape")
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    """Python's `normalize` sorts combining marks by insertion, which would take minutes for a megabyte of them."""
+    decomposed = run[0].translate({ord(each): unicodedata.normalize("NFD", each) for each in set(run[0])})
+    groups = groupby(decomposed, lambda each: unicodedata.combining(each) > 0)
+    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
 
 
 @lru_cache(maxsize=4096)

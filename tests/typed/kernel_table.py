@@ -7,6 +7,7 @@ from hypercell.model.limits import MIB
 from hypercell.model.ranges import END_ROW, StoreFile
 from hypercell.model.schema import GroupOptions
 from hypercell.model.units import SECOND
+from hypercell.runtime.budget import Budget, Claim
 from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.kernels.write_template import without_reads
@@ -135,7 +136,7 @@ class KernelTable:
         if self.indexes and (lookups := scan.lookups(self.new_terms())):
             choice = IndexChoice(scan, [self.cache], [await store.opened() for store in self.stores])
             choice.most_hits = 10**9
-            self.guided_scans += await choice.guide(lookups, is_remote=False)
+            self.guided_scans += await choice.guide(lookups, Claim(Budget(2**30)), is_remote=False)
         return scan
 
     def finish(self, scan):

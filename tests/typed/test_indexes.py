@@ -1,5 +1,8 @@
 """What an indexed read costs, and what becomes of an index in compactions, snapshots, backups and damaged files."""
 
+import random
+import sys
+import unicodedata
 from uuid import UUID
 
 import pytest
@@ -9,14 +12,17 @@ from hypercell.backup.check import check
 from hypercell.backup.repository import Repository
 from hypercell.backup.restore import restore_all
 from hypercell.backup.take import take_backup
+from hypercell.model import text_analysis
 from hypercell.model.errors import Code, Corrupt
 from hypercell.model.ranges import STORES
 from hypercell.model.text_analysis import Analysis, analyse
 from hypercell.model.typed_schema import Index
+from hypercell.runtime.budget import Budget, Claim
 from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.kernels.write_template import WriteTemplate
 from hypercell.typed.requests import Action, Assignment, Change, Marker, Operator, Query, Read, Selector, Test, Write
 from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine import index_choice
 from hypercell_rangeserver.engine.index_choice import IndexChoice
 from hypercell_rangeserver.engine.kernels.blockbuilder import PLACE_SHIFT
 from hypercell_rangeserver.engine.kernels.hits import StoreHits
@@ -50,12 +56,12 @@ def where(*tests, **options):
     return Read(Query((Selector(C),), tuple(Test(Selector(id), op, (value,)) for id, op, value in tests)), **options)
 
 
-async def chosen_scan(rows, read):
+async def chosen_scan(rows, read, claim=None):
     """Return it finished, and whether the engine's own choice was an index."""
     scan = rows.scan(pack_query(rows.layout, read.query), [pack_read(read)])
     lookups = scan.lookups(rows.new_terms())
     choice = IndexChoice(scan, [rows.cache], [await store.opened() for store in rows.stores])
-    is_guided = bool(choice.most_hits) and await choice.guide(lookups, is_remote=True)
+    is_guided = bool(choice.most_hits) and await choice.guide(lookups, claim or Claim(Budget(2**30)), is_remote=True)
     return rows.finish(scan), is_guided
 
 
@@ -73,6 +79,15 @@ async def test_a_read_follows_the_most_selective_index_to_single_rows_and_scans_
     for common in (odd, (SERIAL, Operator.LT, int32(ROWS // 2))):
         scan, is_guided = await chosen_scan(rows, where(common))
         assert (is_guided, scan.results) == (False, ROWS // 2)
+
+
+async def test_hits_are_charged_to_the_budget_and_a_read_that_it_cannot_spare_them_for_scans(monkeypatch):
+    monkeypatch.setattr(index_choice, "HIT_BYTES", 1000)
+    rows, read, budget = numbered_rows("cached", 1), where((SERIAL, Operator.LT, int32(1000))), Budget(0)
+    first, is_guided = await chosen_scan(rows, read, Claim(budget))  # which takes the one overdraft
+    assert (is_guided, first.results, budget.held) == (True, 1000, 1000 * 1000)
+    second, is_guided = await chosen_scan(rows, read, Claim(budget))
+    assert (is_guided, second.pages, budget.held) == (False, first.pages, 1000 * 1000)
 
 
 async def test_a_store_with_several_runs_of_terms_is_searched_in_each(monkeypatch):
@@ -123,6 +138,19 @@ async def test_a_posting_that_points_to_no_cell_is_damage(place):
 )
 def test_text_is_analysed(text, analysis, expected):
     assert analyse(text.encode(), analysis) == expected.encode()
+
+
+def test_long_runs_of_marks_are_normalised_as_python_would_but_are_sorted_before_it_sees_them(monkeypatch):
+    rng, normalize, seen = random.Random(0), unicodedata.normalize, []
+    marks = [chr(code) for code in range(sys.maxunicode) if unicodedata.combining(normalize("NFD", chr(code))[0])]
+    assert text_analysis._LONG_RUN_OF_MARKS.fullmatch("".join(marks))
+    for _ in range(50):
+        choices = [*rng.sample(marks, 9), *"\u0301\u0316\u0344\u0f73\u0338\u2260\u0b47\u0b3e"]
+        text = "".join(rng.choice("aé=\u1100") + "".join(rng.choices(choices, k=rng.randrange(99))) for _ in range(5))
+        assert analyse(text.encode(), Analysis.NORMALIZE) == normalize("NFC", text).encode()
+    monkeypatch.setattr(unicodedata, "normalize", lambda form, text: seen.append(text) or normalize(form, text))
+    analyse(("a" + "\u0301" * 100 + "\u0316" * 100).encode(), Analysis.NORMALIZE)
+    assert seen[-1] == "a" + "\u0316" * 100 + "\u0301" * 100
 
 
 async def with_value(rows, value):

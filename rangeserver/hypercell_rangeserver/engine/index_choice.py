@@ -10,6 +10,7 @@ import asyncio
 from collections.abc import Sequence
 from math import isqrt
 
+from hypercell.runtime.budget import Claim
 from hypercell_rangeserver.engine.index_lookups import Lookup
 from hypercell_rangeserver.engine.kernels.blockbuilder import PLACE_SHIFT
 from hypercell_rangeserver.engine.kernels.hits import StoreHits
@@ -22,7 +23,8 @@ from hypercell_rangeserver.engine.store.cellstore import CellStore
 CELLS_PER_HIT = 16  # to seek a hit costs about as much as to scan this many cells
 POSTINGS_PER_CELL = 8  # and to scan a cell about as much as to decode this many postings
 FEW_HITS = 256  # so few are always used, and no other index is tried for fewer
-MOST_HITS = 1_000_000  # which take 8 MB
+MOST_HITS = 1_000_000
+HIT_BYTES = 16  # 8 each, in a buffer that grows by doubling
 SMALL_PAGE_HITS = 32_768  # however few rows a page wants, it may decode this many: the first may be far away
 READS_AT_ONCE = 16  # of term pages, from remote storage
 
@@ -44,14 +46,17 @@ class IndexChoice:
         for_page = max(isqrt(POSTINGS_PER_CELL * self._scan.wanted * total), SMALL_PAGE_HITS)
         return max(min(total // CELLS_PER_HIT, ahead * POSTINGS_PER_CELL, for_page, MOST_HITS), FEW_HITS)
 
-    async def guide(self, lookups: list[Lookup], is_remote: bool) -> bool:
-        """Have the scan follow the lookup with the fewest hits, if they are few enough. Return whether it does."""
-        most = self.most_hits
+    async def guide(self, lookups: list[Lookup], claim: Claim, is_remote: bool) -> bool:
+        """Have the scan follow the lookup with the fewest hits, if they are few enough. Return whether it does.
+
+        `claim` grows by the memory of the hits. If the budget cannot spare that, the scan goes without an index.
+        """
+        most, page_bytes = self.most_hits, claim.size
         best: tuple[Lookup, list[StoreHits]] | None = None
         usable = [each for each in lookups if all(each.indexed in store.indexes for store in self._stores)]
         counted = [(self._known_hits(lookup, most), lookup) for lookup in usable]
         for (least, in_caches), lookup in sorted(counted):
-            if least > most:
+            if least > most or not claim.try_hold(page_bytes + least * HIT_BYTES):
                 break
             in_stores = await self._store_hits(lookup, is_remote)
             if (count := in_caches + sum(map(len, in_stores))) <= most:

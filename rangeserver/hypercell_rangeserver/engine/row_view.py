@@ -95,7 +95,7 @@ class RowView:
         self, call: ReadRows, scan: RowScan, choice: IndexChoice, lookups: list[Lookup], claim: Claim
     ) -> RowScan:
         with claim:
-            is_guided = await choice.guide(lookups, self.tree.engine.storage.is_remote)
+            is_guided = await choice.guide(lookups, claim, self.tree.engine.storage.is_remote)
             await finish_scan(self.tree, scan, scan.run(), call.is_bulk and not is_guided)
         return scan
 
