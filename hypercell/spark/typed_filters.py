@@ -17,6 +17,7 @@ from hypercell.model.typed_schema import Column, TypedTable
 from hypercell.spark.schemas import column_type
 
 Condition = tuple[str, Any]  # with one marker, and its value
+Relation = tuple[str, Any]  # an operator and its operand
 
 MAX_COMBINATIONS = 10_000  # of the values of all IN conditions
 MAX_OPERAND_BYTES = 1024
@@ -37,25 +38,37 @@ _FIRST_SURROGATE = 0xD800
 
 def conditions_for(filters: Iterable[spark.Filter], table: TypedTable, schema: StructType) -> list[Condition]:
     """CQL allows a column one = or IN, or else one bound on each side."""
-    by_column: dict[Column, dict[str, tuple[str, Any]]] = {}
+    by_column: dict[Column, dict[str, Relation]] = {}  # then by =, IN, < or >
     for test in filters:
         name, *nested = getattr(test, "attribute", (None,))
         column = table.by_name.get(name or "")
         if column and not nested and name in schema.names and schema[name].dataType == column_type(column.type):
             for operator, value in _relations(test, column.type.kind):
                 if all(_is_exact(column, each) for each in (value if operator == "IN" else [value])):
-                    by_column.setdefault(column, {}).setdefault(operator[0], (operator, value))
-    conditions, combinations = [], 1
+                    by_column.setdefault(column, {}).setdefault(operator.rstrip("=") or "=", (operator, value))
+    chosen, combinations = dict[Column, list[Relation]](), 1
     for column, found in by_column.items():
-        if "I" in found and "=" not in found and combinations * len(found["I"][1]) <= MAX_COMBINATIONS:
-            chosen, combinations = "I", combinations * len(found["I"][1])
-        else:
-            chosen = "=" if "=" in found else "<>"
-        conditions += [(f"{quote_name(column.name)} {found[k][0]} ?", found[k][1]) for k in chosen if k in found]
-    return conditions
+        if "=" in found:
+            chosen[column] = [found["="]]
+        elif "IN" in found and combinations * len(found["IN"][1]) <= MAX_COMBINATIONS:
+            chosen[column], combinations = [found["IN"]], combinations * len(found["IN"][1])
+        elif bounds := [found[side] for side in "<>" if side in found]:
+            chosen[column] = bounds
+    columns = _allowed_together({column: relations[0][0] for column, relations in chosen.items()}, table)
+    return [(f"{quote_name(each.name)} {operator} ?", value) for each in columns for operator, value in chosen[each]]
 
 
-def _relations(test: spark.Filter, kind: Kind) -> Iterator[tuple[str, Any]]:
+def _allowed_together(operators: dict[Column, str], table: TypedTable) -> list[Column]:
+    """CQL refuses IN on the partition key in a query that uses an index. Whole keys win, and else the index."""
+    listed = [column for column in table.partition_key if operators.get(column) == "IN"]
+    if not (listed and any(map(table.indexes_on, operators))):
+        return [*operators]
+    if all(operators.get(column) in ("=", "IN") for column in table.partition_key):
+        return [*table.partition_key]
+    return [column for column in operators if column not in listed]
+
+
+def _relations(test: spark.Filter, kind: Kind) -> Iterator[Relation]:
     value, operator = getattr(test, "value", None), _OPERATORS.get(type(test))
     if isinstance(test, spark.In) and kind in _SAME_EQUALITY:
         if listed := [each for each in test.value if each is not None]:

@@ -97,6 +97,17 @@ def test_pushing_filters_down_never_loses_a_row(keyspace, create_typed, source):
     assert sum(map(len, read(reader))) == len(matching(rows, filters)) > 0
 
 
+def test_in_on_the_partition_key_is_not_pushed_down_together_with_an_indexed_column(keyspace, create_typed, source):
+    table = create_typed("(k int, p int, x int, PRIMARY KEY ((k, p)))")
+    keyspace.cql("CREATE INDEX ON t (x)")
+    table.load_arrow({"k": [1, 2, 3, 1], "p": [0, 0, 0, 1], "x": [7, 8, 7, 7]})
+    filters = [spark.In(("k",), (1, 2)), spark.EqualTo(("x",), 7)]
+    for more, expected in [([], [(1, 0), (1, 1), (3, 0)]), ([spark.EqualTo(("p",), 0)], [(1, 0), (2, 0)])]:
+        reader = source(table="t", single_query="true").reader(source(table="t").schema())
+        reader.pushFilters([*filters, *more])
+        assert sorted((row["k"], row["p"]) for batch in read(reader) for row in batch.to_pylist()) == expected
+
+
 def test_keys_that_repeat_between_tasks_fail_the_job(create_typed, source):
     table, schema = create_typed("(k bigint PRIMARY KEY)"), types.StructType([types.StructField("k", types.LongType())])
 
