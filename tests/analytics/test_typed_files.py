@@ -10,6 +10,7 @@ import pytest
 
 from hypercell import HypercellError
 from hypercell.api import typed_scan
+from hypercell.bulk.typed import row_loader
 from tests.analytics.typed_values import fill_with_every_type, raw_rows
 from tests.support.cluster import hypercell as command
 
@@ -104,6 +105,25 @@ def test_bad_lines_are_named_and_the_rest_is_loaded(create_typed, tmp_path):
     file.write_text("id,name\n" + ",a\n" * 5000)
     with pytest.raises(HypercellError, match="the first 1000 records are all bad"):
         table.load_file(file)
+
+
+def test_many_bad_lines_cost_few_conversions(create_typed, tmp_path, monkeypatch):
+    table, fit, calls = create_typed("(id int PRIMARY KEY, n int, name text)"), row_loader.fit, []
+    monkeypatch.setattr(row_loader, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
+    table.load_arrow({"id": [1], "name": ["kept"]})
+    lines = (f'{{"id": {n}, "n": "NA", "name": "x"}}' if n % 2 == 0 else f'{{"id": {n}, "n": 5}}' for n in range(3000))
+    (file := tmp_path / "a.jsonl").write_text("\n".join([*lines, '{"id": 3, "n": 6}']))
+    with pytest.raises(HypercellError, match=r"skipped: 1501; rows loaded: 1500\n  line 1: 'NA' .*\n  line 3: 'NA'"):
+        table.load_file(file)
+    assert len(calls) < 30
+    assert rows_of(table) == [(n, 5, "kept" if n == 1 else None) for n in range(1, 3000, 2)]
+
+
+def test_values_that_fit_only_apart_are_all_loaded(create_typed, tmp_path):
+    """Only Arrow reads the year 0, and only Python the other spelling."""
+    table = create_typed(PEOPLE)
+    (file := tmp_path / "a.csv").write_text("id,born\n1,0000-01-01\n2,2001-12-31\n3,31 Dec 2001\n4,2001-12-31\n")
+    assert table.load_file(file) == table.count() == 4
 
 
 def test_in_json_a_null_deletes_and_a_missing_key_does_not(create_typed, tmp_path):

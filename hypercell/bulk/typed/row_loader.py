@@ -6,6 +6,7 @@ import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -42,6 +43,14 @@ class _Slice(NamedTuple):
         arrays = {column: array[start:end] for column, array in self.arrays.items()}
         absent = {column: marks[start:end] for column, marks in self.absent.items()}
         return _Slice(arrays, min(end, self.length) - start, lambda index: self.number(start + index), absent)
+
+    def without(self, indexes: Sequence[int]) -> _Slice:
+        """They ascend, and leave some record. Arrow can join the pieces of any array, but cannot filter every kind."""
+        runs = [slice(before + 1, at) for before, at in pairwise([-1, *indexes, self.length]) if before + 1 < at]
+        arrays = {column: pa.concat_arrays([array[run] for run in runs]) for column, array in self.arrays.items()}
+        absent = {column: b"".join(marks[run] for run in runs) for column, marks in self.absent.items()}
+        kept = [index for run in runs for index in range(run.start, run.stop)]
+        return _Slice(arrays, len(kept), lambda index: self.number(kept[index]), absent)
 
 
 class RowLoader:
@@ -146,24 +155,15 @@ class RowLoader:
                 self._findings.remark("the first field has no name, and was not stored")
 
     def _pack(self, records: _Slice, is_text: bool) -> Iterator[Mutations]:
-        fields, faults = [], dict[int, HypercellError]()
+        fields, unfit = [], dict[Column, str]()
         for column, array in records.arrays.items():
             try:
                 values = Values(column.type, fit(array, column.type, self._spec))
                 fields.append((column, values, records.absent.get(column)))
             except ValueError as error:
-                for index, cause in self._misfits(array, column, error):
-                    faults.setdefault(index, _bad_value(column, array[index], cause))
-                    if not self._skips_bad:
-                        break
-        if faults:
-            start = 0
-            for index in [*sorted(faults), records.length]:
-                if start < index:
-                    yield from self._pack(records.part(start, index), is_text)
-                if index in faults:
-                    self._bad_record(records.number(index), faults[index])
-                start = index + 1
+                unfit[column] = str(error)
+        if unfit:
+            yield from self._pack_what_fits(records, unfit, is_text)
             return
         self._packer.feed(fields, records.length, is_text)
         has_more = True
@@ -176,20 +176,48 @@ class RowLoader:
             if self._packer.size >= CALL_BYTES:
                 yield from self._take()
 
-    def _misfits(self, array: Any, column: Column, error: ValueError, first: int = 0) -> Iterator[tuple[int, str]]:
-        """Yield the index of each value that does not fit, and why, by halving an array that has some."""
-        if len(array) == 1:
-            yield first, str(error)
+    def _pack_what_fits(self, records: _Slice, unfit: Mapping[Column, str], is_text: bool) -> Iterator[Mutations]:
+        """`unfit` has the columns that do not fit as a whole, and why."""
+        faults = dict[int, HypercellError]()
+        for column, cause in unfit.items():
+            array = records.arrays[column]
+            for index, own_cause in self._misfits(array, column, cause):
+                faults.setdefault(index, _bad_value(column, array[index], own_cause))
+        if not faults:  # each value fits, but not together with all the others
+            for start, end in pairwise([0, records.length // 2, records.length]):
+                yield from self._pack(records.part(start, end), is_text)
             return
-        middle, has_any = len(array) // 2, False
-        for start, half in ((0, array[:middle]), (middle, array[middle:])):
+        bad = sorted(faults)
+        if not self._skips_bad:
+            records, bad = records.part(0, bad[0] + 1), bad[:1]
+        leading = sum(index == place for place, index in enumerate(bad))
+        for index in bad[:leading]:  # first, since they may stop the load
+            self._bad_record(records.number(index), faults[index])
+        if len(bad) < records.length:
+            yield from self._pack(records.without(bad), is_text)
+        for index in bad[leading:]:
+            self._bad_record(records.number(index), faults[index])
+
+    def _misfits(self, array: Any, column: Column, cause: str) -> list[tuple[int, str]]:
+        """Return the index of each value that does not fit, and why; or just the first, if that ends the load."""
+        if not self._skips_bad:
+            return [*islice(self._bisect(array, column, cause), 1)]
+        if array.type != TEXT:
+            return [*self._bisect(array, column, cause)]
+        coded = array.dictionary_encode()  # a file's bad texts are mostly a few, such as NA, repeated many times
+        causes = dict(self._bisect(coded.dictionary, column, cause))
+        return [(index, causes[code]) for index, code in enumerate(coded.indices.to_pylist()) if code in causes]
+
+    def _bisect(self, array: Any, column: Column, cause: str, first: int = 0) -> Iterator[tuple[int, str]]:
+        """Find the misfits of an array that does not fit for this cause, by trying each half."""
+        if len(array) == 1:
+            yield first, cause
+            return
+        for start, end in pairwise([0, len(array) // 2, len(array)]):
             try:
-                fit(half, column.type, self._spec)
-            except ValueError as own:
-                has_any = True
-                yield from self._misfits(half, column, own, first + start)
-        if not has_any:  # the halves fit, but not together
-            yield first + middle, str(error)
+                fit(array[start:end], column.type, self._spec)
+            except ValueError as error:
+                yield from self._bisect(array[start:end], column, str(error), first + start)
 
     def _explained(self, error: HypercellError, records: _Slice, index: int) -> HypercellError:
         cause = error.cause
