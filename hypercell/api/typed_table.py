@@ -173,7 +173,7 @@ def _frame_load(table: typed_schema.TypedTable, data: Any, options: WriteOptions
     from hypercell.bulk.typed.load_frame import TypedFrameLoad
     from hypercell.bulk.typed.objects import with_arrays
 
-    return TypedFrameLoad(table, read_frame(with_arrays(data)), load_spec(options, WriteOptions))
+    return TypedFrameLoad(table, read_frame(with_arrays(data, table)), load_spec(options, WriteOptions))
 
 
 def _rows_stored(rows: int, warning: str) -> int:

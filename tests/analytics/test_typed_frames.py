@@ -16,11 +16,15 @@ import pytest
 import hypercell
 from hypercell import HypercellError, InvalidRequest
 from hypercell.api import typed_scan
+from hypercell.bulk.conversions.nested import decoded
 from hypercell.bulk.kernels.arrow_values import Values
+from hypercell.bulk.load_report import Findings
 from hypercell.bulk.loadspec import LoadSpec
+from hypercell.bulk.readers.batches import Input, numbered
 from hypercell.bulk.typed import row_loader
 from hypercell.bulk.typed.arrow_rows import ArrowColumns
 from hypercell.bulk.typed.fitting import fit
+from hypercell.bulk.typed.objects import with_arrays
 from hypercell.bulk.typed.value_text import to_text
 from hypercell.cql import values
 from hypercell.cql.results import pack_rows
@@ -29,6 +33,7 @@ from tests.analytics.typed_values import fill_with_every_type, raw_rows, readabl
 from tests.cql.samples import TYPES
 from tests.support import flights
 from tests.support.tools import TOOLS
+from tests.typed.histories import table_of
 
 PAIRS = "(k int, c int, v text, PRIMARY KEY (k, c))"
 NOON = datetime(2024, 1, 31, 12, tzinfo=UTC)
@@ -236,6 +241,95 @@ def test_python_objects_that_arrow_would_refuse_or_cut_are_taken_one_by_one(keys
     ]:
         with pytest.raises(HypercellError, match=cause):
             table.load_arrow(convert({"k": [1, 2], **column}))
+
+
+@pytest.mark.parametrize(
+    ("definition", "given", "expected"),
+    [
+        ("decimal", [Decimal("1.5"), Decimal("0.25"), 2], [Decimal("1.5"), Decimal("0.25"), Decimal(2)]),
+        ("decimal", [Decimal("1E+2")], [Decimal("1E+2")]),
+        ("list<decimal>", [[Decimal("1.5")], [Decimal("0.25")]], [[Decimal("1.5")], [Decimal("0.25")]]),
+        ("list<timestamp>", [[date(1970, 1, 1), datetime(1970, 1, 1, 1)]], [[0, 3_600_000]]),
+        (
+            "map<text, timestamp>",
+            [{"a": date(1970, 1, 1)}, {"a": datetime(1970, 1, 1, 1)}],
+            [{"a": 0}, {"a": 3_600_000}],
+        ),
+        ("text", ["a", float("nan"), pd.NA], ["a", None, None]),
+        ("text", [b"a", float("nan")], ["a", None]),
+        ("timestamp", [datetime(1970, 1, 1), pd.NaT], [0, None]),
+        ("duration", [pa.MonthDayNano((1, 2, 3))], [(1, 2, 3)]),
+        ("duration", [pd.DateOffset(months=1, days=2, nanoseconds=3)], [(1, 2, 3)]),
+        ("double", [1, float("inf"), pd.NA], [1.0, float("inf"), None]),
+        ("list<timestamp>", [[pd.Timestamp(1)]], "finer than a millisecond"),
+        ("list<text>", [["a", float("nan")]], "cannot hold null"),
+        ("double", [1.5, True], "not a number"),
+        ("decimal", [Decimal("Infinity")], "not a number"),
+    ],
+)
+def test_arrow_changes_no_python_object_at_any_depth(definition, given, expected):
+    table, series = table_of(f"(k int PRIMARY KEY, v {definition})"), pd.Series(given, dtype=object)
+    type = table.by_name["v"].type
+    for data in ({"v": given}, {"V": series}, {"v": series.to_numpy()}, series.to_frame("v")):
+        array = pa.table(with_arrays(data, table)).column(0).combine_chunks()
+        if isinstance(expected, str):
+            with pytest.raises((ValueError, HypercellError), match=expected):
+                serialized(array, type)
+        else:
+            assert serialized(array, type) == [None if v is None else values.from_python(type, v) for v in expected]
+
+
+def test_the_rows_between_bad_ones_are_kept_whatever_the_kind_of_their_arrays():
+    table, letters = (
+        table_of("(k tinyint PRIMARY KEY, a text, b text, c text, d list<text>, e uuid, f int)"),
+        [*"aabbc"],
+    )
+    texts = pa.array(letters, pa.string_view())
+    data = {
+        "k": [1, 300, 3, 300, 5],
+        "a": texts,
+        "b": pa.DictionaryArray.from_arrays(pa.arange(0, 5), texts),
+        "c": pa.RunEndEncodedArray.from_arrays([2, 4, 5], [*"abc"]),
+        "d": pa.array([[each] for each in letters], pa.list_view(pa.string_view())),
+        "e": pa.array([UUID(int=n).bytes for n in range(5)], pa.uuid()),
+        "f": pa.nulls(5),
+    }
+
+    def packed(batches):
+        loader = row_loader.RowLoader(table, LoadSpec(), Findings(), skips_bad=True)
+        return [*loader.pack(Input(batches[0].schema, numbered(batches)))]
+
+    batch = pa.record_batch(data)
+    assert packed([batch]) == packed([batch[0:1], batch[2:3], batch[4:5]]) != []
+
+
+def test_decimals_in_the_index_of_a_frame_keep_their_scales(create_typed):
+    table, keys = create_typed("(k decimal PRIMARY KEY, v int)"), pd.Index([Decimal("1.5"), Decimal("0.25")], name="k")
+    table.load_arrow(pd.DataFrame({"v": [1, 2]}, keys))
+    assert sorted(table.to_arrow(types={"k": "string"})["k"].to_pylist()) == ["0.25", "1.5"]
+
+
+def test_dicts_with_many_different_keys_take_memory_in_proportion():
+    table, dicts = table_of("(k int PRIMARY KEY, v map<text, int>)"), [{f"key {n}": n} for n in range(2000)]
+    type, array = table.by_name["v"].type, with_arrays({"v": dicts}, table)["v"]
+    assert array.nbytes < 100 * len(dicts)
+    assert serialized(array, type) == [values.from_python(type, each) for each in dicts]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view()])
+def test_a_slice_of_an_encoded_array_is_decoded_without_the_rest(kind):
+    texts = [None if n % 7 == 0 else f"text number {n}" * (n % 3) for n in range(20_000)]
+    distinct, pool = pa.array(texts, kind)[1:], pa.proxy_memory_pool(usual := pa.default_memory_pool())
+    runs = pa.RunEndEncodedArray.from_arrays(pa.arange(2, 40_000, 2), distinct)
+    coded = pa.DictionaryArray.from_arrays(pa.array([n // 2 for n in range(39_998)]), distinct)
+    pa.set_memory_pool(pool)
+    try:
+        for array in (runs, coded):
+            for start, end in [(0, 3), (11, 11), (10_001, 10_030), (39_990, 39_998), (39_998, 39_998)]:
+                assert decoded(array[start:end]).to_pylist() == [texts[1 + n // 2] for n in range(start, end)]
+    finally:
+        pa.set_memory_pool(usual)
+    assert pool.max_memory() < 10_000
 
 
 @pytest.mark.parametrize("kinds", ["v int", "v int, s list<int> STATIC, l list<int>", "v counter"])

@@ -23,9 +23,13 @@ def is_container(kind: Any) -> bool:
 
 
 def decoded(array: Any) -> Any:
-    """Undo dictionary and run-end encoding."""
+    """Undo dictionary and run-end encoding, at a cost that follows the array's length and not its dictionary's."""
     if pa.types.is_run_end_encoded(array.type):
-        runs = pa.RunEndEncodedArray.from_arrays(array.run_ends, pa.array(range(len(array.values))))
+        if not len(array):
+            return _taken(array.values, pa.nulls(0, pa.int64()))
+        first, count = array.find_physical_offset(), array.find_physical_length()  # a slice shares all the runs
+        ends, numbers = array.run_ends[first : first + count], pa.array(range(first, first + count))
+        runs = pa.RunEndEncodedArray.from_arrays(ends, numbers)
         return _taken(array.values, pc.run_end_decode(runs.slice(array.offset, len(array))))
     return _taken(array.dictionary, array.indices) if pa.types.is_dictionary(array.type) else array
 
@@ -41,9 +45,12 @@ def encoded(values: Any, kind: Any) -> Any:
 def _taken(values: Any, indices: Any) -> Any:
     """Like `take`, which Arrow does not implement for the view types that Polars uses for strings."""
     values = decoded(values)
-    if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
-        values = values.cast(TEXT if pa.types.is_string_view(values.type) else pa.large_binary())
-    return values.take(indices)
+    if not (pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type)):
+        return values.take(indices)
+    buffers = values.buffers()  # validity, the views of 16 bytes each, and the data that they point into
+    views = pa.Array.from_buffers(pa.binary(16), len(values), buffers[:2], offset=values.offset).take(indices)
+    taken = pa.Array.from_buffers(values.type, len(views), [*views.buffers(), *buffers[2:]])
+    return taken.cast(TEXT if pa.types.is_string_view(values.type) else pa.large_binary())
 
 
 def to_json(array: Any) -> Any:
