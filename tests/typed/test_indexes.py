@@ -126,6 +126,18 @@ async def test_a_posting_that_points_to_no_cell_is_damage(place):
         rows.finish(scan)
 
 
+async def test_a_block_that_is_out_of_order_is_damage_whoever_brought_it_into_the_cache():
+    rows = KernelTable(table_of(PAIRS), block_size=200)
+    rows.table = rows.layout.table
+    rows.apply(b"".join(insert(rows, 0, c, b"value") for c in range(200)))
+    rows.flush()
+    [store] = rows.stores
+    store.cached[1] = store.block(0)
+    for _ in range(2):
+        with pytest.raises(Corrupt, match="not in order"):
+            await read_all(rows, where())
+
+
 @pytest.mark.parametrize(
     ("text", "analysis", "expected"),
     [

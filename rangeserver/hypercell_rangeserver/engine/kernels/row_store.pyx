@@ -51,12 +51,14 @@ cdef class RowIndex:
     cdef BlockIndex blocks
     cdef Py_ssize_t count
     cdef Buffer groups
+    cdef bytearray checked  # 1 for each block that was found to be in order
     cdef int64_t greatest_timestamp
 
     def __cinit__(self, BlockIndex blocks not None):
         cdef Newest* group = NULL
         cdef Py_ssize_t block
         self.blocks, self.count, self.greatest_timestamp = blocks, blocks.count, INT64_MIN
+        self.checked = bytearray(self.count)
         for block in range(self.count):
             if block % GROUP_BLOCKS == 0:
                 group = <Newest*>extend(&self.groups, sizeof(Newest))
@@ -164,10 +166,16 @@ cdef class StoreSource(RowSource):
         self.blocks = [<Block?>block for block in blocks]
         self.first, self.stop = self.needs, min(self.needs + len(blocks), self.index.count)
         for number in range(self.first, self.stop):
-            if not self.index.is_in_order(number, &(<Block>blocks[number - self.first]).columns):
-                self.first = self.stop = 0
-                raise Corrupt(f"the cell store {self.store.path} is damaged: the keys of a block are not in order")
+            self.check(number)
         self.index.blocks.block_misses += self.counted * len(blocks)
+
+    cdef int check(self, Py_ssize_t number) except -1:
+        """Call for a block that it holds, before it goes there."""
+        self.index.checked[number] = self.index.is_in_order(number, &(<Block>self.blocks[number - self.first]).columns)
+        if not self.index.checked[number]:
+            self.first = self.stop = 0
+            raise Corrupt(f"the cell store {self.store.path} is damaged: the keys of a block are not in order")
+        return 0
 
     cdef Presence look_for(self, Slice row) noexcept nogil:
         cdef Cell entry
@@ -330,6 +338,7 @@ cdef class StoreSource(RowSource):
 
     cdef bint take_cached(self) except -1:
         cdef Block block = self.cached.get(self.needs)
+        cdef Py_ssize_t number
         if block is None:
             return False
         block.used |= not self.is_bulk
@@ -337,6 +346,9 @@ cdef class StoreSource(RowSource):
         while self.is_bulk and len(self.blocks) < BULK_BLOCKS and (block := self.cached.get(self.stop)) is not None:
             self.blocks.append(block)
             self.stop += 1
+        for number in range(self.first, self.stop):
+            if not self.index.checked[number]:  # it was cached for an index's hits, say, or by a read that failed
+                self.check(number)
         self.index.blocks.block_hits += self.counted * len(self.blocks)
         return True
 
