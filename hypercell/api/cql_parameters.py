@@ -28,9 +28,7 @@ CqlParameters = Iterable[Any] | Mapping[str, Any]
 
 _MILLISECOND = timedelta(milliseconds=1)
 _FINER_THAN_MILLISECONDS = re.compile(r"\.[0-9]{3}0*+[1-9]")
-_TOO_FINE = (
-    "it is finer than a millisecond; round it first, as t.replace(microsecond=t.microsecond // 1000 * 1000) does"
-)
+_TOO_FINE = "it is finer than a millisecond, which is what a timestamp counts"
 _STRINGS = (str, bytes, bytearray, memoryview)
 _ALSO_FROM_TEXT = frozenset(
     {Kind.DATE, Kind.DECIMAL, Kind.DURATION, Kind.INET, Kind.TIME, Kind.TIMESTAMP, Kind.TIMEUUID, Kind.UUID}
@@ -166,21 +164,16 @@ def _decimal(value: Any) -> Decimal | None:
 
 def _timestamp(value: Any) -> int | None:
     if isinstance(value, Timestamp):
-        return _whole(*divmod(value, 10**6))
+        if value % 10**6:
+            raise InvalidRequest(_TOO_FINE)
+        return value // 10**6
     if not isinstance(value, date):
         return _integer(value)
     if value != value:  # pandas' NaT
         return None
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())
     moment = moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment
-    return _whole(*divmod(moment - EPOCH, _MILLISECOND))
-
-
-def _whole(milliseconds: int, rest: object) -> int:
-    """If the rest were cut off, two keys could become one, and a bound could let in other rows."""
-    if rest:
-        raise InvalidRequest(_TOO_FINE)
-    return milliseconds
+    return (moment - EPOCH) // _MILLISECOND  # as every driver does, or `datetime.now()` could not be stored
 
 
 def _date(value: Any) -> int | None:
