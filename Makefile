@@ -5,6 +5,7 @@
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
 # make bench  measure Hypercell beside HBase, and rewrite docs/performance.md; BENCH_FLAGS chooses parts and sizes
 # make imagehost  start the example web application, with a cluster of its own
+# make chat   start the example chat, likewise
 # make lint   check style, types and imports
 # Each first sets up .venv, with the versions in constraints.txt.
 
@@ -26,7 +27,7 @@ ASIDE := </dev/null >&2
 install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	>$@.txt && $(PIP_INSTALL) --requirement $@.txt $(ASIDE)
 
-.PHONY: imagehost run test test-long chaos fuzz bench lint setup
+.PHONY: chat imagehost run test test-long chaos fuzz bench lint setup
 .SILENT:
 .NOTPARALLEL:
 
@@ -35,6 +36,9 @@ run: setup
 
 imagehost: setup .venv/extra-imagehost
 	exec $(BIN)/python -m examples.imagehost
+
+chat: setup .venv/extra-chat
+	exec $(BIN)/python -m examples.chat
 
 test: setup .venv/extra-test
 	$(PYTEST) $(PYTEST_FLAGS)

@@ -6,28 +6,22 @@ import argparse
 import contextlib
 import functools
 import signal
-import subprocess
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 
 import waitress  # type: ignore[import-untyped]
 from thriftpy2.transport import TTransportException
 
 from examples.imagehost.app import DAY, create_app
 from examples.imagehost.uploads import MAX_UPLOAD_BYTES
+from examples.own_cluster import own_cluster
 
-HYPERCELL = str(Path(sys.executable).with_name("hypercell"))
 THREADS = 8
 
 
 def main() -> None:
     options = _parser().parse_args()
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # or a closed terminal would leave the cluster running
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, lambda *_: sys.exit())
     with contextlib.ExitStack() as held:
-        host, port = options.thrift or _address(held.enter_context(_cluster(options.dir)))
+        host, port = options.thrift or _address(held.enter_context(own_cluster(options.dir))["Thrift"])
         app = create_app(host, port, lifetime=options.lifetime, link_lifetime=options.link_lifetime)
         # Up to twice the limit, it is the application that refuses an upload, and says why.
         server = waitress.create_server(
@@ -60,22 +54,6 @@ def _seconds(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) <= 3650 * DAY):
         raise argparse.ArgumentTypeError(f"must be from 1 second to 10 years, not '{text}'")
     return int(text)
-
-
-@contextlib.contextmanager
-def _cluster(directory: str) -> Iterator[str]:
-    """Give the address of its Thrift broker."""
-    up = [HYPERCELL, "up", "--dir", directory, "--thrift-port", "0", "--cql-port", "0", "--monitor-port", "0"]
-    with subprocess.Popen(up, stdout=subprocess.PIPE, text=True, start_new_session=True) as supervisor:
-        try:
-            assert supervisor.stdout
-            print(ready := supervisor.stdout.readline(), end="")
-            if not ready:
-                sys.exit(1)  # it has said why
-            yield ready.removeprefix("ready: Thrift at ").partition(",")[0]
-        finally:
-            supervisor.terminate()
-            supervisor.wait()
 
 
 if __name__ == "__main__":
