@@ -6,12 +6,14 @@ import pytest
 
 from hypercell.cql.errors import CqlError, InvalidRequest
 from hypercell.cql.native.runner import Runner
-from hypercell.model.errors import HypercellError
+from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import KIB
 from hypercell.runtime.settings import Settings
 from hypercell.typed.requests import Change, Write
+from hypercell_rangeserver.lifecycle import range_registry
 from hypercell_rangeserver.lifecycle.change_record import ChangeRecord
 from hypercell_rangeserver.lifecycle.flush import flush
+from hypercell_rangeserver.serving import write_admission
 from hypercell_rangeserver.serving.views import base_range, delivery, steps
 from tests.support.held_log import appends_held, in_order
 from tests.support.waiting import until
@@ -225,3 +227,87 @@ async def test_a_range_of_a_view_refuses_a_clients_write():
         rows = await cluster.open("by_v")
         with pytest.raises(HypercellError, match="a materialized view cannot be written"):
             await rows.write(mutation_of(rows.table, Write(Change.INSERT, (int32(1),), (int32(1), int32(1)))))
+
+
+async def test_updates_that_arrive_and_expire_during_an_alter_are_not_asked_for_again(monkeypatch):
+    async def unreadable(*_):
+        raise HypercellError(Code.CURSOR_EXPIRED, "the changes are gone")
+
+    async with with_view() as cluster:
+        [range] = cluster.ranges_of("t")
+        committing = range.record_writer.lock
+        with cluster.away("by_v"):
+            writing = asyncio.create_task(cluster.insert([(1, 1, 1)]))
+            await until(lambda: has_rows(cluster, "t", [(1, 1, 1)]))
+            await flush(range)
+            await committing.acquire()
+            altering = asyncio.create_task(cluster.run("ALTER TABLE t ADD later int"))
+            await until(lambda: committing._waiters)
+        await writing
+        await until(lambda: len(committing._waiters) == 2)  # the ALTER, and then the expiry of the change file
+        with monkeypatch.context() as patch:
+            patch.setattr(range.changes, "read", unreadable)  # as it is once the expiry is committed
+            committing.release()
+            await altering
+            await until(lambda: not range.tree.record.change_files)
+            assert range.changes.needed_after >= range.changes.feed.since
+        await cluster.insert([(2, 2, 2)])
+        assert await cluster.rows("by_v") == [(1, 1, 1), (2, 2, 2)]
+
+
+async def test_a_change_file_is_removed_though_its_last_write_had_nothing_for_the_views():
+    async with with_view() as cluster:
+        [range], other = cluster.ranges_of("t"), Runner(await cluster.connect())
+        with cluster.away("by_v"):
+            first = asyncio.create_task(cluster.insert([(1, 1, 1)]))
+            await until(lambda: has_rows(cluster, "t", [(1, 1, 1)]))
+            last = asyncio.create_task(other.run("INSERT INTO k.t (k, c) VALUES (2, 2)"))
+            await until(lambda: has_rows(cluster, "t", [(1, 1, 1), (2, 2, None)]))
+            await flush(range)
+            assert range.tree.record.change_files
+        await asyncio.gather(first, last)
+        await until(lambda: not range.tree.record.change_files)
+
+
+async def test_a_build_logs_its_step_only_once_while_the_view_is_away(logged, monkeypatch):
+    def refuse(*_):
+        raise Unavailable(Code.BUSY, "it is away")
+
+    attempts, build = [], base_range.BaseRange.build
+    monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(base_range.BaseRange, "build", lambda self: attempts.append(self) or build(self))
+    async with ViewCluster() as cluster:
+        await cluster.run(TABLE)
+        await cluster.insert(WIDE)
+        with monkeypatch.context() as away:
+            away.setattr(write_admission, "apply_updates", refuse)
+            creating = asyncio.create_task(cluster.run(BY_V))
+            await until(lambda: len(attempts) >= 3)
+            assert len(logged) == 1
+        await creating
+        await cluster.until_built("by_v")
+        assert await cluster.rows("by_v") == WIDE
+
+
+async def test_a_view_keeps_the_values_of_columns_that_only_its_table_knows_so_far(monkeypatch):
+    async def late(range, layout):
+        if layout.is_view:
+            await may_alter.wait()
+        await alter(range, layout)
+
+    may_alter, alter = asyncio.Event(), range_registry.alter
+    monkeypatch.setattr(range_registry, "alter", late)
+    async with with_view() as cluster:
+        [base], [view] = cluster.ranges_of("t"), cluster.ranges_of("by_v")
+        altering = asyncio.create_task(cluster.run("ALTER TABLE t ADD (n int, m map<decimal, int>)"))
+        await until(lambda: "m" in base.tree.layout.schema.typed.by_name)
+        await cluster.runner.schema()
+        await cluster.cql("INSERT INTO t (k, c, v, n, m) VALUES (1, 1, 1, 2, {3.0: 4, 5: 6})")
+        await flush(view)
+        await cluster.cql("UPDATE t SET m = m - {5} WHERE k = 1 AND c = 1")
+        await flush(view)
+        await view.compactor.compact_fully()
+        may_alter.set()
+        await altering
+        query = "SELECT n, toJson(m) FROM "
+        assert await cluster.select(query + "by_v") == await cluster.select(query + "t") == [(2, '{"3.0": 4}')]

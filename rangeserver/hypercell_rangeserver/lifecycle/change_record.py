@@ -32,8 +32,9 @@ class ChangeRecord:
 
     def __init__(self, tree: LsmTree, files: ChangeFileReader, committing: asyncio.Lock) -> None:
         """`committing` is held while the range's record is being changed."""
-        self.needed_after = MAX_TIME  # changes with later revisions are kept, however old they are
         self._tree = tree
+        # The table's views may lack the changes with later revisions, so those are kept however old they are.
+        self.needed_after = max(views.applied, self.feed.since) if (views := tree.record.views) else MAX_TIME
         self._files = files
         self._committing = committing
         self._entries: list[bytes] = []  # the cells of each
@@ -56,6 +57,14 @@ class ChangeRecord:
     @property
     def memory(self) -> int:
         return self._offsets[-1] - self._offsets[0] + ENTRY_OVERHEAD_BYTES * len(self._entries)
+
+    def follow_views(self) -> None:
+        """Call after a commit that may have added or dropped views, discarded changes, or restamped the range.
+
+        It does not go back to the record's `views.applied`, since the changes after that may be expiring already.
+        """
+        has_views = self._tree.record.views is not None
+        self.needed_after = max(min(self.needed_after, self.durable), self.feed.since) if has_views else MAX_TIME
 
     def add(self, entry: Entry) -> None:
         """Call once the entry is synced, in the order of the log."""

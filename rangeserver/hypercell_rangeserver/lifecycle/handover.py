@@ -58,7 +58,7 @@ async def alter(range: Range, layout: Layout) -> None:
                 range.host.reach("alter.flushed")
                 await range.record_writer.commit(lambda record: under_layout(range, record, layout))
                 range.tree.change_layout(layout)
-                range.follow_view_progress()
+                range.changes.follow_views()
                 range.hold_writes_until_published()
     except HypercellError as error:
         range.alter_failure = None if isinstance(error, Unavailable) else error

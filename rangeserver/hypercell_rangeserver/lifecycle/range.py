@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 from hypercell.catalog.connection import Stored
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.ranges import RangeRecord
-from hypercell.model.scanspec import MAX_TIME
 from hypercell_rangeserver.engine.compaction import Compactor
 from hypercell_rangeserver.engine.layout import Layout
 from hypercell_rangeserver.engine.read_view import ReadView
@@ -40,17 +39,11 @@ class Range:
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
         self._writable_after = 0  # writes wait until this many of the incarnation's edits are published
         self._paused = False
-        self.follow_view_progress()
 
     @property
     def memory(self) -> int:
         """The bytes that a flush would free."""
         return sum(cache.memory for cache in self.tree.caches) + self.changes.memory
-
-    def follow_view_progress(self) -> None:
-        """Keep the changes that the table's views may lack, by the range's record."""
-        views = self.tree.record.views
-        self.changes.needed_after = max(views.applied, self.changes.feed.since) if views else MAX_TIME
 
     def require_serving(self, generation: int, typed: bool = False) -> None:
         """For a read or a write. `typed` says for which kind of table it is."""

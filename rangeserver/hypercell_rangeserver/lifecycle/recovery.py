@@ -59,5 +59,5 @@ async def take_over(range: Range) -> None:
     range.host.clock.observe(range.tree.record.highest_revision)
     ours = range.host.incarnation.id
     await range.record_writer.commit(lambda record: replace(under_layout(range, record, range.tree.layout), log=ours))
-    range.follow_view_progress()
+    range.changes.follow_views()
     range.hold_writes_until_published()

@@ -53,7 +53,7 @@ class Verifier:
             if call.path in range.tree.record.paths:
                 async with range.compactor.suspended():
                     await range.record_writer.commit(partial(_without, call.path, range.tree))
-                range.follow_view_progress()
+                range.changes.follow_views()
 
     async def _verify_own_log(self) -> list[LogFlaw]:
         storage, log, segments = self._host.engine.storage, self._host.incarnation.id, self._host.log.segments

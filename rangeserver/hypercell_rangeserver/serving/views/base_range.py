@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.ranges import RangeRecord, RowSpan
+from hypercell.runtime.tasks import outcome_of
 from hypercell_idl.typed_rows import WriteRows, Written
 from hypercell_rangeserver.engine.kernels.row_writer import cells_of_partitions
 from hypercell_rangeserver.engine.kernels.view_cells import postponed
@@ -87,6 +88,7 @@ class BaseRange:
     async def build(self) -> None:
         """Send rows for a while: those of a sweep that was cut short, or else those that a new view lacks."""
         range = self._range
+        await outcome_of(self.outbox.once_shown(None))  # or each try would log its step again while a view is away
         async with self._walking:
             if (progress := range.tree.record.views) is None:
                 return

@@ -60,9 +60,10 @@ class Outbox:
         return self._range.changes.needed_after >= self.last_update
 
     def note_synced(self, revision: int, has_updates: bool) -> None:
-        if has_updates:
+        """A change with no updates must be passed too, or its change file would never expire."""
+        if has_updates or not self.is_empty:
             self.last_update = revision
-        elif self.is_empty:
+        else:
             self._range.changes.needed_after = max(self._range.changes.needed_after, revision)
 
     def once_shown(self, result: object) -> object:
