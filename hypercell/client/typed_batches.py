@@ -13,11 +13,14 @@ from hypercell.client.locator import Location, TableView
 from hypercell.client.typed_locator import TypedLocator
 from hypercell.client.writer import Writer
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.limits import MAX_KEY_BYTES
 from hypercell.runtime.backoff import Backoff
 from hypercell.typed.rows import Ticket
-from hypercell_idl.typed_rows import ReserveTime, WriteRows
+from hypercell_idl.typed_rows import CheckForViews, ReserveTime, WriteRows
 
 T = TypeVar("T")
+
+LEAST_CHECKED_BYTES = MAX_KEY_BYTES // 2  # smaller mutations hold no key that is too long for a view
 
 
 class BatchWrites:
@@ -31,6 +34,14 @@ class BatchWrites:
             return self._locator.call(place, ReserveTime(place.range, view.schema.generation, at_least), timeout)
 
         return await self._in_each_range(self._locator.require, mutations, reserve)
+
+    async def check_for_views(self, mutations: bytes) -> None:
+        def check(view: TableView, place: Location, packed: bytes, timeout: float) -> Awaitable[None]:
+            call = CheckForViews(place.range, view.schema.generation, memoryview(packed))
+            return self._locator.call(place, call, timeout)
+
+        if len(mutations) >= LEAST_CHECKED_BYTES and (await self._locator.require()).schema.views:
+            await self._in_each_range(self._locator.require, mutations, check)
 
     async def ticket(self, mutations: bytes) -> Ticket:
         """The cached storage id is still right if any of its ranges answers, since TRUNCATE closes them all."""

@@ -25,6 +25,7 @@ class TypedTableClient:
         self.write, self.write_if, self.write_each = writes.write, writes.write_if, writes.write_each
         batches = BatchWrites(self._locator, writes.write)
         self.locate, self.reserve_time = self._locator.require, batches.reserve_time
+        self.check_for_views = batches.check_for_views
         self.ticket, self.write_once, self.give_back = batches.ticket, batches.write_once, batches.give_back
 
     @property

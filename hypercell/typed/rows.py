@@ -45,6 +45,9 @@ class TypedRows(Protocol):
     def reserve_time(self, mutations: bytes, at_least: int = 0) -> Awaitable[list[int]]:
         """Return a time from each range that these mutations are for: see `ReserveTime`."""
 
+    def check_for_views(self, mutations: bytes) -> Awaitable[None]:
+        """Raise BAD_KEY if mutations that need no read have a key that is too long for a view. Nothing is applied."""
+
     def ticket(self, mutations: bytes) -> Awaitable[Ticket]:
         """Return a ticket for `write_once`."""
 

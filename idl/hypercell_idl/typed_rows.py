@@ -47,6 +47,17 @@ class ResolveMutation(Call[bytes]):
     mutation: bytes
 
 
+class CheckForViews(Call[None]):
+    """Raise the error with which the table's views would now refuse these mutations, if any. Nothing is applied."""
+
+    needs = on_range(Right.WRITE)
+    bulk = "mutations"
+
+    range: str
+    generation: int
+    mutations: memoryview  # that need no read
+
+
 class UpdateView(ServiceCall[None]):
     """Store and sync cells that a range of a view's table has made for it. Repeats and their order do not matter."""
 

@@ -17,6 +17,7 @@ from hypercell_rangeserver.server import RangeServer
 from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes
 from hypercell_rangeserver.serving.typed_reads import read_rows
 from hypercell_rangeserver.serving.typed_writes import reserve_time, resolve_mutation
+from hypercell_rangeserver.serving.views.steps import check_for_views
 
 
 def range_server(env: Environment) -> MemberService[RangeServer]:
@@ -34,6 +35,9 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         typed_rows.UpdateView: lambda server, call: server.writes.update_view(call),
         typed_rows.ResolveMutation: lambda server, call: server.host.tasks.start(
             resolve_mutation(server.registry[call.range], call)
+        ),
+        typed_rows.CheckForViews: lambda server, call: server.host.tasks.start(
+            check_for_views(server.registry[call.range], call)
         ),
         typed_rows.ReserveTime: lambda server, call: reserve_time(server.registry[call.range], call),
         typed_rows.ReadRows: lambda server, call: read_rows(server.registry[call.range], call),

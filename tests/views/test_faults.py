@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hypercell.client import typed_batches
 from hypercell.cql.errors import CqlError, InvalidRequest
 from hypercell.cql.native.runner import Runner
 from hypercell.model.errors import Code, HypercellError, Unavailable
@@ -220,6 +221,21 @@ async def test_a_value_that_is_too_long_for_a_key_is_refused_and_a_build_leaves_
         assert await cluster.rows("by_w") == [(3, 0, 0)]
         await cluster.cql(insert, int32(1), b"short")
         assert await cluster.rows("by_w") == [(1, 0, 0), (3, 0, 0)]
+
+
+async def test_a_logged_batch_with_a_key_that_is_too_long_for_a_view_is_refused_whole(monkeypatch):
+    by_w = BY_V.replace("by_v", "by_w").replace("v IS", "w IS").replace("(v,", "(w,")
+    batch = "BEGIN BATCH INSERT INTO u (k) VALUES (1) INSERT INTO t (k, c, v, w) VALUES (1, 0, 0, ?) APPLY BATCH"
+    async with ViewCluster() as cluster:
+        await cluster.run(TABLE, by_w, "CREATE TABLE u (k int PRIMARY KEY)")
+        with pytest.raises(InvalidRequest, match="a key of the view by_w would be longer"):
+            await cluster.cql(batch, b"w" * 64 * KIB)
+        assert await cluster.select("SELECT k FROM u") == await cluster.rows("t") == []
+        await cluster.cql(batch, b"w" * 63 * KIB)
+        assert (await cluster.select("SELECT k FROM u"), await cluster.rows("by_w")) == ([(1,)], [(1, 0, 0)])
+        monkeypatch.setattr(typed_batches, "LEAST_CHECKED_BYTES", 2**62)  # as if the view were made after the check
+        with pytest.raises(InvalidRequest, match="a part of the batch was refused, and others may be applied"):
+            await cluster.cql(batch, b"x" * 64 * KIB)
 
 
 async def test_a_range_of_a_view_refuses_a_clients_write():

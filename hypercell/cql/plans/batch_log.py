@@ -75,7 +75,8 @@ TABLE = TypedTable(
 _READ_PAUSES = Read(Query((Selector(_PAUSES.id),)), (row_key(_PAUSE_ROW[0]),))
 
 # No later try can end otherwise.
-_LASTING = (Code.BAD_KEY, Code.BAD_VALUE, Code.INVALID_ARGUMENT, Code.LIMIT_EXCEEDED, Code.WRITE_TOO_LATE)
+_REFUSALS = (Code.BAD_KEY, Code.BAD_VALUE, Code.INVALID_ARGUMENT, Code.LIMIT_EXCEEDED)
+_LASTING = (*_REFUSALS, Code.WRITE_TOO_LATE)
 
 Mutations = Sequence[tuple[TypedTable, list[bytes]]]
 
@@ -124,7 +125,8 @@ async def write_whole(backend: Backend, mutations: Mutations, consistency: int) 
     id, parts = uuid.uuid4().bytes, list[tuple[TypedRows, _Part]]()
     for table, own in mutations:
         rows, packed = backend.rows(table), b"".join(own)
-        check_growth(growth_of(packed))  # or its range would refuse it for ever
+        check_growth(growth_of(packed))  # these two, or its range would refuse it for ever
+        await rows.check_for_views(packed)
         parts.append((rows, _Part(table.keyspace, table.name, await rows.ticket(packed), packed)))
     entry, stored_at = msgspec.msgpack.encode((VERSION, [part for _, part in parts])), _microseconds(backend.now())
     values = Assignment(_ENTRY.id, Action.SET, entry), Assignment(_STORED_AT.id, Action.SET, stored_at)
@@ -138,6 +140,8 @@ async def write_whole(backend: Backend, mutations: Mutations, consistency: int) 
             await asyncio.sleep(PAUSE_POLL_SECONDS)
         await _all(_apply(rows, part, may_repeat=True) for rows, part in parts)
     except HypercellError as error:
+        if error.code in _REFUSALS:
+            raise InvalidRequest(f"a part of the batch was refused, and others may be applied: {error.cause}") from None
         cause = f"the batch is logged, and will be applied later: {error}"
         raise WriteTimeout(cause, consistency, 0, 1, "BATCH") from None
     for rows, part in parts:

@@ -169,14 +169,11 @@ class BaseRange:
             delay = range.host.clock.now() - after
             late = replace(entry, last_revision=entry.last_revision + delay, cells=postponed(entry.cells, delay))
             try:
-                updater = open_updater(range, range.tree.layout.views, late.cells, late.last_revision, held)
-                updater.written_rows()
-                if updater.needs:
-                    raise NotInMemory(held.fetch(range.row_view(), updater.needs))
+                updates = steps.updates_of_written_rows(range, late, held)
             except NotInMemory as missing:
                 await missing.fetch
                 continue
-            change = ChangeWithUpdates(range, self.outbox, late, after + delay + 1, updater.take(), reply)
+            change = ChangeWithUpdates(range, self.outbox, late, after + delay + 1, updates, reply)
             return await asyncio.shield(change.done)
 
 

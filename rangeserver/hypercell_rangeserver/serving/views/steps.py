@@ -15,13 +15,14 @@ from hypercell.model.errors import HypercellError
 from hypercell.model.limits import MIB
 from hypercell.runtime.tasks import outcome_of
 from hypercell_idl.rangeserver import Durability
+from hypercell_idl.typed_rows import CheckForViews, WriteRows
 from hypercell_rangeserver.engine.kernels.row_writer import blank, cells_of_partitions
 from hypercell_rangeserver.engine.kernels.view_projection import Projection
 from hypercell_rangeserver.engine.kernels.view_updater import ViewUpdater
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.log.format import Entry
 from hypercell_rangeserver.serving.conditional_writes import NotInMemory, PendingChange
-from hypercell_rangeserver.serving.typed_writes import HeldBlocks
+from hypercell_rangeserver.serving.typed_writes import HeldBlocks, stamped_entry
 from hypercell_rangeserver.serving.views.delivery import Outbox
 from hypercell_rangeserver.serving.views.view_ranges import NO_WRITER
 
@@ -62,6 +63,27 @@ def open_updater(
     unseen = b"".join(queued) if cells is None else cells_of_partitions(queued, cells)
     table, revisions = (rows.layout, rows.lifetimes, views), (version, range.changes.needed_after)
     return ViewUpdater(*table, frozenset(incomplete), rows.sources, unseen, held.blocks, cells or b"", *revisions)
+
+
+def updates_of_written_rows(range: Range, entry: Entry, held: HeldBlocks) -> bytes:
+    """They leave out the other rows that its deletions reach. It may raise `NotInMemory`."""
+    updater = open_updater(range, range.tree.layout.views, entry.cells, entry.last_revision, held)
+    updater.written_rows()
+    if updater.needs:
+        raise NotInMemory(held.fetch(range.row_view(), updater.needs))
+    return updater.take()
+
+
+async def check_for_views(range: Range, call: CheckForViews) -> None:
+    write, held = WriteRows(call.range, call.generation, NO_WRITER, 0, 0, False, call.mutations), HeldBlocks()
+    while True:
+        range.require_serving(call.generation, typed=True)
+        try:
+            if range.tree.record.views:
+                updates_of_written_rows(range, stamped_entry(range, write, range.host.clock.now())[0], held)
+            return
+        except NotInMemory as missing:
+            await missing.fetch
 
 
 async def until_writable(range: Range, generation: int) -> None:
