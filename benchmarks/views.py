@@ -25,7 +25,7 @@ from hypercell.typed.rows import TypedRows
 from tests.support.cluster import RealCluster
 
 WRITERS = (1, 32, 256)
-ROUNDS = 3
+ROUNDS = 9
 HOT_ROWS, AUTHORS, BATCH_ROWS = 2000, 10_000, 2000
 BODY = b"b" * 100
 INSERT = Write(
@@ -55,7 +55,7 @@ class Table:
 
     async def check_view(self) -> None:
         sums = [
-            await self._runner.run(f"SELECT count(*), sum(CAST(author AS bigint)) FROM {self.name}{suffix}", "k")
+            await self._runner.run(f"SELECT count(*), sum(author) FROM {self.name}{suffix}", "k")
             for suffix in ("", "_view")
         ]
         check(len({rows.data for rows in sums if isinstance(rows, Rows)}) == 1, f"the view of {self.name}")
@@ -87,7 +87,7 @@ class Table:
 async def _compare(plain: Table, viewed: Table, servers: list[int], seconds: float) -> None:
     """The two tables take turns, so that both meet the same noise."""
     for table in (plain, viewed):
-        await table.rate(itertools.cycle(range(HOT_ROWS)), WRITERS[-1], seconds)
+        await table.rate(itertools.cycle(range(HOT_ROWS)), WRITERS[-1], 2 * seconds)
     for kind, writers in itertools.product(("inserts", "overwrites"), WRITERS):
         rates, costs = {plain: list[float](), viewed: list[float]()}, dict.fromkeys((plain, viewed), 0.0)
         for table in (plain, viewed) * ROUNDS:
@@ -95,9 +95,10 @@ async def _compare(plain: Table, viewed: Table, servers: list[int], seconds: flo
             rates[table].append(await table.rate(keys, writers, seconds))
             costs[table] += _cpu(servers) - cpu
         without, with_view = (statistics.median(rates[table]) for table in (plain, viewed))
+        share = statistics.median(ours / theirs for ours, theirs in zip(rates[viewed], rates[plain], strict=True))
         plain_cost, view_cost = (1e6 * costs[table] / (seconds * sum(rates[table])) for table in (plain, viewed))
         print(
-            f"{kind} by {writers}: {with_view:,.0f} a second against {without:,.0f}, or {with_view / without:.0%};"
+            f"{kind} by {writers}: {with_view:,.0f} a second against {without:,.0f}, {share:.0%} in the median pair;"
             f" {view_cost:.1f} µs of the range servers' CPU each, against {plain_cost:.1f}"
         )
     await viewed.check_view()
@@ -132,14 +133,17 @@ async def _measure(cluster: RealCluster, servers: list[int], seconds: float, row
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=0.7, help="of each run")
+    parser.add_argument("--seconds", type=float, default=0.25, help="of each run")
     parser.add_argument("--rows", type=int, default=200_000, help="of the large partition")
     parser.add_argument("--range-servers", default="1")
+    parser.add_argument("--budget", type=int, default=256, help="each range server's memory.budget, in MiB")
     options = parser.parse_args()
-    with scratch_cluster("--range-servers", options.range_servers) as cluster:
+    budget = f"memory.budget={options.budget * MIB}"
+    with scratch_cluster("--range-servers", options.range_servers, "--set", budget) as cluster:
         servers = [process["pid"] for process in cluster.processes() if process["role"] == "rangeserver"]
         uvloop.run(_measure(cluster, servers, options.seconds, options.rows))
-        print(f"The largest range server's peak: {max(map(peak_resident_bytes, servers)) // MIB} MiB")
+        peak = max(map(peak_resident_bytes, servers)) // MIB
+        print(f"The largest range server's peak: {peak} MiB, on a budget of {options.budget}")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ FLAWS = {
     "trusts-any-catalog": {"hypercell.catalog.identity.require_same_history": _accept},
     "no-batch-replay": {"hypercell.cql.plans.batch_log.Replays.start_overdue": _accept},
     "feed-drops-flushed": {"hypercell_rangeserver.changes.format.decode_block": lambda *_: b""},
+    "views-get-nothing": {"hypercell_rangeserver.engine.kernels.view_cells.cells_for_view": lambda *_: b""},
 }
 
 
