@@ -126,6 +126,8 @@ def rows_to_delete(bounds: RowBounds) -> tuple[RowInterval, ...]:
     given: dict[str, Any] = {**bounds}
     given = {name: as_bytes(value, name) for name, value in given.items()}  # refuses None, which would widen a delete
     intervals: tuple[RowInterval, ...] = (_intervals(given) or {}).get("row_intervals", ())
+    if any(not (each.start or each.end) for each in intervals):
+        raise ValueError("an empty prefix or lower bound would delete every row; for that, use truncate")
     return intervals
 
 

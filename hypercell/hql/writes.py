@@ -17,7 +17,7 @@ from hypercell.hql.results import Lines, Written
 from hypercell.hql.statements import Check, DeleteRows, Increment, Mutation, OneColumn, Write
 from hypercell.model.cells import Cells, Flag
 from hypercell.model.conditions import Condition
-from hypercell.model.errors import HypercellError
+from hypercell.model.errors import Code, HypercellError
 from hypercell.model.kernels.packing import Packer, SchemaMismatch, UnknownFamily
 
 MAX_INLINE_CELLS = 2000  # more are packed in a thread, so as not to block the event loop
@@ -47,8 +47,11 @@ async def write(context: Context, statement: Write) -> Written | Lines:
 
 
 async def delete_rows(context: Context, statement: DeleteRows) -> None:
-    table = await context.table(statement.table)
-    await table.delete_rows(common_rows(statement.row_conditions))
+    table, intervals = await context.table(statement.table), common_rows(statement.row_conditions)
+    if any(not (each.start or each.end) for each in intervals):
+        cause = "an empty prefix or lower bound would delete every row; for that, use TRUNCATE"
+        raise HypercellError(Code.BAD_SCAN_SPEC, cause)
+    await table.delete_rows(intervals)
 
 
 async def increment(context: Context, statement: Increment) -> Lines:
