@@ -21,6 +21,7 @@ from hypercell.cql.types import format_type
 from hypercell.cql.values import UNSET, Duration, Value, from_python, from_text, join
 from hypercell.cql.values.numbers import INTEGER_BYTES, to_double, to_float
 from hypercell.model.data_types import DataType, Kind
+from hypercell.model.missing import is_missing
 from hypercell.model.timestamps import EPOCH
 from hypercell.model.units import SECOND, counted
 
@@ -65,7 +66,7 @@ def bind(parameters: Sequence[Any] | Mapping[str, Any], prepared: Prepared) -> l
 
 def serialize(type: DataType, value: Any) -> bytes | None:
     """Return the protocol's bytes for an object, and None for null."""
-    if value is None:
+    if is_missing(value, (type.kind,)):
         return None
     if type.parts:
         return join(type, [serialize(*each) for each in _parts(type, value)])
@@ -169,8 +170,6 @@ def _timestamp(value: Any) -> int | None:
         return value // 10**6
     if not isinstance(value, date):
         return _integer(value)
-    if value != value:  # pandas' NaT
-        return None
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())
     moment = moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment
     return (moment - EPOCH) // _MILLISECOND  # as every driver does, or `datetime.now()` could not be stored

@@ -24,6 +24,7 @@ from hypercell.bulk.conversions.scalars import TEXT
 from hypercell.bulk.layouts import matching
 from hypercell.bulk.typed.value_text import duration_text
 from hypercell.model.data_types import Kind
+from hypercell.model.missing import is_missing
 from hypercell.model.typed_schema import TypedTable
 
 MAX_STRUCT_GROWTH = 16  # Arrow makes dicts into structs, in which every row has a place for the keys of all rows
@@ -63,7 +64,7 @@ def _is_column(values: Any) -> bool:
 def _array(values: Sequence[Any], kinds: set[Kind]) -> Any:
     """`kinds` are those of the column's type and of its parts."""
     if len(types := _types_of(values)) > 1 or not types <= _SIMPLE:
-        values = [None if _is_missing(each, kinds) else each for each in values]
+        values = [None if is_missing(each, kinds) else each for each in values]
     if _are_kept_whole(values, kinds):
         with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
             return pa.array(values)
@@ -73,14 +74,6 @@ def _array(values: Sequence[Any], kinds: set[Kind]) -> Any:
 
 def _types_of(values: Iterable[Any]) -> set[type]:
     return {*map(type, values)} - {NoneType}
-
-
-def _is_missing(value: Any, kinds: set[Kind]) -> bool:
-    """pandas has three more ways to say so. A NaN is a value only for a column of floats."""
-    if isinstance(value, float):
-        return value != value and kinds.isdisjoint([Kind.DOUBLE, Kind.FLOAT])
-    pandas = sys.modules.get("pandas")
-    return value is None or bool(pandas and (value is pandas.NA or value is pandas.NaT))
 
 
 def _are_kept_whole(values: Sequence[Any], kinds: set[Kind]) -> bool:
@@ -120,7 +113,7 @@ def _nanoseconds(value: Any) -> int:
 
 def _plain(value: Any, kinds: set[Kind]) -> Any:
     """Return None, text, or lists and dicts of those."""
-    if _is_missing(value, kinds):
+    if is_missing(value, kinds):
         return None
     if isinstance(value, str):
         return value
