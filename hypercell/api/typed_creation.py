@@ -19,6 +19,7 @@ from hypercell.cql.syntax import quote_name
 from hypercell.cql.types import format_type
 from hypercell.model.data_types import DataType, Kind
 from hypercell.model.paths import parts_of
+from hypercell.model.spelling import did_you_mean
 
 
 class Definition(FileForm, total=False):
@@ -48,7 +49,8 @@ async def create(runner: Runner, path: str, like: Any, definition: Definition) -
     given = dict(definition.get("types", {}))
     fields = await asyncio.to_thread(_fields, like, definition, [*partition, *clustering, *given])
     if missing := [name for name in (*partition, *clustering, *given) if name not in fields.names]:
-        raise InvalidRequest(f"the data has no field {shown(str(missing[0]))}")
+        name = str(missing[0])
+        raise InvalidRequest(f"the data has no field {shown(name)}{did_you_mean(name, fields.names)}")
     types = {field.name: column_type(field, keyspace, names[0]) for field in fields if field.name not in given}
     for part in dict.fromkeys(part for type in types.values() for part in type.walk() if part.kind is Kind.USER):
         known = schema.keyspaces[keyspace].types_by_name.get(part.name)

@@ -21,6 +21,7 @@ from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.native.runner import Runner
 from hypercell.cql.results import Rows
 from hypercell.cql.syntax import ast, parse, quote_name
+from hypercell.model.spelling import did_you_mean
 from hypercell.model.typed_schema import TypedTable
 from hypercell.runtime.tasks import dismiss
 from hypercell.typed.kernels.partition_key import MAX_TOKEN, MIN_TOKEN, row_token
@@ -38,7 +39,8 @@ class TypedScan:
         self._runner, self._table = runner, table
         names = [*table.by_name] if (given := options.get("columns")) is None else names_of(given)
         if unknown := [name for name in names if name not in table.by_name]:
-            raise InvalidRequest(f"{table.keyspace}.{table.name} has no column {shown(str(unknown[0]))}")
+            hint = did_you_mean(name := str(unknown[0]), table.by_name)
+            raise InvalidRequest(f"{table.keyspace}.{table.name} has no column {shown(name)}{hint}")
         if not 0 < len(names) == len({*names}):
             raise ValueError("columns must name one or more, and each only once")
         self.columns = ArrowColumns(names, [table.by_name[name].type for name in names])

@@ -6,6 +6,7 @@ import re
 from enum import Enum
 
 from hypercell.bulk.load_report import bad_input
+from hypercell.model.errors import Code, HypercellError
 
 UNNAMED_INDEX = "__index_level_"  # Arrow's prefix for the field of an unnamed data frame index
 
@@ -27,6 +28,7 @@ _SUFFIXES = {
     "feather": Format.ARROW,
 }
 _JSON_SUFFIXES = "json", "jsonl", "ndjson"
+_UNWRITABLE_SUFFIXES = "xlsx", "xls", "ods", "avro", "orc"
 _UNREADABLE = {
     b"PK\x03\x04": "a ZIP archive, or an Excel or OpenDocument workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel 97 workbook; save the sheet as CSV",
@@ -50,7 +52,9 @@ def format_by_name(name: str) -> Format:
 
 def typed_format_by_name(name: str) -> Format:
     """The same for the rows of a typed table, which can be written as JSON Lines too."""
-    return Format.JSON if suffix_of(name) in _JSON_SUFFIXES else format_by_name(name)
+    if (suffix := suffix_of(name)) in _UNWRITABLE_SUFFIXES:
+        raise HypercellError(Code.INVALID_ARGUMENT, f"an export cannot be a .{suffix} file; write .csv or .parquet")
+    return Format.JSON if suffix in _JSON_SUFFIXES else format_by_name(name)
 
 
 def format_by_content(head: bytes, name: str) -> Format | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hypercell.bulk.kernels.increments import split_increments
 from hypercell.bulk.layouts import Planner
-from hypercell.bulk.load_report import Findings, Stop
+from hypercell.bulk.load_report import Findings, Stop, loaded_before
 from hypercell.bulk.loader import Loader, OnBadLine
 from hypercell.bulk.loadspec import PYTHON_NAMES, KeyField, LoadSpec
 from hypercell.bulk.readers.batches import Input
@@ -62,5 +62,5 @@ class FrameLoad:
             for packed, families in self._records.pack(self._data.batches):
                 yield Cells(split_increments(packed, as_totals=True)[0] if self._sets_counters else packed, families)
         except Stop as error:
-            cause = f"record {error.number}: {error.cause}; only the first {self._loader.lines} records were loaded"
+            cause = f"record {error.number}: {error.cause}; {loaded_before(self._loader.lines, 'record')}"
             raise HypercellError(error.code, cause) from None

@@ -14,6 +14,13 @@ def bad_input(cause: str) -> HypercellError:
     return HypercellError(Code.HQL_BAD_LOAD_FILE_FORMAT, cause)
 
 
+def loaded_before(count: int, noun: str) -> str:
+    """Say how much a load had stored when it stopped."""
+    if count < 2:
+        return f"only the first {noun} was loaded" if count else "nothing was loaded"
+    return f"only the first {count} {noun}s were loaded"
+
+
 class Stop(HypercellError):
     """The input cannot be loaded from the line or record `number` on."""
 

@@ -159,5 +159,7 @@ class Feed:
 
 
 def _not_kept(view: TableView, path: str) -> HypercellError:
+    if view.schema.typed and view.schema.typed.view:
+        return HypercellError(Code.INVALID_OPERATION, f"{path} is a materialized view; follow the changes of its table")
     advice = "ALTER TABLE ... WITH cdc = true" if view.schema.typed else "ALTER TABLE ... KEEP CHANGES 7 DAYS"
     return HypercellError(Code.INVALID_OPERATION, f"{path} does not keep its changes; turn that on with {advice}")

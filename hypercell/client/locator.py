@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -124,7 +125,8 @@ class Locator:
         if not (name and node and table):
             await self.cluster.sync_catalog()  # in case the whole catalog has gone meanwhile
             self.exists = False
-            raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {self.path}")
+            hint = "; outside CQL, write keyspace/table" if re.fullmatch(r"/\w+\.\w+", self.path) else ""
+            raise HypercellError(Code.TABLE_NOT_FOUND, f"there is no table {self.path}{hint}")
         if self._cells_only and table.record.schema.typed:
             self.exists = False
             require_cell_table(self.path, table.record.schema)

@@ -39,7 +39,8 @@ async def with_hint(error: InvalidRequest, text: str, keyspace: str | None, clie
     path = f"{name.keyspace or keyspace or ''}/{name.name}" if name else ""
     if re.fullmatch(r"\w{1,255}/\w{1,255}", path, re.ASCII) and await _is_cell_table(client, f"/{path}"):
         advice = f"in hsh, USE '/' and name it '{path}'; in Python, use db.execute or db.table"
-        return InvalidRequest(f"{error.cause}: /{path} is a cell table, which takes HQL; {advice}")
+        missing, _, _ = error.cause.partition(";")  # without its guess at another name
+        return InvalidRequest(f"{missing}: /{path} is a cell table, which takes HQL; {advice}")
     return error
 
 

@@ -209,7 +209,7 @@ def test_an_error_names_the_row_the_column_and_the_cause(create_typed):
     for data, cause in [
         (
             {"k": [1, 1, 1], "c": [1, 2**40, 0.5]},
-            r"row 2: .* the column 'c' \(int\): it is out of range; only the first 1 ",
+            r"row 2: .* the column 'c' \(int\): it is out of range; only the first row ",
         ),
         ({"k": [2, None, 2], "c": [1, 2, 2**40]}, "row 2: in the column 'k', which is in the primary key, .* null"),
         (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hypercell.bulk.load_report import Findings, Stop
+from hypercell.bulk.load_report import Findings, Stop, loaded_before
 from hypercell.bulk.loadspec import LoadSpec
 from hypercell.bulk.readers.batches import Input
 from hypercell.bulk.typed.row_loader import RowLoader
@@ -27,5 +27,5 @@ class TypedFrameLoad:
         try:
             yield from self.loader.pack(self._data)
         except Stop as error:
-            cause = f"row {error.number}: {error.cause}; only the first {self.loader.rows} rows were loaded"
+            cause = f"row {error.number}: {error.cause}; {loaded_before(self.loader.rows, 'row')}"
             raise HypercellError(error.code, cause) from None

@@ -38,7 +38,7 @@ class IndexUse:
     def unserved(self) -> str | None:
         """Return why the query needs ALLOW FILTERING, if it does. The SAI indexes of a table count as one."""
         if not self.is_used:
-            return self._where.unserved()
+            return self._unfit_index() or self._where.unserved()
         indexes = self._where.table.indexes
         groups = [[index for index in indexes if index.is_sai], *([index] for index in indexes if not index.is_sai)]
         columns = list(dict.fromkeys(column for relation in self._counted for column in relation.columns))
@@ -48,6 +48,16 @@ class IndexUse:
             if not any(self._covers(group, column) for group in groups):
                 return f"no index serves the whole restriction of {shown(column.name)}"
         return "only SAI indexes can serve a query together"
+
+    def _unfit_index(self) -> str | None:
+        """If the first filter is on a regular or static column that has an index, say why that does not help."""
+        if not self.filtered or (column := self.filtered[0].columns[0]).is_primary_key:
+            return None
+        if not self._where.table.indexes_on(column):
+            return None
+        if self.filtered[0].is_bound and _is_ordered(column):
+            return f"the index on {shown(column.name)} serves no ranges, as one made with USING 'sai' would"
+        return f"no index on {shown(column.name)} serves this restriction"
 
     def _classify(self) -> None:
         where, table = self._where, self._where.table
@@ -83,6 +93,11 @@ def _serves(index: Index, column: Column, relation: Relation) -> bool:
     if relation.is_on_elements:
         return index.target is (IndexTarget.VALUES if relation.operator is Operator.CONTAINS else IndexTarget.KEYS)
     if relation.is_bound:
-        is_ordered = column.type.kind not in _ONLY_EQUALITY or (column.descending and column.type.kind is Kind.UUID)
-        return index.is_sai and is_ordered and not column.type.parts
+        return index.is_sai and _is_ordered(column)
     return relation.operator is Operator.EQ
+
+
+def _is_ordered(column: Column) -> bool:
+    """Whether an SAI index serves ranges of it."""
+    kind = column.type.kind
+    return not column.type.parts and (kind not in _ONLY_EQUALITY or (column.descending and kind is Kind.UUID))

@@ -8,6 +8,7 @@ from uuid import UUID
 import msgspec
 
 from hypercell.cql.errors import InvalidRequest, shown
+from hypercell.cql.missing_names import no_table
 from hypercell.cql.schema import system_tables
 from hypercell.cql.syntax import ast
 from hypercell.model.typed_schema import Keyspace, TypedTable
@@ -37,7 +38,7 @@ class Schema(msgspec.Struct, frozen=True):
     def table(self, name: ast.Name, current_keyspace: str | None) -> TypedTable:
         keyspace = self.keyspace(keyspace_of(name, current_keyspace)).name
         if name.name not in self.tables[keyspace]:
-            raise InvalidRequest(f"keyspace {keyspace} has no table {shown(name.name)}")
+            raise no_table(keyspace, name.name, self.tables[keyspace])
         return self.tables[keyspace][name.name]
 
 

@@ -8,6 +8,7 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from hypercell.cql.errors import ConfigurationError, InvalidRequest, shown
+from hypercell.cql.missing_names import no_column
 from hypercell.cql.schema.names import check_names, check_table_name
 from hypercell.cql.schema.table_options import altered_options, chosen_id, new_options
 from hypercell.cql.syntax import ast
@@ -131,7 +132,7 @@ def in_order(columns: Iterable[Column]) -> tuple[Column, ...]:
 def _existing(table: TypedTable, names: Iterable[str], if_exists: bool) -> list[Column]:
     missing = [name for name in names if name not in table.by_name]
     if missing and not if_exists:
-        raise InvalidRequest(f"table {table.keyspace}.{table.name} has no column {shown(missing[0])}")
+        raise no_column(table, missing[0])
     return [table.by_name[name] for name in names if name in table.by_name]
 
 

@@ -31,7 +31,7 @@ def parse(text: str) -> Parsed:
     try:
         return _parse(Tokens(text))
     except CqlSyntaxError as error:
-        raise CqlSyntaxError(error.reason + advice_for(text), error.line, error.column) from None
+        raise CqlSyntaxError(error.reason + advice_for(text, error.reason), error.line, error.column) from None
 
 
 def _parse(tokens: Tokens) -> Parsed:

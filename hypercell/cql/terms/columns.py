@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hypercell.cql.errors import InvalidRequest, shown
+from hypercell.cql.missing_names import no_column
 from hypercell.cql.terms.markers import Receiver
 from hypercell.cql.types import format_type
 from hypercell.model.data_types import INT, DataType, Kind
@@ -11,7 +12,7 @@ from hypercell.model.typed_schema import Column, TypedTable
 
 def column_named(table: TypedTable, name: str) -> Column:
     if name not in table.by_name:
-        raise InvalidRequest(f"table {table.keyspace}.{table.name} has no column {shown(name)}")
+        raise no_column(table, name)
     return table.by_name[name]
 
 

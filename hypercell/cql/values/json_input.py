@@ -10,6 +10,7 @@ from itertools import chain, cycle
 from typing import Any, NoReturn
 
 from hypercell.cql.errors import InvalidRequest, shown
+from hypercell.cql.missing_names import no_column
 from hypercell.cql.types import format_type
 from hypercell.cql.values import numbers
 from hypercell.cql.values.float_text import double_text
@@ -49,7 +50,7 @@ def row_from_json(table: TypedTable, text: str) -> dict[str, bytes | None]:
     row = {}
     for name, item in _by_name(parsed).items():
         if name not in table.by_name:
-            raise InvalidRequest(f"table {table.keyspace}.{table.name} has no column {shown(name)}")
+            raise no_column(table, name)
         try:
             row[name] = _value(table.by_name[name].type, item)
         except BadValue as error:
