@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hypercell.cql.errors import ProtocolError, shown
 from hypercell.cql.native.system_rows import CQL_VERSION
-from hypercell.cql.options import Consistency, Options
+from hypercell.cql.options import STALE_LEVELS, STALENESS_AT_ONE, Consistency, Options
 from hypercell.cql.plans.batches import BatchKind
 from hypercell.cql.prepared import Prepared
 from hypercell.cql.results import SetKeyspace
@@ -166,4 +166,5 @@ def _options(request: Request, values: list[Value], hold: Hold) -> Options:
         consistency=CONSISTENCIES[request.consistency],
         serial_consistency=CONSISTENCIES[request.serial_consistency],
         hold=hold,
+        staleness=STALENESS_AT_ONE if request.consistency in STALE_LEVELS else None,
     )

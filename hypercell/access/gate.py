@@ -113,10 +113,13 @@ class Gate:
         whole: ServerMetrics = measure()
         table_of = {range: self._locate(range)[0] for range in whole.ranges}
         visible = CatalogFilter(self._catalog, self._paths, self.grants.of(user))
-        shown = await visible.shown({*whole.tables, *table_of.values()})
+        shown = await visible.shown(
+            {*whole.tables, *table_of.values(), *(each.table for each in whole.replicas.values())}
+        )
         tables = {table: metrics for table, metrics in whole.tables.items() if table in shown}
         ranges = {range: metrics for range, metrics in whole.ranges.items() if table_of[range] in shown}
-        return replace(whole, tables=tables, ranges=ranges, slow=[], events=[])
+        replicas = {range: metrics for range, metrics in whole.replicas.items() if metrics.table in shown}
+        return replace(whole, tables=tables, ranges=ranges, replicas=replicas, slow=[], events=[])
 
 
 def _changes_own_password(user: str, call: Call[Any]) -> bool:

@@ -13,7 +13,7 @@ from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.cql_objects import rows_of
 from hypercell.api.cql_parameters import CqlParameters, bind, collected
 from hypercell.api.streams import AsyncStream, Stream
-from hypercell.api.values import integer
+from hypercell.api.values import Stale, integer, stale_seconds
 from hypercell.bulk.files import LocalFiles
 from hypercell.cql import results
 from hypercell.cql.errors import InvalidRequest
@@ -32,7 +32,12 @@ _NO_ROWS = results.Rows(results.Columns("", "", (), ()), 0, b"")
 
 
 async def start(
-    connection: ClientConnection, namespace: str, statement: str, parameters: CqlParameters, page_size: int | None
+    connection: ClientConnection,
+    namespace: str,
+    statement: str,
+    parameters: CqlParameters,
+    page_size: int | None,
+    stale: Stale,
 ) -> Execution:
     if not isinstance(statement, str):
         raise TypeError(f"a CQL statement must be str, not {type(statement).__name__}")
@@ -41,7 +46,7 @@ async def start(
     keyspace = parts[0] if len(parts := parts_of(namespace)) == 1 else None
     values = partial(bind, collected(parameters))
     execution = await extensions.start(
-        connection.runner(), LocalFiles(io.BytesIO()), statement, keyspace, values, page_size
+        connection.runner(), LocalFiles(io.BytesIO()), statement, keyspace, values, page_size, stale_seconds(stale)
     )
     if isinstance(execution.first, results.SetKeyspace):
         name = execution.first.keyspace

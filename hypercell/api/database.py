@@ -12,7 +12,7 @@ from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import as_bytes
 from hypercell.api.loopthread import LoopThread
 from hypercell.api.table import AsyncTable, Table
-from hypercell.api.values import Parameters, Result, Text
+from hypercell.api.values import Parameters, Result, Stale, Text
 from hypercell.client.client import Client
 from hypercell.cluster_dir.login import Login
 from hypercell.cluster_dir.state import hosts_finder, locate
@@ -102,10 +102,14 @@ class AsyncDatabase:
 
         return await execute(self._connection.client(), self._path, as_bytes(statement, "a statement"), parameters)
 
-    async def cql(self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None) -> AsyncRows:
+    async def cql(
+        self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None, stale: Stale = None
+    ) -> AsyncRows:
         from hypercell.api.cql_rows import AsyncRows, start  # the CQL library is slow to import
 
-        return AsyncRows(self._connection, await start(self._connection, self._path, statement, parameters, page_size))
+        return AsyncRows(
+            self._connection, await start(self._connection, self._path, statement, parameters, page_size, stale)
+        )
 
     async def table(self, name: str) -> AsyncTable | Any:
         try:
@@ -178,15 +182,18 @@ class Database:
         """Run one HQL statement. Each `?` in it stands for the next parameter, which is never read as HQL."""
         return _warned(self._connection.run(self._database._execute(statement, parameters)))
 
-    def cql(self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None) -> Rows:
+    def cql(
+        self, statement: str, parameters: CqlParameters = (), *, page_size: int | None = None, stale: Stale = None
+    ) -> Rows:
         """Run one CQL statement, with a sequence of values for `?`, or a mapping for `:name`.
 
         If this namespace is a keyspace, it is the default one. Rows are read `page_size` at a time, 5000 by default.
+        With `stale`, a read replica that is at most so many seconds old may answer a SELECT for a silent server.
         """
         from hypercell.api.cql_rows import Rows, start  # the CQL library is slow to import
 
         connection = self._database._connection
-        execution = self._connection.run(start(connection, self.path, statement, parameters, page_size))
+        execution = self._connection.run(start(connection, self.path, statement, parameters, page_size, stale))
         return Rows(self._connection, execution)
 
     def table(self, name: str) -> Table | Any:

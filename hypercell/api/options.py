@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypedDict
 
 from hypercell.api.kernels.rows import as_bytes, row_key
-from hypercell.api.values import Text, Time, int64, nanoseconds
+from hypercell.api.values import Stale, Text, Time, int64, nanoseconds, stale_seconds
 from hypercell.model import scanspec
 from hypercell.model.limits import MAX_KEY_BYTES
 from hypercell.model.regexps import compile_regex
@@ -67,6 +67,7 @@ class ScanOptions(TypedDict, total=False):
     keys_only: bool
     tombstones: bool
     reverse: bool
+    stale: Stale  # while a range's server is silent, a read replica that is no older than this may answer
 
 
 _FLAGS = {"match_all": "and_predicates", "keys_only": "keys_only", "tombstones": "return_deletes", "reverse": "reverse"}
@@ -98,6 +99,8 @@ def scan_spec(options: ScanOptions) -> ScanSpec:
             fields[_REGEXES[name]] = as_bytes(value, name)
         elif field := _LIMITS.get(name) or _OFFSETS.get(name):
             fields[field] = _count(value, name)
+        elif name == "stale":
+            fields["stale"] = stale_seconds(value)
         elif name == "columns":
             fields["columns"] = selectors(value)
         elif name == "where":

@@ -25,7 +25,7 @@ from hypercell.api.connection import BlockingConnection, ClientConnection
 from hypercell.api.kernels.rows import RowBuilder, as_bytes, cells_of, columns_of, row_key
 from hypercell.api.options import Columns, RowBounds, ScanOptions, row_keys, rows_to_delete, scan_spec, selectors
 from hypercell.api.streams import AsyncStream, Stream
-from hypercell.api.values import Cell, Conditions, Row, Text, Time, Values, int64
+from hypercell.api.values import Cell, Conditions, Row, Stale, Text, Time, Values, int64
 from hypercell.api.writes import Deleted, Fill, VersionDelete, conditions_of, deleting, mutating, putting, split_column
 from hypercell.client import table as native
 from hypercell.client.count import count_rows
@@ -99,15 +99,17 @@ class AsyncTable(AsyncChangeMethods):
     def batch(self) -> AsyncBatch:
         return AsyncBatch(self._connection, self._table)
 
-    async def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
-        if until is not None:
-            return (await self.get_many([row], columns, until=until))[0]
+    async def get(
+        self, row: Text, columns: Columns | None = None, *, until: Time | None = None, stale: Stale = None
+    ) -> dict[str, bytes]:
+        if until is not None or stale is not None:
+            return (await self.get_many([row], columns, until=until, stale=stale))[0]
         return await self._get(row_key(row), None if columns is None else selectors(columns))
 
     async def get_many(
-        self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None
+        self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None, stale: Stale = None
     ) -> list[dict[str, bytes]]:
-        return await self._get_many(*_lookup(rows, columns, until))
+        return await self._get_many(*_lookup(rows, columns, until, stale))
 
     def scan(self, **options: Unpack[ScanOptions]) -> AsyncIterator[Row]:
         return AsyncStream(self._rows(_row_spec(options)))
@@ -165,7 +167,7 @@ class AsyncTable(AsyncChangeMethods):
             return {}
         if cells := await table.try_get_columns(row, columns):
             return columns_of(*cells)
-        rows, spec = _lookup([row], None, None)
+        rows, spec = _lookup([row], None, None, None)
         return (await self._get_many(rows, replace(spec, columns=columns)))[0]
 
     async def _get_many(self, rows: list[bytes], spec: ScanSpec) -> list[dict[str, bytes]]:
@@ -267,17 +269,19 @@ class Table(ChangeMethods):
         """Return a context manager that sends many writes together."""
         return Batch(self._connection, self._table.batch())
 
-    def get(self, row: Text, columns: Columns | None = None, *, until: Time | None = None) -> dict[str, bytes]:
+    def get(
+        self, row: Text, columns: Columns | None = None, *, until: Time | None = None, stale: Stale = None
+    ) -> dict[str, bytes]:
         """Return the latest value of each column of a row; {} if there is no such row."""
-        if until is not None:
-            return self.get_many([row], columns, until=until)[0]
+        if until is not None or stale is not None:
+            return self.get_many([row], columns, until=until, stale=stale)[0]
         return self._connection.run(self._table._get(row_key(row), None if columns is None else selectors(columns)))
 
     def get_many(
-        self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None
+        self, rows: Iterable[Text], columns: Columns | None = None, *, until: Time | None = None, stale: Stale = None
     ) -> list[dict[str, bytes]]:
         """Return what `get` would for each row, in the order given, with one call to each range."""
-        return self._connection.run(self._table._get_many(*_lookup(rows, columns, until)))
+        return self._connection.run(self._table._get_many(*_lookup(rows, columns, until, stale)))
 
     def scan(self, **options: Unpack[ScanOptions]) -> Iterator[Row]:
         """Yield the key of each row, and the latest value of each of its columns."""
@@ -333,6 +337,8 @@ def _row_spec(options: ScanOptions) -> ScanSpec:
     return replace(spec, versions=1)
 
 
-def _lookup(rows: Iterable[Text], columns: Columns | None, until: Time | None) -> tuple[list[bytes], ScanSpec]:
+def _lookup(
+    rows: Iterable[Text], columns: Columns | None, until: Time | None, stale: Stale
+) -> tuple[list[bytes], ScanSpec]:
     keys = row_keys(rows)
-    return keys, scan_spec({"rows": keys, "columns": columns, "until": until, "versions": 1})
+    return keys, scan_spec({"rows": keys, "columns": columns, "until": until, "versions": 1, "stale": stale})

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from hypercell.api.cql_parameters import CqlParameters
+from hypercell.api.values import Stale
 from hypercell.bulk.formats import Format
 from hypercell.bulk.loadspec import PYTHON_NAMES, LoadSpec
 from hypercell.model.timestamps import DateOrder, Unit
@@ -19,6 +20,7 @@ FormatName = Literal["csv", "tsv", "json", "parquet", "arrow"]
 class Rows(TypedDict, total=False):
     where: str | None  # what follows WHERE in CQL
     parameters: CqlParameters  # for its markers
+    stale: Stale  # while a range's server is silent, a read replica that is no older than this may answer
 
 
 class Selection(Rows, total=False):

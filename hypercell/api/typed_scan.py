@@ -14,7 +14,7 @@ import pyarrow as pa
 from hypercell.api.analytics import PARALLEL_RANGES
 from hypercell.api.cql_parameters import bind, collected
 from hypercell.api.typed_options import ReadOptions, names_of
-from hypercell.api.values import integer
+from hypercell.api.values import integer, stale_seconds
 from hypercell.bulk.typed.arrow_rows import ArrowColumns, Page
 from hypercell.client.parallel import read_concurrently
 from hypercell.cql.errors import InvalidRequest, shown
@@ -48,13 +48,14 @@ class TypedScan:
         self._where, self._bind = options.get("where"), partial(bind, collected(options.get("parameters", ())))
         if not isinstance(self._where, str | None):
             raise TypeError(f"where must be CQL in a str, not {type(self._where).__name__}")
+        self._stale = stale_seconds(options.get("stale"))
         self._relations: ast.Where = ()
         self._parallel = integer(options.get("parallel", PARALLEL_RANGES), "parallel")
         if self._parallel < 1:
             raise ValueError("parallel must be at least 1")
 
     async def count(self) -> int:
-        result = await self._runner.run(self._statement("count(*)", None), bind=self._bind)
+        result = await self._runner.run(self._statement("count(*)", None), bind=self._bind, stale=self._stale)
         assert isinstance(result, Rows)
         return int.from_bytes(result.values()[0][0] or b"")
 
@@ -110,7 +111,7 @@ class TypedScan:
         """Each page is read while the one before it is used."""
         columns = columns or self.columns
         statement = self._statement(", ".join(map(quote_name, columns.names)), span)
-        execution = await self._runner.start(statement, None, self._bind, PAGE_ROWS)
+        execution = await self._runner.start(statement, None, self._bind, PAGE_ROWS, self._stale)
         page = execution.first if isinstance(execution.first, Rows) else None
         if page and [*page.columns.types] != [*columns.types]:
             raise InvalidRequest("the table's columns were changed while it was read; read it again")

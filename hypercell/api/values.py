@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from numbers import Real
 from typing import Any, Literal, Self
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from hypercell.model.timestamps import EARLIEST, EPOCH, NANOSECONDS_IN, Unit, ch
 
 Text = str | bytes  # a str stands for its UTF-8
 Time = int | datetime  # an int is nanoseconds since 1970
+Stale = float | timedelta | None  # a float is seconds
 Values = Mapping[Any, Text]  # by column; `Any`, because Mapping is invariant in its key type
 Operand = Text | int | None  # of a condition: an int for a counter, and None for "has no value"
 Conditions = Mapping[Any, Operand] | Iterable[tuple[Text, str, Operand]]  # values to equal, or with relations
@@ -79,3 +81,14 @@ def int64(number: int, what: str) -> int:
     if not -(2**63) <= (number := integer(number, what)) < 2**63:
         raise ValueError(f"{what} does not fit in 64 bits")
     return number
+
+
+def stale_seconds(stale: Stale) -> float | None:
+    """Check the option `stale`."""
+    if stale is None:
+        return None
+    if isinstance(stale, bool) or not isinstance(stale, Real | timedelta):
+        raise TypeError(f"stale must be a number of seconds or a timedelta, not {type(stale).__name__}")
+    if not (seconds := stale.total_seconds() if isinstance(stale, timedelta) else float(stale)) >= 0:
+        raise ValueError(f"stale must be 0 or more seconds, not {seconds}")
+    return seconds

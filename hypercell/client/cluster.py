@@ -28,6 +28,7 @@ class Cluster:
         self.catalog = catalog
         self.timeout = settings.request_timeout
         self.tasks = Tasks()
+        self.silent_servers: set[str] = set()  # the incarnations that leave a probe unanswered (replica_reads.py)
         self._closed = False
         self._has_seen_cluster = False
         self.servers = Members(catalog, records.SERVERS, self._members_changed)

@@ -7,11 +7,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from hypercell.catalog import records
 from hypercell.catalog.records import NameRecord, TableRecord
 from hypercell.client.cluster import Cluster
+from hypercell.client.silences import Silences
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.kernels.batch import partition
 from hypercell.model.kernels.packing import Families
@@ -73,6 +75,7 @@ class Locator:
         self.cluster = cluster
         self.path = path
         self.exists = False  # as of the last refresh
+        self.silences: Silences | None = None  # if the table has read replicas
         self._cells_only = cells_only  # if so, a typed table at the path is refused
         self._stale: set[str] = set()  # ranges whose owner is to be read again
         self._clocks: dict[Location, tuple[int, float]] = {}  # (retry clock, local time when it was read)
@@ -80,7 +83,10 @@ class Locator:
 
     def call(self, location: Location, call: Call[T], timeout: float) -> asyncio.Future[T]:
         if server := self.cluster.servers.live.get(location.owner):
-            return server.channel.call_in_any_order(call, timeout)
+            reply = server.channel.call_in_any_order(call, timeout)
+            if self.silences:
+                reply.add_done_callback(partial(self.silences.note_reply, location.range))
+            return reply
         failed: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         failed.set_exception(Unavailable(Code.NOT_SERVING, f"a range of {self.path} has no live server"))
         return failed
@@ -142,6 +148,9 @@ class Locator:
         ends = [location.end for location in locations]
         self.view = TableView(name.record.table, name.record.number, schema, families, locations, ends)
         self._clocks = {place: self._clocks[place] for place in locations if place in self._clocks}
+        self.silences = (self.silences or Silences()) if schema.replica_count else None
+        if self.silences:
+            self.silences.keep_only({place.range for place in locations})
         self.exists = True
 
     async def _read_locations(self, node: str, old: list[Location], stale: set[str]) -> list[Location]:

@@ -39,7 +39,8 @@ async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSp
         middle = await table.middle_row([*scan_filter.families], first, min(last, end))
         return [(start, middle), (middle, end)] if middle and start < middle < end else [(start, end)]
 
-    bounds = [*(chain(*await asyncio.gather(*starmap(halved, touched))) if len(touched) < wanted else touched)]
+    halves = len(touched) < wanted and not spec.stale  # only an owner knows a middle row, and it may be silent
+    bounds = [*(chain(*await asyncio.gather(*starmap(halved, touched))) if halves else touched)]
     shares = _shares(spec.row_intervals, [end for _, end in bounds])
     parts = [replace(spec, within=rows, row_intervals=share) for rows, share in zip(bounds, shares, strict=True)]
     return parts[:: -1 if spec.reverse else 1]

@@ -11,9 +11,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from hypercell.client.locator import Location, TableView
+from hypercell.client.replica_reads import ReplicaReads
 from hypercell.client.typed_locator import TypedLocator
 from hypercell.model.data_types import Kind
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.replicas import StaleRead
 from hypercell.runtime.backoff import FIRST_ATTEMPT_SECONDS, Backoff
 from hypercell.runtime.eager_future import when_done
 from hypercell.typed.kernels.parcels import lookup_parcels
@@ -37,37 +39,57 @@ class RowReads:
         self._patience = min(FIRST_ATTEMPT_SECONDS, locator.cluster.timeout)
 
     def look_up_each(
-        self, template: ReadTemplate, lookups: list[tuple[bytes, bytes]], tags: list[T], answered: _Answered[T]
+        self,
+        template: ReadTemplate,
+        lookups: list[tuple[bytes, bytes]],
+        tags: list[T],
+        answered: _Answered[T],
+        may_be_stale: bool = False,
     ) -> None:
         if (view := self._locator.current) is None:
             answered(tags, None)
             return
         most = 1 if template.query.functions else LOOKUPS_PER_CALL
+        replicas = ReplicaReads.of(self._locator) if may_be_stale else None
         for index, reads, own in lookup_parcels(lookups, tags, view.ends, most):
             place = view.locations[index]
-            self._ask(place, ReadRows(place.range, view.schema.generation, template.packed_query, reads), own, answered)
+            if replicas and replicas.is_silent(place):
+                answered(own, None)
+            else:
+                call = ReadRows(place.range, view.schema.generation, template.packed_query, reads)
+                self._ask(place, call, own, answered, replicas)
 
-    async def read(self, read: Read) -> Page:
+    async def read(self, read: Read, stale: StaleRead | None = None) -> Page:
         query = pack_query(self._layout, read.query)
         if read.partitions is None and read.after is None and self._can_be_merged(read.query):
             view = await self._locator.require()
             if len(places := [p for p in view.locations if p.end >= read.start and p.start < read.end]) > 1:
-                return await self._aggregate_in_parallel(query, read, places)
-        return (await self._walk(query, read))[0]
+                return await self._aggregate_in_parallel(query, read, places, stale)
+        return (await self._walk(query, read, stale))[0]
 
-    def _ask(self, place: Location, call: ReadRows, tags: list[T], answered: _Answered[T]) -> None:
+    def _ask(
+        self, place: Location, call: ReadRows, tags: list[T], answered: _Answered[T], replicas: ReplicaReads | None
+    ) -> None:
         reply = self._locator.call(place, call, self._patience)
-        when_done(reply, partial(self._take_pages, place, call, tags, answered))
+        when_done(reply, partial(self._take_pages, place, call, tags, answered, replicas))
+        if replicas:
+            replicas.cancel_if_silent(place, reply)
 
     def _take_pages(
-        self, place: Location, call: ReadRows, tags: list[T], answered: _Answered[T], reply: asyncio.Future[Pages]
+        self,
+        place: Location,
+        call: ReadRows,
+        tags: list[T],
+        answered: _Answered[T],
+        replicas: ReplicaReads | None,
+        reply: asyncio.Future[Pages],
     ) -> None:
         if reply.cancelled() or reply.exception():
             answered(tags, None)
         elif (count := len(pages := reply.result().pages)) == len(tags):
             answered(tags, pages)
         else:
-            self._ask(place, replace(call, reads=call.reads[count:]), tags[count:], answered)
+            self._ask(place, replace(call, reads=call.reads[count:]), tags[count:], answered, replicas)
             answered(tags[:count], pages)
 
     def _can_be_merged(self, query: Query) -> bool:
@@ -78,13 +100,15 @@ class RowReads:
         types = (type for column in self._locator.table.columns if column.id in summed for type in column.type.walk())
         return not any(type.kind in (Kind.FLOAT, Kind.DOUBLE) for type in types)
 
-    async def _aggregate_in_parallel(self, query: bytes, read: Read, places: list[Location]) -> Page:
+    async def _aggregate_in_parallel(
+        self, query: bytes, read: Read, places: list[Location], stale: StaleRead | None
+    ) -> Page:
         slots = asyncio.Semaphore(RANGES_AT_ONCE)
 
         async def partials_of(place: Location) -> tuple[bytes, ...]:
             part = replace(read, start=max(read.start, place.start + b"\0"), end=min(read.end, place.end + b"\0"))
             async with slots:
-                return (await self._walk(query, part, finishes=False))[1]
+                return (await self._walk(query, part, stale, finishes=False))[1]
 
         tasks = [self._locator.cluster.tasks.start(partials_of(place)) for place in places]
         try:
@@ -92,10 +116,10 @@ class RowReads:
         finally:
             for task in tasks:
                 task.cancel()
-        return (await self._walk(query, replace(read, end=read.start), partials))[0]
+        return (await self._walk(query, replace(read, end=read.start), stale, partials))[0]
 
     async def _walk(
-        self, query: bytes, read: Read, partials: tuple[bytes, ...] = (), finishes: bool = True
+        self, query: bytes, read: Read, stale: StaleRead | None, partials: tuple[bytes, ...] = (), finishes: bool = True
     ) -> tuple[Page, tuple[bytes, ...]]:
         """Go from range to range until the page is full. Return it, and the state of an unfinished aggregate."""
         locator, backoff = self._locator, Backoff(self._locator.cluster.timeout)
@@ -110,7 +134,10 @@ class RowReads:
             kind = finishes and is_last, is_scan, is_scan and cursor.after is not None
             try:
                 call = ReadRows(place.range, view.schema.generation, query, [packed], partials, *kind)
-                reply = await locator.call(place, call, backoff.attempt_timeout)
+                if stale and (replicas := ReplicaReads.of(locator)):
+                    reply = await replicas.read(place, call, backoff.attempt_timeout, stale)
+                else:
+                    reply = await locator.call(place, call, backoff.attempt_timeout)
             except Unavailable as error:
                 await locator.recover(error, [place], backoff)
                 continue

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from hypercell.client.kernels.page_cut import cut_page
 from hypercell.client.locator import Location, Locator, TableView
 from hypercell.client.plan import Plan, check_spec, make_plan
+from hypercell.client.replica_reads import ReplicaReads
 from hypercell.model.cells import Cells
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.kernels.packing import SchemaMismatch
 from hypercell.model.positions import after_row, before_row, clip, last_parts, row_bound
 from hypercell.model.ranges import END_ROW
+from hypercell.model.replicas import Staleness, StaleRead
 from hypercell.model.scanspec import ScanSpec
 from hypercell.runtime.backoff import Backoff
 from hypercell_idl.rangeserver import InsideRow, Interval, Position, Progress, ScanPage
@@ -42,6 +44,7 @@ class Walk:
         self.is_done = False
         self._locator = locator
         self._spec = spec
+        self._stale = StaleRead(Staleness(spec.stale)) if spec.stale else None
         self._planned: tuple[TableView, Plan] | None = None
         self._pass = 0
         self._origin = TABLE_END if spec.reverse else TABLE_START
@@ -73,7 +76,10 @@ class Walk:
             call = ScanPage(place.range, view.schema.generation, plan.filter, intervals, self._progress, most_bytes)
             call.counts_only = self._spec.counts_rows
             try:
-                page = await self._locator.call(place, call, backoff.attempt_timeout)
+                if self._stale and (replicas := ReplicaReads.of(self._locator)):
+                    page = await replicas.read(place, call, backoff.attempt_timeout, self._stale)
+                else:
+                    page = await self._locator.call(place, call, backoff.attempt_timeout)
             except Unavailable as error:
                 await self._locator.recover(error, [place], backoff)
                 continue

@@ -8,10 +8,11 @@ from enum import IntEnum
 from msgspec import Struct
 
 from hypercell.cql.values import Value
+from hypercell.model.replicas import Staleness
 
 
 class Consistency(IntEnum):
-    """With the protocol's numbers. A level is only checked: at each, a read takes in every acknowledged write."""
+    """With the protocol's numbers. A level is only checked. What lets a read be stale is `Options.staleness`."""
 
     ANY = 0
     ONE = 1
@@ -27,6 +28,9 @@ class Consistency(IntEnum):
 
 
 SERIAL_LEVELS = (Consistency.SERIAL, Consistency.LOCAL_SERIAL)
+# The gateway lets read replicas answer at these levels: for longer than a failover takes, but not one that was lagging.
+STALE_LEVELS = frozenset({Consistency.ONE, Consistency.LOCAL_ONE})
+STALENESS_AT_ONE = Staleness(seconds=60, before_silence=2)
 
 
 class Options(Struct, frozen=True):
@@ -38,3 +42,4 @@ class Options(Struct, frozen=True):
     consistency: Consistency = Consistency.ONE
     serial_consistency: Consistency = Consistency.SERIAL
     hold: Callable[[int], Awaitable[None]] | None = None  # awaited with the bytes that a result has grown to
+    staleness: Staleness | None = None  # that a SELECT accepts from a read replica, while an owner is silent

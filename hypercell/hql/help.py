@@ -14,7 +14,8 @@ TOPICS = {
     "drop namespace": "DROP NAMESPACE [IF EXISTS] name\n\nThe namespace must be empty.",
     "create table": """\
 CREATE TABLE [IF NOT EXISTS] name (definition, ...)
-    [family option | group option | GROUP_COMMIT_INTERVAL ms | KEEP CHANGES n DAYS]... [split]
+    [family option | group option | GROUP_COMMIT_INTERVAL ms
+     | KEEP CHANGES n DAYS | READ REPLICAS n]... [split]
 CREATE TABLE [IF NOT EXISTS] name LIKE other [split]
 CREATE TABLE [IF NOT EXISTS] name WITH 'schema.xml' [split]
 CREATE TABLE [IF NOT EXISTS] name FROM SNAPSHOT snapshot
@@ -33,8 +34,10 @@ ALTER TABLE name WITH 'schema.xml'
 change:  ADD (definition, ...) | MODIFY (definition, ...) | DROP (family, ...)
          DROP [QUALIFIER] INDEX (family, ...) | RENAME COLUMN FAMILY (old, new)
          KEEP CHANGES n SECONDS | MINUTES | HOURS | DAYS | WEEKS | MONTHS
+         READ REPLICAS n
 
 KEEP CHANGES turns the table's change feed on, and KEEP CHANGES 0 turns it off.
+READ REPLICAS has n other servers follow each range, for Python's reads with stale=seconds.
 MODIFY gives a family all its options anew, so restate those that are to stay.
 WITH takes what DESCRIBE TABLE prints, and drops the families that it marks as Deleted.""",
     "rename table": "RENAME TABLE name TO new_name\n\nThe table keeps its id, its cells and its indexes.",

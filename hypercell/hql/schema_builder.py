@@ -22,6 +22,7 @@ from hypercell.hql.statements import (
     KeepChanges,
     Modify,
     Name,
+    ReadReplicas,
     RenameFamily,
 )
 from hypercell.model.errors import Code, HypercellError
@@ -44,7 +45,8 @@ def edited(schema: Schema, changes: Sequence[Change]) -> Schema:
         draft.change_groups_and_indexes(change)
     first_mentions = {name: place for place, name in enumerate(dict.fromkeys(_mentions(changes)))}
     kept = [schema.keep_changes, *(change.seconds for change in changes if isinstance(change, KeepChanges))][-1]
-    return replace(schema, groups=draft.finish(first_mentions), keep_changes=kept)
+    replicas = [schema.read_replicas, *(change.count for change in changes if isinstance(change, ReadReplicas))][-1]
+    return replace(schema, groups=draft.finish(first_mentions), keep_changes=kept, read_replicas=replicas)
 
 
 @dataclass

@@ -42,4 +42,6 @@ def in_place_of(old: Schema, new: Schema) -> Schema:
     if missing := [family.name for family in old.families if family.id not in named]:
         cause = f"the file leaves out column family '{missing[0]}'; to drop it, list it with <Deleted>true</Deleted>"
         raise HypercellError(Code.BAD_SCHEMA, cause)
-    return replace(new, groups=groups, generation=old.generation, keep_changes=old.keep_changes)
+    return replace(
+        new, groups=groups, generation=old.generation, keep_changes=old.keep_changes, read_replicas=old.read_replicas
+    )

@@ -17,6 +17,7 @@ def to_hql(name: str, schema: Schema) -> str:
     options = _options(GROUP_COMMIT_INTERVAL=schema.group_commit_interval or None)
     options += _group_options(schema.group_defaults) + _family_options(schema.family_defaults)
     options += f" KEEP CHANGES {_duration(schema.keep_changes)}" if schema.keep_changes else ""
+    options += f" READ REPLICAS {schema.read_replicas}" if schema.read_replicas else ""
     return f"CREATE TABLE {quoted_if_needed(name)} (\n{definitions}\n){options};\n"
 
 

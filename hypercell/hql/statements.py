@@ -90,7 +90,11 @@ class KeepChanges(Struct, frozen=True):
     seconds: int  # 0 turns the change feed off
 
 
-Change = KeepChanges | Add | Modify | DropFamily | DropIndex | RenameFamily
+class ReadReplicas(Struct, frozen=True):
+    count: int
+
+
+Change = KeepChanges | ReadReplicas | Add | Modify | DropFamily | DropIndex | RenameFamily
 
 
 class CreateTable(Statement, frozen=True):
@@ -102,6 +106,7 @@ class CreateTable(Statement, frozen=True):
     split_rows: tuple[bytes, ...] = ()
     if_not_exists: bool = False
     keep_changes: int = 0  # seconds
+    read_replicas: int = 0
 
 
 class CreateTableLike(Statement, frozen=True):

@@ -22,6 +22,7 @@ from hypercell.hql.statements import (
     ExistsTable,
     KeepChanges,
     Name,
+    ReadReplicas,
     RenameTable,
     ShowCreateTable,
     Truncate,
@@ -35,7 +36,8 @@ MAX_ALTER_ATTEMPTS = 5  # an ALTER is retried if it conflicts with a concurrent 
 
 async def create(context: Context, statement: CreateTable) -> None:
     empty = Schema((), statement.group_defaults, statement.family_defaults, statement.group_commit_interval)
-    schema = edited(empty, [*map(Add, statement.definitions), KeepChanges(statement.keep_changes)])
+    options = KeepChanges(statement.keep_changes), ReadReplicas(statement.read_replicas)
+    schema = edited(empty, [*map(Add, statement.definitions), *options])
     await _create(context, statement, schema)
 
 

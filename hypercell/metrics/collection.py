@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Member
 from hypercell.catalog.names import tables_below
+from hypercell.catalog.records import name_of
 from hypercell.catalog.view import RangeState, View
 from hypercell.metrics.reports import RangeReport, ServerReport, TableReport
 from hypercell.model.errors import Unavailable
@@ -91,7 +92,10 @@ class Surveyor:
     def _range(self, range: RangeState, answers: dict[str, ServerMetrics]) -> RangeReport:
         owner = range.record.owner
         server = self.view.servers.live[owner].name if self.view.is_served(range) else None
-        return RangeReport(range.record, server, answers[owner].ranges.get(range.id) if owner in answers else None)
+        holders = answers.items() if self.view.table(range.table).schema.replica_count else ()
+        replicas = tuple((name_of(id), each.replicas[range.id]) for id, each in holders if range.id in each.replicas)
+        metrics = answers[owner].ranges.get(range.id) if owner in answers else None
+        return RangeReport(range.record, server, metrics, replicas)
 
     def is_behind(self, answers: dict[str, ServerMetrics]) -> bool:
         """Whether a flush or split came between reading the catalog and the servers, so that cells are missed."""

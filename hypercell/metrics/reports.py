@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hypercell.metrics.totals import ratio, total
 from hypercell.model.ranges import RangeRecord, StoreFile
 from hypercell.model.schema import Schema
-from hypercell_idl.metrics import Contents, Counts, RangeMetrics, ServerMetrics, TableMetrics
+from hypercell_idl.metrics import Contents, Counts, RangeMetrics, ReplicaMetrics, ServerMetrics, TableMetrics
 
 CELL_HEADER_BYTES = 32  # see model/kernels/cell.pxd
 
@@ -45,6 +45,7 @@ class RangeReport(NamedTuple):
     record: RangeRecord
     server: str | None  # None while it is not served
     metrics: RangeMetrics | None  # None if its server did not report it
+    replicas: tuple[tuple[str, ReplicaMetrics], ...] = ()  # those that can answer reads, each with its server
 
     @property
     def files(self) -> list[StoreFile]:
@@ -80,6 +81,23 @@ class TableReport:
     def change_file_bytes(self) -> int:
         return sum(self.change_files.values())
 
+    @cached_property
+    def replicas(self) -> list[ReplicaMetrics]:
+        return [replica for range in self.ranges for _, replica in range.replicas]
+
+    @property
+    def replicas_wanted(self) -> int:
+        return self.schema.replica_count * len(self.ranges)
+
+    @property
+    def replica_lag(self) -> float | None:
+        """The greatest, in seconds."""
+        return max((replica.lag for replica in self.replicas), default=None)
+
+    @property
+    def replica_reads(self) -> int:
+        return sum(replica.reads for replica in self.replicas)
+
     def stored_in(self, group: str) -> Stored:
         return Stored.of((file for range in self.ranges for file in range.record.files.get(group, ())), whole=True)
 
@@ -90,6 +108,7 @@ class TableReport:
     @cached_property
     def memory_bytes(self) -> int:
         cell_caches = sum(range.metrics.cache_bytes for range in self.ranges if range.metrics)
+        cell_caches += sum(replica.cache_bytes for replica in self.replicas)
         return cell_caches + sum(metrics.store_bytes for metrics in self.by_server.values())
 
     @cached_property

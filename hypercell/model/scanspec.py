@@ -100,6 +100,7 @@ class ScanSpec:
     return_deletes: bool = False
     reverse: bool = False  # the last interval first, and its last row first; a row's cells keep their order
     counts_rows: bool = False  # only the number of rows is wanted (client/count.py)
+    stale: float | None = None  # seconds: while an owner is silent, a read replica that is no older may answer
 
     @property
     def has_limits(self) -> bool:

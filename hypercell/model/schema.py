@@ -61,6 +61,12 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     typed: TypedTable | None = None  # of a typed table, whose rows are the cells of one family
     keep_changes: int = 0  # seconds, by a cell table's KEEP CHANGES
     views: tuple[StoredView, ...] = ()  # of a typed table, by name
+    read_replicas: int = 0  # by a cell table's READ REPLICAS
+
+    @property
+    def replica_count(self) -> int:
+        """How many read replicas each range should have."""
+        return self.typed.options.read_replicas if self.typed else self.read_replicas
 
     @property
     def feed_seconds(self) -> int:
@@ -72,7 +78,7 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     @property
     def change_retention(self) -> int | None:
         """For how many seconds its ranges record changes: 0 for only while they are needed, None for not at all."""
-        return self.feed_seconds or (0 if self.views else None)
+        return self.feed_seconds or (0 if self.views or self.replica_count else None)
 
     @property
     def families(self) -> list[Family]:

@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.group_format import GroupFormat
 from hypercell.model.limits import MAX_FAMILIES
+from hypercell.model.replicas import MAX_READ_REPLICAS
 from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
 
 Options = TypeVar("Options", FamilyOptions, GroupOptions)
@@ -108,6 +109,7 @@ def _validate(schema: Schema) -> None:
     _require_unique("column family id", (str(family.id) for family in families if family.id))
     _require_range("GROUP_COMMIT_INTERVAL", schema.group_commit_interval, 0, MAX_UINT)
     _require_range("KEEP CHANGES, in seconds,", schema.keep_changes, 0, MAX_KEEP_CHANGES_DAYS * 86_400)
+    _require_range("READ REPLICAS", schema.read_replicas, 0, MAX_READ_REPLICAS)
     _validate_group_options(schema.group_defaults)
     _validate_family_options(schema.family_defaults, "the table's defaults")
     for group in schema.groups:

@@ -86,6 +86,7 @@ class TableOptions(Struct, frozen=True, omit_defaults=True):
     cdc: bool = False
     cdc_retention_seconds: int = 7 * 86_400  # for which `cdc` keeps changes; Cassandra lacks this one
     comment: str = ""
+    read_replicas: int = 0  # Hypercell's own
 
     # The rest are kept and shown, and have no effect.
     additional_write_policy: str = "99p"

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 from msgspec import Struct
 
 from hypercell.model.errors import HypercellError
+from hypercell.model.replicas import StaleRead
 from hypercell.typed.kernels.read_template import ReadTemplate
 from hypercell.typed.requests import Outcome, Read
 from hypercell_idl.typed_rows import Page
@@ -73,8 +74,11 @@ class TypedRows(Protocol):
     def write_if(self, mutation: bytes) -> Future[Outcome]:
         """Apply one conditional mutation."""
 
-    def read(self, read: Read) -> Awaitable[Page]:
-        """Return a page that is full or is the last, from as many ranges as that takes."""
+    def read(self, read: Read, stale: StaleRead | None = None) -> Awaitable[Page]:
+        """Return a page that is full or is the last, from as many ranges as that takes.
+
+        With `stale`, a read replica may answer for a range whose owner is silent.
+        """
 
     def write_each(
         self, mutations: list[bytes], tags: list[T], answered: Callable[[list[T], Outcome | HypercellError], None]
@@ -90,8 +94,10 @@ class TypedRows(Protocol):
         lookups: list[tuple[bytes, bytes]],
         tags: list[T],
         answered: Callable[[list[T], list[Page] | None], None],
+        may_be_stale: bool = False,
     ) -> None:
         """The same for the first pages of what a template has bound. A page may stop short of its limit.
 
-        Nothing is retried: the answer None says that `read` has to find the rows.
+        Nothing is retried: the answer None says that `read` has to find the rows. With `may_be_stale`, it comes as
+        soon as `read` could turn to a replica.
         """

@@ -57,6 +57,13 @@ class RangeMetrics(Struct, array_like=True, frozen=True):
     version: int  # of its record in the catalog, whose files hold the rest
 
 
+class ReplicaMetrics(Struct, array_like=True, frozen=True):
+    table: str
+    lag: float  # seconds since it was last known to have every acknowledged write
+    reads: int  # that it has answered since it was opened here
+    cache_bytes: int  # of memory, for the changes that the owner has not flushed
+
+
 class TableMetrics(Struct, array_like=True, frozen=True):
     counts: Counts
     store_bytes: int  # of memory, for the indexes and cached blocks of its files
@@ -119,6 +126,7 @@ class ServerMetrics(Struct, array_like=True, frozen=True):
     events: list[RangeEvent]
     troubles: list[str]  # such as a flush that fails
     heat: dict[str, Heat]
+    replicas: dict[str, ReplicaMetrics] = {}  # by range
 
 
 class GetMetrics(Call[ServerMetrics]):

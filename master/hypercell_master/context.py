@@ -20,6 +20,7 @@ from hypercell.storage.health import StorageHealth
 from hypercell_idl.rangeserver import ClusterTime
 from hypercell_master.inventory import Inventory
 from hypercell_master.placement import Candidate
+from hypercell_master.replicas import Replicas
 
 RETRY_SECONDS = 0.1
 FAILURE_SECONDS = 0.5  # after a failure that is not transient
@@ -47,6 +48,7 @@ class Context:
         self.refreshes_begun = self.refreshes_ended = 0
         self.view = View(self.catalog, self.changed.set, is_masters=True)
         self.inventory = Inventory(self.view)
+        self.replicas = Replicas(incarnation.id, self.view, self.inventory, self.tasks, self.changed.set)
         self.loads: dict[str, float] = {}  # by range: requests a second, smoothed
         self.server_loads: dict[str, float] = {}  # the same by server
         self.without_storage: set[str] = set()  # the range servers that cannot reach storage

@@ -81,6 +81,8 @@ class GarbageCollector:
             ids = [id for id, (record, _) in ranges.items() if record.owner == owner]
             for failure in (await reconcile(context, owner, dict.fromkeys(ids, table))).values():
                 raise failure
+        if not context.replicas.are_current(table):
+            await context.until(lambda: context.replicas.are_current(table))
         context.reach("drop.closed")
         paths = paths_of(record for record, _ in ranges.values())
         await self._remove_unused({path for path in paths if not path.startswith(folder)})

@@ -35,6 +35,7 @@ class Inventory:
 
     def __init__(self, view: View) -> None:
         self.dropped_tables: set[str] = set()
+        self.replicated_tables: set[str] = set()  # the live ones that ask for read replicas
         self.untaken_snapshots: set[str] = set()  # being taken, or dropped
         self.named_snapshots: dict[str, str] = {}  # the id of each that a user has taken, by path
         self.borrowing_tables = Borrowers()
@@ -82,6 +83,8 @@ class Inventory:
         self._changed_tables.add(id)
         self.borrowing_tables.update(id, old, new)
         (self.dropped_tables.add if new and new.dropped else self.dropped_tables.discard)(id)
+        has_replicas = new and not new.dropped and new.schema.replica_count
+        (self.replicated_tables.add if has_replicas else self.replicated_tables.discard)(id)
 
     def _snapshot_updated(self, id: str, old: SnapshotRecord | None, new: SnapshotRecord | None) -> None:
         self.borrowing_snapshots.update(id, old, new)

@@ -264,7 +264,7 @@ class Schemas:
                     self._view.tables.invalidate(id)
 
     async def settle(self, path: str) -> None:
-        """Wait until each range of a table is served under its current schema."""
+        """Wait until each range of a table is served under its current schema, and no replica under another."""
         name, view = await self.name(path), self._view
         if name is None or not (table := name.record.table):
             return
@@ -275,7 +275,8 @@ class Schemas:
             ranges = view.ranges_of(table)
             for range in ranges:
                 self._context.require_no_problem(range)
-            return all(map(view.is_served, ranges)) and covers_table([range.record for range in ranges])
+            is_served = all(map(view.is_served, ranges)) and covers_table([range.record for range in ranges])
+            return is_served and self._context.replicas.are_current(table)
 
         view.tables.invalidate(table)
         await self._context.until(is_settled)

@@ -113,6 +113,7 @@ class Master:
         context.refreshed.set()
         context.refreshed.clear()
         if context.has_claim:
+            context.replicas.step()
             self._collector.finish_drops()
             await self._assignment.step()
 

@@ -37,6 +37,7 @@ _SERVER: Definitions[ServerMetrics] = {
     "uptime_seconds": ("Time since the server joined.", lambda s: s.uptime),
     "cpu_seconds_total": ("CPU time of the process.", lambda s: s.cpu_seconds),
     "ranges": ("Ranges that it serves.", lambda s: len(s.ranges)),
+    "replicas": ("Read replicas that it keeps.", lambda s: len(s.replicas)),
     "troubles": ("Background jobs that fail, damaged files, and stalled writes.", lambda s: len(s.troubles)),
     "resident_bytes": ("Resident memory of the process.", lambda s: s.gauges.resident),
     "budget_bytes": ("The setting memory.budget.", lambda s: s.gauges.budget),
@@ -59,6 +60,9 @@ _TABLE: Definitions[TableReport] = {
     "value_bytes": ("Values of those cells.", lambda t: t.contents.value_bytes),
     "disk_bytes": ("Size of its cell stores.", lambda t: t.stored.disk_bytes),
     "change_file_bytes": ("Size of the files that its change feed keeps.", lambda t: t.change_file_bytes),
+    "replicas": ("Read replicas of its ranges that can answer.", lambda t: len(t.replicas)),
+    "replicas_wanted": ("Read replicas that it asks for, over all its ranges.", lambda t: t.replicas_wanted),
+    "replica_lag_seconds": ("The longest time since one of them was known to be current.", lambda t: t.replica_lag),
     "memory_bytes": ("Its cell caches, indexes and cached blocks.", lambda t: t.memory_bytes),
     "compression_ratio": ("Size of its flushed cells, over that on disk.", lambda t: t.stored.compression),
 }

@@ -21,6 +21,7 @@ from hypercell_rangeserver.lifecycle.maintenance import Maintenance
 from hypercell_rangeserver.lifecycle.range_registry import Failures, RangeRegistry
 from hypercell_rangeserver.lifecycle.restamping import is_from_the_future
 from hypercell_rangeserver.lifecycle.snapshot_pins import pin
+from hypercell_rangeserver.replicas.registry import ReplicaRegistry
 from hypercell_rangeserver.serving.held_rows import HeldRows
 from hypercell_rangeserver.serving.metrics_report import metrics_of
 from hypercell_rangeserver.serving.read_only import ReadOnly
@@ -39,6 +40,7 @@ class RangeServer:
     def __init__(self, env: Environment, incarnation: Incarnation) -> None:
         self.host = Host(env, incarnation)
         self.registry = RangeRegistry(self.host)
+        self.replicas = ReplicaRegistry(self.host, env.clock.monotonic)
         self.verifier = Verifier(self.host, self.registry)
         self._maintenance = Maintenance(self.host, self.registry)
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)
@@ -67,6 +69,7 @@ class RangeServer:
         # Each step runs even if the one before fails or is cancelled.
         async with contextlib.AsyncExitStack() as at_exit:
             at_exit.callback(self.registry.close)
+            at_exit.callback(self.replicas.close)
             at_exit.push_async_callback(self._view_ranges.close)
             at_exit.push_async_callback(host.tasks.close)
             at_exit.push_async_callback(host.incarnation.close)
@@ -113,7 +116,7 @@ class RangeServer:
         return loads
 
     def get_metrics(self, call: GetMetrics) -> ServerMetrics:
-        return metrics_of(self.host, self.registry.all(), self._troubles(), call.take_heat)
+        return metrics_of(self.host, self.registry.all(), self.replicas, self._troubles(), call.take_heat)
 
     def stop(self, call: calls.Stop) -> None:
         self._dismissed.set()
@@ -130,8 +133,8 @@ class RangeServer:
         host, credits = self.host, self.host.engine.time.credits
         host.engine.time.follow(time)
         if host.engine.time.credits != credits:
-            for range in self.registry.all():
-                range.tree.follow(range.tree.record)
+            for tree in (*(range.tree for range in self.registry.all()), *self.replicas.trees()):
+                tree.follow(tree.record)
         if is_from_the_future(host, host.clock.now()) and not self._is_leaving:
             self._is_leaving = True
             leaving = host.tasks.start(self._give_ranges_back())

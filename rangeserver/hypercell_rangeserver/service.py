@@ -8,13 +8,15 @@ from typing import Any
 
 from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
+from hypercell.model.errors import HypercellError
 from hypercell.service.member import MemberService, environment
 from hypercell.service.options import MemberOptions
-from hypercell_idl import backup, changes, typed_rows
+from hypercell_idl import backup, changes, replicas, typed_rows
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics
 from hypercell_rangeserver.server import RangeServer
 from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes
+from hypercell_rangeserver.serving.replica_reads import read_replica
 from hypercell_rangeserver.serving.typed_reads import read_rows
 from hypercell_rangeserver.serving.typed_writes import reserve_time, resolve_mutation
 from hypercell_rangeserver.serving.views.steps import check_for_views
@@ -48,6 +50,9 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         changes.ReadHeldRows: lambda server, call: server.host.tasks.start(
             server.held_rows.read(server.registry[call.range], call)
         ),
+        replicas.HoldReplicas: lambda server, call: server.replicas.hold(call),
+        replicas.ScanReplica: lambda server, call: read_replica(server.host, server.replicas, call),
+        replicas.ReadReplicaRows: lambda server, call: read_replica(server.host, server.replicas, call),
         calls.Compact: lambda server, call: server.host.tasks.start(server.compact(call)),
         calls.Reconcile: RangeServer.reconcile,
         calls.Heartbeat: RangeServer.heartbeat,
@@ -68,7 +73,12 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
 
 
 def _table_of(server: RangeServer, id: str) -> tuple[str, int]:
-    range = server.registry[id]
+    try:
+        range = server.registry[id]
+    except HypercellError:
+        if replica := server.replicas.by_range.get(id):
+            return replica.version
+        raise
     return range.tree.table, range.tree.layout.generation
 
 

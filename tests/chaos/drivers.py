@@ -38,9 +38,11 @@ class Native:
         table = await self._client.table(self._path)
         return [cell[:5] for cell in (await table.get_row(row)).unpack()]
 
-    async def scan(self, first, last, reverse):
+    async def scan(self, first, last, reverse, stale=None):
         table = await self._client.table(self._path)
-        pages = table.scan(ScanSpec(row_intervals=(RowInterval(first, True, last, True),), reverse=reverse))
+        pages = table.scan(
+            ScanSpec(row_intervals=(RowInterval(first, True, last, True),), reverse=reverse, stale=stale)
+        )
         return [cell[:5] async for page in pages for cell in page.unpack()]
 
 

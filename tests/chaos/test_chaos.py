@@ -38,7 +38,7 @@ def test_a_cluster_keeps_its_promises_under_seeded_faults(chaos):
     status, counts = chaos("--seed=1", "--seconds=45")
     assert (status, counts["violations"]) == (0, 0)
     assert counts["faults"] >= 4
-    assert min(counts[kind] for kind in ("write", "get", "scan", "swap", "increment")) >= 10
+    assert min(counts[kind] for kind in ("write", "get", "scan", "swap", "increment", "stale read")) >= 10
     assert min(counts[f"CQL {kind}"] for kind in ("write", "logged batch", "get", "scan", "swap", "add")) >= 10
     assert counts["reverse scan"] > 0
     assert counts["consumer killed"] >= 2

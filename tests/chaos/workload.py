@@ -13,6 +13,7 @@ from hypercell.model.schema import AccessGroup, Family, FamilyOptions, Schema
 from hypercell.model.units import SECOND
 from hypercell.runtime.clock import TOLERANCE
 from tests.chaos.contested import ContestedRows
+from tests.chaos.drivers import Native
 from tests.chaos.history import Read, Violation, Write, cells_of
 
 ROWS = [b"row%03d" % number for number in range(200)]
@@ -27,12 +28,14 @@ SCHEMA = Schema(
         ),
     ),
     keep_changes=TTL_SECONDS,
+    read_replicas=1,
 )
 CONTESTED_ROWS = ROWS[20::50]
 WRITERS, READERS, CHANGERS = 4, 3, 3  # for each driver. Several, so that one that waits for a range does not stop all
 PAUSE_SECONDS = 0.15  # the mean, between the calls of each
 MOST_ROWS_WRITTEN, MOST_ROWS_SCANNED = 4, 20
 SCAN_SHARE = 0.25
+STALE_SHARE, STALE_SECONDS = 0.3, 3  # of the native clients' reads, and the age that those allow a replica
 
 # What a fault may do to a call. Any other error is a violation.
 EXCUSED = {Code.REQUEST_TIMEOUT, Code.STORAGE_FULL, Code.WRITE_IN_DOUBT, Code.COMM_BROKEN_CONNECTION}
@@ -75,11 +78,16 @@ class Workload:
             self.writes.append(Write(id, tuple(rows), began, acknowledged))
         return acknowledged is not None
 
-    async def read(self, driver, first, last, reverse=False):
-        """Return whether it was answered."""
-        began = self._clock()
-        with self._counting("get" if first == last else "reverse scan" if reverse else "scan"):
-            cells = await (driver.get_row(first) if first == last else driver.scan(first, last, reverse))
+    async def read(self, driver, first, last, reverse=False, stale=0):
+        """Return whether it was answered. One that allows a replica is checked as if it had begun that much earlier."""
+        began = self._clock() - stale
+        with self._counting(
+            "stale read" if stale else "get" if first == last else "reverse scan" if reverse else "scan"
+        ):
+            if stale:
+                cells = await driver.scan(first, last, reverse, stale)
+            else:
+                cells = await (driver.get_row(first) if first == last else driver.scan(first, last, reverse))
             self._check_timestamps(cells)
             cells = [cell[:4] for cell in cells]
             if reverse:
@@ -112,12 +120,13 @@ class Workload:
         return self.write(driver, rng.sample(ROWS, rng.randint(1, MOST_ROWS_WRITTEN)))
 
     def _read_any(self, driver, rng):
+        stale = STALE_SECONDS if isinstance(driver, Native) and rng.random() < STALE_SHARE else 0
         if rng.random() < SCAN_SHARE:
             rows = ROWS[rng.randrange(len(ROWS)) :][: rng.randint(2, MOST_ROWS_SCANNED)]
-            return self.read(driver, rows[0], rows[-1], reverse=rng.random() < 0.5 and not self._is_cql)
+            return self.read(driver, rows[0], rows[-1], reverse=rng.random() < 0.5 and not self._is_cql, stale=stale)
         # A stale server shows first in a row that has just been written.
         row = rng.choice(self.writes[-1].rows if self.writes and rng.random() < 0.5 else ROWS)
-        return self.read(driver, row, row)
+        return self.read(driver, row, row, stale=stale)
 
     async def _change_any(self, driver, rng):
         row = rng.choice(CONTESTED_ROWS)

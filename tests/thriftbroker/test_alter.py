@@ -23,11 +23,11 @@ def test_a_family_is_renamed_and_keeps_its_cells(client, ns, schema):
 
 
 def test_the_change_feed_stays_on_though_the_struct_lacks_it(client, ns, schema):
-    client.hql_query(ns, "ALTER TABLE t KEEP CHANGES 2 DAYS")
+    client.hql_query(ns, "ALTER TABLE t KEEP CHANGES 2 DAYS READ REPLICAS 1")
     schema = client.table_get_schema(ns, "t")
     schema.column_families[b"a"].name = "z"
     client.table_alter(ns, "t", schema)
-    assert "KEEP CHANGES 2 DAYS" in str(client.hql_query(ns, "SHOW CREATE TABLE t").results)
+    assert "KEEP CHANGES 2 DAYS READ REPLICAS 1" in str(client.hql_query(ns, "SHOW CREATE TABLE t").results)
 
 
 @pytest.mark.parametrize("how", ["marked", "left out"])

@@ -18,6 +18,7 @@ async def start(
     keyspace: str | None,
     bind: Bind = no_values,
     page_size: int = PAGE_ROWS,
+    stale: float | None = None,
 ) -> Execution:
     """Like `Runner.start`. A SELECT with INTO FILE has written the whole file when it returns, and gives no rows."""
     statement = split_extensions(text)
@@ -27,8 +28,8 @@ async def start(
         options = Options(bind(prepared))
         return Execution(runner.session, prepared, options, await explain(runner.backend.client, prepared, options))
     if statement.file is None:
-        return await runner.start(text, keyspace, bind, page_size)
-    execution = await runner.start(statement.text, keyspace, bind, BULK_PAGE_ROWS)
+        return await runner.start(text, keyspace, bind, page_size, stale)
+    execution = await runner.start(statement.text, keyspace, bind, BULK_PAGE_ROWS, stale)
     await _export(execution, files, statement.file)
     return execution._replace(first=Void(execution.first.warnings))
 

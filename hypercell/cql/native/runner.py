@@ -23,6 +23,7 @@ from hypercell.cql.session import Session
 from hypercell.cql.values import Value
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB
+from hypercell.model.replicas import Staleness
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import SharedRun
 
@@ -100,9 +101,11 @@ class Runner:
             self._keep(key, prepared)
         return prepared
 
-    async def run(self, text: str, keyspace: str | None = None, bind: Bind = no_values) -> Result:
+    async def run(
+        self, text: str, keyspace: str | None = None, bind: Bind = no_values, stale: float | None = None
+    ) -> Result:
         """Return the whole result at once."""
-        return (await self.start(text, keyspace, bind, page_size=0)).first
+        return (await self.start(text, keyspace, bind, page_size=0, stale=stale)).first
 
     async def pages(
         self, text: str, keyspace: str | None = None, bind: Bind = no_values, page_size: int = PAGE_ROWS
@@ -111,9 +114,15 @@ class Runner:
             yield page
 
     async def start(
-        self, text: str, keyspace: str | None = None, bind: Bind = no_values, page_size: int = PAGE_ROWS
+        self,
+        text: str,
+        keyspace: str | None = None,
+        bind: Bind = no_values,
+        page_size: int = PAGE_ROWS,
+        stale: float | None = None,
     ) -> Execution:
-        """Run a statement as far as its first page."""
+        """Run a statement as far as its first page. A SELECT accepts a read replica that is up to `stale` s old."""
+        staleness = Staleness(stale) if stale else None
         while True:
             prepared = await self.prepare(text, keyspace)
             try:
@@ -122,7 +131,7 @@ class Runner:
                 if prepared.is_current(await self.schema()):
                     raise
                 continue
-            options = Options(values, page_size if prepared.plan.can_be_paged else 0)
+            options = Options(values, page_size if prepared.plan.can_be_paged else 0, staleness=staleness)
             with suppress(Unprepared):  # nothing was applied, and the schema is now newer
                 return Execution(self.session, prepared, options, await self.session.execute(prepared, options))
 

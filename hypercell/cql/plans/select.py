@@ -18,6 +18,7 @@ from hypercell.cql.plans.operands import NotPlain
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.select_rules import check_select, ordering
 from hypercell.cql.plans.shortcuts import ReadShortcut
+from hypercell.cql.plans.stale_reads import StaleSource
 from hypercell.cql.plans.system_source import system_source
 from hypercell.cql.restrictions import IndexUse, Where
 from hypercell.cql.results import Columns, Rows
@@ -92,7 +93,9 @@ class Select(Plan):
         stored = None if self._is_system else backend.rows(table)
         if stored and not stored.storage_id:
             await stored.locate()
-        source = stored or await system_source(backend, self._where, values)
+        allowed = options.staleness if table.options.read_replicas else None
+        stale = StaleSource(stored, allowed) if stored and allowed else None
+        source: Source = stale or stored or await system_source(backend, self._where, values)
         storage_id = stored.storage_id if stored else ""
         source, read = self._with_outputs(source, read, projection.leaves, values)
         reader = paged_reads.Reader(source, projection, options, storage_id)
@@ -106,7 +109,7 @@ class Select(Plan):
             raise HypercellError(Code.TABLE_NOT_FOUND, f"{table.keyspace}.{table.name} keeps being replaced")
         if reader.follows_other_rows:
             raise InvalidRequest("the table was truncated or restored since the last page; start the query again")
-        return replace(rows, warnings=self._warnings())
+        return replace(rows, warnings=self._warnings() + (stale.warnings() if stale else ()))
 
     def read_for(self, options: Options) -> Read:
         """Return which rows it reads, with no outputs yet."""

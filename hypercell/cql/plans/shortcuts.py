@@ -13,7 +13,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from hypercell.cql.failures import STALE_SCHEMA, protocol_error
-from hypercell.cql.options import SERIAL_LEVELS, Consistency
+from hypercell.cql.options import SERIAL_LEVELS, STALE_LEVELS, Consistency
 from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.plans.operands import NotPlain, plain
 from hypercell.cql.plans.paged_reads import next_state
@@ -89,6 +89,7 @@ class ReadShortcut:
         lookup = Lookup(partition, prefix, bounds.get(True), bounds.get(False))
         self._template = ReadTemplate(layout_of(where.table), query, lookup, markers)
         self._table, self._columns = where.table, columns
+        self._has_replicas = where.table.options.read_replicas > 0
         given = limit and plain(limit)
         self._limit = given if isinstance(given, Marker) else int.from_bytes(given, signed=True) if given else NO_LIMIT
 
@@ -99,6 +100,7 @@ class ReadShortcut:
             by_limit = {}
             for execution in group.executions:
                 by_limit.setdefault(_integer_at(execution.wire_values(), limit.index), []).append(execution)
+        may_be_stale = self._has_replicas and group.consistency in STALE_LEVELS
         for own_limit, executions in by_limit.items():
             wanted = group.page_size if 0 < group.page_size < own_limit else own_limit
             try:
@@ -109,7 +111,7 @@ class ReadShortcut:
                 group.answer(executions, None)
             else:
                 answered = partial(self._answered, group, rows.storage_id, wanted, own_limit)
-                rows.look_up_each(self._template, lookups, executions, answered)
+                rows.look_up_each(self._template, lookups, executions, answered, may_be_stale)
 
     def _answered(
         self, group: Group[E], storage_id: str, wanted: int, limit: int, executions: list[E], pages: list[Page] | None

@@ -20,6 +20,7 @@ _OPTION_ORDER = """
     memtable crc_check_chance default_time_to_live extensions gc_grace_seconds incremental_backups max_index_interval
     memtable_flush_period_in_ms min_index_interval read_repair speculative_retry
 """
+_OWN_OPTIONS = ("cdc_retention_seconds", "read_replicas")  # shown only if they were changed, as Cassandra refuses them
 
 
 def keyspace_statement(keyspace: Keyspace) -> str:
@@ -44,10 +45,7 @@ def table_statement(table: TypedTable, with_internals: bool) -> str:
     name, virtual = f"{quote_name(table.keyspace)}.{quote_name(table.name)}", table.keyspace in VIRTUAL
     dropped = table.dropped if with_internals else ()
     body = f"TABLE {name} {_block(_definitions(table, [record.column for record in dropped]))} WITH "
-    options = ["comment"] if virtual else _OPTION_ORDER.split()
-    if table.options.cdc_retention_seconds != TableOptions().cdc_retention_seconds:  # Cassandra would refuse it
-        options.append("cdc_retention_seconds")
-    body += _options(table, options, with_internals)
+    body += _options(table, ["comment"] if virtual else _OPTION_ORDER.split(), with_internals)
     lines = [_virtual("Table", name, f"VIRTUAL {body}") if virtual else f"CREATE {body}"]
     for record in dropped:
         lines.append(f"ALTER TABLE {name} DROP {quote_name(record.column.name)} USING TIMESTAMP {record.dropped_at};")
@@ -82,7 +80,8 @@ def _options(table: TypedTable, names: list[str], with_internals: bool) -> str:
         f"{quote_name(column.name)} {'DESC' if column.descending else 'ASC'}" for column in table.clustering_key
     ]:
         options.append(f"CLUSTERING ORDER BY ({', '.join(order)})")
-    options += (f"{name} = {_option(getattr(table.options, name, ()))}" for name in names)
+    own = [name for name in _OWN_OPTIONS if getattr(table.options, name) != getattr(TableOptions(), name)]
+    options += (f"{name} = {_option(getattr(table.options, name, ()))}" for name in (*names, *own))
     return "\n    AND ".join(options) + ";"
 
 

@@ -14,6 +14,7 @@ from hypercell.cql.schema import option_values as values
 from hypercell.cql.schema.option_values import MAX_INT, Rule, choice, get_map, get_text, integer
 from hypercell.cql.syntax import ast
 from hypercell.cql.values.float_text import double_text
+from hypercell.model.replicas import MAX_READ_REPLICAS
 from hypercell.model.typed_schema import TableOptions, TextMap
 
 MAX_TTL_SECONDS = 20 * 365 * 86_400
@@ -97,7 +98,7 @@ def _word(*words: str, upper: bool = False) -> Callable[[ast.Options, str], str]
 
 
 _LEAST = {
-    **dict.fromkeys(["default_time_to_live", "gc_grace_seconds", "memtable_flush_period_in_ms"], 0),
+    **dict.fromkeys(["default_time_to_live", "gc_grace_seconds", "memtable_flush_period_in_ms", "read_replicas"], 0),
     **dict.fromkeys(["cdc_retention_seconds", "min_index_interval", "max_index_interval"], 1),
 }
 _READERS: dict[str, Callable[[ast.Options, str], object]] = {
@@ -146,6 +147,8 @@ def _with_changes(options: TableOptions, given: ast.Options) -> TableOptions:
             raise ConfigurationError(f"{name} must be at least {least}, not {getattr(options, name)}")
     if options.default_time_to_live > MAX_TTL_SECONDS:
         raise ConfigurationError(f"default_time_to_live can be at most {MAX_TTL_SECONDS}, which is 20 years")
+    if options.read_replicas > MAX_READ_REPLICAS:
+        raise ConfigurationError(f"read_replicas can be at most {MAX_READ_REPLICAS}, not {options.read_replicas}")
     if not _MIN_FALSE_POSITIVES < options.bloom_filter_fp_chance <= 1:
         raise ConfigurationError(f"bloom_filter_fp_chance must be above {_MIN_FALSE_POSITIVES}, and at most 1")
     if not 0 <= options.crc_check_chance <= 1:

@@ -27,6 +27,7 @@ from hypercell.hql.statements import (
     KeepChanges,
     Modify,
     Name,
+    ReadReplicas,
     RenameFamily,
 )
 from hypercell.hql.syntax.literals import BUILDERS, Option, builds, by_keyword, offset_of, parse_error, unquoted
@@ -50,8 +51,8 @@ def create_table(
     given = _given(options)
     interval = given.get("GROUP_COMMIT_INTERVAL", 0)
     defaults = _group_options(given), _family_options(given)
-    kept = given.get("KEEP CHANGES", 0)
-    return CreateTable(table, definitions, *defaults, interval, split_rows or (), bool(if_not_exists), kept)
+    additions = given.get("KEEP CHANGES", 0), given.get("READ REPLICAS", 0)
+    return CreateTable(table, definitions, *defaults, interval, split_rows or (), bool(if_not_exists), *additions)
 
 
 @builds
@@ -161,6 +162,12 @@ def keep_changes(keyword: Token, amount: Token, unit_seconds: int | None) -> Opt
 def change_retention(option: Option) -> list[Change]:
     seconds: Any = option.value
     return [KeepChanges(seconds)]
+
+
+@builds
+def change_replicas(option: Option) -> list[Change]:
+    count: Any = option.value
+    return [ReadReplicas(count)]
 
 
 @builds

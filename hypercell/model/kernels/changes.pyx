@@ -72,3 +72,18 @@ def last_row_break(bytes cells):
             before, row, count = row, cell.row, 0
         count += 1
     return bytes_of(before), bytes_of(row), count
+
+
+def cut_at_range_deletes(bytes cells):
+    """Return a cell table's changes in parts, in their order. Each delete of a row interval is a part by itself."""
+    cdef Slice rest = slice_of(cells)
+    cdef size_t size = rest.size, first = 0, at = 0
+    cdef Cell cell
+    parts = []
+    while take_cell(&rest, &cell):
+        if cell.op == DELETE_ROWS:
+            parts += cells[first:at], cells[at:size - rest.size]
+            first = size - rest.size
+        at = size - rest.size
+    parts.append(cells[first:])
+    return [part for part in parts if part]

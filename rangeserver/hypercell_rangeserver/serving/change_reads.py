@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import KIB
@@ -20,7 +21,7 @@ def feed_bounds(range: Range, call: ReadFeedBounds) -> FeedBounds:
 
 
 async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
-    tree, changes = range.tree, range.changes
+    tree, changes, began = range.tree, range.changes, time.monotonic()
     _require_answerable(range, call.generation)
     if not tree.start <= call.start < call.end <= tree.end:
         raise Unavailable(Code.NOT_SERVING, "the rows are not in this range")
@@ -29,12 +30,12 @@ async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
     if call.wait > 0 and call.after >= changes.durable:
         await asyncio.wait([changes.next_change()], timeout=min(call.wait, MAX_WAIT_SECONDS))
         _require_answerable(range, call.generation)
-    durable = changes.durable
+    moment = changes.durable, range.pending.now(), time.monotonic() - began
     if call.wait > 0 and not changes.is_small_after(call.after, WAITED_PAGE_BYTES):
-        return ChangePage(b"", call.after, durable, tree.record.flushed_revision)
+        return ChangePage(b"", call.after, *moment)
     cells, through = await changes.read(call.start, call.end, call.after)
     tree.load += bool(cells)
-    return ChangePage(cells, through, durable, tree.record.flushed_revision)
+    return ChangePage(cells, through, *moment)
 
 
 def _require_answerable(range: Range, generation: int) -> None:

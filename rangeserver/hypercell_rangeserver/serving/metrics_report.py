@@ -14,12 +14,15 @@ from hypercell_idl.metrics import Contents, Gauges, Heat, RangeMetrics, ServerMe
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.replicas.registry import ReplicaRegistry
 
 
-def metrics_of(host: Host, ranges: list[Range], troubles: list[str], take_heat: bool) -> ServerMetrics:
+def metrics_of(
+    host: Host, ranges: list[Range], replicas: ReplicaRegistry, troubles: list[str], take_heat: bool
+) -> ServerMetrics:
     metrics, stores = host.metrics, defaultdict[str, set[CellStore]](set)
-    for range in ranges:
-        stores[range.tree.table].update(*range.tree.stores.values())
+    for tree in (*(range.tree for range in ranges), *replicas.trees()):
+        stores[tree.table].update(*tree.stores.values())
     metrics.forget_absent(stores)
     heat = {table: _take_heat(meter) for table, meter in metrics.tables.items() if take_heat}
     return ServerMetrics(
@@ -39,6 +42,7 @@ def metrics_of(host: Host, ranges: list[Range], troubles: list[str], take_heat: 
         events=list(metrics.events),
         troubles=troubles,
         heat={table: each for table, each in heat.items() if each.read.cells or each.written.cells or each.stretches},
+        replicas=replicas.metrics(),
     )
 
 

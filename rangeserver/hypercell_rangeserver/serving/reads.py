@@ -15,6 +15,7 @@ from hypercell_rangeserver.engine.scan_midpoint import middle_row
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.serving.read_admission import admitted_page
+from hypercell_rangeserver.serving.readable import Readable
 
 
 class Reads:
@@ -34,13 +35,17 @@ class Reads:
         return admitted_page(self._host, call, self._read_page)
 
     def _read_page(self, call: calls.ScanPage) -> Any:
-        range, began = self._registry[call.range], perf_counter_ns()
-        range.require_serving(call.generation)
-        if any(start[0] <= range.tree.start or end > after_row(range.tree.end) for start, end in call.intervals):
-            raise Unavailable(Code.NOT_SERVING, "the interval is not in this range")
-        if call.filter.reverse and call.intervals:
-            return range.metrics.page_read(call, began, ReverseScan(range.read_view(), call).page())
-        return range.metrics.page_read(call, began, read_page(range.read_view(), call))
+        return read_scan_page(self._registry[call.range], call)
 
     def middle_row(self, call: calls.MiddleRow) -> object:
         return self._host.tasks.start(middle_row(self._registry[call.range].read_view(), call))
+
+
+def read_scan_page(range: Readable, call: calls.ScanPage) -> Any:
+    began = perf_counter_ns()
+    range.require_serving(call.generation)
+    if any(start[0] <= range.tree.start or end > after_row(range.tree.end) for start, end in call.intervals):
+        raise Unavailable(Code.NOT_SERVING, "the interval is not in this range")
+    if call.filter.reverse and call.intervals:
+        return range.metrics.page_read(call, began, ReverseScan(range.read_view(), call).page())
+    return range.metrics.page_read(call, began, read_page(range.read_view(), call))

@@ -8,10 +8,10 @@ from time import perf_counter_ns
 from hypercell.model.errors import Code, HypercellError
 from hypercell_idl.typed_rows import Pages, ReadRows
 from hypercell_rangeserver.engine.kernels.row_scan import RowScan
-from hypercell_rangeserver.lifecycle.range import Range
+from hypercell_rangeserver.serving.readable import Readable
 
 
-def read_rows(range: Range, call: ReadRows) -> object:
+def read_rows(range: Readable, call: ReadRows) -> object:
     began = perf_counter_ns()
     range.require_serving(call.generation, typed=True)
     try:
@@ -21,13 +21,13 @@ def read_rows(range: Range, call: ReadRows) -> object:
     return _reply(range, call, began, scan) if isinstance(scan, RowScan) else _once_finished(range, call, began, scan)
 
 
-async def _once_finished(range: Range, call: ReadRows, began: int, scan: Awaitable[RowScan]) -> Pages:
+async def _once_finished(range: Readable, call: ReadRows, began: int, scan: Awaitable[RowScan]) -> Pages:
     try:
         return _reply(range, call, began, await scan)
     except ValueError as error:
         raise HypercellError(Code.INVALID_ARGUMENT, str(error)) from error
 
 
-def _reply(range: Range, call: ReadRows, began: int, scan: RowScan) -> Pages:
+def _reply(range: Readable, call: ReadRows, began: int, scan: RowScan) -> Pages:
     range.metrics.rows_read(call, began, scan)
     return Pages(scan.pages, scan.partial)

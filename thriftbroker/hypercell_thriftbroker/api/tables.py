@@ -23,7 +23,8 @@ async def alter(caller: Caller, ns: int, name: bytes, struct: Any) -> None:
     path, edited = caller.path(ns, name), schema_of(struct)
     if await caller.client.table_exists(path):  # if not, the master says what is wrong
         stored = (await _reloaded(caller, ns, name)).schema
-        edited = replace(with_exact_numbers(edited, stored), keep_changes=stored.keep_changes)  # the IDL lacks it
+        edited = with_exact_numbers(edited, stored)
+        edited = replace(edited, keep_changes=stored.keep_changes, read_replicas=stored.read_replicas)  # not in the IDL
         if edited.generation == stored.generation:  # otherwise the master reports the conflict
             check_left_out(edited, stored)
     await caller.client.alter_table(path, edited)

@@ -1,0 +1,181 @@
+"""One read replica. It follows its range's record in the catalog, and the changes that the owner has synced."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+from contextlib import nullcontext
+
+from hypercell.catalog import records
+from hypercell.catalog.records import TableRecord
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.ranges import RangeRecord
+from hypercell.rpc.channel import Channel
+from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.tasks import dismiss
+from hypercell_idl.changes import ChangePage, ReadChanges
+from hypercell_idl.rangeserver import Compact, Compaction
+from hypercell_idl.replicas import TableVersion
+from hypercell_rangeserver.engine.layout import Layout
+from hypercell_rangeserver.engine.read_view import ReadView
+from hypercell_rangeserver.engine.row_view import RowView
+from hypercell_rangeserver.engine.tree import LsmTree
+from hypercell_rangeserver.metrics.requests import RequestMetrics
+from hypercell_rangeserver.replicas.commons import Commons
+from hypercell_rangeserver.replicas.contents import Contents
+
+WAIT_SECONDS = 0.5  # for a change, in one call. So the replica of an idle range is up to this old.
+PACE_SECONDS = 0.01  # between calls once it has caught up, so that a busy range sends few and full pages
+CALL_SECONDS = 5
+LONGEST_PAUSE_SECONDS = 0.5  # after a failure
+
+logger = logging.getLogger(__name__)
+
+
+class Replica:
+    """It stands for one generation of its table's schema. Only its own task changes its contents."""
+
+    metrics: RequestMetrics  # once it has contents
+
+    def __init__(self, commons: Commons, id: str, version: TableVersion) -> None:
+        self.id = id
+        self.version = version
+        self.contents: Contents | None = None
+        self.reads = 0
+        self._commons = commons
+        self._host = commons.host
+        self._current_at = -math.inf  # it has every write that was acknowledged by this reading of the clock
+        self._goal: tuple[int, float] | None = None  # while behind: a revision, and the `_current_at` that it gives
+        self._record_changed = asyncio.get_running_loop().create_future()
+        self._record_changed.set_result(None)
+        self._flush: asyncio.Future[None] | None = None  # the last that the owner was asked for
+        self._task = self._host.tasks.start(self._run())
+
+    @property
+    def age(self) -> float:
+        """Seconds since it was last known to have every acknowledged write; infinite if it never was."""
+        return self._commons.now() - self._current_at
+
+    @property
+    def tree(self) -> LsmTree:
+        return self._require_contents().tree
+
+    def require_serving(self, generation: int, typed: bool = False) -> None:
+        """Without the lease, the master may have given up telling this server of a DROP or a revoked right."""
+        if not self._host.incarnation.holds_lease():
+            raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
+        if generation != self.version[1] or typed == (self.tree.layout.rows is None):
+            raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
+
+    def read_view(self) -> ReadView:
+        return ReadView(self.tree, self._require_contents().moment)
+
+    def row_view(self) -> RowView:
+        return RowView(self.tree, self._require_contents().moment)
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._set_contents(None)
+
+    def _require_contents(self) -> Contents:
+        if self.contents is None:
+            raise Unavailable(Code.NOT_SERVING, f"the replica of the range {self.id} is not open")
+        return self.contents
+
+    def _set_contents(self, contents: Contents | None) -> None:
+        before, self.contents = self.contents, contents
+        if before and before is not contents:
+            before.close()
+        if contents is None:
+            self._current_at, self._goal = -math.inf, None
+        elif contents is not before:
+            self.metrics = RequestMetrics(self._host.metrics, contents.tree)
+        self._commons.note_memory(self.id, contents.memory if contents else 0)
+
+    async def _run(self) -> None:
+        backoff, is_current = _backoff(), False
+        while True:
+            try:
+                if self._record_changed.done():
+                    await self._read_record()
+                is_current = await self._follow_owner(WAIT_SECONDS if is_current else 0)
+                backoff = _backoff()
+            except Exception as error:
+                if not isinstance(error, HypercellError):  # a page may be half applied
+                    logger.exception("the replica of the range %s failed, and starts again", self.id)
+                    self._set_contents(None)
+                    self._note_record_change()
+                is_current = False
+                await asyncio.sleep(backoff.next_pause())
+
+    def _note_record_change(self) -> None:
+        if not self._record_changed.done():
+            self._record_changed.set_result(None)
+
+    async def _read_record(self) -> None:
+        self._record_changed = asyncio.get_running_loop().create_future()
+        catalog, (table, generation) = self._host.incarnation.catalog, self.version
+        try:
+            await catalog.sync()
+            stored = await catalog.get(records.range_node(table, self.id), RangeRecord, self._note_record_change)
+            if stored is None or stored.record.generation != generation:
+                self._set_contents(None)
+            else:
+                await self._commons.look_up(stored.record.owner)
+                contents = self.contents
+                self._set_contents(await (contents.following if contents else self._open)(stored.record))
+        except HypercellError:
+            self._note_record_change()
+            raise
+
+    async def _open(self, record: RangeRecord) -> Contents | None:
+        table, generation = self.version
+        stored = await self._host.incarnation.catalog.get(records.table_node(table), TableRecord)
+        if stored is None or stored.record.dropped or stored.record.schema.generation != generation:
+            return None
+        return Contents(self._host.engine, table, self.id, record, Layout.of(stored.record.schema))
+
+    async def _follow_owner(self, wait: float) -> bool:
+        """Take one page of changes, unless the record changes first. Return whether it was the last that there is."""
+        contents, commons = self.contents, self._commons
+        record = contents.tree.record if contents else None
+        owner = commons.channel_to(record.owner) if record and record.log == record.owner else None
+        if not (contents and record and owner):
+            await asyncio.wait([self._record_changed])
+            return False
+        if commons.should_be_flushed(self.id):
+            self._ask_for_flush(owner)
+        if commons.is_full:
+            raise Unavailable(Code.BUSY, "the replicas have used up their memory")
+        if wait:
+            await asyncio.sleep(PACE_SECONDS)
+        call = ReadChanges(self.id, self.version[1], record.start, record.end, contents.through, record.restamps, wait)
+        async with nullcontext() if wait else commons.turn_at(record.owner):
+            sent, reply = commons.now(), owner.call(call, CALL_SECONDS)
+            try:
+                await asyncio.wait([reply, self._record_changed], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                reply.cancel()
+        return not reply.cancelled() and self._take(contents, reply.result(), sent)
+
+    def _take(self, contents: Contents, page: ChangePage, sent: float) -> bool:
+        contents.add(page.cells, page.through)
+        self._commons.note_memory(self.id, contents.memory)
+        if contents.through >= page.durable:
+            contents.moment = max(contents.moment, page.now)
+            self._current_at, self._goal = sent + page.waited, None
+            return True
+        if self._goal and contents.through >= self._goal[0]:
+            self._current_at, self._goal = self._goal[1], None
+        self._goal = self._goal or (page.durable, sent + page.waited)
+        return False
+
+    def _ask_for_flush(self, owner: Channel) -> None:
+        if self._flush is None or self._flush.done():
+            self._flush = owner.call(Compact(self.id, Compaction.MINOR), CALL_SECONDS)
+            self._flush.add_done_callback(dismiss)
+
+
+def _backoff() -> Backoff:
+    return Backoff(math.inf, PACE_SECONDS, LONGEST_PAUSE_SECONDS)
