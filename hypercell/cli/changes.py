@@ -16,6 +16,7 @@ from hypercell.bulk.changes import Records
 from hypercell.cli.streaming import connect_to, write_out
 from hypercell.cql.values import split, to_json
 from hypercell.model.data_types import DataType, Kind
+from hypercell.model.errors import Code, HypercellError
 
 _BY_COLUMN = ("row", "values", "removed", "positions", "start", "end")  # the fields that leave out what they lack
 
@@ -27,6 +28,8 @@ class _Page(NamedTuple):
 
 def print_changes(options: argparse.Namespace) -> None:
     file: Path | None = options.cursor_file
+    if file and not file.parent.is_dir():
+        raise HypercellError(Code.FILE_NOT_FOUND, f"--cursor-file {file}: there is no folder {file.parent}")
     saved = file.read_text(encoding="utf-8-sig", errors="replace").strip() if file and file.exists() else ""
     after = saved or options.after
     encoding = "ascii" if sys.stdout.isatty() else "utf-8"  # so that no value can control a terminal

@@ -17,6 +17,7 @@ from hypercell.rpc.credentials import Credentials, calling_with
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.outbox import Piece
 from hypercell.rpc.polling import POLLER
+from hypercell.runtime.backoff import NO_REPLY
 from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES
 from hypercell.runtime.eager_future import EagerFuture
 from hypercell_idl.call import Call
@@ -169,10 +170,10 @@ class _Connection(FrameProtocol):
         for call_id, (reply, _, _) in [(call_id, self._pending.pop(call_id)) for call_id in late]:
             if not reply.done():
                 code = Code.BUSY if call_id in unsent else Code.COMM_NOT_CONNECTED
-                reply.set_exception(Unavailable(code, f"{self._address}: no reply in time"))
+                reply.set_exception(Unavailable(code, f"{self._address}: {NO_REPLY}"))
         if late:
             # Reconnect: after a network partition, TCP's backoff lasts far longer than a new connection takes.
             if not self._heard and not self._pending:
-                self.fail(Code.COMM_NOT_CONNECTED, "no reply in time")
+                self.fail(Code.COMM_NOT_CONNECTED, NO_REPLY)
             self._heard = False
         self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep) if self._pending else None

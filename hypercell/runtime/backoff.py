@@ -10,9 +10,12 @@ from hypercell.model.errors import Code, HypercellError
 FIRST_PAUSE_SECONDS = 0.002
 LONGEST_PAUSE_SECONDS = 0.1
 FIRST_ATTEMPT_SECONDS = 2.0
+NO_REPLY = "no reply in time"  # how the cause of a call's timeout ends
 
 
 class Backoff:
+    _last_answer = ""
+
     def __init__(
         self, timeout: float, first: float = FIRST_PAUSE_SECONDS, longest: float = LONGEST_PAUSE_SECONDS
     ) -> None:
@@ -35,7 +38,13 @@ class Backoff:
         return pause
 
     async def pause(self, error: HypercellError) -> None:
-        """Wait before the next try, or give up and name the last failure."""
+        """Wait before the next try, or give up and name the last failure.
+
+        The deadline may have cut the last try short, so if that got no reply, it also names the last that did.
+        """
+        if not (is_silence := error.cause.endswith(NO_REPLY)):
+            self._last_answer = str(error)
         if not self.remaining:
-            raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up after {self._timeout:g} s: {error}") from error
+            before = f"; before that: {self._last_answer}" if is_silence and self._last_answer else ""
+            raise HypercellError(Code.REQUEST_TIMEOUT, f"gave up after {self._timeout:g} s: {error}{before}") from error
         await asyncio.sleep(self.next_pause())

@@ -75,7 +75,7 @@ def test_a_handle_of_a_cell_table_does_not_reach_the_typed_table_that_took_its_n
         db.execute("CREATE TABLE replaced (rows)")
         table = db.table("replaced")
         table.put(b"r", {"rows": b"v"})
-        assert cluster.hsh("USE '/mixed'; DROP TABLE replaced;").returncode == 0
+        assert cluster.hsh("DROP TABLE 'mixed/replaced';").returncode == 0
         session.execute("CREATE TABLE mixed.replaced (k int PRIMARY KEY)")
         for _ in range(2):
             with denied("/mixed/replaced is a typed table", Code.INVALID_OPERATION):

@@ -53,6 +53,8 @@ def test_the_command_goes_on_from_a_line_or_from_its_file(cluster, db, tmp_path)
     assert [(line["value"], "cursor" in line) for line in lines(f"--after={first['cursor']}", file)] == [("two", False)]
     db.table("c").delete("a")
     assert [line["kind"] for line in lines(file)] == ["delete_row"]
+    done = command("changes", f"--dir={cluster.dir}", "c", f"--cursor-file={tmp_path}/absent/cursor")
+    assert (done.returncode, f"there is no folder {tmp_path}/absent" in str(done.stderr)) == (1, True)
 
 
 def test_another_thread_ends_a_blocking_feed(db):

@@ -8,6 +8,7 @@ from msgspec import msgpack, structs
 from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell_rangeserver.engine.index_candidates import StoreSource
+from hypercell_rangeserver.engine.range_tombstones import Mask
 from hypercell_rangeserver.engine.store import arrow, format
 from hypercell_rangeserver.engine.store.feeder import Feeder
 from hypercell_rangeserver.engine.store.format import EXTENT, Extent
@@ -80,7 +81,7 @@ async def check_store(part):
     for number in store.blocks_of(b"", engine.END):
         (await cached_block(Feeder(0), store, number)).row_sizes()
     if hits := await store.hits_of(b"\1", False, b"a", len(GOOD)):
-        await StoreSource(store, hits).fill(b"a", 1000)
+        await StoreSource(store, hits, Mask((), 0)).fill(b"a", 1000)
 
 
 FUZZERS = {"cell-store": Fuzzer(mutated_part, check_store, 800)}

@@ -32,7 +32,7 @@ async def test_an_alter_that_a_full_disk_holds_up_is_named_and_ends_by_itself():
 
 
 async def test_a_flush_that_fails_unexpectedly_is_named_and_leaks_no_file(monkeypatch):
-    def run_out(self):
+    def run_out(*_):
         raise MemoryError
 
     async with LocalCluster(memory_budget=MIB, request_timeout=20) as cluster:

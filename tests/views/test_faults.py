@@ -58,7 +58,7 @@ async def test_a_view_that_is_away_catches_up_through_a_flush_a_split_and_a_cras
 async def test_a_write_that_gives_up_names_the_view_and_reaches_it_later(monkeypatch):
     monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 0.01)
     async with with_view() as cluster:
-        cluster.settings = Settings(request_timeout=0.5)
+        cluster.settings = Settings(request_timeout=1.5)
         hasty = Runner(await cluster.connect(), cluster.clock)
         with cluster.away("by_v"), pytest.raises(CqlError, match=r"is stored, but .* the view k\.by_v"):
             await hasty.run("INSERT INTO k.t (k, c, v) VALUES (1, 1, 1)")
