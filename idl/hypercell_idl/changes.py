@@ -30,8 +30,6 @@ class ChangePage(Struct, array_like=True):
     cells: bytes  # packed, in revision order; all that the rows have in each log entry, or none of it
     through: int  # there is no other change of the rows up to this revision
     durable: int  # as in `FeedBounds`; more follow at once if `through` is less
-    now: int  # the revision at which the range was read then, by which it judged expiry
-    waited: float  # seconds from the call's arrival until then
 
 
 class ReadChanges(Call[ChangePage]):

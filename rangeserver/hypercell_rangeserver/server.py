@@ -26,6 +26,7 @@ from hypercell_rangeserver.serving.held_rows import HeldRows
 from hypercell_rangeserver.serving.metrics_report import metrics_of
 from hypercell_rangeserver.serving.read_only import ReadOnly
 from hypercell_rangeserver.serving.reads import Reads
+from hypercell_rangeserver.serving.subscriptions import Subscriptions
 from hypercell_rangeserver.serving.verification import Verifier
 from hypercell_rangeserver.serving.views.upkeep import Views
 from hypercell_rangeserver.serving.views.view_ranges import ViewRanges
@@ -41,6 +42,7 @@ class RangeServer:
         self.host = Host(env, incarnation)
         self.registry = RangeRegistry(self.host)
         self.replicas = ReplicaRegistry(self.host, env.clock.monotonic)
+        self.subscriptions = Subscriptions()
         self.verifier = Verifier(self.host, self.registry)
         self._maintenance = Maintenance(self.host, self.registry)
         self._read_only = ReadOnly(incarnation.catalog, self.host.tasks)

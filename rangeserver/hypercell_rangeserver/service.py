@@ -50,6 +50,9 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         changes.ReadHeldRows: lambda server, call: server.host.tasks.start(
             server.held_rows.read(server.registry[call.range], call)
         ),
+        replicas.AwaitChanges: lambda server, call: server.subscriptions.await_changes(
+            server.registry[call.range], call
+        ),
         replicas.HoldReplicas: lambda server, call: server.replicas.hold(call),
         replicas.ScanReplica: lambda server, call: read_replica(server.host, server.replicas, call),
         replicas.ReadReplicaRows: lambda server, call: read_replica(server.host, server.replicas, call),

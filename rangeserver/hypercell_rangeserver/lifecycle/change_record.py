@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from hypercell.model.errors import Code, Corrupt, HypercellError, Unavailable
@@ -35,6 +35,8 @@ class ChangeRecord:
         self._tree = tree
         # The table's views may lack the changes with later revisions, so those are kept however old they are.
         self.needed_after = max(views.applied, self.feed.since) if (views := tree.record.views) else MAX_TIME
+        self.listeners: set[Callable[[], None]] = set()  # called within `wake_readers`; they must not raise
+        self.unsynced: list[Entry] = []  # those in the log's commit that is under way
         self._files = files
         self._committing = committing
         self._entries: list[bytes] = []  # the cells of each
@@ -73,8 +75,13 @@ class ChangeRecord:
             self._revisions.append(entry.last_revision)
             self._offsets.append(self._offsets[-1] + len(entry.cells))
             self._tree.engine.memory.charge(cells=len(entry.cells) + ENTRY_OVERHEAD_BYTES)
-            if self._next_change:
-                self.wake_readers()
+
+    def add_synced(self) -> None:
+        """Call before any write of the log's commit is acknowledged, so that the listeners hear of them all first."""
+        entries, self.unsynced = self.unsynced, []
+        for entry in entries:
+            self.add(entry)
+        self.wake_readers()
 
     def forget_through(self, revision: int) -> None:
         """Call once a flush up to this revision is committed."""
@@ -91,11 +98,13 @@ class ChangeRecord:
         waiting, self._next_change = self._next_change, None
         if waiting:
             waiting.set_result(None)
+        for listener in [*self.listeners]:
+            listener()
 
     def is_small_after(self, revision: int, most_bytes: int) -> bool:
         """Whether all the changes after a revision are in memory, and take no more than this."""
         size = self._offsets[-1] - self._offsets[bisect_right(self._revisions, revision)]
-        return size <= most_bytes and self._file_after(revision) is None
+        return size <= most_bytes and revision >= self.feed.since and self._file_after(revision) is None
 
     def unflushed(self, after: int = 0, until: int = MAX_TIME) -> Iterator[tuple[list[bytes], int]]:
         """Yield the entries in memory, a block's worth at a time, with the last revision of each such run."""

@@ -33,8 +33,8 @@ class Contents:
         return self._page_bytes + sum(cache.memory for cache in self.tree.caches if cache.size)
 
     def add(self, cells: bytes, through: int) -> None:
-        """Apply the next whole log entries."""
-        if cells:
+        """Apply whole log entries that leave no gap, but for those that it has already."""
+        if cells := select_changes(cells, self.tree.start, self.tree.end, self.through):
             for part in [cells] if self.tree.layout.rows else cut_at_range_deletes(cells):
                 self.tree.insert(part)
             self._pages.append((cells, through))
@@ -59,7 +59,7 @@ class Contents:
         try:
             for cells, through in self._pages:
                 if through > later.through:  # the flush may have ended within this page
-                    later.add(select_changes(cells, tree.start, tree.end, later.through), through)
+                    later.add(cells, through)
                     await asyncio.sleep(0)
         except BaseException:
             later.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
-from contextlib import nullcontext
+from typing import Any
 
 from hypercell.catalog import records
 from hypercell.catalog.records import TableRecord
@@ -14,7 +14,7 @@ from hypercell.model.ranges import RangeRecord
 from hypercell.rpc.channel import Channel
 from hypercell.runtime.backoff import Backoff
 from hypercell.runtime.tasks import dismiss
-from hypercell_idl.changes import ChangePage, ReadChanges
+from hypercell_idl.changes import ReadChanges
 from hypercell_idl.rangeserver import Compact, Compaction
 from hypercell_idl.replicas import TableVersion
 from hypercell_rangeserver.engine.layout import Layout
@@ -24,11 +24,11 @@ from hypercell_rangeserver.engine.tree import LsmTree
 from hypercell_rangeserver.metrics.requests import RequestMetrics
 from hypercell_rangeserver.replicas.commons import Commons
 from hypercell_rangeserver.replicas.contents import Contents
+from hypercell_rangeserver.replicas.subscription import Subscription
 
-WAIT_SECONDS = 0.5  # for a change, in one call. So the replica of an idle range is up to this old.
-PACE_SECONDS = 0.01  # between calls once it has caught up, so that a busy range sends few and full pages
 CALL_SECONDS = 5
-LONGEST_PAUSE_SECONDS = 0.5  # after a failure
+FIRST_PAUSE_SECONDS = 0.01  # after a failure
+LONGEST_PAUSE_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Replica:
         self._commons = commons
         self._host = commons.host
         self._current_at = -math.inf  # it has every write that was acknowledged by this reading of the clock
-        self._goal: tuple[int, float] | None = None  # while behind: a revision, and the `_current_at` that it gives
+        self._subscription: Subscription | None = None
         self._record_changed = asyncio.get_running_loop().create_future()
         self._record_changed.set_result(None)
         self._flush: asyncio.Future[None] | None = None  # the last that the owner was asked for
@@ -76,6 +76,7 @@ class Replica:
 
     def close(self) -> None:
         self._task.cancel()
+        self._unsubscribe()
         self._set_contents(None)
 
     def _require_contents(self) -> Contents:
@@ -88,25 +89,32 @@ class Replica:
         if before and before is not contents:
             before.close()
         if contents is None:
-            self._current_at, self._goal = -math.inf, None
+            self._current_at = -math.inf
+            self._unsubscribe()
         elif contents is not before:
             self.metrics = RequestMetrics(self._host.metrics, contents.tree)
         self._commons.note_memory(self.id, contents.memory if contents else 0)
 
+    def _unsubscribe(self) -> None:
+        if self._subscription:
+            self._subscription.close()
+            self._subscription = None
+
     async def _run(self) -> None:
-        backoff, is_current = _backoff(), False
+        backoff = None
         while True:
             try:
                 if self._record_changed.done():
                     await self._read_record()
-                is_current = await self._follow_owner(WAIT_SECONDS if is_current else 0)
-                backoff = _backoff()
+                await self._follow_owner()
+                backoff = None
             except Exception as error:
                 if not isinstance(error, HypercellError):  # a page may be half applied
                     logger.exception("the replica of the range %s failed, and starts again", self.id)
                     self._set_contents(None)
                     self._note_record_change()
-                is_current = False
+                self._unsubscribe()
+                backoff = backoff or Backoff(math.inf, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
                 await asyncio.sleep(backoff.next_pause())
 
     def _note_record_change(self) -> None:
@@ -136,46 +144,47 @@ class Replica:
             return None
         return Contents(self._host.engine, table, self.id, record, Layout.of(stored.record.schema))
 
-    async def _follow_owner(self, wait: float) -> bool:
-        """Take one page of changes, unless the record changes first. Return whether it was the last that there is."""
+    async def _follow_owner(self) -> None:
+        """Take one page of changes, unless the record changes first."""
         contents, commons = self.contents, self._commons
         record = contents.tree.record if contents else None
         owner = commons.channel_to(record.owner) if record and record.log == record.owner else None
-        if not (contents and record and owner):
+        if self._subscription and self._subscription.owner is not owner:
+            self._unsubscribe()
+        if not (contents and owner):
             await asyncio.wait([self._record_changed])
-            return False
+            return
         if commons.should_be_flushed(self.id):
             self._ask_for_flush(owner)
         if commons.is_full:
             raise Unavailable(Code.BUSY, "the replicas have used up their memory")
-        if wait:
-            await asyncio.sleep(PACE_SECONDS)
-        call = ReadChanges(self.id, self.version[1], record.start, record.end, contents.through, record.restamps, wait)
-        async with nullcontext() if wait else commons.turn_at(record.owner):
-            sent, reply = commons.now(), owner.call(call, CALL_SECONDS)
-            try:
-                await asyncio.wait([reply, self._record_changed], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                reply.cancel()
-        return not reply.cancelled() and self._take(contents, reply.result(), sent)
+        self._subscription = self._subscription or Subscription(owner, self.id, self.version[1], commons.now)
+        reply, sent = self._subscription.oldest(contents.through)
+        if not await self._comes_first(reply):
+            return
+        if (new := reply.result()).after > contents.through:
+            await self._catch_up(contents, owner)
+        else:
+            self._subscription.drop_oldest()
+            contents.add(new.cells, new.through)
+            contents.moment, self._current_at = max(contents.moment, new.now), max(self._current_at, sent + new.waited)
+        commons.note_memory(self.id, contents.memory)
 
-    def _take(self, contents: Contents, page: ChangePage, sent: float) -> bool:
-        contents.add(page.cells, page.through)
-        self._commons.note_memory(self.id, contents.memory)
-        if contents.through >= page.durable:
-            contents.moment = max(contents.moment, page.now)
-            self._current_at, self._goal = sent + page.waited, None
-            return True
-        if self._goal and contents.through >= self._goal[0]:
-            self._current_at, self._goal = self._goal[1], None
-        self._goal = self._goal or (page.durable, sent + page.waited)
-        return False
+    async def _catch_up(self, contents: Contents, owner: Channel) -> None:
+        record = contents.tree.record
+        call = ReadChanges(self.id, self.version[1], record.start, record.end, contents.through, record.restamps)
+        async with self._commons.turn_at(record.owner):
+            reply = owner.call(call, CALL_SECONDS)
+            reply.add_done_callback(dismiss)
+            if await self._comes_first(reply):
+                contents.add(reply.result().cells, reply.result().through)
+
+    async def _comes_first(self, reply: asyncio.Future[Any]) -> bool:
+        """Wait for a reply, or for a change of the record. Return whether the reply has come."""
+        await asyncio.wait([reply, self._record_changed], return_when=asyncio.FIRST_COMPLETED)
+        return reply.done()
 
     def _ask_for_flush(self, owner: Channel) -> None:
         if self._flush is None or self._flush.done():
             self._flush = owner.call(Compact(self.id, Compaction.MINOR), CALL_SECONDS)
             self._flush.add_done_callback(dismiss)
-
-
-def _backoff() -> Backoff:
-    return Backoff(math.inf, PACE_SECONDS, LONGEST_PAUSE_SECONDS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import KIB
@@ -16,29 +15,29 @@ WAITED_PAGE_BYTES = 32 * KIB  # a consumer waits at every range at once, so thos
 
 
 def feed_bounds(range: Range, call: ReadFeedBounds) -> FeedBounds:
-    _require_answerable(range, call.generation)
+    require_answerable(range, call.generation)
     return FeedBounds(oldest_offered(range), range.changes.durable, range.tree.record.restamps)
 
 
 async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
-    tree, changes, began = range.tree, range.changes, time.monotonic()
-    _require_answerable(range, call.generation)
+    tree, changes = range.tree, range.changes
+    require_answerable(range, call.generation)
     if not tree.start <= call.start < call.end <= tree.end:
         raise Unavailable(Code.NOT_SERVING, "the rows are not in this range")
     if call.restamps != tree.record.restamps:
         raise HypercellError(Code.CURSOR_EXPIRED, "the cursor is from before the cluster's time was set back")
     if call.wait > 0 and call.after >= changes.durable:
         await asyncio.wait([changes.next_change()], timeout=min(call.wait, MAX_WAIT_SECONDS))
-        _require_answerable(range, call.generation)
-    moment = changes.durable, range.pending.now(), time.monotonic() - began
+        require_answerable(range, call.generation)
+    durable = changes.durable
     if call.wait > 0 and not changes.is_small_after(call.after, WAITED_PAGE_BYTES):
-        return ChangePage(b"", call.after, *moment)
+        return ChangePage(b"", call.after, durable)
     cells, through = await changes.read(call.start, call.end, call.after)
     tree.load += bool(cells)
-    return ChangePage(cells, through, *moment)
+    return ChangePage(cells, through, durable)
 
 
-def _require_answerable(range: Range, generation: int) -> None:
+def require_answerable(range: Range, generation: int) -> None:
     """Without the lease, another server may own the range and have later changes."""
     range.require_current(generation)
     range.require_lease()

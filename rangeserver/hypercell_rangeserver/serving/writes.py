@@ -71,6 +71,8 @@ class PendingWrite:
         if not self._range.tree.closed:
             self.insert()
             self.inserted, self._cache = True, self._range.tree.caches[-1]
+            if self._range.tree.record.feed:
+                self._range.changes.unsynced.append(self._entry)
 
     def insert(self) -> None:
         self._range.tree.insert(self._entry.cells)
@@ -84,8 +86,8 @@ class PendingWrite:
         range.host.engine.memory.charge(cells=-len(entry.cells))
         if error is None:
             range.retries.note(self.writer, self.number, entry.first_sent, entry.answer)
-            if range.tree.record.feed:
-                range.changes.add(entry)
+            if range.changes.unsynced:
+                range.changes.add_synced()
             self.done.set_result(self.reply)
             range.metrics.written(self._counted, self._began)  # last, so that it does not delay the reply
             return
@@ -93,6 +95,7 @@ class PendingWrite:
         if self._cache:
             self._cache.retract(entry.cells)
         if self.entry:
+            range.changes.unsynced.clear()
             for later in range.pending.queue:
                 later.withdraw()
         self.done.set_exception(error)
