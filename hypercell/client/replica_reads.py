@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+import weakref
 from contextlib import suppress
 from typing import Any, overload
 
@@ -72,16 +73,17 @@ class ReplicaReads:
         return is_suspect and self._suspect(place) <= 0
 
     def cancel_if_silent(self, place: Location, reply: asyncio.Future[Any]) -> None:
-        """Watch over a call to the owner, with no task."""
+        """Watch over a call to the owner, with no task. The timer does not keep the reply's rows in memory."""
+        loop, watched = reply.get_loop(), weakref.ref(reply)
 
         def check() -> None:
-            if not reply.done():
+            if (waiting := watched()) and not waiting.done():
                 if (pause := self._suspect(place)) > 0:
-                    reply.get_loop().call_later(pause, check)
+                    loop.call_later(pause, check)
                 else:
-                    reply.cancel()
+                    waiting.cancel()
 
-        reply.get_loop().call_later(SLOW_SECONDS, check)
+        loop.call_later(SLOW_SECONDS, check)
 
     def _suspect(self, place: Location) -> float:
         """Have the range probed. Return the seconds after which it counts as silent, unless it answers."""

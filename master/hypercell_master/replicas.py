@@ -6,6 +6,7 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hypercell.catalog import records
 from hypercell.catalog.incarnation import sequence_number
@@ -20,6 +21,7 @@ CALL_SECONDS = 5  # then the call is retried, for as long as its server lives
 RETRY_SECONDS = 0.1
 
 Held = dict[str, TableVersion]  # by range
+Places = list[tuple[str, str]]  # (range, incarnation) for each replica
 
 
 @dataclass
@@ -32,6 +34,27 @@ class _Holder:
     is_being_told: bool = False
 
 
+class _Placement(NamedTuple):
+    """All that decides where a table's replicas are."""
+
+    replica_count: int
+    servers: dict[str, str]  # the newest incarnation of each name
+    owners: dict[str, str]  # the server's name, by range
+
+    def places(self) -> Places:
+        return [
+            (range, self.servers[name])
+            for range, owner in self.owners.items()
+            for name in ranked_servers(range, self.servers.keys() - {owner})[: self.replica_count]
+        ]
+
+
+class _Placed(NamedTuple):
+    ranges: list[RangeState]  # the inventory makes a new list after any change, even a flush
+    placement: _Placement
+    places: Places
+
+
 class Replicas:
     def __init__(self, master: str, view: View, inventory: Inventory, tasks: Tasks, told: Callable[[], None]) -> None:
         """`told` is called when a call has ended, and must lead to another `step`."""
@@ -41,12 +64,12 @@ class Replicas:
         self._told = told
         self._orders = zip(itertools.repeat(sequence_number(master)), itertools.count())
         self._holders: dict[str, _Holder] = {}  # by incarnation
-        self._places: dict[str, tuple[list[RangeState], list[tuple[str, str]]]] = {}  # by table; see `_places_of`
+        self._placed: dict[str, _Placed] = {}  # by table
 
     def step(self) -> None:
         live, tables = self._view.servers.live, self._inventory.replicated_tables
         self._holders = {id: self._holders.get(id) or _Holder() for id in live}
-        self._places = {table: places for table, places in self._places.items() if table in tables}
+        self._placed = {table: placed for table, placed in self._placed.items() if table in tables}
         wanted: dict[str, Held] = {id: {} for id in live}
         for table in tables:
             version = table, self._view.table(table).schema.generation
@@ -68,18 +91,17 @@ class Replicas:
         generations = {generation for holder in holders for id, generation in holder.possible if id == table}
         return generations <= (set() if stored.record.dropped else {schema.generation})
 
-    def _places_of(self, table: str) -> list[tuple[str, str]]:
-        """Return (range, incarnation) for each replica. The inventory makes a new list after any change that counts."""
-        ranges = self._inventory.ranges_of(table)
-        if table not in self._places or self._places[table][0] is not ranges:
-            newest = {member.name: id for id, member in self._view.servers.live.items()}
-            count, places = self._view.table(table).schema.replica_count, []
-            for range in ranges:
-                # During a failover `log` is still the dead owner. So the next one serves its replica while it replays.
-                owner = records.name_of(range.record.log or range.record.owner)
-                places += [(range.id, newest[name]) for name in ranked_servers(range.id, {*newest} - {owner})[:count]]
-            self._places[table] = ranges, places
-        return self._places[table][1]
+    def _places_of(self, table: str) -> Places:
+        """Ranking takes a hash for each range and server, so it is repeated only if the result may differ."""
+        ranges, placed = self._inventory.ranges_of(table), self._placed.get(table)
+        if placed is None or placed.ranges is not ranges:
+            servers = {member.name: id for id, member in self._view.servers.live.items()}
+            # During a failover `log` is still the dead owner. So the next one serves its replica while it replays.
+            owners = {range.id: records.name_of(range.record.log or range.record.owner) for range in ranges}
+            placement = _Placement(self._view.table(table).schema.replica_count, servers, owners)
+            places = placed.places if placed and placed.placement == placement else placement.places()
+            placed = self._placed[table] = _Placed(ranges, placement, places)
+        return placed.places
 
     async def _tell(self, holder: _Holder, call: HoldReplicas) -> None:
         try:

@@ -3,12 +3,14 @@
 import asyncio
 import random
 import re
+import weakref
 
 import pytest
 from msgspec.structs import replace
 
 from hypercell.access.rights import Denied
 from hypercell.bulk.files import LocalFiles
+from hypercell.client.replica_reads import ReplicaReads
 from hypercell.cql.errors import ConfigurationError
 from hypercell.cql.options import STALENESS_AT_ONE, Consistency, Options
 from hypercell.hql.schema_text import to_hql
@@ -20,6 +22,7 @@ from hypercell.runtime.tasks import outcome_of
 from hypercell_idl.access import Right
 from hypercell_idl.rangeserver import Compaction, Progress, ScanFilter, ScanPage
 from hypercell_idl.replicas import HoldReplicas, ScanReplica
+from hypercell_master import replicas as placing
 from hypercell_rangeserver import service
 from hypercell_rangeserver.lifecycle import range_registry
 from hypercell_rangeserver.replicas.commons import FULL_SHARE, Commons
@@ -75,6 +78,25 @@ async def test_a_table_without_replicas_has_no_record_of_changes_and_no_bookkeep
         await put(table, (b"r", b"a", b"", b"1"))
         assert await values(table, ANY_AGE) == [(b"r", b"1")]
         assert (cluster.replicas(), table._locator.silences, cluster.ranges()[0].tree.record.feed) == ([], None, None)
+
+
+async def test_a_flush_does_not_make_the_master_rank_the_servers_again(monkeypatch):
+    async with ReplicaCluster(servers=2) as cluster:
+        await one_replicated_row(cluster)
+        ranked, rank = [], placing.ranked_servers
+        monkeypatch.setattr(placing, "ranked_servers", lambda *given: ranked.append(given) or rank(*given))
+        await cluster.compact(Compaction.MINOR)
+        await cluster.create(schema_of(a={}), "/other")  # by its return, the master has seen the flush
+        assert not ranked
+
+
+async def test_watching_over_a_read_does_not_keep_its_reply_in_memory():
+    async with ReplicaCluster() as cluster:
+        locator, reply = (await cluster.create_cells())._locator, asyncio.Future()
+        ReplicaReads.of(locator).cancel_if_silent(locator.view.locations[0], reply)
+        reply.set_result(None)
+        reply = weakref.ref(reply)
+        assert reply() is None
 
 
 STATEMENTS = {
