@@ -8,14 +8,11 @@ import functools
 import signal
 import sys
 
-import waitress  # type: ignore[import-untyped]
 from thriftpy2.transport import TTransportException
 
 from examples.imagehost.app import DAY, create_app
-from examples.imagehost.uploads import MAX_UPLOAD_BYTES
+from examples.imagehost.server import listen
 from examples.own_cluster import own_cluster
-
-THREADS = 8
 
 
 def main() -> None:
@@ -23,10 +20,7 @@ def main() -> None:
     with contextlib.ExitStack() as held:
         host, port = options.thrift or _address(held.enter_context(own_cluster(options.dir))["Thrift"])
         app = create_app(host, port, lifetime=options.lifetime, link_lifetime=options.link_lifetime)
-        # Up to twice the limit, it is the application that refuses an upload, and says why.
-        server = waitress.create_server(
-            app, host="127.0.0.1", port=options.port, threads=THREADS, max_request_body_size=2 * MAX_UPLOAD_BYTES
-        )
+        server = listen(app, options.port)
         print(f"The image host is at http://127.0.0.1:{server.effective_port}", flush=True)
         server.run()
 
@@ -39,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     where.add_argument("--thrift", metavar="HOST:PORT", type=_address, help="use this broker, and start no cluster")
     lifetime = functools.partial(parser.add_argument, metavar="SECONDS", type=_seconds)
     lifetime("--lifetime", default=DAY, help="of a new account's temporary images (default: a day)")
-    lifetime("--link-lifetime", default=7 * DAY, help="of short links (default: a week)")
+    lifetime("--link-lifetime", default=7 * DAY, help="of new short links (default: a week)")
     return parser
 
 

@@ -14,7 +14,7 @@ from examples.imagehost.refusal import Refusal
 
 THEMES = ("teal", "plum", "amber", "slate")
 KEPT_SETTINGS = 1000
-SHOWN_EVENTS = 100
+DEFAULTS = 0  # stands for a timestamp: the version that every account starts with is not stored
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Account:
         """Each event is one more version of the day's cell."""
         self._namespace.put("events", f"{datetime.fromtimestamp(self._clock(), UTC):%Y-%m-%d}", {"text": text.encode()})
 
-    def events(self, before: int | None = None) -> list[tuple[int, str]]:
+    def events(self, limit: int, before: int | None) -> list[tuple[int, str]]:
         """Return the latest, with their timestamps: days in reverse, and versions newest first as always."""
-        cells = self._namespace.scan("events", reverse=True, end_time=before, cell_limit=SHOWN_EVENTS)
+        cells = self._namespace.scan("events", reverse=True, end_time=before, cell_limit=limit)
         return [(cell.timestamp, cell.value.decode()) for cell in cells]
 
     def settings(self) -> Settings:
@@ -57,13 +57,19 @@ class Account:
     def save(self, settings: Settings) -> None:
         if settings.theme not in THEMES:
             raise Refusal("There is no such theme.")
-        self._namespace.put("settings", "gallery", {"json": json.dumps(asdict(settings)).encode()})
-        self.log("Changed the settings")
+        self._change(settings, "Changed the settings")
 
     def roll_back(self, timestamp: int) -> None:
         """Write an old version again, so that the roll-back can itself be undone."""
         found = self._namespace.scan("settings", row="gallery", start_time=timestamp, end_time=timestamp + 1)
-        if not found:
+        if not found and timestamp != DEFAULTS:
             raise Refusal("That version is no longer kept.")
-        self._namespace.put("settings", "gallery", {"json": found[0].value})
-        self.log("Rolled the settings back")
+        self._change(Settings(**json.loads(found[0].value)) if found else Settings(), "Rolled the settings back")
+
+    def _change(self, settings: Settings, event: str) -> None:
+        """Add a version unless it equals the latest, as it does after a double click."""
+        new = json.dumps(asdict(settings)).encode()
+        while (old := self._namespace.get("settings", "gallery", "json")) != new:
+            if self._namespace.put_if("settings", "gallery", "json", old or None, {"json": new}):
+                self.log(event)
+                return

@@ -8,17 +8,19 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from flask import Flask, Response, abort, g, render_template, request, session
+from flask import Flask, Response, abort, g, redirect, render_template, request, session, url_for
 from thriftpy2.transport import TTransportException
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, ServiceUnavailable
 from werkzeug.routing import BaseConverter
 
 from examples.imagehost import database, pages
+from examples.imagehost.links import CODE_LENGTH, CODE_LETTERS
 from examples.imagehost.refusal import Refusal
-from examples.imagehost.site import CODE_LENGTH, CODE_LETTERS, NAME, Site
+from examples.imagehost.site import NAME, NAME_RULE, PASSWORD_RULE, Site
 from examples.imagehost.uploads import MAX_UPLOAD_BYTES
 
 DAY = 86400
+MAX_REQUEST_BYTES = MAX_UPLOAD_BYTES + 2**16  # with the rest of the form
 POLICY = "default-src 'none'; img-src 'self'; style-src 'self'; form-action 'self'; frame-ancestors 'none'"
 URL_PARTS = {"name": NAME.pattern, "image": pages.IMAGE_ID.pattern, "code": f"[{CODE_LETTERS}]{{{CODE_LENGTH}}}"}
 
@@ -28,7 +30,7 @@ def create_app(
 ) -> Flask:
     """Return the site that keeps its data behind this Thrift broker. Lifetimes are in seconds since the last visit."""
     app = Flask(__name__)
-    app.config.update(MAX_CONTENT_LENGTH=MAX_UPLOAD_BYTES, SESSION_COOKIE_SAMESITE="Lax")
+    app.config.update(MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, SESSION_COOKIE_SAMESITE="Lax")
     app.config.update(LIFETIME=lifetime, LINK_LIFETIME=link_lifetime)
     with database.connect(host, port) as connection:
         app.secret_key = Site(connection, clock).install(link_lifetime)
@@ -39,6 +41,8 @@ def create_app(
         if request.endpoint not in (None, "static"):
             _require_own_form()
             g.site = Site(g.held.enter_context(database.connect(host, port)), clock)
+            if "name" in session and not g.site.is_signed_in(session["name"], session.get("id", "")):
+                session.clear()
 
     for kind, pattern in URL_PARTS.items():
         app.url_map.converters[kind] = type(kind, (BaseConverter,), {"regex": pattern})
@@ -49,16 +53,25 @@ def create_app(
     app.register_error_handler(Refusal, lambda refusal: (render_template("error.html", message=refusal), 400))
     for failure in (database.DatabaseError, TTransportException, TimeoutError, ConnectionError):
         app.register_error_handler(failure, lambda error: _apologise(app, error))
-    app.jinja_env.globals["form_token"] = lambda: session.setdefault("token", secrets.token_hex(16))
+    app.jinja_env.globals.update(form_token=_form_token, NAME_RULE=NAME_RULE, PASSWORD_RULE=PASSWORD_RULE)
     app.jinja_env.filters.update(moment=_moment, duration=_duration)
     return app
 
 
+def _form_token() -> str:
+    """The session's secret, and then digits that tell this copy of a form from every other."""
+    return f"{session.setdefault('token', secrets.token_hex(16))}_{secrets.token_hex(8)}"
+
+
 def _require_own_form() -> None:
-    if request.method == "POST":
-        sent, expected = request.form.get("token", ""), session.get("token", "")
-        if not (expected and secrets.compare_digest(sent.encode(), expected.encode())):
-            abort(403, "That form has expired. Load it again.")
+    if request.method != "POST":
+        return
+    sent, expected = request.form.get("token", "").partition("_")[0], session.get("token", "")
+    if expected and secrets.compare_digest(sent.encode(), expected.encode()):
+        return
+    if request.endpoint in ("pages.enter", "pages.leave") and session.get("name") == request.form.get("name"):
+        abort(redirect(url_for("pages.home"), 303))  # a double click: the first has signed in or out already
+    abort(403, "That form has expired. Load it again.")
 
 
 def _add_defences(response: Response) -> Response:

@@ -35,6 +35,11 @@ class Namespace:
     def execute(self, statement: str) -> None:
         self._client.hql_query(self._handle, statement)
 
+    def ttls(self, table: str) -> dict[str, int]:
+        """Return each family's TTL in seconds."""
+        families = self._client.get_schema(self._handle, table).column_families
+        return {name: family.options.ttl for name, family in families.items()}
+
     def get(self, table: str, row: str, column: str) -> bytes:
         """Return the latest value, which is empty if there is none."""
         value: bytes = self._client.get_cell(self._handle, table, row, column)

@@ -15,7 +15,6 @@ from dataclasses import asdict, dataclass, replace
 from examples.imagehost.database import Namespace
 from examples.imagehost.uploads import Upload
 
-PAGE_IMAGES = 24
 REWRITE_AGE = 0.75  # of the lifetime; the last quarter allows for slow requests and for clocks that disagree
 
 
@@ -60,19 +59,21 @@ class Images:
               ACCESS GROUP temporary_originals (temporary_original) COMPRESSOR 'none'
             ) MAX_VERSIONS 1""")
 
-    def add(self, upload: Upload, title: str, *, temporary: bool) -> Image:
+    def new_id(self) -> str:
+        return f"{int(self._clock() * 1000):011x}{secrets.token_hex(10)}"
+
+    def add(self, id: str, upload: Upload, title: str, *, temporary: bool) -> bool:
+        """Return False if the image is there already."""
         now = self._clock()
-        id = f"{int(now * 1000):011x}{secrets.token_hex(10)}"
         image = Image(id, title, upload.media_type, upload.width, upload.height, len(upload.original), temporary, now)
         parts = {"info": image.encode(), "thumbnail": upload.thumbnail, "original": upload.original}
-        self._namespace.put("images", id, {image.family(part): value for part, value in parts.items()})
-        return image
+        return self._put_if(image, None, parts)
 
     def find(self, id: str) -> Image | None:
         return next(iter(self._metadata(row=id)), None)
 
-    def newest(self, before: str | None = None) -> list[Image]:
-        return self._metadata(before=before, reverse=True, row_limit=PAGE_IMAGES)
+    def newest(self, limit: int, before: str | None) -> list[Image]:
+        return self._metadata(before=before, reverse=True, row_limit=limit)
 
     def read(self, image: Image, part: str) -> bytes:
         """Return the "original" or the "thumbnail"; nothing if the image has just gone."""
@@ -86,11 +87,14 @@ class Images:
         if now - image.stored > REWRITE_AGE * self.lifetime:
             parts = {part: self.read(image, part) for part in ("thumbnail", "original")}
             parts["info"] = replace(image, stored=now).encode()
-        values = {image.family(part): value for part, value in parts.items()}
-        self._namespace.put_if("images", image.id, image.family("info"), image.encode(), values)
+        self._put_if(image, image.encode(), parts)
 
     def delete(self, image: Image) -> None:
         self._namespace.delete("images", image.id)
+
+    def _put_if(self, image: Image, info: bytes | None, parts: dict[str, bytes]) -> bool:
+        values = {image.family(part): value for part, value in parts.items()}
+        return self._namespace.put_if("images", image.id, image.family("info"), info, values)
 
     def _metadata(self, *, row: str | None = None, before: str | None = None, **spec: object) -> list[Image]:
         cells = self._namespace.scan("images", row=row, before=before, columns=["info", "temporary_info"], **spec)

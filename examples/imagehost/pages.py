@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 
-from flask import (
-    Blueprint,
-    Response,
-    abort,
-    current_app,
-    flash,
-    g,
-    redirect,
-    render_template,
-    request,
-    session,
-    url_for,
-)
+from flask import Blueprint, Response, abort, current_app, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue as Reply
 
-from examples.imagehost.account import SHOWN_EVENTS, THEMES, Account, Settings
-from examples.imagehost.images import PAGE_IMAGES, Image
+from examples.imagehost.account import DEFAULTS, THEMES, Account, Settings
+from examples.imagehost.images import Image
 from examples.imagehost.refusal import Refusal
 from examples.imagehost.site import Site
-from examples.imagehost.uploads import examine
+from examples.imagehost.uploads import MAX_UPLOAD_BYTES, examine
 
 IMAGE_ID = re.compile("[0-9a-f]{31}")
-TIMESTAMP = re.compile("[1-8][0-9]{18}")
+TIMESTAMP = re.compile("0|[1-8][0-9]{18}")
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # with line breaks and changes of direction
 MAX_TITLE_LETTERS = 80
+PAGE_IMAGES = 24
+PAGE_EVENTS = 100
 
 blueprint = Blueprint("pages", __name__)
 
@@ -42,21 +34,22 @@ def home() -> Reply:
 @blueprint.post("/")
 def enter() -> Reply:
     name, password = request.form.get("name", ""), request.form.get("password", "")
+    id = session["token"]  # the same for both requests of a double click, so they open one session
     try:
         if "new" in request.form:
-            _site().sign_up(name, password, current_app.config["LIFETIME"])
+            _site().sign_up(name, password, id, current_app.config["LIFETIME"])
         else:
-            _site().sign_in(name, password)
+            _site().sign_in(name, password, id)
     except Refusal as refusal:
         return render_template("home.html", problem=refusal), 400
-    session.clear()
-    session["name"] = name
+    _end_session()
+    session.update(name=name, id=id)
     return redirect(url_for(".gallery", name=name), 303)
 
 
 @blueprint.post("/leave")
 def leave() -> Reply:
-    session.clear()
+    _end_session()
     return redirect(url_for(".home"), 303)
 
 
@@ -66,8 +59,9 @@ def gallery(name: str) -> Reply:
     settings = account.settings()
     if not settings.public and session.get("name") != name:
         abort(403, "This gallery is private.")
-    images = account.images.newest(_argument("before", IMAGE_ID))
-    older = images[-1].id if len(images) == PAGE_IMAGES else None
+    found = account.images.newest(PAGE_IMAGES + 1, _argument("before", IMAGE_ID))
+    images = found[:PAGE_IMAGES]
+    older = images[-1].id if len(found) > PAGE_IMAGES else None
     return render_template("gallery.html", account=account, settings=settings, images=images, older=older)
 
 
@@ -76,59 +70,75 @@ def upload() -> Reply:
     account, file = _own_account(), request.files.get("image")
     if not file:
         raise Refusal("Choose an image to upload.")
-    title = _title(request.form.get("title") or file.filename or "") or "Untitled"
-    image = account.images.add(examine(file.read()), title, temporary="temporary" in request.form)
-    account.log(f"Uploaded “{title}”")
-    return redirect(url_for(".image", name=account.name, id=image.id), 303)
+    data = file.read()
+    if len(data) > MAX_UPLOAD_BYTES:
+        abort(413)
+    title = _title(request.form.get("title", "")) or _title(file.filename or "") or "Untitled"
+    upload, form = examine(data), _form_digest(data)
+    _site().remember(form, account.images.new_id())
+    id = _site().recall(form)
+    if account.images.add(id, upload, title, temporary="temporary" in request.form):
+        account.log(f"Uploaded “{title}”")
+    return _back_to_image(account, id)
 
 
 @blueprint.get("/u/<name:name>/<image:id>")
 def image(name: str, id: str) -> Reply:
-    account, image = _visit(name, id)
-    series = account.counters.series(id)
-    return render_template("image.html", account=account, settings=account.settings(), image=image, series=series)
+    account, image = _find(name, id)
+    if session.pop("redirected_to", None) != id:
+        _visit(account, image)
+    links = _site().links.lifetimes(f"{name}/{id}") if session.get("name") == name else {}
+    if image.temporary:
+        links = {code: min(lifetime, account.images.lifetime) for code, lifetime in links.items()}
+    settings, series = account.settings(), account.counters.series(id)
+    return render_template("image.html", account=account, settings=settings, image=image, series=series, links=links)
 
 
-@blueprint.get("/u/<name:name>/<image:id>/file")
-def file(name: str, id: str) -> Reply:
-    """For links from elsewhere. Unlike a picture within one of our own pages, it counts as a visit."""
-    return _picture(*_visit(name, id), "original")
-
-
-@blueprint.get("/u/<name:name>/<image:id>/<any(original, thumbnail):part>")
+@blueprint.get("/u/<name:name>/<image:id>/<any(file, original, thumbnail):part>")
 def picture(name: str, id: str, part: str) -> Reply:
-    return _picture(*_find(name, id), part)
+    """The "file" is the direct link. The "original" is the same, but no second visit when the image's page shows it."""
+    account, image = _find(name, id)
+    in_own_page = url_for(".image", name=name, id=id) in (request.referrer or "")
+    if part == "file" or (part == "original" and not in_own_page):
+        _visit(account, image)
+    return _picture(account, image, "thumbnail" if part == "thumbnail" else "original")
 
 
 @blueprint.post("/shorten/<image:id>")
 def shorten(id: str) -> Reply:
     account = _own_account()
     image = account.images.find(id) or abort(404)
-    flash(url_for(".follow", code=_site().shorten(account, image.id), _external=True), "link")
-    return redirect(url_for(".image", name=account.name, id=id), 303)
+    account.images.renew(image)  # or it could expire sooner than the page says of the new link
+    if code := _site().links.add(f"{account.name}/{id}", current_app.config["LINK_LIFETIME"], _form_digest()):
+        account.log(f"Made the short link {code}")
+    return _back_to_image(account, id)
 
 
 @blueprint.get("/s/<code:code>")
 def follow(code: str) -> Reply:
-    name, id = _site().follow(code) or abort(404)
+    target = _site().links.follow(code, renew=request.method == "GET") or abort(404)
+    name, id = target.split("/")
     return redirect(url_for(".image", name=name, id=id))
 
 
 @blueprint.post("/delete/<image:id>")
 def delete(id: str) -> Reply:
-    account = _own_account()
-    image = account.images.find(id) or abort(404)
-    account.images.delete(image)
-    account.counters.forget(id)
-    account.log(f"Deleted “{image.title}”")
+    account, form = _own_account(), _form_digest()
+    if image := account.images.find(id):
+        is_first = _site().remember(form, id)
+        account.images.delete(image)
+        account.counters.forget(id)
+        if is_first:
+            account.log(f"Deleted “{image.title}”")
+    elif not _site().recall(form):
+        abort(404)
     return redirect(url_for(".gallery", name=account.name), 303)
 
 
 @blueprint.get("/settings")
 def settings() -> Reply:
-    history = _own_account().settings_history()
-    current = history[0][1] if history else Settings()
-    return render_template("settings.html", settings=current, history=history, themes=THEMES)
+    history = [*_own_account().settings_history(), (DEFAULTS, Settings())]
+    return render_template("settings.html", settings=history[0][1], history=history, themes=THEMES)
 
 
 @blueprint.post("/settings")
@@ -147,8 +157,9 @@ def roll_back() -> Reply:
 @blueprint.get("/events")
 def events() -> Reply:
     account, before = _own_account(), _argument("before", TIMESTAMP)
-    events = account.events(int(before) if before else None)
-    older = events[-1][0] if len(events) == SHOWN_EVENTS else None
+    found = account.events(PAGE_EVENTS + 1, int(before) if before else None)
+    events = found[:PAGE_EVENTS]
+    older = events[-1][0] if len(found) > PAGE_EVENTS else None
     return render_template("events.html", settings=account.settings(), events=events, older=older)
 
 
@@ -161,16 +172,32 @@ def _own_account() -> Account:
     return _site().account(session.get("name", "")) or abort(403, "Sign in first.")
 
 
+def _end_session() -> None:
+    if "name" in session:
+        _site().sign_out(session["name"], session["id"])
+    session.clear()
+
+
+def _form_digest(file: bytes = b"") -> str:
+    """The same for both requests of a double click. Its token makes it differ once the page is loaded again."""
+    return hashlib.sha256(repr((request.path, sorted(request.form.items()))).encode() + file).hexdigest()
+
+
 def _find(name: str, id: str) -> tuple[Account, Image]:
     account = _site().account(name) or abort(404)
     return account, account.images.find(id) or abort(404)
 
 
-def _visit(name: str, id: str) -> tuple[Account, Image]:
-    account, image = _find(name, id)
-    account.images.renew(image)
-    account.counters.count(id)
-    return account, image
+def _visit(account: Account, image: Image) -> None:
+    if request.method == "GET":  # not HEAD
+        account.images.renew(image)
+        account.counters.count(image.id)
+
+
+def _back_to_image(account: Account, id: str) -> Reply:
+    """Show the owner what a form did, which is not a visit."""
+    session["redirected_to"] = id
+    return redirect(url_for(".image", name=account.name, id=id), 303)
 
 
 def _picture(account: Account, image: Image, part: str) -> Response:
@@ -188,4 +215,5 @@ def _argument(name: str, pattern: re.Pattern[str]) -> str | None:
 
 
 def _title(text: str) -> str:
-    return "".join(filter(str.isprintable, text[:MAX_TITLE_LETTERS])).strip()
+    title = CONTROLS.sub("", text[:MAX_TITLE_LETTERS]).strip(" ")
+    return "" if title.isspace() else title

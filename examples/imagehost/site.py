@@ -1,4 +1,4 @@
-"""What all accounts share: their names and passwords, the short links, and the key that signs cookies."""
+"""What all accounts share: their names, passwords and sessions, the short links, recent forms, and the cookies' key."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from collections.abc import Callable
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from examples.imagehost.account import Account
-from examples.imagehost.database import Database
+from examples.imagehost.database import Database, Namespace
+from examples.imagehost.links import Links
 from examples.imagehost.refusal import Refusal
 
 ROOT = "imagehost"
 NAME = re.compile(r"[a-z][a-z0-9]{1,23}")  # it becomes a namespace's name, and is never quoted or escaped
+NAME_RULE = "A name is 2 to 24 lower-case letters (a to z) or digits, and starts with a letter."
 PASSWORD_LENGTHS = range(8, 201)
-CODE_LETTERS = "23456789abcdefghijkmnpqrstuvwxyz"
-CODE_LENGTH = 8
+PASSWORD_RULE = "A password has 8 to 200 characters."
 
 
 class Site:
@@ -25,68 +26,73 @@ class Site:
         self._database = database
         self._clock = clock
 
+    @property
+    def links(self) -> Links:
+        return Links(self._root)
+
     def install(self, link_seconds: int) -> bytes:
         """Make whatever is missing, and return the key for cookies. Any number of web servers may do so at once."""
         for path in (ROOT, f"{ROOT}/users"):
             self._database.namespace("/").execute(f"CREATE NAMESPACE '{path}' IF NOT EXISTS")
-        root = self._database.namespace(ROOT)
-        root.execute("CREATE TABLE IF NOT EXISTS accounts (record MAX_VERSIONS 1) IN_MEMORY")
-        root.execute("CREATE TABLE IF NOT EXISTS secrets (secret MAX_VERSIONS 1)")
-        target = f"target MAX_VERSIONS 1 TTL {link_seconds}"
-        root.execute(f"CREATE TABLE IF NOT EXISTS links ({target})")
-        root.execute(f"ALTER TABLE links MODIFY ({target})")
-        root.put_if("secrets", "cookies", "secret", None, {"secret": secrets.token_bytes(32)})
-        return root.get("secrets", "cookies", "secret")
+        self._root.execute("CREATE TABLE IF NOT EXISTS accounts (record MAX_VERSIONS 1) IN_MEMORY")
+        self._root.execute("CREATE TABLE IF NOT EXISTS sessions (open MAX_VERSIONS 1 TTL 365 DAYS)")
+        self._root.execute("CREATE TABLE IF NOT EXISTS forms (image MAX_VERSIONS 1 TTL 1 HOURS)")
+        self._root.execute("CREATE TABLE IF NOT EXISTS secrets (secret MAX_VERSIONS 1)")
+        self.links.install(link_seconds)
+        self._root.put_if("secrets", "cookies", "secret", None, {"secret": secrets.token_bytes(32)})
+        return self._root.get("secrets", "cookies", "secret")
 
     def account(self, name: str) -> Account | None:
         record = self._record(name)
         return self._account(name, int(record["lifetime"])) if record else None
 
-    def sign_up(self, name: str, password: str, lifetime: int) -> Account:
+    def sign_up(self, name: str, password: str, session: str, lifetime: int) -> None:
         """The account's temporary images will live for `lifetime` seconds after each visit."""
         if not NAME.fullmatch(name):
-            raise Refusal("A name is a lower-case letter, and then 1 to 23 such letters or digits.")
+            raise Refusal(NAME_RULE)
         if len(password) not in PASSWORD_LENGTHS:
-            raise Refusal("A password has 8 to 200 characters.")
-        record = json.dumps({"password": generate_password_hash(password), "lifetime": lifetime}).encode()
-        if not self._database.namespace(ROOT).put_if("accounts", name, "record", None, {"record": record}):
-            raise Refusal("That name is taken.")
-        return self._enter(name, lifetime, "Signed up")
+            raise Refusal(PASSWORD_RULE)
+        record = json.dumps({"password": generate_password_hash(password), "lifetime": lifetime, "session": session})
+        if not self._root.put_if("accounts", name, "record", None, {"record": record.encode()}):
+            first = self._record(name)  # after a double click, it is this visitor's own
+            if not (first.get("session") == session and check_password_hash(first["password"], password)):
+                raise Refusal("That name is taken.")
+        self._enter(name, session, lifetime, "Signed up")
 
-    def sign_in(self, name: str, password: str) -> Account:
+    def sign_in(self, name: str, password: str, session: str) -> None:
         record = self._record(name)
         if not (record and check_password_hash(record["password"], password)):
             raise Refusal("The name or the password is wrong.")
-        return self._enter(name, int(record["lifetime"]), "Signed in")
+        self._enter(name, session, int(record["lifetime"]), "Signed in")
 
-    def shorten(self, account: Account, image: str) -> str:
-        root, target = self._database.namespace(ROOT), f"{account.name}/{image}".encode()
-        while True:
-            code = "".join(secrets.choice(CODE_LETTERS) for _ in range(CODE_LENGTH))
-            if root.put_if("links", code, "target", None, {"target": target}):
-                account.log(f"Made the short link {code}")
-                return code
+    def is_signed_in(self, name: str, session: str) -> bool:
+        return bool(self._root.get("sessions", f"{name}/{session}", "open"))
 
-    def follow(self, code: str) -> tuple[str, str] | None:
-        """Return a link's account and image. Writing the cell again starts its TTL again."""
-        root = self._database.namespace(ROOT)
-        target = root.get("links", code, "target")
-        if not (target and root.put_if("links", code, "target", target, {"target": target})):
-            return None
-        name, _, image = target.decode().partition("/")
-        return name, image
+    def sign_out(self, name: str, session: str) -> None:
+        self._root.delete("sessions", f"{name}/{session}")
 
-    def _record(self, name: str) -> dict[str, str] | None:
-        record = NAME.fullmatch(name) and self._database.namespace(ROOT).get("accounts", name, "record")
-        return json.loads(record) if record else None
+    def remember(self, form: str, image: str) -> bool:
+        """Note which image a form acts on, and return True, unless the same form has come before."""
+        return self._root.put_if("forms", form, "image", None, {"image": image.encode()})
+
+    def recall(self, form: str) -> str:
+        return self._root.get("forms", form, "image").decode()
+
+    @property
+    def _root(self) -> Namespace:
+        return self._database.namespace(ROOT)
+
+    def _record(self, name: str) -> dict[str, str]:
+        record = NAME.fullmatch(name) and self._root.get("accounts", name, "record")
+        return json.loads(record) if record else {}
 
     def _account(self, name: str, lifetime: int) -> Account:
         return Account(name, self._database.namespace(f"{ROOT}/users/{name}"), lifetime, self._clock)
 
-    def _enter(self, name: str, lifetime: int, event: str) -> Account:
+    def _enter(self, name: str, session: str, lifetime: int, event: str) -> None:
         """Signing in finishes a sign-up that was cut short."""
-        self._database.namespace(ROOT).execute(f"CREATE NAMESPACE 'users/{name}' IF NOT EXISTS")
+        self._root.execute(f"CREATE NAMESPACE 'users/{name}' IF NOT EXISTS")
         account = self._account(name, lifetime)
         account.install()
-        account.log(event)
-        return account
+        if self._root.put_if("sessions", f"{name}/{session}", "open", None, {"open": b"yes"}):
+            account.log(event)

@@ -6,7 +6,7 @@ import io
 import threading
 from dataclasses import dataclass
 
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from examples.imagehost.refusal import Refusal
 
@@ -14,6 +14,7 @@ FORMATS = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP":
 MAX_UPLOAD_BYTES = 16 * 2**20
 MAX_PIXELS = 30_000_000  # a small file can claim a huge picture
 THUMBNAIL_SIZE = (480, 480)
+SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 _decoders = threading.BoundedSemaphore(2)  # each may take a few hundred megabytes
 
@@ -33,6 +34,8 @@ def examine(data: bytes) -> Upload:
             width, height = picture.size
             if width * height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if picture.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS:
+                width, height = height, width
             media_type = FORMATS.get(str(picture.format), FORMATS["JPEG"])  # a camera's MPO is a JPEG and more
             return Upload(data, _thumbnail(picture), media_type, width, height)
     except Image.DecompressionBombError:
@@ -42,6 +45,10 @@ def examine(data: bytes) -> Upload:
 
 
 def _thumbnail(picture: Image.Image) -> bytes:
+    if picture.mode == "I;16":  # converting 16-bit grey clips it to white, so scale it first
+        picture = picture.point(lambda grey: grey / 256).convert("L")
+        if "transparency" in picture.info:
+            picture.info["transparency"] //= 256
     picture.thumbnail(THUMBNAIL_SIZE)
     small = ImageOps.exif_transpose(picture).convert("RGBA")
     flat = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small).convert("RGB")

@@ -25,6 +25,7 @@ def page(host, browser):
         page.on("console", lambda message: "404" in message.text or complaints.append(message.text))
         page.on("dialog", lambda dialog: complaints.append("a script ran") or dialog.dismiss())
         page.goto("/")
+        assert all(rule in page.inner_text("main") for rule in ("2 to 24 lower-case letters", "8 to 200 characters"))
         page.get_by_label("Name").fill(f"user{next(_numbers)}")
         page.get_by_label("Password").fill(PASSWORD)
         press(page, "Make an account")
@@ -69,7 +70,13 @@ def test_upload_view_and_delete(host, page):
     upload(page, "", noise(30, 20, format="GIF"))
     assert (gallery(page), widths(page)) == (["a.png", title], [30, 480])
     page.goto(first)
-    press(page, "Delete")
+    question = page.get_by_role("alertdialog")
+    page.get_by_role("button", name="Delete").click()
+    assert title in question.inner_text()
+    page.get_by_role("button", name="Keep it").click()
+    assert (question.count(), page.request.head(first).status) == (0, 200)
+    page.get_by_role("button", name="Delete").click()
+    press(page, "Delete for good")
     assert gallery(page) == ["a.png"]
     assert page.goto(first).status == 404
     page.goto("/events")
@@ -99,19 +106,22 @@ def test_a_temporary_image_lives_until_a_day_after_its_last_visit(host, page):
 def test_a_short_link_lives_until_a_week_after_its_last_use(host, browser, page):
     image = upload(page, "linked", noise(20, 20))
     press(page, "Make a short link")
+    page.reload()
     link = page.get_by_role("status").get_by_role("link").inner_text()
     with visitor(browser, host.url) as stranger:
         for _ in range(2):
             host.wait(6 * DAY)
             stranger.goto(link)
             assert (stranger.url, widths(stranger)) == (image, [20])
-        assert stranger.get_by_role("button").count() == 0
+        assert stranger.get_by_role("button").count() == stranger.get_by_role("status").count() == 0
         host.wait(8 * DAY)
         assert (stranger.goto(link).status, stranger.goto(image).status) == (404, 200)
 
 
 def test_views_are_counted_by_minute_hour_and_day(host, page):
     image = upload(page, "counted", noise(20, 20))
+    assert views(page) == [0, 0, 0]
+    page.reload()
     assert views(page) == [1, 1, 1]
     page.request.get(f"{image}/file")
     host.wait(60)
@@ -129,7 +139,7 @@ def test_settings_roll_back(host, page):
         page.goto("/")
         return page.inner_text("h1"), page.locator("header").evaluate("bar => getComputedStyle(bar).backgroundColor")
 
-    looks = []
+    at_first, looks = heading_and_colour(), []
     for title, theme in [("Holidays", "plum"), ("A mistake", "amber")]:
         page.goto("/settings")
         page.get_by_label("Title").fill(title)
@@ -140,5 +150,11 @@ def test_settings_roll_back(host, page):
     assert looks[0][1] != looks[1][1]
     page.goto("/settings")
     press(page, "Roll back to this")
-    assert page.locator("td:nth-child(2)").all_inner_texts() == ["Holidays", "A mistake", "Holidays"]
+    assert page.locator("td:nth-child(2)").all_inner_texts() == ["Holidays", "A mistake", "Holidays", ""]
     assert heading_and_colour() == looks[0]
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto("/settings")
+    cells = page.locator("td:not(:empty)").evaluate_all("cells => cells.map(each => each.getBoundingClientRect())")
+    assert all(cell["right"] <= 360 and cell["height"] < 44 for cell in cells)  # none is cut off or takes two lines
+    press(page, "Roll back to this", nth=-1)
+    assert heading_and_colour() == at_first

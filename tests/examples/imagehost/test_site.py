@@ -1,16 +1,24 @@
 """What a browser does not show: what is stored, and what hostile requests meet."""
 
+import copy
 import io
+import json
 import re
 import signal
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from urllib.error import HTTPError
 
 import pytest
+from PIL import ExifTags, Image
+from werkzeug.security import generate_password_hash
 
 import hypercell
 from examples.imagehost import database
 from examples.imagehost.account import Settings
+from examples.imagehost.app import create_app
+from examples.imagehost.counters import PERIODS
 from examples.imagehost.site import Site
 from hypercell.cluster_dir.pidfile import living
 from hypercell.model.units import SECOND
@@ -23,9 +31,33 @@ class Client:
     def __init__(self, host):
         self.http = host.app.test_client()
 
+    def token(self):
+        return form_token(self.http.get("/", follow_redirects=True).text)
+
     def post(self, path, **fields):
-        token = form_token(self.http.get("/", follow_redirects=True).text)
-        return self.http.post(path, data={"token": token, **fields})
+        return self.http.post(path, data={"token": self.token(), **fields})
+
+    def copy(self):
+        """Return a client with the cookie that this one has now."""
+        other = copy.copy(self)
+        other.http = self.http.application.test_client()
+        other.http.set_cookie("session", self.http.get_cookie("session").value)
+        return other
+
+    def double_click(self, action):
+        """Send one form twice at once, and once more with the cookie that came back. Return where each led."""
+        token = self.token()
+        with ThreadPoolExecutor(2) as pool:
+            replies = [*pool.map(lambda client: action(client, token=token), [self, self.copy()])]
+        replies.append(action(self, token=token))
+        assert [reply.status_code for reply in replies] == [303] * 3
+        return [reply.location for reply in replies]
+
+    def events(self):
+        return re.findall(r"</td><td>(.*?)<", self.http.get("/events").text)
+
+    def links(self, path):
+        return dict(re.findall(r"(/s/\w+)</a> works until (.*?) after", self.http.get(path).text))
 
     def join(self, name):
         assert self.post("/", name=name, password=PASSWORD, new="").status_code == 303
@@ -50,6 +82,15 @@ def stored(host):
 def site(host):
     with database.connect(*host.broker) as connection:
         yield Site(connection, lambda: host.cluster.clock.now / SECOND)
+
+
+def saved(picture, format="PNG", **options):
+    picture.save(encoded := io.BytesIO(), format, **options)
+    return encoded.getvalue()
+
+
+def thumbnail(client, path):
+    return Image.open(io.BytesIO(client.http.get(f"{path}/thumbnail").data)).convert("L")
 
 
 def claiming(width, height):
@@ -83,9 +124,138 @@ def test_a_visit_does_not_bring_back_a_deleted_image(host, ada, site, stored):
         host.wait(20 * HOUR)
 
 
+def test_only_visits_count_and_renew(host, ada, site):
+    path, stranger = ada.upload(noise(5, 5), temporary="").location, Client(host).http
+
+    def views():
+        return sum(count for _, count in site.account("ada").counters.series(path[-31:])[PERIODS[-1]])
+
+    ada.http.get(path)  # the upload's redirect
+    ada.http.get(ada.post(f"/shorten/{path[-31:]}").location)
+    stranger.get(f"{path}/original", headers={"Referer": f"http://localhost{path}?from=mail"})
+    stranger.get(f"{path}/thumbnail")
+    assert [stranger.head(path + part).status_code for part in ("", "/file", "/original")] == [200] * 3
+    assert views() == 0
+    for count, headers in enumerate([{}, {"Referer": "http://localhost:81/blog"}, {"If-None-Match": "*"}], 1):
+        host.wait(23 * HOUR)
+        stranger.get(f"{path}/original", headers=headers)
+        assert views() == count
+    host.wait(23 * HOUR)
+    assert stranger.head(path).status_code == 200
+    host.wait(2 * HOUR)
+    assert stranger.head(path).status_code == 404
+
+
+def test_signing_out_ends_that_session_and_no_other(host):
+    laptop, phone = Client(host).join("dee"), Client(host)
+    phone.post("/", name="dee", password=PASSWORD)
+    path, token = laptop.upload(noise(5, 5)).location, laptop.token()
+    before = laptop.copy()
+    laptop.post("/leave")
+    laptop.post("/", name="dee", password=PASSWORD)
+    assert before.copy().http.post(f"/delete/{path[-31:]}", data={"token": token}).status_code == 403
+    assert before.http.get("/u/dee").status_code == 403
+    assert path in phone.http.get("/u/dee").text
+
+
+def test_a_double_click_acts_once(host, site):
+    client, data = Client(host), noise(5, 5)
+
+    def submit(path, **fields):
+        return client.double_click(lambda client, token: client.post(path, token=token, **fields))
+
+    submit("/", name="fay", password=PASSWORD, new="")
+    assert "is taken" in Client(host).post("/", name="fay", password=PASSWORD, new="").text
+    (path,) = set(client.double_click(lambda client, token: client.upload(data, token=token)))
+    submit(f"/shorten/{path[-31:]}")
+    (link,) = client.links(path)
+    submit("/settings", theme="plum")
+    submit("/settings/roll-back", to=0)
+    assert [settings for _, settings in site.account("fay").settings_history()] == [Settings(), Settings(theme="plum")]
+    submit(f"/delete/{path[-31:]}")
+    assert client.events()[::-1] == [
+        "Signed up", "Uploaded “a.png”", f"Made the short link {link[3:]}", "Changed the settings",
+        "Rolled the settings back", "Deleted “a.png”",
+    ]  # fmt: skip
+    submit("/leave")
+
+
+def test_the_same_file_from_a_new_form_or_a_new_file_from_the_same_form_is_another_image(ada):
+    token = ada.token()
+    uploads = [(noise(5, 5), token), (noise(6, 6), token), (noise(5, 5), ada.token())]
+    assert len({ada.upload(data, token=token).location for data, token in uploads}) == 3
+
+
+def test_each_link_keeps_its_own_lifetime(host, ada):
+    path = ada.upload(noise(5, 5)).location
+    ada.post(f"/shorten/{path[-31:]}")
+    hasty = ada.copy()
+    hasty.http.application = create_app(*host.broker, link_lifetime=60)
+    hasty.post(f"/shorten/{path[-31:]}")
+    links = {lifetime: link for link, lifetime in hasty.links(path).items()}
+    for seconds, statuses in [(50, [302, 302]), (50, [302, 302]), (70, [404, 302]), (6 * DAY, [404, 302])]:
+        host.wait(seconds)
+        assert [hasty.http.get(links[each]).status_code for each in ("1 minute", "7 days")] == statuses
+    assert ada.links(path) == {links["7 days"]: "7 days"}
+
+
+def test_a_link_promises_no_longer_than_its_image_lives(ada):
+    path = ada.upload(noise(5, 5), temporary="").location
+    ada.post(f"/shorten/{path[-31:]}")
+    assert [*ada.links(path).values()] == ["1 day"]
+
+
+def test_the_links_and_accounts_of_release_0_1_0_keep_working(host):
+    with database.connect(*host.broker) as connection:
+        root, record = (
+            connection.namespace("imagehost"),
+            {"password": generate_password_hash(PASSWORD), "lifetime": DAY},
+        )
+        root.put("accounts", "old", {"record": json.dumps(record).encode()})
+        client = Client(host)
+        client.post("/", name="old", password=PASSWORD)
+        path = client.upload(noise(5, 5)).location
+        root.execute("DROP TABLE links")
+        root.execute(f"CREATE TABLE links (target MAX_VERSIONS 1 TTL {3 * DAY})")
+        root.put("links", "22222223", {"target": path.removeprefix("/u/").encode()})
+    for link_lifetime in (1, 7 * DAY):
+        create_app(*host.broker, link_lifetime=link_lifetime)
+        host.wait(2 * DAY)
+        assert client.http.get("/s/22222223").location == path
+    assert client.links(path) == {"/s/22222223": "3 days"}
+    host.wait(4 * DAY)
+    assert client.http.get("/s/22222223").status_code == 404
+    with client.http.session_transaction() as cookie:
+        del cookie["id"]  # such a cookie could never be revoked
+    assert client.http.get("/settings").status_code == 403
+
+
+@pytest.mark.parametrize("title", ["\u3000東京\u3000タワー", "می\u200cروم", "👩\u200d🚀\U0001fae9", "10\xa0km\u200f"])
+def test_titles_are_kept_as_typed(ada, title):
+    assert f"<h1>{title}</h1>" in ada.http.get(ada.upload(noise(5, 5), title=title).location).text
+    ada.post("/settings", title=title, theme="teal")
+    assert f"<h1>{title}</h1>" in ada.http.get("/u/ada").text
+
+
+@pytest.mark.parametrize(("options", "grey"), [({}, 64), ({"transparency": 0x4000}, 255), ({"transparency": 64}, 64)])
+def test_sixteen_bit_grey_has_a_true_thumbnail(ada, options, grey):
+    path = ada.upload(saved(Image.new("I;16", (2000, 8), 0x4000), **options)).location
+    assert thumbnail(ada, path).getextrema() == (grey, grey)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_the_size_is_that_of_the_upright_picture(ada, format):
+    for orientation, size in [(3, (40, 20)), (5, (20, 40)), (6, (20, 40)), (8, (20, 40))]:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        path = ada.upload(saved(Image.new("RGB", (40, 20)), format, exif=exif)).location
+        assert "{} \N{MULTIPLICATION SIGN} {},".format(*size) in ada.http.get(path).text
+        assert thumbnail(ada, path).size == size
+
+
 def test_each_period_of_counters_has_its_own_ttl(host, ada, stored):
     path = ada.upload(noise(5, 5)).location
-    ada.http.get(path)
+    ada.http.get(f"{path}/file")
     for seconds, left in [(0, "minutes hours days"), (HOUR, "hours days"), (2 * DAY, "days"), (28 * DAY, "")]:
         host.wait(seconds)
         assert [column.partition(":")[0] for column in stored.table("ada/views").get(path[-31:])] == left.split()
@@ -108,11 +278,15 @@ def test_settings_keep_a_thousand_versions_and_events_all(host, site):
         path = (older := re.search(r'href="(.*?)">Older', page)) and older[1]
     assert [text for _, text in events] == ["Changed the settings"] * 1001 + ["Signed up"]
     assert events == sorted(events, key=lambda event: event[0], reverse=True)
+    oldest = [timestamp for timestamp, _ in bob.events(2000, None)][::-1]
+    assert ["Older" in client.http.get(f"/events?before={oldest[count]}").text for count in (100, 101)] == [False, True]
 
 
 def test_a_gallery_comes_in_pages_and_is_private_until_it_is_shared(host):
     owner, stranger = Client(host).join("cy"), Client(host)
     for number in range(25):
+        if number == 24:
+            assert "Older" not in owner.http.get("/u/cy").text
         host.wait(1)
         owner.upload(noise(2, 2), title=number)
     assert stranger.http.get("/u/cy").status_code == 403
@@ -140,6 +314,10 @@ def test_what_is_not_an_image_is_refused(ada, stored, data, status, words):
     reply = ada.upload(data)
     assert (reply.status_code, words in reply.text) == (status, True)
     assert list(stored.table("ada/images").cells(keys_only=True)) == before
+
+
+def test_a_file_may_have_all_of_16_mib(ada):
+    assert ada.upload(noise(5, 5).ljust(2**24, b"\0")).status_code == 303
 
 
 @pytest.mark.parametrize("format", ["GIF", "JPEG", "PNG", "WEBP"])
@@ -191,6 +369,10 @@ def test_one_command_starts_and_stops_everything(tmp_path):
     with running("--dir", tmp_path) as (process, url):
         member = Member(url, "ada")
         assert member.get(member.upload(data) + "/file") == data
+        with pytest.raises(HTTPError, match="413") as refused:
+            member.upload(bytes(40 * 2**20))
+        with refused.value as reply:
+            assert b'<p role="alert">An upload may have at most 16 MiB.' in reply.read()
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
             process.send_signal(signal.SIGHUP)
             process.wait()
