@@ -42,7 +42,7 @@ def create_app(
             _require_own_form()
             g.site = Site(g.held.enter_context(database.connect(host, port)), clock)
             if "name" in session and not g.site.is_signed_in(session["name"], session.get("id", "")):
-                session.clear()
+                del session["name"]
 
     for kind, pattern in URL_PARTS.items():
         app.url_map.converters[kind] = type(kind, (BaseConverter,), {"regex": pattern})

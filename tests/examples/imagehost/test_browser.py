@@ -71,7 +71,7 @@ def test_upload_view_and_delete(host, page):
     assert (gallery(page), widths(page)) == (["a.png", title], [30, 480])
     page.goto(first)
     question = page.get_by_role("alertdialog")
-    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="Delete").dblclick()
     assert title in question.inner_text()
     page.get_by_role("button", name="Keep it").click()
     assert (question.count(), page.request.head(first).status) == (0, 200)

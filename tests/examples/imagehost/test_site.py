@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 from werkzeug.security import generate_password_hash
 
 import hypercell
@@ -154,7 +154,8 @@ def test_signing_out_ends_that_session_and_no_other(host):
     laptop.post("/leave")
     laptop.post("/", name="dee", password=PASSWORD)
     assert before.copy().http.post(f"/delete/{path[-31:]}", data={"token": token}).status_code == 403
-    assert before.http.get("/u/dee").status_code == 403
+    assert before.copy().http.get("/u/dee").status_code == 403
+    assert before.http.post("/", data={"token": token, "name": "dee", "password": PASSWORD}).status_code == 303
     assert path in phone.http.get("/u/dee").text
 
 
@@ -245,11 +246,25 @@ def test_sixteen_bit_grey_has_a_true_thumbnail(ada, options, grey):
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG"])
 def test_the_size_is_that_of_the_upright_picture(ada, format):
-    for orientation, size in [(3, (40, 20)), (5, (20, 40)), (6, (20, 40)), (8, (20, 40))]:
-        exif = Image.Exif()
+    picture, exif = Image.new("L", (32, 16)), Image.Exif()
+    picture.paste(255, (0, 0, 8, 8))
+    for orientation in range(1, 9):
         exif[ExifTags.Base.Orientation] = orientation
-        path = ada.upload(saved(Image.new("RGB", (40, 20)), format, exif=exif)).location
-        assert "{} \N{MULTIPLICATION SIGN} {},".format(*size) in ada.http.get(path).text
+        data = saved(picture, format, exif=exif)
+        path, upright = ada.upload(data).location, ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+        assert f"{upright.width} \N{MULTIPLICATION SIGN} {upright.height}," in ada.http.get(path).text
+        assert (thumbnail(ada, path).size, thumbnail(ada, path).getbbox()) == (upright.size, upright.getbbox())
+
+
+def test_a_webp_is_not_turned_since_chromium_does_not_turn_it(ada):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    assert thumbnail(ada, ada.upload(saved(Image.new("L", (40, 20)), "WEBP", exif=exif)).location).size == (40, 20)
+
+
+def test_malformed_exif_does_not_refuse_a_picture(ada):
+    turned_and_resolution_as_text = struct.pack("<IHHHIIHHI4sI", 8, 2, 274, 3, 1, 6, 282, 2, 3, b"72", 0)
+    for exif, size in [(b"not a TIFF header", (40, 20)), (b"II*\0" + turned_and_resolution_as_text, (20, 40))]:
+        path = ada.upload(saved(Image.new("L", (40, 20)), exif=exif)).location
         assert thumbnail(ada, path).size == size
 
 
