@@ -1,5 +1,7 @@
 """Records the range servers that synced their logs on shutdown, so that their unsynced writes are known to be durable.
 
+Masters that stop as planned are listed too, for the monitor.
+
 /parted   {"format": 1, "incarnations": [oldest, ..., newest]}; created at the first clean shutdown
 """
 
@@ -30,7 +32,11 @@ async def record_clean_shutdown(incarnation: Incarnation) -> None:
             return
 
 
+async def clean_shutdowns(catalog: Connection) -> tuple[str, ...]:
+    stored = await catalog.get(PARTED, CleanShutdownsRecord)
+    return stored.record.incarnations if stored else ()
+
+
 async def shut_down_cleanly(catalog: Connection, incarnation: str) -> bool:
     await catalog.sync()
-    stored = await catalog.get(PARTED, CleanShutdownsRecord)
-    return stored is not None and incarnation in stored.record.incarnations
+    return incarnation in await clean_shutdowns(catalog)

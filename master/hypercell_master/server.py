@@ -8,10 +8,11 @@ import logging
 from collections.abc import AsyncIterator
 
 from hypercell.catalog import records
+from hypercell.catalog.clean_shutdowns import record_clean_shutdown
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.members import Members
 from hypercell.catalog.membership import Environment
-from hypercell.model.errors import Code, Unavailable
+from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.storage.health import SLOW_SECONDS
 from hypercell_idl import master as calls
 from hypercell_master import balancer, heartbeats, pulse
@@ -37,6 +38,7 @@ from hypercell_master.timekeeper import Timekeeper
 IDLE_SECONDS = 30  # watches report every change, so this is only a safety net
 COLLECTION_SECONDS = 1
 EXPIRY_SECONDS = 2
+FAREWELL_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +79,16 @@ class Master:
             at_exit.push_async_callback(self.batches.close)
             at_exit.push_async_callback(context.tasks.close)
             at_exit.push_async_callback(context.incarnation.close)
+            at_exit.push_async_callback(self._note_clean_stop)
             yield
+
+    async def _note_clean_stop(self) -> None:
+        """So that the monitor does not show a planned stop as a failover."""
+        if self.context.incarnation.holds_lease():
+            with contextlib.suppress(HypercellError, TimeoutError):
+                async with asyncio.timeout(FAREWELL_SECONDS):
+                    await record_clean_shutdown(self.context.incarnation)
+                    await self.context.publisher.publish()
 
     def require_active(self) -> None:
         if not self.active:
