@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from time import perf_counter_ns
 
 from hypercell.cql.results import Result
 from hypercell.cql.session import Session
@@ -21,23 +22,27 @@ FinishPage = Callable[[Page], Result | None]
 class RequestGroup:
     """The library's `Group`. It hands each answer to the connections that wait for it."""
 
-    __slots__ = ("consistency", "executions", "page_size", "session", "statement")
+    __slots__ = ("began", "consistency", "executions", "page_size", "session", "statement")
 
     def __init__(self, session: Session, statement: Statement, run: list[Request]) -> None:
         self.session, self.statement, self.executions = session, statement, run
         self.consistency, self.page_size = run[0].consistency, run[0].page_size
+        self.began = perf_counter_ns()
 
     def answer(self, executions: list[Request], result: Result | None) -> None:
         for connection, _, requests in by_connection(executions):
             connection.answer_alike(requests, self.statement, result)
+        self.session.slow.ran(self.statement.prepared, self.began)
 
     def answer_pages(self, executions: list[Request], pages: list[Page], enough: int, finish: FinishPage) -> None:
         for connection, at, requests in by_connection(executions):
             connection.answer_pages(requests, self.statement, pages[at : at + len(requests)], enough, finish)
+        self.session.slow.ran(self.statement.prepared, self.began)
 
     def fail(self, executions: list[Request], error: Exception) -> None:
         for connection, _, requests in by_connection(executions):
             connection.fail(requests, error)
+        self.session.slow.ran(self.statement.prepared, self.began)
 
 
 class Groups:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain, starmap
 from typing import TypeVar
 
-from hypercell.client.plan import make_plan
+from hypercell.client.plan import label_of, make_plan
 from hypercell.client.table import Table
 from hypercell.model.positions import after_row, last_parts, union
 from hypercell.model.ranges import END_ROW
@@ -42,7 +42,11 @@ async def parts_of(table: Table, spec: ScanSpec, wanted: int = 1) -> list[ScanSp
     halves = len(touched) < wanted and not spec.stale  # only an owner knows a middle row, and it may be silent
     bounds = [*(chain(*await asyncio.gather(*starmap(halved, touched))) if halves else touched)]
     shares = _shares(spec.row_intervals, [end for _, end in bounds])
-    parts = [replace(spec, within=rows, row_intervals=share) for rows, share in zip(bounds, shares, strict=True)]
+    label = label_of(passes)
+    parts = [
+        replace(spec, within=rows, row_intervals=share, part_of=(label, number))
+        for number, (rows, share) in enumerate(zip(bounds, shares, strict=True))
+    ]
     return parts[:: -1 if spec.reverse else 1]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from hypercell.model.scanspec import CellInterval, Column, Match, Pattern, Predi
 from hypercell.model.schema import Family, Schema
 from hypercell.model.spelling import did_you_mean
 from hypercell_idl import rangeserver
-from hypercell_idl.rangeserver import ColumnTest, Interval, RowTest, ScanFilter
+from hypercell_idl.rangeserver import ColumnTest, Interval, RowTest, ScanFilter, ScanLabel
 
 COUNTS = ("versions", "row_offset", "row_limit", "cell_offset", "cell_limit", "cell_limit_per_family")
 _counts_of = attrgetter(*COUNTS)
@@ -83,6 +84,16 @@ def make_plan(spec: ScanSpec, schema: Schema) -> Plan:
     if (spec.predicates and all_use_one_index(spec.predicates, families)) or (spec.counts_rows and not spec.has_limits):
         passes = [union(chain(*passes)) or passes[0]]
     return Plan(scan_filter, passes)
+
+
+def label_of(passes: list[list[Interval]]) -> ScanLabel | None:
+    """Return a new label, or None if the passes stay within one row."""
+    if not passes[0]:
+        return None
+    (start, _), (_, end), count = passes[0][0], passes[0][-1], 0
+    for intervals in filter(None, passes):
+        start, end, count = min(start, intervals[0][0]), max(end, intervals[-1][1]), count + len(intervals)
+    return None if end <= after_row(start[0]) else ScanLabel(secrets.randbits(63), (start, end), count)
 
 
 def _passes(spec: ScanSpec, families: dict[str, Family]) -> list[list[Interval]]:

@@ -131,7 +131,8 @@ class RowReads:
             place, part, is_last = cursor.next_part(view)
             packed = pack_read(replace(part, limit=read.limit - count, max_bytes=max(read.max_bytes - size, 0)))
             is_scan = read.partitions is None
-            kind = finishes and is_last, is_scan, is_scan and cursor.after is not None
+            is_bulk = is_scan and cursor.after is not None
+            kind = finishes and is_last, is_scan, is_bulk, is_bulk or (is_scan and not finishes)
             try:
                 call = ReadRows(place.range, view.schema.generation, query, [packed], partials, *kind)
                 if stale and (replicas := ReplicaReads.of(locator)):

@@ -10,7 +10,9 @@ from hypercell.client.typed_writes import RowWrites
 from hypercell.model.errors import Unavailable
 from hypercell.model.typed_schema import TypedTable
 from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.tasks import dismiss
 from hypercell.typed.kernels.write_template import by_need_of_reads, row_key_of
+from hypercell_idl.metrics import NoteSlowStatement
 from hypercell_idl.typed_rows import ResolveMutation
 
 
@@ -31,6 +33,12 @@ class TypedTableClient:
     @property
     def storage_id(self) -> str:
         return self._locator.view.table if self._locator.exists else ""
+
+    def note_slow(self, nanoseconds: int, is_write: bool, text: str, other_tables: tuple[str, ...]) -> None:
+        cluster, view = self._locator.cluster, self._locator.current
+        if view and (server := cluster.servers.live.get((place := view.locations[0]).owner)):
+            call = NoteSlowStatement(place.range, nanoseconds, is_write, text, other_tables)
+            server.channel.call_in_any_order(call, cluster.timeout).add_done_callback(dismiss)
 
     async def resolve(self, mutation: bytes) -> bytes:
         if not by_need_of_reads(mutation)[1]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hypercell.client.kernels.page_cut import cut_page
 from hypercell.client.locator import Location, Locator, TableView
-from hypercell.client.plan import Plan, check_spec, make_plan
+from hypercell.client.plan import Plan, check_spec, label_of, make_plan
 from hypercell.client.replica_reads import ReplicaReads
 from hypercell.model.cells import Cells
 from hypercell.model.errors import Code, HypercellError, Unavailable
@@ -51,6 +51,7 @@ class Walk:
         self._position = self._origin  # this pass has finished everything from `_origin` to here
         self._progress = Progress()
         self._has_read = False
+        self._label, self._part = spec.part_of or (None, 0)
         self._most_intervals = INTERVALS_PER_CALL
 
     async def step(self, most_bytes: int) -> tuple[Cells, Mark, int]:
@@ -75,6 +76,7 @@ class Walk:
             place, intervals = located
             call = ScanPage(place.range, view.schema.generation, plan.filter, intervals, self._progress, most_bytes)
             call.counts_only = self._spec.counts_rows
+            call.label, call.continues = self._label, self._has_read or self._part > 0
             try:
                 if self._stale and (replicas := ReplicaReads.of(self._locator)):
                     page = await replicas.read(place, call, backoff.attempt_timeout, self._stale)
@@ -146,7 +148,7 @@ class Walk:
             plan = make_plan(self._spec, view.schema)
         if self._planned and self._has_read:  # adding or dropping an index would change the passes
             plan = plan._replace(passes=self._planned[1].passes)
-        self._planned = view, plan
+        self._planned, self._label = (view, plan), self._label or label_of(plan.passes)
         return self._planned
 
 

@@ -28,6 +28,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
+from time import perf_counter_ns
 from typing import Any
 
 from hypercell.cql import hints
@@ -41,7 +42,8 @@ from hypercell.cql.plans.batches import WRITE_TYPES, Batch, BatchKind, check_par
 from hypercell.cql.plans.shortcuts import E, Group, Wire
 from hypercell.cql.plans.writes import SingleWrite
 from hypercell.cql.prepared import Prepared
-from hypercell.cql.results import Result, Void
+from hypercell.cql.results import Result, Rows, Void
+from hypercell.cql.slow_statements import SlowStatements
 from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
 from hypercell.model.data_types import Kind
@@ -56,6 +58,7 @@ Running = tuple[asyncio.Future[Any], Callable[[asyncio.Future[Any]], Result | No
 class Session:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self.slow = SlowStatements(backend)  # the caller of `start` times its groups itself
 
     async def prepare(self, text: str, keyspace: str | None) -> Prepared:
         """Before it refuses a statement, it makes sure that the schema has what another gateway may just have added."""
@@ -96,12 +99,17 @@ class Session:
         def run(current: dict[Prepared, Prepared]) -> Awaitable[Result]:
             return current[prepared].plan.run(self._backend, options)
 
+        began, next_state = perf_counter_ns(), None
         try:
-            return await self._run([prepared], run, options, prepared.plan.write_type)
+            result = await self._run([prepared], run, options, prepared.plan.write_type)
+            next_state = result.paging_state if isinstance(result, Rows) else None
+            return result
         except InvalidRequest as error:
             if prepared.tables:  # it was prepared again, which gave the hint
                 raise
             raise await self._with_hint(error, prepared.text, prepared.keyspace) from None
+        finally:
+            self.slow.ran_page(prepared, began, options.paging_state, next_state)
 
     async def batch(
         self, kind: BatchKind, statements: Sequence[tuple[Prepared, Sequence[Value]]], options: Options
@@ -119,7 +127,11 @@ class Session:
 
         distinct = list(dict.fromkeys(prepared for prepared, _ in statements))
         is_conditional = any(prepared.plan.write_type == "CAS" for prepared in distinct)
-        return await self._run(distinct, run, options, "CAS" if is_conditional else WRITE_TYPES[kind])
+        began = perf_counter_ns()
+        try:
+            return await self._run(distinct, run, options, "CAS" if is_conditional else WRITE_TYPES[kind])
+        finally:
+            self.slow.ran_batch(kind, distinct, began)
 
     def start(self, prepared: Prepared, group: Group[E]) -> None:
         """The statement must be current."""
@@ -152,7 +164,19 @@ class Session:
             future = self._backend.rows(table).write(b"".join(mutations))
         except HypercellError:
             return None
-        return future, partial(_finish_batch, result, consistency, WRITE_TYPES[kind])
+        return future, partial(self._finish_batch, kind, prepared, perf_counter_ns(), result, consistency)
+
+    def _finish_batch(
+        self, kind: BatchKind, prepared: Prepared, began: int, result: Void, level: int, future: asyncio.Future[Any]
+    ) -> Result | None:
+        self.slow.ran_batch(kind, (prepared,), began)
+        try:
+            future.result()
+        except HypercellError as error:
+            if error.code in STALE_SCHEMA:
+                return None
+            raise protocol_error(error, level, WRITE_TYPES[kind]) from None
+        return result
 
     async def _run(
         self,
@@ -200,16 +224,6 @@ class Session:
     def _require(self, needs: Iterable[Need]) -> None:
         for right, keyspace in needs:
             self._backend.require(right, keyspace)
-
-
-def _finish_batch(result: Void, consistency: int, write_type: str, future: asyncio.Future[Any]) -> Result | None:
-    try:
-        future.result()
-    except HypercellError as error:
-        if error.code in STALE_SCHEMA:
-            return None
-        raise protocol_error(error, consistency, write_type) from None
-    return result
 
 
 def _single_write(plan: Plan) -> SingleWrite:

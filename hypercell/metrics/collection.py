@@ -13,8 +13,9 @@ from hypercell.catalog.names import tables_below
 from hypercell.catalog.records import name_of
 from hypercell.catalog.view import RangeState, View
 from hypercell.metrics.reports import RangeReport, ServerReport, TableReport
+from hypercell.metrics.totals import total
 from hypercell.model.errors import Unavailable
-from hypercell_idl.metrics import GetMetrics, ServerMetrics
+from hypercell_idl.metrics import Counts, GetMetrics, ServerMetrics
 
 ANSWER_SECONDS = 2  # a server that takes longer counts as silent
 TRIES = 3  # attempts to get a survey in which the catalog and the servers agree
@@ -76,17 +77,15 @@ class Surveyor:
             for id, (name, channel, _) in view.servers.live.items()
         ]
         servers.sort(key=lambda server: (len(server.name), server.name))
-        tables = [
-            TableReport(
-                self._paths[key],
-                key,
-                table.schema,
-                [self._range(range, answers) for range in sorted(view.ranges_of(key), key=lambda r: r.record.end)],
-                {s.name: s.metrics.tables[key] for s in servers if s.metrics and key in s.metrics.tables},
-            )
-            for key, (table, _) in view.tables.children.items()
-            if key in self._paths and not table.dropped
-        ]
+        tables = []
+        for key, (table, _) in view.tables.children.items():
+            if key in self._paths and not table.dropped:
+                ranges = [
+                    self._range(each, answers) for each in sorted(view.ranges_of(key), key=lambda r: r.record.end)
+                ]
+                by_server = {s.name: s.metrics.tables[key] for s in servers if s.metrics and key in s.metrics.tables}
+                counts = total(Counts, (metrics.counts for metrics in by_server.values()))
+                tables.append(TableReport(self._paths[key], key, table.schema, ranges, by_server, counts))
         return Survey(servers, sorted(tables, key=lambda table: table.path))
 
     def _range(self, range: RangeState, answers: dict[str, ServerMetrics]) -> RangeReport:

@@ -67,6 +67,7 @@ class TableReport:
     schema: Schema
     ranges: list[RangeReport]  # in order
     by_server: dict[str, TableMetrics]
+    counts: Counts  # since each live server started; the monitor adds those of earlier ones
 
     @cached_property
     def stored(self) -> Stored:
@@ -110,11 +111,6 @@ class TableReport:
         cell_caches = sum(range.metrics.cache_bytes for range in self.ranges if range.metrics)
         cell_caches += sum(replica.cache_bytes for replica in self.replicas)
         return cell_caches + sum(metrics.store_bytes for metrics in self.by_server.values())
-
-    @cached_property
-    def counts(self) -> Counts:
-        """The request counts since each live server started."""
-        return total(Counts, (metrics.counts for metrics in self.by_server.values()))
 
     @property
     def average_key(self) -> float | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
+
+from hypercell_idl.rangeserver import ScanLabel
 
 MIN_TIME = -(2**63)
 MAX_TIME = 2**63 - 1
@@ -81,6 +83,7 @@ class ScanSpec:
     cell_intervals: tuple[CellInterval, ...] = ()
     scan_and_filter_rows: bool = False  # read the single-row intervals last, as one sorted set
     within: tuple[bytes, bytes] | None = None  # cut every interval to the rows in (start, end]
+    part_of: tuple[ScanLabel | None, int] | None = field(default=None, compare=False)  # a scan, and the part's number
     columns: tuple[Column, ...] = ()
     predicates: tuple[Predicate, ...] = ()
     and_predicates: bool = False  # a row must meet all of them, and not just one

@@ -62,6 +62,9 @@ class TypedRows(Protocol):
     def give_back(self, ticket: Ticket) -> None:
         """Call once, if a ticket's write has succeeded."""
 
+    def note_slow(self, nanoseconds: int, is_write: bool, text: str, other_tables: tuple[str, ...]) -> None:
+        """Report a slow statement, with the `storage_id` of each other table in it. It neither waits nor raises."""
+
     def resolve(self, mutation: bytes) -> Awaitable[bytes]:
         """Return a mutation that does to lists what this one would do now, and needs no read. Nothing is applied."""
 

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from hypercell_idl.access import ANY_USER
+from hypercell_idl.access import ANY_USER, Right, on_range
 from hypercell_idl.call import Call
 
 # The upper ends of the buckets of a `Latency`, in seconds: 2.5 µs, 5 µs, 10 µs, 25 µs ... 10 s. One more has the rest.
 LATENCY_BOUNDS = tuple(float(f"{step}e{power}") for power in range(-6, 1) for step in (2.5, 5, 10))
+SLOW_READ_NANOSECONDS = 1_000_000
+SLOW_WRITE_NANOSECONDS = 50_000_000  # every write waits for a disk
+SLOW_MINUTES = 15  # for which a slow request is kept
+SLOW_PER_MINUTE = 10  # of reads, and as many of writes, so that slow storage cannot hide a slow query
+SLOW_TEXT_CHARACTERS = 2000
+SLOW_STATEMENT_TABLES = 64
 
 
 class Request(IntEnum):
@@ -22,7 +28,7 @@ class Request(IntEnum):
 
 class Counts(Struct, array_like=True, frozen=True, gc=False):
     reads: int = 0
-    scans: int = 0
+    scans: int = 0  # each counts once, at the range where it begins
     writes: int = 0
     cells_read: int = 0
     cells_written: int = 0
@@ -100,6 +106,9 @@ class SlowRequest(Struct, array_like=True, frozen=True):
     table: str
     is_write: bool
     text: str
+    scan: int = 0  # the id in its `ScanLabel`; other servers may report other parts of it
+    is_statement: bool = False  # of CQL, timed by the process that ran it
+    other_tables: tuple[str, ...] = ()  # of a batch
 
 
 class RangeEvent(Struct, array_like=True, frozen=True):
@@ -127,6 +136,7 @@ class ServerMetrics(Struct, array_like=True, frozen=True):
     troubles: list[str]  # such as a flush that fails
     heat: dict[str, Heat]
     replicas: dict[str, ReplicaMetrics] = {}  # by range
+    now: float = 0  # by the clock of `slow` and `events`
 
 
 class GetMetrics(Call[ServerMetrics]):
@@ -135,3 +145,15 @@ class GetMetrics(Call[ServerMetrics]):
     needs = ANY_USER
 
     take_heat: bool = False  # hand over the rows that were sampled since this was last asked for; services only
+
+
+class NoteSlowStatement(Call[None]):
+    """From whatever ran a CQL statement on this range's table. The server keeps it with its own slow requests."""
+
+    needs = on_range(Right.READ)
+
+    range: str
+    nanoseconds: Annotated[int, Meta(ge=0, le=2**63 - 1)]
+    is_write: bool
+    text: Annotated[str, Meta(max_length=SLOW_TEXT_CHARACTERS)]
+    other_tables: Annotated[tuple[Annotated[str, Meta(max_length=64)], ...], Meta(max_length=SLOW_STATEMENT_TABLES)]

@@ -194,6 +194,14 @@ class Page(Struct, array_like=True):
     withheld_bytes: int = 0  # if not 0: the size of a page that was not sent, since it passed `most_bytes`
 
 
+class ScanLabel(Struct, array_like=True, frozen=True, gc=False):
+    """Tells the metrics which scan a page belongs to."""
+
+    id: I64  # random
+    span: Interval  # from the start of its first interval to the end of its last
+    intervals: I64
+
+
 class ScanPage(Call[Page]):
     needs = on_range(Right.READ)
     repeatable = True
@@ -205,6 +213,8 @@ class ScanPage(Call[Page]):
     progress: Progress
     most_bytes: I64 = 0  # of cells that the caller has room for; 0 for any number
     counts_only: bool = False  # the caller wants the page's `progress`, and not its cells
+    label: ScanLabel | None = None  # None for a read within one row
+    continues: bool = False  # another call is the first of this scan
 
 
 class MiddleRow(Call[bytes | None]):

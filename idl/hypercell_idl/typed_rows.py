@@ -114,3 +114,4 @@ class ReadRows(Call[Pages]):
     finishes: bool = True  # whether an aggregate of all rows ends with this range
     is_scan: bool = False  # of an interval of partitions
     is_bulk: bool = False  # the reader is likely to go on for long
+    continues: bool = False  # another call counts as this scan

@@ -13,7 +13,7 @@ from hypercell.service.member import MemberService, environment
 from hypercell.service.options import MemberOptions
 from hypercell_idl import backup, changes, replicas, typed_rows
 from hypercell_idl import rangeserver as calls
-from hypercell_idl.metrics import GetMetrics
+from hypercell_idl.metrics import GetMetrics, NoteSlowStatement
 from hypercell_rangeserver.server import RangeServer
 from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes
 from hypercell_rangeserver.serving.replica_reads import read_replica
@@ -68,6 +68,9 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         backup.ReopenStore: lambda server, call: server.host.tasks.start(server.verifier.reopen_store(call)),
         backup.DiscardStore: lambda server, call: server.host.tasks.start(server.verifier.discard_store(call)),
         GetMetrics: RangeServer.get_metrics,
+        NoteSlowStatement: lambda server, call: server.host.metrics.slow.note_statement(
+            server.registry[call.range].tree.table, call
+        ),
         calls.TakeLoad: RangeServer.take_load,
         calls.ReloadReadOnly: lambda server, _: server.host.tasks.start(server.writes.reload_read_only()),
         calls.Stop: RangeServer.stop,

@@ -7,6 +7,7 @@ Places are not kept: an error finds its own by cutting the text again.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 from hypercell.cql.errors import CqlSyntaxError, shown
@@ -80,6 +81,18 @@ def tokenize(text: str) -> tuple[list[str], list[str]]:
         raise _no_token(text)
     known = _KINDS.get
     return words, [known(word) or _kind_of(word) for word in words] + [END] * LOOKAHEAD
+
+
+def without_constants(text: str) -> Iterator[str]:
+    """Yield a statement in pieces, with `?` for each constant except a limit, and one space for blanks and comments."""
+    previous = ""
+    for match in _TOKEN.finditer(text + _SENTINEL):
+        if (word := match[1]) in (None, _SENTINEL):
+            return
+        kind = _KINDS.get(word) or _kind_of(word)
+        is_hidden = isinstance(kind, ConstantKind) and (previous, kind) != ("limit", _INTEGER)
+        yield " " * bool(previous and match.start() < match.start(1)) + ("?" if is_hidden else word)
+        previous = kind
 
 
 def error_at(text: str, index: int, cause: str) -> CqlSyntaxError:

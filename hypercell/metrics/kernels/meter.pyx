@@ -21,12 +21,15 @@ cdef enum:
     WRITE = 2
     KINDS = 3
     MOST_BUCKETS = 32
-    ROW_BYTES = 256  # sampled row keys are truncated to this
+    ROW_BYTES = 256  # of the start of a long row key; landmarks and stretches keep no more
+    TAIL_BYTES = 64  # of its end, which a sample keeps too
     SAMPLE_ROWS = 1024  # when a sample reaches this size, half of it is dropped
     LANDMARKS = 1024
     MOST_STRETCHES = 1024
     PREFETCH_BYTES = 2048  # each header gives the next one's address, so without prefetching every load stalls
 
+
+SAMPLED_HEAD_BYTES, SAMPLED_BYTES = ROW_BYTES, ROW_BYTES + TAIL_BYTES
 
 cdef int64_t bounds[MOST_BUCKETS]  # latency histogram bounds in nanoseconds; the last is infinite in effect
 for _bucket, _seconds in enumerate([*LATENCY_BOUNDS, 9e9]):
@@ -35,6 +38,13 @@ for _bucket, _seconds in enumerate([*LATENCY_BOUNDS, 9e9]):
 
 cdef inline Slice shortened(Slice row) noexcept:
     return slice_at(row.data, min(row.size, <size_t>ROW_BYTES))
+
+
+cdef bytes sampled(Slice row):
+    """A long key loses its middle. Keys with a long prefix in common mostly differ at the end."""
+    if row.size <= ROW_BYTES + TAIL_BYTES:
+        return bytes_of(row)
+    return bytes_of(shortened(row)) + bytes_of(slice_at(row.data + row.size - TAIL_BYTES, TAIL_BYTES))
 
 
 cdef inline uint64_t quick_hash(Slice row) noexcept:
@@ -64,8 +74,10 @@ cdef class Tally:
     cdef int64_t nanoseconds[KINDS]
     cdef int64_t buckets[KINDS][MOST_BUCKETS]
 
-    cdef inline void add(self, int kind, int64_t cells, int64_t size, int64_t nanoseconds, int bucket) noexcept:
-        self.requests[kind] += 1
+    cdef inline void add(
+        self, int kind, bint continues, int64_t cells, int64_t size, int64_t nanoseconds, int bucket
+    ) noexcept:
+        self.requests[kind] += not continues
         self.cells[kind] += cells
         self.sizes[kind] += size
         self.nanoseconds[kind] += nanoseconds
@@ -109,7 +121,7 @@ cdef class Sampler:
     cdef int64_t keep(self, Slice row) except -1:
         """Sample this cell. The gap to the next is random, so that sampling cannot alias with a periodic workload."""
         cdef Py_ssize_t pair
-        self.rows.append(bytes_of(shortened(row)))
+        self.rows.append(sampled(row))
         if len(self.rows) == SAMPLE_ROWS:
             self.rows = [self.rows[2 * pair + self.draw() % 2] for pair in range(SAMPLE_ROWS // 2)]
             self.stride *= 2
@@ -174,8 +186,8 @@ cdef class RangeMeter:
     def __cinit__(self, TableMeter table not None, Tally server not None):
         self.tally, self.table, self.server = Tally(), table, server
 
-    def count(self, int kind, bytes row, bytes packed, int64_t nanoseconds):
-        """Record a request and its cells. A request with no cells is sampled as one cell of `row`."""
+    def count(self, int kind, bytes row, bytes packed, int64_t nanoseconds, bint continues=False):
+        """Record a request, or a later page of one. A read of `row` that finds nothing is sampled as one cell."""
         if not 0 <= kind < KINDS:
             raise ValueError(f"{kind} is no kind of request")
         cdef Sampler sampler = self.table.written if kind == WRITE else self.table.read
@@ -197,40 +209,48 @@ cdef class RangeMeter:
             if kind == WRITE:
                 landmarks.show(key)
             cells += 1
-        if not cells and not due:
-            sampler.keep(slice_of(row))
-        sampler.seen += max(cells, 1)
+        if kind == READ and not cells:
+            if not due:
+                sampler.keep(slice_of(row))
+            sampler.seen += 1
+        sampler.seen += cells
         if at != length:
             raise ValueError("packed cells end in the middle of a cell")
-        self.add(kind, cells, length, nanoseconds)
+        self.add(kind, continues, cells, length, nanoseconds)
 
-    def count_stretch(self, bytes first, bytes after, bytes packed, int64_t cells, int64_t nanoseconds):
+    def count_stretch(self, bytes after, bytes packed, int64_t cells, int64_t nanoseconds, bint continues=False):
         """Record a scan page by its first and last rows only, since even one pass over it would slow the scan."""
         cdef dict stretches = self.table.stretches
-        ends = first[:ROW_BYTES], after[:ROW_BYTES]
-        if len(stretches) < MOST_STRETCHES or ends in stretches:
-            stretches[ends] = stretches.get(ends, 0) + cells
-            self.add(SCAN, cells, len(packed), nanoseconds)
-        else:
-            self.count(SCAN, first, packed, nanoseconds)
+        cdef Slice whole = slice_of(packed)
+        cdef const Header* header = <const Header*>whole.data
+        if whole.size >= sizeof(Header) and whole.size >= sizeof(Header) + header.row_size:
+            ends = bytes_of(shortened(slice_at(<const uint8_t*>(header + 1), header.row_size))), after[:ROW_BYTES]
+            if len(stretches) < MOST_STRETCHES or ends in stretches:
+                stretches[ends] = stretches.get(ends, 0) + cells
+                self.add(SCAN, continues, cells, whole.size, nanoseconds)
+                return
+        self.count(SCAN, b"", packed, nanoseconds, continues)
 
-    def count_rows(self, int kind, bytes row, int64_t requests, int64_t rows, int64_t size, int64_t nanoseconds):
+    def count_rows(
+        self, int kind, bytes row, int64_t requests, int64_t rows, int64_t size, int64_t nanoseconds, bint continues
+    ):
         """Note reads of a typed table that were answered together. Their results count as cells of the one `row`."""
         if kind != READ and kind != SCAN:
             raise ValueError(f"{kind} is no kind of read")
         cdef Sampler sampler = self.table.read
-        sampler.seen += max(rows, requests)
+        if row:
+            sampler.seen += max(rows, requests) if kind == READ else rows
         while sampler.next < sampler.seen:
             sampler.keep(slice_of(row))
         for _ in range(requests):
-            self.add(kind, rows, size + rows * sizeof(Header), nanoseconds)
+            self.add(kind, continues, rows, size + rows * sizeof(Header), nanoseconds)
             rows = size = 0
 
-    cdef inline void add(self, int kind, int64_t cells, int64_t packed_size, int64_t nanoseconds) noexcept:
+    cdef inline void add(self, int kind, bint continues, int64_t cells, int64_t packed_size, int64_t nanoseconds) noexcept:
         cdef int64_t size = packed_size - cells * sizeof(Header)
         cdef int bucket = 0
         while nanoseconds > bounds[bucket]:
             bucket += 1
-        self.tally.add(kind, cells, size, nanoseconds, bucket)
-        self.table.tally.add(kind, cells, size, nanoseconds, bucket)
-        self.server.add(kind, cells, size, nanoseconds, bucket)
+        self.tally.add(kind, continues, cells, size, nanoseconds, bucket)
+        self.table.tally.add(kind, continues, cells, size, nanoseconds, bucket)
+        self.server.add(kind, continues, cells, size, nanoseconds, bucket)

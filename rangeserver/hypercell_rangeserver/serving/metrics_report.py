@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hypercell.metrics.kernels.meter import TableMeter
 from hypercell.metrics.totals import total
+from hypercell.model.units import SECOND
 from hypercell_idl.metrics import Contents, Gauges, Heat, RangeMetrics, ServerMetrics, TableMetrics
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.lifecycle.host import Host
@@ -38,11 +39,12 @@ def metrics_of(
             for table, meter in metrics.tables.items()
         },
         ranges={range.id: _range_metrics(range) for range in ranges},
-        slow=metrics.slowest(),
+        slow=metrics.slow.slowest(),
         events=list(metrics.events),
         troubles=troubles,
         heat={table: each for table, each in heat.items() if each.read.cells or each.written.cells or each.stretches},
         replicas=replicas.metrics(),
+        now=metrics.now() / SECOND,
     )
 
 

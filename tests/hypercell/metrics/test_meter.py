@@ -36,21 +36,22 @@ def test_a_request_counts_for_its_range_its_table_and_its_server():
 
 
 def test_the_sample_is_bounded_and_fair_to_a_periodic_load():
-    meter, cells = RangeMeter(table := TableMeter(), Tally()), packed([b"a", b"b", b"b", b"c" * 1000] * 16)
+    meter, cells = RangeMeter(table := TableMeter(), Tally()), packed([b"a", b"b", b"b", b"c" * 1000 + b"d"] * 16)
     for _ in range(5000):
         meter.count(Request.SCAN, b"", cells, 0)
     sample = table.read.take()
     assert (sample.cells, 512 <= len(sample.rows) < 1024) == (320_000, True)
     shares = {row: count / len(sample.rows) for row, count in Counter(sample.rows).items()}
-    assert shares == pytest.approx({b"a": 0.25, b"b": 0.5, b"c" * 256: 0.25}, abs=0.06)
+    assert shares == pytest.approx({b"a": 0.25, b"b": 0.5, b"c" * 319 + b"d": 0.25}, abs=0.06)
 
 
 def test_pages_are_noted_by_their_ends_up_to_a_limit():
     meter = RangeMeter(table := TableMeter(), Tally())
     for number in range(1030):
-        meter.count_stretch(b"%d" % number, b"z", packed([b"a", b"b"]), 2, 0)
+        meter.count_stretch(b"z%d" % number, packed([b"a", b"b"]), 2, 0, number > 0)
+    assert {first for first, _ in table.stretches} == {b"a"}
     assert (len(table.stretches), table.read.take().cells) == (1024, 12)
-    assert meter.tally.counts() == Counts(scans=1030, cells_read=2060, bytes_read=2060 * 7)
+    assert meter.tally.counts() == Counts(scans=1, cells_read=2060, bytes_read=2060 * 7)
 
 
 @pytest.mark.parametrize("form", [b"%05d", b"user%05d", b"%05d.a.long.tail.of.the.key"])
