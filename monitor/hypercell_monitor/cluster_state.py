@@ -12,6 +12,7 @@ from hypercell.metrics.reports import ServerReport, TableReport
 from hypercell.model.units import counted
 from hypercell.service.roles import MEMBER_ROLES, PURPOSES
 from hypercell_idl.master import ClusterStatus
+from hypercell_idl.metrics import ServerMetrics
 
 OK, WARNING, CRITICAL = LEVELS = "ok", "warning", "critical"
 FAULTS_PER_SENTENCE = 3
@@ -51,6 +52,16 @@ class ClusterState:
     tables: list[TableReport] = field(default_factory=list)
     expected: list[Process] = field(default_factory=list)  # with their states from probing their ports
     reminder: str = ""  # to renew the services' certificate
+    stopped: tuple[str, ...] = ()  # the latest incarnations that ended as planned
+    waited: float = 0  # seconds from asking the range servers until `time`
+
+    @property
+    def asked_at(self) -> float:
+        return self.time - self.waited
+
+    def clock_offset(self, metrics: ServerMetrics) -> float:
+        """Add it to a server's times to put them on the monitor's clock, so that all events are in order."""
+        return self.asked_at - metrics.now
 
     @property
     def master(self) -> str | None:

@@ -1,10 +1,11 @@
-"""Describes splits, moves and failovers, and records them in the history."""
+"""Describes splits, moves, arrivals and departures, and records them in the history."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hypercell.catalog.records import name_of
 from hypercell.metrics.reports import TableReport
@@ -20,37 +21,69 @@ MEMBERS_NOTE = "members"
 class Members(Struct, array_like=True, frozen=True):
     live: list[str] = []  # incarnations
     active: str = ""  # the last known active master
+    seen_at: float = 0
+    silent_since: dict[str, float] = {}  # by incarnation
 
 
-def note_members(history: History, cluster: ClusterState) -> None:
+def note_members(history: History, cluster: ClusterState, *, was_watching: bool) -> None:
     before = history.note(MEMBERS_NOTE, Members) or Members()
-    live = [*(master.incarnation for master in cluster.masters), *(server.incarnation for server in cluster.servers)]
-    now = Members(live, cluster.masters[0].incarnation if cluster.masters else before.active)
-    if now != before:
-        history.set_note(MEMBERS_NOTE, now)
-        # By name, so that a restarted server is shown to leave before it joins again.
-        ages = {server.name: server.metrics.uptime for server in cluster.servers if server.metrics}
-        for incarnation, kind, text in _changes(before, now):
-            time = cluster.time - ages.get(name_of(incarnation), 0)
-            history.add_event(f"{incarnation}/{kind}", Event(time, kind, text))
+    # A process that was killed stays in the catalog for a while, even beside its successor.
+    masters = {master.name: master.incarnation for master in cluster.masters}
+    newest = {server.name: server.incarnation for server in cluster.servers}
+    servers = [server for server in cluster.servers if server.metrics or newest[server.name] == server.incarnation]
+    now = Members(
+        [*masters.values(), *(server.incarnation for server in servers)],
+        cluster.masters[0].incarnation if cluster.masters else before.active,
+        cluster.time,
+        {s.incarnation: before.silent_since.get(s.incarnation, cluster.asked_at) for s in servers if not s.metrics},
+    )
+    history.set_note(MEMBERS_NOTE, now)
+    for source, event in _changes(before, now, cluster, was_watching):
+        history.add_event(source, event)
 
 
 def note_range_events(history: History, cluster: ClusterState, last: dict[str, ServerMetrics]) -> None:
     tables = {table.key: table for table in cluster.tables}
     for name, incarnation, _, _, _, metrics in cluster.servers:
+        if metrics is None:
+            continue
         seen = last[incarnation].events[-1].number if incarnation in last and last[incarnation].events else 0
-        for event in metrics.events if metrics else ():
+        for event in metrics.events:
             if event.number > seen and (event.table in tables or not event.table):
-                history.add_event(f"{incarnation}/{event.number}", _worded(event, name, tables.get(event.table)))
+                timed = replace(event, time=event.time + cluster.clock_offset(metrics))
+                history.add_event(f"{incarnation}/{event.number}", _worded(timed, name, tables.get(event.table)))
 
 
-def _changes(before: Members, now: Members) -> Iterator[tuple[str, str, str]]:
-    yield from ((id, "left", f"{name_of(id)} left the cluster") for id in before.live if id not in now.live)
-    yield from ((id, "joined", f"{name_of(id)} joined the cluster") for id in now.live if id not in before.live)
+def _changes(before: Members, now: Members, cluster: ClusterState, was_watching: bool) -> Iterator[tuple[str, Event]]:
+    """Of two events with the same time, the earlier comes first."""
+    for id in (id for id in before.live if id not in now.live):
+        kind, text = ("stopped", "stopped as planned") if id in cluster.stopped else ("left", "left the cluster")
+        time = min(before.silent_since.get(id, cluster.asked_at), *_signs_of_end(id, cluster))
+        if not was_watching and 0 < before.seen_at < time:
+            time, text = before.seen_at, f"{text} (last seen at this time)"
+        yield f"{id}/left", Event(time, kind, f"{name_of(id)} {text}")
+    ages = {server.incarnation: server.metrics.uptime for server in cluster.servers if server.metrics}
+    for id in (id for id in now.live if id not in before.live):
+        text = f"{name_of(id)} joined the cluster" + " (first seen at this time)" * (
+            not was_watching and id not in ages
+        )
+        yield f"{id}/joined", Event(cluster.asked_at - ages.get(id, 0), "joined", text)
     if before.active and now.active != before.active:
         new, old = name_of(now.active), name_of(before.active)
         text = f"{new} is the active master again" if new == old else f"{new} took over from {old} as the active master"
-        yield now.active, "failover", text
+        kind = "handover" if before.active in cluster.stopped else "failover"
+        yield f"{now.active}/failover", Event(cluster.asked_at, kind, text)
+
+
+def _signs_of_end(incarnation: str, cluster: ClusterState) -> Iterator[float]:
+    """Yield times by which it had ended: now, when its successor joined, and when its log was replayed."""
+    yield cluster.asked_at
+    for name, _, _, _, _, metrics in cluster.servers:
+        if metrics:
+            if name == name_of(incarnation):
+                yield cluster.asked_at - metrics.uptime
+            recoveries = (event for event in metrics.events if (event.kind, event.peer) == ("recovery", incarnation))
+            yield from (event.time + cluster.clock_offset(metrics) for event in recoveries)
 
 
 def _worded(event: RangeEvent, server: str, table: TableReport | None) -> Event:

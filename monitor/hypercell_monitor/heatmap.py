@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import nlargest
 from operator import itemgetter
 from typing import NamedTuple
 
 from hypercell.metrics.reports import TableReport
 from hypercell_idl.metrics import RowSample
-from hypercell_monitor.points import Point
-from hypercell_monitor.table_text import row_text, words_of
+from hypercell_monitor.points import SAMPLE_ROWS, Point
+from hypercell_monitor.table_text import row_text, row_texts, words_of
 
 BANDS = 48
 LABEL_BYTES = 256
@@ -40,8 +40,7 @@ class HeatMap:
         picked = {landmarks[len(landmarks) * band // BANDS] for band in range(BANDS)} if landmarks else set()
         self._starts = [b"", *sorted(picked)[1:]]
         self._table = table
-        self._by_band, self._by_row = defaultdict[int, float](float), defaultdict[bytes, float](float)
-        self._sightings = Counter[bytes]()
+        self._by_band = defaultdict[int, float](float)
         self._columns = [point and self._column(point, load) for point in points]
         self.cells = round(sum(self._by_band.values()))
 
@@ -51,7 +50,7 @@ class HeatMap:
         return {
             "times": times,
             "step": step,
-            "unit": f"{words_of(self._table).cell}s/s",
+            "unit": f"{words_of(self._table).cells}/s",
             "starts": [row_text(self._table, start, LABEL_BYTES) for start in self._starts],
             "columns": self._columns,
             "top": peaks[int(TOP_QUANTILE * (len(peaks) - 1))] if peaks else 0,
@@ -59,24 +58,45 @@ class HeatMap:
         }
 
     def hottest_bands(self) -> list[HotBand]:
-        labels = [row_text(self._table, start) for start in (*self._starts, b"")]
+        texts = row_texts(self._table, self._starts)
+        labels = [texts[start] for start in (*self._starts, b"")]
         shares = ((band, cells / self.cells) for band, cells in nlargest(HOTTEST, self._by_band.items(), itemgetter(1)))
         return [HotBand(labels[band], labels[band + 1], share, share * len(self._starts)) for band, share in shares]
-
-    def hottest_rows(self) -> Iterator[tuple[str, float]]:
-        for row, cells in nlargest(HOTTEST, self._by_row.items(), itemgetter(1)):
-            if cells / self.cells >= LEAST_HOT_SHARE and self._sightings[row] >= LEAST_HOT_SIGHTINGS:
-                yield row_text(self._table, row), cells / self.cells
 
     def _column(self, point: Point, load: str) -> list[float]:
         """Return the cells per second in each band."""
         cells = [0.0] * len(self._starts)
-        samples: list[RowSample] = [getattr(point, name) for name in LOADS[load]]
-        for sample in samples:
+        for sample in _samples(point, load):
             for row, times in Counter(sample.rows).items():
                 band, weight = bisect_right(self._starts, row) - 1, times * sample.cells / len(sample.rows)
                 cells[band] += weight
                 self._by_band[band] += weight
-                self._by_row[row] += weight
-                self._sightings[row] += times
         return [float(f"{point.per_second(count):.3g}") for count in cells]
+
+
+def hottest_rows(table: TableReport, points: list[Point], load: str, *, evenly: bool) -> list[tuple[str, float]]:
+    """Return rows with their shares. With `evenly`, all busy points weigh the same, so a burst hides no other."""
+    weights, sightings = defaultdict[bytes, float](float), Counter[bytes]()
+    for point in points:
+        samples = _samples(point, load)
+        scale = SAMPLE_ROWS / max(sum(sample.cells for sample in samples), SAMPLE_ROWS) if evenly else 1
+        for sample in samples:
+            for row, times in Counter(sample.rows).items():
+                weights[row] += scale * times * sample.cells / len(sample.rows)
+                sightings[row] += times
+    whole = sum(weights.values())
+    likely = (row for row, times in sightings.items() if times >= LEAST_HOT_SIGHTINGS)
+    hot = [row for row in nlargest(HOTTEST, likely, weights.__getitem__) if weights[row] >= LEAST_HOT_SHARE * whole]
+    texts = row_texts(table, [*hot, *_nearest(hot, weights)], sampled=True)
+    return [(texts[row], weights[row] / whole) for row in hot]
+
+
+def _nearest(hot: list[bytes], rows: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the neighbours of the hot rows, so that even a single one is shown where it differs from others."""
+    ordered = sorted(rows)
+    for at in (bisect_right(ordered, row) for row in hot):
+        yield from ordered[max(at - 2, 0) : at + 1]
+
+
+def _samples(point: Point, load: str) -> list[RowSample]:
+    return [getattr(point, name) for name in LOADS[load]]

@@ -2,7 +2,9 @@
 
     points(step, subject, slot, data)   a `Point` for the seconds from slot * step, in MessagePack
     events(source, time, data)          an `Event`; `source` is a unique key, so that it is stored once
-    notes(name, data)                   the members of the cluster when it was last seen, and each table's landmarks
+    notes(name, data)                   the last `Members`, `TableCounts` and `SlowRequests`, and each table's landmarks
+
+A reader skips the notes that it does not know, and the fields at the end of a record.
 
 A subject is `cluster`, `server:NAME`, `table:KEY` or `heat:KEY`. Each window has points of its own, and keeps only
 those that it shows. A table has no point where it had no load, and the cluster none where no monitor ran.
@@ -30,6 +32,7 @@ FILE_NAME = "history.sqlite"
 MAX_EVENTS = 1000  # the oldest is dropped
 MAX_BYTES = 256 * MIB  # past it, the older half of each window is dropped
 CLUSTER = "cluster"
+EVENT_KINDS = "split", "move", "joined", "stopped", "left", "failover", "handover"
 _DAMAGE = DecodeError, UnicodeDecodeError, TypeError  # of a value, of the schema's text, and of a value's type
 _FAULTS = sqlite3.Error, *_DAMAGE
 
@@ -57,7 +60,7 @@ WINDOWS = (Window("15m", 5, 180), Window("1h", 30, 120), Window("24h", 600, 144)
 
 class Event(Struct, array_like=True, frozen=True):
     time: float
-    kind: str  # split, move, failover, joined or left
+    kind: str  # one of EVENT_KINDS
     text: str
     table: str = ""  # its path, if the text tells of a table
 

@@ -1,4 +1,4 @@
-"""Polls the cluster: at each step of the history, when a master comes or goes, and on request."""
+"""Polls the cluster: at each step of the history, when a master or a server comes or goes, and on request."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from hypercell.access.grants import Grants
 from hypercell.access.logins import Logins
 from hypercell.catalog import records
+from hypercell.catalog.clean_shutdowns import clean_shutdowns
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
 from hypercell.catalog.records import ClusterRecord
@@ -55,13 +56,14 @@ class Observer:
         self.logins: Logins | None = None  # likewise
         self._options = options
         self._expected = [parse_expected(text) for text in options.expect]
-        self._recorder = Recorder(history)
+        self.recorder = Recorder(history)
         self._tasks = Tasks()
         self._poll = SharedRun(self._poll_once, self._tasks)
         self._state = ClusterState(time.time(), "not asked yet")
         self._connected = asyncio.Event()
         self._refusal = ""
         self._read_only = False
+        self._stopped: tuple[str, ...] = ()
         self._rest_until = 0.0
 
     @contextlib.asynccontextmanager
@@ -106,12 +108,12 @@ class Observer:
                 self.grants = Grants(self.catalog, self._tasks)
                 self.logins = Logins(self.grants, Clock())
                 self._surveyor = Surveyor(self.catalog, watching=True)
-                self._masters = Members(self.catalog, records.MASTERS, self._masters_changed)
+                self._masters = Members(self.catalog, records.MASTERS, self._members_changed)
                 self._refusal = ""
                 self._connected.set()
                 self._poll.request()
 
-    def _masters_changed(self) -> None:
+    def _members_changed(self) -> None:
         self._poll.request()
 
     async def _keep_time(self) -> None:
@@ -132,16 +134,18 @@ class Observer:
         reminder = credentials.reminder(time.time()) if (credentials := self._options.credentials) else ""
         if self._connected.is_set():
             asking = self._surveyor.ask_servers(take_heat=True), self._ask_master(worth_it=not error)
+            asked = time.monotonic()
             answers, status = await asyncio.gather(*asking)
             if not error and self._surveyor.is_behind(answers):
                 error = await self._read_catalog()
             servers, tables = self._surveyor.add_up(answers)
             masters = [Master(name, id, channel.address) for id, (name, channel, _) in self._masters.live.items()]
             found = error, self._read_only, masters, status, servers, tables
-            self._state = ClusterState(time.time(), *found, [*await probes, own], reminder)
+            processes = [*await probes, own]
+            state = ClusterState(time.time(), *found, processes, reminder, self._stopped, time.monotonic() - asked)
         else:
-            self._state = ClusterState(time.time(), error, expected=[*await probes, own])
-        self._recorder.record(self._state)
+            state = ClusterState(time.time(), error, expected=[*await probes, own])
+        self._state = self.recorder.record(state)
         self._rest_until = time.monotonic() + PAUSE_PER_POLL * (time.process_time() - began)
 
     async def _read_catalog(self) -> str:
@@ -153,8 +157,10 @@ class Observer:
             if cluster is None:  # a view would find no folders to watch, and stay empty
                 return "no master has set it up yet"
             async with asyncio.timeout(CONNECT_SECONDS):
+                await self.catalog.children(records.SERVERS, self._members_changed)
                 await self._surveyor.read_catalog()
                 await self._masters.reload()
+                self._stopped = await clean_shutdowns(self.catalog)  # last: a process enters it before it leaves
         except TimeoutError:
             return self._refusal or f"no answer from {self._options.hyperspace}"
         except HypercellError as error:

@@ -68,7 +68,7 @@ _TABLE: Definitions[TableReport] = {
 }
 _COUNTS: Definitions[Counts] = {
     "reads_total": ("Reads within one row.", lambda c: c.reads),
-    "scans_total": ("Pages of scans.", lambda c: c.scans),
+    "scans_total": ("Scans that began here.", lambda c: c.scans),
     "writes_total": ("Batches written.", lambda c: c.writes),
     "read_cells_total": ("Cells returned.", lambda c: c.cells_read),
     "written_cells_total": ("Cells written.", lambda c: c.cells_written),

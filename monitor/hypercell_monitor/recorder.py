@@ -6,6 +6,7 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hypercell.metrics.kernels.meter import Landmarks
 from hypercell.metrics.totals import difference, total
@@ -14,6 +15,8 @@ from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.events import MEMBERS_NOTE, note_members, note_range_events
 from hypercell_monitor.history import CLUSTER, History
 from hypercell_monitor.points import Point, add_latencies, merge_samples, negated
+from hypercell_monitor.slow_requests import SLOW_NOTE, SlowRequests
+from hypercell_monitor.table_counts import COUNTS_NOTE, TableCounts
 
 TRIM_SECONDS = 60
 STRETCH_ROWS = 128  # the most sample rows for one page of a scan
@@ -29,23 +32,39 @@ class Recorder:
         self._began = self._recorded_at = time.monotonic()
         self._trimmed_at = -float(TRIM_SECONDS)
         self._last: dict[str, ServerMetrics] = {}  # by incarnation, so a restart cannot make a total fall
+        self._is_watching = False  # whether the last poll could read the catalog
+        self._counts, self.slow = TableCounts(), SlowRequests()
+        with history.changing():
+            self._counts = history.note(COUNTS_NOTE, TableCounts) or self._counts
+            self.slow = history.note(SLOW_NOTE, SlowRequests) or self.slow
 
-    def record(self, cluster: ClusterState) -> None:
+    def record(self, cluster: ClusterState) -> ClusterState:
+        """Return the state with the tables' counts since their first record."""
         now, history = time.monotonic(), self._history
         seconds, self._recorded_at = now - self._recorded_at, now
+        before = self._counts, self.slow
+        self._counts, self.slow = self._counts.after(cluster), self.slow.after(cluster)
         with history.changing():
+            if history.failure or before != (self._counts, self.slow):
+                history.set_note(COUNTS_NOTE, self._counts)
+                history.set_note(SLOW_NOTE, self.slow)
             if not cluster.catalog_error:
-                note_members(history, cluster)
+                note_members(history, cluster, was_watching=self._is_watching)
             note_range_events(history, cluster, self._last)
             for subject, point in self._points(cluster, seconds).items():
                 history.add(subject, cluster.time - seconds / 2, point)
             if now - self._trimmed_at > TRIM_SECONDS and not cluster.catalog_error:
                 self._trimmed_at = now
-                history.trim(cluster.time, {MEMBERS_NOTE, *(landmarks_note(table.key) for table in cluster.tables)})
+                landmarks = (landmarks_note(table.key) for table in cluster.tables)
+                history.trim(cluster.time, {MEMBERS_NOTE, COUNTS_NOTE, SLOW_NOTE, *landmarks})
         known = (
             (server.incarnation, server.metrics or self._last.get(server.incarnation)) for server in cluster.servers
         )
         self._last = {incarnation: metrics for incarnation, metrics in known if metrics}
+        self._is_watching, totals = not cluster.catalog_error, self._counts.totals
+        return replace(
+            cluster, tables=[replace(each, counts=totals.get(each.key, Counts())) for each in cluster.tables]
+        )
 
     def _points(self, cluster: ClusterState, seconds: float) -> dict[str, Point]:
         servers: dict[str, Point] = {}

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import pairwise
+from os.path import commonprefix
 from typing import NamedTuple
 
 from hypercell.cql.schema.statements import table_statement
 from hypercell.cql.values import to_literal, validate
 from hypercell.hql.schema_text import to_hql
+from hypercell.metrics.kernels.meter import SAMPLED_BYTES, SAMPLED_HEAD_BYTES
 from hypercell.metrics.reports import TableReport
 from hypercell.model.errors import HypercellError
 from hypercell.model.key_text import SHOWN_BYTES, printable
@@ -14,20 +18,27 @@ from hypercell.model.paths import split_path
 from hypercell.model.ranges import END_ROW
 from hypercell.typed.kernels.partition_key import row_token, row_values
 
+HEAD_BYTES = 32  # of a long key that are always shown
+CONTEXT_BYTES = 24  # and so many on each side of where it differs from another
+
 
 class Words(NamedTuple):
     """What a kind of table calls the engine's cells and rows. A typed row's elements count as rows too."""
 
-    cell: str
-    row: str
-    key: str  # of a cell
+    cells: str
+    reads: str  # within one row
+    row: str = ""
+    key: str = ""  # of a cell
 
 
-CELL_WORDS, TYPED_WORDS = Words("cell", "row", "row and qualifier"), Words("row", "partition", "the primary key")
+CELL_WORDS = Words("cells", "row reads", "row", "row and qualifier")
+TYPED_WORDS = Words("rows", "partition reads", "partition", "the primary key")
+MIXED_WORDS = Words("cells and rows", "reads by key")
 
 
-def words_of(table: TableReport | None) -> Words:
-    return TYPED_WORDS if table and table.schema.typed else CELL_WORDS
+def words_of(*tables: TableReport) -> Words:
+    kinds = {bool(table.schema.typed) for table in tables}
+    return MIXED_WORDS if len(kinds) > 1 else TYPED_WORDS if True in kinds else CELL_WORDS
 
 
 def definition(table: TableReport) -> str:
@@ -62,3 +73,36 @@ def row_text(table: TableReport, row: bytes, limit: int = SHOWN_BYTES) -> str:
     except HypercellError:
         return token
     return f"({printable(', '.join(literals), limit)}), {token}"
+
+
+def row_texts(table: TableReport, rows: Iterable[bytes], *, sampled: bool = False) -> dict[bytes, str]:
+    """Return a text for each row. A long key shows its start, and the places where the keys differ.
+
+    A long key that was `sampled` has lost its middle.
+    """
+    ordered = sorted({*rows})
+    places = sorted({len(commonprefix(pair)) for pair in pairwise(ordered)})  # noqa: RUF071 (they are not paths)
+    spans = [(0, HEAD_BYTES), *((place - CONTEXT_BYTES, place + CONTEXT_BYTES) for place in places)]
+
+    def text(row: bytes) -> str:
+        gap = SAMPLED_HEAD_BYTES if sampled and len(row) == SAMPLED_BYTES else 0
+        if table.schema.typed or len(row) <= SHOWN_BYTES or not places or places[-1] < SHOWN_BYTES - CONTEXT_BYTES:
+            return row_text(table, row[: gap or None])
+        return _excerpts(row, spans, gap)
+
+    return {row: text(row) for row in ordered}
+
+
+def _excerpts(row: bytes, spans: list[tuple[int, int]], gap: int) -> str:
+    def aligned(at: int) -> int:
+        """Do not cut a character of UTF-8."""
+        return next((to for to in range(at, at + 4) if to >= len(row) or row[to] & 0xC0 != 0x80), at)
+
+    text, shown = "", 0
+    for first, last in spans:
+        start, end = max(aligned(max(first, 0)), shown), min(aligned(last), len(row))
+        if start < end:
+            pieces = [row[start:gap], row[gap:end]] if start < gap < end else [row[start:end]]
+            text += "…" * (start > shown or 0 < start == gap) + "…".join(printable(each, len(each)) for each in pieces)
+            shown = end
+    return text + "…" * (shown < len(row))

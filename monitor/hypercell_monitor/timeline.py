@@ -13,6 +13,7 @@ from hypercell.metrics.totals import ratio
 from hypercell_idl.metrics import Counts, Request
 from hypercell_monitor.history import CLUSTER, WINDOWS, History, Window
 from hypercell_monitor.points import Point
+from hypercell_monitor.table_text import Words
 
 LEAST_SLOTS = 12  # that a window shows, however young the history is
 RECENT_SLOTS = 3  # the current rates cover this many whole slots, and the one in progress
@@ -39,12 +40,12 @@ def _gauge(name: str) -> Measure:
     return attrgetter(f"gauges.{name}")
 
 
-READS = Chart(
-    "Reads per second", "amount", {"cells": _rate("cells_read"), "row reads": _rate("reads"), "scans": _rate("scans")}
-)
-WRITES = Chart("Writes per second", "amount", {"cells": _rate("cells_written"), "batches": _rate("writes")})
-TYPED_READS = READS._replace(lines=dict(zip(("rows", "partition reads", "scans"), READS.lines.values(), strict=True)))
-TYPED_WRITES = WRITES._replace(lines=dict(zip(("rows", "batches"), WRITES.lines.values(), strict=True)))
+def loads(words: Words) -> tuple[Chart, Chart]:
+    reads = {words.cells: _rate("cells_read"), words.reads: _rate("reads"), "scans": _rate("scans")}
+    writes = {words.cells: _rate("cells_written"), "batches": _rate("writes")}
+    return Chart("Reads per second", "amount", reads), Chart("Writes per second", "amount", writes)
+
+
 TRAFFIC = Chart("Bytes per second", "size", {"read": _rate("bytes_read"), "written": _rate("bytes_written")})
 READ_LATENCY = Chart(
     "Read latency",
@@ -55,7 +56,7 @@ WRITE_LATENCY = Chart("Write latency", "duration", {"median": _latency(WRITE, 0.
 MEMORY = Chart(
     "Memory",
     "size",
-    {"resident": _gauge("resident"), "cell caches": _gauge("cell_caches"), "blocks": _gauge("block_cache")},
+    {"resident": _gauge("resident"), "unflushed": _gauge("cell_caches"), "blocks": _gauge("block_cache")},
 )
 HIT_RATES = Chart(
     "Hit rates",
@@ -106,6 +107,11 @@ class Timeline:
         first = int(self._now // WINDOWS[0].step) - RECENT_SLOTS
         found, watched = (self._history.points(each, WINDOWS[0], first) for each in (subject, CLUSTER))
         return reduce(Point.followed_by, _spread(found, watched).values(), Point())
+
+    def latest(self, subject: str) -> list[Point]:
+        """The last few points of the last minute, whatever the window."""
+        first = int((self._now - 60) // WINDOWS[0].step)
+        return [*self._history.points(subject, WINDOWS[0], first).values()][-RECENT_SLOTS:]
 
 
 def _spread(found: dict[int, Point], watched: dict[int, Point]) -> dict[int, Point]:

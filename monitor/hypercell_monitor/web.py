@@ -23,7 +23,6 @@ from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.observer import Observer
 from hypercell_monitor.pages import Values, Visit
 from hypercell_monitor.status import status_of
-from hypercell_monitor.table_text import row_text, words_of
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -74,11 +73,11 @@ class Site:
 
     async def _visit(self, request: web.Request) -> Visit:
         may_read = await self._gate(request)
-        return Visit(await self._observer.state(), self._history, request.query, may_read)
+        return Visit(await self._observer.state(), self._history, self._observer.recorder.slow, request.query, may_read)
 
     async def _page(self, page: Callable[[Visit], Values], request: web.Request) -> web.Response:
         visit = await self._visit(request)
-        common = {"cluster": visit.cluster, "tables": visit.tables, "timeline": visit.timeline}
+        common = {"cluster": visit.cluster, "tables": visit.tables, "timeline": visit.timeline, "words": visit.words}
         return self._render(request, page.__name__, common | {"history_failure": self._history.failure} | page(visit))
 
     async def _status(self, request: web.Request) -> web.Response:
@@ -116,7 +115,9 @@ class Site:
             query = urlencode(changes if status != 200 else kept | changes, safe="/", errors="replace")
             return (path or request.path) + "?" * bool(query) + query
 
-        text = self._templates.get_template(f"{name}.html").render(values, link=link, page_name=name)
+        text = self._templates.get_template(f"{name}.html").render(
+            values, link=link, page_name=name, query=request.query
+        )
         return web.Response(
             body=text.encode(errors="replace"), content_type="text/html", charset="utf-8", status=status
         )
@@ -135,8 +136,7 @@ class Site:
             "name": partial(key_text.printable, limit=MAX_PATH_BYTES),
             "utc": lambda time: datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
         }
-        templates.globals |= {"windows": WINDOWS, "END_ROW": END_ROW, "Request": Request, "row_text": row_text}
-        templates.globals["words_of"] = words_of
+        templates.globals |= {"windows": WINDOWS, "END_ROW": END_ROW, "Request": Request}
         return templates
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 
 import pytest
@@ -73,6 +74,7 @@ async def test_faults_are_named():
             assert (await monitor.page("/table", name="/t")).rows("ranges")[0]["Server"] == "waiting"
             assert (await monitor.page("/servers")).rows("servers")[0]["State"] == "down"
             assert "down" in (await monitor.page("/server", name="rs1")).text
+            assert "o range server is named 'x'" in (await monitor.page("/server", 404, name="x")).text
 
 
 async def test_a_process_whose_port_only_accepts_is_silent(monkeypatch):
@@ -111,7 +113,14 @@ async def test_it_serves_without_a_catalog(monkeypatch):
             assert await monitor.metric("hypercell_catalog_up") == 0
 
             assert "is one of 15m, 1h, 24h, 7d, not '2h'" in (await monitor.page("/", 400, window="2h")).text
-            assert "o range server is named 'x'" in (await monitor.page("/server", 404, name="x")).text
+            for route in ("/", "/tables", "/servers", "/heat", "/queries"):
+                text = (await monitor.page(route)).text
+                assert ("cannot tell" in text, re.findall("no tables|0 tables|No range server|No slow", text)) == (
+                    True,
+                    [],
+                )
+            for route in ("/table", "/server"):
+                assert "cannot tell whether there is a" in (await monitor.page(route, 503, name="x")).text
             assert "is no page /nowhere" in (await monitor.page("/nowhere", 404)).text
 
 

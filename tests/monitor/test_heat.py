@@ -2,14 +2,21 @@
 
 import asyncio
 import random
+from types import SimpleNamespace
 
-from hypercell.model.scanspec import ScanSpec
-from hypercell_monitor.heatmap import BANDS
+import pytest
+
+from hypercell.model.scanspec import RowInterval, ScanSpec
+from hypercell_idl.metrics import RowSample
+from hypercell_monitor.heatmap import BANDS, hottest_rows
+from hypercell_monitor.points import Point
+from hypercell_monitor.table_text import row_texts
 from tests.support.local import LocalCluster, put, scan, schema_of
 from tests.support.monitor import monitor_of
 from tests.support.waiting import until
 
 ROWS = [b"user%05d" % number for number in range(10_000)]
+CELL_TABLE = SimpleNamespace(schema=schema_of(f={}))
 
 
 async def shares(monitor, load):
@@ -55,3 +62,38 @@ async def test_a_scan_warms_all_the_rows_that_it_passes():
         read = await shares(monitor, "reads")
         assert all(0.01 < share < 0.1 for start, share in read.items() if start < "user04600")
         assert not any(share for start, share in read.items() if start >= "user05000")
+
+
+async def test_a_scan_that_finds_nothing_makes_no_row_hot():
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace) as monitor:
+        table = await cluster.create(schema_of(f={}), split_rows=[ROWS[50]])
+        await put(table, *((row, b"f", b"", b"v") for row in ROWS[:100]))
+        for options in [{}, {"reverse": True}, {"row_intervals": (RowInterval(b"a", True, b"z"),)}] * 5:
+            assert await scan(table, ScanSpec(value_regexp=b"absent", **options)) == []
+        assert not {"rows", "rows-in-window"} & (await monitor.page("/heat", table="/t")).tables.keys()
+
+
+def test_a_bulk_load_does_not_hide_what_is_hot_now():
+    points = [Point(5, written=RowSample(ROWS[:256], 10**7)), Point(5, read=RowSample([b"a", b"b", b"c"] * 80, 600))]
+    third = pytest.approx(1 / 6)
+    assert hottest_rows(CELL_TABLE, points, "all", evenly=True) == [("a", third), ("b", third), ("c", third)]
+    assert hottest_rows(CELL_TABLE, points, "all", evenly=False) == []
+
+
+@pytest.mark.parametrize("length", [150, 300, 1000])
+async def test_long_keys_are_shown_where_they_differ(length):
+    rows = [b"start" + b"x" * length + end for end in (b"/one", b"/two", b"/six")]
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace) as monitor:
+        table = await cluster.create(schema_of(f={}), split_rows=sorted(rows))
+        await put(table, *((row, b"f", b"", b"v") for row in rows * 5))
+        hot = [line["Row"] for line in (await monitor.page("/heat", table="/t")).rows("rows")]
+        ends = [line["Up to row"] for line in (await monitor.page("/table", name="/t")).rows("ranges")[:-1]]
+        for texts in (hot, ends):
+            assert sorted(text[-4:] for text in texts) == ["/one", "/six", "/two"]
+            assert all(text.startswith("startx") and "…" in text and len(text) < 70 for text in texts)
+
+
+def test_keys_that_differ_in_two_places_all_look_different_and_stay_text():
+    rows = [f"x{'é' * 100}{a}{'é' * 100}{b}{'é' * 100}".encode() for a in "ab" for b in "12"]
+    texts = {*row_texts(CELL_TABLE, rows).values()}
+    assert (len(texts), any("\\" in text for text in texts)) == (4, False)

@@ -48,6 +48,41 @@ def test_the_format_is_pinned(tmp_path):
         assert (history.points(CLUSTER, WINDOWS[0], 0), history.events()) == ({200: POINT}, [EVENT])
 
 
+async def test_a_monitor_goes_on_with_a_released_history(tmp_path):
+    shutil.copy(GOLDEN, tmp_path / FILE_NAME)
+    with closing(History(tmp_path)) as history, history.changing():
+        history.set_note("members", [["rs9-0000000001"], "master9-0000000000"])  # as release 0.1.0 has it
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace, dir=str(tmp_path)) as monitor:
+        text = (await monitor.page("/events")).text
+        assert all(each in text for each in (EVENT.text, "rs9 left", "master1 took over from master9"))
+    assert not (tmp_path / "history.damaged").exists()
+
+
+async def test_counts_and_slow_requests_outlast_every_process(tmp_path, monkeypatch):
+    async def kept():
+        (shown,), slowest = (await monitor.status())["tables"], (await monitor.page("/queries")).rows("slowest")
+        return shown["counts"]["cells_written"], sorted(line["Request"][-3:] for line in slowest)
+
+    monkeypatch.setattr("hypercell_rangeserver.metrics.requests.SLOW_WRITE_NANOSECONDS", 0)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, (b"a", b"f", b"", b"v"))
+        async with monitor_of(cluster.hyperspace, dir=str(tmp_path)) as monitor:
+            await cluster.kill("rs1")
+            assert await kept() == (1, ["'a'"])
+            await cluster.start("rs1")
+            await put(table, (b"b", b"f", b"", b"v"))
+            assert await kept() == (2, ["'a'", "'b'"])
+        async with monitor_of(cluster.hyperspace, dir=str(tmp_path)) as monitor:
+            assert await kept() == (2, ["'a'", "'b'"])  # and nothing counts twice
+        await cluster.restart()
+        await put(table, (b"c", b"f", b"", b"v"))
+        async with monitor_of(cluster.hyperspace, dir=str(tmp_path)) as monitor:
+            assert await kept() == (3, ["'a'", "'b'", "'c'"])
+            monkeypatch.setattr("hypercell_monitor.slow_requests.SLOW_MINUTES", 0)
+            assert "No slow requests" in (await monitor.page("/queries")).text
+
+
 def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
         database.execute("PRAGMA user_version = 2")
@@ -134,7 +169,11 @@ async def test_it_survives_restarts_of_the_monitor_and_of_a_server(tmp_path):
         async with monitor_of(cluster.hyperspace, dir=str(tmp_path)) as monitor:
             assert await draws_heat()
             events = (await monitor.page("/events")).text
-            assert (events.count("rs1 joined"), events.count("rs1 left"), events.count("master1 joined")) == (2, 1, 1)
+            assert (events.count("rs1 joined"), events.count("rs1 stopped"), events.count("master1 joined")) == (
+                2,
+                1,
+                1,
+            )
             await write(1000)
             await monitor.status()
         key = (await cluster.client.survey()).tables[0].key

@@ -7,6 +7,8 @@ const AXIS_WIDTH = 54;
 const RIGHT_PADDING = 24;
 const BINARY_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
+const drawn = new Map(); // by element: its chart, and what a change of data cannot change
+
 // Durations are drawn on a log scale, between whole powers of ten.
 function scaleOf(unit) {
   if (unit === "percent") return { range: [0, 1] };
@@ -25,24 +27,28 @@ function ticksOf(unit) {
   };
 }
 
-// Return a function that undoes the drawing.
-export function drawChart(element) {
-  const { unit, times, lines } = JSON.parse(element.dataset.chart);
+// The indexes of the values that no line would reach.
+function lonePoints(chart, number) {
+  const values = chart.data[number];
+  const alone = values.flatMap((value, at) => (value != null && values[at - 1] == null && values[at + 1] == null ? [at] : []));
+  return alone.length ? alone : null;
+}
+
+function newChart(element, unit, names, data) {
   const format = units[unit];
   const axis = { stroke: style("--faint"), font: `11px ${style("font-family")}`, ticks: { show: false }, gap: 6 };
-  const series = lines.map(([label, values], number) => {
+  const series = names.map((label, number) => {
     const colour = style(`--series-${number}`);
-    const alone = values.flatMap((value, at) => (value != null && values[at - 1] == null && values[at + 1] == null ? [at] : []));
     return {
       label,
       stroke: colour,
       width: 1.6,
       fill: number === 0 && unit !== "duration" ? `${colour}22` : undefined,
-      points: { show: false, filter: alone.length ? alone : null, size: 4, fill: colour },
-      value: (_, value, __, at) => format(at == null ? values.at(-1) : value),
+      points: { show: false, filter: lonePoints, size: 4, fill: colour },
+      value: (chart, value, line, at) => format(at == null ? chart.data?.[line]?.at(-1) : value),
     };
   });
-  const labels = ticks(times[0], times.at(-1), element.clientWidth - AXIS_WIDTH - RIGHT_PADDING);
+  const labels = ({ data: [times] }) => ticks(times[0], times.at(-1), element.clientWidth - AXIS_WIDTH - RIGHT_PADDING);
   const options = {
     width: element.clientWidth,
     height: HEIGHT,
@@ -52,10 +58,28 @@ export function drawChart(element) {
     scales: { y: scaleOf(unit) },
     series: [{ value: (_, time) => (time == null ? "" : moment(time)) }, ...series],
     axes: [
-      { ...axis, size: 24, grid: { show: false }, splits: () => [...labels.keys()], values: () => [...labels.values()] },
+      { ...axis, size: 24, grid: { show: false }, splits: (chart) => [...labels(chart).keys()], values: (chart) => [...labels(chart).values()] },
       { ...axis, size: AXIS_WIDTH, space: 26, grid: { stroke: style("--line"), width: 1 }, values: (_, at) => at.map(format), ...ticksOf(unit) },
     ],
   };
-  const chart = new uPlot(options, [times, ...lines.map(([, values]) => values)], element);
-  return () => chart.destroy();
+  return new uPlot(options, data, element);
+}
+
+// A chart that is already there only gets its new data, and so keeps its cursor and its hidden lines.
+export function drawCharts(elements) {
+  for (const [element, { chart }] of drawn) {
+    if (!element.isConnected) chart.destroy(), drawn.delete(element);
+  }
+  for (const element of elements) {
+    const { unit, times, lines } = JSON.parse(element.dataset.chart);
+    const [names, data] = [lines.map(([name]) => name), [times, ...lines.map(([, values]) => values)]];
+    const [known, look] = [drawn.get(element), [unit, names, style("--series-0")].join()];
+    if (known?.look === look) {
+      if (known.chart.width !== element.clientWidth) known.chart.setSize({ width: element.clientWidth, height: HEIGHT });
+      known.chart.setData(data);
+    } else {
+      known?.chart.destroy();
+      drawn.set(element, { chart: newChart(element, unit, names, data), look });
+    }
+  }
 }

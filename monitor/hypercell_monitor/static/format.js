@@ -36,7 +36,8 @@ export function ticks(start, end, width) {
   const form = spacing < 60 ? SECOND : spacing < 86400 ? MINUTE : DAY;
   const [zone, found] = [60 * new Date().getTimezoneOffset(), new Map()];
   for (let time = Math.ceil((start - zone) / spacing) * spacing + zone; time <= end; time += spacing) {
-    found.set(time, new Date(time * 1000).toLocaleString([], form));
+    const isMidnight = spacing >= 3600 && (time - zone) % 86400 === 0;
+    found.set(time, new Date(time * 1000).toLocaleString([], isMidnight ? DAY : form));
   }
   return found;
 }

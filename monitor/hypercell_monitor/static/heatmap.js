@@ -6,6 +6,8 @@ const AXIS_HEIGHT = 22;
 const MARK_WIDTH = 8;
 const LABEL_SPACING = 19;
 
+const pointers = new WeakMap(); // by element: where its tip points
+
 // Return a function from a share of the scale to its colour.
 function palette() {
   const stops = style("--heat").split(",").map((hex) => hex.match(/\w\w/g).map((pair) => parseInt(pair, 16)));
@@ -69,17 +71,18 @@ function drawCells(pen, { columns, starts, top, splits }, area) {
   for (const band of splits) pen.fillRect(area.left + area.width + 2, y(band) - 1, MARK_WIDTH - 2, 2);
 }
 
-function explain(element, { times, starts, columns, unit }, area, event) {
+function explain(element, { times, starts, columns, unit }, area) {
+  const point = pointers.get(element);
   const tip = element.querySelector(".tip");
-  const column = Math.floor(((event.offsetX - area.left) / area.width) * columns.length);
-  const band = Math.floor((event.offsetY / area.height) * starts.length);
+  const column = Math.floor(((point.x - area.left) / area.width) * columns.length);
+  const band = Math.floor((point.y / area.height) * starts.length);
   const rate = columns[column]?.[band];
   tip.hidden = rate === undefined;
   if (tip.hidden) return;
   const rows = `from ${band ? starts[band] : "the start"}\n${band + 1 < starts.length ? `before ${starts[band + 1]}` : "to the end"}`;
   tip.textContent = `${units.amount(rate)} ${unit} at ${moment(times[column])}\n${rows}`;
-  tip.style.left = `${Math.max(0, Math.min(event.offsetX + 12, element.clientWidth - tip.offsetWidth))}px`;
-  tip.style.top = `${event.offsetY + 16}px`;
+  tip.style.left = `${Math.max(0, Math.min(point.x + 12, element.clientWidth - tip.offsetWidth))}px`;
+  tip.style.top = `${point.y + 16}px`;
 }
 
 export function drawHeatMap(element) {
@@ -94,6 +97,13 @@ export function drawHeatMap(element) {
   const area = { left, width: width - left - MARK_WIDTH, height };
   drawCells(pen, data, area);
   drawTimes(pen, data, area);
-  canvas.onpointermove = canvas.onpointerdown = (event) => explain(element, data, area, event);
-  canvas.onmouseleave = () => (element.querySelector(".tip").hidden = true);
+  canvas.onpointermove = canvas.onpointerdown = (event) => {
+    pointers.set(element, { x: event.offsetX, y: event.offsetY });
+    explain(element, data, area);
+  };
+  canvas.onmouseleave = () => {
+    pointers.delete(element);
+    element.querySelector(".tip").hidden = true;
+  };
+  if (pointers.has(element)) explain(element, data, area);
 }

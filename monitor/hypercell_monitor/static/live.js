@@ -1,14 +1,16 @@
 // Draws what the server's HTML leaves to the browser, and keeps the page up to date by fetching it again.
 
-import { drawChart } from "./charts.js";
+import { drawCharts } from "./charts.js";
 import { moment } from "./format.js";
 import { drawHeatMap } from "./heatmap.js";
+import { patch } from "./patch.js";
 
 const REFRESH_MILLISECONDS = 5000;
 const PATIENCE_MILLISECONDS = 20000;
+const TYPING_MILLISECONDS = 200;
 
 const all = (selector) => [...document.querySelectorAll(selector)];
-let undo = [];
+let searching;
 
 // On a phone, each row of a wide table becomes a block, in which each cell bears its column's name.
 function labelCells({ rows: [heads, ...rows] }) {
@@ -17,40 +19,63 @@ function labelCells({ rows: [heads, ...rows] }) {
   }
 }
 
-function draw() {
-  all("table.stacks").forEach(labelCells);
-  undo.forEach((step) => step());
-  undo = all("[data-chart]").map(drawChart);
-  all("[data-heat]").forEach(drawHeatMap);
-  for (const time of all("time")) time.textContent = moment(Date.parse(time.dateTime) / 1000);
-  for (const list of all("select[data-links]")) list.onchange = () => location.assign(list.value);
+function prepare(root) {
+  root.querySelectorAll("table.stacks").forEach(labelCells);
+  for (const time of root.querySelectorAll("time")) time.textContent = moment(Date.parse(time.dateTime) / 1000);
 }
 
-// A refresh would take a selection, or an open list, from under the viewer's hand.
-function isInUse() {
-  return !getSelection().isCollapsed || document.activeElement.matches("main select");
+function draw() {
+  drawCharts(all("[data-chart]"));
+  all("[data-heat]").forEach(drawHeatMap);
+}
+
+// An open list waits, and so does a part of the page that has selected text. The cluster's health never does.
+function isHeld(element) {
+  if (element.matches("select")) return element === document.activeElement;
+  if (!element.matches("main > :not(#alerts, h1, footer)")) return false;
+  const selection = getSelection();
+  const isSelected = !selection.isCollapsed && !document.activeElement.matches("input") && selection.containsNode(element, true);
+  return element.toggleAttribute("data-paused", isSelected);
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-  if (!fresh) throw new Error("the reply is not a page");
-  if (isInUse()) return;
-  const [scrolled, top] = [all(".scroll").map((box) => box.scrollLeft), scrollY];
-  const focused = all("main a").indexOf(document.activeElement);
-  document.querySelector("main").replaceWith(fresh);
+  const address = location.href;
+  const response = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!fresh.querySelector("main")) throw new Error("the reply is not a page");
+  if (address !== location.href) return;
+  prepare(fresh);
+  document.title = fresh.title;
+  patch(document.querySelector("main"), fresh.querySelector("main"), isHeld);
   draw();
-  all(".scroll").forEach((box, at) => (box.scrollLeft = scrolled[at] ?? 0));
-  all("main a")[focused]?.focus({ preventScroll: true });
-  scrollTo(scrollX, top);
+}
+
+async function update() {
+  document.getElementById("stale").hidden = await refresh().then(() => true, () => false);
 }
 
 async function keepFresh() {
-  if (!document.hidden) document.getElementById("stale").hidden = await refresh().then(() => true, () => false);
+  if (!document.hidden) await update();
   setTimeout(keepFresh, REFRESH_MILLISECONDS);
 }
 
+function search({ target }) {
+  if (target.name !== "q") return;
+  clearTimeout(searching);
+  searching = setTimeout(() => {
+    const query = new URLSearchParams(location.search);
+    if (target.value) query.set("q", target.value);
+    else query.delete("q");
+    history.replaceState(null, "", `${location.pathname}?${query}`.replace(/\?$/, ""));
+    update();
+  }, TYPING_MILLISECONDS);
+}
+
+prepare(document);
 draw();
 addEventListener("resize", draw);
+addEventListener("input", search);
+addEventListener("change", ({ target }) => target.matches("select[data-links]") && location.assign(target.value));
+document.addEventListener("visibilitychange", () => document.hidden || update());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-if (document.querySelector("main[data-live]")) setTimeout(keepFresh, REFRESH_MILLISECONDS);
+setTimeout(keepFresh, REFRESH_MILLISECONDS);
