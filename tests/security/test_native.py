@@ -19,7 +19,7 @@ from hypercell_hyperspace.service import serve as serve_hyperspace
 from hypercell_idl import master, rangeserver
 from hypercell_idl.access import Right
 from hypercell_idl.member import ListNodes, ReadNodes
-from hypercell_idl.metrics import GetMetrics
+from hypercell_idl.metrics import GetMetrics, NoteSlowStatement
 from tests.support.cluster import HSH, hypercell
 from tests.support.local import put, scan, schema_of, values
 from tests.support.secure import Certs, denied
@@ -103,6 +103,7 @@ async def test_knowing_the_ids_of_another_namespace_does_not_help(secure):
                 rangeserver.GetRow(place.range, generation, b"r"),
                 rangeserver.ScanPage(place.range, generation, rangeserver.ScanFilter({}), [], rangeserver.Progress()),
                 rangeserver.Write(place.range, generation, 1, 1, 0, rangeserver.Durability.SYNC, b""),
+                NoteSlowStatement(place.range, 1, False, "text", ()),
             ]:
                 with denied("right on the namespace of this table"):
                     await channel.call(call, 60)

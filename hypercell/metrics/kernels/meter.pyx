@@ -246,7 +246,9 @@ cdef class RangeMeter:
             self.add(kind, continues, rows, size + rows * sizeof(Header), nanoseconds)
             rows = size = 0
 
-    cdef inline void add(self, int kind, bint continues, int64_t cells, int64_t packed_size, int64_t nanoseconds) noexcept:
+    cdef inline void add(
+        self, int kind, bint continues, int64_t cells, int64_t packed_size, int64_t nanoseconds
+    ) noexcept:
         cdef int64_t size = packed_size - cells * sizeof(Header)
         cdef int bucket = 0
         while nanoseconds > bounds[bucket]:
