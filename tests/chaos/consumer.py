@@ -29,7 +29,8 @@ LIFE_SECONDS = 2, 8  # from its first save, since a busy machine can take longer
 SAVE_SECONDS = 0.5
 CONNECT_SECONDS = 30
 # What a fault may do to a feed. Any other error ends the process with a traceback, which is a violation.
-EXCUSED = {Code.REQUEST_TIMEOUT, Code.STORAGE_FULL, Code.CONNECT_ERROR_HYPERSPACE}
+# A consumer that starts while the catalog is rolled back finds no table. One that stayed away would fail `differences`.
+EXCUSED = {Code.REQUEST_TIMEOUT, Code.STORAGE_FULL, Code.CONNECT_ERROR_HYPERSPACE, Code.TABLE_NOT_FOUND}
 
 
 class Copy:

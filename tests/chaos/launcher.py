@@ -29,7 +29,10 @@ async def _accept(*_):
 
 # By name: what is replaced, and by what.
 FLAWS = {
-    "no-fencing": {"hypercell_dfsbroker.local.logs.LocalLogs._refuse_if_fenced": lambda logs, fence: None},
+    "no-fencing": {
+        "hypercell_dfsbroker.local.logs.LocalLogs._refuse_if_fenced": lambda logs, fence: None,
+        "hypercell_dfsbroker.local.disk.Disk.absolute": lambda disk, path: "/absent",  # the fence of a direct append
+    },
     "trusts-wall-clock": {"hypercell.runtime.clock.TrustedClock.now": lambda clock: clock.wall_ns()},
     "trusts-any-catalog": {"hypercell.catalog.identity.require_same_history": _accept},
     "no-batch-replay": {"hypercell.cql.plans.batch_log.Replays.start_overdue": _accept},

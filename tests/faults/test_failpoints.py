@@ -23,8 +23,8 @@ from tests.support.waiting import PATIENCE, until
 PACKAGES = hypercell_master, hypercell_rangeserver
 SOURCES = [path for package in PACKAGES for path in Path(package.__path__[0]).rglob("*.py")]
 POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
-# The others are in test_clocks.py, test_keyspaces.py and tests/feed/.
-REACHABLE = [point for point in POINTS if not point.startswith(("restamp.", "keyspace.", "changes."))]
+# The others are in test_clocks.py, test_keyspaces.py, tests/feed/ and tests/views/.
+REACHABLE = [point for point in POINTS if not point.startswith(("restamp.", "keyspace.", "changes.", "view."))]
 LEDGER = Schema(
     (AccessGroup("events", (Family("event"),)), AccessGroup("counts", (Family("n", FamilyOptions(counter=True)),)))
 )
