@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from msgspec import DecodeError, msgpack
 
 from hypercell.model.errors import Code, HypercellError, Unavailable, error_for
+from hypercell.rpc import local_sockets
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
 from hypercell.rpc.credentials import Credentials, calling_with
@@ -119,7 +120,10 @@ class _Connection(FrameProtocol):
 
     async def _connect(self, host: str, port: int, credentials: Credentials | None) -> None:
         try:
-            await self._loop.create_connection(lambda: self, host, port, **calling_with(credentials))
+            if credentials is None and (local := local_sockets.connected_to(self._address)):
+                await self._loop.create_unix_connection(lambda: self, sock=local)
+            else:
+                await self._loop.create_connection(lambda: self, host, port, **calling_with(credentials))
         except HypercellError as error:
             self._end(error.code, error.cause)
         except ssl.SSLCertVerificationError as error:

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import DecodeError
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.rpc import local_sockets
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
 from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, Credentials, name_of, peer_of, serving_with
@@ -23,6 +24,7 @@ from hypercell.runtime.tasks import Tasks
 from hypercell_idl.call import Call
 from hypercell_idl.member import ActFor, LogIn
 
+BACKLOG = 1024
 CALL_OVERHEAD_BYTES = 1024  # the memory charged for a pending call, on top of its frame
 MAX_UNREAD_BYTES = FREE_BYTES  # of small replies queued on a connection; further ones need a claim
 MAX_POSTPONED_CALLS = 1024  # per connection: calls that wait for memory for their replies
@@ -41,7 +43,6 @@ class RpcServer:
     """
 
     address: str
-    _listener: asyncio.Server
 
     def __init__(
         self,
@@ -60,16 +61,23 @@ class RpcServer:
         self.room_for_small_calls = capacity  # bytes left for pending calls that are too small to need a claim
         self.tasks = Tasks()
         self.connections: set[_Connection] = set()
+        self._listeners: list[asyncio.Server] = []
 
     async def listen(self, address: str) -> None:
         host, port = split_address(address)
         loop = asyncio.get_running_loop()
         tls = serving_with(self._credentials)
-        self._listener = await loop.create_server(lambda: _Connection(self), host, port, backlog=1024, **tls)
-        self.address = join_address(host, self._listener.sockets[0].getsockname()[1])
+        self._listeners = [await loop.create_server(partial(_Connection, self), host, port, backlog=BACKLOG, **tls)]
+        self.address = join_address(host, self._listeners[0].sockets[0].getsockname()[1])
+        if self._credentials is None:
+            local = local_sockets.bound_to(self.address)
+            self._listeners.append(
+                await loop.create_unix_server(partial(_Connection, self), sock=local, backlog=BACKLOG)
+            )
 
     async def close(self) -> None:
-        self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         for connection in list(self.connections):
             connection.transport.abort()
         await self.tasks.close()

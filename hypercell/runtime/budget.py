@@ -95,6 +95,11 @@ class Budget:
     def waiting(self) -> int:
         return len(self._small.waiting) + len(self._large.waiting)
 
+    def has_room(self, size: int) -> bool:
+        """Whether a new claim could hold this much now. Work that ends in the same turn then needs none."""
+        pool = self._large if size > SMALL_BYTES else self._small
+        return not pool.waiting and (pool.overdrawn is None or pool.used + size <= pool.capacity)
+
 
 class Budgets(NamedTuple):
     """The budgets of one server."""

@@ -57,25 +57,26 @@ class RowView:
         tree, sources = self.tree, self.sources(self.now, call.is_bulk)
         if sources is None:
             return self._load_and_read(call)
-        claim, page_size = Claim(tree.engine.memory.pages), tree.engine.settings.scan_page_size
-        size = page_size if claim.try_hold(page_size) else FREE_BYTES
+        page_size = tree.engine.settings.scan_page_size
+        size = page_size if tree.engine.memory.pages.has_room(page_size) else min(page_size, FREE_BYTES)
         tree.load += len(call.reads)
-        try:
-            scan = self._scan(call, sources, call.reads, size)
-            if self.terms and (lookups := scan.lookups(self.terms)):
-                choice = IndexChoice(scan, self.caches, self.stores)
-                if choice.most_hits:
-                    return self._finish_with_index(call, scan, choice, lookups, claim)
-            hungry = scan.run()
-        except BaseException:
-            claim.release()
-            raise
+        scan = self._scan(call, sources, call.reads, size)
+        if self.terms and (lookups := scan.lookups(self.terms)):
+            choice = IndexChoice(scan, self.caches, self.stores)
+            if choice.most_hits:
+                return self._finish_with_index(call, scan, choice, lookups, self._claim(size))
+        hungry = scan.run()
         if not scan.finished:
-            return self._finish(call, scan, hungry, claim)
-        claim.release()
+            return self._finish(call, scan, hungry, self._claim(size))
         if scan.dead_steps:
             note_dead_steps(tree, scan.dead_steps)
         return scan
+
+    def _claim(self, size: int) -> Claim:
+        """Hold the room that the budget had when this turn's work began."""
+        claim = Claim(self.tree.engine.memory.pages)
+        claim.try_hold(size)
+        return claim
 
     def _scan(self, call: ReadRows, sources: list[RowSource], reads: list[bytes], page_size: int) -> RowScan:
         table, span = (self.layout, self.lifetimes, sources), (self.now, self.tree.start, self.tree.end)

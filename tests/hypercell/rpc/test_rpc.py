@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import random
+import socket
 
 import pytest
 from msgspec import msgpack
@@ -50,6 +51,18 @@ async def connected():
     finally:
         channel.close()
         await server.close()
+
+
+async def test_a_caller_on_the_servers_machine_takes_its_unix_socket_until_that_closes():
+    async with connected() as (server, channel):
+        by_name = Channel(server.address.replace("127.0.0.1", "localhost"))
+        for each in (channel, by_name):
+            assert await each.call(Echo(b"x" * 3_000_000), 60) == b"x" * 3_000_000
+        families = {connection.transport.get_extra_info("socket").family for connection in server.connections}
+        assert families == {socket.AF_UNIX, socket.AF_INET}
+        by_name.close()
+    with pytest.raises(Unavailable, match="refused"):
+        await channel.call(Echo(b""), 60)
 
 
 @pytest.mark.parametrize("seed", range(5))

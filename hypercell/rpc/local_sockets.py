@@ -1,0 +1,33 @@
+"""A server without TLS also listens on a Unix socket, which costs its own machine's callers less than TCP does.
+
+The socket has an abstract name, made from the TCP address. Such a name is seen only in the server's network namespace,
+and goes when the server does. Whoever can reach it could reach the port too.
+"""
+
+from __future__ import annotations
+
+import socket
+from contextlib import ExitStack
+from hashlib import blake2b
+
+
+def bound_to(address: str) -> socket.socket:
+    with ExitStack() as closer:
+        listener = closer.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(_name_of(address))
+        closer.pop_all()
+    return listener
+
+
+def connected_to(address: str) -> socket.socket | None:
+    """Return None if no server of this machine takes the connection at once."""
+    connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    if connection.connect_ex(_name_of(address)):
+        connection.close()
+        return None
+    return connection
+
+
+def _name_of(address: str) -> bytes:
+    """A host's name can be longer than a socket's."""
+    return b"\0hypercell/" + blake2b(address.encode(errors="replace"), digest_size=16).hexdigest().encode()
