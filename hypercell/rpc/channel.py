@@ -120,7 +120,8 @@ class _Connection(FrameProtocol):
 
     async def _connect(self, host: str, port: int, credentials: Credentials | None) -> None:
         try:
-            if credentials is None and (local := local_sockets.connected_to(self._address)):
+            may_be_local = credentials is None and host in local_sockets.LOOPBACK
+            if may_be_local and (local := local_sockets.connected_to(self._address)):
                 await self._loop.create_unix_connection(lambda: self, sock=local)
             else:
                 await self._loop.create_connection(lambda: self, host, port, **calling_with(credentials))

@@ -1,4 +1,4 @@
-"""A server without TLS also listens on a Unix socket, which costs its own machine's callers less than TCP does.
+"""A server on loopback, without TLS, also listens on a Unix socket, which costs its callers less than TCP does.
 
 The socket has an abstract name, made from the TCP address. Such a name is seen only in the server's network namespace,
 and goes when the server does. Whoever can reach it could reach the port too.
@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import socket
 from contextlib import ExitStack
-from hashlib import blake2b
+
+LOOPBACK = ("127.0.0.1", "::1")  # or any local user could take the name of another machine's server
 
 
 def bound_to(address: str) -> socket.socket:
@@ -29,5 +30,4 @@ def connected_to(address: str) -> socket.socket | None:
 
 
 def _name_of(address: str) -> bytes:
-    """A host's name can be longer than a socket's."""
-    return b"\0hypercell/" + blake2b(address.encode(errors="replace"), digest_size=16).hexdigest().encode()
+    return f"\0hypercell/{address}".encode()

@@ -69,7 +69,7 @@ class RpcServer:
         tls = serving_with(self._credentials)
         self._listeners = [await loop.create_server(partial(_Connection, self), host, port, backlog=BACKLOG, **tls)]
         self.address = join_address(host, self._listeners[0].sockets[0].getsockname()[1])
-        if self._credentials is None:
+        if self._credentials is None and host in local_sockets.LOOPBACK:
             local = local_sockets.bound_to(self.address)
             self._listeners.append(
                 await loop.create_unix_server(partial(_Connection, self), sock=local, backlog=BACKLOG)

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.cql.oracle import REPLICATION
 from tests.support.cluster import HSH
 from tests.support.waiting import PATIENCE
 
@@ -59,7 +58,8 @@ def shell_on_terminal(cluster, namespace, home, *flags, pager=""):
 def test_a_conversation_in_cql(cluster, namespace, tmp_path):
     keyspace = namespace[1:]
     with shell_on_terminal(cluster, namespace, tmp_path, pager="head -n 3") as (shell, screen):
-        screen.answer(f"CREATE KEYSPACE {keyspace} WITH {REPLICATION};{ENTER}", "OK")
+        replication = "replication = {'class': 'SimpleStrategy', 'replication_factor': 1}"
+        screen.answer(f"CREATE KEYSPACE {keyspace} WITH {replication};{ENTER}", "OK")
         screen.expect(f"{namespace} (CQL)>")
         screen.type(f"CREATE TABLE pages (p int, c int, body text, PRIMARY KEY (p, c));{ENTER}")
         screen.expect("OK")
