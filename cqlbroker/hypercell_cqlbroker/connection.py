@@ -212,7 +212,8 @@ class Connection(PacedProtocol):
         except Unprepared as error:
             self.fail(run, error)
         else:
-            self._gateway.groups.add(conversation.principal.session, statement, run)
+            is_alone = self._memory.spare_bytes + first.weight == self._memory.spare_when_idle
+            self._gateway.groups.add(conversation.principal.session, statement, run, is_alone)
 
     def _receive_alone(self, run: list[Request]) -> None:
         [request] = run

@@ -29,6 +29,12 @@ class RequestGroup:
         self.consistency, self.page_size = run[0].consistency, run[0].page_size
         self.began = perf_counter_ns()
 
+    def start(self) -> None:
+        try:
+            self.session.start(self.statement.prepared, self)
+        except Exception as error:
+            self.fail(self.executions, error)
+
     def answer(self, executions: list[Request], result: Result | None) -> None:
         for connection, _, requests in by_connection(executions):
             connection.answer_alike(requests, self.statement, result)
@@ -50,8 +56,11 @@ class Groups:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[tuple[Statement, int, int], RequestGroup] = {}  # a statement belongs to one user
 
-    def add(self, session: Session, statement: Statement, run: list[Request]) -> None:
-        """The requests of a run agree in their statement and options."""
+    def add(self, session: Session, statement: Statement, run: list[Request], is_alone: bool) -> None:
+        """The requests of a run agree in their statement and options. If it is all that the gateway has, it starts."""
+        if is_alone:
+            RequestGroup(session, statement, run).start()
+            return
         if not self._waiting:
             self._loop.call_soon(self._start)
         if group := self._waiting.get(key := (statement, run[0].consistency, run[0].page_size)):
@@ -62,7 +71,4 @@ class Groups:
     def _start(self) -> None:
         waiting, self._waiting = self._waiting, {}
         for group in waiting.values():
-            try:
-                group.session.start(group.statement.prepared, group)
-            except Exception as error:
-                group.fail(group.executions, error)
+            group.start()

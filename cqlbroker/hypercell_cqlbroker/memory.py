@@ -19,5 +19,5 @@ class Memory:
         self.requests = Budget(in_flight)
         self.trees = Budget(in_flight)  # statements that are being parsed, or that run without having been prepared
         self.replies = Budget(in_flight)
-        self.spare_bytes = int(in_flight * SMALL_REQUESTS_SHARE)
+        self.spare_bytes = self.spare_when_idle = int(in_flight * SMALL_REQUESTS_SHARE)
         self.spare_jobs = SHARED_JOBS
