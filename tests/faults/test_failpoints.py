@@ -1,10 +1,14 @@
-"""A failure at each named point of each operation loses nothing that was acknowledged, and leaks no file."""
+"""A failure at each named point of each operation loses nothing that was acknowledged, and leaks no file.
+
+Each point meets one kind of failure. With HYPERCELL_EVERY_POINT=1 it meets them all, and on S3 too.
+"""
 
 import asyncio
 import os
 import re
 from collections import Counter
 from contextlib import closing
+from itertools import cycle, product
 from pathlib import Path
 
 import pytest
@@ -25,6 +29,9 @@ SOURCES = [path for package in PACKAGES for path in Path(package.__path__[0]).rg
 POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
 # The others are in test_clocks.py, test_keyspaces.py, tests/feed/ and tests/views/.
 REACHABLE = [point for point in POINTS if not point.startswith(("restamp.", "keyspace.", "changes.", "view."))]
+FAILURES = "process-dies", "power-fails", "catalog-is-lost"
+IS_THOROUGH = bool(os.environ.get("HYPERCELL_EVERY_POINT"))
+CASES = [*(product(REACHABLE, FAILURES) if IS_THOROUGH else zip(REACHABLE, cycle(FAILURES)))]
 LEDGER = Schema(
     (AccessGroup("events", (Family("event"),)), AccessGroup("counts", (Family("n", FamilyOptions(counter=True)),)))
 )
@@ -119,8 +126,7 @@ async def run_and_check(scenario):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("failure", ["process-dies", "power-fails", "catalog-is-lost"])
-@pytest.mark.parametrize("point", REACHABLE)
+@pytest.mark.parametrize(("point", "failure"), CASES)
 async def test_a_failure_at_a_point_loses_nothing_and_leaks_nothing(point, failure):
     async with LocalCluster(seed=POINTS.index(point), **SHAPE) as cluster:
         cluster.fail_at = point
@@ -137,7 +143,7 @@ class Bucket:
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("point", REACHABLE if os.environ.get("HYPERCELL_EVERY_POINT") else ["split.committed"])
+@pytest.mark.parametrize("point", REACHABLE if IS_THOROUGH else ["split.committed"])
 async def test_a_catalog_that_is_lost_at_a_point_comes_back_from_s3(point, minio, monkeypatch):
     for name, value in minio.env.items():
         monkeypatch.setenv(name, value)

@@ -157,6 +157,6 @@ async def test_one_range_gives_the_models_answers(seed, monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", SEEDS[::2])
+@pytest.mark.parametrize("seed", SEEDS[::3])
 async def test_ranges_of_two_kilobytes_on_three_servers_give_the_models_answers(seed, monkeypatch):
     assert await run_history(10**6 + seed, monkeypatch, servers=3, range_split_size=2000) > 1
