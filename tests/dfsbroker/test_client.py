@@ -6,7 +6,7 @@ import resource
 import socket
 import threading
 import tracemalloc
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 import pytest
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ from hypercell_dfsbroker.service import open_backend
 from hypercell_idl import dfsbroker as idl
 from tests.support.broker import BrokerProcess, connected
 from tests.support.crashfs import CrashFs
-from tests.support.storage import fails_with, write_file
+from tests.support.storage import fails_with, limited, write_file
 from tests.support.waiting import eventually
 
 
@@ -39,16 +39,6 @@ def open_below(root, pid="self"):
         with suppress(FileNotFoundError):
             targets.append(os.readlink(f"/proc/{pid}/fd/{number}"))
     return [target for target in targets if target.startswith(str(root))]
-
-
-@contextmanager
-def no_descriptors_left():
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 async def test_a_restart_breaks_only_unfinished_files_and_appends_meanwhile(broker):
@@ -145,7 +135,7 @@ async def test_a_read_at_the_descriptor_limit_goes_through_the_broker(shared_bro
     async with connected(shared_broker) as storage:
         await write_file(storage, "limit", b"data")
         reader = await storage.open("limit")
-        with no_descriptors_left():
+        with limited(resource.RLIMIT_NOFILE, 0):
             assert await reader.read(0, 9) == b"data"
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-import resource
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from resource import RLIMIT_FSIZE
 
 import pytest
 
@@ -11,7 +11,7 @@ from hypercell.model.errors import Code, Fenced
 from hypercell.storage.interface import MAX_FINAL_ZEROS, segment_path
 from tests.dfsbroker.test_client import open_below
 from tests.support.broker import connected
-from tests.support.storage import fails_with
+from tests.support.storage import fails_with, limited
 from tests.support.waiting import until
 
 RECORD = b"record" + bytes(MAX_FINAL_ZEROS)
@@ -21,16 +21,6 @@ async def append_records(storage, log, count):
     for number in range(count):
         await storage.append_log(log, 1, number * len(RECORD), RECORD, True)
     return count * len(RECORD)
-
-
-@contextmanager
-def files_limited_to(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 async def test_appends_need_the_broker_only_until_the_name_of_their_segment_is_durable(broker):
@@ -82,14 +72,17 @@ async def test_a_fence_measures_every_append_that_a_busy_writer_was_told_of(shar
 async def test_a_failed_append_is_cut_off_and_names_its_file(shared_broker, name):
     async with connected(shared_broker) as storage:
         length = await append_records(storage, name, 3)
-        with fails_with(Code.STORAGE_FAILED, f"{segment_path(name, 1)}: File too large"), files_limited_to(length + 3):
+        with (
+            fails_with(Code.STORAGE_FAILED, f"{segment_path(name, 1)}: File too large"),
+            limited(RLIMIT_FSIZE, length + 3),
+        ):
             await storage.append_log(name, 1, length, RECORD, True)
         assert await storage.fence_log(name) == {1: length}
 
 
 async def test_no_room_for_padding_fails_no_append(shared_broker, name):
     async with connected(shared_broker) as storage:
-        with files_limited_to(50 * len(RECORD)):
+        with limited(RLIMIT_FSIZE, 50 * len(RECORD)):
             length = await append_records(storage, name, 50)
         assert await storage.fence_log(name) == {1: length}
 

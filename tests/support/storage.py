@@ -1,6 +1,7 @@
 """`Storage` straight over a backend, with no sockets or threads, so that a seeded test repeats exactly."""
 
 import asyncio
+import resource
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -140,3 +141,14 @@ def fails_with(code, cause=""):
         yield
     assert caught.value.code is code, caught.value
     assert cause in caught.value.cause
+
+
+@contextmanager
+def limited(kind, most):
+    """Lower one of this process's resource limits for a while."""
+    limits = resource.getrlimit(kind)
+    resource.setrlimit(kind, (most, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(kind, limits)
