@@ -242,7 +242,7 @@ class Connection(PacedProtocol):
         try:
             running = self.conversation.start_batch(request, statement) if statement else None
         except Exception as error:
-            self._answer(request, error_reply(_as_cql_error(error), request))
+            self.fail([request], error)
             return
         if running and statement:
             when_done(running[0], partial(self._finish_batch, request, statement, running[1]))

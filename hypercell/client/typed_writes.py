@@ -145,12 +145,12 @@ class RowWrites:
 
     def _enqueue(self, key: _LaneKey, piece: Piece) -> None:
         self._lanes[key].waiting.append(piece)
-        if not self._dispatch_is_due:
-            self._dispatch_soon()
+        self._dispatch_soon()
 
     def _dispatch_soon(self) -> None:
-        self._dispatch_is_due = True
-        self._loop.call_soon(self._dispatch)
+        if not self._dispatch_is_due:
+            self._dispatch_is_due = True
+            self._loop.call_soon(self._dispatch)
 
     def _dispatch(self) -> None:
         self._dispatch_is_due = False
@@ -173,8 +173,7 @@ class RowWrites:
         lane.calls -= 1
         self._idle.append(writer)
         if lane.waiting:
-            if not self._dispatch_is_due:
-                self._dispatch_soon()
+            self._dispatch_soon()
         elif not lane.calls and len(self._lanes) > KEPT_LANES:
             del self._lanes[key]
 
