@@ -5,6 +5,7 @@ from __future__ import annotations
 from hypercell.catalog.editlog.publisher import Publisher
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment
+from hypercell.model.errors import Code, Unavailable
 from hypercell.storage.health import StorageHealth
 from hypercell_rangeserver.changes.reader import ChangeFileReader
 from hypercell_rangeserver.engine.context import Engine
@@ -36,3 +37,8 @@ class Host:
     def is_full(self) -> bool:
         """Whether writers have to wait for a flush."""
         return self.engine.memory.is_full or self.log.segments.size > self.settings.log_max_size
+
+    def require_lease(self) -> None:
+        """Without it, another server may own a range and have newer cells."""
+        if not self.incarnation.holds_lease():
+            raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")

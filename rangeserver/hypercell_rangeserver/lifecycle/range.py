@@ -66,13 +66,8 @@ class Range:
     def row_view(self) -> RowView:
         return RowView(self.tree, self._moment_to_read())
 
-    def require_lease(self) -> None:
-        """Without it, another server may own the range and have newer cells."""
-        if not self.host.incarnation.holds_lease():
-            raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
-
     def _moment_to_read(self) -> int:
-        self.require_lease()
+        self.host.require_lease()
         return self.pending.now()
 
     def hold_writes_until_published(self) -> None:

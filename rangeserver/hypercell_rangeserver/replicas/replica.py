@@ -63,8 +63,7 @@ class Replica:
 
     def require_serving(self, generation: int, typed: bool = False) -> None:
         """Without the lease, the master may have given up telling this server of a DROP or a revoked right."""
-        if not self._host.incarnation.holds_lease():
-            raise Unavailable(Code.NOT_SERVING, "the range server has lost touch with hyperspace")
+        self._host.require_lease()
         if generation != self.version[1] or typed == (self.tree.layout.rows is None):
             raise Unavailable(Code.RANGESERVER_GENERATION_MISMATCH, "the table was altered")
 

@@ -40,4 +40,4 @@ async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
 def require_answerable(range: Range, generation: int) -> None:
     """Without the lease, another server may own the range and have later changes."""
     range.require_current(generation)
-    range.require_lease()
+    range.host.require_lease()

@@ -149,7 +149,7 @@ class Outbox:
         self, view: StoredView, locator: Locator, cells: bytes, timeout: float
     ) -> list[tuple[Location, bytes, HypercellError]]:
         """Return the parts that may not have been applied."""
-        self._range.require_lease()  # or else these updates may be far older than the view's tombstones last
+        self._range.host.require_lease()  # or these updates may be far older than the view's tombstones last
         if locator.view.table != view.id:
             raise Unavailable(Code.BUSY, "it has been replaced")
         parts, timeout, refused = locator.view.cut(cells), min(timeout, LONGEST_ATTEMPT_SECONDS), []
