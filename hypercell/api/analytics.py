@@ -9,7 +9,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, cast
 
 from hypercell.api.connection import BlockingConnection, ClientConnection
-from hypercell.api.options import ScanOptions, one_or_many, scan_spec
+from hypercell.api.options import ScanOptions, check_names, one_or_many, scan_spec
 from hypercell.api.values import integer
 from hypercell.client.mutator import Mutator
 from hypercell.client.table import Table
@@ -76,8 +76,7 @@ def frame_load(table: Table, data: Any, options: LoadOptions) -> FrameLoad:
     from hypercell.bulk.load_frame import FrameLoad, Roles
     from hypercell.bulk.readers.frames import read_frame
 
-    if unknown := options.keys() - LoadOptions.__annotations__.keys():
-        raise TypeError(f"unknown option '{min(unknown)}'; there are {', '.join(LoadOptions.__annotations__)}")
+    check_names(options, LoadOptions)
     return FrameLoad(table.schema, table.families, read_frame(data), Roles(**options))
 
 

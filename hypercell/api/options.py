@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypedDict
 
@@ -256,3 +256,8 @@ def _edge(given: dict[str, Any], before: str, past: str) -> _Edge | None:
     if len(bound) != 2 or not bound[1]:
         raise ValueError(f"{name} must be a row, or a row and a column")
     return _Edge(row_key(bound[0]), name == past, as_bytes(bound[1], "a column"))
+
+
+def check_names(options: Mapping[str, Any], allowed: type) -> None:
+    if unknown := options.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"unknown option '{min(unknown)}'; there are {', '.join(allowed.__annotations__)}")

@@ -9,7 +9,8 @@ from typing import Any, Required
 
 import pyarrow as pa
 
-from hypercell.api.typed_options import FileForm, check_names, load_spec, names_of
+from hypercell.api.options import check_names
+from hypercell.api.typed_options import FileForm, load_spec, names_of
 from hypercell.bulk.files import LocalFiles
 from hypercell.bulk.readers.frames import read_frame, with_index
 from hypercell.bulk.typed.inference import column_type, file_fields

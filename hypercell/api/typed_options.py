@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from hypercell.api.cql_parameters import CqlParameters
+from hypercell.api.options import check_names
 from hypercell.api.values import Stale
 from hypercell.bulk.formats import Format
 from hypercell.bulk.loadspec import PYTHON_NAMES, LoadSpec
@@ -52,11 +53,6 @@ class ExportOptions(Selection, FileForm, total=False):
 class FileOptions(WriteOptions, FileForm, total=False):
     encoding: str | None
     header_line: int | None
-
-
-def check_names(options: Mapping[str, Any], allowed: type) -> None:
-    if unknown := options.keys() - allowed.__annotations__.keys():
-        raise TypeError(f"unknown option '{min(unknown)}'; there are {', '.join(allowed.__annotations__)}")
 
 
 def names_of(given: str | Iterable[str]) -> list[str]:

@@ -13,8 +13,9 @@ from hypercell.api import typed_options
 from hypercell.api.analytics import while_open, write_all
 from hypercell.api.changes import AsyncChangeMethods, ChangeMethods
 from hypercell.api.connection import BlockingConnection, ClientConnection
+from hypercell.api.options import check_names
 from hypercell.api.streams import AsyncStream, Stream
-from hypercell.api.typed_options import ExportOptions, FileOptions, ReadOptions, WriteOptions, check_names, load_spec
+from hypercell.api.typed_options import ExportOptions, FileOptions, ReadOptions, WriteOptions, load_spec
 from hypercell.bulk.files import FileAccess, LocalFiles
 from hypercell.bulk.loadspec import LoadSpec
 from hypercell.bulk.typed.sending import Sender
