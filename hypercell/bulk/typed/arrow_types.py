@@ -34,17 +34,17 @@ def plain_type(type: DataType) -> Any:
     return arrow_type(type, lambda _: None)
 
 
-def arrow_type(type: DataType, leaf: Callable[[Kind], Any], *, sized_vectors: bool = True) -> Any:
+def arrow_type(type: DataType, leaf: Callable[[Kind], Any]) -> Any:
     """`leaf` gives the Arrow type for a native type, or None for its plain one."""
     if not type.parts:
         chosen = leaf(type.kind)
         return _PLAIN[type.kind] if chosen is None else chosen
-    parts = [arrow_type(part, leaf, sized_vectors=sized_vectors) for part in type.parts]
+    parts = [arrow_type(part, leaf) for part in type.parts]
     if type.kind is Kind.MAP:
         return pa.map_(*parts)
     if type.kind in (Kind.TUPLE, Kind.USER):
         return pa.struct(zip(field_names(type), parts, strict=True))
-    return pa.list_(parts[0], type.dimension) if type.dimension and sized_vectors else pa.list_(parts[0])
+    return pa.list_(parts[0], type.dimension) if type.dimension else pa.list_(parts[0])
 
 
 def field_names(type: DataType) -> Sequence[str]:
