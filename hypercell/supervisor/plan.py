@@ -25,13 +25,8 @@ class Plan:
     dfs: str
     restart: bool
     assignments: list[str]  # the values of `--set`, which also override the file when it is read again
+    origin: str  # the prefix of the origins of its processes
     recover_catalog: bool = False
-
-    @property
-    def origin(self) -> str:
-        """The prefix of the origins of this directory's processes. A copy of the directory has a different prefix."""
-        identity = f"{socket.gethostname()}:{self.directory.stat().st_ino}:".encode() + bytes(self.directory)
-        return hashlib.sha256(identity).hexdigest()[:16] + "/"
 
     def log_of(self, name: str) -> Path:
         return self.directory / "logs" / f"{name}.log"
@@ -76,7 +71,14 @@ def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitS
     state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
     dfs = options.dfs or str(options.dir / "storage")
     dfs = dfs if "://" in dfs else os.path.abspath(dfs)
-    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set, options.recover_catalog)
+    origin = _origin_of(options.dir)
+    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set, origin, options.recover_catalog)
+
+
+def _origin_of(directory: Path) -> str:
+    """It is the same at each start, and differs for a copy of the directory."""
+    identity = f"{socket.gethostname()}:{directory.stat().st_ino}:".encode() + bytes(directory)
+    return hashlib.sha256(identity).hexdigest()[:16] + "/"
 
 
 def _cert_in(directory: Path) -> str:

@@ -1,5 +1,6 @@
 """Stopping: stand-ins for processes that misbehave, and a cluster whose files were removed."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -134,7 +135,10 @@ def test_every_command_tells_the_truth_after_run_and_then_the_directory_is_remov
 
         running = [Path(f"/proc/{pid}/fd/0") for pid in pids().values()]
         assert [path.exists() for path in running] == [True] * len(before)
+        monitor = pids()["monitor"]
         directory.rename(tmp_path / "aside")
+        with contextlib.suppress(ProcessLookupError):  # it fails by itself if it was still starting
+            os.kill(monitor, signal.SIGKILL)  # the supervisor outlives a restart that cannot succeed
         refused = hypercell("up", "--dir", directory, "--thrift-port", "0", "--detach")
         assert (refused.returncode, "before it was moved or removed" in refused.stderr) == (1, True)
         assert cluster.down().stdout == "stopped\n"
