@@ -61,6 +61,7 @@ async def test_a_planned_restart_is_no_failover_and_a_crash_is_one():
         assert await newest(9, kind="failover") == []
 
         await cluster.start("master1")
+        assert await newest(1) == [("joined", "master1")]
         await cluster.kill("master2")
         assert await newest(2) == [("left", "master2"), ("failover", "master1")]
         await cluster.kill("rs1")
