@@ -16,10 +16,11 @@ from hypercell.client.client import Client
 from hypercell.cluster_dir.login import Login, login_from
 from hypercell.cluster_dir.state import hosts_finder, locate
 from hypercell.model.errors import HypercellError
+from hypercell.model.release import RELEASE
 from hypercell.runtime.settings import Settings
 from hypercell_hsh.interpreter import Interpreter
 from hypercell_hsh.names import ClusterNames
-from hypercell_hsh.options import Options, parse_options, version
+from hypercell_hsh.options import Options, parse_options
 from hypercell_hsh.output import Output, OutputFailed
 from hypercell_hsh.pager import pager_command
 from hypercell_hsh.shell import FAILED, Leave, Shell, read_lines
@@ -68,7 +69,7 @@ def _connect_and_run(runner: asyncio.Runner, options: Options, output: Output) -
 
 async def _connect(options: Options, login: Login) -> Client:
     address, credentials = locate(options.dir, options.hyperspace, options.cert, login)
-    settings = Settings(request_timeout=options.timeout / 1000) if options.timeout else Settings()
+    settings = Settings(request_timeout=options.timeout) if options.timeout else Settings()
     wait = min(CONNECT_SECONDS, settings.request_timeout)
     client = await Client.connect(address, settings, wait=wait, credentials=credentials, check_release=True)
     if options.dir is not None:
@@ -92,7 +93,7 @@ def _converse(shell: Shell, options: Options, output: Output, names: ClusterName
     read = _reader(shell, splitter, options, names)
     output.pager_command = pager_command() if _edits_lines(options) else []
     if not options.silent:
-        output.line(f"Hypercell {version()}. End a statement with ';'. Type 'help' for help, and 'quit' to leave.")
+        output.line(f"Hypercell {RELEASE}. End a statement with ';'. Type 'help' for help, and 'quit' to leave.")
     while True:
         try:
             if not all(shell.run_line(splitter, line) for line in read()) and _edits_lines(options):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hypercell.cluster_dir.login import add_login_options
+from hypercell.model.release import RELEASE
+from hypercell.runtime.quantities import parse_time
 
 _LOGGING_LEVELS = {
     **dict.fromkeys(["emerg", "alert", "crit", "fatal"], logging.CRITICAL),
@@ -40,7 +43,7 @@ class Options:
     verbose: bool = False
     profile: bool = False
     output_only: bool = False
-    timeout: int | None = None  # milliseconds
+    timeout: float | None = None  # seconds
     notification_address: tuple[str, int] | None = None
     logging_level: str = "error"
 
@@ -85,29 +88,28 @@ def _parser() -> argparse.ArgumentParser:
     flag("--profile", "print statistics after each SELECT")
     flag("--output-only", "exit with 0 even if the cluster cannot be reached")
     flag("-v --verbose", "print errors as traces, on standard error")
-    parser.add_argument("-t", "--timeout", type=_positive, metavar="MS", help="how long to retry a request")
+    parser.add_argument("-t", "--timeout", type=_timeout, metavar="TIME",
+                        help="how long to retry a request, such as 30s; a bare number is milliseconds")  # fmt: skip
     parser.add_argument("--notification-address", type=_address, metavar="[HOST:]PORT",
                         help="send a UDP datagram there after each statement")  # fmt: skip
     parser.add_argument("-l", "--logging-level", choices=_LOGGING_LEVELS, metavar="LEVEL", help="debug, info, warn...")
     parser.add_argument("--debug", dest="logging_level", action="store_const", const="debug", help="same as -l debug")
     parser.add_argument("--quiet", dest="logging_level", action="store_const", const="crit", help="same as -l crit")
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"hsh {RELEASE}", help="show the version and exit")
     # Scripts written for Hypertable pass these. Connecting prints nothing, and a load decides its own syncs.
     parser.add_argument("--silent-startup", dest="ignored", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--no-log-sync", dest="ignored", nargs="?", help=argparse.SUPPRESS)
     return parser
 
 
-def version() -> str:
-    from importlib import metadata  # slow to import, and seldom needed
-
-    return metadata.version("hypercell")
-
-
-class _ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print("hsh", version())
-        parser.exit()
+def _timeout(text: str) -> float:
+    try:
+        seconds = parse_time(text, bare_unit="ms")
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, not '{text}'")
+    return seconds
 
 
 def _positive(text: str) -> int:

@@ -14,6 +14,7 @@ from hypercell.cli.backup_options import add_backup_commands
 from hypercell.cli.streaming_options import add_streaming_commands
 from hypercell.cluster_dir.login import add_login_options
 from hypercell.model.errors import HypercellError
+from hypercell.model.release import RELEASE
 from hypercell.service.roles import DEFAULT_PORTS, PURPOSES, command_for
 
 MAX_PROCESSES_PER_ROLE = 256
@@ -33,6 +34,7 @@ def main() -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hypercell", description="Runs a Hypercell cluster.")
+    parser.add_argument("--version", action="version", version=f"hypercell {RELEASE}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def on_directory(name: str, run: str, meaning: str) -> argparse.ArgumentParser:

@@ -13,6 +13,7 @@ from hypercell.api.connection import BlockingConnection
 from hypercell.api.typed_table import AsyncTypedTable
 from hypercell.client.table import Table
 from hypercell.model.typed_schema import TypedTable
+from hypercell.runtime.quantities import parse_time
 
 Parsers = Mapping[str, Callable[[str], Any]]
 
@@ -30,7 +31,7 @@ def _names(text: str) -> list[str]:
 # `dir` is made absolute, because an executor has a different working directory.
 CONNECT: Parsers = {
     "dir": os.path.abspath,
-    "timeout": float,
+    "timeout": parse_time,
     **dict.fromkeys(("hyperspace", "namespace", "cert", "user", "password", "ca"), str),
 }
 SCAN: Parsers = {

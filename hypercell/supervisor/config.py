@@ -25,7 +25,8 @@ def _read(path: Path) -> dict[str, str]:
     except FileNotFoundError:
         return {}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise HypercellError(Code.BAD_CONFIGURATION, f"{path} is not valid TOML: {error}") from None
+        cause = f'{path} is not valid TOML: {error}; text, and a value with a unit such as "2GiB", need quotes'
+        raise HypercellError(Code.BAD_CONFIGURATION, cause) from None
     except HypercellError as error:
         raise HypercellError(error.code, f"{path}: {error.cause}") from None
     return values

@@ -14,7 +14,7 @@ def test_the_manual_lists_every_setting():
 def test_set_overrides_the_file_of_the_manual(tmp_path):
     (tmp_path / "hypercell.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     chosen = chosen_settings(tmp_path, ["session.timeout=1", "session.timeout=2", "thrift.files_dir=a=b"])
-    assert chosen == {"session.timeout": "2", "memory.budget": "4000000000", "thrift.files_dir": "a=b"}
+    assert chosen == {"session.timeout": "2", "memory.budget": "4GB", "thrift.files_dir": "a=b"}
 
 
 @pytest.mark.parametrize(
