@@ -3,7 +3,7 @@
 A Python thread would wait for the GIL after each system call, for up to 5 ms while the event loop is busy.
 
 A sync is quicker if the file has not grown, since the inode need not be written too. So after a run of small synced
-appends, zeros are written ahead of them. A fence leaves those out of the segment's length.
+appends, zeros are written ahead of them. A fence finds the log's end by its records, not by the file's length.
 """
 
 cimport cython

@@ -18,7 +18,6 @@ from typing import Protocol
 FENCES = "fences"  # the folder with a file for each log that was fenced
 PROBES = "probes"  # the folder for files that only test storage
 MAX_FILE_BYTES = 2**40
-MAX_FINAL_ZEROS = 16  # bytes at the end of a log segment; more could not be told from padding
 
 
 class FileWriter(Protocol):
@@ -70,15 +69,16 @@ class Storage(Protocol):
         The call is already sent when this returns. With `sync`, success means that the segment's name
         and all its bytes so far are durable. Success always means that they lie within the lengths
         that `fence_log` will give; otherwise the call fails with `Fenced`. After any failure, the
-        writer must never append to that segment again. No append may leave more than `MAX_FINAL_ZEROS` at its end.
-        One that is sent before the last has been answered may fail.
+        writer must never append to that segment again. An append that is sent before the last has been answered
+        may fail.
         """
 
     async def fence_log(self, log: str) -> dict[int, int]:
         """Permanently block a log's writer, sync what it wrote, and return each segment's length.
 
-        The log need not exist yet. Fencing again is harmless, but may give greater lengths. A length may take in up to
-        `MAX_FINAL_ZEROS` that were never appended.
+        The log need not exist yet. Fencing again is harmless, but may give other lengths, so the caller records
+        them once. A length may take in zeros that were never appended. If a segment is framed (log_framing.py), it may
+        leave out what follows the last valid record.
         """
 
     async def read_log(self, log: str, segment: int, offset: int, size: int) -> bytes:

@@ -126,7 +126,7 @@ def test_a_fence_and_all_that_it_measured_survive_a_crash(sync_failed):
 @pytest.mark.parametrize("fault", [None, CrashFs.fail_next_write, CrashFs.fail_next_sync])
 def test_another_broker_fences_at_each_step_of_an_append(segment, fault):
     def fence():
-        with suppress(HypercellError):  # it met the lock, or the fault
+        with suppress(HypercellError):  # it met the fault
             return other.logs.fence("log")
 
     for step in count():
@@ -170,17 +170,19 @@ def test_another_broker_appends_at_each_step_of_a_fence(segment):
     assert outcomes == {True, None}
 
 
-def test_a_segment_whose_sync_failed_takes_no_more_appends():
+@pytest.mark.parametrize("has_holes", [True, False])
+def test_an_append_whose_sync_failed_is_invalidated_and_its_segment_takes_no_more(has_holes):
     backend = broker_on(fs := CrashFs())
+    fs.has_holes = has_holes
     append(backend, 0, b"good")
     fs.fail_next_sync()
     with fails_with(Code.STORAGE_FAILED, SEGMENT):
         append(backend, 4, b"bad")
-    assert fs.contents(SEGMENT) == b"good"
+    assert fs.contents(SEGMENT) == b"good\0\0\0"
     with fails_with(Code.STORAGE_FAILED, "a sync of it failed"):
         append(backend, 4, b"")
     append(backend, 0, b"next", segment=1)
-    assert backend.logs.fence("log") == {0: 4, 1: 4}
+    assert backend.logs.fence("log") == {0: 7, 1: 4}
 
 
 @pytest.mark.parametrize("fault", [CrashFs.fail_next_write, CrashFs.fail_next_sync])
@@ -199,10 +201,11 @@ def test_a_full_disk_refuses_whole_appends_and_mends_itself():
     append(backend, 0, b"123456")
     with fails_with(Code.STORAGE_FULL, "No space left"):
         append(backend, 6, b"too long")
-    assert fs.files() == {SEGMENT: 6}
-    backend.logs.trim("log", 1)
-    append(backend, 0, b"0123456789", segment=1)
-    assert broker_on(fs).logs.fence("log") == {1: 10}
+    assert fs.contents(SEGMENT) == b"123456\0\0\0\0"
+    append(backend, 0, b"room", segment=1)
+    backend.logs.trim("log", 2)
+    append(backend, 0, b"0123456789", segment=2)
+    assert broker_on(fs).logs.fence("log") == {2: 10}
 
 
 def test_a_segment_that_was_closed_to_make_room_goes_on():

@@ -8,19 +8,37 @@ from resource import RLIMIT_FSIZE
 import pytest
 
 from hypercell.model.errors import Code, Fenced
-from hypercell.storage.interface import MAX_FINAL_ZEROS, segment_path
+from hypercell.storage.interface import segment_path
+from hypercell.storage.log_framing import SEGMENT_HEADER_BYTES, Framing, Link
 from tests.dfsbroker.test_client import open_below
 from tests.support.broker import connected
 from tests.support.storage import fails_with, limited
 from tests.support.waiting import until
 
-RECORD = b"record" + bytes(MAX_FINAL_ZEROS)
+BODY = b"record" + bytes(100)
+
+
+def record_of(log):
+    return Framing(log, 1).record_header(1, 0, 0, BODY) + BODY
+
+
+def segment_of(log, count):
+    return Framing(log, 1).segment_header(Link(0, 0)) + record_of(log) * count
+
+
+def length_of(count):
+    return SEGMENT_HEADER_BYTES + len(record_of("any")) * count
+
+
+async def append_record(storage, log, number):
+    offset, data = (length_of(number), record_of(log)) if number else (0, segment_of(log, 1))
+    await storage.append_log(log, 1, offset, data, True)
 
 
 async def append_records(storage, log, count):
     for number in range(count):
-        await storage.append_log(log, 1, number * len(RECORD), RECORD, True)
-    return count * len(RECORD)
+        await append_record(storage, log, number)
+    return length_of(count)
 
 
 async def test_appends_need_the_broker_only_until_the_name_of_their_segment_is_durable(broker):
@@ -41,24 +59,24 @@ async def test_a_fence_leaves_the_padding_out_and_so_any_later_append(shared_bro
         assert (shared_broker.root / segment_path(name, 1)).stat().st_size > length + 100_000
         assert await storage.fence_log(name) == {1: length}
         with pytest.raises(Fenced):
-            await storage.append_log(name, 1, length, RECORD, True)
-        assert await storage.read_log(name, 1, 0, length) == RECORD * 100
+            await append_record(storage, name, 100)
+        assert await storage.read_log(name, 1, 0, length) == segment_of(name, 100)
 
 
 async def test_a_large_append_goes_past_the_padding(shared_broker, name):
     async with connected(shared_broker) as storage:
         length, large = await append_records(storage, name, 40), b"x" * 1_000_000
         await storage.append_log(name, 1, length, large, True)
-        await storage.append_log(name, 1, length + len(large), RECORD, True)
-        assert (shared_broker.root / segment_path(name, 1)).read_bytes() == RECORD * 40 + large + RECORD
+        await storage.append_log(name, 1, length + len(large), b"end", True)
+        assert (shared_broker.root / segment_path(name, 1)).read_bytes() == segment_of(name, 40) + large + b"end"
 
 
 async def test_a_fence_measures_every_append_that_a_busy_writer_was_told_of(shared_broker, name):
     async def write_until_fenced(log, acknowledged):
         with suppress(Fenced):
             while True:
-                await writer.append_log(log, 1, len(acknowledged) * len(RECORD), RECORD, True)
-                acknowledged.append(RECORD)
+                await append_record(writer, log, len(acknowledged))
+                acknowledged.append(BODY)
 
     async with connected(shared_broker) as writer, connected(shared_broker) as recovery:
         for count in range(1, 60, 6):
@@ -66,23 +84,24 @@ async def test_a_fence_measures_every_append_that_a_busy_writer_was_told_of(shar
             await until(lambda count=count, acknowledged=acknowledged: len(acknowledged) >= count)
             [length] = (await recovery.fence_log(log)).values()
             await writing
-            assert 0 <= length - len(acknowledged) * len(RECORD) <= len(RECORD)
+            assert length_of(len(acknowledged)) <= length <= length_of(len(acknowledged) + 1)
 
 
-async def test_a_failed_append_is_cut_off_and_names_its_file(shared_broker, name):
+async def test_a_failed_append_is_invalidated_and_names_its_file(shared_broker, name):
     async with connected(shared_broker) as storage:
         length = await append_records(storage, name, 3)
         with (
             fails_with(Code.STORAGE_FAILED, f"{segment_path(name, 1)}: File too large"),
-            limited(RLIMIT_FSIZE, length + 3),
+            limited(RLIMIT_FSIZE, length + 60),
         ):
-            await storage.append_log(name, 1, length, RECORD, True)
+            await append_record(storage, name, 3)
+        assert (shared_broker.root / segment_path(name, 1)).read_bytes() == segment_of(name, 3) + bytes(60)
         assert await storage.fence_log(name) == {1: length}
 
 
 async def test_no_room_for_padding_fails_no_append(shared_broker, name):
     async with connected(shared_broker) as storage:
-        with limited(RLIMIT_FSIZE, 50 * len(RECORD)):
+        with limited(RLIMIT_FSIZE, length_of(50)):
             length = await append_records(storage, name, 50)
         assert await storage.fence_log(name) == {1: length}
 
@@ -95,7 +114,7 @@ async def test_nothing_is_acknowledged_once_the_segment_is_removed_or_cut(shared
         length = await append_records(storage, name, 40)
         harm(shared_broker.root / segment_path(name, 1))
         with fails_with(code, segment_path(name, 1)):
-            await storage.append_log(name, 1, length, RECORD, True)
+            await storage.append_log(name, 1, length, record_of(name), True)
 
 
 async def test_a_trimmed_segment_is_closed(shared_broker, name):

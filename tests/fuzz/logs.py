@@ -8,10 +8,11 @@ from pathlib import Path
 from msgspec import msgpack
 
 from hypercell.model.errors import Code, HypercellError
+from hypercell.storage.log_framing import Framing, Link
 from hypercell_hyperspace import journal, tree
 from hypercell_hyperspace.journal import Journal
 from hypercell_rangeserver.log import format
-from hypercell_rangeserver.log.format import Body, Entry, Link
+from hypercell_rangeserver.log.format import Body, Entry
 from hypercell_rangeserver.log.reader import LogReader
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer
@@ -33,9 +34,10 @@ RECORDS = [tree.EMPTY, *([tree.Transaction(zxid, 5, changes)] for zxid, changes 
 def segments_of(bodies):
     segments, previous = {}, Link(0, 0)
     for segment in (1, 2):
-        data = format.segment_header(segment, previous)
+        framing = Framing("log", segment)
+        data = framing.segment_header(previous)
         for number in (2 * segment - 2, 2 * segment - 1):
-            data += format.record_header(number, len(data), bodies[number]) + bodies[number].data
+            data += framing.record_header(number, len(data), *bodies[number]) + bodies[number].data
         segments[segment], previous = data, Link(segment, len(data))
     return segments
 
@@ -61,7 +63,8 @@ class _Segments(dict):
 
 async def check_log(given):
     is_sealed, segments = given
-    reader = LogReader(_Segments(segments), "log", 1, {segment: len(data) for segment, data in segments.items()})
+    ends = {1: len(segments[1]), 2: Framing("log", 2).end_of(segments[2])}
+    reader = LogReader(_Segments(segments), "log", 1, ends)
     entries = [entry async for entry in reader.entries()]
     assert is_sealed or entries == ENTRIES[: max(len(entries), 2)], "more than a tail was lost, or data was made up"
 

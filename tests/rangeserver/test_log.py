@@ -12,6 +12,7 @@ from hypercell.runtime.clock import Clock
 from hypercell.runtime.settings import Settings
 from hypercell.storage.health import StorageHealth
 from hypercell.storage.interface import segment_path
+from hypercell.storage.log_framing import RECORD_HEADER_BYTES, Framing, Link
 from hypercell_idl.rangeserver import Durability
 from hypercell_rangeserver.log import format
 from hypercell_rangeserver.log.format import Entry
@@ -77,11 +78,16 @@ async def holding(data):
     return storage
 
 
-def segment(*records):
-    data = format.segment_header(1, format.Link(0, 0))
+def segment(*records, log="log", segment=1):
+    framing = Framing(log, segment)
+    data = framing.segment_header(Link(0, 0))
     for number, body in records:
-        data += format.record_header(number, len(data) if number > 1 else 0, body) + body.data
+        data += framing.record_header(number, len(data) if number > 1 else 0, *body) + body.data
     return data
+
+
+def records(*numbers):
+    return [(number, format.plain_body([entry(number)])) for number in numbers]
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -183,14 +189,57 @@ async def test_damage_to_any_acknowledged_byte_names_the_file_once_the_log_has_g
 
 
 async def test_a_tail_cut_anywhere_gives_the_whole_records_before_it():
-    bodies = [(number, format.plain_body([entry(number)])) for number in (1, 2, 3)]
+    bodies = records(1, 2, 3)
     whole, ends = segment(*bodies), [len(segment(*bodies[:count])) for count in (1, 2, 3)]
     for size in range(1, len(whole) + 1):
         assert len(await replay(await holding(whole[:size]))) == sum(end <= size for end in ends)
 
 
+async def test_a_fence_ends_a_segment_at_its_last_valid_record():
+    two, three = segment(*records(1, 2)), segment(*records(1, 2, 3))
+    for size in range(len(two), len(three) + 1):
+        storage = await holding(three[:size] + bytes(1000))
+        torn = len(two) + (RECORD_HEADER_BYTES if three[size : len(two) + RECORD_HEADER_BYTES] == b"" else 0)
+        assert await storage.fence_log("log") == {1: len(three) if size == len(three) else torn}
+        assert len(await replay(storage)) == (3 if size == len(three) else 2)
+
+
+@pytest.mark.parametrize("other", [{"log": "other"}, {"segment": 2}])
+async def test_the_bytes_of_another_segment_pass_for_no_record_and_no_header(other):
+    ours, theirs = segment(*records(1)), segment(*records(1, 2, 3), **other)
+    assert await replay(await holding(ours + theirs[len(ours) :])) == [entry(1)]
+    assert await replay(await holding(theirs)) == []
+
+
+async def test_a_value_that_is_a_copy_of_its_own_segment_does_not_move_the_end():
+    entries = [entry(1), entry(2, segment(*records(1)) + bytes(100))]
+    data = segment(*((each.number, format.plain_body([each])) for each in entries))
+    assert await replay(await holding(data + bytes(1000))) == entries
+
+
+@pytest.mark.parametrize("has_holes", [True, False])
+@pytest.mark.parametrize("segment_size", [1, 10**6])
+async def test_a_write_that_failed_is_not_replayed_even_if_no_other_follows(segment_size, has_holes):
+    async with Log(log_segment_size=segment_size) as log:
+        log.fs.has_holes = has_holes
+        await log.append(entry(1))
+        await until(lambda: not log.writer._seal_timer)
+        await log.writer.sync()
+        log.fs.fail_next_sync("logs/")
+        with fails_with(Code.STORAGE_FAILED):
+            await log.append(entry(2, b"x" * 10_000))
+    assert await log.replay() == [entry(1)]
+
+
+async def test_damage_to_a_released_log_names_the_file():
+    whole = GOLDEN[1].read_bytes()
+    for at in range(100):
+        with fails_with(Code.BAD_FORMAT, FIRST):
+            await replay(await holding(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]))
+
+
 async def test_repeated_records_are_skipped_and_missing_ones_are_an_error():
-    one, two, four = ((number, format.plain_body([entry(number)])) for number in (1, 2, 4))
+    one, two, four = records(1, 2, 4)
     assert await replay(await holding(segment(one, two, two))) == [entry(1), entry(2)]
     with fails_with(Code.BAD_FORMAT, "records are missing"):
         await replay(await holding(segment(one, two, four)))

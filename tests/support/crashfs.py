@@ -22,6 +22,7 @@ class CrashFs:
     def __init__(self, capacity=None):
         self.capacity = capacity  # bytes in all files, or None; a write past it stores what fits
         self.ignore_syncs = False  # report success, and make nothing durable
+        self.has_holes = True  # or `punch_hole` does nothing
         self.before_step = None  # called with (step, path) ahead of each one, to inject a race or a crash
         self.boots = 0
         self.root = _Folder()
@@ -86,7 +87,7 @@ class _File:
         self.durable = bytearray()
         self.dirty = []  # (start, end) of the writes that the next sync will store
         self.links = 1
-        self.locked_by = None
+        self.hole_bytes = 0
 
     def write(self, offset, data):
         _resize(self.data, max(offset, len(self.data)))
@@ -112,7 +113,7 @@ class _File:
                 ]
                 spans = [page for page in pages if rng.random() < 0.7]
         self.store(size, spans)
-        self.data, self.locked_by = bytearray(self.durable), None
+        self.data = bytearray(self.durable)
 
 
 class _Folder:
@@ -218,14 +219,16 @@ class _Handle:
         self._closed = False
 
     def _step(self, name):
-        if self._closed or (name in ("write", "truncate") and not self._writable):
+        if self._closed or (name in ("write", "punch_hole") and not self._writable):
             raise failure(errno.EBADF)
         self._mount.step(name, self._path)
 
     def write(self, offset, data):
         self._step("write")
         if self._fs.capacity is not None:
-            free = max(0, self._fs.capacity - sum(self._fs.files().values()))
+            free = max(
+                0, self._fs.capacity - sum(len(file.data) - file.hole_bytes for _, file in self._fs.root.walk(""))
+            )
             data = data[: max(0, len(self._file.data) + free - offset)]
             if not data:
                 raise failure(errno.ENOSPC)
@@ -251,9 +254,11 @@ class _Handle:
     def start_writing(self, offset, size):
         pass
 
-    def truncate(self, size):
-        self._step("truncate")
-        _resize(self._file.data, size)
+    def punch_hole(self, offset, size):
+        self._step("punch_hole")
+        if self._fs.has_holes:
+            self._file.write(offset, bytes(size))
+            self._file.hole_bytes = size
 
     def sync(self):
         self._step("sync")
@@ -263,18 +268,11 @@ class _Handle:
         if not self._fs.ignore_syncs:
             self._file.store(len(self._file.data), self._file.dirty)
 
-    def try_lock(self):
-        self._step("try_lock")
-        self._file.locked_by = self._file.locked_by or self
-        return self._file.locked_by is self
-
     def identify(self):
         return None
 
     def close(self):
         self._closed = True
-        if self._file.locked_by is self:
-            self._file.locked_by = None
 
 
 def _resize(data, size):

@@ -6,7 +6,6 @@ Each method is one step, with no policy. Paths are relative to the root, and fai
 from __future__ import annotations
 
 import ctypes
-import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from hypercell.storage.direct_reads import identify
 from hypercell_idl.dfsbroker import LocalFile
 
 SYNC_FILE_RANGE_WRITE = 2  # from fcntl.h
+PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
 
 _libc = ctypes.CDLL(None)
 
@@ -97,8 +97,9 @@ class DiskFile:
             raise FileNotFoundError(self._path)
         return status.st_size
 
-    def truncate(self, size: int) -> None:
-        os.ftruncate(self._descriptor, size)
+    def punch_hole(self, offset: int, size: int) -> None:
+        """Hint that these bytes may become zeros that take no space. The file keeps its length."""
+        _libc.fallocate(self._descriptor, PUNCH_HOLE, ctypes.c_int64(offset), ctypes.c_int64(size))
 
     def sync(self) -> None:
         """Make the bytes durable, but not the name. After a failure, a second call may succeed without doing so."""
@@ -112,14 +113,6 @@ class DiskFile:
     def start_writing(self, offset: int, size: int) -> None:
         """Hint that these bytes may go to the disk now. It promises nothing, and leaves any failure to `sync`."""
         _libc.sync_file_range(self._descriptor, ctypes.c_int64(offset), ctypes.c_int64(size), SYNC_FILE_RANGE_WRITE)
-
-    def try_lock(self) -> bool:
-        """Take the file's advisory lock, which holds against every other handle until this one is closed."""
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
 
     def identify(self) -> LocalFile | None:
         return identify(self._path, self._descriptor)

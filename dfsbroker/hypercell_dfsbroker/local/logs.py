@@ -7,25 +7,26 @@ Each side writes before it checks for the other, so at least one sees the other:
 is refused, or the fence measures the append. Neither waits, so a broker that freezes during an append cannot delay a
 recovery.
 
-A measured length must never shrink, yet a failed append is truncated. So truncation happens only while there is no
-fence, and under the segment's lock, which the fence takes before it measures.
+A file's length does not tell where its records end. Once a segment's name is durable, a writer on this machine appends
+by the same steps itself (hypercell/storage/direct_appends.py), and may write zeros ahead. A fenced writer's last append
+may yet land in those, so the fence measures the last segment by its last valid record.
 
-Once a segment's name is durable, a writer on this machine appends by the same steps itself
-(hypercell/storage/direct_appends.py), and comes back only with a failure. It may pad the file with zeros, so a
-segment is measured by its last other byte.
+A failed append is overwritten with zeros, so that no replay finds what its writer was told had failed. It is not
+truncated, since a fence may have measured it, and a file that is shorter than its measure has lost writes. If there is
+a fence by then, the writer is told that instead, and the append is in doubt.
 """
 
 from __future__ import annotations
 
-import errno
 import threading
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
+from hypercell.model.errors import Code, Fenced, HypercellError
 from hypercell.model.limits import KIB, MIB
-from hypercell.storage.interface import FENCES, MAX_FINAL_ZEROS
+from hypercell.storage.interface import FENCES
+from hypercell.storage.log_framing import Framing
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.local import steps
 from hypercell_dfsbroker.local.disk import Disk, DiskFile
@@ -34,7 +35,7 @@ from hypercell_idl.dfsbroker import LocalSegment
 
 MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
 REWRITE_STEP_BYTES = 4 * MIB
-MEASURE_STEP_BYTES = 64 * KIB
+INVALIDATED_BYTES = 4 * KIB  # from the start of a failed append; if the file system cannot make a hole of it
 FORGET_STEP_BYTES = 512 * KIB  # only a recovery reads a log, so its pages should not push out those of stores
 
 
@@ -92,7 +93,7 @@ class LocalLogs:
         if was_in_sync:
             self._sync_failed.add(path)
         with suppress(OSError):
-            self._cut(path, paths.fence_path(log), offset)
+            self._invalidate(path, paths.fence_path(log), offset)
         self._raise_for(log, number, error)
 
     def fence(self, log: str) -> dict[int, int]:
@@ -102,10 +103,11 @@ class LocalLogs:
                 steps.create(self._disk, fence).close()
             steps.sync_name(self._disk, fence)
             self._close_idle(log)
-        lengths = {}
-        for number, path in self._segments(log).items():
+        lengths, segments = {}, self._segments(log)
+        last = max(segments, default=0)  # the writer has left the others, and their successors say where they end
+        for number, path in segments.items():
             with steps.reporting(path), suppress(FileNotFoundError):  # trimmed meanwhile
-                lengths[number] = self._seal(path)
+                lengths[number] = self._seal(path, Framing(log, number) if number == last else None)
         if lengths:
             with steps.reporting(paths.log_folder(log)), suppress(FileNotFoundError):
                 steps.sync_name(self._disk, path)
@@ -164,7 +166,7 @@ class LocalLogs:
                 segment.name_is_durable, segment.synced = True, offset + len(data)
         except OSError:
             with suppress(OSError):
-                self._cut(segment.path, segment.fence, offset)
+                self._invalidate(segment.path, segment.fence, offset)
             raise
 
     def _sync(self, path: str, file: DiskFile, name_too: bool = False) -> None:
@@ -176,20 +178,21 @@ class LocalLogs:
             self._sync_failed.add(path)
             raise
 
-    def _cut(self, path: str, fence: str, size: int) -> None:
+    def _invalidate(self, path: str, fence: str, offset: int) -> None:
         with closing(self._disk.open(path, writable=True)) as file:
-            if file.try_lock() and not self._disk.exists(fence):
-                file.truncate(size)
-        with closing(self._disk.open(path, writable=True)) as file:  # a sync is too slow to hold the lock for
+            if (size := file.size() - offset) > 0 and not self._disk.exists(fence):
+                file.punch_hole(offset, size)  # on a full disk, the space is needed to flush
+                with suppress(OSError):
+                    if any(file.read(offset, INVALIDATED_BYTES)):
+                        steps.write_all(file, offset, memoryview(bytes(min(size, INVALIDATED_BYTES))))
             self._sync(path, file)
 
-    def _seal(self, path: str) -> int:
-        """Sync a fenced segment and return its length, which can no longer be truncated."""
+    def _seal(self, path: str, framing: Framing | None) -> int:
+        """Measure a fenced segment, and then sync it."""
         with closing(self._disk.open(path, writable=True)) as file:
-            if not file.try_lock():
-                raise Unavailable(Code.BUSY, f"{path} is locked by another call")
-            length = _length_without_padding(file)
-        with closing(self._disk.open(path, writable=True)) as file:
+            length = file.size()
+            if framing:
+                length = framing.end_of(steps.read_all(file, 0, length))
             if path in self._sync_failed:
                 # The kernel now counts the pages that it failed to write as clean. Only new writes get synced.
                 for offset in range(0, length, REWRITE_STEP_BYTES):
@@ -203,17 +206,3 @@ class LocalLogs:
     def _close_idle(self, log: str, number: int | None = None) -> None:
         if segment := self._idle.take(log, lambda idle: number in (None, idle.number)):
             segment.file.close()
-
-
-def _length_without_padding(file: DiskFile) -> int:
-    """A fenced writer's last append may still land in the padding, and no replay may see it."""
-    size = end = file.size()
-    while end:
-        start = max(end - MEASURE_STEP_BYTES, 0)
-        data = file.read(start, end - start)
-        if len(data) < end - start:
-            raise OSError(errno.EIO, "it could not be read to its end")
-        end = start + len(data.rstrip(b"\0"))
-        if end > start:
-            break
-    return min(end + MAX_FINAL_ZEROS, size)

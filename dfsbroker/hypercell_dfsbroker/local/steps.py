@@ -54,13 +54,17 @@ def write_all(file: DiskFile, offset: int, data: memoryview) -> None:
         done += file.write(offset + done, data[done:])
 
 
+def read_all(file: DiskFile, offset: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size and (more := file.read(offset + len(data), size - len(data))):
+        data += more
+    return data
+
+
 def read(disk: Disk, path: str, offset: int, size: int) -> bytes:
     check_read(path, offset, size)
     with reporting(path), closing(disk.open(path)) as file:
-        size, data = min(size, file.size() - offset), b""
-        while len(data) < size and (more := file.read(offset + len(data), size - len(data))):
-            data += more
-        return data
+        return read_all(file, offset, min(size, file.size() - offset))
 
 
 def list_folder(disk: Disk, folder: str) -> dict[str, bool]:

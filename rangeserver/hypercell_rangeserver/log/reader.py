@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator
 from hypercell.catalog.records import LogPosition
 from hypercell.model.errors import Code, Corrupt, HypercellError
 from hypercell.storage.interface import Storage, segment_path
-from hypercell_rangeserver.log import format
-from hypercell_rangeserver.log.format import RECORD_HEADER_BYTES, RECORD_MAGIC, SEGMENT_HEADER_BYTES, Entry, Link
+from hypercell.storage.log_framing import RECORD_HEADER_BYTES, SEGMENT_HEADER_BYTES, VERSION, Framing, Link, body_of
+from hypercell_rangeserver.log.format import Entry, read_body
 
 
 class LogDamage(Corrupt):
@@ -29,6 +29,7 @@ class LogReader:
         self._first_segment = first_segment
         self._ends = {segment: end for segment, end in ends.items() if segment >= first_segment}
         self._last_number: int | None = None
+        self._version = VERSION  # of all its segments, once a header has been read
 
     async def entries(self) -> AsyncIterator[Entry]:
         """One segment is in memory at a time."""
@@ -59,13 +60,17 @@ class LogReader:
         for segment, end in sorted(self._ends.items(), reverse=True):
             if await self._previous(segment):
                 return Link(segment, end)
-            if _was_synced(await self._read(segment, end), 0):
+            data = await self._read(segment, end)
+            if any(_was_synced(Framing(self._log, segment, version), data, 0) for version in range(1, VERSION + 1)):
                 raise self._damage(segment, "its header is bad")
         return None
 
     async def _previous(self, segment: int) -> Link | None:
-        header = await self._read(segment, min(SEGMENT_HEADER_BYTES, self._ends.get(segment, SEGMENT_HEADER_BYTES)))
-        return format.read_segment_header(segment_path(self._log, segment), segment, header)
+        data = await self._read(segment, min(SEGMENT_HEADER_BYTES, self._ends.get(segment, SEGMENT_HEADER_BYTES)))
+        if (header := Framing(self._log, segment).read_segment_header(data)) is None:
+            return None
+        self._version = header.version
+        return header.previous
 
     async def _read(self, segment: int, size: int) -> bytes:
         try:
@@ -76,15 +81,12 @@ class LogReader:
             raise
 
     def _parse(self, segment: int, data: bytes, is_last: bool) -> list[Entry]:
-        entries, at = [], SEGMENT_HEADER_BYTES
+        framing = Framing(self._log, segment, self._version)
+        entries, at = [], framing.first_record
         while at < len(data):
-            header = format.read_record_header(data, at)
-            try:
-                body = format.read_body(data, at + RECORD_HEADER_BYTES, header) if header else None
-            except (ValueError, RecursionError) as error:
-                raise self._damage(segment, f"the record at byte {at} is not valid: {error}", at) from error
-            if header is None or body is None:
-                if is_last and not _was_synced(data, at):
+            header = framing.read_record_header(data, at)
+            if header is None or (body := body_of(data, at, header)) is None:
+                if is_last and not _was_synced(framing, data, at):
                     if segment == self._synced.segment and at < self._synced.length:
                         raise self._shortfall(at)
                     break
@@ -92,7 +94,10 @@ class LogReader:
             if self._last_number is not None and header.number > self._last_number + 1:
                 raise self._damage(segment, f"records are missing before byte {at}", at)
             if self._last_number is None or header.number > self._last_number:
-                entries += body
+                try:
+                    entries += read_body(header.codec, body)
+                except (ValueError, RecursionError) as error:
+                    raise self._damage(segment, f"the record at byte {at} is not valid: {error}", at) from error
                 self._last_number = header.number
             at += RECORD_HEADER_BYTES + header.size
         return entries
@@ -106,12 +111,6 @@ class LogReader:
         return LogDamage(self._log, segment, what, sound_bytes)
 
 
-def _was_synced(data: bytes, flaw: int) -> bool:
+def _was_synced(framing: Framing, data: bytes, flaw: int) -> bool:
     """Whether a later record says that the byte at `flaw` had been made durable."""
-    at = flaw
-    while (at := data.find(RECORD_MAGIC, at)) >= 0:
-        header = format.read_record_header(data, at)
-        if header and flaw < header.synced <= at:
-            return True
-        at += RECORD_HEADER_BYTES + header.size if header else 1  # skip the body: a value may hold a copy of a log
-    return False
+    return any(flaw < header.synced <= at for at, header in framing.record_headers(data, flaw))

@@ -6,9 +6,9 @@ from asyncio import Future
 from dataclasses import dataclass
 
 from hypercell.model.limits import MIB
-from hypercell.storage.interface import MAX_FINAL_ZEROS, Storage
-from hypercell_rangeserver.log import format
-from hypercell_rangeserver.log.format import Body, Link
+from hypercell.storage.interface import Storage
+from hypercell.storage.log_framing import Framing, Link
+from hypercell_rangeserver.log.format import Body
 
 MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept for resending; past this, an append forces a sync
 LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is closed only from this size
@@ -16,6 +16,7 @@ LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is closed 
 
 @dataclass(slots=True)
 class _Segment:
+    framing: Framing
     size: int = 0
     last_revision: int = 0
 
@@ -54,14 +55,13 @@ class Segments:
             parts, first, bodies = [], len(self._unsynced), [body]
         else:
             self._segment += 1
-            self._open = self._kept[self._segment] = _Segment()
-            parts, first, bodies = [format.segment_header(self._segment, self.synced_end)], 0, [*self._unsynced, body]
+            self._open = self._kept[self._segment] = _Segment(Framing(self._log, self._segment))
+            parts, first, bodies = [self._open.framing.segment_header(self.synced_end)], 0, [*self._unsynced, body]
             sync |= bool(self._unsynced)  # or each new segment would repeat all the unsynced records
         synced = self.synced_end.length if self.synced_end.segment == self._segment else 0
         for number, each in enumerate(bodies, self._durable_records + first + 1):
-            parts += [format.record_header(number, synced, each), each.data]
+            parts += [self._open.framing.record_header(number, synced, *each), each.data]
         data, offset = b"".join(parts), self._open.size
-        assert any(data[-MAX_FINAL_ZEROS - 1 :]) or self._storage.is_remote, "its end would be taken for padding"
         self._open.size += len(data)
         self.size += len(data)
         self._open.last_revision = self.last_revision = max(self.last_revision, last_revision)
