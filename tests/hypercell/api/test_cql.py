@@ -297,6 +297,7 @@ def test_the_gateway_gives_the_same_hints(k, db, table, cluster):
     with Client(cluster.cql_address) as client:
         for statement, hint in [
             (f"SELECT * FROM {db.path[1:]}.t", f"{db.path}/t is a cell table, which takes HQL"),
+            (f"DESCRIBE {db.path[1:]}.t", f"{db.path}/t is a cell table, which takes HQL"),
             ("CREATE TABLE api_cql.u (p string PRIMARY KEY)", "CQL calls it text"),
             ("EXPLAIN SELECT * FROM api_cql.t", "only in hsh"),
         ]:
