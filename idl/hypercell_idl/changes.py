@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from hypercell_idl.access import Right, on_range, on_tables
+from hypercell_idl.access import SERVICE, Right, on_range, on_tables
 from hypercell_idl.call import Call
 from hypercell_idl.rangeserver import I64
 
@@ -49,6 +49,12 @@ class ReadChanges(Call[ChangePage]):
     after: I64
     restamps: int  # of the range, when it gave out `after`
     wait: float = 0
+
+
+class ReadBacklog(ReadChanges):
+    """The same for a read replica, whose table need not have a feed."""
+
+    needs = SERVICE
 
 
 # A consumer that starts with a table's present rows reads them from a hold (see `backup.py`).

@@ -23,7 +23,7 @@ class HoldReplicas(ServiceCall[None]):
 
 
 class NewChanges(Struct, array_like=True):
-    """The changes in (`after`, `through`]. A replica that lacks earlier ones first gets those with `ReadChanges`."""
+    """The changes in (`after`, `through`]. A replica that lacks earlier ones first gets those with `ReadBacklog`."""
 
     after: int
     cells: bytes  # few; if there are many, none are sent and `after` is `through`

@@ -15,7 +15,7 @@ from hypercell_idl import backup, changes, replicas, typed_rows
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics, NoteSlowStatement
 from hypercell_rangeserver.server import RangeServer
-from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes
+from hypercell_rangeserver.serving.change_reads import feed_bounds, read_changes, read_feed
 from hypercell_rangeserver.serving.replica_reads import read_replica
 from hypercell_rangeserver.serving.typed_reads import read_rows
 from hypercell_rangeserver.serving.typed_writes import reserve_time, resolve_mutation
@@ -44,7 +44,8 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         typed_rows.ReserveTime: lambda server, call: reserve_time(server.registry[call.range], call),
         typed_rows.ReadRows: lambda server, call: read_rows(server.registry[call.range], call),
         changes.ReadFeedBounds: lambda server, call: feed_bounds(server.registry[call.range], call),
-        changes.ReadChanges: lambda server, call: server.host.tasks.start(
+        changes.ReadChanges: lambda server, call: server.host.tasks.start(read_feed(server.registry[call.range], call)),
+        changes.ReadBacklog: lambda server, call: server.host.tasks.start(
             read_changes(server.registry[call.range], call)
         ),
         changes.ReadHeldRows: lambda server, call: server.host.tasks.start(

@@ -2,12 +2,16 @@
 
 import asyncio
 
+from hypercell.client.locator import Locator
+from hypercell.model.errors import Code
 from hypercell.model.limits import KIB
+from hypercell_idl.changes import ReadChanges
 from hypercell_rangeserver.replicas.subscription import MOST_CALLS
 from hypercell_rangeserver.serving import subscriptions
 from tests.replicas.cluster import ANY_AGE, ReplicaCluster, cut_off_from_owners
 from tests.support.local import put, values
-from tests.support.waiting import until
+from tests.support.storage import fails_with
+from tests.support.waiting import PATIENCE, until
 
 
 async def test_a_replica_has_every_write_of_a_commit_though_the_owner_stops_at_the_first_acknowledgement(monkeypatch):
@@ -24,6 +28,16 @@ async def test_a_replica_has_every_write_of_a_commit_though_the_owner_stops_at_t
         await until(lambda: replica.contents.through == range_.changes.durable)
         assert await values(table, ANY_AGE) == [(b"0", b"v"), (b"1", b"v"), (b"2", b"v")]
         range_._paused = False
+
+
+async def test_the_changes_that_are_kept_for_replicas_are_no_feed():
+    async with ReplicaCluster(servers=2) as cluster:
+        await put(await cluster.create_cells(), (b"r", b"a", b"", b"v"))
+        locator = Locator(cluster.client.cluster, "/t")
+        await locator.refresh()
+        [place], generation = locator.view.locations, locator.view.schema.generation
+        with fails_with(Code.INVALID_OPERATION, "no change feed"):
+            await locator.call(place, ReadChanges(place.range, generation, place.start, place.end, 0, 0), PATIENCE)
 
 
 async def test_a_replica_that_stalls_holds_up_no_write_and_then_takes_each_once(monkeypatch):

@@ -14,7 +14,7 @@ from hypercell.model.ranges import RangeRecord
 from hypercell.rpc.channel import Channel
 from hypercell.runtime.backoff import Backoff
 from hypercell.runtime.tasks import dismiss
-from hypercell_idl.changes import ReadChanges
+from hypercell_idl.changes import ReadBacklog
 from hypercell_idl.rangeserver import Compact, Compaction
 from hypercell_idl.replicas import TableVersion
 from hypercell_rangeserver.engine.layout import Layout
@@ -171,7 +171,7 @@ class Replica:
 
     async def _catch_up(self, contents: Contents, owner: Channel) -> None:
         record = contents.tree.record
-        call = ReadChanges(self.id, self.version[1], record.start, record.end, contents.through, record.restamps)
+        call = ReadBacklog(self.id, self.version[1], record.start, record.end, contents.through, record.restamps)
         async with self._commons.turn_at(record.owner):
             reply = owner.call(call, CALL_SECONDS)
             reply.add_done_callback(dismiss)

@@ -19,6 +19,14 @@ def feed_bounds(range: Range, call: ReadFeedBounds) -> FeedBounds:
     return FeedBounds(oldest_offered(range), range.changes.durable, range.tree.record.restamps)
 
 
+async def read_feed(range: Range, call: ReadChanges) -> ChangePage:
+    """Changes that are kept only for views or replicas are not for users: they hold values that have been deleted."""
+    require_answerable(range, call.generation)
+    if not range.tree.layout.schema.change_retention:
+        raise HypercellError(Code.INVALID_OPERATION, "the table has no change feed")
+    return await read_changes(range, call)
+
+
 async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
     tree, changes = range.tree, range.changes
     require_answerable(range, call.generation)
