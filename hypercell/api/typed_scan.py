@@ -99,7 +99,7 @@ class TypedScan:
         """Return one for each range, or more if that makes fewer than `least`."""
         if self._names_partitions():
             return [None]
-        table = await self._runner.backend.client.any_table(f"/{self._table.keyspace}/{self._table.name}")
+        table = await self._runner.backend.client.any_table(self._table.path)
         ends = sorted({MIN_TOKEN, MAX_TOKEN, *(row_token(split.end) for split in await table.splits() if split.end)})
         parts = -(-least // (len(ends) - 1))
         ends = sorted(

@@ -187,7 +187,7 @@ class Client:
         if opened is None or (opened.table is not table and opened.table != table):
             if len(self._typed_tables) >= CACHED_TABLES:
                 del self._typed_tables[next(iter(self._typed_tables))]
-            opened = TypedTableClient(self.cluster, path or f"/{table.keyspace}/{table.name}", table)
+            opened = TypedTableClient(self.cluster, path or table.path, table)
             self._typed_tables[key] = opened
         opened.table = table  # so that the next comparison is by identity
         return opened

@@ -19,6 +19,7 @@ from hypercell.model.kernels.changes import select_changes
 from hypercell.model.ranges import END_ROW
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.runtime.backoff import Backoff
+from hypercell.runtime.tasks import map_concurrently
 from hypercell_idl.call import Call
 from hypercell_idl.changes import FeedBounds, ReadChanges, ReadFeedBounds
 
@@ -124,22 +125,17 @@ class Follower:
 
 async def bounds_of(locator: Locator) -> tuple[Cursor, Cursor]:
     """Return the cursors before the oldest change that is kept, and after every write that has been acknowledged."""
-    table, room = locator.view.table, asyncio.Semaphore(PAGES_AT_ONCE)
+    table = locator.view.table
     found: dict[bytes, FeedBounds] = {}  # by the end of each range
 
-    async def ask(start: bytes, end: bytes) -> None:
-        async with room:
-            while start < end:  # more than once after a split
-                view, bounds = await ask_range(locator, table, start, _bounds_request)
-                start = view.locate(start + b"\0").end
-                found[start] = bounds
+    async def ask(place: Location) -> None:
+        start = place.start
+        while start < place.end:  # more than once after a split
+            view, bounds = await ask_range(locator, table, start, _bounds_request)
+            start = view.locate(start + b"\0").end
+            found[start] = bounds
 
-    asking = [locator.cluster.tasks.start(ask(place.start, place.end)) for place in locator.view.locations]
-    try:
-        await asyncio.gather(*asking)
-    finally:
-        for task in asking:
-            task.cancel()
+    await map_concurrently(ask, locator.view.locations, PAGES_AT_ONCE)
     oldest = tuple(Span(end, found[end].oldest, found[end].restamps) for end in sorted(found))
     latest = tuple(Span(end, found[end].durable, found[end].restamps) for end in sorted(found))
     return Cursor(table, oldest), Cursor(table, latest)

@@ -36,7 +36,7 @@ async def change_schema(
 
 
 async def truncate(cluster: Cluster, table: TypedTable) -> tuple[str, ...]:
-    return await cluster.call_master(calls.Truncate(new_id(), f"/{table.keyspace}/{table.name}"))
+    return await cluster.call_master(calls.Truncate(new_id(), table.path))
 
 
 async def create_batch_log(cluster: Cluster, table: TypedTable) -> None:

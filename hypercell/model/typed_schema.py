@@ -138,6 +138,10 @@ class TypedTable(Struct, frozen=True, omit_defaults=True, dict=True):
     indexes: tuple[Index, ...] = ()  # by name
     view: ViewQuery | None = None
 
+    @property
+    def path(self) -> str:
+        return f"/{self.keyspace}/{self.name}"
+
     @cached_property
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}

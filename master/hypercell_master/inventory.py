@@ -36,6 +36,7 @@ class Inventory:
     def __init__(self, view: View) -> None:
         self.dropped_tables: set[str] = set()
         self.replicated_tables: set[str] = set()  # the live ones that ask for read replicas
+        self.tables_with_views: set[str] = set()
         self.untaken_snapshots: set[str] = set()  # being taken, or dropped
         self.named_snapshots: dict[str, str] = {}  # the id of each that a user has taken, by path
         self.borrowing_tables = Borrowers()
@@ -85,6 +86,8 @@ class Inventory:
         (self.dropped_tables.add if new and new.dropped else self.dropped_tables.discard)(id)
         has_replicas = new and not new.dropped and new.schema.replica_count
         (self.replicated_tables.add if has_replicas else self.replicated_tables.discard)(id)
+        has_views = new and not new.dropped and new.schema.views
+        (self.tables_with_views.add if has_views else self.tables_with_views.discard)(id)
 
     def _snapshot_updated(self, id: str, old: SnapshotRecord | None, new: SnapshotRecord | None) -> None:
         self.borrowing_snapshots.update(id, old, new)

@@ -285,7 +285,7 @@ class Keyspaces:
         return [Create(node, record), *([] if name else await self._schemas.new_name(path, table=""))]
 
     async def _creating(self, table: TypedTable) -> tuple[str, list[Change]]:
-        if taken := await self._schemas.name(path := f"/{table.keyspace}/{table.name}"):
+        if taken := await self._schemas.name(path := table.path):
             raise InvalidRequest(f"{path} is the name of a {'cell table' if taken.record.table else 'namespace'}")
         id, made = self._new_table(table)
         return id, [*await self._schemas.new_name(path, id), *made]
@@ -308,7 +308,7 @@ class Keyspaces:
         return [Replace(records.table_node(old.id), replace(record, schema=schema), version)]
 
     async def _dropping(self, table: StoredTable) -> list[Change]:
-        name = name_node(f"/{table.typed.keyspace}/{table.typed.name}")
+        name = name_node(table.typed.path)
         return [Delete(name), await self._schemas.dropping(table.id, table.stored)]
 
     async def _clear_away(self, name: str) -> tuple[str, ...]:

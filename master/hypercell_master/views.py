@@ -49,7 +49,7 @@ class Views:
         """Give some views of a table empty storage. Return the table's record with those, and the other changes."""
         listed, changes, new_names = {view.table.name: view for view in record.schema.views}, list[Change](), 0
         for view in views:
-            id, path = records.new_id(), _path(view)
+            id, path = records.new_id(), view.path
             old, name = await read_typed_table(self._catalog, path), await self._schemas.name(path)
             changes.append(Create(records.table_node(id), TableRecord(self.emptied(view, old))))
             changes += (Create(records.range_node(id, records.new_id()), range) for range in self._first_ranges())
@@ -77,8 +77,8 @@ class Views:
                 views.append(over(view.table, base))
         elif not is_renamed:
             for table in (over(view.table, base) for view in record.schema.views):
-                if await self._schemas.name(_path(table)):
-                    logger.warning("the view %s is not restored, since its name is taken", _path(table))
+                if await self._schemas.name(table.path):
+                    logger.warning("the view %s is not restored, since its name is taken", table.path)
                 else:
                     views.append(replace(table, id=uuid4()) if schema.has_table_with(table.id) else table)
         for table in views:
@@ -97,7 +97,7 @@ class Views:
             for id, chosen in self._choose(is_affected).items():
                 base = await self._catalog.get(node := records.table_node(id), TableRecord)
                 assert base, "tables are dropped only in our turn"
-                logger.warning("building %s anew", ", ".join(map(_path, chosen)))
+                logger.warning("building %s anew", ", ".join(view.path for view in chosen))
                 record, renewals = await self.renew(base.record, chosen)
                 schema = replace(record.schema, generation=self._schemas.next_generation(record.schema.generation))
                 changes = [*changes, *renewals, Replace(node, replace(record, schema=schema), base.version)]
@@ -107,8 +107,8 @@ class Views:
     def _choose(self, is_affected: Callable[[RangeRecord, str], bool]) -> dict[str, list[TypedTable]]:
         """Return the views, by the id of their table."""
         chosen, ranges_of = dict[str, list[TypedTable]](), self._context.inventory.ranges_of
-        for id, (record, _) in self._context.view.tables.children.items():
-            for view in () if record.dropped else record.schema.views:
+        for id in sorted(self._context.inventory.tables_with_views):
+            for view in self._context.view.tables.children[id].record.schema.views:
                 if any(is_affected(range.record, view.id) for range in (*ranges_of(id), *ranges_of(view.id))):
                     chosen.setdefault(id, []).append(view.table)
         return chosen
@@ -137,7 +137,3 @@ def _is_spoiled(range: RangeRecord, view: str) -> bool:
 
 def _with_views(record: TableRecord, views: Sequence[StoredView]) -> TableRecord:
     return replace(record, schema=replace(record.schema, views=tuple(views)))
-
-
-def _path(table: TypedTable) -> str:
-    return f"/{table.keyspace}/{table.name}"

@@ -94,6 +94,6 @@ class NativeUserBackend(NativeBackend):
     """For a client that has only a user's rights. It cannot write the batch log, so the master does that for it."""
 
     async def write_whole(self, mutations: Sequence[tuple[TypedTable, list[bytes]]], consistency: int) -> None:
-        paths = tuple(f"/{table.keyspace}/{table.name}" for table, _ in mutations)
+        paths = tuple(table.path for table, _ in mutations)
         parts = tuple((table.id, b"".join(own)) for table, own in mutations)
         await self.client.cluster.call_master(WriteBatch(paths, parts))

@@ -34,7 +34,7 @@ async def explain(client: Client, prepared: Prepared, options: Options) -> Rows:
         raise InvalidRequest(f"{table.keyspace}.{table.name} is made from the catalog, and has no ranges")
     try:
         read = plan.read_for(options)
-        splits = await (await client.any_table(f"/{table.keyspace}/{table.name}")).splits()
+        splits = await (await client.any_table(table.path)).splits()
     except HypercellError as error:
         raise protocol_error(error, options.consistency, None) from None
     steps = [*(_range(split) for split in splits if _is_read(split, read)), *_steps(table, read)]

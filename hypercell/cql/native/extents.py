@@ -29,7 +29,7 @@ async def read_ranges_of(cluster: Cluster, table: TypedTable) -> tuple[StoredTab
     """A table that has been dropped has none."""
 
     async def read() -> tuple[StoredTable | None, list[RangeRecord]]:
-        if (stored := await read_typed_table(cluster.catalog, f"/{table.keyspace}/{table.name}")) is None:
+        if (stored := await read_typed_table(cluster.catalog, table.path)) is None:
             return None, []
         node = records.table_node(stored.id)
         found = await cluster.catalog.get_each(node, await cluster.catalog.children(node), RangeRecord)

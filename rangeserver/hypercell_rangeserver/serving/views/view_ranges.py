@@ -32,7 +32,7 @@ class ViewRanges:
 
     def locator(self, view: StoredView) -> Locator:
         if view.id not in self._locators:
-            self._locators[view.id] = Locator(self._cluster, f"/{view.table.keyspace}/{view.table.name}")
+            self._locators[view.id] = Locator(self._cluster, view.table.path)
         return self._locators[view.id]
 
     def send(self, locator: Locator, place: Location, cells: bytes, timeout: float) -> asyncio.Future[Any]:
