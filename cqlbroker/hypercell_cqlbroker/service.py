@@ -13,6 +13,7 @@ from hypercell.catalog import records
 from hypercell.catalog.records import ClusterRecord, MemberRecord
 from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.release import RELEASE
 from hypercell.rpc.address import join_address, split_address
 from hypercell.runtime.clock import Clock
 from hypercell.service.client_port import ClientPort, add_take_over
@@ -44,11 +45,12 @@ async def serve(options: GatewayOptions, clock: Clock | None = None) -> AsyncIte
         gateway: Gateway
         port = await ClientPort.open("cqlbroker", options, options.take_over, lambda: Connection(gateway))
         stack.callback(port.close)
-        member = MemberRecord(options.name, await _numeric(options.advertised(port.address)), options.origin)
+        member = MemberRecord(options.name, await _numeric(options.advertised(port.address)), options.origin, RELEASE)
         gateway = Gateway(client, cluster_id, member, settings, clock or Clock())
         stack.push_async_callback(gateway.close)
         await gateway.view.load()
         await port.start()
+        await port.announce(client.cluster.catalog, gateway.tasks, member.address)
         gateway.tasks.spawn(port.until_predecessor_ends())
         gateway.tasks.spawn(port.retire_when_replaced(gateway.until_no_clients, settings.cql_retire_timeout))
         yield port.address

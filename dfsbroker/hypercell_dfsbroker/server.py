@@ -10,7 +10,9 @@ import logging
 import socket
 import ssl
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.credentials import HANDSHAKE_SECONDS, Credentials, peer_of
@@ -18,9 +20,11 @@ from hypercell.runtime.settings import Settings
 from hypercell_dfsbroker.backend import Backend
 from hypercell_dfsbroker.peer import Peer, SharedMemory
 from hypercell_dfsbroker.session import Session
+from hypercell_idl.processes import ProcessInfo
 
 MAX_CONNECTIONS = 2048  # past it, a new one is closed at once, and its client retries
 ACCEPT_PAUSE_SECONDS = 0.1  # after running out of descriptors or threads
+_NAMELESS = partial(ProcessInfo, "dfsbroker", "dfsbroker")
 
 logger = logging.getLogger(__name__)
 
@@ -35,11 +39,13 @@ class BrokerServer:
         max_connections: int = MAX_CONNECTIONS,
         credentials: Credentials | None = None,
         capacity: int = Settings.memory_in_flight,
+        describe: Callable[[str], ProcessInfo] = _NAMELESS,  # given its address
     ) -> None:
         host, port = split_address(listen)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, port), family=family, backlog=1024)
         self.address = join_address(host, self._listener.getsockname()[1])
+        self._about = describe(self.address)
         self.memory = SharedMemory(capacity)
         self._backend = backend
         self._credentials = credentials
@@ -66,19 +72,20 @@ class BrokerServer:
     def _accept_all(self) -> None:
         while not self._closing.is_set():
             try:
-                self._admit(self._listener.accept()[0])
+                connection, (caller, *_) = self._listener.accept()
+                self._admit(connection, caller)
             except (OSError, RuntimeError) as error:
                 if not self._closing.wait(ACCEPT_PAUSE_SECONDS):
                     logger.warning("cannot take a connection: %s", error)
 
-    def _admit(self, connection: socket.socket) -> None:
+    def _admit(self, connection: socket.socket, caller: str) -> None:
         if self._credentials:  # the handshake is left to the connection's own thread
             with suppress(OSError), connection:  # the peer may have gone already
                 wrap = self._credentials.server.wrap_socket
                 connection = wrap(connection, server_side=True, do_handshake_on_connect=False)
             if not isinstance(connection, ssl.SSLSocket):
                 return
-        thread = threading.Thread(target=self._serve, args=(connection,), name="dfs-session", daemon=True)
+        thread = threading.Thread(target=self._serve, args=(connection, caller), name="dfs-session", daemon=True)
         with self._lock:
             try:
                 if len(self._threads) >= self._max_connections:
@@ -91,10 +98,10 @@ class BrokerServer:
                 raise
             self._threads[connection] = thread
 
-    def _serve(self, connection: socket.socket) -> None:
+    def _serve(self, connection: socket.socket, caller: str) -> None:
         try:
             if not isinstance(connection, ssl.SSLSocket) or _proves_service(connection):
-                Session(self._backend, Peer(connection, self.memory)).serve()
+                Session(self._backend, Peer(connection, self.memory), self._about).serve(caller)
         finally:
             with self._lock:
                 del self._threads[connection]

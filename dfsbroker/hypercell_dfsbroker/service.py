@@ -39,7 +39,8 @@ async def serve(options: DfsBrokerOptions) -> AsyncIterator[str]:
     _raise_descriptor_limit()
     backend = open_backend(options.dfs, options.settings)
     listen = partial(BrokerServer, credentials=options.credentials, capacity=options.settings.memory_in_flight)
-    with closing(backend), closing(listen(backend, options.listen)) as server:
+    describe = partial(options.describe, "dfsbroker")
+    with closing(backend), closing(listen(backend, options.listen, describe=describe)) as server:
         yield server.address
 
 

@@ -10,20 +10,23 @@ from msgspec import DecodeError
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.codec import error_frame, frame, request_decoder
+from hypercell.rpc.handshake import Reception
 from hypercell_dfsbroker.backend import Backend, NewFile
 from hypercell_dfsbroker.local.logs import LocalLogs
 from hypercell_dfsbroker.peer import Peer
 from hypercell_idl import dfsbroker as idl
 from hypercell_idl.call import Call
+from hypercell_idl.processes import ProcessInfo
 
 
 class Session:
-    def __init__(self, backend: Backend, peer: Peer) -> None:
+    def __init__(self, backend: Backend, peer: Peer, about: ProcessInfo) -> None:
         self._peer = peer
         self._backend = backend
         self._new_file: NewFile | None = None
         self._handlers: dict[type[Call[Any]], Callable[[Any], object]] = {
             idl.Describe: lambda call: idl.StorageInfo(backend.is_remote, backend.identity),
+            idl.DescribeBroker: lambda call: about,
             idl.CreateFile: self._create,
             idl.AppendFile: lambda call: self._unfinished().append(call.data),
             idl.FinishFile: lambda call: self._unfinished().finish(),
@@ -40,10 +43,13 @@ class Session:
             idl.ListLogs: lambda call: backend.logs.names(),
         }
 
-    def serve(self) -> None:
+    def serve(self, caller: str) -> None:
         """Return when the peer leaves, or sends something that is not a call."""
         decode = request_decoder(self._handlers).decode
+        reception = Reception(caller)
         try:
+            while not reception.is_accepted:
+                self._peer.send(reception.answer(self._peer.receive()))
             while True:
                 self._peer.send(self._reply(*decode(self._peer.receive())))
         except (OSError, DecodeError, UnicodeDecodeError, RecursionError):

@@ -16,6 +16,7 @@ from hypercell.catalog.editlog.staleness import Superseded
 from hypercell.catalog.identity import join_cluster
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.records import MASTERS, MemberRecord
+from hypercell.catalog.releases import require_same_series
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.rpc.credentials import Credentials
 from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
@@ -105,6 +106,7 @@ async def _incarnation(
 ) -> AsyncIterator[Incarnation]:
     catalog = await Connection.open(env.hyperspace, env.settings.session_timeout, CONNECT_SECONDS, env.credentials)
     try:
+        await require_same_series(catalog)
         head = await join_cluster(catalog, env.storage, may_recover=may_recover)
         await upgrade_acls(catalog)
         incarnation = await Incarnation.begin(catalog, parent, member, env.clock, head.epoch)

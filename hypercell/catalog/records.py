@@ -11,6 +11,7 @@
     /keyspaces                   SchemaLogRecord; the first keyspace makes it
     /keyspaces/<name>            KeyspaceRecord: makes the namespace /<name> a keyspace
     /gateways/<id>-<number>      MemberRecord, ephemeral; the first CQL gateway makes /gateways
+    /processes/<id>-<number>     ProcessRecord, ephemeral: a Thrift broker, a CQL gateway or a monitor (census.py)
     /masters/<incarnation>       MemberRecord, ephemeral; the oldest is the active master
     /servers/<incarnation>       MemberRecord, ephemeral
     /logs/<incarnation>          LogRecord
@@ -48,8 +49,10 @@ from msgspec.structs import fields, replace
 from hypercell.model.errors import Corrupt, require_version
 from hypercell.model.paths import parts_of
 from hypercell.model.ranges import Format2, RangeRecord, Record
+from hypercell.model.release import FIRST_RELEASE
 from hypercell.model.schema import Schema
 from hypercell.model.typed_schema import Keyspace
+from hypercell_idl.processes import ProcessInfo
 from hypercell_idl.rangeserver import ClusterTime
 
 MAX_PLAIN_BYTES = 32 * 1024
@@ -63,6 +66,7 @@ TABLES = "/tables"
 SNAPSHOTS = "/snapshots"
 KEYSPACES = "/keyspaces"
 GATEWAYS = "/gateways"
+PROCESSES = "/processes"
 MASTERS = "/masters"
 SERVERS = "/servers"
 LOGS = "/logs"
@@ -75,7 +79,8 @@ SYNCED = "/synced"
 PULSE = "/pulse"
 EDITS = "/edits"
 RECOVERY = "/recovery"
-# The nodes that the edit log covers: all except /edits, /recovery, and the gateways, which register again.
+ABOUT_HYPERSPACE = "/zookeeper/hyperspace"  # outside any chroot: hyperspace makes up its own ProcessRecord
+# The nodes that the edit log covers: all except /edits, /recovery, and /gateways and /processes, which refill.
 TOP_NODES: tuple[str, ...]
 TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
 TOP_NODES += (ROLES, SYNCED, PULSE, KEYSPACES)
@@ -149,6 +154,11 @@ class MemberRecord(Record, frozen=True):
     name: str
     address: str
     origin: str = ""  # who started it (see MemberOptions)
+    release: str = FIRST_RELEASE  # the format stays 1, so that 0.1.0's clients get as far as being refused by name
+
+
+class ProcessRecord(Record, frozen=True):
+    process: ProcessInfo
 
 
 LogPosition = tuple[int, int]  # (segment, offset in bytes)

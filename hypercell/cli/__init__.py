@@ -44,8 +44,6 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     _add_up_options(on_directory("up", "supervisor.up:up", "start a cluster on this machine"))
-    status = on_directory("status", "cli.status:print_status", "list a cluster's processes")
-    status.add_argument("--json", action="store_true", help="print JSON")
     on_directory("down", "supervisor.down:run_down", "stop a cluster")
     meaning = "restart a cluster's processes one at a time, while clients carry on"
     on_directory("restart", "supervisor.restart:restart", meaning)
@@ -61,6 +59,11 @@ def _parser() -> argparse.ArgumentParser:
         add_login_options(command)
         command.set_defaults(run=run)
         return command
+
+    status = on_cluster("status", "cli.status:print_status", "list a cluster's processes, with their versions")
+    status.add_argument("--json", action="store_true", help="print JSON")
+    meaning = "exit with 0 if the cluster is healthy, 1 for a warning, and 2 if critical; --hyperspace implies it"
+    status.add_argument("--check", action="store_true", help=meaning)
 
     drain = on_cluster("drain", "cli.members:drain", "move every range off a range server, so that it can be stopped")
     drain.add_argument("name", metavar="NAME", help="the range server's name")

@@ -7,17 +7,21 @@ import asyncio
 import contextlib
 import json
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import sequence_number
 from hypercell.catalog.records import MASTERS, MemberRecord
 from hypercell.cluster_dir.pidfile import living
+from hypercell.cluster_dir.releases import release_of
 from hypercell.cluster_dir.state import Process, State, read_state
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.key_text import printable
 
 ASK_SECONDS = 2  # after this timeout, no master is shown as a standby
 SESSION_SECONDS = 1  # closing a session with a frozen hyperspace takes this long
+WARNING, CRITICAL = 1, 2  # exit statuses, as for HQL's STATUS
 
 
 class _Row(NamedTuple):
@@ -26,10 +30,35 @@ class _Row(NamedTuple):
     pid: int | None
     address: str | None
     active: bool
+    version: str | None
 
 
 def print_status(options: argparse.Namespace) -> None:
-    directory = options.dir
+    if options.dir and not options.check:
+        _print(_rows_of(options.dir), options)
+        return
+    try:
+        status, faults = _print_and_judge(options)
+    except (HypercellError, OSError) as error:
+        status, faults = CRITICAL, [error.cause if isinstance(error, HypercellError) else str(error)]
+    if status:
+        print(f"{'warning' if status == WARNING else 'critical'}: {'; '.join(faults)}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _print_and_judge(options: argparse.Namespace) -> tuple[int, list[str]]:
+    from hypercell.cli.health import examine  # the client is slow to import
+
+    if options.dir:
+        _print(rows := _rows_of(options.dir), options)
+    processes, status, faults = asyncio.run(examine(options))
+    if not options.dir:
+        _print(rows := [_Row(p.role, p.name, p.pid, p.address, p.active, p.release) for p in processes], options)
+    faults += [f"{row.name} {'is down' if options.dir else 'does not answer'}" for row in rows if row.pid is None]
+    return max(status, WARNING if faults else 0), faults
+
+
+def _rows_of(directory: Path) -> list[_Row]:
     pids = {(each.role, each.name): each.pid() for each in reversed(living(directory))}  # a pid file wins over a tag
     try:
         state = read_state(directory)
@@ -45,8 +74,9 @@ def print_status(options: argparse.Namespace) -> None:
     for process in processes:
         pid = pids.get((process.role, process.name))
         standby = process.role == "master" and pid is not None and leader not in (None, process.name)
-        rows.append(_Row(process.role, process.name, pid, process.address, not standby))
-    print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2) if options.json else _table(rows))
+        release = release_of(directory, process.name) if pid else None
+        rows.append(_Row(process.role, process.name, pid, process.address, not standby, release))
+    return rows
 
 
 async def _active_master(state: State) -> str | None:
@@ -62,10 +92,14 @@ async def _active_master(state: State) -> str | None:
     return None
 
 
-def _table(rows: list[_Row]) -> str:
-    lines = [("NAME", "ROLE", "PID", "ADDRESS", "STATE")]
+def _print(rows: list[_Row], options: argparse.Namespace) -> None:
+    if options.json:
+        print(json.dumps({"processes": [row._asdict() for row in rows]}, indent=2), flush=True)
+        return
+    lines = [("NAME", "ROLE", "PID", "ADDRESS", "STATE", "VERSION")]
     for row in rows:
-        condition = "down" if row.pid is None else "up" if row.active else "standby"
-        lines.append((row.name, row.role, str(row.pid or "-"), row.address or "-", condition))
+        condition = ("down" if options.dir else "silent") if row.pid is None else "up" if row.active else "standby"
+        name = printable(row.name, len(row.name.encode()))
+        lines.append((name, row.role, str(row.pid or "-"), row.address or "-", condition, row.version or "-"))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), flush=True)

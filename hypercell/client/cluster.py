@@ -10,6 +10,7 @@ from typing import TypeVar
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
+from hypercell.catalog.releases import require_same_series
 from hypercell.client.user_catalog import UserCatalog
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.runtime.backoff import Backoff
@@ -62,18 +63,8 @@ class Cluster:
             raise Unavailable(Code.BUSY, "the catalog is lost, or is being recovered")
 
     async def refuse_earlier_release(self) -> None:
-        """Raise if the cluster runs release 0.1.0, which disconnects on unknown calls and so causes endless retries.
-
-        Later masters register only once the catalog has an edit log. Users may not read that, so they skip the check.
-        """
-        catalog = self.catalog
-        with contextlib.suppress(Unavailable):
-            if isinstance(catalog, UserCatalog) or await catalog.read(records.EDITS):
-                return
-            is_running = await catalog.read(records.CLUSTER) and await catalog.children(records.MASTERS)
-            if is_running and not await catalog.read(records.EDITS):
-                cause = "the cluster still runs release 0.1.0; use that release's commands, or stop it all to upgrade"
-                raise HypercellError(Code.BAD_CONFIGURATION, cause)
+        with contextlib.suppress(Unavailable):  # then the first call to a server is refused
+            await require_same_series(self.catalog)
 
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         backoff = Backoff(self.timeout)

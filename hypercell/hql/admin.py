@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 
+from hypercell.client.client import Client
 from hypercell.hql.context import Context
 from hypercell.hql.help import help_text
 from hypercell.hql.located_errors import StatementError, pointing_at
@@ -63,8 +64,12 @@ async def close(context: Context, statement: Close) -> None:
 
 
 async def status(context: Context, statement: Status) -> Lines:
+    return await ask_status(context.client)
+
+
+async def ask_status(client: Client) -> Lines:
     try:
-        return judge(await asyncio.wait_for(context.client.status(thorough=True), STATUS_TIMEOUT_SECONDS))
+        return judge(await asyncio.wait_for(client.status(thorough=True), STATUS_TIMEOUT_SECONDS))
     except TimeoutError:
         return _critical(f"no master answered within {STATUS_TIMEOUT_SECONDS} s")
     except HypercellError as error:

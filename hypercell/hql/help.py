@@ -153,6 +153,10 @@ SHOW TABLE STATS [name]
 
 Sizes, cells and request counts of one table, or of all in and below the current namespace.""",
     "show server stats": "SHOW SERVER STATS\n\nMemory, hit rates, log, backlog and requests of each range server.",
+    "show settings": """\
+SHOW [CHANGED] SETTINGS [LIKE 'pattern']
+
+The values that the running processes use. CHANGED leaves out the defaults. In the pattern, % is any text.""",
     "stop": "STOP server\n\nThat range server, such as rs2, hands its ranges over and exits. It is not restarted.",
     "close": "CLOSE\n\nDoes nothing. It is accepted for old scripts.",
     "shutdown": "SHUTDOWN\n\nIs refused. `hypercell down` stops a cluster, and STOP one range server.",

@@ -13,6 +13,7 @@ from hypercell.hql.context import Context, Progress
 from hypercell.hql.loads import load
 from hypercell.hql.located_errors import StatementError
 from hypercell.hql.results import NamespaceChanged, Nothing, Result
+from hypercell.hql.settings import show_settings
 from hypercell.hql.syntax.parameters import Parameter
 from hypercell.hql.syntax.parser import is_ready, parse
 from hypercell.model.errors import Code, HypercellError
@@ -56,6 +57,7 @@ _RUNNERS: dict[type, Callable[[Context, Any], Awaitable[Result | None]]] = {
     statements.Status: admin.status,
     statements.TableStats: stats.table_stats,
     statements.ServerStats: stats.server_stats,
+    statements.ShowSettings: show_settings,
     statements.Help: admin.help_on,
 }
 

@@ -323,5 +323,10 @@ class ServerStats(Statement, frozen=True):
     pass
 
 
+class ShowSettings(Statement, frozen=True):
+    only_changed: bool
+    pattern: Name | None
+
+
 class Help(Statement, frozen=True):
     topic: str

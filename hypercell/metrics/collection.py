@@ -15,6 +15,7 @@ from hypercell.catalog.view import RangeState, View
 from hypercell.metrics.reports import RangeReport, ServerReport, TableReport
 from hypercell.metrics.totals import total
 from hypercell.model.errors import Unavailable
+from hypercell.rpc.handshake import ReleaseMismatch
 from hypercell_idl.metrics import Counts, GetMetrics, ServerMetrics
 
 ANSWER_SECONDS = 2  # a server that takes longer counts as silent
@@ -63,7 +64,7 @@ class Surveyor:
         async def ask(server: Member) -> ServerMetrics | None:
             try:
                 return await server.channel.call(GetMetrics(take_heat), ANSWER_SECONDS)
-            except Unavailable:
+            except (Unavailable, ReleaseMismatch):
                 return None
 
         answers = await asyncio.gather(*map(ask, self.view.servers.live.values()))

@@ -8,4 +8,8 @@ FIRST_RELEASE = "0.1.0"  # the only one that does not name itself to its peers
 
 def work_together(one: str, other: str) -> bool:
     """Releases work together if their first two numbers are the same."""
-    return one.split(".")[:2] == other.split(".")[:2]
+    return series_of(one) == series_of(other)
+
+
+def series_of(release: str) -> tuple[int, ...]:
+    return tuple(map(int, release.split(".")[:2]))

@@ -16,6 +16,7 @@ from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
 from hypercell.rpc.credentials import Credentials, calling_with
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.rpc.handshake import ReleaseMismatch, check_reply, greeting
 from hypercell.rpc.outbox import Piece
 from hypercell.rpc.polling import POLLER
 from hypercell.runtime.backoff import NO_REPLY
@@ -32,8 +33,9 @@ SWEEP_SECONDS = 0.1  # one timer looks at all deadlines this often, which is che
 class Channel:
     """Concurrent calls to one address. It connects on demand, and never retries."""
 
-    def __init__(self, address: str, credentials: Credentials | None = None) -> None:
+    def __init__(self, address: str, credentials: Credentials | None = None, *, to_storage: bool = False) -> None:
         self.address = address
+        self._to_storage = to_storage
         self._credentials = credentials
         self._connections: list[_Connection | None] = [None] * 3  # for small, medium and large calls
         self._ids = itertools.count(1)
@@ -60,12 +62,12 @@ class Channel:
             connection.fail(Code.COMM_BROKEN_CONNECTION, "the connection was closed")
 
     def _connect(self, number: int) -> _Connection:
-        connection = self._connections[number] = _Connection(self.address, self._credentials)
+        connection = self._connections[number] = _Connection(self.address, self._credentials, self._to_storage)
         return connection
 
 
 class _Connection(FrameProtocol):
-    def __init__(self, address: str, credentials: Credentials | None) -> None:
+    def __init__(self, address: str, credentials: Credentials | None, to_storage: bool = False) -> None:
         super().__init__(MAX_MESSAGE_BYTES)
         self.closed = False
         self._address = address
@@ -75,7 +77,8 @@ class _Connection(FrameProtocol):
         self._unsent: list[Piece] = []
         self._sweeper: asyncio.TimerHandle | None = None
         self._heard = False  # whether any reply has arrived since the last timeout
-        self._login = credentials.login if credentials else None  # until it is accepted; calls wait in `_unsent`
+        self._greeting: bytearray | None = greeting(to_storage=to_storage)  # until answered; calls wait in `_unsent`
+        self._login = credentials.login if credentials else None  # likewise, until it is accepted
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
         if credentials and credentials.is_service and credentials.user is not None:
             self._unsent.append(frame((0, ActFor(credentials.user))))
@@ -108,7 +111,7 @@ class _Connection(FrameProtocol):
         if unsent:
             self.outbox.send(unsent)
 
-    def _end(self, code: Code, cause: str) -> None:
+    def _end(self, code: Code, cause: str, error: HypercellError | None = None) -> None:
         self.closed = True
         self._connecting.cancel()
         if self._connected:
@@ -116,7 +119,7 @@ class _Connection(FrameProtocol):
         pending, self._pending = self._pending, {}
         for reply, _, _ in pending.values():
             if not reply.done():
-                reply.set_exception(error_for(code, cause))
+                reply.set_exception(error or error_for(code, cause))
 
     async def _connect(self, host: str, port: int, credentials: Credentials | None) -> None:
         try:
@@ -138,6 +141,16 @@ class _Connection(FrameProtocol):
         self._connected = True
         if self.closed:
             self.transport.abort()
+        if self._greeting:
+            self.outbox.send((self._greeting,))
+
+    def _greeted(self, reply: memoryview) -> None:
+        try:
+            check_reply(reply, self._address)
+        except ReleaseMismatch as error:
+            self._end(error.code, error.cause, error)
+            return
+        self._greeting = None
         if self._login:
             self.outbox.send((frame((0, self._login)),))
         else:
@@ -148,8 +161,11 @@ class _Connection(FrameProtocol):
         self.fail(Code.COMM_BROKEN_CONNECTION, "the connection was lost")
 
     def frame_received(self, body: memoryview) -> None:
-        self._heard = True
         try:
+            if self._greeting:
+                self._greeted(body)
+                return
+            self._heard = True
             call_id, code, payload = decode_reply(body)
             waiting = self._pending.get(call_id)
             if waiting and not waiting[0].done():

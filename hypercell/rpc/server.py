@@ -16,6 +16,7 @@ from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
 from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, Credentials, name_of, peer_of, serving_with
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.rpc.handshake import Reception
 from hypercell.rpc.outbox import Piece
 from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
 from hypercell.runtime.eager_future import when_done
@@ -101,7 +102,11 @@ class _Connection(FrameProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._server.connections.add(self)
-        if (user := peer_of(transport.get_extra_info("ssl_object")).user) == ANONYMOUS:
+        peer = transport.get_extra_info("peername")
+        self._reception: Reception | None = Reception(peer[0] if peer else "a caller on this machine")
+        user = peer_of(transport.get_extra_info("ssl_object")).user
+        self._needs_login = user == ANONYMOUS
+        if self._needs_login:
             self._max_frame_bytes = MAX_ANONYMOUS_BYTES
             self._handlers = {**dict.fromkeys(self._handlers, self._hang_up), LogIn: self._log_in}
             self.expect_login(lambda: self._has_logged_in)
@@ -147,6 +152,9 @@ class _Connection(FrameProtocol):
 
     def frame_received(self, body: memoryview, claim: Claim | None = None) -> None:
         try:
+            if self._reception:
+                self._receive(self._reception, body, claim)
+                return
             call_id, call = self._server.decode(body)
         except (DecodeError, UnicodeDecodeError, RecursionError):
             if claim:
@@ -157,6 +165,18 @@ class _Connection(FrameProtocol):
             self.outbox.send((error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")),))
         else:
             self._run(call_id, call, claim or len(body), None)
+
+    def _receive(self, reception: Reception, body: memoryview, claim: Claim | None) -> None:
+        """Answer a frame of a connection that has not been accepted."""
+        reply = reception.answer(body)
+        if claim:
+            claim.release()
+        if self._needs_login and not reception.was_greeted:
+            self.transport.abort()
+            return
+        self.outbox.send((reply,))
+        if reception.is_accepted:
+            self._reception = None
 
     def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
         self.frame_received(body, claim)

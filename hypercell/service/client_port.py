@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from hypercell.catalog.census import Announcement
+from hypercell.catalog.connection import Connection
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.credentials import HANDSHAKE_SECONDS
 from hypercell.runtime.tasks import Tasks
@@ -44,6 +46,7 @@ class ClientPort:
         self.inherited = handoff.state if handoff else b""  # what the predecessor passed on
         self._role, self._options, self._listeners, self._handoff = role, options, listeners, handoff
         self._control: socket.socket | None = None
+        self._announcement: Announcement | None = None
 
     @classmethod
     async def open(
@@ -65,6 +68,11 @@ class ClientPort:
             await asyncio.to_thread(socket_handoff.confirm, self._handoff)
         self._control = socket_handoff.listen_for_successor(self._role, self.address)
 
+    async def announce(self, catalog: Connection, tasks: Tasks, address: str) -> None:
+        """List the broker among the cluster's processes."""
+        self._announcement = Announcement(catalog, self._options.describe(self._role, address), tasks)
+        await self._announcement.try_now()
+
     def close(self) -> None:
         """Accept no more connections."""
         for listener in self._listeners:
@@ -84,6 +92,8 @@ class ClientPort:
         with self._control as control:
             link = await socket_handoff.await_successor(control, self._listeners, state)
         logger.info("a new broker has the port; this one ends with its last connection")
+        if self._announcement:
+            self._announcement.retire()
         with link:
             try:
                 async with asyncio.timeout(seconds):

@@ -8,19 +8,28 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from hypercell.access.gate import Gate, TableVersion
+from hypercell.catalog.census import take_census
+from hypercell.catalog.connection import Connection
 from hypercell.catalog.incarnation import Incarnation
 from hypercell.catalog.membership import Environment, membership
-from hypercell.catalog.records import MemberRecord
-from hypercell.model.errors import Code, Unavailable
+from hypercell.catalog.records import MASTERS, MemberRecord
+from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.release import RELEASE
+from hypercell.rpc.channel import Channel
 from hypercell.rpc.server import Handlers, RpcServer
 from hypercell.runtime.tasks import Tasks
 from hypercell.service.options import MemberOptions
 from hypercell.storage.dfs import DfsClient
+from hypercell_idl.dfsbroker import DescribeBroker
 from hypercell_idl.member import ListNodes, LogIn, ReadNodes, ReloadRights
+from hypercell_idl.processes import DescribeProcess, ListProcesses, ListSettings, ProcessInfo
 from hypercell_idl.roles import ReadPolicy
 
 WARNING_SECONDS = 10  # the interval between warnings that the DFS broker does not answer
+BROKER_SECONDS = 1  # for the DFS broker to describe itself; less than a census waits for this process
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +49,10 @@ class MemberService(Generic[Server]):
     """Each incarnation gets a new `Server`, so no state from a fenced one reaches the next."""
 
     _gate: Gate  # of the incarnation that `server` belongs to
+    _catalog: Connection  # likewise
+    _about: ProcessInfo
+    _broker: Channel | None  # to the DFS broker
+    _about_broker: ProcessInfo  # as it last described itself
 
     def __init__(
         self,
@@ -59,6 +72,9 @@ class MemberService(Generic[Server]):
             **dict.fromkeys((ReadNodes, ListNodes), lambda server, call: self._gate.look(None, call)),
             ReadPolicy: lambda server, call: self._gate.visible_policy(None),
             ReloadRights: lambda server, call: self._gate.grants.reload(),
+            DescribeProcess: lambda server, call: self._describe(),
+            ListProcesses: lambda server, call: self._list_processes(),
+            ListSettings: lambda server, call: take_census(self._catalog),
         }
 
     @asynccontextmanager
@@ -67,12 +83,29 @@ class MemberService(Generic[Server]):
         capacity = options.settings.memory_in_flight
         rpc = RpcServer(handlers, options.credentials, self._handlers_for, capacity, self._check_login)
         await rpc.listen(options.listen)
+        self._broker = Channel(options.dfs_broker, options.credentials, to_storage=True) if options.dfs_broker else None
         try:
-            member = MemberRecord(options.name, options.advertised(rpc.address), options.origin)
+            member = MemberRecord(options.name, options.advertised(rpc.address), options.origin, RELEASE)
+            self._about = options.describe("master" if self._parent == MASTERS else "rangeserver", member.address)
+            self._about_broker = ProcessInfo("dfsbroker", "dfsbroker", options.dfs_broker, self._about.host)
             async with membership(self._env, self._parent, member, self._life):
                 yield rpc.address
         finally:
             await rpc.close()
+            if self._broker:
+                self._broker.close()
+
+    async def _describe(self) -> list[ProcessInfo]:
+        if self._broker is None:
+            return [self._about]
+        try:
+            self._about_broker = await self._broker.call(DescribeBroker(), BROKER_SECONDS)
+        except HypercellError:
+            return [self._about, replace(self._about_broker, release=None, pid=None, settings={})]
+        return [self._about, self._about_broker]
+
+    async def _list_processes(self) -> list[ProcessInfo]:
+        return [replace(process, settings={}) for process in await take_census(self._catalog)]
 
     def _dispatch(self, method: Callable[[Server, Any], object], call: object) -> object:
         if self.server is None:
@@ -94,7 +127,7 @@ class MemberService(Generic[Server]):
     async def _life(self, incarnation: Incarnation) -> AsyncIterator[None]:
         server = self._make_server(self._env, incarnation)
         async with server.running():
-            tasks = Tasks()
+            tasks, self._catalog = Tasks(), incarnation.catalog
             self.server, self._gate = server, Gate(incarnation.catalog, tasks, partial(self._table_of, server))
             try:
                 yield

@@ -16,11 +16,13 @@ from typing import Self
 
 from hypercell.catalog.hosts import ensemble_warning
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.release import RELEASE
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 from hypercell.runtime.logs import RotatingLog, start_logging
 from hypercell.runtime.settings import Settings
 from hypercell.service.roles import DEFAULT_PORTS, LOOPBACK, PURPOSES
+from hypercell_idl.processes import ProcessInfo
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ class ServiceOptions:
 
     def check(self) -> None:
         """A subclass refuses values that cannot work."""
+
+    def describe(self, role: str, address: str) -> ProcessInfo:
+        """Return what `status` and SHOW SETTINGS say of this process."""
+        machine, (host, port) = socket.gethostname(), split_address(address)
+        address = join_address(machine, port) if _is_wildcard(host) else address
+        return ProcessInfo(role, self.name, address, machine, RELEASE, os.getpid(), self.settings.used_by(role))
 
     @classmethod
     def parse(cls, role: str) -> Self:

@@ -15,6 +15,7 @@ from typing import TypeVar
 import uvloop
 
 from hypercell.model.errors import HypercellError
+from hypercell.model.release import RELEASE
 from hypercell.rpc.polling import POLLER
 from hypercell.service.options import ServiceOptions
 from hypercell.service.roles import DISMISSED_STATUS
@@ -51,7 +52,7 @@ async def _run(service: Service[Options], options: Options) -> None:
         _on_signal(stop.set)
         POLLER.enable(options.settings.poll_time)
         gc.freeze()  # objects from startup live forever, so the GC need not scan them
-        logging.info("%s has started", options.name)
+        logging.info("%s has started, with release %s", options.name, RELEASE)
         print(f"{options.name} listens at {address}", flush=True)
         reasons = [asyncio.create_task(event.wait()) for event in (stop, options.dismissed)]
         await asyncio.wait(reasons, return_when=asyncio.FIRST_COMPLETED)

@@ -139,7 +139,7 @@ class DfsClient:
         return refusal
 
     def _new_channel(self) -> Channel:
-        channel = Channel(self._address, self._credentials)
+        channel = Channel(self._address, self._credentials, to_storage=True)
         self._channels.add(channel)
         return channel
 

@@ -12,6 +12,7 @@ from subprocess import DEVNULL, PIPE
 
 from hypercell.cluster_dir.pidfile import PidFile, sign
 from hypercell.cluster_dir.process_tag import open_tag
+from hypercell.cluster_dir.releases import note_installed_release
 from hypercell.cluster_dir.state import Process
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB
@@ -60,6 +61,7 @@ class Child:
         """Set `started` when the service prints its first line. When it exits, return a description of how."""
         assert self._running.stdout
         while await self._running.stdout.read(KIB):
+            note_installed_release(self._plan.directory, self.process.name)
             self.started.set()
         status = await self._running.wait()
         self.ended.set()

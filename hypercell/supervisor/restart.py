@@ -11,12 +11,13 @@ import json
 import os
 import signal
 import time
-from importlib import metadata
 from pathlib import Path
 
 from hypercell.cluster_dir.pidfile import living
+from hypercell.cluster_dir.releases import release_of
 from hypercell.cluster_dir.state import SUPERVISOR, hyperspace_of, warn_if_tls_awaits
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.release import RELEASE, work_together
 
 POLL_SECONDS = 0.05
 
@@ -29,9 +30,10 @@ def restart(options: argparse.Namespace) -> None:
     no_supervisor = HypercellError(Code.EXTERNAL, f"the supervisor of {directory} is not running")
     if not (supervisor := next(iter(living(directory, SUPERVISOR)), None)):
         raise no_supervisor
-    if not _release_file(directory).exists():
+    if (running := release_of(directory, SUPERVISOR)) and not work_together(running, RELEASE):
         steps = f"run `hypercell down --dir {directory}`, and then `hypercell up`"
-        raise HypercellError(Code.INVALID_OPERATION, f"a rolling restart cannot upgrade from release 0.1.0; {steps}")
+        cause = f"a rolling restart cannot upgrade from release {running} to {RELEASE}; {steps}"
+        raise HypercellError(Code.INVALID_OPERATION, cause)
     with _progress_file(directory).open("a+b") as progress:
         try:
             fcntl.flock(progress, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -59,15 +61,6 @@ def restart(options: argparse.Namespace) -> None:
 def report(directory: Path, kind: str, text: str) -> None:
     with _progress_file(directory).open("ab", buffering=0) as progress:
         progress.write(json.dumps([kind, text]).encode() + b"\n")
-
-
-def note_release(directory: Path) -> None:
-    """Record the supervisor's release for `restart`. Release 0.1.0 writes no such file."""
-    _release_file(directory).write_text(metadata.version("hypercell"))
-
-
-def _release_file(directory: Path) -> Path:
-    return directory / "run" / "release"
 
 
 def _progress_file(directory: Path) -> Path:

@@ -13,14 +13,15 @@ from pathlib import Path
 from hypercell.catalog.hosts import ensemble_warning
 from hypercell.cluster_dir.pidfile import PidFile, living, sign
 from hypercell.cluster_dir.process_tag import open_tag
+from hypercell.cluster_dir.releases import note_release
 from hypercell.cluster_dir.state import SUPERVISOR, read_state, write_state
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.release import RELEASE
 from hypercell.runtime.directories import lock_directory, refuse_mistyped_url
 from hypercell.runtime.logs import RotatingLog, start_logging
 from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.daemon import detach
 from hypercell.supervisor.plan import Plan, make_plan
-from hypercell.supervisor.restart import note_release
 from hypercell.supervisor.supervisor import StartupReporter, Supervisor
 
 
@@ -69,7 +70,7 @@ def _reset(plan: Plan) -> None:
     for stale in (plan.directory / "run").glob("*.pid"):
         stale.unlink()
     write_state(plan.directory, plan.state)
-    note_release(plan.directory)
+    note_release(plan.directory, SUPERVISOR, RELEASE)
 
 
 def _supervise(plan: Plan, reporter: StartupReporter, held: contextlib.ExitStack, *echoes: logging.Handler) -> None:

@@ -8,6 +8,7 @@ from collections import deque
 from functools import partial
 from typing import NamedTuple
 
+from hypercell.catalog.records import ABOUT_HYPERSPACE
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, peer_of
 from hypercell.rpc.frames import FrameProtocol
@@ -39,9 +40,12 @@ class _Pending(NamedTuple):
 class Connection(FrameProtocol):
     """Writes are pipelined. A read waits for this connection's earlier writes, and for no one else's."""
 
-    def __init__(self, store: Store, sessions: Sessions, connections: set[Connection], budgets: Budgets) -> None:
+    def __init__(
+        self, store: Store, sessions: Sessions, connections: set[Connection], budgets: Budgets, about: bytes = b""
+    ) -> None:
         super().__init__(protocol.MAX_REQUEST_BYTES, budgets.requests)
         self._store = store
+        self._about = about  # the data of the node that describes this process
         self._sessions = sessions
         self._connections = connections
         self._loop = asyncio.get_running_loop()
@@ -233,6 +237,8 @@ class Connection(FrameProtocol):
 
     def _read(self, request: Request) -> tuple[Status, bytes]:
         tree, op, path = self._store.tree, request.op, request.path
+        if path == ABOUT_HYPERSPACE and op == Op.GET_DATA and self._peer.user is None:
+            return Status.OK, protocol.buffer(self._about) + protocol.stat(tree.nodes["/"])
         permissions = Permission.READ | Permission.ADMIN if op == Op.GET_ACL else Permission.READ
         # ZooKeeper tells anyone whether a node exists. Here that is left to services.
         if (op != Op.EXISTS or self._peer.user is not None) and not may_read(tree, path, self._peer, permissions):

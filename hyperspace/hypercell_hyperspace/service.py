@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from hypercell.catalog.records import ProcessRecord, encode
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.address import join_address, split_address
 from hypercell.rpc.credentials import serving_with
@@ -47,16 +48,20 @@ async def serve(options: HyperspaceOptions) -> AsyncIterator[str]:
         store = Store(journal, journal.recover(), clock)
         sessions = Sessions(store.tree.sessions.values(), clock)
         listener = await asyncio.get_running_loop().create_server(
-            lambda: Connection(store, sessions, connections, budgets),
+            lambda: Connection(store, sessions, connections, budgets, about),
             host,
             port,
             backlog=1024,
+            start_serving=False,
             **serving_with(options.credentials),
         )
+        address = join_address(host, listener.sockets[0].getsockname()[1])
+        about: bytes = encode(ProcessRecord(options.describe("hyperspace", address)))
         committing = asyncio.create_task(_commit(store, asyncio.current_task()))
         tasks.spawn(_expire(store, sessions))
         try:
-            yield join_address(host, listener.sockets[0].getsockname()[1])
+            await listener.start_serving()
+            yield address
         finally:
             listener.close()
             await tasks.close()

@@ -9,6 +9,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from hypercell_idl.call import Call
+from hypercell_idl.processes import ProcessInfo
 
 MAX_READ_BYTES = 64 * 1024 * 1024  # per call; a longer read is refused
 
@@ -36,6 +37,10 @@ class LocalSegment(Struct, frozen=True):
 
 
 class Describe(Call[StorageInfo]):
+    pass
+
+
+class DescribeBroker(Call[ProcessInfo]):
     pass
 
 

@@ -29,6 +29,7 @@ class Process(NamedTuple):
     name: str
     address: str
     state: str  # up, active, standby, draining, silent (there, but it does not answer), down, or unknown
+    version: str | None = None
 
     @property
     def is_up(self) -> bool:
@@ -54,6 +55,7 @@ class ClusterState:
     reminder: str = ""  # to renew the services' certificate
     stopped: tuple[str, ...] = ()  # the latest incarnations that ended as planned
     waited: float = 0  # seconds from asking the range servers until `time`
+    releases: dict[tuple[str, str], str | None] = field(default_factory=dict)  # of masters and range servers
 
     @property
     def asked_at(self) -> float:
@@ -105,6 +107,7 @@ class ClusterState:
         states = repeat("unknown") if self.catalog_error else chain([first], repeat("standby"))
         known = [Process("master", m.name, m.address, state) for m, state in zip(self.masters, states, strict=False)]
         known += [Process("rangeserver", server.name, server.address, server.state) for server in self.servers]
+        known = [each._replace(version=self.releases.get((each.role, each.name))) for each in known]
         unsure = MEMBER_ROLES if self.catalog_error else ()
         expected = [each._replace(state="unknown") if each.role in unsure else each for each in self.expected]
         found = {(process.role, process.name): process for process in expected + known}

@@ -8,17 +8,19 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hypercell.access.grants import Grants
 from hypercell.access.logins import Logins
 from hypercell.catalog import records
+from hypercell.catalog.census import Announcement
 from hypercell.catalog.clean_shutdowns import clean_shutdowns
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
 from hypercell.catalog.records import ClusterRecord
 from hypercell.metrics.collection import ANSWER_SECONDS, Surveyor
 from hypercell.model.errors import HypercellError
+from hypercell.model.release import RELEASE
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import SharedRun, Tasks
 from hypercell.service.options import CatalogOptions
@@ -27,6 +29,7 @@ from hypercell_monitor.cluster_state import ClusterState, Master, Process
 from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.recorder import Recorder
+from hypercell_monitor.roll_call import RollCall
 
 CONNECT_SECONDS = 30  # between warnings that the catalog is unreachable
 REFUSED_SECONDS = 1
@@ -52,6 +55,7 @@ class MonitorOptions(CatalogOptions):
 class Observer:
     def __init__(self, options: MonitorOptions, history: History) -> None:
         self.address = ""  # the monitor's own
+        self._is_listening = asyncio.Event()
         self.grants: Grants | None = None  # once the catalog has been reached
         self.logins: Logins | None = None  # likewise
         self._options = options
@@ -80,6 +84,11 @@ class Observer:
                 await self._tasks.close()  # that has fired the watches
                 self._surveyor.close()
                 self._masters.close()
+                self._roll_call.census.close()
+
+    def listens_at(self, address: str) -> None:
+        self.address = address
+        self._is_listening.set()
 
     async def state(self) -> ClusterState:
         """Return the result of a poll that began after this call.
@@ -109,9 +118,12 @@ class Observer:
                 self.logins = Logins(self.grants, Clock())
                 self._surveyor = Surveyor(self.catalog, watching=True)
                 self._masters = Members(self.catalog, records.MASTERS, self._members_changed)
+                self._roll_call = RollCall(self.catalog)
                 self._refusal = ""
                 self._connected.set()
                 self._poll.request()
+        await self._is_listening.wait()
+        Announcement(self.catalog, options.describe("monitor", self.address), self._tasks)
 
     def _members_changed(self) -> None:
         self._poll.request()
@@ -130,19 +142,21 @@ class Observer:
         began = time.process_time()
         probes = asyncio.gather(*map(probe, self._expected))
         error = await self._read_catalog()
-        own = Process("monitor", self._options.name, self.address, "up")
+        own = Process("monitor", self._options.name, self.address, "up", RELEASE)
         reminder = credentials.reminder(time.time()) if (credentials := self._options.credentials) else ""
         if self._connected.is_set():
             asking = self._surveyor.ask_servers(take_heat=True), self._ask_master(worth_it=not error)
             asked = time.monotonic()
-            answers, status = await asyncio.gather(*asking)
+            answers, status, _ = await asyncio.gather(*asking, self._roll_call.take(has_catalog=not error))
+            error = error or self._roll_call.mismatch
             if not error and self._surveyor.is_behind(answers):
                 error = await self._read_catalog()
             servers, tables = self._surveyor.add_up(answers)
             masters = [Master(name, id, channel.address) for id, (name, channel, _) in self._masters.live.items()]
             found = error, self._read_only, masters, status, servers, tables
-            processes = [*await probes, own]
+            processes = self._roll_call.complete([*await probes, own])
             state = ClusterState(time.time(), *found, processes, reminder, self._stopped, time.monotonic() - asked)
+            state = replace(state, releases=self._roll_call.member_releases())
         else:
             state = ClusterState(time.time(), error, expected=[*await probes, own])
         self._state = self.recorder.record(state)

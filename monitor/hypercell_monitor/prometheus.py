@@ -90,6 +90,9 @@ class _Metrics(NamedTuple):
         yield from _families("", _CLUSTER, (), {(): cluster})
         up: Definitions[bool] = {"up": ("Whether the process answers.", float)}
         yield from _families("process_", up, ("role", "name"), {(p.role, p.name): p.is_up for p in cluster.processes})
+        info: Definitions[int] = {"info": ("Always 1. Its label has the release that the process runs.", float)}
+        versions: dict[Labels, int] = {(p.role, p.name, p.version): 1 for p in cluster.processes if p.version}
+        yield from _families("process_", info, ("role", "name", "version"), versions)
         yield from _families("server_", _SERVER, ("server",), servers)
         yield from _families("server_", _COUNTS, ("server",), {name: each.counts for name, each in servers.items()})
         yield _latencies(servers)

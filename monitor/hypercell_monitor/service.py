@@ -36,5 +36,5 @@ async def serve(options: MonitorOptions) -> AsyncIterator[str]:
         stack.push_async_callback(runner.cleanup)
         tls = options.credentials.login_server if options.credentials else None
         await web.TCPSite(runner, host, port, ssl_context=tls).start()
-        observer.address = join_address(host, runner.addresses[0][1])
+        observer.listens_at(join_address(host, runner.addresses[0][1]))
         yield observer.address

@@ -12,9 +12,11 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.model.errors import Code, Fenced, Unavailable
+from hypercell.model.release import RELEASE
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
 from hypercell.rpc.frame_reader import LENGTH
+from hypercell.rpc.handshake import greeting
 from hypercell.runtime.settings import Settings
 from hypercell.storage import direct_reads
 from hypercell.storage.dfs import MAX_POOLED_CALLS, DfsClient
@@ -175,6 +177,12 @@ async def test_the_broker_keeps_no_descriptor_for_what_is_over(broker):
     assert sorted(path.name for path in broker.root.rglob("*")) == ["a", "abandoned", "fences", "logs"]
 
 
+def greet(peer):
+    peer.sendall(greeting())
+    assert peer.recv(99) == frame((0, 0, RELEASE))
+    return peer
+
+
 @pytest.mark.parametrize(
     "junk",
     [b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\2\xc1\xc1", frame((1, ["Unknown"])), frame((1, ["OpenFile", 7]))],
@@ -183,7 +191,7 @@ async def test_the_broker_keeps_no_descriptor_for_what_is_over(broker):
 async def test_bad_bytes_cost_only_their_sender_its_connection(shared_broker, junk):
     async with connected(shared_broker, retry_seconds=0) as storage:
         with dial(shared_broker) as peer:
-            peer.sendall(junk)
+            greet(peer).sendall(junk)
             assert peer.recv(1) == b""
         assert await storage.list_files("nothing") == []
 
@@ -204,7 +212,7 @@ def test_connections_past_the_limit_are_closed():
     server = BrokerServer(LocalBackend(CrashFs().mount()), max_connections=1)
     with closing(server), dial(server) as first, dial(server) as second:
         assert second.recv(1) == b""
-        first.sendall(frame((1, idl.ListLogs())))
+        greet(first).sendall(frame((1, idl.ListLogs())))
         assert first.recv(99) == frame((1, 0, []))
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.codec import frame
 from hypercell.rpc.frame_reader import LENGTH
+from hypercell.rpc.handshake import greeting
 from hypercell.storage.dfs import DfsClient
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.local.disk import Disk
@@ -33,7 +34,8 @@ async def test_peers_that_stall_are_bounded_and_hold_others_up_only_for_a_while(
         assert peaks[0]() <= CAPACITY + 2 * len(DATA)
 
         for _ in range(4):
-            stack.enter_context(narrow_socket(server.address)).sendall(frame((1, ReadFile("f/0", 0, len(DATA)))))
+            read = frame((1, ReadFile("f/0", 0, len(DATA))))
+            stack.enter_context(narrow_socket(server.address)).sendall(greeting() + read)
         stack.enter_context(narrow_socket(server.address)).sendall(LENGTH.pack(100 * MIB) + DATA)
         await until(lambda: replies.waiting == 3)
         large = asyncio.gather(storage._call(ReadFile("f/1", 0, len(DATA))), write_file(storage, "f/late", DATA))

@@ -9,8 +9,10 @@ from msgspec import DecodeError, msgpack
 
 from hypercell.model.cells import Flag
 from hypercell.model.kernels.packing import Packer
+from hypercell.model.release import RELEASE
 from hypercell.rpc import channel, server
-from hypercell.rpc.codec import request_decoder
+from hypercell.rpc.codec import frame, request_decoder
+from hypercell.rpc.handshake import greeting
 from hypercell_idl import dfsbroker, master, rangeserver
 from hypercell_idl.rangeserver import (
     Compaction,
@@ -67,8 +69,14 @@ def _mutated_stream(rng, messages):
     return in_pieces(rng, framed(mutated(rng, body, bodies)))
 
 
+def _after(rng, handshake, pieces):
+    """Now and then the handshake is damaged too, or missing."""
+    first = bytes(handshake)
+    return [*rng.choice([[first]] * 8 + [[], [mutated(rng, first, [first])]]), *pieces]
+
+
 def mutated_requests(rng):
-    return _mutated_stream(rng, list(enumerate(CALLS)))
+    return _after(rng, greeting(), _mutated_stream(rng, list(enumerate(CALLS))))
 
 
 @contextlib.asynccontextmanager
@@ -86,7 +94,7 @@ def check_requests(rpc_server, pieces):
 
 
 def mutated_replies(rng):
-    return _mutated_stream(rng, REPLIES)
+    return _after(rng, frame((0, 0, RELEASE)), _mutated_stream(rng, REPLIES))
 
 
 class _Caller(channel._Connection):

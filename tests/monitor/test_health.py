@@ -41,7 +41,8 @@ async def test_it_follows_the_active_master_and_says_when_there_is_none():
 
         await cluster.kill("master1")
         status = await becomes(monitor, master="master2", health="warning", faults=["master1 is down"])
-        assert states(status) == {"master1": "down", "master2": "active", "rs1": "up", "monitor": "up"}
+        others = dict.fromkeys(["hyperspace", "rs1", "monitor"], "up")
+        assert states(status) == {"master1": "down", "master2": "active", **others}
         assert "master2 took over from master1 as the active master" in (await monitor.page("/")).text
 
         await cluster.kill("master2")

@@ -48,6 +48,7 @@ async def serve(options: ThriftBrokerOptions) -> AsyncIterator[str]:
         if port.inherited:
             broker.inherited = dict(json.decode(port.inherited, type=list[OpenNamespace]))
         await port.start()
+        await port.announce(client.cluster.catalog, broker.tasks, port.address)
         broker.tasks.spawn(_outlive_predecessor(broker, port))
         broker.tasks.spawn(
             port.retire_when_replaced(

@@ -39,6 +39,11 @@ def compact(kind: CompactionKind | None, table: Name, row: Token | None) -> stat
 
 
 @builds
+def show_settings(changed: str | None, pattern: Name | None) -> statements.ShowSettings:
+    return statements.ShowSettings(changed is not None, pattern)
+
+
+@builds
 def keyword(token: Token) -> str:
     return token.upper()
 

@@ -6,7 +6,6 @@ from hypercell.catalog import records
 from hypercell.catalog.edit_format import checkpoint_path
 from hypercell.catalog.identity import MARKER_FOLDER, join_cluster
 from hypercell.catalog.records import ClusterRecord
-from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import STORES
 from tests.support.catalog import Proxy, connected
@@ -110,17 +109,3 @@ async def test_a_first_start_survives_a_lost_message(coordinator, chroot, what, 
         lost = proxy.lose(what, step)
         assert await join(proxy.address + chroot, fs) == await join(coordinator + chroot, fs)
         assert lost.is_set()
-
-
-async def test_a_client_names_a_cluster_that_still_runs_the_first_release(hosts):
-    async def connect():
-        await (await Client.connect(hosts, check_release=True)).close()
-
-    await connect()  # before any master has started
-    async with LocalCluster(hyperspace=hosts):
-        await connect()
-        server, slash, root = hosts.partition("/")
-        with kazoo(server) as zk:
-            zk.delete((slash + root or "/hypercell") + records.EDITS, recursive=True)  # that release keeps no edit log
-        with fails_with(Code.BAD_CONFIGURATION, "still runs release 0.1.0"):
-            await connect()

@@ -13,6 +13,7 @@ from hypercell.model.data_types import INT, user_type
 from hypercell.model.errors import Code
 from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema, StoredView, schema_of_typed
 from hypercell.model.typed_schema import Column, ColumnKind, KeyFilter, Keyspace, TypedTable, ViewQuery
+from hypercell_idl.processes import ProcessInfo
 from hypercell_idl.rangeserver import ClusterTime
 from tests.support.storage import fails_with
 
@@ -55,7 +56,8 @@ EXAMPLES = [
         views=ranges.ViewProgress(2, {"b": ranges.RowSpan(b"b", b"\x03"), "c": None}, ranges.RowSpan(b"c", b"", b"d")),
         spoiled_views=("fedcba9876543210",),
     ),
-    r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1"),
+    r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1", "0.2.0"),
+    r.ProcessRecord(ProcessInfo("monitor", "m", "h:1", "h", "0.2.0", 7, {"poll.time": 0.5, "memory.in_flight": 9})),
     r.LogRecord(2, {2: 100, 3: 0}, (2, 90)),
     r.SyncedRecord((2, 90)),
     r.PulseRecord(
@@ -76,6 +78,10 @@ def test_golden_json(record):
     golden = GOLDEN[type(record).__name__]
     assert r.decode("/node", json.dumps(golden).encode(), type(record)) == record
     assert json.loads(r.encode(record)) == golden
+
+
+def test_a_member_that_names_no_release_is_of_the_first():
+    assert r.decode("/node", json.dumps(V1["MemberRecord"]).encode(), r.MemberRecord).release == "0.1.0"
 
 
 def test_a_log_record_of_version_1_is_read_and_then_written_as_version_2():

@@ -89,7 +89,7 @@ def test_the_state_of_version_1_is_read(tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "cluster.json").write_text(json.dumps({"version": 1, "hyperspace": "h:1", "processes": [rs1]}))
     status = json.loads(hypercell("status", "--dir", tmp_path, "--json").stdout)
-    assert status == {"processes": [{**rs1, "pid": None, "active": True}]}
+    assert status == {"processes": [{**rs1, "pid": None, "active": True, "version": None}]}
 
 
 def test_a_directory_without_a_cluster(tmp_path):

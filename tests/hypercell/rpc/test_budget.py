@@ -14,6 +14,7 @@ from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.codec import frame
 from hypercell.rpc.frame_reader import GROWTH, LENGTH
+from hypercell.rpc.handshake import greeting
 from hypercell.rpc.server import RpcServer
 from hypercell.runtime import budget as budget_module
 from hypercell.runtime.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim
@@ -131,7 +132,7 @@ async def test_replies_that_no_one_reads_are_bounded_and_hold_others_up_only_for
         replies, channel = server.budgets.replies, server.dial()
         peak = peak_of(monkeypatch, replies)
         for _ in range(3):
-            server.raw().sendall(frame((1, Fetch(LARGE))) * 4)
+            server.raw().sendall(greeting() + frame((1, Fetch(LARGE))) * 4)
         await until(lambda: replies.waiting == 11)
         large = channel.call(Fetch(LARGE), 60)
         assert await channel.call(Fetch(MIB), 60) == bytes(MIB)
@@ -146,7 +147,7 @@ async def test_a_slow_reader_is_credited_with_what_leaves_the_sockets_buffer(mon
     monkeypatch.setattr(budget_module, "TICK_SECONDS", 3600)  # the test gives the ticks
     async with serving() as server:
         with socket.create_connection(split_address(server.address)) as peer, peer.makefile("rb") as reader:
-            peer.sendall(frame((1, Fetch(4 * LARGE))))
+            peer.sendall(greeting() + frame((1, Fetch(4 * LARGE))))
             await until(lambda: server.budgets.replies.held)
             (connection,) = server.connections
             waiting = server.dial().call(Fetch(LARGE), 60)
