@@ -254,7 +254,8 @@ async def _open(
     hosts, credentials = locate(None if dir is None else Path(dir), hyperspace, cert, login)
     settings = Settings.parse({"request.timeout": timeout})
     wait = min(CONNECT_SECONDS, settings.request_timeout)
-    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, check_release=True)
+    group = "" if dir is None else os.path.abspath(dir)  # those that follow one directory move together
+    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, check_release=True, group=group)
     if dir is not None:
         client.cluster.follow(hosts_finder(Path(dir), hosts))
     connection = ClientConnection(client)

@@ -85,29 +85,39 @@ class Connection:
 
     A read sets its watch only if the node exists. The watch is called once, on the event loop, when the node changes or
     the connection breaks.
+
+    In one process, connections with the same `group`, servers and certificate share a session, on any threads. They
+    must create no ephemeral node, and must all `follow` the same cluster or none.
     """
 
-    def __init__(self, hosts: str, session_timeout: float, credentials: Credentials | None = None) -> None:
+    def __init__(
+        self, hosts: str, session_timeout: float, credentials: Credentials | None = None, group: str | None = None
+    ) -> None:
         self.hosts, self.root = split_hosts(hosts)
         self.credentials = credentials  # also used for calls to masters and range servers
-        self._session = Session(self.hosts, session_timeout, credentials)
+        self._session = Session(self.hosts, session_timeout, credentials, group)
         self._owns_session = True
-        self._kazoo = self._session.kazoo
+        self._kazoo = self._session.link.kazoo
         self._call = self._session.call
         self.never_renew = self._session.never_renew
 
     @classmethod
     async def open(
-        cls, hosts: str, session_timeout: float, wait: float, credentials: Credentials | None = None
+        cls,
+        hosts: str,
+        session_timeout: float,
+        wait: float,
+        credentials: Credentials | None = None,
+        group: str | None = None,
     ) -> Connection:
-        connection = cls(hosts, session_timeout, credentials)
+        connection = cls(hosts, session_timeout, credentials, group)
         try:
             async with asyncio.timeout(wait):
                 await connection._session.start()
         except BaseException as error:
             await connection.close()
             if isinstance(error, TimeoutError):
-                cause = f"no answer from {hosts} in {wait:g} s{connection._session.sockets.hint}"
+                cause = f"no answer from {hosts} in {wait:g} s{connection._session.link.sockets.hint}"
                 raise HypercellError(Code.CONNECT_ERROR_HYPERSPACE, cause) from None
             raise
         return connection
@@ -128,7 +138,7 @@ class Connection:
     @property
     def session_timeout(self) -> float:
         """The timeout that the server granted, in seconds."""
-        return self._session.timeout
+        return self._session.link.timeout
 
     async def close(self) -> None:
         """End the session, which removes its ephemeral nodes."""

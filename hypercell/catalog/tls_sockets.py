@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import io
+import os
 import socket
 import ssl
 import struct
@@ -18,6 +20,12 @@ from hypercell.rpc.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 PROBE_SECONDS = 1
 # A request to resume a session that does not exist. The server replies, and creates no session.
 _PLAIN_GREETING = struct.pack(">iiqiqi16x", 44, 0, 0, 1000, 1, 16)
+_TOO_MANY = "ZooKeeper does that once this machine has maxClientCnxns connections to it (60 by default)"
+
+
+class _PipeEnd(io.FileIO):
+    send = io.FileIO.write
+    recv = io.FileIO.read
 
 
 class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
@@ -30,6 +38,11 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
         self._credentials = credentials
         self._refused = refused
 
+    def create_socket_pair(self) -> tuple[_PipeEnd, _PipeEnd]:
+        """kazoo wakes its thread with a byte for each call. A socket would block the caller after a few hundred."""
+        reading, writing = os.pipe()
+        return _PipeEnd(reading, "r"), _PipeEnd(writing, "w")
+
     def create_connection(self, address: tuple[str, int], timeout: float, **_: object) -> socket.socket:
         self.check_address()
         plain: socket.socket = super().create_connection(address=address, timeout=timeout)
@@ -41,7 +54,7 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
             self._refused(self._credentials.untrusted_error(join_address(*address), error))
             raise
         except OSError:
-            self.hint = "; it broke off the TLS handshake"
+            self.hint = f"; it broke off the TLS handshake: {_TOO_MANY}"
             if _speaks_plaintext(address):
                 cause = f"{join_address(*address)} runs without TLS, and takes no certificate"
                 advice = f"leave {self._credentials.path} out of --cert and {CERT_VARIABLE}"
@@ -51,16 +64,18 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
                 self._refused(HypercellError(Code.BAD_CONFIGURATION, f"{cause}; {advice}"))
             raise
 
-    def diagnose_disconnect(self, address: tuple[str, int]) -> None:
-        """Diagnose a server that accepted the connection and closed it without a reply."""
+    def diagnose_disconnect(self, address: tuple[str, int], *, probe: bool) -> None:
+        """Diagnose a server that accepted the connection and closed it without a reply. `probe` may connect again."""
         if self._credentials and self._credentials.login:
             cause = f"{join_address(*address)} demands a certificate: the cluster has no role yet"
             self._refused(HypercellError(Code.ACCESS_DENIED, f"{cause}, or its ZooKeeper lacks ssl.clientAuth=want"))
         elif self._credentials:
             self.hint = f"; it hung up after the TLS handshake, so it may not trust {self._credentials.path}"
-        elif _speaks_tls(address):
+        elif probe and _speaks_tls(address):
             cause = f"{join_address(*address)} demands a certificate; give one with --cert or in {CERT_VARIABLE}"
             self._refused(HypercellError(Code.ACCESS_DENIED, f"{cause}, or log in with --user"))
+        else:
+            self.hint = f"; it hung up without a reply: {_TOO_MANY}, and while it has no quorum"
 
     def select(self, readers: Sequence[Any], *others: Any) -> Any:
         """One TLS record may hold several replies, and `select` does not see those already decrypted and buffered."""

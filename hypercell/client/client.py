@@ -55,9 +55,14 @@ class Client:
         wait: float = 10,
         credentials: Credentials | None = None,
         check_release: bool = False,
+        group: str | None = None,
     ) -> Client:
-        """Services leave `check_release` off, since they may start before an earlier release's nodes have expired."""
-        cluster = Cluster(await Connection.open(hyperspace, settings.session_timeout, wait, credentials), settings)
+        """Services leave `check_release` off, since they may start before an earlier release's nodes have expired.
+
+        Clients with the same `group` share one connection to the catalog.
+        """
+        catalog = await Connection.open(hyperspace, settings.session_timeout, wait, credentials, group)
+        cluster = Cluster(catalog, settings)
         try:
             if check_release:
                 await cluster.refuse_earlier_release()

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.hdfs import Hdfs
 from tests.support.minio import Minio
-from tests.support.zookeeper import ZooKeeper
+from tests.support.zookeeper import ANY_SESSION_TIMEOUT, ZooKeeper
 
 BY_PARAMETER = {"s3": "minio", "hdfs": "hdfs", "zookeeper": "zookeeper"}
 ONCE = {*BY_PARAMETER.values(), "secure", "small_cluster"}  # the last two are clusters that few tests use
@@ -38,5 +38,5 @@ def hdfs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def zookeeper():
     """The address of a standalone ZooKeeper."""
-    with ZooKeeper() as server:
+    with ZooKeeper(**ANY_SESSION_TIMEOUT) as server:
         yield server.hosts

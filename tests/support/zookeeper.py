@@ -22,13 +22,13 @@ JAVA_OPTIONS = [
     *("-Djava.net.preferIPv4Stack=true", "-Dzookeeper.jmx.log4j.disable=true"),
 ]
 LONGEST_SESSION_SECONDS = 600  # as in hyperspace
-SETTINGS = {
-    "tickTime": 100,
-    "initLimit": 200,  # in ticks; both are long, so that a busy machine causes no election
-    "syncLimit": 100,
-    "minSessionTimeout": 500,
-    "maxSessionTimeout": LONGEST_SESSION_SECONDS * 1000,
-    "maxClientCnxns": 0,
+# For tests that wait for a session to expire, or that need one never to. By default a session lasts from 4 to 40 s.
+ANY_SESSION_TIMEOUT = {"tickTime": 100, "minSessionTimeout": 500, "maxSessionTimeout": LONGEST_SESSION_SECONDS * 1000}
+MAX_CONNECTIONS = 60  # from one address: ZooKeeper's default
+SETTINGS = {  # the times are those of ZooKeeper's sample configuration, and every limit has its default
+    "tickTime": 2000,
+    "initLimit": 10,
+    "syncLimit": 5,
     "preAllocSize": 1024,  # KiB
     "admin.enableServer": "false",
     "4lw.commands.whitelist": "srvr",

@@ -1,4 +1,4 @@
-"""Why pyproject.toml caps kazoo: `Session` uses two private names, since kazoo's public interface offers neither."""
+"""Why pyproject.toml caps kazoo: `Link` uses private names, for what kazoo's public interface does not offer."""
 
 import inspect
 
@@ -13,3 +13,8 @@ def test_connecting_can_be_wrapped_to_learn_the_session_timeout_that_the_server_
     connect = KazooClient()._connection._connect
     assert [*inspect.signature(connect).parameters] == ["host", "hostip", "port"]
     assert "return read_timeout, connect_timeout" in inspect.getsource(connect)
+
+
+def test_its_watchers_can_be_reached_to_drop_those_of_a_closed_connection():
+    client = KazooClient()
+    assert client._data_watchers["/a"] == client._child_watchers["/a"] == set()
