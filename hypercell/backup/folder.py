@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.bulk.files import in_thread
-from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, read_ahead_bytes
+from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, move, read_ahead_bytes
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.directories import PRIVATE_FILE, PRIVATE_FOLDER, refuse_mistyped_url, sync_folder
 
@@ -140,7 +140,7 @@ class Folder:
             os.fsync(file.fileno())
         file.close()
         self._make_folder_for(name)
-        self._system.mv(self._path(partial), self._path(name))
+        move(self._system, self._path(partial), self._path(name))
         if self._is_local:
             for folder in list(Path(self._path(name)).parents)[: name.count("/") + 2]:
                 with suppress(PermissionError):  # we may lack permission for the parent folder

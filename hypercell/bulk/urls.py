@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from fsspec.core import url_to_fs
+from fsspec.config import conf
+from fsspec.core import split_protocol, url_to_fs
+from fsspec.registry import get_filesystem_class
 
 from hypercell.model.limits import MIB
 
@@ -61,7 +63,7 @@ def replacing(url: str) -> Iterator[BinaryIO]:
         with io.BufferedWriter(_RemoteFile(system, remote, seekable=False)) as file:
             yield file
         with as_os_errors():
-            system.mv(partial, path)
+            move(system, partial, path)
     except BaseException:
         with suppress(Exception):
             system.rm_file(partial)
@@ -80,9 +82,29 @@ def partial_name(path: str) -> str:
 
 
 def locate(url: str) -> tuple[Any, str]:
-    system, path = url_to_fs(url)
+    system, path = url_to_fs(url, **_s3_options(url))
     system.invalidate_cache()  # the file may have changed since an earlier statement
     return system, path
+
+
+def move(system: Any, source: str, target: str) -> None:
+    """On S3, `mv` uses DeleteObjects, which some stores refuse, and ignores a failure to delete the key."""
+    if "s3" in system.protocol:
+        system.cp_file(source, target)
+        system.rm_file(source)
+    else:
+        system.mv(source, target)
+
+
+def _s3_options(url: str) -> dict[str, Any]:
+    """Return fsspec's options, by protocol, for the parts of a chained URL that are on S3."""
+    if not (protocols := {split_protocol(part)[0] for part in url.split("::")} & {"s3", "s3a"}):
+        return {}
+    get_filesystem_class("s3")  # without the extra, this says what to install
+    from hypercell.storage.s3_session import S3Session
+
+    session = S3Session(conf.get("s3", {}).get("profile"))
+    return {protocol: {"session": session, "fixed_upload_size": True} for protocol in protocols}  # the last is for R2
 
 
 @contextmanager

@@ -17,6 +17,7 @@ class S3Proxy:
         self.minio = minio
         self.requests = []  # (method, path with its query)
         self.ignored_headers = set()
+        self.usually = Request.forward  # the action for a request that meets no rule
         self._rules = []
         self._lock = threading.Lock()
 
@@ -44,7 +45,7 @@ class S3Proxy:
             rule = next((rule for rule in self._rules if rule[0] == request.method and rule[1] in request.path), None)
             if rule:
                 self._rules.remove(rule)
-        return rule[2](request) if rule else request.forward()
+        return rule[2](request) if rule else self.usually(request)
 
 
 class Request:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import secrets
 import threading
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.settings import Settings
-from hypercell.storage.interface import PROBES
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.lru import LruMap
 from hypercell_dfsbroker.s3.bucket import Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.logs import S3Logs
+from hypercell_dfsbroker.s3.suitability import require_suitable
 from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata_of
 
 MAX_KNOWN_FILES = 65536  # past it, the least recently used file's metadata is evicted
@@ -39,7 +38,7 @@ class S3Backend:
         with ExitStack() as held:
             self._cache = held.enter_context(closing(DiskCache(settings.dfs_cache_dir, settings.dfs_cache_size)))
             self._bucket = held.enter_context(closing(Bucket(bucket, prefix)))
-            _require_create_if_absent(self._bucket)
+            require_suitable(self._bucket)
             self._held = held.pop_all()
         self.logs = S3Logs(self._bucket)
         self._files = LruMap[str, _File](MAX_KNOWN_FILES)
@@ -107,14 +106,3 @@ class S3Backend:
         for upload in self._bucket.uploads(path):
             with suppress(HypercellError):
                 self._bucket.request("abort_multipart_upload", path, UploadId=upload)
-
-
-def _require_create_if_absent(bucket: Bucket) -> None:
-    key = f"{PROBES}/{secrets.token_hex(16)}"
-    is_honoured = bucket.create(key, b"first") and not bucket.create(key, b"other")
-    bucket.delete([key])
-    if not is_honoured:
-        raise HypercellError(
-            Code.BAD_CONFIGURATION,
-            "the store ignores create-if-absent (If-None-Match: *), so a deposed server could not be fenced out",
-        )

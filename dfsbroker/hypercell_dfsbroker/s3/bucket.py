@@ -6,14 +6,18 @@ hide the conditions and status codes on which fencing rests, so the requests go 
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from aiohttp import ClientError as TransportError
 from botocore import exceptions as boto
+from botocore.parsers import ResponseParserError
 from botocore.utils import determine_content_length
 from fsspec.asyn import sync
 from s3fs import S3FileSystem
@@ -21,6 +25,7 @@ from s3fs import S3FileSystem
 from hypercell.model.errors import Code, HypercellError, Unavailable, ignoring
 from hypercell.model.limits import KIB
 from hypercell.runtime.backoff import Backoff
+from hypercell.storage.s3_session import S3Session
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,12 +43,34 @@ _CLIENT_SETTINGS = {
     "read_timeout": 10,
     "max_pool_connections": MAX_CONNECTIONS,
     "retries": {"total_max_attempts": 1},
-    "request_checksum_calculation": "when_required",  # many stores other than Amazon's support no more
-    "response_checksum_validation": "when_required",
 }
-_BROKEN = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, TransportError, OSError)
-_TRANSIENT = {"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "SlowDown", "Throttling"}
+_BROKEN = (
+    boto.ConnectionError,
+    boto.HTTPClientError,
+    boto.IncompleteReadError,
+    ResponseParserError,
+    TransportError,
+    OSError,
+)
+_TRANSIENT = {
+    "ConditionalRequestConflict",
+    "ExpiredToken",  # the keys may be about to be renewed
+    "InternalError",
+    "OperationAborted",
+    "RequestTimeout",
+    "ServiceUnavailable",
+    "SlowDown",
+    "SlowDownRead",
+    "SlowDownWrite",
+    "Throttling",
+}
+# An error in the body of a 200 reply, or about one key of a deletion, has no status of its own.
+_STATUSES = {"AccessDenied": 403, "NoSuchKey": 404, "NoSuchUpload": 404, "PreconditionFailed": 412}
 _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
+
+
+class UploadConflict(HypercellError):
+    """A multipart upload met another write as it was completed. It can never be completed now."""
 
 
 class Bucket:
@@ -51,13 +78,14 @@ class Bucket:
 
     def __init__(self, name: str, prefix: str) -> None:
         self._name = name
-        self._prefix = f"{prefix}/" if prefix else ""
-        self._fs = S3FileSystem(skip_instance_cache=True, use_listings_cache=False, config_kwargs=_CLIENT_SETTINGS)
+        self.prefix = f"{prefix}/" if prefix else ""
         try:
+            self._fs = S3FileSystem(session=S3Session(), skip_instance_cache=True, config_kwargs=_CLIENT_SETTINGS)
             self._client = self._fs.connect()
         except (boto.BotoCoreError, ValueError) as error:
             raise HypercellError(Code.BAD_CONFIGURATION, str(error)) from error
         self._client.meta.events.register("before-sign.s3.PutObject", _send_small_body_at_once)
+        self._client.meta.events.register("before-sign.s3.DeleteObjects", _use_content_md5)
         self._pool = ThreadPoolExecutor(MAX_PARALLEL_REQUESTS, "s3")
 
     def close(self) -> None:
@@ -69,7 +97,7 @@ class Bucket:
         return list(self._pool.map(function, items))
 
     def request(self, operation: str, key: str, **parameters: object) -> dict[str, Any]:
-        return self._retry(operation, key, {"Key": self._prefix + key, **parameters})
+        return self._retry(operation, key, {"Key": self.prefix + key, **parameters})
 
     def create(self, key: str, body: bytes, **parameters: object) -> bool:
         """Put an object unless its name is taken, and return whether the name now holds these bytes."""
@@ -95,38 +123,43 @@ class Bucket:
 
     def objects(self, prefix: str, page_keys: int = PAGE_KEYS) -> Iterator[tuple[str, int]]:
         """Yield keys and sizes, in the order of the keys. A page is fetched when it is needed."""
-        parameters = {"Prefix": self._prefix + prefix, "MaxKeys": page_keys}
+        parameters = {"Prefix": self.prefix + prefix, "MaxKeys": page_keys}
         while True:
             page = self._retry("list_objects_v2", prefix, parameters)
             for found in page.get("Contents", ()):
                 if not found["Key"].endswith("/"):  # a folder, as consoles make them
-                    yield found["Key"].removeprefix(self._prefix), found["Size"]
+                    yield found["Key"].removeprefix(self.prefix), found["Size"]
             if not page["IsTruncated"]:
                 return
             parameters["ContinuationToken"] = page["NextContinuationToken"]
 
     def uploads(self, key: str) -> list[str]:
         """Return the ids of an object's unfinished multipart uploads."""
-        found = self._retry("list_multipart_uploads", key, {"Prefix": self._prefix + key}).get("Uploads", ())
-        return [upload["UploadId"] for upload in found if upload["Key"] == self._prefix + key]
+        found = self._retry("list_multipart_uploads", key, {"Prefix": self.prefix + key}).get("Uploads", ())
+        return [upload["UploadId"] for upload in found if upload["Key"] == self.prefix + key]
+
+    def lifecycle_rules(self) -> list[dict[str, Any]]:
+        with ignoring(Code.FILE_NOT_FOUND):
+            return [*self._retry("get_bucket_lifecycle_configuration", self._name, {}).get("Rules", ())]
+        return []
 
     def delete(self, keys: list[str]) -> None:
         for at in range(0, len(keys), PAGE_KEYS):
-            batch = {"Objects": [{"Key": self._prefix + key} for key in keys[at : at + PAGE_KEYS]], "Quiet": True}
-            for failure in self._retry("delete_objects", keys[at], {"Delete": batch}).get("Errors", ()):
-                status = 500 if failure["Code"] == "InternalError" else 400
-                raise _refusal(failure["Key"].removeprefix(self._prefix), status, failure)
+            _retrying(partial(self._delete_once, keys[at : at + PAGE_KEYS]))
+
+    def _delete_once(self, keys: list[str]) -> None:
+        """If only some keys fail, leave just those in the list."""
+        batch = {"Objects": [{"Key": self.prefix + key} for key in keys], "Quiet": True}
+        reply = sync(self._fs.loop, self._send, "delete_objects", keys[0], {"Delete": batch})
+        failures = {each["Key"].removeprefix(self.prefix): each for each in reply.get("Errors", ())}
+        refusals = {key: _refusal(key, 400, failure) for key, failure in failures.items()}
+        keys[:] = [key for key, refusal in refusals.items() if refusal.code is not Code.FILE_NOT_FOUND]
+        if keys:
+            raise min(map(refusals.__getitem__, keys), key=lambda refusal: isinstance(refusal, Unavailable))
 
     def _retry(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
-        backoff = Backoff(RETRY_SECONDS, FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
-        while True:
-            try:
-                reply: dict[str, Any] = sync(self._fs.loop, self._send, operation, about, parameters)
-                return reply
-            except Unavailable:
-                if (pause := backoff.next_pause()) > backoff.remaining:
-                    raise
-            time.sleep(random.uniform(pause / 2, pause))
+        reply: dict[str, Any] = _retrying(lambda: sync(self._fs.loop, self._send, operation, about, parameters))
+        return reply
 
     async def _send(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -137,15 +170,32 @@ class Bucket:
             return reply
         except boto.ClientError as error:
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-            raise _refusal(about, status, error.response.get("Error", {})) from error
+            details = error.response.get("Error", {})
+            refusal = _refusal(about, status, details)
+            is_conflict = status == 409 or details.get("Code") == "ConditionalRequestConflict"
+            if is_conflict and operation == "complete_multipart_upload":
+                raise UploadConflict(Code.STORAGE_FAILED, refusal.cause) from error
+            raise refusal from error
         except _BROKEN as error:
             raise Unavailable(Code.BUSY, f"{about}: S3 does not answer: {error}") from error
         except boto.BotoCoreError as error:
             raise HypercellError(Code.STORAGE_FAILED, f"{about}: {error}") from error
 
 
+def _retrying(attempt: Callable[[], T]) -> T:
+    backoff = Backoff(RETRY_SECONDS, FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
+    while True:
+        try:
+            return attempt()
+        except Unavailable:
+            if (pause := backoff.next_pause()) > backoff.remaining:
+                raise
+        time.sleep(random.uniform(pause / 2, pause))
+
+
 def _refusal(key: str, status: int, error: dict[str, str]) -> HypercellError:
     code = error.get("Code", "")
+    status = _STATUSES.get(code, status)
     cause = f"{key}: S3 says {code}: {error.get('Message', '')}"
     if status == 404 and code != "NoSuchBucket":
         return HypercellError(Code.FILE_NOT_FOUND, f"{key} is not in storage")
@@ -161,3 +211,11 @@ def _refusal(key: str, status: int, error: dict[str, str]) -> HypercellError:
 def _send_small_body_at_once(request: Any, **_: object) -> None:
     if (determine_content_length(request.data) or 0) <= UNANNOUNCED_BYTES:
         del request.headers["Expect"]
+
+
+def _use_content_md5(request: Any, **_: object) -> None:
+    """botocore sends a CRC32 in its place, which older stores do not accept."""
+    del request.headers["x-amz-checksum-crc32"], request.headers["x-amz-sdk-checksum-algorithm"]
+    del request.headers["Content-MD5"]
+    digest = hashlib.md5(request.data, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
