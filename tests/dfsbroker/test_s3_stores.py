@@ -120,13 +120,15 @@ def test_an_expired_token_waits_for_its_renewal(start, proxy):
     assert backend.put("a", memoryview(b"x"))
 
 
-async def test_a_store_that_knows_only_md5_and_wants_equal_parts(start, proxy, url):
+async def test_a_store_that_wants_md5_equal_parts_and_bare_etags(start, proxy, url):
     def old_store(request):
         if any("checksum" in name.lower() for name in request.headers):
             return refuse(501, "NotImplemented")(request)
         digest = base64.b64encode(hashlib.md5(request.body).digest()).decode()
         if "?delete" in request.path and header(request, "Content-MD5") != digest:
             return refuse(400, "MissingContentMD5")(request)
+        if request.method != "GET" and '"' in header(request, "If-Match"):
+            return refuse(412, "PreconditionFailed")(request)
         if "partNumber" in request.path:
             parts.append(len(request.body))
         return request.forward()

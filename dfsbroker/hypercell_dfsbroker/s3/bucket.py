@@ -78,6 +78,7 @@ class Bucket:
 
     def __init__(self, name: str, prefix: str) -> None:
         self._name = name
+        self.quotes_etags = True  # in a write's If-Match, as HTTP says; Ceph's gateway matches them only without
         self.prefix = f"{prefix}/" if prefix else ""
         try:
             self._fs = S3FileSystem(session=S3Session(), skip_instance_cache=True, config_kwargs=_CLIENT_SETTINGS)
@@ -106,6 +107,10 @@ class Bucket:
             return True
         found = self.head(key)  # it may be ours, from an attempt whose reply was lost
         return found is not None and found["ContentLength"] == len(body) and self.read(key, 0, len(body)) == body
+
+    def replace(self, operation: str, key: str, etag: str, **parameters: object) -> None:
+        """Write an object only if the present one has this ETag."""
+        self.request(operation, key, IfMatch=etag if self.quotes_etags else etag.strip('"'), **parameters)
 
     def head(self, key: str) -> dict[str, Any] | None:
         with ignoring(Code.FILE_NOT_FOUND):

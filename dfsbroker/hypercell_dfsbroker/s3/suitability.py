@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from typing import Any
 
-from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, HypercellError, Unavailable, ignoring
 from hypercell.storage.interface import PROBES
 from hypercell_dfsbroker.s3.bucket import Bucket
 
@@ -33,7 +33,7 @@ def require_suitable(bucket: Bucket) -> None:
 
 def _require_conditions(bucket: Bucket, key: str, etag: str) -> None:
     try:
-        bucket.request("put_object", key, Body=b"first", IfMatch=etag)
+        _learn_etag_form(bucket, key, etag)
     except Unavailable:
         raise
     except HypercellError as error:
@@ -47,6 +47,14 @@ def _require_conditions(bucket: Bucket, key: str, etag: str) -> None:
         raise _unsuitable(f"the store refuses {consequence}: {error.cause}") from error
     if is_ignored:
         raise _unsuitable(f"the store ignores {consequence}")
+
+
+def _learn_etag_form(bucket: Bucket, key: str, etag: str) -> None:
+    with ignoring(Code.ALREADY_EXISTS):
+        bucket.replace("put_object", key, etag, Body=b"first")
+        return
+    bucket.quotes_etags = False
+    bucket.replace("put_object", key, etag, Body=b"first")
 
 
 def _require_expiry_of_old_versions(bucket: Bucket) -> None:

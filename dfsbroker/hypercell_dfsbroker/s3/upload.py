@@ -108,7 +108,7 @@ class Upload(NewFile):
         found = self._require_ours(UNFINISHED, FINISHED)  # some stores let If-Match pass where there is no object
         if UNFINISHED in metadata_of(found):
             try:
-                self._bucket.request(operation, self.path, IfMatch=found["ETag"], **parameters)
+                self._bucket.replace(operation, self.path, found["ETag"], **parameters)
                 return
             except HypercellError as error:
                 if error.code not in (Code.ALREADY_EXISTS, Code.FILE_NOT_FOUND):
