@@ -29,7 +29,7 @@ async def read_ranges(catalog: Connection, table: str) -> list[RangeRecord]:
         ranges = [record for record, _ in (await catalog.get_each(node, ids, RangeRecord)).values()]
         if covers_table(ranges):
             return ranges
-        gaps += len(ranges) == len(ids)  # no split intervened, so the gap is real
+        gaps += len(ranges) == len(ids)  # no split or merge intervened, so the gap is real
     if gaps == READING_TRIES:
         raise Corrupt(f"the ranges below the catalog node {node} do not cover their table exactly")
     raise Unavailable(Code.BUSY, f"the ranges of the table {table} keep changing")

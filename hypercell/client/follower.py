@@ -132,7 +132,7 @@ async def bounds_of(locator: Locator) -> tuple[Cursor, Cursor]:
         start = place.start
         while start < place.end:  # more than once after a split
             view, bounds = await ask_range(locator, table, start, _bounds_request)
-            start = view.locate(start + b"\0").end
+            start = min(place.end, view.locate(start + b"\0").end)  # after a merge, the rest is another's to ask
             found[start] = bounds
 
     await map_concurrently(ask, locator.view.locations, PAGES_AT_ONCE)

@@ -71,10 +71,8 @@ class Batch:
         """Partition cells by the latest view and send them, replacing the `earlier` parts."""
         self.pending.difference_update(earlier)
         for place, cells in self._locator.view.cut(packed):
-            part = Part(place, cells)
-            for old in earlier:
-                if old.first_sent is not None and old.place.start < place.end and place.start < old.place.end:
-                    part.first_sent = old.first_sent
+            stamps = (old.first_sent for old in earlier if old.place.start < place.end and place.start < old.place.end)
+            part = Part(place, cells, min((stamp for stamp in stamps if stamp is not None), default=None))
             self.pending.add(part)
             self._send(part)
 
@@ -144,7 +142,7 @@ class Batch:
     def _settle(self) -> None:
         """Resend the outdated parts together, once no other part is pending.
 
-        After a RESTORE or a catalog recovery, several may map to one range, which would drop the second as a retry.
+        After a merge, a RESTORE or a catalog recovery, several may map to one range, which would drop all but one.
         """
         if len(self.pending) > len(self._outdated):
             return

@@ -42,6 +42,7 @@ class StoreFile(Struct, frozen=True, omit_defaults=True):
     half_expired_at: int = 0  # the estimated time when half of its cells will have expired; 0 for never
     range_tombstone_bytes: int = 0  # a file may have range tombstones and no cells
     hidden_bytes: int = 0  # an estimate of the older files' cells that those hide
+    stale_at: int = 0  # before this time, none of its cells is dead or makes an older one dead; 0 if unknown
 
 
 class ChangeFile(Struct, frozen=True, array_like=True):
@@ -59,6 +60,22 @@ class Feed(Struct, frozen=True):
 
     since: int
     files: tuple[ChangeFile, ...] = ()  # oldest first
+
+
+class Origin(Struct, frozen=True, array_like=True):
+    """The rows in (start, end], and the `Feed.since` of the range that had them before a merge."""
+
+    start: bytes
+    end: bytes
+    since: int
+
+
+class Merged(Struct, frozen=True):
+    """The merge that made a range with a change feed. No origin had a change after its `since`, up to `revision`."""
+
+    at: int
+    revision: int
+    origins: tuple[Origin, ...]
 
 
 class RowSpan(Struct, frozen=True, array_like=True):
@@ -109,6 +126,8 @@ class RangeRecord(Format2, frozen=True):
     restamps: int = 0  # how often its revisions were brought back from the future, which voids those given out before
     views: ViewProgress | None = None  # if its table has any; never in a snapshot
     spoiled_views: tuple[str, ...] = ()  # the ids of those that a repair or a restamp has parted from their table
+    ends_at_split: bool = False  # otherwise its end was chosen when its table was made, or is from version 1
+    merged: Merged | None = None  # never in a snapshot
 
     @property
     def change_files(self) -> tuple[ChangeFile, ...]:
@@ -122,9 +141,25 @@ class RangeRecord(Format2, frozen=True):
     def cell_bytes(self) -> int:
         return sum(file.cell_bytes for files in self.files.values() for file in files)
 
+    @property
+    def has_files(self) -> bool:
+        return any(self.files.values())
+
+    @property
+    def was_written(self) -> bool:
+        """Whether it, or a range that it came from, has ever flushed a write."""
+        return bool(self.retries.latest or self.retries.forgotten_until)
+
+    def origins(self, start: bytes, end: bytes) -> list[Origin]:
+        """Return those of the rows in (start, end], cut to fit; none once a change after the merge has expired."""
+        if not (self.merged and self.feed and self.feed.since == self.merged.revision):
+            return []
+        cut = (Origin(max(each.start, start), min(each.end, end), each.since) for each in self.merged.origins)
+        return [each for each in cut if each.start < each.end]
+
 
 def covers_table(ranges: list[RangeRecord]) -> bool:
-    """Whether the ranges cover the table exactly. They may not if a split happened while they were read."""
+    """Whether the ranges cover the table exactly. They may not if a split or a merge happened while they were read."""
     return sorted([b"", *(range.end for range in ranges)]) == sorted([*(range.start for range in ranges), END_ROW])
 
 

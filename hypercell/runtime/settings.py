@@ -55,10 +55,16 @@ class Settings:
     memory_in_flight: int = _setting(_SIZE, 64 * MIB, KIB, _ALL, "Large requests, and replies, that a process holds.")
     cellcache_flush_size: int = _setting(_SIZE, 64 * MIB, 1, _SERVER, "A range's cell cache is flushed at this size.")
     range_split_size: int = _setting(_SIZE, 512 * MIB, KIB, _SERVER, "The size of cells at which a range splits.")
+    range_merge_delay: float = _setting(
+        _TIME, 1200.0, 0.1, _MASTER, "How long small neighbouring ranges must be idle before they merge."
+    )
     log_segment_size: int = _setting(_SIZE, 64 * MIB, 1, _SERVER, "The commit log starts a new segment at this size.")
     log_max_size: int = _setting(_SIZE, 512 * MIB, KIB, _SERVER, "Commit log that a recovery may have to replay.")
     compaction_min_files: int = _setting(_COUNT, 4, 2, _SERVER, "Adjacent files of about one size that start a merge.")
     scan_page_size: int = _setting(_SIZE, 512 * KIB, 1, _SERVER, "The size of the cells in one page of a scan.")
+    purge_delay: float = _setting(
+        _TIME, 14 * 86400.0, 1, (*_SERVER, *_DFS, "monitor"), "The longest that deleted data stays in logs and files."
+    )
     snapshot_auto_ttl: float = _setting(_TIME, 86400.0, 0, _MASTER, "How long TRUNCATE, or CQL's DROP, can be undone.")
     session_timeout: float = _setting(
         _TIME, 10.0, 0.5, (*_CLIENTS, "monitor"), "The silence after which a process counts as dead."

@@ -114,9 +114,9 @@ class SlowRequest(Struct, array_like=True, frozen=True):
 class RangeEvent(Struct, array_like=True, frozen=True):
     number: int  # counts from 1
     time: float
-    kind: Literal["split", "move", "recovery"]
+    kind: Literal["split", "merge", "move", "recovery"]
     table: str
-    rows: list[bytes]  # the row of a split, or the bounds of a range that moved
+    rows: list[bytes]  # the row of a split, or the bounds of a range that was merged or moved
     peer: str = ""  # the incarnation that it went to, or came from
     ranges: int = 1
 

@@ -307,6 +307,20 @@ class Move(ServiceCall[None]):
     target: str
 
 
+class ListIdle(ServiceCall[dict[str, int]]):
+    """From the master: the bytes of cells in each range that has had no write, and few reads, for this long."""
+
+    seconds: float
+
+
+class Merge(ServiceCall[None]):
+    """From the master: make one range of two neighbours, unless either was written within `idle_seconds`."""
+
+    left: str
+    right: str
+    idle_seconds: float
+
+
 class Pin(ServiceCall[dict[str, tuple[int, str]]]):
     """From the master: have these ranges put what they hold now into a snapshot. The reply is like `Reconcile`'s."""
 

@@ -55,7 +55,7 @@ class Admin:
         range = next((r for r in self._view.ranges_of(call.table) if (r.record.start, r.record.end) == bounds), None)
         if range is None:
             raise HypercellError(
-                Code.INVALID_ARGUMENT, f"the range that ended at {quote(call.end)} was split or dropped"
+                Code.INVALID_ARGUMENT, f"the range that ended at {quote(call.end)} was split, merged or dropped"
             )
         self._context.require_no_problem(range)
         if range.record.owner != target:

@@ -48,12 +48,16 @@ class Balancer:
                 if not await self._round():
                     break
 
+    def rest(self, *ranges: str) -> None:
+        """Leave these where they are for a while, unless their server drains."""
+        self._moved_at |= dict.fromkeys(ranges, time.monotonic())
+
     async def move(self, range: Candidate, target: str) -> None:
         """The owner flushes and hands over in one transaction; the rest is like any other assignment."""
         source = self._view.servers.live.get(range.owner)
         if source is None:
             raise Unavailable(Code.NOT_SERVING, "that server has gone")
-        self._moved_at[range.id] = time.monotonic()
+        self.rest(range.id)
         await source.channel.call(Move(range.id, target), MOVE_SECONDS)
         logger.info("moved the range %s from %s to %s", range.id, range.owner, target)
         self._view.invalidate_range(range.table, range.id)

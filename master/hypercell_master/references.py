@@ -4,7 +4,7 @@ Ranges of live tables refer to files, and so do the parts of snapshots that are 
 own folder or in one that it `borrows`; a snapshot's lie in one that it borrows. A file gains a reference in four ways:
 
 1. Its creator commits it. An imported file has its reference before it is written.
-2. A range that refers to it splits.
+2. A range that refers to it splits, or merges with another.
 3. A range that refers to it makes a part, in a transaction that depends on the range's record.
 4. The active master makes a table from a snapshot that refers to it, and drops no snapshot meanwhile.
 
@@ -12,7 +12,7 @@ Once (1) is over, because the creator has committed the file or is dead, every n
 a file that has none at some moment never gets one. The catalog cannot be read atomically, so a reference could move
 from a node not yet read to one already read. These rules prevent that:
 
-- A table's ranges count only if they cover it. So a split (2) cannot hide both the range and its halves.
+- A table's ranges count only if they cover it. So (2) cannot hide both the old ranges and the new.
 - Snapshots are listed and read after the tables. If a range had let a file go by the time it was read, the parts
   that it made before (3) are there to be found.
 - The result is discarded if this master finished a clone (4) meanwhile. An unfinished clone still has its snapshot.

@@ -199,8 +199,8 @@ class Schemas:
         async def contents() -> tuple[TableRecord, list[RangeRecord]]:
             table, stored = await self._cell_table(call.path, Code.TABLE_NOT_FOUND)
             schema = replace(stored.record.schema, generation=self.next_generation(stored.record.schema.generation))
-            splits = tuple(range.end for range in await read_ranges(self._catalog, table) if range.end != END_ROW)
-            return TableRecord(schema), empty_ranges(splits)
+            old = await read_ranges(self._catalog, table)
+            return TableRecord(schema), [RangeRecord(r.start, r.end, ends_at_split=r.ends_at_split) for r in old]
 
         await self.install(call.token, call.path, contents, may_replace=True)
 

@@ -29,6 +29,7 @@ from hypercell_master.health import Health
 from hypercell_master.heartbeats import Heartbeats
 from hypercell_master.holds import Holds
 from hypercell_master.keyspaces import Keyspaces
+from hypercell_master.merger import Merger
 from hypercell_master.pulse import Pulse
 from hypercell_master.row_holds import RowHolds
 from hypercell_master.schemas import Schemas
@@ -56,6 +57,7 @@ class Master:
         self.active = False
         self._assignment = Assignment(context)
         self._balancer = Balancer(context)
+        self.merger = Merger(context, self._balancer)
         self.admin = Admin(context, self._balancer)
         self.access = Access(context, self.schemas, self.admin.tell_all)
         self._collector = GarbageCollector(context)
@@ -145,6 +147,7 @@ class Master:
         )
         spawn(repeat("heartbeats", self._exchange_heartbeats, self._heartbeats.wanted, heartbeats.ROUND_SECONDS))
         spawn(repeat("balancing", self._balancer.step, self._balancer.wanted, balancer.ROUND_SECONDS))
+        spawn(repeat("merging ranges", self.merger.step, asyncio.Event(), self.merger.round_seconds))
         spawn(repeat("removing unused files", self._collector.step, self._collector.wanted, COLLECTION_SECONDS))
         spawn(repeat("letting holds lapse", self.holds.step, self.holds.wanted, COLLECTION_SECONDS))
         spawn(repeat("replaying logged batches", self.batches.replay, asyncio.Event(), IDLE_SECONDS))

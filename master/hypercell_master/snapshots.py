@@ -151,7 +151,10 @@ class Snapshots:
         return table, parts
 
     async def _pin_all(self, id: str, table: str, generation: int) -> None:
-        """Retry until the parts cover the table. A range that splits meanwhile is covered by itself or its halves."""
+        """Retry until the parts cover the table. A range that splits meanwhile is covered by itself or its halves.
+
+        But a range that has a part may merge with one that has none, and then the snapshot has to start again.
+        """
         view, done = self._view, dict[str, RangeRecord]()
         view.tables.invalidate(table)
         while True:
@@ -166,6 +169,8 @@ class Snapshots:
             by_owner = defaultdict[str, list[RangeState]](list)
             for range in ranges:
                 if range.id not in done and not any(_contains(each, range.record) for each in before_splits):
+                    if any(_overlap(each, range.record) for each in before_splits):
+                        raise Unavailable(Code.BUSY, "ranges of the table were merged meanwhile")
                     self._context.require_no_problem(range)
                     by_owner[range.record.owner].append(range)
             for pinned in await asyncio.gather(*(self._pin(id, generation, *each) for each in by_owner.items())):
@@ -205,6 +210,10 @@ class Snapshots:
 
 def dropping(id: str, stored: Stored[SnapshotRecord]) -> Change:
     return Replace(records.snapshot_node(id), replace(stored.record, state="dropped"), stored.version)
+
+
+def _overlap(one: RangeRecord, other: RangeRecord) -> bool:
+    return one.start < other.end and other.start < one.end
 
 
 def _contains(outer: RangeRecord, inner: RangeRecord) -> bool:

@@ -1,4 +1,4 @@
-"""Describes splits, moves, arrivals and departures, and records them in the history."""
+"""Describes splits, merges, moves, arrivals and departures, and records them in the history."""
 
 from __future__ import annotations
 
@@ -91,6 +91,8 @@ def _worded(event: RangeEvent, server: str, table: TableReport | None) -> Event:
         return Event(
             event.time, "split", f"{server} split a range after {quoted_row(table, event.rows[0])}", table.path
         )
+    if table and event.kind == "merge":
+        return Event(event.time, "merge", f"{server} merged two ranges into {span(table, *event.rows)}", table.path)
     if table and event.kind == "move":
         target = name_of(event.peer) or "the master"
         return Event(event.time, "move", f"{server} handed {span(table, *event.rows)} to {target}", table.path)

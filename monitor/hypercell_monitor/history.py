@@ -2,12 +2,16 @@
 
     points(step, subject, slot, data)   a `Point` for the seconds from slot * step, in MessagePack
     events(source, time, data)          an `Event`; `source` is a unique key, so that it is stored once
-    notes(name, data)                   the last `Members`, `TableCounts` and `SlowRequests`, and each table's landmarks
+    notes(name, data)                   the last `Members`, `TableCounts` and `SlowRequests`; each table's landmarks,
+                                        and the period of time in which those were sampled
 
 A reader skips the notes that it does not know, and the fields at the end of a record.
 
 A subject is `cluster`, `server:NAME`, `table:KEY` or `heat:KEY`. Each window has points of its own, and keeps only
 those that it shows. A table has no point where it had no load, and the cluster none where no monitor ran.
+
+Landmarks, heat points and the events of ranges name rows, which may since have been deleted. So they are kept only for
+a share of `purge.delay`, and what is dropped is overwritten in the file.
 """
 
 from __future__ import annotations
@@ -23,6 +27,7 @@ from msgspec import DecodeError, Struct, msgpack
 
 from hypercell.model.errors import HypercellError, require_version
 from hypercell.model.limits import MIB
+from hypercell.runtime.settings import Settings
 from hypercell_monitor.points import Point
 
 T = TypeVar("T")
@@ -31,8 +36,10 @@ VERSION = 1
 FILE_NAME = "history.sqlite"
 MAX_EVENTS = 1000  # the oldest is dropped
 MAX_BYTES = 256 * MIB  # past it, the older half of each window is dropped
+LANDMARK_SHARE, ROW_SHARE = 1 / 4, 1 / 2  # of purge.delay; a key can pass from a server to a landmark to a heat point
+LANDMARKS, PERIOD_NOTE = "landmarks:", "period"
 CLUSTER = "cluster"
-EVENT_KINDS = "split", "move", "joined", "stopped", "left", "failover", "handover"
+EVENT_KINDS = "split", "merge", "move", "joined", "stopped", "left", "failover", "handover"
 _DAMAGE = DecodeError, UnicodeDecodeError, TypeError  # of a value, of the schema's text, and of a value's type
 _FAULTS = sqlite3.Error, *_DAMAGE
 
@@ -71,7 +78,9 @@ class History:
     A damaged file is set aside, a full one is only read, and an unusable one is left as it is.
     """
 
-    def __init__(self, directory: Path | None) -> None:
+    def __init__(self, directory: Path | None, purge_delay: float = Settings.purge_delay) -> None:
+        self._purge_delay = purge_delay
+        self._has_trimmed = False  # since the write-ahead log was last emptied
         self.failure = ""  # why the last change was not kept
         self._refusal = ""  # why the file is not used
         self._path = directory / FILE_NAME if directory else None
@@ -90,6 +99,9 @@ class History:
             with self._database:
                 self._database.execute("BEGIN")  # so that a read leaves any damage to the handler below
                 yield
+            if self._has_trimmed:
+                self._has_trimmed = False
+                self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             self.failure = self._refusal
         except _FAULTS as error:
             if _is_damage(error):
@@ -130,8 +142,10 @@ class History:
             "DELETE FROM events WHERE rowid NOT IN (SELECT rowid FROM events ORDER BY time DESC LIMIT ?)", [MAX_EVENTS]
         )
         for (name,) in execute("SELECT name FROM notes").fetchall():
-            if name not in notes_to_keep:
+            if name not in notes_to_keep and name != PERIOD_NOTE:
                 execute("DELETE FROM notes WHERE name = ?", [name])
+        self._forget_rows(now)
+        self._has_trimmed = True
         halvings = 0
         while halvings == 0 or (self._used_bytes() > MAX_BYTES and halvings < 8):
             for _, step, slots in WINDOWS:
@@ -140,6 +154,18 @@ class History:
                     "DELETE FROM points WHERE step = ? AND slot NOT BETWEEN ? AND ?", (step, oldest, now // step + 1)
                 )
             halvings += 1
+
+    def _forget_rows(self, now: float) -> None:
+        execute, oldest = self._database.execute, now - ROW_SHARE * self._purge_delay
+        period = int(now // (LANDMARK_SHARE * self._purge_delay))
+        if self.note(PERIOD_NOTE, int) not in (None, period):
+            execute("DELETE FROM notes WHERE name GLOB ?", [f"{LANDMARKS}*"])
+        self.set_note(PERIOD_NOTE, period)
+        for _, step, _ in WINDOWS:
+            execute("DELETE FROM points WHERE step = ? AND slot < ? AND subject GLOB 'heat:*'", (step, oldest // step))
+        for rowid, event in self._select(Event, "SELECT rowid, data FROM events WHERE time < ?", oldest).items():
+            if event.table:
+                execute("DELETE FROM events WHERE rowid = ?", [rowid])
 
     def _used_bytes(self) -> int:
         pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
@@ -162,7 +188,9 @@ class History:
             self._path.parent.mkdir(parents=True, exist_ok=True)
         self._database = sqlite3.connect(self._path or ":memory:")
         require_version(str(self._path), version := self._pragma("user_version"), VERSION)
-        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        self._database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+        )
         if version < VERSION:
             self._database.executescript(_SCHEMA)
 

@@ -13,7 +13,7 @@ from hypercell.metrics.totals import difference, total
 from hypercell_idl.metrics import Counts, Heat, RowSample, ServerMetrics
 from hypercell_monitor.cluster_state import ClusterState
 from hypercell_monitor.events import MEMBERS_NOTE, note_members, note_range_events
-from hypercell_monitor.history import CLUSTER, History
+from hypercell_monitor.history import CLUSTER, LANDMARKS, History
 from hypercell_monitor.points import Point, add_latencies, merge_samples, negated
 from hypercell_monitor.slow_requests import SLOW_NOTE, SlowRequests
 from hypercell_monitor.table_counts import COUNTS_NOTE, TableCounts
@@ -23,7 +23,7 @@ STRETCH_ROWS = 128  # the most sample rows for one page of a scan
 
 
 def landmarks_note(table: str) -> str:
-    return f"landmarks:{table}"
+    return LANDMARKS + table
 
 
 class Recorder:

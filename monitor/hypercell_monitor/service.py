@@ -24,7 +24,7 @@ SHUTDOWN_SECONDS = 0.1  # for the requests that are under way at a stop
 async def serve(options: MonitorOptions) -> AsyncIterator[str]:
     host, port = split_address(options.listen)
     async with AsyncExitStack() as stack:
-        history = History(Path(options.dir) if options.dir else None)
+        history = History(Path(options.dir) if options.dir else None, options.settings.purge_delay)
         stack.callback(history.close)
         observer = Observer(options, history)
         await stack.enter_async_context(observer.running())

@@ -18,6 +18,7 @@ from hypercell_rangeserver.lifecycle.flush import flush
 from hypercell_rangeserver.lifecycle.handover import move
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.maintenance import Maintenance
+from hypercell_rangeserver.lifecycle.merge import idle_sizes
 from hypercell_rangeserver.lifecycle.range_registry import Failures, RangeRegistry
 from hypercell_rangeserver.lifecycle.restamping import is_from_the_future
 from hypercell_rangeserver.lifecycle.snapshot_pins import pin
@@ -110,10 +111,18 @@ class RangeServer:
     def move(self, call: calls.Move) -> object:
         return self.host.tasks.start(move(self.registry[call.range], call.target))
 
+    def list_idle(self, call: calls.ListIdle) -> dict[str, int]:
+        return idle_sizes(self.registry.all(), call.seconds)
+
+    def merge(self, call: calls.Merge) -> object:
+        left, right = self.registry[call.left], self.registry[call.right]
+        return self.host.tasks.start(self.registry.merge(left, right, call.idle_seconds))
+
     def take_load(self, call: calls.TakeLoad) -> dict[str, float]:
         loads = {}
         for range in self.registry.all():
             if range.tree.load:
+                range.work += range.tree.load
                 loads[range.id], range.tree.load = range.tree.load, 0
         return loads
 

@@ -63,6 +63,8 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.StepDown: RangeServer.step_down,
         calls.Fence: RangeServer.fence,
         calls.Move: RangeServer.move,
+        calls.ListIdle: RangeServer.list_idle,
+        calls.Merge: RangeServer.merge,
         calls.Pin: RangeServer.pin,
         backup.VerifyStore: lambda server, call: server.host.tasks.start(server.verifier.verify_file(call)),
         backup.VerifyLog: lambda server, call: server.host.tasks.start(server.verifier.verify_log(call)),

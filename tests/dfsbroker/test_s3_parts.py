@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +15,7 @@ from hypercell_dfsbroker.s3 import pieces
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.pieces import PieceWriter
 from tests.support.storage import fails_with
+from tests.support.waiting import eventually
 
 GOLDEN = Path(__file__).with_name("piece.v1.bin")
 
@@ -50,7 +52,7 @@ def test_a_segment_is_always_a_few_pieces(appends, sizes):
 
 @pytest.fixture
 def cache(tmp_path):
-    with closing(DiskCache(str(tmp_path / "new"), 3 * BLOCK_BYTES + 1)) as opened:
+    with closing(DiskCache(str(tmp_path / "new"), 3 * BLOCK_BYTES + 1, 10**6)) as opened:
         yield opened
 
 
@@ -71,8 +73,32 @@ def test_the_cache_keeps_to_its_size_and_leaves_no_file(cache, tmp_path):
     assert list((tmp_path / "new").iterdir()) == []
 
 
+def on_disk(cache):
+    return os.pread(cache._file.fileno(), 4 * BLOCK_BYTES, 0)
+
+
+def test_old_blocks_are_erased_whether_they_are_used_forgotten_or_under_a_shorter_one(cache):
+    for name in ("used", "forgotten", "covered"):
+        cache.put(name, 0, b"      secret")
+    cache.forget("covered", 12)
+    between = time.monotonic()
+    cache.put("new", 0, b"new")
+    cache.forget("forgotten", 12)
+    assert (cache.get("used", 0), on_disk(cache).count(b"secret")) == (b"      secret", 2)
+    cache.erase(between)
+    assert (cache.get("used", 0), cache.get("new", 0), on_disk(cache).count(b"secret")) == (None, b"new", 0)
+    cache.put("a", 0, block(1) + block(2))
+    assert [cache.get("new", 0), cache.get("a", 0), cache.get("a", 1)] == [b"new", block(1), block(2)]
+
+
+def test_an_idle_cache_erases_itself():
+    with closing(DiskCache("", BLOCK_BYTES, life_seconds=0.02)) as cache:
+        cache.put("a", 0, b"secret")
+        eventually(lambda: on_disk(cache) == bytes(BLOCK_BYTES))
+
+
 def test_a_cache_of_no_size_keeps_nothing():
-    with closing(DiskCache("", 0)) as cache:
+    with closing(DiskCache("", 0, 10**6)) as cache:
         cache.put("a", 0, b"x")
         assert cache.get("a", 0) is None
 

@@ -27,8 +27,10 @@ from tests.support.waiting import PATIENCE, until
 PACKAGES = hypercell_master, hypercell_rangeserver
 SOURCES = [path for package in PACKAGES for path in Path(package.__path__[0]).rglob("*.py")]
 POINTS = sorted({point for path in SOURCES for point in re.findall(r'reach\("([\w.]+)"\)', path.read_text())})
-# The others are in test_clocks.py, test_keyspaces.py, tests/feed/ and tests/views/.
-REACHABLE = [point for point in POINTS if not point.startswith(("restamp.", "keyspace.", "changes.", "view."))]
+# The others are in test_clocks.py, test_keyspaces.py, tests/feed/, tests/merges/ and tests/views/.
+REACHABLE = [
+    point for point in POINTS if not point.startswith(("restamp.", "keyspace.", "changes.", "merge.", "view."))
+]
 FAILURES = "process-dies", "power-fails", "catalog-is-lost"
 IS_THOROUGH = bool(os.environ.get("HYPERCELL_EVERY_POINT"))
 CASES = [*(product(REACHABLE, FAILURES) if IS_THOROUGH else zip(REACHABLE, cycle(FAILURES)))]

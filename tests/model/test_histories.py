@@ -1,4 +1,4 @@
-"""Seeded histories give the model's answers, whenever flushes, compactions, splits, moves and restarts happen.
+"""Seeded histories give the model's answers, whenever flushes, compactions, splits, merges and restarts happen.
 
 Set HYPERCELL_SEEDS=FIRST:STOP to try other seeds.
 """
@@ -27,6 +27,7 @@ from tests.support.histories import (
 )
 from tests.support.local import LocalCluster, pack, put, scan
 from tests.support.model import Model
+from tests.support.waiting import until
 
 SEEDS = range(*map(int, os.environ.get("HYPERCELL_SEEDS", "0:24").split(":")))
 STEPS = 175
@@ -98,6 +99,10 @@ class History:
     async def compact(self):
         await self.table.compact(self.rng.choice([Compaction.MERGING, Compaction.MAJOR]))
 
+    async def merge(self):
+        self.clock.advance()
+        await self.cluster.merge()
+
     async def crash(self):
         await self.cluster.crash_and_restart()
 
@@ -141,14 +146,17 @@ async def run_history(seed, monkeypatch, **shape):
             history.alter: rng.choice([0, 2, 8]),
             history.flush: rng.choice([1, 12]),
             history.compact: rng.choice([1, 4]),
+            history.merge: 5 if "range_split_size" in shape else 0,
             history.crash: 1,
             history.restart_a_server: 1,
         }
         for step in rng.choices(list(weights), list(weights.values()), k=STEPS):
             await step()
+        if (count := len(await history.table.splits())) > 1:
+            await until(cluster.merge)
         await history.read_all()
         assert history.cells_compared > 0
-        return len(await history.table.splits())
+        return count
 
 
 @pytest.mark.parametrize("seed", SEEDS)

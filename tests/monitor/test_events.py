@@ -12,6 +12,7 @@ from hypercell_monitor.events import note_members
 from hypercell_monitor.history import History
 from tests.support.local import LocalCluster, put, schema_of
 from tests.support.monitor import monitor_of
+from tests.support.waiting import until
 
 OLD, NEW = "rs1-0000000001", "rs1-0000000002"
 SILENT = None
@@ -43,6 +44,13 @@ def test_a_server_that_was_killed_leaves_before_it_joins_again(when):
 
 def test_a_server_that_left_with_the_monitor_has_the_time_when_it_was_last_seen():
     assert events_of({9000: {NEW: 3}}, was_watching=False) == [(8997, "joined"), (1000, "left"), (900, "joined")]
+
+
+async def test_a_merge_is_an_event():
+    async with LocalCluster() as cluster, monitor_of(cluster.hyperspace) as monitor:
+        await cluster.create(schema_of(f={}), split_rows=[b"m"])
+        await until(cluster.merge)
+        assert "rs1 merged two ranges into all rows" in (await monitor.page("/events", kind="merge")).text
 
 
 async def test_a_planned_restart_is_no_failover_and_a_crash_is_one():

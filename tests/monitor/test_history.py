@@ -131,6 +131,32 @@ def test_a_full_disk_costs_only_the_new_points(tmp_path):
             assert (history.failure, history.events()) == (failure, [EVENT])
 
 
+def test_the_keys_of_rows_leave_the_file_within_the_purge_delay(tmp_path):
+    def stored():
+        return {
+            name
+            for path in tmp_path.iterdir()
+            for name in (b"sampled", b"marked", b"split at")
+            if name in path.read_bytes()
+        }
+
+    with closing(History(tmp_path, purge_delay=40_000)) as history:
+        with history.changing():
+            history.add("heat:t", 1000, Point(5, read=RowSample([b"sampled"], 1)))
+            history.set_note("landmarks:t", [b"marked"])
+            history.add_event("1", Event(1000, "split", "split at", "/t"))
+            history.add_event("2", joined := Event(1000, "joined", "rs1 joined"))
+        for now, left in (
+            (1001, {b"sampled", b"marked", b"split at"}),
+            (11_000, {b"sampled", b"split at"}),
+            (25_000, set()),
+        ):
+            with history.changing():
+                history.trim(now, {"landmarks:t"})
+            assert stored() == left
+        assert history.events() == [joined]
+
+
 def test_it_is_bounded(monkeypatch):
     monkeypatch.setattr(module, "MAX_EVENTS", 10)
     with closing(History(None)) as history, history.changing():

@@ -153,6 +153,7 @@ async def test_a_replica_gives_states_that_the_rows_had_and_none_older_than_aske
 
         disturbances = [
             *(crash, cluster.split, table.alter, fall_behind, let_values_expire, let_values_expire, cluster.compact),
+            cluster.merge,
             lambda: cluster.compact(Compaction.MINOR),
             lambda: move_a_range(cluster, table.path),
         ]

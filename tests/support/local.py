@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import random
 import tempfile
+from itertools import pairwise
 
 from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
 from hypercell.catalog.membership import Environment
 from hypercell.client.client import Client
-from hypercell.model.errors import Fenced
+from hypercell.model.errors import Fenced, Unavailable
 from hypercell.model.ranges import STORES, RangeRecord
 from hypercell.model.scanspec import ScanSpec
 from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOptions, Schema
@@ -255,8 +256,34 @@ class LocalCluster:
 
     def ranges(self):
         """The ranges that are open, on all servers."""
+        return [range for _, range in self._served()]
+
+    async def split(self):
+        """Split one of the ranges, if it has two rows. Return whether it did."""
+
+        async def attempt():
+            await self.settle()
+            server, range = self.rng.choice(await until(self._served))
+            return await server.registry.split(range)
+
+        return await self.client.cluster.retry(attempt)
+
+    async def merge(self):
+        """Try to merge any two neighbours, however large or recently written. Return whether that was done."""
+        await self.settle()
+        master = await until(lambda: self.master)
+        await master.context.until(lambda: True)
+        ranges = sorted(master.context.view.live_ranges(), key=lambda range: (range.table, range.record.end))
+        if pairs := [(a, b) for a, b in pairwise(ranges) if (a.table, a.record.end) == (b.table, b.record.start)]:
+            merging = master.context.tasks.start(master.merger.merge(*self.rng.choice(pairs), idle_seconds=0))
+            await asyncio.wait([merging])
+            with contextlib.suppress(Unavailable, asyncio.CancelledError):
+                return merging.result() is None
+        return False
+
+    def _served(self):
         servers = [process.server for name, process in self.processes.items() if name.startswith("rs")]
-        return [range for server in servers if server for range in server.registry.all()]
+        return [(server, range) for server in servers if server for range in server.registry.all()]
 
     async def range_records(self, parent=records.TABLES):
         found = []

@@ -43,20 +43,6 @@ class TypedCluster(LocalCluster):
         await self.settle()
         await self.client.cluster.retry(each_range)
 
-    async def split(self):
-        """Split one of the ranges, if it has two partitions. Return whether it did."""
-
-        async def attempt():
-            await self.settle()
-            server, range = self.rng.choice(await until(self._served))
-            return await server.registry.split(range)
-
-        return await self.client.cluster.retry(attempt)
-
-    def _served(self):
-        servers = [process.server for name, process in self.processes.items() if name.startswith("rs")]
-        return [(server, range) for server in servers if server for range in server.registry.all()]
-
 
 def int32(number):
     return number.to_bytes(4, signed=True)

@@ -1,4 +1,4 @@
-"""Seeded histories hold a cluster to the model, through flushes, compactions, splits, moves, restarts and crashes."""
+"""Seeded histories hold a cluster to the model, through flushes, compactions, splits, merges, restarts and crashes."""
 
 import os
 import random
@@ -16,7 +16,8 @@ pytestmark = pytest.mark.long
 
 SEEDS = int(os.environ.get("HYPERCELL_TYPED_SEEDS", "2"))
 STEPS = 200
-WEIGHTS = {"write": 100, "read": 40, "tick": 12, "compact": 8, "split": 4, "alter": 2, "restart": 1, "crash": 1}
+WEIGHTS = {"write": 100, "read": 40, "tick": 12, "compact": 8, "split": 6, "alter": 2, "restart": 1, "crash": 1}
+WEIGHTS["merge"] = 4
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -42,6 +43,8 @@ async def test_answers_are_the_models_whatever_the_cluster_does(name, seed):
                 await cluster.compact(rng.choice([Compaction.MINOR, *Compaction]))
             elif step == "split":
                 await cluster.split()
+            elif step == "merge":
+                await cluster.merge()
             elif step == "alter":
                 await cluster.run(alteration(history.table, rng))
                 history.model.alter((rows := await cluster.open()).table)

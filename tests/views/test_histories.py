@@ -22,6 +22,7 @@ pytestmark = pytest.mark.long
 SEEDS = int(os.environ.get("HYPERCELL_VIEW_SEEDS", "3"))
 STEPS = 70
 WEIGHTS = {"write": 100, "tick": 12, "compact": 6, "split": 4, "new view": 3, "fail": 4, "restart": 1, "crash": 1}
+WEIGHTS["merge"] = 5
 FAILPOINTS = ("view.delivered", "view.rows_swept", "view.sweep_logged", "flush.written", "flush.committed")
 
 
@@ -79,6 +80,8 @@ async def test_views_equal_their_queries_whatever_the_cluster_does(seed, monkeyp
                 await cluster.compact(rng.choice([Compaction.MINOR, *Compaction]))
             elif step == "split":
                 await cluster.split()
+            elif step == "merge":
+                await cluster.merge()
             elif step == "new view":
                 await history.add_view()
             elif step == "fail":

@@ -19,6 +19,7 @@ from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata
 
 MAX_KNOWN_FILES = 65536  # past it, the least recently used file's metadata is evicted
 LOOK_UP_LOCKS = 256
+CACHE_SHARE = 1 / 8  # of purge.delay: for how long a block stays in the cache
 
 
 class _File(NamedTuple):
@@ -36,7 +37,8 @@ class S3Backend:
         bucket, prefix = paths.split_url(url, "s3://bucket/prefix")
         self.identity = url.rstrip("/")
         with ExitStack() as held:
-            self._cache = held.enter_context(closing(DiskCache(settings.dfs_cache_dir, settings.dfs_cache_size)))
+            cache = DiskCache(settings.dfs_cache_dir, settings.dfs_cache_size, CACHE_SHARE * settings.purge_delay)
+            self._cache = held.enter_context(closing(cache))
             self._bucket = held.enter_context(closing(Bucket(bucket, prefix)))
             require_suitable(self._bucket)
             self._held = held.pop_all()

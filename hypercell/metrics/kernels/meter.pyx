@@ -142,6 +142,9 @@ cdef class Landmarks:
     cdef dict by_slot
 
     def __cinit__(self):
+        self.clear()
+
+    def clear(self):
         cdef int slot
         self.by_slot = {}
         for slot in range(LANDMARKS):

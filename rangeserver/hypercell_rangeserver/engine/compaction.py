@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import RangeRecord, StoreFile
+from hypercell.model.scanspec import MAX_TIME
 from hypercell.runtime.budget import SMALL_BYTES, Claim
 from hypercell_rangeserver.engine.compaction_policy import (
     MAX_FILES_PER_MERGE,
     expired_files,
     file_to_index,
     files_to_merge,
+    stale_since,
 )
 from hypercell_rangeserver.engine.layout import Group, rules_from
-from hypercell_rangeserver.engine.store_writer import new_files, rewrite, sources_in_stores
+from hypercell_rangeserver.engine.store.cellstore import CellStore
+from hypercell_rangeserver.engine.store_writer import new_files, rewrite, sources_in_stores, survey
 from hypercell_rangeserver.engine.tree import LsmTree
 
 MERGED_BLOCKS_FACTOR = 2  # times memory.in_flight: the most that a merge of over two files may hold in large blocks
@@ -61,12 +64,27 @@ class Compactor:
         """A major compaction: rewrite the files that each group has now as one, with only live cells in it."""
         async with self.lock:
             for group in self._tree.layout.groups:
-                left = len(self._files(group))
-                while left > MAX_FILES_PER_MERGE:
-                    left += await self.merge(group, slice(0, MAX_FILES_PER_MERGE)) - MAX_FILES_PER_MERGE
-                if left:
-                    await self.merge(group, slice(0, left))
+                await self.merge_all(group)
             self._tree.dead_steps = 0
+
+    def stale_since(self) -> int:
+        """Return the time from which a group that can be purged may hold a dead value."""
+        return min(map(self._stale_since, self._tree.layout.groups), default=MAX_TIME)
+
+    async def purge(self, before: int) -> None:
+        """Rewrite each group that may have held a dead value since `before`, unless a read finds none in it."""
+        async with self.lock:
+            for group in self._tree.layout.groups:
+                if self._stale_since(group) <= before and not await self._confirm_clean(group):
+                    await self.merge_all(group)
+
+    async def merge_all(self, group: Group) -> None:
+        """Hold `lock`."""
+        left = len(self._files(group))
+        while left > MAX_FILES_PER_MERGE:
+            left += await self.merge(group, slice(0, MAX_FILES_PER_MERGE)) - MAX_FILES_PER_MERGE
+        if left:
+            await self.merge(group, slice(0, left))
 
     @asynccontextmanager
     async def suspended(self) -> AsyncIterator[None]:
@@ -87,22 +105,64 @@ class Compactor:
         A merge holds one block of each file, and a block may be one huge value. Merges of such blocks wait for memory,
         and one that would need too much merges each half first.
         """
-        tree = self._tree
-        tree.require_open()
-        stores = tree.stores[group.name][run]
-        for store in stores:
-            await store.load()
-        blocks = (store.largest_block(tree.start, tree.end) for store in stores)
-        size = sum(block for block in blocks if block > SMALL_BYTES)
-        if len(stores) > 2 and size > MERGED_BLOCKS_FACTOR * tree.engine.settings.memory_in_flight:
+        self._tree.require_open()
+        stores = self._tree.stores[group.name][run]
+        if await self._needs_too_much_memory(stores):
             middle = run.start + len(stores) // 2
             left = await self.merge(group, slice(middle, run.stop))  # first, so that the older files keep their places
             left += await self.merge(group, slice(run.start, middle)) if middle > run.start + 1 else 1
             return left and await self.merge(group, slice(run.start, run.start + left))
+        async with self.holding_blocks(stores, self._tree):
+            return await self._merge_at_once(group, run)
+
+    @asynccontextmanager
+    async def holding_blocks(self, stores: Sequence[CellStore], tree: LsmTree) -> AsyncIterator[None]:
+        """Enter with the stores loaded, and with memory for a block of each, among those of the tree's rows."""
+        size = await _large_blocks(stores, tree)
         with Claim(tree.engine.memory.merged_blocks) as claim:
             if not claim.try_hold(size):
                 await self._wait_for_memory(claim, size)
-            return await self._merge_at_once(group, run)
+            yield
+
+    def require_wanted(self) -> None:
+        self._tree.require_open()
+        if self._interruptions:
+            raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
+
+    async def _needs_too_much_memory(self, stores: Sequence[CellStore]) -> bool:
+        most = MERGED_BLOCKS_FACTOR * self._tree.engine.settings.memory_in_flight
+        return len(stores) > 2 and await _large_blocks(stores, self._tree) > most
+
+    def _stale_since(self, group: Group) -> int:
+        tree = self._tree
+        is_damaged = any(store.is_damaged_in(tree.start, tree.end) for store in tree.stores.get(group.name, ()))
+        return MAX_TIME if is_damaged else stale_since(self._files(group))
+
+    async def _confirm_clean(self, group: Group) -> bool:
+        """If a major compaction would drop nothing, record until when that holds, and return True."""
+        tree = self._tree
+        tree.require_open()
+        files, stores, horizon = self._files(group), tree.stores[group.name], self._horizon(())
+        if len(files) > MAX_FILES_PER_MERGE or any(file.deletes or file.shared for file in files):
+            return False
+        if await self._needs_too_much_memory(stores):
+            return False
+        async with self.holding_blocks(stores, tree):
+            live = await survey(tree, sources_in_stores(tree, stores, horizon), self.require_wanted)
+        if (live.cells, live.cell_bytes) != (sum(each.cells for each in stores), sum(f.cell_bytes for f in files)):
+            return False
+        checked = tuple(replace(file, stale_at=live.stale_at) for file in files)
+
+        def change(record: RangeRecord) -> RangeRecord:
+            return replace(record, files=record.files | {group.name: checked + record.files[group.name][len(files) :]})
+
+        await self._commit(change)
+        return True
+
+    def _horizon(self, newer: Sequence[StoreFile]) -> int:
+        """Expiry applies only up to the next newer operation, which must see the cells that were live at its time."""
+        next_revision = newer[0].first_revision if newer else self._tree.oldest_unflushed
+        return min(next_revision - 1, self._now()) if next_revision else self._now()
 
     def _files(self, group: Group) -> tuple[StoreFile, ...]:
         return self._tree.record.files.get(group.name, ())
@@ -119,30 +179,22 @@ class Compactor:
         run = files_to_merge(files, min_files) or file_to_index(files, group.indexes)
         return slice(run.start + skipped, run.stop + skipped) if run else None
 
-    def _require_wanted(self) -> None:
-        self._tree.require_open()
-        if self._interruptions:
-            raise Unavailable(Code.BUSY, "the compaction gave way to a schema change")
-
     async def _wait_for_memory(self, claim: Claim, size: int) -> None:
         granted = asyncio.Event()
         claim.hold_then(size, granted.set)
         while not granted.is_set():
-            self._require_wanted()
+            self.require_wanted()
             with suppress(TimeoutError):
                 await asyncio.wait_for(granted.wait(), POLL_SECONDS)
 
     async def _merge_at_once(self, group: Group, run: slice) -> int:
         tree, files = self._tree, self._files(group)
         tree.require_open()
-        inputs, newer = files[run], files[run.stop :]
-        # Apply expiry only up to the next newer operation, which must see the cells that were live when it was written.
-        next_revision = newer[0].first_revision if newer else tree.oldest_unflushed
-        horizon = min(next_revision - 1, self._now()) if next_revision else self._now()
-        complete = run.start == 0
+        inputs, horizon, complete = files[run], self._horizon(files[run.stop :]), run.start == 0
         sources = sources_in_stores(tree, tree.stores[group.name][run], horizon if complete else None)
         async with new_files(tree) as note_written:
-            if output := await rewrite(tree, group, sources, self._require_wanted):
+            if output := await rewrite(tree, group, sources, self.require_wanted):
+                output = output if complete else replace(output, stale_at=stale_since(inputs))
                 await note_written(group, output)
             tree.engine.reach("compaction.written")
             await self._replace(group, inputs, output, horizon, complete)
@@ -168,3 +220,11 @@ class Compactor:
 
         await self._commit(change)
         self._tree.engine.needs_maintenance.set()
+
+
+async def _large_blocks(stores: Sequence[CellStore], tree: LsmTree) -> int:
+    """Return the bytes of the largest block of each store, counting only those that are large."""
+    for store in stores:
+        await store.load()
+    blocks = (store.largest_block(tree.start, tree.end) for store in stores)
+    return sum(block for block in blocks if block > SMALL_BYTES)

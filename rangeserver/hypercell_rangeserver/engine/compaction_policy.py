@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from hypercell.model.ranges import StoreFile
+from hypercell.model.scanspec import MAX_TIME
 from hypercell.model.schema import Family
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Credit
@@ -36,6 +37,11 @@ def files_to_merge(files: Sequence[StoreFile], min_files: int) -> slice | None:
 def file_to_index(files: Sequence[StoreFile], indexes: Collection[tuple[int, int]]) -> slice | None:
     """Return a file that predates an index. Until it is rewritten, queries scan the range."""
     return next((slice(at, at + 1) for at, file in enumerate(files) if not {*indexes} <= {*file.indexes}), None)
+
+
+def stale_since(files: Iterable[StoreFile]) -> int:
+    """Return the time from which a group's files may hold a deleted, overwritten or expired value."""
+    return min((file.stale_at or file.first_revision for file in files), default=MAX_TIME)
 
 
 def expired_files(

@@ -6,12 +6,14 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from typing import NamedTuple, cast
 
 from hypercell.model.errors import Code, Fenced, HypercellError
+from hypercell.model.group_format import GroupFormat
 from hypercell.model.limits import MIB
 from hypercell.model.ranges import StoreFile
+from hypercell.model.schema import GroupOptions
 from hypercell.runtime.allocator import return_free_memory
 from hypercell.storage.interface import FileWriter
 from hypercell_idl.metrics import Contents
@@ -36,6 +38,7 @@ STEP_BYTES = 2 * MIB  # of cells: the kernel's unit of work, and the largest rea
 WRITE_BYTES = MIB  # an append blocks the event loop while it is copied, so keep each about this small
 TRIM_BYTES = 4 * MIB  # after writing a larger file, free memory goes back to the system
 COMPACTION_NICENESS = 8  # Linux applies it per thread, so requests get the CPU first
+SURVEY_FORMAT = GroupFormat.of(GroupOptions(compressor="none", bloom_filter="none"))  # the cheapest to build
 
 _COMPACTORS = ThreadPoolExecutor(thread_name_prefix="compaction", initializer=os.nice, initargs=(COMPACTION_NICENESS,))
 _Hungry = StoreCursor | StoreSource | None
@@ -100,7 +103,7 @@ async def rewrite(
     if not (sources.cursors or deleted_rows):
         return None
     encoder = StoreEncoder(group.format, tree.layout.new_terms() or group.indexes)
-    feeder = Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // max(len(sources.cursors), 1)), is_bulk=True)
+    feeder = _feeder_for(sources)
     kernel = _kernel(tree, sources, out := encoder.builder)
     runs: list[Run] = []  # the one that was just read; it is freed as soon as it is decoded
 
@@ -149,9 +152,47 @@ async def rewrite(
     sizes = encoder.size, encoder.index_offset, out.cell_bytes
     contents = Contents(out.cells, out.key_bytes, out.value_bytes)
     decay = kernel.deletes + len(deleted_rows) // 2, kernel.half_expired_at, size_of(deleted_rows), hidden_bytes
-    return StoreFile(
-        path, *sizes, sources.first_revision, sources.last_revision, *times, False, group.indexes, contents, *decay
-    )
+    revisions = sources.first_revision, sources.last_revision
+    stale_at = sources.first_revision if sources.complete_at is None else _stale_at(kernel, sources.complete_at)
+    return StoreFile(path, *sizes, *revisions, *times, False, group.indexes, contents, *decay, stale_at)
+
+
+class Survey(NamedTuple):
+    """What a file would hold."""
+
+    cells: int
+    cell_bytes: int
+    stale_at: int
+
+
+async def survey(tree: LsmTree, sources: Sources, may_go_on: Callable[[], None]) -> Survey:
+    """Read the sources as a complete `rewrite` would, but write nothing."""
+    assert sources.complete_at is not None
+    feeder, hungry = _feeder_for(sources), cast("_Hungry", None)
+    with closing(StoreEncoder(SURVEY_FORMAT, ())) as encoder:
+        kernel = _kernel(tree, sources, out := encoder.builder)
+
+        def work(hungry: _Hungry, run: Run | None) -> _Hungry:
+            if hungry and run:
+                hungry.feed(*run.decode())
+            hungry = kernel.run(STEP_BYTES)
+            out.take()
+            return hungry
+
+        while not kernel.finished:
+            may_go_on()
+            run = await feeder.fetch(hungry.store, hungry.needs) if hungry else None
+            hungry = await asyncio.get_running_loop().run_in_executor(_COMPACTORS, work, hungry, run)
+    return Survey(out.cells, out.cell_bytes, _stale_at(kernel, sources.complete_at))
+
+
+def _stale_at(kernel: Rewrite | RowRewrite, complete_at: int) -> int:
+    """While the wall clock is behind, an expired cell may be kept. It must not make the new file due at once."""
+    return max(kernel.first_expired_at, complete_at)
+
+
+def _feeder_for(sources: Sources) -> Feeder:
+    return Feeder(min(STEP_BYTES, READ_AHEAD_BYTES // max(len(sources.cursors), 1)), is_bulk=True)
 
 
 async def _kept_tombstones(tree: LsmTree, group: Group, sources: Sources) -> tuple[list[bytes], int]:

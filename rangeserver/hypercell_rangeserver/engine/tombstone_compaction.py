@@ -1,10 +1,13 @@
 """When to run a major compaction only to purge deleted and expired cells. Merges by size happen only under writes.
 
 There are three reasons: reads have spent about as much on skipping such cells as the compaction would cost; range
-tombstones hide much of the range, or are very many; or the range is idle and has such cells.
+tombstones hide much of the range, or are very many; or the range is idle and has such cells. Whatever these leave is
+purged within `purge.delay` (see lifecycle/purging.py).
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -54,7 +57,7 @@ def is_worth_purging(tree: LsmTree, now: int) -> bool:
         if are_many or hidden >= HIDDEN_SHARE * tree.cell_bytes:
             return True
     altered_at = _last_alter(tree)
-    quiet = now - max(altered_at, tree.record.flushed_revision, *(cache.last_revision for cache in tree.caches))
+    quiet = now - max(altered_at, tree.last_written)
     if quiet < QUIET or not tree.cell_bytes:
         return False
     if 2 * _stale_bytes(tree, files, now) >= tree.cell_bytes:
@@ -83,7 +86,17 @@ def due_after_alter(record: RangeRecord, old: Schema, new: Schema, revision: int
             return replace(file, half_expired_at=max(file.half_expired_at - shortened, revision))
         return file
 
-    return replace(record, files={group: tuple(map(due, files)) for group, files in record.files.items()})
+    record = _with_each_file(record, due)
+    return stale_from(record, revision) if drops_column else record
+
+
+def stale_from(record: RangeRecord, revision: int) -> RangeRecord:
+    """Note an ALTER that may have made cells dead: it drops a family or a column, or changes how long cells last."""
+    return _with_each_file(record, lambda file: replace(file, stale_at=min(file.stale_at, revision)))
+
+
+def _with_each_file(record: RangeRecord, change: Callable[[StoreFile], StoreFile]) -> RangeRecord:
+    return replace(record, files={group: tuple(map(change, files)) for group, files in record.files.items()})
 
 
 def _last_alter(tree: LsmTree) -> int:

@@ -49,6 +49,10 @@ class LsmTree:
         return next((cache.first_revision for cache in self.caches if cache.size), None)
 
     @property
+    def last_written(self) -> int:
+        return max(self.record.flushed_revision, *(cache.last_revision for cache in self.caches))
+
+    @property
     def cached_bytes(self) -> int:
         return sum(cache.size for cache in self.caches)
 

@@ -11,7 +11,7 @@ from hypercell.model.errors import HypercellError, Unavailable
 from hypercell.model.limits import KIB
 from hypercell.model.ranges import Feed, RangeRecord
 from hypercell_rangeserver.engine.layout import Layout, rules_after_alter
-from hypercell_rangeserver.engine.tombstone_compaction import due_after_alter
+from hypercell_rangeserver.engine.tombstone_compaction import due_after_alter, stale_from
 from hypercell_rangeserver.lifecycle.flush import flush_locked
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.lifecycle.view_progress import with_views_of
@@ -42,10 +42,13 @@ def under_layout(range: Range, record: RangeRecord, layout: Layout) -> RangeReco
         record = replace(record, feed=Feed(revision), flushed_revision=revision)
     if layout.schema.typed:
         record = due_after_alter(record, range.tree.layout.schema, layout.schema, revision)
+    rules = rules_after_alter(record.rules, layout.schema, revision)
+    if any(rules.get(family, ())[-1:] != history[-1:] for family, history in record.rules.items()):
+        record = stale_from(record, revision)
     return replace(
         with_views_of(layout.schema, record),
         generation=layout.generation,
-        rules=rules_after_alter(record.rules, layout.schema, revision),
+        rules=rules,
         files={group.name: record.files[group.name] for group in layout.groups if group.name in record.files},
         highest_revision=revision,
     )

@@ -21,6 +21,7 @@ from hypercell_rangeserver.lifecycle.change_files import next_upkeep, tend
 from hypercell_rangeserver.lifecycle.flush import flush
 from hypercell_rangeserver.lifecycle.host import Host
 from hypercell_rangeserver.lifecycle.jobs import Jobs
+from hypercell_rangeserver.lifecycle.purging import Purging
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.lifecycle.range_registry import RangeRegistry
 from hypercell_rangeserver.lifecycle.throttle import Throttle
@@ -44,7 +45,8 @@ class Maintenance:
         self._warmings = Jobs(host, "read of an IN_MEMORY group", self._warm, at_once=1, rest_seconds=5)
         self._trims = Jobs(host, "trim of the log", self._trim_log, at_once=1, rest_seconds=1)
         self._upkeep = Jobs(host, "merge or expiry of change files", tend, at_once=2, rest_seconds=5)
-        self._idle_seconds: float = IDLE_SECONDS  # until the next pass, if nothing asks for one
+        self._purging = Purging(host)
+        self._idle_seconds = self._longest_wait  # until the next pass, if nothing asks for one
         self._host = host
         self._registry = registry
         # Each range's catalog record as of the last pass that found no work for it.
@@ -55,6 +57,10 @@ class Maintenance:
         self._recorded_segment = 1  # in the catalog
         self._needed_segment = 1
 
+    @property
+    def _longest_wait(self) -> float:
+        return min(IDLE_SECONDS, self._purging.pass_seconds)
+
     async def run(self) -> None:
         needed, next_full_pass = self._host.engine.needs_maintenance, 0.0
         while True:
@@ -63,10 +69,14 @@ class Maintenance:
                     await needed.wait()
             needed.clear()
             started = time.monotonic()
+            ranges = self._registry.all()
             if started > next_full_pass:
                 self._settled.clear()
-                next_full_pass = started + IDLE_SECONDS
-            self._schedule(ranges := self._registry.all())
+                self._purging.schedule_stores(ranges)
+                self._purging.forget_sampled_rows()
+                next_full_pass = started + self._longest_wait
+            self._purging.schedule_log()
+            self._schedule(ranges)
             self._schedule_upkeep(ranges)
             self.pass_ended.set()
             self.pass_ended.clear()
@@ -78,7 +88,7 @@ class Maintenance:
             await self._host.engine.retry_what_failed()
 
     def troubles(self) -> list[str]:
-        kinds = (self.flushes, self._splits, self._compactions, self._trims, self._upkeep)
+        kinds = (self.flushes, self._splits, self._compactions, self._trims, self._upkeep, self._purging.compactions)
         failures = {f"a {jobs.kind} failed: {error}" for jobs in kinds for error in jobs.failures.values()}
         stalled = ["writes wait for a flush"] * self._host.is_full
         return [*sorted(failures)[:MAX_TROUBLES], *stalled, *self._host.engine.stores.troubles()[:MAX_TROUBLES]]
@@ -134,7 +144,7 @@ class Maintenance:
         due = [range for range, wait in waits.items() if wait <= 0]
         self._upkeep.forget_all_but({*due})
         self._upkeep.start_in_turn(due)
-        self._idle_seconds = min([IDLE_SECONDS, *(wait for wait in waits.values() if wait > 0)])
+        self._idle_seconds = min([self._longest_wait, *(wait for wait in waits.values() if wait > 0)])
 
     def _to_flush(self, dirty: list[Range]) -> list[Range]:
         """Choose the ranges to flush. `dirty` is sorted largest first."""
@@ -148,7 +158,8 @@ class Maintenance:
         if host.log_is_long or self._log_wastes_a_full_disk(dirty):
             pinned_until = host.log.segments.oldest_last_revision
             chosen += [range for range in dirty if (range.tree.oldest_unflushed or 0) <= pinned_until]
-        chosen += [range for range in dirty if (range.tree.oldest_unflushed or 0) <= host.log.lost_until]
+        due_through = max(host.log.lost_until, self._purging.flush_through)
+        chosen += [range for range in dirty if (range.tree.oldest_unflushed or 0) <= due_through]
         return [range for range in chosen if not range.flushing.locked()]
 
     def _log_wastes_a_full_disk(self, dirty: list[Range]) -> bool:

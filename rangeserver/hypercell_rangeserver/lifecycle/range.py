@@ -36,6 +36,8 @@ class Range:
         self.compactor = Compactor(self.tree, self.record_writer.commit, self.pending.now)
         self.metrics = RequestMetrics(host.metrics, self.tree)
         self.flushing = asyncio.Lock()
+        self.quiet_since = host.clock.now()  # when it was opened, or last found to be busy
+        self.work = 0.0  # its load since then is this plus `tree.load`
         self.alter_failure: HypercellError | None = None  # why it lags behind the table's schema
         self._writable_after = 0  # writes wait until this many of the incarnation's edits are published
         self._paused = False
@@ -54,7 +56,7 @@ class Range:
 
     def require_current(self, generation: int) -> None:
         if self._paused or self.tree.closed:
-            raise Unavailable(Code.BUSY, f"the range {self.id} is being split, moved or altered")
+            raise Unavailable(Code.BUSY, f"the range {self.id} is being split, merged, moved or altered")
         if generation != self.tree.layout.generation:
             if generation > self.tree.layout.generation and (failure := self.alter_failure):
                 raise HypercellError(failure.code, f"an ALTER of this table cannot be finished: {failure.cause}")

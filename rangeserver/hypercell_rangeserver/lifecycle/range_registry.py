@@ -16,6 +16,7 @@ from hypercell.model.ranges import RangeRecord
 from hypercell_rangeserver.engine.layout import Layout
 from hypercell_rangeserver.lifecycle.handover import alter
 from hypercell_rangeserver.lifecycle.host import Host
+from hypercell_rangeserver.lifecycle.merge import merge
 from hypercell_rangeserver.lifecycle.range import Range
 from hypercell_rangeserver.lifecycle.recovery import replay, take_over
 from hypercell_rangeserver.lifecycle.split import split
@@ -32,7 +33,7 @@ class RangeRegistry:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._ranges: dict[str, Range] = {}
-        self._in_transition: set[str] = set()  # being opened, or coming out of a split
+        self._in_transition: set[str] = set()  # being opened, or coming out of a split or a merge
         self._unopenable: Failures = {}
         self._slots = asyncio.Semaphore(RANGES_AT_ONCE)
 
@@ -61,6 +62,12 @@ class RangeRegistry:
             self._host.metrics.note_event("split", range.tree.table, [halves[0].tree.end])
             self._host.reach("split.committed")
         return bool(halves)
+
+    async def merge(self, left: Range, right: Range, idle_seconds: float) -> None:
+        with self._handling([id := records.new_id()]):
+            merged = self._ranges[id] = await merge(left, right, id, idle_seconds)
+        self._host.metrics.note_event("merge", merged.tree.table, [merged.tree.start, merged.tree.end])
+        self._host.reach("merge.committed")
 
     async def reconcile(self, tables_by_range: dict[str, str]) -> Failures:
         failures: Failures = {

@@ -32,10 +32,8 @@ class RecordWriter:
         async with self.lock:
             tree = self._tree
             tree.require_open()
-            record, changes = change(tree.record), list[Change]()
-            if dropped := tree.record.paths - record.paths:
-                changes.append(Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(tree.table, (*dropped,))))
-            self._follow(await self._commit_with_pins(record, changes))
+            record = change(tree.record)
+            self._follow(await self._commit_with_pins(record, _garbage(tree.table, tree.record.paths - record.paths)))
 
     async def split(self, halves: dict[str, RangeRecord]) -> None:
         """Replace the record with those of the halves, by id. Hold `lock`."""
@@ -43,12 +41,21 @@ class RecordWriter:
         created = [Create(records.range_node(self._tree.table, id), half) for id, half in halves.items()]
         await self._transact([Delete(self.node, self.version), *created])
 
+    @staticmethod
+    async def merge(left: RecordWriter, right: RecordWriter, id: str, merged: RangeRecord) -> None:
+        """Replace two records with one. Hold the `lock` of each."""
+        table = left._tree.table
+        changes: list[Change] = [Delete(each.node, each.version) for each in (left, right)]
+        changes.append(Create(records.range_node(table, id), merged))
+        changes += _garbage(table, (left._tree.record.paths | right._tree.record.paths) - merged.paths)
+        await left._transact(changes)
+
     def part(self, snapshot: str, record: RangeRecord) -> Create:
         """Return the change that adds a record's files to a snapshot, leaving out files newer than its pin."""
         last = self.pins.get(snapshot, record.flushed_revision)
         files = {group: tuple(f for f in files if f.first_revision <= last) for group, files in record.files.items()}
         part = replace(record, owner="", log="", flushed_revision=last, files=files, pins={}, feed=None)
-        part = replace(part, views=None, spoiled_views=())
+        part = replace(part, views=None, spoiled_views=(), merged=None)
         return Create(f"{records.snapshot_node(snapshot)}/{self._id}", part)
 
     @staticmethod
@@ -89,3 +96,7 @@ class RecordWriter:
             if conflict.change.node == self.node:
                 self._tree.close()  # no one else writes the node of a live owner, so the table is gone
             raise
+
+
+def _garbage(table: str, paths: set[str]) -> list[Change]:
+    return [Create(f"{records.GARBAGE}/{records.new_id()}", GarbageRecord(table, (*paths,)))] if paths else []

@@ -50,7 +50,7 @@ async def replay(host: Host, log: str, ranges: list[Range]) -> None:
 async def take_over(range: Range) -> None:
     """After this, the range needs no log but ours, and follows the table's current schema."""
     # A pin may lie past all that the log held: at a write that failed, or that was never synced.
-    last = max(range.tree.record.flushed_revision, *(cache.last_revision for cache in range.tree.caches))
+    last = range.tree.last_written
     range.record_writer.pins = {snapshot: min(pin, last) for snapshot, pin in range.record_writer.pins.items()}
     await flush(range)
     range.host.reach("recovery.flushed")

@@ -4,6 +4,9 @@ It cannot remember every writer for ever. So all retries of a batch carry the sa
 an unknown writer is refused unless its stamp is later than that of every forgotten writer. This is safe for any stamps.
 Writers take them from the range's *retry clock*, which is always later than the forgotten stamps and counts only
 elapsed time. So a wrong wall clock, now or in the past, cannot cause a new batch to be refused.
+
+A merge forgets the writers of both ranges, since a batch may have reached only one of them. The parts of a batch that
+are sent again together carry the earliest of their stamps, so they are refused if any of them was applied.
 """
 
 from __future__ import annotations
@@ -32,6 +35,11 @@ class RetryTable:
         elapsed = int(self._monotonic() * SECOND)
         self._offset = max(self._offset, self._forgotten_until + 1 - elapsed)
         return self._offset + elapsed
+
+    @property
+    def last_stamp(self) -> int:
+        """No batch that it has applied has a later stamp. This is 0 only if it has applied none."""
+        return max([self._forgotten_until, *(max(first_sent, 1) for _, first_sent in self._latest.values())])
 
     def has_applied(self, writer: int, number: int, first_sent: int) -> bool:
         if latest := self._latest.get(writer):

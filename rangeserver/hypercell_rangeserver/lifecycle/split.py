@@ -34,7 +34,7 @@ async def split(range: Range, ids: tuple[str, str]) -> list[Range]:
             weights = await _weigh_all(range)
             whole = replace(tree.record, highest_revision=range.host.clock.now())
             halves = {
-                ids[0]: _half(whole, tree.start, middle, weights),
+                ids[0]: replace(_half(whole, tree.start, middle, weights), ends_at_split=True),
                 ids[1]: _half(whole, middle, tree.end, weights),
             }
             range.host.reach("split.flushed")

@@ -16,7 +16,7 @@ def with_views_of(schema: Schema, record: RangeRecord) -> RangeRecord:
     if not schema.views:
         return replace(record, views=None, spoiled_views=record.spoiled_views if _is_view(schema) else ())
     progress = record.views or ViewProgress(record.flushed_revision, {})
-    everything = RowSpan() if any(record.files.values()) else None
+    everything = RowSpan() if record.has_files else None
     builds = {view.build: progress.builds.get(view.build, everything) for view in schema.views}
     spoiled = tuple(view.id for view in schema.views if view.id in record.spoiled_views)
     return replace(record, views=replace(progress, builds=builds), spoiled_views=spoiled)

@@ -36,6 +36,7 @@ class Segments:
         self._durable_records = 0
         self._unsynced: list[Body] = []
         self._unsynced_bytes = 0
+        self.first_revision = 0  # about that of the first write since `end`; 0 if there was none
         self.last_revision = 0
         self._sent: tuple[Body, bool] | None = None
 
@@ -65,6 +66,7 @@ class Segments:
         self._open.size += len(data)
         self.size += len(data)
         self._open.last_revision = self.last_revision = max(self.last_revision, last_revision)
+        self.first_revision = self.first_revision or last_revision
         self._sent = body, sync
         return self._storage.append_log(self._log, self._segment, offset, data, sync)
 
@@ -88,6 +90,14 @@ class Segments:
         if not valid:
             del self._kept[self._segment]
         self._open = self._sent = None
+
+    def end(self, synced: int) -> None:
+        """Close the open segment, so that it can be trimmed however small it is. No append may be in flight.
+
+        The writes after the revision `synced` may be repeated in the next segment, and so count as its first.
+        """
+        assert not self._sent
+        self._open, self.first_revision = None, self.last_revision if self.last_revision > synced else 0
 
     def release(self, oldest_unflushed: int) -> int:
         """Drop the segments that hold only earlier revisions, and return the first that is still needed."""

@@ -34,7 +34,12 @@ class MetricsRegistry:
             del self.tables[table]
 
     def note_event(
-        self, kind: Literal["split", "move", "recovery"], table: str, rows: list[bytes], peer: str = "", ranges: int = 1
+        self,
+        kind: Literal["split", "merge", "move", "recovery"],
+        table: str,
+        rows: list[bytes],
+        peer: str = "",
+        ranges: int = 1,
     ) -> None:
         number = self.events[-1].number + 1 if self.events else 1
         self.events.append(RangeEvent(number, self.now() / SECOND, kind, table, rows, peer, ranges))

@@ -40,9 +40,16 @@ async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
     durable = changes.durable
     if call.wait > 0 and not changes.is_small_after(call.after, WAITED_PAGE_BYTES):
         return ChangePage(b"", call.after, durable)
-    cells, through = await changes.read(call.start, call.end, call.after)
+    cells, through = await changes.read(call.start, call.end, _past_merge(range, call))
     tree.load += bool(cells)
     return ChangePage(cells, through, durable)
+
+
+def _past_merge(range: Range, call: ReadChanges) -> int:
+    """A cursor from before a merge goes on from the merge, if it had all the changes of its rows until then."""
+    since = range.changes.feed.since
+    origins = range.tree.record.origins(call.start, call.end) if call.after < since else []
+    return since if origins and all(call.after >= each.since for each in origins) else call.after
 
 
 def require_answerable(range: Range, generation: int) -> None:

@@ -58,6 +58,11 @@ cdef class Rewrite:
         return hungry
 
     @property
+    def first_expired_at(self):
+        """When the first cell of the output will expire; INT64_MAX for never."""
+        return self.first_expiry
+
+    @property
     def half_expired_at(self):
         """When half the output will have expired, assuming evenly spread expiry times; 0 for never."""
         if not self.expiring or 2 * self.expiring < self.out.cells:

@@ -47,7 +47,8 @@ cdef class RowRewrite:
     cdef readonly bint finished
     cdef readonly size_t deletes  # among what it has kept, that may hide something older
     cdef size_t expiring
-    cdef int64_t first_expiry, last_expiry
+    cdef int64_t first_expiry, last_expiry  # of whole cells
+    cdef int64_t first_gone  # of any value or tombstone
     cdef RowLayout layout
     cdef Lifetimes lifetimes
     cdef RowMerge merge
@@ -75,6 +76,7 @@ cdef class RowRewrite:
         self.layout, self.lifetimes, self.out, self.now, self.restamps = layout, lifetimes, out, now, restamps
         self.merge, self.fold = RowMerge(sources), RowFold(layout, lifetimes, complete, now // NS_PER_SECOND)
         self.end_row, self.end, self.first_expiry, self.piece_size = end, slice_of(end), INT64_MAX, piece_size
+        self.first_gone = NEVER
         cdef bytes first_row = start + b"\0"
         self.merge.choose(null_slice())
         self.merge.seek(slice_of(first_row), null_slice(), 1)
@@ -101,6 +103,11 @@ cdef class RowRewrite:
                     if steps == STEPS_PER_RUN:
                         break
         return hungry
+
+    @property
+    def first_expired_at(self):
+        """When the first value or tombstone that it has kept will expire or lapse; INT64_MAX for never."""
+        return INT64_MAX if self.first_gone == NEVER else min(<object>self.first_gone * NS_PER_SECOND, INT64_MAX)
 
     @property
     def half_expired_at(self):
@@ -254,12 +261,16 @@ cdef class RowRewrite:
         for at in range(self.fold.count):
             atom = &self.fold.atoms[at]
             if atom.kind == VALUE:
-                values_gone = max(values_gone, expiry(self.lifetimes, &atom.stamp))
+                gone = expiry(self.lifetimes, &atom.stamp)
+                values_gone = max(values_gone, gone)
             elif atom.kind == TOMBSTONE:
-                rest_gone = max(rest_gone, self.lifetimes.lapse(atom.stamp.arrived))
+                gone = self.lifetimes.lapse(atom.stamp.arrived)
+                rest_gone = max(rest_gone, gone)
                 deletes |= atom.column == 0 or op == ELEMENT
             else:
-                rest_gone = max(rest_gone, end_of_value(self.lifetimes, &atom.stamp))
+                gone = end_of_value(self.lifetimes, &atom.stamp)
+                rest_gone = max(rest_gone, gone)
+            self.first_gone = min(self.first_gone, gone)
         self.deletes += deletes and not self.fold.is_complete
         gone = rest_gone if values_gone == INT64_MIN else values_gone
         if INT64_MIN < gone < NEVER:
