@@ -26,7 +26,7 @@ class Purging:
         self.pass_seconds = PASS_SHARE * self._delay
         self.compactions = Jobs(host, "purge of deleted data", self._purge, at_once=1, rest_seconds=60)
         self._segment_ends = Jobs(host, "switch of the log's segment", self._end_segment, at_once=1, rest_seconds=5)
-        self._sampled_since = host.clock.now()
+        self._sample_period = self._period()
         self._ended_through = 0  # the revisions up to this one are in segments that were ended for their age
 
     @property
@@ -45,13 +45,17 @@ class Purging:
         self.compactions.start_in_turn(sorted(due, key=due.__getitem__))
 
     def forget_sampled_rows(self) -> None:
-        if self._sampled_since <= self._ago(SAMPLE_SHARE):
-            self._sampled_since = self._host.clock.now()
+        if (period := self._period()) != self._sample_period:
+            self._sample_period = period
             for meter in self._host.metrics.tables.values():
                 meter.landmarks.clear()
 
+    def _period(self) -> int:
+        return self._host.engine.time.now() // int(SAMPLE_SHARE * self._delay * SECOND)
+
     def _ago(self, share: float) -> int:
-        return self._host.clock.now() - int(share * self._delay * SECOND)
+        """Not by the clock of revisions: if that is read before the master has sent the time, it keeps a wrong one."""
+        return self._host.engine.time.now() - int(share * self._delay * SECOND)
 
     async def _purge(self, range: Range) -> None:
         await flush(range)  # a compaction drops only what was dead before the first unflushed write
