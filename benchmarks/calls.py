@@ -8,7 +8,8 @@ import thriftpy2
 from thriftpy2.protocol import TCyBinaryProtocolFactory
 from thriftpy2.utils import deserialize, serialize
 
-from hypercell.rpc.codec import frame, request_decoder
+from hypercell.rpc.codec import request_decoder
+from hypercell.rpc.kernels.message import frame
 from hypercell_idl.rangeserver import Durability, Write
 
 STRUCT = """struct Write {

@@ -9,8 +9,9 @@ from typing import Any
 from msgspec import DecodeError
 
 from hypercell.model.errors import Code, HypercellError
-from hypercell.rpc.codec import error_frame, frame, request_decoder
+from hypercell.rpc.codec import error_frame, request_decoder
 from hypercell.rpc.handshake import Reception
+from hypercell.rpc.kernels.message import frame
 from hypercell_dfsbroker.backend import Backend, NewFile
 from hypercell_dfsbroker.local.logs import LocalLogs
 from hypercell_dfsbroker.peer import Peer

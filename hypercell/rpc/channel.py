@@ -6,22 +6,21 @@ import asyncio
 import itertools
 import ssl
 import time
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from msgspec import DecodeError, msgpack
+from msgspec import Raw, msgpack
 
 from hypercell.model.errors import Code, HypercellError, Unavailable, error_for
 from hypercell.rpc import local_sockets
 from hypercell.rpc.address import split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, decode_reply, frame, pieces, result_decoder
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES
 from hypercell.rpc.credentials import Credentials, calling_with
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.handshake import ReleaseMismatch, check_reply, greeting
-from hypercell.rpc.outbox import Piece
-from hypercell.rpc.polling import POLLER
+from hypercell.rpc.kernels.message import frame, pieces
+from hypercell.rpc.requester import Requester
 from hypercell.runtime.backoff import NO_REPLY
 from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES
-from hypercell.runtime.eager_future import EagerFuture
 from hypercell_idl.call import Call
 from hypercell_idl.member import ActFor
 
@@ -66,50 +65,22 @@ class Channel:
         return connection
 
 
-class _Connection(FrameProtocol):
+class _Connection(Requester, FrameProtocol):
+    """It connects, logs in, and fails the calls that get no result."""
+
     def __init__(self, address: str, credentials: Credentials | None, to_storage: bool = False) -> None:
         super().__init__(MAX_MESSAGE_BYTES)
         self.closed = False
         self._address = address
         self._loop = asyncio.get_running_loop()
-        self._pending: dict[int, tuple[asyncio.Future[Any], msgpack.Decoder[Any], float]] = {}
-        self._connected = False
-        self._unsent: list[Piece] = []
-        self._sweeper: asyncio.TimerHandle | None = None
-        self._heard = False  # whether any reply has arrived since the last timeout
-        self._greeting: bytearray | None = greeting(to_storage=to_storage)  # until answered; calls wait in `_unsent`
-        self._login = credentials.login if credentials else None  # likewise, until it is accepted
+        self._greeting = greeting(to_storage=to_storage)
+        self._login = credentials.login if credentials else None  # until it is accepted; calls wait in `_unsent`
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
         if credentials and credentials.is_service and credentials.user is not None:
             self._unsent.append(frame((0, ActFor(credentials.user))))
 
-    def call(self, call_id: int, call: Call[R], request: tuple[Piece, ...], timeout: float) -> asyncio.Future[R]:
-        reply: asyncio.Future[R] = EagerFuture(loop=self._loop)
-        if self._unsent or not self._connected:
-            self._unsent += request
-        elif self.outbox.is_busy:
-            self.outbox.send(request, key=call_id)
-        elif self._pending and len(request) == 1:  # coalesce the calls of one event loop iteration
-            self._unsent += request
-            self._loop.call_soon(self._send_unsent)
-        else:
-            self.outbox.send(request)
-        self._pending[call_id] = reply, result_decoder(type(call)), time.monotonic() + timeout
-        if call.repeatable:
-            POLLER.on_request_sent()
-        else:
-            POLLER.on_write_sent()
-        if self._sweeper is None:
-            self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep)
-        return reply
-
     def fail(self, code: Code, why: str) -> None:
         self._end(code, f"{self._address}: {why}")
-
-    def _send_unsent(self) -> None:
-        unsent, self._unsent = self._unsent, []
-        if unsent:
-            self.outbox.send(unsent)
 
     def _end(self, code: Code, cause: str, error: HypercellError | None = None) -> None:
         self.closed = True
@@ -160,29 +131,20 @@ class _Connection(FrameProtocol):
         super().connection_lost(exc)
         self.fail(Code.COMM_BROKEN_CONNECTION, "the connection was lost")
 
-    def frame_received(self, body: memoryview) -> None:
-        try:
-            if self._greeting:
-                self._greeted(body)
-                return
-            self._heard = True
-            call_id, code, payload = decode_reply(body)
-            waiting = self._pending.get(call_id)
-            if waiting and not waiting[0].done():
-                reply, decoder, _ = waiting
-                if code:
-                    reply.set_exception(error_for(code, msgpack.decode(payload, type=str)))
-                else:
-                    reply.set_result(decoder.decode(payload))
-            elif self._login and code:
-                refusal = error_for(code, msgpack.decode(payload, type=str))
-                self._end(refusal.code, refusal.cause)
-            elif self._login:
-                self._login = None
-                self._send_unsent()
-            self._pending.pop(call_id, None)
-        except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-            self.fail(Code.COMM_BROKEN_CONNECTION, f"bad reply: {error}")
+    def _other_reply_received(self, call_id: int, code: int, payload: Raw) -> None:
+        """It is an error, or no call waits for it."""
+        waiting = self._pending.get(call_id)
+        if waiting and not waiting[0].done():
+            waiting[0].set_exception(error_for(code, msgpack.decode(payload, type=str)))
+        elif self._login and code:
+            refusal = error_for(code, msgpack.decode(payload, type=str))
+            self._end(refusal.code, refusal.cause)
+        elif self._login:
+            self._login = None
+            self._send_unsent()
+
+    def _sweep_later(self) -> None:
+        self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep) if self._pending else None
 
     def _sweep(self) -> None:
         now = time.monotonic()
@@ -197,4 +159,4 @@ class _Connection(FrameProtocol):
             if not self._heard and not self._pending:
                 self.fail(Code.COMM_NOT_CONNECTED, NO_REPLY)
             self._heard = False
-        self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep) if self._pending else None
+        self._sweep_later()

@@ -7,7 +7,8 @@ import struct
 import threading
 
 from hypercell.model.limits import KIB, MIB
-from hypercell.rpc.kernels.receive_buffer import room_for, whole_frames
+from hypercell.rpc.frame_splitter import FrameSplitter
+from hypercell.rpc.kernels.receive_buffer import room_for
 from hypercell.runtime.budget import FREE_BYTES, SMALL_BYTES, Budget, Claim, Pace
 
 LENGTH = struct.Struct(">I")
@@ -47,7 +48,7 @@ def grown_buffer(length: int, received: memoryview, preallocated: int = MAX_PREA
     return buffer
 
 
-class FrameReader:
+class FrameReader(FrameSplitter):
     """Does no I/O: a subclass receives into `get_buffer`, and then calls `buffer_updated`.
 
     Bytes arrive in a buffer that a thread's connections share, and are copied out at once. The rest of an incomplete
@@ -59,9 +60,7 @@ class FrameReader:
         self._max_frame_bytes = max_frame_bytes
         self._requests = requests
         self._receive_buffer = self._room = shared_receive_buffer(RECEIVE_BYTES)
-        self._part_of_length = b""
-        self._unfinished: memoryview | None = None  # the buffer of the incomplete frame's body
-        self._length = self._received = 0  # bytes of that body
+        self._length = self._received = 0  # bytes of the incomplete frame's body
         self._claim: Claim | None = None  # the memory claimed for that body
         self._lacks_room = False  # while this is set, receive nothing
         self._pace = Pace()
@@ -82,17 +81,9 @@ class FrameReader:
         if self._unfinished is not None:
             self._offer_room()
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._room
-
-    def buffer_updated(self, nbytes: int) -> None:
-        if (body := self._unfinished) is None:
-            bodies, rest = whole_frames(self._part_of_length, self._receive_buffer, nbytes, self._max_frame_bytes)
-            for body in bodies:
-                self.frame_received(body)
-            if rest or self._part_of_length:
-                self._begin_frame(rest)
-            return
+    def _continue_frame(self, nbytes: int) -> None:
+        body = self._unfinished
+        assert body is not None
         self._received += nbytes
         self._pace.moved += nbytes
         if self._received < self._length:

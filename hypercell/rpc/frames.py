@@ -14,6 +14,7 @@ class FrameProtocol(FrameReader, PacedProtocol):
     def __init__(self, max_frame_bytes: int, requests: Budget | None = None) -> None:
         FrameReader.__init__(self, max_frame_bytes, requests)
         PacedProtocol.__init__(self, self._pace)
+        self._poller = POLLER
 
     def wants_input(self) -> bool:
         """Override this to stop reading for a while. Call `regulate_input` when the answer changes."""
@@ -35,10 +36,6 @@ class FrameProtocol(FrameReader, PacedProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._drop_unfinished()
         super().connection_lost(exc)
-
-    def buffer_updated(self, nbytes: int) -> None:
-        POLLER.on_received()
-        FrameReader.buffer_updated(self, nbytes)
 
     def _refuse(self) -> None:
         self.transport.abort()

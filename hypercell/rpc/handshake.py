@@ -18,7 +18,8 @@ from msgspec import Meta, Raw, ValidationError, msgpack
 
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.release import FIRST_RELEASE, RELEASE, series_of, work_together
-from hypercell.rpc.codec import error_frame, frame
+from hypercell.rpc.codec import error_frame
+from hypercell.rpc.kernels.message import frame
 
 _Release = Annotated[str, Meta(pattern=r"^[0-9]+\.[0-9]+\.[0-9a-z.+]+\Z", max_length=64)]
 _decode_greeting = msgpack.Decoder(tuple[Literal[0], tuple[Literal["ReloadRights", "Describe"], _Release]]).decode

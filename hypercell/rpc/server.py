@@ -5,30 +5,23 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from types import CoroutineType
 from typing import Any
 
-from msgspec import DecodeError
-
-from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc import local_sockets
 from hypercell.rpc.address import join_address, split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, error_frame, pieces, request_decoder
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES, request_decoder
 from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, Credentials, name_of, peer_of, serving_with
+from hypercell.rpc.dispatcher import Dispatcher
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.rpc.handshake import Reception
-from hypercell.rpc.outbox import Piece
-from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
-from hypercell.runtime.eager_future import when_done
+from hypercell.runtime.budget import Budgets, Claim
 from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.call import Call
 from hypercell_idl.member import ActFor, LogIn
 
 BACKLOG = 1024
-CALL_OVERHEAD_BYTES = 1024  # the memory charged for a pending call, on top of its frame
-MAX_UNREAD_BYTES = FREE_BYTES  # of small replies queued on a connection; further ones need a claim
-MAX_POSTPONED_CALLS = 1024  # per connection: calls that wait for memory for their replies
 
 # A handler returns its result, a future of it, or a coroutine. Only the last costs a task. A result that is itself a
 # future is waited for without the request's memory, so it may depend on other calls that need some.
@@ -84,16 +77,14 @@ class RpcServer:
         await self.tasks.close()
 
 
-class _Connection(FrameProtocol):
+class _Connection(Dispatcher, FrameProtocol):
+    """It decides which handlers its peer gets."""
+
     def __init__(self, server: RpcServer) -> None:
         super().__init__(MAX_MESSAGE_BYTES, server.budgets.requests)
         self._server = server
-        self._replies: list[Piece] | None = None  # small replies, coalesced while one read is processed
-        self._gathered_bytes = 0
-        self._postponed = 0
         self._has_logged_in = False  # with a password
-        self._small_call_bytes = 0  # of pending small calls
-        self._handlers: Handlers = {
+        self._handlers = {
             **server.handlers,
             ActFor: lambda call: self._limit_to(call.user),
             LogIn: _refuse_login,
@@ -103,7 +94,7 @@ class _Connection(FrameProtocol):
         super().connection_made(transport)
         self._server.connections.add(self)
         peer = transport.get_extra_info("peername")
-        self._reception: Reception | None = Reception(peer[0] if peer else "a caller on this machine")
+        self._reception = Reception(peer[0] if peer else "a caller on this machine")
         user = peer_of(transport.get_extra_info("ssl_object")).user
         self._needs_login = user == ANONYMOUS
         if self._needs_login:
@@ -135,37 +126,6 @@ class _Connection(FrameProtocol):
         super().connection_lost(exc)
         self._server.connections.discard(self)
 
-    def wants_input(self) -> bool:
-        """Stop reading from a peer that does not read its replies. A few large replies do not block small calls."""
-        return self.outbox.unclaimed_bytes <= MAX_UNREAD_BYTES and self._postponed <= MAX_POSTPONED_CALLS
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._replies = []
-        try:
-            super().buffer_updated(nbytes)
-        finally:
-            replies, self._replies, self._gathered_bytes = self._replies, None, 0
-        if replies:
-            self.outbox.send(replies)
-        if self.outbox.is_busy or self._postponed:
-            self.regulate_input()
-
-    def frame_received(self, body: memoryview, claim: Claim | None = None) -> None:
-        try:
-            if self._reception:
-                self._receive(self._reception, body, claim)
-                return
-            call_id, call = self._server.decode(body)
-        except (DecodeError, UnicodeDecodeError, RecursionError):
-            if claim:
-                claim.release()
-            self.transport.abort()
-            return
-        if self._small_call_bytes > FREE_BYTES and self._server.room_for_small_calls < 0 and not claim:
-            self.outbox.send((error_frame(call_id, Unavailable(Code.BUSY, "too many calls wait at this server")),))
-        else:
-            self._run(call_id, call, claim or len(body), None)
-
     def _receive(self, reception: Reception, body: memoryview, claim: Claim | None) -> None:
         """Answer a frame of a connection that has not been accepted."""
         reply = reception.answer(body)
@@ -177,85 +137,6 @@ class _Connection(FrameProtocol):
         self.outbox.send((reply,))
         if reception.is_accepted:
             self._reception = None
-
-    def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
-        self.frame_received(body, claim)
-
-    def _run(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim | None) -> None:
-        """`holds` is a large frame's claim, or a small frame's size. `room` is the reply's claim, on a rerun."""
-        repeat = call if call.repeatable else None  # other calls are not kept, so their frames can be freed
-        try:
-            result = self._handlers[type(call)](call)
-        except Exception as error:
-            self._reply(call_id, None, holds, room, (error_frame(call_id, error),))
-            return
-        if type(result) is CoroutineType:
-            result = self._server.tasks.start(result)
-        if isinstance(result, asyncio.Future):
-            self._count_waiting(holds, 1)
-            when_done(result, partial(self._finish, call_id, repeat, holds, room))
-        else:
-            self._reply(call_id, repeat, holds, room, pieces(call_id, 0, result))
-
-    def _finish(
-        self,
-        call_id: int,
-        repeat: Call[Any] | None,
-        holds: Claim | int,
-        room: Claim | None,
-        outcome: asyncio.Future[object],
-    ) -> None:
-        self._count_waiting(holds, -1)
-        if outcome.cancelled():  # not NOT_SERVING, which promises that nothing was done
-            error: BaseException | None = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping")
-        else:
-            error = outcome.exception()
-        if not error and isinstance(later := outcome.result(), asyncio.Future):
-            if type(holds) is Claim:
-                holds.release()
-            self._count_waiting(0, 1)
-            when_done(later, partial(self._finish, call_id, None, 0, room))
-            return
-        reply = (error_frame(call_id, error),) if error else pieces(call_id, 0, outcome.result())
-        self._reply(call_id, repeat, holds, room, reply)
-
-    def _reply(
-        self, call_id: int, repeat: Call[Any] | None, holds: Claim | int, room: Claim | None, reply: tuple[Piece, ...]
-    ) -> None:
-        is_small = room is None and len(reply) == 1 and len(reply[0]) <= FREE_BYTES
-        if is_small and self.outbox.unclaimed_bytes <= MAX_UNREAD_BYTES:
-            if self._replies is None or self._gathered_bytes > FREE_BYTES:
-                self.outbox.send(reply)
-            else:
-                self._replies += reply
-                self._gathered_bytes += len(reply[0])
-        else:
-            room, size = room or Claim(self._server.budgets.replies), max(sum(map(len, reply)), FREE_BYTES + 1)
-            if repeat and not self.transport.is_closing() and not room.try_hold(size):
-                again = partial(self._run_again, call_id, repeat, holds, room)
-                room.hold_then(size, partial(asyncio.get_running_loop().call_soon, again))
-                self._count_waiting(holds, 1)
-                self._postponed += 1
-                return
-            room.charge(size)
-            self.send_claimed(reply, room)
-        if type(holds) is Claim:
-            holds.release()
-
-    def _run_again(self, call_id: int, call: Call[Any], holds: Claim | int, room: Claim) -> None:
-        self._count_waiting(holds, -1)
-        self._postponed -= 1
-        self.regulate_input()
-        if self.transport.is_closing():
-            self._reply(call_id, None, holds, room, ())  # releases both claims
-        else:
-            self._run(call_id, call, holds, room)
-
-    def _count_waiting(self, holds: Claim | int, calls: int) -> None:
-        if type(holds) is int:
-            size = calls * (holds + CALL_OVERHEAD_BYTES)
-            self._small_call_bytes += size
-            self._server.room_for_small_calls -= size
 
 
 def _refuse_login(call: LogIn) -> None:

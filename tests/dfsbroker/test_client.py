@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from hypercell.model.errors import Code, Fenced, Unavailable
 from hypercell.model.release import RELEASE
 from hypercell.rpc.address import split_address
-from hypercell.rpc.codec import MAX_MESSAGE_BYTES, frame
+from hypercell.rpc.codec import MAX_MESSAGE_BYTES
 from hypercell.rpc.frame_reader import LENGTH
 from hypercell.rpc.handshake import greeting
+from hypercell.rpc.kernels.message import frame
 from hypercell.runtime.settings import Settings
 from hypercell.storage import direct_reads
 from hypercell.storage.dfs import MAX_POOLED_CALLS, DfsClient

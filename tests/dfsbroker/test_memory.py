@@ -5,9 +5,9 @@ import socket
 from contextlib import ExitStack, closing
 
 from hypercell.model.limits import KIB, MIB
-from hypercell.rpc.codec import frame
 from hypercell.rpc.frame_reader import LENGTH
 from hypercell.rpc.handshake import greeting
+from hypercell.rpc.kernels.message import frame
 from hypercell.storage.dfs import DfsClient
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.local.disk import Disk

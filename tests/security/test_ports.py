@@ -9,8 +9,8 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Connection, Create, Delete
 from hypercell.model.errors import Code
 from hypercell.rpc.channel import Channel
-from hypercell.rpc.codec import frame
 from hypercell.rpc.credentials import Credentials
+from hypercell.rpc.kernels.message import frame
 from hypercell.rpc.server import RpcServer
 from hypercell.storage.dfs import DfsClient
 from hypercell_hyperspace.protocol import buffer

@@ -12,9 +12,9 @@ from hypercell.model.errors import Code, Unavailable
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
-from hypercell.rpc.codec import frame
 from hypercell.rpc.frame_reader import GROWTH, LENGTH
 from hypercell.rpc.handshake import greeting
+from hypercell.rpc.kernels.message import frame
 from hypercell.rpc.server import RpcServer
 from hypercell.runtime import budget as budget_module
 from hypercell.runtime.budget import FREE_BYTES, LEAST_PROGRESS_BYTES, SMALL_BYTES, STALL_TICKS, Budget, Claim

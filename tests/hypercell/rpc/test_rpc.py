@@ -10,9 +10,9 @@ from hypercell.client.writer import REFUSALS
 from hypercell.model.errors import Code, Corrupt, Unavailable
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
-from hypercell.rpc.codec import UNCOPIED_BYTES, frame, pieces
 from hypercell.rpc.frame_reader import GROWTH, LENGTH, MAX_PREALLOCATED_BYTES, RECEIVE_BYTES
 from hypercell.rpc.frames import FrameProtocol
+from hypercell.rpc.kernels.message import UNCOPIED_BYTES, frame, pieces
 from hypercell.rpc.server import RpcServer
 from hypercell_idl.call import Call
 from hypercell_idl.dfsbroker import AppendFile, AppendLog

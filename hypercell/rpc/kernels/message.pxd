@@ -1,0 +1,2 @@
+cpdef bytearray frame(object message)
+cdef tuple pieces_of(tuple message)

@@ -1,0 +1,6 @@
+from hypercell.rpc.outbox import Piece
+
+UNCOPIED_BYTES: int
+
+def frame(message: object) -> bytearray: ...
+def pieces(*message: object) -> tuple[Piece, ...]: ...
