@@ -9,12 +9,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from hypercell.client.atomic import RowChanger
-from hypercell.client.locator import Locator
+from hypercell.client.locator import Locator, TableView
 from hypercell.client.mutator import Mutator
 from hypercell.client.plan import NeedsIndex, column_tests, make_plan
 from hypercell.client.scanner import Scanner
 from hypercell.client.walk import Walk
-from hypercell.client.writequeue import WriteQueue
+from hypercell.client.writequeue import Separate, WriteQueue
 from hypercell.model.cells import Cells
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.kernels.packing import Families, Packer, SchemaMismatch, repack
@@ -28,7 +28,17 @@ from hypercell.runtime.backoff import FIRST_ATTEMPT_SECONDS, Backoff
 from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell.runtime.eager_future import EagerFuture, when_done
 from hypercell_idl.master import MoveRange
-from hypercell_idl.rangeserver import Compact, Compaction, Durability, GetRow, MiddleRow, Progress, ScanFilter, ScanPage
+from hypercell_idl.rangeserver import (
+    Compact,
+    Compaction,
+    Durability,
+    GetRow,
+    GetRows,
+    MiddleRow,
+    Progress,
+    ScanFilter,
+    ScanPage,
+)
 
 COMPACTION_TIMEOUT_SECONDS = 24 * 3600  # for one range; the call ends sooner if its server dies
 
@@ -82,6 +92,10 @@ class Table:
     def families(self) -> Families:
         return self._locator.view.families
 
+    @property
+    def view(self) -> TableView:
+        return self._locator.view
+
     async def refresh(self) -> None:
         await self._locator.refresh()
 
@@ -104,6 +118,10 @@ class Table:
     def write(self, cells: Cells) -> asyncio.Future[None]:
         """Apply cells once and durably. Those of one row become visible together."""
         return self._durable.submit(cells)
+
+    def write_together(self, cells: Cells, separate: Separate) -> asyncio.Future[None]:
+        """See `WriteQueue.submit_together`."""
+        return self._durable.submit_together(cells, separate)
 
     def obstacle_to(self, packed: bytes) -> Callable[[], bool] | None:
         """See `WriteQueue.obstacle_to`."""
@@ -153,15 +171,33 @@ class Table:
         result: asyncio.Future[Cells] = EagerFuture(loop=self._loop)
 
         def finish(reply: asyncio.Future[bytes | None]) -> None:
-            packed = None if reply.exception() else reply.result()
-            if packed is None or (len(packed) > FREE_BYTES and claim and not claim.try_hold(len(packed))):
-                self._locator.cluster.tasks.start(self._scan_row(row, result, claim, len(packed or b"")))
-            elif not result.done():
-                result.set_result(Cells(packed, view.families))
+            self._finish_row(row, None if reply.exception() else reply.result(), view.families, claim, result)
 
         call = GetRow(place.range, view.schema.generation, row)
         when_done(self._locator.call(place, call, FIRST_ATTEMPT_SECONDS), finish)
         return result
+
+    def try_get_rows(
+        self, view: TableView, range_index: int, rows: list[bytes], columns: dict[int, tuple[int, bytes]]
+    ) -> asyncio.Future[list[bytes | None]]:
+        """Send one `GetRows`, with no retry."""
+        place = view.locations[range_index]
+        call = GetRows(place.range, view.schema.generation, rows, columns)
+        return self._locator.call(place, call, FIRST_ATTEMPT_SECONDS)
+
+    def finish_row(self, row: bytes, packed: bytes | None, families: Families, claim: Claim) -> asyncio.Future[Cells]:
+        """Go on as `get_row` does after its first call, which brought `packed`, or failed."""
+        result: asyncio.Future[Cells] = EagerFuture(loop=self._loop)
+        self._finish_row(row, packed, families, claim, result)
+        return result
+
+    def _finish_row(
+        self, row: bytes, packed: bytes | None, families: Families, claim: Claim | None, result: asyncio.Future[Cells]
+    ) -> None:
+        if packed is None or (len(packed) > FREE_BYTES and claim and not claim.try_hold(len(packed))):
+            self._locator.cluster.tasks.start(self._scan_row(row, result, claim, len(packed or b"")))
+        elif not result.done():
+            result.set_result(Cells(packed, families))
 
     async def columns_at(self, row: bytes, families: Iterable[bytes], timestamp: int) -> list[tuple[bytes, bytes]]:
         """Return (family, qualifier) of each column with a version at that time. Empty `families` means all."""

@@ -24,11 +24,14 @@ BATCH_BYTES = 4 * MIB  # a write is not added to a batch if the total would exce
 SLOW_SECONDS = 0.1  # a range that has not answered for this long is slow
 STUCK_SECONDS = 1.0
 
+Separate = Callable[[], list[tuple[bytes, asyncio.Future[None]]]]  # returns the cells and the future of each write
+
 
 class _Call(NamedTuple):
     cells: Cells
     done: asyncio.Future[None]
     tickets: set[str] | None  # collects the ids of the logs that have not synced this write
+    separate: Separate | None = None  # if it stands for several writes
 
 
 @dataclass(slots=True)
@@ -63,6 +66,18 @@ class WriteQueue:
         self._queue.append(_Call(cells, done, tickets))
         if not self._dispatch_is_due:
             self._dispatch_soon()
+        return done
+
+    def submit_together(self, cells: Cells, separate: Separate) -> asyncio.Future[None]:
+        """Send the writes of several callers as one, without waiting for more. The future only ever succeeds.
+
+        If their fates may differ, since a range is slow or fails or the schema changes, `separate` is called instead,
+        and each write goes on by itself.
+        """
+        done: asyncio.Future[None] = EagerFuture(loop=self._loop)
+        self._queue.append(_Call(cells, done, None, separate))
+        if not self._dispatch_is_due:
+            self._dispatch()
         return done
 
     def obstacle_to(self, packed: bytes) -> Callable[[], bool] | None:
@@ -105,7 +120,9 @@ class WriteQueue:
         size = 0
         while queue and (not calls or size + len(queue[0].cells.packed) <= BATCH_BYTES):
             call = queue.popleft()
-            if self._slow_batches and (other := self._slow_range_of(call, slow_range)):
+            if call.separate and (self._slow_batches or call.cells.families is not self._locator.view.families):
+                queue.extendleft(reversed(_separated([call])))
+            elif self._slow_batches and (other := self._slow_range_of(call, slow_range)):
                 self._slow_queues.setdefault(other, deque()).append(call)
                 self._dispatch_soon()
             else:
@@ -121,7 +138,7 @@ class WriteQueue:
 
     def _send(self, calls: list[_Call]) -> Batch | None:
         families, parts = self._locator.view.families, []
-        for (packed, packed_for), done, _ in calls:
+        for (packed, packed_for), done, _, _ in calls:
             try:
                 if not done.done():
                     parts.append(packed if packed_for is families else repack(packed, packed_for, families))
@@ -148,7 +165,7 @@ class WriteQueue:
         if batch.needs_repacking:
             self._queue.extendleft(reversed(sent.calls))
         else:
-            for call in sent.calls:
+            for call in _separated(sent.calls) if batch.failures else sent.calls:
                 _answer(call, batch)
         self._dispatch_soon()
 
@@ -169,7 +186,7 @@ class WriteQueue:
             sent.slow_ranges = ranges
             if not batch.has_ended_parts:  # nothing to complete; usual when the log has high latency
                 return
-            calls, sent.calls = sent.calls, []
+            calls, sent.calls = _separated(sent.calls), []
             for call in calls:
                 if _touches(call, places):
                     sent.calls.append(call)
@@ -182,6 +199,16 @@ class WriteQueue:
             self._slow_batches[range] -= 1
             if not self._slow_batches[range]:
                 del self._slow_batches[range]
+
+
+def _separated(calls: list[_Call]) -> list[_Call]:
+    single = []
+    for call in calls:
+        if call.separate:
+            single += [_Call(Cells(packed, call.cells.families), done, None) for packed, done in call.separate()]
+        else:
+            single.append(call)
+    return single
 
 
 def _answer(call: _Call, batch: Batch) -> None:

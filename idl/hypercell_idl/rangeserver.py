@@ -18,6 +18,8 @@ from hypercell_idl.call import Call, ServiceCall
 I64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 FamilyId = Annotated[int, Meta(ge=1, le=255)]
 
+MAX_ROWS_PER_GET = 32  # so that the reply for rows of a kilobyte or two never waits for memory
+
 
 class Durability(IntEnum):
     SYNC = 0
@@ -116,6 +118,18 @@ class GetRow(Call[bytes | None]):
     range: str
     generation: int
     row: bytes
+
+
+class GetRows(Call[list[bytes | None]]):
+    """`GetRow` for each row. Of several, one that would have to wait gets None, so that it delays no other."""
+
+    needs = on_range(Right.READ)
+    repeatable = True
+
+    range: str
+    generation: int
+    rows: Annotated[list[bytes], Meta(max_length=MAX_ROWS_PER_GET)]
+    columns: dict[int, tuple[FamilyId, bytes]]  # by index in `rows`, where only one column is wanted
 
 
 # Row, family id, qualifier: the place just ahead of that column. Positions sort as tuples do.

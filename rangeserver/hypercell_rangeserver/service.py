@@ -31,6 +31,7 @@ def range_server(env: Environment) -> MemberService[RangeServer]:
         calls.ReadRetryClock: lambda server, call: server.registry[call.range].retries.now(),
         calls.SyncLog: lambda server, call: server.writes.sync_log(call),
         calls.GetRow: lambda server, call: server.reads.get_row(call),
+        calls.GetRows: lambda server, call: server.reads.get_rows(call),
         calls.ScanPage: lambda server, call: server.reads.scan_page(call),
         calls.MiddleRow: lambda server, call: server.reads.middle_row(call),
         typed_rows.WriteRows: lambda server, call: server.writes.write_rows(call),

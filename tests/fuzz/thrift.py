@@ -1,6 +1,8 @@
 """Thrift calls: the frame checker, the three encodings of cells, scan specs and schemas."""
 
+import contextlib
 import ctypes
+import random
 from functools import partial
 
 from hypercell.client.plan import check_spec, make_plan
@@ -8,13 +10,15 @@ from hypercell.model.kernels.packing import Packer
 from hypercell.model.schema_rules import new_schema
 from hypercell_thriftbroker.kernels.thrift_call import Call
 from hypercell_thriftbroker.kernels.thrift_decode import SentCells
-from hypercell_thriftbroker.methods import METHODS
+from hypercell_thriftbroker.methods import METHODS, SHORTCUTS
 from hypercell_thriftbroker.scan_struct import scan_spec_of
 from hypercell_thriftbroker.schema_struct import schema_of, struct_of
 from tests.fuzz import engine
 from tests.fuzz.fuzzer import Fuzzer, Refused
 from tests.fuzz.mutation import mutated, mutated_value
-from tests.support.thrift import AUTO, Entry, encoded, idl, message
+from tests.support.broker_in_process import broker_of
+from tests.support.local import LocalCluster, put
+from tests.support.thrift import AUTO, ENCODINGS, Entry, encoded, idl, message
 
 SCHEMA = new_schema(engine.SCHEMA, 1)
 _SPECS = [
@@ -76,7 +80,36 @@ def _use(argument):
         new_schema(schema_of(argument), 1)
 
 
+def mutated_small_call(rng):
+    if rng.random() < 0.4:
+        return mutated_write(rng.choice(ENCODINGS), rng)
+    row, family, qualifier, *_ = rng.choice(engine.some_cells(rng, 3))
+    reads = [message(f"get_row{encoding}", 1, b"t", row) for encoding in ENCODINGS]
+    reads += [message("get_cell", 1, b"t", row, column) for column in (family, family + b":" + qualifier)]
+    return rng.choice(reads) if rng.random() < 0.3 else mutated(rng, rng.choice(reads), reads)
+
+
+@contextlib.asynccontextmanager
+async def a_broker():
+    async with LocalCluster() as cluster, broker_of(cluster) as broker:
+        await put(await cluster.create(engine.SCHEMA), *engine.some_cells(random.Random(3), 60))
+        broker.caller.inherit({1: "/"})
+        yield broker
+
+
+async def check_fast_path(broker, body):
+    """It must answer as the general path does, or end the connection as that does."""
+    with contextlib.suppress(ValueError):
+        if (name := Call(body).name) in METHODS and name not in SHORTCUTS:
+            raise Refused  # it might close the namespace, or drop the table
+    (fast,), (general,) = await broker.ask([body]), await broker.ask([body], general=True)
+    assert fast == general
+    if fast is None:
+        raise Refused
+
+
 FUZZERS = {
+    "thrift-fast-path": Fuzzer(mutated_small_call, check_fast_path, 400, a_broker),
     "thrift-calls": Fuzzer(mutated_call, check_call, 4000),
     "thrift-structs": Fuzzer(partial(mutated_write, ""), check_call, 1000),
     "thrift-arrays": Fuzzer(partial(mutated_write, "_as_arrays"), check_call, 1000),

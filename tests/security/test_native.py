@@ -101,6 +101,7 @@ async def test_knowing_the_ids_of_another_namespace_does_not_help(secure):
                 continue
             for call in [
                 rangeserver.GetRow(place.range, generation, b"r"),
+                rangeserver.GetRows(place.range, generation, [b"r"], {}),
                 rangeserver.ScanPage(place.range, generation, rangeserver.ScanFilter({}), [], rangeserver.Progress()),
                 rangeserver.Write(place.range, generation, 1, 1, 0, rangeserver.Durability.SYNC, b""),
                 NoteSlowStatement(place.range, 1, False, "text", ()),

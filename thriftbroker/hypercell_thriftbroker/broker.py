@@ -10,9 +10,13 @@ from hypercell.access.logins import Logins
 from hypercell.client.client import Client
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import Tasks
+from hypercell_idl.access import Right
 from hypercell_thriftbroker.caller import Caller
+from hypercell_thriftbroker.fast_path import Batches
 from hypercell_thriftbroker.memory import Memory
+from hypercell_thriftbroker.methods import SHORTCUTS
 from hypercell_thriftbroker.principal import Principal
+from hypercell_thriftbroker.rights import cached_tables
 
 SWEEP_SECONDS = 60
 STOP_SECONDS = 4  # for calls to end and open mutators to flush; `hypercell down` waits a little longer
@@ -40,6 +44,7 @@ class Broker:
         self.grants = client.follow_grants()
         self.logins = Logins(self.grants, clock)
         self._principals: dict[str | None, Principal] = {}  # by user
+        self._batches: dict[str | None, Batches] = {}  # likewise
         self._callers: dict[CallerKey, Caller] = {}
         self._releases: set[asyncio.Task[None]] = set()
         self._no_callers = asyncio.Event()
@@ -60,6 +65,12 @@ class Broker:
         caller.transports.add(transport)
         return caller
 
+    def batches_of(self, caller: Caller) -> Batches:
+        if caller.user not in self._batches:
+            tables = cached_tables(caller, Right.READ), cached_tables(caller, Right.WRITE)
+            self._batches[caller.user] = Batches(SHORTCUTS, *tables)
+        return self._batches[caller.user]
+
     def leave(self, caller: Caller, transport: asyncio.Transport) -> None:
         """The connection is closed, and has no call under way."""
         caller.transports.remove(transport)
@@ -73,7 +84,7 @@ class Broker:
             self._no_callers.set()
 
     def open_namespaces(self) -> list[OpenNamespace]:
-        by_caller = self.inherited | {key: caller.namespaces() for key, caller in self._callers.items()}
+        by_caller = self.inherited | {key: caller.namespaces for key, caller in self._callers.items()}
         return [OpenNamespace(*each) for each in by_caller.items()]
 
     async def until_no_callers(self) -> None:
@@ -97,6 +108,7 @@ class Broker:
     def _forget_outdated_users(self) -> None:
         """Otherwise each new password would leave a client behind."""
         for user in filter(self.grants.is_outdated, self._principals.keys() - {user for _, user in self._callers}):
+            self._batches.pop(user, None)
             self.tasks.spawn(self._principals.pop(user).close())
 
     async def _sweep(self) -> None:

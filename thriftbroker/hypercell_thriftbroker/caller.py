@@ -56,6 +56,7 @@ class Caller:
         self.tasks = tasks
         self.memory = memory
         self.transports: set[asyncio.Transport] = set()
+        self.namespaces: dict[int, str] = {}  # the path of each namespace handle
         self._handles: dict[int, Handle] = {}
 
     def open(self, make: Callable[[], Handle]) -> int:
@@ -66,6 +67,8 @@ class Caller:
         while not number or number in self._handles:
             number = secrets.randbits(handle.ID_BITS)
         self._handles[number], handle.number = handle, number
+        if isinstance(handle, NamespaceHandle):
+            self.namespaces[number] = handle.path
         return number
 
     def get(self, kind: type[H], number: int) -> H:
@@ -77,6 +80,7 @@ class Caller:
     def pop(self, kind: type[H], number: int) -> H:
         handle = self.get(kind, number)
         del self._handles[number]
+        self.namespaces.pop(number, None)
         handle.number = 0
         return handle
 
@@ -86,11 +90,9 @@ class Caller:
     async def table(self, ns: int, name: bytes) -> Table:
         return await self.client.table(self.path(ns, name))
 
-    def namespaces(self) -> dict[int, str]:
-        return {number: handle.path for number, handle in self._handles.items() if isinstance(handle, NamespaceHandle)}
-
     def inherit(self, namespaces: dict[int, str]) -> None:
         """Take over the namespace handles that this caller opened with the previous broker."""
+        self.namespaces.update(namespaces)
         for number, path in namespaces.items():
             self._handles[number] = NamespaceHandle(path)
             self._handles[number].number = number

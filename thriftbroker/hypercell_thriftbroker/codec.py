@@ -65,12 +65,12 @@ class Method:
         self.parameter_names: list[str] = [field[1] for field in fields]
         self.parameters = tuple(_parameter(*_type_of(field), defaults[field[1]]) for field in fields)
         self.result_type = getattr(thrift.hql.HqlService, f"{name}_result")
-        self._encoding = _encoding_of(name)
+        self.encoding = _encoding_of(name)
         self.wants_claim = "claim" in inspect.signature(handler).parameters
         self.wants_request = "request" in inspect.signature(handler).parameters
         self.takes_struct = any(isinstance(default, TPayload) for _, default, _ in self.parameters)
         wants_encoding = "encoding" in inspect.signature(handler).parameters
-        self.handler: Handler = partial(handler, encoding=self._encoding) if wants_encoding else handler
+        self.handler: Handler = partial(handler, encoding=self.encoding) if wants_encoding else handler
 
     def handled_by(self, handler: Handler) -> Method:
         other = copy.copy(self)
@@ -82,7 +82,7 @@ class Method:
         if result is None:
             return (call.reply(EMPTY_STRUCT),)
         if type(result) is Cells:
-            return cells_frame(call, self._encoding, result.packed, result.families)
+            return cells_frame(call, self.encoding, result.packed, result.families)
         if type(result) is CellsReply:
             return result.frame(call)
         if type(result) is StructOfCells:

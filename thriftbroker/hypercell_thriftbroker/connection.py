@@ -10,8 +10,10 @@ from functools import partial
 from types import CoroutineType
 from typing import Any
 
+from hypercell.client.table import Table
 from hypercell.client.writequeue import STUCK_SECONDS
 from hypercell.model.errors import HypercellError
+from hypercell.model.kernels.packing import Families
 from hypercell.model.limits import MAX_FRAME_BYTES
 from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, user_at
 from hypercell.rpc.frames import FrameProtocol
@@ -19,8 +21,9 @@ from hypercell.runtime.budget import FREE_BYTES, Claim
 from hypercell.runtime.eager_future import when_done
 from hypercell_thriftbroker.broker import Broker
 from hypercell_thriftbroker.caller import Caller
-from hypercell_thriftbroker.codec import Method, decoded_bytes
+from hypercell_thriftbroker.codec import decoded_bytes
 from hypercell_thriftbroker.failures import failure_frame, unknown_method_frame
+from hypercell_thriftbroker.fast_path import FastPath
 from hypercell_thriftbroker.kernels.thrift_call import Call
 from hypercell_thriftbroker.methods import ANONYMOUS_METHODS, METHODS, USER_METHODS
 
@@ -29,11 +32,13 @@ OVERDUE_SECONDS = 1.5 * STUCK_SECONDS  # long enough for later calls to detect t
 logger = logging.getLogger(__name__)
 
 
-class Connection(FrameProtocol):
+class Connection(FastPath, FrameProtocol):
     """Runs calls one at a time, in order. A call that has started runs to its end, even if the client goes away.
 
     No call starts while earlier replies are unsent, and nothing is read from the socket while a call waits to start.
     So it needs one claim for a request, and one for a reply.
+
+    `FastPath` runs the small reads and writes that it can. This is the general path, which runs any call.
     """
 
     _caller: Caller
@@ -41,14 +46,11 @@ class Connection(FrameProtocol):
     def __init__(self, broker: Broker) -> None:
         super().__init__(MAX_FRAME_BYTES, broker.memory.requests)
         self._broker = broker
-        self._waiting: deque[memoryview] = deque()
-        self._running: tuple[Method, Call, list[Any]] | None = None
+        self._waiting = deque()
         self._request_claim = Claim(broker.memory.requests)
         self._overdue_claim = Claim(broker.memory.overdue)
         self._overdue_timer: asyncio.TimerHandle | None = None  # while a call with a claim runs
         self._reply_claim = Claim(broker.memory.replies)
-        self._input_ended = False
-        self._lost = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -64,12 +66,18 @@ class Connection(FrameProtocol):
             self.expect_login(lambda: self._caller.user != ANONYMOUS)
             if not (peer and self._broker.logins.are_possible):
                 self.transport.abort()
+        else:
+            self._open_fast_path()
+
+    def _open_fast_path(self) -> None:
+        self._batches, self._namespaces = self._broker.batches_of(self._caller), self._caller.namespaces
 
     async def _log_in(self, anonymous: Caller, name: bytes, password: bytes) -> None:
         user = await self._broker.logins.log_in(name, password, anonymous.address)
         self._caller = self._broker.join(anonymous.address, user, self.transport)
         self._broker.leave(anonymous, self.transport)
         self._methods, self._max_frame_bytes = USER_METHODS, MAX_FRAME_BYTES
+        self._open_fast_path()
 
     def eof_received(self) -> bool:
         """Stay open for the replies that are owed."""
@@ -100,7 +108,7 @@ class Connection(FrameProtocol):
         if self._running or self._waiting or self.outbox.is_busy:
             self._waiting.append(body)
             self.regulate_input()
-        else:
+        elif not self._gather(body):
             self._start(body)
 
     def claimed_frame_received(self, body: memoryview, claim: Claim) -> None:
@@ -114,7 +122,8 @@ class Connection(FrameProtocol):
         while self._waiting and not (self._running or self.outbox.is_busy or self.transport.is_closing()):
             if self._request_claim.is_waiting:
                 break
-            self._start(self._waiting.popleft())
+            if not self._gather(body := self._waiting.popleft()):
+                self._start(body)
         if self._input_ended and self.may_claim():
             self.transport.close()
         else:
@@ -161,8 +170,28 @@ class Connection(FrameProtocol):
             reply = (failure_frame(method, call, arguments, error),)
         self._send(reply)
 
+    def _start_over(self, body: bytes | memoryview) -> None:
+        """Run a read that the fast path could not answer."""
+        self._running = None
+        self._start(memoryview(body))
+        if not self._running:
+            self._call_ended()
+
+    def _finish_row(
+        self, body: bytes | memoryview, table: Table, row: bytes, packed: bytes | None, families: Families
+    ) -> None:
+        """Go on with a `get_row` whose first try on the fast path failed, or whose reply needs a claim."""
+        self._take_over(body, table.finish_row(row, packed, families, self._reply_claim))
+
+    def _take_over(self, body: bytes | memoryview, result: asyncio.Future[Any]) -> None:
+        """Answer the fast path's call with the outcome of a future."""
+        call = Call(body)
+        method = self._methods[call.name]
+        self._running = method, call, call.arguments(method.parameters)
+        when_done(result, self._finish)
+
     def _finish(self, outcome: asyncio.Future[object]) -> None:
-        assert self._running
+        assert isinstance(self._running, tuple)
         method, call, arguments = self._running
         self._running = None
         try:
@@ -174,6 +203,9 @@ class Connection(FrameProtocol):
             self._overdue_timer = None
             self._overdue_claim.release()
         self._send(reply)
+        self._call_ended()
+
+    def _call_ended(self) -> None:
         if self._lost:
             self._broker.leave(self._caller, self.transport)
         elif self._input_ended or not self.is_reading:

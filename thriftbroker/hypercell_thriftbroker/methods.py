@@ -25,6 +25,7 @@ from hypercell_thriftbroker.api import (
     writes,
 )
 from hypercell_thriftbroker.codec import Handler, Method
+from hypercell_thriftbroker.fast_path import Kind, Shortcut
 
 _HANDLERS: dict[rights.Check, dict[str, Handler]] = {
     rights.admin_of_namespace: {
@@ -114,4 +115,10 @@ _DECLARED = [
 ]
 METHODS = {name.encode(): Method(name, handler) for name, _, handler in _DECLARED}
 USER_METHODS = {name.encode(): rights.guarded(METHODS[name.encode()], check) for name, check, _ in _DECLARED}
+_FAST: dict[Handler, Kind] = {
+    reads.get_row: Kind.GET_ROW,
+    reads.get_cell: Kind.GET_CELL,
+    writes.set_cells: Kind.SET_CELLS,
+}
+SHORTCUTS = {name: Shortcut(_FAST[each.handler], each) for name, each in METHODS.items() if each.handler in _FAST}
 ANONYMOUS_METHODS = {name: method.handled_by(logins.missing) for name, method in METHODS.items()}

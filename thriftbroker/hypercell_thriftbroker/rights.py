@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from hypercell.access.rights import Rights
+from hypercell.client.table import Table
 from hypercell_idl.access import Right
 from hypercell_thriftbroker.caller import Caller
 from hypercell_thriftbroker.codec import Method
@@ -37,6 +38,14 @@ def admin_of_cluster(caller: Caller, arguments: tuple[Any, ...], rights: Rights)
 
 
 read, write, admin_of_table = _on_table(Right.READ), _on_table(Right.WRITE), _on_table(Right.ADMIN)
+
+
+def cached_tables(caller: Caller, right: Right) -> Callable[[str], Table | None]:
+    """For the fast path: return a lookup of the cached tables on which the caller's user has a right."""
+    user, grants, cached_table = caller.user, caller.grants, caller.client.cached_table
+    if user is None:
+        return cached_table
+    return lambda path: cached_table(path) if grants.of(user).allows_table(right, path) else None
 
 
 def guarded(method: Method, check: Check) -> Method:

@@ -189,7 +189,7 @@ cdef class RangeMeter:
     def __cinit__(self, TableMeter table not None, Tally server not None):
         self.tally, self.table, self.server = Tally(), table, server
 
-    def count(self, int kind, bytes row, bytes packed, int64_t nanoseconds, bint continues=False):
+    cpdef count(self, int kind, bytes row, bytes packed, int64_t nanoseconds, bint continues=False):
         """Record a request, or a later page of one. A read of `row` that finds nothing is sampled as one cell."""
         if not 0 <= kind < KINDS:
             raise ValueError(f"{kind} is no kind of request")
@@ -220,6 +220,17 @@ cdef class RangeMeter:
         if at != length:
             raise ValueError("packed cells end in the middle of a cell")
         self.add(kind, continues, cells, length, nanoseconds)
+
+    def count_reads(self, list rows not None, list found not None, list durations not None):
+        """Record a read of each row whose cells are not None. Return the longest of their durations."""
+        cdef int64_t nanoseconds, longest = 0
+        cdef Py_ssize_t at
+        for at in range(len(rows)):
+            if found[at] is not None:
+                nanoseconds = durations[at]
+                self.count(READ, rows[at], found[at], nanoseconds)
+                longest = max(longest, nanoseconds)
+        return longest
 
     def count_stretch(self, bytes after, bytes packed, int64_t cells, int64_t nanoseconds, bint continues=False):
         """Record a scan page by its first and last rows only, since even one pass over it would slow the scan."""

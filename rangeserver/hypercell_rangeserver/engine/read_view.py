@@ -65,6 +65,10 @@ class ReadView:
             return result(scan)
         return _finish(self.tree, scan, hungry, is_bulk, result)
 
+    def finish(self, scan: Scan, hungry: StoreCursor | None) -> Coroutine[Any, Any, bytes | None]:
+        """Go on with a read of one row that has to wait."""
+        return _finish(self.tree, scan, hungry, False, Scan.whole_cells)
+
     def cursors(self, families: list[int], intervals: list[Interval], is_bulk: bool = False) -> list[Cursor] | None:
         """Open the sources that may hold these families in the intervals. None if `load` must be called first."""
         cursors: list[Cursor] = []

@@ -41,6 +41,13 @@ class RequestMetrics:
             self._note_read(row, took)
         return cells
 
+    def points_read(self, rows: list[bytes], found: list[bytes | None], durations: list[int]) -> None:
+        """A row that got no answer is counted when it is read again."""
+        if self.meter.count_reads(rows, found, durations) > SLOW_READ_NANOSECONDS:
+            for row, cells, took in zip(rows, found, durations, strict=True):
+                if cells is not None and took > SLOW_READ_NANOSECONDS:
+                    self._note_read(row, took)
+
     def page_read(self, call: ScanPage, began: int, page: Any) -> object:
         """Count a page and return it. If `page` is a coroutine, wrap it."""
         if type(page) is CoroutineType:

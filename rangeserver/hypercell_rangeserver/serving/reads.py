@@ -10,6 +10,7 @@ from hypercell.model.positions import after_row, whole_row
 from hypercell_idl import rangeserver as calls
 from hypercell_rangeserver.engine.index_scan import read_page
 from hypercell_rangeserver.engine.kernels.scan import Scan
+from hypercell_rangeserver.engine.point_reads import read_points
 from hypercell_rangeserver.engine.reverse_scan import ReverseScan
 from hypercell_rangeserver.engine.scan_midpoint import middle_row
 from hypercell_rangeserver.lifecycle.host import Host
@@ -31,6 +32,16 @@ class Reads:
         cells = range.read_view().read(range.tree.layout.latest_versions, [whole_row(call.row)], None, Scan.whole_cells)
         return range.metrics.row_read(call.row, began, cells)
 
+    def get_rows(self, call: calls.GetRows) -> object:
+        range, began = self._registry[call.range], perf_counter_ns()
+        range.require_serving(call.generation)
+        durations: list[int] = []
+        found = read_points(range.read_view(), call.rows, call.columns, durations)
+        if not isinstance(found, list):
+            return _in_list(range.metrics.row_read(call.rows[0], began, found))
+        range.metrics.points_read(call.rows, found, durations)
+        return found
+
     def scan_page(self, call: calls.ScanPage) -> object:
         return admitted_page(self._host, call, self._read_page)
 
@@ -39,6 +50,10 @@ class Reads:
 
     def middle_row(self, call: calls.MiddleRow) -> object:
         return self._host.tasks.start(middle_row(self._registry[call.range].read_view(), call))
+
+
+async def _in_list(cells: Any) -> list[bytes | None]:
+    return [await cells]
 
 
 def read_scan_page(range: Readable, call: calls.ScanPage) -> Any:

@@ -10,11 +10,20 @@ cdef enum MessageType:
     EXCEPTION = 3
 
 
+cdef struct Argument:
+    int kind  # STOP if it was left out
+    Slice value
+
+
 @cython.final
 cdef class Call:
     cdef readonly bytes name
     cdef int32_t sequence
-    cdef object frame  # a memoryview
+    cdef object frame  # bytes, or a memoryview
     cdef Slice fields  # the struct of arguments, within it
 
     cdef bytes new_message(self, int kind, size_t body_size, size_t sent_apart, uint8_t** body)
+    cdef bytes empty_reply(self)
+
+
+cdef int find_arguments(Slice rest, Argument* found, Py_ssize_t count) except -1 nogil

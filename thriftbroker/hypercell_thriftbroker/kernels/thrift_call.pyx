@@ -25,18 +25,13 @@ cdef enum:
 cdef uint32_t VERSION_1 = 0x80010000U
 
 
-cdef struct Argument:
-    int kind  # STOP if it was left out
-    Slice value
-
-
 @cython.final
 cdef class Call:
     def __cinit__(self, frame):
         cdef Slice rest, name
         cdef int kind
-        self.frame = view_of(frame)
-        rest = slice_of_view(self.frame)
+        self.frame = frame if type(frame) is bytes else view_of(frame)
+        rest = slice_of(frame) if type(frame) is bytes else slice_of_view(self.frame)
         if rest.size and rest.data[0] & 0x80:
             kind = <uint32_t>take_i32(&rest) ^ VERSION_1
             take_string(&rest, &name)
@@ -61,14 +56,14 @@ cdef class Call:
             raise TypeError("too many parameters")
         with nogil:
             find_arguments(self.fields, found, count)
-        values = []
+        values, view = [], view_of(self.frame)
         for index in range(count):
             kind, value, decode = <tuple?>parameters[index]
             if found[index].kind == kind and decode is None:
                 value = scalar(found[index])
             elif found[index].kind == kind:
-                start = found[index].value.data - slice_of_view(self.frame).data
-                value = decode(self.frame[start : start + found[index].value.size])
+                start = found[index].value.data - slice_of_view(view).data
+                value = decode(view[start : start + found[index].value.size])
             elif found[index].kind != STOP and decode is not None:
                 # Thrift would use the default, and so silently drop the cells of a write.
                 raise HypercellError(Code.INVALID_ARGUMENT, f"argument {index + 1} does not have the type in the IDL")
@@ -82,6 +77,13 @@ cdef class Call:
         cdef uint8_t* body
         message = self.new_message(EXCEPTION if exception else REPLY, encoded.size, 0, &body)
         copy_to(body, encoded)
+        return message
+
+    cdef bytes empty_reply(self):
+        """Return the frame that answers a method which has no result."""
+        cdef uint8_t* body
+        message = self.new_message(REPLY, 1, 0, &body)
+        body[0] = STOP
         return message
 
     cdef bytes new_message(self, int kind, size_t body_size, size_t sent_apart, uint8_t** body):

@@ -50,7 +50,7 @@ cdef struct Write:
 cdef class SentCells:
     """The cells argument of a call, still encoded."""
 
-    cdef Form form
+    cdef readonly Form form
     cdef object encoded  # a memoryview
     cdef readonly bint asks_for_flush  # known once they are packed
     cdef readonly bytes skipped_family  # likewise: one that was unknown, or None
@@ -83,6 +83,15 @@ cdef class SentCells:
         """Release the frame, once the cells will not be packed again."""
         if slice_of_view(self.encoded).size >= LARGE_CALL_BYTES:  # a small one may be the default that calls share
             self.encoded = view_of(b"")
+
+
+cdef int pack_argument(Slice encoded, int form, Packer packer) except -1:
+    """`SentCells.pack` for a small call. Which error it raises for bad cells is not defined."""
+    cdef Slice buffer
+    if form != SERIALIZED:
+        return pack_thrift(&encoded, <Form>form, packer, NULL)
+    take_string(&encoded, &buffer)
+    return pack_serialized(buffer, packer, NULL)
 
 
 cdef inline int pack_write(Packer packer, const Write* cell, Slice* unknown) except -1 nogil:

@@ -6,7 +6,7 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy
 
 from hypercell.model.kernels.buffer cimport (
-    Buffer, Slice, copy_to, extend, release, reserve, same, slice_at, slice_of, take_bytes,
+    Buffer, Slice, copy_to, extend, grow, release, reserve, same, slice_at, slice_of, take_bytes,
 )
 from hypercell.model.kernels.cell cimport ADD, PUT, SET, Cell, take_cell
 from hypercell.model.kernels.packing cimport Families
@@ -175,6 +175,23 @@ def cells_frame(Call call not None, encoding, bytes packed, Families families no
     with nogil:
         reply.take_cells(&rest, families.names)
     return reply.frame(call)
+
+
+cdef bytes small_cells_frame(Call call, encoding, Slice packed, Families families):
+    """`cells_frame` in one piece."""
+    cdef CellsReply reply = CellsReply.__new__(CellsReply, encoding, <int>ALL)
+    grow(&reply.encoded, 2 * packed.size + MAX_REPLY_OVERHEAD_BYTES)
+    reply.take_cells(&packed, families.names)
+    head, rest = reply.frame(call)
+    return head + rest
+
+
+cdef bytes value_frame(Call call, Slice value):
+    """Return the answer to a call whose result is a string."""
+    cdef uint8_t* out
+    message = call.new_message(REPLY, 8 + value.size, 0, &out)
+    put_byte(put_string(put_field(out, STRING, 0), value), STOP)
+    return message
 
 
 cdef int too_large() except -1 with gil:

@@ -1,0 +1,5 @@
+from hypercell.model.kernels.buffer cimport Slice
+from hypercell.model.kernels.packing cimport Packer
+
+
+cdef int pack_argument(Slice encoded, int form, Packer packer) except -1
