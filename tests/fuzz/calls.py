@@ -11,8 +11,9 @@ from hypercell.model.cells import Flag
 from hypercell.model.kernels.packing import Packer
 from hypercell.model.release import RELEASE
 from hypercell.rpc import channel, server
-from hypercell.rpc.codec import frame, request_decoder
+from hypercell.rpc.codec import request_decoder
 from hypercell.rpc.handshake import greeting
+from hypercell.rpc.kernels.message import frame
 from hypercell_idl import dfsbroker, master, rangeserver
 from hypercell_idl.rangeserver import (
     Compaction,

@@ -14,8 +14,8 @@ from hypercell.model.errors import Code
 from hypercell.model.release import RELEASE, series_of
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
-from hypercell.rpc.codec import frame
 from hypercell.rpc.handshake import ReleaseMismatch, greeting
+from hypercell.rpc.kernels.message import frame
 from hypercell.rpc.server import RpcServer
 from hypercell.storage.dfs import DfsClient
 from hypercell_dfsbroker.local.backend import LocalBackend
