@@ -64,7 +64,7 @@ cdef class Shortcut:
         for index, (wire_type, default, _) in enumerate(method.parameters):
             self.wire_types[index], self.form = wire_type, getattr(default, "form", 0)
 
-    cdef bint find_arguments(self, Call call, Argument* found) except -1:
+    cdef bint has_arguments(self, Call call, Argument* found) except -1:
         """Check the whole message. Return whether it has every argument, with the type in the IDL."""
         cdef int index
         find_arguments(call.fields, found, self.count)
@@ -104,7 +104,7 @@ cdef class FastPath(FrameSplitter):
         try:
             call = Call.__new__(Call, body)
             self.shortcut = self._batches.shortcuts.get(call.name)
-            if self.shortcut is None or not self.shortcut.find_arguments(call, arguments):
+            if self.shortcut is None or not self.shortcut.has_arguments(call, arguments):
                 return False
             if (namespace := self._namespaces.get(take_i64(&arguments[0].value))) is None:
                 return False
