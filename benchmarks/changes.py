@@ -12,19 +12,33 @@ from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import uvloop
 
 import hypercell
 from benchmarks.common import check, cpu_seconds, scratch_cluster
+from hypercell.cql.native.runner import Runner
 from hypercell.model.kernels.packing import Packer
+from hypercell.typed import requests
+from hypercell.typed.kernels.row_layout import RowLayout
+from hypercell.typed.kernels.write_template import WriteTemplate
+from hypercell.typed.requests import Action, Assignment, Change, Marker
 
 REPLICATION = "replication = {'class': 'SimpleStrategy', 'replication_factor': 1}"
 WRITES_PER_SECOND = 1000  # while the delay is measured
 VALUE_BYTES, BATCH_ROWS, BATCHES = 100, 1000, 64
+INSERT = requests.Write(Change.INSERT, (Marker(0),), (), (Assignment(2, Action.SET, Marker(1)),))
+SHAPES = {
+    "cell-rows": (False, False),
+    "typed-rows": (True, False),
+    "cell-batches": (False, True),
+    "typed-batches": (True, True),
+}
 SETUPS = ("no feed", "feed", "feed and consumer")
 
 Write = Callable[[int], Awaitable[int]]  # takes a serial number, and returns how many rows it wrote
+Batches = tuple[Callable[[Any], Awaitable[object]], list[Any]]  # how to write one, and the batches
 
 
 def _consume(directory: Path, name: str, pipe: Connection, timed: int) -> None:
@@ -91,7 +105,7 @@ class Bench:
     async def rate(self, typed: bool, in_batches: bool, setup: str) -> tuple[float, float]:
         """Return rows a second, and the range server's CPU seconds for each. Both include the flush of all of them."""
         await self.create(typed, has_feed=setup != "no feed")
-        write, rows = await (self._batches() if in_batches else self._single_rows(typed)), 0
+        write, rows = await (self._batches(typed) if in_batches else self._single_rows(typed)), 0
         numbers = iter(range(2**62))
 
         async def repeat() -> None:
@@ -128,35 +142,46 @@ class Bench:
 
         return one
 
-    async def _batches(self) -> Write:
+    async def _batches(self, typed: bool) -> Write:
         """They are packed beforehand, so that the range server sets the pace."""
+        write, batches = await (self._typed_batches() if typed else self._cell_batches())
+
+        async def many(number: int) -> int:
+            await write(batches[number % BATCHES])
+            return BATCH_ROWS
+
+        return many
+
+    async def _typed_batches(self) -> Batches:
+        runner = Runner(self._db._connection.client())
+        table = (await runner.schema()).tables["k"]["t"]
+        template = WriteTemplate(RowLayout(table), INSERT)
+        rows = [template.bind([number.to_bytes(8), value]) for number, value in enumerate(self._values)]
+        batches = [b"".join(rows[first : first + BATCH_ROWS]) for first in range(0, len(rows), BATCH_ROWS)]
+        return runner.backend.rows(table).write, batches
+
+    async def _cell_batches(self) -> Batches:
         table = await self._db.table("t")
 
         def fill(first: int, packer: Packer) -> None:
             for number in range(first, first + BATCH_ROWS):
                 packer.add(b"%016d" % (number * 7919 % 10**6), b"f", b"", self._values[number])
 
-        batches = [await table._table.pack(partial(fill, n * BATCH_ROWS)) for n in range(BATCHES)]
-
-        async def many(number: int) -> int:
-            await table._table.write(batches[number % BATCHES])
-            return BATCH_ROWS
-
-        return many
+        return table._table.write, [await table._table.pack(partial(fill, n * BATCH_ROWS)) for n in range(BATCHES)]
 
 
-async def _measure(directory: Path, server: int, seconds: float, runs: int) -> None:
+async def _measure(directory: Path, server: int, seconds: float, runs: int, only: list[str]) -> None:
     async with hypercell.connect_async(dir=directory) as root:
         await root.cql(f"CREATE KEYSPACE k WITH {REPLICATION}")
         bench = Bench(await root.namespace("k"), directory, server, seconds)
-        for kind, typed in [("cell", False), ("typed", True)]:
+        for kind, typed in [("cell", False), ("typed", True)] * (not only):
             delays = await bench.delays(typed)
             p50, p99 = (1000 * statistics.quantiles(delays, n=100)[at] for at in (49, 98))
             print(
                 f"write to consumer, {kind} table, {len(delays)} writes: {p50:.1f} ms median, {p99:.1f} ms at the 99th"
             )
-        for name, *shape in [("cell rows", False, False), ("typed rows", True, False), ("cell batches", False, True)]:
-            results = [[await bench.rate(*shape, setup) for setup in SETUPS] for _ in range(runs)]
+        for name in only or SHAPES:
+            results = [[await bench.rate(*SHAPES[name], setup) for setup in SETUPS] for _ in range(runs)]
             medians = [
                 [*map(statistics.median, zip(*of_setup, strict=True))] for of_setup in zip(*results, strict=True)
             ]
@@ -172,10 +197,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1, help="of each run (default: %(default)s)")
     parser.add_argument("--runs", type=int, default=3, help="whose median is taken (default: %(default)s)")
+    parser.add_argument("--only", choices=SHAPES, action="append", default=[], help="measure just these writers")
     options = parser.parse_args()
     with scratch_cluster("--range-servers", "1") as cluster:
         server = cluster.process("rs1")["pid"]
-        uvloop.run(_measure(cluster.dir, server, options.seconds, options.runs))
+        uvloop.run(_measure(cluster.dir, server, options.seconds, options.runs, options.only))
 
 
 if __name__ == "__main__":

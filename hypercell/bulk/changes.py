@@ -5,6 +5,7 @@ docs/changes.md says what each field means.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hypercell.bulk.kernels.cell_changes import cell_change_rows
 from hypercell.bulk.kernels.change_fields import split_fields
 from hypercell.bulk.kernels.row_changes import RowChanges
-from hypercell.client.feed import Delivery, Place, Position, Stretch
+from hypercell.client.feed import Delivery, Position, Stretch
 from hypercell.model.cursor import Cursor
 from hypercell.model.data_types import BIGINT, BLOB, BOOLEAN, TEXT, DataType, Kind, list_of, user_type
 from hypercell.model.limits import MIB
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 RECORDS_BYTES = 4 * MIB  # at a time; a typed change has a field for each column, so it can be far larger than its cells
 CACHED_TABLES = 64
+PLACE = struct.Struct("3q")  # as the kernels pack a `Place`; a consumer of Arrow batches needs no object for each
 
 Fields = dict[str, DataType]
 
@@ -41,7 +43,7 @@ class Records(NamedTuple):
     table: TypedTable | None
     rows: bytes
     stretch: Stretch
-    places: list[Place]  # after each
+    places: bytes  # the `PLACE` after each
     cursor: Cursor  # after the last; it may lie further on than that one's place
 
     @property
@@ -50,7 +52,8 @@ class Records(NamedTuple):
 
     def positions(self) -> list[Position | Cursor]:
         """Return what stands for the cursor after each change. Its `str` is that cursor."""
-        return [*(Position(self.stretch, place) for place in self.places[:-1]), self.cursor]
+        places = PLACE.iter_unpack(self.places[: -PLACE.size])
+        return [*(Position(self.stretch, place) for place in places), self.cursor]
 
     def split(self) -> list[list[bytes | None]]:
         return split_fields(self.rows, len(self.fields))
@@ -58,7 +61,7 @@ class Records(NamedTuple):
     def to_arrow(self) -> pa.RecordBatch:
         from hypercell.bulk.typed.arrow_rows import ArrowColumns  # pyarrow is slow to import
 
-        return ArrowColumns([*self.fields], [*self.fields.values()]).decode((self.rows, len(self.places)))
+        return ArrowColumns([*self.fields], [*self.fields.values()]).decode((self.rows, len(self.places) // PLACE.size))
 
 
 def records_of(delivery: Delivery) -> Iterator[Records]:
@@ -72,7 +75,7 @@ def records_of(delivery: Delivery) -> Iterator[Records]:
     while not changes.finished:
         rows, places = changes.take(RECORDS_BYTES)
         if places:
-            cursor = stretch.after if changes.finished else stretch.cursor_at(places[-1])
+            cursor = stretch.after if changes.finished else stretch.cursor_at(PLACE.unpack(places[-PLACE.size :]))
             yield Records(table, rows, stretch, places, cursor)
 
 

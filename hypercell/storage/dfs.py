@@ -150,7 +150,7 @@ class _Writer:
         self._path = path
         self._channel: Channel | None = client._new_channel()
 
-    async def append(self, data: bytes) -> None:
+    async def append(self, data: bytes | memoryview) -> None:
         await self.send(idl.AppendFile(memoryview(data)))
 
     async def finish(self) -> None:

@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 2**40
 
 
 class FileWriter(Protocol):
-    async def append(self, data: bytes) -> None: ...
+    async def append(self, data: bytes | memoryview) -> None: ...
 
     async def finish(self) -> None:
         """Make the file and its name durable. Until then, a crash may leave any part of it."""

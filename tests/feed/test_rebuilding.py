@@ -18,9 +18,9 @@ from hypercell.api.table import AsyncTable
 from hypercell.model.errors import HypercellError
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Compaction
-from hypercell_rangeserver.changes import writer
+from hypercell_rangeserver.changes import buffer, format
 from hypercell_rangeserver.engine import present_cells
-from hypercell_rangeserver.lifecycle import change_files, change_record
+from hypercell_rangeserver.lifecycle import change_files
 from tests.cql.samples import USER_TYPES
 from tests.feed.mirrors import CellMirror, FeedOf, RowMirror
 from tests.support.histories import ROWS, random_check, random_schema, random_writes
@@ -189,8 +189,8 @@ async def test_consumers_rebuild_both_kinds_of_table(name, seed, monkeypatch):
     monkeypatch.setattr(change_files, "MAX_FILES", 3)
     monkeypatch.setattr(change_files, "MERGED_FILES", 2)
     monkeypatch.setattr(present_cells, "BLOCK_BYTES", rng.choice([1, 10**5]))
-    for module in (writer, change_record):
-        monkeypatch.setattr(module, "BLOCK_BYTES", rng.choice([1, 500, 10**6]))
+    monkeypatch.setattr(format, "BLOCK_BYTES", rng.choice([1, 500, 10**6]))
+    monkeypatch.setattr(buffer, "PLAIN_BYTES", rng.choice([0, 1000]))
     first = 2 * ([*DEFINITIONS].index(name) + seed) % len(POINTS)  # so that each seed has every point
     async with TypedCluster(
         servers=2, seed=seed, range_split_size=7000, scan_page_size=rng.choice([100, 10**6])

@@ -14,7 +14,7 @@ from hypercell.model.cells import Cells
 from hypercell.model.errors import Code
 from hypercell.model.ranges import CHANGE_FILE, STORES, ChangeFile
 from hypercell_idl.rangeserver import Compaction, Durability
-from hypercell_rangeserver.changes import format
+from hypercell_rangeserver.changes import buffer, format
 from hypercell_rangeserver.lifecycle import change_files
 from tests.faults.test_clocks import YEAR, accept
 from tests.support.held_log import appends_held, in_order
@@ -61,6 +61,37 @@ async def test_changes_come_from_files_and_then_from_memory_and_outlast_a_crash(
         await cluster.crash_and_restart()
         assert (await read(table, cursor))[0] == [3, 4]
         assert cluster["rs1"].server.host.engine.memory.cells == 0
+
+
+async def test_older_changes_are_compressed_in_memory_and_are_read_and_flushed_all_the_same(monkeypatch):
+    monkeypatch.setattr(format, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(buffer, "PLAIN_BYTES", 2000)
+    monkeypatch.setattr(buffer, "SLAB_OVERHEAD_BYTES", 0)
+    async with LocalCluster() as cluster:
+        table, cursors = await cluster.create(KEEPING), []
+        [range_] = cluster.ranges()
+
+        async def write_forty(first):
+            for number in range(first, first + 40):
+                await put(table, (b"row" * 200, b"f", b"", b"%d" % number))
+                cursors.append((await bounds_of(table._locator))[1])
+            await until(lambda: not range_.changes._is_encoding)
+
+        async def check_cursors():
+            for number in range(0, len(cursors), 7):
+                assert (await read(table, cursors[number]))[0] == [*range(number + 1, len(cursors))]
+
+        await write_forty(0)
+        assert range_.changes.memory < 40 * 600 / 2
+        cluster.fs.fail_next_sync(f"{STORES}/")
+        with fails_with(Code.STORAGE_FAILED):
+            await table.compact(Compaction.MINOR)
+        await write_forty(40)
+        await check_cursors()
+        await table.compact(Compaction.MINOR)
+        assert range_.host.engine.memory.cells == 0
+        await cluster.crash_and_restart()
+        await check_cursors()
 
 
 async def test_a_follower_gets_each_write_once_and_in_order_through_splits_and_moves():

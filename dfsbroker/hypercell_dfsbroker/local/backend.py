@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import closing, suppress
 from functools import partial
 
+from hypercell.model.ranges import CHANGE_FILE
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.local import steps
@@ -69,16 +70,22 @@ class _NewFile(NewFile):
         self.path = path
         self._file = steps.create(disk, path)
         self._size = 0
+        # A consumer that keeps up never reads a change file, so its pages should not push out those of cell stores.
+        self._is_read_soon = not path.endswith(CHANGE_FILE)
 
     def append(self, data: memoryview) -> None:
         with self._still_open(), steps.reporting(self.path):
             steps.write_all(self._file, self._size, data)
             self._file.start_writing(self._size, len(data))  # or the final sync would delay the log's syncs
+            if not self._is_read_soon:
+                self._file.forget(self._size)  # as much as has reached the disk
             self._size += len(data)
 
     def finish(self) -> None:
         with self._still_open(), steps.reporting(self.path):
             self._file.sync()
+            if not self._is_read_soon:
+                self._file.forget(self._size)
             steps.sync_name(self._disk, self.path)
             self._file.size()  # fails if the file was deleted meanwhile
         self.close()

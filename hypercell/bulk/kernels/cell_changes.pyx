@@ -2,8 +2,10 @@
 
 from libc.stdint cimport INT64_MAX, int64_t
 
-from hypercell.bulk.kernels.change_fields cimport begin_field, end_field, put_bigint, put_field, put_null
-from hypercell.model.kernels.buffer cimport Buffer, Slice, append, load64, release, slice_at, slice_of, take_bytes
+from hypercell.bulk.kernels.change_fields cimport begin_field, end_field, put_bigint, put_field, put_null, put_place
+from hypercell.model.kernels.buffer cimport (
+    Buffer, Slice, append, load64, release, reserve, slice_at, slice_of, take_bytes,
+)
 from hypercell.model.kernels.cell cimport (
     ADD, BY_REVISION, DELETE_CELL, DELETE_FAMILY, DELETE_ROW, DELETE_VERSION, PUT, SET, Cell, take_cell,
 )
@@ -23,32 +25,37 @@ cdef dict KINDS = {
     SET: b"set",
     PUT: b"put",
 }
+cdef Slice[256] kinds  # by operation; empty for one that is no change
+for operation, kind in KINDS.items():
+    kinds[operation] = slice_of(kind)
 
 
 def cell_change_rows(bytes cells, Families families not None, bint are_present):
-    """Return the rows, and the place after each (see `Delivery`). The cells of dropped families are left out.
+    """Return the rows, and the packed place after each. The cells of dropped families are left out.
 
     With `are_present`, the cells are from a scan, and get no revision.
     """
     cdef Slice rest = slice_of(cells)
-    cdef Buffer out = Buffer(NULL, 0, 0, NULL)
+    cdef Buffer out = Buffer(NULL, 0, 0, NULL), places = out
     cdef size_t count = 0
-    cdef list places = []
     cdef Cell cell
     try:
+        reserve(&out, rest.size + rest.size // 4 + 1)
         while take_cell(&rest, &cell):
             count += 1
-            if cell.op in KINDS and (families.live[cell.family] or cell.op == DELETE_ROW or cell.op == DELETE_ROWS):
+            is_of_rows = cell.op == DELETE_ROW or cell.op == DELETE_ROWS
+            if kinds[cell.op].size and (is_of_rows or families.live[cell.family]):
                 put_change(&out, &cell, families, are_present)
-                places.append((count, cell.revision, 0))
-        return take_bytes(&out), places
+                put_place(&places, count, cell.revision, 0)
+        return take_bytes(&out), take_bytes(&places)
     finally:
+        release(&places)
         release(&out)
 
 
 cdef int put_change(Buffer* out, const Cell* cell, Families families, bint is_present) except -1:
     cdef bint is_total = cell.op == PUT and families.orders[cell.family] == BY_REVISION
-    put_field(out, slice_of(KINDS[SET if is_total else cell.op]))
+    put_field(out, kinds[SET if is_total else cell.op])
     put_field(out, cell.row)
     put_column(out, cell, families)
     if cell.op == PUT:

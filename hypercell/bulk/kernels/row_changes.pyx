@@ -8,7 +8,7 @@ cells still falls between two changes after an ALTER.
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from hypercell.bulk.kernels.change_fields cimport begin_field, end_field, put_bigint, put_field, put_null
+from hypercell.bulk.kernels.change_fields cimport begin_field, end_field, put_bigint, put_field, put_null, put_place
 from hypercell.model.kernels.buffer cimport (
     Buffer, Slice, append, bytes_of, contents, extend, release, same, slice_at, slice_of, take_bytes,
 )
@@ -39,7 +39,7 @@ cdef class RowChanges:
     cdef bint are_present
     cdef dict by_id
     cdef list columns, multi_cell, lists  # the ids of the columns outside the key, and of those two kinds among them
-    cdef Buffer out, scratch
+    cdef Buffer out, places, scratch
     cdef size_t count  # of the cells that are done
     cdef int64_t revision
     cdef size_t taken  # those of them that have this revision
@@ -65,6 +65,7 @@ cdef class RowChanges:
 
     def __dealloc__(self):
         release(&self.out)
+        release(&self.places)
         release(&self.scratch)
 
     @property
@@ -72,8 +73,7 @@ cdef class RowChanges:
         return not self.rest.size
 
     def take(self, size_t most_bytes):
-        """Return about this many bytes of rows, and the place after each (see `Delivery`)."""
-        cdef list places = []
+        """Return about this many bytes of rows, and the packed place after each."""
         cdef Slice following
         cdef Cell cell
         while self.out.size < most_bytes and take_cell(&self.rest, &cell):
@@ -89,8 +89,8 @@ cdef class RowChanges:
             if self.kind is not None:
                 self.put_change()
                 is_inside = self.rest.size and cell.revision == self.revision
-                places.append((self.count, self.revision, self.taken if is_inside else 0))
-        return take_bytes(&self.out), places
+                put_place(&self.places, self.count, self.revision, self.taken if is_inside else 0)
+        return take_bytes(&self.out), take_bytes(&self.places)
 
     cdef void note(self, const Cell* cell) noexcept:
         self.count += 1

@@ -1,7 +1,8 @@
 """The bytes of a change file. Integers are little-endian, and checksums are XXH3-64.
 
     file      block ... | entry of each block ... | trailer
-    block     packed cells (hypercell/model/kernels/cell.pxd) in revision order, as one LZ4 block
+    block     packed cells (hypercell/model/kernels/cell.pxd) in revision order: as they are if the entry has
+              the same size twice, and otherwise as one LZ4 block, which is smaller
     entry     i64 last revision | u64 size | u64 size of its cells | u64 checksum of the block
     trailer   "HCCF" | u32 version | u64 checksum of the entries and of the two fields before this
 
@@ -14,15 +15,15 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-import lz4.block
 from xxhash import xxh3_64_intdigest as checksum
 
 from hypercell.model.errors import Corrupt, require_version
-from hypercell.model.limits import MAX_BATCH_BYTES
+from hypercell.model.limits import MAX_BATCH_BYTES, MIB
+from hypercell_rangeserver.changes.kernels import blocks as codec
 
 VERSION = 1
 MAGIC = b"HCCF"
-ACCELERATION = 32  # LZ4's; every write is compressed once more for this file, so speed counts for more than size
+BLOCK_BYTES = MIB  # of cells; a block ends with the log entry that reaches this
 
 _ENTRY = struct.Struct("<qQQQ")
 _VERSION = struct.Struct("<4sI")
@@ -38,19 +39,44 @@ class Block(NamedTuple):
     checksum: int
 
 
-def encode_block(cells: bytes, offset: int, last_revision: int) -> tuple[bytes, Block]:
-    data: bytes = lz4.block.compress(cells, mode="fast", acceleration=ACCELERATION, store_size=False)
-    return data, Block(offset, last_revision, len(data), len(cells), checksum(data))
+class Entries(NamedTuple):
+    """The cells of whole log entries, which end at or before `last_revision`."""
+
+    cells: list[bytes]
+    last_revision: int
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.cells))
+
+    def encoded(self, room: memoryview) -> Encoded:
+        """`room` has their size, and the block goes at its start."""
+        data = room[: codec.encode_into(self.cells, room)]
+        return Encoded(data, self.last_revision, len(room), checksum(data))
+
+
+class Encoded(NamedTuple):
+    """A block that has no place in a file yet."""
+
+    data: memoryview
+    last_revision: int
+    cell_bytes: int
+    checksum: int
+
+    def at(self, offset: int) -> Block:
+        return Block(offset, self.last_revision, len(self.data), self.cell_bytes, self.checksum)
+
+    def decoded(self) -> bytes:
+        return codec.decode(self.data, self.cell_bytes)
 
 
 def decode_block(path: str, block: Block, data: bytes) -> bytes:
     if len(data) != block.size or checksum(data) != block.checksum:
         raise damage(path, f"the block at byte {block.offset} fails its checksum")
     try:
-        cells: bytes = lz4.block.decompress(data, uncompressed_size=block.cell_bytes)
-    except lz4.block.LZ4BlockError as error:
+        return codec.decode(data, block.cell_bytes)
+    except ValueError as error:
         raise damage(path, f"the block at byte {block.offset} is not valid: {error}") from error
-    return cells
 
 
 def encode_index(blocks: list[Block]) -> bytes:

@@ -8,9 +8,9 @@ from hypercell.model.limits import MIB
 from hypercell.model.ranges import ChangeFile
 from hypercell.storage.interface import FileWriter
 from hypercell_rangeserver.changes import format
-from hypercell_rangeserver.changes.format import Block
+from hypercell_rangeserver.changes.format import Block, Encoded, Entries
 
-BLOCK_BYTES = MIB  # of cells; a block ends with the log entry that reaches this
+APPEND_BYTES = 2 * MIB  # an append blocks the event loop while it is copied
 
 
 class ChangeFileWriter:
@@ -23,12 +23,16 @@ class ChangeFileWriter:
         self._entry_bytes = 0
         self._last_revision = 0
 
-    async def add(self, entries: list[bytes], last_revision: int) -> None:
-        """Add the cells of whole log entries, which end at or before `last_revision`. They go into one block."""
-        self._entries += entries
-        self._entry_bytes += sum(map(len, entries))
-        self._last_revision = last_revision
-        if self._entry_bytes >= BLOCK_BYTES:
+    async def add(self, run: Entries | Encoded) -> None:
+        """The cells of a run all go into one block."""
+        if isinstance(run, Encoded):
+            await self._end_block()
+            await self._append(run)
+        else:
+            self._entries += run.cells
+            self._entry_bytes += run.size
+        self._last_revision = run.last_revision
+        if self._entry_bytes >= format.BLOCK_BYTES:
             await self._end_block()
 
     async def finish(self) -> ChangeFile:
@@ -40,12 +44,14 @@ class ChangeFileWriter:
 
     async def _end_block(self) -> None:
         if self._entry_bytes:
-            data, block = await asyncio.to_thread(self._encode)
-            for start in range(0, len(data), 2 * BLOCK_BYTES):  # an append blocks the event loop while it is copied
-                await self._file.append(data[start : start + 2 * BLOCK_BYTES])
-            self._blocks.append(block)
-            self._size += len(data)
+            await self._append(await asyncio.to_thread(self._encode))
         self._entries, self._entry_bytes = [], 0
 
-    def _encode(self) -> tuple[bytes, Block]:
-        return format.encode_block(b"".join(self._entries), self._size, self._last_revision)
+    def _encode(self) -> Encoded:
+        return Entries(self._entries, self._last_revision).encoded(memoryview(bytearray(self._entry_bytes)))
+
+    async def _append(self, block: Encoded) -> None:
+        for start in range(0, len(block.data), APPEND_BYTES):
+            await self._file.append(block.data[start : start + APPEND_BYTES])
+        self._blocks.append(block.at(self._size))
+        self._size += len(block.data)

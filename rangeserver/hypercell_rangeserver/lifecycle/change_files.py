@@ -16,6 +16,7 @@ from hypercell.model.scanspec import MAX_TIME
 from hypercell.model.units import SECOND
 from hypercell.runtime.tasks import dismiss
 from hypercell.storage.interface import Storage
+from hypercell_rangeserver.changes.format import Encoded, Entries
 from hypercell_rangeserver.changes.writer import ChangeFileWriter
 from hypercell_rangeserver.lifecycle.range import Range
 
@@ -24,7 +25,7 @@ MERGED_FILES = 8  # at a time
 # A file outlives the retention by 1 / this of it. So a consumer that starts at the oldest change has time to read it.
 GRACE_DIVISOR = 8
 
-Runs = AsyncIterator[tuple[list[bytes], int]]  # the cells of whole log entries, and the revision that they reach
+Runs = AsyncIterator[Entries | Encoded]
 
 
 @asynccontextmanager
@@ -93,8 +94,9 @@ async def _merge(range: Range, inputs: Sequence[ChangeFile]) -> None:
         for file in inputs:
             for block in await reader.blocks(file):
                 tree.require_open()
-                yield [select_changes(await reader.cells(file, block), tree.start, tree.end, 0)], block.last_revision
-            yield [], file.last_revision
+                cells = select_changes(await reader.cells(file, block), tree.start, tree.end, 0)
+                yield Entries([cells], block.last_revision)
+            yield Entries([], file.last_revision)
 
     def with_merged(record: RangeRecord) -> RangeRecord:
         files = record.change_files
@@ -134,8 +136,8 @@ async def _new_file(range: Range, runs: Runs) -> AsyncIterator[asyncio.Task[Chan
 async def _write(storage: Storage, path: str, runs: Runs) -> ChangeFile:
     writer = ChangeFileWriter(path, output := await storage.create(path))
     try:
-        async for entries, last_revision in runs:
-            await writer.add(entries, last_revision)
+        async for run in runs:
+            await writer.add(run)
         return await writer.finish()
     except Exception:
         await output.abort()

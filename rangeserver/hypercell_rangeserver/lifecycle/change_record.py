@@ -8,7 +8,7 @@ After a crash, the replay of the log puts them there again.
 from __future__ import annotations
 
 import asyncio
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
@@ -17,12 +17,11 @@ from hypercell.model.kernels.changes import select_changes
 from hypercell.model.ranges import ChangeFile, Feed
 from hypercell.model.scanspec import MAX_TIME
 from hypercell.runtime.budget import Claim
+from hypercell_rangeserver.changes.buffer import ChangeBuffer
+from hypercell_rangeserver.changes.format import Encoded, Entries
 from hypercell_rangeserver.changes.reader import ChangeFileReader
-from hypercell_rangeserver.changes.writer import BLOCK_BYTES
 from hypercell_rangeserver.engine.tree import LsmTree
 from hypercell_rangeserver.log.format import Entry
-
-ENTRY_OVERHEAD_BYTES = 128  # Python's objects, for each entry in memory
 
 _last_revision = attrgetter("last_revision")
 
@@ -39,9 +38,9 @@ class ChangeRecord:
         self.unsynced: list[Entry] = []  # those in the log's commit that is under way
         self._files = files
         self._committing = committing
-        self._entries: list[bytes] = []  # the cells of each
-        self._revisions: list[int] = []  # the last of each entry
-        self._offsets = [0]  # a running total of their bytes, before each entry and after the last
+        self._buffers: list[ChangeBuffer] = []  # oldest first; none is empty
+        self._growing: ChangeBuffer | None = None  # the last, unless it is frozen
+        self._is_encoding = False
         self._next_change: asyncio.Future[None] | None = None
         tree.on_close.append(self._close)
 
@@ -54,11 +53,11 @@ class ChangeRecord:
     @property
     def durable(self) -> int:
         """The revision of the last change that was synced. Every later write, on any server, gets a greater one."""
-        return self._revisions[-1] if self._revisions else self._tree.record.flushed_revision
+        return self._buffers[-1].last_revision if self._buffers else self._tree.record.flushed_revision
 
     @property
     def memory(self) -> int:
-        return self._offsets[-1] - self._offsets[0] + ENTRY_OVERHEAD_BYTES * len(self._entries)
+        return sum(buffer.memory for buffer in self._buffers) if self._buffers else 0
 
     def follow_views(self) -> None:
         """Call after a commit that may have added or dropped views, discarded changes, or restamped the range.
@@ -70,11 +69,17 @@ class ChangeRecord:
 
     def add(self, entry: Entry) -> None:
         """Call once the entry is synced, in the order of the log."""
-        if entry.cells and not self._tree.closed:
-            self._entries.append(entry.cells)
-            self._revisions.append(entry.last_revision)
-            self._offsets.append(self._offsets[-1] + len(entry.cells))
-            self._tree.engine.memory.charge(cells=len(entry.cells) + ENTRY_OVERHEAD_BYTES)
+        if not entry.cells or self._tree.closed:
+            return
+        if (buffer := self._growing) is None:
+            self._buffers.append(buffer := ChangeBuffer())
+            self._growing = buffer
+        before = buffer.memory
+        buffer.add(entry.cells, entry.last_revision)
+        self._tree.engine.memory.charge(cells=buffer.memory - before)
+        if buffer.has_block_to_encode and not self._is_encoding and self._tree.layout.schema.change_retention:
+            self._is_encoding = True
+            self._tree.engine.tasks.spawn(self._encode())
 
     def add_synced(self) -> None:
         """Call before any write of the log's commit is acknowledged, so that the listeners hear of them all first."""
@@ -83,10 +88,14 @@ class ChangeRecord:
             self.add(entry)
         self.wake_readers()
 
+    def freeze(self) -> None:
+        """Call when a flush freezes the cell caches, so that no block has changes from both before and after that."""
+        self._growing = None
+
     def forget_through(self, revision: int) -> None:
         """Call once a flush up to this revision is committed."""
-        count, before = bisect_right(self._revisions, revision), self.memory
-        del self._entries[:count], self._revisions[:count], self._offsets[:count]
+        before = self.memory
+        del self._buffers[: bisect_right(self._buffers, revision, key=_last_revision)]
         self._tree.engine.memory.charge(cells=self.memory - before)
 
     def next_change(self) -> asyncio.Future[None]:
@@ -101,17 +110,22 @@ class ChangeRecord:
         for listener in [*self.listeners]:
             listener()
 
-    def is_small_after(self, revision: int, most_bytes: int) -> bool:
-        """Whether all the changes after a revision are in memory, and take no more than this."""
-        size = self._offsets[-1] - self._offsets[bisect_right(self._revisions, revision)]
-        return size <= most_bytes and revision >= self.feed.since and self._file_after(revision) is None
+    def few_after(self, revision: int, most_bytes: int) -> bytes | None:
+        """Return all the changes after a revision, if they are at hand in memory and take no more than this."""
+        if revision < self.feed.since or self._file_after(revision):
+            return None
+        entries: list[bytes] = []
+        for buffer in self._buffers:
+            if (more := buffer.plain_after(revision, most_bytes)) is None:
+                return None
+            entries += more
+            most_bytes -= sum(map(len, more))
+        return b"".join(entries)
 
-    def unflushed(self, after: int = 0, until: int = MAX_TIME) -> Iterator[tuple[list[bytes], int]]:
-        """Yield the entries in memory, a block's worth at a time, with the last revision of each such run."""
-        while (first := bisect_right(self._revisions, after)) < (most := bisect_right(self._revisions, until)):
-            end = bisect_left(self._offsets, self._offsets[first] + BLOCK_BYTES, first + 1, most)
-            after = self._revisions[end - 1]
-            yield self._entries[first:end], after
+    def unflushed(self, after: int, until: int = MAX_TIME) -> Iterator[Entries | Encoded]:
+        """Yield the changes in memory, a block's worth at a time. `until` is a revision at which they were frozen."""
+        for buffer in self._buffers[: bisect_right(self._buffers, until, key=_last_revision)]:
+            yield from buffer.runs_after(after)
 
     async def read(self, start: bytes, end: bytes, after: int) -> tuple[bytes, int]:
         """Return the next changes to the rows in (start, end], and the revision up to which they are complete.
@@ -122,10 +136,27 @@ class ChangeRecord:
             raise HypercellError(Code.CURSOR_EXPIRED, "the table no longer has the changes that follow this cursor")
         if file := self._file_after(after):
             cells, through = await self._read_file(file, after)
+        elif (run := next(self.unflushed(after), None)) is None:
+            cells, through = b"", max(after, self.durable)
+        elif isinstance(run, Entries):
+            cells, through = b"".join(run.cells), run.last_revision
         else:
-            entries, through = next(self.unflushed(after), (list[bytes](), max(after, self.durable)))
-            cells = b"".join(entries)
+            with Claim(self._tree.engine.memory.pages) as claim:
+                await claim.hold(run.cell_bytes)
+                cells, through = await asyncio.to_thread(run.decoded), run.last_revision
         return select_changes(cells, start, end, after), through
+
+    async def _encode(self) -> None:
+        try:
+            while (buffer := self._growing) and buffer.has_block_to_encode:
+                entries, room = buffer.next_to_encode()
+                block = await asyncio.to_thread(entries.encoded, room)
+                if buffer is self._growing:
+                    before = buffer.memory
+                    buffer.add_block(block)
+                    self._tree.engine.memory.charge(cells=buffer.memory - before)
+        finally:
+            self._is_encoding = False
 
     def _file_after(self, revision: int) -> ChangeFile | None:
         files = self.feed.files
@@ -148,5 +179,6 @@ class ChangeRecord:
             raise
 
     def _close(self) -> None:
+        self.freeze()
         self.forget_through(MAX_TIME)
         self.wake_readers()

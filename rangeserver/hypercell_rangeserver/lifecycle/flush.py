@@ -39,6 +39,7 @@ async def flush_locked(range: Range) -> None:
     async with host.log.between_commits:
         range.tree.require_open()
         caches, now = range.tree.freeze(), range.pending.now()
+        range.changes.freeze()
         retries = range.retries.snapshot(int(RETRY_MEMORY_FACTOR * host.settings.request_timeout * SECOND))
     stretches, last = _between_pins(range, caches), caches[-1].last_revision
     added: dict[str, list[StoreFile]] = {}

@@ -38,7 +38,7 @@ async def read_changes(range: Range, call: ReadChanges) -> ChangePage:
         await asyncio.wait([changes.next_change()], timeout=min(call.wait, MAX_WAIT_SECONDS))
         require_answerable(range, call.generation)
     durable = changes.durable
-    if call.wait > 0 and not changes.is_small_after(call.after, WAITED_PAGE_BYTES):
+    if call.wait > 0 and changes.few_after(call.after, WAITED_PAGE_BYTES) is None:
         return ChangePage(b"", call.after, durable)
     cells, through = await changes.read(call.start, call.end, _past_merge(range, call))
     tree.load += bool(cells)

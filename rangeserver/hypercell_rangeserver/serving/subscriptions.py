@@ -60,17 +60,18 @@ class _Subscription:
         range, changes = self._range, self._range.changes
         try:
             require_answerable(range, self._generation)
-            is_small = changes.is_small_after(self._through, WAITED_PAGE_BYTES)
+            is_due = self._calls and (even_if_empty or changes.durable > self._through)
+            cells = changes.few_after(self._through, WAITED_PAGE_BYTES) if is_due else None
         except HypercellError as error:
             self._end()
             for reply, _ in self._calls:
                 reply.set_exception(error)
             return
-        if self._calls and (even_if_empty or changes.durable > self._through):
+        if is_due:
             reply, arrived = self._calls.popleft()
-            after, self._through = self._through if is_small else changes.durable, changes.durable
-            cells = b"".join(each for entries, _ in changes.unflushed(after) for each in entries)
-            reply.set_result(NewChanges(after, cells, self._through, range.pending.now(), time.monotonic() - arrived))
+            after, self._through = changes.durable if cells is None else self._through, changes.durable
+            waited = time.monotonic() - arrived
+            reply.set_result(NewChanges(after, cells or b"", self._through, range.pending.now(), waited))
 
     def _end(self) -> None:
         self._timer.cancel()
