@@ -17,7 +17,7 @@ from hypercell.access.table_paths import TablePaths
 from hypercell.catalog.connection import Connection
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.paths import resolve, split_path
-from hypercell.rpc.credentials import SERVICE_NAME, name_of
+from hypercell.rpc.credentials import SERVICE_NAME, gave_password, name_of
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.tasks import Tasks
 from hypercell_idl.access import SERVICE, Need, Right, Scope
@@ -123,8 +123,7 @@ class Gate:
 
 
 def _changes_own_password(user: str, call: Call[Any]) -> bool:
-    gave_password = user != name_of(user)
-    return isinstance(call, AlterRole) and gave_password and call == AlterRole(name_of(user), call.password_hash)
+    return isinstance(call, AlterRole) and gave_password(user) and call == AlterRole(name_of(user), call.password_hash)
 
 
 def _check_paths(need: Need, call: Call[Any], rights: Rights) -> None:

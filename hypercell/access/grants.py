@@ -1,9 +1,11 @@
-"""Who has which right. The catalog keeps it in two nodes:
+"""Who has which right. The catalog keeps it in three nodes:
 
     /rights   {"format": 1, "grants": {NAME: {NAMESPACE: 1 for read, 2 for write or 3 for admin}}}
     /roles    {"format": 1, "roles": {NAME: {"can_login": false, "password_hash": BCRYPT, "member_of": [NAME]}}}
+    /revoked  {"format": 1, "revoked": {NAME: {"serials": [HEX], "older_than": [HEX, UNIX TIME]}}}
 
-The first appears with the first grant. The second exists while there is a role, and omits default values.
+The first appears with the first grant, and the last with the first revoked certificate. The second exists while there
+is a role. Default values are omitted.
 """
 
 from __future__ import annotations
@@ -15,11 +17,10 @@ from typing import NamedTuple
 from hypercell.access.policy import Grant, Policy
 from hypercell.access.rights import Denied, Rights
 from hypercell.catalog.connection import Connection
-from hypercell.catalog.records import RIGHTS, ROLES, decode
+from hypercell.catalog.records import REVOKED, RIGHTS, ROLES, RevokedRecord, decode
 from hypercell.catalog.watching import follow
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import Record
-from hypercell.rpc.credentials import name_of
 from hypercell.runtime.tasks import SharedRun, Tasks, outcome_of
 from hypercell_idl.roles import Granted, Role
 
@@ -40,22 +41,24 @@ class PolicyNodes(NamedTuple):
 
     rights: tuple[bytes, int] | None = None
     roles: tuple[bytes, int] | None = None
+    revoked: tuple[bytes, int] | None = None
 
     def decoded(self) -> Policy:
         return Policy(
             decode(RIGHTS, self.rights[0], RightsRecord).grants if self.rights else {},
             decode(ROLES, self.roles[0], RolesRecord).roles if self.roles else {},
+            decode(REVOKED, self.revoked[0], RevokedRecord).revoked if self.revoked else {},
         )
 
 
 async def read_policy_nodes(catalog: Connection) -> PolicyNodes:
-    """For services. One transaction may change both nodes, so the roles are read before and after the grants."""
+    """For services. One transaction may change both the roles and the grants, so it reads the roles twice."""
     await catalog.sync()
     roles = await catalog.read(ROLES)
     while True:
         before, rights, roles = roles, await catalog.read(RIGHTS), await catalog.read(ROLES)
         if roles == before:
-            return PolicyNodes(rights, roles)
+            return PolicyNodes(rights, roles, await catalog.read(REVOKED))
 
 
 async def read_grants(catalog: Connection) -> list[Grant]:
@@ -84,8 +87,8 @@ class Grants:
         return rights
 
     def is_outdated(self, user: str | None) -> bool:
-        """Whether it logged in with a password that its name no longer has."""
-        return user is not None and user not in (name := name_of(user), self.policy.user_with_password(name))
+        """Whether it gave a password that its name no longer has, or a certificate that is revoked."""
+        return user is not None and bool(self.policy.lapse_of(user))
 
     def admit(self, user: str, check: Callable[[Rights], None], proceed: Callable[[], object]) -> object:
         """Proceed if the cache allows it. Otherwise reload before refusing, so that a new grant applies at once."""
@@ -112,6 +115,7 @@ class Grants:
         catalog, watch = self._catalog, self._changed.set
         await catalog.sync()
         await catalog.children("", watch)  # a node that does not exist cannot be watched
-        if PolicyNodes(*await asyncio.gather(catalog.read(RIGHTS, watch), catalog.read(ROLES, watch))) != self._nodes:
+        watched = await asyncio.gather(*(catalog.read(node, watch) for node in (RIGHTS, ROLES, REVOKED)))
+        if PolicyNodes(*watched) != self._nodes:
             nodes = await read_policy_nodes(catalog)
             self.policy, self._nodes, self._rights = nodes.decoded(), nodes, {}

@@ -1,10 +1,11 @@
-"""The grants and the roles at one moment, and the rights that follow from them.
+"""The grants, the roles and the revoked certificates at one moment, and the rights that follow from them.
 
 A *name* is a role's, or a certificate's. One that has grants but was never created counts as a role that may log in
 and has no password. A *superuser* is a name with `admin` on `/`.
 
-A *user* is what a connection is known as: the name in its certificate, or after a login, the name and a stamp of the
-password. A new password has a new stamp, so the connections that gave the old one lose their rights at every server.
+A *user* is what a connection is known as: a name, and a stamp of the certificate or the password that proved it. A
+gateway passes the whole user on. So when a certificate is revoked or a password is changed, the connections that gave
+it lose their rights at every server.
 """
 
 from __future__ import annotations
@@ -15,9 +16,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from hypercell.access.rights import Rights
-from hypercell.rpc.credentials import ANONYMOUS, name_of, stamped
+from hypercell.rpc.credentials import ANONYMOUS, certificate_of, gave_password, name_of, stamped
 from hypercell_idl.access import Right
-from hypercell_idl.roles import Granted, Role
+from hypercell_idl.roles import CertificateId, Granted, Revoked, Role
 
 
 class Grant(NamedTuple):
@@ -31,6 +32,7 @@ class Policy(NamedTuple):
 
     grants: Granted
     roles: dict[str, Role]
+    revoked: dict[str, Revoked] = {}  # noqa: RUF012 - by name
 
     def names(self) -> list[str]:
         return sorted(self.grants.keys() | self.roles.keys())
@@ -73,11 +75,23 @@ class Policy(NamedTuple):
         name = name_of(user)
         if user == ANONYMOUS:
             return Rights(name, {}, "this connection showed no certificate, and has not logged in")
-        if user != name and user != self.user_with_password(name):
-            return Rights(name, {}, f"the password of {name} was changed, or the role was dropped; log in again")
+        if lapse := self.lapse_of(user):
+            return Rights(name, {}, lapse)
         if not self.role(name).can_login:
             return Rights(name, {}, f"the role {name} may not log in")
         return self.rights_of_role(name)
+
+    def lapse_of(self, user: str) -> str:
+        """Return why the certificate or the password that a user gave no longer counts, or "" if it does."""
+        name, certificate = name_of(user), certificate_of(user)
+        if certificate and self.is_revoked(name, certificate):
+            return f"this certificate of {name} has been revoked; ask for a new one"
+        if gave_password(user) and user != self.user_with_password(name):
+            return f"the password of {name} was changed, or the role was dropped; log in again"
+        return ""
+
+    def is_revoked(self, name: str, certificate: CertificateId) -> bool:
+        return name in self.revoked and self.revoked[name].covers(certificate)
 
     def user_with_password(self, name: str) -> str:
         """Return the user that a connection becomes when it gives this name's present password."""
@@ -98,15 +112,20 @@ class Policy(NamedTuple):
     def with_right(self, name: str, namespace: str, right: Right | None) -> Policy:
         held = {where: other for where, other in self.grants.get(name, {}).items() if where != namespace}
         grants = self.grants | {name: (held | {namespace: right}) if right else held}
-        return Policy({name: held for name, held in grants.items() if held}, self.roles)
+        return self._replace(grants={name: held for name, held in grants.items() if held})
 
     def with_role(self, name: str, role: Role) -> Policy:
-        return Policy(self.grants, self.roles | {name: role})
+        return self._replace(roles=self.roles | {name: role})
+
+    def with_revoked(self, more: dict[str, Revoked]) -> Policy:
+        joined = {name: self.revoked.get(name, Revoked()).joined(each) for name, each in more.items()}
+        return self._replace(revoked=self.revoked | joined)
 
     def without(self, name: str) -> Policy:
+        """Its certificates stay revoked, since the name may be used again."""
         roles = {
             other: replace(role, member_of=tuple(each for each in role.member_of if each != name))
             for other, role in self.roles.items()
             if other != name
         }
-        return Policy({other: held for other, held in self.grants.items() if other != name}, roles)
+        return Policy({other: held for other, held in self.grants.items() if other != name}, roles, self.revoked)

@@ -5,11 +5,11 @@
 The version is decimal. The checksum is the XXH3-128, in hex, of the version's digits and then the JSON. Every later
 version must keep this first line and its checksum, which is how a newer manifest is told from a damaged one. In
 version 1 the checksum is of the JSON alone, and there is no `began`. Before version 3 there are no keyspaces, typed
-tables or roles.
+tables, roles or revoked certificates.
 
 Schemas and ranges are as the catalog has them (hypercell/catalog/records.py), with the paths that their files had in
-the cluster. A grant is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE]. Roles are as in
-hypercell/access/grants.py.
+the cluster. A grant is [USER, 1 for read, 2 for write or 3 for admin, NAMESPACE]. Roles and revocations are as
+in hypercell/access/grants.py.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from hypercell.model.errors import Corrupt, require_version
 from hypercell.model.ranges import STORES, RangeRecord, StoreFile, covers_table
 from hypercell.model.schema import Schema
 from hypercell.model.typed_schema import Keyspace
-from hypercell_idl.roles import Role
+from hypercell_idl.roles import Revoked, Role
 
 VERSION = 3
 
@@ -56,6 +56,7 @@ class Manifest(Struct, frozen=True):
     began: str = ""  # the start time by the local clock, formatted like a backup id
     keyspaces: tuple[Keyspace, ...] = ()
     roles: dict[str, Role] = field(default_factory=dict)
+    revoked: dict[str, Revoked] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

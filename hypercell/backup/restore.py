@@ -28,7 +28,7 @@ from hypercell.model.ranges import store_path
 from hypercell_idl.backup import CloneHold, Contents, HoldImport, ListNames
 from hypercell_idl.keyspaces import RestoreKeyspace
 from hypercell_idl.master import CreateNamespace, SetRight
-from hypercell_idl.roles import RestoreRoles
+from hypercell_idl.roles import RestoreRoles, RevokeCertificates
 
 CREATOR = "restore-0000000000"  # takes the place of the incarnation in a cell store's path
 
@@ -86,6 +86,8 @@ async def _restore(cluster: Cluster, repository: Repository, manifest: Manifest)
 
         holds = await each(manifest.tables, hold)
         await each(files, lambda old: stores.restore_file(files[old], repository, manifest.stores[old]))
+        if manifest.revoked:
+            await cluster.call_master(RevokeCertificates(manifest.revoked))
         if manifest.roles:  # before the grants, of which a role that may not log in must get no use
             await cluster.call_master(RestoreRoles(manifest.roles))
         for user, right, namespace in manifest.grants:  # before the names, while a failed restore can still be rerun

@@ -66,7 +66,7 @@ async def take_backup(cluster: Cluster, repository: Repository, *, take_over: bo
         policy = await read_policy(cluster)  # last, so that a late revocation counts
         grants = tuple(policy.listed())
         manifest = Manifest(
-            owner, names.namespaces, tables, copied, grants, began, (*keyspaces.values(),), policy.roles
+            owner, names.namespaces, tables, copied, grants, began, (*keyspaces.values(),), policy.roles, policy.revoked
         )
         id = await _publish(repository, lock, id, manifest)
     return Taken(id, manifest, set(copied.values()) - set(old.values()))

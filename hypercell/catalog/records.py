@@ -25,6 +25,7 @@
     /parted                      CleanShutdownsRecord (clean_shutdowns.py)
     /rights                      RightsRecord (hypercell/access/grants.py)
     /roles                       RolesRecord (the same), while there is a role
+    /revoked                     RevokedRecord; the first revocation of a certificate makes it
 
 `<table>`, `<range>` and `<snapshot>` are random ids that are never used again. An incarnation is one registration
 of a process: its name and a sequence number, as in `rs1-0000000007`. Numbers start again when the catalog is recovered,
@@ -54,6 +55,7 @@ from hypercell.model.schema import Schema
 from hypercell.model.typed_schema import Keyspace
 from hypercell_idl.processes import ProcessInfo
 from hypercell_idl.rangeserver import ClusterTime
+from hypercell_idl.roles import Revoked
 
 MAX_PLAIN_BYTES = 32 * 1024
 MAX_RECORD_BYTES = 64 * 1024 * 1024  # far more than a node can hold, even compressed
@@ -75,6 +77,7 @@ GARBAGE = "/garbage"
 PARTED = "/parted"
 RIGHTS = "/rights"
 ROLES = "/roles"
+REVOKED = "/revoked"
 SYNCED = "/synced"
 PULSE = "/pulse"
 EDITS = "/edits"
@@ -83,7 +86,7 @@ ABOUT_HYPERSPACE = "/zookeeper/hyperspace"  # outside any chroot: hyperspace mak
 # The nodes that the edit log covers: all except /edits, /recovery, and /gateways and /processes, which refill.
 TOP_NODES: tuple[str, ...]
 TOP_NODES = (CLUSTER, REQUESTS, NAMES, TABLES, SNAPSHOTS, MASTERS, SERVERS, LOGS, DRAINING, GARBAGE, PARTED, RIGHTS)
-TOP_NODES += (ROLES, SYNCED, PULSE, KEYSPACES)
+TOP_NODES += (ROLES, REVOKED, SYNCED, PULSE, KEYSPACES)
 
 INCARNATION = re.compile(r"(?P<name>[^/]+?)(\.e(?P<epoch>\d+))?-\d{10}")
 
@@ -159,6 +162,10 @@ class MemberRecord(Record, frozen=True):
 
 class ProcessRecord(Record, frozen=True):
     process: ProcessInfo
+
+
+class RevokedRecord(Record, frozen=True):
+    revoked: dict[str, Revoked]  # by the name in the certificates
 
 
 LogPosition = tuple[int, int]  # (segment, offset in bytes)

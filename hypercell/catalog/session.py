@@ -106,6 +106,9 @@ class Session:
                 return HypercellError(Code.ACCESS_DENIED, f"{where} keeps that for services")
             case exceptions.NoAuthError():
                 return HypercellError(Code.BAD_CONFIGURATION, f"an ACL in {where} shuts Hypercell out")
+            case exceptions.AuthFailedError() if self._credentials:  # hyperspace's answer to a revoked certificate
+                cause = f"the certificate in {self._credentials.path} has been revoked; ask for a new one"
+                return HypercellError(Code.ACCESS_DENIED, cause)
             case exceptions.BadArgumentsError() | exceptions.NoChildrenForEphemeralsError():
                 return HypercellError(Code.BAD_CONFIGURATION, f"{where} refuses a node's path: {error!r}")
             case exceptions.SystemZookeeperError():

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB
 from hypercell_idl.member import LogIn
+from hypercell_idl.roles import CertificateId
 
 SERVICE_NAME = "hypercell-service"
 CERT_VARIABLE = "HYPERCELL_CERT"
@@ -34,11 +35,15 @@ class Peer(NamedTuple):
 
     name: str
     subject: str  # in RFC 2253 form, as ZooKeeper's ACLs use it
+    certificate: CertificateId | None = None
 
     @property
     def user(self) -> str | None:
-        """The user name for authorization; None for a service, which has all rights."""
-        return None if self == SERVICE_PEER else self.name if self.name != SERVICE_NAME else self.subject
+        """The user for authorization; None for a service, which has all rights."""
+        if (self.name, self.subject) == (SERVICE_PEER.name, SERVICE_PEER.subject):
+            return None
+        name = self.name if self.name != SERVICE_NAME else self.subject
+        return stamped(name, "#{}@{}".format(*self.certificate)) if name and self.certificate else name
 
 
 SERVICE_PEER = Peer(SERVICE_NAME, f"CN={SERVICE_NAME}")
@@ -61,7 +66,10 @@ def peer_of(tls: ssl.SSLObject | ssl.SSLSocket | None) -> Peer:
     parts = [(_ABBREVIATIONS.get(key, key), value) for part in certificate.get("subject", ()) for key, value in part]
     subject = ",".join(f"{key}={value}" for key, value in reversed(parts))
     names = [value for key, value in parts if key == "CN"]
-    return Peer(names[0] if len(names) == 1 else subject, subject)
+    if not certificate:
+        return Peer(ANONYMOUS, "")
+    id = CertificateId(f"{int(certificate['serialNumber'], 16):X}", ssl.cert_time_to_seconds(certificate["notBefore"]))
+    return Peer(names[0] if len(names) == 1 else subject, subject, id)
 
 
 def user_at(transport: asyncio.BaseTransport, credentials: Credentials | None) -> str | None:
@@ -71,12 +79,23 @@ def user_at(transport: asyncio.BaseTransport, credentials: Credentials | None) -
 
 
 def stamped(name: str, stamp: str) -> str:
-    """Return a user that logged in with a password (see hypercell/access/policy.py)."""
+    """Return a user: a name, and a stamp of its password or certificate (see hypercell/access/policy.py)."""
     return f"{name}\0{stamp}"
 
 
 def name_of(user: str) -> str:
-    return user.partition("\0")[0]
+    return user.rsplit("\0", 1)[0]
+
+
+def certificate_of(user: str) -> CertificateId | None:
+    if not (stamp := user.removeprefix(name_of(user))).startswith("\0#"):
+        return None
+    serial, _, start = stamp[2:].partition("@")
+    return CertificateId(serial, int(start))
+
+
+def gave_password(user: str) -> bool:
+    return user != name_of(user) and certificate_of(user) is None
 
 
 class Credentials:

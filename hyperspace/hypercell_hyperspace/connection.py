@@ -14,7 +14,7 @@ from hypercell.rpc.credentials import ANONYMOUS, MAX_ANONYMOUS_BYTES, peer_of
 from hypercell.rpc.frames import FrameProtocol
 from hypercell.runtime.budget import FREE_BYTES, Budgets, Claim
 from hypercell_hyperspace import protocol
-from hypercell_hyperspace.access import Permission, has_roles, may_read
+from hypercell_hyperspace.access import Permission, has_roles, is_revoked, may_read
 from hypercell_hyperspace.protocol import READS, WRITES, Hello, Malformed, Op, Request, Status
 from hypercell_hyperspace.sessions import Lease, Sessions
 from hypercell_hyperspace.store import Store
@@ -25,7 +25,7 @@ MAX_UNANSWERED_BYTES = 16 * MIB  # of requests; past it, or with no room in the 
 REQUEST_OVERHEAD_BYTES = 256  # what a waiting request counts for beyond its length
 MAX_GATHERED_BYTES = 64 * KIB  # of replies, before they go to the socket
 MAX_WATCHES = 1_000_000  # past it, the connection is closed
-MAX_SESSIONS_FOR_ANONYMOUS = 20_000  # with so many in all, a peer without a certificate gets no new one
+MAX_SESSIONS_FOR_ANONYMOUS = 20_000  # with so many in all, a peer without a valid certificate gets no new one
 
 logger = logging.getLogger(__name__)
 
@@ -159,7 +159,8 @@ class Connection(FrameProtocol):
     def _greet(self, hello: Hello) -> None:
         self._hello_timer.cancel()
         is_crowded = hello.session == 0 and len(self._sessions) >= MAX_SESSIONS_FOR_ANONYMOUS
-        if self._peer.user == ANONYMOUS and (is_crowded or not has_roles(self._store.tree)):
+        tree, is_anonymous = self._store.tree, self._peer.user == ANONYMOUS
+        if (is_anonymous and (is_crowded or not has_roles(tree))) or (is_crowded and is_revoked(tree, self._peer)):
             self.hang_up()
             return
         if hello.session == 0:
@@ -194,10 +195,14 @@ class Connection(FrameProtocol):
             and not (self._reply_claim and self._reply_claim.is_waiting)
         ):
             op = self._waiting[0].request.op
-            if self._writes and op not in WRITES:
+            is_refused = op not in (Op.CLOSE, Op.PING) and is_revoked(self._store.tree, self._peer)
+            if self._writes and (is_refused or op not in WRITES):
                 break
             pending = self._waiting.popleft()
-            if op in WRITES:
+            if is_refused:
+                room, self._reply_claim = self._reply_claim, None
+                self._answer(pending, Status.AUTH_FAILED, room=room)
+            elif op in WRITES:
                 self._write(self._lease, pending)
             elif op in READS:
                 self._answer_read(pending)

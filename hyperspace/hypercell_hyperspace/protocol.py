@@ -65,6 +65,7 @@ class Status(IntEnum):
     NODE_EXISTS = -110
     NOT_EMPTY = -111
     INVALID_ACL = -114
+    AUTH_FAILED = -115
 
 
 class Event(IntEnum):

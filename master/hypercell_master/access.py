@@ -1,8 +1,9 @@
-"""Changes to grants and roles."""
+"""Changes to grants and roles, and revocations of certificates."""
 
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from hypercell.access.passwords import require_hash
 from hypercell.access.policy import Policy
 from hypercell.access.rights import NEEDS_TLS, Denied, require_user_name
 from hypercell.catalog.connection import Change, Create, Delete, Replace
-from hypercell.catalog.records import RIGHTS, ROLES
+from hypercell.catalog.records import REVOKED, RIGHTS, ROLES, RevokedRecord
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.ranges import Record
 from hypercell.rpc.credentials import SERVICE_NAME
@@ -24,6 +25,8 @@ from hypercell_idl.member import ReloadRights
 from hypercell_idl.roles import Role
 from hypercell_master.context import Context
 from hypercell_master.schemas import Schemas
+
+CLOCK_SKEW_SECONDS = 3600
 
 
 class Access:
@@ -110,13 +113,21 @@ class Access:
                 name: Role(member_of=role.member_of) if policy.has(name) and not role.can_login else role
                 for name, role in call.roles.items()
             }
-            return Policy(policy.grants, roles | policy.roles)
+            return policy._replace(roles=roles | policy.roles)
 
         for name, role in call.roles.items():
             _require_name(name)
             if role.password_hash:
                 require_hash(role.password_hash)
         await self._change(change)
+
+    async def revoke_certificates(self, call: calls.RevokeCertificates) -> None:
+        for name, revoked in call.revoked.items():
+            _require_name(name)
+            if revoked.older_than and revoked.older_than.start > time.time() + CLOCK_SKEW_SECONDS:
+                cause = f"that certificate of {name} is not valid yet, so new ones would count as older than it"
+                raise HypercellError(Code.INVALID_ARGUMENT, cause)
+        await self._change(lambda policy: policy.with_revoked(call.revoked))
 
     def _require_tls(self) -> None:
         if self._context.catalog.credentials is None:
@@ -148,6 +159,8 @@ def _changes(nodes: PolicyNodes, new: Policy) -> list[Change]:
         changes.append(write(RIGHTS, RightsRecord(new.grants), nodes.rights))
     if new.roles != old.roles:
         changes.append(write(ROLES, RolesRecord(new.roles), nodes.roles) if new.roles else Delete(ROLES))
+    if new.revoked != old.revoked:
+        changes.append(write(REVOKED, RevokedRecord(new.revoked), nodes.revoked))
     return changes
 
 

@@ -69,6 +69,7 @@ OPERATIONS: dict[type, Operation] = {
     roles.AlterRole: lambda master, call: master.access.alter_role(call),
     roles.DropRole: lambda master, call: master.access.drop_role(call),
     roles.SetMembership: lambda master, call: master.access.set_membership(call),
+    roles.RevokeCertificates: lambda master, call: master.access.revoke_certificates(call),
     roles.RestoreRoles: lambda master, call: master.access.restore_roles(call),
     calls.GetStatus: lambda master, call: master.health.status(call),
     calls.ReadClocks: Master.clock,
@@ -81,6 +82,7 @@ OPERATIONS: dict[type, Operation] = {
 URGENT = (
     *(calls.DropTable, calls.TruncateTable, keyspaces.Truncate, snapshots.DropSnapshot, backup.ReleaseHolds),
     *(calls.SetRight, roles.ReplaceRight, roles.AlterRole, roles.DropRole, roles.SetMembership, calls.SetReadOnly),
+    roles.RevokeCertificates,
 )
 # These leave the catalog as it is, or move ranges, which a recovery of the catalog assigns again.
 NOT_PUBLISHED = (

@@ -15,6 +15,7 @@ from hypercell.model.schema import AccessGroup, Family, FamilyOptions, GroupOpti
 from hypercell.model.typed_schema import Column, ColumnKind, KeyFilter, Keyspace, TypedTable, ViewQuery
 from hypercell_idl.processes import ProcessInfo
 from hypercell_idl.rangeserver import ClusterTime
+from hypercell_idl.roles import CertificateId, Revoked
 from tests.support.storage import fails_with
 
 V1 = json.loads(Path(__file__).with_name("records-v1.json").read_text())
@@ -60,6 +61,7 @@ EXAMPLES = [
     ),
     r.MemberRecord("rs1", "127.0.0.1:15865", "origin/1", "0.2.0"),
     r.ProcessRecord(ProcessInfo("monitor", "m", "h:1", "h", "0.2.0", 7, {"poll.time": 0.5, "memory.in_flight": 9})),
+    r.RevokedRecord({"ann": Revoked(("1F",), CertificateId("2A", 1_800_000_000)), "bob": Revoked(("3",))}),
     r.LogRecord(2, {2: 100, 3: 0}, (2, 90)),
     r.SyncedRecord((2, 90)),
     r.PulseRecord(
