@@ -71,7 +71,7 @@ async def _connect(options: Options, login: Login) -> Client:
     address, credentials = locate(options.dir, options.hyperspace, options.cert, login)
     settings = Settings(request_timeout=options.timeout) if options.timeout else Settings()
     wait = min(CONNECT_SECONDS, settings.request_timeout)
-    client = await Client.connect(address, settings, wait=wait, credentials=credentials, check_release=True)
+    client = await Client.connect(address, settings, wait=wait, credentials=credentials)
     if options.dir is not None:
         client.cluster.follow(hosts_finder(options.dir, address))
     return client

@@ -255,7 +255,7 @@ async def _open(
     settings = Settings.parse({"request.timeout": timeout})
     wait = min(CONNECT_SECONDS, settings.request_timeout)
     group = "" if dir is None else os.path.abspath(dir)  # those that follow one directory move together
-    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, check_release=True, group=group)
+    client = await Client.connect(hosts, settings, wait=wait, credentials=credentials, group=group)
     if dir is not None:
         client.cluster.follow(hosts_finder(Path(dir), hosts))
     connection = ClientConnection(client)

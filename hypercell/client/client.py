@@ -14,6 +14,7 @@ from hypercell.catalog import records
 from hypercell.catalog.connection import Conflict, Connection, Delete
 from hypercell.catalog.names import tables_below
 from hypercell.catalog.records import MemberRecord, NameRecord, new_id
+from hypercell.catalog.releases import require_same_series
 from hypercell.client.cluster import Cluster
 from hypercell.client.locator import Locator
 from hypercell.client.metadata import MetadataLocator
@@ -21,7 +22,7 @@ from hypercell.client.roles import read_policy
 from hypercell.client.table import Table
 from hypercell.client.typed_table import TypedTableClient
 from hypercell.metrics.collection import Survey, survey
-from hypercell.model.errors import Code, HypercellError
+from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import MAX_PATH_BYTES
 from hypercell.model.paths import resolve
 from hypercell.model.schema import Schema
@@ -54,18 +55,16 @@ class Client:
         *,
         wait: float = 10,
         credentials: Credentials | None = None,
-        check_release: bool = False,
+        check_release: bool = True,
         group: str | None = None,
     ) -> Client:
-        """Services leave `check_release` off, since they may start before an earlier release's nodes have expired.
-
-        Clients with the same `group` share one connection to the catalog.
-        """
+        """Clients with the same `group` share one connection to the catalog."""
         catalog = await Connection.open(hyperspace, settings.session_timeout, wait, credentials, group)
         cluster = Cluster(catalog, settings)
         try:
             if check_release:
-                await cluster.refuse_earlier_release()
+                with contextlib.suppress(Unavailable):  # then the first call to a server is refused
+                    await require_same_series(cluster.catalog)
             if credentials and credentials.login:
                 await read_policy(cluster)  # so that a wrong password is refused now, and not by the first call
         except BaseException:

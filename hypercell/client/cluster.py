@@ -10,7 +10,6 @@ from typing import TypeVar
 from hypercell.catalog import records
 from hypercell.catalog.connection import Connection
 from hypercell.catalog.members import Members
-from hypercell.catalog.releases import require_same_series
 from hypercell.client.user_catalog import UserCatalog
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.runtime.backoff import Backoff
@@ -61,10 +60,6 @@ class Cluster:
             self._has_seen_cluster = True
         elif self._has_seen_cluster or await catalog.read(records.RECOVERY):
             raise Unavailable(Code.BUSY, "the catalog is lost, or is being recovered")
-
-    async def refuse_earlier_release(self) -> None:
-        with contextlib.suppress(Unavailable):  # then the first call to a server is refused
-            await require_same_series(self.catalog)
 
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         backoff = Backoff(self.timeout)

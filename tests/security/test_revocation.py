@@ -155,7 +155,7 @@ def test_a_revoked_certificate_is_shut_out_everywhere_and_its_name_is_not(secure
             eventually(lambda door=door: fails_as_revoked(door))
         assert not any(map(fails_as_revoked, renewed))
         with denied(REVOKED):
-            run(run(opened.enter_async_context(native(secure.hyperspace, old))).table("/a/t"))
+            run(opened.enter_async_context(native(secure.hyperspace, old)))
 
         newest = issue(secure, leaky, "newest")
         command(secure, "revoke-cert", "--older-than", newest.path)
@@ -203,6 +203,7 @@ def test_a_new_ca_shuts_out_the_old_services_certificate_from_zookeeper_and_ever
             "ssl.clientAuth": "want",
         }
         with ZooKeeper(**settings) as zookeeper:
+            eventually(lambda: is_answered(secure, old.context(old.service), GREETINGS["hyperspace"]))
             with RealCluster(tmp_path, "--zookeeper", f"{secure}/first"):
                 uvloop.run(fill(f"{secure}/first"))
             (node,) = zookeeper.nodes
@@ -211,7 +212,7 @@ def test_a_new_ca_shuts_out_the_old_services_certificate_from_zookeeper_and_ever
             assert hypercell("certs", "--dir", tmp_path, "alice").returncode == 0
             new = Certs(tmp_path / "certs")
             node._process = subprocess.Popen(node._process.args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            eventually(node.mode)
+            eventually(lambda: is_answered(secure, new.context(new.service), GREETINGS["hyperspace"]))
             with RealCluster(tmp_path, "--zookeeper", f"{secure}/second", "--recover-catalog"):
                 assert uvloop.run(read(f"{secure}/second")) == [(b"r", b"v")]
                 state = read_state(tmp_path)

@@ -9,7 +9,6 @@ from msgspec import msgpack
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete
 from hypercell.catalog.records import MemberRecord
-from hypercell.client.client import Client
 from hypercell.model.errors import Code
 from hypercell.model.release import RELEASE, series_of
 from hypercell.rpc.address import split_address
@@ -108,7 +107,7 @@ async def test_a_live_member_of_another_release_keeps_others_out_and_a_dead_one_
     async with LocalCluster() as cluster:
         async with server_that_answers(0, None) as (address, _):
             node = await cluster.catalog.create_member(f"{records.MASTERS}/old-", MemberRecord("old", address))
-            for join in (lambda: Client.connect(cluster.hyperspace, check_release=True), lambda: cluster.start("rs2")):
+            for join in (cluster.connect, cluster.start_gateway, lambda: cluster.start("rs2")):
                 with pytest.raises(ReleaseMismatch, match=f"{RELEASE}, and old at {address} runs 0.1.0"):
                     await join()
             assert len(await cluster.catalog.children(records.SERVERS)) == 1
