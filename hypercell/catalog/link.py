@@ -22,6 +22,7 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.credentials import Credentials
 
 RECONNECT_SECONDS = (0.02, 0.25)  # the first pause, and the longest
+PATIENCE_SHARE, MIN_PATIENCE_SECONDS = 1 / 3, 1  # of the session timeout, for one node of an ensemble
 
 logging.getLogger("kazoo").setLevel(logging.ERROR)  # it warns of every try to reconnect
 
@@ -54,6 +55,7 @@ class Link:
             self.kazoo = KazooClient(servers, timeout=timeout, handler=self.sockets, connection_retry=retry)
         except ValueError as error:
             raise HypercellError(Code.BAD_CONFIGURATION, f"'{servers}' is not a list of HOST:PORT: {error}") from error
+        self._set_patience()
         self._follow_connections()
 
     @classmethod
@@ -120,6 +122,11 @@ class Link:
 
         return shut_down
 
+    def _set_patience(self) -> None:
+        """kazoo would wait a whole session timeout for a node that has vanished, and so lose the session."""
+        if len(self.kazoo.hosts) > 1:
+            self.sockets.patience = max(self.timeout * PATIENCE_SHARE, MIN_PATIENCE_SECONDS)
+
     def _follow_connections(self) -> None:
         """Wrap kazoo's private `_connect`, the only place that sees the session timeout that the server granted."""
         connect = self.kazoo._connection._connect
@@ -132,6 +139,7 @@ class Link:
                     self.sockets.diagnose_disconnect((address, port), probe=not self.was_connected)
                 raise
             self.timeout = read_timeout_ms * 3 / 2 / 1000
+            self._set_patience()
             self.sockets.hint = ""
             self.is_connected = self.was_connected = True
             self._announce()

@@ -35,6 +35,7 @@ class Session:
         self._credentials = credentials
         self._on_move: Callable[[], None] = lambda: None
         self._call_slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        self._replies = 0
         self._is_shared = group is not None
         self.link = Link.acquire(self, servers, timeout, credentials, group)
         self._settle()
@@ -121,6 +122,13 @@ class Session:
     async def _reply(self, result: Any) -> Any:
         done, break_connection = self._loop.create_future(), self.link.breaker()
         result.rawlink(lambda _: self._on_loop(_wake, done))
+
+        def leave_if_silent(replies_before: int) -> None:
+            if self._replies == replies_before and not result.ready():
+                break_connection()
+
+        patience = min(self.link.sockets.patience, CALL_TIMEOUT_SECONDS)
+        silence = self._loop.call_later(patience, leave_if_silent, self._replies)
         try:
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 await done
@@ -128,6 +136,9 @@ class Session:
             if not result.ready():  # kazoo pings only when idle, so under steady calls it would never notice
                 break_connection()
             raise
+        finally:
+            silence.cancel()
+        self._replies += 1
         return result.get_nowait()
 
     def _settle(self) -> None:

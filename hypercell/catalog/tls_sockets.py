@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 import os
 import socket
 import ssl
@@ -35,6 +36,7 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
         super().__init__()
         self.hint = ""  # why there is no connection yet, for error messages
         self.check_address: Callable[[], None] = lambda: None  # raises OSError to skip the address
+        self.patience = math.inf  # seconds for which a node may be silent before the next one is tried
         self._credentials = credentials
         self._refused = refused
 
@@ -45,13 +47,15 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
 
     def create_connection(self, address: tuple[str, int], timeout: float, **_: object) -> socket.socket:
         self.check_address()
-        plain: socket.socket = super().create_connection(address=address, timeout=timeout)
+        plain: socket.socket = super().create_connection(address=address, timeout=min(timeout, self.patience))
         if self._credentials is None:
             return plain
         try:
             return self._credentials.client.wrap_socket(plain, server_hostname=SERVICE_NAME)
         except ssl.SSLCertVerificationError as error:
             self._refused(self._credentials.untrusted_error(join_address(*address), error))
+            raise
+        except TimeoutError:  # a frozen server, on which the probe below would only lose time
             raise
         except OSError:
             self.hint = f"; it broke off the TLS handshake: {_TOO_MANY}"

@@ -18,6 +18,7 @@ from hypercell.catalog.hosts import MAX_ROOT_BYTES
 from hypercell.catalog.records import NameRecord, encode
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import Record
+from hypercell.rpc.address import split_address
 from tests.support.catalog import PATIENCE, Proxy, connected
 from tests.support.hyperspace import kazoo
 from tests.support.storage import fails_with
@@ -142,6 +143,24 @@ async def test_a_silent_connection_is_given_up_when_a_call_times_out(coordinator
             return outcome is None
 
         await until(answers, PATIENCE)
+
+
+async def test_a_silent_node_of_an_ensemble_is_left_long_before_the_session_ends(coordinator, chroot, monkeypatch):
+    monkeypatch.setattr(session, "CALL_TIMEOUT_SECONDS", 6000)
+    async with (
+        Proxy(coordinator) as one,
+        Proxy(coordinator) as other,
+        connected(f"{one.address},{other.address}{chroot}", session_timeout=600) as catalog,
+    ):
+        await catalog.sync()
+        sockets = catalog._session.link.sockets
+        with sockets.create_connection(split_address(coordinator), timeout=600) as connection:
+            assert connection.gettimeout() <= sockets.patience == 200
+        sockets.patience = 0.2
+        one.fall_silent()
+        other.fall_silent()
+        with pytest.raises(Unavailable):
+            await asyncio.wait_for(catalog.sync(), PATIENCE)
 
 
 async def test_the_largest_transaction_passes_and_one_more_byte_is_a_clear_error(coordinator, chroot):
