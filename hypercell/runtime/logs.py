@@ -38,7 +38,14 @@ class RotatingLog(RotatingFileHandler):
 
 def start_logging(*handlers: logging.Handler) -> None:
     logging.basicConfig(level=logging.INFO, format=LOG_FORMAT, handlers=handlers, force=True)
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
     faulthandler.enable(STDERR)  # a crash in a kernel leaves a traceback too
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """uvloop logs a "fatal error" if TLS has something to send on a connection that was just reset. It only closes."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (str(record.msg).startswith("Fatal error on SSL protocol") and "the handler is closed" in str(error))
 
 
 def _is_at(path: str, descriptor: int) -> bool:

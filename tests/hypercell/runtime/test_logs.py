@@ -1,10 +1,11 @@
+import logging
 import re
 import subprocess
 import sys
 
 import pytest
 
-from hypercell.runtime.logs import OLD_LOGS
+from hypercell.runtime.logs import OLD_LOGS, _is_worth_logging
 
 SCRIPT = """
 import logging, os, pathlib, resource, signal, sys
@@ -29,3 +30,10 @@ def test_a_log_is_bounded_and_ends_with_the_crash(tmp_path, crash, told):
     numbers = [int(number) for number in re.findall(r"root: line (\d+)", "".join([*old, current]))]
     assert numbers == list(range(numbers[0], 500))
     assert told in current.partition("line 499")[2]
+
+
+@pytest.mark.parametrize(("cause", "is_logged"), [("<TCPTransport>; the handler is closed", False), ("a bug", True)])
+def test_a_tls_connection_that_was_reset_leaves_no_traceback(cause, is_logged):
+    error = RuntimeError, RuntimeError(cause), None
+    record = logging.makeLogRecord({"msg": "Fatal error on SSL protocol\nprotocol: <SSLProtocol>", "exc_info": error})
+    assert _is_worth_logging(record) == is_logged
