@@ -44,6 +44,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is down, or does not answer."
+      - alert: HypercellRedundancyLost
+        expr: hypercell_redundancy_faults > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: ZooKeeper lacks a node, or the storage a copy, so take no machine down. /healthz gives the cause.
       - alert: HypercellServerInTrouble
         expr: hypercell_server_troubles > 0
         for: 5m

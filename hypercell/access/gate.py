@@ -108,7 +108,7 @@ class Gate:
         return self.grants.policy.visible_to(self.grants.of(user))
 
     async def _metrics(self, user: str, call: GetMetrics, measure: Callable[[], Any]) -> ServerMetrics:
-        if call.take_heat:
+        if call.heat_for:
             raise Denied(f"the samples of the heat map are for services only, and {name_of(user)} is a user")
         whole: ServerMetrics = measure()
         table_of = {range: self._locate(range)[0] for range in whole.ranges}

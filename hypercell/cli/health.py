@@ -6,6 +6,8 @@ import argparse
 import asyncio
 from typing import NamedTuple
 
+from hypercell.catalog.census import ANSWER_SECONDS
+from hypercell.catalog.ensemble import ensemble_faults
 from hypercell.cli.members import call_cluster
 from hypercell.client.client import Client
 from hypercell.client.processes import list_processes
@@ -22,8 +24,9 @@ class Findings(NamedTuple):
 
 async def examine(options: argparse.Namespace) -> Findings:
     async def ask(client: Client) -> Findings:
-        processes, verdict = await asyncio.gather(list_processes(client.cluster), ask_status(client))
+        ensemble = ensemble_faults(client.cluster.catalog.hosts, client.cluster.catalog.credentials, ANSWER_SECONDS)
+        processes, verdict, absent = await asyncio.gather(list_processes(client.cluster), ask_status(client), ensemble)
         faults = [verdict.lines[0].partition(" - ")[2]] if verdict.exit_status else []
-        return Findings(processes, verdict.exit_status, faults)
+        return Findings(processes, verdict.exit_status, faults + absent)
 
     return await call_cluster(options, ask, Settings(request_timeout=STATUS_TIMEOUT_SECONDS))

@@ -31,7 +31,7 @@ async def survey(catalog: Connection) -> Survey:
     for _ in range(TRIES):
         with closing(Surveyor(catalog, watching=False)) as surveyor:
             await surveyor.read_catalog()
-            answers = await surveyor.ask_servers(take_heat=False)
+            answers = await surveyor.ask_servers()
         if not surveyor.is_behind(answers):
             break
     return surveyor.add_up(answers)
@@ -58,12 +58,12 @@ class Surveyor:
             unnamed = any(not stored.record.dropped and key not in self._paths for key, stored in tables.items())
             self._named_at = -1 if unnamed else self.view.tables.updates
 
-    async def ask_servers(self, *, take_heat: bool) -> dict[str, ServerMetrics]:
+    async def ask_servers(self, heat_for: str = "") -> dict[str, ServerMetrics]:
         """Return the answers by incarnation."""
 
         async def ask(server: Member) -> ServerMetrics | None:
             try:
-                return await server.channel.call(GetMetrics(take_heat), ANSWER_SECONDS)
+                return await server.channel.call(GetMetrics(heat_for), ANSWER_SECONDS)
             except (Unavailable, ReleaseMismatch):
                 return None
 

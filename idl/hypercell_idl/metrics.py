@@ -134,7 +134,7 @@ class ServerMetrics(Struct, array_like=True, frozen=True):
     slow: list[SlowRequest]
     events: list[RangeEvent]
     troubles: list[str]  # such as a flush that fails
-    heat: dict[str, Heat]
+    heat: list[tuple[str, Heat]]  # with its table, which may come several times
     replicas: dict[str, ReplicaMetrics] = {}  # by range
     now: float = 0  # by the clock of `slow` and `events`
 
@@ -144,7 +144,7 @@ class GetMetrics(Call[ServerMetrics]):
 
     needs = ANY_USER
 
-    take_heat: bool = False  # hand over the rows that were sampled since this was last asked for; services only
+    heat_for: str = ""  # a monitor, which gets the rows that were sampled since it last asked; services only
 
 
 class NoteSlowStatement(Call[None]):

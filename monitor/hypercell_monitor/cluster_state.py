@@ -56,6 +56,7 @@ class ClusterState:
     stopped: tuple[str, ...] = ()  # the latest incarnations that ended as planned
     waited: float = 0  # seconds from asking the range servers until `time`
     releases: dict[tuple[str, str], str | None] = field(default_factory=dict)  # of masters and range servers
+    redundancy_faults: list[str] = field(default_factory=list)  # of ZooKeeper's ensemble, and of the store
 
     @property
     def asked_at(self) -> float:
@@ -146,6 +147,7 @@ class ClusterState:
             yield f"no server has {self.waiting:,} of {counted(self.ranges, 'range')} open"
         for server in self.servers:
             yield from (f"{server.name}: {trouble}" for trouble in (server.metrics.troubles if server.metrics else ()))
+        yield from self.redundancy_faults
         yield from self.clock_faults
         if self.read_only:
             yield "writes are refused (SET READONLY)"

@@ -6,6 +6,7 @@ import argparse
 import asyncio
 import contextlib
 import logging
+import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from hypercell.catalog import records
 from hypercell.catalog.census import Announcement
 from hypercell.catalog.clean_shutdowns import clean_shutdowns
 from hypercell.catalog.connection import Connection
+from hypercell.catalog.ensemble import ensemble_faults
 from hypercell.catalog.members import Members
 from hypercell.catalog.records import ClusterRecord
 from hypercell.metrics.collection import ANSWER_SECONDS, Surveyor
@@ -30,6 +32,7 @@ from hypercell_monitor.expected import parse_expected, probe
 from hypercell_monitor.history import WINDOWS, History
 from hypercell_monitor.recorder import Recorder
 from hypercell_monitor.roll_call import RollCall
+from hypercell_monitor.storage_check import StorageCheck
 
 CONNECT_SECONDS = 30  # between warnings that the catalog is unreachable
 REFUSED_SECONDS = 1
@@ -43,6 +46,7 @@ logger = logging.getLogger(__name__)
 class MonitorOptions(CatalogOptions):
     dir: str = ""
     expect: Sequence[str] = ()
+    check_storage: str = ""
 
     @classmethod
     def declare(cls, parser: argparse.ArgumentParser) -> None:
@@ -50,6 +54,8 @@ class MonitorOptions(CatalogOptions):
         parser.add_argument("--dir", default="", help="the directory for its history (default: kept in memory)")
         meaning = "a process to show, and to report if it is down; may be repeated"
         parser.add_argument("--expect", metavar="ROLE/NAME[@HOST:PORT]", action="append", default=[], help=meaning)
+        meaning = "a command that fails, and prints why, while the storage lacks a copy of some data"
+        parser.add_argument("--check-storage", metavar="COMMAND", default="", help=meaning)
 
 
 class Observer:
@@ -59,9 +65,11 @@ class Observer:
         self.grants: Grants | None = None  # once the catalog has been reached
         self.logins: Logins | None = None  # likewise
         self._options = options
+        self._id = secrets.token_hex(8)  # names need not differ
         self._expected = [parse_expected(text) for text in options.expect]
         self.recorder = Recorder(history)
         self._tasks = Tasks()
+        self._storage_check = StorageCheck(options.check_storage, self._tasks)
         self._poll = SharedRun(self._poll_once, self._tasks)
         self._state = ClusterState(time.time(), "not asked yet")
         self._connected = asyncio.Event()
@@ -141,11 +149,12 @@ class Observer:
         await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
         began = time.process_time()
         probes = asyncio.gather(*map(probe, self._expected))
+        redundancy = self._tasks.start(self._check_redundancy())
         error = await self._read_catalog()
         own = Process("monitor", self._options.name, self.address, "up", RELEASE)
         reminder = credentials.reminder(time.time()) if (credentials := self._options.credentials) else ""
         if self._connected.is_set():
-            asking = self._surveyor.ask_servers(take_heat=True), self._ask_master(worth_it=not error)
+            asking = self._surveyor.ask_servers(self._id), self._ask_master(worth_it=not error)
             asked = time.monotonic()
             answers, status, _ = await asyncio.gather(*asking, self._roll_call.take(has_catalog=not error))
             error = error or self._roll_call.mismatch
@@ -159,8 +168,13 @@ class Observer:
             state = replace(state, releases=self._roll_call.member_releases())
         else:
             state = ClusterState(time.time(), error, expected=[*await probes, own])
-        self._state = self.recorder.record(state)
+        self._state = self.recorder.record(replace(state, redundancy_faults=await redundancy))
         self._rest_until = time.monotonic() + PAUSE_PER_POLL * (time.process_time() - began)
+
+    async def _check_redundancy(self) -> list[str]:
+        ensemble = ensemble_faults(self._options.hyperspace, self._options.credentials, ANSWER_SECONDS)
+        of_ensemble, of_storage = await asyncio.gather(ensemble, self._storage_check.faults())
+        return of_ensemble + of_storage
 
     async def _read_catalog(self) -> str:
         """Return the error, or "" on success. The first read has a short timeout, and the whole catalog a long one."""

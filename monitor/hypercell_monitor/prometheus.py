@@ -27,6 +27,7 @@ _CLUSTER: Definitions[ClusterState] = {
     "master_up": ("Whether there is an active master that answers.", lambda p: p.master_answers),
     "storage_up": ("Whether storage works for every master and range server.", lambda p: not p.storage_faults),
     "clocks_agree": ("Whether every wall clock agrees with the cluster's time.", lambda p: not p.clock_faults),
+    "redundancy_faults": ("ZooKeeper's absent nodes, and the store's faults.", lambda p: len(p.redundancy_faults)),
     "masters": ("Masters, active or standing by.", lambda p: len(p.masters)),
     "range_servers": ("Live range servers.", lambda p: len(p.servers)),
     "ranges": ("Ranges of all tables.", lambda p: p.ranges),

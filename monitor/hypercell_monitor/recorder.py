@@ -80,7 +80,7 @@ class Recorder:
             for table, now in metrics.tables.items():
                 before = last.tables.get(table) if last else None
                 counts[table].append(difference(now.counts, before.counts) if before else now.counts)
-            for table, each in metrics.heat.items():
+            for table, each in metrics.heat:
                 landmarks = self._note_landmarks(table, each)
                 if last is not metrics:
                     read[table] += [each.read, *_spread(each.stretches, landmarks)]

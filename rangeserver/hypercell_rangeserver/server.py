@@ -127,7 +127,7 @@ class RangeServer:
         return loads
 
     def get_metrics(self, call: GetMetrics) -> ServerMetrics:
-        return metrics_of(self.host, self.registry.all(), self.replicas, self._troubles(), call.take_heat)
+        return metrics_of(self.host, self.registry.all(), self.replicas, self._troubles(), call.heat_for)
 
     def stop(self, call: calls.Stop) -> None:
         self._dismissed.set()

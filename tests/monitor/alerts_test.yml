@@ -165,3 +165,15 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A machine's clock disagrees with the cluster's time. `hypercell clock` shows which.
+  - interval: 1m
+    input_series:
+      - series: 'hypercell_redundancy_faults'
+        values: 0x9 2x50
+    alert_rule_test:
+      - {eval_time: 10m, alertname: HypercellRedundancyLost}
+      - eval_time: 13m
+        alertname: HypercellRedundancyLost
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: ZooKeeper lacks a node, or the storage a copy, so take no machine down. /healthz gives the cause.

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from hypercell.model.scanspec import RowInterval, ScanSpec
-from hypercell_idl.metrics import RowSample
+from hypercell_idl.metrics import GetMetrics, RowSample
 from hypercell_monitor.heatmap import BANDS, hottest_rows
 from hypercell_monitor.points import Point
 from hypercell_monitor.table_text import row_texts
@@ -97,3 +97,18 @@ def test_keys_that_differ_in_two_places_all_look_different_and_stay_text():
     rows = [f"x{'é' * 100}{a}{'é' * 100}{b}{'é' * 100}".encode() for a in "ab" for b in "12"]
     texts = {*row_texts(CELL_TABLE, rows).values()}
     assert (len(texts), any("\\" in text for text in texts)) == (4, False)
+
+
+async def test_each_of_two_monitors_sees_all_the_load():
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+
+        def cells_for(monitor):
+            heat = cluster["rs1"].server.get_metrics(GetMetrics(monitor)).heat
+            return sum(each.written.cells for _, each in heat)
+
+        assert (cells_for("first"), cells_for("second")) == (0, 0)
+        await put(table, *((row, b"f", b"", b"v") for row in ROWS[:30]))
+        assert cells_for("first") == 30
+        await put(table, *((row, b"f", b"", b"v") for row in ROWS[:5]))
+        assert [cells_for(name) for name in ("", "second", "first", "second")] == [0, 35, 5, 0]

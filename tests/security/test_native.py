@@ -120,7 +120,7 @@ async def test_a_user_gets_the_metrics_of_its_own_tables(secure):
         with denied("nobody has no right"):
             await nobody.survey()
     with contextlib.closing(Channel(server.address, secure.certs["root"])) as channel, denied("for services only"):
-        await channel.call(GetMetrics(take_heat=True), 60)
+        await channel.call(GetMetrics(heat_for="monitor"), 60)
 
 
 async def test_a_snapshot_does_not_carry_cells_out_of_a_namespace(secure):

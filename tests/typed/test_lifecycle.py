@@ -177,8 +177,8 @@ async def test_reads_and_writes_are_counted():
         await rows.write(b"".join(insert(rows, k, c) for k in range(2) for c in range(3)))
         await pairs(rows)
         await rows.read(Read(Query((Selector(3),)), (row_key(int32(1)),)))
-        metrics = cluster["rs1"].server.get_metrics(GetMetrics(take_heat=True))
-        counted, [heat] = metrics.counts, metrics.heat.values()
+        metrics = cluster["rs1"].server.get_metrics(GetMetrics(heat_for="monitor"))
+        counted, [(_, heat)] = metrics.counts, metrics.heat
         assert (counted.writes, counted.cells_written) == (1, 6)
         assert (counted.scans, counted.reads, counted.cells_read) == (1, 1, 9)
         assert (heat.read.cells, heat.written.cells) == (9, 6)

@@ -10,6 +10,7 @@ from typing import Literal
 from hypercell.metrics.kernels.meter import RangeMeter, TableMeter, Tally
 from hypercell.model.units import SECOND
 from hypercell_idl.metrics import RangeEvent
+from hypercell_rangeserver.metrics.heat_queues import HeatQueues
 from hypercell_rangeserver.metrics.slow_log import SlowLog
 
 MAX_EVENTS = 256  # the oldest is dropped
@@ -24,6 +25,7 @@ class MetricsRegistry:
         self.events: deque[RangeEvent] = deque(maxlen=MAX_EVENTS)
         self.now = now
         self.slow = SlowLog(now)
+        self.heat = HeatQueues()
 
     def for_range(self, table: str) -> RangeMeter:
         meter = self.tables[table] = self.tables.pop(table) if table in self.tables else TableMeter()

@@ -19,13 +19,14 @@ from hypercell_rangeserver.replicas.registry import ReplicaRegistry
 
 
 def metrics_of(
-    host: Host, ranges: list[Range], replicas: ReplicaRegistry, troubles: list[str], take_heat: bool
+    host: Host, ranges: list[Range], replicas: ReplicaRegistry, troubles: list[str], heat_for: str
 ) -> ServerMetrics:
     metrics, stores = host.metrics, defaultdict[str, set[CellStore]](set)
     for tree in (*(range.tree for range in ranges), *replicas.trees()):
         stores[tree.table].update(*tree.stores.values())
     metrics.forget_absent(stores)
-    heat = {table: _take_heat(meter) for table, meter in metrics.tables.items() if take_heat}
+    taken = [(table, _take_heat(meter)) for table, meter in metrics.tables.items() if heat_for]
+    heat = [(table, each) for table, each in taken if each.read.cells or each.written.cells or each.stretches]
     return ServerMetrics(
         incarnation=host.incarnation.id,
         uptime=time.monotonic() - metrics.began,
@@ -42,7 +43,7 @@ def metrics_of(
         slow=metrics.slow.slowest(),
         events=list(metrics.events),
         troubles=troubles,
-        heat={table: each for table, each in heat.items() if each.read.cells or each.written.cells or each.stretches},
+        heat=metrics.heat.share(heat_for, heat, time.monotonic()) if heat_for else [],
         replicas=replicas.metrics(),
         now=metrics.now() / SECOND,
     )
