@@ -41,13 +41,31 @@ class Host:
 
     def command(self, *command):
         """Return a command line that runs here, as one process, which cannot outlive the thread that starts it."""
-        return ["setpriv", "--pdeathsig", "KILL", "nsenter", f"--net={self._path}", *map(str, command)]
+        return ["setpriv", "--pdeathsig", "KILL", *self.enter(*command)]
+
+    def enter(self, *command):
+        """Return a command line that runs here, for a program that sees to its own end."""
+        return ["nsenter", f"--net={self._path}", *map(str, command)]
 
     def move_in(self):
         """Move the calling thread here for good, with the threads that it starts from now on."""
         with open(self._path) as namespace:
-            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
-                raise OSError(ctypes.get_errno(), f"cannot enter {self.namespace}")
+            _enter(namespace)
+
+    @contextlib.contextmanager
+    def visit(self):
+        """Move the calling thread here for a while. Threads that it starts meanwhile stay here."""
+        with open("/proc/thread-self/ns/net") as home:
+            self.move_in()
+            try:
+                yield
+            finally:
+                _enter(home)
+
+
+def _enter(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), f"cannot enter {namespace.name}")
 
 
 class Network:
