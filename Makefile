@@ -1,7 +1,7 @@
 # make run    start a cluster on ./data and open hsh, or read HQL from a pipe; the cluster stops with it
 # make test   run all but the long tests; PYTEST_FLAGS chooses others, and how
 # make test-long  run the long tests; for both, NO_SKIPS=1 fails a run that lacks an outside program
-# make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats the faults of a run
+# make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats them, CHAOS_FLAGS chooses
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
 # make bench  measure Hypercell beside HBase, and rewrite docs/performance.md; BENCH_FLAGS chooses parts and sizes
 # make imagehost  start the example web application, with a cluster of its own
@@ -47,7 +47,7 @@ test-long: setup .venv/extra-test
 	$(PYTEST) -n $(WORKERS) -m long
 
 chaos: setup .venv/extra-test
-	exec $(BIN)/python -m tests.chaos --seconds $(CHAOS_SECONDS) $(if $(CHAOS_SEED),--seed $(CHAOS_SEED))
+	exec $(BIN)/python -m tests.chaos --seconds $(CHAOS_SECONDS) $(if $(CHAOS_SEED),--seed $(CHAOS_SEED)) $(CHAOS_FLAGS)
 
 fuzz: setup .venv/extra-test
 	exec $(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(if $(FUZZ_SEED),--seed $(FUZZ_SEED))

@@ -17,15 +17,14 @@ from pathlib import Path
 
 import uvloop
 
-from hypercell.runtime.logs import LOG_FORMAT
+from hypercell.runtime.logs import start_logging
 from tests.chaos import health
-from tests.chaos.disks import Disks
 from tests.chaos.launcher import FLAWS
-from tests.chaos.plan import KINDS
-from tests.chaos.processes import HOSTS, RIVAL, lay_out
-from tests.chaos.rig import Rig
-from tests.chaos.trial import ROUND_SECONDS, Trial
-from tests.support.netns import Network, obstacle
+from tests.chaos.small_hosts import SmallHostsRig
+from tests.chaos.three_machines import ThreeMachinesRig
+from tests.chaos.trial import Trial
+from tests.deploy import three_machines
+from tests.support import netns
 
 SHOWN_PER_KIND = 5
 
@@ -37,25 +36,27 @@ def main():
     parser.add_argument("--depose", action="store_true", help="only depose the range servers, and then write to one")
     parser.add_argument("--only", metavar="REGEX", type=re.compile, default="", help="the kinds of fault to use")
     parser.add_argument("--flaw", choices=FLAWS, default="", help="break the services, to test the checks")
+    parser.add_argument("--three-machines", action="store_true", help="use the cluster of docs/three-machines.md")
     options = parser.parse_args()
-    if not (kinds := [kind for kind in KINDS if options.only.search(kind)]):
-        parser.error(f"--only matches none of: {', '.join(KINDS)}")
+    if options.three_machines and (options.depose or options.flaw):
+        parser.error("--three-machines goes with neither --depose nor --flaw")
+    layout = ThreeMachinesRig if options.three_machines else SmallHostsRig
+    if not (kinds := [kind for kind in layout.kinds if options.only.search(kind)]):
+        parser.error(f"--only matches none of: {', '.join(layout.kinds)}")
     if not 0 < options.seconds < math.inf:
         parser.error("--seconds must be above 0")
-    if why_not := obstacle():
+    if why_not := three_machines.obstacle() if options.three_machines else netns.obstacle():
         sys.exit(f"chaos: {why_not}")
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # clean up for either
     directory, began = Path(tempfile.mkdtemp(prefix="hypercell-chaos-")), time.monotonic()
     print(f"seed {options.seed}; the logs are in {directory}, and stay there after a failure", flush=True)
-    logging.basicConfig(filename=directory / "chaos.log", level=logging.INFO, format=LOG_FORMAT)
-    with Network(*HOSTS, RIVAL) as network, Disks(directory) as disks:
-        network["clients"].move_in()
-        rig = Rig(network, disks, *lay_out(network, disks, directory, options.flaw))
-        trial = Trial(rig, random.Random(options.seed), kinds)
-        try:
-            uvloop.run(_run(trial, rig, options, directory))
-        except KeyboardInterrupt:
-            sys.exit("chaos: interrupted")
+    start_logging(logging.FileHandler(directory / "chaos.log"))
+    try:
+        with layout.running(directory) if options.three_machines else layout.running(directory, options.flaw) as rig:
+            trial = Trial(rig, random.Random(options.seed), kinds)
+            uvloop.run(_run(trial, rig, options))
+    except KeyboardInterrupt:
+        sys.exit("chaos: interrupted")
     _report(trial, rig.violations, time.monotonic() - began)
     if rig.violations:
         sys.exit(f"FAILED with seed {options.seed}; the logs are in {directory}")
@@ -63,12 +64,12 @@ def main():
     print(f"PASSED with seed {options.seed}")
 
 
-async def _run(trial, rig, options, logs):
-    rounds = 1 if options.depose else math.ceil(options.seconds / ROUND_SECONDS)
+async def _run(trial, rig, options):
+    rounds = 1 if options.depose else math.ceil(options.seconds / rig.round_seconds)
     async with trial.running():
         for number in range(1, rounds + 1):
             await (trial.deposing_round() if options.depose else trial.seeded_round(options.seconds / rounds))
-            rig.note("traceback", health.tracebacks(logs))
+            rig.note("traceback", health.tracebacks(rig.logs()))
             faults, operations = trial.faults.total(), trial.operations.total()
             print(f"round {number} of {rounds}: {faults} faults and {operations} operations so far", flush=True)
             if rig.violations:

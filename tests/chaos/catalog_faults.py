@@ -70,7 +70,7 @@ async def lose_catalog(rig, name, seconds):
 
     async def absences():
         _restart_early_ones(members, master)
-        return await health.absences(rig.client)
+        return await health.absences(rig)
 
     async with _holding_cluster(rig) as [hyperspace, *members]:
         hyperspace.kill()

@@ -21,8 +21,9 @@ from hypercell.client.client import Client
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.scanspec import ScanSpec
 from hypercell.model.units import SECOND
+from hypercell.rpc.credentials import Credentials
 from hypercell.runtime.settings import Settings
-from tests.chaos.processes import CHECKOUT, SESSION_TIMEOUT
+from tests.chaos.processes import CHECKOUT
 from tests.feed.mirrors import CellMirror, FeedOf, RowMirror
 
 LIFE_SECONDS = 2, 8  # from its first save, since a busy machine can take longer than that to start it
@@ -68,9 +69,10 @@ class Copy:
 class Consumer:
     """The trial's side."""
 
-    def __init__(self, client, hyperspace, directory, counts):
-        self._client, self._hyperspace, self._counts = client, hyperspace, counts
-        self._state, self._log = directory / "consumer.state", directory / "consumer.log"
+    def __init__(self, rig, counts):
+        self._client, self._counts = rig.client, counts
+        self._state, self._log = rig.directory / "consumer.state", rig.directory / "consumer.log"
+        self._arguments = [rig.hyperspace, str(rig.session_timeout), rig.credentials.path if rig.credentials else ""]
 
     @contextlib.asynccontextmanager
     async def running(self, paths, rng):
@@ -90,7 +92,7 @@ class Consumer:
         return [difference for copy in self._copies for difference in await copy.differences(self._client)]
 
     async def _live_and_die(self, rng):
-        command = [sys.executable, "-m", __name__, self._hyperspace, self._state]
+        command = [sys.executable, "-m", __name__, self._state, *self._arguments]
         while True:
             with (
                 self._log.open("ab") as log,
@@ -122,9 +124,12 @@ async def _excusing(call):
             await asyncio.sleep(SAVE_SECONDS)
 
 
-async def _consume(hyperspace, state):
-    copies, settings = pickle.loads(state.read_bytes()), Settings(session_timeout=SESSION_TIMEOUT)
-    client = await _excusing(lambda: Client.connect(hyperspace, settings, wait=CONNECT_SECONDS))
+async def _consume(state, hyperspace, session_timeout, certificate):
+    copies, settings = pickle.loads(state.read_bytes()), Settings(session_timeout=float(session_timeout))
+    credentials = Credentials(Path(certificate)) if certificate else None
+    client = await _excusing(
+        lambda: Client.connect(hyperspace, settings, wait=CONNECT_SECONDS, credentials=credentials)
+    )
     async with asyncio.TaskGroup() as tasks:
         for copy in copies:
             tasks.create_task(_excusing(lambda copy=copy: copy.read(client, follow=True)))
@@ -134,4 +139,4 @@ async def _consume(hyperspace, state):
 
 
 if __name__ == "__main__":
-    uvloop.run(_consume(sys.argv[1], Path(sys.argv[2])))
+    uvloop.run(_consume(Path(sys.argv[1]), *sys.argv[2:]))

@@ -1,4 +1,4 @@
-"""The way to typed tables: CQL, at either gateway. It stores the workload's cells, and reads them back as cells.
+"""The way to typed tables: CQL, at any gateway. It stores the workload's cells, and reads them back as cells.
 
 A workload's row is a partition, in one of two tables that start on different servers. A write is a CQL row. Its `a`
 cell is a column, and its `b` cell is appended to a list, where it would show twice if it were applied twice. A write to
@@ -30,8 +30,8 @@ CODES = {
 class Cql:
     """Each call has a connection of its own."""
 
-    def __init__(self, addresses, keyspace, rng):
-        self._addresses, self._keyspace, self._rng = addresses, keyspace, rng
+    def __init__(self, addresses, tls, keyspace, rng):
+        self._addresses, self._tls, self._keyspace, self._rng = addresses, tls, keyspace, rng
         self._prepared = {}
         self.views = Views(self._run, keyspace, rng)
 
@@ -117,7 +117,7 @@ class Cql:
     @contextlib.asynccontextmanager
     async def _connect(self, address):
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS), wire.connected(address) as client:
+            async with asyncio.timeout(PATIENCE_SECONDS), wire.connected(address, ssl=self._tls) as client:
                 yield client
         except OSError as error:
             raise Unavailable(Code.COMM_BROKEN_CONNECTION, repr(error)) from error

@@ -49,8 +49,8 @@ class Native:
 class Thrift:
     """Each call has a connection of its own, so that no late reply can be taken for another's."""
 
-    def __init__(self, address, path):
-        self._address = address
+    def __init__(self, addresses, tls, path, rng):
+        self._addresses, self._tls, self._rng = addresses, tls, rng
         self._table = path.lstrip("/")
 
     async def write(self, cells):
@@ -85,7 +85,8 @@ class Thrift:
             async with asyncio.timeout(THRIFT_PATIENCE_SECONDS):
                 broker = await make_aio_client(
                     idl.ClientService,
-                    *split_address(self._address),
+                    *split_address(self._rng.choice(self._addresses)),
+                    ssl_context=self._tls,
                     proto_factory=TAsyncBinaryProtocolFactory(decode_response=False),
                     trans_factory=TAsyncFramedTransportFactory(),
                     timeout=1000 * THRIFT_PATIENCE_SECONDS,

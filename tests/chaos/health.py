@@ -7,30 +7,28 @@ import time
 from hypercell.catalog import records
 from hypercell.model.errors import HypercellError
 from hypercell.model.ranges import STORES, RangeRecord
-from tests.chaos.processes import MASTERS, SERVERS
 
-ASK_SECONDS = 5
 POLL_SECONDS = 0.25
 _CRASH = re.compile(r"Traceback \(most recent|never retrieved|never awaited|Fatal Python error")
 
 
-async def lasting(check, seconds):
+async def lasting(check, seconds, ask_seconds):
     """Return the faults that a check still finds after this long."""
     deadline = time.monotonic() + seconds
     while True:
         try:
-            found = await asyncio.wait_for(check(), ASK_SECONDS)
+            found = await asyncio.wait_for(check(), ask_seconds)
         except (HypercellError, TimeoutError) as error:
-            found = [f"no answer: {error!r}"]
+            found = [f"no answer to {getattr(check, 'func', check).__qualname__}: {error!r}"]
         if not found or time.monotonic() > deadline:
             return found
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def absences(client):
-    status = await client.status()
+async def absences(rig):
+    status = await rig.client.status()
     present = sorted(status.servers), sorted(status.masters)
-    whole = present == ([*SERVERS], [*MASTERS]) and not status.waiting and not status.problems
+    whole = present == ([*rig.servers], [*rig.masters]) and not status.waiting and not status.problems
     return [] if whole else [str(status)]
 
 
@@ -47,11 +45,11 @@ async def ranges(catalog, parent=records.TABLES):
     return [stored.record for stored in found]
 
 
-async def leaks(catalog, disks):
+async def leaks(catalog, stored_files):
     """Storage is to hold the files that ranges and holds refer to, the logs of live servers, and nothing more."""
     used = {path for range in await ranges(catalog) + await ranges(catalog, records.SNAPSHOTS) for path in range.paths}
     live = set(await catalog.children(records.SERVERS))
-    files = disks.files("storage")
+    files = await stored_files()
     stores = {path for path in files if path.startswith(f"{STORES}/")}
     logs = {path.split("/")[1] for path in files if path.startswith("logs/")}
     return [
@@ -65,7 +63,7 @@ async def leaks(catalog, disks):
 def tracebacks(logs):
     return [
         f"{log}:{number}: {line}"
-        for log in sorted(logs.glob("*.log"))
+        for log in logs
         for number, line in enumerate(log.read_text(errors="replace").splitlines(), 1)
         if _CRASH.search(line)
     ]

@@ -11,16 +11,42 @@ MEND_SECONDS = 90  # only a hang should reach it
 
 
 class Rig:
-    def __init__(self, network, disks, processes, rival):
+    """A subclass is one layout of the cluster, and sets these."""
+
+    kinds: dict  # of faults, by name: how it is done, to what, and for how long
+    calm_seconds: tuple  # after each fault of a lane
+    round_seconds: float
+    ask_seconds: float  # for one try of a check
+    session_timeout: float
+    servers: tuple  # their names
+    masters: tuple
+    hyperspace: str
+    thrift_addresses: list
+    gateway_addresses: list
+    credentials = None
+
+    def __init__(self, network, processes, directory):
         self.network = network
-        self.disks = disks
         self.processes = processes
-        self.rival = rival
+        self.directory = directory
         self.client = self.catalog = None  # once the cluster runs
         self.violations = []
-        self.old_catalogs = []  # the first copy of hyperspace's directory, and the latest
         # Held by a fault that lasts until the cluster has answered it. Two such could wait for each other.
         self.waiting_turn = asyncio.Lock()
+
+    async def begin_round(self):
+        pass
+
+    async def complaints(self):
+        """Return what health has against the cluster."""
+        return await health.complaints(self.client)
+
+    async def stored_files(self):
+        raise NotImplementedError
+
+    def logs(self):
+        """Return the log files of Hypercell's processes, and of the trial's."""
+        return sorted(self.directory.glob("*.log"))
 
     @contextlib.asynccontextmanager
     async def holding(self, *names):
@@ -34,8 +60,11 @@ class Rig:
 
     async def expect(self, kind, check):
         """Return True once a check finds nothing wrong. What it still finds after MEND_SECONDS are violations."""
-        self.note(kind, found := await health.lasting(check, MEND_SECONDS))
+        self.note(kind, found := await self.lasting(check, MEND_SECONDS))
         return not found
+
+    async def lasting(self, check, seconds):
+        return await health.lasting(check, seconds, self.ask_seconds)
 
     def note(self, kind, details):
         self.violations += [Violation(kind, detail) for detail in details]

@@ -18,18 +18,15 @@ from hypercell.client.client import Client
 from hypercell.model.errors import HypercellError
 from hypercell.runtime.settings import Settings
 from tests.chaos import faults, health
-from tests.chaos.catalog_faults import keep_old_catalog
 from tests.chaos.consumer import Consumer
 from tests.chaos.cql_driver import Cql
 from tests.chaos.drivers import Native, Thrift
 from tests.chaos.history import check
 from tests.chaos.plan import follow, plan
-from tests.chaos.processes import MASTERS, SERVERS, SESSION_TIMEOUT, address_of, gateway_addresses
 from tests.chaos.rig import MEND_SECONDS
 from tests.chaos.workload import ROWS, SCHEMA, Workload
 from tests.support.waiting import until
 
-ROUND_SECONDS = 45
 HASTY_SECONDS = 1.5  # the request timeout of the client that is to see failures
 REPLAY_SECONDS = 20  # in a whole cluster, for logged batches to be finished
 LEAK_SECONDS = 10  # then the masters are restarted, which brings their next sweep forward
@@ -42,23 +39,26 @@ class Trial:
         self.faults, self.operations = Counter(), Counter()
         self._rig = rig
         self._rng = rng
-        self._plan = plan(random.Random(rng.random()), kinds)
+        self._plan = plan(rig, random.Random(rng.random()), kinds)
         self._tables, self._keyspaces = [], []
 
     @contextlib.asynccontextmanager
     async def running(self):
-        hyperspace = address_of(self._rig.network, "hyperspace")
+        hyperspace, session_timeout, credentials = (
+            self._rig.hyperspace,
+            self._rig.session_timeout,
+            self._rig.credentials,
+        )
         async with contextlib.AsyncExitStack() as stack:
-            for process in self._rig.processes.values():
-                stack.callback(process.kill)
-                process.start()
             self._clients = []
             for timeout in (MEND_SECONDS, HASTY_SECONDS):
-                settings = Settings(session_timeout=SESSION_TIMEOUT, request_timeout=timeout)
-                self._clients.append(await Client.connect(hyperspace, settings, wait=MEND_SECONDS))
+                settings = Settings(session_timeout=session_timeout, request_timeout=timeout)
+                self._clients.append(
+                    await Client.connect(hyperspace, settings, wait=MEND_SECONDS, credentials=credentials)
+                )
                 stack.push_async_callback(self._clients[-1].close)
             self._rig.client = self._clients[0]
-            self._rig.catalog = await Connection.open(hyperspace, SESSION_TIMEOUT, MEND_SECONDS)
+            self._rig.catalog = await Connection.open(hyperspace, session_timeout, MEND_SECONDS, credentials)
             stack.push_async_callback(self._rig.catalog.close)
             await self._require_whole()
             yield
@@ -72,7 +72,7 @@ class Trial:
                     tasks.create_task(self._drop_keyspace(keyspace, after=self._rng.uniform(0, seconds)))
                 await follow(self._rig, self._plan, seconds, self.faults)
 
-        await keep_old_catalog(self._rig)
+        await self._rig.begin_round()
         await self._round(self._rng.sample(ROWS, self._rng.choice([0, 2, 5])), disturb)
 
     async def deposing_round(self):
@@ -83,12 +83,17 @@ class Trial:
 
         async def disturb(workload):
             self.faults["all range servers deposed"] += 1
-            fenced, ended = have_logged(MASTERS, "fenced the log"), have_logged(SERVERS, "has ended")
+            fenced, ended = (
+                have_logged(self._rig.masters, "fenced the log"),
+                have_logged(self._rig.servers, "has ended"),
+            )
             logs = await self._rig.catalog.children(records.LOGS)  # a server has none until it gets a range
-            with self._rig.network.cut(faults.links_between([*SERVERS, "clients"], ["hyperspace"])):
-                await until(lambda: have_logged(MASTERS, "fenced the log") >= fenced + len(logs), MEND_SECONDS)
+            with self._rig.network.cut(faults.links_between([*self._rig.servers, "clients"], ["hyperspace"])):
+                await until(
+                    lambda: have_logged(self._rig.masters, "fenced the log") >= fenced + len(logs), MEND_SECONDS
+                )
                 late = asyncio.create_task(workload.write(workload.drivers[0], ROWS[:1]))
-                await until(lambda: late.done() or have_logged(SERVERS, "has ended") > ended, MEND_SECONDS)
+                await until(lambda: late.done() or have_logged(self._rig.servers, "has ended") > ended, MEND_SECONDS)
             await late
 
         await self._round([], disturb, loaded=False)
@@ -97,16 +102,16 @@ class Trial:
         self._tables.append(table := f"/round{len(self._tables) + 1}")
         await self._rig.client.create_table(table, SCHEMA, split_rows)
         drivers = [Native(client, table) for client in self._clients]
-        drivers.append(Thrift(address_of(self._rig.network, "thriftbroker"), table))
-        cql = Cql(gateway_addresses(self._rig.network), f"keyspace{len(self._tables)}", random.Random(table))
+        tls = self._rig.credentials and self._rig.credentials.client
+        drivers.append(Thrift(self._rig.thrift_addresses, tls, table, random.Random(table)))
+        cql = Cql(self._rig.gateway_addresses, tls, f"keyspace{len(self._tables)}", random.Random(table))
         self._keyspaces.append(cql)
         await self._rig.expect("outage", partial(_succeeds, cql.create))
         await self._rig.expect("outage", partial(_succeeds, cql.views.create))
         cells, typed = workloads = Workload(drivers, _time_of_day()), Workload([cql], _time_of_day(), is_cql=True)
         await self._visit_rows(cells, ROWS[:1])
         await self._visit_rows(typed, ROWS[:2])
-        hyperspace, logs = address_of(self._rig.network, "hyperspace"), self._rig.processes["hyperspace"].log.parent
-        consumer = Consumer(self._rig.client, hyperspace, logs, self.operations)
+        consumer = Consumer(self._rig, self.operations)
         async with contextlib.AsyncExitStack() as running:
             await running.enter_async_context(consumer.running([table, *cql.paths], random.Random(table)))
             for workload in workloads if loaded else ():
@@ -119,7 +124,7 @@ class Trial:
         await self._visit_rows(cells, ROWS)
         await self._visit_rows(typed, ROWS)
         await self._rig.expect("outage", cql.absent_peers)
-        self._rig.note("partial batch", await health.lasting(typed.partial_writes, REPLAY_SECONDS))
+        self._rig.note("partial batch", await self._rig.lasting(typed.partial_writes, REPLAY_SECONDS))
         await self._rig.expect("wrong view", cql.views.differences)
         for workload in workloads:
             self._rig.violations += workload.violations
@@ -128,7 +133,7 @@ class Trial:
             self.operations += workload.counts
         if not self._rig.violations:  # these take minutes to fail
             await self._rig.expect("wrong copy", consumer.differences)
-            await self._rig.expect("false alarm", lambda: health.complaints(self._rig.client))
+            await self._rig.expect("false alarm", self._rig.complaints)
             self._rig.note("leak", await self._leaks())
         for process in self._rig.processes.values():
             self._rig.note("death", process.surprises)
@@ -160,21 +165,21 @@ class Trial:
         async def absences():
             for process in self._rig.processes.values():
                 process.revive()
-            return await health.absences(self._rig.client)
+            return await health.absences(self._rig)
 
         await self._rig.expect("outage", absences)
 
     async def _leaks(self):
         """What a deposed server writes after the sweep that followed its fall waits for the next, minutes later."""
-        leaks = partial(health.leaks, self._rig.catalog, self._rig.disks)
-        if not (found := await health.lasting(leaks, LEAK_SECONDS)):
+        leaks = partial(health.leaks, self._rig.catalog, self._rig.stored_files)
+        if not (found := await self._rig.lasting(leaks, LEAK_SECONDS)):
             return []
         logger.info("restarting the masters, for a sweep: %s", found)
         self.operations["sweep brought forward"] += 1
-        for name in MASTERS:
+        for name in self._rig.masters:
             await faults.stop(self._rig, name, 0)
         await self._require_whole()
-        return await health.lasting(leaks, MEND_SECONDS)
+        return await self._rig.lasting(leaks, MEND_SECONDS)
 
 
 async def _succeeds(call):
