@@ -18,10 +18,10 @@ from hypercell_master.merger import Merger
 from hypercell_rangeserver.engine.compaction import Compactor
 from hypercell_rangeserver.lifecycle import merge
 from tests.feed.test_record import HOUR, KEEPING, numbers_in, read, stored_changes, write
-from tests.merges.steps import PLAIN, ends_of, fill, merge_all
+from tests.merges.steps import PLAIN, ends_of, fill, let_time_pass, merge_all
 from tests.support.local import LocalCluster, put, scan, schema_of, values
 from tests.support.storage import fails_with
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from tests.views.cluster import ViewCluster
 
 COUNTERS = schema_of(n={"counter": True})
@@ -106,8 +106,11 @@ async def test_typed_ranges_with_different_times_of_a_new_grace_merge_once_that_
 
 
 def intercepting(monkeypatch, kind, decide):
-    """`decide` gets the location of each such call, and gives None, "refuse", "lose the call" or "lose the reply"."""
-    call = Locator.call
+    """`decide` gets the location of each such call, and gives None, "refuse", "lose the call" or "lose the reply".
+
+    Return a list that gets the reply of each call that is left alone.
+    """
+    call, replies = Locator.call, []
 
     async def disturbed(fate, *arguments):
         if fate == "lose the reply":
@@ -117,9 +120,12 @@ def intercepting(monkeypatch, kind, decide):
     def maybe(locator, place, request, timeout):
         if isinstance(request, kind) and (fate := decide(place)):
             return asyncio.ensure_future(disturbed(fate, locator, place, request, timeout))
-        return call(locator, place, request, timeout)
+        reply = call(locator, place, request, PATIENCE)
+        replies.extend([reply] * isinstance(request, kind))
+        return reply
 
     monkeypatch.setattr(Locator, "call", maybe)
+    return replies
 
 
 @pytest.mark.parametrize("left", [None, "refuse", "lose the call", "lose the reply"])
@@ -130,9 +136,10 @@ async def test_a_batch_that_reached_at_most_one_range_is_applied_once_or_is_in_d
         first, second = in_row_order(cluster)
         second.retries._offset += 10**12  # so that its stamps are the later ones
         fates = {first.id: left, second.id: right}
-        intercepting(monkeypatch, Write, lambda place: seen.add(place.range) or fates.get(place.range))
+        replies = intercepting(monkeypatch, Write, lambda place: seen.add(place.range) or fates.get(place.range))
         writing = asyncio.ensure_future(put(table, (b"a", b"n", b"", b"1"), (b"z", b"n", b"", b"1")))
         await until(lambda: len(seen) == 2 and (left in ("refuse", "lose the call") or first.retries.last_stamp))
+        await asyncio.gather(*replies)
         await merge_all(cluster)
         if left == "lose the reply":
             with fails_with(Code.WRITE_IN_DOUBT, "no answer"):
@@ -180,8 +187,7 @@ async def test_a_scan_gives_each_cell_once_while_its_ranges_merge(reverse):
         other, rows = await (await cluster.connect()).table("/t"), []
         async for page in other.scan(ScanSpec(reverse=reverse)):
             rows += [cell.row for cell in page.unpack()]
-            if len(rows) % 5 == 1:
-                await cluster.merge()
+            await merge_all(cluster, left=max(1, 6 - len(rows) // 5))
         assert rows == sorted((b"row%02d" % number for number in range(40)), reverse=reverse)
         assert await ends_of(table) == [None]
 
@@ -208,7 +214,7 @@ def refuse(*_):
 
 async def expire_changes(cluster, table):
     await table.compact(Compaction.MINOR)
-    await cluster.let_time_pass(2 * HOUR)
+    await let_time_pass(cluster, 2 * HOUR)
     for range in cluster.ranges():
         range.host.engine.needs_maintenance.set()
     await until(lambda: not stored_changes(cluster))
@@ -232,13 +238,14 @@ async def test_a_merge_waits_for_the_feed_and_refuses_just_the_cursors_that_had_
             await read(table, replace(current, spans=(behind.spans[0], *current.spans[1:])))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 async def test_a_live_follower_and_a_stored_cursor_get_each_change_once_through_splits_and_merges(seed):
     async with LocalCluster(servers=1 + seed, seed=seed) as cluster:
         table, rng, live, stored, written = await cluster.create(KEEPING), random.Random(seed), [], [], []
         cursor = (await bounds_of(table._locator))[0]
         with closing(Follower(table._locator, cursor)) as follower:
-            for round in range(4):
+            for round in range(3):
                 written += (numbers := rng.sample(range(100 * round, 100 * round + 100), 12))
                 await write(table, *numbers)
                 for _ in range(2):

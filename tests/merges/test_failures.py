@@ -13,6 +13,7 @@ MERGE_POINTS = [point for point in POINTS if point.startswith("merge.")]
 CASES = [*(product(MERGE_POINTS, FAILURES) if IS_THOROUGH else zip(MERGE_POINTS, FAILURES, strict=False))]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("point", "failure"), CASES)
 async def test_a_failure_at_a_point_of_a_merge_loses_nothing_and_leaks_nothing(point, failure):
     async with LocalCluster(servers=2, seed=POINTS.index(point)) as cluster:

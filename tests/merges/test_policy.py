@@ -9,12 +9,17 @@ from hypercell.model.scanspec import RowInterval
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.lifecycle import merge
-from tests.merges.steps import PLAIN, ends_of, fill, look_for_merges
+from tests.merges.steps import PLAIN, ends_of, expect_ranges, fill, let_time_pass, ranges_after_a_turn
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.waiting import until
 from tests.typed.cluster import PAIRS, TypedCluster
 
 IDLE, DAY = 1201, 86_400
+
+
+@pytest.fixture(autouse=True)
+def _no_turn_but_the_tests(monkeypatch):
+    monkeypatch.setattr("hypercell_master.merger.LONGEST_ROUND_SECONDS", 10**6)
 
 
 async def test_a_time_series_with_a_ttl_keeps_no_empty_ranges_under_default_settings(monkeypatch):
@@ -30,7 +35,8 @@ async def test_a_time_series_with_a_ttl_keeps_no_empty_ranges_under_default_sett
         await until(lambda: not cluster.files("tables"))
 
         async def is_one_range():
-            return await look_for_merges(cluster, after=IDLE) == 1
+            await let_time_pass(cluster, IDLE)
+            return await ranges_after_a_turn(cluster) == 1
 
         await until(is_one_range)
         await put(table, (b"today", b"f", b"", b"kept"))
@@ -46,13 +52,13 @@ async def test_ranges_wait_after_a_split_and_while_they_are_written_or_much_read
         await fill(table, 10)
         await cluster.let_time_pass(IDLE)
         assert await cluster.split()
-        assert await look_for_merges(cluster, after=IDLE / 2) == 2
+        await expect_ranges(cluster, 2, after=IDLE / 2)
         await put(table, (b"row00", b"f"))
-        assert await look_for_merges(cluster, after=IDLE / 2 + 1) == 2
+        await expect_ranges(cluster, 2, after=IDLE / 2 + 1)
         for _ in range(25):
             await table.get_row(b"row09")
-        assert await look_for_merges(cluster, after=IDLE) == 2
-        assert await look_for_merges(cluster, after=IDLE) == 1
+        await expect_ranges(cluster, 2, after=IDLE)
+        await expect_ranges(cluster, 1, after=IDLE)
         assert len(await values(table)) == 11
         assert [event.kind for event in cluster["rs1"].server.host.metrics.events] == ["split", "merge"]
 
@@ -62,22 +68,22 @@ async def test_ranges_merge_only_once_they_are_a_quarter_of_the_split_size():
         table = await cluster.create(PLAIN)
         await fill(table, 12, size=1000)
         assert await cluster.split()
-        assert await look_for_merges(cluster, after=IDLE) == 2
+        await expect_ranges(cluster, 2, after=IDLE)
         await table.delete_rows([RowInterval(b"row00", True, b"row04", True)])
         await table.compact(Compaction.MAJOR)
-        assert await look_for_merges(cluster, after=IDLE) == 1
+        await expect_ranges(cluster, 1, after=IDLE)
 
 
 async def test_a_boundary_from_split_at_stays_until_both_sides_were_used_and_have_been_empty_for_a_week():
     async with LocalCluster() as cluster:
         table = await cluster.create(PLAIN, split_rows=[b"jan", b"kept", b"later", b"may"])
-        assert await look_for_merges(cluster, after=8 * DAY) == 5
+        await expect_ranges(cluster, 5, after=8 * DAY)
         await put(table, *((row, b"f") for row in (b"a", b"k", b"l")))
         await table.delete_rows([RowInterval(b"a", True, b"k", True)])
         await table.compact(Compaction.MAJOR)
-        assert await look_for_merges(cluster, after=6 * DAY) == 5
-        assert await look_for_merges(cluster, after=2 * DAY) == 4
-        assert await look_for_merges(cluster, after=8 * DAY) == 4
+        await expect_ranges(cluster, 5, after=6 * DAY)
+        await expect_ranges(cluster, 4, after=2 * DAY)
+        await expect_ranges(cluster, 4, after=8 * DAY)
         assert await ends_of(table) == [b"kept", b"later", b"may", None]
 
 
@@ -87,14 +93,14 @@ async def test_truncate_keeps_the_splits_for_a_week():
         await fill(table, 10)
         assert await cluster.split()
         await cluster.client.truncate_table("/t")
-        assert await look_for_merges(cluster, after=6 * DAY) == 2
-        assert await look_for_merges(cluster, after=2 * DAY) == 1
+        await expect_ranges(cluster, 2, after=6 * DAY)
+        await expect_ranges(cluster, 1, after=2 * DAY)
 
 
 async def test_a_typed_table_keeps_a_range_for_each_server_that_it_began_with():
     async with TypedCluster(servers=2) as cluster:
         await cluster.create_typed(PAIRS)
-        assert await look_for_merges(cluster, after=8 * DAY) == 2
+        await expect_ranges(cluster, 2, after=8 * DAY)
 
 
 @pytest.mark.parametrize(("age", "count"), [(3599, None), (3601, 2)])
