@@ -24,6 +24,8 @@ SETTINGS = {
     "session.timeout": SESSION_TIMEOUT,
     "request.timeout": 60,
     "range.split_size": 48_000,
+    "range.merge_delay": 1,
+    "purge.delay": 30,
     "cellcache.flush_size": 12_000,
     "log.segment_size": 32_000,
     "log.max_size": 1_000_000,

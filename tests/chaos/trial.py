@@ -24,6 +24,7 @@ from tests.chaos.drivers import Native, Thrift
 from tests.chaos.history import check
 from tests.chaos.plan import follow, plan
 from tests.chaos.rig import MEND_SECONDS
+from tests.chaos.tides import Tides
 from tests.chaos.workload import ROWS, SCHEMA, Workload
 from tests.support.waiting import until
 
@@ -112,9 +113,10 @@ class Trial:
         await self._visit_rows(cells, ROWS[:1])
         await self._visit_rows(typed, ROWS[:2])
         consumer = Consumer(self._rig, self.operations)
+        tides = [Tides(self._rig.client, f"{table}-tides", _time_of_day())] if loaded else []
         async with contextlib.AsyncExitStack() as running:
             await running.enter_async_context(consumer.running([table, *cql.paths], random.Random(table)))
-            for workload in workloads if loaded else ():
+            for workload in (*workloads, *tides) if loaded else ():
                 await running.enter_async_context(workload.running(self._rng))
             async with cql.views.changing() if loaded else contextlib.nullcontext():
                 await disturb(cells)
@@ -126,6 +128,9 @@ class Trial:
         await self._rig.expect("outage", cql.absent_peers)
         self._rig.note("partial batch", await self._rig.lasting(typed.partial_writes, REPLAY_SECONDS))
         await self._rig.expect("wrong view", cql.views.differences)
+        for each in tides:
+            self._rig.violations += await each.finish()
+            self.operations["merge"] += each.merges
         for workload in workloads:
             self._rig.violations += workload.violations
             self._rig.violations += await asyncio.to_thread(check, workload.writes, workload.reads)
