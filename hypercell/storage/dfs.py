@@ -69,7 +69,7 @@ class DfsClient:
         self._closed = True
         for channel in self._channels:
             channel.close()
-        self._open_files.release_all()
+        self._open_files.close()
         self._appends.close()
 
     async def create(self, path: str) -> FileWriter:
@@ -187,7 +187,7 @@ class _Reader:
     async def read(self, offset: int, size: int) -> bytes:
         if size > idl.MAX_READ_BYTES:
             return await _read_in_pieces(self.read, offset, size)
-        data = None if self._client._closed else self._direct.read(offset, size)
+        data = await self._direct.read(offset, size)
         return await self._client._call(idl.ReadFile(self._path, offset, size)) if data is None else data
 
     def close(self) -> None:

@@ -1,10 +1,13 @@
 """Short-circuit reads: a process on the DFS broker's machine reads stored files directly from the disk.
 
 This is only an optimization. On any failure the caller falls back to the broker, whose answer is authoritative.
+
+The event loop makes only the small reads that the page cache can answer. Threads make the others.
 """
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import os
 import resource
@@ -14,10 +17,12 @@ from contextlib import ExitStack
 
 from hypercell.model.limits import KIB
 from hypercell.runtime.clock import boot_id
+from hypercell.storage.page_cache import read_cached
 from hypercell_idl.dfsbroker import LocalFile
 
 MAX_OPEN_FILES = 4096  # or a quarter of the process's limit, if less; then the least recently read is closed
-STREAMING_BYTES = 256 * KIB  # sequential reads of this size trigger read-ahead
+STREAMING_BYTES = 256 * KIB  # reads of this size always go to a thread, and sequential ones trigger read-ahead
+READING_THREADS = 16  # further reads wait for one
 
 
 def identify(path: str, descriptor: int) -> LocalFile | None:
@@ -47,25 +52,32 @@ class DirectFile:
         self._file = file  # None once it is known that this process cannot read it
         self._read_until = 0
 
-    def read(self, offset: int, size: int) -> bytes | None:
+    async def read(self, offset: int, size: int) -> bytes | None:
         """Return `size` bytes, or fewer where the file ends, or None if the broker must be asked."""
+        reads_ahead, self._read_until = size >= STREAMING_BYTES and offset == self._read_until, offset + size
         try:
-            descriptor = self._open_files.find(self)
-            if descriptor is None and (descriptor := self._open()) is None:
+            if (descriptor := self._descriptor()) is None:
                 return None
-            data = os.pread(descriptor, size, offset)
-            if size >= STREAMING_BYTES and offset == self._read_until:
-                os.posix_fadvise(descriptor, offset + 2 * size, size, os.POSIX_FADV_WILLNEED)
-            self._read_until = offset + size
-            if len(data) < size and offset + len(data) < os.fstat(descriptor).st_size:
-                return None  # a short read, as from a bad sector
+            if size < STREAMING_BYTES and (data := read_cached(descriptor, offset, size)) is not None:
+                return data
+            async with self._open_files.idle_readers:
+                if (descriptor := self._descriptor()) is None:
+                    return None
+                # The cached descriptor may be closed meanwhile. The thread closes its own, so it must not be cancelled.
+                reading = self._open_files.readers.submit(
+                    _read_and_close, os.dup(descriptor), offset, size, reads_ahead
+                )
+                return await asyncio.shield(asyncio.wrap_future(reading))
         except (OSError, OverflowError):
             return None
-        return data
 
     def close(self) -> None:
         self._file = None
         self._open_files.release_in_background(self)
+
+    def _descriptor(self) -> int | None:
+        descriptor = self._open_files.find(self)
+        return self._open() if descriptor is None and not self._open_files.is_closed else descriptor
 
     def _open(self) -> int | None:
         descriptor = None
@@ -82,10 +94,26 @@ class DirectFile:
         return descriptor
 
 
+def _read_and_close(descriptor: int, offset: int, size: int, reads_ahead: bool) -> bytes | None:
+    try:
+        data = os.pread(descriptor, size, offset)
+        if reads_ahead:
+            os.posix_fadvise(descriptor, offset + 2 * size, size, os.POSIX_FADV_WILLNEED)
+        is_cut_short = len(data) < size and offset + len(data) < os.fstat(descriptor).st_size  # as by a bad sector
+        return None if is_cut_short else data
+    except (OSError, OverflowError):
+        return None
+    finally:
+        os.close(descriptor)
+
+
 class OpenFiles:
-    """An LRU cache of the descriptors of a client's direct files."""
+    """An LRU cache of the descriptors of a client's direct files, and the threads that read them."""
 
     def __init__(self) -> None:
+        self.is_closed = False
+        self.readers = ThreadPoolExecutor(READING_THREADS, "read")
+        self.idle_readers = asyncio.Semaphore(READING_THREADS)
         self._limit = max(1, min(MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4))
         self._descriptors: OrderedDict[DirectFile, int] = OrderedDict()  # oldest use first
         self._closer = ThreadPoolExecutor(1, "close")
@@ -113,3 +141,8 @@ class OpenFiles:
     def release_all(self) -> None:
         for file in list(self._descriptors):
             self.release(file)
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.release_all()
+        self.readers.shutdown(wait=False)

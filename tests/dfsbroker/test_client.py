@@ -22,6 +22,7 @@ from hypercell.runtime.settings import Settings
 from hypercell.storage import direct_reads
 from hypercell.storage.dfs import MAX_POOLED_CALLS, DfsClient
 from hypercell.storage.interface import read_file, segment_path
+from hypercell.storage.page_cache import read_cached
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.server import BrokerServer
 from hypercell_dfsbroker.service import open_backend
@@ -132,6 +133,41 @@ async def test_local_files_are_read_without_the_broker_on_few_descriptors(broker
         readers[-1].close()
         await asyncio.to_thread(eventually, lambda: len(open_below(broker.root)) == 2)  # on a thread of its own
     assert open_below(broker.root) == []
+
+
+def test_a_cached_read_gives_all_the_bytes_or_none(tmp_path):
+    (path := tmp_path / "file").write_bytes(b"0123456789")
+    with path.open("rb") as file:
+        assert read_cached(file.fileno(), 2, 3) in (b"234", None)  # some file systems cannot tell
+        assert [read_cached(file.fileno(), offset, 3) for offset in (8, 10, -1)] == [None] * 3
+    assert read_cached(-1, 0, 3) is None
+
+
+async def test_reads_that_wait_for_the_disk_hold_up_no_other_and_outlast_their_reader(shared_broker, monkeypatch):
+    waiting, disk_answers, pread = [], threading.Event(), os.pread
+
+    def slow_pread(descriptor, size, offset):
+        assert threading.current_thread() is not threading.main_thread()
+        waiting.append(offset)
+        disk_answers.wait()
+        return pread(descriptor, size, offset)
+
+    async with connected(shared_broker) as storage:
+        await write_file(storage, "cold/file", b"warm cold")
+        reader = await storage.open("cold/file")
+        monkeypatch.setattr(direct_reads, "read_cached", lambda file, at, size: None if at else pread(file, size, at))
+        monkeypatch.setattr(os, "pread", slow_pread)
+        try:
+            kept, cancelled = (asyncio.ensure_future(reader.read(5, 4)) for _ in range(2))
+            await asyncio.to_thread(eventually, lambda: len(waiting) == 2)
+            assert await reader.read(0, 4) == b"warm"
+            cancelled.cancel()
+            reader.close()
+            await asyncio.to_thread(eventually, lambda: len(open_below(shared_broker.root / "cold")) == 2)
+        finally:
+            disk_answers.set()
+        assert await kept == b"cold"
+        await asyncio.to_thread(eventually, lambda: not open_below(shared_broker.root / "cold"))
 
 
 async def test_a_read_at_the_descriptor_limit_goes_through_the_broker(shared_broker):
