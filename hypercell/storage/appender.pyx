@@ -122,13 +122,12 @@ cdef class Appender:
             self._file_size = self._end
             if self._small_run >= RUN_BEFORE_PADDING:
                 self._file_size += max(pwrite(self._file, ZEROS, PADDING_BYTES, self._end), 0)  # a full disk gets less
-        if self._sync:
-            if self._offset - self._forgotten >= FORGET_STEP_BYTES:
-                sync_file_range(self._file, self._offset, self._size, SYNC_FILE_RANGE_WRITE)  # the disk works meanwhile
-                posix_fadvise(self._file, 0, self._offset, POSIX_FADV_DONTNEED)
-                self._forgotten = self._offset
-            if fdatasync(self._file):
-                return SYNC_FAILED
+        if self._offset - self._forgotten >= FORGET_STEP_BYTES:  # with no sync too, or each append takes fresh pages
+            sync_file_range(self._file, self._offset, self._size, SYNC_FILE_RANGE_WRITE)  # the disk works meanwhile
+            posix_fadvise(self._file, 0, self._offset, POSIX_FADV_DONTNEED)
+            self._forgotten = self._offset
+        if self._sync and fdatasync(self._file):
+            return SYNC_FAILED
         if lstat(self._fence_path, &status) == 0:
             return FENCED
         return APPENDED if errno == ENOENT else WRITE_FAILED

@@ -46,7 +46,6 @@ class _Segment:
     fence: str
     file: DiskFile
     name_is_durable: bool = False
-    synced: int = 0
     forgotten: int = 0
 
 
@@ -157,13 +156,13 @@ class LocalLogs:
             raise HypercellError(Code.STORAGE_FAILED, f"{segment.path} is {size} bytes long, not {offset}")
         try:
             steps.write_all(segment.file, offset, data)
+            if offset - segment.forgotten >= FORGET_STEP_BYTES:  # with no sync too, or each append takes fresh pages
+                segment.file.start_writing(offset, len(data))  # so that the disk works meanwhile
+                segment.file.forget(offset)
+                segment.forgotten = offset
             if sync:
-                if segment.synced - segment.forgotten >= FORGET_STEP_BYTES:
-                    segment.file.start_writing(offset, len(data))  # so that the disk works meanwhile
-                    segment.file.forget(segment.synced)
-                    segment.forgotten = segment.synced
                 self._sync(segment.path, segment.file, name_too=not segment.name_is_durable)
-                segment.name_is_durable, segment.synced = True, offset + len(data)
+                segment.name_is_durable = True
         except OSError:
             with suppress(OSError):
                 self._invalidate(segment.path, segment.fence, offset)

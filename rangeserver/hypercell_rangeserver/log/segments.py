@@ -10,7 +10,7 @@ from hypercell.storage.interface import Storage
 from hypercell.storage.log_framing import Framing, Link
 from hypercell_rangeserver.log.format import Body
 
-MAX_UNSYNCED_BYTES = 16 * MIB  # they are kept for resending; past this, an append forces a sync
+MAX_UNSYNCED_BYTES = 4 * MIB  # they are kept for resending; past this, an append forces a sync
 LEAST_RETIRED_BYTES = MIB  # an open segment that is no longer needed is closed only from this size
 
 
