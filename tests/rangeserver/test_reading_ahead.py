@@ -3,9 +3,12 @@
 import asyncio
 import random
 
+import pytest
+
 from hypercell.model.limits import KIB
 from hypercell.model.scanspec import ScanSpec
 from hypercell_idl.rangeserver import Compaction
+from hypercell_rangeserver.engine.store import loading
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.loading import RUN_BYTES
 from tests.support.local import LocalCluster, put, schema_of, values
@@ -39,6 +42,25 @@ async def test_a_long_scan_reads_each_block_once_and_most_before_it_needs_them(m
     start = ahead.index(True)  # once it has proved long, and has used up its first run
     assert offsets[start] < 2 * RUN_BYTES < offsets[-1] / 3
     assert all(ahead[start:])
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+async def test_repeated_misses_of_single_rows_load_the_next_blocks_while_memory_is_spare(has_room, monkeypatch):
+    monkeypatch.setattr(loading, "WARMING_AFTER_BYTES", 100 * KIB)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(schema_of(f={}))
+        await put(table, *((b"%03d" % number, b"f", b"", bytes(10 * KIB)) for number in range(100)))
+        await table.compact(Compaction.MINOR)
+        (store,) = stores_of(cluster)
+        if not has_room:
+            memory = cluster["rs1"].server.host.engine.memory
+            memory.charge(indexes=memory.budget - 300 * KIB)
+        await table.get_row(b"001")
+        assert ([*store.blocks], store.reading_ahead) == ([0], {})
+        await table.get_row(b"031")
+        await until(lambda: not store.reading_ahead)
+        second = store.index.find(b"031")
+        assert sorted(store.blocks) == [0, *range(second, store.index.count if has_room else second + 1)]
 
 
 async def test_a_new_file_has_its_index_loaded_only_where_the_old_ones_are_being_read():

@@ -61,6 +61,10 @@ class BlockCache:
         """Whether there is room to preload more IN_MEMORY blocks."""
         return self._in_memory.size < self._capacity // 2
 
+    @property
+    def is_half_empty(self) -> bool:
+        return self.size < self._capacity // 2
+
     def can_keep_passing(self, size: int) -> bool:
         """Whether this much read-ahead is likely to stay cached until the scan reaches it, despite other scans."""
         return 2 * size <= min(PASSING_BYTES, BULK_SHARE * self._capacity)

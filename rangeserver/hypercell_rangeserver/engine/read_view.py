@@ -22,7 +22,7 @@ from hypercell_rangeserver.engine.layout import Group
 from hypercell_rangeserver.engine.range_tombstones import Mask, dead_steps_of
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.engine.store.feeder import Feeder
-from hypercell_rangeserver.engine.store.loading import RUN_BYTES, blocks_from, cached_block, read_ahead
+from hypercell_rangeserver.engine.store.loading import RUN_BYTES, blocks_from, cached_block, note_miss, read_ahead
 from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
 from hypercell_rangeserver.engine.tree import Cache, LsmTree, masks_for
 
@@ -153,7 +153,10 @@ async def finish_scan(
         feeder, fed = Feeder(RUN_BYTES, is_bulk, claim), 0
         while not scan.finished:
             if hungry:
+                is_first = not feeder.has_read(hungry.store)
                 blocks = await blocks_from(feeder, hungry.store, hungry.needs)
+                if is_first and not is_bulk:
+                    note_miss(tree.engine.tasks, tree.engine.memory.blocks, hungry.store, hungry.needs)
                 hungry.feed(*blocks)
                 fed += len(blocks)
             if not hungry or fed >= BLOCKS_PER_TURN:

@@ -42,6 +42,7 @@ class CellStore:
         self.failed_read: tuple[int, int, HypercellError] | None = None  # (offset, size, error), until a retry works
         self.blocks: Blocks = {}
         self.reading_ahead: dict[int, asyncio.Task[None]] = {}  # by the first block of each run
+        self.missed_bytes = 0  # of cells, in the blocks that short reads have had to load
         self.large_blocks = memory.large_blocks
         self._tail = file.index_offset, file.size - file.index_offset
         self._storage = storage

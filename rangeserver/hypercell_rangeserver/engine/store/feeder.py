@@ -40,6 +40,9 @@ class Feeder:
         self._read_ahead = read_ahead
         self._sequential: dict[CellStore, tuple[int, int]] = {}  # (next block, bytes read sequentially)
 
+    def has_read(self, store: CellStore) -> bool:
+        return store in self._sequential
+
     async def fetch(self, store: CellStore, number: int) -> Run:
         following, sequential = self._sequential.get(store, (number, self._read_ahead if self.is_bulk else 0))
         sequential = sequential if following == number else 0
