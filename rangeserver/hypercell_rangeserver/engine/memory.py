@@ -12,7 +12,7 @@ from hypercell.runtime.budget import Budget
 from hypercell.runtime.settings import Settings
 from hypercell_rangeserver.engine.blockcache import BlockCache, Blocks
 from hypercell_rangeserver.engine.kernels.blockreader import Block
-from hypercell_rangeserver.engine.kernels.cellcache import prepare_memory
+from hypercell_rangeserver.engine.kernels.spare_pages import prepare_memory
 
 FLUSH_SHARE = 0.4  # of the budget: with more in cell caches, the largest is flushed
 STALL_SHARE = 0.75  # with more, writers wait

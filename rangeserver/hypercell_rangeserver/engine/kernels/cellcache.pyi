@@ -3,8 +3,6 @@ from collections.abc import Collection
 from hypercell_rangeserver.engine.kernels.hits import CacheHits
 from hypercell_rangeserver.engine.kernels.merge import Cursor
 
-def prepare_memory(size: int) -> None: ...
-
 class CellCache:
     def __init__(self, groups: list[list[int]], indexes: Collection[tuple[int, int]] = ()) -> None: ...
     @property

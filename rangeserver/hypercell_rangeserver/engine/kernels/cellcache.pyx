@@ -15,23 +15,18 @@ from hypercell.model.kernels.cell cimport (
     DELETE_ROW, DELETE_VERSION, Cell, Header, compare_cells, compare_columns, packed_size, position, take_cell,
     view_cell,
 )
-from hypercell_rangeserver.engine.kernels.arena cimport (
-    HUGE_PAGE_BYTES, Arena, Spares, add_spare, allocate, free_arena, touched_page,
-)
+from hypercell_rangeserver.engine.kernels.arena cimport Arena, allocate, free_arena
 from hypercell_rangeserver.engine.kernels.hits cimport CacheHits
 from hypercell_rangeserver.engine.kernels.merge cimport DONE, READY, Cursor
+from hypercell_rangeserver.engine.kernels.prefetch cimport prefetch
 from hypercell_rangeserver.engine.kernels.presort cimport Presort, end_presort, next_presorted, start_presort
+from hypercell_rangeserver.engine.kernels.spare_pages cimport shared_spares
 from hypercell_rangeserver.engine.kernels.tally cimport Tally, has_tally, start_tally, sum_since, tally_of
 from hypercell_rangeserver.engine.kernels.terms cimport Terms
 
 
 cdef extern from *:
-    """
-    /* GCC assumes that a function which only prefetches has no effect, and drops the calls to it. */
-    #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
-    """
     ctypedef unsigned long long uint128_t "unsigned __int128"
-    void prefetch(const void*) nogil
 
 
 cdef enum:
@@ -81,20 +76,6 @@ cdef struct Arrival:  # a cell that is being inserted
     uint64_t count_seen
 
 
-cdef Spares spares  # for all the caches of the process; the GIL guards it
-
-
-def prepare_memory(size_t size):
-    """Keep `size` bytes ready for large caches to grow into. This is slow, and may run on any thread."""
-    cdef void* page
-    while spares.count * HUGE_PAGE_BYTES < size:
-        with nogil:
-            page = touched_page()
-        if page == NULL:
-            return
-        add_spare(&spares, page)
-
-
 @cython.final
 cdef class CellCache:
     cdef Arena arena
@@ -109,7 +90,7 @@ cdef class CellCache:
     def __cinit__(self, list groups not None, indexes=()):
         """`groups` lists the family ids of each access group, and `indexes` has a (family id, kind) for each."""
         self.terms = Terms(indexes) if indexes else None
-        self.arena.spares, self.group_count = &spares, len(groups)
+        self.arena.spares, self.group_count = shared_spares(), len(groups)
         self.trees = <Tree*>calloc(self.group_count + 1, sizeof(Tree))
         if self.trees == NULL:
             raise MemoryError()

@@ -19,21 +19,24 @@ from hypercell.typed.kernels.fragment cimport (
     first_bound, fragment_of, last_bound, new_fragment, section_of, without_section,
 )
 from hypercell.typed.kernels.varint cimport Unpacker, rest_of, take_sized, unpack
-from hypercell_rangeserver.engine.kernels.arena cimport Spares, allocate, free_arena
+from hypercell_rangeserver.engine.kernels.arena cimport allocate, free_arena
 from hypercell_rangeserver.engine.kernels.key_tree cimport (
-    Newest, Place, Probe, entry_at, find_newer, find_or_add, key_of, next_place, probe_for, seek_place,
+    Newest, Place, Probe, Slot, entry_at, find_newer, find_or_add, key_of, next_place, probe_for, seek_place, slots_of,
 )
 from hypercell_rangeserver.engine.kernels.lifetimes cimport Lifetimes
+from hypercell_rangeserver.engine.kernels.prefetch cimport prefetch
 from hypercell_rangeserver.engine.kernels.row_merge cimport (
     ANYTHING, DONE, NOT_THERE, ONLY_ROWS, READY, Presence, RowSource, add_fragment, narrow,
 )
+from hypercell_rangeserver.engine.kernels.spare_pages cimport shared_spares
 
 
 cdef enum:
     ALWAYS_MERGED_BYTES = 192
+    PREFETCH_SLOTS = 6  # entries lie in the order of their arrival, so a scan prefetches this far ahead
+    LINE_BYTES = 64
 
 
-cdef Spares no_spares
 cdef Lifetimes SHORTEST = Lifetimes()  # what a tombstone hides under these, it hides under any
 
 
@@ -41,7 +44,7 @@ cdef Lifetimes SHORTEST = Lifetimes()  # what a tombstone hides under these, it 
 cdef class RowCache:
     def __cinit__(self, RowTerms terms=None):
         self.row_terms = terms
-        self.arena.spares, self.greatest_timestamp = &no_spares, INT64_MIN
+        self.arena.spares, self.greatest_timestamp = shared_spares(), INT64_MIN
         self.fold = RowFold.__new__(RowFold, None, SHORTEST, False)
 
     def __dealloc__(self):
@@ -97,7 +100,7 @@ cdef class RowCache:
     cdef void clear(self) noexcept:
         """Its sources must seek before they are used again."""
         free_arena(&self.arena)
-        self.arena = Arena(&no_spares, NULL, NULL, 0, 0)
+        self.arena = Arena(shared_spares(), NULL, NULL, 0, 0)
         self.partitions, self.terms, self.changes = Tree(NULL, 0), Tree(NULL, 0), self.changes + 1
 
     cdef int add(self, Entry* partition, const Cell* cell) except -1:
@@ -229,6 +232,8 @@ cdef class CacheSource(RowSource):
         self.settle(-1 if before else 1)
 
     cdef void step(self, int direction) noexcept nogil:
+        if direction > 0:
+            prefetch_ahead(self.place, self.partition)
         self.place = next_place(self.place, direction)
         self.settle(direction)
 
@@ -291,6 +296,27 @@ cdef class CacheSource(RowSource):
                 self.state = DONE
                 return
             self.enter(slice_at(NULL, 0), False)
+
+
+cdef inline void prefetch_ahead(Place place, Place partition) noexcept nogil:
+    """An entry is followed by its first version, and that of a partition by its tree and its first key."""
+    cdef size_t line
+    if place.at == 0 and place.leaf.next:
+        for line in range(place.leaf.capacity * sizeof(Slot) // LINE_BYTES + 1):
+            prefetch(<const uint8_t*>place.leaf.next + line * LINE_BYTES)
+    elif place.at == 0 and partition.at + 1 < partition.leaf.count:
+        prefetch_entry(slots_of(partition.leaf)[partition.at + 1].entry)
+    place.at += PREFETCH_SLOTS
+    if place.at >= place.leaf.count:
+        place = Place(place.leaf.next, place.at - place.leaf.count)
+    if place.leaf and place.at < place.leaf.count:
+        prefetch_entry(entry_at(place))
+
+
+cdef inline void prefetch_entry(const Entry* entry) noexcept nogil:
+    cdef int line
+    for line in range(4):
+        prefetch(<const uint8_t*>entry + line * LINE_BYTES)
 
 
 cdef inline Slice deletions_key() noexcept nogil:

@@ -5,25 +5,25 @@ skip all that the same tombstone hides, so a deleted run costs a few seeks whate
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, INT64_MAX
+from libc.stdint cimport INT32_MAX, INT64_MAX, uint64_t
 
 from hypercell.model.kernels.buffer cimport (
     append, assign, compare_slices, contents, release, same, slice_at, starts_with,
 )
 from hypercell.typed.kernels.clustering_key cimport AFTER_PREFIX, BEFORE_PREFIX
 from hypercell.typed.kernels.fragment cimport (
-    DELETIONS_SECTION, ELEMENT, NEVER, NS_PER_SECOND, ROW_FRAGMENT, ROWS_SECTION, VALUE, section_of, static_key,
-    without_section,
+    COLUMN_SHIFT, DELETIONS_SECTION, ELEMENT, NEVER, NS_PER_SECOND, ROW_FRAGMENT, ROWS_SECTION, VALUE, Fragment,
+    section_of, static_key, without_section,
 )
 from hypercell.typed.kernels.key_bytes cimport AFTER, put_byte
 from hypercell.typed.kernels.partition_key cimport decode_row_key, token_of_row
 from hypercell.typed.kernels.row_calls cimport ITS_VALUE, WHOLE
 from hypercell.typed.kernels.row_layout cimport REGULAR, STATIC, ColumnInfo, Role, column_info, split_after_row
-from hypercell.typed.kernels.varint cimport null_slice
+from hypercell.typed.kernels.varint cimport Unpacker, null_slice, take_at_most, take_sized, unpack
 from hypercell_rangeserver.engine.kernels.lifetimes cimport expiry
 from hypercell_rangeserver.engine.kernels.row_fold cimport Tombstone, tombstone_at
 from hypercell_rangeserver.engine.kernels.row_selectors cimport (
-    BY_CLUSTERING_KEY, BY_PARTITION_KEY, BY_ROW, BY_STATIC_ROW, Selector, wants_element,
+    BY_CLUSTERING_KEY, BY_PARTITION_KEY, BY_ROW, BY_STATIC_ROW, PRESENCE, Selector, wants_element,
 )
 from hypercell_rangeserver.engine.kernels.view_cells cimport unwrap_value
 
@@ -34,6 +34,41 @@ cdef enum:
 
 cdef inline bint takes_plain_value(const Selector* selector) noexcept nogil:
     return selector.aspect == ITS_VALUE and selector.part == WHOLE and not selector.analysis
+
+
+cdef inline bint take_plain_row(RowReader reader) noexcept nogil:
+    """The fast path: give the selectors a row that one write made, of values that nothing hides and that never expire.
+
+    Such a row needs no fold. For any other, return False; the selectors may then hold some of its values.
+    """
+    if reader.merge.fragments.size != sizeof(Fragment) or reader.fold.tombstones.size:
+        return False
+    if reader.seeks_newest or reader.layout.is_view:
+        return False
+    cdef Unpacker atoms = unpack((<const Fragment*>reader.merge.fragments.data).atoms)
+    cdef Selector** selector = reader.selectors.starts[<int>BY_ROW]
+    cdef Selector** end = reader.selectors.starts[BY_ROW + 1]
+    cdef const ColumnInfo* info
+    cdef uint64_t tag, column, least_column = 0
+    cdef Slice value
+    while atoms.at < atoms.end:
+        tag = take_at_most(&atoms, 0xffffffffU)
+        column = tag >> COLUMN_SHIFT
+        if tag != column << COLUMN_SHIFT | VALUE or column < least_column:  # so it has no stamp and no spelling
+            return False
+        value, info, least_column = take_sized(&atoms), column_info(reader.layout, column), column + 1
+        if atoms.damaged or info.was_dropped or (column and (info.role != REGULAR or info.has_elements)):
+            return False
+        while selector < end and selector[0].column <= column:
+            if selector[0].column == column:
+                if takes_plain_value(selector[0]):
+                    selector[0].result = value
+                elif selector[0].aspect == PRESENCE and selector[0].part == WHOLE:
+                    selector[0].result = slice_at(value.data, 0)
+                else:
+                    return False
+            selector += 1
+    return least_column > 0
 
 
 @cython.final
@@ -240,10 +275,15 @@ cdef class RowReader:
         if not has_fragment:
             return self.next_element()
         self.merge.gather()
+        self.must_advance = True
+        if not may_have_elements:
+            if take_plain_row(self):
+                self.is_live = True
+                return self.end_row_and_move()
+            self.selectors.reset(self.level)
         self.fold.fold_row(&self.merge.fragments)
         self.note_fold()
         self.take_atoms(may_have_elements)
-        self.must_advance = True
         return NO_EVENT if may_have_elements else self.end_row_and_move()
 
     cdef int take_atoms(self, bint must_copy) except -1 nogil:
