@@ -15,7 +15,7 @@ from hypercell.cli.streaming_options import add_streaming_commands
 from hypercell.cluster_dir.login import add_login_options
 from hypercell.model.errors import HypercellError
 from hypercell.model.release import RELEASE
-from hypercell.service.roles import DEFAULT_PORTS, PURPOSES, command_for
+from hypercell.service.roles import DEFAULT_PORTS, LOOPBACK, PURPOSES, command_for
 
 MAX_PROCESSES_PER_ROLE = 256
 
@@ -119,6 +119,11 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
     for flag, role in (("--cql-port", "cqlbroker"), ("--monitor-port", "monitor")):
         meaning = f"0 picks a free one (default: {DEFAULT_PORTS[role]}, or a free one if that is taken)"
         up.add_argument(flag, metavar="P", type=port, help=meaning)
+    meaning = "where Thrift, CQL and the dashboard listen; beyond loopback it takes TLS (default: %(default)s)"
+    up.add_argument("--listen", metavar="HOST", default=LOOPBACK, help=meaning)
+    up.add_argument("--insecure", action="store_true", help="allow --listen beyond loopback without TLS")
+    meaning = "where CQL drivers reach the cluster (default: as --listen; for 0.0.0.0, the first interface's address)"
+    up.add_argument("--advertise", metavar="HOST[:PORT]", default="", help=meaning)
     up.add_argument("--dfs", metavar="URL", help="the storage: a directory or a URL (default: DIR/storage)")
     up.add_argument("--zookeeper", metavar="HOSTS", help="use this ZooKeeper ensemble in place of hyperspace")
     meaning = "in a new --dir, rebuild a lost catalog from --dfs, and shut out whatever still uses that storage"

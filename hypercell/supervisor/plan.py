@@ -7,13 +7,14 @@ import hashlib
 import os
 import socket
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hypercell.cluster_dir.state import SUPERVISOR, VERSION, Process, State, service_cert
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.credentials import Credentials
 from hypercell.service.roles import DEFAULT_PORTS, MEMBER_ROLES, REGISTERED_ROLES, command_for
+from hypercell.supervisor.listening import Listening
 from hypercell.supervisor.ports import reserve, reserve_preferably
 
 
@@ -27,6 +28,7 @@ class Plan:
     assignments: list[str]  # the values of `--set`, which also override the file when it is read again
     origin: str  # the prefix of the origins of its processes
     recover_catalog: bool = False
+    listening: Listening = field(default_factory=Listening)
 
     def log_of(self, name: str) -> Path:
         return self.directory / "logs" / f"{name}.log"
@@ -50,6 +52,7 @@ class Plan:
             *command_for(process.role),
             *(f"--{option}={value}" for option, value in options.items()),
             *(f"--set={key}={value}" for key, value in self.settings.items()),
+            *self.listening.flags_for(process.role),
             *(["--recover-catalog"] if self.recover_catalog and process.role == "master" else ()),
             *(self._expectations() if process.role == "monitor" else ()),
         ]
@@ -61,18 +64,30 @@ class Plan:
 
 def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitStack) -> Plan:
     """Lay out a cluster. Its ports stay reserved until `held` is closed."""
-    outer = _outer_processes(options, held)
+    cert = _cert_in(options.dir)
+    listening = Listening.chosen(options, has_tls=bool(cert))
+    outer = _outer_processes(options, listening.host, held)
     names = [] if options.zookeeper else [("hyperspace", "hyperspace")]
     names += [("dfsbroker", "dfsbroker")]
     names += [("master", f"master{number + 1}") for number in range(options.masters)]
     names += [("rangeserver", f"rs{number + 1}") for number in range(options.range_servers)]
     inner = [Process(role, name, held.enter_context(reserve())) for role, name in names]
     processes = [Process(SUPERVISOR, SUPERVISOR, None), *inner, *outer]
-    state = State(VERSION, options.zookeeper or str(inner[0].address), processes, _cert_in(options.dir))
+    state = State(VERSION, options.zookeeper or str(inner[0].address), processes, cert)
     dfs = options.dfs or str(options.dir / "storage")
     dfs = dfs if "://" in dfs else os.path.abspath(dfs)
     origin = _origin_of(options.dir)
-    return Plan(options.dir, state, settings, dfs, not options.no_restart, options.set, origin, options.recover_catalog)
+    return Plan(
+        options.dir,
+        state,
+        settings,
+        dfs,
+        not options.no_restart,
+        options.set,
+        origin,
+        options.recover_catalog,
+        listening,
+    )
 
 
 def _origin_of(directory: Path) -> str:
@@ -87,7 +102,7 @@ def _cert_in(directory: Path) -> str:
     return str(Credentials(cert).path) if cert.parent.exists() else ""
 
 
-def _outer_processes(options: argparse.Namespace, held: ExitStack) -> list[Process]:
+def _outer_processes(options: argparse.Namespace, host: str, held: ExitStack) -> list[Process]:
     """Those that users reach. One that is given no port takes its usual one, or a free one if that is taken."""
     wanted = [
         ("thriftbroker", options.thrift_port, "Thrift", "--thrift-port"),
@@ -102,16 +117,16 @@ def _outer_processes(options: argparse.Namespace, held: ExitStack) -> list[Proce
     for role, port, user, flag in wanted:
         if port is None:
             usual = DEFAULT_PORTS[role]
-            address = held.enter_context(reserve() if usual in users else reserve_preferably(usual))
+            address = held.enter_context(reserve(0, host) if usual in users else reserve_preferably(usual, host))
         else:
-            address = _reserve_port(port, user, flag, held)
+            address = _reserve_port(host, port, user, flag, held)
         processes.append(Process(role, role, address))
     return processes
 
 
-def _reserve_port(port: int, user: str, flag: str, held: ExitStack) -> str:
+def _reserve_port(host: str, port: int, user: str, flag: str, held: ExitStack) -> str:
     try:
-        return held.enter_context(reserve(port))
+        return held.enter_context(reserve(port, host))
     except OSError as error:
         raise HypercellError(
             Code.BAD_CONFIGURATION,

@@ -20,6 +20,7 @@ from hypercell.service.roles import MEMBER_ROLES, PURPOSES, REGISTERED_ROLES
 from hypercell.supervisor.child import Child
 from hypercell.supervisor.config import chosen_settings
 from hypercell.supervisor.down import stop_services
+from hypercell.supervisor.listening import PUBLIC_ROLES, for_browsers
 from hypercell.supervisor.plan import Plan
 from hypercell.supervisor.restart import report
 from hypercell.supervisor.rolling_restart import RollingRestart
@@ -188,8 +189,8 @@ class Supervisor:
             self._report("note", f"warning: {problem}")
         state = self._plan.state
         self._ready = True
-        thrift, cql, monitor = map(state.address_of, ("thriftbroker", "cqlbroker", "monitor"))
-        dashboard = f"{'https' if state.cert else 'http'}://{monitor}/"
+        thrift, cql, monitor = map(state.address_of, PUBLIC_ROLES)
+        dashboard = f"{'https' if state.cert else 'http'}://{for_browsers(monitor)}/"
         addresses = f"Thrift at {thrift}, hyperspace at {state.hyperspace}, CQL at {cql}"
         self._report("ready", f"ready: {addresses}, dashboard at {dashboard}")
         logger.info("the cluster is ready")
