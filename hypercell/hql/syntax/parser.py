@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import resources
+from pathlib import Path
 from string import Template
-from types import SimpleNamespace
 from typing import Any, cast
 
 from lark import Lark, UnexpectedInput, UnexpectedToken
@@ -19,6 +19,7 @@ from hypercell.hql.syntax import admin, commands, intervals, lexer, queries, sch
 from hypercell.hql.syntax.lexer import ENCODING, GAP, skip_gap
 from hypercell.hql.syntax.literals import BUILDERS, parse_error
 from hypercell.hql.syntax.parameters import Parameter, parse_with
+from hypercell.hql.syntax.table_cache import load_or_build
 from hypercell.model.errors import Code, HypercellError, quote
 from hypercell.model.limits import MAX_STATEMENT_BYTES
 from hypercell.model.spelling import did_you_mean
@@ -78,19 +79,29 @@ def what_may_follow(start: bytes) -> set[str]:
 
 
 def is_ready() -> bool:
-    """Whether the parser's tables are built. The first `parse` builds them, which is slow."""
+    """Whether the parser's tables are in memory. The first `parse` loads or builds them, which is slow."""
     return _parser.cache_info().currsize > 0
 
 
 @cache
 def _parser() -> Lark:
     grammar = Template(resources.files(__package__).joinpath("grammar.lark").read_text()).safe_substitute(vars(lexer))
-    builders: Any = SimpleNamespace(**{rule: _spread(build) for rule, build in BUILDERS.items()})
-    return Lark(grammar, start="statement", parser="lalr", transformer=builders, edit_terminals=_bound_keyword)
+    options: Any = {
+        "start": "statement",
+        "parser": "lalr",
+        "transformer": _Builders(),
+        "edit_terminals": _bound_keyword,
+    }
+    return load_or_build(lambda: Lark(grammar, **options), grammar.encode() + Path(__file__).read_bytes())
 
 
-def _spread(build: Callable[..., object]) -> Callable[[list[object]], object]:
-    return lambda parts: build(*parts)
+class _Builders:
+    """Lark looks up each rule's builder as an attribute. This has no state, so it can be stored with the tables."""
+
+    def __getattr__(self, rule: str) -> Callable[[list[object]], object]:
+        if (build := BUILDERS.get(rule)) is None:
+            raise AttributeError(rule)
+        return lambda parts: build(*parts)
 
 
 def _bound_keyword(terminal: TerminalDef) -> TerminalDef:
