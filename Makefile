@@ -11,7 +11,7 @@
 
 PYTHON ?= python3
 # Many tests wait for processes, so there are more workers than cores.
-WORKERS ?= 3
+WORKERS ?= 4
 PYTEST_FLAGS ?= -n $(WORKERS) -m "not long"
 CHAOS_SECONDS ?= 300
 FUZZ_SECONDS ?= 60

@@ -1,5 +1,6 @@
 """Finds the packages and builds their Cython kernels; everything else is declared in pyproject.toml."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -42,6 +43,7 @@ class BuildKernels(build_ext):
         if subprocess.run([sys.executable, "scripts/check_prerequisites.py"]).returncode:
             sys.exit(1)
         self.parallel = self.parallel or os.cpu_count()
+        gc.set_threshold(100_000)  # with the default, Cython spends a seventh of its time collecting
         translated = cythonize(
             KERNELS, compiler_directives=DIRECTIVES, include_path=ROOTS, build_dir="build", nthreads=self.parallel
         )
