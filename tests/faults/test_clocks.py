@@ -1,6 +1,7 @@
 """A wrong clock is not followed, not spread and not kept quiet, and a cluster that did follow one has a way back."""
 
 import time
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -45,6 +46,14 @@ async def time_of(cluster):
 
 async def accept(cluster):
     await cluster.client.cluster.call_master(AcceptClock(cluster["master1"].clock.wall_ns()))
+
+
+async def accept_a_jump(cluster, jump):
+    """Accept it before the master has voted on it. After a vote, older cells would have their TTLs extended by it."""
+    await until(lambda: cluster.master.context.time)
+    with mock.patch.object(cluster.master._timekeeper, "_weigh_votes"):
+        cluster.clock.now += jump
+        await accept(cluster)
 
 
 async def stop_for(cluster, elapsed, wall_error=0, reboots=1):
@@ -195,8 +204,7 @@ async def test_a_cluster_that_followed_a_wrong_clock_has_a_way_back(fail_at):
         table, booked = await cluster.create(MIXED, split_rows=[b"m"]), cluster.clock.now + 100 * DAY
         await put(table, (b"a", b"f", b"", b"before"), (b"a", b"n", b"", b"5"), (b"z", b"f", b"", b"deleted"))
         await table.compact(Compaction.MINOR)
-        cluster.clock.now += YEAR
-        await accept(cluster)  # by mistake
+        await accept_a_jump(cluster, YEAR)
         for value in (b"first", b"second"):
             await put(table, (b"z", b"plan", b"", value), (b"z", b"old", b"", value), (b"a", b"n", b"", b"1"))
         await put(table, (b"z", b"plan", b"booked", b"v", booked), (b"z", b"f", b"", b"", None, 2))
@@ -229,13 +237,11 @@ async def test_a_cluster_that_followed_a_wrong_clock_has_a_way_back(fail_at):
 async def test_the_way_back_keeps_the_order_of_versions_that_the_clock_did_not_all_date(dated_by):
     async with LocalCluster() as cluster:
         table, columns = await cluster.create(MIXED), [(b"a", b"old", b""), (b"a", b"plan", b"")]
-        cluster.clock.now += YEAR
-        await accept(cluster)
+        await accept_a_jump(cluster, YEAR)
         own = [cluster.clock.now - DAY] * (dated_by == "its writer")
         await put(table, *((*column, b"first", *own) for column in columns))
         if not own:
-            cluster.clock.now += YEAR
-            await accept(cluster)
+            await accept_a_jump(cluster, YEAR)
             await put(table, (b"b", b"plan", b"", b"v"))
             cluster.clock.now -= YEAR - DAY
             await accept(cluster)
@@ -251,8 +257,7 @@ async def test_the_way_back_keeps_the_order_of_versions_that_the_clock_did_not_a
 async def test_a_crash_after_a_restamp_does_not_replay_the_log_again():
     async with LocalCluster() as cluster:
         table = await cluster.create(MIXED)
-        cluster.clock.now += YEAR
-        await accept(cluster)
+        await accept_a_jump(cluster, YEAR)
         await put(table, (b"a", b"n", b"", b"5"))
         await cluster.kill("rs1")
         cluster.clock.now -= YEAR
@@ -267,8 +272,7 @@ async def test_a_crash_after_a_restamp_does_not_replay_the_log_again():
 async def test_a_restart_in_the_middle_of_the_way_back_goes_on_with_it_on_a_server_whose_clock_is_still_wrong():
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of(f={}))
-        cluster.clock.now += YEAR
-        await accept(cluster)
+        await accept_a_jump(cluster, YEAR)
         await put(table, (b"a", b"f", b"", b"v"))
         await cluster.stop("rs1")
         cluster.clock.now -= YEAR
@@ -284,8 +288,7 @@ async def test_a_restart_in_the_middle_of_the_way_back_goes_on_with_it_on_a_serv
 async def test_nothing_is_destroyed_that_the_machines_own_clock_has_not_expired():
     async with LocalCluster() as cluster:
         table = await weekly_table(cluster)
-        cluster.clock.now += YEAR
-        await accept(cluster)
+        await accept_a_jump(cluster, YEAR)
         cluster.clock.now -= YEAR
         await table.compact(Compaction.MAJOR)
         assert await values(table) == []

@@ -216,7 +216,8 @@ async def test_an_old_catalog_is_refused_though_the_next_version_holds_its_own_e
         await assert_refused(stale, "it is at version 0, and the storage is past 1")
 
 
-async def test_of_two_copies_that_have_both_joined_the_first_to_publish_wins():
+async def test_of_two_copies_that_have_both_joined_the_first_to_publish_wins(lazy_publishing, monkeypatch):
+    monkeypatch.setattr(publisher, "CHECKS_PER_TIMEOUT", 0.001)  # or the copy might notice before it publishes
     async with LocalCluster(masters=0) as cluster:
         copy = await copy_catalog(cluster, "/copy")
         copy._names = ["rs1"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import re
 
 import pytest
 
@@ -13,9 +14,10 @@ from hypercell_master import heartbeats
 from tests.support.crashfs import failure
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 BOTH = [(b"a", b"f", b"", b"v"), (b"z", b"f", b"", b"v")]
+FULL = "Hypertable CRITICAL - the storage is full for (rs1, )?master1"  # each finds out in its own time
 
 
 @pytest.fixture(autouse=True)
@@ -29,9 +31,9 @@ async def verdict(cluster):
     return judge(await cluster.client.status(thorough=True)).lines[0]
 
 
-async def until_verdict(cluster, start):
+async def until_verdict(cluster, pattern):
     async def holds():
-        return (found := await verdict(cluster)).startswith(start) and found
+        return re.match(pattern, await verdict(cluster))
 
     return await until(holds)
 
@@ -74,10 +76,10 @@ async def test_storage_that_hangs_is_not_taken_for_the_full_disk_that_it_was_bef
     async with LocalCluster(masters=2, session_timeout=2) as cluster:
         await cluster.create(schema_of(f={}))
         cluster.fs.capacity = 0
-        await until_verdict(cluster, "Hypertable CRITICAL - the storage is full for master1")
+        await until_verdict(cluster, FULL)
         cluster["master1"].storage.freeze()
         cluster.fs.capacity = None
-        await until(cluster["master1"].incarnation.ended.is_set, 20)
+        await until(cluster["master1"].incarnation.ended.is_set)
         await until_verdict(cluster, "Hypertable OK")
 
 
@@ -88,9 +90,16 @@ async def test_when_storage_is_away_for_all_no_range_moves_and_the_client_is_tol
         members = [process.incarnation for process in cluster.processes.values()]
         for process in cluster.processes.values():
             process.storage.freeze()
+
+        async def is_told_why():
+            with pytest.raises(HypercellError) as caught:
+                await put(table, *BOTH)
+            assert caught.value.code is Code.REQUEST_TIMEOUT
+            return "the storage fails for rs1, rs2, master1" in caught.value.cause
+
         cluster.client.cluster.timeout = 4
-        with fails_with(Code.REQUEST_TIMEOUT, "the storage fails for rs1, rs2, master1"):
-            await put(table, *BOTH)
+        await until(is_told_why)  # the master may not have heard from both servers by the first timeout
+        cluster.client.cluster.timeout = PATIENCE
         assert len(await values(table)) == 2
         for process in cluster.processes.values():
             process.storage.thaw()
@@ -103,7 +112,7 @@ async def test_a_full_disk_is_critical_before_any_write_has_failed_and_until_the
         table = await cluster.create(schema_of(f={}))
         await put(table, *BOTH)
         cluster.fs.capacity = 0
-        await until_verdict(cluster, "Hypertable CRITICAL - the storage is full for master1")
+        await until_verdict(cluster, FULL)
         with pytest.raises(HypercellError, match="storage is full"):
             await put(table, *BOTH)
         assert "the storage is full for rs1, master1" in await verdict(cluster)

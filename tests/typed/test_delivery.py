@@ -32,7 +32,7 @@ from hypercell_idl import rangeserver
 from hypercell_idl.typed_rows import Page, Position, ReadRows, WriteRows
 from tests.support.held_log import appends_held, in_order
 from tests.support.storage import fails_with
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from tests.typed.cluster import COUNTERS, PAIRS, TypedCluster, claim, counts, increment, insert, int32, pairs
 from tests.typed.histories import mutation_of, read_all, row_key, split_rows
 
@@ -73,7 +73,9 @@ def on_list(rows, *assignment):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The calls that clients make to ranges."""
+    """The calls that clients make to ranges. None is repeated because its reply is late."""
+    for module in ("runtime.backoff", "client.typed_reads", "client.typed_writes"):
+        monkeypatch.setattr(f"hypercell.{module}.FIRST_ATTEMPT_SECONDS", PATIENCE)
     made, call = [], Locator.call
     monkeypatch.setattr(Locator, "call", lambda self, *given: made.append(given[1]) or call(self, *given))
     return made
@@ -143,7 +145,7 @@ async def test_the_lookups_of_one_call_wait_for_remote_storage_together(monkeypa
 
         monkeypatch.setattr(store, "read", held_read)
         pages = asyncio.ensure_future(look_up(rows, 8))
-        await until(lambda: len(offsets) == 8, seconds=30)
+        await until(lambda: len(offsets) == 8)
         released.set()
         assert [page.rows[-1] for page in await pages] == [*range(8)]
 
