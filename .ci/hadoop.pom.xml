@@ -1,4 +1,4 @@
-<!-- The jars of a real NameNode and DataNode, for the tests. Hypercell itself needs none. -->
+<!-- The jars of real NameNodes and DataNodes, and of their client, for the tests. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>hypercell</groupId>

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from fsspec.implementations.local import LocalFileSystem
 
 from hypercell.bulk.files import in_thread
-from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, move, read_ahead_bytes
+from hypercell.bulk.urls import BLOCK_BYTES, as_os_errors, locate, move
 from hypercell.model.errors import Code, HypercellError
 from hypercell.runtime.directories import PRIVATE_FILE, PRIVATE_FOLDER, refuse_mistyped_url, sync_folder
 
@@ -63,8 +63,7 @@ class Folder:
         return await self._call(name, exists)
 
     async def read(self, name: str) -> AsyncIterator[bytes]:
-        ahead = read_ahead_bytes(self._system)
-        file = await self._call(name, lambda: self._system.open(self._path(name), "rb", block_size=ahead))
+        file = await self._call(name, lambda: self._system.open(self._path(name), "rb", block_size=BLOCK_BYTES))
         try:
             while piece := await self._call(name, file.read, BLOCK_BYTES):
                 yield piece
@@ -187,4 +186,4 @@ def _chmod_of(system: Any) -> Callable[[str, int], object] | None:
     """Object stores have no modes: there, the bucket's policy says who may read."""
     if isinstance(system, LocalFileSystem):
         return os.chmod
-    return system.client.set_permission if type(system).__module__.startswith("hdfs_native") else None
+    return system.chmod if "hdfs" in system.protocol else None

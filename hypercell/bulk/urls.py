@@ -6,13 +6,14 @@ import errno
 import io
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from fsspec.config import conf
 from fsspec.core import split_protocol, url_to_fs
-from fsspec.registry import get_filesystem_class
+from fsspec.registry import get_filesystem_class, register_implementation
 
 from hypercell.model.limits import MIB
 
@@ -23,7 +24,7 @@ def read(url: str) -> BinaryIO:
     with as_os_errors():
         system, path = locate(url)
         streamed = url.startswith(("http://", "https://"))  # a web server may not support range requests
-        file = system.open(path, "rb", block_size=0 if streamed else read_ahead_bytes(system))
+        file = system.open(path, "rb", block_size=0 if streamed else BLOCK_BYTES)
         return io.BufferedReader(_RemoteFile(system, file, seekable=not streamed))
 
 
@@ -61,6 +62,9 @@ def replacing(url: str) -> Iterator[BinaryIO]:
         remote = system.open(partial, "wb", block_size=BLOCK_BYTES)
     try:
         with io.BufferedWriter(_RemoteFile(system, remote, seekable=False)) as file:
+            if "hdfs" in system.protocol:
+                with suppress(FileNotFoundError):  # as on a local disk, a private file stays private
+                    system.chmod(partial, system.info(path)["mode"])
             yield file
         with as_os_errors():
             move(system, partial, path)
@@ -70,11 +74,6 @@ def replacing(url: str) -> Iterator[BinaryIO]:
         raise
 
 
-def read_ahead_bytes(system: Any) -> int:
-    """Return a `block_size` for reading. With any but 0, hdfs-native returns a file that cannot be read."""
-    return 0 if "hdfs" in system.protocol else BLOCK_BYTES
-
-
 def partial_name(path: str) -> str:
     """Return a temporary name beside `path`. It has no wildcard that fsspec would expand."""
     folder, slash, _ = path.rpartition("/")
@@ -82,6 +81,11 @@ def partial_name(path: str) -> str:
 
 
 def locate(url: str) -> tuple[Any, str]:
+    if url.startswith("hdfs://") and "::" not in url:
+        kind = _hdfs_file_system()
+        return kind(**kind._get_kwargs_from_urls(url)), kind._strip_protocol(url)
+    if "hdfs://" in url:  # fsspec finds the links of a chain only in its registry, which the whole program shares
+        register_implementation("hdfs", _hdfs_file_system(), clobber=True)
     system, path = url_to_fs(url, **_s3_options(url))
     system.invalidate_cache()  # the file may have changed since an earlier statement
     return system, path
@@ -105,6 +109,17 @@ def _s3_options(url: str) -> dict[str, Any]:
 
     session = S3Session(conf.get("s3", {}).get("profile"))
     return {protocol: {"session": session, "fixed_upload_size": True} for protocol in protocols}  # the last is for R2
+
+
+def _hdfs_file_system() -> Any:
+    try:
+        from hypercell.bulk.hdfs import HdfsFileSystem
+    except ModuleNotFoundError as error:
+        raise OSError(
+            f"hdfs:// needs the extra 'hdfs' ({error}); "
+            f"in Hypercell's source folder, run: {sys.executable} -m pip install '.[hdfs]'"
+        ) from error
+    return HdfsFileSystem
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -43,7 +44,7 @@ def record(number):
 
 
 def test_a_missing_extra_says_what_to_install(kind):
-    without = "import sys; sys.modules.update(s3fs=None, hdfs_native=None); import hypercell_dfsbroker.__main__"
+    without = "import sys; sys.modules.update(s3fs=None, jpype=None); import hypercell_dfsbroker.__main__"
     command = [sys.executable, "-c", without, "--listen", "127.0.0.1:0", "--dfs", f"{kind}://"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1
@@ -87,15 +88,18 @@ async def test_a_fence_from_another_broker_covers_all_that_a_busy_writer_was_tol
                 assert await theirs.read_log(log, segment, 0, len(data)) == data
 
 
-def test_a_cluster_reads_back_after_kill_9(server, name, tmp_path, monkeypatch):
+def test_a_cluster_reads_back_after_kill_9(server, kind, name, tmp_path, monkeypatch):
     def insert(rows):
         return "".join(f"INSERT INTO t VALUES ('{row:03}', 'f', 'v{row}'), ('sum', 'n', '+1');" for row in rows)
 
     for variable, value in server.env.items():
         monkeypatch.setenv(variable, value)
     with RealCluster(tmp_path, "--dfs", f"{server.url}/{name}", "--range-servers", "1") as cluster:
-        script = f"CREATE TABLE t (f, n COUNTER); {insert(range(20))} COMPACT TABLE t; {insert(range(20, 60))}"
+        script = f"CREATE TABLE t (f, n COUNTER); {insert(range(20))} COMPACT TABLE t; {insert(range(20, 40))}"
         written = cluster.hsh(script)
+        assert written.returncode == 0, written.stderr
+        with server.between("enter safe mode", "leave safe mode") if kind == "hdfs" else nullcontext():
+            written = cluster.hsh(insert(range(40, 60)))  # a put needs no NameNode
         assert written.returncode == 0, written.stderr
         cluster.kill_all()
         cluster.up()

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing
 
 from hypercell.storage.dfs import DfsClient
 
-START_SECONDS = 30
+START_SECONDS = 120  # one on HDFS starts a JVM
 
 
 class BrokerProcess:

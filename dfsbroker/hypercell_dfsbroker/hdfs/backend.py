@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import secrets
-import threading
-from concurrent.futures import Future
 from contextlib import closing, suppress
 
-from hdfs_native import FileReader
-
 from hypercell.model.errors import Code, HypercellError
-from hypercell.storage.interface import PROBES
+from hypercell.storage.hdfs.client import Input
+from hypercell.storage.hdfs.worker import in_background
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.hdfs.folder import Folder, read
@@ -18,7 +14,7 @@ from hypercell_dfsbroker.hdfs.logs import HdfsLogs
 from hypercell_dfsbroker.lru import LruMap
 
 MAX_READERS = 4096  # each caches a file's block locations; the least recently used is evicted
-START_SECONDS = 20.0
+START_SECONDS = 60.0
 
 
 class HdfsBackend:
@@ -27,9 +23,13 @@ class HdfsBackend:
     def __init__(self, url: str) -> None:
         self._folder = Folder(*paths.split_url(url, "hdfs://host:port/path"))
         self.identity = url.rstrip("/")
-        _require_hsync(self._folder)
+        try:
+            _require_hsync(self._folder)
+        except HypercellError:
+            self._folder.close()
+            raise
         self.logs = HdfsLogs(self._folder)
-        self._readers = LruMap[str, FileReader](MAX_READERS)
+        self._readers = LruMap[str, Input](MAX_READERS)
 
     def create(self, path: str) -> NewFile:
         return self._folder.create(paths.check_changeable(path))
@@ -69,30 +69,15 @@ class HdfsBackend:
 
     def close(self) -> None:
         self.logs.close()
+        self._folder.close()
 
-    def _open(self, path: str) -> FileReader:
+    def _open(self, path: str) -> Input:
         self._readers.put(path, reader := self._folder.open(path))
         return reader
 
 
 def _require_hsync(folder: Folder) -> None:
-    """Test that hsync works here, as logs need. It fails in an erasure-coded folder, for example."""
-    path, outcome = f"{PROBES}/{secrets.token_hex(16)}", Future[None]()
-
-    def probe() -> None:
-        try:
-            with closing(folder.create(path)) as file:
-                try:
-                    file.append(memoryview(b"probe"))
-                    file.sync()
-                finally:
-                    folder.remove(path)
-            outcome.set_result(None)
-        except HypercellError as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=probe, daemon=True).start()  # hdfs-native would try a silent NameNode for minutes
     try:
-        outcome.result(START_SECONDS)
+        in_background(folder.probe).result(START_SECONDS)  # Hadoop would try silent NameNodes in turn for minutes
     except TimeoutError:
         raise HypercellError(Code.BAD_CONFIGURATION, f"HDFS did not answer within {START_SECONDS:g} s") from None

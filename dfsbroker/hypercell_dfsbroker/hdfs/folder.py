@@ -1,18 +1,23 @@
-"""A folder in HDFS, reached with hdfs-native. Paths are relative to it, and calls fail only with HypercellError."""
+"""A folder in HDFS. Paths are relative to it, and calls fail only with HypercellError."""
 
 from __future__ import annotations
 
-import re
+import errno
+import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-from hdfs_native import Client, FileReader, WriteOptions
+from contextlib import closing, contextmanager, suppress
 
 from hypercell.model.errors import Code, HypercellError, Unavailable
+from hypercell.storage.hdfs.client import Client, Input
+from hypercell.storage.hdfs.output import Flush, Output
+from hypercell.storage.interface import PROBES
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.paths import folders_above
 
-_TRANSIENT = re.compile("DataTransferError|BlocksNotFound|IOError|(SafeMode|Standby|Retriable|LeaseExpired)Exception")
+RECOVERY_SECONDS = 100.0  # then a lease recovery fails with Unavailable
+RECOVERY_POLL_SECONDS = 0.05
+RECOVERY_REPEAT_SECONDS = 5.0  # the NameNode restarts a recovery that has failed only when it is asked again
 
 
 @contextmanager
@@ -24,28 +29,28 @@ def reporting(path: str) -> Iterator[None]:
         raise HypercellError(Code.FILE_NOT_FOUND, f"{path} is not in storage") from error
     except FileExistsError as error:
         raise HypercellError(Code.ALREADY_EXISTS, f"{path} is already in storage") from error
-    except (OSError, RuntimeError, ValueError) as error:
-        said = re.split(r"\\n|\n", str(error))[0]  # without Java's stack
-        cause = f"{path}: HDFS says {said}"
-        if "QuotaExceededException" in said:
-            raise HypercellError(Code.STORAGE_FULL, cause) from error
-        if isinstance(error, OSError) or _TRANSIENT.search(said):
+    except OSError as error:
+        cause = f"{path}: {error.strerror}"
+        if isinstance(error, ConnectionError):
             raise Unavailable(Code.BUSY, cause) from error
-        raise HypercellError(Code.STORAGE_FAILED, cause) from error
+        raise HypercellError(
+            Code.STORAGE_FULL if error.errno == errno.EDQUOT else Code.STORAGE_FAILED, cause
+        ) from error
 
 
 class Folder:
     def __init__(self, name_node: str, root: str) -> None:
         with reporting(name_node):
-            self._client = Client(f"hdfs://{name_node}")
+            self._client = Client(name_node)
         self._root = f"/{root}/" if root else "/"
 
     def create(self, path: str) -> Writer:
-        return Writer(self._client, self._root, path)
-
-    def open(self, path: str) -> FileReader:
         with reporting(path):
-            return self._client.read(self._root + path)
+            return Writer(path, self._client.create(self._root + path))
+
+    def open(self, path: str) -> Input:
+        with reporting(path):
+            return self._client.open(self._root + path)
 
     def rename(self, path: str, new_path: str) -> None:
         """Fail with ALREADY_EXISTS if the new path is taken."""
@@ -53,25 +58,36 @@ class Folder:
             self._client.rename(self._root + path, self._root + new_path, overwrite=False)
 
     def length(self, path: str) -> int | None:
-        """Return None if there is no such file."""
+        """Return None if there is no such file. The NameNode knows the true length only of one that is closed."""
         with reporting(path), suppress(FileNotFoundError):
-            return self._client.get_file_info(self._root + path).length
+            return self._client.status(self._root + path).length
         return None
 
-    def recover_lease(self, path: str) -> bool:
-        """Take a file from its writer, and return whether it is closed yet, or gone."""
+    def is_open(self, path: str) -> bool:
         with reporting(path), suppress(FileNotFoundError):
-            return self._client.recover_lease(self._root + path)
-        return True
+            return not self._client.is_closed(self._root + path)
+        return False
+
+    def recover_leases(self, files: list[str]) -> None:
+        """Take files from their writers, and wait until each is closed or gone."""
+        ask_at = started = time.monotonic()
+        while files := [path for path in files if self.is_open(path)]:
+            if (now := time.monotonic()) > started + RECOVERY_SECONDS:
+                raise Unavailable(Code.BUSY, f"HDFS is still recovering {files[0]}")
+            if now >= ask_at:
+                with reporting(files[0]):
+                    self._client.recover_leases([self._root + path for path in files])
+                ask_at = time.monotonic() + RECOVERY_REPEAT_SECONDS
+            time.sleep(RECOVERY_POLL_SECONDS)
 
     def entries(self, folder: str) -> dict[str, bool]:
         """Return the paths in a folder, and whether each is a folder."""
         with reporting(folder):
             try:
-                found = list(self._client.list_status((self._root + folder).rstrip("/") or "/"))
+                found = self._client.entries((self._root + folder).rstrip("/") or "/")
             except FileNotFoundError:
                 return {}
-        entries = {entry.path.removeprefix(self._root): entry.isdir for entry in found}
+        entries = {entry.path.removeprefix(self._root): entry.is_folder for entry in found}
         return {} if folder in entries else entries  # a file lists as itself
 
     def remove(self, path: str) -> None:
@@ -80,41 +96,51 @@ class Folder:
             self._client.delete(self._root + path)
         for folder in reversed(folders_above(path)[2:]):
             # Listing first keeps an exception out of the NameNode's log. A folder that fills meanwhile is not deleted.
-            with suppress(OSError, RuntimeError):
-                if next(self._client.list_status(self._root + folder), None):
+            with suppress(OSError):
+                if self._client.entries(self._root + folder):
                     return
                 self._client.delete(self._root + folder)
 
+    def probe(self) -> int:
+        """Write and sync a file, as a log does, and return how many DataNodes took it."""
+        path = f"{PROBES}/{secrets.token_hex(16)}"
+        file = self.create(path)
+        try:
+            with closing(file):
+                if not file.output.can_sync:
+                    raise HypercellError(Code.BAD_CONFIGURATION, "it is erasure-coded, so logs cannot be synced there")
+                file.append(memoryview(b"probe"), "hsync")
+                return file.output.replicas()
+        finally:
+            self.remove(path)
+
+    def close(self) -> None:
+        self._client.close()
+
 
 class Writer(NewFile):
-    def __init__(self, client: Client, root: str, path: str) -> None:
+    def __init__(self, path: str, output: Output) -> None:
         self.path = path
+        self.output = output
         self.length = 0
-        with reporting(path):
-            self._file = client.create(root + path, WriteOptions(create_parent=True))
 
-    def append(self, data: memoryview) -> None:
+    def append(self, data: memoryview, then: Flush | None = None) -> None:
         with self._still_open(), reporting(self.path):
-            self._file.write(data)
+            self.output.write(data, then)
             self.length += len(data)
-
-    def sync(self) -> None:
-        with self._still_open(), reporting(self.path):
-            self._file.hsync()
 
     def finish(self) -> None:
         with self._still_open(), reporting(self.path):
-            self._file.close()  # unlike Java's client, hdfs-native has the DataNodes sync each block that it closes
+            self.output.close()
             self._is_open = False
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            with suppress(OSError, RuntimeError):
-                self._file.close()
+            with suppress(OSError):
+                self.output.close()
 
 
-def read(reader: FileReader, path: str, offset: int, size: int) -> bytes:
-    size = min(size, reader.size - offset)  # hdfs-native panics past the end
+def read(file: Input, path: str, offset: int, size: int) -> bytes:
     with reporting(path):
-        return reader.read_range(offset, size) if size > 0 else b""
+        return file.read(offset, size)

@@ -8,58 +8,48 @@ The writer and the fencer each create their file before checking for the other's
 or the fencer finds the segment. A lease recovery keeps all that was synced, and fails every later hsync.
 A segment is never opened for writing again, so a writer that lost its lease cannot get it back.
 
+Only the first append to a block calls the NameNode, which therefore does not know the length of an open segment.
+A fence measures segments once they are closed, and a read asks a DataNode.
+
 Renaming the log's folder would add nothing: an open file stays writable under its new name, and a
 writer that has yet to start its first segment would make the folder anew.
 """
 
 from __future__ import annotations
 
-import time
-
 from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable, ignoring
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.hdfs.folder import Folder, Writer, read
-from hypercell_dfsbroker.lru import LruMap
-
-MAX_OPEN_SEGMENTS = 128  # between appends; past it, the one that has been idle longest is closed
-RECOVERY_SECONDS = 100.0  # then the fence fails with Unavailable
-# A recovery starts with a DataNode's next heartbeat. Before Hadoop 3, asking again starts it anew,
-# so after a while the pauses have to outlast a heartbeat.
-EAGER_SECONDS = 5.0
-EAGER_PAUSE_SECONDS = 0.05
-PATIENT_PAUSE_SECONDS = 4.0
+from hypercell_dfsbroker.hdfs.open_segments import OpenSegments
 
 
 class HdfsLogs:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._idle = LruMap[str, Writer](MAX_OPEN_SEGMENTS)  # each log's latest segment; an append takes it out
+        self._open = OpenSegments(folder)
 
     def append(self, log: str, segment: int, offset: int, data: memoryview, sync: bool) -> None:
-        """Always syncs: a lease recovery would miss what is still in our buffer, and hdfs-native has no hflush."""
-        path, writer = paths.segment_file(log, segment), self._idle.take(log)
+        path, writer = paths.segment_file(log, segment), self._open.take(log)
         try:
             if writer is None or (writer.path, writer.length) != (path, offset):
-                _close(writer)
+                self._open.close(writer)
                 writer = self._start(log, path, offset)
             elif not data:
                 self._refuse_if_fenced(log)
-            if data:
-                writer.append(data)
-                writer.sync()
+            writer.append(data, "hsync" if sync else "hflush")
         except HypercellError as error:
-            _close(writer)
+            self._open.close(writer)
             if not isinstance(error, Fenced):
                 self._refuse_if_fenced(log)
             raise
-        _close(self._idle.put(log, writer))
+        self._open.put_back(log, writer)
 
     def fence(self, log: str) -> dict[int, int]:
         with ignoring(Code.ALREADY_EXISTS):
             self._folder.create(paths.fence_path(log)).finish()
-        _close(self._idle.take(log))  # if the writer used this broker, closing avoids a lease recovery
+        self._open.close(self._open.take(log))  # if the writer used this broker, closing avoids a lease recovery
         segments = self._segments(log)
-        self._recover(list(segments.values()))
+        self._folder.recover_leases(list(segments.values()))
         lengths = {segment: self._folder.length(path) for segment, path in segments.items()}
         return {segment: length for segment, length in lengths.items() if length is not None}
 
@@ -70,7 +60,7 @@ class HdfsLogs:
     def trim(self, log: str, before: int | None) -> None:
         for segment, path in self._segments(log).items():
             if before is None or segment < before:
-                _close(self._idle.take(log, lambda writer: writer.path == path))  # noqa: B023 - called at once
+                self._open.close(self._open.take(log, path))
                 self._folder.remove(path)
 
     def names(self) -> list[str]:
@@ -78,8 +68,7 @@ class HdfsLogs:
         return [log for log in logs if self._segments(log)]
 
     def close(self) -> None:
-        for writer in self._idle.take_all():
-            writer.close()
+        self._open.close_all()
 
     def _segments(self, log: str) -> dict[int, str]:
         return paths.segments_among(self._folder.entries(paths.log_folder(log)))
@@ -90,28 +79,16 @@ class HdfsLogs:
 
     def _start(self, log: str, path: str, offset: int) -> Writer:
         self._refuse_if_fenced(log)  # or a deposed writer would leave a file behind at each try
-        if (length := self._folder.length(path)) == offset:
+        if self._folder.is_open(path) or (length := self._folder.length(path)) == offset:
             raise Unavailable(Code.BUSY, f"{path} is no longer open; the log goes on in a new segment")
         if length is not None:
             raise HypercellError(Code.STORAGE_FAILED, f"{path} is {length} bytes long, not {offset}")
         if offset:
             raise HypercellError(Code.FILE_NOT_FOUND, f"{path} is not in storage")
-        writer = self._folder.create(path)
+        writer = self._open.create(log, path)
         try:
             self._refuse_if_fenced(log)
         except HypercellError:
-            writer.close()
+            self._open.close(writer)
             raise
         return writer
-
-    def _recover(self, files: list[str]) -> None:
-        started = time.monotonic()
-        while files := [path for path in files if not self._folder.recover_lease(path)]:
-            if (waited := time.monotonic() - started) > RECOVERY_SECONDS:
-                raise Unavailable(Code.BUSY, f"HDFS is still recovering {files[0]}")
-            time.sleep(EAGER_PAUSE_SECONDS if waited < EAGER_SECONDS else PATIENT_PAUSE_SECONDS)
-
-
-def _close(writer: Writer | None) -> None:
-    if writer:
-        writer.close()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hypercell.catalog import records
 from hypercell.catalog.records import LogPosition, LogRecord
-from hypercell.model.errors import Code, Unavailable, ignoring
+from hypercell.model.errors import Code, Unavailable
 from hypercell.model.ranges import CHANGE_FILE, ChangeFile, RangeRecord
 from hypercell.storage.interface import Storage
 from hypercell_idl import backup as calls
@@ -61,17 +61,8 @@ class Verifier:
             ends = segments.lengths
         if not ends:
             return []
-        if storage.is_remote:  # HDFS does not show all of a file that is still open
-            last = max(ends)
-            ends[last] = await _visible_length(storage, log, last, ends[last])
         flaws = await _flaws(storage, log, min(ends), ends)
         return [flaw for flaw in flaws if flaw.segment in segments.lengths]  # the others were trimmed meanwhile
-
-
-async def _visible_length(storage: Storage, log: str, segment: int, length: int) -> int:
-    with ignoring(Code.FILE_NOT_FOUND):
-        return len(await storage.read_log(log, segment, 0, length))
-    return length  # the log reader then reports the missing segment
 
 
 async def _flaws(

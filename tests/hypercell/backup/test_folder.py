@@ -4,18 +4,20 @@ import errno
 import os
 import shutil
 import stat
+from contextlib import nullcontext
 from pathlib import Path
 
-import fsspec
 import pytest
 
 from hypercell.backup.maintenance import prune
 from hypercell.backup.ownership import choose_backup, claim
 from hypercell.backup.repository import Repository
 from hypercell.backup.take import take_backup
+from hypercell.bulk.urls import locate
 from hypercell.model.errors import Code
 from hypercell_idl.rangeserver import Compaction
 from tests.support.backups import add_files, stored
+from tests.support.hdfs import acting_as
 from tests.support.local import LocalCluster
 from tests.support.storage import fails_with
 
@@ -101,9 +103,9 @@ def remote_url(request, tmp_path, monkeypatch):
     server = request.getfixturevalue("minio" if request.param == "s3" else "hdfs")
     for name, value in server.env.items():
         monkeypatch.setenv(name, value)
-    fsspec.get_filesystem_class(request.param).clear_instance_cache()
+    locate(server.url)[0].clear_instance_cache()
     yield f"{server.url}/{tmp_path.name}"
-    fsspec.get_filesystem_class(request.param).clear_instance_cache()
+    locate(server.url)[0].clear_instance_cache()
 
 
 async def test_a_remote_location_is_private_and_a_stranger_is_told_so(remote_url, monkeypatch):
@@ -115,12 +117,12 @@ async def test_a_remote_location_is_private_and_a_stranger_is_told_so(remote_url
         await take_backup(cluster.client.cluster, repository)
     assert await prune(repository, keep=1) == ([first.id], first.new)
 
-    system, root = fsspec.url_to_fs(remote_url)
+    system, root = locate(remote_url)
     if remote_url.startswith("hdfs"):
         found = system.find(root, withdirs=True, detail=True).values()
-        assert {(info["type"], info["permission"]) for info in found} == {("directory", 0o700), ("file", 0o600)}
-    monkeypatch.setenv("HADOOP_USER_NAME", "stranger")
+        assert {(info["type"], info["mode"]) for info in found} == {("directory", 0o700), ("file", 0o600)}
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
     system.clear_instance_cache()
-    with fails_with(Code.STORAGE_FAILED, f"{remote_url}/backups: "):
+    stranger = acting_as("stranger") if remote_url.startswith("hdfs") else nullcontext()
+    with stranger, fails_with(Code.STORAGE_FAILED, f"{remote_url}/backups: "):
         await choose_backup(Repository(remote_url), None)
