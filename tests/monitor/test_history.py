@@ -48,7 +48,8 @@ def test_the_format_is_pinned(tmp_path):
         assert (history.points(CLUSTER, WINDOWS[0], 0), history.events()) == ({200: POINT}, [EVENT])
 
 
-async def test_a_monitor_goes_on_with_a_released_history(tmp_path):
+async def test_a_monitor_goes_on_with_a_released_history(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "ROW_SHARE", 10_000)  # the event names a row and is from 1970, so it would be purged
     shutil.copy(GOLDEN, tmp_path / FILE_NAME)
     with closing(History(tmp_path)) as history, history.changing():
         history.set_note("members", [["rs9-0000000001"], "master9-0000000000"])  # as release 0.1.0 has it
