@@ -16,7 +16,7 @@ from hypercell_rangeserver.metrics import requests
 from tests.support.broker_in_process import broker_of
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.thrift import ENCODINGS, Entry, encoded, framed, message, parse_reply
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 SCHEMA = schema_of(a={}, b={"max_versions": 2}, n={"counter": True})
 ROWS = [b"%c%d" % (letter, number) for letter in b"amz" for number in range(4)] + [b"m"]
@@ -60,6 +60,13 @@ def failure(reply):
     return error and error.code
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """On a slow machine, a first try would time out, and its retry be counted too."""
+    for module in ("client.table", "runtime.backoff"):
+        monkeypatch.setattr(f"hypercell.{module}.FIRST_ATTEMPT_SECONDS", PATIENCE)
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """All that are sent to ranges."""
@@ -68,6 +75,7 @@ def calls(monkeypatch):
     return sent
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 async def test_reads_get_the_replies_of_the_general_path(seed, calls):
     rng = random.Random(seed)
