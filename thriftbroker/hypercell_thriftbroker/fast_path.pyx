@@ -106,7 +106,8 @@ cdef class FastPath(FrameSplitter):
             self.shortcut = self._batches.shortcuts.get(call.name)
             if self.shortcut is None or not self.shortcut.has_arguments(call, arguments):
                 return False
-            if (namespace := self._namespaces.get(take_i64(&arguments[0].value))) is None:
+            namespace = self._namespaces.get(take_i64(&arguments[0].value))
+            if namespace is None:
                 return False
             path = path_below(namespace, bytes_of(string_in(arguments[1])))
             if self.shortcut.kind == SET_CELLS:
@@ -174,7 +175,8 @@ cdef class Batches:
     cdef bint add_read(self, str path, FastPath connection, const Argument* key) except -1:
         cdef TableReads batch = self.reads.get(path)
         if batch is None:
-            if (table := self.readable(path)) is None:
+            table = self.readable(path)
+            if table is None:
                 return False
             batch = self.reads[path] = TableReads.__new__(TableReads, table)
             self.loop.call_soon(self._send_reads, path)
@@ -183,7 +185,8 @@ cdef class Batches:
     cdef bint add_write(self, str path, FastPath connection, Slice cells) except -1:
         cdef TableWrites batch = self.writes.get(path)
         if batch is None or batch.packer.packed.size > WRITE_BATCH_BYTES:
-            if (table := self.writable(path)) is None:
+            table = self.writable(path)
+            if table is None:
                 return False
             batch = self.writes[path] = TableWrites.__new__(TableWrites, table)
             self.loop.call_soon(self._send_writes, path, batch)
@@ -216,8 +219,10 @@ cdef class TableReads:
         cdef tuple column = None
         if row.size == 0 or memchr(row.data, 0, row.size) or (row.size >= 2 and row.data[0] == row.data[1] == 0xff):
             return False
-        if connection.shortcut.kind == GET_CELL and (column := self.column_of(connection, string_in(key[1]))) is None:
-            return False
+        if connection.shortcut.kind == GET_CELL:
+            column = self.column_of(connection, string_in(key[1]))
+            if column is None:
+                return False
         cdef RangeReads reads = self.reads_of(find_range(self.ends, row))
         if column is not None:
             reads.columns[len(reads.rows)] = column
@@ -273,7 +278,8 @@ cdef class RangeReads:
         cdef Py_ssize_t at
         for at, connection in enumerate(self.connections):
             packed = None if found is None else found[at]
-            if packed is not None and (frame := connection.read_reply(packed, self.families)) is not None:
+            frame = None if packed is None else connection.read_reply(packed, self.families)
+            if frame is not None:
                 connection.reply(frame)
             elif connection.shortcut.kind == GET_CELL or (packed is None and may_have_missed):
                 (<object>connection)._start_over(connection.frame())
@@ -327,7 +333,8 @@ cdef class TableWrites:
         cdef size_t start = 0
         calls = []
         for connection in self.connections:
-            calls.append((self.packed[start : connection.cells_end], done := EagerFuture()))
+            done = EagerFuture()
+            calls.append((self.packed[start : connection.cells_end], done))
             start = connection.cells_end
             (<object>connection)._take_over(connection.frame(), done)
         return calls

@@ -31,9 +31,11 @@ def pieces(*message):
 
 cdef tuple pieces_of(tuple message):
     last = message[-1]
-    if (name := bulk_fields.get(type(last), False)) is False:
+    name = bulk_fields.get(type(last), False)
+    if name is False:
         name = bulk_fields[type(last)] = getattr(type(last), "bulk", None)
-    if name is None or len(bulk := getattr(last, name)) < UNCOPIED_BYTES:
+    bulk = b"" if name is None else getattr(last, name)
+    if len(bulk) < UNCOPIED_BYTES:
         return (frame(message),)
     later_fields = astuple(last)[last.__struct_fields__.index(name) + 1 :]
     tail = b"".join(map(msgpack.encode, later_fields))
