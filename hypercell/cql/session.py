@@ -48,7 +48,6 @@ from hypercell.cql.syntax import parse
 from hypercell.cql.values import Value
 from hypercell.model.data_types import Kind
 from hypercell.model.errors import Code, HypercellError
-from hypercell.typed.kernels.write_template import combine
 
 MAX_INLINE_CHARACTERS = 4 * 1024  # a longer statement is prepared on a thread, so that the event loop goes on
 
@@ -151,12 +150,12 @@ class Session:
         plan = prepared.plan
         if not (isinstance(plan, SingleWrite) and plan.shortcut) or plan.shortcut.is_conditional:
             return None
-        table, bind = plan.modification.table, plan.shortcut.template.bind
+        table, template = plan.modification.table, plan.shortcut.template
         if not suits(kind, table) or plan.modification.reads_list:
             return None
         try:
             self._require(prepared.needs)
-            mutations = combine([bind(one, timestamp) for one in values])
+            mutations = template.bind_batch(values, timestamp)
             needs_one_time = kind == "logged" or (timestamp is None and not table.has_counters)
             if not mutations or (len(mutations) > 1 and needs_one_time):
                 return None

@@ -25,6 +25,7 @@ cdef class Binding:
     cdef Buffer given, slices, key
     cdef size_t count
 
+    cdef int bind(self, values, Py_ssize_t markers) except -1
     cdef int split(self, Slice packed) except -1
     cdef int take(self, Operand operand, Given* given) except -1
     cdef int require(self, Operand operand, Slice* value) except -1

@@ -34,10 +34,19 @@ cdef class Operand:
 
 @cython.final
 cdef class Binding:
-    """The values of one execution. Slices that it gives out live as long as it does."""
+    """The values of one execution. Slices that it gives out live until it is freed or bound again."""
 
     def __cinit__(self, values, Py_ssize_t markers=-1):
+        self.bind(values, markers)
+
+    def __dealloc__(self):
+        release(&self.given)
+        release(&self.slices)
+        release(&self.key)
+
+    cdef int bind(self, values, Py_ssize_t markers) except -1:
         cdef Given* given
+        self.held, self.given.size, self.count = None, 0, 0
         if isinstance(values, (bytes, memoryview)):
             self.source = values if type(values) is bytes else view_of(values)
             self.split(slice_of(values) if type(values) is bytes else slice_of_view(self.source))
@@ -50,11 +59,7 @@ cdef class Binding:
                 self.count += 1
         if markers >= 0 and self.count != <size_t>markers:
             raise HypercellError(Code.BAD_VALUE, f"{self.count} values are bound to {markers} markers")
-
-    def __dealloc__(self):
-        release(&self.given)
-        release(&self.slices)
-        release(&self.key)
+        return 0
 
     cdef int split(self, Slice packed) except -1:
         cdef size_t count = packed.data[0] << 8 | packed.data[1] if packed.size >= 2 else 1

@@ -121,7 +121,18 @@ cdef class WriteTemplate:
         cdef Builder builder = Builder.__new__(Builder)
         builder.template, builder.binding, builder.list_id = self, Binding(values, self.markers), list_id
         builder.set_times(timestamp, now)
-        return builder.build()
+        return bytes_of(builder.build())
+
+    def bind_batch(self, batch, timestamp=None):
+        """Bind each of a batch's lists of values, and `combine` the mutations, with no object for each."""
+        cdef Builder builder = Builder.__new__(Builder)
+        cdef Combiner combiner = Combiner()
+        builder.template, builder.binding = self, Binding(())
+        for values in batch:
+            builder.binding.bind(values, self.markers)
+            builder.set_times(timestamp, None)
+            combiner.add(builder.build())
+        return combiner.mutations()
 
     def bind_each(self, list executions not None):
         """A conditional write takes no timestamp from its `Execution`."""
@@ -145,7 +156,7 @@ cdef Operand number_operand(number, type, str name):
 
 @cython.final
 cdef class Builder:
-    """Makes one mutation."""
+    """Makes one mutation at a time."""
 
     cdef WriteTemplate template
     cdef Binding binding
@@ -186,9 +197,13 @@ cdef class Builder:
         self.expires = NEVER if ttl == 0 else ttl + max(self.now, 0)
         return 0
 
-    cdef bytes build(self):
+    cdef Slice build(self) except *:
+        """The mutation lasts until the next call."""
         cdef WriteTemplate template = self.template
         cdef Assignment assignment
+        self.out.size = self.row_key.size = self.spelling.size = 0
+        self.repeated_bytes = self.growth = self.spelt_bytes = self.flags = 0
+        self.has_items = self.spells_row = False
         extend(&self.out, sizeof(Header))
         self.binding.put_row_key(&self.out, template.partition)
         self.partition_key_size = self.out.size - sizeof(Header)
@@ -208,7 +223,7 @@ cdef class Builder:
         cdef size_t items_size = self.out.size - sizeof(Header) - self.partition_key_size
         (<Header*>self.out.data)[0] = Header(MUTATION, 0, self.flags, 0, self.partition_key_size, 0, items_size, 0, 0)
         (<Header*>self.out.data).timestamp = self.now + 1
-        return bytes_of(contents(&self.out))
+        return contents(&self.out)
 
     cdef int encode_row_key(self) except -1:
         cdef RowLayout layout = self.template.layout
@@ -444,28 +459,64 @@ cdef int put_spelling(Buffer* out, Slice value) except -1:
     return append(out, value)
 
 
+@cython.final
+cdef class Partition:
+    """The mutations of one partition, joined so far."""
+
+    cdef bytes row
+    cdef uint8_t flags
+    cdef int64_t clock
+    cdef Buffer items
+
+    def __dealloc__(self):
+        release(&self.items)
+
+
+@cython.final
+cdef class Combiner:
+    cdef dict by_row
+    cdef Partition last
+
+    def __cinit__(self):
+        self.by_row = {}
+
+    cdef int add(self, Slice mutations) except -1:
+        cdef Cell cell
+        while take_cell(&mutations, &cell):
+            if self.last is None or not same(cell.row, slice_of(self.last.row)):
+                self.last = self.partition_of(bytes_of(cell.row), cell.timestamp)
+            self.last.flags |= cell.family
+            append(&self.last.items, cell.value)
+        return 0
+
+    cdef Partition partition_of(self, bytes row, int64_t clock):
+        cdef Partition partition = self.by_row.get(row)
+        if partition is None:
+            partition = self.by_row[row] = Partition.__new__(Partition)
+            partition.row, partition.clock = row, clock
+        return partition
+
+    cdef list mutations(self):
+        cdef Partition each
+        return [joined(each.row, each.flags, each.clock, contents(&each.items)) for each in self.by_row.values()]
+
+
 def combine(mutations):
     """Join those of each partition, so that they share their conditions and the range server's timestamp."""
-    cdef Slice rest
-    cdef Cell cell
-    cdef dict by_row = {}
-    cdef list parts = None
-    cdef bytes row = b""
+    cdef Combiner combiner = Combiner()
     for mutation in mutations:
-        rest = slice_of(mutation)
-        while take_cell(&rest, &cell):
-            if parts is None or not same(cell.row, slice_of(row)):
-                row = bytes_of(cell.row)
-                parts = by_row.setdefault(row, [0, cell.timestamp])
-            parts[0] |= cell.family
-            parts.append(bytes_of(cell.value))
-    return [joined(row, parts[0], parts[1], b"".join(parts[2:])) for row, parts in by_row.items()]
+        combiner.add(slice_of(mutation))
+    return combiner.mutations()
 
 
-cdef bytes joined(bytes row, uint8_t flags, int64_t clock, bytes items):
-    cdef Header header = Header(MUTATION, 0, flags, 0, len(row), 0, len(items), 0, 0)
-    header.timestamp = clock
-    return b"".join([bytes_of(slice_at(&header, sizeof(header))), row, items])
+cdef bytes joined(bytes row, uint8_t flags, int64_t clock, Slice items):
+    if items.size > UINT32_MAX:
+        raise HypercellError(Code.LIMIT_EXCEEDED, f"the writes to one partition take over {UINT32_MAX} bytes")
+    cdef bytes mutation = PyBytes_FromStringAndSize(NULL, sizeof(Header) + len(row) + items.size)
+    cdef Header* header = <Header*>PyBytes_AS_STRING(mutation)
+    header[0] = Header(MUTATION, 0, flags, 0, len(row), 0, items.size, clock, 0)
+    copy_to(copy_to(<uint8_t*>(header + 1), slice_of(row)), items)
+    return mutation
 
 
 def row_key_of(bytes mutation):
@@ -516,6 +567,6 @@ def without_reads(bytes mutation, bytes cells):
         while take_cell(&rest, &cell):
             cell.row.size = cell.family = cell.revision = 0
             append_cell(&items, &cell)
-        return joined(row_key_of(mutation), 0, 0, bytes_of(contents(&items)))
+        return joined(row_key_of(mutation), 0, 0, contents(&items))
     finally:
         release(&items)
