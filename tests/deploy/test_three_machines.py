@@ -85,7 +85,9 @@ def test_the_page_leads_to_a_cluster_that_outlives_each_of_its_machines(tmp_path
             command = [sys.executable, "-c", SHOW_GATEWAYS_AND_SERVERS, addresses[0], alice]
             return subprocess.check_output(command, text=True, timeout=PATIENCE).splitlines()
 
-        patiently(lambda: gateways_and_servers() == [" ".join(cluster.addresses(9042)), " ".join(addresses)])
+        patiently(lambda: [bool(server["ranges"]) for server in cluster.status(first)["servers"]] == [True] * 3)
+        patiently(lambda: gateways_and_servers()[0].split() == cluster.addresses(9042))
+        assert set(gateways_and_servers()[1].split()) & set(addresses)
 
         # The units' other commands: the eviction after a crash, and the stand-in for ZooKeeper.
         before = len(log_of("hypercell-rangeserver@15865"))

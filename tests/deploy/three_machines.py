@@ -71,7 +71,8 @@ class ThreeMachines:
         return json.loads(machine.run(command.replace("/healthz", "/api/status")))
 
     def zookeeper_mode(self, machine):
-        answer = machine.run("echo srvr | openssl s_client -quiet -connect localhost:2281 || true")
+        connect = "openssl s_client -quiet -connect 127.0.0.1:2281 -cert /etc/hypercell/hypercell-service.pem"
+        answer = machine.run(f"echo srvr | {connect} || true")
         return re.search(r"Mode: (\w+)", answer)[1]
 
     def addresses(self, port):
