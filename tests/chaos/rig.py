@@ -24,6 +24,7 @@ class Rig:
     thrift_addresses: list
     gateway_addresses: list
     credentials = None
+    mend_seconds = MEND_SECONDS
 
     def __init__(self, network, processes, directory):
         self.network = network
@@ -59,8 +60,8 @@ class Rig:
             yield [self.processes[name] for name in names]
 
     async def expect(self, kind, check):
-        """Return True once a check finds nothing wrong. What it still finds after MEND_SECONDS are violations."""
-        self.note(kind, found := await self.lasting(check, MEND_SECONDS))
+        """Return True once a check finds nothing wrong. What it still finds after `mend_seconds` are violations."""
+        self.note(kind, found := await self.lasting(check, self.mend_seconds))
         return not found
 
     async def lasting(self, check, seconds):

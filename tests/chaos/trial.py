@@ -52,7 +52,7 @@ class Trial:
         )
         async with contextlib.AsyncExitStack() as stack:
             self._clients = []
-            for timeout in (MEND_SECONDS, HASTY_SECONDS):
+            for timeout in (self._rig.mend_seconds, HASTY_SECONDS):
                 settings = Settings(session_timeout=session_timeout, request_timeout=timeout)
                 self._clients.append(
                     await Client.connect(hyperspace, settings, wait=MEND_SECONDS, credentials=credentials)
