@@ -1,4 +1,4 @@
-"""One client's connection."""
+"""One client's connection: its jobs, errors and end. `pipeline.pyx` has the way of the common requests."""
 
 from __future__ import annotations
 
@@ -11,34 +11,26 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
-from hypercell.cql.errors import CqlError, ServerError, Unprepared
+from hypercell.cql.errors import CqlError, ServerError
 from hypercell.cql.failures import protocol_error
 from hypercell.cql.options import Consistency
-from hypercell.cql.results import Result, Rows, Void
+from hypercell.cql.results import Result
 from hypercell.model.errors import HypercellError
 from hypercell.model.limits import KIB, MIB
 from hypercell.rpc.frame_reader import shared_receive_buffer
 from hypercell.rpc.paced import PacedProtocol
-from hypercell.rpc.polling import POLLER
 from hypercell.runtime.budget import FREE_BYTES, Claim, Pace
 from hypercell.runtime.eager_future import when_done
 from hypercell_cqlbroker.backend import NotGranted
-from hypercell_cqlbroker.conversation import Conversation
 from hypercell_cqlbroker.gateway import Gateway
-from hypercell_cqlbroker.groups import FinishPage
-from hypercell_cqlbroker.kernels.cql_decoder import Decoder
-from hypercell_cqlbroker.kernels.cql_encoder import Encoder, Metadata
 from hypercell_cqlbroker.kernels.cql_request import Request
-from hypercell_cqlbroker.kernels.cql_runs import ask_for_metadata, runs_of, weight_of
 from hypercell_cqlbroker.notation import EVENT_STREAM, Opcode
+from hypercell_cqlbroker.pipeline import Pipeline
 from hypercell_cqlbroker.replies import Reply, Traced, error_reply, result_reply
 from hypercell_cqlbroker.statements import Statement
-from hypercell_idl.typed_rows import Page
 
 RECEIVE_BYTES = 64 * KIB
 OWN_JOBS = 4  # that a connection may always have under way
-MAX_UNREAD_BYTES = 128 * KIB  # of replies without a claim; past it, all but tiny ones need one
-TINY_BYTES = 256  # a reply of this size takes less memory than its request did
 MAX_UNREAD_EVENT_BYTES = 1 * MIB
 LINGER_SECONDS = 2  # for a client to read the error that ends its connection
 
@@ -49,28 +41,21 @@ Finish = Callable[[asyncio.Future[Any]], Result | None]
 logger = logging.getLogger(__name__)
 
 
-class Connection(PacedProtocol):
+class Connection(Pipeline, PacedProtocol):
     """Runs many requests at once, and answers each when it is done. A write runs to its end even if the client goes.
 
     Nothing is decoded or started while replies lie unread, and nothing is read while input waits to be decoded.
     """
 
-    conversation: Conversation
-
     def __init__(self, gateway: Gateway) -> None:
-        super().__init__(Pace())
+        Pipeline.__init__(self, gateway.memory, gateway.groups)
+        PacedProtocol.__init__(self, Pace())
         self._receive_buffer = shared_receive_buffer(RECEIVE_BYTES)
         self._gateway = gateway
-        self._memory = gateway.memory
-        self._decoder, self._encoder = Decoder(), Encoder()
-        self._input_claim: Claim | None = None  # for the large request that is being decoded
-        self._weight = 0  # of the requests that have no answer yet
-        self._waiting: deque[Request] = deque()  # for their turn to become jobs
+        self._waiting = deque()
         self._jobs = 0
         self._reads: set[asyncio.Task[Any]] = set()
         self._will_flush = False
-        self._input_ended = False
-        self._last_word: Request | None = None  # the fatal error, which is sent once all else is answered
 
     @property
     def is_idle(self) -> bool:
@@ -84,24 +69,6 @@ class Connection(PacedProtocol):
         else:
             self._encoder.message(self.conversation.version, EVENT_STREAM, Opcode.EVENT, body)
             self._flush_soon()
-
-    def answer_alike(self, requests: list[Request], statement: Statement, result: Result | None) -> None:
-        """This and the next two are for `groups.py`."""
-        if type(result) is Void:
-            self._encoder.all_done(requests)
-            self._answered(requests)
-        elif type(result) is Rows:
-            metadata = statement.outcome_metadata(result.columns, requests[0].version)
-            pages = [Page(result.data, result.count, None)] * len(requests)
-            self._answer_rows(requests, statement, metadata, pages, 0, lambda _: result)
-        else:
-            for request in requests:
-                self._queue(request)
-
-    def answer_pages(
-        self, requests: list[Request], statement: Statement, pages: list[Page], enough: int, finish: FinishPage
-    ) -> None:
-        self._answer_rows(requests, statement, statement.metadata[requests[0].version], pages, enough, finish)
 
     def fail(self, requests: list[Request], error: Exception) -> None:
         error = _as_cql_error(error)
@@ -134,22 +101,8 @@ class Connection(PacedProtocol):
         self._flush_soon()
         return bool(self._weight or self._encoder.size or self.outbox.is_busy) and self.transport.can_write_eof()
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._receive_buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
-        POLLER.on_received()
-        if self._input_claim:
-            self.pace.moved += nbytes
-            POLLER.on_bulk_received()
-        self._decoder.feed(self._receive_buffer[:nbytes])
-        self._decode()
-
     def output_drained(self) -> None:
         self._flush()
-
-    def regulate_input(self) -> None:
-        self.set_reading(not (self._input_ended or self._decoder.is_blocked or self._decoder.wanted_room))
 
     def input_claims(self) -> list[Claim]:
         claims = [request.claim for request in self._waiting if request.claim] if self.outbox.is_busy else []
@@ -162,22 +115,6 @@ class Connection(PacedProtocol):
         claim, self._input_claim = self._input_claim, None
         if claim:
             claim.release()
-
-    def _decode(self) -> None:
-        decoder, memory = self._decoder, self._memory
-        while True:
-            claim, is_held_up = self._input_claim, self._waiting or self.outbox.is_busy
-            allowance = 0 if is_held_up else max(FREE_BYTES - self._weight, memory.spare_bytes)
-            requests = decoder.decode(allowance, claim.size if claim else 0)
-            if requests and claim:
-                requests[0].claim, self._input_claim = claim, None
-            self._weight += (weight := weight_of(requests))
-            memory.spare_bytes -= weight
-            for run in runs_of(requests, self):
-                (self._receive_run if run[0].is_groupable else self._receive_alone)(run)
-            if decoder.is_empty or not (requests or (decoder.wanted_room and self._claim_room())):
-                break
-        self.regulate_input()
 
     def _claim_room(self) -> bool:
         """Return whether the decoder may go on at once. Before a login, a large request ends the connection."""
@@ -198,25 +135,7 @@ class Connection(PacedProtocol):
         self.watch_pace()
         self._decode()
 
-    def _receive_run(self, run: list[Request]) -> None:
-        """The common requests run with no task. Whatever is unusual about one makes it a job after all."""
-        conversation, first = self.conversation, run[0]
-        statement = conversation.principal.ready_statement(first.id)
-        if statement is None or statement.prepared.plan.shortcut is None:
-            for request in run:
-                self._queue(request)
-            return
-        try:
-            if first.skips_metadata and first.version < 5 and not conversation.known_columns.may_skip(statement):
-                ask_for_metadata(run)
-        except Unprepared as error:
-            self.fail(run, error)
-        else:
-            is_alone = self._memory.spare_bytes + first.weight == self._memory.spare_when_idle
-            self._gateway.groups.add(conversation.principal.session, statement, run, is_alone)
-
-    def _receive_alone(self, run: list[Request]) -> None:
-        [request] = run
+    def _receive_alone(self, request: Request) -> None:
         if request.is_fatal:
             self._retire(request)
             self._last_word = request
@@ -269,34 +188,6 @@ class Connection(PacedProtocol):
         else:
             claim.charge(size)
             self._answer(request, reply, claim)
-
-    def _answer_rows(
-        self,
-        requests: list[Request],
-        statement: Statement,
-        metadata: Metadata,
-        pages: list[Page],
-        enough: int,
-        finish: FinishPage,
-    ) -> None:
-        at = 0
-        while at < len(requests):
-            most = TINY_BYTES if self.outbox.unclaimed_bytes > MAX_UNREAD_BYTES else FREE_BYTES
-            start, at = at, self._encoder.pages(requests, pages, at, metadata, enough, most)
-            if at > start:
-                self._answered(requests[start:at])
-            else:
-                self._finish_plain(requests[at], statement, partial(finish, pages[at]))
-                at += 1
-
-    def _answered(self, requests: list[Request]) -> None:
-        """Their replies are in the encoder, and they have no claims."""
-        self._weight -= (weight := weight_of(requests))
-        self._memory.spare_bytes += weight
-        if self._encoder.size > FREE_BYTES or not self._weight:
-            self._send_gathered()
-        if self._weight or self._input_ended or self._last_word or self._decoder.is_blocked:
-            self._flush_soon()
 
     def _answer_at_once(self, request: Request) -> None:
         conversation = self.conversation
@@ -366,11 +257,6 @@ class Connection(PacedProtocol):
             finally:
                 self._reads.discard(task)
 
-    def _room_for(self, size: int) -> int:
-        return (
-            max(size, FREE_BYTES + 1) if size > TINY_BYTES and self.outbox.unclaimed_bytes > MAX_UNREAD_BYTES else size
-        )
-
     def _answer(self, request: Request, reply: Reply, claim: Claim | None = None) -> None:
         if claim:
             self._send_gathered()
@@ -387,10 +273,6 @@ class Connection(PacedProtocol):
         self._memory.spare_bytes += request.weight
         if request.claim:
             request.claim.release()
-
-    def _send_gathered(self) -> None:
-        if self._encoder.size:
-            self.outbox.send(self._encoder.take())
 
     def _flush_soon(self) -> None:
         """The replies of one turn of the event loop leave together."""

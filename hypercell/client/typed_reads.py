@@ -3,61 +3,32 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from functools import partial
 from itertools import takewhile
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from hypercell.client.locator import Location, TableView
 from hypercell.client.replica_reads import ReplicaReads
 from hypercell.client.typed_locator import TypedLocator
+from hypercell.client.typed_lookups import Lookups
 from hypercell.model.data_types import Kind
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.replicas import StaleRead
 from hypercell.runtime.backoff import FIRST_ATTEMPT_SECONDS, Backoff
-from hypercell.runtime.eager_future import when_done
-from hypercell.typed.kernels.parcels import lookup_parcels
-from hypercell.typed.kernels.read_template import ReadTemplate, pack_query, pack_read
+from hypercell.typed.kernels.read_template import pack_query, pack_read
 from hypercell.typed.kernels.row_layout import RowLayout
 from hypercell.typed.requests import Function, Query, Read
-from hypercell_idl.typed_rows import Page, Pages, Position, ReadRows
+from hypercell_idl.typed_rows import Page, Position, ReadRows
 
-LOOKUPS_PER_CALL = 128
 PARTITIONS_PER_CALL = 1024  # of one read
 RANGES_AT_ONCE = 8  # of one aggregate
-
-T = TypeVar("T")
-_Answered = Callable[[list[T], list[Page] | None], None]
 
 
 class RowReads:
     def __init__(self, locator: TypedLocator) -> None:
         self._locator = locator
         self._layout = RowLayout(locator.table)
-        self._patience = min(FIRST_ATTEMPT_SECONDS, locator.cluster.timeout)
-
-    def look_up_each(
-        self,
-        template: ReadTemplate,
-        lookups: list[tuple[bytes, bytes]],
-        tags: list[T],
-        answered: _Answered[T],
-        may_be_stale: bool = False,
-    ) -> None:
-        if (view := self._locator.current) is None:
-            answered(tags, None)
-            return
-        most = 1 if template.query.functions else LOOKUPS_PER_CALL
-        replicas = ReplicaReads.of(self._locator) if may_be_stale else None
-        for index, reads, own in lookup_parcels(lookups, tags, view.ends, most):
-            place = view.locations[index]
-            if replicas and replicas.is_silent(place):
-                answered(own, None)
-            else:
-                call = ReadRows(place.range, view.schema.generation, template.packed_query, reads)
-                self._ask(place, call, own, answered, replicas)
+        self.look_up_each = Lookups(locator, min(FIRST_ATTEMPT_SECONDS, locator.cluster.timeout)).look_up_each
 
     async def read(self, read: Read, stale: StaleRead | None = None) -> Page:
         query = pack_query(self._layout, read.query)
@@ -66,31 +37,6 @@ class RowReads:
             if len(places := [p for p in view.locations if p.end >= read.start and p.start < read.end]) > 1:
                 return await self._aggregate_in_parallel(query, read, places, stale)
         return (await self._walk(query, read, stale))[0]
-
-    def _ask(
-        self, place: Location, call: ReadRows, tags: list[T], answered: _Answered[T], replicas: ReplicaReads | None
-    ) -> None:
-        reply = self._locator.call(place, call, self._patience)
-        when_done(reply, partial(self._take_pages, place, call, tags, answered, replicas))
-        if replicas:
-            replicas.cancel_if_silent(place, reply)
-
-    def _take_pages(
-        self,
-        place: Location,
-        call: ReadRows,
-        tags: list[T],
-        answered: _Answered[T],
-        replicas: ReplicaReads | None,
-        reply: asyncio.Future[Pages],
-    ) -> None:
-        if reply.cancelled() or reply.exception():
-            answered(tags, None)
-        elif (count := len(pages := reply.result().pages)) == len(tags):
-            answered(tags, pages)
-        else:
-            self._ask(place, replace(call, reads=call.reads[count:]), tags[count:], answered, replicas)
-            answered(tags[:count], pages)
 
     def _can_be_merged(self, query: Query) -> bool:
         """Whether it is one group that can be read in parts. The last bit of a float sum depends on the order."""

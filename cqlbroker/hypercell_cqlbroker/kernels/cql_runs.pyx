@@ -30,29 +30,3 @@ def runs_of(list requests not None, connection):
 cdef inline bint are_alike(Request one, Request other):
     return (one.consistency == other.consistency and one.page_size == other.page_size
             and one.skips_metadata == other.skips_metadata and one.id == other.id)
-
-
-def by_connection(list requests not None):
-    """Return (connection, where they start, requests) for each stretch of one connection's requests."""
-    cdef list stretches = []
-    cdef Py_ssize_t start = 0, at
-    for at in range(1, len(requests) + 1):
-        connection = (<Request?>requests[start]).connection
-        if at == len(requests) or (<Request?>requests[at]).connection is not connection:
-            stretches.append((connection, start, requests[start:at]))
-            start = at
-    return stretches
-
-
-def weight_of(list requests not None):
-    cdef Request request
-    cdef size_t weight = 0
-    for request in requests:
-        weight += request.weight
-    return weight
-
-
-def ask_for_metadata(list requests not None):
-    cdef Request request
-    for request in requests:
-        request.skips_metadata = False

@@ -5,7 +5,7 @@ modifications, assignments, conditions, using           what INSERT, UPDATE and 
 writes, conditional, batches, batch_log, shared_time    how they are applied
 access                                                  roles and permissions
 commands                                                every other statement
-shortcuts, operands                                     the common prepared statements, bound by kernels
+shortcuts, first_pages, operands                        the common prepared statements, bound by kernels
 """
 
 from __future__ import annotations

@@ -13,7 +13,8 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from hypercell.cql.failures import STALE_SCHEMA, protocol_error
-from hypercell.cql.options import SERIAL_LEVELS, STALE_LEVELS, Consistency
+from hypercell.cql.options import SERIAL_LEVELS, Consistency
+from hypercell.cql.plans.first_pages import FirstPages
 from hypercell.cql.plans.layouts import layout_of
 from hypercell.cql.plans.operands import NotPlain, plain
 from hypercell.cql.plans.paged_reads import next_state
@@ -74,7 +75,7 @@ class WriteShortcut:
             group.fail(executions, protocol_error(answer, group.consistency, self._write_type))
 
 
-class ReadShortcut:
+class ReadShortcut(FirstPages):
     """For the first page of one slice of one partition."""
 
     levels = frozenset(Consistency) - {Consistency.ANY}
@@ -87,39 +88,14 @@ class ReadShortcut:
         }
         partition, prefix = (tuple(plain(one.term) for one in key) for key in (where.partition, where.prefix))
         lookup = Lookup(partition, prefix, bounds.get(True), bounds.get(False))
-        self._template = ReadTemplate(layout_of(where.table), query, lookup, markers)
-        self._table, self._columns = where.table, columns
-        self._has_replicas = where.table.options.read_replicas > 0
+        template = ReadTemplate(layout_of(where.table), query, lookup, markers)
         given = limit and plain(limit)
-        self._limit = given if isinstance(given, Marker) else int.from_bytes(given, signed=True) if given else NO_LIMIT
-
-    def start(self, rows: TypedRows, group: Group[E]) -> None:
-        if not isinstance(limit := self._limit, Marker):
-            by_limit = {limit: group.executions}
+        if isinstance(given, Marker):
+            constant, marker = 0, given.index
         else:
-            by_limit = {}
-            for execution in group.executions:
-                by_limit.setdefault(_integer_at(execution.wire_values(), limit.index), []).append(execution)
-        may_be_stale = self._has_replicas and group.consistency in STALE_LEVELS
-        for own_limit, executions in by_limit.items():
-            wanted = group.page_size if 0 < group.page_size < own_limit else own_limit
-            try:
-                lookups = self._template.bind_each(executions, wanted) if own_limit > 0 else None
-            except HypercellError:
-                lookups = None
-            if lookups is None:
-                group.answer(executions, None)
-            else:
-                answered = partial(self._answered, group, rows.storage_id, wanted, own_limit)
-                rows.look_up_each(self._template, lookups, executions, answered, may_be_stale)
-
-    def _answered(
-        self, group: Group[E], storage_id: str, wanted: int, limit: int, executions: list[E], pages: list[Page] | None
-    ) -> None:
-        if pages is None:
-            group.answer(executions, None)
-        else:
-            group.answer_pages(executions, pages, limit, partial(self._result, storage_id, wanted, limit))
+            constant, marker = int.from_bytes(given, signed=True) if given else NO_LIMIT, -1
+        super().__init__(template, constant, marker, where.table.options.read_replicas > 0)
+        self._table, self._columns = where.table, columns
 
     def _result(self, storage_id: str, wanted: int, limit: int, page: Page) -> Rows | None:
         if page.resume is None:
@@ -131,11 +107,3 @@ class ReadShortcut:
 
 
 Shortcut = WriteShortcut | ReadShortcut
-
-
-def _integer_at(values: Wire, index: int) -> int:
-    """Return 0 if that value is not an int."""
-    at = 2
-    for _ in range(index):
-        at += 4 + max(0, int.from_bytes(values[at : at + 4], signed=True))
-    return int.from_bytes(values[at + 4 : at + 8], signed=True) if int.from_bytes(values[at : at + 4]) == 4 else 0
