@@ -13,7 +13,7 @@ from hypercell.model.errors import Code, Fenced, HypercellError, Unavailable
 from hypercell.model.ranges import Record
 from hypercell.runtime.backoff import LONGEST_PAUSE_SECONDS
 from hypercell.runtime.clock import Clock
-from hypercell.runtime.tasks import Tasks
+from hypercell.runtime.tasks import Tasks, shielded
 
 HEARTBEATS_PER_TIMEOUT = 6
 # The lease lasts LEASE_SHARE * session timeout. The remainder covers clock drift, and a ZooKeeper follower that answers
@@ -77,11 +77,11 @@ class Incarnation:
         After `Conflict` or LIMIT_EXCEEDED they were not applied. After `Fenced`, the outcome is unknown. They survive
         the loss of the catalog only once they are published (editlog/publisher.py).
         """
-        await asyncio.shield(self._tasks.start(self._commit([*changes, _edit_of(changes)], is_edit=True)))
+        await shielded(self._tasks.start(self._commit([*changes, _edit_of(changes)], is_edit=True)))
 
     async def commit_hint(self, changes: Sequence[Change]) -> None:
         """Like `commit`, but bypasses the edit log. For data that a recovered catalog does not need."""
-        await asyncio.shield(self._tasks.start(self._commit(changes, is_edit=False)))
+        await shielded(self._tasks.start(self._commit(changes, is_edit=False)))
 
     async def _commit(self, changes: Sequence[Change], *, is_edit: bool) -> None:
         # Each transaction also bumps the version of our own node. So it is safe to resend after a lost reply: a

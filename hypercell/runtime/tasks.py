@@ -87,8 +87,14 @@ async def map_concurrently(work: Callable[[T], Awaitable[R]], items: Sequence[T]
 async def outcome_of(result: object) -> object:
     """Await a handler's result if needed. A future is shielded from cancellation, since others may wait for it too."""
     if isinstance(result, asyncio.Future):
-        return await asyncio.shield(result)
+        return await shielded(result)
     return await result if asyncio.iscoroutine(result) else result
+
+
+def shielded(future: asyncio.Future[T]) -> asyncio.Future[T]:
+    """Like `asyncio.shield`, but a failure that comes after the waiter was cancelled is not logged as unheard of."""
+    future.add_done_callback(dismiss)
+    return asyncio.shield(future)
 
 
 def dismiss(outcome: asyncio.Future[Any]) -> None:

@@ -17,6 +17,7 @@ from contextlib import ExitStack
 
 from hypercell.model.limits import KIB
 from hypercell.runtime.clock import boot_id
+from hypercell.runtime.tasks import shielded
 from hypercell.storage.page_cache import read_cached
 from hypercell_idl.dfsbroker import LocalFile
 
@@ -67,7 +68,7 @@ class DirectFile:
                 reading = self._open_files.readers.submit(
                     _read_and_close, os.dup(descriptor), offset, size, reads_ahead
                 )
-                return await asyncio.shield(asyncio.wrap_future(reading))
+                return await shielded(asyncio.wrap_future(reading))
         except (OSError, OverflowError):
             return None
 

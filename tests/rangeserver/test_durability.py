@@ -7,12 +7,15 @@ import pytest
 from hypercell.model.errors import Code
 from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_rangeserver.log import registration
+from hypercell_rangeserver.log.format import Entry
 from hypercell_rangeserver.log.segments import Segments
+from hypercell_rangeserver.serving.writes import PendingWrite
 from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import fails_with
 from tests.support.waiting import until
 
 PLAIN = schema_of(f={})
+SEEDS = range(4)
 
 
 async def writes_lost_in_power_failures(seed):
@@ -35,7 +38,7 @@ async def writes_lost_in_power_failures(seed):
         return len(acknowledged - set(await values(table)))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", SEEDS)
 async def test_every_acknowledged_write_was_synced_first(seed):
     assert await writes_lost_in_power_failures(seed) == 0
 
@@ -44,7 +47,21 @@ async def test_that_test_fails_when_the_sync_is_taken_out(monkeypatch):
     send = Segments.send
     monkeypatch.setattr(Segments, "send", lambda self, body, revision, sync: send(self, body, revision, False))
     monkeypatch.setattr(registration, "REPORT_SECONDS", 10**6)  # or the loss would be an error, and not fewer cells
-    assert await writes_lost_in_power_failures(0) > 0
+    for seed in SEEDS:  # a crash may by luck keep everything
+        if await writes_lost_in_power_failures(seed):
+            return
+    pytest.fail("no seed lost a write")
+
+
+async def test_a_write_that_fails_after_its_waiter_has_gone_logs_no_traceback(caplog):
+    async with LocalCluster() as cluster:
+        await cluster.create(PLAIN)
+        [range_] = cluster.ranges()
+        async with range_.host.log.between_commits:
+            revision = range_.host.clock.now() + 1
+            PendingWrite(range_, Entry(range_.id, 0, 0, 0, revision, b""), revision, Durability.SYNC)
+            await cluster.kill("rs1")
+    assert "EagerFuture finished exception=Fenced" not in caplog.text
 
 
 async def test_a_write_is_not_visible_before_it_is_synced():

@@ -9,6 +9,7 @@ from hypercell.model.errors import Code, HypercellError
 from hypercell.model.kernels.batch import stamp
 from hypercell.model.limits import KIB
 from hypercell.runtime.eager_future import EagerFuture
+from hypercell.runtime.tasks import dismiss
 from hypercell_idl.rangeserver import Durability, RowChange, Write
 from hypercell_rangeserver.engine.tree import Cache
 from hypercell_rangeserver.lifecycle.range import Range
@@ -99,6 +100,7 @@ class PendingWrite:
             for later in range.pending.queue:
                 later.withdraw()
         self.done.set_exception(error)
+        dismiss(self.done)  # the log has reported it, and a task that waited for it may have been cancelled
 
 
 def _ticket(range: Range, durability: Durability) -> str:
