@@ -135,7 +135,7 @@ KINDS = {
 
 
 class ThreeMachinesRig(Rig):
-    kinds, calm_seconds, round_seconds, ask_seconds = KINDS, (5, 20), 60, 45
+    kinds, calm_seconds, round_seconds, ask_seconds = KINDS, (5, 20), 180, 45
     session_timeout, servers, masters = SESSION_TIMEOUT, SERVERS, MASTERS
     mend_seconds = 240  # overlapping faults can keep the majorities away for a whole round, and a DROP waits that out
 
