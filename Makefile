@@ -3,7 +3,7 @@
 # make test-long  run the long tests; for both, NO_SKIPS=1 fails a run that lacks an outside program
 # make chaos  as root, check a cluster under faults for CHAOS_SECONDS; CHAOS_SEED repeats them, CHAOS_FLAGS chooses
 # make fuzz   fuzz the parsers for FUZZ_SECONDS, with the kernels under sanitizers; FUZZ_SEED repeats a run
-# make bench  measure Hypercell beside HBase, and rewrite docs/performance.md; BENCH_FLAGS chooses parts and sizes
+# make bench  measure Hypercell beside HBase and Cassandra, and rewrite docs/performance.md; BENCH_FLAGS chooses parts
 # make imagehost  start the example web application, with a cluster of its own
 # make chat   start the example chat, likewise
 # make lint   check style, types and imports

@@ -16,7 +16,7 @@ from benchmarks.suite.scale import TINY, Scale
 def main() -> None:
     names = ", ".join(part.name for part in PARTS)
     parser = argparse.ArgumentParser("python -m benchmarks.suite", description=__doc__, epilog=f"parts: {names}")
-    parser.add_argument("parts", nargs="*", default=["*"], help="each a system, a kind of work, or SYSTEM/WORK")
+    parser.add_argument("parts", nargs="*", default=["*"], help="each 'core', a system, a kind of work, or SYSTEM/WORK")
     parser.add_argument("--skip", action="append", default=[], metavar="PART", help="leave these out")
     parser.add_argument("--results", type=Path, metavar="FILE", help="keep them here, and leave the docs alone")
     parser.add_argument("--tiny", action="store_true", help="only see that the parts work; needs --results")
@@ -31,8 +31,8 @@ def main() -> None:
     if any(value <= 0 for value in chosen.values()):
         parser.error("every size must be more than 0")
     scale = dataclasses.replace(TINY if arguments.tiny else Scale(), **chosen)
-    if not arguments.results and (arguments.tiny or scale.runs < Scale.runs):
-        parser.error("figures from --tiny or from fewer than three runs are not for the docs; name a file in --results")
+    if not arguments.results and (arguments.tiny or min(scale.seconds, scale.paced_seconds) < Scale.seconds):
+        parser.error(f"--tiny and runs under {Scale.seconds:g} s are not for the docs; name a file in --results")
     if not (arguments.tiny or arguments.only_docs) and _is_in_memory(scratch := tempfile.gettempdir()):
         parser.error(f"{scratch} is in memory, where a sync does nothing; set TMPDIR to a directory on a disk")
     try:
@@ -42,9 +42,11 @@ def main() -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     results = Results(arguments.results or KEPT)
-    failed = [] if arguments.only_docs else run_parts(parts, scale, results)
-    if not arguments.results:
-        write_docs(results)
+    try:
+        failed = [] if arguments.only_docs else run_parts(parts, scale, results)
+    finally:
+        if not arguments.results:
+            write_docs(results)
     if failed:
         raise SystemExit(f"these parts failed, and keep their earlier results: {' '.join(failed)}")
 

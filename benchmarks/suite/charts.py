@@ -1,9 +1,9 @@
 """The charts, as SVG. They have no background, and colours that read on a light page and on a dark one."""
 
 import math
-from collections.abc import Callable
 from io import StringIO
 from statistics import median
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from benchmarks.suite.comparison import Ratio, comparisons, peak_memory
+from benchmarks.suite.comparison import Comparison, comparisons, peak_memory
 from benchmarks.suite.results import Results
 from benchmarks.suite.tables import TIMES, times
 
@@ -30,7 +30,13 @@ STYLE = {
 }
 WIDTH_INCHES, ROW_INCHES = 8.5, 0.24
 
-Bar = tuple[str, Ratio, Ratio | None]
+PANELS = {"hbase": "Over HBase, through Thrift", "cassandra": "Over Cassandra as shipped, through CQL"}
+
+
+class Bar(NamedTuple):
+    name: str
+    ratio: float
+    synced_ratio: float | None = None  # over the same peer when it syncs too
 
 
 def svg_of(name: str, results: Results) -> str | None:
@@ -43,44 +49,46 @@ def svg_of(name: str, results: Results) -> str | None:
         return out.getvalue()
 
 
-def _against_hbase(results: Results, shows: Callable[[str], bool] = bool) -> Figure | None:
-    if not (compared := comparisons(results)):
+def _headline(results: Results) -> Figure | None:
+    synced = {each.name: each.ratio for each in comparisons(results, "cassandra_synced")}
+    panels = {title: _bars(found, synced) for peer, title in PANELS.items() if (found := comparisons(results, peer))}
+    if not panels:
         return None
-    ours, hbase = peak_memory(compared)
-    bars = [(each.name, each.ratio, each.unsynced_ratio) for each in compared if shows(each.name)]
-    bars.append(("Peak memory, HBase's over ours", Ratio(*[hbase / ours] * 3), None))
-    figure = Figure((WIDTH_INCHES, 1.3 + ROW_INCHES * len(bars)), layout="constrained")
-    axes = figure.subplots()
-    axes.set_title("Hypercell's throughput over HBase's, through Thrift", fontweight="bold")
-    _draw_bars(axes, bars)
-    keys = [
-        Patch(color=WIN, label="Ahead"),
-        Patch(color=LOSS, label="Behind"),
-        Line2D([], [], color=INK, label="Spread of the runs"),
-        Line2D([], [], color=INK, marker="D", linestyle="", label="Unsynced, as HBase is (bars: every write synced)"),
-    ]
+    heights = [len(bars) for bars in panels.values()]
+    figure = Figure((WIDTH_INCHES, 0.8 + 0.6 * len(panels) + ROW_INCHES * sum(heights)), layout="constrained")
+    figure.suptitle("Hypercell's throughput, with every write synced, over peers that do not sync", fontweight="bold")
+    reached = [ratio for bars in panels.values() for _, *ratios in bars for ratio in ratios if ratio]
+    powers = range(math.floor(math.log2(min(*reached, 0.6))), math.ceil(math.log2(max(*reached, 1.7))) + 1)
+    column = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (title, bars) in zip(column, panels.items(), strict=True):
+        axes.set_title(title)
+        _draw_bars(axes, bars, powers)
+    keys = [Patch(color=WIN, label="Ahead"), Patch(color=LOSS, label="Behind")]
+    if synced:
+        keys.append(Line2D([], [], color=INK, marker="D", linestyle="", label="Over a Cassandra that syncs too"))
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), columnspacing=1.2, handlelength=1.2)
     return figure
 
 
-def _draw_bars(axes: Axes, bars: list[Bar]) -> None:
+def _bars(compared: list[Comparison], synced: dict[str, float]) -> list[Bar]:
+    ours, theirs = peak_memory(compared)
+    bars = [Bar(each.name, each.ratio, synced.get(each.name)) for each in compared]
+    return [*bars, Bar("Peak memory, theirs over ours", theirs / ours)]
+
+
+def _draw_bars(axes: Axes, bars: list[Bar], powers: range) -> None:
     """The scale is logarithmic, so that a loss by half is as long as a win by double."""
-    for row, (_, ratio, unsynced) in enumerate(bars):
-        colour = WIN if ratio.middle >= 1 else LOSS
-        axes.barh(row, ratio.middle - 1, height=0.66, left=1, color=colour, alpha=0.85)
-        axes.hlines(row, ratio.low, ratio.high, color=INK, linewidth=1.2)
-        if unsynced:
-            axes.plot(
-                unsynced.middle, row, "D", color=INK, markersize=5.5, markeredgecolor="white", markeredgewidth=0.6
-            )
+    for row, (_, ratio, synced_ratio) in enumerate(bars):
+        colour = WIN if ratio >= 1 else LOSS
+        axes.barh(row, ratio - 1, height=0.66, left=1, color=colour, alpha=0.85)
+        if synced_ratio:
+            axes.plot(synced_ratio, row, "D", color=INK, markersize=5.5, markeredgecolor="white", markeredgewidth=0.6)
         place = {"x": 1.1, "y": row, "ha": "right", "va": "center", "transform": axes.get_yaxis_transform()}
-        axes.text(**place, s=times(ratio.middle), color=colour, fontweight="bold")
-    reached = [value for _, ratio, unsynced in bars for value in (*ratio, (unsynced or ratio).middle, 0.6, 1.7)]
-    powers = range(math.floor(math.log2(min(reached))), math.ceil(math.log2(max(reached))) + 1)
+        axes.text(**place, s=times(ratio), color=colour, fontweight="bold")
     axes.set_xscale("log")
     axes.minorticks_off()
     axes.set_xticks([2**p for p in powers], [f"{2**p}{TIMES}" if p >= 0 else f"1/{2**-p}" for p in powers])
-    axes.set_yticks(range(len(bars)), [name for name, _, _ in bars])
+    axes.set_yticks(range(len(bars)), [bar.name for bar in bars])
     axes.set(xlim=(2 ** powers[0], 2 ** powers[-1]), ylim=(len(bars) - 0.4, -0.6))
     axes.axvline(1, color=INK, linewidth=1)
     axes.grid(axis="x")
@@ -88,16 +96,12 @@ def _draw_bars(axes: Axes, bars: list[Bar]) -> None:
     axes.tick_params(axis="y", length=0)
 
 
-def _headline(results: Results) -> Figure | None:
-    return _against_hbase(results, lambda name: "uniform" not in name)
-
-
 def _steady(results: Results) -> Figure | None:
     if not (found := results.of("hypercell", "steady")):
         return None
     (runs,) = found.values()
     (rates,), (files,) = runs["window_rates"], runs["window_files"]
-    seconds = results.scale_of("hypercell/steady").steady_seconds
+    seconds = results.size_of("hypercell/steady", "steady_seconds")
     edges = [seconds * window / len(rates) for window in range(len(rates) + 1)]
     figure = Figure((WIDTH_INCHES, 4), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
@@ -116,4 +120,4 @@ def _steady(results: Results) -> Figure | None:
     return figure
 
 
-CHARTS = {"headline": _headline, "workloads": _against_hbase, "steady": _steady}
+CHARTS = {"headline": _headline, "steady": _steady}

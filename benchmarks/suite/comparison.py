@@ -1,47 +1,34 @@
-"""Hypercell's results, set against HBase's."""
+"""Hypercell's results, set against its peers'."""
 
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks.suite.results import Results, Workload
-from benchmarks.suite.workloads import LOAD, LOAD_WITHOUT_SYNC
 
 THROUGH_THRIFT = "bulk", "scans", "ycsb", "counters", "large", "cold"
-
-
-class Ratio(NamedTuple):
-    """That of the medians, and those of the least and the most favourable pairs of runs."""
-
-    middle: float
-    low: float
-    high: float
+THROUGH_CQL = "cql_reads", "cql_writes"
+PEERS = {"hbase": "HBase", "cassandra": "Cassandra, as shipped", "cassandra_synced": "Cassandra, synced"}
 
 
 class Comparison(NamedTuple):
     name: str
     ours: Workload
-    hbase: Workload
-    unsynced: Workload | None  # ours with no more durability than HBase's, if the workload writes
+    peer: Workload
 
     @property
-    def ratio(self) -> Ratio:
-        return ratio_of(self.ours["rate"], self.hbase["rate"])
-
-    @property
-    def unsynced_ratio(self) -> Ratio | None:
-        return self.unsynced and ratio_of(self.unsynced["rate"], self.hbase["rate"])
+    def ratio(self) -> float:
+        return ratio_of(self.ours["rate"], self.peer["rate"])
 
 
-def ratio_of(above: list[float], below: list[float]) -> Ratio:
-    return Ratio(median(above) / median(below), min(above) / max(below), max(above) / min(below))
+def ratio_of(above: list[float], below: list[float]) -> float:
+    return median(above) / median(below)
 
 
-def comparisons(results: Results) -> list[Comparison]:
-    ours, hbase, unsynced = (results.of(system, *THROUGH_THRIFT) for system in ("hypercell", "hbase", "unsynced"))
-    unsynced[LOAD] = ours.get(LOAD_WITHOUT_SYNC)
-    return [Comparison(name, ours[name], hbase[name], unsynced.get(name)) for name in ours if name in hbase]
+def comparisons(results: Results, peer: str) -> list[Comparison]:
+    ours, theirs = (results.of(system, *THROUGH_THRIFT, *THROUGH_CQL) for system in ("hypercell", peer))
+    return [Comparison(name, ours[name], theirs[name]) for name in ours if name in theirs]
 
 
 def peak_memory(compared: list[Comparison]) -> tuple[float, float]:
-    """The most MiB that Hypercell had resident in any run, and that HBase had."""
-    return max(max(c.ours["resident_mib"]) for c in compared), max(max(c.hbase["resident_mib"]) for c in compared)
+    """The most MiB that Hypercell had resident in any run, and that the peer had."""
+    return max(max(c.ours["resident_mib"]) for c in compared), max(max(c.peer["resident_mib"]) for c in compared)

@@ -15,8 +15,7 @@ PAGES = "docs/performance.md", "README.md"
 SECTION = re.compile(r"(<!-- (table|chart): ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 NOT_MEASURED = "Not measured yet."
 DESCRIPTIONS = {
-    "headline": "Hypercell's throughput as a multiple of HBase's",
-    "workloads": "Hypercell's throughput as a multiple of HBase's, in every workload",
+    "headline": "Hypercell's throughput as a multiple of HBase's and of Cassandra's",
     "steady": "The rate of steady writes, and the files in a range, over time",
 }
 

@@ -1,7 +1,6 @@
 """A standalone HBase and its Thrift 2 server, on loopback."""
 
-import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,19 +9,20 @@ import thriftpy2
 from thriftpy2.rpc import make_client
 from thriftpy2.transport import TFramedTransportFactory
 
+from benchmarks.suite.jvm import LOG, java
 from benchmarks.suite.programs import RunFailed
+from benchmarks.suite.system import MIDDLE_KEY
 from hypercell.model.limits import MIB
 from hypercell.rpc.address import split_address
 from hypercell.service.roles import LOOPBACK
 from hypercell.supervisor.ports import is_free, reserve
 from tests.support.tools import TOOLS
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import PATIENCE
 
 idl = thriftpy2.load(str(Path(__file__).with_suffix(".thrift")))
 
 JARS = TOOLS / "hbase"
 ROW_BLOOM_FILTER, LZ4, ROW_INDEX_V1 = 1, 4, 7
-SPLIT_KEYS = [b"useri"]
 THRIFT_SERVER_TYPE = "threadpool"  # its default, which took less CPU for a call than hsha or threadedselector
 THRIFT_HEAP = 256 * MIB
 LEAST_HEAP = 1280 * MIB  # however small the block cache is; with half of it, a cold read took 25 ms of CPU
@@ -31,10 +31,7 @@ CACHE_SHARE = 0.4  # of the heap: what HBase gives the memstores by default, and
 # On Java 17, HBase and Netty need these for their direct buffers and unaligned reads.
 OPENED = "java.io java.lang java.lang.reflect java.nio java.util jdk.internal.misc jdk.internal.ref sun.nio.ch"
 JVM_FLAGS = [
-    "-XX:+UseG1GC",
     "-XX:G1HeapRegionSize=4m",  # or in so small a heap, each memstore chunk and large value is a humongous object
-    "-XX:-UseDynamicNumberOfCompilerThreads",  # so that none ends, and takes the count of its CPU time with it
-    "-Djava.net.preferIPv4Stack=true",
     "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
     "--add-modules=jdk.unsupported",
     *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED.split()),
@@ -59,7 +56,7 @@ class HBase:
     def create(self, table: str, *, counters: bool = False) -> None:
         family = idl.Family(b"f", ROW_BLOOM_FILTER, LZ4, ROW_INDEX_V1, max_versions=1)
         with self._admin() as admin:
-            admin.createTable(idl.Table(idl.TableName(table), [family]), SPLIT_KEYS)
+            admin.createTable(idl.Table(idl.TableName(table), [family]), [MIDDLE_KEY.encode()])
 
     def drop(self, table: str) -> None:
         with self._admin() as admin:
@@ -90,12 +87,12 @@ def standalone(dir: Path, memory: int) -> Iterator[HBase]:
     with ExitStack() as stack:
         zookeeper, port = (split_address(stack.enter_context(reserve()))[1] for _ in range(2))
         _configure(dir, _settings(dir, zookeeper, min(CACHE_SHARE, memory / heap)))
-        master = stack.enter_context(_java(dir, "master.HMaster", heap, "start"))
-        _await(master, lambda: "completed initialization" in (dir / "hbase.log").read_text(), dir)
+        master = _command(dir, "master.HMaster", heap, "start")
+        pids = [stack.enter_context(java(dir, master, lambda: "completed initialization" in (dir / LOG).read_text()))]
         flags = [f"-{THRIFT_SERVER_TYPE}", "--bind", LOOPBACK, "--port", str(port), "--infoport", "-1", "start"]
-        thrift = stack.enter_context(_java(dir, "thrift2.ThriftServer", THRIFT_HEAP, *flags))
-        _await(thrift, lambda: not is_free(port), dir)
-        yield HBase(dir, port, [master.pid, thrift.pid])
+        thrift = _command(dir, "thrift2.ThriftServer", THRIFT_HEAP, *flags)
+        pids.append(stack.enter_context(java(dir, thrift, lambda: not is_free(port))))
+        yield HBase(dir, port, pids)
 
 
 def _settings(dir: Path, zookeeper: int, block_cache_share: float) -> dict[str, object]:
@@ -132,20 +129,6 @@ def _configure(dir: Path, settings: dict[str, object]) -> None:
     (dir / "log4j.properties").write_text(LOGGING)
 
 
-@contextmanager
-def _java(dir: Path, main: str, heap: int, *arguments: str) -> Iterator[subprocess.Popen]:
-    flags = [*JVM_FLAGS, f"-Xmx{heap // MIB}m", f"-Djava.io.tmpdir={dir}", "-cp", f"{dir}:{JARS.absolute()}/*"]
-    with open(dir / "hbase.log", "ab") as log:
-        command = ["java", *flags, f"org.apache.hadoop.hbase.{main}", *arguments]
-        process = subprocess.Popen(command, cwd=dir, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-def _await(process: subprocess.Popen, is_ready: Callable[[], bool], dir: Path) -> None:
-    eventually(lambda: process.poll() is not None or is_ready(), PATIENCE)
-    if process.poll() is not None:
-        raise RunFailed(f"HBase did not start:\n{(dir / 'hbase.log').read_text()[-4000:]}")
+def _command(dir: Path, main: str, heap: int, *arguments: str) -> list[str]:
+    classes = f"{dir}:{JARS.absolute()}/*"
+    return [*JVM_FLAGS, f"-Xmx{heap // MIB}m", "-cp", classes, f"org.apache.hadoop.hbase.{main}", *arguments]

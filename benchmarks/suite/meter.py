@@ -2,6 +2,8 @@
 
 import operator
 import os
+import re
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from signal import SIGINT
 
-from benchmarks.common import cpu_seconds
+from benchmarks.common import check, cpu_seconds
 from hypercell.model.limits import MIB
 
 SAMPLE_SECONDS = 0.25
 
 Figures = dict[str, float | list[float]]
+Runs = Iterator[tuple[str, Figures]]  # each with the name of its workload
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,23 @@ def figures_of(work: Work, usage: Usage, units_per_operation: int = 1) -> Figure
     if work.bytes_written:
         figures["write_amplification"] = usage.bytes_written / work.bytes_written
     return figures
+
+
+def count_syncs(pids: list[int], write: Callable[[], Work], durable: bool) -> Figures:
+    """Count the system calls that force data to the disk, while one client writes. A durable write needs one."""
+    traced = [argument for pid in pids for argument in ("-p", str(pid))]
+    command = ["strace", "-f", "-e", "trace=fsync,fdatasync,sync_file_range,syncfs,msync,pwritev2", "-y", *traced]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
+        try:
+            for _ in pids:
+                if "attached" not in (line := strace.stderr.readline()):
+                    raise RuntimeError(f"strace could not attach: {line}")
+            work = write()
+        finally:
+            strace.send_signal(SIGINT)
+        calls = re.findall(r"sync\w*\(|RWF_D?SYNC", strace.stderr.read())
+    check(not durable or len(calls) >= work.operations, f"{work.operations} writes made only {len(calls)} syncs")
+    return {"writes": work.operations, "syncs": len(calls)}
 
 
 def _resident_bytes(pid: int) -> int:

@@ -13,9 +13,9 @@ import uvloop
 
 import hypercell
 from benchmarks.common import check
-from benchmarks.suite.meter import Figures, Work, figures_of, metered
+from benchmarks.suite.meter import Figures, Runs, Work, figures_of, metered
 from benchmarks.suite.session import COUNTERS, Session, Table
-from benchmarks.suite.workloads import CLIENTS, LOAD, YCSB, Runs, with_clients, ycsb_name
+from benchmarks.suite.workloads import CLIENTS, LOAD, YCSB, with_clients, ycsb_name
 
 COLUMNS = [f"f:field{number}" for number in range(Table.fields)]
 ZIPFIAN_SKEW = 0.99

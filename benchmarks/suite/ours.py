@@ -1,7 +1,6 @@
 """Hypercell: a default `hypercell up`, on a local disk or on MinIO."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ from kazoo.client import KazooClient
 from kazoo.exceptions import NoNodeError
 
 import hypercell
-from benchmarks.suite.programs import RunFailed
+from benchmarks.suite.system import MIDDLE_KEY
 from hypercell.catalog import records
 from hypercell.catalog.hosts import split_hosts
 from hypercell.model.ranges import RangeRecord, StoreFile, covers_table
@@ -22,16 +21,20 @@ from tests.support.waiting import eventually
 
 class Hypercell:
     dialect = "hypercell"
+    range_servers = 1
+    table_options = ""
 
     def __init__(self, cluster: RealCluster, database: hypercell.Database, catalog: KazooClient) -> None:
         self.dir = cluster.dir
         self.port = cluster.thrift_port
+        self.cql_port = cluster.cql_port
         self.pids = [process["pid"] for process in cluster.processes()]
         self._database = database
         self._catalog = catalog
 
     def create(self, table: str, *, counters: bool = False) -> None:
-        self._database.execute(f"CREATE TABLE {table} (f {'COUNTER' if counters else 'MAX_VERSIONS 1'})")
+        family = "f COUNTER" if counters else "f MAX_VERSIONS 1"
+        self._database.execute(f"CREATE TABLE {table} ({family}) {self.table_options}")
 
     def drop(self, table: str) -> None:
         self._database.execute(f"DROP TABLE {table}")
@@ -46,6 +49,9 @@ class Hypercell:
         return sum({file.path: file.size for files in self.files_by_range(table) for file in files}.values())
 
     def files_by_range(self, table: str) -> list[list[StoreFile]]:
+        return [[file for files in range.files.values() for file in files] for range in self.ranges(table)]
+
+    def ranges(self, table: str) -> list[RangeRecord]:
         table_id = self._read(records.name_node(f"/{table}"), records.NameRecord).table
 
         def read_ranges() -> list[RangeRecord] | None:
@@ -56,7 +62,7 @@ class Hypercell:
                 return None
             return ranges if covers_table(ranges) else None
 
-        return [[file for files in range.files.values() for file in files] for range in eventually(read_ranges)]
+        return eventually(read_ranges)
 
     def _read(self, node: str, kind: type[records.R]) -> records.R:
         return records.decode(node, self._catalog.get(node)[0], kind)
@@ -77,13 +83,10 @@ def on_disk(dir: Path, memory: int, *options: str) -> Iterator[Hypercell]:
 
 
 @contextmanager
-def without_syncs(dir: Path, memory: int) -> Iterator[Hypercell]:
-    """With what a standalone HBase promises: an acknowledged write has reached the kernel, but maybe not the disk."""
-    try:
-        preload = subprocess.check_output(["eatmydata", "printenv", "LD_PRELOAD"], text=True).strip()
-    except FileNotFoundError:
-        raise RunFailed("eatmydata is not installed; run .ci/install-bench") from None
-    with mock.patch.dict(os.environ, LD_PRELOAD=preload), on_disk(dir, memory) as system:
+def with_range_servers(dir: Path, memory: int, count: int) -> Iterator[Hypercell]:
+    """They share the memory, and each table starts as two ranges."""
+    with on_disk(dir, memory // count, "--range-servers", str(count)) as system:
+        system.range_servers, system.table_options = count, f"SPLIT AT ('{MIDDLE_KEY}')"
         yield system
 
 

@@ -37,6 +37,6 @@ def _build_directory() -> tempfile.TemporaryDirectory:
 def _compiled(name: str) -> Path:
     program = Path(_build_directory().name, name)
     sources = sorted((SOURCES / name).glob("*.c"))
-    flags = ["-O3", "-flto", "-Wall", "-Wextra"]
+    flags = ["-O3", "-flto=auto", "-Wall", "-Wextra"]
     subprocess.run([os.environ.get("CC", "cc"), *flags, *sources, "-lm", "-o", program], check=True)
     return program

@@ -3,7 +3,7 @@
     {"format": 1, "parts": {PART: {"date", "release", "commit", "machine", "scale", "workloads": WORKLOADS}}}
     WORKLOADS = {NAME: {FIGURE: [one value for each run]}}
 
-A part of HBase also has "java". Running a part replaces that part and leaves the others.
+A part of a peer also has "java". Running a part replaces that part and leaves the others.
 """
 
 import dataclasses
@@ -37,8 +37,9 @@ class Results:
         parts = (self.parts.get(f"{system}/{work}") for work in works)
         return {name: workload for part in parts if part for name, workload in part["workloads"].items()}
 
-    def scale_of(self, part: str) -> Scale:
-        return Scale(**self.parts[part]["scale"])
+    def size_of(self, part: str, size: str) -> float:
+        """A field of the Scale that a part was run with."""
+        return self.parts[part]["scale"][size]
 
     def save(self, part: str, scale: Scale, runs: list[tuple[str, Figures]]) -> None:
         workloads: dict[str, Workload] = {}
@@ -51,7 +52,7 @@ class Results:
             "release": tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"],
             "commit": _commit(),
             "machine": _machine(),
-            **({"java": _java()} if part.startswith("hbase/") and shutil.which("java") else {}),
+            **({"java": _java()} if part.startswith(("hbase", "cassandra")) and shutil.which("java") else {}),
             "scale": dataclasses.asdict(scale),
             "workloads": workloads,
         }

@@ -23,9 +23,9 @@ class Table:
     value_bytes: int = 100
 
 
-def loading(rows: int) -> dict[str, object]:
-    """The generator's options for a bulk load."""
-    return {"insert": 1, "batch": BATCH_ROWS, "operations": -(-rows // BATCH_ROWS), "clients": LOADERS}
+def loading(rows: int = 0, **options: object) -> dict[str, object]:
+    """The generator's options for a bulk load, of so many rows or for so many `seconds`."""
+    return {"insert": 1, "batch": BATCH_ROWS, "operations": -(-rows // BATCH_ROWS), "clients": LOADERS, **options}
 
 
 class Session:
@@ -38,14 +38,17 @@ class Session:
         self.system.create(name)
         return Table(name, **shape)
 
-    @cached_property
-    def records(self) -> Table:
+    def loaded(self, name: str, rows: int) -> Table:
         """Loaded, flushed, and read once, so that it is in the block cache."""
-        table = self.create("records")
-        self.generate(table, **loading(self.scale.rows))
+        table = self.create(name)
+        self.generate(table, **loading(rows))
         self.system.flush(table.name)
         self.generate(table, scan=1, operations=1)
         return table
+
+    @cached_property
+    def records(self) -> Table:
+        return self.loaded("records", self.scale.rows)
 
     @cached_property
     def counters(self) -> Table:
@@ -64,3 +67,7 @@ class Session:
         with metered(self.system.pids) as usage:
             work = self.generate(table, **options)
         return figures_of(work, usage, units_per_operation)
+
+    def verify(self, table: Table) -> None:
+        """Fail if any batch of a load is missing."""
+        self.generate(table, filtered_scan=1, operations=1)

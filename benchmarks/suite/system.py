@@ -2,9 +2,18 @@
 
 from typing import Protocol
 
+MIDDLE_KEY = "useri"  # half of the load generator's rows sort before this
+
+
+class CqlSystem(Protocol):
+    """One that is running."""
+
+    cql_port: int
+    pids: list[int]  # of all its processes
+
 
 class System(Protocol):
-    """One that is running. A table has one family, `f`, which keeps one version and is compressed with LZ4."""
+    """One that is running, and speaks Thrift. A table has one family, `f`, with one version and LZ4."""
 
     dialect: str  # of the load generator
     port: int

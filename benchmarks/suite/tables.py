@@ -5,16 +5,14 @@ from dataclasses import asdict
 from functools import partial
 from statistics import median
 
-from benchmarks.suite.comparison import THROUGH_THRIFT, Comparison, Ratio, comparisons, peak_memory, ratio_of
+from benchmarks.suite.comparison import PEERS, THROUGH_CQL, THROUGH_THRIFT, comparisons, peak_memory, ratio_of
 from benchmarks.suite.results import Results, Workload
 from benchmarks.suite.scale import Scale
-from benchmarks.suite.workloads import CLIENTS, LOAD, LOAD_WITHOUT_SYNC, SCANS, with_clients
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 LATENCIES = {"median_ms": "Median, ms", "p99_ms": "99th percentile, ms"}
 STALLS = LATENCIES | {"longest_ms": "Longest, ms"}
-CPU = {"server_cpu_us": "Servers' CPU, µs", "client_cpu_us": "Client's CPU, µs"}
-COSTS = LATENCIES | CPU | {"resident_mib": "Resident, MiB", "write_amplification": "Write amplification"}
+COSTS = {"p99_ms": LATENCIES["p99_ms"], "server_cpu_us": "Servers' CPU, µs", "resident_mib": "Resident, MiB"}
 SIZES = {"loaded_mib": "Written, MiB", "stored_mib": "In files, MiB", "write_amplification": "Write amplification"}
 
 
@@ -37,14 +35,9 @@ def _rate(workload: Workload | None) -> str:
     return _spread(workload["rate"]) if workload else ""
 
 
-def _ratio(ratio: Ratio | None) -> str:
+def _ratio(ratio: float) -> str:
     """A loss is in bold."""
-    return "" if not ratio else times(ratio.middle) if ratio.middle >= 1 else f"**{times(ratio.middle)}**"
-
-
-def _ratios(ratios: Iterable[Ratio | None]) -> str:
-    ordered = sorted(filter(None, ratios))
-    return " to ".join(dict.fromkeys(map(_ratio, ordered[:1] + ordered[-1:])))
+    return times(ratio) if ratio >= 1 else f"**{times(ratio)}**"
 
 
 def _table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -57,14 +50,8 @@ def _spreads(title: str, workloads: dict[str, Workload], columns: dict[str, str]
     return _table([title, *columns.values()], rows)
 
 
-def _paired(pairs: Iterable[tuple[str, Workload, Workload]], columns: dict[str, str]) -> str:
-    """Each cell has two medians, as `first / second`."""
-
-    def cell(key: str, pair: list[Workload]) -> str:
-        return " / ".join(number(median(runs[key])) for runs in pair if key in runs)
-
-    rows = ([name, *(cell(key, pair) for key in columns)] for name, *pair in pairs)
-    return _table(["Workload", *columns.values()], rows)
+def _medians(key: str, *workloads: Workload | None) -> str:
+    return " / ".join(number(median(runs[key])) for runs in workloads if runs)
 
 
 def _labelled(results: Results, work: str, **labels: str) -> dict[str, Workload]:
@@ -74,75 +61,97 @@ def _labelled(results: Results, work: str, **labels: str) -> dict[str, Workload]
 
 
 def machine(results: Results) -> str:
-    parts, default = results.parts.values(), asdict(Scale())
+    parts = results.parts.values()
     runs = [workload for part in parts for workload in part["workloads"].values()]
     facts = {
         "Machine": {part["machine"] for part in parts},
-        "HBase's Java": {part["java"] for part in parts if "java" in part},
-        "Measured": {f"{part['date']}, on Hypercell {part['release']} (commit `{part['commit']}`)" for part in parts},
-        "Sizes other than the default": {
-            f"`--{size.replace('_', '-')} {value}`"
-            for part in parts
-            for size, value in part["scale"].items()
-            if value != default.get(size)
-        },
+        "The peers' Java": {part["java"] for part in parts if "java" in part},
     }
-    for key, cause in ("other_cores", "other work"), ("jit_cores", "HBase's JIT compilers"):
+    for key, cause in ("other_cores", "other work"), ("jit_cores", "the peers' JIT compilers"):
         if values := [value for workload in runs for value in workload.get(key, ())]:
             spread = f"{median(values):.2f} in the median run, {max(values):.2f} in the worst"
             facts[f"Cores kept busy by {cause}"] = {spread}
     return "\n".join(f"- {title}: {'; '.join(sorted(values))}." for title, values in facts.items() if values)
 
 
+def measured(results: Results) -> str:
+    """When and how each part was run. Those that are alike in this share a row."""
+    default, groups = asdict(Scale()), {}
+    for name, part in results.parts.items():
+        scale, (system, work) = part["scale"], name.split("/")
+        others = [size for size in scale if scale[size] != default.get(size) and size not in ("runs", "seconds")]
+        sizes = ", ".join(f"`{size}` {scale[size]:,.10g}" for size in others)
+        facts = part["date"], f"`{part['commit']}`", f"{scale['runs']} of {scale['seconds']:g} s", sizes
+        groups.setdefault(facts, {}).setdefault(system, []).append(work)
+    rows = (
+        [*facts, "; ".join(f"{system}: {', '.join(works)}" for system, works in systems.items())]
+        for facts, systems in sorted(groups.items(), reverse=True)
+    )
+    return _table(["Date", "Commit", "Runs", "Sizes other than the default", "Parts"], rows)
+
+
 def headline(results: Results) -> str:
-    if not (compared := comparisons(results)):
-        return ""
+    rows = []
+    for peer, title in PEERS.items():
+        if compared := comparisons(results, peer):
+            ratios, (ours, theirs) = sorted(each.ratio for each in compared), peak_memory(compared)
+            ahead = f"{sum(ratio >= 1 for ratio in ratios)} of {len(ratios)}"
+            memory = f"{number(ours)} / {number(theirs)} ({ours / theirs:.0%})"
+            rows.append([title, ahead, *map(_ratio, (ratios[0], median(ratios), ratios[-1])), memory])
+    head = ["Against", "Workloads ahead", "Worst ratio", "Median", "Best", "Peak resident MiB, ours / theirs"]
+    return _table(head, rows)
 
-    def named(start: str, end: str = "") -> list[Comparison]:
-        return [each for each in compared if each.name.startswith(start) and each.name.endswith(end)]
 
-    groups = {name: named(name) for name in (LOAD, *SCANS)}
-    groups |= {with_clients("YCSB A to F", count): named("YCSB", with_clients("", count)) for count in CLIENTS}
+def hbase(results: Results) -> str:
     rows = (
-        [name, _ratios(each.ratio for each in group), _ratios(each.unsynced_ratio or each.ratio for each in group)]
-        for name, group in groups.items()
-        if group
+        [c.name, _rate(c.ours), _rate(c.peer), _ratio(c.ratio), *(_medians(key, c.ours, c.peer) for key in COSTS)]
+        for c in comparisons(results, "hbase")
     )
-    behind = sum(each.ratio.middle < 1 for each in compared)
-    still_behind = sum((each.unsynced_ratio or each.ratio).middle < 1 for each in compared)
-    lines = [
-        _table(["Throughput, against HBase", "Every write synced", "Unsynced, as HBase is"], rows),
-        f"\nHypercell is behind in {behind} of {len(compared)} workloads, and in {still_behind} when unsynced.",
-    ]
-    for where, group in ("all workloads", compared), ("YCSB", named("YCSB")):
-        if group:
-            ours, hbase = peak_memory(group)
-            share = f"{number(ours)} MiB, or {ours / hbase:.0%} of HBase's {number(hbase)} MiB"
-            lines.append(f"Its peak resident memory in {where} is {share}.")
-    releases = sorted({part["release"] for part in results.parts.values()})
-    return "\n".join([*lines, f"These figures are from Hypercell {' and '.join(releases)}."])
+    return _table(["Workload", "Hypercell", "HBase", "Ratio", *COSTS.values()], rows)
 
 
-def throughput(results: Results) -> str:
+def cassandra(results: Results) -> str:
+    synced, rows = {each.name: each for each in comparisons(results, "cassandra_synced")}, []
+    for each in comparisons(results, "cassandra"):
+        other = synced.get(each.name)
+        rates = [_rate(each.ours), _rate(each.peer), _ratio(each.ratio)]
+        rates += [_rate(other.peer), _ratio(other.ratio)] if other else ["", ""]
+        rows.append([each.name, *rates, *(_medians(key, each.ours, each.peer, other and other.peer) for key in COSTS)])
+    return _table(["Workload", "Hypercell", "As shipped", "Ratio", "Synced", "Ratio", *COSTS.values()], rows)
+
+
+def _change(titles: list[str], before: dict[str, Workload], after: dict[str, Workload]) -> str:
+    """The same workloads on Hypercell, under two conditions."""
+    pairs = ((name, before[name], runs) for name, runs in after.items() if name in before)
     rows = (
-        [c.name, _rate(c.hbase), _rate(c.ours), _ratio(c.ratio), _rate(c.unsynced), _ratio(c.unsynced_ratio)]
-        for c in comparisons(results)
+        [name, _rate(a), _rate(b), f"{ratio_of(b['rate'], a['rate']):.0%}", *(_medians(key, a, b) for key in COSTS)]
+        for name, a, b in pairs
     )
-    return _table(["Workload", "HBase", "Hypercell", "Ratio", "Hypercell, unsynced", "Ratio"], rows)
+    return _table(["Workload", *titles, "Second as a share of first", *COSTS.values()], rows)
 
 
-def costs(results: Results) -> str:
-    return _paired(((each.name, each.ours, each.hbase) for each in comparisons(results)), COSTS)
+def scaling(results: Results) -> str:
+    return _change(["One server", "Two"], results.of("one_server", "scaling"), results.of("two_servers", "scaling"))
+
+
+def tenfold(results: Results) -> str:
+    usual = results.of("hypercell", *THROUGH_THRIFT, *THROUGH_CQL)
+    return _change(["Usual rows", "Ten times"], usual, results.of("hypercell", "tenfold", "cql_tenfold"))
+
+
+def polling(results: Results) -> str:
+    return _change(["Default", "`poll.time=0`"], results.of("hypercell", "ycsb"), results.of("unpolled", "ycsb"))
 
 
 def syncs(results: Results) -> str:
-    workloads = _labelled(results, "syncs", hbase="HBase", hypercell="Hypercell", unsynced="Hypercell, unsynced")
+    workloads = _labelled(results, "syncs", hypercell="Hypercell, through Thrift", **PEERS)
+    workloads |= _labelled(results, "cql_syncs", hypercell="Hypercell, through CQL", **PEERS)
     return _spreads("Under strace", workloads, {"writes": "Acknowledged writes", "syncs": "Sync calls"})
 
 
 def storage(results: Results) -> str:
     workloads = _labelled(results, "bulk", hbase="HBase", hypercell="Hypercell", minio="Hypercell on MinIO")
-    return _spreads("", {name: runs for name, runs in workloads.items() if LOAD_WITHOUT_SYNC not in name}, SIZES)
+    return _spreads("", workloads, {"rate": "Cells a second"} | SIZES)
 
 
 def paced(results: Results) -> str:
@@ -157,7 +166,7 @@ def steady(results: Results) -> str:
     rows = []
     for runs in results.of("hypercell", "steady").values():
         (rates,), (files,) = runs["window_rates"], runs["window_files"]
-        seconds = results.scale_of("hypercell/steady").steady_seconds
+        seconds = results.size_of("hypercell/steady", "steady_seconds")
         rows += [
             ["Windows", f"{len(rates)} of {seconds / len(rates):g} s"],
             ["Cells a second, in the median window", number(median(rates))],
@@ -170,23 +179,9 @@ def steady(results: Results) -> str:
 
 
 def clients(results: Results) -> str:
-    columns = [
-        results.of(system, *works) for system in ("hypercell", "minio") for works in (THROUGH_THRIFT, ["native"])
-    ]
-    names = [name for name in columns[0] | columns[2] | columns[1] if any(name in column for column in columns[1:])]
-    rows = ([name, *(_rate(column.get(name)) for column in columns)] for name in names)
-    return _table(["Workload", "Thrift, disk", "Native, disk", "Thrift, MinIO", "Native, MinIO"], rows)
-
-
-def _on_disk_and_minio(works: Iterable[str], results: Results) -> str:
-    disk, minio = results.of("hypercell", *works), results.of("minio", *works)
-    return _paired(((name, disk[name], minio[name]) for name in disk if name in minio), LATENCIES | CPU)
-
-
-def polling(results: Results) -> str:
-    polled, unpolled = results.of("hypercell", "ycsb"), results.of("unpolled", "ycsb")
-    pairs = ((name, polled[name], unpolled[name]) for name in unpolled if name in polled)
-    return _paired(pairs, {"rate": "Operations a second"} | LATENCIES | {"server_cpu_us": CPU["server_cpu_us"]})
+    columns = [results.of("hypercell", "native"), results.of("minio", "native"), results.of("minio", *THROUGH_THRIFT)]
+    rows = ([name, *(_rate(column.get(name)) for column in columns)] for name in columns[0] | columns[1] | columns[2])
+    return _table(["Workload", "Native, disk", "Native, MinIO", "Thrift, MinIO"], rows)
 
 
 def limits(results: Results) -> str:
@@ -209,9 +204,7 @@ def _of_script(name: str, results: Results) -> str:
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
-    **{table.__name__: table for table in (machine, headline, throughput, costs, syncs, storage, paced, busy, steady)},
-    **{table.__name__: table for table in (clients, polling, limits, engine)},
+    **{table.__name__: table for table in (machine, measured, headline, hbase, cassandra, syncs, storage, paced)},
+    **{table.__name__: table for table in (scaling, tenfold, busy, steady, clients, polling, limits, engine)},
     **{name: partial(_of_script, name) for name in ("pathological", "atomic", "analytics")},
-    "thrift-costs": partial(_on_disk_and_minio, THROUGH_THRIFT),
-    "native-costs": partial(_on_disk_and_minio, ["native"]),
 }

@@ -3,20 +3,13 @@
 Where there are several, they take turns, so that a slow spell of the machine falls on all of them alike.
 """
 
-import math
-import re
-import subprocess
 import time
-from collections.abc import Callable, Iterator
 from itertools import product
-from signal import SIGINT
 
-from benchmarks.common import check
-from benchmarks.suite.meter import Figures, figures_of, metered, repeating
+from benchmarks.suite.meter import Figures, Runs, count_syncs, figures_of, metered, repeating
 from benchmarks.suite.session import BATCH_ROWS, LOADERS, Session, Table, loading
+from benchmarks.suite.warming import await_idle, repeat_until_compiled
 from hypercell.model.limits import MIB
-
-Runs = Iterator[tuple[str, Figures]]
 
 YCSB = {
     "A": {"read": 50, "update": 50},
@@ -28,8 +21,7 @@ YCSB = {
 }
 CLIENTS = (1, 64)
 STEADY_WINDOWS = 60
-WARM_JIT_CORES = 0.04
-REHEARSAL_SECONDS = 30
+REHEARSAL_SHARE = 0.2  # of the longest warm-up
 LOAD, LOAD_WITHOUT_SYNC = "Bulk load", "Bulk load, NO_LOG_SYNC"
 SCANS = {
     "Full scan": {"scan": 1},
@@ -48,7 +40,7 @@ def ycsb_name(letter: str, distribution: str, clients: int) -> str:
 
 def warm_up(session: Session) -> None:
     """Take every path, on a table that is then dropped."""
-    table, seconds = session.create("warm"), session.scale.seconds
+    table, seconds = session.create("warm"), session.scale.warm_run_seconds
     session.generate(table, **loading(session.scale.rows // 2))
     session.system.flush(table.name)
     loaded = session.create("warm_loads")
@@ -56,33 +48,24 @@ def warm_up(session: Session) -> None:
     def take_every_path() -> None:
         for clients in CLIENTS:
             mix = {"read": 55, "update": 35, "insert": 3, "short_scan": 7, "distribution": "zipfian"}
-            session.generate(table, **mix, clients=clients, seconds=2 * seconds)
+            session.generate(table, **mix, clients=clients, seconds=seconds)
         session.generate(session.counters, increment=1, clients=8, seconds=seconds / 4)
         session.generate(loaded, **loading(session.scale.rows // 10))
         for scan in SCANS.values():
             session.generate(table, **scan, operations=1)
 
-    _repeat_until_compiled(session, take_every_path)
+    repeat_until_compiled(session, take_every_path)
     session.system.drop(table.name)
     session.system.drop(loaded.name)
-
-
-def _repeat_until_compiled(session: Session, work: Callable[[], object], seconds: float = math.inf) -> None:
-    deadline = time.monotonic() + min(seconds, session.scale.warm_seconds)
-    while True:
-        with metered(session.system.pids) as usage:
-            work()
-        if usage.jit_cores < WARM_JIT_CORES or time.monotonic() > deadline:
-            return
 
 
 def bulk(session: Session, also_without_sync: bool = False) -> Runs:
     def rehearse() -> None:
         table = session.create("bulk")
-        session.generate(table, **loading(session.scale.bulk_rows))
+        session.generate(table, **loading(seconds=2 * session.scale.warm_run_seconds))
         session.system.drop(table.name)
 
-    _repeat_until_compiled(session, rehearse, REHEARSAL_SECONDS)
+    repeat_until_compiled(session, rehearse, REHEARSAL_SHARE * session.scale.warm_seconds)
     for _ in range(session.scale.runs):
         yield LOAD, _load(session)
         if also_without_sync:
@@ -94,26 +77,29 @@ def _load(session: Session, **options: object) -> Figures:
     system, table = session.system, session.create("bulk")
     with metered(system.pids) as with_flush:
         with metered(system.pids) as usage:
-            work = session.generate(table, **loading(session.scale.bulk_rows), **options)
+            work = session.generate(table, **loading(seconds=session.scale.seconds), **options)
         system.flush(table.name)
     usage.bytes_written = with_flush.bytes_written
     stored = {"loaded_mib": work.bytes_written / MIB, "stored_mib": system.stored_bytes(table.name) / MIB}
-    session.generate(table, filtered_scan=1, operations=1)  # finds whether any batch is missing
+    session.verify(table)
     system.drop(table.name)
     return figures_of(work, usage, BATCH_ROWS * table.fields) | stored
 
 
-def scans(session: Session) -> Runs:
-    table, scale = session.records, session.scale
+def scans(session: Session, table: Table | None = None) -> Runs:
+    table, scale = table or session.records, session.scale
     for _, (name, scan) in product(range(scale.runs), SCANS.items()):
         yield name, session.measure(table, table.rows * table.fields, **scan, seconds=scale.seconds)
 
 
-def ycsb(session: Session, letters: str = "ABCDEF", skews: tuple = (True, False), crowds: tuple = CLIENTS) -> Runs:
-    for _, letter, skewed, clients in product(range(session.scale.runs), letters, skews, crowds):
-        distribution = "uniform" if not skewed else "latest" if letter == "D" else "zipfian"
+def ycsb(session: Session, table: Table | None = None, letters: str = "ABCDEF", lone_letters: str = "ACF") -> Runs:
+    """`letters` are run by many clients, and `lone_letters` by one."""
+    table, (one, many) = table or session.records, CLIENTS
+    mixes = sorted([*product(lone_letters, [one]), *product(letters, [many])])
+    for _, (letter, clients) in product(range(session.scale.runs), mixes):
+        distribution = "latest" if letter == "D" else "zipfian"
         options = {"distribution": distribution, "clients": clients, "seconds": session.scale.seconds}
-        yield ycsb_name(letter, distribution, clients), session.measure(session.records, **YCSB[letter], **options)
+        yield ycsb_name(letter, distribution, clients), session.measure(table, **YCSB[letter], **options)
 
 
 def counters(session: Session) -> Runs:
@@ -123,15 +109,20 @@ def counters(session: Session) -> Runs:
 
 
 def large(session: Session) -> Runs:
-    _repeat_until_compiled(session, lambda: list(_write_and_read_large(session)), REHEARSAL_SECONDS)
-    for _ in range(session.scale.runs):
-        yield from _write_and_read_large(session)
+    scale = session.scale
+
+    def rehearse() -> None:
+        list(_write_and_read_large(session, scale.warm_run_seconds))
+
+    repeat_until_compiled(session, rehearse, REHEARSAL_SHARE * scale.warm_seconds)
+    for _ in range(scale.runs):
+        yield from _write_and_read_large(session, scale.seconds)
 
 
-def _write_and_read_large(session: Session) -> Runs:
-    scale, table = session.scale, session.create("large", fields=1, value_bytes=1_000_000)
-    yield "1 MB values, write", session.measure(table, insert=1, clients=LOADERS, operations=scale.large_values)
-    yield "1 MB values, read", session.measure(table, read=1, clients=LOADERS, seconds=scale.seconds)
+def _write_and_read_large(session: Session, seconds: float) -> Runs:
+    table, options = session.create("large", fields=1, value_bytes=1_000_000), {"clients": LOADERS, "seconds": seconds}
+    yield "1 MB values, write", session.measure(table, insert=1, wrap=session.scale.large_values, **options)
+    yield "1 MB values, read", session.measure(table, read=1, **options)
     session.system.drop(table.name)
 
 
@@ -140,20 +131,13 @@ def cold(session: Session) -> Runs:
     scale, table = session.scale, session.create("cold", fields=1, value_bytes=1000)
     session.generate(table, **loading(10 * scale.cold_memory_mib * MIB // table.value_bytes))
     session.system.flush(table.name)
-    _await_idle(session)
-    _repeat_until_compiled(session, lambda: session.generate(table, read=1, clients=8, seconds=2 * scale.seconds))
+    await_idle(session)
+    repeat_until_compiled(
+        session, lambda: session.generate(table, read=1, clients=8, seconds=2 * scale.warm_run_seconds)
+    )
     for _, clients in product(range(scale.runs), CLIENTS):
         figures = session.measure(table, read=1, clients=clients, seconds=scale.seconds)
         yield with_clients("Reads of 10 times the memory", clients), figures
-
-
-def _await_idle(session: Session) -> None:
-    """Let the compactions that a load has caused end, for up to two minutes."""
-    for _ in range(240):
-        with metered(session.system.pids) as usage:
-            time.sleep(0.5)
-        if usage.cpu_seconds < 0.05:
-            return
 
 
 def paced(session: Session) -> Runs:
@@ -190,7 +174,7 @@ def steady(session: Session) -> Runs:
     """Write as fast as the system allows. The rows are overwritten in turn, or the disk would fill."""
     scale, table, files = session.scale, session.create("steady"), []
     window = scale.steady_seconds / STEADY_WINDOWS
-    options = loading(0) | {"wrap": scale.steady_rows, "seconds": scale.steady_seconds, "window": window}
+    options = loading(wrap=scale.steady_rows, seconds=scale.steady_seconds, window=window)
 
     def count_files() -> None:
         files.append((time.monotonic() - start, max(map(len, session.system.files_by_range(table.name)))))
@@ -210,18 +194,6 @@ def steady(session: Session) -> Runs:
 
 
 def syncs(session: Session, durable: bool = False) -> Runs:
-    """Count the system calls that force data to the disk, while one client writes. A durable write needs one."""
     table = session.records
-    traced = [argument for pid in session.system.pids for argument in ("-p", str(pid))]
-    command = ["strace", "-f", "-e", "trace=fsync,fdatasync,sync_file_range,syncfs,msync,pwritev2", "-y", *traced]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
-        try:
-            for _ in session.system.pids:
-                if "attached" not in (line := strace.stderr.readline()):
-                    raise RuntimeError(f"strace could not attach: {line}")
-            work = session.generate(table, update=1, operations=100)
-        finally:
-            strace.send_signal(SIGINT)
-        calls = re.findall(r"sync\w*\(|RWF_D?SYNC", strace.stderr.read())
-    check(not durable or len(calls) >= work.operations, f"{work.operations} writes made only {len(calls)} syncs")
-    yield "Single writes", {"writes": work.operations, "syncs": len(calls)}
+    counts = count_syncs(session.system.pids, lambda: session.generate(table, update=1, operations=100), durable)
+    yield "Single writes", counts

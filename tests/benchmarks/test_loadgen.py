@@ -151,7 +151,8 @@ def test_an_error_of_the_server_is_passed_on(loaded):
     [
         ({"reed": 1}, "unknown option 'reed'"),
         ({"read": "all"}, "read must be a number"),
-        ({"read": 1, "dialect": "cql"}, "not 'cql'"),
+        ({"read": 1, "dialect": "sql"}, "not 'sql'"),
+        ({"read": 1, "scan": 1, "dialect": "cql"}, "only one kind"),
         ({}, "no operation has a share"),
         ({"read": 1}, "cannot connect"),
     ],

@@ -10,24 +10,28 @@
 
 enum { READ_BYTES = 1 << 16 };
 
-void open_connection(Connection *connection) {
+int connect_to_server(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(options.port)};
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    connection->socket = socket(AF_INET, SOCK_STREAM, 0);
-    if (connect(connection->socket, (struct sockaddr *)&address, sizeof address))
+    int descriptor = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(descriptor, (struct sockaddr *)&address, sizeof address))
         fail("cannot connect to port %d: %s", (int)options.port, strerror(errno));
-    setsockopt(connection->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return descriptor;
 }
 
-void send_call(Connection *connection) {
-    Buffer *call = &connection->call;
-    end_call(call);
-    connection->reply.size = 0;
-    for (size_t at = 0; at < call->size;) {
-        ssize_t sent = send(connection->socket, call->data + at, call->size - at, MSG_NOSIGNAL);
+void send_all(int socket, const Buffer *out) {
+    for (size_t at = 0; at < out->size;) {
+        ssize_t sent = send(socket, out->data + at, out->size - at, MSG_NOSIGNAL);
         if (sent < 0) fail("cannot send: %s", strerror(errno));
         at += sent;
     }
+}
+
+void send_call(Connection *connection) {
+    end_call(&connection->call);
+    connection->reply.size = 0;
+    send_all(connection->socket, &connection->call);
 }
 
 static size_t missing_bytes(const Buffer *reply) {

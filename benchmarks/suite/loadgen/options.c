@@ -8,7 +8,7 @@
 
 Options options = {
     .dialect = "hypercell", .table = "t", .fields = 10, .value_bytes = 100, .clients = 1, .seconds = 1e9,
-    .distribution = "uniform", .filter = "prefix", .batch = 1,
+    .distribution = "uniform", .filter = "prefix", .batch = 1, .statement = "",
 };
 
 #define TEXT(name) {#name, .text = &options.name}
@@ -19,7 +19,8 @@ static const struct { const char *name; const char **text; int64_t *whole; doubl
     TEXT(dialect), WHOLE(port), TEXT(table), WHOLE(rows), WHOLE(fields), WHOLE(value_bytes), WHOLE(clients),
     REAL(seconds), WHOLE(operations), REAL(rate), REAL(window), TEXT(distribution), WHOLE(batch), WHOLE(wrap),
     WHOLE(no_log_sync), WHOLE(seed), REAL(read), REAL(update), REAL(insert), REAL(short_scan),
-    REAL(read_modify_write), REAL(increment), REAL(scan), REAL(filtered_scan), TEXT(filter),
+    REAL(read_modify_write), REAL(increment), REAL(scan), REAL(filtered_scan), TEXT(filter), WHOLE(posts),
+    WHOLE(channels), TEXT(statement), REAL(query), REAL(post), REAL(claim), REAL(newest), REAL(aggregate),
 };
 
 static void parse_option(const char *name, const char *value) {

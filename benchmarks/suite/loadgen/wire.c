@@ -36,12 +36,12 @@ char *extend(Buffer *buffer, size_t size) {
     return room;
 }
 
-static void store(char *at, uint64_t value, size_t size) {
+void store_number(char *at, uint64_t value, size_t size) {
     uint64_t word = htobe64(value << 8 * (8 - size));
     memcpy(at, &word, size);
 }
 
-static void put_number(Buffer *out, uint64_t value, size_t size) { store(extend(out, size), value, size); }
+void put_number(Buffer *out, uint64_t value, size_t size) { store_number(extend(out, size), value, size); }
 
 static void put_field(Buffer *out, int type, int id) { put_number(out, type << 16 | id, 3); }
 
@@ -57,7 +57,7 @@ void begin_call(Buffer *out, const char *method) {
 
 void end_call(Buffer *out) {
     end_struct(out);
-    store(out->data, out->size - FRAME_HEADER, FRAME_HEADER);
+    store_number(out->data, out->size - FRAME_HEADER, FRAME_HEADER);
 }
 
 void put_bool(Buffer *out, int id, bool value) {
@@ -93,7 +93,7 @@ void begin_structs(Buffer *out, int id, size_t count) {
 
 void end_struct(Buffer *out) { put_number(out, STOP, 1); }
 
-static Bytes take(Bytes *in, size_t size) {
+Bytes take(Bytes *in, size_t size) {
     if (size > in->size) fail("a reply is cut short");
     in->data += size;
     in->size -= size;

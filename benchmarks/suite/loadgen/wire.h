@@ -1,4 +1,4 @@
-// Thrift's framed binary protocol, and the way out when something is wrong.
+// Big-endian numbers, Thrift's framed binary protocol, and the way out when something is wrong.
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +16,8 @@ _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)
 void *allocate(size_t count, size_t size);  // zeroed
 char *make_room(Buffer *buffer, size_t size);  // after its end, which does not move
 char *extend(Buffer *buffer, size_t size);
+void store_number(char *at, uint64_t value, size_t size);
+void put_number(Buffer *out, uint64_t value, size_t size);
 
 void begin_call(Buffer *out, const char *method);
 void end_call(Buffer *out);
@@ -29,6 +31,7 @@ void begin_structs(Buffer *out, int id, size_t count);  // a list; each element 
 void end_struct(Buffer *out);
 
 // Each reader takes from the front of `in`.
+Bytes take(Bytes *in, size_t size);
 uint64_t get_number(Bytes *in, size_t size);
 Bytes get_string(Bytes *in);
 size_t get_struct_count(Bytes *in);

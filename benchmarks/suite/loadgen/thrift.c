@@ -1,15 +1,27 @@
-#include "operations.h"
-
+// What a Thrift client does: each operation is a chain of calls, whose results are checked as they come.
 #include <inttypes.h>
 #include <string.h>
 #include <time.h>
 
+#include "answers.h"
 #include "choice.h"
+#include "dialect.h"
 #include "options.h"
+#include "protocol.h"
 
 enum { LONGEST_SHORT_SCAN = 100 };
 
-uint64_t bytes_written;
+typedef struct Client Client;
+typedef void Step(Client *, Bytes *result);
+
+struct Client {
+    Connection connection;
+    Step *next;  // takes the result of the call in flight; null when the client is free
+    Answer answer;
+    Write write;  // with no rows unless it is in flight
+    uint64_t oldest_rival;  // the least version of the same cell that was in flight when that was sent
+};
+
 static const Dialect *dialect;
 static Client *clients;
 static uint64_t next_row, next_version;
@@ -26,7 +38,7 @@ uint64_t row_written(const Write *write, uint64_t index) {
     return options.wrap ? (write->first_row + index) % options.wrap : write->first_row + index;
 }
 
-uint64_t rows_in_table(void) {
+static uint64_t rows_in_table(void) {
     uint64_t wrap = options.wrap;
     return wrap && next_row > wrap ? wrap : next_row;
 }
@@ -175,45 +187,53 @@ static const struct { const double *share; void (*start)(Client *); } MIX[] = {
 static const size_t KINDS = sizeof MIX / sizeof *MIX;
 static double all_shares;
 
-void prepare_operations(Client *all) {
+static void prepare(void) {
     if (!strcmp(options.dialect, "hypercell")) dialect = &HYPERCELL;
     else if (!strcmp(options.dialect, "hbase")) dialect = &HBASE;
-    else fail("dialect must be hypercell or hbase, not '%s'", options.dialect);
+    else fail("dialect must be hypercell, hbase or cql, not '%s'", options.dialect);
     for (size_t kind = 0; kind < KINDS; kind++) all_shares += *MIX[kind].share;
     if (!all_shares) fail("no operation has a share; see options.h");
     prepare_choices();
     prepare_answers();
-    clients = all;
+    clients = allocate(options.clients, sizeof *clients);
     next_row = options.rows;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     next_version = now.tv_sec * 1000000 + now.tv_nsec / 1000;  // past those of earlier runs
     for (Client *client = clients; client < clients + options.clients; client++) {
-        open_connection(&client->connection);
+        client->connection.socket = connect_to_server();
+        watch(client->connection.socket, client - clients);
         dialect->greet(&client->connection);
     }
     if (options.increment) expected_total = read_total();
 }
 
-void start_operation(Client *client) {
+static void start(int number) {
     double left = choose_fraction() * all_shares;
     size_t chosen = 0;
     for (size_t kind = 0; kind < KINDS && left >= 0; left -= *MIX[kind++].share)
         if (*MIX[kind].share) chosen = kind;
-    MIX[chosen].start(client);
+    MIX[chosen].start(&clients[number]);
 }
 
-void continue_operation(Client *client) {
+static void flush(void) {}  // each call has a socket to itself, and is sent at once
+
+static void receive(int number) {
+    Client *client = &clients[number];
+    if (!receive_some(&client->connection)) return;
     Bytes result = result_of(&client->connection.reply);
     Step *step = client->next;
     client->next = NULL;
     step(client, &result);
+    if (!client->next) operation_ended(number);
 }
 
-void finish_operations(void) {
+static void finish(void) {
     for (Client *client = clients; client < clients + options.clients; client++)
         dialect->take_leave(&client->connection);
     int64_t total = options.increment ? read_total() : 0;
     if (total != expected_total)
         fail("wrong answer: the counters add up to %" PRId64 ", not %" PRId64, total, expected_total);
 }
+
+const Protocol THRIFT = {prepare, start, flush, receive, finish, rows_in_table};
