@@ -12,9 +12,9 @@ from hypercell.model.kernels.buffer cimport (
     Buffer, Slice, bytes_of, copy_to, extend, release, slice_at, slice_of, slice_of_view, view_of,
 )
 
-import ctypes
-
 from lz4.block import _block
+
+from hypercell.runtime.symbols import function_address
 
 
 cdef enum:
@@ -23,15 +23,11 @@ cdef enum:
     SAMPLE_BYTES = 32 * 1024  # are tried first, so that little time goes into cells that do not compress
 
 
-cdef size_t function_address(str name) except 0:
-    return ctypes.cast(getattr(ctypes.CDLL(_block.__file__), name), ctypes.c_void_p).value
-
-
 ctypedef int (*Compress)(const void* data, void* out, int size, int room, int acceleration) noexcept nogil
 ctypedef int (*Decompress)(const void* data, void* out, int size, int room) noexcept nogil
 
-cdef Compress compress_fast = <Compress>function_address("LZ4_compress_fast")
-cdef Decompress decompress_safe = <Decompress>function_address("LZ4_decompress_safe")
+cdef Compress compress_fast = <Compress><size_t>function_address(_block, "LZ4_compress_fast")
+cdef Decompress decompress_safe = <Decompress><size_t>function_address(_block, "LZ4_decompress_safe")
 
 
 def encode_into(list parts not None, uint8_t[::1] room not None):

@@ -3,17 +3,13 @@
 It is called through its C interface, because the Python one would take the GIL a dozen times for each block.
 """
 
-import ctypes
-
 from lz4.frame import _frame
+
+from hypercell.runtime.symbols import function_address
 
 
 cdef enum:
     LZ4F_VERSION = 100
-
-
-cdef size_t function_address(str name) except 0:
-    return ctypes.cast(getattr(ctypes.CDLL(_frame.__file__), name), ctypes.c_void_p).value
 
 
 ctypedef unsigned (*IsError)(size_t code) noexcept nogil
@@ -24,11 +20,11 @@ ctypedef size_t (*Decompress)(
     void* context, void* out, size_t* out_size, const void* frame, size_t* frame_size, void* options
 ) noexcept nogil
 
-cdef IsError is_error = <IsError>function_address("LZ4F_isError")
-cdef CompressFrame compress_frame = <CompressFrame>function_address("LZ4F_compressFrame")
-cdef CreateContext create_context = <CreateContext>function_address("LZ4F_createDecompressionContext")
-cdef FreeContext free_context = <FreeContext>function_address("LZ4F_freeDecompressionContext")
-cdef Decompress decompress_frame = <Decompress>function_address("LZ4F_decompress")
+cdef IsError is_error = <IsError><size_t>function_address(_frame, "LZ4F_isError")
+cdef CompressFrame compress_frame = <CompressFrame><size_t>function_address(_frame, "LZ4F_compressFrame")
+cdef CreateContext create_context = <CreateContext><size_t>function_address(_frame, "LZ4F_createDecompressionContext")
+cdef FreeContext free_context = <FreeContext><size_t>function_address(_frame, "LZ4F_freeDecompressionContext")
+cdef Decompress decompress_frame = <Decompress><size_t>function_address(_frame, "LZ4F_decompress")
 
 
 cdef uint8_t* compress(Slice data, uint8_t* out) except NULL nogil:
