@@ -36,7 +36,8 @@ class Segments:
         self._durable_records = 0
         self._unsynced: list[Body] = []
         self._unsynced_bytes = 0
-        self.first_revision = 0  # about that of the first write since `end`; 0 if there was none
+        # Dates the oldest write since the last call of `end`: the last revision of its append, or 0 if there is none.
+        self.first_revision = 0
         self.last_revision = 0
         self._sent: tuple[Body, bool] | None = None
 
@@ -92,9 +93,10 @@ class Segments:
         self._open = self._sent = None
 
     def end(self, synced: int) -> None:
-        """Close the open segment, so that it can be trimmed however small it is. No append may be in flight.
+        """Close the open segment, so that `release` can drop it even if it is small. No append may be in flight.
 
-        The writes after the revision `synced` may be repeated in the next segment, and so count as its first.
+        The log is synced up to the revision `synced`. Later writes may not be, and `send` copies unsynced writes into
+        the next segment. So if there are any, `first_revision` stays set, and that segment is closed in its turn.
         """
         assert not self._sent
         self._open, self.first_revision = None, self.last_revision if self.last_revision > synced else 0
