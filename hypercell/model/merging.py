@@ -21,13 +21,17 @@ def obstacle(left: RangeRecord, right: RangeRecord, schema: Schema, now: int, cr
             return "a snapshot waits for a flush"
         if record.change_files:
             return "they still keep changes"
-        if record.spoiled_views or (record.views and (record.views.swept or any(record.views.builds.values()))):
+        if record.spoiled_views:
+            return "a view has to be built anew after a repair or a restamp"
+        if record.views and any(record.views.builds.values()):
             return "a view is being built"
+        if record.views and record.views.swept:
+            return "a large deletion is being applied to their views"
     if schema.feed_seconds and left.restamps != right.restamps:
         return "only one has been restamped, and cursors must go on telling them apart"
     if schema.feed_seconds and origins_after_merge(left, right, schema, now) is None:
         return "consumers of their feed may not have passed their last merge"
-    if schema.typed and left.has_files and right.has_files and not have_same_rules(left, right, schema):
+    if schema.typed and not all(have_one_history(left, right, schema, group.name) for group in schema.groups):
         # Once every tombstone from before the last ALTER has lapsed, it no longer matters when that took effect.
         rules = [rule for record in (left, right) for history in record.rules.values() for rule in history]
         longest = max(seconds for _, _, seconds in rules) + 2 + sum(extra // SECOND + 1 for _, _, extra in credits)
@@ -36,14 +40,21 @@ def obstacle(left: RangeRecord, right: RangeRecord, schema: Schema, now: int, cr
     return ""
 
 
-def have_same_rules(left: RangeRecord, right: RangeRecord, schema: Schema) -> bool:
-    """Each range gives an ALTER a revision of its own. The first rule holds from the start, whatever its revision."""
+def have_one_history(left: RangeRecord, right: RangeRecord, schema: Schema, group: str) -> bool:
+    """Whether one history of ALTERs serves the files of both in an access group. It does if only one has files there.
+
+    Each range gives an ALTER a revision of its own. The first rule holds from the start, whatever its revision.
+    """
+    if not (left.files.get(group) and right.files.get(group)):
+        return True
+    families = {family.id for each in schema.groups if each.name == group for family in each.families}
     unit = SECOND if schema.typed else 1
 
     def effect(record: RangeRecord) -> dict[int, list[Rule]]:
         return {
             family: [(since // unit if at else 0, versions, ttl) for at, (since, versions, ttl) in enumerate(history)]
             for family, history in record.rules.items()
+            if family in families
         }
 
     return effect(left) == effect(right)

@@ -322,7 +322,7 @@ class Move(ServiceCall[None]):
 
 
 class ListIdle(ServiceCall[dict[str, int]]):
-    """From the master: the bytes of cells in each range that has had no write, and few reads, for this long."""
+    """From the master: the bytes of cells in each undamaged range that has had no write, and few reads, for so long."""
 
     seconds: float
 

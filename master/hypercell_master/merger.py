@@ -1,6 +1,6 @@
 """Chooses small, idle neighbouring ranges, brings them to one server, and has it merge them.
 
-It keeps no state: a move and a merge are each one transaction of the owner, so a new master just chooses again.
+It stores nothing: a move and a merge are each one transaction of the owner, so a new master just chooses again.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from hypercell.catalog.view import RangeState
 from hypercell.model.errors import Code, HypercellError, Unavailable
@@ -23,12 +24,20 @@ from hypercell_master.context import Context
 SIZE_SHARE = 1 / 4  # of range.split_size, for both together. A split leaves halves of 1/2, and a merge has far to grow.
 CHOSEN_BOUNDARY_LIFE = 7 * 86_400 * SECOND  # see `may_remove_boundary`
 LONGEST_ROUND_SECONDS = 60
+LONGEST_PAUSE = 86_400 * SECOND  # before a merge that keeps failing is tried again
 LIST_SECONDS = 5
 MERGE_SECONDS = 600  # then the next pair has its turn, and the server carries on
 
 Pair = tuple[RangeState, RangeState]
 
 logger = logging.getLogger(__name__)
+
+
+class _Failure(NamedTuple):
+    """The last failed merge of a pair, and how long the pair is left alone after it. Both are in nanoseconds."""
+
+    at: int
+    pause: int
 
 
 class Merger:
@@ -38,13 +47,18 @@ class Merger:
         self._balancer = balancer
         self._delay = context.settings.range_merge_delay
         self._most_bytes = SIZE_SHARE * context.settings.range_split_size
+        self._failures: dict[tuple[str, str], _Failure] = {}  # by the ids of the pair
         self.round_seconds = min(self._delay / 2, LONGEST_ROUND_SECONDS)
 
     async def step(self) -> None:
         context = self._context
         if not context.has_claim or context.time is None:
             return
-        pairs = [pair for table in self._view.tables.children for pair in self._candidates(table)]
+        now = context.time.ns
+        self._failures = {ids: last for ids, last in self._failures.items() if 0 <= now - last.at < 2 * LONGEST_PAUSE}
+        paused = {ids for ids, last in self._failures.items() if now < last.at + last.pause}
+        candidates = (pair for table in self._view.tables.children for pair in self._candidates(table))
+        pairs = [(left, right) for left, right in candidates if (left.id, right.id) not in paused]
         owners = {range.record.owner for pair in pairs for range in pair}
         idle = {id: size for sizes in await asyncio.gather(*map(self._idle_on, owners)) for id, size in sizes.items()}
         for left, right in pairs:
@@ -53,7 +67,9 @@ class Merger:
                 try:
                     await self.merge(left, right, self._delay)
                 except HypercellError as error:
-                    logger.info("the ranges %s and %s are not merged: %s", left.id, right.id, error)
+                    level = logging.INFO if isinstance(error, Unavailable) else logging.WARNING
+                    logger.log(level, "the ranges %s and %s are not merged: %s", left.id, right.id, error)
+                    self._note_failure((left.id, right.id), context.time.ns if context.time else now)
 
     async def merge(self, left: RangeState, right: RangeState, idle_seconds: float) -> None:
         """The smaller goes to the server of the larger, whose cached blocks are worth more."""
@@ -69,6 +85,12 @@ class Merger:
             raise Unavailable(Code.NOT_SERVING, "their server has gone")
         await server.channel.call(Merge(left.id, right.id, idle_seconds), MERGE_SECONDS)
         logger.info("merged the ranges %s and %s on %s", left.id, right.id, owner)
+
+    def _note_failure(self, ids: tuple[str, str], now: int) -> None:
+        """Most failures are transient, so the first is retried in the next round. After that the pause doubles."""
+        last = self._failures.get(ids)
+        pause = max(2 * last.pause, int(self._delay * SECOND)) if last else 0
+        self._failures[ids] = _Failure(now, min(pause, LONGEST_PAUSE))
 
     def _candidates(self, table: str) -> Iterator[Pair]:
         """Yield the pairs that are fit to merge, as far as the catalog shows."""

@@ -1,13 +1,17 @@
 """Which ranges the master merges by itself."""
 
+import errno
+
 import pytest
 from msgspec.structs import replace
 
 from hypercell.model.merging import MAX_ORIGINS, obstacle, origins_after_merge
-from hypercell.model.ranges import Feed, Merged, Origin, RangeRecord
+from hypercell.model.ranges import Feed, Merged, Origin, RangeRecord, RowSpan, ViewProgress
 from hypercell.model.scanspec import RowInterval
 from hypercell.model.units import SECOND
 from hypercell_idl.rangeserver import Compaction
+from hypercell_master.merger import Merger
+from hypercell_rangeserver.engine.store.arrow import FILE_START
 from hypercell_rangeserver.lifecycle import merge
 from tests.merges.steps import PLAIN, ends_of, expect_ranges, fill, let_time_pass, ranges_after_a_turn
 from tests.support.local import LocalCluster, put, schema_of, values
@@ -101,6 +105,79 @@ async def test_a_typed_table_keeps_a_range_for_each_server_that_it_began_with():
     async with TypedCluster(servers=2) as cluster:
         await cluster.create_typed(PAIRS)
         await expect_ranges(cluster, 2, after=8 * DAY)
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """The end row of the left range, for each merge that the master has tried."""
+    ends, real = [], Merger.merge
+
+    def noting(merger, left, right, idle_seconds):
+        ends.append(left.record.end)
+        return real(merger, left, right, idle_seconds)
+
+    monkeypatch.setattr(Merger, "merge", noting)
+    return ends
+
+
+async def three_ranges(cluster):
+    """Return a table whose ranges have a file each, and its two boundaries."""
+    table = await cluster.create(PLAIN)
+    await fill(table, 40)
+    while len(await ends_of(table)) < 3:
+        await cluster.split()
+    await table.compact(Compaction.MAJOR)
+    return table, *(await ends_of(table))[:2]
+
+
+async def test_a_range_with_a_damaged_file_is_left_out_and_its_neighbour_merges_with_another(attempts):
+    async with LocalCluster() as cluster:
+        table, first, _ = await three_ranges(cluster)
+        [damaged] = (range for range in cluster.ranges() if range.tree.end == first)
+        [store] = damaged.tree.stores["default"]
+        cluster.fs.damage(store.path, len(FILE_START) + 10)
+        await expect_ranges(cluster, 2, after=IDLE)
+        assert await ends_of(table) == [first, None]
+        attempts.clear()
+        await expect_ranges(cluster, 2, after=3 * DAY)
+        assert attempts == []
+
+
+async def test_a_merge_that_keeps_failing_is_tried_ever_more_rarely_and_holds_up_no_other_pair(attempts):
+    async with LocalCluster() as cluster:
+        table, first, second = await three_ranges(cluster)
+
+        async def fails_after(seconds):
+            cluster.fs.fail_next_write("tables", errno.ENOSPC)
+            await let_time_pass(cluster, seconds)
+            count = len(attempts)
+
+            async def has_tried():
+                assert await ranges_after_a_turn(cluster) == 3
+                return len(attempts) > count
+
+            await until(has_tried)
+
+        for seconds in (IDLE, 0, IDLE):
+            await fails_after(seconds)
+        assert attempts == [first] * 3
+        await expect_ranges(cluster, 2, after=IDLE)  # the first pair now waits twice as long
+        assert attempts[3:] == [second]
+        await expect_ranges(cluster, 1, after=IDLE)
+        assert len(await values(table)) == 40
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [
+        ({"spoiled_views": ("v",)}, "a view has to be built anew after a repair or a restamp"),
+        ({"views": ViewProgress(0, {"v": RowSpan()})}, "a view is being built"),
+        ({"views": ViewProgress(0, {"v": None}, RowSpan())}, "a large deletion is being applied to their views"),
+        ({"views": ViewProgress(0, {"v": None})}, ""),
+    ],
+)
+def test_each_state_of_a_view_that_holds_up_a_merge_is_named(state, cause):
+    assert obstacle(RangeRecord(b"", b"m"), RangeRecord(b"m", b"z", **state), PLAIN, 0, ()) == cause
 
 
 @pytest.mark.parametrize(("age", "count"), [(3599, None), (3601, 2)])

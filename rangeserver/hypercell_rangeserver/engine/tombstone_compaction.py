@@ -46,7 +46,7 @@ def has_tombstones_to_flush(tree: LsmTree, now: int) -> bool:
 
 
 def is_worth_purging(tree: LsmTree, now: int) -> bool:
-    if any(store.is_damaged_in(tree.start, tree.end) for stores in tree.stores.values() for store in stores):
+    if tree.is_damaged:
         return False
     if slows_reads(tree):
         return True

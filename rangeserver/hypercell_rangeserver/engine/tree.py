@@ -60,6 +60,11 @@ class LsmTree:
     def cell_bytes(self) -> int:
         return self.record.cell_bytes + self.cached_bytes
 
+    @property
+    def is_damaged(self) -> bool:
+        """Whether a read has found damage in a part of a store that this range needs."""
+        return any(store.is_damaged_in(self.start, self.end) for stores in self.stores.values() for store in stores)
+
     def require_open(self) -> None:
         if self.closed:
             raise Unavailable(Code.NOT_SERVING, f"the range {self.id} has left this server")

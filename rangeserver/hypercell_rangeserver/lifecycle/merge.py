@@ -3,8 +3,9 @@
 Only idle ranges merge. Both go on serving while the files are written, and any write makes the merge give up. So the
 result depends on nothing but two flushed records:
 
-- Each range first compacts itself into one file for each access group. That drops the rows of other ranges that a
-  shared file has, and applies its range tombstones and its own history of ALTERs.
+- A range first compacts each access group that has several files, a shared file (with other ranges' rows) or range
+  tombstones. If both then have a file but their histories of ALTERs differ, each applies its own history by a
+  compaction. Any other group is skipped.
 - Where both have a file, the two are rewritten as one. So a group's files are still in the order of their revisions.
 - The new range has a new id, so no log has an entry for it, and every cached location of the old ones is refused.
 - It forgets all writers (see `retries.py`). A batch that has reached only one range is still applied to the
@@ -21,11 +22,10 @@ from msgspec.structs import replace
 
 from hypercell.catalog.connection import Stored
 from hypercell.model.errors import Code, HypercellError, Unavailable
-from hypercell.model.merging import have_same_rules, obstacle, origins_after_merge
+from hypercell.model.merging import have_one_history, obstacle, origins_after_merge
 from hypercell.model.ranges import Feed, Merged, RangeRecord, Retries, StoreFile
-from hypercell.model.schema import Schema
 from hypercell.model.units import SECOND
-from hypercell_rangeserver.engine.layout import Group
+from hypercell_rangeserver.engine.layout import Group, Layout
 from hypercell_rangeserver.engine.store_writer import new_files, rewrite, sources_in_stores
 from hypercell_rangeserver.engine.tree import LsmTree
 from hypercell_rangeserver.lifecycle.flush import flush
@@ -37,14 +37,18 @@ LEAST_BUSY_WORK = 100  # small requests, however short the time
 
 
 def idle_sizes(ranges: Iterable[Range], seconds: float) -> dict[str, int]:
-    """Return the size of each range that has been open here for so long, with no write and with few reads."""
+    """Return the size of each range that has been open here for so long, with no write and with few reads.
+
+    A range with a damaged file is left out, since that file cannot be rewritten.
+    """
     sizes = {}
     for range in ranges:
         tree, now = range.tree, range.host.clock.now()
         if range.work + tree.load > max(BUSY_LOAD * seconds, LEAST_BUSY_WORK):
             range.work, range.quiet_since = -tree.load, now
         has_changes = tree.layout.schema.feed_seconds and tree.cached_bytes  # which a flush would put in a change file
-        if now - max(range.quiet_since, tree.last_written) >= seconds * SECOND and not has_changes:
+        is_idle = now - max(range.quiet_since, tree.last_written) >= seconds * SECOND
+        if is_idle and not (has_changes or tree.is_damaged):
             sizes[range.id] = tree.cell_bytes
     return sizes
 
@@ -70,15 +74,12 @@ async def merge(left: Range, right: Range, id: str, idle_seconds: float) -> Rang
             await flush(range)
         layout = left.tree.layout
         _require_no_obstacle(left, right)
-        has_one_history = have_same_rules(left.tree.record, right.tree.record, layout.schema)
-        for range in pair:
-            for group in layout.groups:
-                if not (has_one_history and _is_plain(range.tree.record.files.get(group.name, ()))):
-                    await range.compactor.merge_all(group)
+        for group in layout.groups:
+            await _compact_for_joining(left, right, group)
         host.reach("merge.compacted")
         may_go_on()
         before = left.tree.record, right.tree.record
-        draft = _side_by_side(*before, layout.schema, has_one_history, host.clock.now())
+        draft = _side_by_side(*before, layout, host.clock.now())
         tree = held.enter_context(closing(LsmTree(host.engine, table, draft, layout, id)))
         async with new_files(tree) as note_written:
             files = dict(draft.files)
@@ -114,19 +115,33 @@ def _require_no_obstacle(left: Range, right: Range) -> None:
         raise Unavailable(Code.BUSY, f"the ranges {left.id} and {right.id} cannot be merged, as {cause}")
 
 
+async def _compact_for_joining(left: Range, right: Range, group: Group) -> None:
+    """Leave each range with at most one file in the group, which is also read correctly under the other's rules."""
+    skipped = []
+    for range in (left, right):
+        if _is_plain(range.tree.record.files.get(group.name, ())):
+            skipped.append(range)
+        else:
+            await range.compactor.merge_all(group)
+    # The histories are compared only now, because a compaction makes its range forget the rules that it has applied.
+    if not have_one_history(left.tree.record, right.tree.record, left.tree.layout.schema, group.name):
+        for range in skipped:
+            if any(len(range.tree.record.rules[family]) > 1 for family in group.ids):
+                await range.compactor.merge_all(group)
+
+
 def _is_plain(files: tuple[StoreFile, ...]) -> bool:
     return len(files) < 2 and not any(file.shared or file.range_tombstone_bytes for file in files)
 
 
-def _side_by_side(
-    left: RangeRecord, right: RangeRecord, schema: Schema, has_one_history: bool, now: int
-) -> RangeRecord:
+def _side_by_side(left: RangeRecord, right: RangeRecord, layout: Layout, now: int) -> RangeRecord:
     """Return the merged record, but with the files of both, of which each has at most one in a group."""
-    last = max(left.flushed_revision, right.flushed_revision)
-    if has_one_history or schema.typed:
-        rules = left.rules if left.has_files else right.rules
-    else:  # the compactions have applied all the earlier ones
-        rules = {family: history[-1:] for family, history in left.rules.items()}
+    schema, last = layout.schema, max(left.flushed_revision, right.flushed_revision)
+    rules = {  # a group takes them from a range that has a file in it
+        family: (left if left.files.get(group.name) else right).rules[family]
+        for group in layout.groups
+        for family in group.ids
+    }
     origins = origins_after_merge(left, right, schema, now) if schema.feed_seconds else None
     return replace(
         right,
