@@ -70,14 +70,13 @@ class _Connection(Requester, FrameProtocol):
 
     def __init__(self, address: str, credentials: Credentials | None, to_storage: bool = False) -> None:
         super().__init__(MAX_MESSAGE_BYTES)
-        self.closed = False
+        self.closed = self._connected = False
         self._address = address
         self._loop = asyncio.get_running_loop()
         self._greeting = greeting(to_storage=to_storage)
-        self._login = credentials.login if credentials else None  # until it is accepted; calls wait in `_unsent`
+        self._login = credentials.login if credentials else None  # until it is accepted
+        self._acts_for = credentials.user if credentials and credentials.is_service else None
         self._connecting = self._loop.create_task(self._connect(*split_address(address), credentials))
-        if credentials and credentials.is_service and credentials.user is not None:
-            self._unsent.append(frame((0, ActFor(credentials.user))))
 
     def fail(self, code: Code, why: str) -> None:
         self._end(code, f"{self._address}: {why}")
@@ -87,7 +86,7 @@ class _Connection(Requester, FrameProtocol):
         self._connecting.cancel()
         if self._connected:
             self.transport.abort()
-        pending, self._pending = self._pending, {}
+        pending, self._pending, self._held = self._pending, {}, {}
         for reply, _, _ in pending.values():
             if not reply.done():
                 reply.set_exception(error or error_for(code, cause))
@@ -125,7 +124,15 @@ class _Connection(Requester, FrameProtocol):
         if self._login:
             self.outbox.send((frame((0, self._login)),))
         else:
-            self._send_unsent()
+            self._send_held()
+
+    def _send_held(self) -> None:
+        """Each call goes with its key, so that it can still be withdrawn if the server stops reading."""
+        held, self._held = self._held or {}, None
+        if self._acts_for is not None:
+            self.outbox.send((frame((0, ActFor(self._acts_for))),))
+        for call_id, request in held.items():
+            self.outbox.send(request, key=call_id)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -141,7 +148,7 @@ class _Connection(Requester, FrameProtocol):
             self._end(refusal.code, refusal.cause)
         elif self._login:
             self._login = None
-            self._send_unsent()
+            self._send_held()
 
     def _sweep_later(self) -> None:
         self._sweeper = self._loop.call_later(SWEEP_SECONDS, self._sweep) if self._pending else None
@@ -151,6 +158,8 @@ class _Connection(Requester, FrameProtocol):
         late = [call_id for call_id, (_, _, deadline) in self._pending.items() if deadline < now]
         unsent = self.outbox.withdraw(set(late)) if late and self._connected else ()
         for call_id, (reply, _, _) in [(call_id, self._pending.pop(call_id)) for call_id in late]:
+            if self._held:
+                self._held.pop(call_id, None)
             if not reply.done():
                 code = Code.BUSY if call_id in unsent else Code.COMM_NOT_CONNECTED
                 reply.set_exception(Unavailable(code, f"{self._address}: {NO_REPLY}"))

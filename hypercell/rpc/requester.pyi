@@ -12,11 +12,9 @@ _R = TypeVar("_R")
 class Requester(FrameSplitter):
     _loop: asyncio.AbstractEventLoop
     _pending: dict[int, tuple[asyncio.Future[Any], msgpack.Decoder[Any], float]]
-    _unsent: list[Piece]
+    _held: dict[int, tuple[Piece, ...]] | None
     _sweeper: asyncio.TimerHandle | None
     _greeting: bytearray | None
-    _connected: bool
     _heard: bool
     def call(self, call_id: int, call: Call[_R], request: tuple[Piece, ...], timeout: float) -> asyncio.Future[_R]: ...
     def frame_received(self, body: memoryview) -> None: ...
-    def _send_unsent(self) -> None: ...

@@ -13,24 +13,26 @@ from hypercell.runtime.eager_future import EagerFuture
 cdef class Requester(FrameSplitter):
     cdef public object _loop
     cdef public dict _pending  # by call id: its future, the decoder of its result, and its deadline
-    cdef public list _unsent
+    cdef public dict _held  # the requests by call id, until the connection is greeted and logged in; then None
+    cdef list unsent  # the pieces of this iteration's calls
     cdef public object _sweeper  # the timer that looks at the deadlines, while there are any
-    cdef public object _greeting  # until it is answered; calls wait in `_unsent`
-    cdef public bint _connected
+    cdef public object _greeting  # until it is answered
     cdef public bint _heard  # whether any reply has arrived since the last timeout
 
     def __cinit__(self):
-        self._pending, self._unsent = {}, []
+        self._pending, self._held, self.unsent = {}, {}, []
 
     def call(self, call_id, call, tuple request not None, double timeout):
         cdef object connection = self
         reply = EagerFuture(loop=self._loop)
-        if self._unsent or not self._connected:
-            self._unsent.extend(request)
+        if self._held is not None:
+            self._held[call_id] = request
+        elif self.unsent:
+            self.unsent.extend(request)
         elif connection.outbox.is_busy:
             connection.outbox.send(request, key=call_id)
         elif self._pending and len(request) == 1:  # coalesce the calls of one event loop iteration
-            self._unsent.extend(request)
+            self.unsent.extend(request)
             self._loop.call_soon(self._send_unsent)
         else:
             send_small(self, request)
@@ -47,7 +49,7 @@ cdef class Requester(FrameSplitter):
         self.take_reply(body)
 
     def _send_unsent(self):
-        unsent, self._unsent = self._unsent, []
+        unsent, self.unsent = self.unsent, []
         if unsent:
             send_small(self, unsent)
 

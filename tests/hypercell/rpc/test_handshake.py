@@ -9,7 +9,7 @@ from msgspec import msgpack
 from hypercell.catalog import records
 from hypercell.catalog.connection import Delete
 from hypercell.catalog.records import MemberRecord
-from hypercell.model.errors import Code
+from hypercell.model.errors import Code, Unavailable
 from hypercell.model.release import RELEASE, series_of
 from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
@@ -68,6 +68,29 @@ async def test_a_caller_refuses_a_server_at_once_and_sends_it_no_call(reply, mes
         with pytest.raises(ReleaseMismatch, match=f"this program is Hypercell {RELEASE}, and .*{address} {message}"):
             await DfsClient.connect(address, 10 * PATIENCE)
         assert calls == [["Describe", RELEASE]]
+
+
+async def test_calls_that_time_out_before_the_greeting_is_answered_are_never_sent():
+    async def serve(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+            await read_frame(reader)
+            await thawed.wait()
+            writer.write(frame((0, 0, RELEASE)))
+            while True:
+                received.append(id := (await read_frame(reader))[0])
+                writer.write(frame((id, 0, [])))
+
+    thawed, received = asyncio.Event(), []
+    with (
+        contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server,
+        contextlib.closing(Channel(f"127.0.0.1:{server.sockets[0].getsockname()[1]}")) as channel,
+    ):
+        first = channel.call(ListLogs(), PATIENCE)
+        with pytest.raises(Unavailable):
+            await channel.call(ListLogs(), 0)
+        third = channel.call(ListLogs(), PATIENCE)
+        thawed.set()
+        assert (await first, await third, received) == ([], [], [1, 3])
 
 
 async def test_a_caller_works_with_another_patch_release():
