@@ -6,6 +6,7 @@ DIR/run/release has the supervisor's, and DIR/run/NAME.release that of each serv
 from __future__ import annotations
 
 import contextlib
+import re
 from pathlib import Path
 
 from hypercell.cluster_dir.state import SUPERVISOR
@@ -17,12 +18,11 @@ def note_release(directory: Path, name: str, release: str) -> None:
         _path(directory, name).write_text(release)
 
 
-def note_installed_release(directory: Path, name: str) -> None:
-    """For a service that has just started. It may be newer than its supervisor."""
-    from importlib import metadata  # slow to import
-
-    with contextlib.suppress(OSError, metadata.PackageNotFoundError):
-        note_release(directory, name, metadata.version("hypercell"))
+def note_printed_release(directory: Path, name: str, printed: bytes) -> None:
+    """For a service that has just started. It may be newer than its supervisor, so it prints its own release."""
+    if found := re.search(rb"^release ([!-~]+)$", printed, re.MULTILINE):
+        with contextlib.suppress(OSError):
+            note_release(directory, name, found[1].decode())
 
 
 def release_of(directory: Path, name: str) -> str | None:

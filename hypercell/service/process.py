@@ -53,7 +53,7 @@ async def _run(service: Service[Options], options: Options) -> None:
         POLLER.enable(options.settings.poll_time)
         gc.freeze()  # objects from startup live forever, so the GC need not scan them
         logging.info("%s has started, with release %s", options.name, RELEASE)
-        print(f"{options.name} listens at {address}", flush=True)
+        print(f"{options.name} listens at {address}\nrelease {RELEASE}\n", end="", flush=True)  # in one write
         reasons = [asyncio.create_task(event.wait()) for event in (stop, options.dismissed)]
         await asyncio.wait(reasons, return_when=asyncio.FIRST_COMPLETED)
         logging.info("%s is stopping", options.name)

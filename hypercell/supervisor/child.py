@@ -12,7 +12,7 @@ from subprocess import DEVNULL, PIPE
 
 from hypercell.cluster_dir.pidfile import PidFile, sign
 from hypercell.cluster_dir.process_tag import open_tag
-from hypercell.cluster_dir.releases import note_installed_release
+from hypercell.cluster_dir.releases import note_printed_release
 from hypercell.cluster_dir.state import Process
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.limits import KIB
@@ -60,8 +60,8 @@ class Child:
     async def wait(self) -> str:
         """Set `started` when the service prints its first line. When it exits, return a description of how."""
         assert self._running.stdout
-        while await self._running.stdout.read(KIB):
-            note_installed_release(self._plan.directory, self.process.name)
+        while printed := await self._running.stdout.read(KIB):
+            note_printed_release(self._plan.directory, self.process.name, printed)
             self.started.set()
         status = await self._running.wait()
         self.ended.set()
