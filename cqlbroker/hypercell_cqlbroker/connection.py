@@ -63,6 +63,10 @@ class Connection(Pipeline, PacedProtocol):
         has_output = self._encoder.size or self.outbox.is_busy or self.transport.get_write_buffer_size()
         return self._decoder.is_empty and not (self._weight or has_output)
 
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._weight)
+
     def send_event(self, body: bytes) -> None:
         if self.outbox.unclaimed_bytes > MAX_UNREAD_EVENT_BYTES:
             self.transport.abort()  # a driver reads the schema and the ring anew when it reconnects
@@ -88,7 +92,7 @@ class Connection(Pipeline, PacedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._gateway.connections.discard(self)
+        self._gateway.leave(self)
         self._end_input()
         while self._waiting:
             self._retire(self._waiting.pop())

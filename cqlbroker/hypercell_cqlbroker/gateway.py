@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Protocol
+from weakref import WeakSet
 
 from hypercell.access.logins import Logins
 from hypercell.access.rights import Denied
@@ -18,7 +19,7 @@ from hypercell.cql.schema import Event
 from hypercell.cql.schema.system_tables import TRACES
 from hypercell.model.errors import HypercellError, Unavailable
 from hypercell.model.typed_schema import TypedTable
-from hypercell.rpc.credentials import ANONYMOUS, user_at
+from hypercell.rpc.credentials import ANONYMOUS, name_of, user_at
 from hypercell.runtime.clock import Clock
 from hypercell.runtime.settings import Settings
 from hypercell.runtime.tasks import Tasks
@@ -49,6 +50,9 @@ class Peer(Protocol):
     @property
     def is_idle(self) -> bool: ...
 
+    @property
+    def has_requests(self) -> bool: ...
+
     def send_event(self, body: bytes) -> None: ...
 
 
@@ -58,6 +62,7 @@ class Gateway:
         self.tasks = Tasks()
         self.groups = Groups()
         self.connections: set[Peer] = set()
+        self._departed = WeakSet[Peer]()  # closed connections whose writes may still run
         self.view = GatewayView(client, cluster_id, member, clock, self.announce_schema, self.announce_node)
         self._statements = StatementCache(settings.cql_prepared_size)
         self._logins = Logins(self.view.grants, clock)
@@ -73,9 +78,13 @@ class Gateway:
             transport.abort()
         return Conversation(self.principal(user), partial(self._log_in, peer[0] if peer else ""))
 
+    def leave(self, connection: Peer) -> None:
+        self.connections.discard(connection)
+        self._departed.add(connection)
+
     def principal(self, user: str | None) -> Principal:
         if user not in self._principals:
-            self._forget_outdated_users()
+            self._forget_unused_users(user and name_of(user))
             own_rows = partial(self._own_rows, user)
             backend = GatewayBackend(self.view, own_rows) if user is None else UserBackend(self.view, own_rows, user)
             self._principals[user] = Principal(user, backend, self._statements, self.memory.trees)
@@ -131,11 +140,12 @@ class Gateway:
         except Unavailable as error:  # drivers retry this, but give up on bad credentials
             raise Overloaded(error.cause) from None
 
-    def _forget_outdated_users(self) -> None:
-        """Otherwise each new password would leave a client behind."""
-        connected = {connection.conversation.principal.user for connection in self.connections}
-        for user in filter(self.view.grants.is_outdated, self._principals.keys() - connected):
-            self.tasks.spawn(self._principals.pop(user).backend.client.close())
+    def _forget_unused_users(self, name: str | None) -> None:
+        """Drop the unused ones that have this name or are outdated, or each renewal would leave a client behind."""
+        peers = [*self.connections, *(peer for peer in self._departed if peer.has_requests)]
+        for user in self._principals.keys() - {peer.conversation.principal.user for peer in peers}:
+            if user and (name_of(user) == name or self.view.grants.is_outdated(user)):
+                self.tasks.spawn(self._principals.pop(user).backend.client.close())
 
     async def _replay_batches(self) -> None:
         await self.view.until_batch_log_exists()

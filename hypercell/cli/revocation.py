@@ -33,6 +33,8 @@ def revoke_cert(options: argparse.Namespace) -> None:
             revoked, what = Revoked(older_than=id), f"every certificate of {name} that is older than {path}"
         await client.cluster.call_master(RevokeCertificates({name: revoked}))
         print(f"revoked {what}")
+        if options.older_than:
+            print(f"the certificate in {path} stays valid: {_described(id)}. If that one leaked, revoke it too")
 
     asyncio.run(call_cluster(options, work))
 
@@ -46,10 +48,13 @@ def list_revoked(options: argparse.Namespace) -> None:
             for serial in revoked.serials:
                 print(name, serial, sep="\t")
             if kept := revoked.older_than:
-                start = datetime.fromtimestamp(kept.start, UTC)
-                print(name, f"older than {kept.serial}, which is valid from {start:%Y-%m-%d %H:%M:%S} UTC", sep="\t")
+                print(name, f"older than {_described(kept)}", sep="\t")
 
     asyncio.run(call_cluster(options, work))
+
+
+def _described(id: CertificateId) -> str:
+    return f"{id.serial}, which is valid from {datetime.fromtimestamp(id.start, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _users_certificate(path: Path, trusted: Path) -> tuple[str, CertificateId]:

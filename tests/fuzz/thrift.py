@@ -8,6 +8,7 @@ from functools import partial
 from hypercell.client.plan import check_spec, make_plan
 from hypercell.model.kernels.packing import Packer
 from hypercell.model.schema_rules import new_schema
+from hypercell_thriftbroker.caller import NamespaceHandle
 from hypercell_thriftbroker.kernels.thrift_call import Call
 from hypercell_thriftbroker.kernels.thrift_decode import SentCells
 from hypercell_thriftbroker.methods import METHODS, SHORTCUTS
@@ -93,7 +94,7 @@ def mutated_small_call(rng):
 async def a_broker():
     async with LocalCluster() as cluster, broker_of(cluster) as broker:
         await put(await cluster.create(engine.SCHEMA), *engine.some_cells(random.Random(3), 60))
-        broker.caller.inherit({1: "/"})
+        broker.caller.pool.add(1, NamespaceHandle("/"), None)
         yield broker
 
 

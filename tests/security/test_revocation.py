@@ -159,12 +159,14 @@ def test_a_revoked_certificate_is_shut_out_everywhere_and_its_name_is_not(secure
 
         newest = issue(secure, leaky, "newest")
         command(secure, "revoke-cert", "--older-than", newest.path)
+        assert f"the certificate in {newest.path} stays valid" in capsys.readouterr().out
         for door in renewed:
             eventually(lambda door=door: fails_as_revoked(door))
         assert get(secure, "newest", "/api/status")[0] == 200
     capsys.readouterr()
     command(secure, "revoked")
-    assert [line.startswith("leaky\tolder than ") for line in capsys.readouterr().out.splitlines()] == [False, True]
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("leaky\t")]
+    assert [line.startswith("leaky\tolder than ") for line in lines] == [False, True]
 
 
 def test_what_cannot_be_revoked_is_refused(secure, tmp_path):

@@ -70,7 +70,7 @@ class Connection(FastPath, FrameProtocol):
             self._open_fast_path()
 
     def _open_fast_path(self) -> None:
-        self._batches, self._namespaces = self._broker.batches_of(self._caller), self._caller.namespaces
+        self._batches, self._namespaces = self._broker.batches_of(self._caller), self._caller.pool.namespaces
 
     async def _log_in(self, anonymous: Caller, name: bytes, password: bytes) -> None:
         user = await self._broker.logins.log_in(name, password, anonymous.address)

@@ -152,4 +152,6 @@ def cancel(caller: Caller, mutator: int) -> None:
 
 
 async def close(caller: Caller, mutator: int) -> None:
-    await caller.pop(AsyncMutatorHandle, mutator).release()
+    """It stays in the pool until its cells are stored, so that its opener's client stays open."""
+    await caller.get(AsyncMutatorHandle, mutator).release()
+    caller.pop(AsyncMutatorHandle, mutator)

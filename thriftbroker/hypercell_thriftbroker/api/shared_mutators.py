@@ -1,9 +1,14 @@
-"""Shared mutators: one for each table and MutateSpec, which all clients fill and a timer flushes."""
+"""Shared mutators: one for each table and MutateSpec, which all clients of a name fill and a timer flushes.
+
+Each certificate or password of the name has its own, so that a revocation takes no other's cells with it. To act as
+one, each flushes the others before it takes cells or is refreshed.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,6 +23,8 @@ from hypercell_thriftbroker.caller import Caller
 from hypercell_thriftbroker.handles import Handle
 from hypercell_thriftbroker.intake import Intake
 from hypercell_thriftbroker.kernels.thrift_decode import SentCells
+
+logger = logging.getLogger(__name__)
 
 
 class SharedMutator(Handle):
@@ -107,16 +114,26 @@ def _overlap(a: Rows, b: Rows) -> bool:
 async def set_cells(caller: Caller, ns: int, name: bytes, spec: Any, sent: SentCells, *, request: Claim) -> None:
     table = await caller.table(ns, name)
     make = partial(MutatorHandle.of, table, spec.flags, spec.flush_interval, caller.tasks, caller.memory.buffers)
-    shared = caller.shared_mutators.get(
-        _key(table.path, spec), lambda: SharedMutator(table, spec.flags, make, caller.tasks)
-    )
+    await _flush_namesakes(caller, key := _key(table.path, spec))
+    shared = caller.shared_mutators.get(key, lambda: SharedMutator(table, spec.flags, make, caller.tasks))
     await shared.add(Intake(sent, request, caller.memory.spool))
 
 
 async def refresh(caller: Caller, ns: int, name: bytes, spec: Any) -> None:
     """Flush the mutator and forget it. The next cell makes a new one, which sees the table as it is now."""
-    await caller.shared_mutators.discard(_key(caller.path(ns, name), spec))
+    await _flush_namesakes(caller, key := _key(caller.path(ns, name), spec))
+    await caller.shared_mutators.discard(key)
     await (await caller.table(ns, name)).refresh()
+
+
+async def _flush_namesakes(caller: Caller, key: tuple[object, ...]) -> None:
+    for other in [other for other in caller.namesakes if other.client is not caller.client]:
+        try:
+            await other.shared_mutators.discard(key)
+        except HypercellError as error:
+            if error.code != Code.ACCESS_DENIED:
+                raise
+            logger.warning("the cells in a shared mutator were refused: %s", error)
 
 
 def _key(path: str, spec: Any) -> tuple[object, ...]:

@@ -29,6 +29,6 @@ def status(caller: Caller) -> Any:
 
 async def shutdown(caller: Caller) -> None:
     """Stop this broker, with no reply. As a coroutine, it finishes only after its connection has closed."""
-    for transport in caller.transports:
+    for transport in caller.pool.connections:
         transport.abort()
     signal.raise_signal(signal.SIGTERM)
