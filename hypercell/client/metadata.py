@@ -33,7 +33,7 @@ from hypercell.model.positions import after_row, before_row
 from hypercell.model.ranges import END_ROW, RangeRecord, covers_table
 from hypercell.model.schema import AccessGroup, Family, Schema
 from hypercell_idl.call import Call
-from hypercell_idl.rangeserver import Compact, GetRow, Interval, Page, ScanPage
+from hypercell_idl.rangeserver import Compact, GetRow, GetRows, Interval, Page, ScanPage
 
 T = TypeVar("T")
 
@@ -63,11 +63,19 @@ class MetadataLocator(Locator):
                 cells, progress, limit_reached = scan(await self._cells(call.intervals), call.filter, call.progress)
                 return Page(self._packed(cells), progress, None, limit_reached)
             case GetRow():
-                rows = await self._cells([(before_row(call.row), after_row(call.row))])
-                return self._packed(cell for row in rows for cell in row.wanted)
+                return await self._point(call.row, None)
+            case GetRows():
+                return await asyncio.gather(
+                    *(self._point(row, call.columns.get(at)) for at, row in enumerate(call.rows))
+                )
             case Compact():
                 return None
         raise HypercellError(Code.INVALID_OPERATION, f"{METADATA_PATH} is a view of the catalog, and takes no writes")
+
+    async def _point(self, row: bytes, column: tuple[int, bytes] | None) -> bytes:
+        found = await self._cells([(before_row(row), after_row(row))])
+        cells = (cell for each in found for cell in each.wanted)
+        return self._packed(cell for cell in cells if column in (None, (cell.family, cell.qualifier)))
 
     def _packed(self, cells: Iterable[PlainCell]) -> bytes:
         packer = Packer(self.view.families)

@@ -18,7 +18,7 @@ from hypercell_idl.call import Call, ServiceCall
 I64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 FamilyId = Annotated[int, Meta(ge=1, le=255)]
 
-MAX_ROWS_PER_GET = 32  # so that the reply for rows of a kilobyte or two never waits for memory
+MAX_ROWS_PER_GET = 32  # so that rows of up to two kilobytes all fit in one reply
 
 
 class Durability(IntEnum):
@@ -121,7 +121,10 @@ class GetRow(Call[bytes | None]):
 
 
 class GetRows(Call[list[bytes | None]]):
-    """`GetRow` for each row. Of several, one that would have to wait gets None, so that it delays no other."""
+    """`GetRow` for each row. Of several, one that would have to wait gets None, so that it delays no other.
+
+    So does a row that would make the reply large enough to wait for memory, unless it is alone and wanted whole.
+    """
 
     needs = on_range(Right.READ)
     repeatable = True

@@ -7,11 +7,14 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.client.locator import Locator
-from hypercell.model.cells import Flag
+from hypercell.model.cells import Cells, Flag
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.scanspec import RowInterval
+from hypercell.model.schema import AccessGroup, Family, Schema
+from hypercell.rpc.kernels.message import frame
 from hypercell.runtime.budget import FREE_BYTES
 from hypercell_idl.rangeserver import MAX_ROWS_PER_GET, Compaction, GetRows, Write
+from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.metrics import requests
 from tests.support.broker_in_process import broker_of
 from tests.support.local import LocalCluster, put, schema_of, values
@@ -190,7 +193,7 @@ async def test_a_call_outlives_its_connection_and_then_frees_it():
         peers = [broker.send(body) for body in bodies]
         for peer in peers:
             peer.abort()
-        await until(lambda: broker.caller.transports.isdisjoint(peers))
+        await until(lambda: broker.caller.pool.connections.keys().isdisjoint(peers))
         assert await values(table) == [(b"r", b"1")]
         assert not any(peer.written for peer in peers)
 
@@ -204,3 +207,55 @@ async def test_a_call_that_arrives_in_pieces_is_gathered_too(calls):
             await asyncio.sleep(0)
         assert failure(await peer.reply()) is None
         assert [call.rows for call in calls if isinstance(call, GetRows)] == [[b"r"]]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+async def test_a_large_value_is_left_to_a_scan(is_stored):
+    async with LocalCluster() as cluster, broker_of(cluster) as broker:
+        table, value = await cluster.create(SCHEMA), bytes(FREE_BYTES + 1)
+        await put(table, (b"r", b"a", b"", value))
+        if is_stored:
+            await table.compact(Compaction.MINOR)
+        assert await table.try_get_rows(table.view, 0, [b"r"], {0: (table.schema.families[0].id, b"")}) == [None]
+        (reply,) = await broker.ask([message("get_cell", broker.ns, "t", b"r", b"a")])
+        assert parse_reply(reply)[2].success == value
+
+
+@pytest.mark.parametrize(
+    ("sizes", "answered"),
+    [([1800] * MAX_ROWS_PER_GET, [*range(MAX_ROWS_PER_GET)]), ([9, FREE_BYTES, 9], [0, 2]), ([30_000] * 4, [0, 1])],
+)
+async def test_the_reply_to_a_batch_needs_no_claim(sizes, answered):
+    async with LocalCluster() as cluster, broker_of(cluster) as broker:
+        table, rows = await cluster.create(SCHEMA), [b"%02d" % number for number in range(len(sizes))]
+        await put(table, *((row, b"a", b"", bytes(size)) for row, size in zip(rows, sizes, strict=True)))
+        found = await table.try_get_rows(table.view, 0, rows, {})
+        assert [at for at, cells in enumerate(found) if cells] == answered
+        assert len(frame((2**63, 0, found))) <= FREE_BYTES
+        reads = [message("get_row", broker.ns, "t", row) for row in rows]
+        assert await broker.ask(reads) == await broker.ask(reads, general=True)
+
+
+async def test_a_read_of_one_column_opens_only_its_group_and_sees_row_deletes(monkeypatch):
+    schema = Schema(tuple(AccessGroup(name, (Family(name),)) for name in "ab"))
+    async with LocalCluster() as cluster, broker_of(cluster) as broker:
+        table = await cluster.create(schema)
+        await put(table, *((row, family, b"", family) for row in (b"r", b"s") for family in (b"a", b"b")))
+        await table.compact(Compaction.MINOR)
+        delete = encoded("", [Entry(b"s", b"", flag=int(Flag.DELETE_ROW))])
+        assert failure(*await broker.ask([message("set_cells", broker.ns, "t", delete)])) is None
+        opened, cursor = set(), CellStore.cursor
+        monkeypatch.setattr(CellStore, "cursor", lambda self, **named: opened.add(self) or cursor(self, **named))
+        replies = await broker.ask_in_turn([message("get_cell", broker.ns, "t", row, b"b:") for row in (b"r", b"s")])
+        assert [parse_reply(reply)[2].success for reply in replies] == [b"b", b""]
+        assert opened == set(cluster.ranges()[0].tree.stores["b"])
+
+
+async def test_metadata_answers_a_batch_itself():
+    async with LocalCluster() as cluster:
+        row = f"{(await cluster.create(SCHEMA, split_rows=[b'm'])).view.number}:m".encode()
+        metadata = await cluster.client.table("/sys/METADATA")
+        (path,) = [family.id for family in metadata.schema.families if family.name == "Path"]
+        found = await metadata.try_get_rows(metadata.view, 0, [row, row, b"absent"], {1: (path, b"")})
+        whole, one, absent = (Cells(packed, metadata.families).unpack() for packed in found)
+        assert (len(whole), [cell.value for cell in one], absent) == (4, [b"/t"], [])

@@ -56,6 +56,14 @@ class Layout:
         self.by_id = {family.id: family for family in schema.families}
         latest = ScanFilter({family.id: [] for family in schema.families}, versions=1)
         self.latest_versions = Selection(latest, compile_regex)
+        self._latest_of: dict[int, Selection] = {}
+
+    def latest_versions_of(self, family: int) -> Selection:
+        """Like `latest_versions`, for one family. If there is no such family, it selects nothing."""
+        if family not in self._latest_of:
+            latest = ScanFilter({family: []} if family in self.by_id else {}, versions=1)
+            self._latest_of[family] = Selection(latest, compile_regex)
+        return self._latest_of[family]
 
     def new_terms(self) -> RowTerms | None:
         """Return what a cache or a store of a typed table needs for its indexes, if there are any."""

@@ -6,12 +6,16 @@ from libc.stdint cimport int64_t
 from types import CoroutineType
 
 from hypercell.model.errors import Code, Unavailable
-from hypercell_rangeserver.engine.kernels.blockreader import StoreCursor
+from hypercell.runtime import budget
+from hypercell_rangeserver.engine.group_cursors import add_group_cursors
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.tombstone_compaction import note_dead_steps
 
 cdef enum:
-    ENOUGH_BYTES = 1024 * 1024  # once the answers take this much, the other rows get none
+    FRAMING_BYTES = 256  # more than a reply adds to the cells of all its rows
+    ENOUGH_BYTES = 1024 * 1024  # once this much has been read, the other rows get no answer
+
+cdef Py_ssize_t ROOM_BYTES = budget.FREE_BYTES - FRAMING_BYTES  # a reply with more cells could wait for memory
 
 
 def read_points(view, list rows not None, dict columns not None, list durations not None):
@@ -20,20 +24,27 @@ def read_points(view, list rows not None, dict columns not None, list durations 
     If there is one row, and it has to wait, return a coroutine for its cells instead.
     """
     cdef int64_t began = monotonic_ns(), ended
-    cdef Py_ssize_t size = 0
-    cdef list found = [], sources = plain_sources(view)
+    cdef Py_ssize_t size, bytes_read = 0, room = ROOM_BYTES
+    cdef bint is_lone = len(rows) == 1, is_full = False
+    cdef list found = []
     cdef bytes row, start = view.tree.start, end = view.tree.end
     for row in rows:
         if not start < row <= end:
             raise Unavailable(Code.NOT_SERVING, "the row is not in this range")
     for row in rows:
-        cells = read_point(view, sources, row, columns.get(len(found))) if size < ENOUGH_BYTES else None
+        cells = None if is_full else read_point(view, row, columns.get(len(found)))
         if type(cells) is CoroutineType:
-            if len(rows) == 1:
+            if is_lone:
                 return cells
             cells = cells.close()
+        if cells is not None and not is_lone:
+            size = len(cells)
+            bytes_read += size
+            if size <= room:
+                room -= size
+            else:  # one large row does not keep out the small ones after it
+                cells, is_full = None, room < ROOM_BYTES // 4 or bytes_read >= ENOUGH_BYTES
         found.append(cells)
-        size += 0 if cells is None else len(cells)
         ended = monotonic_ns()
         durations.append(ended - began)
         began = ended
@@ -42,42 +53,36 @@ def read_points(view, list rows not None, dict columns not None, list durations 
     return found
 
 
-cdef list plain_sources(view):
-    """Return each store as (store, None), and each cache as (cache, group). None if `view.read` has more to do."""
-    cdef list sources = []
-    if view.tombstones is not None:
-        return None
-    for group in view.groups:
-        for store in view.stores[group.name]:
-            if not store.loaded:
-                return None
-            sources.append((store, None))
-        for cache in view.caches:
-            sources.append((cache, group.number))
-    return sources
+def small_cells(scan):
+    """A large value is left to a scan, which moves it only once its caller has the memory for it."""
+    cells = scan.whole_cells()
+    return None if cells is None or len(cells) > ROOM_BYTES else cells
 
 
-cdef object read_point(view, list sources, bytes row, tuple column):
-    """The same as `view.read`, with the sources looked up once for all rows."""
+cdef object whole_cells = Scan.whole_cells
+
+
+cdef object read_point(view, bytes row, tuple column):
+    """The same as `view.read`, without its Python frames."""
     cdef list cursors = []
     tree = view.tree
-    selection = tree.layout.latest_versions
     if column is None:
+        selection, result = tree.layout.latest_versions, whole_cells
         intervals = [((row, 0, b""), (row + b"\0", 0, b""))]
     else:
+        selection, result = tree.layout.latest_versions_of(column[0]), small_cells
         intervals = [((row, column[0], column[1]), (row, column[0], column[1] + b"\0"))]
-    if sources is None:
-        return view.read(selection, intervals, None, Scan.whole_cells)
-    for source, group in sources:
-        if group is not None:
-            if (cursor := source.cursor(group)) is not None:
-                cursors.append(cursor)
-        elif source.index.may_hold(row, selection.families):
-            cursors.append(StoreCursor(source, source.index, source.blocks, True, False, row))
+    if view.tombstones is not None:
+        return view.read(selection, intervals, None, result)
+    families = selection.families
+    for group in view.groups:
+        if column is None or column[0] in group.ids:
+            if not add_group_cursors(cursors, view, group, families, row, is_bulk=False):
+                return view.read(selection, intervals, None, result)
     scan = Scan(cursors, view.retention, selection, intervals, None, view.now, tree.engine.settings.scan_page_size)
     hungry = scan.run()
     if not scan.finished:
-        return view.finish(scan, hungry)
+        return view.finish(scan, hungry, result)
     if scan.dead_steps:
         note_dead_steps(tree, scan.dead_steps)
-    return scan.whole_cells()
+    return result(scan)

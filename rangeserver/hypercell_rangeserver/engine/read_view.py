@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from hypercell.model.positions import after_row
 from hypercell.runtime.budget import Claim
 from hypercell_idl.rangeserver import Interval, Page, Progress
+from hypercell_rangeserver.engine.group_cursors import add_group_cursors
 from hypercell_rangeserver.engine.kernels.blockreader import StoreCursor
 from hypercell_rangeserver.engine.kernels.cellcache import CellCache
 from hypercell_rangeserver.engine.kernels.merge import Cursor
@@ -65,9 +66,9 @@ class ReadView:
             return result(scan)
         return _finish(self.tree, scan, hungry, is_bulk, result)
 
-    def finish(self, scan: Scan, hungry: StoreCursor | None) -> Coroutine[Any, Any, bytes | None]:
+    def finish(self, scan: Scan, hungry: StoreCursor | None, result: Callable[[Scan], T]) -> Coroutine[Any, Any, T]:
         """Go on with a read of one row that has to wait."""
-        return _finish(self.tree, scan, hungry, False, Scan.whole_cells)
+        return _finish(self.tree, scan, hungry, False, result)
 
     def cursors(self, families: list[int], intervals: list[Interval], is_bulk: bool = False) -> list[Cursor] | None:
         """Open the sources that may hold these families in the intervals. None if `load` must be called first."""
@@ -77,14 +78,8 @@ class ReadView:
             if group.ids.isdisjoint(families):
                 continue
             first = len(cursors)
-            for store in self.stores[group.name]:
-                if not store.loaded:
-                    return None
-                if row is None or store.index.may_hold(row, families):
-                    cursors.append(store.cursor(True, is_bulk, row or b""))
-            for cache in self.caches:
-                if cursor := cache.cursor(group.number):
-                    cursors.append(cursor)
+            if not add_group_cursors(cursors, self, group, families, row, is_bulk):
+                return None
             if self.tombstones is not None and intervals:
                 cursors[first:] = self._masked(group, cursors[first:], intervals[-1][1][0])
         return cursors
