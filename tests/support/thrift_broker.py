@@ -10,21 +10,20 @@ from pathlib import Path
 from tests.support.waiting import PATIENCE
 
 USUAL_OPEN_FILES = 1024
+PATIENT_BROKER = """
+from hypercell.runtime import budget
+budget.STALL_TICKS = 10**9
+import hypercell_thriftbroker.__main__
+"""
 
 
 class ThriftBroker:
     """A context manager. The process starts with the soft limit on open files that most machines give."""
 
-    def __init__(self, hyperspace, *options):
-        command = [
-            sys.executable,
-            "-m",
-            "hypercell_thriftbroker",
-            "--listen",
-            "127.0.0.1:0",
-            "--hyperspace",
-            hyperspace,
-        ]
+    def __init__(self, hyperspace, *options, patient=False):
+        """A `patient` one never takes a client for stalled, however slow the machine is."""
+        program = ["-c", PATIENT_BROKER] if patient else ["-m", "hypercell_thriftbroker"]
+        command = [sys.executable, *program, "--listen", "127.0.0.1:0", "--hyperspace", hyperspace]
         limited = ["sh", "-c", f'ulimit -S -n {USUAL_OPEN_FILES} && exec "$@"', "sh", *command, *options]
         self.process = subprocess.Popen(limited, stdout=subprocess.PIPE, text=True)
 

@@ -29,7 +29,7 @@ MOST_GROWTH = 100 * MIB  # one copy of every value takes 150; most of this is wh
 @pytest.fixture
 def small_broker(cluster, dial, namespace, ns):
     """`growth` gives how far its memory has peaked above what it has once it is warm."""
-    with ThriftBroker(cluster.hyperspace, "--set", f"memory.in_flight={IN_FLIGHT}") as broker:
+    with ThriftBroker(cluster.hyperspace, "--set", f"memory.in_flight={IN_FLIGHT}", patient=True) as broker:
         broker.client = client_on(dial(port=broker.port))
         broker.ns = broker.client.namespace_open(namespace)
         broker.client.get_row(broker.ns, "t", "warm")
