@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 import socket
 import threading
@@ -46,6 +47,7 @@ class Link:
         self.timeout = timeout  # seconds; once connected, what the server granted
         self.is_connected = False
         self.was_connected = False
+        self.last_reply = -math.inf  # when any user's call last ended, by time.monotonic()
         self.refusal: HypercellError | None = None  # a permanent failure of the first handshake, if any
         self.sockets = TlsSocketHandler(credentials, self._refuse)
         self._users: set[User] = set()

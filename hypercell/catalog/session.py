@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +36,6 @@ class Session:
         self._credentials = credentials
         self._on_move: Callable[[], None] = lambda: None
         self._call_slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
-        self._replies = 0
         self._is_shared = group is not None
         self.link = Link.acquire(self, servers, timeout, credentials, group)
         self._settle()
@@ -120,25 +120,32 @@ class Session:
         return None if watch is None else _Watcher(self, watch)
 
     async def _reply(self, result: Any) -> Any:
+        """Wait for a reply. Break the connection if the server owes one and has sent none, to any user, for too long.
+
+        kazoo pings only when idle, so under steady calls it would never notice.
+        """
         done, break_connection = self._loop.create_future(), self.link.breaker()
-        result.rawlink(lambda _: self._on_loop(_wake, done))
-
-        def leave_if_silent(replies_before: int) -> None:
-            if self._replies == replies_before and not result.ready():
-                break_connection()
-
         patience = min(self.link.sockets.patience, CALL_TIMEOUT_SECONDS)
-        silence = self._loop.call_later(patience, leave_if_silent, self._replies)
-        try:
-            async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
-                await done
-        except TimeoutError:
-            if not result.ready():  # kazoo pings only when idle, so under steady calls it would never notice
+        silence: asyncio.TimerHandle
+
+        def note_reply(_: object) -> None:
+            self.link.last_reply = time.monotonic()
+            self._on_loop(_wake, done)
+
+        def leave_if_silent() -> None:
+            nonlocal silence
+            if result.ready():
+                return
+            if (left := self.link.last_reply + patience - time.monotonic()) > 0:
+                silence = self._loop.call_later(left, leave_if_silent)
+            else:
                 break_connection()
-            raise
-        finally:
-            silence.cancel()
-        self._replies += 1
+
+        result.rawlink(note_reply)
+        silence = self._loop.call_later(patience, leave_if_silent)
+        async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
+            await done
+        silence.cancel()  # not if the caller gave up: the server still owes the reply
         return result.get_nowait()
 
     def _settle(self) -> None:
