@@ -78,7 +78,7 @@ class ClusterState:
     @property
     def storage_faults(self) -> list[str]:
         brokers = [process for process in self.processes if process.role == "dfsbroker"]
-        if brokers and not any(broker.is_up for broker in brokers):
+        if brokers and all(broker.state in ("silent", "down") for broker in brokers):
             return ["the storage is out of reach"]
         return self.status.storage_faults if self.status else []
 

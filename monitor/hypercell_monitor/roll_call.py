@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import socket
+from collections import Counter
 from collections.abc import Sequence
 
 from hypercell.catalog.census import ANSWER_SECONDS, Census
 from hypercell.catalog.connection import Connection
 from hypercell.model.errors import HypercellError
+from hypercell.rpc.address import split_address
 from hypercell.rpc.handshake import ReleaseMismatch
 from hypercell.service.roles import LOOPBACK, MEMBER_ROLES
 from hypercell_idl.processes import ProcessInfo
@@ -41,14 +43,19 @@ class RollCall:
     def complete(self, expected: Sequence[Process]) -> list[Process]:
         """Give the expected processes their releases, and add the others that are not masters or range servers."""
         processes = list(expected)
-        for found in (each for each in self._found if each.pid and each.role not in MEMBER_ROLES):
+        others = [each for each in self._found if each.role not in MEMBER_ROLES]
+        namesakes = Counter((each.role, each.name) for each in others)
+        for found in others:
             matches = [number for number, process in enumerate(expected) if _is_same(process, found)]
             for number in matches:
                 if expected[number].state != "down":
                     processes[number] = expected[number]._replace(version=found.release)
             if not matches:
-                state = "unknown" if self._is_stale else "up"
-                processes.append(Process(found.role, found.name, found.address, state, found.release))
+                state = "unknown" if self._is_stale else "up" if found.pid else "silent"
+                name = found.name
+                if namesakes[found.role, name] > 1:  # as each machine's DFS broker is; one would hide the others
+                    name += f"@{found.host}:{split_address(found.address)[1]}"
+                processes.append(Process(found.role, name, found.address, state, found.release))
         return processes
 
 
