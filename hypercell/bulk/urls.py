@@ -60,15 +60,18 @@ def replacing(url: str) -> Iterator[BinaryIO]:
             raise OSError(os.strerror(errno.EISDIR))
         partial = partial_name(path)
         remote = system.open(partial, "wb", block_size=BLOCK_BYTES)
+    file = io.BufferedWriter(_RemoteFile(system, remote, seekable=False))
     try:
-        with io.BufferedWriter(_RemoteFile(system, remote, seekable=False)) as file:
-            if "hdfs" in system.protocol:
-                with suppress(FileNotFoundError):  # as on a local disk, a private file stays private
-                    system.chmod(partial, system.info(path)["mode"])
-            yield file
+        if "hdfs" in system.protocol:
+            with suppress(FileNotFoundError):  # as on a local disk, a private file stays private
+                system.chmod(partial, system.info(path)["mode"])
+        yield file
+        file.close()
         with as_os_errors():
             move(system, partial, path)
     except BaseException:
+        with suppress(Exception):  # a second error would hide the first
+            file.close()
         with suppress(Exception):
             system.rm_file(partial)
         raise

@@ -1,5 +1,7 @@
 """HDFS, on real NameNodes and DataNodes. `ours` and `theirs` are two brokers, each with its own leases."""
 
+import errno
+import io
 import itertools
 import os
 import random
@@ -10,6 +12,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from unittest.mock import Mock
 
 import pytest
 
@@ -23,16 +26,28 @@ from hypercell_dfsbroker.service import open_backend
 from tests.support.broker import BrokerProcess, connected
 from tests.support.hdfs import BLOCK_BYTES, acting_as
 from tests.support.storage import fails_with
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 pytest.importorskip("jpype", reason="the extra `hdfs` is not installed")
 
+from hypercell.bulk.hdfs import _Writer
 from hypercell.storage.hdfs.client import _path
 from hypercell.storage.hdfs.datanodes import WATCH, DataNode, State, Watch
+from hypercell.storage.hdfs.output import Output
 
 
 @pytest.fixture
-def start(hdfs, name, monkeypatch):
+def frozen_ports(monkeypatch):
+    """Only a DataNode whose data port is put here can miss a probe. The others may be as slow as the machine is."""
+    ports, probe = set(), DataNode.probe
+    monkeypatch.setattr(
+        DataNode, "probe", lambda node: probe(node) if node.data_port in ports else probe(node, PATIENCE)
+    )
+    return ports
+
+
+@pytest.fixture
+def start(hdfs, name, monkeypatch, frozen_ports):
     for variable, value in hdfs.env.items():
         monkeypatch.setenv(variable, value)
     monkeypatch.setattr("hypercell_dfsbroker.hdfs.open_segments.SWEEP_SECONDS", 3600)  # the tests sweep
@@ -314,11 +329,12 @@ def test_a_datanode_is_killed(ours, theirs, hdfs, monkeypatch):
 
 
 @pytest.mark.long
-def test_a_datanode_freezes(ours, theirs, hdfs):
+def test_a_datanode_freezes(ours, theirs, hdfs, frozen_ports):
     """Hadoop alone would wait for over a minute at each step, and longer than `eventually` does."""
     logs, orphan = logs_with_the_victim_in_each_place(ours, hdfs), Log(ours, "orphan")
     for seed in range(3):
         write_and_read(ours, ours, seed)
+    frozen_ports.add(hdfs.victim.ask("data port"))
     with ThreadPoolExecutor() as pool, hdfs.victim_frozen():
         recovered = pool.submit(recover, theirs, "orphan")
         stalled = [pool.submit(log.try_commit) for log in logs]
@@ -394,6 +410,22 @@ def test_a_lease_recovery_waits_only_while_that_helps(nodes, is_delayed, monkeyp
     monkeypatch.setattr(Watch, "_await_return", lambda *_: None)
     pipeline = [DataNode("127.0.0.1", at, at, heartbeat, None) for at, (_, heartbeat) in enumerate(nodes)]
     assert Watch().would_delay_recovery(pipeline, stale_ms=30) is is_delayed
+
+
+def test_closing_a_file_whose_write_failed_gives_the_cause(monkeypatch):
+    monkeypatch.setattr(Output, "_write", Mock(side_effect=OSError(errno.EDQUOT, "over the quota")))
+    output = Output(Mock(), "/file", Mock(), 3, BLOCK_BYTES, patient=True)
+    with pytest.raises(OSError, match="over the quota"), io.BufferedWriter(_Writer(output)) as file:
+        file.write(bytes(MIB))
+
+
+def test_an_export_that_fails_keeps_its_cause_though_the_close_fails_too(monkeypatch):
+    system = Mock(protocol="hdfs", **{"isdir.return_value": False, "info.side_effect": FileNotFoundError})
+    system.open().close.side_effect = OSError("cannot close")
+    monkeypatch.setattr(urls, "locate", lambda _: (system, "/file"))
+    with pytest.raises(OSError, match="the cause"), urls.replacing("hdfs://name/file"):
+        raise OSError("the cause")
+    assert (system.rm_file.call_count, system.mv.call_count) == (1, 0)
 
 
 def test_an_export_replaces_a_file_and_has_the_clusters_block_size(ours, hdfs, name):

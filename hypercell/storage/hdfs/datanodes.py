@@ -42,10 +42,10 @@ class DataNode:
     def __str__(self) -> str:
         return f"{self.host}:{self.data_port}"
 
-    def probe(self) -> State:
+    def probe(self, seconds: float = ANSWER_SECONDS) -> State:
         """Connect and hang up. Only a running process hangs up in turn; the kernel accepts for a frozen one too."""
         try:
-            with socket.create_connection((self.host, self.rpc_port), ANSWER_SECONDS) as connection:
+            with socket.create_connection((self.host, self.rpc_port), seconds) as connection:
                 connection.shutdown(socket.SHUT_WR)
                 connection.recv(1)
         except ConnectionError:

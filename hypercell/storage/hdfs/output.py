@@ -30,7 +30,7 @@ class Placement(Protocol):
 
 
 class Output:
-    """For one thread at a time. After a failure it is closed in the background, and refuses further calls.
+    """For one thread at a time. After a failure it is closed in the background, and further calls repeat that error.
 
     If a DataNode falls silent, a `patient` file waits until Hadoop drops that node. Any other fails within seconds, so
     that its writer can start anew without it.
@@ -50,6 +50,7 @@ class Output:
         self._length = 0
         self._replicas_seen = 0
         self._worker: Worker | None = Worker()
+        self._failure: BaseException | None = None
 
     def write(self, data: bytes | memoryview, then: Flush | None = None) -> None:
         self._run(partial(self._write, memoryview(bytes(data)), then))
@@ -74,7 +75,7 @@ class Output:
 
     def _run(self, step: Callable[[], None]) -> None:
         if self._worker is None:
-            raise OSError(errno.EBADF, "the file is no longer open for writing")
+            raise self._failure or OSError(errno.EBADF, "the file is no longer open for writing")
         try:
             done = self._worker.submit(partial(_translated, step))
             while not wait([done], STALL_SECONDS).done:
@@ -83,7 +84,8 @@ class Output:
                 if not (done.done() or self._is_patient) and (silent := found.result()):
                     raise ConnectionError(errno.EAGAIN, f"DataNode {silent[0]} does not answer")
             done.result()
-        except BaseException:
+        except BaseException as error:
+            self._failure = error
             self.abandon()
             raise
 
