@@ -5,7 +5,19 @@ from __future__ import annotations
 import hashlib
 import re
 
-from flask import Blueprint, Response, abort, current_app, g, redirect, render_template, request, session, url_for
+from flask import (
+    Blueprint,
+    Response,
+    abort,
+    current_app,
+    g,
+    make_response,
+    redirect,
+    render_template,
+    request,
+    session,
+    url_for,
+)
 from flask.typing import ResponseReturnValue as Reply
 
 from examples.imagehost.account import DEFAULTS, THEMES, Account, Settings
@@ -20,6 +32,7 @@ CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # with
 MAX_TITLE_LETTERS = 80
 PAGE_IMAGES = 24
 PAGE_EVENTS = 100
+SHOWN_COOKIE, SHOWN_SECONDS = "shown", 60  # from an image's page to the request for its picture
 
 blueprint = Blueprint("pages", __name__)
 
@@ -91,17 +104,26 @@ def image(name: str, id: str) -> Reply:
     if image.temporary:
         links = {code: min(lifetime, account.images.lifetime) for code, lifetime in links.items()}
     settings, series = account.settings(), account.counters.series(id)
-    return render_template("image.html", account=account, settings=settings, image=image, series=series, links=links)
+    page = render_template("image.html", account=account, settings=settings, image=image, series=series, links=links)
+    response = make_response(page)
+    if request.method == "GET":
+        path = url_for(".picture", name=name, id=id, part="original")
+        response.set_cookie(SHOWN_COOKIE, "1", max_age=SHOWN_SECONDS, path=path, httponly=True, samesite="Strict")
+    return response
 
 
 @blueprint.get("/u/<name:name>/<image:id>/<any(file, original, thumbnail):part>")
 def picture(name: str, id: str, part: str) -> Reply:
     """The "file" is the direct link. The "original" is the same, but no second visit when the image's page shows it."""
     account, image = _find(name, id)
-    in_own_page = url_for(".image", name=name, id=id) in (request.referrer or "")
+    was_shown = SHOWN_COOKIE in request.cookies  # a browser may withhold either this or the Referer
+    in_own_page = was_shown or url_for(".image", name=name, id=id) in (request.referrer or "")
     if part == "file" or (part == "original" and not in_own_page):
         _visit(account, image)
-    return _picture(account, image, "thumbnail" if part == "thumbnail" else "original")
+    response = _picture(account, image, "thumbnail" if part == "thumbnail" else "original")
+    if was_shown:
+        response.delete_cookie(SHOWN_COOKIE, path=request.script_root + request.path)
+    return response
 
 
 @blueprint.post("/shorten/<image:id>")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from typing import Any
 
 from flask import Flask
@@ -12,6 +11,7 @@ from waitress import channel, create_server, parser  # type: ignore[import-untyp
 from examples.imagehost.app import MAX_REQUEST_BYTES
 
 THREADS = 8
+MAX_DISCARDED_BYTES = 2**30  # Waitress refuses a larger body unread
 
 
 class _Parser(parser.HTTPRequestParser):  # type: ignore[misc]
@@ -23,7 +23,7 @@ class _Parser(parser.HTTPRequestParser):  # type: ignore[misc]
         if self.content_length > MAX_REQUEST_BYTES:
             self.body_rcv.buf.append = lambda _: None
             self.adj = copy.copy(self.adj)
-            self.adj.max_request_body_size = math.inf
+            self.adj.max_request_body_size = MAX_DISCARDED_BYTES
 
 
 class _Channel(channel.HTTPChannel):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """What a browser does not show: what is stored, and what hostile requests meet."""
 
 import copy
+import http.client
 import io
 import json
 import re
@@ -8,6 +9,7 @@ import signal
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from urllib.error import HTTPError
 
 import pytest
@@ -23,6 +25,7 @@ from examples.imagehost.site import Site
 from hypercell.cluster_dir.pidfile import living
 from hypercell.model.units import SECOND
 from tests.support.imagehost import PASSWORD, Member, form_token, noise, running
+from tests.support.waiting import PATIENCE
 
 HOUR, DAY = 3600, 86400
 
@@ -144,6 +147,17 @@ def test_only_visits_count_and_renew(host, ada, site):
     assert stranger.head(path).status_code == 200
     host.wait(2 * HOUR)
     assert stranger.head(path).status_code == 404
+
+
+def test_a_browser_that_sends_no_referer_is_counted_once(host, ada, site):
+    path, stranger = ada.upload(noise(5, 5)).location, Client(host).http
+    for browser, parts, views in [
+        (ada.http, ["", "/original"], 0),  # the upload's redirect
+        (stranger, ["", "/original"], 1),
+        (stranger, ["/original"], 2),
+    ]:
+        assert {browser.get(path + part).status_code for part in parts} == {200}
+        assert sum(count for _, count in site.account("ada").counters.series(path[-31:])[PERIODS[-1]]) == views
 
 
 def test_signing_out_ends_that_session_and_no_other(host):
@@ -388,6 +402,9 @@ def test_one_command_starts_and_stops_everything(tmp_path):
             member.upload(bytes(40 * 2**20))
         with refused.value as reply:
             assert b'<p role="alert">An upload may have at most 16 MiB.' in reply.read()
+        with closing(http.client.HTTPConnection(url.removeprefix("http://").rstrip("/"), timeout=PATIENCE)) as endless:
+            endless.request("POST", "/upload", headers={"Content-Length": str(2**40)})
+            assert endless.getresponse().status == 413
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
             process.send_signal(signal.SIGHUP)
             process.wait()
