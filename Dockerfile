@@ -23,7 +23,8 @@ WORKDIR /home/hypercell
 VOLUME /data
 # CQL, the dashboard and Thrift.
 EXPOSE 9042 15860 15867
-# A cluster with only a warning still serves. Recovery may have long logs to replay.
+# A cluster with only a warning still serves; the last line is the verdict. Recovery may have long logs to replay.
 HEALTHCHECK --interval=15s --timeout=30s --start-period=10m \
-    CMD said=$(hypercell status --dir /data --check 2>&1 >/dev/null) || { echo "$said"; echo "$said" | grep -q '^warning:'; }
+    CMD said=$(hypercell status --dir /data --check 2>&1 >/dev/null) \
+    || { echo "$said"; echo "$said" | tail -n 1 | grep -q '^warning:'; }
 ENTRYPOINT ["container-start"]

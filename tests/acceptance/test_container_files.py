@@ -1,6 +1,7 @@
 """What can be checked of the image without building it."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -33,3 +34,20 @@ def test_the_entry_point_turns_tls_on_unless_told_not_to(tmp_path, arguments, co
     env = {"PATH": f"{tmp_path}:{os.defpath}"}
     said = subprocess.check_output(["sh", "-c", script, "sh", *arguments.split()], env=env, text=True)
     assert said.splitlines() == commands
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "verdict"),
+    [
+        ("", 0, 0),
+        ("warning: rs1 is down", 1, 0),
+        ("critical: no master", 2, 1),
+        ("warning: the state cannot be read\ncritical: no master", 2, 1),
+        ("warning: the state cannot be read\nTraceback", 1, 1),
+    ],
+)
+def test_the_health_check_passes_only_a_cluster_that_serves(said, status, verdict):
+    dockerfile = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+    [command] = re.findall("(?m)^HEALTHCHECK .* CMD (.*)", dockerfile)
+    script = f'hypercell() {{ echo "{said}" >&2; return {status}; }}; {command}'
+    assert subprocess.run(["sh", "-c", script], capture_output=True).returncode == verdict
