@@ -28,6 +28,7 @@ from tests.support.waiting import eventually
 VALUE_BYTES = 100
 LOADS = [(1, 1), (64, 1), (6, 1000)]  # writers, and the cells in each of their writes
 WRITE_EVERY_SECONDS = 0.05  # for each range, while the machines are lost
+MAX_PAUSE_SECONDS = 20
 
 
 async def _measure_load(client: Client, writers: int, cells: int, seconds: float) -> None:
@@ -89,6 +90,8 @@ def _measure_losses(cluster: ThreeMachines, count: int) -> None:
                 f"with a pause of {writers.longest_pause(replaced):.1f} s meanwhile"
             )
         check(not writers.finish(), "an acknowledged write is missing")
+        longest = writers.longest_pause(0)
+        check(longest < MAX_PAUSE_SECONDS, f"writes paused for {longest:.1f} s, and not under {MAX_PAUSE_SECONDS} s")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Follows docs/three-machines.md, and then destroys and replaces each machine under load."""
 
+import re
 import subprocess
 import sys
 import time
@@ -7,12 +8,11 @@ import time
 import pytest
 
 from hypercell.rpc.credentials import Credentials
-from tests.deploy.three_machines import ThreeMachines, blocks, obstacle
+from tests.deploy.three_machines import ThreeMachines, blocks, obstacle, patiently
 from tests.deploy.writers import PATIENCE, Writers
 from tests.support.machines import CHECKOUT
-from tests.support.waiting import eventually
 
-ASK_EVERY_SECONDS = 1
+SERVER = "hypercell-rangeserver@15865"
 WRITE_EVERY_SECONDS = 0.2
 SHOW_GATEWAYS_AND_SERVERS = """
 import ssl, sys
@@ -33,8 +33,8 @@ print(*sorted({split.ip_address for split in broker.table_get_splits(broker.name
 """
 
 
-def patiently(condition):
-    return eventually(lambda: condition() or time.sleep(ASK_EVERY_SECONDS), PATIENCE)
+def note(step):
+    print(time.strftime("%T"), step)
 
 
 def has_faults(cluster, machine, *parts):
@@ -43,19 +43,64 @@ def has_faults(cluster, machine, *parts):
     return all(any(part in fault for fault in status["faults"]) for part in parts)
 
 
-def lose_and_replace(cluster, lost, writers, watch_healing):
-    witness, address = cluster.others(lost)[0], lost.host.address
+def log_of(machine, unit):
+    return log.read_text() if (log := machine.logs / f"{unit}.log").exists() else ""
+
+
+def run_client(machine, commands):
+    """On a busy machine, a client's few seconds to connect may not do. It has changed nothing by then."""
+
+    def attempt():
+        try:
+            return machine.run(commands)
+        except AssertionError as error:
+            if not re.search(r"no answer from \S+ in \d+ s", str(error)):
+                raise
+
+    return patiently(attempt)
+
+
+def lose(cluster, lost, writers):
+    witness, disk = cluster.others(lost)[0], f"osd.{cluster.machines.index(lost)}"
     lost.destroy()
-    assert not cluster.health(witness).startswith("ok")
+    assert patiently(lambda: cluster.health(witness)).startswith(("warning:", "critical:"))
     writers.wait_for_progress()
-    patiently(lambda: has_faults(cluster, witness, f"{lost.name}-15865", f"ZooKeeper at {address}", "Ceph's osd."))
-    if watch_healing:
-        witness.run("ceph osd set norecover; ceph osd set nobackfill")
-    cluster.replace(lost)
-    if watch_healing:  # all processes are back, and only the copies are missing
-        patiently(lambda: has_faults(cluster, witness, "lack a copy") and len(cluster.status(witness)["faults"]) == 1)
-        witness.run("ceph osd unset norecover; ceph osd unset nobackfill")
-    patiently(lambda: cluster.health(witness).startswith("ok"))
+    parts = f"{lost.name}-15865", f"{lost.name}-monitor", f"ZooKeeper at {lost.host.address}", disk
+    patiently(lambda: has_faults(cluster, witness, *parts))
+    note(f"{lost.name} is lost, and writes go on")
+
+
+def replace_step_by_step(cluster, lost):
+    witness, commands = cluster.others(lost)[0], cluster.commands_to_replace(lost)
+    witness.run("ceph osd set norecover; ceph osd set nobackfill")
+    lost.boot()
+    with pytest.raises(AssertionError, match="use 'replace'"):
+        lost.run(commands.replace("install replace", "install new"))
+    assert not [*lost.file("/var/lib/zookeeper").glob("[iv]*")]  # neither `initialize` nor `version-2`
+    lost.run(commands)
+    # All processes are back, and only the copies are missing.
+    patiently(lambda: has_faults(cluster, witness, "lack a copy") and len(cluster.status(witness)["faults"]) == 1)
+    witness.run("ceph osd unset norecover; ceph osd unset nobackfill")
+
+
+def gateways_lead_to_every_machine(cluster, certificate):
+    addresses = [machine.host.address for machine in cluster.machines]
+    command = [sys.executable, "-c", SHOW_GATEWAYS_AND_SERVERS, addresses[0], certificate]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=PATIENCE)
+    if done.returncode:  # the driver has short timeouts of its own
+        return False
+    gateways, servers = map(str.split, done.stdout.splitlines())
+    return gateways == cluster.addresses(9042) and set(servers) & set(addresses)
+
+
+def evicts_after_a_crash(cluster, machine):
+    """`evict` gives up after a few seconds, so a busy machine may need another crash."""
+    machine.run(f"systemctl start {SERVER}")
+    patiently(lambda: cluster.health(machine).startswith("ok"))
+    before = len(log_of(machine, SERVER))
+    machine.run(f"systemctl stop --signal 9 {SERVER}")
+    patiently(lambda: "ExecStopPost ended" in log_of(machine, SERVER)[before:])
+    return "ExecStopPost ended with status 0" in log_of(machine, SERVER)[before:]
 
 
 @pytest.mark.long
@@ -63,41 +108,43 @@ def lose_and_replace(cluster, lost, writers, watch_healing):
 def test_the_page_leads_to_a_cluster_that_outlives_each_of_its_machines(tmp_path):
     if why_not := obstacle():
         pytest.skip(why_not)
+    note("the first command")
     with ThreeMachines(tmp_path) as cluster:
+        note("installed")
         first, alice = cluster.machines[0], cluster.secrets / "certs/alice.pem"
-        addresses = [machine.host.address for machine in cluster.machines]
         patiently(lambda: cluster.health(first).startswith("ok"))
         [query] = blocks("The first query")
-        assert first.run(query).endswith("first\ttext\thello\n")
+        assert run_client(first, query).endswith("first\ttext\thello\n")
+        note("the first query is answered")
 
         with Writers(cluster.hyperspace, Credentials(alice), WRITE_EVERY_SECONDS) as writers:
             writers.wait_for_progress()
             for machine in cluster.machines:
-                lose_and_replace(cluster, machine, writers, watch_healing=machine is first)
+                lose(cluster, machine, writers)
+                if machine is first:
+                    replace_step_by_step(cluster, machine)
+                else:
+                    cluster.replace(machine)
+                note(f"{machine.name} is replaced")
+                witness = cluster.others(machine)[0]
+                patiently(lambda: cluster.health(witness).startswith("ok"))  # noqa: B023 - called at once
+                note("the cluster is whole")
             writers.wait_for_progress()
             assert writers.finish() == set()
-            print(f"the longest pause was {writers.longest_pause(0):.1f} s")
-
-        def log_of(unit):
-            return (first.logs / f"{unit}.log").read_text() if (first.logs / f"{unit}.log").exists() else ""
-
-        def gateways_and_servers():
-            command = [sys.executable, "-c", SHOW_GATEWAYS_AND_SERVERS, addresses[0], alice]
-            return subprocess.check_output(command, text=True, timeout=PATIENCE).splitlines()
+            note(f"the longest pause was {writers.longest_pause(0):.1f} s")
 
         patiently(lambda: [bool(server["ranges"]) for server in cluster.status(first)["servers"]] == [True] * 3)
-        patiently(lambda: gateways_and_servers()[0].split() == cluster.addresses(9042))
-        assert set(gateways_and_servers()[1].split()) & set(addresses)
+        patiently(lambda: gateways_lead_to_every_machine(cluster, alice))
+        note("every machine serves")
 
         # The units' other commands: the eviction after a crash, and the stand-in for ZooKeeper.
-        before = len(log_of("hypercell-rangeserver@15865"))
-        first.run("systemctl stop --signal 9 hypercell-rangeserver@15865; systemctl start hypercell-hyperspace")
-        patiently(lambda: "ExecStopPost ended" in log_of("hypercell-rangeserver@15865")[before:])
-        assert "ExecStopPost ended with status 0" in log_of("hypercell-rangeserver@15865")[before:]
+        patiently(lambda: evicts_after_a_crash(cluster, first))
+        first.run("systemctl start hypercell-hyperspace")
         patiently(lambda: has_faults(cluster, first, "node1-15865 is down"))
-        patiently(lambda: "listens at" in log_of("hypercell-hyperspace"))
+        patiently(lambda: "listens at" in log_of(first, "hypercell-hyperspace"))
         select = query.split("CREATE TABLE")[0] + 'SELECT * FROM greetings;"'
-        assert first.run(select).endswith("first\ttext\thello\n")
+        assert run_client(first, select).endswith("first\ttext\thello\n")
+        note("done")
 
 
 @pytest.mark.parametrize(

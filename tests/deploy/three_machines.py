@@ -4,16 +4,24 @@ import contextlib
 import json
 import re
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from hypercell.rpc.credentials import Credentials
+from tests.deploy.writers import PATIENCE
 from tests.support import netns
 from tests.support.machines import CHECKOUT, Machine
+from tests.support.waiting import eventually
 
 PAGE = CHECKOUT / "docs" / "three-machines.md"
 NAMES = ("node1", "node2", "node3")
 CLIENTS = "clients"  # one more host
 PROGRAMS = ("ceph-mgr", "ceph-mon", "ceph-osd", "radosgw", "curl", "/usr/share/zookeeper/bin/zkServer.sh")
+ASK_EVERY_SECONDS = 1
+
+
+def patiently(condition):
+    return eventually(lambda: condition() or time.sleep(ASK_EVERY_SECONDS), PATIENCE)
 
 
 def obstacle():
@@ -54,9 +62,12 @@ class ThreeMachines:
 
     def replace(self, machine):
         """Put an empty machine in the place of one that was destroyed."""
-        [commands] = blocks("Replace a machine")
         machine.boot()
-        machine.run(commands.replace("node2:", f"{self.others(machine)[0].name}:"))
+        machine.run(self.commands_to_replace(machine))
+
+    def commands_to_replace(self, machine):
+        [commands] = blocks("Replace a machine")
+        return commands.replace("node2:", f"{self.others(machine)[0].name}:")
 
     def others(self, machine):
         return [other for other in self.machines if other is not machine]
@@ -67,8 +78,10 @@ class ThreeMachines:
         return machine.run(f"{command.strip()} || true")
 
     def status(self, machine):
+        """Wait for its monitor to answer."""
         [command] = blocks("Is the cluster whole?")
-        return json.loads(machine.run(command.replace("/healthz", "/api/status")))
+        command = command.strip().replace("/healthz", "/api/status")
+        return json.loads(patiently(lambda: machine.run(f"{command} || true")))
 
     def zookeeper_mode(self, machine):
         connect = "openssl s_client -quiet -connect 127.0.0.1:2281 -cert /etc/hypercell/hypercell-service.pem"
