@@ -245,7 +245,9 @@ async def test_a_read_of_one_column_opens_only_its_group_and_sees_row_deletes(mo
         delete = encoded("", [Entry(b"s", b"", flag=int(Flag.DELETE_ROW))])
         assert failure(*await broker.ask([message("set_cells", broker.ns, "t", delete)])) is None
         opened, cursor = set(), CellStore.cursor
-        monkeypatch.setattr(CellStore, "cursor", lambda self, **named: opened.add(self) or cursor(self, **named))
+        monkeypatch.setattr(
+            CellStore, "cursor", lambda *given, **named: opened.add(given[0]) or cursor(*given, **named)
+        )
         replies = await broker.ask_in_turn([message("get_cell", broker.ns, "t", row, b"b:") for row in (b"r", b"s")])
         assert [parse_reply(reply)[2].success for reply in replies] == [b"b", b""]
         assert opened == set(cluster.ranges()[0].tree.stores["b"])
