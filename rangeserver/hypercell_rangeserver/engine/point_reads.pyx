@@ -74,10 +74,10 @@ cdef object read_point(view, bytes row, tuple column):
         intervals = [((row, column[0], column[1]), (row, column[0], column[1] + b"\0"))]
     if view.tombstones is not None:
         return view.read(selection, intervals, None, result)
-    families = selection.families
+    families, is_bulk = selection.families, False
     for group in view.groups:
         if column is None or column[0] in group.ids:
-            if not add_group_cursors(cursors, view, group, families, row, is_bulk=False):
+            if not add_group_cursors(cursors, view, group, families, row, is_bulk):
                 return view.read(selection, intervals, None, result)
     scan = Scan(cursors, view.retention, selection, intervals, None, view.now, tree.engine.settings.scan_page_size)
     hungry = scan.run()
