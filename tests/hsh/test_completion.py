@@ -38,7 +38,10 @@ def offered(text, keyspace=None):
     [
         ("SEL", ["SELECT"]),
         ("sh", ["show", "shutdown"]),
-        ("SHOW ", ["CREATE", "DATABASES", "NAMESPACES", "SERVER", "SNAPSHOTS", "TABLE", "TABLES"]),
+        (
+            "SHOW ",
+            ["CHANGED", "CREATE", "DATABASES", "NAMESPACES", "SERVER", "SETTINGS", "SNAPSHOTS", "TABLE", "TABLES"],
+        ),
         ("USE 'a;b'; SELECT * FR", ["* FROM"]),
         ("SELECT * FROM items\nCELL_L", ["CELL_LIMIT", "CELL_LIMIT_PER_FAMILY"]),
         ("create namespace n if n", ["n if not exists"]),
