@@ -140,10 +140,6 @@ class InvalidRequest(CqlError):
     protocol_code, native_code = 0x2200, Code.INVALID_ARGUMENT
 
 
-class NoSuchTable(InvalidRequest):
-    """The table that a statement names is missing, or its keyspace is."""
-
-
 class ConfigurationError(CqlError):
     protocol_code, native_code = 0x2300, Code.BAD_SCHEMA
 

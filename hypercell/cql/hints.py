@@ -6,12 +6,15 @@ import re
 from contextlib import suppress
 
 from hypercell.client.client import Client
-from hypercell.cql.errors import InvalidRequest, NoSuchTable
+from hypercell.cql.errors import InvalidRequest
 from hypercell.cql.syntax import ast, parse
 from hypercell.model.errors import Code, HypercellError, ignoring
 from hypercell.model.paths import resolve
 
 MAX_CHARACTERS = 4096  # a longer statement gets no hint, since it is parsed again
+
+# By the wording, since the master sends only a code and a text.
+_IS_MISSING = re.compile(r"there is no keyspace |keyspace \w+ has no table\b")
 
 
 def _table_named_in(statement: ast.Statement) -> ast.Name | None:
@@ -28,7 +31,7 @@ def _table_named_in(statement: ast.Statement) -> ast.Name | None:
 
 
 def is_about_missing_table(error: InvalidRequest, text: str) -> bool:
-    return len(text) <= MAX_CHARACTERS and isinstance(error, NoSuchTable)
+    return len(text) <= MAX_CHARACTERS and bool(_IS_MISSING.match(error.cause))
 
 
 async def with_hint(error: InvalidRequest, text: str, keyspace: str | None, client: Client) -> InvalidRequest:

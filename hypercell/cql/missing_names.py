@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from hypercell.cql.errors import InvalidRequest, NoSuchTable, shown
+from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.syntax import quote_name
 from hypercell.model.spelling import nearest
 from hypercell.model.typed_schema import TypedTable
@@ -16,8 +16,8 @@ def no_column(table: TypedTable, name: str) -> InvalidRequest:
     )
 
 
-def no_table(keyspace: str, name: str, known: Iterable[str]) -> NoSuchTable:
-    return NoSuchTable(f"keyspace {keyspace} has no table {shown(name)}{_suggestion(name, known)}")
+def no_table(keyspace: str, name: str, known: Iterable[str]) -> InvalidRequest:
+    return InvalidRequest(f"keyspace {keyspace} has no table {shown(name)}{_suggestion(name, known)}")
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:

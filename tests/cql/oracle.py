@@ -17,7 +17,7 @@ VERSION, ONE, IN_FLIGHT = 4, 1, 100
 ERRORS = {
     error.protocol_code: error
     for error in vars(errors).values()
-    if isinstance(error, type) and "protocol_code" in vars(error)
+    if isinstance(error, type) and hasattr(error, "protocol_code")
 }
 REPLICATION = "replication = {'class': 'SimpleStrategy', 'replication_factor': 1}"
 

@@ -80,6 +80,7 @@ def test_moving_about_and_the_hints(hsh):
         (b"USE HSH; SELECT c FROM t WHERE p = 1;", "^1\n2$"),
         (b"INSERT INTO old VALUES ('r', 'f', 'v');", cell_table),
         (b"DROP TABLE old;", cell_table),
+        (b"DESCRIBE old;", cell_table),
         (b"INSERT INTO t VALUES ('r', 'f', 'v');", "name the columns"),
         (b"CREATE TABLE u (p string PRIMARY KEY);", "no type 'string'; CQL calls it text"),
         (b"SELECT '\xc3\xa9',\n  * FROM t;", r"line 2, column 3: .*\n    \* FROM t\n    \^$"),

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from hypercell.cql.errors import InvalidRequest, NoSuchTable, shown
+from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.schema.schemas import Schema, keyspace_of
 from hypercell.cql.schema.statements import (
     index_statement,
@@ -110,7 +110,7 @@ def _described(schema: Schema, statement: ast.Describe, current_keyspace: str | 
             return [found]
     if what == "type" and name.name in keyspace.types_by_name:
         return [keyspace.types_by_name[name.name]]
-    raise NoSuchTable(f"keyspace {keyspace.name} has no {what or 'table, index or view'} {shown(name.name)}")
+    raise InvalidRequest(f"keyspace {keyspace.name} has no {what or 'table, index or view'} {shown(name.name)}")
 
 
 def _contents(schema: Schema, keyspace: Keyspace) -> list[_Element]:

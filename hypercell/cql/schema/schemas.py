@@ -7,7 +7,7 @@ from uuid import UUID
 
 import msgspec
 
-from hypercell.cql.errors import InvalidRequest, NoSuchTable, shown
+from hypercell.cql.errors import InvalidRequest, shown
 from hypercell.cql.missing_names import no_table
 from hypercell.cql.schema import system_tables
 from hypercell.cql.syntax import ast
@@ -32,7 +32,7 @@ class Schema(msgspec.Struct, frozen=True):
 
     def keyspace(self, name: str) -> Keyspace:
         if name not in self.keyspaces:
-            raise NoSuchTable(f"there is no keyspace {shown(name)}")
+            raise InvalidRequest(f"there is no keyspace {shown(name)}")
         return self.keyspaces[name]
 
     def table(self, name: ast.Name, current_keyspace: str | None) -> TypedTable:
