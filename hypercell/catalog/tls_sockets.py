@@ -21,7 +21,7 @@ from hypercell.rpc.credentials import CERT_VARIABLE, SERVICE_NAME, Credentials
 PROBE_SECONDS = 1
 # A request to resume a session that does not exist. The server replies, and creates no session.
 _PLAIN_GREETING = struct.pack(">iiqiqi16x", 44, 0, 0, 1000, 1, 16)
-_TOO_MANY = "ZooKeeper does that once this machine has maxClientCnxns connections to it (60 by default)"
+_TOO_MANY = "ZooKeeper also does that if it has maxClientCnxns connections from this machine (60 by default)"
 
 
 class _PipeEnd(io.FileIO):
@@ -79,7 +79,7 @@ class TlsSocketHandler(SequentialThreadingHandler):  # type: ignore[misc]
             cause = f"{join_address(*address)} demands a certificate; give one with --cert or in {CERT_VARIABLE}"
             self._refused(HypercellError(Code.ACCESS_DENIED, f"{cause}, or log in with --user"))
         else:
-            self.hint = f"; it hung up without a reply: {_TOO_MANY}, and while it has no quorum"
+            self.hint = f"; it hung up without a reply. Is that the catalog's port? {_TOO_MANY}, or has no quorum"
 
     def select(self, readers: Sequence[Any], *others: Any) -> Any:
         """One TLS record may hold several replies, and `select` does not see those already decrypted and buffered."""

@@ -31,7 +31,16 @@ def print_changes(options: argparse.Namespace) -> None:
     if file and not file.parent.is_dir():
         raise HypercellError(Code.FILE_NOT_FOUND, f"--cursor-file {file}: there is no folder {file.parent}")
     saved = file.read_text(encoding="utf-8-sig", errors="replace").strip() if file and file.exists() else ""
-    after = saved or options.after
+    try:
+        _print_after(saved or options.after, file, options)
+    except HypercellError as error:
+        if saved and error.code is Code.CURSOR_EXPIRED:
+            advice = f"to start again from the present rows, remove {file} and give --start rows"
+            raise HypercellError(error.code, f"{error.cause}; {advice}") from None
+        raise
+
+
+def _print_after(after: str | None, file: Path | None, options: argparse.Namespace) -> None:
     encoding = "ascii" if sys.stdout.isatty() else "utf-8"  # so that no value can control a terminal
     with connect_to(options) as db:
         path, choices = db._database._resolve(options.table), (after, options.start, options.follow)

@@ -53,6 +53,9 @@ def test_the_command_goes_on_from_a_line_or_from_its_file(cluster, db, tmp_path)
     assert [(line["value"], "cursor" in line) for line in lines(f"--after={first['cursor']}", file)] == [("two", False)]
     db.table("c").delete("a")
     assert [line["kind"] for line in lines(file)] == ["delete_row"]
+    db.execute("TRUNCATE c")
+    done = command("changes", f"--dir={cluster.dir}", f"--namespace={db.path}", "c", file)
+    assert (done.returncode, f"remove {tmp_path / 'cursor'} and give --start rows" in str(done.stderr)) == (1, True)
     done = command("changes", f"--dir={cluster.dir}", "c", f"--cursor-file={tmp_path}/absent/cursor")
     assert (done.returncode, f"there is no folder {tmp_path}/absent" in str(done.stderr)) == (1, True)
 

@@ -73,7 +73,7 @@ async def test_the_error_names_zookeepers_limit(zookeeper):
         try:
             await (await Connection.open(zookeeper, PATIENCE, 0.3)).close()
         except HypercellError as error:
-            return "maxClientCnxns connections to it (60 by default)" in error.cause
+            return "maxClientCnxns connections from this machine (60 by default)" in error.cause
 
     with contextlib.ExitStack() as held:
         await until(refusal)
