@@ -56,7 +56,8 @@ class Results:
             "scale": dataclasses.asdict(scale),
             "workloads": workloads,
         }
-        text = json.dumps({"format": FORMAT, "parts": dict(sorted(self.parts.items()))}, indent=1)
+        self.parts = dict(sorted(self.parts.items()))  # so that the docs are the same now as from the file
+        text = json.dumps({"format": FORMAT, "parts": self.parts}, indent=1)
         fresh = self.path.with_suffix(".new")
         fresh.write_text(re.sub(r"\[[^\[\]{}\"]*\]", lambda found: json.dumps(json.loads(found[0])), text) + "\n")
         fresh.replace(self.path)
