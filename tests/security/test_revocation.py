@@ -18,7 +18,6 @@ from hypercell.cli.revocation import list_revoked, revoke_cert
 from hypercell.client.roles import read_policy
 from hypercell.cluster_dir.state import read_state
 from hypercell.model.errors import Code
-from hypercell.rpc.address import split_address
 from hypercell.rpc.channel import Channel
 from hypercell.rpc.credentials import Credentials, Peer, gave_password
 from hypercell.supervisor.ports import reserve
@@ -33,7 +32,7 @@ from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.roles import cheap_hash
 from tests.support.secure import Certs, denied, native, thrift
 from tests.support.waiting import PATIENCE, eventually
-from tests.support.zookeeper import ZooKeeper
+from tests.support.zookeeper import ZooKeeper, tls_settings
 
 REVOKED = "has been revoked"
 
@@ -195,29 +194,20 @@ def test_a_new_ca_shuts_out_the_old_services_certificate_from_zookeeper_and_ever
             return await values(await client.table("/t"))
 
     old = Certs(tmp_path / "certs")
-    with reserve() as secure:
-        settings = {
-            "secureClientPort": split_address(secure)[1],
-            "secureClientPortAddress": "127.0.0.1",
-            "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
-            "ssl.keyStore.location": old.service.path,
-            "ssl.trustStore.location": old.folder / "ca.pem",
-            "ssl.clientAuth": "want",
-        }
-        with ZooKeeper(**settings) as zookeeper:
-            eventually(lambda: is_answered(secure, old.context(old.service), GREETINGS["hyperspace"]))
-            with RealCluster(tmp_path, "--zookeeper", f"{secure}/first"):
-                uvloop.run(fill(f"{secure}/first"))
-            (node,) = zookeeper.nodes
-            node.kill()
-            leaked = Certs(old.folder.rename(tmp_path / "certs.leaked"))
-            assert hypercell("certs", "--dir", tmp_path, "alice").returncode == 0
-            new = Certs(tmp_path / "certs")
-            node._process = subprocess.Popen(node._process.args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            eventually(lambda: is_answered(secure, new.context(new.service), GREETINGS["hyperspace"]))
-            with RealCluster(tmp_path, "--zookeeper", f"{secure}/second", "--recover-catalog"):
-                assert uvloop.run(read(f"{secure}/second")) == [(b"r", b"v")]
-                state = read_state(tmp_path)
-                for role, certs in itertools.product(GREETINGS, (new, leaked)):
-                    address = secure if role == "hyperspace" else state.address_of(role)
-                    assert is_answered(address, new.context(certs.service), GREETINGS[role]) == (certs is new), role
+    with reserve() as secure, ZooKeeper(**tls_settings(secure, old)) as zookeeper:
+        eventually(lambda: is_answered(secure, old.context(old.service), GREETINGS["hyperspace"]))
+        with RealCluster(tmp_path, "--zookeeper", f"{secure}/first"):
+            uvloop.run(fill(f"{secure}/first"))
+        (node,) = zookeeper.nodes
+        node.kill()
+        leaked = Certs(old.folder.rename(tmp_path / "certs.leaked"))
+        assert hypercell("certs", "--dir", tmp_path, "alice").returncode == 0
+        new = Certs(tmp_path / "certs")
+        node._process = subprocess.Popen(node._process.args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        eventually(lambda: is_answered(secure, new.context(new.service), GREETINGS["hyperspace"]))
+        with RealCluster(tmp_path, "--zookeeper", f"{secure}/second", "--recover-catalog"):
+            assert uvloop.run(read(f"{secure}/second")) == [(b"r", b"v")]
+            state = read_state(tmp_path)
+            for role, certs in itertools.product(GREETINGS, (new, leaked)):
+                address = secure if role == "hyperspace" else state.address_of(role)
+                assert is_answered(address, new.context(certs.service), GREETINGS[role]) == (certs is new), role

@@ -5,7 +5,6 @@ import uvloop
 
 from hypercell.catalog.connection import Connection, Create, Delete
 from hypercell.model.errors import Code, HypercellError
-from hypercell.rpc.address import split_address
 from hypercell.rpc.credentials import PasswordCredentials
 from hypercell.supervisor.ports import reserve
 from hypercell_idl.access import Right
@@ -15,7 +14,7 @@ from tests.support.local import put, schema_of, values
 from tests.support.roles import cheap_hash
 from tests.support.secure import Certs, denied, native
 from tests.support.waiting import until
-from tests.support.zookeeper import ZooKeeper
+from tests.support.zookeeper import ZooKeeper, tls_settings
 
 pytestmark = pytest.mark.long
 
@@ -28,17 +27,8 @@ def certs(tmp_path):
 @pytest.fixture
 def ports(certs):
     """The plain and the secure port of one server."""
-    with reserve() as secure:
-        settings = {
-            "secureClientPort": split_address(secure)[1],
-            "secureClientPortAddress": "127.0.0.1",
-            "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
-            "ssl.keyStore.location": certs.service.path,
-            "ssl.trustStore.location": certs.folder / "ca.pem",
-            "ssl.clientAuth": "want",
-        }
-        with ZooKeeper(**settings) as server:
-            yield server.hosts, secure
+    with reserve() as secure, ZooKeeper(**tls_settings(secure, certs)) as server:
+        yield server.hosts, secure
 
 
 async def all_nodes(catalog, parent=""):

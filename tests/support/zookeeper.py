@@ -117,3 +117,16 @@ def coordinator(request, tmp_path_factory):
 def chroot():
     """A path that no other test uses, and that does not exist yet."""
     return f"/{uuid.uuid4()}"
+
+
+def tls_settings(address, certs):
+    """The settings of docs/security.md, for a secure port at this address."""
+    host, port = split_address(address)
+    return {
+        "secureClientPort": port,
+        "secureClientPortAddress": host,
+        "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
+        "ssl.keyStore.location": certs.service.path,
+        "ssl.trustStore.location": certs.folder / "ca.pem",
+        "ssl.clientAuth": "want",
+    }
