@@ -10,9 +10,8 @@ from benchmarks.suite.jvm import java
 from benchmarks.suite.programs import RunFailed
 from hypercell.model.limits import MIB
 from hypercell.rpc.address import split_address
-from hypercell.service.roles import LOOPBACK
 from hypercell.supervisor.ports import is_free, reserve
-from tests.support.cassandra import JARS, JDK_PACKAGES, QUIET_LOG
+from tests.support.cassandra import JARS, JDK_PACKAGES, QUIET_LOG, node_settings
 
 AS_SHIPPED = {"commitlog_sync": "periodic", "commitlog_sync_period": "10s"}
 # A writer holds its thread until the sync, so the default of 32 threads would limit how many writes share one.
@@ -26,8 +25,8 @@ FOR_NEW_CLUSTERS = {
     "default_compaction": {"class_name": "UnifiedCompactionStrategy", "parameters": {"scaling_parameters": "T4"}},
     "paxos_variant": "v2",
 }
-REQUESTS = "request", "read_request", "range_request", "write_request", "counter_write_request"
-TIMEOUTS = *REQUESTS, "cas_contention", "native_transport"
+# With those of `node_settings`, so that a slow answer counts as slow, and not as a failure.
+TIMEOUTS = {"cas_contention_timeout": "2m", "native_transport_timeout": "2m"}
 JVM_FLAGS = [
     # The collector's settings are those of its jvm17-server.options.
     *("-XX:+ParallelRefProcEnabled", "-XX:MaxTenuringThreshold=1", "-XX:G1HeapRegionSize=16m"),
@@ -51,7 +50,8 @@ def node(dir: Path, memory: int, commit_log: dict[str, object] = AS_SHIPPED) -> 
         raise RunFailed("Cassandra is not installed; run .ci/install-bench")
     with reserve() as address, reserve() as gossip_address:
         port, heap = split_address(address)[1], 2 * memory // MIB
-        (dir / "cassandra.yaml").write_text(json.dumps(_settings(port, gossip_address) | commit_log))
+        settings = node_settings(address, gossip_address) | FOR_NEW_CLUSTERS | TIMEOUTS | commit_log
+        (dir / "cassandra.yaml").write_text(json.dumps(settings))
         (dir / "logback.xml").write_text(QUIET_LOG)
         arguments = [
             *(*JVM_FLAGS, f"-Xms{heap}m", f"-Xmx{heap}m", f"-javaagent:{agent.absolute()}"),
@@ -61,19 +61,3 @@ def node(dir: Path, memory: int, commit_log: dict[str, object] = AS_SHIPPED) -> 
         ]
         with java(dir, arguments, lambda: not is_free(port)) as pid:
             yield Cassandra(port, [pid])
-
-
-def _settings(port: int, gossip_address: str) -> dict[str, object]:
-    seeds = {"class_name": "org.apache.cassandra.locator.SimpleSeedProvider", "parameters": [{"seeds": gossip_address}]}
-    return FOR_NEW_CLUSTERS | {
-        "listen_address": LOOPBACK,
-        "rpc_address": LOOPBACK,
-        "native_transport_port": port,
-        "storage_port": split_address(gossip_address)[1],
-        "seed_provider": [seeds],
-        "endpoint_snitch": "SimpleSnitch",
-        "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
-        "num_tokens": 1,
-        "auto_snapshot": False,
-        **{f"{name}_timeout": "2m" for name in TIMEOUTS},  # so that a slow answer counts as slow, and not as a failure
-    }

@@ -34,7 +34,8 @@ QUIET_LOG = """<configuration>
 """
 
 
-def _settings(address, gossip_address):
+def node_settings(address, gossip_address):
+    """What a lone node needs, whatever it is tuned for."""
     host, port = split_address(address)
     seeds = {"class_name": "org.apache.cassandra.locator.SimpleSeedProvider", "parameters": [{"seeds": gossip_address}]}
     timeouts = ("request", "read_request", "range_request", "write_request", "counter_write_request")
@@ -47,12 +48,14 @@ def _settings(address, gossip_address):
         "endpoint_snitch": "SimpleSnitch",
         "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
         "num_tokens": 1,
-        "commitlog_sync": "periodic",
-        "commitlog_sync_period": "1h",
         "auto_snapshot": False,
-        "materialized_views_enabled": True,
         **{f"{name}_timeout": "2m" for name in timeouts},  # for a busy machine
     }
+
+
+def _settings(address, gossip_address):
+    own = {"commitlog_sync": "periodic", "commitlog_sync_period": "1h", "materialized_views_enabled": True}
+    return node_settings(address, gossip_address) | own
 
 
 def _command(directory):
