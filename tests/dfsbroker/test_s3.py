@@ -9,11 +9,13 @@ from hypercell.model.errors import Code, Fenced, Unavailable
 from hypercell.model.limits import MIB
 from hypercell.runtime.settings import Settings
 from hypercell.supervisor.ports import reserve
+from hypercell_dfsbroker.s3.bucket import DENIALS_OF_A_WRITE
 from hypercell_dfsbroker.service import open_backend
 from tests.support.s3proxy import S3Proxy, before, cut_reply, lose_reply, refuse
 from tests.support.storage import fails_with
 
 SLOW_DOWN = refuse(503, "SlowDown")
+DENIED = refuse(403, "AccessDenied")
 
 
 @pytest.fixture
@@ -109,13 +111,19 @@ def test_throttling_and_server_errors_are_retried(ours, proxy):
 
 
 def test_a_failure_says_whether_to_retry(ours, proxy, impatient):
-    proxy.on("PUT", "/appends/", SLOW_DOWN, refuse(507, "XMinioStorageFull"), refuse(403, "AccessDenied"))
+    proxy.on("PUT", "/appends/", SLOW_DOWN, refuse(507, "XMinioStorageFull"), *[DENIED] * DENIALS_OF_A_WRITE)
     with pytest.raises(Unavailable, match="SlowDown"):
         append(ours, 1, 0, b"a")
     with fails_with(Code.STORAGE_FULL):
         append(ours, 2, 0, b"a")
     with fails_with(Code.STORAGE_FAILED, "AccessDenied"):
         append(ours, 3, 0, b"a")
+
+
+def test_a_write_that_is_denied_by_mistake_is_sent_again(ours, proxy):
+    proxy.on("PUT", "/appends/", *[DENIED] * (DENIALS_OF_A_WRITE - 1))
+    append(ours, 1, 0, b"abc")
+    assert recover(ours) == {1: b"abc"}
 
 
 def test_an_append_whose_reply_is_lost_succeeds_once(ours, theirs, proxy):
@@ -230,7 +238,7 @@ def test_an_unfinished_file_is_never_published_and_leaves_no_parts(ours, theirs,
     for file in files:
         file.append(memoryview(bytes(9 * MIB)))
     closed.close()
-    proxy.on("PUT", "partNumber", refuse(403, "AccessDenied"))
+    proxy.on("PUT", "partNumber", DENIED)
     for cause in ("AccessDenied", "no longer open"):
         with fails_with(Code.STORAGE_FAILED, cause):
             failed.finish()

@@ -12,6 +12,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -37,7 +38,10 @@ MAX_CONNECTIONS = 128  # further requests wait
 MAX_PARALLEL_REQUESTS = 32  # of `each`, over all its callers, so that appends always find a connection
 PAGE_KEYS = 1000  # S3's limit for a listing or a deletion
 UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without `Expect: 100-continue`
+# MinIO keeps objects in folders, and denies a write whose folder a concurrent deletion has just removed as empty.
+DENIALS_OF_A_WRITE = 4  # before one is believed
 
+_WRITES = {"put_object", "complete_multipart_upload"}
 _CLIENT_SETTINGS = {
     "connect_timeout": 5,
     "read_timeout": 10,
@@ -71,6 +75,10 @@ _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 
 class UploadConflict(HypercellError):
     """A multipart upload met another write as it was completed. It can never be completed now."""
+
+
+class _Denied(HypercellError):
+    pass
 
 
 class Bucket:
@@ -163,8 +171,12 @@ class Bucket:
             raise min(map(refusals.__getitem__, keys), key=lambda refusal: isinstance(refusal, Unavailable))
 
     def _retry(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
-        reply: dict[str, Any] = _retrying(lambda: sync(self._fs.loop, self._send, operation, about, parameters))
-        return reply
+        send: Callable[[], dict[str, Any]] = partial(sync, self._fs.loop, self._send, operation, about, parameters)
+        for _ in range(DENIALS_OF_A_WRITE - 1 if operation in _WRITES else 0):
+            with suppress(_Denied):
+                return _retrying(send)
+            time.sleep(random.uniform(0, FIRST_PAUSE_SECONDS))
+        return _retrying(send)
 
     async def _send(self, operation: str, about: str, parameters: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -210,7 +222,7 @@ def _refusal(key: str, status: int, error: dict[str, str]) -> HypercellError:
         return HypercellError(Code.STORAGE_FULL, cause)
     if (status >= 500 and status != 501) or status == 429 or code in _TRANSIENT:
         return Unavailable(Code.BUSY, cause)
-    return HypercellError(Code.STORAGE_FAILED, cause)
+    return (_Denied if code == "AccessDenied" else HypercellError)(Code.STORAGE_FAILED, cause)
 
 
 def _send_small_body_at_once(request: Any, **_: object) -> None:
