@@ -19,11 +19,10 @@ import uvloop
 from benchmarks.common import Times, check
 from hypercell.client.client import Client
 from hypercell.model.schema import AccessGroup, Family, Schema
-from tests.deploy.three_machines import ThreeMachines, obstacle
+from tests.deploy.three_machines import ThreeMachines, obstacle, patiently
 from tests.deploy.writers import PATIENCE, PREFIXES, Writers
 from tests.support.local import pack
 from tests.support.machines import Machine
-from tests.support.waiting import eventually
 
 VALUE_BYTES = 100
 LOADS = [(1, 1), (64, 1), (6, 1000)]  # writers, and the cells in each of their writes
@@ -64,12 +63,7 @@ async def _measure_loads(cluster: ThreeMachines, seconds: float) -> None:
 
 
 def _wait_until_whole(cluster: ThreeMachines, witness: Machine) -> None:
-    def is_whole() -> bool:
-        time.sleep(1)
-        answer: str = cluster.health(witness)
-        return answer.startswith("ok")
-
-    eventually(is_whole, PATIENCE)
+    patiently(lambda: cluster.health(witness).startswith("ok"))
 
 
 def _measure_losses(cluster: ThreeMachines, count: int) -> None:

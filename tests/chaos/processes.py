@@ -6,13 +6,13 @@ import secrets
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 from hypercell.model.units import SECOND
 from hypercell.runtime.clock import Clock
 from hypercell.service.roles import DEFAULT_PORTS
 from tests.chaos.clocks import ProcessClocks
 from tests.chaos.launcher import CLOCK_FILE_VARIABLE, FLAW_VARIABLE
+from tests.support.tools import CHECKOUT
 
 SERVERS = ("rs1", "rs2", "rs3")
 MASTERS = ("master1", "master2")
@@ -32,7 +32,6 @@ SETTINGS = {
     "scan.page_size": 4_000,  # a row stays well below the 16 pages past which it may come in parts
 }
 STOP_SECONDS = 90  # a clean stop may have to wait for another fault to end
-CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 class Process:

@@ -9,7 +9,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from tests.support.machines import CHECKOUT
+from tests.support.tools import CHECKOUT
 
 SCRIPTS = CHECKOUT / "deploy/three-machines"
 # Every program but a few harmless ones only records its arguments.

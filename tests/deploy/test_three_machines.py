@@ -10,7 +10,7 @@ import pytest
 from hypercell.rpc.credentials import Credentials
 from tests.deploy.three_machines import ThreeMachines, blocks, obstacle, patiently
 from tests.deploy.writers import PATIENCE, Writers
-from tests.support.machines import CHECKOUT
+from tests.support.tools import CHECKOUT
 
 SERVER = "hypercell-rangeserver@15865"
 WRITE_EVERY_SECONDS = 0.2

@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from hypercell.rpc.credentials import Credentials
 from tests.deploy.writers import PATIENCE
 from tests.support import netns
-from tests.support.machines import CHECKOUT, Machine
+from tests.support.machines import INSTALLED, Machine
+from tests.support.tools import CHECKOUT
 from tests.support.waiting import eventually
 
 PAGE = CHECKOUT / "docs" / "three-machines.md"
 NAMES = ("node1", "node2", "node3")
 CLIENTS = "clients"  # one more host
-PROGRAMS = ("ceph-mgr", "ceph-mon", "ceph-osd", "radosgw", "curl", "/usr/share/zookeeper/bin/zkServer.sh")
+PROGRAMS = ("ceph-mgr", "ceph-mon", "ceph-osd", "radosgw", "curl", "java")
 ASK_EVERY_SECONDS = 1
 
 
@@ -26,8 +27,8 @@ def patiently(condition):
 
 def obstacle():
     """Return why the cluster cannot be made here, or None."""
-    if missing := [program for program in PROGRAMS if not shutil.which(program)]:
-        return f"{missing[0]} is missing; run .ci/install-ceph, and install zookeeper"
+    if not (all(map(shutil.which, PROGRAMS)) and INSTALLED["zookeeper"].exists()):
+        return "Ceph or ZooKeeper is missing; run .ci/install-three-machines"
     return netns.obstacle()
 
 

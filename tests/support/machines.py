@@ -12,7 +12,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from tests.support.tools import CHECKOUT, TOOLS
+
+INSTALLED = {"hypercell": Path(sys.prefix), "zookeeper": (TOOLS / "zookeeper").resolve()}  # in /opt
 COMMAND_SECONDS = 600
 # JVMs start with far less CPU time this way.
 VARIABLES = {
@@ -101,7 +103,8 @@ class Machine:
         for folder in (programs, self.logs, self._disk / "changes/opt", self._disk / "var/log"):
             folder.mkdir(parents=True, exist_ok=True)
         (self._disk / "var/log/units").symlink_to(self.logs)
-        (self._disk / "changes/opt/hypercell").symlink_to(sys.prefix)
+        for name, folder in INSTALLED.items():
+            (self._disk / "changes/opt" / name).symlink_to(folder)
         stand_ins = {
             "systemctl": f'exec /usr/bin/python3 -IS {CHECKOUT}/tests/support/systemctl.py "$@"',
             "scp": f'cp "$1" "{self._directory}/${{2%%:*}}${{2#*:}}" "$3"',  # scp OPTIONS MACHINE:PATH PATH
@@ -112,6 +115,6 @@ class Machine:
 
 
 def _closed_folders():
-    """Return the folders, such as /root, that keep other users from Python or the checkout. An overlay opens them."""
-    needed = [Path(sys.executable).resolve(), Path(sys.prefix), CHECKOUT / "hypercell"]
+    """Return the folders, such as /root, that keep other users from the programs that they run. An overlay opens them."""
+    needed = [Path(sys.executable).resolve(), CHECKOUT / "hypercell", *INSTALLED.values()]
     return sorted({folder for path in needed for folder in path.parents if not folder.stat().st_mode & os.X_OK})

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(os.environ.get("HYPERCELL_TOOLS") or Path(__file__).resolve().parents[2] / ".tools")
+CHECKOUT = Path(__file__).resolve().parents[2]
+TOOLS = Path(os.environ.get("HYPERCELL_TOOLS") or CHECKOUT / ".tools")
 
 
 def find_program(name, installer="storage"):
