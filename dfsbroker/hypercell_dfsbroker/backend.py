@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from hypercell.model.errors import Code, HypercellError
-from hypercell_idl.dfsbroker import LocalFile, LocalSegment
+from hypercell_idl.dfsbroker import LocalFile, LocalNewFile, LocalSegment
 
 
 class NewFile(ABC):
@@ -22,6 +22,10 @@ class NewFile(ABC):
 
     path: str
     _is_open = True
+
+    def offer(self) -> LocalNewFile | None:
+        """Say where the file lies, if a process on this machine could write it."""
+        return None
 
     @abstractmethod
     def append(self, data: memoryview) -> None: ...

@@ -66,11 +66,12 @@ class Session:
         except Exception as error:
             return error_frame(call_id, error)
 
-    def _create(self, call: idl.CreateFile) -> None:
+    def _create(self, call: idl.CreateFile) -> idl.LocalNewFile | None:
         earlier, self._new_file = self._new_file, None
         if earlier:
             earlier.close()
         self._new_file = self._backend.create(call.path)
+        return self._new_file.offer()
 
     def _fail_append(self, call: idl.FailAppend) -> None:
         if not isinstance(logs := self._backend.logs, LocalLogs):

@@ -12,13 +12,12 @@ from libc.stdint cimport int64_t, uint64_t
 from posix.stat cimport fstat, lstat, struct_stat
 from posix.unistd cimport close, fdatasync, pwrite, read, write
 
+from hypercell.storage.file_io cimport (
+    POSIX_FADV_DONTNEED, SYNC_FILE_RANGE_WRITE, posix_fadvise, sync_file_range, write_all,
+)
+
 import os
 
-
-cdef extern from "<fcntl.h>" nogil:
-    int POSIX_FADV_DONTNEED, SYNC_FILE_RANGE_WRITE
-    int posix_fadvise(int descriptor, int64_t offset, int64_t size, int advice)
-    int sync_file_range(int descriptor, int64_t offset, int64_t size, unsigned flags)
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
@@ -104,17 +103,12 @@ cdef class Appender:
 
     cdef Outcome _append(self) noexcept nogil:
         cdef struct_stat status
-        cdef int64_t done = 0, written
         if self._offset != self._end or fstat(self._file, &status):
             return NOT_STARTED
         if not status.st_nlink or status.st_size != self._file_size:
             return NOT_STARTED
-        while done < self._size:
-            written = pwrite(self._file, self._bytes + done, self._size - done, self._offset + done)
-            if written >= 0:
-                done += written
-            elif errno != EINTR:
-                return WRITE_FAILED
+        if not write_all(self._file, self._bytes, self._size, self._offset):
+            return WRITE_FAILED
         self._end += self._size
         if self._sync:
             self._small_run = self._small_run + 1 if self._size <= SMALL_BYTES else 0

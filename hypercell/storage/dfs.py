@@ -19,6 +19,7 @@ from hypercell.rpc.credentials import Credentials
 from hypercell.runtime.backoff import Backoff
 from hypercell.storage.direct_appends import DirectAppends
 from hypercell.storage.direct_reads import DirectFile, OpenFiles
+from hypercell.storage.direct_writes import DirectWriter
 from hypercell.storage.interface import FileReader, FileWriter
 from hypercell_idl import dfsbroker as idl
 from hypercell_idl.call import Call
@@ -74,7 +75,7 @@ class DfsClient:
 
     async def create(self, path: str) -> FileWriter:
         writer = _Writer(self, path)
-        await writer.send(idl.CreateFile(path))
+        await writer.create()
         return writer
 
     async def put(self, path: str, data: bytes) -> bool:
@@ -149,12 +150,20 @@ class _Writer:
         self._client = client
         self._path = path
         self._channel: Channel | None = client._new_channel()
+        self._direct: DirectWriter | None = None
+
+    async def create(self) -> None:
+        if offer := await self._send(idl.CreateFile(self._path)):
+            self._direct = DirectWriter.open(self._path, offer)
 
     async def append(self, data: bytes | memoryview) -> None:
-        await self.send(idl.AppendFile(memoryview(data)))
+        if self._direct and not self._client._closed:
+            await self._or_give_up(self._direct.append(data))
+        else:
+            await self._send(idl.AppendFile(memoryview(data)))
 
     async def finish(self) -> None:
-        await self.send(idl.FinishFile())
+        await self._send(idl.FinishFile())
         self._hang_up()
 
     async def abort(self) -> None:
@@ -162,16 +171,22 @@ class _Writer:
         with suppress(HypercellError):
             await self._client._call_once(idl.DeleteFiles([self._path]))
 
-    async def send(self, call: Call[None]) -> None:
+    async def _send(self, call: Call[R]) -> R:
         if self._channel is None:
             raise HypercellError(Code.STORAGE_FAILED, f"{self._path} is no longer open for writing")
+        return await self._or_give_up(self._client._send(self._channel, call))
+
+    async def _or_give_up(self, step: Awaitable[R]) -> R:
         try:
-            await self._client._send(self._channel, call)
+            return await step
         except BaseException:
             self._hang_up()  # what the file holds is now unknown, so it must never be finished
             raise
 
     def _hang_up(self) -> None:
+        if self._direct:
+            self._direct.close()
+            self._direct = None
         if self._channel:
             self._client._channels.discard(self._channel)
             self._channel.close()

@@ -11,9 +11,12 @@ DFS broker cannot be reached. After any failure, a write may or may not have hap
 
 from __future__ import annotations
 
+import errno
 from asyncio import Future
 from contextlib import closing
 from typing import Protocol
+
+from hypercell.model.errors import Code, HypercellError
 
 FENCES = "fences"  # the folder with a file for each log that was fenced
 PROBES = "probes"  # the folder for files that only test storage
@@ -89,6 +92,15 @@ class Storage(Protocol):
 
     async def list_logs(self) -> list[str]:
         """Return the logs that still have a segment."""
+
+
+def storage_error(error: OSError, path: str) -> HypercellError:
+    if isinstance(error, FileNotFoundError):
+        return HypercellError(Code.FILE_NOT_FOUND, f"{path} is not in storage")
+    if isinstance(error, FileExistsError):
+        return HypercellError(Code.ALREADY_EXISTS, f"{path} is already in storage")
+    code = Code.STORAGE_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else Code.STORAGE_FAILED
+    return HypercellError(code, f"{path}: {error.strerror or error}")
 
 
 async def read_file(storage: Storage, path: str) -> bytes:

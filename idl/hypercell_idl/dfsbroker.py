@@ -36,6 +36,13 @@ class LocalSegment(Struct, frozen=True):
     fence: str  # the path of its log's fence
 
 
+class LocalNewFile(Struct, frozen=True):
+    """An empty file, which a process on the broker's machine may fill directly, in place of every `AppendFile`."""
+
+    file: LocalFile
+    is_read_soon: bool  # if not, its pages should leave the page cache
+
+
 class Describe(Call[StorageInfo]):
     pass
 
@@ -44,7 +51,7 @@ class DescribeBroker(Call[ProcessInfo]):
     pass
 
 
-class CreateFile(Call[None]):
+class CreateFile(Call[LocalNewFile | None]):
     path: str
 
 

@@ -135,6 +135,28 @@ async def test_local_files_are_read_without_the_broker_on_few_descriptors(broker
     assert open_below(broker.root) == []
 
 
+async def test_a_local_file_is_filled_without_the_broker_but_not_finished(broker):
+    async with connected(broker) as storage:
+        writer = await storage.create("file")
+        broker.kill()
+        for piece in (b"ab", b"", memoryview(b"-cd")[1:]):
+            await writer.append(piece)
+        assert (broker.root / "file").read_bytes() == b"abcd"
+        with pytest.raises(Unavailable):
+            await writer.finish()
+        await asyncio.to_thread(eventually, lambda: not open_below(broker.root))
+
+
+async def test_after_a_direct_write_has_failed_its_file_cannot_be_finished(shared_broker, name):
+    async with connected(shared_broker) as storage:
+        writer = await storage.create(name)
+        with fails_with(Code.STORAGE_FAILED, f"{name}: File too large"), limited(resource.RLIMIT_FSIZE, 60):
+            await writer.append(bytes(100))
+        for step in (writer.append(b"more"), writer.finish()):
+            with fails_with(Code.STORAGE_FAILED, "no longer open"):
+                await step
+
+
 def test_a_cached_read_gives_all_the_bytes_or_none(tmp_path):
     (path := tmp_path / "file").write_bytes(b"0123456789")
     with path.open("rb") as file:

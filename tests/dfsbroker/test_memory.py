@@ -9,6 +9,7 @@ from hypercell.rpc.frame_reader import LENGTH
 from hypercell.rpc.handshake import greeting
 from hypercell.rpc.kernels.message import frame
 from hypercell.storage.dfs import DfsClient
+from hypercell.storage.direct_writes import DirectWriter
 from hypercell_dfsbroker.local.backend import LocalBackend
 from hypercell_dfsbroker.local.disk import Disk
 from hypercell_dfsbroker.peer import Peer, SharedMemory
@@ -24,6 +25,7 @@ DATA = bytes(range(256)) * (48 * KIB)
 
 async def test_peers_that_stall_are_bounded_and_hold_others_up_only_for_a_while(tmp_path, monkeypatch):
     be_patient(monkeypatch)
+    monkeypatch.setattr(DirectWriter, "open", lambda *_: None)  # as on another machine
     with ExitStack() as stack:
         server = stack.enter_context(closing(BrokerServer(LocalBackend(Disk(str(tmp_path))), capacity=CAPACITY)))
         storage = stack.enter_context(closing(await DfsClient.connect(server.address, 60)))

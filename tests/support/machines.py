@@ -115,6 +115,6 @@ class Machine:
 
 
 def _closed_folders():
-    """Return the folders, such as /root, that keep other users from the programs that they run. An overlay opens them."""
+    """Return the folders, such as /root, that keep other users from their programs. An overlay opens them."""
     needed = [Path(sys.executable).resolve(), CHECKOUT / "hypercell", *INSTALLED.values()]
     return sorted({folder for path in needed for folder in path.parents if not folder.stat().st_mode & os.X_OK})

@@ -11,7 +11,7 @@ from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.local import steps
 from hypercell_dfsbroker.local.disk import Disk
 from hypercell_dfsbroker.local.logs import LocalLogs
-from hypercell_idl.dfsbroker import LocalFile
+from hypercell_idl.dfsbroker import LocalFile, LocalNewFile
 
 
 class LocalBackend:
@@ -63,7 +63,7 @@ class LocalBackend:
 
 
 class _NewFile(NewFile):
-    """One descriptor is used from the first write to the sync, so that the sync reports every failed write."""
+    """One descriptor is open from before the first write to the sync, so that the sync reports every failed write."""
 
     def __init__(self, disk: Disk, path: str) -> None:
         self._disk = disk
@@ -72,6 +72,11 @@ class _NewFile(NewFile):
         self._size = 0
         # A consumer that keeps up never reads a change file, so its pages should not push out those of cell stores.
         self._is_read_soon = not path.endswith(CHANGE_FILE)
+
+    def offer(self) -> LocalNewFile | None:
+        with self._still_open(), steps.reporting(self.path):
+            file = self._file.identify()
+        return file and LocalNewFile(file, self._is_read_soon)
 
     def append(self, data: memoryview) -> None:
         with self._still_open(), steps.reporting(self.path):
@@ -84,10 +89,10 @@ class _NewFile(NewFile):
     def finish(self) -> None:
         with self._still_open(), steps.reporting(self.path):
             self._file.sync()
-            if not self._is_read_soon:
-                self._file.forget(self._size)
             steps.sync_name(self._disk, self.path)
-            self._file.size()  # fails if the file was deleted meanwhile
+            size = self._file.size()  # fails if the file was deleted meanwhile
+            if not self._is_read_soon:
+                self._file.forget(size)
         self.close()
 
     def close(self) -> None:

@@ -25,7 +25,7 @@ from typing import NoReturn
 
 from hypercell.model.errors import Code, Fenced, HypercellError
 from hypercell.model.limits import KIB, MIB
-from hypercell.storage.interface import FENCES
+from hypercell.storage.interface import FENCES, storage_error
 from hypercell.storage.log_framing import Framing
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.local import steps
@@ -134,7 +134,7 @@ class LocalLogs:
     def _raise_for(self, log: str, number: int, error: OSError) -> NoReturn:
         with suppress(OSError):  # a recovery may have removed the segment under us
             self._refuse_if_fenced(paths.fence_path(log))
-        raise steps.storage_error(error, paths.segment_file(log, number)) from error
+        raise storage_error(error, paths.segment_file(log, number)) from error
 
     def _refuse_if_fenced(self, fence: str) -> None:
         if self._disk.exists(fence):

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-import errno
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from hypercell.model.errors import Code, HypercellError
+from hypercell.storage.interface import storage_error
 from hypercell_dfsbroker.local.disk import Disk, DiskFile
 from hypercell_dfsbroker.paths import check_read, folders_above
 
 MAX_CREATE_ATTEMPTS = 16  # an attempt fails only if a concurrent delete removes the folder
-
-
-def storage_error(error: OSError, path: str) -> HypercellError:
-    if isinstance(error, FileNotFoundError):
-        return HypercellError(Code.FILE_NOT_FOUND, f"{path} is not in storage")
-    if isinstance(error, FileExistsError):
-        return HypercellError(Code.ALREADY_EXISTS, f"{path} is already in storage")
-    code = Code.STORAGE_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else Code.STORAGE_FAILED
-    return HypercellError(code, f"{path}: {error.strerror or error}")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from hypercell.storage.interface import FileWriter
 from hypercell_rangeserver.changes import format
 from hypercell_rangeserver.changes.format import Block, Encoded, Entries
 
-APPEND_BYTES = 2 * MIB  # an append blocks the event loop while it is copied
+APPEND_BYTES = 2 * MIB  # an append through the broker blocks the event loop while it is copied
 
 
 class ChangeFileWriter:
