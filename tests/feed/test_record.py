@@ -17,6 +17,7 @@ from hypercell_idl.rangeserver import Compaction, Durability
 from hypercell_rangeserver.changes import buffer, format
 from hypercell_rangeserver.lifecycle import change_files
 from tests.faults.test_clocks import YEAR, accept
+from tests.rangeserver.quiet_log import until_log_is_quiet
 from tests.support.held_log import appends_held, in_order
 from tests.support.local import LocalCluster, pack, put, schema_of
 from tests.support.storage import fails_with
@@ -102,6 +103,8 @@ async def test_a_follower_gets_each_write_once_and_in_order_through_splits_and_m
                 await write(table, number, number + 1, number + 2)
                 if number == 150:
                     await cluster.restart("rs1")
+                if number == 240:  # the writes that are left reach every row
+                    await until(lambda: len(cluster.ranges()) > 2)
                 if number % 30 == 0:
                     found += numbers_in(await follower.next())
             while len(found) < 300:
@@ -115,6 +118,7 @@ async def test_a_write_is_shown_only_once_it_is_synced_and_a_refused_one_never()
         table = await cluster.create(KEEPING)
         await write(table, 1)
         await table.compact(Compaction.MINOR)
+        await until_log_is_quiet(cluster)
         with appends_held(cluster):
             [writing] = await in_order(cluster.ranges()[0], write(table, 2))
             await until(lambda: cluster.ranges()[0].tree.cached_bytes)

@@ -12,6 +12,7 @@ from hypercell.model.units import SECOND
 from hypercell.rpc.channel import Channel
 from hypercell_idl.rangeserver import CheckAndPut, ColumnCondition, Compaction, Increment
 from hypercell_rangeserver.engine.store.cellstore import CellStore
+from tests.rangeserver.quiet_log import until_log_is_quiet
 from tests.support.clock import START
 from tests.support.held_log import appends_held, in_order
 from tests.support.local import LocalCluster, pack, put, schema_of, values
@@ -83,6 +84,7 @@ async def test_an_answer_never_rests_on_a_write_that_the_log_refused():
     async with LocalCluster() as cluster:
         table = await cluster.create(SCHEMA)
         await put(table, (b"k", b"f", b"", b"kept"))
+        await until_log_is_quiet(cluster)
         with appends_held(cluster):
             refused, *changes = await in_order(
                 cluster.ranges()[0],
