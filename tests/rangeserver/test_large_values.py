@@ -1,6 +1,7 @@
 import asyncio
 import random
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
@@ -60,7 +61,9 @@ async def test_merges_of_huge_values_hold_few_blocks_however_many_files_and_tabl
             return blocks
 
         monkeypatch.setattr(Run, "decode", counted)
-        await asyncio.gather(*(table.compact(Compaction.MAJOR) for table in tables))
+        with ThreadPoolExecutor(1) as thread:  # another might be slow to let go of a merge that it has finished
+            monkeypatch.setattr("hypercell_rangeserver.engine.store_writer._COMPACTORS", thread)
+            await asyncio.gather(*(table.compact(Compaction.MAJOR) for table in tables))
         assert peak == 2
         assert [len(range.tree.record.paths) for range in cluster.ranges()] == [1, 1]
         for table, count in zip(tables, (3, 7), strict=True):

@@ -17,7 +17,7 @@ from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.lifecycle import pending_writes
 from tests.support.budgets import peak_of
 from tests.support.local import LocalCluster, pack, put, schema_of, values
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 
 async def test_large_blocks_are_loaded_a_few_at_a_time(monkeypatch):
@@ -60,6 +60,7 @@ async def test_pages_are_made_a_few_at_a_time(monkeypatch):
 
 async def test_a_huge_page_travels_only_once_its_caller_has_room(monkeypatch):
     monkeypatch.setattr("hypercell.client.scanner.UNANNOUNCED_BYTES", MIB)
+    monkeypatch.setattr("hypercell.runtime.backoff.FIRST_ATTEMPT_SECONDS", PATIENCE)  # a retry would be counted too
     async with LocalCluster() as cluster:
         table = await cluster.create(schema_of(f={}))
         await put(table, (b"k", b"f", b"", bytes(3 * MIB)))

@@ -21,6 +21,7 @@ async def test_a_server_that_ends_while_it_opens_ranges_abandons_no_coroutine(mo
         await cluster.settle()
         await cluster.stop("rs1")
         monkeypatch.setattr(range_registry, "take_over", take_over_slowly)
+        gc.collect()  # what earlier tests have left must not warn below
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             await cluster.start("rs2")

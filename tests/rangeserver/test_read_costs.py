@@ -15,7 +15,7 @@ from hypercell_idl.rangeserver import Compaction, ScanPage
 from hypercell_rangeserver.engine.kernels.scan import Scan
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from tests.support.local import LocalCluster, put, scan, schema_of, values
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.long
 
@@ -50,6 +50,7 @@ def cost(monkeypatch):
         return taken
 
     counted_scan.page = Scan.page
+    monkeypatch.setattr("hypercell.runtime.backoff.FIRST_ATTEMPT_SECONDS", PATIENCE)  # a retry would be counted too
     monkeypatch.setattr("hypercell_rangeserver.engine.read_view.Scan", counted_scan)
     monkeypatch.setattr(CellStore, "read", counted_read)
     return take
