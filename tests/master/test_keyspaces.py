@@ -211,6 +211,7 @@ async def test_a_recovered_catalog_has_the_schema():
 @pytest.mark.parametrize("language", ["CQL", "HQL"])
 async def test_truncate_keeps_the_schema_and_replaces_the_ranges_on_every_server(language):
     async with LocalCluster(servers=2) as cluster:
+        await until(lambda: cluster.master and len(cluster.master.context.open_servers()) == 2)
         await run(cluster, KEYSPACE, TABLE.format("t"))
         before = await keyspaces.read_typed_table(cluster.catalog, "/k/t")
         await (

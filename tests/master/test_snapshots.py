@@ -60,7 +60,7 @@ async def test_a_restore_is_exact_after_overwrites_splits_compaction_and_removal
         number = table.id
         assert await scan(await clone(cluster, "/s", "/t")) == cells
         assert table.id == number
-        assert cluster.files(STORES) == files
+        await until(lambda: cluster.files(STORES) == files)  # a compaction that was cut short removes its own file
 
 
 @pytest.mark.parametrize("ending", ["flush", "power loss"])

@@ -39,6 +39,7 @@ class History:
         self.clock = cluster.clock
         self.model = Model(table.schema)
         self.cells_compared = 0
+        self.most_ranges = 0  # before a merge
 
     async def write(self):
         writes = random_writes(self.rng, self.table.schema, self.clock.now, self.model.scan(self.clock.now, ScanSpec()))
@@ -101,6 +102,7 @@ class History:
 
     async def merge(self):
         self.clock.advance()
+        self.most_ranges = max(self.most_ranges, len(self.cluster.ranges()))
         await self.cluster.merge()
 
     async def crash(self):
@@ -156,7 +158,7 @@ async def run_history(seed, monkeypatch, **shape):
             await until(cluster.merge)
         await history.read_all()
         assert history.cells_compared > 0
-        return count
+        return max(count, history.most_ranges)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
