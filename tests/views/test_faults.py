@@ -9,7 +9,7 @@ from hypercell.cql.errors import CqlError, InvalidRequest
 from hypercell.cql.native.runner import Runner
 from hypercell.model.errors import Code, HypercellError, Unavailable
 from hypercell.model.limits import KIB
-from hypercell.runtime.settings import Settings
+from hypercell.runtime.backoff import Backoff
 from hypercell.typed.requests import Change, Write
 from hypercell_rangeserver.lifecycle import range_registry
 from hypercell_rangeserver.lifecycle.change_record import ChangeRecord
@@ -56,12 +56,17 @@ async def test_a_view_that_is_away_catches_up_through_a_flush_a_split_and_a_cras
 
 
 async def test_a_write_that_gives_up_names_the_view_and_reaches_it_later(monkeypatch):
+    async def run_out_of_time(backoff, error):
+        if "is stored" in error.cause:
+            backoff._timeout = 0
+        await pause(backoff, error)
+
+    pause = Backoff.pause
+    monkeypatch.setattr(Backoff, "pause", run_out_of_time)
     monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 0.01)
     async with with_view() as cluster:
-        cluster.settings = Settings(request_timeout=1.5)
-        hasty = Runner(await cluster.connect(), cluster.clock)
         with cluster.away("by_v"), pytest.raises(CqlError, match=r"is stored, but .* the view k\.by_v"):
-            await hasty.run("INSERT INTO k.t (k, c, v) VALUES (1, 1, 1)")
+            await cluster.cql("INSERT INTO t (k, c, v) VALUES (1, 1, 1)")
         await until(lambda: has_rows(cluster, "by_v", [(1, 1, 1)]))
 
 
@@ -115,13 +120,22 @@ async def test_a_large_deletion_is_logged_in_small_entries_and_spares_later_time
         assert max(logged) < 4 * KIB
 
 
-async def test_a_large_deletion_is_atomic_and_holds_up_only_its_own_partition(small_steps):
+async def test_a_large_deletion_is_atomic_and_holds_up_only_its_own_partition(small_steps, monkeypatch):
+    async def held_step(*arguments):
+        await may_sweep.wait()
+        return await steps.take_step(*arguments)
+
+    may_sweep = asyncio.Event()
+    monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 1000)  # or the sweep would give up, and let the late write in
     async with with_view() as cluster:
+        await cluster.until_built("by_v")
         await cluster.insert(WIDE)
+        monkeypatch.setattr(base_range, "take_step", held_step)
         [range] = cluster.ranges_of("t")
         deleting = asyncio.create_task(cluster.cql("DELETE FROM t WHERE k = 1"))
         await until(lambda: range.tree.record.views.swept)
         with cluster.away("by_v"):
+            may_sweep.set()
             late = asyncio.create_task(cluster.insert([(1, 0, 9)]))
             other = asyncio.create_task(
                 Runner(await cluster.connect()).run("INSERT INTO k.t (k, c, v) VALUES (2, 0, 0)")
