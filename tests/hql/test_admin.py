@@ -199,9 +199,9 @@ def test_a_stopped_server_hands_its_ranges_over_and_is_not_restarted(tmp_path):
         done = cluster.hsh("SELECT * FROM t KEYS_ONLY; STOP rs2; STATUS;")
         assert done.stdout == b"a\nd\ng\nj\nm\np\nHypertable CRITICAL - no range server is running\n"
 
-        # The supervisor restarts a process at once, so by the time that it has seen rs2 go it would have done rs1.
+        # The supervisor restarts a process as soon as it sees it go. Either may be the last to exit.
         log = tmp_path / "logs" / "supervisor.log"
-        eventually(lambda: "rs2 was ended by STOP" in log.read_text())
+        eventually(lambda: all(f"{name} was ended by STOP" in log.read_text() for name in ("rs1", "rs2")))
         assert "restarted" not in log.read_text()
         assert (cluster.process("rs1")["pid"], cluster.process("rs2")["pid"]) == (None, None)
         cluster.down()
