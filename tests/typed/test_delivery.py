@@ -72,10 +72,15 @@ def on_list(rows, *assignment):
 
 
 @pytest.fixture
-def calls(monkeypatch):
-    """The calls that clients make to ranges. None is repeated because its reply is late."""
+def patient(monkeypatch):
+    """No call is repeated, and no lookup goes without a page, because its reply is late."""
     for module in ("runtime.backoff", "client.typed_reads", "client.typed_writes"):
         monkeypatch.setattr(f"hypercell.{module}.FIRST_ATTEMPT_SECONDS", PATIENCE)
+
+
+@pytest.fixture
+def calls(monkeypatch, patient):
+    """The calls that clients make to ranges."""
     made, call = [], Locator.call
     monkeypatch.setattr(Locator, "call", lambda self, *given: made.append(given[1]) or call(self, *given))
     return made
@@ -115,7 +120,7 @@ async def test_the_requests_of_one_turn_share_a_call_for_each_range(calls):
         assert [split_rows(page.rows, page.count) for page in pages] == [[(b"%d" % k,)] for k in range(40)]
 
 
-async def test_lookups_that_overfill_a_reply_all_get_a_page_to_go_on_from():
+async def test_lookups_that_overfill_a_reply_all_get_a_page_to_go_on_from(patient):
     query = Query((Selector(3),))
     async with TypedCluster(scan_page_size=300) as cluster:
         rows = await cluster.create_typed(PAIRS)
@@ -128,8 +133,7 @@ async def test_lookups_that_overfill_a_reply_all_get_a_page_to_go_on_from():
             assert (page.resume is not None) == (k >= 9)
 
 
-async def test_the_lookups_of_one_call_wait_for_remote_storage_together(monkeypatch):
-    monkeypatch.setattr("hypercell.client.typed_reads.FIRST_ATTEMPT_SECONDS", 60)  # then none would get a page
+async def test_the_lookups_of_one_call_wait_for_remote_storage_together(monkeypatch, patient):
     async with TypedCluster(remote=True) as cluster:
         rows = await cluster.create_typed(PAIRS)
         await rows.write(b"".join(insert(rows, k, 0, bytes([k]) * 70_000) for k in range(8)))
@@ -237,6 +241,9 @@ async def test_the_mutations_of_many_callers_take_effect_once_and_get_their_own_
 
 
 async def test_counters_and_claims_are_exact_through_crashes_and_splits():
+    async def has_split():
+        return len(await cluster.range_records()) > 4
+
     async with TypedCluster(servers=2, range_split_size=1500, cellcache_flush_size=1000) as cluster:
         rows, counters = await cluster.create_typed(PAIRS), await cluster.create_typed(COUNTERS, "n")
         steps, winners = [], {}
@@ -253,12 +260,14 @@ async def test_counters_and_claims_are_exact_through_crashes_and_splits():
             await until(lambda goal=goal: len(steps) >= goal)
             await cluster.crash_and_restart()
         await working
+        await until(has_split)
         assert await counts(counters) == dict.fromkeys(range(30), 16) | dict.fromkeys(range(100, 116), 30)
         assert (await pairs(rows), len(winners)) == (winners, 30)
-        assert len(await cluster.range_records()) > 4
 
 
-async def test_a_condition_sees_waiting_writes_and_never_rests_on_one_that_the_log_refused():
+async def test_a_condition_sees_waiting_writes_and_never_rests_on_one_that_the_log_refused(monkeypatch, patient):
+    # If a seal were held in place of the first write, all four would share the record that fails.
+    monkeypatch.setattr("hypercell_rangeserver.log.writer.SEAL_SECONDS", 3600)
     async with TypedCluster() as cluster:
         rows = await cluster.create_typed(PAIRS)
         await rows.write(insert(rows, 9, 0, b"kept"))

@@ -21,7 +21,7 @@ from hypercell_idl.rangeserver import Compaction
 from hypercell_rangeserver.engine.tombstone_compaction import is_worth_purging
 from tests.support.local import LocalCluster
 from tests.support.storage import fails_with
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from tests.typed.cluster import COUNTERS, PAIRS, TypedCluster, claim, counts, increment, insert, int32, pairs
 from tests.typed.histories import mutation_of, read_all, row_key
 
@@ -171,7 +171,8 @@ async def test_one_partition_may_be_many_times_the_memory_budget():
         assert MIB < peak < 5 * MIB
 
 
-async def test_reads_and_writes_are_counted():
+async def test_reads_and_writes_are_counted(monkeypatch):
+    monkeypatch.setattr("hypercell.runtime.backoff.FIRST_ATTEMPT_SECONDS", PATIENCE)  # a retry would be counted too
     async with TypedCluster() as cluster:
         rows = await cluster.create_typed(PAIRS)
         await rows.write(b"".join(insert(rows, k, c) for k in range(2) for c in range(3)))
