@@ -11,17 +11,20 @@ from hypercell.cql.values import UNSET
 from hypercell.model.errors import Code, HypercellError
 from hypercell.model.units import SECOND
 from hypercell.typed.kernels.write_template import combine
+from hypercell_cqlbroker import service
+from hypercell_cqlbroker.gateway import Gateway
 from hypercell_idl.rangeserver import Compaction
 from tests.cqlbroker.rig import INSERT, SELECT, int32, local_gateway
 from tests.support import cql_wire as wire
 from tests.support.cql_wire import DIALECTS, Prepared, connected
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 HAS_MORE_PAGES, NO_METADATA, METADATA_CHANGED = 2, 4, 8
 
 
 @pytest.mark.parametrize(("version", "compression"), DIALECTS)
 async def test_common_prepared_statements_need_no_task(monkeypatch, version, compression):
+    monkeypatch.setattr("hypercell.client.typed_reads.FIRST_ATTEMPT_SECONDS", PATIENCE)  # a late lookup gets a task
     async with local_gateway(version, compression) as (_, _, client):
         insert, select = await client.prepared(INSERT), await client.prepared(SELECT)
         claim = await client.prepared(f"{INSERT} IF NOT EXISTS")
@@ -206,17 +209,21 @@ async def test_a_clean_stop_answers_the_requests_under_way():
         await stopping
 
 
-async def test_a_write_that_no_server_answers_times_out():
-    async with local_gateway(request_timeout=1) as (cluster, _, client):
+async def test_a_write_that_no_server_answers_times_out(monkeypatch):
+    natives = []
+    monkeypatch.setattr(service, "Gateway", lambda native, *rest: natives.append(native) or Gateway(native, *rest))
+    async with local_gateway() as (cluster, _, client):
         write = client.execute(await client.prepared(INSERT), [int32(1), int32(1), "v"])
         assert not (await client.ask(write)).error
         await cluster.kill("rs1")
+        natives[0].cluster.timeout = 1  # only now, since the steps above must not time out
         replies = await client.call([write, client.query(SELECT, [int32(1)])])
         assert [reply.error for reply in replies] == [errors.WriteTimeout, errors.ReadTimeout]
 
 
 @pytest.mark.parametrize("days", [-365, 365])
-async def test_a_gateways_wrong_clock_neither_expires_a_batch_nor_hides_later_writes(days):
+async def test_a_gateways_wrong_clock_neither_expires_a_batch_nor_hides_later_writes(days, monkeypatch):
+    monkeypatch.setattr("hypercell.cql.native.cluster_clock.PATIENCE_SECONDS", PATIENCE)  # for the master's time
     async with local_gateway() as (cluster, running, _):
         cluster.clock_errors["cqlbroker"] = days * 86400 * SECOND
         for c, address in enumerate([running, await cluster.start_gateway()]):
