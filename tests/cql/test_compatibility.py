@@ -17,6 +17,7 @@ from hypercell.model.data_types import Kind
 from tests.cql import plain, samples
 from tests.cql.oracle import REPLICATION
 from tests.cql.scripts import new_keyspace
+from tests.cqlbroker.rig import DRIVER_TIMEOUTS
 from tests.support.cql_wire import Prepared, connected
 from tests.support.local import LocalCluster
 from tests.support.waiting import until
@@ -97,7 +98,7 @@ def test_tokens_sign_extend_the_last_bytes_of_a_key(cluster):
 def test_a_prepared_select_of_all_columns_follows_an_alter(version, cluster):
     with (
         new_keyspace(cluster.cql_address) as (client, keyspace),
-        Cluster(port=cluster.cql_port, protocol_version=version) as driver,
+        Cluster(port=cluster.cql_port, protocol_version=version, **DRIVER_TIMEOUTS) as driver,
     ):
         client.run("CREATE TABLE t (k int PRIMARY KEY, v text)")
         client.run("INSERT INTO t (k, v) VALUES (1, 'old')")
@@ -150,7 +151,7 @@ def test_a_driver_knows_every_type_in_the_schema(cluster):
     with new_keyspace(cluster.cql_address) as (client, keyspace):
         for statement in [*samples.USER_TYPES, samples.table_statement("t")]:
             client.run(statement)
-        with Cluster(port=cluster.cql_port) as driver:
+        with Cluster(port=cluster.cql_port, **DRIVER_TIMEOUTS) as driver:
             session = driver.connect()
             known = driver.metadata.keyspaces
             columns = known[keyspace].tables["t"].columns

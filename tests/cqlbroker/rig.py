@@ -7,11 +7,14 @@ from tests.cql.oracle import REPLICATION
 from tests.support.cluster import HYPERCELL
 from tests.support.cql_wire import connected
 from tests.support.local import LocalCluster
+from tests.support.waiting import PATIENCE
 
 KEYSPACE = f"CREATE KEYSPACE k WITH {REPLICATION}"
 TABLE = "CREATE TABLE k.t (p int, c int, v text, PRIMARY KEY (p, c))"
 INSERT = "INSERT INTO k.t (p, c, v) VALUES (?, ?, ?)"
 SELECT = "SELECT * FROM k.t WHERE p = ?"
+# For the Python driver, which by default gives up on reading the ring or the schema after 2 s.
+DRIVER_TIMEOUTS = {"connect_timeout": PATIENCE, "control_connection_timeout": PATIENCE}
 
 
 def int32(number):

@@ -7,7 +7,7 @@ import pytest
 from cassandra.cluster import Cluster
 
 from hypercell.rpc.address import split_address
-from tests.cqlbroker.rig import INSERT, local_gateway
+from tests.cqlbroker.rig import DRIVER_TIMEOUTS, INSERT, local_gateway
 from tests.support.cql_wire import connected
 
 QUERY = "SELECT * FROM k.t"
@@ -15,7 +15,7 @@ QUERY = "SELECT * FROM k.t"
 
 def traced_requests(address, version):
     host, port = split_address(address)
-    with Cluster([host], port, protocol_version=version) as cluster:
+    with Cluster([host], port, protocol_version=version, **DRIVER_TIMEOUTS) as cluster:
         session = cluster.connect("k")
         written = session.execute(session.prepare(INSERT), (1, 2, "v"), trace=True)
         read = session.execute(QUERY, trace=True)

@@ -10,6 +10,8 @@ from cassandra.cqlengine.models import Model
 from cassandra.cqlengine.query import BatchQuery, LWTException
 from cassandra.cqlengine.usertype import UserType
 
+from tests.cqlbroker.rig import DRIVER_TIMEOUTS
+
 KEYSPACE = "mapper"
 
 # The mapper takes Cassandra's frozen<tuple<...>> for another type than its own tuple<...>.
@@ -45,7 +47,7 @@ class Visits(Model):
 def mapper(cluster):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CQLENG_ALLOW_SCHEMA_MANAGEMENT", "1")
-        connection.setup(["127.0.0.1"], KEYSPACE, port=cluster.cql_port)
+        connection.setup(["127.0.0.1"], KEYSPACE, port=cluster.cql_port, **DRIVER_TIMEOUTS)
         try:
             management.create_keyspace_simple(KEYSPACE, 1)
             for model in (Person, Visits, Person):  # the second time finds nothing to do

@@ -12,8 +12,9 @@ from cassandra.query import SimpleStatement
 import hypercell as api
 from hypercell.model.errors import Code
 from hypercell_idl.thrift import client as idl
+from tests.cql.client import Client
 from tests.cql.oracle import REPLICATION
-from tests.cqlbroker.rig import KEYSPACE, gateway_process
+from tests.cqlbroker.rig import DRIVER_TIMEOUTS, KEYSPACE, gateway_process
 from tests.support.cluster import RealCluster, hypercell
 from tests.support.cql_wire import connected
 from tests.support.local import LocalCluster
@@ -23,7 +24,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture(scope="module")
 def session(cluster):
-    with Cluster(port=cluster.cql_port) as driver:
+    with Cluster(port=cluster.cql_port, **DRIVER_TIMEOUTS) as driver:
         session = driver.connect()
         session.execute(f"CREATE KEYSPACE mixed WITH {REPLICATION}")
         session.execute("CREATE TABLE mixed.t (k int PRIMARY KEY, v text)")
@@ -111,7 +112,13 @@ async def test_a_replaced_gateway_serves_its_connections_and_ends_with_the_last(
 @pytest.mark.long
 def test_a_driver_carries_on_when_one_of_two_gateways_is_killed(tmp_path):
     cluster = RealCluster(tmp_path, "--no-restart")
-    with cluster, gateway_process(cluster.hyperspace) as (_, second), Cluster(port=cluster.cql_port) as driver:
+    with (
+        cluster,
+        gateway_process(cluster.hyperspace) as (_, second),
+        Cluster(port=cluster.cql_port, **DRIVER_TIMEOUTS) as driver,
+    ):
+        with Client(cluster.cql_address) as client:  # the driver learns of the second gateway from the first
+            eventually(lambda: client.run("SELECT peer FROM system.peers_v2").rows)
         session = driver.connect(wait_for_all_pools=True)
         session.execute(KEYSPACE)
         session.execute("CREATE TABLE k.t (p int PRIMARY KEY)")
