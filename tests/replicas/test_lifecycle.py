@@ -30,7 +30,7 @@ from tests.replicas.cluster import ANY_AGE, ReplicaCluster, cut_off_from_owners
 from tests.support import cql_wire as wire
 from tests.support.local import put, schema_of, values
 from tests.support.monitor import monitor_of
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 
 async def one_replicated_row(cluster, count=1, **families):
@@ -53,17 +53,25 @@ async def one_replicated_row(cluster, count=1, **families):
     return table, holder, ask
 
 
-async def test_replicas_follow_the_servers_that_come_and_go_and_the_option():
+async def until_balanced_and_replicated(cluster):
+    """Then the balancer has no move left to make, which would take replicas along."""
+    await until(lambda: len(cluster.master.context.open_servers()) == len(cluster.servers()))
+    await cluster.client.balance()
+    await cluster.until_replicated()
+
+
+async def test_replicas_follow_the_servers_that_come_and_go_and_the_option(monkeypatch):
+    monkeypatch.setattr("hypercell.metrics.collection.ANSWER_SECONDS", PATIENCE)
     async with ReplicaCluster() as cluster:
         table = await cluster.create_cells(2, [b"b", b"c", b"d"])
         await put(table, (b"a", b"a", b"", b"1"))
         assert await values(table, ANY_AGE) == [(b"a", b"1")]
         assert not cluster.replicas()
         await cluster.start("rs2", "rs3", "rs4")
-        await cluster.until_replicated()
+        await until_balanced_and_replicated(cluster)
         assert len(cluster.replicas()) == 8
         await cluster.kill("rs1", "rs2")
-        await cluster.until_replicated()
+        await until_balanced_and_replicated(cluster)
         [report] = (await cluster.client.survey()).tables
         assert (len(report.replicas), report.replicas_wanted) == (4, 8)
         assert all(server != range.server for range in report.ranges for server, _ in range.replicas)
@@ -316,12 +324,15 @@ async def test_a_slow_read_of_an_owner_that_answers_its_probes_is_left_to_the_ow
             await until(lambda: len(probes) > 2)
             return await outcome_of(scan_page(call))
 
+        send = table._locator.call  # a probe that timed out in a stall would count as unanswered
+        monkeypatch.setattr(table._locator, "call", lambda place, call, _: send(place, call, PATIENCE))
         monkeypatch.setattr(reads, "scan_page", after_some_probes)
         monkeypatch.setattr(service, "feed_bounds", lambda *call: probes.append(call) or feed_bounds(*call))
         assert await values(table, ANY_AGE) == [(b"r", b"old"), (b"s", b"new")]
 
 
-async def test_the_monitor_shows_replicas_and_their_lag():
+async def test_the_monitor_shows_replicas_and_their_lag(monkeypatch):
+    monkeypatch.setattr("hypercell.metrics.collection.ANSWER_SECONDS", PATIENCE)
     async with ReplicaCluster(servers=2) as cluster, monitor_of(cluster.hyperspace) as monitor:
         _, holder, _ = await one_replicated_row(cluster, count=2)
         cluster.replicas()[0]._task.cancel()
