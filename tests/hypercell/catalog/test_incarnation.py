@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 
 import pytest
+from kazoo.protocol.serialization import Close
 
 from hypercell.catalog.connection import Conflict, Create, Replace
 from hypercell.catalog.incarnation import LEASE_SHARE, Incarnation
@@ -9,6 +10,7 @@ from hypercell.catalog.records import EDITS, MemberRecord, NameRecord
 from hypercell.model.errors import Code, Fenced
 from hypercell.runtime.clock import Clock
 from tests.support.catalog import PATIENCE, Proxy, connected
+from tests.support.hyperspace import RawClient
 from tests.support.storage import fails_with
 from tests.support.waiting import until
 from tests.support.zookeeper import LONGEST_SESSION_SECONDS
@@ -106,9 +108,19 @@ async def test_an_incarnation_whose_node_was_removed_or_changed_cannot_commit(be
         assert zk.exists("/counter").version == 1
 
 
-async def test_a_commit_that_outlasts_its_session_is_not_made_in_the_next(begin, zk):
-    async with begin(session_timeout=1) as (incarnation, proxy):
-        proxy.cut()
+def cut_off_and_expire(incarnation, proxy, coordinator):
+    """Take the session over and close it. To its client that is an expiry, and it needs no short timeout."""
+    session, password = incarnation.catalog._kazoo.client_id
+    proxy.cut()
+    with RawClient(coordinator) as raw:
+        raw.hello(session=session, password=password)
+        raw.send(Close())
+        raw.frame()
+
+
+async def test_a_commit_that_outlasts_its_session_is_not_made_in_the_next(begin, zk, coordinator):
+    async with begin() as (incarnation, proxy):
+        cut_off_and_expire(incarnation, proxy, coordinator)
         committing = asyncio.create_task(incarnation.commit([COUNT]))
         await until(lambda: not zk.exists(incarnation.id))
         proxy.mend()
@@ -117,10 +129,10 @@ async def test_a_commit_that_outlasts_its_session_is_not_made_in_the_next(begin,
         assert zk.exists("/counter").version == 0
 
 
-async def test_an_incarnation_reads_nothing_once_its_session_has_expired(begin, zk):
+async def test_an_incarnation_reads_nothing_once_its_session_has_expired(begin, zk, coordinator):
     """The next session could be with a catalog that is empty, or an old copy in which the node still exists."""
-    async with begin(session_timeout=1) as (incarnation, proxy):
-        proxy.cut()
+    async with begin() as (incarnation, proxy):
+        cut_off_and_expire(incarnation, proxy, coordinator)
         await until(lambda: not zk.exists(incarnation.id))
         zk.create(incarnation.id)
         proxy.mend()
@@ -137,7 +149,8 @@ async def test_a_record_that_is_too_large_is_an_error_and_the_incarnation_lives_
         assert zk.exists("/counter").version == 1
 
 
-async def test_the_lease_runs_from_when_a_heartbeat_was_sent(begin, clock):
+async def test_the_lease_runs_from_when_a_heartbeat_was_sent(begin, clock, monkeypatch):
+    monkeypatch.setattr("hypercell.catalog.incarnation.HEARTBEATS_PER_TIMEOUT", 100 * LONGEST_SESSION_SECONDS)
     held, verdicts = asyncio.Queue(), asyncio.Queue()
 
     async def hold(request):
@@ -150,13 +163,13 @@ async def test_the_lease_runs_from_when_a_heartbeat_was_sent(begin, clock):
         verdicts.put_nowait(True)
         await held.get()
 
-    async with begin(session_timeout=3) as (incarnation, proxy):
+    async with begin() as (incarnation, proxy):
         proxy.on_reply = hold
         await held.get()
-        await answer_at(100)
+        await answer_at(1000)
         assert not incarnation.holds_lease()
-        await answer_at(101)
-        clock.now = 100 + 3 * LEASE_SHARE - 0.01
+        await answer_at(1001)
+        clock.now = 1000 + LONGEST_SESSION_SECONDS * LEASE_SHARE - 0.01
         assert incarnation.holds_lease()
         clock.now += 0.02
         assert not incarnation.holds_lease()

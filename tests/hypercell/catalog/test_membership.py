@@ -3,8 +3,8 @@ import contextlib
 import random
 
 from hypercell.catalog import membership as module
-from hypercell.catalog import records
-from hypercell.catalog.connection import Delete
+from hypercell.catalog import records, session
+from hypercell.catalog.connection import Connection, Delete
 from hypercell.catalog.members import Members
 from hypercell.catalog.membership import Environment, membership
 from hypercell.catalog.records import MemberRecord
@@ -37,27 +37,30 @@ class Lives(list):
             self.living = False
 
 
-def member(hosts, fs, name, lives, session_timeout=3):
+def member(hosts, fs, name, lives, session_timeout=PATIENCE):
     env = Environment(hosts, DirectStorage.over(fs), Settings(session_timeout=session_timeout))
     return membership(env, records.SERVERS, MemberRecord(name, "127.0.0.1:1"), lives)
 
 
-async def test_after_its_session_expires_a_process_rejoins_as_a_new_incarnation(coordinator, chroot, zk):
-    lives = Lives()
+async def test_after_its_session_expires_a_process_rejoins_as_a_new_incarnation(coordinator, chroot, zk, monkeypatch):
+    monkeypatch.setattr(session, "CLOSE_SECONDS", PATIENCE)
+    lives, open_catalog = Lives(), Connection.open
     async with Proxy(coordinator) as proxy, member(proxy.address + chroot, CrashFs(), "rs1", lives, 1.5):
+        # Only the first session is to expire.
+        monkeypatch.setattr(Connection, "open", lambda hosts, _, *rest: open_catalog(hosts, 600, *rest))
         proxy.cut()
         await until(lambda: not zk.get_children(records.SERVERS))
         assert not lives[0].holds_lease()
         proxy.mend()
         await until(lambda: len(lives) == 2 and lives[1].holds_lease())
         assert lives[0].ended.is_set()
-        assert zk.get_children(records.SERVERS) == ["rs1-0000000001"] == [lives[1].id]
+        assert zk.get_children(records.SERVERS) == [lives[1].id] != [lives[0].id]
     assert zk.get_children(records.SERVERS) == []
 
 
 async def test_a_short_disconnect_keeps_the_incarnation(coordinator, chroot, zk):
     lives = Lives()
-    async with Proxy(coordinator) as proxy, member(proxy.address + chroot, CrashFs(), "rs1", lives, PATIENCE):
+    async with Proxy(coordinator) as proxy, member(proxy.address + chroot, CrashFs(), "rs1", lives):
         proxy.cut()
         proxy.mend()
         await lives[0].commit([])
@@ -66,6 +69,7 @@ async def test_a_short_disconnect_keeps_the_incarnation(coordinator, chroot, zk)
 
 async def test_a_process_goes_on_trying_to_rejoin_after_an_unexpected_error(hosts, zk, monkeypatch, caplog):
     monkeypatch.setattr(module, "REFUSED_SECONDS", 0.01)
+    monkeypatch.setattr("hypercell.catalog.incarnation.HEARTBEATS_PER_TIMEOUT", 10 * PATIENCE)
     lives = Lives()
     async with member(hosts, CrashFs(), "rs1", lives):
         lives.failure = OSError("too many open files")
