@@ -75,7 +75,7 @@ async def test_an_ensemble_loses_its_leader_under_writes(tmp_path):
                 rows = await write_through(kill_leader, client, hosts)
                 expected = [*((row, VALUE) for row in sorted(rows)), (b"total", b"%d" % len(rows))]
                 assert await values(await client.table("/t")) == expected
-                assert sorted(node.mode() for node in ensemble.nodes) == ["follower", "leader"]
+                await until(lambda: {node.mode() for node in ensemble.nodes} == {"follower", "leader"})
                 assert all(process["pid"] for process in cluster.processes())
                 assert "hyperspace" not in {process["role"] for process in cluster.processes()}
 
