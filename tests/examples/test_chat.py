@@ -12,6 +12,7 @@ from examples.chat.conversation import Conversation
 from examples.chat.search import Search
 from examples.chat.store import Store
 from hypercell.testing import TemporaryCluster
+from tests.support.waiting import PATIENCE
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -27,7 +28,8 @@ def test_the_conversation_of_its_readme(tmp_path):
 
 @pytest.mark.long
 def test_the_search_follows_other_writers_through_restarts_and_a_truncate(tmp_path, capsys):
-    with TemporaryCluster() as cluster, Cluster(port=cluster.cql_port) as driver:
+    timeouts = {"connect_timeout": PATIENCE, "control_connection_timeout": PATIENCE}
+    with TemporaryCluster() as cluster, Cluster(port=cluster.cql_port, **timeouts) as driver:
         store, db = Store(driver.connect()), cluster.connect()
 
         def found(words):

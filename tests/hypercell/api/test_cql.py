@@ -19,6 +19,7 @@ from hypercell import UNSET, Duration, InvalidRequest
 from hypercell.api.cql_objects import PreciseTime
 from tests.cql.client import Client
 from tests.cql.oracle import REPLICATION
+from tests.support.waiting import PATIENCE
 
 ID = UUID("5b6962dd-3f90-11ef-8f0a-0242ac120002")
 MOMENT = datetime(2024, 2, 29, 12, 30, 15, 123000, UTC)
@@ -87,7 +88,7 @@ def test_every_type_comes_back_and_the_driver_reads_the_same(k, cluster):
     assert dict(zip(SAME, row, strict=True)) == SAME
     assert all(isinstance(got, type(given)) for got, given in zip(row, SAME.values(), strict=True))
     assert pickle.loads(pickle.dumps(row)) == row
-    with Cluster(port=cluster.cql_port) as driver:
+    with Cluster(port=cluster.cql_port, connect_timeout=PATIENCE, control_connection_timeout=PATIENCE) as driver:
         theirs = dict(zip(SAME, driver.connect().execute(select).one(), strict=True))
     duration = theirs["duration"]
     theirs["duration"] = duration.months, duration.days, duration.nanoseconds

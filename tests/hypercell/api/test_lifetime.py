@@ -100,8 +100,11 @@ async def test_close_ends_the_calls_of_other_tasks(own):
 
 
 def test_a_call_gives_up_after_the_timeout(own):
-    with hypercell.connect(dir=own.dir, timeout=1) as db:
+    with hypercell.connect(dir=own.dir, timeout=PATIENCE) as db:
         table = db.table("t")
+        cluster = table._table._table._locator.cluster
+        assert cluster.timeout == PATIENCE
+        cluster.timeout = 1  # only now, since connecting and opening must not give up
         with frozen_server(own), pytest.raises(HypercellError, match="gave up after 1 s"):
             table.delete("r")
 
@@ -109,12 +112,12 @@ def test_a_call_gives_up_after_the_timeout(own):
 def test_an_abandoned_scan_frees_itself(own):
     def scanners():
         gc.collect()
-        return sum(isinstance(each, Scanner) for each in gc.get_objects())
+        return {each for each in gc.get_objects() if type(each) is Scanner}
 
     table, before = own.connect().table("t"), scanners()
     rows = table.scan()
     next(rows)
-    assert scanners() == before + 1
+    assert len(scanners() - before) == 1
     del rows
     eventually(lambda: scanners() <= before)
 

@@ -7,6 +7,7 @@ import pytest
 import hypercell
 from hypercell import Cell, Code, HypercellError, Timestamp, Where
 from hypercell.client.locator import Locator
+from tests.support.waiting import PATIENCE
 
 
 def test_the_first_example(db):
@@ -158,7 +159,8 @@ def test_many_rows_take_one_call_to_each_range(table, monkeypatch):
         for key in keys:
             batch.put(key, {"f": key, "g": "-"})
     calls, call = [], Locator.call
-    monkeypatch.setattr(Locator, "call", lambda *arguments: calls.append(1) or call(*arguments))
+    # A call whose own timeout ran out would be sent again.
+    monkeypatch.setattr(Locator, "call", lambda *arguments: calls.append(1) or call(*arguments[:3], PATIENCE))
     asked = [*keys, "absent", keys[0]]
     assert table.get_many(asked, "f") == [{} if key == "absent" else {"f": key.encode()} for key in asked]
     assert len(calls) == 2
