@@ -182,7 +182,13 @@ def test_a_lone_range_is_read_in_halves(db, create):
     keys = [f"{n:05}" for n in range(20_000)]
     table.load_arrow({"row": keys, "f": keys})
     db.execute("COMPACT TABLE t")
-    first, second = table._connection.run(parts_of(table._table._table, ScanSpec(), 2))
+
+    def halves():
+        """A range that is moving, or slow to answer, is not halved."""
+        parts = table._connection.run(parts_of(table._table._table, ScanSpec(), 2))
+        return len(parts) > 1 and parts
+
+    first, second = eventually(halves)
     assert b"05000" < first.within[1] == second.within[0] < b"15000"
     assert table.to_arrow(text=True)["row"].to_pylist() == keys
     assert table.to_arrow(text=True, reverse=True, start="001")["row"].to_pylist() == keys[:99:-1]
