@@ -20,9 +20,15 @@ class Host:
     url: str
     broker: tuple[str, int]
     cluster: LocalCluster
+    thread: LoopThread
 
     def wait(self, seconds):
-        self.cluster.clock.advance(seconds)
+        """On the cluster's thread, so that time never jumps between a server's readings of its two clocks."""
+
+        async def advance():
+            self.cluster.clock.advance(seconds)
+
+        self.thread.run(advance())
 
 
 @pytest.fixture(scope="module")
@@ -43,4 +49,4 @@ def host():
         server = make_server("127.0.0.1", 0, app, threaded=True)
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         held.callback(server.shutdown)
-        yield Host(app, f"http://127.0.0.1:{server.port}", broker, cluster)
+        yield Host(app, f"http://127.0.0.1:{server.port}", broker, cluster, thread)
