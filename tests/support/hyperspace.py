@@ -42,7 +42,8 @@ def hyperspace_thread(directory, listen="127.0.0.1:0"):
 
 @contextlib.contextmanager
 def kazoo(hosts, **options):
-    client = KazooClient(hosts, connection_retry={"max_tries": -1, "delay": 0.02, "max_delay": 0.1}, **options)
+    retry = {"max_tries": -1, "delay": 0.02, "max_delay": 0.1}  # by default, `client.retry` tries only once
+    client = KazooClient(hosts, connection_retry=retry, command_retry={**retry, "deadline": PATIENCE}, **options)
     client.start(PATIENCE)
     try:
         yield client
