@@ -9,7 +9,7 @@ from kazoo import exceptions as errors
 from kazoo.protocol.serialization import Create, GetData, SetData
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
-from tests.support.hyperspace import PATIENCE, RawClient, kazoo
+from tests.support.hyperspace import BRIEF_SESSION_MS, PATIENCE, RawClient, kazoo
 
 
 @pytest.fixture
@@ -205,7 +205,7 @@ def test_closing_a_session_deletes_its_ephemerals_only(hosts, root, zk):
 def test_a_silent_session_expires(hosts, root, zk):
     events = Events()
     with RawClient(hosts) as raw:
-        welcome = raw.hello(timeout_ms=1000)
+        welcome = raw.hello(timeout_ms=BRIEF_SESSION_MS)
         raw.call(Create(f"{root}/mine", b"", OPEN_ACL_UNSAFE, 1))
         assert zk.exists("/mine", watch=events)
         assert events.next() == ("DELETED", "/mine")

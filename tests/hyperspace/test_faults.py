@@ -27,7 +27,7 @@ from hypercell_hyperspace import connection, journal
 from hypercell_hyperspace.service import HyperspaceOptions, serve
 from tests.support.budgets import be_patient, lose_patience, peak_of
 from tests.support.cluster import HYPERCELL
-from tests.support.hyperspace import PATIENCE, RawClient, hyperspace_thread, kazoo
+from tests.support.hyperspace import BRIEF_SESSION_MS, PATIENCE, RawClient, hyperspace_thread, kazoo
 from tests.support.waiting import eventually, until
 
 MINE = Create("/mine", b"", OPEN_ACL_UNSAFE, 1)
@@ -136,10 +136,10 @@ def test_kill_9_under_load_loses_no_acknowledged_write_and_no_session(tmp_path, 
 
 def test_a_frozen_server_expires_no_one_when_it_wakes(tmp_path, address):
     with process(tmp_path, address) as server, RawClient(address) as raw:
-        welcome = raw.hello(timeout_ms=2000)
+        welcome = raw.hello(timeout_ms=BRIEF_SESSION_MS)
         raw.call(MINE)
         server.send_signal(signal.SIGSTOP)
-        raw.socket.settimeout(2.5)
+        raw.socket.settimeout(BRIEF_SESSION_MS / 1000 + 0.5)
         with pytest.raises(TimeoutError):
             raw.frame()
         server.send_signal(signal.SIGCONT)
@@ -150,7 +150,7 @@ def test_a_frozen_server_expires_no_one_when_it_wakes(tmp_path, address):
 
 def test_a_restored_session_expires_if_its_client_does_not_return(tmp_path):
     with hyperspace_thread(tmp_path) as hosts, RawClient(hosts) as raw:
-        raw.hello(timeout_ms=2000)
+        raw.hello(timeout_ms=BRIEF_SESSION_MS)
         raw.call(MINE)
     with hyperspace_thread(tmp_path) as hosts, kazoo(hosts) as zk:
         assert zk.exists("/mine")

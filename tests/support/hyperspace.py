@@ -16,6 +16,7 @@ from hypercell.runtime.settings import Settings
 from hypercell_hyperspace.service import HyperspaceOptions, serve
 
 PATIENCE = 30
+BRIEF_SESSION_MS = 5000  # for a session that is to expire, but not while a busy machine stalls
 
 
 @contextlib.contextmanager
