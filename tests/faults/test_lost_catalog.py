@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hypercell.access.policy import Grant
-from hypercell.catalog import edit_format, records
+from hypercell.catalog import copy_detection, edit_format, records
 from hypercell.catalog.connection import Create, in_transactions
 from hypercell.catalog.edit_format import EditFile
 from hypercell.catalog.editlog import publisher
@@ -22,7 +22,7 @@ from hypercell_master import pulse
 from tests.support.catalog import connected
 from tests.support.local import LocalCluster, pack, put, schema_of, values
 from tests.support.storage import DirectStorage, fails_with
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 PLAIN = schema_of(f={})
 
@@ -52,9 +52,16 @@ async def fill(table, *numbers):
 
 async def copy_catalog(cluster, chroot):
     """Return a cluster, not yet started, whose catalog is as this one's is now."""
-    nodes = await read_catalog(cluster.catalog)
-    for node in (records.EDITS, *(f"{records.EDITS}/{name}" for name in await cluster.catalog.children(records.EDITS))):
-        nodes[node], _ = await cluster.catalog.read(node)
+
+    async def edit_log():
+        outbox = [f"{records.EDITS}/{name}" for name in await cluster.catalog.children(records.EDITS)]
+        return {node: await cluster.catalog.read(node) for node in (records.EDITS, *outbox)}
+
+    async def read_between_edits():
+        before, nodes, after = await edit_log(), await read_catalog(cluster.catalog), await edit_log()
+        return before == after and nodes | {node: data for node, (data, _) in before.items()}
+
+    nodes = await until(read_between_edits)
     copy = cluster.sharing_storage(chroot)
     async with connected(copy.hyperspace) as catalog:
         await catalog.create_root()
@@ -142,7 +149,7 @@ async def test_unlogged_cells_outlast_the_catalog_once_a_compaction_is_acknowled
 
 
 async def test_a_recovery_shuts_out_the_old_cluster_and_has_all_that_it_acknowledged():
-    async with LocalCluster(session_timeout=2, request_timeout=2, cellcache_flush_size=3000) as old:
+    async with LocalCluster(session_timeout=2, cellcache_flush_size=3000) as old:
         table, acknowledged = await old.create(PLAIN), []
 
         async def write():
@@ -154,6 +161,7 @@ async def test_a_recovery_shuts_out_the_old_cluster_and_has_all_that_it_acknowle
 
         writing = asyncio.create_task(write())
         await until(lambda: len(acknowledged) > 40)
+        old.client.cluster.timeout = 2  # so that the writer gives up; the new cluster's client stays patient
         async with old.sharing_storage("/new", recover_catalog=True) as new:
             recovered = await new.client.table("/t")
             await new.settle()
@@ -338,7 +346,8 @@ async def test_an_old_catalog_is_refused_even_if_the_edit_log_is_gone(since):
         await assert_refused(stale, why[since])
 
 
-async def test_a_copy_is_refused_while_the_original_runs_without_a_master():
+async def test_a_copy_is_refused_while_the_original_runs_without_a_master(monkeypatch):
+    monkeypatch.setattr(copy_detection, "ANSWER_SECONDS", PATIENCE)
     async with LocalCluster() as cluster:
         await fill(await cluster.create(PLAIN), 1)
         await cluster.stop("master1")
