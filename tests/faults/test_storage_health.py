@@ -2,7 +2,9 @@
 
 import asyncio
 import errno
+import math
 import re
+from unittest import mock
 
 import pytest
 
@@ -42,9 +44,10 @@ async def test_a_server_whose_storage_hangs_gives_up_its_ranges_and_rejoins_when
     async with LocalCluster(servers=2, session_timeout=2) as cluster:
         table = await cluster.create(schema_of(f={}), split_rows=[b"m"])
         await put(table, *BOTH)
-        cluster["rs2"].storage.freeze()
-        writing = asyncio.create_task(put(table, *BOTH))
-        await until_verdict(cluster, "Hypertable CRITICAL - the storage fails for rs2: it does not answer")
+        with mock.patch.object(cluster.master._heartbeats, "_grace_seconds", math.inf):  # the fault leaves with rs2
+            cluster["rs2"].storage.freeze()
+            writing = asyncio.create_task(put(table, *BOTH))
+            await until_verdict(cluster, "Hypertable CRITICAL - the storage fails for rs2: it does not answer")
         await writing
         assert [split.server for split in await table.splits()] == ["rs1", "rs1"]
         assert len(await values(table)) == 4
