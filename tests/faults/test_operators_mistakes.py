@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long
 
-QUICK = ("--monitor-port", "0", "--set", "session.timeout=2")
+QUICK = ("--monitor-port", "0", "--set", "session.timeout=6")
 
 
 def fill(directory, *rows):
