@@ -120,6 +120,7 @@ async def test_nothing_is_acknowledged_once_the_segment_is_removed_or_cut(shared
 async def test_a_trimmed_segment_is_closed(shared_broker, name):
     async with connected(shared_broker) as storage:
         await append_records(storage, name, 2)
-        assert len(open_below(shared_broker.root)) == 1
+        segment = shared_broker.root / segment_path(name, 1)  # an earlier test's may still be closing
+        assert len(open_below(segment)) == 1
         await storage.trim_log(name, 2)
         await until(lambda: not open_below(shared_broker.root))

@@ -102,6 +102,10 @@ async def test_a_ttl_that_overflows_nanoseconds_keeps_fresh_cells():
 
 
 async def test_an_idle_scanner_holds_nothing_in_the_server_and_is_never_cut_short():
+    def scans():
+        return {id(thing): thing for thing in gc.get_objects() if isinstance(thing, Scan)}
+
+    of_other_tests = scans()
     async with LocalCluster(scan_page_size=KIB) as cluster:
         table = await cluster.create(PLAIN)
         await put(table, *rows(200))
@@ -110,7 +114,7 @@ async def test_an_idle_scanner_holds_nothing_in_the_server_and_is_never_cut_shor
         cluster.clock.advance(7 * 86400)
         await table.compact(Compaction.MAJOR)
         gc.collect()
-        assert not [thing for thing in gc.get_objects() if isinstance(thing, Scan)]
+        assert scans().keys() == of_other_tests.keys()
         found += [cell async for page in scanner for cell in page.unpack()]
         assert [(cell.row, cell.value) for cell in found] == as_values(rows(200))
 
