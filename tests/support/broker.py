@@ -5,9 +5,10 @@ import re
 import select
 import subprocess
 import sys
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 
 from hypercell.storage.dfs import DfsClient
+from hypercell.supervisor.ports import reserve
 
 START_SECONDS = 120  # one on HDFS starts a JVM
 
@@ -16,14 +17,17 @@ class BrokerProcess:
     def __init__(self, root, env=None):
         self.root = root
         self.env = {**os.environ, **(env or {})}
-        self.address = "127.0.0.1:0"
 
     def __enter__(self):
-        self.start()
+        with ExitStack() as stack:
+            self.address = stack.enter_context(reserve())  # or another process might get the port after a kill
+            self.start()
+            self._reservation = stack.pop_all()
         return self
 
     def __exit__(self, *_):
-        self.kill()
+        with self._reservation:
+            self.kill()
 
     def start(self):
         """Return once it listens, on the port that it had before."""
@@ -34,7 +38,6 @@ class BrokerProcess:
         if not listening:
             self.kill()
             raise AssertionError("the DFS broker did not start; see its stderr")
-        self.address = listening[1]
 
     def kill(self):
         self.process.kill()
