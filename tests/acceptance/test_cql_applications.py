@@ -22,6 +22,10 @@ BUYERS, SECTIONS, SEATS = 16, 4, 60
 HOLD_SECONDS = 600
 
 
+def driver_on(port):
+    return Cluster(port=port, connect_timeout=PATIENCE, control_connection_timeout=PATIENCE)
+
+
 class Chat:
     def __init__(self, session):
         self._session = session
@@ -109,7 +113,7 @@ async def run_with_moved_time(application):
     """Run `application(session, let_time_pass)` on a thread, against a cluster on this event loop."""
 
     def run():
-        with Cluster(port=split_address(address)[1]) as driver:
+        with driver_on(split_address(address)[1]) as driver:
             application(driver.connect(), let_time_pass)
 
     def let_time_pass(seconds):
@@ -178,7 +182,7 @@ def test_sixteen_buyers_never_get_the_same_seat_through_kills_of_the_range_serve
             else:
                 refusals.append(buyer)
 
-    with RealCluster(tmp_path) as cluster, Cluster(port=cluster.cql_port) as driver, ThreadPoolExecutor(BUYERS) as pool:
+    with RealCluster(tmp_path) as cluster, driver_on(cluster.cql_port) as driver, ThreadPoolExecutor(BUYERS) as pool:
         office, [victim] = BoxOffice(driver.connect()), living(tmp_path, "rangeserver")
         shopping = pool.map(shop, range(BUYERS))
         for _ in range(2):

@@ -7,6 +7,8 @@ import bcrypt
 from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import Cluster
 
+from tests.support.waiting import PATIENCE
+
 
 def password_of(name):
     return f"{name}'s sésame: 7"
@@ -27,6 +29,7 @@ def create_user(session, name, *grants):
 @contextlib.contextmanager
 def logged_in(cluster, name, password=None, **options):
     login = PlainTextAuthProvider(name, password_of(name) if password is None else password)
-    options = {"protocol_version": 5, "schema_metadata_enabled": False, **options}
+    timeouts = {"connect_timeout": PATIENCE, "control_connection_timeout": PATIENCE}
+    options = {"protocol_version": 5, "schema_metadata_enabled": False, **timeouts, **options}
     with Cluster(port=cluster.cql_port, auth_provider=login, **options) as driver:
         yield driver.connect()
