@@ -16,6 +16,7 @@ BLOCK = re.compile(r"```(sql|python)\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTA
 
 
 @pytest.mark.long
+@pytest.mark.timeout(600)
 def test_the_tour_works_and_its_data_outlasts_kill_9(tmp_path):
     data = TOOLS / "flights.tsv"
     if not data.with_suffix(".parquet").exists():

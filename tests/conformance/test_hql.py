@@ -14,6 +14,7 @@ pytestmark = pytest.mark.long
 REPLAY_SECONDS = 600
 
 
+@pytest.mark.timeout(REPLAY_SECONDS + 60)
 def test_every_case_file(shared, tmp_path):
     """The cases use fixed names from the root down, so they get a cluster of their own."""
     with RealCluster(tmp_path) as cluster:
