@@ -31,7 +31,7 @@ CONSISTENCIES = tuple(Consistency)
 NOT_LOGGED_IN = "this connection showed no certificate, so it must first log in with a name and a password"
 KEPT_OPTIONS, KEPT_TEXT = 16, 200
 
-Hold = Callable[[int], Awaitable[None]]  # waits for room for a reply of so many bytes
+Hold = Callable[[int], Awaitable[None]]  # waits for room for a reply, or for mutations, of so many bytes
 LogIn = Callable[[bytes], Awaitable[Principal]]  # given the client's token
 
 

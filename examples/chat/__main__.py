@@ -24,7 +24,7 @@ def main() -> None:
     folder = parser.parse_args().dir
     with own_cluster(folder / "cluster") as addresses, hypercell.connect(dir=folder / "cluster") as db:
         host, _, port = addresses["CQL"].rpartition(":")
-        with Cluster([host], int(port)) as driver:
+        with Cluster([host], int(port), connect_timeout=60, control_connection_timeout=60) as driver:
             store = Store(driver.connect())
             search = Search(folder / "index", db.namespace("chat").typed_table("messages"), store)
             converse(Conversation(store, search, getpass.getuser()))

@@ -41,5 +41,5 @@ class Options(Struct, frozen=True):
     now: int | None = None  # seconds from 1970, to judge and to set expiry by, in place of the clock
     consistency: Consistency = Consistency.ONE
     serial_consistency: Consistency = Consistency.SERIAL
-    hold: Callable[[int], Awaitable[None]] | None = None  # awaited with the bytes that a result has grown to
+    hold: Callable[[int], Awaitable[None]] | None = None  # awaited with the bytes that a result or a write needs
     staleness: Staleness | None = None  # that a SELECT accepts from a read replica, while an owner is silent

@@ -14,6 +14,7 @@ from tests.cqlbroker.rig import INSERT, SELECT, int32, local_gateway
 from tests.support import cql_wire as wire
 from tests.support.budgets import be_patient, lose_patience, narrow_socket, peak_of
 from tests.support.cql_wire import HEADER, Dialect, connected
+from tests.support.held_log import appends_held
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
@@ -109,6 +110,26 @@ async def test_a_client_that_does_not_read_holds_little_and_is_dropped_for_other
             assert await steady.select(SELECT, [int32(3)]) == [(3, 1, large)]
             await until(lambda: is_all_free(memory))
         assert peak() <= IN_FLIGHT
+
+
+@pytest.mark.parametrize("condition", ["", "IF NOT EXISTS"])
+@pytest.mark.parametrize("is_batch", [False, True])
+async def test_small_requests_that_make_large_writes_take_turns(memory, condition, is_batch):
+    size, count = 200 * KIB, 60
+    async with local_gateway() as (cluster, _, client):
+        insert = await client.prepared(f"INSERT INTO k.t (p, c, v) VALUES (?, 0, '{'v' * size}') {condition}")
+        requests = [
+            client.batch([(insert, [int32(p)])]) if is_batch else client.execute(insert, [int32(p)])
+            for p in range(count)
+        ]
+        await client.ask(requests.pop())
+        with appends_held(cluster):
+            writing = asyncio.create_task(client.call(requests))
+            await until(lambda: memory.replies.waiting > count - 5)
+            assert size < memory.replies.held <= IN_FLIGHT
+        assert not any(reply.error for reply in await writing)
+        assert await client.select("SELECT count(*), min(v) FROM k.t") == [(count, "v" * size)]
+        await until(lambda: is_all_free(memory))
 
 
 async def test_writes_are_applied_though_their_client_has_gone(memory):

@@ -3,12 +3,14 @@
 import asyncio
 import random
 
+import psutil
 import pytest
 from msgspec.structs import replace
 
 from hypercell.client.locator import Locator
 from hypercell.model.cells import Cells, Flag
 from hypercell.model.errors import Code, HypercellError
+from hypercell.model.limits import MIB
 from hypercell.model.scanspec import RowInterval
 from hypercell.model.schema import AccessGroup, Family, Schema
 from hypercell.rpc.kernels.message import frame
@@ -16,6 +18,7 @@ from hypercell.runtime.budget import FREE_BYTES
 from hypercell_idl.rangeserver import MAX_ROWS_PER_GET, Compaction, GetRows, Write
 from hypercell_rangeserver.engine.store.cellstore import CellStore
 from hypercell_rangeserver.metrics import requests
+from hypercell_thriftbroker.connection import Connection
 from tests.support.broker_in_process import broker_of
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.thrift import ENCODINGS, Entry, encoded, framed, message, parse_reply
@@ -207,6 +210,21 @@ async def test_a_call_that_arrives_in_pieces_is_gathered_too(calls):
             await asyncio.sleep(0)
         assert failure(await peer.reply()) is None
         assert [call.rows for call in calls if isinstance(call, GetRows)] == [[b"r"]]
+
+
+async def test_cells_that_share_a_long_row_are_not_unpacked_without_a_claim(monkeypatch):
+    entries = [Entry(b"r" * 30_000, b"a", b"%d" % number, b"") for number in range(1000)]
+    async with LocalCluster() as cluster, broker_of(cluster) as broker:
+        await cluster.create(SCHEMA)
+        await broker.ask([set_cell(broker.ns, b"r")])
+        call = message("set_cells_serialized", broker.ns, "t", encoded("_serialized", entries))
+        assert len(call) < FREE_BYTES
+        started = []
+        monkeypatch.setattr(Connection, "_start", lambda _, body: started.append(bytes(body)))
+        peer, before = broker.send(), psutil.Process().memory_info().rss
+        peer.deliver(framed(call))
+        assert psutil.Process().memory_info().rss - before < 10 * MIB  # a third of what they would take
+        assert started == [call]
 
 
 @pytest.mark.parametrize("is_stored", [False, True])

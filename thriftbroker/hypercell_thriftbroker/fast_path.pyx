@@ -305,7 +305,7 @@ cdef class TableWrites:
         cdef size_t start = self.packer.packed.size
         cdef bint is_taken = False
         try:
-            pack_argument(cells, connection.shortcut.form, self.packer)
+            pack_argument(cells, connection.shortcut.form, self.packer, start + FREE_BYTES)
             is_taken = 0 < <Py_ssize_t>(self.packer.packed.size - start) <= FREE_BYTES
         finally:
             if not is_taken:

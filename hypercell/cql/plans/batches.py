@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -18,7 +19,8 @@ from hypercell.cql.plans.modifications import Modification
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.shared_time import shared_time
 from hypercell.cql.plans.using import Using
-from hypercell.cql.plans.writes import WRITES_PER_TURN, check_consistency, checked_size, mutations_of, resolved
+from hypercell.cql.plans.write_room import WriteRoom
+from hypercell.cql.plans.writes import WRITES_PER_TURN, check_consistency, mutations_of, resolved
 from hypercell.cql.restrictions.keys import check_key_count
 from hypercell.cql.results import Result, Void
 from hypercell.cql.values import Value
@@ -109,14 +111,14 @@ class Batch(Plan):
         list_id: int = 0,
     ) -> Mutations:
         by_table: dict[tuple[str, str], list[bytes]] = {(table.keyspace, table.name): [] for table in self.tables}
-        size = count = count_at_pause = 0
+        room, count, count_at_pause = WriteRoom(options), 0, 0
         for at, part in enumerate(self._parts):
             bound = None
             if templates and (template := templates[at]):
+                bind = partial(template.bind, values[at], options.timestamp, options.now, list_id)
                 with suppress(HypercellError):  # the part itself words the error
-                    bound = [template.bind(values[at], options.timestamp, options.now, list_id)]
-            bound = bound or await mutations_of(part, values[at], options.timestamp, options.now, list_id)
-            size = checked_size(size + sum(map(len, bound)))
+                    bound = [await room.fit(bind)]
+            bound = bound or await mutations_of(part, values[at], options, room, list_id)
             by_table[part.table.keyspace, part.table.name] += bound
             count += len(bound)
             check_key_count(count - at - 1)  # those that IN has added

@@ -11,6 +11,7 @@ from hypercell.cql import functions
 from hypercell.cql.errors import InvalidRequest, WriteTimeout
 from hypercell.cql.options import Options
 from hypercell.cql.plans.modifications import Modification
+from hypercell.cql.plans.write_room import WriteRoom
 from hypercell.cql.results import Columns, Row, Rows, pack_rows, unpack_rows
 from hypercell.cql.syntax import ast
 from hypercell.cql.values import Value
@@ -65,8 +66,9 @@ class Conditional:
         tested = self._tested_rows(writes)
         assumed: dict[_Cell, bytes | None] = {}
         for _ in range(MAX_ROUNDS):
-            resolved = [self._resolved(write, assumed) for write in writes]
-            mutations = combine([WriteTemplate(self._layout, write).bind((), None, options.now) for write in resolved])
+            templates = [WriteTemplate(self._layout, self._resolved(write, assumed)) for write in writes]
+            room = WriteRoom(options)
+            mutations = combine([await room.fit(partial(each.bind, (), None, options.now)) for each in templates])
             if len(mutations) != 1:
                 raise InvalidRequest("a write with conditions, or a batch with any, must stay within one partition")
             outcome = await rows.write_if(mutations[0])

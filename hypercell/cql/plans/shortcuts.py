@@ -31,6 +31,7 @@ from hypercell_idl.typed_rows import Page
 
 Wire = bytes | memoryview  # [short] n, and n times [value]
 NOT_APPLIED = (*STALE_SCHEMA, Code.BAD_KEY, Code.BAD_VALUE)
+MAX_CONSTANT_BYTES = 1024  # in the keys of a read; each execution has a copy, and claims no memory for it
 
 E = TypeVar("E", bound=Execution)
 
@@ -88,6 +89,9 @@ class ReadShortcut(FirstPages):
         }
         partition, prefix = (tuple(plain(one.term) for one in key) for key in (where.partition, where.prefix))
         lookup = Lookup(partition, prefix, bounds.get(True), bounds.get(False))
+        operands = (*partition, *prefix, *(bound.value for bound in bounds.values()))
+        if sum(len(each) for each in operands if isinstance(each, bytes)) > MAX_CONSTANT_BYTES:
+            raise NotPlain
         template = ReadTemplate(layout_of(where.table), query, lookup, markers)
         given = limit and plain(limit)
         if isinstance(given, Marker):

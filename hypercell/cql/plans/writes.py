@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+
+from msgspec.structs import replace
 
 from hypercell.cql.backend import Backend
 from hypercell.cql.errors import InvalidRequest
@@ -16,10 +18,10 @@ from hypercell.cql.plans.operands import NotPlain
 from hypercell.cql.plans.plan import Plan
 from hypercell.cql.plans.shared_time import shared_time
 from hypercell.cql.plans.shortcuts import WriteShortcut
+from hypercell.cql.plans.write_room import WriteRoom, checked_size
 from hypercell.cql.results import Result, Void
 from hypercell.cql.values import Value
 from hypercell.model.errors import HypercellError
-from hypercell.model.limits import MAX_FRAME_BYTES
 from hypercell.typed.kernels.write_template import WriteTemplate, combine
 from hypercell.typed.rows import TypedRows
 
@@ -46,24 +48,27 @@ class SingleWrite(Plan):
         check_consistency(options, self.write_type)
         if self._conditional:
             return await self._conditional.apply(backend.rows(table), [options.values], options)
-        mutations = combine(await mutations_of(self.modification, options.values, options.timestamp, options.now))
+        mutations = await self._mutations(options)
         if len(mutations) > 1 and options.timestamp is None and not table.has_counters:
             timestamp = await shared_time(backend, [(table, mutations)]) // 1000
-            mutations = combine(await mutations_of(self.modification, options.values, timestamp, options.now))
+            mutations = await self._mutations(replace(options, timestamp=timestamp))
         if len(mutations) > 1 and self.modification.reads_list:
             mutations = await resolved(backend.rows(table), mutations)
         if mutations:
             await backend.rows(table).write(b"".join(mutations))
         return Void()
 
+    async def _mutations(self, options: Options) -> list[bytes]:
+        return combine(await mutations_of(self.modification, options.values, options, WriteRoom(options)))
+
 
 async def mutations_of(
-    modification: Modification, values: Sequence[Value], timestamp: int | None, now: int | None, list_id: int = 0
+    modification: Modification, values: Sequence[Value], options: Options, room: WriteRoom, list_id: int = 0
 ) -> list[bytes]:
-    mutations, size = [], 0
+    mutations = []
     for write in modification.bind(values):
-        mutations.append(WriteTemplate(modification.layout, write).bind((), timestamp, now, list_id))
-        size = checked_size(size + len(mutations[-1]))
+        template = WriteTemplate(modification.layout, write)
+        mutations.append(await room.fit(partial(template.bind, (), options.timestamp, options.now, list_id)))
         if len(mutations) % WRITES_PER_TURN == 0:
             await asyncio.sleep(0)
     return mutations
@@ -76,13 +81,6 @@ async def resolved(rows: TypedRows, mutations: list[bytes]) -> list[bytes]:
         done += await asyncio.gather(*map(rows.resolve, mutations[start : start + WRITES_PER_TURN]))
         checked_size(sum(map(len, done)))
     return done
-
-
-def checked_size(size: int) -> int:
-    """IN repeats a value for each key, so a small request can make a large write."""
-    if size > MAX_FRAME_BYTES:
-        raise InvalidRequest(f"the write comes to more than {MAX_FRAME_BYTES} bytes")
-    return size
 
 
 def check_consistency(options: Options, write_type: str | None) -> None:

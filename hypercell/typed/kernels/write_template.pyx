@@ -41,6 +41,12 @@ cdef enum Action:  # as in `typed/requests.py`
     SUBTRACT
 
 
+cdef enum:  # how much larger than their values the mutations of a shortcut may be, since they claim no memory
+    PLAIN_FACTOR = 4
+    PLAIN_BYTES_PER_MUTATION = 128
+    PLAIN_BYTES_PER_REQUEST = 1024
+
+
 cdef size_t MAX_MUTATION_BYTES = MAX_FRAME_BYTES  # as cells, each with its keys
 cdef size_t MOST_GROWTH = MAX_GROWTH_BYTES
 cdef int64_t MAX_TTL = MAX_TTL_SECONDS
@@ -124,19 +130,44 @@ cdef class WriteTemplate:
         return bytes_of(builder.build())
 
     def bind_batch(self, batch, timestamp=None):
-        """Bind each of a batch's lists of values, and `combine` the mutations, with no object for each."""
+        """Bind each of a batch's lists of values, and `combine` the mutations, with no object for each.
+
+        This and `bind_each` take the protocol's bytes, and refuse mutations that are far larger than those.
+        """
+        cdef Py_ssize_t room = PLAIN_BYTES_PER_REQUEST
+        cdef Slice mutation
         cdef Builder builder = Builder.__new__(Builder)
         cdef Combiner combiner = Combiner()
         builder.template, builder.binding = self, Binding(())
         for values in batch:
             builder.binding.bind(values, self.markers)
             builder.set_times(timestamp, None)
-            combiner.add(builder.build())
+            mutation = builder.build()
+            room = room_after(room, len(values), mutation.size)
+            combiner.add(mutation)
         return combiner.mutations()
 
     def bind_each(self, list executions not None):
         """A conditional write takes no timestamp from its `Execution`."""
-        return [self.bind(one.wire_values(), None if self.is_conditional else one.timestamp) for one in executions]
+        cdef Builder builder = Builder.__new__(Builder)
+        cdef Slice mutation
+        cdef list mutations = []
+        builder.template, builder.binding = self, Binding(())
+        for one in executions:
+            values = one.wire_values()
+            builder.binding.bind(values, self.markers)
+            builder.set_times(None if self.is_conditional else one.timestamp, None)
+            mutation = builder.build()
+            room_after(PLAIN_BYTES_PER_REQUEST, len(values), mutation.size)
+            mutations.append(bytes_of(mutation))
+        return mutations
+
+
+cdef Py_ssize_t room_after(Py_ssize_t room, Py_ssize_t value_bytes, Py_ssize_t mutation_bytes) except -1:
+    room += PLAIN_FACTOR * value_bytes + PLAIN_BYTES_PER_MUTATION - mutation_bytes
+    if room < 0:
+        raise HypercellError(Code.LIMIT_EXCEEDED, "the write is far larger than its values")
+    return room
 
 
 def id_of(Assignment assignment):

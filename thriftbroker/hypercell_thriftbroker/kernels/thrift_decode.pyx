@@ -2,7 +2,7 @@
 
 cimport cython
 from libc cimport errno
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport SIZE_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport strtoull
 from libc.string cimport memchr, memcpy, memset, strpbrk
 
@@ -72,10 +72,10 @@ cdef class SentCells:
             take_string(&rest, &buffer)
             try:
                 with nogil:
-                    self.asks_for_flush = pack_serialized(buffer, packer, unknown)
+                    self.asks_for_flush = pack_serialized(buffer, packer, unknown, SIZE_MAX)
             except HypercellError:
                 with nogil:
-                    pack_serialized(buffer, None, NULL)  # damage anywhere in the buffer outranks a bad cell
+                    pack_serialized(buffer, None, NULL, 0)  # damage anywhere in the buffer outranks a bad cell
                 raise
         self.skipped_family = bytes_of(skipped) if skipped.data else None
 
@@ -85,13 +85,16 @@ cdef class SentCells:
             self.encoded = view_of(b"")
 
 
-cdef int pack_argument(Slice encoded, int form, Packer packer) except -1:
-    """`SentCells.pack` for a small call. Which error it raises for bad cells is not defined."""
+cdef int pack_argument(Slice encoded, int form, Packer packer, size_t most_bytes) except -1:
+    """`SentCells.pack` for a small call. Which error it raises for bad cells is not defined.
+
+    Serialized cells may grow by any factor, so it also gives up on them once the packer has over `most_bytes`.
+    """
     cdef Slice buffer
     if form != SERIALIZED:
         return pack_thrift(&encoded, <Form>form, packer, NULL)
     take_string(&encoded, &buffer)
-    return pack_serialized(buffer, packer, NULL)
+    return pack_serialized(buffer, packer, NULL, most_bytes)
 
 
 cdef inline int pack_write(Packer packer, const Write* cell, Slice* unknown) except -1 nogil:
@@ -223,7 +226,7 @@ cdef int bad_number(const char* what, Slice text) except -1 with gil:
     raise HypercellError(Code.BAD_KEY, f"{quote(bytes_of(text))} is not a valid {what.decode()}")
 
 
-cdef int pack_serialized(Slice rest, Packer packer, Slice* unknown) except -1 nogil:
+cdef int pack_serialized(Slice rest, Packer packer, Slice* unknown, size_t most_bytes) except -1 nogil:
     """Return whether the buffer asks for a flush. With no packer, only check that it is whole."""
     cdef int32_t version
     cdef int control
@@ -238,6 +241,9 @@ cdef int pack_serialized(Slice rest, Packer packer, Slice* unknown) except -1 no
         take_serialized_cell(&rest, control, &cell)
         if packer is not None:
             pack_write(packer, &cell, unknown)
+            if packer.packed.size > most_bytes:
+                with gil:
+                    raise ValueError("the cells take more than their room")
         control = take_raw(&rest, 1)[0]
     return control & FLUSH != 0
 
