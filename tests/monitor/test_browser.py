@@ -199,7 +199,12 @@ def check_a_users_rights(eva, root, database):
 
 
 def check_failovers(laptop, phone, cluster):
-    standby, active = sorted((p for p in cluster.processes() if p["role"] == "master"), key=lambda p: p["active"])
+    def masters():
+        """`status` shows no standby if the catalog is slow to answer."""
+        found = sorted((p for p in cluster.processes() if p["role"] == "master"), key=lambda p: p["active"])
+        return not found[0]["active"] and found
+
+    standby, active = eventually(masters)
     laptop.goto("/")
     shows(laptop.locator("#health"), f"healthy: {active['name']} is the active master")
     shows(laptop.locator("#masters"), f"{standby['name']} standing by")

@@ -14,7 +14,7 @@ from hypercell_monitor.observer import MonitorOptions, Observer
 from tests.support.local import LocalCluster, put, schema_of
 from tests.support.monitor import monitor_of
 from tests.support.storage import fails_with
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 
 async def becomes(monitor, **wanted):
@@ -81,7 +81,13 @@ async def test_faults_are_named():
 async def test_a_process_whose_port_only_accepts_is_silent(monkeypatch):
     monkeypatch.setattr("hypercell_monitor.expected.ANSWER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as frozen:
-        assert (await probe(parse_expected(f"dfsbroker/d@127.0.0.1:{frozen.getsockname()[1]}"))).state == "silent"
+        process = parse_expected(f"dfsbroker/d@127.0.0.1:{frozen.getsockname()[1]}")
+
+        async def state_once_connected():
+            """On a busy machine, the time can be up before that."""
+            return (state := (await probe(process)).state) != "down" and state
+
+        assert await until(state_once_connected) == "silent"
 
 
 @pytest.mark.parametrize(("catalog_error", "looks"), [("no answer", 1), ("", 2)])
@@ -97,7 +103,7 @@ async def test_a_caller_waits_for_a_silent_process_only_once(monkeypatch, catalo
     await asyncio.sleep(0)
     asking = asyncio.create_task(observer.state())
     turns.put_nowait(1)
-    await asyncio.wait([asking], timeout=0.5)
+    await asyncio.wait([asking], timeout=PATIENCE if looks == 1 else 0.5)
     turns.put_nowait(2)
     assert (await asking).time == looks
 

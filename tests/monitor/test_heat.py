@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -24,8 +25,11 @@ async def shares(monitor, load):
 
     async def drawn():
         found = (await monitor.page("/heat", table="/t", load=load)).data["heat"]
-        return found and found[0]
+        # The slot that has the end of the load is not drawn until it is a second old.
+        return found and found[0]["times"][-1] + found[0]["step"] > recorded_by and found[0]
 
+    await monitor.status()
+    recorded_by = time.time()
     heat = await until(drawn)
     sums = [sum(band) for band in zip(*filter(None, heat["columns"]), strict=True)]
     return {start: each / sum(sums) for start, each in zip(heat["starts"], sums, strict=True)}

@@ -125,6 +125,7 @@ async def test_a_paged_query_is_one_scan_with_the_time_of_all_its_pages(monkeypa
     async def took():
         return [line["Took"] for line in await lines_of(monitor, load="reads")] == [f"{100 * len(pages)} ms"]
 
+    monkeypatch.setattr(requests, "SLOW_READ_NANOSECONDS", 10**12)  # or a page that really is slow gets a line too
     async with local_gateway() as (cluster, _, client), monitor_of(cluster.hyperspace) as monitor:
         insert = await client.prepared(INSERT)
         await client.call([client.execute(insert, [int32(p), int32(1), b"v"]) for p in range(7)])
