@@ -56,9 +56,11 @@ def note_range_events(history: History, cluster: ClusterState, last: dict[str, S
 
 def _changes(before: Members, now: Members, cluster: ClusterState, was_watching: bool) -> Iterator[tuple[str, Event]]:
     """Of two events with the same time, the earlier comes first."""
+    # A time that is worked out from an uptime is early by the call's delay, but must not pass the last poll's events.
+    earliest = before.seen_at if was_watching else 0
     for id in (id for id in before.live if id not in now.live):
         kind, text = ("stopped", "stopped as planned") if id in cluster.stopped else ("left", "left the cluster")
-        time = min(before.silent_since.get(id, cluster.asked_at), *_signs_of_end(id, cluster))
+        time = min(before.silent_since.get(id, cluster.asked_at), max(min(_signs_of_end(id, cluster)), earliest))
         if not was_watching and 0 < before.seen_at < time:
             time, text = before.seen_at, f"{text} (last seen at this time)"
         yield f"{id}/left", Event(time, kind, f"{name_of(id)} {text}")
@@ -67,7 +69,7 @@ def _changes(before: Members, now: Members, cluster: ClusterState, was_watching:
         text = f"{name_of(id)} joined the cluster" + " (first seen at this time)" * (
             not was_watching and id not in ages
         )
-        yield f"{id}/joined", Event(cluster.asked_at - ages.get(id, 0), "joined", text)
+        yield f"{id}/joined", Event(max(cluster.asked_at - ages.get(id, 0), earliest), "joined", text)
     if before.active and now.active != before.active:
         new, old = name_of(now.active), name_of(before.active)
         text = f"{new} is the active master again" if new == old else f"{new} took over from {old} as the active master"

@@ -164,8 +164,8 @@ class Observer:
             masters = [Master(name, id, channel.address) for id, (name, channel, _) in self._masters.live.items()]
             found = error, self._read_only, masters, status, servers, tables
             processes = self._roll_call.complete([*await probes, own])
-            state = ClusterState(time.time(), *found, processes, reminder, self._stopped, time.monotonic() - asked)
-            state = replace(state, releases=self._roll_call.member_releases())
+            waited, releases = time.monotonic() - asked, self._roll_call.member_releases()
+            state = ClusterState(time.time(), *found, processes, reminder, self._stopped, waited, releases)
         else:
             state = ClusterState(time.time(), error, expected=[*await probes, own])
         self._state = self.recorder.record(replace(state, redundancy_faults=await redundancy))

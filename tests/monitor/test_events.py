@@ -42,6 +42,11 @@ def test_a_server_that_was_killed_leaves_before_it_joins_again(when):
     assert events_of(polls) == [(1007, "joined"), (left, "left"), (900, "joined")]
 
 
+@pytest.mark.parametrize("seen", [{}, {OLD: 105}])
+def test_a_slow_answer_does_not_put_a_restart_before_the_last_poll(seen):
+    assert events_of({1005: seen, 1010: {NEW: 6}}) == [(1005, "joined"), (1005, "left"), (900, "joined")]
+
+
 def test_a_server_that_left_with_the_monitor_has_the_time_when_it_was_last_seen():
     assert events_of({9000: {NEW: 3}}, was_watching=False) == [(8997, "joined"), (1000, "left"), (900, "joined")]
 
