@@ -5,16 +5,21 @@ import re
 import select
 import signal
 import subprocess
+import sys
 import termios
 from contextlib import contextmanager
 
 import pytest
 
-from tests.support.cluster import HSH
 from tests.support.waiting import PATIENCE
 
 ENTER, UP, CTRL_C, CTRL_D = "\r", "\x1b[A", "\x03", "\x04"
 PROMPT = "hsh:/"
+# Tab offers no names if the cluster takes two seconds to give them.
+PATIENT_HSH = f"""import sys, hypercell_hsh.names
+from hypercell_hsh.main import main
+hypercell_hsh.names.LOOK_UP_SECONDS = {PATIENCE}
+sys.exit(main())"""
 
 
 class Screen:
@@ -44,7 +49,7 @@ def shell_on_terminal(cluster, namespace, home, *flags, pager=""):
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (24, 200))
     environment = {**os.environ, "HOME": str(home), "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1", "PAGER": pager}
-    command = [HSH, "--dir", cluster.dir, "--namespace", namespace, *flags]
+    command = [sys.executable, "-c", PATIENT_HSH, "--dir", cluster.dir, "--namespace", namespace, *flags]
     shell = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment, cwd=home)
     try:
         yield shell, Screen(ours)

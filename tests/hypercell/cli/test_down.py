@@ -17,7 +17,7 @@ from hypercell.runtime.directories import lock_directory
 from hypercell.supervisor import down
 from tests.support.cluster import RealCluster, hypercell
 from tests.support.storage import fails_with
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 POLITE = (
     "signal.signal(signal.SIGTERM, lambda *_: print(sys.argv[1], file=open('order', 'a'), flush=True) or sys.exit())"
@@ -26,7 +26,9 @@ STUBBORN = "signal.signal(signal.SIGTERM, signal.SIG_IGN)"
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, monkeypatch):
+    for role in down.GRACE_SECONDS:  # a stand-in that is slow to be scheduled must not be killed
+        monkeypatch.setitem(down.GRACE_SECONDS, role, PATIENCE)
     (tmp_path / "run").mkdir()
     children = []
 

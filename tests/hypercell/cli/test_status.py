@@ -30,8 +30,13 @@ def test_status_by_hyperspace_lists_what_status_by_directory_does(cluster):
 
 
 async def test_the_exit_status_is_that_of_the_clusters_health():
-    async with LocalCluster(servers=0) as cluster:
+    async def status():
+        """A master that stalls for two seconds is rightly called silent."""
         done = await asyncio.to_thread(hypercell, "status", "--hyperspace", cluster.hyperspace)
+        return "master1 does not answer" not in done.stderr and done
+
+    async with LocalCluster(servers=0) as cluster:
+        done = await until(status)
     assert (done.returncode, done.stderr) == (2, "critical: no range server is running\n")
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["NAME", "hyperspace", "master1"]
 
@@ -73,7 +78,8 @@ def test_show_settings_works_in_a_keyspace(cluster):
     script = """CREATE KEYSPACE settings_shown WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1};
     USE settings_shown; SHOW CHANGED SETTINGS LIKE 'thrift%'; DROP KEYSPACE settings_shown;"""
     with api.connect(dir=cluster.dir) as db:
-        assert db.execute("SHOW SETTINGS LIKE 'log.max%'").lines[1].split()[:2] == ["log.max_size", "512MiB"]
+        expected = ["log.max_size", "512MiB"]  # it is unknown while the range server stalls
+        eventually(lambda: db.execute("SHOW SETTINGS LIKE 'log.max%'").lines[1].split()[:2] == expected)
     done = cluster.hsh(script, "--format", "json")
     expected = {"setting": "thrift.files_dir", "value": str(cluster.dir / "files"), "default": "", "changed": True}
     assert json.loads(done.stdout) == expected | {"processes": "thriftbroker"}

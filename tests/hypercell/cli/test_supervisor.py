@@ -54,7 +54,13 @@ def read(cluster):
 
 def test_up_status_and_down(tmp_path):
     with RealCluster(tmp_path / "new", "--range-servers", "2", "--masters", "2", "--monitor-port", "0") as cluster:
-        processes = cluster.processes()
+
+        def with_a_standby():
+            """`status` shows none if the catalog is slow to answer."""
+            found = cluster.processes()
+            return not all(process["active"] for process in found) and found
+
+        processes = eventually(with_a_standby)
         names = [
             "supervisor",
             "hyperspace",
@@ -71,13 +77,14 @@ def test_up_status_and_down(tmp_path):
         assert len({process["pid"] for process in processes} - {None}) == len(names)
         standbys = {process["name"] for process in processes if not process["active"]}
         assert standbys == {"master1", "master2"} - {registered(cluster).master}
-        assert hypercell("status", "--dir", cluster.dir).stdout.count("standby") == 1
+        assert eventually(lambda: hypercell("status", "--dir", cluster.dir).stdout.count("standby")) == 1
         socket.create_connection(("127.0.0.1", cluster.thrift_port)).close()
         second = hypercell("up", "--dir", cluster.dir, "--detach", "--thrift-port", "0")
         assert (second.returncode, "is in use" in second.stderr) == (1, True)
-        assert cluster.processes() == processes
-    assert [process["pid"] for process in cluster.processes()] == [None] * len(names)
+        assert eventually(with_a_standby) == processes
+    # At once, since another test may soon be given one of these ports.
     assert all(is_free(split_address(process["address"])[1]) for process in processes[1:])
+    assert [process["pid"] for process in cluster.processes()] == [None] * len(names)
 
 
 def test_a_dead_process_comes_back_on_its_port(tmp_path):
