@@ -7,6 +7,7 @@ from hypercell_idl.access import Right
 from tests.cql.oracle import REPLICATION
 from tests.support.cluster import RealCluster
 from tests.support.secure import Certs, native
+from tests.support.waiting import PATIENCE
 
 GRANTS = [
     ("reader", "/a", Right.READ),
@@ -28,6 +29,11 @@ class SecureCluster(RealCluster):
 
     def address(self, role):
         return read_state(self.dir).address_of(role)
+
+    def driver(self, credentials, **options):
+        """By default, the driver gives up on a gateway that stalls for two seconds."""
+        timeouts = {"connect_timeout": PATIENCE, "control_connection_timeout": PATIENCE}
+        return Cluster(port=self.cql_port, ssl_context=self.certs.context(credentials), **timeouts, **options)
 
     def native(self, user=None):
         return native(self.hyperspace, self.certs[user] if user else self.certs.service)
@@ -55,9 +61,9 @@ def secure(tmp_path_factory):
 @pytest.fixture(scope="module")
 def with_keyspaces(secure):
     """A superuser's session, with the keyspaces `sales` and `wages`. Other tests list the names, so these go again."""
-    context = secure.certs.context(secure.certs["root"])
-    with Cluster(port=secure.cql_port, ssl_context=context, schema_metadata_enabled=False) as driver:
+    with secure.driver(secure.certs["root"], schema_metadata_enabled=False) as driver:
         session = driver.connect()
+        session.default_timeout = PATIENCE
         for keyspace in ("sales", "wages"):
             session.execute(f"CREATE KEYSPACE {keyspace} WITH {REPLICATION}")
             session.execute(f"CREATE TABLE {keyspace}.t (p int PRIMARY KEY)")

@@ -2,7 +2,6 @@
 
 import pytest
 import uvloop
-from cassandra.cluster import Cluster
 
 from hypercell.cql.errors import InvalidRequest, Unauthorized, Unprepared
 from hypercell_idl.access import Right
@@ -95,7 +94,7 @@ async def test_a_grant_and_a_revocation_hold_at_once_for_prepared_statements(sho
 
 
 def test_a_driver_connects_with_a_users_certificate(shop):
-    with Cluster(port=shop.cql_port, ssl_context=shop.certs.context(shop.certs["cql-writer"])) as driver:
+    with shop.driver(shop.certs["cql-writer"]) as driver:
         session = driver.connect("shop")
         session.execute(session.prepare(INSERT), [5])
         assert session.execute("SELECT p FROM t WHERE p = 5").all() == [(5,)]

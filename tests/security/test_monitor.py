@@ -6,6 +6,7 @@ import http.client
 import pytest
 
 from hypercell_monitor.web import PAGES
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long
 
@@ -21,9 +22,17 @@ def get(secure, user, route):
 
 
 def seen_by(secure, user):
-    answers = [get(secure, user, route) for route in ROUTES]
+    def is_healthy():
+        """It is not while the range server stalls."""
+        status, text = get(secure, user, "/healthz")
+        texts.append(text)
+        return status == 200
+
+    answers = [get(secure, user, route) for route in ROUTES if route != "/healthz"]
     assert {status for status, _ in answers} == {200}
-    return "".join(text for _, text in answers)
+    texts = [text for _, text in answers]
+    eventually(is_healthy)
+    return "".join(texts)
 
 
 def test_a_viewer_sees_only_the_tables_that_it_may_read(secure):

@@ -70,8 +70,14 @@ def run(*command, input="", **environment):
     return subprocess.run([*map(str, command)], input=input, **options)
 
 
+async def until_thrift_takes_passwords(secure):
+    """The broker learns of the first role through a watch, and until then hangs up on a peer with no certificate."""
+    await until(lambda: is_answered(secure.address("thriftbroker"), secure.certs.context(), GREETINGS["thriftbroker"]))
+
+
 async def test_a_wrong_password_is_refused_at_every_port(secure, root):
     create_user(root, "ann", "SELECT ON KEYSPACE sales")
+    await until_thrift_takes_passwords(secure)
     for name, password in [("ann", "guess"), ("reader", "guess")]:  # the second has a certificate, and no password
         with pytest.raises(NoHostAvailable) as caught, logged_in(secure, name, password):
             pass
@@ -112,7 +118,8 @@ def test_a_large_message_before_a_login_ends_the_connection(secure, root):
 
 async def test_a_connection_that_does_not_log_in_is_closed(secure, root, monkeypatch):
     create_user(root, "ann", "SELECT ON KEYSPACE sales")
-    monkeypatch.setattr(paced, "LOGIN_SECONDS", 1.5)
+    timed, expect_login = [], paced.PacedProtocol.expect_login
+    monkeypatch.setattr(paced.PacedProtocol, "expect_login", lambda *call: timed.append(call) or expect_login(*call))
     loop, service, password = asyncio.get_running_loop(), secure.certs.service, password_of("ann")
 
     async def check_login(call, host):
@@ -141,6 +148,11 @@ async def test_a_connection_that_does_not_log_in_is_closed(secure, root, monkeyp
         await cql.ask((wire.AUTH_RESPONSE, wire.value(b"\0ann\0" + password.encode())))
         client = stack.enter_context(thrift(thrift_address, None))
         await asyncio.to_thread(client.login, "ann", password)
+
+        # Only now is the time short, however long the logins took. Their timers start again, and so expire first.
+        monkeypatch.setattr(paced, "LOGIN_SECONDS", 0.5)
+        for call in timed:
+            expect_login(*call)
 
         async def is_closed(address, context):
             with contextlib.closing(await asyncio.to_thread(SecureWire, address, context)) as silent:
@@ -195,6 +207,7 @@ async def test_a_role_opens_its_own_keyspace_at_every_port_until_it_is_taken_awa
     async with secure.native() as service:
         await service.set_right("staff", "/a", Right.ADMIN)
     create_user(root, "ann", "staff")
+    await until_thrift_takes_passwords(secure)
     async with contextlib.AsyncExitStack() as stack:
         cql = stack.enter_context(logged_in(secure, "ann", ssl_context=secure.certs.context()))
         broker = stack.enter_context(thrift(secure.address("thriftbroker"), secure.certs.context()))

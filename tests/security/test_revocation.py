@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 import uvloop
-from cassandra.cluster import Cluster
 
 from hypercell.access.policy import Policy
 from hypercell.backup.repository import Repository
@@ -126,7 +125,7 @@ def test_a_revoked_certificate_is_shut_out_everywhere_and_its_name_is_not(secure
             table = run(client.table("/a/t"))
             master = opened.enter_context(contextlib.closing(Channel(secure.address("master"), credentials)))
             broker = stack.enter_context(thrift(secure.address("thriftbroker"), context))
-            driver = Cluster(port=secure.cql_port, ssl_context=context, schema_metadata_enabled=False)
+            driver = secure.driver(credentials, schema_metadata_enabled=False)
             session, namespace = stack.enter_context(driver).connect(), broker.namespace_open("/a")
 
             def dashboard():

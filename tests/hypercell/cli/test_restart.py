@@ -79,7 +79,8 @@ def test_clients_do_not_notice(tmp_path, servers, tls):
         table, unsynced = db.table("t"), db.table("old")
         loading = db._connection.run(_unsynced_write(unsynced))
 
-        cql = stack.enter_context(Cluster(port=cluster.cql_port, ssl_context=context)).connect()
+        timeouts = {"connect_timeout": PATIENCE, "control_connection_timeout": PATIENCE}
+        cql = stack.enter_context(Cluster(port=cluster.cql_port, ssl_context=context, **timeouts)).connect()
         cql.execute(f"CREATE KEYSPACE k WITH {REPLICATION}")
         cql.execute("CREATE TABLE k.n (k blob PRIMARY KEY, n counter)")
         count = cql.prepare("UPDATE k.n SET n = n + 1 WHERE k = ?")
