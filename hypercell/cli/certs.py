@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import asyncio
 import os
+import sys
 from pathlib import Path
 
 from hypercell.access.rights import require_user_name
 from hypercell.cli.authority import Authority
-from hypercell.cluster_dir.state import service_cert, warn_if_tls_awaits
+from hypercell.client.client import Client
+from hypercell.client.roles import read_policy
+from hypercell.cluster_dir.pidfile import living
+from hypercell.cluster_dir.state import read_state, service_cert, warn_if_tls_awaits
 from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.certificates import read_issued
 from hypercell.rpc.credentials import SERVICE_NAME
 from hypercell.runtime.directories import PRIVATE_FOLDER
+from hypercell.runtime.settings import Settings
 
 AUTHORITY = "ca"
 SECRET, PUBLIC = 0o600, 0o644
+ASK_SECONDS = 5  # for connecting to a running cluster, and again for reading its revocations
 
 
 def make_certs(options: argparse.Namespace) -> None:
@@ -34,6 +42,7 @@ def make_certs(options: argparse.Namespace) -> None:
     for private in (options.dir, folder):
         private.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     authority = _authority(folder)
+    kept = [path for name in dict.fromkeys(options.users) if (path := folder / f"{name}.pem").exists()]
     for name in dict.fromkeys([SERVICE_NAME, *options.users]):
         path = folder / f"{name}.pem"
         if not path.exists():
@@ -41,6 +50,33 @@ def make_certs(options: argparse.Namespace) -> None:
         elif name != SERVICE_NAME or not options.users:
             print(f"kept {path}; delete it to have it issued again")
     warn_if_tls_awaits(options.dir)
+    if kept and living(options.dir):
+        _refuse_revoked(options.dir, kept)
+
+
+def _refuse_revoked(directory: Path, paths: list[Path]) -> None:
+    try:
+        revoked = asyncio.run(_revoked_among(directory, paths))
+    except HypercellError as error:
+        print(f"warning: cannot tell whether a kept certificate is revoked: {error.cause}", file=sys.stderr)
+        return
+    if revoked:
+        cause = "; ".join(f"{path} has been revoked" for path in revoked)
+        raise HypercellError(Code.ALREADY_EXISTS, f"{cause}; delete what is revoked, and run this again")
+
+
+async def _revoked_among(directory: Path, paths: list[Path]) -> list[Path]:
+    state = read_state(directory)
+    if (credentials := state.credentials()) is None:
+        return []
+    settings = Settings(request_timeout=ASK_SECONDS)
+    client = await Client.connect(state.hyperspace, settings, wait=ASK_SECONDS, credentials=credentials)
+    try:
+        policy = await read_policy(client.cluster)
+    finally:
+        await client.close()
+    issued = {path: read_issued(path, credentials.path) for path in paths}
+    return [path for path, (name, id, _) in issued.items() if policy.is_revoked(name, id)]
 
 
 def _authority(folder: Path) -> Authority:

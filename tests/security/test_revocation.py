@@ -13,6 +13,7 @@ from hypercell.backup.repository import Repository
 from hypercell.backup.restore import restore_all
 from hypercell.backup.take import take_backup
 from hypercell.cli import _parser
+from hypercell.cli.certs import make_certs
 from hypercell.cli.revocation import list_revoked, revoke_cert
 from hypercell.client.roles import read_policy
 from hypercell.cluster_dir.state import read_state
@@ -165,6 +166,15 @@ def test_a_revoked_certificate_is_shut_out_everywhere_and_its_name_is_not(secure
     command(secure, "revoked")
     lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("leaky\t")]
     assert [line.startswith("leaky\tolder than ") for line in lines] == [False, True]
+
+
+def test_certs_does_not_pass_off_a_revoked_certificate_as_good(secure, monkeypatch):
+    monkeypatch.setattr("hypercell.cli.certs.ASK_SECONDS", PATIENCE)
+    path, options = secure.certs["careless"].path, _parser().parse_args(["certs", f"--dir={secure.dir}", "careless"])
+    make_certs(options)
+    command(secure, "revoke-cert", path)
+    with denied("careless.pem has been revoked; delete", Code.ALREADY_EXISTS):
+        make_certs(options)
 
 
 def test_what_cannot_be_revoked_is_refused(secure, tmp_path):
