@@ -9,11 +9,15 @@ from hypercell.model.errors import Code, HypercellError
 DEFAULT_ROOT = "/hypercell"
 MAX_ROOT_BYTES = 200  # it is part of every path in a transaction
 
+_SCHEME = re.compile(r"(?<![^,])[A-Za-z][A-Za-z0-9+.-]*://")
 _ROOT = re.compile(r"(/(?!\.\.?(/|\Z))[^/\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\U0010ffff]+)+")  # ZooKeeper's rule
 
 
 def split_hosts(hosts: str) -> tuple[str, str]:
     """Return the servers, and the node below which the catalog lies."""
+    if _SCHEME.search(hosts):
+        cause = f"the catalog's address is HOST:PORT, not a URL; write {_SCHEME.sub('', hosts).rstrip('/')!r}"
+        raise HypercellError(Code.BAD_CONFIGURATION, cause)
     servers, slash, chroot = hosts.partition("/")
     root = (slash + chroot).rstrip("/") or DEFAULT_ROOT
     if not _ROOT.fullmatch(root):

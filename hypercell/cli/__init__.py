@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     grant.add_argument("namespace", metavar="NAMESPACE")
     revoke = on_cluster("revoke", "cli.rights:revoke", "take back what a user was granted on a namespace")
     revoke.add_argument("user", metavar="USER")
-    where = revoke.add_mutually_exclusive_group(required=True)
+    where = revoke.add_mutually_exclusive_group()
     where.add_argument("namespace", metavar="NAMESPACE", nargs="?")
     where.add_argument("--all", action="store_true", help="every grant and role")
     on_cluster("rights", "cli.rights:list_rights", "list the grants")
@@ -92,6 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     which = revoke_cert.add_mutually_exclusive_group(required=True)
     which.add_argument("file", metavar="FILE", nargs="?", type=Path, help="the certificate; its key is not needed")
     which.add_argument("--older-than", metavar="FILE", type=Path, help="all of that user's that came before this one")
+    revoke_cert.add_argument("excess", nargs="*", default=[], help=argparse.SUPPRESS)  # refused, with advice
     on_cluster("revoked", "cli.revocation:list_revoked", "list the revoked certificates")
     meaning = "set a user's password, from a prompt or standard input; a new name becomes a role that may log in"
     password = on_cluster("password", "cli.roles:set_password", meaning)

@@ -28,6 +28,8 @@ class _Page(NamedTuple):
 
 def print_changes(options: argparse.Namespace) -> None:
     file: Path | None = options.cursor_file
+    if file and file.is_dir():
+        raise HypercellError(Code.INVALID_ARGUMENT, f"--cursor-file {file} is a directory; name a file in it")
     if file and not file.parent.is_dir():
         raise HypercellError(Code.FILE_NOT_FOUND, f"--cursor-file {file}: there is no folder {file.parent}")
     saved = file.read_text(encoding="utf-8-sig", errors="replace").strip() if file and file.exists() else ""

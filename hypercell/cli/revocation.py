@@ -20,6 +20,10 @@ from hypercell_idl.roles import CertificateId, RevokeCertificates, Revoked
 
 def revoke_cert(options: argparse.Namespace) -> None:
     path: Path = options.file or options.older_than
+    if options.excess or not path.exists():
+        cause = "revoke-cert takes one certificate's file" if options.excess else f"there is no file {path}"
+        advice = "to take back a user's right, use `hypercell revoke USER NAMESPACE`"
+        raise HypercellError(Code.INVALID_ARGUMENT, f"{cause}; {advice}")
 
     async def work(client: Client) -> None:
         if (credentials := client.cluster.catalog.credentials) is None:

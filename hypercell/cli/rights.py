@@ -28,7 +28,19 @@ def grant(options: argparse.Namespace) -> None:
 
 
 def revoke(options: argparse.Namespace) -> None:
+    try:
+        _revoke(options)
+    except HypercellError as error:
+        if any(word.endswith(".pem") for word in (options.user, options.namespace or "")):
+            advice = "to shut out a certificate, use `hypercell revoke-cert FILE`"
+            raise HypercellError(error.code, f"{error.cause}; {advice}") from None
+        raise
+
+
+def _revoke(options: argparse.Namespace) -> None:
     user = options.user
+    if options.namespace is None and not options.all:
+        raise HypercellError(Code.INVALID_ARGUMENT, "revoke takes a USER, and a NAMESPACE or --all")
 
     async def work(client: Client) -> None:
         granted = [each.namespace for each in await client.grants() if each.user == user]

@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from hypercell import cli
+from hypercell.catalog.hosts import split_hosts
 from hypercell.cluster_dir.pidfile import living
 from hypercell.cluster_dir.state import hyperspace_of
 from hypercell.model.errors import Code, HypercellError
@@ -47,6 +49,30 @@ def test_bad_options_are_refused_before_anything_is_made(tmp_path, options, mess
 
 def test_a_backup_url_that_lacks_a_slash_is_not_taken_for_a_folder(tmp_path):
     assert "write 's3://bucket/x'" in refusal("backup", "--dir", tmp_path, "s3:/bucket/x")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("changes t --cursor-file .", r"--cursor-file \S+ is a directory"),
+        ("revoke certs/ann.pem", "NAMESPACE or --all; .*hypercell revoke-cert FILE"),
+        ("revoke ann certs/ann.pem", "hypercell revoke-cert FILE"),
+        ("revoke ann", "NAMESPACE or --all$"),
+        ("revoke-cert ann", "no file ann; .*hypercell revoke USER NAMESPACE"),
+        ("revoke-cert ann /shop", "one certificate's file; .*hypercell revoke USER NAMESPACE"),
+    ],
+)
+def test_a_slip_is_named_with_what_works(tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["hypercell", *words.split(), "--dir", str(tmp_path)])
+    with pytest.raises(SystemExit, match=message):
+        cli.main()
+
+
+@pytest.mark.parametrize(("url", "plain"), [("http://h:1/", "h:1"), ("zk://a:1,zk://b:1/root", "a:1,b:1/root")])
+def test_a_url_for_hyperspace_is_refused_with_the_form_that_works(url, plain):
+    with pytest.raises(HypercellError, match=f"not a URL; write '{plain}'"):
+        split_hosts(url)
 
 
 def test_a_file_is_not_a_directory(tmp_path):
