@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hypercell.bulk.kernels.tsv_write import LineWriter, measure
 from hypercell.hql.context import Progress
 from hypercell.hql.results import Lines, Nothing, Result, Scan, Written
-from hypercell.model.errors import HypercellError
+from hypercell.model.errors import Code, HypercellError
 from hypercell.model.units import counted
 from hypercell_hsh.cell_rows import CellRows
 from hypercell_hsh.escaping import safe_lines
@@ -61,13 +61,14 @@ class Output:
 
     def error(self, error: HypercellError) -> None:
         """Only the TSV format, as in Hypertable, prints errors on standard output."""
+        advice = _advice_on_timeout(error, self._options.timeout)
         if self._options.verbose:
-            _write_to_stderr("".join(traceback.format_exception(error)).rstrip())
+            _write_to_stderr("".join(traceback.format_exception(error)).rstrip() + advice)
         elif self._format != "tsv":
-            self.note(f"Error {error.code.value}: {error.cause}")
+            self.note(f"Error {error.code.value}: {error.cause}{advice}")
         elif not self._options.silent:
             summary, newline, details = error.cause.partition("\n")
-            self.line(f"Hypertable CRITICAL - {error.code.text} ({summary}){newline}{details}")
+            self.line(f"Hypertable CRITICAL - {error.code.text} ({summary}){newline}{details}{advice}")
 
     def complain(self, text: str) -> None:
         """Print an error that has no code."""
@@ -210,3 +211,12 @@ def _write_metrics(written: Written, seconds: float) -> Statistics:
             ("Throughput", f"{written.cells / seconds:.2f} cells/s"),
         ]
     return metrics
+
+
+def _advice_on_timeout(error: HypercellError, seconds: float | None) -> str:
+    """Return a further line if a --timeout of under a second has expired, since it was probably meant as seconds."""
+    has_expired = error.code is Code.REQUEST_TIMEOUT or error.cause.startswith("no answer from ")
+    if not (has_expired and seconds and seconds < 1):
+        return ""
+    number = f"{seconds * 1000:g}"
+    return f"\n--timeout is {number} ms, and a bare number is milliseconds; for seconds, write --timeout {number}s."

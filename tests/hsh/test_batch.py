@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from hypercell.supervisor.ports import reserve
 from tests.support.cluster import HSH
 from tests.support.waiting import PATIENCE
 
@@ -146,6 +147,14 @@ def test_without_a_cluster(flags, status, tmp_path):
     done = subprocess.run([HSH, "--dir", tmp_path, "-e", "STATUS", *flags], capture_output=True, timeout=PATIENCE)
     assert done.returncode == status
     assert b"no cluster is running" in done.stdout
+
+
+def test_a_short_timeout_that_expires_names_its_unit():
+    with reserve() as absent:
+        command = [HSH, "--hyperspace", absent, "--timeout", "5", "-e", "STATUS"]
+        done = subprocess.run(command, capture_output=True, timeout=PATIENCE)
+    assert done.returncode == 2
+    assert done.stdout.endswith(b"a bare number is milliseconds; for seconds, write --timeout 5s.\n")
 
 
 def test_a_batch_does_not_pay_for_slow_imports():
