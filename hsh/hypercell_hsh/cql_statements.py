@@ -8,7 +8,7 @@ from functools import partial
 
 from hypercell.bulk.files import FileAccess
 from hypercell.client.client import Client
-from hypercell.cql.errors import CqlSyntaxError
+from hypercell.cql.errors import CqlSyntaxError, InvalidRequest
 from hypercell.cql.hints import seems_cql
 from hypercell.cql.native import extensions
 from hypercell.cql.native.runner import Runner
@@ -27,6 +27,10 @@ from hypercell_hsh.output import Paged
 from hypercell_hsh.typed_rows import rendered
 
 _QUALIFIED_TABLE = re.compile(rb"\b(?:TABLE|STATS|EXISTS)\s+(\w+)\.(\w+)", re.IGNORECASE)
+_SETS_CDC = re.compile(rb"\b(?:WITH|AND)\s+cdc\s*=", re.IGNORECASE)
+_KEEPS_CHANGES = re.compile(rb"\bKEEP\s+CHANGES\b", re.IGNORECASE)
+_FEED_IN_HQL = "For a cell table's change feed, write KEEP CHANGES 7 DAYS in place of WITH cdc = true."
+_FEED_IN_CQL = "For its change feed, write ALTER TABLE keyspace.table WITH cdc = true."
 _INSTEAD = {  # for the statements of HQL whose first word CQL lacks
     b"DUMP": "Write SELECT * FROM keyspace.table INTO FILE 'path'.",
     b"INCREMENT": "Write UPDATE keyspace.table SET counter = counter + 1 WHERE ...",
@@ -51,6 +55,10 @@ class CqlStatements:
                     cause = f"/{path} is a cell table, and in a keyspace hsh speaks CQL; USE '/', and name it '{path}'"
                     raise CqlSyntaxError(cause) from None
             raise _with_caret(error, statement) from None
+        except InvalidRequest as error:
+            if "is a cell table" in error.cause and _SETS_CDC.search(statement, 0, HEAD_BYTES):
+                raise InvalidRequest(f"{error.cause}\n{_FEED_IN_HQL}") from None
+            raise
         first = execution.first
         if isinstance(first, Rows):
             return Paged(partial(rendered, execution), first.warnings)
@@ -69,8 +77,12 @@ class CqlStatements:
             return await self.execute(statement, None)
         if error.code is Code.HQL_PARSE_ERROR:
             hint = await self._hint(statement, namespace)
+        elif "is a typed table" not in error.cause:
+            hint = ""
+        elif _KEEPS_CHANGES.search(statement, 0, HEAD_BYTES):
+            hint = _FEED_IN_CQL
         else:
-            hint = _INSTEAD.get(statement.split()[0].upper(), "") if "is a typed table" in error.cause else ""
+            hint = _INSTEAD.get(statement.split()[0].upper(), "")
         if hint:
             raise HypercellError(error.code, f"{error.cause}\n{hint}")
         raise error
@@ -85,6 +97,8 @@ class CqlStatements:
     async def _hint(self, statement: bytes, namespace: str) -> str:
         if await seems_cql(statement, namespace, self._client):
             return "This is CQL, which hsh speaks in a keyspace: USE one, or write keyspace.table."
+        if _SETS_CDC.search(statement, 0, HEAD_BYTES):
+            return _FEED_IN_HQL
         if found := _QUALIFIED_TABLE.search(statement, 0, HEAD_BYTES):
             keyspace, table = map(bytes.decode, found.groups())
             return f"Here a table has no keyspace: write {table} after USE {keyspace}, or '{keyspace}/{table}' in /."

@@ -25,6 +25,7 @@ _BY_STATEMENT = {
     r"(CONSISTENCY|PAGING|TRACING|EXPAND|CAPTURE)\b": "this is a command of cqlsh, not CQL",
     r"INSERT\s+INTO\s+[\w.\"]+\s+VALUES\b": "name the columns: INSERT INTO name (column, ...) VALUES (value, ...)",
     r"CREATE\s+TABLE\b[^']*\b(MAX_VERSIONS|ACCESS\s+GROUP)\b|SELECT\s+\w+:|[^']*\bROW\s*=\^": _IS_HQL,
+    r"(CREATE|ALTER)\s+TABLE\b[^']*\bKEEP\s+CHANGES\b": "for a typed table's change feed, write WITH cdc = true",
     r"SELECT\b[^']*\bCOUNT\s*\(\s*DISTINCT\s+\w": "CQL cannot count distinct values",
     r"DELETE\s+FROM\s+[\w.\"]+[\s;]*$": "to delete every row, write TRUNCATE name",
     r"DELETE\s+\*": "to delete whole rows, write DELETE FROM name WHERE ...",
