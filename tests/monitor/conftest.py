@@ -12,6 +12,7 @@ TIMEOUTS = [
     "hypercell_monitor.roll_call.ANSWER_SECONDS",
     "hypercell.client.table.FIRST_ATTEMPT_SECONDS",
     "hypercell.client.typed_reads.FIRST_ATTEMPT_SECONDS",
+    "hypercell.client.typed_writes.FIRST_ATTEMPT_SECONDS",
     "hypercell.runtime.backoff.FIRST_ATTEMPT_SECONDS",
 ]
 
