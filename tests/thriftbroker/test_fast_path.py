@@ -1,9 +1,10 @@
 """The fast path gives the bytes that the general one gives, and each call in a batch has its own fate."""
 
 import asyncio
+import os
 import random
+from pathlib import Path
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -213,6 +214,9 @@ async def test_a_call_that_arrives_in_pieces_is_gathered_too(calls):
 
 
 async def test_cells_that_share_a_long_row_are_not_unpacked_without_a_claim(monkeypatch):
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
     entries = [Entry(b"r" * 30_000, b"a", b"%d" % number, b"") for number in range(1000)]
     async with LocalCluster() as cluster, broker_of(cluster) as broker:
         await cluster.create(SCHEMA)
@@ -221,9 +225,9 @@ async def test_cells_that_share_a_long_row_are_not_unpacked_without_a_claim(monk
         assert len(call) < FREE_BYTES
         started = []
         monkeypatch.setattr(Connection, "_start", lambda _, body: started.append(bytes(body)))
-        peer, before = broker.send(), psutil.Process().memory_info().rss
+        peer, before = broker.send(), resident_bytes()
         peer.deliver(framed(call))
-        assert psutil.Process().memory_info().rss - before < 10 * MIB  # a third of what they would take
+        assert resident_bytes() - before < 10 * MIB  # a third of what they would take
         assert started == [call]
 
 
