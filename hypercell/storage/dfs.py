@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -27,6 +27,7 @@ from hypercell_idl.call import Call
 R = TypeVar("R")
 
 MAX_POOLED_CALLS = 8  # further ones wait
+FILES_PER_DELETION = 50
 CALL_SECONDS = 120.0  # long enough for a sync on a busy disk
 RETRY_SECONDS = 30.0  # long enough for the broker to restart
 
@@ -46,6 +47,7 @@ class DfsClient:
         self._log_channel = self._new_channel()
         self._pool = [self._new_channel() for _ in range(MAX_POOLED_CALLS)]  # the idle ones; each connects when used
         self._pool_slots = asyncio.Semaphore(MAX_POOLED_CALLS)
+        self._deleting_many = asyncio.Lock()
         self._open_files = OpenFiles()
         self._appends = DirectAppends(partial(self._send, self._log_channel))
 
@@ -88,7 +90,10 @@ class DfsClient:
         return await self._call(idl.ListFiles(folder))
 
     async def delete(self, paths: list[str]) -> None:
-        await self._call(idl.DeleteFiles(paths))
+        """Many files go in short calls, one at a time, so that they crowd out neither other calls nor the store."""
+        for start in range(0, len(paths), FILES_PER_DELETION):
+            async with self._deleting_many if len(paths) > 1 else nullcontext():
+                await self._call(idl.DeleteFiles(paths[start : start + FILES_PER_DELETION]))
 
     def append_log(self, log: str, segment: int, offset: int, data: bytes, sync: bool) -> asyncio.Future[None]:
         return self._appends.append(log, segment, offset, data, sync)

@@ -30,7 +30,7 @@ from hypercell_idl import dfsbroker as idl
 from tests.support.broker import BrokerProcess, connected
 from tests.support.crashfs import CrashFs
 from tests.support.storage import fails_with, limited, write_file
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually, until
 
 
 def dial(server):
@@ -99,6 +99,25 @@ async def test_an_append_does_not_queue_behind_slow_calls():
             assert not any(call.done() for call in slow)
             disk_answers.set()
             assert await asyncio.gather(*slow) == [[]] * len(slow)
+
+
+async def test_large_deletions_take_turns_and_leave_room_for_other_calls():
+    class Stalling(LocalBackend):
+        def delete(self, files):
+            sizes.append(len(files))
+            assert len(files) == 1 or disk_answers.wait(PATIENCE)
+
+    sizes, disk_answers = [], threading.Event()
+    with closing(BrokerServer(Stalling(CrashFs().mount()))) as server:
+        async with connected(server) as storage:
+            paths = [str(number) for number in range(120)]
+            deletions = asyncio.gather(*(storage.delete(paths) for _ in range(MAX_POOLED_CALLS)))
+            await until(lambda: sizes)
+            await storage.delete(["probe"])
+            assert sizes == [50, 1]
+            disk_answers.set()
+            await deletions
+    assert (max(sizes), sum(sizes)) == (50, 120 * MAX_POOLED_CALLS + 1)
 
 
 async def test_a_second_broker_process_fences_a_busy_writer(broker):

@@ -189,6 +189,14 @@ def test_an_error_in_a_200_reply_is_no_success(start, proxy):
     assert backend.list_files("") == []
 
 
+def test_a_large_deletion_is_sent_in_short_requests(start, proxy):
+    backend, sizes = start(), []
+    proxy.on("POST", "?delete", *[lambda request: sizes.append(request.body.count(b"<Key>")) or request.forward()] * 3)
+    backend.put("119", memoryview(b"x"))
+    backend.delete([str(number) for number in range(120)])
+    assert (sizes, backend.list_files("")) == ([50, 50, 20], [])
+
+
 def test_the_keys_of_a_deletion_that_failed_are_retried(start, proxy, monkeypatch):
     backend = start()
     for key in "abcd":

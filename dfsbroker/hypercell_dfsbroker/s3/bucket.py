@@ -36,7 +36,9 @@ FIRST_PAUSE_SECONDS = 0.02
 MAX_PAUSE_SECONDS = 1.0
 MAX_CONNECTIONS = 128  # further requests wait
 MAX_PARALLEL_REQUESTS = 32  # of `each`, over all its callers, so that appends always find a connection
-PAGE_KEYS = 1000  # S3's limit for a listing or a deletion
+PAGE_KEYS = 1000  # S3's limit for a listing
+# Ceph deletes one key after another. A request that timed out would be sent again while it still ran.
+KEYS_PER_DELETION = 50
 UNANNOUNCED_BYTES = 64 * KIB  # a body up to this size is sent without `Expect: 100-continue`
 # MinIO keeps objects in folders, and denies a write whose folder a concurrent deletion has just removed as empty.
 DENIALS_OF_A_WRITE = 4  # before one is believed
@@ -157,8 +159,8 @@ class Bucket:
         return []
 
     def delete(self, keys: list[str]) -> None:
-        for at in range(0, len(keys), PAGE_KEYS):
-            _retrying(partial(self._delete_once, keys[at : at + PAGE_KEYS]))
+        for at in range(0, len(keys), KEYS_PER_DELETION):
+            _retrying(partial(self._delete_once, keys[at : at + KEYS_PER_DELETION]))
 
     def _delete_once(self, keys: list[str]) -> None:
         """If only some keys fail, leave just those in the list."""
