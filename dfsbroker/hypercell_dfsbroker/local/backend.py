@@ -76,7 +76,7 @@ class _NewFile(NewFile):
     def offer(self) -> LocalNewFile | None:
         with self._still_open(), steps.reporting(self.path):
             file = self._file.identify()
-        return file and LocalNewFile(file, self._is_read_soon)
+        return LocalNewFile(file, self._is_read_soon) if file else None
 
     def append(self, data: memoryview) -> None:
         with self._still_open(), steps.reporting(self.path):
