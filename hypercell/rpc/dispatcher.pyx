@@ -131,6 +131,8 @@ cdef class Exchange:
             return self.wait_for(self.connection._server.tasks.start(result))
         if isinstance(result, Future):
             return self.wait_for(result)
+        if self.repeat is not None:
+            self.connection._poller.on_read_answered()
         return self.reply(pieces_of((self.call_id, 0, result)))
 
     cdef int wait_for(self, future) except -1:

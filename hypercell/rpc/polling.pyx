@@ -1,4 +1,4 @@
-"""Busy-polls a service's event loop briefly when a message is likely to arrive.
+"""Busy-polls a service's event loop briefly while small reads follow each other closely.
 
 Waking an idle core takes longer than serving a small request, especially in a VM, and a request crosses up to six
 sockets. A credit scheme pauses polling when messages are far apart, or when other work needs the core. It also stops
@@ -40,13 +40,10 @@ cdef class Poller:
 
     cpdef on_received(self):
         """Call when bytes arrive."""
-        self.renewal = self.for_request
-        if self.is_polling:
-            if self.credit < MAX_CREDIT:
-                self.credit += 1
-        elif (now := monotonic()) > self.paused_until:
-            self.is_polling, self.turn_began = True, now
-            self.loop.call_soon(self._poll)
+        if self.is_polling and self.credit < MAX_CREDIT:
+            self.credit += 1
+        if not self.is_writing:
+            self.poll_for(self.for_request)
 
     def on_bulk_received(self):
         """Call when a large message arrives. It means long work for every process on its path, so polling pauses."""
@@ -54,12 +51,21 @@ cdef class Poller:
             self.deadline, self.renewal, self.paused_until = 0.0, 0.0, monotonic() + PAUSE_SECONDS
 
     cpdef on_request_sent(self):
-        """Call when a request is sent."""
-        self.renewal = self.for_reply
+        """Call when a request that only reads is sent."""
+        self.poll_for(self.for_reply)
+
+    cpdef on_read_answered(self):
+        self.poll_for(self.for_request)
 
     cpdef on_write_sent(self):
-        """Call when a request is sent whose reply waits for a disk. Polling would only take a core from the others."""
-        self.renewal, self.deadline = 0.0, NO_POLL
+        """Call when a request is sent whose reply waits for a disk. Beside that wait, polling gains nothing."""
+        self.renewal, self.deadline, self.is_writing = 0.0, NO_POLL, True
+
+    cdef void poll_for(self, double seconds) except *:
+        self.renewal, self.is_writing = seconds, False
+        if not self.is_polling and (now := monotonic()) > self.paused_until:
+            self.is_polling, self.turn_began = True, now
+            self.loop.call_soon(self._poll)
 
     def _poll(self):
         """Reschedules itself: while a callback is ready, the loop polls its sockets without sleeping."""

@@ -70,7 +70,9 @@ class Settings:
         _TIME, 10.0, 0.5, (*_CLIENTS, "monitor"), "The silence after which a process counts as dead."
     )
     request_timeout: float = _setting(_TIME, 600.0, 0.1, _CLIENTS, "How long a client retries a request.")
-    poll_time: float = _setting(_TIME, 0.001, 0, _ALL, "How long a busy service polls before it sleeps; 0 saves CPU.")
+    poll_time: float = _setting(
+        _TIME, 0.001, 0, _ALL, "How long a service polls between reads before it sleeps; 0 saves CPU."
+    )
     hyperspace_reserve_size: int = _setting(
         _SIZE, 4 * MIB, 0, _HYPERSPACE, "Disk that hyperspace keeps for when it is full."
     )

@@ -89,7 +89,6 @@ class DirectAppends:
 
     def _finished(self, appender: Appender) -> None:
         assert self._under_way
-        POLLER.on_received()
         (append, done), self._under_way = self._under_way, None
         outcome, errno = appender.finish()
         if outcome != _APPENDED:

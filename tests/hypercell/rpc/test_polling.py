@@ -56,13 +56,16 @@ async def test_it_waits_longer_for_a_reply_than_for_a_request(core):
     assert await core.seconds_polled() == pytest.approx(WINDOW, rel=0.1)
 
 
-async def test_it_does_not_poll_while_a_disk_is_awaited_and_loses_no_credit_by_that(core):
+@pytest.mark.parametrize("read", [Poller.on_request_sent, Poller.on_read_answered])
+async def test_it_does_not_poll_between_writes_and_loses_no_credit_by_that(core, read):
     poller = enabled()
     for _ in range(20):
         poller.on_received()
         poller.on_write_sent()
         assert await core.seconds_polled(turns=5) == 0
-    poller.on_received()
+        poller.on_received()
+        assert await core.seconds_polled(turns=5) == 0
+    read(poller)
     assert await core.seconds_polled() > 0
 
 
