@@ -28,7 +28,7 @@ class Hypercell:
         self.dir = cluster.dir
         self.port = cluster.thrift_port
         self.cql_port = cluster.cql_port
-        self.pids = [process["pid"] for process in cluster.processes()]
+        self.pids = [*{process["pid"] for process in cluster.processes()}]
         self._database = database
         self._catalog = catalog
 
@@ -88,6 +88,10 @@ def with_range_servers(dir: Path, memory: int, count: int) -> Iterator[Hypercell
     with on_disk(dir, memory // count, "--range-servers", str(count)) as system:
         system.range_servers, system.table_options = count, f"SPLIT AT ('{MIDDLE_KEY}')"
         yield system
+
+
+def with_embedded_gateways(dir: Path, memory: int) -> AbstractContextManager[Hypercell]:
+    return on_disk(dir, memory, "--embed-gateways")
 
 
 def without_polling(dir: Path, memory: int) -> AbstractContextManager[Hypercell]:

@@ -33,6 +33,7 @@ SYSTEMS = {
     "cassandra_synced": partial(cassandra.node, commit_log=cassandra.SYNCED),
     "one_server": partial(ours.with_range_servers, count=1),
     "two_servers": partial(ours.with_range_servers, count=2),
+    "embedded": ours.with_embedded_gateways,
     "unpolled": ours.without_polling,
     "minio": ours.on_minio,
 }
@@ -77,7 +78,7 @@ def _parts(system: str, *runs: Callable[..., Runs], start: str = "thrift") -> li
 _SCRIPTS = "engine", "pathological", "atomic", "analytics"
 _COMPARED = workloads.scans, workloads.ycsb, workloads.paced, workloads.counters, workloads.large
 
-# What the README's chart and the tables of growth and polling need. The name of the set is "core".
+# What the README's chart and the tables of growth, polling and embedded gateways need. The name of the set is "core".
 CORE = [
     *_parts("hbase", *_COMPARED, workloads.bulk, workloads.syncs),
     *_parts("hypercell", *_COMPARED),
@@ -92,6 +93,8 @@ CORE = [
     Part("hypercell", "tenfold", growth.tenfold, "tenfold"),
     Part("hypercell", "cql_tenfold", growth.cql_tenfold, "cql_tenfold"),
     Part("unpolled", "ycsb", partial(workloads.ycsb, letters="", lone_letters="AC"), "plain"),
+    Part("embedded", "ycsb", partial(workloads.ycsb, letters="AC", lone_letters="AC"), "plain"),
+    *_parts("embedded", cql.cql_reads, cql.cql_writes, start="cql"),
 ]
 PARTS = [
     *CORE,

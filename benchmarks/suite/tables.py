@@ -143,6 +143,11 @@ def polling(results: Results) -> str:
     return _change(["Default", "`poll.time=0`"], results.of("hypercell", "ycsb"), results.of("unpolled", "ycsb"))
 
 
+def embedded(results: Results) -> str:
+    works = "ycsb", *THROUGH_CQL
+    return _change(["Default", "`--embed-gateways`"], results.of("hypercell", *works), results.of("embedded", *works))
+
+
 def syncs(results: Results) -> str:
     workloads = _labelled(results, "syncs", hypercell="Hypercell, through Thrift", **PEERS)
     workloads |= _labelled(results, "cql_syncs", hypercell="Hypercell, through CQL", **PEERS)
@@ -205,6 +210,6 @@ def _of_script(name: str, results: Results) -> str:
 
 TABLES: dict[str, Callable[[Results], str]] = {
     **{table.__name__: table for table in (machine, measured, headline, hbase, cassandra, syncs, storage, paced)},
-    **{table.__name__: table for table in (scaling, tenfold, busy, steady, clients, polling, limits, engine)},
+    **{table.__name__: table for table in (scaling, tenfold, busy, steady, clients, polling, embedded, limits, engine)},
     **{name: partial(_of_script, name) for name in ("pathological", "atomic", "analytics")},
 }

@@ -125,6 +125,8 @@ def _add_up_options(up: argparse.ArgumentParser) -> None:
     up.add_argument("--insecure", action="store_true", help="allow --listen beyond loopback without TLS")
     meaning = "where CQL drivers reach the cluster (default: as --listen; for 0.0.0.0, the first interface's address)"
     up.add_argument("--advertise", metavar="HOST[:PORT]", default="", help=meaning)
+    meaning = "run the Thrift broker and the CQL gateway inside the first range server: faster, but they end with it"
+    up.add_argument("--embed-gateways", action="store_true", help=meaning)
     up.add_argument("--dfs", metavar="URL", help="the storage: a directory or a URL (default: DIR/storage)")
     up.add_argument("--zookeeper", metavar="HOSTS", help="use this ZooKeeper ensemble in place of hyperspace")
     meaning = "in a new --dir, rebuild a lost catalog from --dfs, and shut out whatever still uses that storage"

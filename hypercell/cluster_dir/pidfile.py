@@ -75,8 +75,9 @@ class PidFile:
 Living = PidFile | Tag
 
 
-def sign(descriptor: int) -> None:
-    os.pwrite(descriptor, b"%*d\n" % (_WIDTH - 1, os.getpid()), 0)
+def sign(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        os.pwrite(descriptor, b"%*d\n" % (_WIDTH - 1, os.getpid()), 0)
 
 
 def living(directory: Path, role: str | None = None) -> list[Living]:

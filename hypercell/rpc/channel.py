@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec import Raw, msgpack
 
 from hypercell.model.errors import Code, HypercellError, Unavailable, error_for
-from hypercell.rpc import local_sockets
+from hypercell.rpc import in_process, local_sockets
 from hypercell.rpc.address import split_address
 from hypercell.rpc.codec import MAX_MESSAGE_BYTES
 from hypercell.rpc.credentials import Credentials, calling_with
@@ -38,6 +38,7 @@ class Channel:
         self._credentials = credentials
         self._connections: list[_Connection | None] = [None] * 3  # for small, medium and large calls
         self._ids = itertools.count(1)
+        self._in_process = in_process.caller_for(address, credentials)
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         """Send a call. It fails with `Unavailable` if the connection does, or after `timeout` seconds."""
@@ -48,6 +49,8 @@ class Channel:
 
     def call_in_any_order(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
         """Like `call`, but large calls use other connections, as a server short of memory leaves them unread."""
+        if self._in_process and type(call) in self._in_process.handlers:
+            return self._in_process.call(call, timeout)
         request = pieces(call_id := next(self._ids), call)
         size = len(request[0]) if len(request) == 1 else sum(map(len, request))
         connection = self._connections[number := 0 if size <= FREE_BYTES else 1 if size <= SMALL_BYTES else 2]

@@ -29,11 +29,16 @@ decode_reply = msgpack.Decoder(tuple[int, int, Raw]).decode
 
 
 def error_frame(call_id: int, error: BaseException) -> bytearray:
-    """Return the reply to a failed call. A failure that is our own bug is also logged."""
+    """Return the reply to a failed call."""
+    return frame((call_id, *code_and_cause(error)))
+
+
+def code_and_cause(error: BaseException) -> tuple[int, str]:
+    """Return what a caller is told of a failure. One that is our own bug is also logged."""
     if isinstance(error, HypercellError):
-        return frame((call_id, error.code.value, error.cause.encode(errors="backslashreplace").decode()))
+        return error.code.value, error.cause.encode(errors="backslashreplace").decode()
     logger.error("a call failed unexpectedly", exc_info=error)
-    return frame((call_id, Code.FAILED_EXPECTATION.value, f"internal error: {error!a}"))
+    return Code.FAILED_EXPECTATION.value, f"internal error: {error!a}"
 
 
 def request_decoder(calls: Iterable[type[Call[Any]]]) -> msgpack.Decoder[tuple[int, Call[Any]]]:

@@ -48,6 +48,7 @@ def _has_no_ranges(server: object, range: str) -> TableVersion:
 class MemberService(Generic[Server]):
     """Each incarnation gets a new `Server`, so no state from a fenced one reaches the next."""
 
+    rpc: RpcServer  # once it is serving
     _gate: Gate  # of the incarnation that `server` belongs to
     _catalog: Connection  # likewise
     _about: ProcessInfo
@@ -81,7 +82,7 @@ class MemberService(Generic[Server]):
     async def serving(self, options: MemberOptions) -> AsyncIterator[str]:
         handlers = {call: partial(self._dispatch, method) for call, method in self._methods.items()}
         capacity = options.settings.memory_in_flight
-        rpc = RpcServer(handlers, options.credentials, self._handlers_for, capacity, self._check_login)
+        self.rpc = rpc = RpcServer(handlers, options.credentials, self._handlers_for, capacity, self._check_login)
         await rpc.listen(options.listen)
         self._broker = Channel(options.dfs_broker, options.credentials, to_storage=True) if options.dfs_broker else None
         try:

@@ -38,6 +38,11 @@ class ServiceOptions:
     def declare(cls, parser: argparse.ArgumentParser) -> None:
         """A subclass adds an argument for each of its fields."""
 
+    @property
+    def addresses(self) -> list[str]:
+        """All at which the process listens."""
+        return [self.listen]
+
     def check(self) -> None:
         """A subclass refuses values that cannot work."""
 
@@ -57,9 +62,10 @@ class ServiceOptions:
         start_logging(RotatingLog(log, takes_stderr=True) if log else logging.StreamHandler())
         settings = Settings.parse(split_assignments(arguments.pop("set")))
         credentials = _service_credentials(Path(cert)) if cert else None
-        if not arguments.pop("insecure") and not credentials:
-            _require_loopback(arguments["listen"])
+        may_listen_anywhere = arguments.pop("insecure") or credentials
         options = cls(settings=settings, credentials=credentials, **arguments)
+        for address in [] if may_listen_anywhere else options.addresses:
+            _require_loopback(address)
         options.check()
         return options
 
@@ -95,16 +101,12 @@ class RegisteredOptions(CatalogOptions):
         parser.add_argument("--origin", default="", help="a label by which a supervisor can evict it once it is dead")
 
     def check(self) -> None:
-        _require_reachable(self)
+        require_reachable(self.listen, self.advertise)
         super().check()
 
     def advertised(self, listening: str) -> str:
         """Return the address to give to others, for a service that listens at this one."""
-        if not self.advertise:
-            return listening
-        if re.fullmatch(r"[^:]+|\[.+\]|[^\[]*:.*:.*", self.advertise):  # no port
-            return join_address(self.advertise.strip("[]"), split_address(listening)[1])
-        return self.advertise
+        return _advertised(listening, self.advertise)
 
 
 @dataclass(frozen=True)
@@ -160,16 +162,27 @@ def _service_credentials(path: Path) -> Credentials:
     return credentials
 
 
-def _require_reachable(options: RegisteredOptions) -> None:
-    """Refuse to advertise a wildcard or port 0. Host names are not checked: only callers must resolve them."""
-    host, port = split_address(options.advertised(options.listen))
+def _advertised(listening: str, advertise: str) -> str:
+    if not advertise:
+        return listening
+    if re.fullmatch(r"[^:]+|\[.+\]|[^\[]*:.*:.*", advertise):  # no port
+        return join_address(advertise.strip("[]"), split_address(listening)[1])
+    return advertise
+
+
+def require_reachable(listen: str, advertise: str, prefix: str = "--") -> None:
+    """Refuse to advertise a wildcard or port 0. Host names are not checked: only callers must resolve them.
+
+    `prefix` is that of the two flags.
+    """
+    host, port = split_address(_advertised(listen, advertise))
     if _is_wildcard(host):
-        given = f"--advertise {options.advertise}" if options.advertise else f"--listen {options.listen}"
-        raise HypercellError(
-            Code.BAD_CONFIGURATION, f"{given} does not say where others reach this machine; give that in --advertise"
-        )
-    if port == 0 and options.advertise.endswith(":0"):
-        raise HypercellError(Code.BAD_CONFIGURATION, "no one can reach port 0; leave the port out of --advertise")
+        given = f"{prefix}advertise {advertise}" if advertise else f"{prefix}listen {listen}"
+        cause = f"{given} does not say where others reach this machine; give that in {prefix}advertise"
+        raise HypercellError(Code.BAD_CONFIGURATION, cause)
+    if port == 0 and advertise.endswith(":0"):
+        cause = f"no one can reach port 0; leave the port out of {prefix}advertise"
+        raise HypercellError(Code.BAD_CONFIGURATION, cause)
 
 
 def _is_wildcard(host: str) -> bool:

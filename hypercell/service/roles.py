@@ -7,6 +7,7 @@ import sys
 LOOPBACK = "127.0.0.1"
 DISMISSED_STATUS = 3  # the exit status of a service that an operator stopped, and that is not to be restarted
 MEMBER_ROLES = ("master", "rangeserver")  # these use storage, and count as running only while the catalog says so
+GATEWAY_ROLES = ("thriftbroker", "cqlbroker")
 REGISTERED_ROLES = (*MEMBER_ROLES, "cqlbroker")  # these have a node in the catalog while they live
 
 DEFAULT_PORTS = {
@@ -28,6 +29,11 @@ PURPOSES = {
     "cqlbroker": "Serves Cassandra's native protocol, for CQL.",
     "monitor": "Serves the dashboard, and the status and metrics of the cluster.",
 }
+
+
+def embedded_name(range_server: str, role: str) -> str:
+    """Return the name of a gateway that runs inside a range server."""
+    return f"{range_server}-{role}"
 
 
 def command_for(role: str) -> list[str]:

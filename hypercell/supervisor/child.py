@@ -41,7 +41,10 @@ class Child:
 
     async def spawn(self) -> None:
         with contextlib.ExitStack() as opened:
-            opened.callback(os.close, lock := self._pid_file.claim())
+            locks = []
+            for each in (self.process, *self._plan.embedded_in(self.process)):
+                opened.callback(os.close, lock := PidFile.of(self._plan.directory, each.role, each.name).claim())
+                locks.append(lock)
             opened.callback(os.close, tag := open_tag(self._plan.directory, self.process.role, self.process.name))
             self._log.parent.mkdir(exist_ok=True)
             log = opened.enter_context(self._log.open("ab"))
@@ -52,16 +55,17 @@ class Child:
                 stdin=DEVNULL,
                 stdout=PIPE,
                 stderr=log,
-                pass_fds=[lock, tag],
+                pass_fds=[*locks, tag],
                 start_new_session=True,  # a terminal's Ctrl-C goes to the supervisor, which stops them in order
-                preexec_fn=partial(sign, lock),  # by the child, in case the supervisor is killed just now
+                preexec_fn=partial(sign, *locks),  # by the child, in case the supervisor is killed just now
             )
 
     async def wait(self) -> str:
         """Set `started` when the service prints its first line. When it exits, return a description of how."""
         assert self._running.stdout
         while printed := await self._running.stdout.read(KIB):
-            note_printed_release(self._plan.directory, self.process.name, printed)
+            for each in (self.process, *self._plan.embedded_in(self.process)):
+                note_printed_release(self._plan.directory, each.name, printed)
             self.started.set()
         status = await self._running.wait()
         self.ended.set()

@@ -62,6 +62,8 @@ def stop_services(directory: Path) -> None:
     found = living(directory)
     for each in found:
         each.signal(signal.SIGCONT)
+    hosts = {each.pid() for each in found if each.role == "rangeserver"} - {None}
+    found = [each for each in found if each.role == "rangeserver" or each.pid() not in hosts]  # not embedded ones
     for role, seconds in GRACE_SECONDS.items():
         is_orphaned = role in ("master", "rangeserver") and _dependency_is_dead(directory)
         _stop([each for each in found if each.role == role], SHORT_GRACE_SECONDS if is_orphaned else seconds)

@@ -13,7 +13,14 @@ from pathlib import Path
 from hypercell.cluster_dir.state import SUPERVISOR, VERSION, Process, State, service_cert
 from hypercell.model.errors import Code, HypercellError
 from hypercell.rpc.credentials import Credentials
-from hypercell.service.roles import DEFAULT_PORTS, MEMBER_ROLES, REGISTERED_ROLES, command_for
+from hypercell.service.roles import (
+    DEFAULT_PORTS,
+    GATEWAY_ROLES,
+    MEMBER_ROLES,
+    REGISTERED_ROLES,
+    command_for,
+    embedded_name,
+)
 from hypercell.supervisor.listening import Listening
 from hypercell.supervisor.ports import reserve, reserve_preferably
 
@@ -29,6 +36,17 @@ class Plan:
     origin: str  # the prefix of the origins of its processes
     recover_catalog: bool = False
     listening: Listening = field(default_factory=Listening)
+    embeds_gateways: bool = False  # in the first range server
+
+    @property
+    def services(self) -> list[Process]:
+        """Those that have a process of their own."""
+        absent = (SUPERVISOR, *(GATEWAY_ROLES if self.embeds_gateways else ()))
+        return [process for process in self.state.processes if process.role not in absent]
+
+    def embedded_in(self, process: Process) -> list[Process]:
+        is_host = self.embeds_gateways and process == self.state.having("rangeserver")[0]
+        return self.state.having(*GATEWAY_ROLES) if is_host else []
 
     def log_of(self, name: str) -> Path:
         return self.directory / "logs" / f"{name}.log"
@@ -53,9 +71,15 @@ class Plan:
             *(f"--{option}={value}" for option, value in options.items()),
             *(f"--set={key}={value}" for key, value in self.settings.items()),
             *self.listening.flags_for(process.role),
+            *(self._embedding() if self.embedded_in(process) else ()),
             *(["--recover-catalog"] if self.recover_catalog and process.role == "master" else ()),
             *(self._expectations() if process.role == "monitor" else ()),
         ]
+
+    def _embedding(self) -> list[str]:
+        thrift, cql = map(self.state.address_of, GATEWAY_ROLES)
+        flags = [f"--thrift-listen={thrift}", f"--cql-listen={cql}", f"--cql-advertise={self.listening.advertise}"]
+        return [*flags, "--insecure"] if self.listening.insecure else flags
 
     def _expectations(self) -> list[str]:
         others = (process for process in self.state.processes if process.role not in (SUPERVISOR, "monitor"))
@@ -87,6 +111,7 @@ def make_plan(options: argparse.Namespace, settings: dict[str, str], held: ExitS
         origin,
         options.recover_catalog,
         listening,
+        options.embed_gateways,
     )
 
 
@@ -120,7 +145,8 @@ def _outer_processes(options: argparse.Namespace, host: str, held: ExitStack) ->
             address = held.enter_context(reserve(0, host) if usual in users else reserve_preferably(usual, host))
         else:
             address = _reserve_port(host, port, user, flag, held)
-        processes.append(Process(role, role, address))
+        is_embedded = options.embed_gateways and role in GATEWAY_ROLES
+        processes.append(Process(role, embedded_name("rs1", role) if is_embedded else role, address))
     return processes
 
 

@@ -9,8 +9,9 @@ import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Protocol
 
-from hypercell.cluster_dir.state import SUPERVISOR, Process
+from hypercell.cluster_dir.state import Process
 from hypercell.model.errors import Code, HypercellError, ignoring
+from hypercell.service.roles import GATEWAY_ROLES
 from hypercell.supervisor.child import Child
 from hypercell.supervisor.plan import Plan
 from hypercell.supervisor.restart import report
@@ -41,7 +42,7 @@ class RollingRestart:
         """Return a summary. The active master is restarted after its standbys, so that there is only one failover."""
         await self._within("waiting for the cluster to be whole", self._until_served())
         active = (await self._client.status()).master
-        processes = [process for process in self._plan.state.processes if process.role != SUPERVISOR]
+        processes = self._plan.services
         roles = [process.role for process in processes]
         count = 0
         for process in sorted(processes, key=lambda each: (roles.index(each.role), each.name == active)):
@@ -57,7 +58,7 @@ class RollingRestart:
 
     async def _replace(self, process: Process) -> None:
         old = self._monitor.children[process.name]
-        if process.role in ("thriftbroker", "cqlbroker") and sys.platform == "linux":
+        if process.role in GATEWAY_ROLES and sys.platform == "linux":
             return await self._hand_over(process, old)
         if process.role == "rangeserver":
             await self._drain(process.name)

@@ -124,11 +124,11 @@ class Supervisor:
             await client.close()
 
     async def _launch(self, *roles: str) -> None:
-        for process in self._plan.state.having(*roles):
+        for process in (each for each in self._plan.services if each.role in roles):
             await self.adopt(Child(self._plan, process))
 
     async def _until_started(self, *roles: str) -> None:
-        for process in self._plan.state.having(*roles):
+        for process in (each for each in self._plan.services if each.role in roles):
             self._awaited = f"{process.name} to start"
             await self.children[process.name].started.wait()
 

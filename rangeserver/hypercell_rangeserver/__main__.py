@@ -5,9 +5,9 @@ import sys
 sys.modules.update(dict.fromkeys(["numpy", "pandas"]))  # type: ignore[arg-type]
 
 from hypercell.runtime.allocator import tune_allocator  # noqa: E402
-from hypercell.service.options import MemberOptions  # noqa: E402
+from hypercell.service.embedding import EmbeddingOptions  # noqa: E402
 from hypercell.service.process import run_service  # noqa: E402
 from hypercell_rangeserver.service import serve  # noqa: E402
 
 tune_allocator()
-run_service("rangeserver", MemberOptions, serve)
+run_service("rangeserver", EmbeddingOptions, serve)

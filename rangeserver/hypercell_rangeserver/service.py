@@ -9,8 +9,8 @@ from typing import Any
 from hypercell.catalog import records
 from hypercell.catalog.membership import Environment
 from hypercell.model.errors import HypercellError
+from hypercell.service.embedding import EmbeddingOptions, embedded_gateways
 from hypercell.service.member import MemberService, environment
-from hypercell.service.options import MemberOptions
 from hypercell_idl import backup, changes, replicas, typed_rows
 from hypercell_idl import rangeserver as calls
 from hypercell_idl.metrics import GetMetrics, NoteSlowStatement
@@ -93,6 +93,10 @@ def _table_of(server: RangeServer, id: str) -> tuple[str, int]:
 
 
 @asynccontextmanager
-async def serve(options: MemberOptions) -> AsyncIterator[str]:
-    async with environment(options) as env, range_server(env).serving(options) as address:
+async def serve(options: EmbeddingOptions) -> AsyncIterator[str]:
+    async with (
+        environment(options) as env,
+        (service := range_server(env)).serving(options) as address,
+        embedded_gateways(options, service.rpc),
+    ):
         yield address
