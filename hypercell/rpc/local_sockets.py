@@ -9,6 +9,9 @@ from __future__ import annotations
 import socket
 from contextlib import ExitStack
 
+from hypercell.model.limits import MIB
+
+SEND_BUFFER_BYTES = MIB  # Linux grants at most net.core.wmem_max
 LOOPBACK = ("127.0.0.1", "::1")  # or any local user could take the name of another machine's server
 
 
@@ -23,10 +26,16 @@ def bound_to(address: str) -> socket.socket:
 def connected_to(address: str) -> socket.socket | None:
     """Return None if no server of this machine takes the connection at once."""
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    widen(connection)
     if connection.connect_ex(_name_of(address)):
         connection.close()
         return None
     return connection
+
+
+def widen(end: socket.socket) -> None:
+    """Unlike TCP's, its buffer does not grow by itself. With the usual size, a page or a batch takes several turns."""
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
 
 
 def _name_of(address: str) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import socket
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
@@ -94,6 +95,8 @@ class _Connection(Dispatcher, FrameProtocol):
         super().connection_made(transport)
         self._server.connections.add(self)
         peer = transport.get_extra_info("peername")
+        if not peer and (end := transport.get_extra_info("socket")) and end.family == socket.AF_UNIX:
+            local_sockets.widen(end)
         self._reception = Reception(peer[0] if peer else "a caller on this machine")
         user = peer_of(transport.get_extra_info("ssl_object")).user
         self._needs_login = user == ANONYMOUS
