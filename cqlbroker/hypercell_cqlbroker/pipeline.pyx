@@ -47,7 +47,7 @@ cdef class Pipeline:
         poller.on_received()
         if self._input_claim is not None:
             (<object>self).pace.moved += nbytes
-            poller.on_bulk_received()
+            poller.pause()
         self._decoder.feed(self._receive_buffer[:nbytes])
         self.decode()
 

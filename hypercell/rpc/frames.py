@@ -41,7 +41,7 @@ class FrameProtocol(FrameReader, PacedProtocol):
         self.transport.abort()
 
     def _bulk_received(self) -> None:
-        POLLER.on_bulk_received()
+        POLLER.pause()
 
     def _room_granted(self) -> None:
         self._pace.reset()

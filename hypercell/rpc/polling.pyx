@@ -45,8 +45,8 @@ cdef class Poller:
         if not self.is_writing:
             self.poll_for(self.for_request)
 
-    def on_bulk_received(self):
-        """Call when a large message arrives. It means long work for every process on its path, so polling pauses."""
+    def pause(self):
+        """Call for a large message, or for requests that overlap. The cores then have enough to do."""
         if self.for_reply:
             self.deadline, self.renewal, self.paused_until = 0.0, 0.0, monotonic() + PAUSE_SECONDS
 

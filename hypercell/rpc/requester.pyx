@@ -37,7 +37,9 @@ cdef class Requester(FrameSplitter):
         else:
             send_small(self, request)
         self._pending[call_id] = reply, result_decoder(type(call)), monotonic() + timeout
-        if call.repeatable:
+        if len(self._pending) > 1:
+            self._poller.pause()
+        elif call.repeatable:
             self._poller.on_request_sent()
         else:
             self._poller.on_write_sent()

@@ -7,6 +7,7 @@ from typing import Any
 
 from hypercell.model.errors import Code, Unavailable
 from hypercell.model.positions import after_row, whole_row
+from hypercell.rpc.polling import POLLER
 from hypercell_idl import rangeserver as calls
 from hypercell_rangeserver.engine.index_scan import read_page
 from hypercell_rangeserver.engine.kernels.scan import Scan
@@ -35,6 +36,8 @@ class Reads:
     def get_rows(self, call: calls.GetRows) -> object:
         range, began = self._registry[call.range], perf_counter_ns()
         range.require_serving(call.generation)
+        if len(call.rows) > 1:
+            POLLER.pause()
         durations: list[int] = []
         found = read_points(range.read_view(), call.rows, call.columns, durations)
         if not isinstance(found, list):

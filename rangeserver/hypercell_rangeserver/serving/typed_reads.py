@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from time import perf_counter_ns
 
 from hypercell.model.errors import Code, HypercellError
+from hypercell.rpc.polling import POLLER
 from hypercell_idl.typed_rows import Pages, ReadRows
 from hypercell_rangeserver.engine.kernels.row_scan import RowScan
 from hypercell_rangeserver.serving.readable import Readable
@@ -14,6 +15,8 @@ from hypercell_rangeserver.serving.readable import Readable
 def read_rows(range: Readable, call: ReadRows) -> object:
     began = perf_counter_ns()
     range.require_serving(call.generation, typed=True)
+    if len(call.reads) > 1:
+        POLLER.pause()
     try:
         scan = range.row_view().read(call)
     except ValueError as error:

@@ -95,6 +95,18 @@ async def test_it_does_not_poll_after_long_work(core):
     assert await core.seconds_polled() == 0
 
 
+async def test_a_pause_ends_a_poll_and_lasts_a_while(core):
+    poller = enabled()
+    poller.on_request_sent()
+    poller.pause()
+    assert await core.seconds_polled() == 0
+    poller.on_read_answered()
+    assert await core.seconds_polled() == 0
+    core.now += 2 * polling.PAUSE_SECONDS
+    poller.on_read_answered()
+    assert await core.seconds_polled() > 0
+
+
 async def test_it_rests_at_once_when_other_work_takes_the_core(core):
     poller, core.yield_seconds = enabled(1), 2 * polling.CONTENTION_SECONDS
     poller.on_received()
