@@ -19,6 +19,7 @@ from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata
 
 MAX_KNOWN_FILES = 65536  # past it, the least recently used file's metadata is evicted
 LOOK_UP_LOCKS = 256
+UPLOAD_LISTINGS = 4  # at once, for a deletion; on Ceph each reads every shard of the bucket's index
 CACHE_SHARE = 1 / 8  # of purge.delay: for how long a block stays in the cache
 
 
@@ -73,7 +74,9 @@ class S3Backend:
         return [key for key, _ in self._bucket.objects(f"{paths.check_path(folder)}/" if folder else "")]
 
     def delete(self, files: list[str], /) -> None:
-        self._bucket.each(self._abort_uploads, [paths.check_changeable(path) for path in files])
+        files = [paths.check_changeable(path) for path in files]
+        for at in range(0, len(files), UPLOAD_LISTINGS):
+            self._bucket.each(self._abort_uploads, files[at : at + UPLOAD_LISTINGS])
         self._bucket.delete(files)
         for path in files:
             if file := self._files.take(path):
