@@ -246,8 +246,8 @@ class Connection(Pipeline, PacedProtocol):
         with self.conversation.principal.claim_for_trees() as trees:
             job = await self.conversation.job_of(request, trees)
             if not job.is_read:
-                covered = 2 * (request.claim.size if request.claim else request.weight)  # it and its mutations
-                return await job.run(lambda size: claim.hold(size - covered))
+                with Claim(self._memory.grown) as grown:
+                    return await job.run(grown.hold)
             task = asyncio.current_task()
             assert task
             self._reads.add(task)

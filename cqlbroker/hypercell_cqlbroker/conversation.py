@@ -166,5 +166,6 @@ def _options(request: Request, values: list[Value], hold: Hold) -> Options:
         consistency=CONSISTENCIES[request.consistency],
         serial_consistency=CONSISTENCIES[request.serial_consistency],
         hold=hold,
+        request_bytes=request.claim.size if request.claim else request.weight,
         staleness=STALENESS_AT_ONE if request.consistency in STALE_LEVELS else None,
     )

@@ -18,6 +18,7 @@ class Memory:
     def __init__(self, in_flight: int) -> None:
         self.requests = Budget(in_flight)
         self.trees = Budget(in_flight)  # statements that are being parsed, or that run without having been prepared
-        self.replies = Budget(in_flight)  # and writes that are far larger than their requests
+        self.grown = Budget(in_flight)  # writes that are far larger than their requests
+        self.replies = Budget(in_flight)
         self.spare_bytes = self.spare_when_idle = int(in_flight * SMALL_REQUESTS_SHARE)
         self.spare_jobs = SHARED_JOBS

@@ -83,8 +83,9 @@ def sign(*descriptors: int) -> None:
 def living(directory: Path, role: str | None = None) -> list[Living]:
     """Return the processes with a pid file, and then any others."""
     files = held_pid_files(directory)
-    known = {file.pid() for file in files} | {os.getpid()}
-    found: list[Living] = [*files, *(tag for tag in find_tags(directory) if tag.holder not in known)]
+    known = {(file.role, file.pid()) for file in files}  # a range server also holds its embedded gateways' files
+    tags = (tag for tag in find_tags(directory) if tag.holder != os.getpid() and (tag.role, tag.holder) not in known)
+    found: list[Living] = [*files, *tags]
     return [each for each in found if role in (None, each.role)]
 
 

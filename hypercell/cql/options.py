@@ -42,4 +42,5 @@ class Options(Struct, frozen=True):
     consistency: Consistency = Consistency.ONE
     serial_consistency: Consistency = Consistency.SERIAL
     hold: Callable[[int], Awaitable[None]] | None = None  # awaited with the bytes that a result or a write needs
+    request_bytes: int = 0  # that the caller has counted already; a write of about that size needs no `hold`
     staleness: Staleness | None = None  # that a SELECT accepts from a read replica, while an owner is silent

@@ -47,7 +47,10 @@ def caller_for(address: str, credentials: Credentials | None) -> InProcessCaller
 
 
 class InProcessCaller:
-    """A reply that has to wait is given in a later turn of the loop, so the gateway never runs inside the server."""
+    """Each call starts and ends in a callback of its own.
+
+    So neither side runs inside the other, and a caller that reads page after page lets other requests in between.
+    """
 
     def __init__(self, address: str, server: RpcServer, kinds: Kinds, user: str | None) -> None:
         handlers = server.handlers if user is None else server.for_user(user)
@@ -57,36 +60,43 @@ class InProcessCaller:
         self._loop = asyncio.get_running_loop()
 
     def call(self, call: Call[R], timeout: float) -> asyncio.Future[R]:
-        reply: asyncio.Future[Any] = EagerFuture(loop=self._loop)
+        reply: asyncio.Future[R] = EagerFuture(loop=self._loop)
+        self._loop.call_soon(self._run, call, reply, timeout)
+        return reply
+
+    def _run(self, call: Call[Any], reply: asyncio.Future[Any], timeout: float) -> None:
         try:
             result = self.handlers[type(call)](call)
         except Exception as error:
-            reply.set_exception(error_for(*code_and_cause(error)))
-            return reply
+            _settle(reply, None, error)
+            return
         if type(result) is CoroutineType:
             result = self._tasks.start(result)
         if isinstance(result, asyncio.Future):
             result.add_done_callback(partial(_finish, reply, self._loop.call_later(timeout, self._give_up, reply)))
         else:
-            reply.set_result(result)
             POLLER.on_read_answered()
-        return reply
+            _settle(reply, result, None)
 
     def _give_up(self, reply: asyncio.Future[Any]) -> None:
-        if not reply.done():
-            reply.set_exception(Unavailable(Code.COMM_NOT_CONNECTED, f"{self._address}: {NO_REPLY}"))
+        _settle(reply, None, Unavailable(Code.COMM_NOT_CONNECTED, f"{self._address}: {NO_REPLY}"))
 
 
 def _finish(reply: asyncio.Future[Any], timer: asyncio.TimerHandle, outcome: asyncio.Future[Any]) -> None:
     stopping = outcome.cancelled()
     error = Unavailable(Code.COMM_BROKEN_CONNECTION, "the server is stopping") if stopping else outcome.exception()
-    if error is None and isinstance(result := outcome.result(), asyncio.Future):
+    result = None if error else outcome.result()
+    if isinstance(result, asyncio.Future):
         result.add_done_callback(partial(_finish, reply, timer))
-        return
-    timer.cancel()
+    else:
+        timer.cancel()
+        _settle(reply, result, error)
+
+
+def _settle(reply: asyncio.Future[Any], result: object, error: BaseException | None) -> None:
     if reply.done():
         return
-    if error is None:
-        reply.set_result(outcome.result())
-    else:
+    if error:
         reply.set_exception(error_for(*code_and_cause(error)))
+    else:
+        reply.set_result(result)

@@ -66,7 +66,8 @@ class ClientPort:
             await listener.start_serving()
         if self._handoff:
             await asyncio.to_thread(socket_handoff.confirm, self._handoff)
-        self._control = socket_handoff.listen_for_successor(self._role, self.address)
+        if not self._options.is_embedded:  # its process would need the port again at its next start
+            self._control = socket_handoff.listen_for_successor(self._role, self.address)
 
     async def announce(self, catalog: Connection, tasks: Tasks, address: str) -> None:
         """List the broker among the cluster's processes."""

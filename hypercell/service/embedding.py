@@ -60,7 +60,7 @@ class EmbeddingOptions(MemberOptions):
         }
         shared = {"settings": self.settings, "credentials": self.credentials, "hyperspace": self.hyperspace}
         return {
-            role: {"name": embedded_name(self.name, role), **shared, **options}
+            role: {"name": embedded_name(self.name, role), "is_embedded": True, **shared, **options}
             for role, options in own.items()
             if options["listen"]
         }

@@ -33,6 +33,7 @@ class ServiceOptions:
     _: KW_ONLY
     credentials: Credentials | None = None  # with them, it listens and calls by TLS only
     dismissed: asyncio.Event = field(default_factory=asyncio.Event)  # set it to exit without a restart
+    is_embedded: bool = False  # in another service's process
 
     @classmethod
     def declare(cls, parser: argparse.ArgumentParser) -> None:

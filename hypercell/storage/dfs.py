@@ -163,7 +163,7 @@ class _Writer:
 
     async def append(self, data: bytes | memoryview) -> None:
         if self._direct and not self._client._closed:
-            await self._or_give_up(self._direct.append(data))
+            await self._or_give_up(self._direct.append(data, CALL_SECONDS))
         else:
             await self._send(idl.AppendFile(memoryview(data)))
 

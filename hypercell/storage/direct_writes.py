@@ -9,6 +9,8 @@ import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from hypercell.model.errors import Code, Unavailable
+from hypercell.runtime.backoff import NO_REPLY
 from hypercell.runtime.tasks import shielded
 from hypercell.storage.direct_reads import open_identified
 from hypercell.storage.interface import storage_error
@@ -33,12 +35,15 @@ class DirectWriter:
             return None
         return None if descriptor is None else cls(path, descriptor, offer.is_read_soon)
 
-    async def append(self, data: bytes | memoryview) -> None:
+    async def append(self, data: bytes | memoryview, timeout: float) -> None:
         writing = self._thread.submit(write_behind, self._file.fileno(), data, self._size, self._is_read_soon)
         self._size += len(data)
         try:
-            await shielded(asyncio.wrap_future(writing))
-        except OSError as error:
+            async with asyncio.timeout(timeout) as limit:
+                await shielded(asyncio.wrap_future(writing))
+        except OSError as error:  # which a TimeoutError is too
+            if limit.expired():
+                raise Unavailable(Code.COMM_NOT_CONNECTED, f"{self._path}: {NO_REPLY}") from None
             raise storage_error(error, self._path) from error
 
     def close(self) -> None:

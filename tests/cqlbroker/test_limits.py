@@ -32,7 +32,7 @@ def memory(monkeypatch):
 
 def is_all_free(memory):
     unused = Memory(IN_FLIGHT)
-    held = memory.requests.held + memory.trees.held + memory.replies.held
+    held = memory.requests.held + memory.trees.held + memory.grown.held + memory.replies.held
     return (held, memory.spare_bytes, memory.spare_jobs) == (0, unused.spare_bytes, unused.spare_jobs)
 
 
@@ -116,7 +116,7 @@ async def test_a_client_that_does_not_read_holds_little_and_is_dropped_for_other
 @pytest.mark.parametrize("is_batch", [False, True])
 async def test_small_requests_that_make_large_writes_take_turns(memory, condition, is_batch):
     size, count = 200 * KIB, 60
-    async with local_gateway() as (cluster, _, client):
+    async with local_gateway() as (cluster, address, client), connected(address) as client_of_reads:
         insert = await client.prepared(f"INSERT INTO k.t (p, c, v) VALUES (?, 0, '{'v' * size}') {condition}")
         requests = [
             client.batch([(insert, [int32(p)])]) if is_batch else client.execute(insert, [int32(p)])
@@ -125,8 +125,9 @@ async def test_small_requests_that_make_large_writes_take_turns(memory, conditio
         await client.ask(requests.pop())
         with appends_held(cluster):
             writing = asyncio.create_task(client.call(requests))
-            await until(lambda: memory.replies.waiting > count - 5)
-            assert size < memory.replies.held <= IN_FLIGHT
+            await until(lambda: memory.grown.waiting > count - 5)
+            assert size < memory.grown.held <= IN_FLIGHT
+            assert await client_of_reads.select(SELECT, [int32(count - 1)]) == [(count - 1, 0, "v" * size)]
         assert not any(reply.error for reply in await writing)
         assert await client.select("SELECT count(*), min(v) FROM k.t") == [(count, "v" * size)]
         await until(lambda: is_all_free(memory))

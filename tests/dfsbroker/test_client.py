@@ -166,6 +166,17 @@ async def test_a_local_file_is_filled_without_the_broker_but_not_finished(broker
         await asyncio.to_thread(eventually, lambda: not open_below(broker.root))
 
 
+async def test_a_direct_write_to_a_disk_that_hangs_times_out(shared_broker, name, monkeypatch):
+    disk_answers = threading.Event()
+    monkeypatch.setattr("hypercell.storage.direct_writes.write_behind", lambda *_: disk_answers.wait(PATIENCE))
+    async with connected(shared_broker) as storage:
+        writer = await storage.create(name)
+        monkeypatch.setattr("hypercell.storage.dfs.CALL_SECONDS", 0.01)
+        with pytest.raises(Unavailable, match=f"{name}: no reply in time"):
+            await writer.append(b"data")
+        disk_answers.set()
+
+
 async def test_after_a_direct_write_has_failed_its_file_cannot_be_finished(shared_broker, name):
     async with connected(shared_broker) as storage:
         writer = await storage.create(name)

@@ -14,7 +14,7 @@ class WriteRoom:
     def __init__(self, options: Options) -> None:
         self._hold = options.hold
         self._size = 0
-        self._held = FREE_BYTES
+        self._held = FREE_BYTES + 2 * options.request_bytes
 
     async def fit(self, bind: Callable[[], bytes]) -> bytes:
         """Return the mutation that `bind` makes, once there is memory for it. It is not kept while that is awaited."""

@@ -64,7 +64,11 @@ def test_they_serve_with_the_users_rights_and_come_back_with_their_range_server(
         [first] = pids()
         os.kill(first, signal.SIGKILL)
         eventually(lambda: starts() == 2)
-        assert len(pids() - {first, None}) == 1
+        [second] = pids()
+        assert hypercell("restart", "--dir", tmp_path).returncode == 0
+        (tmp_path / "run/rangeserver.rs1.pid").unlink()
+        [third] = pids()
+        assert len({first, second, third} - {None}) == 3
         with driver("reader") as reader, broker("reader") as client:
             session, ns = reader.connect(), client.namespace_open("/")
             session.default_timeout = PATIENCE

@@ -86,6 +86,15 @@ async def test_a_call_times_out_and_runs_on_until_its_server_stops():
             await patient
 
 
+async def test_a_run_of_calls_that_need_no_wait_lets_other_work_in():
+    async with channels() as (_, _, local):
+        turns = []
+        for number in range(3):
+            asyncio.get_running_loop().call_soon(turns.append, number)
+            await local.call_in_any_order(Act("done"), PATIENCE)
+            assert turns[-1:] == [number]
+
+
 async def test_other_kinds_of_call_take_the_socket():
     async with channels() as (server, _, local):
         assert await outcome_of(local, Other()) == "other"
