@@ -154,6 +154,8 @@ class Outbox:
             raise Unavailable(Code.BUSY, "it has been replaced")
         parts, timeout, refused = locator.view.cut(cells), min(timeout, LONGEST_ATTEMPT_SECONDS), []
         replies = [self._view_ranges.send(locator, place, part, timeout) for place, part in parts]
+        for reply in replies:
+            reply.add_done_callback(dismiss)  # this task may be cancelled before it has awaited them all
         for (place, part), reply in zip(parts, replies, strict=True):
             try:
                 await reply
