@@ -54,6 +54,7 @@ class Context:
         self.without_storage: set[str] = set()  # the range servers that cannot reach storage
         self.problems: dict[str, HypercellError] = {}  # by range: why it cannot be opened or altered
         self.unfinished: set[str] = set()  # tables and snapshots that this master is still creating
+        self.closed_tables: set[str] = set()  # dropped ones that no server has, whose files are being deleted
         self.clones = 0  # how many clones this master has finished (see references.py)
 
     @property

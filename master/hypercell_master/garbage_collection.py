@@ -41,6 +41,7 @@ class GarbageCollector:
         self._dropping: set[str] = set()
 
     def finish_drops(self) -> None:
+        self._context.closed_tables &= self._context.inventory.dropped_tables
         for table in self._context.inventory.dropped_tables:
             self._start_drop(self._view.tables, table, self._drop_table)
         for snapshot in self._context.inventory.untaken_snapshots:
@@ -87,6 +88,8 @@ class GarbageCollector:
         paths = paths_of(record for record, _ in ranges.values())
         await self._remove_unused({path for path in paths if not path.startswith(folder)})
         await self._context.commit_in_batches([Delete(f"{node}/{id}", version) for id, (_, version) in ranges.items()])
+        context.closed_tables.add(table)
+        context.changed.set()
         await self._remove_unused(set(await context.storage.list_files(folder)))  # none can be committed now
         context.reach("drop.emptied")
         await self._context.commit_in_batches([Delete(node)])

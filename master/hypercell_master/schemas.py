@@ -29,6 +29,7 @@ from hypercell_master.context import Context
 REMEMBERED_REQUESTS = 256
 OPENING_SECONDS = 5  # how long a CREATE waits for the table's ranges to be served; after that, its users wait
 BUILDING_SECONDS = 1  # drivers give up on a statement after as little as 2 s
+DELETING_SECONDS = 10  # how long a DROP waits for the table's files to be deleted; the rest go in the background
 
 Contents = Callable[[], Awaitable[tuple[TableRecord, list[RangeRecord]]]]  # of a new table; called under `turn`
 # Given a new table's path and record, and the record of any that it replaces: its final record, and other changes.
@@ -219,11 +220,22 @@ class Schemas:
                 raise self._context.flush_is_pending(id, snapshot)
 
     async def until_gone(self, dropped: list[str]) -> None:
-        """Wait until the tables are gone. A retry does not know its table, so it waits for all that are dropped."""
+        """Wait until no server has the tables, and for a while until their files are gone.
+
+        A retry does not know its table, so it waits for all that are dropped.
+        """
+        context = self._context
         for table in dropped:
             self._view.tables.invalidate(table)
-        going = self._context.inventory.dropped_tables
-        await self._context.until(lambda: going.isdisjoint(dropped) if dropped else not going)
+
+        def going() -> set[str]:
+            every = context.inventory.dropped_tables
+            return every.intersection(dropped) if dropped else every
+
+        await context.until(lambda: going() <= context.closed_tables)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DELETING_SECONDS):
+                await context.until(lambda: not going())
 
     async def snapshots_in(self, namespace: str, *, automatic_too: bool = False) -> list[str]:
         """Automatic ones do not keep a namespace from being dropped. They show again if it is made again."""

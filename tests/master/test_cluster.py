@@ -7,8 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from hypercell.model.errors import Code
+from hypercell.model.ranges import STORES
 from hypercell.model.schema import Family, FamilyOptions
 from hypercell_idl.rangeserver import Compaction
+from hypercell_master import schemas
 from tests.support.local import LocalCluster, put, schema_of, values
 from tests.support.storage import fails_with, write_file
 from tests.support.waiting import until
@@ -78,6 +80,31 @@ async def test_another_client_follows_a_table_that_is_dropped_and_made_again():
         for failing in (put(stale, (b"k", b"f")), values(stale), stale.get_row(b"k")):
             with fails_with(Code.TABLE_NOT_FOUND):
                 await failing
+
+
+async def test_a_drop_returns_while_slow_storage_still_deletes_the_files(monkeypatch):
+    monkeypatch.setattr(schemas, "DELETING_SECONDS", 0)
+    async with LocalCluster() as cluster:
+        table = await cluster.create(PLAIN)
+        await put(table, (b"k", b"f"))
+        await table.compact(Compaction.MINOR)
+        storage, may_delete = cluster["master1"].storage, asyncio.Event()
+        delete = storage.delete
+
+        async def delete_slowly(paths):
+            await may_delete.wait()
+            await delete(paths)
+
+        async def is_empty():
+            return not await storage.list_files(STORES)
+
+        monkeypatch.setattr(storage, "delete", delete_slowly)
+        await cluster.client.drop_table("/t")
+        with fails_with(Code.TABLE_NOT_FOUND):
+            await put(table, (b"k", b"f"))
+        assert not await is_empty()
+        may_delete.set()
+        await until(is_empty)
 
 
 async def test_a_write_packed_before_its_family_was_dropped_and_added_again_is_not_lost():
