@@ -253,6 +253,16 @@ def test_an_unfinished_file_is_never_published_and_leaves_no_parts(ours, theirs,
     assert theirs.list_files("") == []
 
 
+def test_a_deletion_lists_no_uploads_for_small_finished_files(ours, proxy):
+    for path, size in {"small": 1000, "large": 9 * MIB}.items():
+        with closing(ours.create(path)) as file:
+            file.append(memoryview(bytes(size)))
+            file.finish()
+    ours.delete(["small", "large"])
+    assert sum(method == "GET" and "?uploads" in path for method, path in proxy.requests) == 1
+    assert ours.list_files("") == []
+
+
 def test_a_warm_read_does_not_reach_s3(ours, theirs, proxy):
     data = random.Random(1).randbytes(9 * MIB + 5)
     write(ours, "written", data[:77], data[77:])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import ExitStack, closing, suppress
+from itertools import compress
 from typing import NamedTuple
 
 from hypercell.model.errors import Code, HypercellError
@@ -11,11 +12,11 @@ from hypercell.runtime.settings import Settings
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.lru import LruMap
-from hypercell_dfsbroker.s3.bucket import Bucket
+from hypercell_dfsbroker.s3.bucket import KEYS_PER_DELETION, Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.logs import S3Logs
 from hypercell_dfsbroker.s3.suitability import require_suitable
-from hypercell_dfsbroker.s3.upload import FINISHED, UNFINISHED, Upload, metadata_of
+from hypercell_dfsbroker.s3.upload import FINISHED, PART_BYTES, UNFINISHED, Upload, metadata_of
 
 MAX_KNOWN_FILES = 65536  # past it, the least recently used file's metadata is evicted
 LOOK_UP_LOCKS = 256
@@ -75,15 +76,20 @@ class S3Backend:
 
     def delete(self, files: list[str], /) -> None:
         files = [paths.check_changeable(path) for path in files]
-        for at in range(0, len(files), UPLOAD_LISTINGS):
-            self._bucket.each(self._abort_uploads, files[at : at + UPLOAD_LISTINGS])
+        for at in range(0, len(files), KEYS_PER_DELETION):  # so that a retry finds less to do
+            self._delete_some(files[at : at + KEYS_PER_DELETION])
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _delete_some(self, files: list[str]) -> None:
+        in_parts = [*compress(files, self._bucket.each(self._may_have_uploads, files))]
+        for at in range(0, len(in_parts), UPLOAD_LISTINGS):
+            self._bucket.each(self._abort_uploads, in_parts[at : at + UPLOAD_LISTINGS])
         self._bucket.delete(files)
         for path in files:
             if file := self._files.take(path):
                 self._cache.forget(file.cache_name, file.size)
-
-    def close(self) -> None:
-        self._held.close()
 
     def _look_up(self, path: str) -> _File:
         with self._look_ups[hash(path) % LOOK_UP_LOCKS]:  # or a slow answer could replace a later one
@@ -105,6 +111,11 @@ class S3Backend:
             raise
         self._cache.put(file.cache_name, numbers.start, data)
         return data
+
+    def _may_have_uploads(self, path: str) -> bool:
+        """A file that was finished in one request has none. This costs the store far less than a listing."""
+        found = self._bucket.head(path)
+        return found is not None and (UNFINISHED in metadata_of(found) or found["ContentLength"] > PART_BYTES)
 
     def _abort_uploads(self, path: str) -> None:
         """Abort the multipart uploads that a dead broker left. Object listings do not show them."""
