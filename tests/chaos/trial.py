@@ -184,7 +184,7 @@ class Trial:
         for name in self._rig.masters:
             await faults.stop(self._rig, name, 0)
         await self._require_whole()
-        return await self._rig.lasting(leaks, MEND_SECONDS)
+        return await self._rig.lasting(leaks, self._rig.mend_seconds)
 
 
 async def _succeeds(call):
