@@ -40,7 +40,7 @@ class RollingRestart:
 
     async def run(self) -> str:
         """Return a summary. The active master is restarted after its standbys, so that there is only one failover."""
-        await self._within("waiting for the cluster to be whole", self._until_served())
+        await self._within("waiting for the cluster to be whole", self._until_whole())
         active = (await self._client.status()).master
         processes = self._plan.services
         roles = [process.role for process in processes]
@@ -87,6 +87,15 @@ class RollingRestart:
     async def _drain(self, name: str) -> None:
         with ignoring(Code.INVALID_OPERATION):  # there is no other server, so its ranges wait for it
             await self._client.drain(name)
+
+    async def _until_whole(self) -> None:
+        status = await self._client.status()
+        servers = [self._monitor.children[each.name] for each in self._plan.services if each.role == "rangeserver"]
+        if status.ranges and all(server.ended.is_set() for server in servers):
+            raise HypercellError(Code.INVALID_OPERATION, "no range server is running; run `down` and `up`")
+        if status.waiting:
+            self._note(f"waiting for ranges to be served: {status.waiting} of {status.ranges} are not")
+        await self._until_served()
 
     async def _until_served(self) -> None:
         while (status := await self._client.status()).waiting or not status.is_in_charge:

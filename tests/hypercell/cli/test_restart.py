@@ -159,3 +159,11 @@ def test_a_bad_setting_costs_no_process(cluster):
         os.unlink(settings)
     assert (done.returncode, "did you mean 'memory.budget'" in done.stderr) == (1, True)
     assert pids(cluster) == before
+
+
+def test_a_cluster_whose_only_range_server_was_stopped_is_refused_at_once(tmp_path):
+    with RealCluster(tmp_path) as cluster:
+        cluster.hsh("CREATE TABLE t (c); STOP rs1;")
+        eventually(lambda: "rs1 was ended by STOP" in (tmp_path / "logs" / "supervisor.log").read_text())
+        done = hypercell("restart", "--dir", tmp_path)
+        assert (done.returncode, "no range server is running" in done.stderr) == (1, True)
