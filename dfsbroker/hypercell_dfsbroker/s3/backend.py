@@ -12,7 +12,7 @@ from hypercell.runtime.settings import Settings
 from hypercell_dfsbroker import paths
 from hypercell_dfsbroker.backend import NewFile
 from hypercell_dfsbroker.lru import LruMap
-from hypercell_dfsbroker.s3.bucket import KEYS_PER_DELETION, Bucket
+from hypercell_dfsbroker.s3.bucket import Bucket
 from hypercell_dfsbroker.s3.cache import BLOCK_BYTES, DiskCache
 from hypercell_dfsbroker.s3.logs import S3Logs
 from hypercell_dfsbroker.s3.suitability import require_suitable
@@ -76,13 +76,6 @@ class S3Backend:
 
     def delete(self, files: list[str], /) -> None:
         files = [paths.check_changeable(path) for path in files]
-        for at in range(0, len(files), KEYS_PER_DELETION):  # so that a retry finds less to do
-            self._delete_some(files[at : at + KEYS_PER_DELETION])
-
-    def close(self) -> None:
-        self._held.close()
-
-    def _delete_some(self, files: list[str]) -> None:
         in_parts = [*compress(files, self._bucket.each(self._may_have_uploads, files))]
         for at in range(0, len(in_parts), UPLOAD_LISTINGS):
             self._bucket.each(self._abort_uploads, in_parts[at : at + UPLOAD_LISTINGS])
@@ -90,6 +83,9 @@ class S3Backend:
         for path in files:
             if file := self._files.take(path):
                 self._cache.forget(file.cache_name, file.size)
+
+    def close(self) -> None:
+        self._held.close()
 
     def _look_up(self, path: str) -> _File:
         with self._look_ups[hash(path) % LOOK_UP_LOCKS]:  # or a slow answer could replace a later one
